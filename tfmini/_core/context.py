@@ -1,0 +1,39 @@
+"""What the current thread is doing: tracing, recording, placing."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+class _Context(threading.local):
+    graph: Any = None  # the graph being traced
+    tapes: tuple[Any, ...] = ()  # the tapes that record, outermost first
+    device: Any = None  # the Device of the innermost tf.device scope, or HOST
+    undo: dict[Any, Any] | None = None  # what the running call overwrote, should it fail
+
+
+context = _Context()
+HOST = "host"  # as the device: run on NumPy and never compile, as input pipelines do
+
+
+@contextmanager
+def setting(**fields: Any) -> Iterator[None]:
+    """Change fields of the context for a block."""
+    before = {name: getattr(context, name) for name in fields}
+    try:
+        vars(context).update(fields)
+        yield
+    finally:
+        vars(context).update(before)
+
+
+def executing_eagerly() -> bool:
+    """Whether ops run at once, and not into a graph.
+
+    >>> tf.executing_eagerly(), bool(tf.function(tf.executing_eagerly)())
+    (True, False)
+    """
+    return context.graph is None

@@ -1,0 +1,285 @@
+"""Python, NumPy and JAX values to tensors, by TensorFlow's rules."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from tfmini._core import dtypes, interop, limits, nest
+from tfmini._core.dtypes import DType
+from tfmini._core.errors import ArgumentError, OpError, brief
+from tfmini._core.shapes import Dimension, TensorShape
+from tfmini._core.tensor import OPS, Tensor, is_tensor
+from tfmini._core.values import Concrete, Literal, Value
+
+_SEQUENCES = (list, tuple, range)
+_WIDENING = "bifc"  # Python values convert along bool, integer, float, complex, and never back
+_SCALAR_KINDS: tuple[tuple[Any, str], ...] = (
+    (str | bytes, "s"),
+    (bool | np.bool_, "b"),
+    (int | np.integer | Dimension, "i"),
+    (float | np.floating | dtypes.bfloat16.numpy.type, "f"),
+    (complex | np.complexfloating, "c"),
+)
+NONE_IS_NO_SIZE = "If it came from x.shape[{0}], write tf.shape(x)[{0}], which is never None."
+
+
+def as_tensor(
+    value: Any,
+    dtype: DType | None = None,
+    *,
+    hint: DType | None = None,
+    op: str = "convert_to_tensor",
+    argument: str = "value",
+    truncate: bool = False,
+) -> Tensor:
+    """`value` as a tensor of `dtype`, or of `hint` if it can be, or of its default dtype.
+
+    A tensor is never cast. NumPy data is, but loses its fractions only under `truncate`.
+    """
+    if value.__class__ is Tensor and (dtype is None or value._value.dtype is dtype):
+        return value
+    if hint is not None and dtype is None and not is_tensor(value):
+        try:
+            return _convert(value, hint, False)
+        except ArgumentError:
+            pass
+    try:
+        return _convert(value, dtype, truncate)
+    except OpError as error:
+        raise error._reworded(f"{op}: `{argument}` ") from None
+
+
+def as_tensors(op: str, **operands: Any) -> list[Tensor]:
+    """Convert operands that share a dtype: that of a tensor among them, else of the first."""
+    dtype = shared_dtype(list(operands.values()))
+    tensors = []
+    for argument, operand in operands.items():
+        wanted = None if is_tensor(operand) else dtype
+        tensors.append(as_tensor(operand, wanted, op=op, argument=argument))
+        dtype = dtype or tensors[0].dtype
+    return tensors
+
+
+def shared_dtype(operands: Sequence[Any]) -> DType | None:
+    """The dtype of the first tensor among `operands`, or failing that inside them."""
+    for operand in operands:
+        if is_tensor(operand):
+            return operand.dtype
+    for operand in operands:
+        if isinstance(operand, jax.Array):
+            return dtypes.as_dtype(operand.dtype)
+        if isinstance(operand, list | tuple) and len(operand) <= limits.HIGHEST_RANK:
+            for item in operand:
+                if is_tensor(item):
+                    return item.dtype
+    return None
+
+
+_scalars: dict[tuple[Any, ...], Value] = {}
+
+
+def operand_value(value: Any, dtype: DType | None, op: str, argument: str) -> Value:
+    """An op's operand. Python scalars are remembered, so that each reaches the device once."""
+    kind = value.__class__
+    if kind is not float and kind is not int:
+        return as_tensor(value, None if is_tensor(value) else dtype, op=op, argument=argument)._value
+    key = (dtype, kind, value or str(value))  # 0.0 and -0.0 are equal as keys
+    found = _scalars.get(key)
+    if found is None:
+        if len(_scalars) >= 1024:
+            _scalars.clear()
+        found = _scalars[key] = as_tensor(value, dtype, op=op, argument=argument)._value
+    return found
+
+
+def _convert(value: Any, dtype: DType | None, truncate: bool) -> Tensor:
+    if is_tensor(value):
+        tensor = value.__tf_tensor__()
+        if dtype is not None and tensor.dtype is not dtype:
+            raise ArgumentError(
+                f"is a tensor of {tensor.dtype.name}, where {dtype.name} is needed. Tensors are "
+                f"never converted implicitly: use tf.cast(..., {dtype!r})."
+            )
+        return tensor
+    if isinstance(value, np.ndarray | np.generic):
+        return _from_numpy(np.asarray(value), dtype, truncate)
+    if isinstance(value, _SEQUENCES):
+        return _from_sequence(value, dtype)
+    if _scalar_kind(type(value)):
+        return _from_scalars([value], (), dtype)
+    if isinstance(value, TensorShape):
+        if not value.is_fully_defined():
+            raise ArgumentError(
+                f"is the static shape {value}, which is only partly known. Write tf.shape(x) for "
+                "x.shape: that is a tensor, and holds the true sizes."
+            )
+        return _from_scalars(value.as_list(), (len(value),), dtype or (None if len(value) else dtypes.int32))
+    if isinstance(value, jax.Array):
+        tensor = Tensor(interop.from_jax(value))
+        if dtype is not None and (truncate or _kind(dtype) == _kind(tensor.dtype)):
+            return OPS["cast"](tensor, dtype)
+        return _convert(tensor, dtype, truncate)
+    if hasattr(type(value), "__array__"):
+        return _from_numpy(np.asarray(value), dtype, truncate)
+    if isinstance(value, Sequence):
+        return _from_sequence(list(value), dtype)
+    raise _unconvertible(value)
+
+
+def _unconvertible(value: Any) -> ArgumentError:
+    if value is None or isinstance(value, Dimension):
+        return ArgumentError(f"holds {value!r}, which is no number. {NONE_IS_NO_SIZE.format('i')}")
+    return ArgumentError(
+        f"holds the {type(value).__name__} {brief(value)}, which cannot become a tensor. Pass "
+        "numbers, strings, arrays or tensors, or nested lists of them."
+    )
+
+
+def _literal(array: np.ndarray, dtype: DType) -> Tensor:
+    return Tensor(Literal.of(array, dtype))
+
+
+def _kind(dtype: DType) -> str:
+    return "f" if dtype.is_floating else {"u": "i", "O": "s"}.get(dtype.numpy.kind, dtype.numpy.kind)
+
+
+def _scalar_kind(cls: type) -> str | None:
+    return next((kind for classes, kind in _SCALAR_KINDS if issubclass(cls, classes)), None)
+
+
+def _from_numpy(array: np.ndarray, dtype: DType | None, truncate: bool) -> Tensor:
+    if array.dtype.kind in "OSUT":
+        strings = dtypes.string if array.size == 0 else None
+        return _from_scalars(array.ravel().tolist(), array.shape, dtype or strings)
+    try:
+        own = dtypes.as_dtype(array.dtype)
+    except ArgumentError:
+        raise ArgumentError(
+            f"is an array of {array.dtype}, which no tensor can hold. Use its .astype method."
+        ) from None
+    dtype = dtype or own
+    limits.check_memory(Value(dtype, array.shape))
+    if dtype is own:
+        return _literal(np.array(array, dtype.numpy, order="C"), dtype)
+    if dtype.numpy.hasobject or (own.is_complex and not dtype.is_complex):
+        raise ArgumentError(f"is an array of {own.name}, which cannot become {dtype.name}.")
+    with np.errstate(all="ignore"):
+        cast = array.astype(dtype.numpy, order="C")
+    if not truncate and _kind(dtype) in "bi" and (changed := cast != array).any():
+        raise ArgumentError(
+            f"holds {array[changed].flat[0]}, which {dtype.name} cannot. Cast one side first."
+        )
+    return _literal(cast, dtype)
+
+
+def _from_sequence(value: Any, dtype: DType | None) -> Tensor:
+    # The first elements give the shape, which bounds the work before any other is looked at.
+    outline, first = [], value
+    while isinstance(first, _SEQUENCES):
+        if len(outline) == limits.HIGHEST_RANK:
+            raise ArgumentError(f"is nested more than {len(outline)} deep, or contains itself.")
+        outline.append(len(first))
+        first = first[0] if len(first) else None
+    limits.check_memory(Value(dtypes.complex128, tuple(size or 1 for size in outline)))
+
+    items, shape = [value], []
+    for size in outline:
+        if not all(isinstance(row, _SEQUENCES) for row in items):
+            break
+        if (other := next((len(row) for row in items if len(row) != size), None)) is not None:
+            raise ArgumentError(
+                f"is not rectangular: it has rows of {size} and of {other} elements at depth "
+                f"{len(shape)}. Pad them to one length."
+            )
+        items = list(itertools.chain.from_iterable(items))
+        shape.append(size)
+
+    classes = set(map(type, items))
+    if classes == {np.ndarray} and len({(a.shape, a.dtype) for a in items}) == 1:
+        return _from_arrays(np.array(items).reshape(*shape, *items[0].shape), dtype)
+    if not any(
+        issubclass(cls, _SEQUENCES)
+        or (not _scalar_kind(cls) and (hasattr(cls, "__array__") or hasattr(cls, "__tf_tensor__")))
+        for cls in classes
+    ):
+        return _from_scalars(items, tuple(shape), dtype)
+    dtype = dtype or shared_dtype(nest.flatten(items)) or _convert(items[:1], None, False).dtype
+    return OPS["stack"]([_convert(row, dtype, False) for row in value])
+
+
+def _from_arrays(stacked: np.ndarray, dtype: DType | None) -> Tensor:
+    """A list of arrays gets the dtype that a list of their elements would."""
+    if dtype is None and stacked.dtype.kind in "iu":
+        dtype = _integer_dtype(int(stacked.min(initial=0)), int(stacked.max(initial=0)))
+    if dtype is None and stacked.dtype.kind == "c":
+        dtype = dtypes.complex128
+    return _from_numpy(stacked, dtype, False)
+
+
+def _integer_dtype(least: int, greatest: int) -> DType:
+    return dtypes.int32 if least >= -(2**31) and greatest < 2**31 else dtypes.int64
+
+
+def _from_scalars(items: list[Any], shape: tuple[int, ...], dtype: DType | None) -> Tensor:
+    classes = {cls: _scalar_kind(cls) for cls in set(map(type, items))}
+    if None in classes.values():
+        raise _unconvertible(next(item for item in items if classes[type(item)] is None))
+    if Dimension in classes:
+        items = [item.value if isinstance(item, Dimension) else item for item in items]
+        return _from_scalars(items, shape, dtype)
+    kinds = set(classes.values())
+    inferred = dtype is None
+    dtype = dtype or _default_dtype(items, kinds)
+    target = _kind(dtype)
+    allowed = "s" if target == "s" else _WIDENING[: _WIDENING.index(target) + 1]
+    if not kinds <= set(allowed):
+        misfit = next(item for item in items if classes[type(item)] not in set(allowed))
+        raise ArgumentError(
+            f"holds the {type(misfit).__name__} {brief(misfit)}, which cannot become {dtype.name}. "
+            "Nothing is promoted implicitly: write a value of that type, or use tf.cast."
+        )
+    if target == "s":
+        items = [item.encode() if isinstance(item, str) else bytes(item) for item in items]
+    elif target == "i" and not classes.keys() <= {int}:
+        items = [int(item) for item in items]  # NumPy checks the range of Python ints alone
+    try:
+        with np.errstate(over="raise" if inferred else "ignore"):
+            return _literal(np.array(items, dtype.numpy).reshape(shape), dtype)
+    except (OverflowError, FloatingPointError):
+        low, high = min(items, key=_real), max(items, key=_real)
+        misfit = low if _real(low) < float(dtype.real_dtype.min) else high
+        raise ArgumentError(
+            f"holds {brief(misfit)}, which is out of range for {dtype.name}. Use a wider dtype."
+        ) from None
+
+
+def _real(number: Any) -> Any:
+    return number.real
+
+
+def _default_dtype(items: list[Any], kinds: set[str | None]) -> DType:
+    if not items or "f" in kinds:
+        first = items[0] if items else None
+        if isinstance(first, np.generic) and _scalar_kind(type(first)) == "f" and "c" not in kinds:
+            return dtypes.as_dtype(first.dtype)
+        return dtypes.complex128 if "c" in kinds else dtypes.float32
+    if kinds <= {"i", "b"} and "i" in kinds:
+        return _integer_dtype(min(items), max(items))
+    return dtypes.string if "s" in kinds else dtypes.complex128 if "c" in kinds else dtypes.bool
+
+
+def wrap(array: np.ndarray, dtype: DType) -> Tensor:
+    """A tensor that adopts `array`, with no copy and no check. Nobody may write to it again."""
+    return Tensor(Concrete.of(array, dtype))
+
+
+def wrap_object(thing: Any) -> Tensor:
+    """A variant scalar, which carries a Python object through graphs."""
+    array = np.empty((), object)
+    array[()] = thing
+    return wrap(array, dtypes.variant)

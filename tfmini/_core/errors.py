@@ -1,0 +1,166 @@
+"""TensorFlow's error classes, and the few that tfmini derives from them."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import reprlib
+import sys
+from typing import Any, NamedTuple, Self
+
+
+class OpError(Exception):
+    """An op failed. Takes a message, or TensorFlow's `(node_def, op, message)`."""
+
+    error_code = 2
+
+    def __init__(self, *args: Any) -> None:
+        self.node_def, self.op = args[:2] if len(args) >= 3 else (None, None)
+        super().__init__(*(args[2:3] if len(args) >= 3 else args))
+
+    @property
+    def message(self) -> str:
+        return str(self)
+
+    def _reworded(self, before: str = "", after: str = "") -> Self:
+        self.args = (f"{before}{self}{after}",)
+        return self
+
+
+class CancelledError(OpError):
+    """The operation was cancelled."""
+
+    error_code = 1
+
+
+class UnknownError(OpError):
+    """The operation failed for a reason that has no class of its own."""
+
+
+class InvalidArgumentError(OpError):
+    """An op was given a value that it cannot take."""
+
+    error_code = 3
+
+
+class DeadlineExceededError(OpError):
+    """The operation did not finish in time."""
+
+    error_code = 4
+
+
+class NotFoundError(OpError):
+    """A file or another named thing does not exist."""
+
+    error_code = 5
+
+
+class AlreadyExistsError(OpError):
+    """The thing to be created exists already."""
+
+    error_code = 6
+
+
+class PermissionDeniedError(OpError):
+    """The process may not do this."""
+
+    error_code = 7
+
+
+class ResourceExhaustedError(OpError):
+    """There is not enough memory, or of some other resource."""
+
+    error_code = 8
+
+
+class FailedPreconditionError(OpError):
+    """Something had to happen first."""
+
+    error_code = 9
+
+
+class AbortedError(OpError):
+    """The operation was given up."""
+
+    error_code = 10
+
+
+class OutOfRangeError(OpError):
+    """An iterator has no more elements."""
+
+    error_code = 11
+
+
+class UnimplementedError(OpError):
+    """tfmini lacks this feature."""
+
+    error_code = 12
+
+
+class InternalError(OpError):
+    """tfmini itself is at fault."""
+
+    error_code = 13
+
+
+class UnavailableError(OpError):
+    """A peer or a service cannot be reached."""
+
+    error_code = 14
+
+
+class DataLossError(OpError):
+    """A file is cut short or damaged."""
+
+    error_code = 15
+
+
+class OperatorNotAllowedInGraphError(TypeError):
+    """Python asked for the value of a tensor that is being traced and has none yet."""
+
+
+# For one mistake TensorFlow raises InvalidArgumentError eagerly, and ValueError or TypeError while
+# tracing. These two classes derive from both sides, so either `except` clause works in any mode.
+
+
+class ShapeError(InvalidArgumentError, ValueError):
+    """Shapes, sizes or axes do not fit."""
+
+
+class ArgumentError(InvalidArgumentError, TypeError, ValueError):
+    """An argument has the wrong type or dtype, or cannot become a tensor."""
+
+
+class Source(NamedTuple):
+    """A line of the user's program."""
+
+    file: str
+    line: int
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.file, self.line).strip()
+
+    def __str__(self) -> str:
+        return f'\n  File "{self.file}", line {self.line}\n    {self.text}'.rstrip()
+
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def user_source() -> Source | None:
+    """The innermost line on the stack that is not tfmini's own."""
+    frame: Any = sys._getframe(1)
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return frame and Source(frame.f_code.co_filename, frame.f_lineno)
+
+
+_brief = reprlib.Repr()
+_brief.maxlevel, _brief.maxlist, _brief.maxtuple = 3, 8, 8
+_brief.maxstring = _brief.maxother = 100
+
+
+def brief(value: object) -> str:
+    """`repr`, cut to a length that suits a message."""
+    return _brief.repr(value)

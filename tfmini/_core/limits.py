@@ -1,0 +1,38 @@
+"""The largest tensors that may be asked for. XLA aborts the process on some that are larger."""
+
+from __future__ import annotations
+
+import math
+import os
+
+from tfmini._core.errors import ResourceExhaustedError, ShapeError
+from tfmini._core.sizes import Shape, is_known, show
+from tfmini._core.values import Value
+
+HIGHEST_RANK = 64  # NumPy's
+_MOST_BYTES = 2**62
+MEMORY = (
+    os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 2**40
+)
+
+
+def byte_count(value: Value) -> int:
+    return math.prod(value.shape) * value.dtype.numpy.itemsize
+
+
+def check_shape(shape: Shape, item_size: int) -> None:
+    if len(shape) > HIGHEST_RANK:
+        raise ShapeError(f"rank {len(shape)} is above the limit of {HIGHEST_RANK}. Merge some axes.")
+    if math.prod([size for size in shape if size and is_known(size)]) * item_size >= _MOST_BYTES:
+        raise ShapeError(
+            f"shape {show(shape)} overflows: its sizes multiply to more than 2**62 bytes. "
+            "Check how they were computed."
+        )
+
+
+def check_memory(value: Value) -> None:
+    if byte_count(value) > MEMORY:
+        raise ResourceExhaustedError(
+            f"a {value!r} tensor needs {byte_count(value) / 2**30:,.0f} GiB, and this machine has "
+            f"{MEMORY / 2**30:,.0f}. Check how its sizes were computed, or work in batches."
+        )

@@ -1,0 +1,186 @@
+"""Op: the declaration of a primitive, and the one door that every call of it passes.
+
+An op never asks which mode it is in. The door hands it to the graph being traced, or else to the
+engine, and tells the tapes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from tfmini._core import limits
+from tfmini._core.context import context
+from tfmini._core.convert import operand_value, shared_dtype
+from tfmini._core.dtypes import DType, Family
+from tfmini._core.errors import ArgumentError, OpError
+from tfmini._core.indices import as_index
+from tfmini._core.tensor import OPS, Tensor
+from tfmini._core.values import Value
+
+Array: TypeAlias = Any  # of NumPy or JAX, according to `xp`
+Namespace: TypeAlias = Any  # `xp`: numpy or jax.numpy
+Attrs: TypeAlias = dict[str, Any]
+
+
+class Fault(NamedTuple):
+    """What a check found. `describe(position, *witnesses)` words it for the first bad element."""
+
+    bad: Array
+    describe: Callable[..., str]
+    witnesses: tuple[Array, ...] = ()  # at most two, broadcastable to `bad`
+
+
+class Check(NamedTuple):
+    """A test of values: `find(xp, *operands, **attrs)` returns a Fault.
+
+    It reads the data of the operands at the positions `reads`, and only `.shape` of the others.
+    With `only` it applies just to those dtypes of the first operand.
+    """
+
+    reads: tuple[int, ...]
+    find: Callable[..., Fault]
+    only: Family | None = None
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Op:
+    """A primitive. Data goes by position; attributes, which must be hashable, by keyword.
+
+    operands: Each one's name and dtypes. A last name that starts with `*` takes any number.
+    rule: `rule(*values, **attrs)` is the only validator, while tracing and at run time alike. It
+        returns a shape (the dtype is then the first operand's), a Value, or a list of Values.
+    kernel: `kernel(xp, *arrays, **attrs)`. The engine casts its results to the rule's dtypes, and
+        does not call it for empty ones. Without a kernel the op is a view: its operand's data in
+        the rule's shape.
+    indices: The attributes whose values XLA needs at compile time, but which may be tensors. A
+        kernel gets a tuple of ints, a rule a tuple of sizes or None.
+    gradients: For each operand, `gradient(upstream, result, *operands, **attrs)` or None.
+    pullback: In their place, `pullback(upstreams, results, operands, wanted, **attrs)` gives all.
+    check: Run before the kernel, which must not raise on the same values when checks are off.
+    elements: A kernel that works on object arrays of sizes, so that they keep their identity.
+    runs_on: "host" for NumPy alone, as any op whose shape depends on data; "xla" for XLA alone.
+    in_place: For an update of the first operand, `in_place(xp, ok, *arrays, **attrs)`, which is
+        the kernel if the scalar `ok` is true and otherwise changes nothing.
+    effect: It runs even if its results are unused, in program order, and once.
+    costly: A backward pass uses its saved results and does not compute them again.
+    control: How an op that holds graphs is planned, compiled and driven.
+    """
+
+    name: str
+    operands: dict[str, Family]
+    rule: Callable[..., Any]
+    kernel: Callable[..., Any] | None = None
+    _: KW_ONLY
+    indices: tuple[str, ...] = ()
+    gradients: Sequence[Callable[..., Any] | None] = ()
+    pullback: Callable[..., Sequence[Any]] | None = None
+    check: Check | None = None
+    elements: Callable[..., Any] | None = None
+    runs_on: Literal["any", "host", "xla"] = "any"
+    in_place: Callable[..., Any] | None = None
+    effect: bool = False
+    costly: bool = False
+    control: Any = None
+    run: Any = None  # `run(values, attrs)` runs it eagerly; the engine supplies this on first use
+    declared: list[tuple[str, Family]] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.declared = list(self.operands.items())
+        self.run = self.run or self._first_run
+
+    def __call__(self, *operands: Any, **attrs: Any) -> Any:
+        values = []
+        for operand in operands:
+            if operand.__class__ is not Tensor:
+                values = self._convert(operands)
+                break
+            values.append(operand._value)
+        for name in self.indices:
+            attrs[name] = as_index(attrs[name], self.name, name)
+        graph = context.graph
+        results = self.run(values, attrs) if graph is None else graph.add(self, values, attrs)
+        for tape in context.tapes:
+            tape.record(self, values, attrs, results)
+        return [Tensor(v) for v in results] if results.__class__ is list else Tensor(results)
+
+    def recall(self, operands: Sequence[Tensor], attrs: Attrs, known: Sequence[Tensor]) -> Any:
+        """Take `known` for this op's results: it does not run, but is differentiated as usual."""
+        values, results = [t._value for t in operands], [t._value for t in known]
+        if context.graph is None:
+            results = [result.alias() for result in results]
+        else:
+            results = context.graph.add(self, values, attrs, recalled=results)
+        for tape in context.tapes:
+            tape.record(self, values, attrs, results)
+        return [Tensor(result) for result in results]
+
+    def _first_run(self, values: list[Value], attrs: Attrs) -> Any:
+        self.run = OPS["runner"](self)
+        return self.run(values, attrs)
+
+    @property
+    def differentiable(self) -> bool:
+        return bool(self.gradients or self.pullback)
+
+    def operand(self, position: int) -> tuple[str, Family]:
+        """The name and the dtypes of the operand at `position`."""
+        last = len(self.declared) - 1
+        name, family = self.declared[min(position, last)]
+        return (f"{name[1:]}[{position - last}]" if name[0] == "*" else name), family
+
+    def _convert(self, operands: Sequence[Any]) -> list[Value]:
+        declared = [self.operand(position) for position in range(len(operands))]
+        dtypes: dict[Family, DType | None] = {}
+        values = []
+        for operand, (name, family) in zip(operands, declared):
+            if operand.__class__ is Tensor:
+                values.append(operand._value)
+                continue
+            if family.shared and family not in dtypes:
+                peers = [other for other, (_, its) in zip(operands, declared) if its is family]
+                dtypes[family] = shared_dtype(peers)
+            values.append(operand_value(operand, dtypes.get(family), self.name, name))
+            if family.shared and dtypes[family] is None:
+                dtypes[family] = values[-1].dtype
+        return values
+
+    def infer(self, values: Sequence[Value], attrs: Attrs) -> Value | list[Value]:
+        """Check dtypes and shapes, and give those of the results."""
+        try:
+            self._check_dtypes(values)
+            results = self.rule(*values, **attrs)
+            if results is None or results.__class__ is tuple:
+                results = Value(values[0].dtype, results)
+            for result in as_list(results):
+                if result.shape:
+                    limits.check_shape(result.shape, result.dtype.numpy.itemsize)
+        except OpError as error:
+            raise error._reworded(f"{self.name}: ") from None
+        return results
+
+    def _check_dtypes(self, values: Sequence[Value]) -> None:
+        first: dict[Family, int] = {}
+        last = len(self.declared) - 1
+        for position, value in enumerate(values):
+            family = self.declared[position if position < last else last][1]
+            peer = first.setdefault(family, position)
+            if family.shared and values[peer].dtype is not value.dtype:
+                raise ArgumentError(
+                    f"`{self.operand(peer)[0]}` is {values[peer].dtype.name} and "
+                    f"`{self.operand(position)[0]}` is {value.dtype.name}, but they must have one "
+                    "dtype. Nothing is promoted implicitly: use tf.cast."
+                )
+            if value.dtype not in family.members:
+                raise ArgumentError(
+                    f"`{self.operand(position)[0]}` is {value.dtype.name}, but must be one of "
+                    f"{family}. Use tf.cast."
+                )
+
+    def __repr__(self) -> str:
+        return f"<op {self.name}>"
+
+
+def as_list(results: Any) -> list[Any]:
+    return results if results.__class__ is list else [results]

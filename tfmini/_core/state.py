@@ -1,0 +1,100 @@
+"""Cells: the mutable storage behind variables and random generators."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tfmini._core import rules
+from tfmini._core.context import context, setting
+from tfmini._core.dtypes import ANY
+from tfmini._core.errors import ArgumentError, ShapeError
+from tfmini._core.op import Attrs, Op
+from tfmini._core.sizes import Shape, blurred, show
+from tfmini._core.tensor import Tensor
+from tfmini._core.values import JAX_TRACER, Concrete, Value
+
+# Held from reading cells to writing them, never across user code. It makes updates atomic, and
+# keeps readers from a buffer that is being donated.
+LOCK = threading.RLock()
+
+
+class Cell(Value):
+    """Holds one concrete value after another. On a tape, it stands for all reads of itself."""
+
+    __slots__ = ("value", "name", "owner")
+
+    def __init__(self, value: Concrete, shape: Shape, name: str, owner: Any = None) -> None:
+        super().__init__(value.dtype, shape)
+        self.value, self.name = value.alias(), name
+        self.owner = owner  # a weak reference to the Variable, if there is one
+
+    def read(self) -> Tensor:
+        return READ(variables=(self,))
+
+    def assign(self, value: Tensor) -> Tensor:
+        return ASSIGN(value, variables=(self,))
+
+    def store(self, value: Concrete) -> None:
+        if value.kind.origin is JAX_TRACER:
+            raise ArgumentError(
+                f"{self.name} cannot be updated with a value that jax.jit, jax.vmap or jax.grad is "
+                "tracing. Return the value and assign it outside, or use tf.function."
+            )
+        if context.undo is not None:
+            context.undo.setdefault(self, self.value)
+        self.value = value
+
+
+@contextmanager
+def transaction() -> Iterator[None]:
+    """If the block fails, every cell that it wrote gets its old value back."""
+    outer = context.undo
+    undo: dict[Cell, Concrete] = {}
+    try:
+        with setting(undo=undo):
+            yield
+    except BaseException:
+        with LOCK:
+            for cell, value in undo.items():
+                cell.value = value
+        raise
+    if outer is not None:
+        outer.update({**undo, **outer})
+
+
+def _read_rule(*, variables: tuple[Cell]) -> Value:
+    return Value(variables[0].dtype, blurred(variables[0].shape))
+
+
+def _read_run(values: list[Concrete], attrs: Attrs) -> Concrete:
+    with LOCK:
+        return attrs["variables"][0].value.alias()
+
+
+def _assign_rule(value: Value, *, variables: tuple[Cell]) -> Shape:
+    (cell,) = variables
+    if value.dtype is not cell.dtype:
+        raise ArgumentError(
+            f"{cell.name} holds {cell.dtype.name}, and `value` is {value.dtype.name}. Use tf.cast."
+        )
+    if not rules.compatible(cell.shape, value.shape):
+        raise ShapeError(
+            f"{cell.name} has shape {show(cell.shape)}, and `value` has {show(value.shape)}. To let "
+            "a size change, make the variable with None for it in `shape`."
+        )
+    return rules.merge(value.shape, blurred(cell.shape), "")
+
+
+def _assign_run(values: list[Concrete], attrs: Attrs) -> Concrete:
+    ASSIGN.infer(values, attrs)
+    with LOCK:
+        attrs["variables"][0].store(values[0].alias())
+    return values[0].alias()
+
+
+# A tape counts the cells in an op's `variables` attribute as further operands, after the others.
+READ = Op("read", {}, _read_rule, pullback=lambda upstreams, *_, **__: upstreams, run=_read_run)
+ASSIGN = Op("assign", {"value": ANY}, _assign_rule, effect=True, run=_assign_run)

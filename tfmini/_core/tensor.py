@@ -1,0 +1,313 @@
+"""Tensor: a handle to an immutable value, with Python's operators."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, Self, TypeVar
+
+import jax
+import numpy as np
+
+from tfmini._core import interop
+from tfmini._core.context import context
+from tfmini._core.devices import default_device, devices_of
+from tfmini._core.dtypes import DType, as_dtype
+from tfmini._core.errors import OperatorNotAllowedInGraphError
+from tfmini._core.shapes import TensorShape
+from tfmini._core.values import SIZES, Concrete
+
+# The layers above enter here what tensors need of them, so that this one imports no op.
+OPS: dict[str, Callable[..., Any]] = {}
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def provides(name: str) -> Callable[[F], F]:
+    def enter(function: F) -> F:
+        OPS[name] = function
+        return function
+
+    return enter
+
+
+def _unary(name: str) -> Callable[[Any], Tensor]:
+    return lambda self: OPS[name](self)
+
+
+def _binary(name: str) -> Callable[[Any, Any], Tensor]:
+    return lambda self, other: OPS[name](self, other)
+
+
+def _reflected(name: str) -> Callable[[Any, Any], Tensor]:
+    return lambda self, other: OPS[name](other, self)
+
+
+class TensorLike:
+    """What tensors and variables share: operators, and the ways out to Python, NumPy and JAX."""
+
+    __slots__ = ()
+    __array_priority__ = 100
+
+    def __tf_tensor__(self) -> Tensor:
+        raise NotImplementedError
+
+    @property
+    def dtype(self) -> DType:
+        raise NotImplementedError
+
+    @property
+    def shape(self) -> TensorShape:
+        raise NotImplementedError
+
+    def get_shape(self) -> TensorShape:
+        return self.shape
+
+    @property
+    def ndim(self) -> int | None:
+        return self.shape.rank
+
+    def ref(self) -> Reference:
+        """A hashable stand-in, for use as a key."""
+        return Reference(self)
+
+    __add__, __radd__ = _binary("+"), _reflected("+")
+    __sub__, __rsub__ = _binary("-"), _reflected("-")
+    __mul__, __rmul__ = _binary("*"), _reflected("*")
+    __truediv__, __rtruediv__ = _binary("/"), _reflected("/")
+    __floordiv__, __rfloordiv__ = _binary("//"), _reflected("//")
+    __mod__, __rmod__ = _binary("%"), _reflected("%")
+    __pow__, __rpow__ = _binary("**"), _reflected("**")
+    __matmul__, __rmatmul__ = _binary("@"), _reflected("@")
+    __and__, __rand__ = _binary("&"), _reflected("&")
+    __or__, __ror__ = _binary("|"), _reflected("|")
+    __xor__, __rxor__ = _binary("^"), _reflected("^")
+    __lt__, __le__, __gt__, __ge__ = _binary("<"), _binary("<="), _binary(">"), _binary(">=")
+    __neg__, __abs__, __invert__ = _unary("negative"), _unary("abs"), _unary("~")
+    __getitem__ = _binary("[]")
+
+    def __eq__(self, other: object) -> Any:
+        return False if other is None else OPS["=="](self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return True if other is None else OPS["!="](self, other)
+
+    def __len__(self) -> int:
+        if self.shape.rank == 0:
+            raise TypeError("A scalar tensor has no length, and cannot be iterated over.")
+        if self.shape[0] is None:
+            raise OperatorNotAllowedInGraphError(
+                f"The length of a tensor of shape {self.shape} is not known while tracing. Use "
+                "tf.shape(x)[0] for its length, and tf.map_fn or tf.while_loop to iterate."
+            )
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        tensor = self.__tf_tensor__()
+        return (tensor[index] for index in range(len(tensor)))
+
+    def _concrete(self, use: str) -> Concrete:
+        value = self.__tf_tensor__()._value
+        if isinstance(value, Concrete):
+            return value
+        raise NoValueError(
+            f"{self!r} is being traced and has no value yet, so it cannot {use}. Use tf ops on "
+            "it, tf.cond or tf.while_loop to branch on it, tf.print to see it, or "
+            "tf.numpy_function to hand it to Python."
+        )
+
+    def _scalar(self, use: str) -> Any:
+        array = self._concrete(use).numpy()
+        if array.size != 1:
+            raise TypeError(f"A tensor of shape {array.shape} cannot {use}. Index or reduce it.")
+        return array.item()
+
+    def numpy(self) -> Any:
+        """A copy of the data: an array, or a NumPy scalar for rank 0."""
+        array = self._concrete("give .numpy()").numpy()
+        return array.copy() if array.ndim else array[()]
+
+    def to_jax(self) -> jax.Array:
+        """The data as a JAX array, with no copy if it is on a device in this shape."""
+        return interop.to_jax(self._concrete("become a JAX array"))
+
+    def block_until_ready(self) -> Self:
+        """Wait until the data has been computed."""
+        array = self._concrete("be waited for").buffer.array
+        if hasattr(array, "block_until_ready"):
+            array.block_until_ready()
+        return self
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        array = self._concrete("become a NumPy array").numpy()
+        if copy is not False:
+            return np.array(array, dtype)
+        view = np.asarray(array, dtype, copy=False).view()
+        view.flags.writeable = False
+        return view
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.to_jax().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self.to_jax().__dlpack_device__()  # type: ignore[attr-defined]
+
+    def __bool__(self) -> bool:
+        array = self._concrete("be used as a Python bool").numpy()
+        if array.size > 1:
+            raise ValueError(
+                f"The truth of a tensor of shape {array.shape} is ambiguous. Use tf.reduce_any or "
+                "tf.reduce_all."
+            )
+        return bool(array.size and array.item())
+
+    def __int__(self) -> int:
+        return int(self._scalar("become a Python int"))
+
+    def __float__(self) -> float:
+        return float(self._scalar("become a Python float"))
+
+    def __complex__(self) -> complex:
+        return complex(self._scalar("become a Python complex"))
+
+    def __index__(self) -> int:
+        return operator.index(self._concrete("be used as a Python integer").numpy()[()])
+
+    def __format__(self, format_spec: str) -> str:
+        value = self.__tf_tensor__()._value
+        if not isinstance(value, Concrete) or isinstance(value.buffer.array, jax.core.Tracer):
+            return format(str(self), format_spec)
+        return format(value.numpy()[()], format_spec)
+
+    def _repr_html_(self) -> str | None:
+        return OPS["html"](self)
+
+
+class NoValueError(OperatorNotAllowedInGraphError, AttributeError, NotImplementedError):
+    """TensorFlow raises one of these three, according to how the value was asked for."""
+
+
+class Reference:
+    """Hashes and compares by the identity of the tensor or variable that it wraps."""
+
+    __slots__ = ("_wrapped",)
+
+    def __init__(self, wrapped: Any) -> None:
+        self._wrapped = wrapped
+
+    def deref(self) -> Any:
+        return self._wrapped
+
+    def __hash__(self) -> int:
+        return id(self._wrapped)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Reference) and self._wrapped is other._wrapped
+
+    def __repr__(self) -> str:
+        return f"<Reference wrapping {self._wrapped!r}>"
+
+
+class Tensor(TensorLike):
+    """An immutable array of one dtype. Make one with tf.constant or any op.
+
+    `x.shape` is static: while a function is traced it may hold None. `tf.shape(x)` is a tensor,
+    and always holds the true sizes.
+
+    >>> tf.constant([[1, 2, 3]]) * 2
+    <tf.Tensor: shape=(1, 3), dtype=int32, numpy=array([[2, 4, 6]], dtype=int32)>
+    """
+
+    __slots__ = ("_value", "__weakref__")
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def __tf_tensor__(self) -> Tensor:
+        return self
+
+    @property
+    def dtype(self) -> DType:
+        return self._value.dtype
+
+    @property
+    def shape(self) -> TensorShape:
+        return TensorShape._of(self._value.shape)
+
+    @property
+    def device(self) -> str:
+        value = self._value
+        if not isinstance(value, Concrete):
+            return ""
+        on_host = value.dtype.numpy.hasobject or value.kind.origin is SIZES
+        return (devices_of("CPU")[0] if on_host else value.buffer.device or default_device()).name
+
+    @property
+    def name(self) -> str:
+        return self._traced("name").name
+
+    @property
+    def graph(self) -> Any:
+        return self._traced("graph").graph
+
+    def _traced(self, wanted: str) -> Any:
+        if isinstance(self._value, Concrete):
+            raise AttributeError(f"An eager tensor has no {wanted}; only a traced one has.")
+        return self._value
+
+    def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
+        """Compute this tensor of a TensorFlow 1 graph in a session."""
+        return OPS["eval"](self, feed_dict, session)
+
+    def set_shape(self, shape: Any) -> None:
+        """Declare more of the static shape. The claim is checked, at the latest in the call."""
+        checked = OPS["ensure_shape"](self, shape)
+        if not isinstance(self._value, Concrete):
+            context.graph.rebind(self, checked._value)
+
+    def __hash__(self) -> int:
+        if isinstance(self._value, Concrete):
+            raise TypeError("Tensor is unhashable, since == is elementwise. Use tensor.ref().")
+        return id(self)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self._concrete("be pickled").numpy(), self.dtype.name)
+
+    def _data(self) -> Any:
+        value = self._value
+        return value.buffer.array if isinstance(value.buffer.array, jax.core.Tracer) else value.numpy()
+
+    def __repr__(self) -> str:
+        if not isinstance(self._value, Concrete):
+            return f"<tf.Tensor {self.name!r} shape={self.shape} dtype={self.dtype.name}>"
+        text = numpy_text(self._data(), repr)
+        return f"<tf.Tensor: shape={self.shape}, dtype={self.dtype.name}, numpy={text}>"
+
+    def __str__(self) -> str:
+        if not isinstance(self._value, Concrete):
+            return f'Tensor("{self.name}", shape={self.shape}, dtype={self.dtype.name})'
+        text = numpy_text(self._data(), str)
+        return f"tf.Tensor({text}, shape={self.shape}, dtype={self.dtype.name})"
+
+
+def numpy_text(array: Any, render: Callable[[Any], str]) -> str:
+    text = render(array) if array.ndim else str(array)
+    return f"\n{text}" if "\n" in text else text
+
+
+def _unpickle(array: np.ndarray, dtype: str) -> Tensor:
+    return Tensor(Concrete.of(array, as_dtype(dtype)))
+
+
+def is_tensor(x: Any) -> bool:
+    """Whether `x` is a tensor or a variable, or stands for one.
+
+    >>> tf.is_tensor(tf.ones([2])), tf.is_tensor(np.ones(2))
+    (True, False)
+    """
+    return hasattr(type(x), "__tf_tensor__")

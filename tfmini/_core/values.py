@@ -1,0 +1,113 @@
+"""What a Tensor refers to. Values are immutable, and tapes and graphs key on their identity."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tfmini._core.dtypes import DType
+from tfmini._core.errors import OperatorNotAllowedInGraphError
+from tfmini._core.sizes import Shape, all_known, show
+
+if TYPE_CHECKING:
+    from tfmini._core.devices import Device
+
+SMALL = 128  # up to this many elements, constants are inlined and integers are followed as sizes
+
+# Where a concrete value comes from, if that decides how ops on it run.
+DATA, SIZES, JAX_TRACER = "data", "sizes", "JAX tracer"
+
+
+def is_small(shape: Shape) -> bool:
+    return all_known(shape) and math.prod(shape) <= SMALL
+
+
+class Value:
+    """A dtype and a static shape. Shape rules take and return these."""
+
+    __slots__ = ("dtype", "shape")
+
+    def __init__(self, dtype: DType, shape: Shape) -> None:
+        self.dtype, self.shape = dtype, shape
+
+    @property
+    def kind(self) -> Any:
+        """All that a compiled program may assume of this value, as a cache key."""
+        return self.dtype, self.shape
+
+    @property
+    def elements(self) -> np.ndarray | None:
+        """For a small integer or boolean value, an object array of its sizes, where known."""
+        return None
+
+    def __repr__(self) -> str:
+        return f"{self.dtype.name}{show(self.shape)}"
+
+
+class Kind(NamedTuple):
+    dtype: DType
+    shape: tuple[int, ...]
+    stored: tuple[int, ...]  # the shape of the buffer, which an eager reshape leaves alone
+    origin: str
+
+
+class Buffer:
+    """The owner of an array, shared by every value that views it.
+
+    `array` is a NumPy array while `device` is None, and a JAX array once it lives on one. `host`
+    keeps a NumPy array where one exists. An `exposed` array is known to code outside tfmini, so
+    its memory is never reused.
+    """
+
+    __slots__ = ("array", "device", "host", "exposed", "staged")
+
+    def __init__(self, array: Any, device: Device | None, host: np.ndarray | None = None) -> None:
+        self.array, self.device, self.host = array, device, host
+        self.exposed = self.staged = False
+
+
+class Concrete(Value):
+    """A value that has data."""
+
+    __slots__ = ("kind", "buffer")
+    kind: Kind
+
+    def __init__(self, kind: Kind, buffer: Buffer) -> None:
+        self.dtype, self.shape, self.kind, self.buffer = kind[0], kind[1], kind, buffer
+
+    @classmethod
+    def of(cls, array: np.ndarray, dtype: DType, origin: str = DATA) -> Concrete:
+        """Adopt a NumPy array that nobody will write to."""
+        return cls(Kind(dtype, array.shape, array.shape, origin), Buffer(array, None, array))
+
+    def alias(self) -> Concrete:
+        """The same data under a new identity."""
+        return Concrete(self.kind, self.buffer)
+
+    def numpy(self) -> np.ndarray:
+        """The data on the host, to be read and never written."""
+        array = self.buffer.host
+        if array is None:
+            if self.kind.origin is JAX_TRACER:
+                raise OperatorNotAllowedInGraphError(
+                    f"This {self!r} tensor is being traced by jax.jit, jax.vmap or jax.grad, so "
+                    "its value cannot be read, or decide a size or a branch. Pass it as a static "
+                    "argument, or take sizes from tf.shape."
+                )
+            array = np.asarray(self.buffer.array)
+        return array if array.shape == self.shape else array.reshape(self.shape)
+
+    @property
+    def elements(self) -> np.ndarray | None:
+        whole = self.dtype.is_integer or self.dtype.is_bool
+        if whole and is_small(self.shape) and self.kind.origin is not JAX_TRACER:
+            return self.numpy().astype(object)
+        return None
+
+
+class Literal(Concrete):
+    """A Python or NumPy operand. No tape can watch it, so a graph may inline it."""
+
+    __slots__ = ()

@@ -1,0 +1,1 @@
+"""Running ops: programs, XLA executables, NumPy, and the choice between them."""

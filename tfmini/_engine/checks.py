@@ -1,0 +1,86 @@
+"""Run-time checks. NumPy raises at once; an executable returns one status array.
+
+The status holds the number of the first check that failed, or 0, then the flat position of the bad
+element, then the bits of its witnesses. One array, because each costs a wait for the device.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tfmini._core.errors import InvalidArgumentError, Source
+from tfmini._core.op import Array, Fault
+
+STATUS_SIZE = 6  # room for two complex witnesses
+
+
+class Report(NamedTuple):
+    """What is needed to word the failure of one check."""
+
+    op: str
+    source: Source | None
+    describe: Callable[..., str]
+    shape: tuple[int, ...]
+    dtypes: list[np.dtype]
+
+    def error(self, flat: int, witnesses: list[Array]) -> InvalidArgumentError:
+        position = [int(index) for index in np.unravel_index(flat, self.shape)]
+        text = self.describe(position, *witnesses)
+        return InvalidArgumentError(f"{self.op}: {text}{self.source or ''}")
+
+
+def raise_if(fault: Fault, op: str, source: Source | None) -> None:
+    bad = np.asarray(fault.bad)
+    if bad.any():
+        flat = int(bad.argmax())
+        witnesses = [np.broadcast_to(array, bad.shape).flat[flat] for array in fault.witnesses]
+        raise Report(op, source, fault.describe, bad.shape, []).error(flat, witnesses)
+
+
+def all_clear() -> Array:
+    return jnp.zeros(STATUS_SIZE, np.int64)
+
+
+def passed(status: Array) -> Array:
+    return status[0] == 0
+
+
+def note(
+    status: Array, fault: Fault, reports: list[Report], op: str, source: Source | None
+) -> Array:
+    """The status after one more check."""
+    bad = jnp.asarray(fault.bad)
+    if bad.size == 0:
+        return status
+    witnesses = [jnp.broadcast_to(array, bad.shape).ravel() for array in fault.witnesses]
+    reports.append(Report(op, source, fault.describe, bad.shape, [w.dtype for w in witnesses]))
+    flat = jnp.argmax(bad)
+    words = [jnp.int64(len(reports)), flat]
+    for witness in (array[flat] for array in witnesses):
+        parts = (witness.real, witness.imag) if witness.dtype.kind == "c" else (witness,)
+        words += map(_bits, parts)
+    failure = jnp.stack(words + [flat] * (STATUS_SIZE - len(words)))
+    return jnp.where(passed(status) & bad.ravel()[flat], failure, status)
+
+
+def _bits(scalar: Array) -> Array:
+    if scalar.dtype != bool:
+        scalar = jax.lax.bitcast_convert_type(scalar, np.dtype(f"int{8 * scalar.dtype.itemsize}"))
+    return scalar.astype(np.int64)
+
+
+def error_in(status: np.ndarray, reports: list[Report]) -> InvalidArgumentError | None:
+    if status[0] == 0:
+        return None
+    report, words = reports[status[0] - 1], status[2:]
+    witnesses = []
+    for dtype in report.dtypes:
+        parts = 2 if dtype.kind == "c" else 1
+        witnesses.append(words[:parts].astype(f"int{8 * dtype.itemsize // parts}").view(dtype)[0])
+        words = words[parts:]
+    return report.error(int(status[1]), witnesses)

@@ -1,0 +1,34 @@
+"""The NumPy engine: strings, callbacks, arithmetic on shapes, pipelines and compile storms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tfmini._core.errors import ResourceExhaustedError
+from tfmini._core.values import Buffer, Concrete
+from tfmini._engine.program import Frame, Program
+
+
+def _stored_array(value: Concrete) -> np.ndarray:
+    array = value.buffer.host
+    return value.numpy().reshape(value.kind.stored) if array is None else array
+
+
+@np.errstate(all="ignore")
+def run(program: Program, values: Sequence[Any]) -> list[Any]:
+    try:
+        frame = program.run(np, [_stored_array(values[i]) for i in program.inputs])
+    except MemoryError as error:
+        raise ResourceExhaustedError(f"Out of memory. {error} Work in smaller batches.") from None
+    return program.assemble(values, [Buffer(a, None, a) for a in program.arrays_in(frame)])
+
+
+def run_early_checks(program: Program, values: Sequence[Any]) -> None:
+    frame = Frame(np, len(values))
+    for register in program.checked_early:
+        frame.registers[register] = _stored_array(values[register])
+    for step in program.early_checks:
+        step(frame)

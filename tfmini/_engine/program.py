@@ -1,0 +1,302 @@
+"""Programs: ops specialised to concrete shapes, ready for either engine.
+
+A Builder runs each op's rule once, folds what XLA must know at compile time, and keeps a list of
+steps. Running those with `xp = numpy` is the host engine; running them with `xp = jax.numpy` under
+`jax.jit` is compiling. An eager op is a program of one op.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfmini._core import limits
+from tfmini._core.context import HOST, context, setting
+from tfmini._core.dtypes import SHAPE_OF, DType, as_dtype
+from tfmini._core.errors import InternalError, OpError, Source
+from tfmini._core.op import Array, Attrs, Namespace, Op, as_list
+from tfmini._core.sizes import Shape, all_known
+from tfmini._core.state import Cell
+from tfmini._core.values import DATA, JAX_TRACER, SIZES, Buffer, Concrete, Kind, Value, is_small
+from tfmini._engine import checks
+from tfmini._engine.settings import settings
+
+_CHECKED_ON_HOST = 4096  # elements: reading so few costs less than reading a status array
+
+
+class Update(NamedTuple):
+    """An op that can change its first operand in place."""
+
+    op: Op
+    operands: Sequence[Slot]
+    attrs: Attrs
+
+
+class Slot(Value):
+    """A value while a program is built: in a register, or `known` already, or just a shape."""
+
+    __slots__ = ("register", "stored", "known", "update")
+
+    def __init__(
+        self, dtype: DType, shape: Shape, register: int | None = None, known: Array = None
+    ) -> None:
+        self.dtype, self.shape, self.register, self.known = dtype, shape, register, known
+        self.stored = shape  # the shape of the array in the register
+        self.update: Update | None = None
+
+    @property
+    def elements(self) -> np.ndarray | None:
+        return self.known
+
+    def viewed(self, shape: Shape) -> Slot:
+        if shape == self.shape:
+            return self
+        known = None if self.known is None else self.known.reshape(shape)
+        view = Slot(self.dtype, shape, self.register, known)
+        view.stored = self.stored
+        return view
+
+
+class Frame:
+    """One run of a program."""
+
+    __slots__ = ("xp", "registers", "status", "faults")
+
+    def __init__(self, xp: Namespace, size: int) -> None:
+        self.xp = xp
+        self.registers: list[Array] = [None] * size
+        self.status: Array = None  # under XLA, the first failed check so far
+        self.faults: list[checks.Report] = []
+
+    def get(self, slot: Slot) -> Array:
+        if slot.register is None:
+            return slot if slot.known is None else self.xp.asarray(slot.known)
+        array = self.registers[slot.register]
+        return array if slot.stored is slot.shape else array.reshape(slot.shape)
+
+    def set(self, slot: Any, array: Array) -> None:
+        self.registers[slot.register] = array
+
+
+Step = Callable[[Frame], None]
+
+
+class Builder:
+    """Collects the steps of a program. Its arguments take the first registers."""
+
+    def __init__(self, arguments: Sequence[Value]) -> None:
+        self.arguments = [_argument(value, register) for register, value in enumerate(arguments)]
+        self.kinds = [value.kind for value in arguments]
+        self.size = len(arguments)
+        self.steps: list[Step] = []
+        self.early_checks: list[Step] = []  # of small arguments, run on the host before a launch
+        self.checked_early: set[int] = set()
+        self.state: dict[Cell, Slot] = {}
+        self.depth = 0  # of branches and loop bodies
+        self.has_checks = self.host_only = False
+        self.largest = 0
+
+    def fresh(self, value: Value) -> Slot:
+        self.size += 1
+        return Slot(value.dtype, value.shape, self.size - 1)
+
+    def emit(
+        self,
+        op: Op,
+        operands: Sequence[Slot],
+        attrs: Attrs,
+        results: Sequence[Value],
+        fold: bool = False,
+        source: Source | None = None,
+    ) -> list[Slot]:
+        """Add `op`, whose rule gave `results`. With `fold`, compute them now if that can be done."""
+        if op.check and settings.checks and (not op.check.only or operands[0].dtype in op.check.only):
+            self._emit_check(op, operands, attrs, source)
+        if op.kernel is None:
+            return [operand.viewed(result.shape) for operand, result in zip(operands, results)]
+        counts = [math.prod(result.shape) if all_known(result.shape) else -1 for result in results]
+        if not (any(counts) or op.effect):
+            return [Slot(r.dtype, r.shape, known=np.zeros(r.shape, r.dtype.numpy)) for r in results]
+
+        operands = [
+            Slot(slot.dtype, slot.shape) if op.operand(position)[1] is SHAPE_OF else slot
+            for position, slot in enumerate(operands)
+        ]
+        for result, count in zip(results, counts):
+            if count > 2**24:
+                _check_memory(op, result)
+        slots = [self.fresh(result) for result in results]
+        step = _kernel_step(op, operands, attrs, slots, source)
+        if (fold or (op.elements and all(map(is_size_like, results)))) and all(
+            slot.register is None for slot in operands
+        ):
+            frame = Frame(np, self.size)
+            with np.errstate(all="ignore"):
+                step(frame)
+            return [Slot(slot.dtype, slot.shape, known=frame.get(slot)) for slot in slots]
+
+        if op.in_place:
+            slots[0].update = Update(op, operands, attrs)
+        self.largest = max(self.largest, *counts, 0)
+        self.host_only = self.host_only or needs_host(op, operands, results)
+        self.steps.append(step)
+        return slots
+
+    def _emit_check(
+        self, op: Op, operands: Sequence[Slot], attrs: Attrs, source: Source | None
+    ) -> None:
+        assert op.check is not None
+        find, read = op.check.find, [operands[position] for position in op.check.reads]
+        operands = [
+            slot if position in op.check.reads else Slot(slot.dtype, slot.shape)
+            for position, slot in enumerate(operands)
+        ]
+
+        def step(frame: Frame) -> None:
+            if frame.xp is np:
+                checks.raise_if(find(np, *map(frame.get, operands), **attrs), op.name, source)
+            elif frame.status is not None and not early:
+                fault = find(frame.xp, *map(frame.get, operands), **attrs)
+                frame.status = checks.note(frame.status, fault, frame.faults, op.name, source)
+
+        registers = {slot.register for slot in read if slot.register is not None}
+        if not registers:
+            step(Frame(np, 0))
+            return
+        early = not (self.depth or self.has_checks) and max(registers) < len(self.arguments)
+        early = early and sum(math.prod(slot.shape) for slot in read) <= _CHECKED_ON_HOST
+        if early:
+            self.early_checks.append(step)
+            self.checked_early |= registers
+        self.has_checks = self.has_checks or not early
+        self.host_only = self.host_only or needs_host(op, read, ())
+        self.steps.append(step)
+
+
+def is_size_like(value: Value) -> bool:
+    return (value.dtype.is_integer or value.dtype.is_bool) and is_small(value.shape)
+
+
+def needs_host(op: Op, operands: Sequence[Value], results: Sequence[Value]) -> bool:
+    return op.runs_on == "host" or any(v.dtype.numpy.hasobject for v in (*operands, *results))
+
+
+def _argument(value: Value, register: int) -> Slot:
+    if not isinstance(value, Concrete):
+        return Slot(value.dtype, value.shape)
+    slot = Slot(value.dtype, value.shape, register)
+    if value.kind.stored != value.shape:
+        slot.stored = value.kind.stored
+    return slot
+
+
+def _check_memory(op: Op, result: Value) -> None:
+    try:
+        limits.check_memory(result)
+    except OpError as error:
+        raise error._reworded(f"{op.name}: ") from None
+
+
+def _kernel_step(
+    op: Op, operands: Sequence[Slot], attrs: Attrs, slots: Sequence[Slot], source: Source | None
+) -> Step:
+    kernel: Any = op.kernel
+
+    def step(frame: Frame) -> None:
+        xp, arrays = frame.xp, map(frame.get, operands)
+        try:
+            if xp is np and op.runs_on == "xla":
+                results = _through_xla(op, list(arrays), attrs)
+            else:
+                results = kernel(xp, *arrays, **attrs)
+        except OpError as error:
+            raise error._reworded(after=str(source or "")) from error.__cause__
+        if len(slots) == 1 and results.__class__ is not list:
+            results = (results,)
+        for slot, result in zip(slots, results or ()):
+            array = xp.asarray(result, slot.dtype.numpy)
+            if array.shape != slot.shape and all_known(slot.shape):
+                raise InternalError(f"{op.name}: its kernel gave {array.shape}, its rule {slot!r}.")
+            frame.set(slot, array)
+
+    return step
+
+
+def _through_xla(op: Op, arrays: list[Array], attrs: Attrs) -> list[Array]:
+    values = [
+        Concrete.of(array, as_dtype(array.dtype)) if isinstance(array, np.ndarray) else array
+        for array in arrays
+    ]
+    with setting(device=None if context.device is HOST else context.device):
+        return [result.numpy() for result in as_list(op.run(values, attrs))]
+
+
+class Program:
+    """Steps, and where each output comes from: a step, an argument, or a constant.
+
+    It takes values like those its builder had. `updates` lists (argument, new value) for each
+    variable whose old buffer it may reuse.
+    """
+
+    def __init__(
+        self,
+        builder: Builder,
+        outputs: Sequence[Slot],
+        origin: str = DATA,
+        updates: Sequence[tuple[int, Slot]] = (),
+    ) -> None:
+        self.arguments, self.size, self.steps = builder.arguments, builder.size, builder.steps
+        self.early_checks, self.checked_early = builder.early_checks, sorted(builder.checked_early)
+        self.has_checks, self.host_only = builder.has_checks, builder.host_only
+        self.inputs = [slot.register for slot in self.arguments if slot.register is not None]
+        self.largest = max([builder.largest, *(math.prod(slot.shape) for slot in self.arguments)])
+        self.traced = any(builder.kinds[i].origin is JAX_TRACER for i in self.inputs)
+        self.origin, self.updates = JAX_TRACER if self.traced else origin, updates
+        self.results: list[Slot] = []  # one for each array that the steps leave
+        self.outputs = [self._output(slot, builder.kinds) for slot in outputs]
+
+    def _output(self, slot: Slot, kinds: list[Any]) -> tuple[Any, Any]:
+        """Its kind, and its buffer or the position of that among arguments and then results."""
+        if slot.register is None:
+            if slot.known is None:
+                return None, Value(slot.dtype, slot.shape)
+            origin = SIZES if is_size_like(slot) and slot.known.size else DATA
+            constant = Concrete.of(slot.known, slot.dtype, origin)
+            return constant.kind, constant.buffer
+        if slot.register < len(kinds):
+            return Kind(slot.dtype, slot.shape, *kinds[slot.register][2:]), slot.register
+        registers = [result.register for result in self.results]
+        if slot.register not in registers:
+            registers.append(slot.register)
+            self.results.append(slot.viewed(slot.stored))
+        position = len(kinds) + registers.index(slot.register)
+        if not all_known(slot.shape):
+            return slot.dtype, position
+        origin = DATA if self.origin is SIZES and not is_size_like(slot) else self.origin
+        return Kind(slot.dtype, slot.shape, slot.stored, origin), position
+
+    def run(self, xp: Namespace, arrays: Sequence[Array], status: Array = None) -> Frame:
+        frame = Frame(xp, self.size)
+        frame.status = status
+        for register, array in zip(self.inputs, arrays):
+            frame.registers[register] = array
+        for step in self.steps:
+            step(frame)
+        return frame
+
+    def arrays_in(self, frame: Frame) -> list[Array]:
+        return [frame.registers[slot.register] for slot in self.results]  # type: ignore[index]
+
+    def assemble(self, values: Sequence[Any], buffers: Sequence[Buffer] = ()) -> list[Any]:
+        """The outputs, given the arguments and the buffers of the results."""
+        count, outputs = len(values), []
+        for kind, place in self.outputs:
+            if place.__class__ is int:
+                place = values[place].buffer if place < count else buffers[place - count]
+            if kind.__class__ is DType:  # only the data tells the shape
+                kind = Kind(kind, place.array.shape, place.array.shape, DATA)
+            outputs.append(place if kind is None else Concrete(kind, place))
+        return outputs

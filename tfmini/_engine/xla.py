@@ -1,0 +1,253 @@
+"""The XLA engine: programs compiled ahead of time, and the cache that bounds them."""
+
+from __future__ import annotations
+
+import collections
+import signal
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tfmini._core import interop, limits
+from tfmini._core.devices import Device
+from tfmini._core.errors import ResourceExhaustedError
+from tfmini._core.values import Buffer, Concrete
+from tfmini._engine import buffers, checks, host
+from tfmini._engine.program import Frame, Program, Slot
+
+# Loaded code takes about 3 memory mappings, and 2 more per fusion. Linux allows a process 65,530,
+# and JAX crashes at that limit.
+MOST_MAPPINGS = 20_000
+_DONATED_FROM = 2**20  # bytes: below this, a new buffer costs less than the bookkeeping
+
+
+@contextmanager
+def _kernel_rules() -> Iterator[None]:
+    """What kernels assume of JAX, whatever the user has configured."""
+    with jax.enable_x64(True), jax.numpy_rank_promotion("allow"):  # noqa: SIM117
+        with jax.numpy_dtype_promotion("standard"):
+            yield
+
+
+def run_inline(program: Program, values: Sequence[Any]) -> list[Any]:
+    """Run under a user's jax.jit, vmap or grad, whose tracers no executable accepts."""
+    with _kernel_rules():
+        frame = program.run(jnp, [jnp.asarray(values[i].buffer.array) for i in program.inputs])
+    return program.assemble(values, [interop.from_jax(a).buffer for a in program.arrays_in(frame)])
+
+
+class _Compiled:
+    """One loaded executable. `call` is None once the cache has evicted it."""
+
+    __slots__ = ("call", "reports", "used", "__weakref__")
+
+    def __init__(self) -> None:
+        self.call: Any = None
+        self.reports: list[checks.Report] = []
+        self.used = True
+
+
+class _Cache:
+    """Evicts what was not used since the last sweep passed it. A dropped function frees its own."""
+
+    def __init__(self) -> None:
+        self.entries: collections.deque[tuple[weakref.ref[_Compiled], int]] = collections.deque()
+        self.mappings = self.compilations = 0
+        self.lock = threading.Lock()
+
+    def admit(self, compiled: _Compiled, mappings: int) -> None:
+        with self.lock:
+            self.compilations += 1
+            self.mappings += mappings
+            while self.mappings > MOST_MAPPINGS and self.entries:
+                reference, cost = self.entries.popleft()
+                entry = reference()
+                if entry is not None and entry.used:
+                    entry.used = False
+                    self.entries.append((reference, cost))
+                    continue
+                self.mappings -= cost
+                if entry is not None:
+                    entry.call = None
+            self.entries.append((weakref.ref(compiled), mappings))
+
+
+cache = _Cache()
+
+
+class Executable:
+    """A program on one device."""
+
+    def __init__(self, program: Program, device: Device) -> None:
+        self.program, self.device = program, device
+        self.inputs, self.early_checks = program.inputs, bool(program.early_checks)
+        self.has_checks = program.has_checks
+        registers = [result.register for result in program.results]
+        # Large variables are updated in place: (argument, result) of each.
+        self.donated = {
+            argument: registers.index(new.register)
+            for argument, new in program.updates
+            if new.register in registers and limits.byte_count(new) >= _DONATED_FROM
+        }
+        self.gates = [(a, new) for a, new in program.updates if a in self.donated]
+        reusable = [
+            position
+            for position, result in enumerate(program.results)
+            if buffers.worth_reusing(result, device) and position not in self.donated.values()
+        ]
+        self.reused = max(reusable, key=lambda i: limits.byte_count(program.results[i]), default=None)
+        self.plain, self.reusing = _Compiled(), _Compiled()
+
+    def lower(self, reports: list[checks.Report], reusing: bool = False) -> Any:
+        program, gates, donated = self.program, self.gates, self.donated
+
+        # A function and a jax.jit of its own, or JAX's caches would outlive eviction.
+        def main(*arrays: Any) -> Any:
+            frame = program.run(jnp, arrays, checks.all_clear() if program.has_checks else None)
+            results = program.arrays_in(frame)
+            if not program.has_checks:
+                return results[0] if len(results) == 1 else tuple(results)
+            for argument, new in gates:
+                results[donated[argument]] = _gated(frame, program.arguments[argument], new)
+            reports[:] = frame.faults
+            return (*results, frame.status)
+
+        slots = [program.arguments[i] for i in self.inputs]
+        donate = [self.inputs.index(argument) for argument in donated]
+        if reusing:
+            donate.append(len(slots))
+            slots.append(program.results[self.reused])
+        sharding = self.device.sharding
+        types = [jax.ShapeDtypeStruct(s.stored, s.dtype.numpy, sharding=sharding) for s in slots]
+        jitted = jax.jit(main, donate_argnums=donate, keep_unused=True, out_shardings=sharding)
+        with _kernel_rules(), jax.core.eval_context():
+            return jitted.lower(*types)
+
+    def _compile(self, compiled: _Compiled) -> Any:
+        lowered = self.lower(compiled.reports, compiled is self.reusing)
+        with jax.enable_x64(True):
+            call = compiled.call = lowered.compile()
+        cache.admit(compiled, 3 + 2 * (call.as_text() or "").count(" fusion("))
+        return call
+
+    def launch(self, values: Sequence[Any], cells: Sequence[Any] = ()) -> list[Any]:
+        """Run the program. `cells[i]`, if any, holds `values[i]` and takes its new value."""
+        program, device, compiled = self.program, self.device, self.plain
+        if self.early_checks:
+            host.run_early_checks(program, values)
+        spoken_for = [a for a in self.donated if not buffers.held_by_cell_alone(cells[a], values, a)]  # type: ignore[arg-type]
+        arrays, staged = [], False
+        for position in self.inputs:
+            buffer = values[position].buffer
+            if buffer.device is device:
+                arrays.append(buffer.array)
+            else:
+                arrays.append(buffers.stage(buffer, device))
+                staged = True
+        for argument in self.donated:
+            if argument in spoken_for or values[argument].buffer.device is not device:
+                position = self.inputs.index(argument)
+                arrays[position] = _copy(arrays[position], device)
+        if self.reused is not None:
+            dead = buffers.dead_array(program.results[self.reused], device)
+            if dead is not None:
+                arrays.append(dead)
+                compiled = self.reusing
+        compiled.used = True
+        call = compiled.call or self._compile(compiled)
+        if not self.donated:
+            return self._finish(values, cells, compiled, _call(call, arrays, staged))
+        with _uninterrupted():
+            return self._finish(values, cells, compiled, _call(call, arrays, staged))
+
+    def _finish(self, values: Sequence[Any], cells: Any, compiled: _Compiled, results: Any) -> Any:
+        device, error = self.device, None
+        if results.__class__ is not tuple:
+            results = (results,)
+        made = [Buffer(array, device) for array in results]
+        for argument, position in self.donated.items():  # the old buffer is gone, come what may
+            cells[argument].value = Concrete(values[argument].kind, made[position])
+        if self.has_checks:
+            error = checks.error_in(np.asarray(results[-1]), compiled.reports)
+        if error is not None:
+            raise error
+        if self.reused is not None:
+            buffers.remember(made[self.reused], self.program.results[self.reused])
+        return self.program.assemble(values, made)
+
+    def launcher(self) -> Any:
+        """`launch`, or for the commonest kind of program a shorter way to do the same."""
+        program, device, compiled, launch = self.program, self.device, self.plain, self.launch
+        special = self.early_checks or self.has_checks or self.donated or self.reused is not None
+        count = len(program.arguments)
+        if special or len(self.inputs) != count or [p for _, p in program.outputs] != [count]:
+            return launch
+        kind = program.outputs[0][0]
+
+        def launch_one(values: Sequence[Any], cells: Any = ()) -> list[Any]:
+            call, arrays = compiled.call, []
+            for value in values:
+                buffer = value.buffer
+                if buffer.device is not device:
+                    return launch(values)
+                arrays.append(buffer.array)
+            if call is None:
+                return launch(values)
+            compiled.used = True
+            return [Concrete(kind, Buffer(call(*arrays), device))]
+
+        return launch if program.largest > 2**20 else launch_one
+
+
+def _call(call: Any, arrays: list[Any], staged: bool) -> Any:
+    try:
+        if not staged:
+            return call(*arrays)
+        with jax.enable_x64(True):  # or 64-bit NumPy arguments are refused
+            return call(*arrays)
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
+            raise
+        raise ResourceExhaustedError(f"{error} Work in smaller batches.") from None
+
+
+def _copy(array: Any, device: Device) -> Any:
+    with jax.enable_x64(True), jax.core.eval_context():
+        return jnp.array(interop.put(array, device), copy=True)
+
+
+def _gated(frame: Frame, old: Slot, new: Slot) -> Any:
+    """`new` if every check passed, else `old`, without a second copy of a large variable."""
+    ok, updates, start = checks.passed(frame.status), [], new
+    while start.update is not None:
+        updates.append(start.update)
+        start = start.update.operands[0]
+    if start is not old:
+        return jnp.where(ok, frame.get(new), frame.get(old))
+    array = frame.get(old)
+    for op, operands, attrs in reversed(updates):
+        array = op.in_place(jnp, ok, array, *map(frame.get, operands[1:]), **attrs)  # type: ignore[misc]
+    return array
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C: between donating a variable's buffer and storing the new one it has none."""
+    handler = signal.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    caught: list[Any] = []
+    signal.signal(signal.SIGINT, lambda *details: caught.append(details))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if caught:
+            handler(*caught[0])

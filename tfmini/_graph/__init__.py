@@ -1,0 +1,1 @@
+"""Tracing, planning, tf.function and control flow."""
