@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 
@@ -13,6 +13,9 @@ class _Context(threading.local):
     tapes: tuple[Any, ...] = ()  # the tapes that record, outermost first
     device: Any = None  # the Device of the innermost tf.device scope, or HOST
     undo: dict[Any, Any] | None = None  # what the running call overwrote, should it fail
+    scope = ""  # the names of the enclosing tf.name_scope blocks, each followed by a slash
+    strategy: Any = None  # the distribution strategy whose scope this is
+    replica: Any = None  # the replica context, inside strategy.run
 
 
 context = _Context()
@@ -37,3 +40,13 @@ def executing_eagerly() -> bool:
     (True, False)
     """
     return context.graph is None
+
+
+def init_scope() -> AbstractContextManager[None]:
+    """Run a block eagerly and off every tape, even while a function is traced.
+
+    >>> with tf.init_scope():
+    ...     tf.executing_eagerly()
+    True
+    """
+    return setting(graph=None, tapes=())

@@ -87,7 +87,9 @@ def operand_value(value: Any, dtype: DType | None, op: str, argument: str) -> Va
     """An op's operand. Python scalars are remembered, so that each reaches the device once."""
     kind = value.__class__
     if kind is not float and kind is not int:
-        return as_tensor(value, None if is_tensor(value) else dtype, op=op, argument=argument)._value
+        return as_tensor(
+            value, None if is_tensor(value) else dtype, op=op, argument=argument
+        )._value
     key = (dtype, kind, value or str(value))  # 0.0 and -0.0 are equal as keys
     found = _scalars.get(key)
     if found is None:
@@ -118,7 +120,9 @@ def _convert(value: Any, dtype: DType | None, truncate: bool) -> Tensor:
                 f"is the static shape {value}, which is only partly known. Write tf.shape(x) for "
                 "x.shape: that is a tensor, and holds the true sizes."
             )
-        return _from_scalars(value.as_list(), (len(value),), dtype or (None if len(value) else dtypes.int32))
+        return _from_scalars(
+            value.as_list(), (len(value),), dtype or (None if len(value) else dtypes.int32)
+        )
     if isinstance(value, jax.Array):
         tensor = Tensor(interop.from_jax(value))
         if dtype is not None and (truncate or _kind(dtype) == _kind(tensor.dtype)):
@@ -145,7 +149,9 @@ def _literal(array: np.ndarray, dtype: DType) -> Tensor:
 
 
 def _kind(dtype: DType) -> str:
-    return "f" if dtype.is_floating else {"u": "i", "O": "s"}.get(dtype.numpy.kind, dtype.numpy.kind)
+    return (
+        "f" if dtype.is_floating else {"u": "i", "O": "s"}.get(dtype.numpy.kind, dtype.numpy.kind)
+    )
 
 
 def _scalar_kind(cls: type) -> str | None:

@@ -86,7 +86,9 @@ def find_device(name: Any) -> Device:
             f'or add JAX\'s plugin: pip install "jax[{"cuda13" if extra == "cuda" else extra}]".'
         )
     present = ", ".join(d.label for kind in _TYPES for d in devices_of(kind))
-    raise MissingDeviceError(f"device: there is no {device_type}:{number}, only {present}. {way_out}")
+    raise MissingDeviceError(
+        f"device: there is no {device_type}:{number}, only {present}. {way_out}"
+    )
 
 
 def device(device_name: Any) -> AbstractContextManager[None]:

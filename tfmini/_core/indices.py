@@ -99,7 +99,11 @@ def _item(item: Any, position: int | None, items: Any, op: str, argument: str) -
         raise ShapeError(
             f"{where} has shape {item.shape}, but must be a scalar. tf.concat joins vectors."
         )
-    found = f"a tensor of {item.dtype.name}" if is_tensor(item) else f"the {type(item).__name__} {brief(item)}"
+    found = (
+        f"a tensor of {item.dtype.name}"
+        if is_tensor(item)
+        else f"the {type(item).__name__} {brief(item)}"
+    )
     raise _not_an_integer(f"{where} is {found}")
 
 

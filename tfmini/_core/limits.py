@@ -22,7 +22,9 @@ def byte_count(value: Value) -> int:
 
 def check_shape(shape: Shape, item_size: int) -> None:
     if len(shape) > HIGHEST_RANK:
-        raise ShapeError(f"rank {len(shape)} is above the limit of {HIGHEST_RANK}. Merge some axes.")
+        raise ShapeError(
+            f"rank {len(shape)} is above the limit of {HIGHEST_RANK}. Merge some axes."
+        )
     if math.prod([size for size in shape if size and is_known(size)]) * item_size >= _MOST_BYTES:
         raise ShapeError(
             f"shape {show(shape)} overflows: its sizes multiply to more than 2**62 bytes. "

@@ -58,6 +58,7 @@ class Op:
         kernel gets a tuple of ints, a rule a tuple of sizes or None.
     gradients: For each operand, `gradient(upstream, result, *operands, **attrs)` or None.
     pullback: In their place, `pullback(upstreams, results, operands, wanted, **attrs)` gives all.
+    passes_gradient: In their place, the operand's gradient is the result's, even if sparse.
     check: Run before the kernel, which must not raise on the same values when checks are off.
     elements: A kernel that works on object arrays of sizes, so that they keep their identity.
     runs_on: "host" for NumPy alone, as any op whose shape depends on data; "xla" for XLA alone.
@@ -76,6 +77,7 @@ class Op:
     indices: tuple[str, ...] = ()
     gradients: Sequence[Callable[..., Any] | None] = ()
     pullback: Callable[..., Sequence[Any]] | None = None
+    passes_gradient: bool = False
     check: Check | None = None
     elements: Callable[..., Any] | None = None
     runs_on: Literal["any", "host", "xla"] = "any"
@@ -85,9 +87,11 @@ class Op:
     control: Any = None
     run: Any = None  # `run(values, attrs)` runs it eagerly; the engine supplies this on first use
     declared: list[tuple[str, Family]] = field(init=False)
+    differentiable: bool = field(init=False)
 
     def __post_init__(self) -> None:
         self.declared = list(self.operands.items())
+        self.differentiable = bool(self.gradients or self.pullback or self.passes_gradient)
         self.run = self.run or self._first_run
 
     def __call__(self, *operands: Any, **attrs: Any) -> Any:
@@ -105,6 +109,11 @@ class Op:
             tape.record(self, values, attrs, results)
         return [Tensor(v) for v in results] if results.__class__ is list else Tensor(results)
 
+    def convert(self, operands: Sequence[Any], attrs: Attrs) -> list[Value]:
+        """The first half of a call: the operands' values, with `attrs` normalised in place."""
+        attrs.update({name: as_index(attrs[name], self.name, name) for name in self.indices})
+        return self._convert(operands)
+
     def recall(self, operands: Sequence[Tensor], attrs: Attrs, known: Sequence[Tensor]) -> Any:
         """Take `known` for this op's results: it does not run, but is differentiated as usual."""
         values, results = [t._value for t in operands], [t._value for t in known]
@@ -119,10 +128,6 @@ class Op:
     def _first_run(self, values: list[Value], attrs: Attrs) -> Any:
         self.run = OPS["runner"](self)
         return self.run(values, attrs)
-
-    @property
-    def differentiable(self) -> bool:
-        return bool(self.gradients or self.pullback)
 
     def operand(self, position: int) -> tuple[str, Family]:
         """The name and the dtypes of the operand at `position`."""

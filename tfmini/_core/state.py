@@ -14,7 +14,7 @@ from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Attrs, Op
 from tfmini._core.sizes import Shape, blurred, show
 from tfmini._core.tensor import Tensor
-from tfmini._core.values import JAX_TRACER, Concrete, Value
+from tfmini._core.values import JAX_TRACER, SIZES, Concrete, Value
 
 # Held from reading cells to writing them, never across user code. It makes updates atomic, and
 # keeps readers from a buffer that is being donated.
@@ -24,12 +24,14 @@ LOCK = threading.RLock()
 class Cell(Value):
     """Holds one concrete value after another. On a tape, it stands for all reads of itself."""
 
-    __slots__ = ("value", "name", "owner")
+    __slots__ = ("value", "name", "owner", "updaters", "__weakref__")
 
     def __init__(self, value: Concrete, shape: Shape, name: str, owner: Any = None) -> None:
         super().__init__(value.dtype, shape)
-        self.value, self.name = value.alias(), name
+        self.name = name
+        self.value = self._storable(value).alias()
         self.owner = owner  # a weak reference to the Variable, if there is one
+        self.updaters: dict[Op, Any] = {}  # the engine's programs that update it in place
 
     def read(self) -> Tensor:
         return READ(variables=(self,))
@@ -37,12 +39,18 @@ class Cell(Value):
     def assign(self, value: Tensor) -> Tensor:
         return ASSIGN(value, variables=(self,))
 
-    def store(self, value: Concrete) -> None:
+    def _storable(self, value: Concrete) -> Concrete:
+        if value.kind.origin is SIZES:
+            return Concrete.of(value.numpy(), value.dtype)
         if value.kind.origin is JAX_TRACER:
             raise ArgumentError(
                 f"{self.name} cannot be updated with a value that jax.jit, jax.vmap or jax.grad is "
                 "tracing. Return the value and assign it outside, or use tf.function."
             )
+        return value
+
+    def store(self, value: Concrete) -> None:
+        value = self._storable(value)
         if context.undo is not None:
             context.undo.setdefault(self, self.value)
         self.value = value
@@ -96,5 +104,5 @@ def _assign_run(values: list[Concrete], attrs: Attrs) -> Concrete:
 
 
 # A tape counts the cells in an op's `variables` attribute as further operands, after the others.
-READ = Op("read", {}, _read_rule, pullback=lambda upstreams, *_, **__: upstreams, run=_read_run)
+READ = Op("read", {}, _read_rule, passes_gradient=True, run=_read_run)
 ASSIGN = Op("assign", {"value": ANY}, _assign_rule, effect=True, run=_assign_run)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 import jax
 import numpy as np
@@ -19,6 +19,7 @@ from tfmini._core.values import SIZES, Concrete
 
 # The layers above enter here what tensors need of them, so that this one imports no op.
 OPS: dict[str, Callable[..., Any]] = {}
+Operand: TypeAlias = Any  # a tensor, or whatever converts to one
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -179,7 +180,7 @@ class TensorLike:
         return format(value.numpy()[()], format_spec)
 
     def _repr_html_(self) -> str | None:
-        return OPS["html"](self)
+        return OPS["html"](self) if "html" in OPS else None
 
 
 class NoValueError(OperatorNotAllowedInGraphError, AttributeError, NotImplementedError):
@@ -280,7 +281,9 @@ class Tensor(TensorLike):
 
     def _data(self) -> Any:
         value = self._value
-        return value.buffer.array if isinstance(value.buffer.array, jax.core.Tracer) else value.numpy()
+        return (
+            value.buffer.array if isinstance(value.buffer.array, jax.core.Tracer) else value.numpy()
+        )
 
     def __repr__(self) -> str:
         if not isinstance(self._value, Concrete):

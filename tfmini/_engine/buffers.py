@@ -9,7 +9,7 @@ from typing import Any
 
 from tfmini._core import interop, limits
 from tfmini._core.devices import Device
-from tfmini._core.values import Buffer, Concrete, Value
+from tfmini._core.values import DATA, Buffer, Concrete, Value
 
 _KEPT_ON_HOST = 2**16  # bytes: a smaller constant stays readable there after it has moved
 
@@ -35,7 +35,7 @@ def moved(value: Any, device: Device) -> Any:
     """`value` on `device`, if it is something that a device can hold."""
     if not isinstance(value, Concrete) or value.dtype.numpy.hasobject:
         return value
-    if value.buffer.device is device or value.kind.origin != "data":
+    if value.buffer.device is device or value.kind.origin is not DATA:
         return value
     buffer = Buffer(interop.put(value.buffer.array, device), device)
     buffer.exposed = value.buffer.exposed = True  # CPU devices may share the memory
@@ -62,8 +62,9 @@ def only_holder(holder: Any) -> bool:
     )
 
 
-def held_by_cell_alone(cell: Any, values: list[Any], position: int) -> bool:
+def held_by_cell_alone(cell: Any, values: Any, position: int) -> bool:
     """Whether `values[position]`, the value of `cell`, has no other holder than those two."""
+    forget(values[position].buffer)
     return _references(cell, "value") == _ALONE + 1 and only_holder(values[position])
 
 

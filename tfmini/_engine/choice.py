@@ -82,7 +82,11 @@ class Programs:
                     "run on data that jax.jit, jax.vmap or jax.grad is tracing. Use tf.function."
                 )
             launch = functools.partial(xla.run_inline, program)
-        elif program.host_only or program.origin is SIZES or (scope is HOST and not self.always_compile):
+        elif (
+            program.host_only
+            or program.origin is SIZES
+            or (scope is HOST and not self.always_compile)
+        ):
             launch = functools.partial(host.run, program)
         elif self._waits(key, program, device):
             return _placed(functools.partial(host.run, program), scope)

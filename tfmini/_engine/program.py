@@ -112,8 +112,12 @@ class Builder:
         fold: bool = False,
         source: Source | None = None,
     ) -> list[Slot]:
-        """Add `op`, whose rule gave `results`. With `fold`, compute them now if that can be done."""
-        if op.check and settings.checks and (not op.check.only or operands[0].dtype in op.check.only):
+        """Add `op`, whose rule gave `results`. With `fold`, compute them now if possible."""
+        if (
+            op.check
+            and settings.checks
+            and (not op.check.only or operands[0].dtype in op.check.only)
+        ):
             self._emit_check(op, operands, attrs, source)
         if op.kernel is None:
             return [operand.viewed(result.shape) for operand, result in zip(operands, results)]
@@ -237,8 +241,8 @@ def _through_xla(op: Op, arrays: list[Array], attrs: Attrs) -> list[Array]:
 class Program:
     """Steps, and where each output comes from: a step, an argument, or a constant.
 
-    It takes values like those its builder had. `updates` lists (argument, new value) for each
-    variable whose old buffer it may reuse.
+    It takes values like those its builder had. `updates` lists (argument, weak reference to its
+    cell, new value) for each variable whose old buffer it may reuse.
     """
 
     def __init__(
@@ -246,7 +250,7 @@ class Program:
         builder: Builder,
         outputs: Sequence[Slot],
         origin: str = DATA,
-        updates: Sequence[tuple[int, Slot]] = (),
+        updates: Sequence[tuple[int, Any, Slot]] = (),
     ) -> None:
         self.arguments, self.size, self.steps = builder.arguments, builder.size, builder.steps
         self.early_checks, self.checked_early = builder.early_checks, sorted(builder.checked_early)

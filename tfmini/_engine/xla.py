@@ -24,7 +24,7 @@ from tfmini._engine.program import Frame, Program, Slot
 # Loaded code takes about 3 memory mappings, and 2 more per fusion. Linux allows a process 65,530,
 # and JAX crashes at that limit.
 MOST_MAPPINGS = 20_000
-_DONATED_FROM = 2**20  # bytes: below this, a new buffer costs less than the bookkeeping
+DONATED_FROM = 2**20  # bytes: below this, a new buffer costs less than the bookkeeping
 
 
 @contextmanager
@@ -92,16 +92,20 @@ class Executable:
         # Large variables are updated in place: (argument, result) of each.
         self.donated = {
             argument: registers.index(new.register)
-            for argument, new in program.updates
-            if new.register in registers and limits.byte_count(new) >= _DONATED_FROM
+            for argument, _, new in program.updates
+            if new.register in registers and limits.byte_count(new) >= DONATED_FROM
         }
-        self.gates = [(a, new) for a, new in program.updates if a in self.donated]
+        self.gates = [(a, new) for a, _, new in program.updates if a in self.donated]
+        self.cells = {argument: cell for argument, cell, _ in program.updates}
+        stored = {new.register for _, _, new in program.updates}
         reusable = [
             position
             for position, result in enumerate(program.results)
-            if buffers.worth_reusing(result, device) and position not in self.donated.values()
+            if buffers.worth_reusing(result, device) and result.register not in stored
         ]
-        self.reused = max(reusable, key=lambda i: limits.byte_count(program.results[i]), default=None)
+        self.reused = max(
+            reusable, key=lambda i: limits.byte_count(program.results[i]), default=None
+        )
         self.plain, self.reusing = _Compiled(), _Compiled()
 
     def lower(self, reports: list[checks.Report], reusing: bool = False) -> Any:
@@ -136,12 +140,13 @@ class Executable:
         cache.admit(compiled, 3 + 2 * (call.as_text() or "").count(" fusion("))
         return call
 
-    def launch(self, values: Sequence[Any], cells: Sequence[Any] = ()) -> list[Any]:
-        """Run the program. `cells[i]`, if any, holds `values[i]` and takes its new value."""
+    def launch(self, values: Sequence[Any]) -> list[Any]:
         program, device, compiled = self.program, self.device, self.plain
         if self.early_checks:
             host.run_early_checks(program, values)
-        spoken_for = [a for a in self.donated if not buffers.held_by_cell_alone(cells[a], values, a)]  # type: ignore[arg-type]
+        spoken_for = [
+            a for a in self.donated if not buffers.held_by_cell_alone(self.cells[a](), values, a)
+        ]
         arrays, staged = [], False
         for position in self.inputs:
             buffer = values[position].buffer
@@ -162,17 +167,17 @@ class Executable:
         compiled.used = True
         call = compiled.call or self._compile(compiled)
         if not self.donated:
-            return self._finish(values, cells, compiled, _call(call, arrays, staged))
+            return self._finish(values, compiled, _call(call, arrays, staged))
         with _uninterrupted():
-            return self._finish(values, cells, compiled, _call(call, arrays, staged))
+            return self._finish(values, compiled, _call(call, arrays, staged))
 
-    def _finish(self, values: Sequence[Any], cells: Any, compiled: _Compiled, results: Any) -> Any:
+    def _finish(self, values: Sequence[Any], compiled: _Compiled, results: Any) -> Any:
         device, error = self.device, None
         if results.__class__ is not tuple:
             results = (results,)
         made = [Buffer(array, device) for array in results]
         for argument, position in self.donated.items():  # the old buffer is gone, come what may
-            cells[argument].value = Concrete(values[argument].kind, made[position])
+            self.cells[argument]().value = Concrete(values[argument].kind, made[position])
         if self.has_checks:
             error = checks.error_in(np.asarray(results[-1]), compiled.reports)
         if error is not None:
@@ -190,7 +195,7 @@ class Executable:
             return launch
         kind = program.outputs[0][0]
 
-        def launch_one(values: Sequence[Any], cells: Any = ()) -> list[Any]:
+        def launch_one(values: Sequence[Any]) -> list[Any]:
             call, arrays = compiled.call, []
             for value in values:
                 buffer = value.buffer

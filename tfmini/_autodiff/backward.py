@@ -1,0 +1,140 @@
+"""The record of differentiable ops, and the backward pass over it."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from tfmini._core.dtypes import INEXACT, VARIANT
+from tfmini._core.op import Attrs, Op
+from tfmini._core.state import Cell
+from tfmini._core.tensor import Tensor
+from tfmini._core.values import Value
+from tfmini._ops.cast import cast
+from tfmini._ops.create import zeros_like
+from tfmini._ops.join import concat
+from tfmini._ops.scatter import IndexedSlices
+from tfmini._ops.windows import Patch
+
+DIFFERENTIABLE = (INEXACT | VARIANT).members
+
+
+class Entry(NamedTuple):
+    op: Op
+    operands: Sequence[Value]
+    attrs: Attrs
+    results: Sequence[Value]
+
+
+class Recording:
+    """The ops that depend on watched values, in the order in which they ran."""
+
+    def __init__(self, watch_variables: bool = False) -> None:
+        self.watch_variables = watch_variables
+        self.entries: list[Entry] = []
+        self.tracked: set[Value] = set()
+        self.variables: dict[Cell, Any] = {}  # those that are watched, kept alive
+
+    def watch(self, value: Value) -> None:
+        if value.dtype in DIFFERENTIABLE:
+            self.tracked.add(value)
+        if isinstance(value, Cell):
+            self.variables[value] = value.owner and value.owner()
+
+    def wants(self, operands: Iterable[Value], cells: Iterable[Cell] = ()) -> bool:
+        """Whether an op on these would be recorded."""
+        for cell in cells:
+            if self.watch_variables and cell not in self.variables:
+                variable = cell.owner and cell.owner()
+                if variable is not None and variable.trainable:
+                    self.watch(cell)
+        return not (self.tracked.isdisjoint(operands) and self.tracked.isdisjoint(cells))
+
+    def record(self, op: Op, operands: Sequence[Value], attrs: Attrs, results: Any) -> None:
+        if not op.differentiable:
+            return
+        if "variables" in attrs:
+            if not self.wants(operands, attrs["variables"]):
+                return
+            operands = [*operands, *attrs["variables"]]
+        elif self.tracked.isdisjoint(operands):
+            return
+        results = results if results.__class__ is list else [results]
+        self.tracked.update([result for result in results if result.dtype in DIFFERENTIABLE])
+        self.entries.append(Entry(op, operands, attrs, results))
+
+    def backward(
+        self, seeds: Iterable[tuple[Value, Any]], sources: Sequence[Value]
+    ) -> list[list[Any]]:
+        """Given the gradients of some values, the terms of each source's gradient. See `summed`."""
+        useful = {source for source in sources if source in self.tracked}
+        entries = []
+        for entry in self.entries:
+            if not useful.isdisjoint(entry.operands):
+                entries.append(entry)
+                useful.update([result for result in entry.results if result in self.tracked])
+        terms: dict[Value, list[Any]] = {}
+        for value, seed in seeds:
+            if value in useful and seed is not None:
+                terms.setdefault(value, []).append(seed)
+        kept = set(sources)
+        for op, operands, attrs, results in reversed(entries):
+            found = [terms.get(r) if r in kept else terms.pop(r, None) for r in results]
+            if not any(found):
+                continue
+            wanted = [operand in useful for operand in operands]
+            gradients = _pull_back(op, found, results, operands, wanted, attrs)
+            for operand, is_wanted, gradient in zip(operands, wanted, gradients):
+                if is_wanted and gradient is not None:
+                    more = gradient if gradient.__class__ is list else [gradient]
+                    terms.setdefault(operand, []).extend(more)
+        return [terms.get(source, []) for source in sources]
+
+
+def _pull_back(
+    op: Op,
+    terms: list[Any],
+    results: Sequence[Value],
+    operands: Sequence[Value],
+    wanted: list[bool],
+    attrs: Attrs,
+) -> Sequence[Any]:
+    if op.passes_gradient:  # sparse terms stay sparse
+        return terms
+    outputs = [Tensor(result) for result in results]
+    inputs = [Tensor(operand) for operand in operands if operand.__class__ is not Cell]
+    upstreams = [dense(each, output) if each else None for each, output in zip(terms, outputs)]
+    if op.pullback:
+        return op.pullback(upstreams, outputs, inputs, wanted, **attrs)
+    return [
+        gradient(upstreams[0], outputs[0], *inputs, **attrs) if gradient and is_wanted else None
+        for gradient, is_wanted in zip(op.gradients, wanted)
+    ]
+
+
+def dense(terms: Sequence[Any], like: Any) -> Tensor:
+    """The sum of tensors, IndexedSlices and patches, as a tensor shaped like `like`."""
+    if len(terms) == 1 and terms[0].__class__ is Tensor:
+        return terms[0]
+    whole = [term for term in terms if not isinstance(term, IndexedSlices | Patch)]
+    result = functools.reduce(operator.add, whole) if whole else zeros_like(like)
+    for term in terms:
+        result = term.add_to(result) if isinstance(term, IndexedSlices | Patch) else result
+    return result
+
+
+def summed(terms: Sequence[Any], like: Any) -> Tensor | IndexedSlices | None:
+    """A gradient as users get it: None with no terms, and IndexedSlices if all of them are."""
+    if not terms:
+        return None
+    if not all(isinstance(term, IndexedSlices) for term in terms):
+        return dense(terms, like)
+    if len(terms) == 1:
+        return terms[0]
+    indices = [term.indices for term in terms]
+    if len({index.dtype for index in indices}) > 1:
+        indices = [cast(index, "int64") for index in indices]
+    values = concat([term.values for term in terms], 0)
+    return IndexedSlices(values, concat(indices, 0), terms[0].dense_shape)

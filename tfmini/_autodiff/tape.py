@@ -1,0 +1,194 @@
+"""GradientTape."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+from tfmini._autodiff.backward import Recording, dense, summed
+from tfmini._core import nest, rules
+from tfmini._core.context import context, setting
+from tfmini._core.convert import as_tensor
+from tfmini._core.errors import ArgumentError, OpError, brief
+from tfmini._core.tensor import OPS, Tensor
+from tfmini._core.values import Value
+from tfmini._ops.broadcast import broadcast_like
+from tfmini._ops.create import ones_like
+from tfmini._ops.variables import Variable
+
+
+class UnconnectedGradients(enum.Enum):
+    """What the gradient is of a source that the target does not depend on."""
+
+    NONE, ZERO = "none", "zero"
+
+
+def _value_of(source: Any, method: str) -> Value:
+    if isinstance(source, Variable):
+        return source._cell
+    if isinstance(source, Tensor):
+        return source._value
+    raise ArgumentError(
+        f"GradientTape.{method}: {brief(source)} is neither a tensor nor a variable. Convert it "
+        "with tf.constant first, and compute with the result."
+    )
+
+
+def _seed(target: Tensor, given: Any) -> Tensor:
+    if given is None:
+        return ones_like(target)
+    seed = as_tensor(given, target.dtype, op="gradient", argument="output_gradients")
+    if seed.shape.rank != 0:
+        try:
+            rules.merge(seed._value.shape, target._value.shape, "`output_gradients` and `target`")
+        except OpError as error:
+            raise error._reworded("gradient: ") from None
+    return broadcast_like(seed, target)
+
+
+class GradientTape:
+    """Records the ops of a `with` block on trainable variables and watched tensors.
+
+    >>> x = tf.Variable(3.0)
+    >>> with tf.GradientTape() as tape:
+    ...     y = x * x
+    >>> float(tape.gradient(y, x))
+    6.0
+    """
+
+    def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
+        self._persistent, self._watch_variables = persistent, watch_accessed_variables
+        self._recording: Recording | None = None
+        self._variables: tuple[Variable, ...] = ()
+
+    def __enter__(self) -> Self:
+        if self._recording in context.tapes:
+            raise ValueError("This tape is recording already. Nest a second tape instead.")
+        self._recording = self._recording or Recording(self._watch_variables)
+        context.tapes += (self._recording,)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        context.tapes = tuple(tape for tape in context.tapes if tape is not self._recording)
+
+    def _open(self, method: str) -> Recording:
+        if self._recording is None:
+            raise RuntimeError(
+                f"GradientTape.{method}: this tape has not been entered, or has given its one "
+                "gradient already. For several, make it with persistent=True."
+            )
+        return self._recording
+
+    def watch(self, tensor: Any) -> None:
+        """Record the ops on these tensors or variables too."""
+        for leaf in nest.flatten(tensor, expand_composites=True):
+            self._open("watch").watch(_value_of(leaf, "watch"))
+
+    def watched_variables(self) -> tuple[Variable, ...]:
+        """The watched variables, in the order of their making."""
+        if self._recording is not None:
+            found = [v for v in self._recording.variables.values() if v is not None]
+            self._variables = tuple(sorted(found, key=lambda variable: variable._serial))
+        return self._variables
+
+    @contextmanager
+    def stop_recording(self) -> Iterator[None]:
+        """Leave the ops of a block off this tape."""
+        if self._open("stop_recording") not in context.tapes:
+            raise ValueError("GradientTape.stop_recording: the tape is not recording.")
+        self.__exit__()
+        try:
+            yield
+        finally:
+            self.__enter__()
+
+    def reset(self) -> None:
+        """Forget all that was recorded and watched, and record on."""
+        self.__exit__()
+        self._recording = None
+        self.__enter__()
+
+    def _finish(self) -> None:
+        if not self._persistent:
+            self.watched_variables()
+            self._recording = None
+
+    def gradient(
+        self,
+        target: Any,
+        sources: Any,
+        output_gradients: Any = None,
+        unconnected_gradients: Any = UnconnectedGradients.NONE,
+    ) -> Any:
+        """The gradient of the sum of `target` for each of `sources`, nested as they are."""
+        recording = self._open("gradient")
+        zeros = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
+        leaves = nest.flatten(sources)
+        values = [_value_of(leaf, "gradient") for leaf in leaves]
+        if target is None:
+            raise ArgumentError("GradientTape.gradient: `target` is None. Return the loss.")
+        with setting(tapes=(recording,)):  # a target may be a variable, which must be read
+            targets = [as_tensor(t, op="gradient", argument="target") for t in nest.flatten(target)]
+        given = (
+            [None] * len(targets) if output_gradients is None else nest.flatten(output_gradients)
+        )
+        if len(targets) == 1 and not nest.is_nested(target) and len(given) != 1:
+            given = [output_gradients]
+        if len(given) != len(targets):
+            raise ArgumentError(
+                f"GradientTape.gradient: there are {len(targets)} targets, but {len(given)} "
+                "`output_gradients`. Give one for each, or None."
+            )
+        if not self._persistent:
+            self.__exit__()
+        pairs = [(t, g) for t, g in zip(targets, given) if t._value in recording.tracked]
+        terms = recording.backward([(t._value, _seed(t, g)) for t, g in pairs], values)
+        self._finish()
+        gradients = [
+            dense(each, leaf) if zeros and not each else summed(each, leaf)
+            for each, leaf in zip(terms, leaves)
+        ]
+        return nest.fill(sources, iter(gradients), expand=False)
+
+    def jacobian(
+        self,
+        target: Any,
+        sources: Any,
+        unconnected_gradients: Any = UnconnectedGradients.NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Any:
+        """The gradient of each element of `target`, in the shape `target.shape + source.shape`.
+
+        It is one compiled loop, whatever the last two arguments say.
+        """
+        leaves = nest.flatten(sources)
+        found = self._jacobians("jacobian", target, leaves, unconnected_gradients)
+        return nest.fill(sources, iter(found), expand=False)
+
+    def batch_jacobian(
+        self,
+        target: Any,
+        source: Any,
+        unconnected_gradients: Any = UnconnectedGradients.NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Any:
+        """The Jacobian of each row of `target` for the same row of `source`."""
+        return self._jacobians("batch_jacobian", target, [source], unconnected_gradients)[0]
+
+    def _jacobians(
+        self, method: str, target: Any, leaves: list[Any], unconnected: Any
+    ) -> list[Any]:
+        recording = self._open(method)
+        zeros = UnconnectedGradients(unconnected) is UnconnectedGradients.ZERO
+        values = [_value_of(leaf, method) for leaf in leaves]
+        with setting(tapes=(recording,)):
+            target = as_tensor(target, op=method, argument="target")
+        if not self._persistent:
+            self.__exit__()
+        found = OPS[method](recording, target, leaves, values, zeros)
+        self._finish()
+        return found

@@ -1,0 +1,82 @@
+"""Eager execution: each call of an op is a program of that one op."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tfmini._core import limits
+from tfmini._core.context import context
+from tfmini._core.dtypes import SHAPE_OF
+from tfmini._core.op import Attrs, Op, as_list
+from tfmini._core.state import ASSIGN, LOCK, Cell
+from tfmini._core.tensor import Tensor, provides
+from tfmini._core.values import DATA, JAX_TRACER, SIZES, Concrete, Kind, is_small
+from tfmini._engine.choice import Launch, Programs
+from tfmini._engine.program import Builder, Program, is_size_like
+from tfmini._engine.xla import DONATED_FROM
+
+
+@provides("runner")
+def runner(op: Op, cell: weakref.ref[Cell] | None = None) -> Callable[..., Any]:
+    """The eager `run` of an op. With `cell`, the first operand is its value, and may be donated."""
+    programs = Programs(always_compile=op.runs_on == "xla")
+    several = False
+
+    def build(values: Sequence[Any], attrs: Attrs) -> Program | Launch:
+        nonlocal several
+        for name in op.indices:
+            if attrs[name].__class__ is Tensor:
+                raise attrs[name]._value.leaked()
+        results = op.infer(values, attrs)
+        several = results.__class__ is list
+        if op.kernel is None and op.check is None and not several and context.device is None:
+            return _view(Kind(values[0].dtype, results.shape, *values[0].kind[2:]))  # type: ignore[union-attr]
+        builder = Builder(values)
+        slots = builder.emit(op, builder.arguments, attrs, as_list(results))
+        origin = SIZES if _is_arithmetic_on_sizes(op, values, slots) else DATA
+        return Program(builder, slots, origin, [(0, cell, slots[0])] if cell else ())
+
+    def run(values: Sequence[Any], attrs: Attrs) -> Any:
+        if attrs or len(values) != 2:
+            key = (context.device, *attrs.items(), *[value.kind for value in values])
+        else:
+            key = (context.device, values[0].kind, values[1].kind)
+        launch = programs.thread.settled.get(key)
+        if launch is None:
+            launch = programs.choose(key, lambda: build(values, attrs))
+        return launch(values) if several else launch(values)[0]
+
+    return run
+
+
+def _view(kind: Kind) -> Launch:
+    return lambda values: [Concrete(kind, values[0].buffer)]
+
+
+def _is_arithmetic_on_sizes(op: Op, operands: Sequence[Any], results: Sequence[Any]) -> bool:
+    origins = [operand.kind.origin for operand in operands]
+    if SIZES not in origins or JAX_TRACER in origins or op.runs_on == "xla":
+        return False
+    read = [value for i, value in enumerate(operands) if op.operand(i)[1] is not SHAPE_OF]
+    return all(map(is_size_like, read)) and all(is_small(result.shape) for result in results)
+
+
+def update(cell: Cell, op: Op, *operands: Any, **attrs: Any) -> None:
+    """Atomically replace a cell's value by `op(value, *operands)`, in place where that pays."""
+    if context.graph is not None:
+        cell.assign(op(cell.read(), *operands, **attrs))
+        return
+    rest = op.convert((Tensor(cell), *operands), attrs)[1:]
+    with LOCK:
+        run = op.run
+        if context.undo is None and limits.byte_count(cell.value) >= DONATED_FROM:
+            ASSIGN.infer([op.infer([cell.value, *rest], attrs)], {"variables": (cell,)})  # type: ignore[list-item]
+            run = cell.updaters.get(op) or cell.updaters.setdefault(
+                op, runner(op, weakref.ref(cell))
+            )
+        new = run([cell.value, *rest], attrs)
+        if new.shape != cell.shape:
+            ASSIGN.infer([new], {"variables": (cell,)})
+        cell.store(new)

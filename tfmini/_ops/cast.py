@@ -1,0 +1,74 @@
+"""cast, the one way from a dtype to another."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import ANY, DType, as_dtype
+from tfmini._core.errors import UnimplementedError
+from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.tensor import Operand, provides
+from tfmini._core.values import Value
+
+
+def _cast_rule(x: Value, *, dtype: DType) -> Value:
+    if x.dtype.numpy.hasobject or dtype.numpy.hasobject:
+        raise UnimplementedError(
+            f"{x.dtype.name} cannot be cast to {dtype.name}. Use tf.strings.to_number or "
+            "tf.as_string."
+        )
+    return Value(dtype, x.shape)
+
+
+def _cast_kernel(xp: Namespace, x: Array, *, dtype: DType) -> Array:
+    if dtype.is_bool:
+        return x != 0
+    if x.dtype.kind == "c" and not dtype.is_complex:
+        x = x.real
+    if dtype.is_integer and x.dtype.kind not in "biu":
+        return _truncate(xp, x, dtype)
+    return x.astype(dtype.numpy)
+
+
+def _truncate(xp: Namespace, x: Array, dtype: DType) -> Array:
+    """Floats to integers as TensorFlow has it on x86, where XLA would saturate."""
+    wide = np.dtype(np.int64 if dtype.size == 8 or dtype.name == "uint32" else np.int32)
+    x = x if x.dtype == np.float64 else x.astype(np.float32)
+    limit = -float(np.iinfo(wide).min)
+    fits = abs(x) < limit
+    result = xp.where(fits, xp.where(fits, x, 0).astype(wide), wide.type(-int(limit)))
+    if dtype.name == "uint64":
+        high = (x >= limit) & (x < 2 * limit)
+        return xp.where(high, xp.where(high, x, 0).astype(np.uint64), result.astype(np.uint64))
+    return result.astype(dtype.numpy)
+
+
+def _cast_elements(xp: Namespace, x: Array, *, dtype: DType) -> Array:
+    return x if dtype.name in ("int32", "int64") else None
+
+
+_CAST = Op(
+    "cast",
+    {"x": ANY},
+    _cast_rule,
+    _cast_kernel,
+    gradients=[lambda g, _, x, *, dtype: cast(g, x.dtype)],
+    elements=_cast_elements,
+)
+
+
+@provides("cast")
+def cast(x: Operand, dtype: Any, name: str | None = None) -> Any:
+    """Convert to another dtype. Fractions are cut off, and integers wrap.
+
+    >>> tf.cast([1.7, -1.7], tf.int32).numpy().tolist()
+    [1, -1]
+    """
+    dtype = as_dtype(dtype)
+    if hasattr(x, "_with_values"):  # IndexedSlices and SparseTensor
+        return x._with_values(cast(x.values, dtype))
+    x = as_tensor(x, op="cast", argument="x")
+    return x if x.dtype is dtype else _CAST(x, dtype=dtype)

@@ -1,0 +1,187 @@
+"""The primitives that read and write at many indices, and IndexedSlices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from tfmini._core import rules
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import ANY, INDEX, DType
+from tfmini._core.errors import ArgumentError, ShapeError
+from tfmini._core.nest import Composite
+from tfmini._core.op import Array, Check, Fault, Namespace, Op
+from tfmini._core.shapes import TensorShape
+from tfmini._core.sizes import Shape, is_known, show
+from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.values import Value
+from tfmini._ops.create import get_static_value, zeros, zeros_like
+from tfmini._ops.shapes import expand_dims
+from tfmini._ops.windows import Patch
+
+
+def _addressed_shape(x: Value, indices: Value) -> Shape:
+    """The shape of what `indices`, whose last axis holds coordinates, address in `x`."""
+    rules.at_least(indices.shape, 1, "indices")
+    if x.shape is None or indices.shape is None or not is_known(indices.shape[-1]):
+        return None
+    if indices.shape[-1] > len(x.shape):
+        raise ShapeError(
+            f"`indices` of shape {show(indices.shape)} hold {indices.shape[-1]} coordinates each, "
+            f"which is too many for shape {show(x.shape)}."
+        )
+    return (*indices.shape[:-1], *x.shape[indices.shape[-1] :])
+
+
+def _find_bad_coordinate(xp: Namespace, x: Value, indices: Array, *_: Value, **__: Any) -> Fault:
+    wide = indices.astype(np.int64)
+    return Fault(
+        (wide < 0) | (wide >= np.array(x.shape[: indices.shape[-1]], np.int64)),
+        lambda at, found: (
+            f"`indices`{at[:-1] or ''} holds {found}, which is out of range for axis "
+            f"{at[-1]} of shape {show(x.shape)}. It must be in [0, {x.shape[at[-1]]})."
+        ),
+        (indices,),
+    )
+
+
+def _coordinates(xp: Namespace, x: Array, indices: Array) -> tuple[Array, ...]:
+    wide = indices.astype(np.int64)
+    return tuple(xp.clip(wide[..., i], 0, x.shape[i] - 1) for i in range(indices.shape[-1]))
+
+
+def _gather_nd_kernel(xp: Namespace, x: Array, indices: Array) -> Array:
+    result_shape = (*indices.shape[:-1], *x.shape[indices.shape[-1] :])
+    if x.size == 0 or indices.shape[-1] == 0:
+        return xp.broadcast_to(x if x.size else xp.zeros((), x.dtype), result_shape)
+    return x[(*_coordinates(xp, x, indices), ...)]
+
+
+def _scatter_rule(x: Value, indices: Value, updates: Value, *, how: str) -> Shape:
+    wanted = _addressed_shape(x, indices)
+    if not rules.compatible(wanted, updates.shape):
+        raise ShapeError(
+            f"`indices` of shape {show(indices.shape)} address {show(wanted)} in shape "
+            f"{show(x.shape)}, but `updates` has shape {show(updates.shape)}."
+        )
+    if how != "set" and not x.dtype.is_numeric:
+        raise ArgumentError(f"cannot {how} {x.dtype.name} values. Use tf.cast.")
+    return x.shape
+
+
+_COMBINE = {
+    "add": np.add,
+    "subtract": np.subtract,
+    "multiply": np.multiply,
+    "divide": np.divide,
+    "min": np.minimum,
+    "max": np.maximum,
+}
+
+
+def _scatter_in_place(
+    xp: Namespace, ok: Any, x: Array, indices: Array, updates: Array, *, how: str
+) -> Array:
+    if indices.shape[-1] == 0:  # each update addresses the whole tensor
+        first = xp.zeros((*indices.shape[:-1], 1), np.int64)
+        return _scatter_in_place(xp, ok, x[None], first, updates, how=how)[0]
+    where = _coordinates(xp, x, indices)
+    if xp is np:
+        x = x.copy()
+        if how == "set":
+            x[(*where, ...)] = updates
+        else:
+            _COMBINE[how].at(x, where, updates)
+        return x
+    where = (xp.where(ok, where[0], x.shape[0]), *where[1:])
+    return getattr(x.at[where], how)(updates, mode="drop")
+
+
+def _scatter_pullback(
+    upstreams: Any, results: Any, operands: Any, wanted: Any, *, how: str
+) -> list[Tensor | None]:
+    (g,), (_, indices, updates) = upstreams, operands
+    if how not in ("set", "add", "subtract"):
+        raise ArgumentError(f"scatter: no gradient is defined for {how}.")
+    to_updates = GATHER_ND(g, indices) if wanted[2] else None
+    if how == "set" and wanted[0]:
+        g = SCATTER(g, indices, zeros_like(updates), how=how)
+    return [g, None, -to_updates if how == "subtract" and to_updates is not None else to_updates]
+
+
+GATHER_ND: Op = Op(
+    "gather_nd",
+    {"params": ANY, "indices": INDEX},
+    _addressed_shape,
+    _gather_nd_kernel,
+    gradients=[lambda g, _, x, indices: Patch(lambda dense: SCATTER(dense, indices, g, how="add"))],
+    check=Check((1,), _find_bad_coordinate),
+)
+# `how` is "set", or a key of _COMBINE.
+SCATTER: Op = Op(
+    "scatter",
+    {"tensor": ANY, "indices": INDEX, "updates": ANY},
+    _scatter_rule,
+    lambda xp, *arrays, how: _scatter_in_place(xp, True, *arrays, how=how),
+    pullback=_scatter_pullback,
+    check=Check((1,), _find_bad_coordinate),
+    in_place=_scatter_in_place,
+)
+
+
+class IndexedSlices(Composite):
+    """A tensor that is zero but for some rows, as the gradient of tf.gather is. Rows may repeat.
+
+    >>> rows = tf.IndexedSlices(tf.constant([1.0, 2.0]), tf.constant([2, 2]), tf.constant([3]))
+    >>> tf.convert_to_tensor(rows).numpy().tolist()
+    [0.0, 0.0, 3.0]
+    """
+
+    def __init__(self, values: Operand, indices: Operand, dense_shape: Operand = None) -> None:
+        self.values = as_tensor(values, op="IndexedSlices", argument="values")
+        self.indices = as_tensor(indices, op="IndexedSlices", argument="indices")
+        self.dense_shape = dense_shape if dense_shape is None else as_tensor(dense_shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self.values.dtype
+
+    @property
+    def device(self) -> str:
+        return self.values.device
+
+    @property
+    def shape(self) -> TensorShape:
+        return TensorShape(get_static_value(self.dense_shape, partial=True))
+
+    def add_to(self, dense: Tensor) -> Tensor:
+        return SCATTER(dense, expand_dims(self.indices, -1), self.values, how="add")
+
+    def __tf_tensor__(self) -> Tensor:
+        if self.dense_shape is None:
+            raise ArgumentError(
+                "is an IndexedSlices with no dense_shape, so it cannot be a tensor."
+            )
+        return self.add_to(zeros(self.dense_shape, self.dtype))
+
+    def _with_values(self, values: Tensor) -> IndexedSlices:
+        return IndexedSlices(values, self.indices, self.dense_shape)
+
+    def __neg__(self) -> IndexedSlices:
+        return self._with_values(-self.values)
+
+    def _components(self) -> Sequence[Any]:
+        return [self.values, self.indices, self.dense_shape]
+
+    def _with_components(self, components: Sequence[Any]) -> Self:
+        made = object.__new__(type(self))
+        made.values, made.indices, made.dense_shape = components
+        return made
+
+    def __repr__(self) -> str:
+        return (
+            f"IndexedSlices(indices={self.indices}, values={self.values}, "
+            f"dense_shape={self.dense_shape})"
+        )

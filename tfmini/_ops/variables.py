@@ -1,0 +1,301 @@
+"""Variable: a tensor that can be assigned to."""
+
+from __future__ import annotations
+
+import enum
+import itertools
+import weakref
+from collections.abc import Callable
+from typing import Any, Self
+
+from tfmini._core import rules
+from tfmini._core.context import context, init_scope
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import NUMBER, DType, as_dtype
+from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
+from tfmini._core.op import Op
+from tfmini._core.shapes import TensorShape
+from tfmini._core.sizes import Shape, show
+from tfmini._core.state import Cell
+from tfmini._core.tensor import Operand, Tensor, TensorLike, is_tensor, numpy_text
+from tfmini._core.values import Concrete, Value
+from tfmini._engine.eager import update
+from tfmini._ops.broadcast import broadcast_like
+from tfmini._ops.create import convert_to_tensor
+from tfmini._ops.scatter import GATHER_ND, SCATTER, IndexedSlices
+from tfmini._ops.shapes import IDENTITY, expand_dims
+from tfmini._ops.subscript import assignment, subscript
+
+_serials = itertools.count()
+
+
+class VariableSynchronization(enum.Enum):
+    """When the copies of a distributed variable are made equal."""
+
+    AUTO, NONE, ON_WRITE, ON_READ = range(4)
+
+
+class VariableAggregation(enum.Enum):
+    """How the values that replicas give a distributed variable are combined."""
+
+    NONE, SUM, MEAN, ONLY_FIRST_REPLICA = range(4)
+
+
+def _delta_rule(x: Value, delta: Value) -> Shape:
+    return rules.merge(x.shape, delta.shape, "the variable and `delta`")
+
+
+_ASSIGN_ADD = Op(
+    "assign_add", {"variable": NUMBER, "delta": NUMBER}, _delta_rule, lambda xp, x, d: x + d
+)
+_ASSIGN_SUB = Op(
+    "assign_sub", {"variable": NUMBER, "delta": NUMBER}, _delta_rule, lambda xp, x, d: x - d
+)
+
+
+def _scatter(how: str, summary: str) -> Callable[..., Any]:
+    def method(
+        self: Variable,
+        sparse_delta: IndexedSlices,
+        use_locking: bool = False,
+        name: str | None = None,
+    ) -> Variable:
+        if not isinstance(sparse_delta, IndexedSlices):
+            raise ArgumentError(
+                f"scatter: `sparse_delta` is {brief(sparse_delta)}, but must be a tf.IndexedSlices."
+            )
+        indices, values = expand_dims(sparse_delta.indices, -1), sparse_delta.values
+        if values.shape.rank == 0:
+            values = broadcast_like(values, GATHER_ND(self, indices))
+        return self._update(SCATTER, indices, values, how=how)
+
+    method.__doc__ = f"{summary} the rows that an IndexedSlices names, in place."
+    return method
+
+
+def _scatter_nd(how: str, summary: str) -> Callable[..., Any]:
+    def method(
+        self: Variable, indices: Operand, updates: Operand, name: str | None = None
+    ) -> Variable:
+        return self._update(SCATTER, indices, updates, how=how)
+
+    method.__doc__ = f"{summary} the elements or slices at some coordinates, in place."
+    return method
+
+
+class Variable(TensorLike):
+    """A tensor that can be assigned to, and that tapes watch. Every update is atomic.
+
+    >>> v = tf.Variable([1.0, 2.0])
+    >>> v.assign_add([10.0, 10.0])[0].assign(0.0)
+    <tf.Variable 'Variable:0' shape=(2,) dtype=float32, numpy=array([ 0., 12.], dtype=float32)>
+    """
+
+    def __init__(
+        self,
+        initial_value: Any = None,
+        trainable: bool | None = None,
+        validate_shape: bool = True,
+        caching_device: Any = None,
+        name: str | None = None,
+        variable_def: Any = None,
+        dtype: Any = None,
+        import_scope: str | None = None,
+        constraint: Callable[[Tensor], Tensor] | None = None,
+        synchronization: VariableSynchronization = VariableSynchronization.AUTO,
+        aggregation: VariableAggregation = VariableAggregation.NONE,
+        shape: Any = None,
+        experimental_enable_variable_lifting: bool = True,
+    ) -> None:
+        if variable_def is not None or not experimental_enable_variable_lifting:
+            raise UnimplementedError(
+                "Variable: tfmini has no `variable_def`, and always lifts out of functions."
+            )
+        if initial_value is None:
+            raise ArgumentError("Variable: `initial_value` is None. Pass a tensor or a function.")
+        if constraint is not None and not callable(constraint):
+            raise ArgumentError(f"Variable: `constraint` is {brief(constraint)}, not a function.")
+        value = _initial(initial_value, None if dtype is None else as_dtype(dtype))
+        if shape is None:
+            shape = value.shape if validate_shape else None
+        declared = TensorShape(shape)._symbolic()
+        if not rules.compatible(declared, value.shape):
+            raise ShapeError(
+                f"Variable: `initial_value` has shape {show(value.shape)}, which does not fit "
+                f"`shape` {show(declared)}."
+            )
+        label = f"{context.scope}{name or 'Variable'}:0"
+        self._cell = Cell(value, declared, label, weakref.ref(self))
+        on_read = synchronization is VariableSynchronization.ON_READ
+        self._trainable = not on_read if trainable is None else bool(trainable)
+        self.constraint, self.synchronization, self.aggregation = (
+            constraint,
+            synchronization,
+            aggregation,
+        )
+        self._strategy, self._serial = context.strategy, next(_serials)
+
+    @property
+    def dtype(self) -> DType:
+        return self._cell.dtype
+
+    @property
+    def shape(self) -> TensorShape:
+        return TensorShape._of(self._cell.shape)
+
+    @property
+    def name(self) -> str:
+        return self._cell.name
+
+    @property
+    def trainable(self) -> bool:
+        return self._trainable
+
+    @property
+    def device(self) -> str:
+        return Tensor(self._cell.value).device
+
+    def read_value(self) -> Tensor:
+        """The present value, as a tensor that later assignments leave alone."""
+        return self._cell.read()
+
+    def value(self) -> Tensor:
+        return self.read_value()
+
+    def __tf_tensor__(self) -> Tensor:
+        return self._cell.read()
+
+    def set_shape(self, shape: Any) -> None:
+        """Declare more of the static shape."""
+        merged = self.shape.merge_with(shape)
+        merged.assert_is_compatible_with(self._cell.value.shape)
+        self._cell.shape = merged._symbolic()
+
+    def eval(self, session: Any = None) -> Any:
+        return self.read_value().eval(session=session)
+
+    def _operand(self, value: Operand, op: str, argument: str) -> Tensor:
+        dtype = None if is_tensor(value) else self.dtype
+        return as_tensor(value, dtype, op=op, argument=argument, truncate=True)
+
+    def _update(self, op: Op | None, *operands: Any, **attrs: Any) -> Self:
+        """Every assignment: the new value is `op(self, *operands)`, or with no op the operand."""
+        if context.replica is not None:
+            context.replica._update_variable(self, op, operands, attrs)
+        elif op is None:
+            self._cell.assign(*operands)
+        else:
+            update(self._cell, op, *operands, **attrs)
+        return self
+
+    def assign(
+        self,
+        value: Operand,
+        use_locking: bool = False,
+        name: str | None = None,
+        read_value: bool = True,
+    ) -> Any:
+        """Replace the value."""
+        self._update(None, self._operand(value, "assign", "value"))
+        return self if read_value else None
+
+    def assign_add(
+        self,
+        delta: Operand,
+        use_locking: bool = False,
+        name: str | None = None,
+        read_value: bool = True,
+    ) -> Any:
+        """Add a tensor of the same shape."""
+        self._update(_ASSIGN_ADD, self._operand(delta, "assign_add", "delta"))
+        return self if read_value else None
+
+    def assign_sub(
+        self,
+        delta: Operand,
+        use_locking: bool = False,
+        name: str | None = None,
+        read_value: bool = True,
+    ) -> Any:
+        """Subtract a tensor of the same shape."""
+        self._update(_ASSIGN_SUB, self._operand(delta, "assign_sub", "delta"))
+        return self if read_value else None
+
+    scatter_update, scatter_nd_update = _scatter("set", "Replace"), _scatter_nd("set", "Replace")
+    scatter_add, scatter_nd_add = _scatter("add", "Add to"), _scatter_nd("add", "Add to")
+    scatter_sub = _scatter("subtract", "Subtract from")
+    scatter_nd_sub = _scatter_nd("subtract", "Subtract from")
+    scatter_min, scatter_nd_min = _scatter("min", "Lower"), _scatter_nd("min", "Lower")
+    scatter_max, scatter_nd_max = _scatter("max", "Raise"), _scatter_nd("max", "Raise")
+    scatter_mul, scatter_div = _scatter("multiply", "Multiply"), _scatter("divide", "Divide")
+
+    def sparse_read(self, indices: Operand, name: str | None = None) -> Tensor:
+        """Some rows."""
+        return GATHER_ND(self, expand_dims(indices, -1))
+
+    def gather_nd(self, indices: Operand, name: str | None = None) -> Tensor:
+        """The elements or slices at some coordinates."""
+        return GATHER_ND(self, indices)
+
+    def __getitem__(self, key: Any) -> Tensor:  # type: ignore[override]
+        return _Slice(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        raise TypeError("A variable takes no item assignment. Write v[...].assign(value).")
+
+    def __iadd__(self, other: Any) -> Any:
+        raise RuntimeError(
+            "`+=`, `-=`, `*=` and `/=` would replace the variable by a tensor. Use v.assign_add, "
+            "v.assign_sub or v.assign to change it."
+        )
+
+    __isub__ = __imul__ = __itruediv__ = __iadd__
+
+    def __hash__(self) -> int:
+        if context.graph is None:
+            raise TypeError("Variable is unhashable, since == is elementwise. Use variable.ref().")
+        return id(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {key: item for key, item in vars(self).items() if key != "_cell"}
+        arguments = (type(self), Tensor(self._cell.value.alias()), self.shape, self.name)
+        return _restore, arguments, state
+
+    def __repr__(self) -> str:
+        head = f"<tf.Variable {self.name!r} shape={self.shape} dtype={self.dtype.name}"
+        if context.graph is not None:
+            return f"{head}>"
+        return f"{head}, numpy={numpy_text(self._cell.value.numpy(), repr)}>"
+
+
+def _initial(initial_value: Any, dtype: DType | None) -> Concrete:
+    value = initial_value() if callable(initial_value) else initial_value
+    tensor = as_tensor(value, dtype, op="Variable", argument="initial_value", truncate=True)
+    if context.graph is not None:
+        tensor = context.graph.lift(tensor)
+    with init_scope():
+        return IDENTITY(convert_to_tensor(tensor))._value
+
+
+def _restore(cls: type[Variable], value: Tensor, shape: TensorShape, name: str) -> Variable:
+    made = object.__new__(cls)
+    made._cell = Cell(value._value, shape._symbolic(), name, weakref.ref(made))
+    return made
+
+
+class _Slice(Tensor):
+    """`variable[key]`: a tensor that can also be assigned to."""
+
+    __slots__ = ("_variable", "_key")
+
+    def __init__(self, variable: Variable, key: Any) -> None:
+        super().__init__(subscript(variable, key)._value)
+        self._variable, self._key = variable, key
+
+    def __tf_tensor__(self) -> Tensor:
+        return Tensor(self._value)
+
+    def assign(self, value: Operand, name: str | None = None) -> Variable:
+        """Replace this part of the variable."""
+        op, operands, attrs = assignment(self._variable.read_value(), self._key, value)
+        return self._variable._update(op, *operands, **attrs)

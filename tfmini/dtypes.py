@@ -1,0 +1,29 @@
+"""Element types."""
+
+from tfmini._core import missing as _missing
+from tfmini._core.dtypes import (
+    DType,
+    as_dtype,
+    bfloat16,
+    bool,
+    complex64,
+    complex128,
+    double,
+    float16,
+    float32,
+    float64,
+    half,
+    int8,
+    int16,
+    int32,
+    int64,
+    string,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+    variant,
+)
+from tfmini._ops.cast import cast
+
+__getattr__, __dir__ = _missing.namespace(__name__)
