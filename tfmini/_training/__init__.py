@@ -1,0 +1,1 @@
+"""Modules, initializers, optimizers and checkpoints."""
