@@ -127,6 +127,11 @@ def _plain(op: str, number: int, dtype: DType) -> Any:
     return b"" if dtype is dtypes.string else bool(number) if dtype.is_bool else number
 
 
+def zero_of(dtype: DType) -> Any:
+    """0, False or the empty string: the Python value that tf.zeros fills with."""
+    return _plain("zeros", 0, dtype)
+
+
 def _filled(op: str, number: int, shape: Any, dtype: Any, layout: Any) -> Tensor:
     _no_layout(op, layout)
     dtype, dims = as_dtype(dtype), as_index(shape, op, "shape")

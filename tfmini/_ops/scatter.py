@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -9,16 +10,17 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import ANY, INDEX, DType
+from tfmini._core.dtypes import ANY, INDEX, SHAPE_OF, DType
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.nest import Composite
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.shapes import TensorShape
-from tfmini._core.sizes import Shape, is_known, show
+from tfmini._core.sizes import Shape, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.create import get_static_value, zeros, zeros_like
-from tfmini._ops.shapes import expand_dims
+from tfmini._ops.reshape import reshape
+from tfmini._ops.shapes import expand_dims, shape, view_gradient
 from tfmini._ops.windows import Patch
 
 
@@ -45,6 +47,20 @@ def _find_bad_coordinate(xp: Namespace, x: Value, indices: Array, *_: Value, **_
         ),
         (indices,),
     )
+
+
+def as_positions(indices: Array) -> Array:
+    """Indices in a dtype that holds any size."""
+    return indices if indices.dtype == np.int32 else indices.astype(np.int64, copy=False)
+
+
+def combined_at(combine: np.ufunc, x: Array, where: tuple[Array, ...], updates: Array) -> Array:
+    """`combine.at` on a copy of `x`. It is many times quicker on vectors, so all is flattened."""
+    width = math.prod(x.shape[len(where) :])
+    rows = np.ravel_multi_index(where, x.shape[: len(where)]).reshape(-1, 1)
+    result = x.flatten()
+    combine.at(result, (rows * width + np.arange(width)).ravel(), updates.ravel())
+    return result.reshape(x.shape)
 
 
 def _coordinates(xp: Namespace, x: Array, indices: Array) -> tuple[Array, ...]:
@@ -185,3 +201,23 @@ class IndexedSlices(Composite):
             f"IndexedSlices(indices={self.indices}, values={self.values}, "
             f"dense_shape={self.dense_shape})"
         )
+
+
+def _rows_rule(values: Value, indices: Value, x: Value) -> Shape:
+    count = unknown() if indices.shape is None else math.prod(indices.shape)
+    return None if x.shape is None else (count, *x.shape[1:])
+
+
+_ROWS = Op(
+    "rows",
+    {"values": ANY, "indices": SHAPE_OF, "x": SHAPE_OF},
+    _rows_rule,
+    gradients=[view_gradient],
+)
+
+
+def row_slices(values: Tensor, indices: Tensor, x: Tensor) -> IndexedSlices:
+    """The gradient of reading the rows of `x` at `indices`, which may have any shape."""
+    if indices.shape.rank != 1:
+        values, indices = _ROWS(values, indices, x), reshape(indices, [-1])
+    return IndexedSlices(values, indices, shape(x))
