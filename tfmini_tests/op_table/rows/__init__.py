@@ -1,0 +1,1 @@
+"""The rows of the op table, one module for each family."""

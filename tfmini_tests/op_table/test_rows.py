@@ -1,0 +1,63 @@
+"""The tests that every row of the table takes."""
+
+import pytest
+
+import tfmini as tf
+from tfmini._core.context import HOST, setting
+from tfmini_tests.op_table import compare, record, run
+from tfmini_tests.op_table.__main__ import differences
+from tfmini_tests.op_table.draw import draws
+from tfmini_tests.op_table.row import families, rows_of
+
+FAMILY = {row: family for family in families() for row in rows_of(family)}
+each_row = pytest.mark.parametrize("row", FAMILY, ids=lambda row: f"{FAMILY[row]}-{row.name}")
+
+
+def expect_none(found):
+    if found := list(found):
+        pytest.fail("\n".join(map(str, found[:5])), pytrace=False)
+
+
+def succeeds(row, call):
+    with setting(device=HOST):
+        return not isinstance(run.attempt(run.eager, tf, row, call), run.Failure)
+
+
+@each_row
+def test_gives_tensorflows_recorded_answers(row):
+    answers = record.recorded(FAMILY[row])
+    for call in record.fixed_calls(row):
+        if record.key(row, call) not in answers:
+            pytest.fail(f"Run `python -m tfmini_tests.op_table record {FAMILY[row]}`.")
+        expect_none(compare.from_tensorflow(row, call, answers[record.key(row, call)]))
+
+
+@each_row
+def test_samples_succeed_and_bad_inputs_fail(row):
+    assert [call for call in row.samples if not succeeds(row, call)] == []
+    assert [call for call in row.bad if succeeds(row, call)] == []
+    assert any(succeeds(row, call) for call in draws(row, 20))
+
+
+@each_row
+def test_traced_runs_agree_and_static_shapes_hold(row):
+    for call in [*row.samples, *row.bad, *draws(row, 8)]:
+        expect_none(compare.when_traced(row, call))
+
+
+@each_row
+def test_xla_agrees_with_numpy(row):
+    tf.config.set_engine("xla")
+    call = next(call for call in [*row.samples, *draws(row, 20)] if succeeds(row, call))
+    expect_none(compare.when_compiled(row, call))
+
+
+@each_row
+def test_gradients_match_finite_differences(row):
+    for call in [*row.samples, *draws(row, 8)]:
+        expect_none(compare.from_finite_differences(row, call))
+
+
+@each_row
+def test_random_calls_agree_with_tensorflow(row):
+    expect_none(differences(pytest.importorskip("tensorflow"), row, count=20, seed=1))
