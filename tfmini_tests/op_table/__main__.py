@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import faulthandler
 import os
 import sys
 
@@ -42,7 +43,10 @@ def main():
             parser.error(f"{name} is none of the families {', '.join(families())}")
         rows += named
 
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # TensorFlow's C++ side logs every invalid call, whatever its log level. Keep Python's stderr.
+    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    faulthandler.enable()
     import tensorflow
 
     tensorflow.get_logger().setLevel("ERROR")
