@@ -1,0 +1,96 @@
+"""The protocol buffers of Examples and of serialised tensors.
+
+Their descriptors are built here, in a private pool: no protoc is needed, and TensorFlow, whose
+messages have the same names, can share the process.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+_Field: Any = descriptor_pb2.FieldDescriptorProto
+
+# Each message's fields: the number, and the type, after "*" if it repeats or "|" if it is one of
+# several kinds. A message whose name has a dot is an entry of a map.
+_MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
+    "BytesList": {"value": (1, "*bytes")},
+    "FloatList": {"value": (1, "*float")},
+    "Int64List": {"value": (1, "*int64")},
+    "Feature": {
+        "bytes_list": (1, "|BytesList"),
+        "float_list": (2, "|FloatList"),
+        "int64_list": (3, "|Int64List"),
+    },
+    "Features": {"feature": (1, "*Features.FeatureEntry")},
+    "Features.FeatureEntry": {"key": (1, "string"), "value": (2, "Feature")},
+    "Example": {"features": (1, "Features")},
+    "Dim": {"size": (1, "int64")},
+    "TensorShapeProto": {"dim": (2, "*Dim"), "unknown_rank": (3, "bool")},
+    "TensorProto": {
+        "dtype": (1, "int32"),
+        "tensor_shape": (2, "TensorShapeProto"),
+        "tensor_content": (4, "bytes"),
+        "float_val": (5, "*float"),
+        "double_val": (6, "*double"),
+        "int_val": (7, "*int32"),
+        "string_val": (8, "*bytes"),
+        "scomplex_val": (9, "*float"),
+        "int64_val": (10, "*int64"),
+        "bool_val": (11, "*bool"),
+        "dcomplex_val": (12, "*double"),
+        "half_val": (13, "*int32"),
+        "uint32_val": (16, "*uint32"),
+        "uint64_val": (17, "*uint64"),
+    },
+}
+
+
+def _declare(message: Any, name: str, number: int, written: str) -> None:
+    kind = written.lstrip("*|")
+    label = _Field.LABEL_REPEATED if written[0] == "*" else _Field.LABEL_OPTIONAL
+    field = message.field.add(name=name, number=number, label=label)
+    if kind[0].isupper():
+        field.type, field.type_name = _Field.TYPE_MESSAGE, f".tensorflow.{kind}"
+    else:
+        field.type = getattr(_Field, f"TYPE_{kind.upper()}")
+    if written[0] == "|":
+        field.oneof_index = 0
+        if not message.oneof_decl:
+            message.oneof_decl.add(name="kind")
+
+
+def _build_pool() -> Any:
+    file = descriptor_pb2.FileDescriptorProto(
+        name="tfmini.proto", package="tensorflow", syntax="proto3"
+    )
+    for name, fields in _MESSAGES.items():
+        if "." in name:
+            message = file.message_type[-1].nested_type.add(name=name.partition(".")[2])
+            message.options.map_entry = True
+        else:
+            message = file.message_type.add(name=name)
+        for field, (number, written) in fields.items():
+            _declare(message, field, number, written)
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return pool
+
+
+_POOL = _build_pool()
+
+
+def _message(name: str, doc: str) -> Any:
+    made = message_factory.GetMessageClass(_POOL.FindMessageTypeByName(f"tensorflow.{name}"))
+    made.__module__, made.__doc__ = __name__, doc  # pickle finds a class by its module
+    return made
+
+
+BytesList = _message("BytesList", "A feature's byte strings, in `value`.")
+FloatList = _message("FloatList", "A feature's float32 numbers, in `value`.")
+Int64List = _message("Int64List", "A feature's int64 numbers, in `value`.")
+Feature = _message("Feature", "One of `bytes_list`, `float_list` and `int64_list`.")
+Features = _message("Features", "A map from keys to features, in `feature`.")
+Example = _message("Example", "One record's `features`. SerializeToString gives its bytes.")
+TensorProto = _message("TensorProto", "A tensor, as tf.io.serialize_tensor writes it.")

@@ -1,0 +1,17 @@
+"""Files and folders on the local file system."""
+
+from tfmini._core import missing as _missing
+from tfmini._data.files import glob
+from tfmini._data.gfile import (
+    GFile,
+    copy,
+    exists,
+    isdir,
+    listdir,
+    makedirs,
+    remove,
+    rename,
+    rmtree,
+)
+
+__getattr__, __dir__ = _missing.namespace(__name__)
