@@ -1,0 +1,142 @@
+"""The public names: all that are promised exist, are spelt as in TensorFlow, and are documented."""
+
+import enum
+import functools
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+import tfmini as tf
+from docs import make_api
+
+_TEXT = Path(__file__).with_name("names.txt").read_text()
+GROUPS = {name: body.split() for name, body in re.findall(r"\[(\w+)\]([^[]*)", _TEXT)}
+# What tfmini has and TensorFlow lacks.
+OWN_NAMES = {"tf.config.set_engine", "tf.config.set_runtime_checks"}
+OWN_METHODS = {"to_jax", "block_until_ready"}
+MISSING = object()
+
+
+def find(root, path):
+    try:
+        return functools.reduce(getattr, path.removeprefix("tf.").split("."), root)
+    except AttributeError:
+        return MISSING
+
+
+@pytest.fixture(scope="module")
+def tensorflow():
+    return pytest.importorskip("tensorflow")
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_promised_names_exist(group):
+    assert [name for name in GROUPS[group] if find(tf, name) is MISSING] == []
+
+
+def test_the_reference_is_current():
+    if make_api.PAGE.read_text() != make_api.page():
+        pytest.fail("Run `python docs/make_api.py`.")
+
+
+def test_the_reference_gives_signatures_aliases_and_dtypes():
+    (line,) = [line for line in make_api.page().splitlines() if line.startswith("- `reverse(")]
+    assert line.startswith("- `reverse(tensor, axis, name=None)` Reverse the order")
+    assert "`tensor`: any." in line and "`tf.compat.v1.reverse_v2`" in line
+
+
+def test_every_function_and_class_has_a_docstring():
+    ours = {v: p for v, p in make_api.spellings().items() if v.__module__.startswith("tfmini")}
+    assert [paths[0] for value, paths in ours.items() if not value.__doc__] == []
+
+
+@pytest.mark.parametrize(
+    ("path", "words"),
+    [
+        ("reshap", ["tfmini has no tf.reshap", "tf.reshape"]),
+        ("math.reduce_summ", ["tf.math.reduce_summ", "tf.math.reduce_sum"]),
+        ("log", ["tf.math.log"]),
+        ("relu", ["tf.nn.relu"]),
+        ("saved_model", ["tfmini has no tf.saved_model"]),
+        ("keras.layers", ["tf.keras.layers", "Keras 3", "JAX"]),
+    ],
+)
+def test_a_missing_name_says_so_and_suggests_others(path, words):
+    with pytest.raises(AttributeError) as caught:
+        functools.reduce(getattr, path.split("."), tf)
+    assert [word for word in words if word not in str(caught.value)] == []
+
+
+def test_every_namespace_reports_missing_names():
+    for path, _ in make_api.namespaces():
+        module = tf if path == "tf" else find(tf, path)
+        with pytest.raises(AttributeError, match="tfmini has no tf.*no_such_name"):
+            module.no_such_name  # noqa: B018
+        assert not hasattr(module, "__wrapped__")
+
+
+def test_only_tensorflows_names_are_exported(tensorflow):
+    paths = {f"{path}.{name}" for path, members in make_api.namespaces() for name in members}
+    assert {path for path in paths if find(tensorflow, path) is MISSING} == OWN_NAMES
+
+
+def test_tensorflows_aliases_exist(tensorflow):
+    exported = [find(tensorflow, path) for paths in make_api.spellings().values() for path in paths]
+    identities = {id(value) for value in exported if value is not MISSING}
+    lacking = [
+        f"{path}.{name}"
+        for path, members in make_api.namespaces()
+        # tf.compat.v1 repeats nearly all of TensorFlow 2, and tfmini offers a few names of it.
+        if not path.startswith("tf.compat.v1") and find(tensorflow, path) is not MISSING
+        for name, value in vars(tensorflow if path == "tf" else find(tensorflow, path)).items()
+        if id(value) in identities and name not in members and name[0] != "_"
+    ]
+    assert lacking == []
+
+
+def _parameters(function):
+    """Names and defaults, in a form that compares across the two libraries."""
+
+    def plain(default):
+        if isinstance(default, enum.Enum) or type(default).__name__ == "DType":
+            return default.name
+        return getattr(default, "__name__", "an object") if " at 0x" in repr(default) else default
+
+    stars = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
+    return [
+        stars.get(p.kind) or (p.name if p.default is p.empty else (p.name, plain(p.default)))
+        for p in inspect.signature(function).parameters.values()
+        if p.name != "self"
+    ]
+
+
+def _pairs(tensorflow):
+    """Each function, class and method, with TensorFlow's of the same name."""
+    for value, paths in make_api.spellings().items():
+        for path in paths:
+            if (theirs := find(tensorflow, path)) is MISSING:
+                continue
+            if not (inspect.isclass(value) and issubclass(value, Exception | enum.Enum)):
+                yield path, value, theirs
+            for name, method in make_api.methods(value).items() if inspect.isclass(value) else ():
+                if callable(method) and path == paths[0] and hasattr(theirs, name):
+                    yield f"{path}.{name}", method, getattr(theirs, name)
+
+
+def test_signatures_are_tensorflows(tensorflow):
+    different = {}
+    for path, ours, theirs in _pairs(tensorflow):
+        try:
+            expected = _parameters(theirs)
+        except (TypeError, ValueError):
+            continue  # written in C++
+        if expected != ["*", "**"] and _parameters(ours) != expected:
+            different[path] = f"{path}\n    {_parameters(ours)}\n    {expected}"
+    unexpected = [text for path, text in different.items() if path not in OTHER_SIGNATURES]
+    if unexpected:
+        pytest.fail("\n".join(unexpected), pytrace=False)
+
+
+OTHER_SIGNATURES = {}
