@@ -1,1 +1,3 @@
-"""Part of the root export list."""
+"""Root names of training."""
+
+from tfmini._training.module import Module, name_scope

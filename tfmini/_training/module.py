@@ -1,0 +1,140 @@
+"""Module, which finds the variables that it holds, and name_scope."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from tfmini._core.context import context
+from tfmini._core.errors import ArgumentError, brief
+from tfmini._ops.variables import Variable
+from tfmini._training.tracking import Trackable, unwatched
+
+
+class name_scope:
+    """Put a prefix before the names of the variables made in a block.
+
+    A name that ends in a slash replaces the enclosing prefix, and an empty one clears it.
+
+    >>> with tf.name_scope("encoder") as prefix:
+    ...     prefix, tf.Variable(1.0, name="w").name
+    ('encoder/', 'encoder/w:0')
+    """
+
+    def __init__(self, name: str) -> None:
+        if not isinstance(name, str):
+            raise ArgumentError(f"name_scope: `name` is {brief(name)}, but must be a string.")
+        self.name = name
+        self._outer: list[str] = []
+
+    def __enter__(self) -> str:
+        self._outer.append(context.scope)
+        whole = not self.name or self.name.endswith("/")
+        context.scope = self.name if whole else f"{context.scope}{self.name}/"
+        return context.scope
+
+    def __exit__(self, *_: object) -> None:
+        context.scope = self._outer.pop()
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<!^)(?=[A-Z][a-z])", "_", name).lower()
+
+
+class Module(Trackable):
+    """A named holder of variables and other modules, in attributes and their lists and dicts.
+
+    >>> class Scale(tf.Module):
+    ...     @tf.Module.with_name_scope
+    ...     def __call__(self, x):
+    ...         if not self.variables:
+    ...             self.w = tf.Variable(tf.ones_like(x), name="w")
+    ...         return self.w * x
+    >>> scale = Scale()
+    >>> _ = scale([1.0, 2.0])
+    >>> [v.name for v in scale.trainable_variables]
+    ['scale/w:0']
+    """
+
+    def __init__(self, name: str | None = None) -> None:
+        if name is None:
+            name = snake_case(type(self).__name__)
+        elif not (isinstance(name, str) and name.isidentifier()):
+            raise ArgumentError(
+                f"Module: `name` is {brief(name)}, but must be a Python identifier, as 'dense_1' is."
+            )
+        self._name, self._name_scope = name, f"{context.scope}{name}/"
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def name_scope(self) -> name_scope:
+        """The scope in which the module was made, followed by its own name."""
+        return name_scope(self._name_scope)
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """Its own variables in the order of their attributes' names, then its submodules'."""
+        return tuple([part for part in _parts(self) if isinstance(part, Variable)])
+
+    @property
+    def trainable_variables(self) -> tuple[Variable, ...]:
+        return tuple([v for v in _parts(self) if isinstance(v, Variable) and v.trainable])
+
+    @property
+    def non_trainable_variables(self) -> tuple[Variable, ...]:
+        return tuple([v for v in _parts(self) if isinstance(v, Variable) and not v.trainable])
+
+    @property
+    def submodules(self) -> tuple[Module, ...]:
+        """The modules that it holds, at any depth."""
+        return tuple([part for part in _parts(self) if isinstance(part, Module)])
+
+    @classmethod
+    def with_name_scope(cls, method: Callable[..., Any]) -> Callable[..., Any]:
+        """Decorate a method so that it runs in its module's name scope."""
+
+        @functools.wraps(method)
+        def scoped(self: Module, *args: Any, **kwargs: Any) -> Any:
+            with self.name_scope:
+                return method(self, *args, **kwargs)
+
+        return scoped
+
+
+PLAIN = frozenset({str, bytes, int, float, bool, type(None)})
+
+
+def _parts(root: Module) -> Iterator[Variable | Module]:
+    """Each variable and module below `root` once, in TensorFlow's order."""
+    seen: dict[int, Any] = {id(root): root}
+    modules = [root]
+    while modules:
+        found, stack = [], _values(vars(modules.pop()))[::-1]
+        while stack:
+            item = stack.pop()
+            if type(item) in PLAIN or id(item := unwatched(item)) in seen:
+                continue
+            seen[id(item)] = item
+            if isinstance(item, Variable):
+                yield item
+            elif isinstance(item, Module):
+                yield item
+                found.append(item)
+            elif isinstance(item, list | tuple):
+                stack += item[::-1]
+            elif isinstance(item, Mapping):
+                stack += _values(item)[::-1]
+        modules += found[::-1]
+
+
+def _values(mapping: Mapping[Any, Any]) -> list[Any]:
+    keys = list(mapping)
+    with contextlib.suppress(TypeError):  # keys that have no order stay as they were inserted
+        keys = sorted(keys)
+    return [mapping[key] for key in keys]

@@ -1,0 +1,11 @@
+"""Checkpoints, and the protocol buffers of record files."""
+
+from tfmini._core import missing as _missing
+
+__getattr__, __dir__ = _missing.namespace(
+    __name__,
+    dict.fromkeys(
+        ["BytesList", "Example", "Feature", "Features", "FloatList", "Int64List"],
+        "tfmini._data.protos",
+    ),
+)
