@@ -12,6 +12,30 @@ from tfmini._ops.arithmetic import (
     subtract,
     truediv,
 )
+from tfmini._ops.arithmetic import floormod as mod
+from tfmini._ops.clip import l2_normalize
+from tfmini._ops.complex_numbers import imag, real
+from tfmini._ops.cumulative import cumprod, cumsum
+from tfmini._ops.elementwise import (
+    abs,
+    add_n,
+    divide_no_nan,
+    exp,
+    expm1,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    multiply_no_nan,
+    pow,
+    reciprocal,
+    rsqrt,
+    sign,
+    sqrt,
+    square,
+    squared_difference,
+    xlogy,
+)
 from tfmini._ops.logic import (
     equal,
     greater,
@@ -25,5 +49,34 @@ from tfmini._ops.logic import (
     not_equal,
 )
 from tfmini._ops.reduce import reduce_sum
+from tfmini._ops.reductions import (
+    count_nonzero,
+    reduce_all,
+    reduce_any,
+    reduce_logsumexp,
+    reduce_max,
+    reduce_mean,
+    reduce_min,
+    reduce_prod,
+    reduce_std,
+    reduce_variance,
+)
+from tfmini._ops.rounding import ceil, floor, is_finite, is_inf, is_nan, rint, round
+from tfmini._ops.special import erf, erfc, lgamma, log_sigmoid, sigmoid, softplus
+from tfmini._ops.trigonometry import (
+    acos,
+    acosh,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+    cos,
+    cosh,
+    sin,
+    sinh,
+    tan,
+    tanh,
+)
 
 __getattr__, __dir__ = _missing.namespace(__name__)

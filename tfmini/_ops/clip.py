@@ -1,0 +1,174 @@
+"""Limits on values and on norms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from tfmini._core import rules
+from tfmini._core.convert import as_tensor, as_tensors
+from tfmini._core.dtypes import DType, as_dtype
+from tfmini._core.errors import ArgumentError, ShapeError
+from tfmini._core.sizes import show
+from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._ops.arithmetic import conj
+from tfmini._ops.cast import cast
+from tfmini._ops.complex_numbers import complex, imag, real
+from tfmini._ops.create import constant
+from tfmini._ops.elementwise import add_n, maximum, minimum, rsqrt, sqrt, square
+from tfmini._ops.reduce import reduce_sum
+from tfmini._ops.scatter import IndexedSlices
+from tfmini._ops.select import select
+
+
+def _values(t: Any) -> Operand:
+    return t.values if isinstance(t, IndexedSlices) else t
+
+
+def _with_values(t: Any, values: Tensor) -> Any:
+    return t._with_values(values) if isinstance(t, IndexedSlices) else values
+
+
+def _must_not_grow(op: str, t: Tensor, argument: str, limit: Tensor) -> None:
+    shape, other = t._value.shape, limit._value.shape
+    if other and not rules.compatible(shape, rules.broadcast(shape, other)):
+        raise ShapeError(
+            f"{op}: `{argument}` has shape {show(other)}, and would enlarge `t`, which has "
+            f"{show(shape)}. Use tf.broadcast_to on `t` if that is meant."
+        )
+
+
+def clip_by_value(
+    t: Any, clip_value_min: Operand, clip_value_max: Operand, name: str | None = None
+) -> Any:
+    """Hold each element between two limits. The gradient at a limit is 1.
+
+    >>> tf.clip_by_value([-5, 1, 5], 0, 2).numpy().tolist()
+    [0, 1, 2]
+    """
+    values = as_tensor(_values(t), op="clip_by_value", argument="t")
+    for argument, limit, apply in (
+        ("clip_value_max", clip_value_max, minimum),
+        ("clip_value_min", clip_value_min, maximum),
+    ):
+        if limit.__class__ is not float or not values.dtype.is_floating:
+            limit = as_tensor(limit, values.dtype, op="clip_by_value", argument=argument)
+            _must_not_grow("clip_by_value", values, argument, limit)
+        values = apply(values, limit)
+    return _with_values(t, values)
+
+
+def clip_by_norm(t: Any, clip_norm: Operand, axes: Any = None, name: str | None = None) -> Any:
+    """Scale down so that the Euclidean norm over `axes`, or over all, is at most `clip_norm`.
+
+    >>> tf.clip_by_norm([6.0, 8.0], 5.0).numpy().tolist()
+    [3.0, 4.0]
+    """
+    values = as_tensor(_values(t), op="clip_by_norm", argument="t")
+    limit = maximum(as_tensor(clip_norm, values.dtype, op="clip_by_norm", argument="clip_norm"), 0)
+    _must_not_grow("clip_by_norm", values, "clip_norm", limit)
+    squares = reduce_sum(square(values), axes, keepdims=True)
+    positive = squares > 0  # the root has no slope at 0
+    norm = select(positive, sqrt(select(positive, squares, 1)), squares)
+    return _with_values(t, values * limit / maximum(norm, limit))
+
+
+def _listed(op: str, t_list: Any) -> list[Any]:
+    if is_tensor(t_list) or isinstance(t_list, str | dict) or not isinstance(t_list, Iterable):
+        raise ArgumentError(
+            f"{op}: `t_list` is a {type(t_list).__name__}, but must be a list of tensors. Put a "
+            "single one in a list, or use tf.nest.flatten."
+        )
+    return list(t_list)
+
+
+def global_norm(t_list: Any, name: str | None = None) -> Tensor:
+    """The Euclidean norm of all the elements of several tensors. A None among them is skipped.
+
+    >>> float(tf.linalg.global_norm([[3.0], None, [[4.0]]]))
+    5.0
+    """
+    present = [t for t in _listed("global_norm", t_list) if t is not None]
+    sums = [reduce_sum(square(_values(t))) for t in present]
+    return sqrt(add_n(sums)) if sums else constant(0.0)
+
+
+def clip_by_global_norm(
+    t_list: Any, clip_norm: Operand, use_norm: Operand = None, name: str | None = None
+) -> tuple[list[Any], Tensor]:
+    """Scale tensors alike so that their global norm is at most `clip_norm`; also give that norm.
+
+    If the norm is infinite or NaN, every element becomes NaN.
+
+    >>> clipped, norm = tf.clip_by_global_norm([[6.0], [8.0]], 5.0)
+    >>> [t.numpy().tolist() for t in clipped], float(norm)
+    ([[3.0], [4.0]], 10.0)
+    """
+    t_list = _listed("clip_by_global_norm", t_list)
+    norm = global_norm(t_list) if use_norm is None else use_norm
+    norm, limit = as_tensors("clip_by_global_norm", use_norm=norm, clip_norm=clip_norm)
+    scale = limit * minimum(1 / norm, 1 / limit) + (norm - norm)
+
+    def scaled(t: Any) -> Any:
+        values = as_tensor(_values(t), op="clip_by_global_norm", argument="t_list")
+        return _with_values(t, values * cast(scale, values.dtype))
+
+    return [t if t is None else scaled(t) for t in t_list], norm
+
+
+def l2_normalize(
+    x: Operand,
+    axis: Any = None,
+    epsilon: Operand = 1e-12,
+    name: str | None = None,
+    dim: Any = None,
+) -> Tensor:
+    """Divide by the Euclidean norm over `axis`, or by sqrt(epsilon) if that is greater.
+
+    >>> tf.math.l2_normalize([[0.0, 2.0], [0.0, 0.0]], axis=1).numpy().tolist()
+    [[0.0, 1.0], [0.0, 0.0]]
+    """
+    if dim is not None and axis is not None:
+        raise ArgumentError("l2_normalize: `dim` is the old name of `axis`. Give only `axis`.")
+    x = as_tensor(x, op="l2_normalize", argument="x")
+    squares = real(x * conj(x)) if x.dtype.is_complex else square(x)
+    total = reduce_sum(squares, axis if dim is None else dim, keepdims=True)
+    return x * cast(rsqrt(maximum(total, epsilon)), x.dtype)
+
+
+def _limit_within(limit: Any, dtype: DType) -> Any:
+    """The number of `dtype` that is nearest to `limit` and no further from zero."""
+    if dtype.is_integer:
+        return int(limit)
+    nearest = dtype.numpy.type(float(limit))
+    if abs(float(nearest)) > abs(limit):
+        nearest = np.nextafter(nearest, dtype.numpy.type(0))
+    return float(nearest)
+
+
+def _exact_range(dtype: DType) -> tuple[Any, Any]:
+    number = int if dtype.is_integer else float
+    return number(dtype.min), number(dtype.max)
+
+
+def saturate_cast(value: Operand, dtype: Any, name: str | None = None) -> Tensor:
+    """tf.cast, but a value beyond the range of `dtype` becomes its least or greatest.
+
+    >>> tf.saturate_cast([-5, 100, 300], tf.uint8).numpy().tolist()
+    [0, 100, 255]
+    """
+    x, dtype = as_tensor(value, op="saturate_cast", argument="value"), as_dtype(dtype)
+    if not (x.dtype.is_numeric and dtype.is_numeric):
+        raise ArgumentError(
+            f"saturate_cast: {x.dtype.name} to {dtype.name} has no range to keep to. Use tf.cast."
+        )
+    if x.dtype.is_complex and dtype.is_complex:
+        return complex(*(saturate_cast(part(x), dtype.real_dtype) for part in (real, imag)))
+    x = real(x)
+    (least, greatest), (low, high) = _exact_range(x.dtype), _exact_range(dtype.real_dtype)
+    if least < low or greatest > high or (x.dtype.is_floating and dtype.is_integer):
+        low, high = max(least, low), min(greatest, high)
+        x = clip_by_value(x, _limit_within(low, x.dtype), _limit_within(high, x.dtype))
+    return cast(x, dtype)

@@ -1,0 +1,26 @@
+"""What keeps the two engines, and TensorFlow, in step on 16-bit floats."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tfmini._core.op import Array, Namespace
+
+
+def widened(x: Array) -> Array:
+    """A 16-bit float array as float32, and any other as it is."""
+    return x.astype(np.float32) if x.dtype.itemsize == 2 and x.dtype.kind not in "iu" else x
+
+
+def rounded_once(kernel: Callable[..., Array]) -> Callable[..., Array]:
+    """The kernel, computing 16-bit floats in float32. The engine rounds its result."""
+
+    def wide(xp: Namespace, *arrays: Array, **attrs: Any) -> Array:
+        if arrays[0].dtype.itemsize == 2:
+            return kernel(xp, *map(widened, arrays), **attrs)
+        return kernel(xp, *arrays, **attrs)
+
+    return wide
