@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from tfmini._core import rules
 from tfmini._core.dtypes import ANY, BOOL
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Size, is_known, is_nonnegative, unknown
 from tfmini._core.tensor import Operand, Tensor
-from tfmini._ops.broadcast import elementwise
+from tfmini._core.values import Value
+from tfmini._ops.broadcast import sum_like
 
 
 def _select_size(condition: Size, a: Size, b: Size) -> Size:
@@ -21,13 +23,16 @@ def _select_kernel(xp: Namespace, condition: Array, x: Array, y: Array) -> Array
     return xp.where(condition, x, y)
 
 
-_SELECT: Op = elementwise(
+_SELECT: Op = Op(
     "where",
     {"condition": BOOL, "x": ANY, "y": ANY},
+    lambda condition, x, y: Value(x.dtype, rules.elementwise(condition, x, y)),
     _select_kernel,
-    None,
-    lambda g, _, condition, x, y: _SELECT(condition, g, 0),
-    lambda g, _, condition, x, y: _SELECT(condition, 0, g),
+    gradients=[
+        None,
+        lambda g, _, condition, x, y: sum_like(_SELECT(condition, g, 0), x),
+        lambda g, _, condition, x, y: sum_like(_SELECT(condition, 0, g), y),
+    ],
     elements=lambda xp, *arrays: np.frompyfunc(_select_size, 3, 1)(*arrays),
 )
 
