@@ -1,1 +1,2 @@
-"""Part of the root export list."""
+from tfmini._ops.einsum import einsum
+from tfmini._ops.tensordot import tensordot

@@ -17,6 +17,7 @@ from tfmini._core.values import Value
 from tfmini._ops.arithmetic import conj
 from tfmini._ops.broadcast import sum_like
 from tfmini._ops.cast import cast
+from tfmini._ops.precision import widened
 from tfmini._ops.reshape import reshape
 from tfmini._ops.shapes import size_along
 
@@ -36,10 +37,18 @@ def _matmul_rule(a: Value, b: Value, *, transposed: tuple[bool, bool]) -> Shape:
     return (*rules.broadcast(a.shape[:-2], b.shape[:-2]), rows, columns)
 
 
+def product(xp: Namespace, a: Array, b: Array) -> Array:
+    """a @ b, inside a kernel."""
+    if xp is not np:
+        return a @ b
+    a, b = widened(a), widened(b)
+    if b.ndim == 2 and a.ndim > 2 and a.size and a.flags.c_contiguous:  # one call of BLAS
+        return (a.reshape(-1, a.shape[-1]) @ b).reshape(*a.shape[:-1], b.shape[1])
+    return a @ b
+
+
 def _matmul_kernel(xp: Namespace, a: Array, b: Array, *, transposed: tuple[bool, bool]) -> Array:
-    if xp is np and a.dtype.itemsize == 2 and a.dtype.kind not in "iu":
-        a, b = a.astype(np.float32), b.astype(np.float32)
-    return (a.mT if transposed[0] else a) @ (b.mT if transposed[1] else b)
+    return product(xp, a.mT if transposed[0] else a, b.mT if transposed[1] else b)
 
 
 def _gradient_a(g: Tensor, _: Tensor, a: Tensor, b: Tensor, *, transposed: Any) -> Tensor:
