@@ -30,6 +30,7 @@ from tfmini._core.dtypes import (
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Tensor, is_tensor
+from tfmini._graph.function import function
 from tfmini._ops.arithmetic import add, divide, multiply, negative, subtract, truediv
 from tfmini._ops.cast import cast
 from tfmini._ops.create import (

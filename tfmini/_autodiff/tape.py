@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -25,11 +25,14 @@ class UnconnectedGradients(enum.Enum):
     NONE, ZERO = "none", "zero"
 
 
-def _value_of(source: Any, method: str) -> Value:
+def _value_of(source: Any, method: str, tracked: Collection[Value] = ()) -> Value:
     if isinstance(source, Variable):
         return source._cell
     if isinstance(source, Tensor):
-        return source._value
+        value = source._value
+        while getattr(value, "previous", None) in tracked:  # as it was before set_shape
+            value = value.previous
+        return value
     raise ArgumentError(
         f"GradientTape.{method}: {brief(source)} is neither a tensor nor a variable. Convert it "
         "with tf.constant first, and compute with the result."
@@ -126,7 +129,7 @@ class GradientTape:
         recording = self._open("gradient")
         zeros = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
         leaves = nest.flatten(sources)
-        values = [_value_of(leaf, "gradient") for leaf in leaves]
+        values = [_value_of(leaf, "gradient", recording.tracked) for leaf in leaves]
         if target is None:
             raise ArgumentError("GradientTape.gradient: `target` is None. Return the loss.")
         with setting(tapes=(recording,)):  # a target may be a variable, which must be read
@@ -184,7 +187,7 @@ class GradientTape:
     ) -> list[Any]:
         recording = self._open(method)
         zeros = UnconnectedGradients(unconnected) is UnconnectedGradients.ZERO
-        values = [_value_of(leaf, method) for leaf in leaves]
+        values = [_value_of(leaf, method, recording.tracked) for leaf in leaves]
         with setting(tapes=(recording,)):
             target = as_tensor(target, op=method, argument="target")
         if not self._persistent:

@@ -151,10 +151,13 @@ class Op:
                 dtypes[family] = values[-1].dtype
         return values
 
-    def infer(self, values: Sequence[Value], attrs: Attrs) -> Value | list[Value]:
+    def infer(
+        self, values: Sequence[Value], attrs: Attrs, dtypes_checked: bool = False
+    ) -> Value | list[Value]:
         """Check dtypes and shapes, and give those of the results."""
         try:
-            self._check_dtypes(values)
+            if not dtypes_checked:
+                self._check_dtypes(values)
             results = self.rule(*values, **attrs)
             if results is None or results.__class__ is tuple:
                 results = Value(values[0].dtype, results)

@@ -90,8 +90,8 @@ def _assign_rule(value: Value, *, variables: tuple[Cell]) -> Shape:
         )
     if not rules.compatible(cell.shape, value.shape):
         raise ShapeError(
-            f"{cell.name} has shape {show(cell.shape)}, and `value` has {show(value.shape)}. To let "
-            "a size change, make the variable with None for it in `shape`."
+            f"{cell.name} has shape {show(cell.shape)}, and `value` has {show(value.shape)}. "
+            "To let a size change, make the variable with None for it in `shape`."
         )
     return rules.merge(value.shape, blurred(cell.shape), "")
 

@@ -19,7 +19,7 @@ from tfmini._core.devices import Device
 from tfmini._core.errors import ResourceExhaustedError
 from tfmini._core.values import Buffer, Concrete
 from tfmini._engine import buffers, checks, host
-from tfmini._engine.program import Frame, Program, Slot
+from tfmini._engine.program import Builder, Frame, Program, Slot
 
 # Loaded code takes about 3 memory mappings, and 2 more per fusion. Linux allows a process 65,530,
 # and JAX crashes at that limit.
@@ -40,6 +40,20 @@ def run_inline(program: Program, values: Sequence[Any]) -> list[Any]:
     with _kernel_rules():
         frame = program.run(jnp, [jnp.asarray(values[i].buffer.array) for i in program.inputs])
     return program.assemble(values, [interop.from_jax(a).buffer for a in program.arrays_in(frame)])
+
+
+def lower_in_full(builder: Builder, outputs: Sequence[Slot], device: Device) -> Any:
+    """A program for people to read: it also makes the views and constants among its outputs."""
+    program = Program(builder, outputs)
+
+    def main(*arrays: Any) -> Any:
+        frame = program.run(jnp, arrays, checks.all_clear() if program.has_checks else None)
+        return *map(frame.get, outputs), frame.status
+
+    slots = [program.arguments[i] for i in program.inputs]
+    types = [jax.ShapeDtypeStruct(s.stored, s.dtype.numpy, sharding=device.sharding) for s in slots]
+    with _kernel_rules(), jax.core.eval_context():
+        return jax.jit(main).lower(*types)
 
 
 class _Compiled:

@@ -1,0 +1,196 @@
+"""A call's arguments, taken apart into tensors and the outline that a trace is specific to."""
+
+from __future__ import annotations
+
+import inspect
+import weakref
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from tfmini._core import nest
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import DType
+from tfmini._core.errors import ArgumentError, OpError, brief
+from tfmini._core.shapes import TensorShape
+from tfmini._core.spec import TensorSpec, TypeSpec
+from tfmini._core.tensor import Tensor, TensorLike, is_tensor
+
+_BY_VALUE = (bool, int, str, bytes, type(None), DType, TensorShape, range)
+TENSOR = "tensor"
+
+
+class Identity:
+    """Any other object in an outline: equal to itself or its equals, and not kept alive."""
+
+    def __init__(self, thing: Any) -> None:
+        self.by_identity = isinstance(thing, TensorLike)  # whose == is elementwise
+        try:
+            self.get: Callable[[], Any] = (
+                weakref.WeakMethod if inspect.ismethod(thing) else weakref.ref
+            )(thing)
+        except TypeError:
+            self.get = lambda: thing
+        try:
+            self.hash = id(thing) if self.by_identity else hash(thing)
+        except TypeError:
+            self.hash = hash(type(thing))
+        if (
+            not self.by_identity
+            and type(thing).__eq__ is not object.__eq__
+            and not inspect.ismethod(thing)
+        ):
+            self.get = lambda: thing  # an equal object may come after this one has gone
+
+    def __hash__(self) -> int:
+        return self.hash
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Identity):
+            return False
+        mine, theirs = self.get(), other.get()
+        if mine is theirs or self.by_identity or type(mine) is not type(theirs):
+            return mine is theirs and mine is not None
+        try:
+            return (mine == theirs) is True
+        except (ValueError, TypeError):  # it holds arrays
+            return False
+
+    def __repr__(self) -> str:
+        return brief(self.get())
+
+
+def _is_tensor_argument(item: Any) -> bool:
+    return isinstance(item, Tensor | TensorSpec | np.ndarray | np.generic | jax.Array)
+
+
+def _template(item: Any) -> Any:
+    return item._template() if isinstance(item, TypeSpec) else item
+
+
+def outline(item: Any, leaves: list[Any], depth: int = 0) -> Hashable:
+    """All of `item` but its tensors and specs, which go to `leaves`."""
+    if item.__class__ in _BY_VALUE:
+        return item.__class__, item
+    if item.__class__ is float or item.__class__ is complex:
+        return item.__class__, repr(item)  # NaN equals itself here, and 0.0 is not -0.0
+    item = _template(item)
+    if _is_tensor_argument(item):
+        leaves.append(item if isinstance(item, TensorSpec) else as_tensor(item).__tf_tensor__())
+        return TENSOR
+    children = nest.children(item, expand_composites=True)
+    if children is None:
+        return Identity(item)
+    nest.check_depth(depth)
+    label: Any = tuple(nest.sorted_keys(item)) if isinstance(item, Mapping) else None
+    label = item._signature() if isinstance(item, nest.Composite) else label
+    return type(item), label, tuple([outline(child, leaves, depth + 1) for child in children])
+
+
+def is_dead(found: Any) -> bool:
+    """Whether an outline names an object that is gone, so that no call can match it again."""
+    if isinstance(found, Identity):
+        return found.get() is None
+    return isinstance(found, tuple) and any(map(is_dead, found))
+
+
+def with_leaves(item: Any, leaves: Iterator[Any]) -> Any:
+    """`item` with other things in place of the leaves that `outline` finds."""
+    item = _template(item)
+    if _is_tensor_argument(item):
+        return next(leaves)
+    children = nest.children(item, expand_composites=True)
+    return (
+        item if children is None else nest.rebuild(item, [with_leaves(c, leaves) for c in children])
+    )
+
+
+def conform(item: Any, spec: Any, name: str) -> Any:
+    """Convert an argument to the tensors that a signature asks for."""
+    spec = _template(spec)
+    if isinstance(spec, TensorSpec):
+        if isinstance(item, TensorSpec):
+            return item
+        try:
+            return as_tensor(
+                item, None if is_tensor(item) else spec.dtype, op="function", argument=name
+            )
+        except OpError as error:
+            raise error._reworded(after=f" The signature asks for {spec}.") from None
+    wanted, found = nest.children(spec, True), nest.children(_template(item), True)
+    if wanted is None:
+        return item
+    same_keys = not isinstance(spec, Mapping) or (
+        isinstance(item, Mapping) and set(item) == set(spec)
+    )
+    if found is None or len(found) != len(wanted) or not same_keys:
+        raise ArgumentError(
+            f"function: `{name}` is {brief(item)}, but must be nested as {brief(spec)}."
+        )
+    return nest.rebuild(spec, [conform(each, part, name) for each, part in zip(found, wanted)])
+
+
+def check_fit(
+    function: str, names: Sequence[str], specs: Sequence[TensorSpec], leaves: Sequence[Any]
+) -> None:
+    """Raise unless each tensor fits its spec, and each named size is one size."""
+    named: dict[str, tuple[int, str]] = {}
+    for name, spec, leaf in zip(names, specs, leaves):
+        if not spec.is_compatible_with(leaf):
+            raise ArgumentError(
+                f"{function}: `{name}` is {leaf.dtype.name} of shape {leaf.shape}, which does not "
+                f"fit {spec}. Cast or reshape it, or put None in the signature."
+            )
+        for axis, size_name in spec._names.items():
+            if (size := leaf.shape[axis]) is not None:
+                first, where = named.setdefault(size_name, (size, name))
+                if first != size:
+                    raise ArgumentError(
+                        f"{function}: the size {size_name!r} is {first} in `{where}`, but {size} in "
+                        f"`{name}`. One name is one size; write None for sizes that may differ."
+                    )
+
+
+class Parameters:
+    """A Python signature, which gives every spelling of a call one form."""
+
+    def __init__(self, function: Callable[..., Any], name: str) -> None:
+        self.name = name
+        try:
+            self.signature = inspect.signature(function)
+        except ValueError:  # a builtin
+            self.signature = inspect.signature(lambda *args, **kwargs: None)
+
+    def bind(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], partial: bool = False
+    ) -> dict[str, Any]:
+        """The arguments by name, defaults included. Those of *args are named args_0 and so on."""
+        try:
+            bound = (self.signature.bind_partial if partial else self.signature.bind)(
+                *args, **kwargs
+            )
+        except TypeError as error:
+            raise TypeError(f"{self.name}: {error}.") from None
+        bound.apply_defaults()
+        named = {}
+        for name, item in bound.arguments.items():
+            kind = self.signature.parameters[name].kind
+            if kind is inspect.Parameter.VAR_POSITIONAL:
+                named.update({f"*{name}_{position}": each for position, each in enumerate(item)})
+            else:
+                named.update(
+                    sorted(item.items()) if kind is inspect.Parameter.VAR_KEYWORD else {name: item}
+                )
+        return named
+
+    def unbind(self, named: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        args, kwargs = [], {}
+        for name, item in named.items():
+            parameter = self.signature.parameters.get(name)
+            if name[0] == "*" or (parameter and parameter.kind <= parameter.POSITIONAL_OR_KEYWORD):
+                args.append(item)
+            else:
+                kwargs[name] = item
+        return args, kwargs

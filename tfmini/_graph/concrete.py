@@ -1,0 +1,275 @@
+"""ConcreteFunction: one trace, and how a call of it runs, is inlined, or goes on a tape."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+from tfmini._autodiff.backward import summed
+from tfmini._core import nest
+from tfmini._core.context import context
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import EACH
+from tfmini._core.errors import ArgumentError, OpError, brief
+from tfmini._core.op import Op
+from tfmini._core.spec import TensorSpec
+from tfmini._core.tensor import Tensor
+from tfmini._core.values import Concrete, Value
+from tfmini._graph import arguments
+from tfmini._graph.graph import Graph, Symbolic
+from tfmini._graph.plan import Plan
+from tfmini._graph.replay import pull_back, replay, saved_values
+from tfmini._ops.shapes import ensure_shape
+
+
+def finish(graph: Graph, returned: Any) -> Any:
+    """Make the tensors in `returned` the graph's outputs, and give it back with them in place."""
+
+    def own(leaf: Any) -> Any:
+        if leaf is None or getattr(leaf, "_is_operation", False):
+            return None
+        try:
+            tensor = as_tensor(leaf, op=graph.name, argument="the returned value")
+        except OpError as error:
+            raise error._reworded(after=" Return tensors, or lists and dicts of them.") from None
+        graph.outputs.append(graph.own(tensor._value))
+        return Tensor(graph.outputs[-1])
+
+    return nest.map_structure(own, returned, expand_composites=True)
+
+
+def restructure(template: Any, tensors: Sequence[Tensor]) -> Any:
+    """What `finish` gave, with other tensors."""
+    if template.__class__ is Tensor:
+        return tensors[0]
+    return _refill(template, iter(tensors))
+
+
+def _refill(template: Any, tensors: Any) -> Any:
+    if template.__class__ is Tensor:
+        return next(tensors)
+    children = nest.children(template, True)
+    return (
+        None
+        if children is None
+        else nest.rebuild(template, [_refill(c, tensors) for c in children])
+    )
+
+
+def call(graph: Graph, tensors: Sequence[Tensor], always_compile: bool) -> list[Tensor]:
+    """The outputs of a finished graph for these arguments, in whatever mode the thread is in."""
+    inputs = [*tensors, *map(Tensor, graph.captures)]
+    if context.graph is not None:
+        environment = replay(graph, inputs)
+        return [environment[value] for value in graph.outputs]
+    values = [tensor._value for tensor in inputs]
+    if context.tapes:
+        if "cells" not in graph.memo:
+            graph.memo["cells"], graph.memo["saved"] = (
+                graph.differentiable_cells(),
+                saved_values(graph),
+            )
+        attrs = {"graph": graph, "always_compile": always_compile, "variables": graph.memo["cells"]}
+        if any([tape.wants(values, attrs["variables"]) for tape in context.tapes]):
+            return _CALL(*inputs, **attrs)[: len(graph.outputs)]
+    return [Tensor(value) for value in _run(graph, graph.outputs, values, always_compile)]
+
+
+def _run(
+    graph: Graph, outputs: Sequence[Symbolic], values: list[Any], always_compile: bool
+) -> list[Any]:
+    for value in values:
+        if isinstance(value, Symbolic):
+            raise value.leaked()
+    results = Plan.of(graph, outputs, always_compile).run(values)
+    return [result.alias() for result in results]
+
+
+def _call_run(values: list[Concrete], attrs: dict[str, Any]) -> list[Any]:
+    graph = attrs["graph"]
+    return _run(graph, [*graph.outputs, *graph.memo["saved"]], values, attrs["always_compile"])
+
+
+def _call_pullback(
+    upstreams: list[Any],
+    results: list[Tensor],
+    operands: list[Tensor],
+    wanted: list[bool],
+    *,
+    graph: Graph,
+    always_compile: bool,
+    variables: tuple[Any, ...],
+) -> list[Any]:
+    count = len(graph.outputs)
+    seeded = tuple(upstream is not None for upstream in upstreams[:count])
+    key = ("backward", seeded, tuple(wanted))
+    if key not in graph.memo:
+        sources = [v for v, is_wanted in zip([*graph.inputs, *variables], wanted) if is_wanted]
+        graph.memo[key] = _trace_backward(graph, seeded, sources)
+    backward, template = graph.memo[key]
+    given = [*operands, *results[count:], *(u for u in upstreams[:count] if u is not None)]
+    gradients = iter(restructure(template, call(backward, given, always_compile)))
+    return [next(gradients) if is_wanted else None for is_wanted in wanted]
+
+
+def _trace_backward(
+    graph: Graph, seeded: Sequence[bool], sources: list[Value]
+) -> tuple[Graph, Any]:
+    backward = Graph(f"the gradient of {graph.name}")
+    targets = [value for value, is_seeded in zip(graph.outputs, seeded) if is_seeded]
+    with backward.tracing():
+        inputs, saved, seeds = (
+            [Tensor(backward.argument(value.dtype, value.shape, value.label)) for value in group]
+            for group in (graph.inputs, graph.memo["saved"], targets)
+        )
+        terms = pull_back(graph, inputs, saved, zip(targets, seeds), sources)
+        mine: dict[Value, Tensor] = dict(zip(graph.inputs, inputs))
+        likes = [mine[s] if s in mine else s.read() for s in sources]  # type: ignore[attr-defined]
+        return backward, finish(backward, [summed(each, like) for each, like in zip(terms, likes)])
+
+
+_CALL = Op("call", {"*inputs": EACH}, lambda *_, **__: [], pullback=_call_pullback, run=_call_run)
+
+
+class ConcreteFunction:
+    """A function traced for one signature. Its results' static shapes are in `structured_outputs`.
+
+    >>> double = tf.function(lambda x: x * 2).get_concrete_function(tf.TensorSpec([None]))
+    >>> double.structured_outputs.shape, double(tf.ones([2])).numpy().tolist()
+    (TensorShape([None]), [2.0, 2.0])
+    """
+
+    def __init__(
+        self,
+        parameters: arguments.Parameters,
+        named: Mapping[str, Any],
+        specs: Sequence[TensorSpec],
+        always_compile: bool,
+    ) -> None:
+        self._parameters, self._always_compile = parameters, always_compile
+        self._outlines: dict[str, Hashable] = {}
+        self._names: list[str] = []  # of the argument that holds each tensor
+        for name, item in named.items():
+            leaves: list[Any] = []
+            self._outlines[name] = arguments.outline(item, leaves)
+            self._names += [name.lstrip("*")] * len(leaves)
+        self._specs = [TensorSpec.from_spec(s, s.name or n) for s, n in zip(specs, self._names)]
+        remaining = iter(self._specs)
+        self._signature = {
+            name: self._outlines[name]
+            if isinstance(self._outlines[name], arguments.Identity)
+            else arguments.with_leaves(item, remaining)
+            for name, item in named.items()
+        }
+        self.graph = Graph(parameters.name, context.graph)
+        self.structured_outputs: Any = None
+
+    def _trace(
+        self, body: Callable[..., Any], named: Mapping[str, Any], given: Sequence[Any]
+    ) -> None:
+        graph, sizes = self.graph, {}  # type: ignore[var-annotated]
+        inputs = [graph.argument(s.dtype, s._symbolic(sizes), str(s.name)) for s in self._specs]
+        graph.memo["given"] = {i: t._value for i, t in zip(inputs, given) if isinstance(t, Tensor)}
+        tensors = map(Tensor, inputs)
+        traced = {name: arguments.with_leaves(item, tensors) for name, item in named.items()}
+        args, kwargs = self._parameters.unbind(traced)
+        try:
+            with graph.tracing():
+                self.structured_outputs = finish(graph, body(*args, **kwargs))
+        finally:
+            graph.memo.pop("given")
+            graph.memo.pop("lifted", None)
+        if not any(isinstance(value, Symbolic) for value in graph.captures):
+            graph.parent = None
+
+    def _is_usable(self) -> bool:
+        """False once it has captured tensors of a trace that is over."""
+        if self.graph.parent is None or context.graph is None:
+            return self.graph.parent is None
+        outer = [value.graph for value in self.graph.captures if isinstance(value, Symbolic)]
+        return set(outer) <= set(context.graph.lineage())
+
+    def _call(self, tensors: Sequence[Tensor]) -> Any:
+        if context.graph is not None:  # the caller may know less of a shape than the signature
+            tensors = [
+                tensor
+                if tensor.shape.is_subtype_of(spec.shape)
+                else ensure_shape(tensor, spec.shape)
+                for tensor, spec in zip(tensors, self._specs)
+            ]
+        return restructure(self.structured_outputs, call(self.graph, tensors, self._always_compile))
+
+    @functools.cached_property
+    def _plan(self) -> Plan:
+        return Plan.of(self.graph, self.graph.outputs, self._always_compile)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        named, tensors = self._parameters.bind(args, kwargs, partial=True), []  # type: ignore[var-annotated]
+        explicit = self._parameters.signature.bind_partial(*args, **kwargs).arguments
+        for name in {**self._signature, **named}:
+            spec = self._signature.get(name)
+            has_tensors = name.lstrip("*") in self._names
+            if (
+                not has_tensors
+                and name in self._parameters.signature.parameters
+                and name not in explicit
+            ):
+                continue
+            if name not in named or name not in self._signature:
+                raise TypeError(f"{self.name}: `{name}` is missing or unexpected. It takes {self}.")
+            item = arguments.conform(named[name], spec, name) if has_tensors else named[name]
+            if arguments.outline(item, tensors) != self._outlines[name]:
+                raise ArgumentError(
+                    f"{self.name}: this trace is for `{name}` = {brief(spec)}, but got {brief(item)}. "
+                    "Call the tf.function itself, which traces as needed."
+                )
+        arguments.check_fit(self.name, self._names, self._specs, tensors)
+        return self._call([as_tensor(tensor) for tensor in tensors])
+
+    @property
+    def name(self) -> str:
+        return self._parameters.name
+
+    @property
+    def structured_input_signature(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        named = {
+            k: v.get() if isinstance(v, arguments.Identity) else v
+            for k, v in self._signature.items()
+        }
+        args, kwargs = self._parameters.unbind(named)
+        return tuple(args), kwargs
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return [Tensor(value) for value in self.graph.inputs]
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return [Tensor(value) for value in self.graph.outputs]
+
+    @property
+    def output_shapes(self) -> Any:
+        return nest.map_structure(lambda x: getattr(x, "shape", None), self.structured_outputs)
+
+    @property
+    def output_dtypes(self) -> Any:
+        return nest.map_structure(lambda x: getattr(x, "dtype", None), self.structured_outputs)
+
+    @property
+    def variables(self) -> tuple[Any, ...]:
+        cells = {c: None for n in self.graph.all_nodes() for c in n.attrs.get("variables", ())}
+        return tuple(v for cell in cells if cell.owner and (v := cell.owner()) is not None)
+
+    @property
+    def trainable_variables(self) -> tuple[Any, ...]:
+        return tuple(variable for variable in self.variables if variable.trainable)
+
+    def pretty_printed_signature(self, verbose: bool = True) -> str:
+        given = ", ".join(f"{name.lstrip('*')}={spec!r}" for name, spec in self._signature.items())
+        specs = [TensorSpec.from_tensor(tensor) for tensor in self.outputs]
+        result = _refill(self.structured_outputs, iter(specs))
+        return f"{self.name}({given})" + (f" -> {result!r}" if verbose else "")
+
+    def __repr__(self) -> str:
+        return f"<ConcreteFunction {self.pretty_printed_signature()}>"

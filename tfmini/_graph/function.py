@@ -1,0 +1,328 @@
+"""tf.function: when to trace, and which trace serves a call."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from tfmini._core import nest
+from tfmini._core.context import context
+from tfmini._core.errors import ArgumentError, UnimplementedError, brief
+from tfmini._core.spec import TensorSpec, TypeSpec
+from tfmini._core.tensor import Tensor
+from tfmini._engine.choice import keep
+from tfmini._engine.settings import settings
+from tfmini._graph import arguments, autograph
+from tfmini._graph.compiler_ir import compiler_ir
+from tfmini._graph.concrete import ConcreteFunction, restructure
+
+
+class Function:
+    """A Python function that is traced once for each kind of call, and compiled. See tf.function."""
+
+    def __init__(
+        self,
+        python_function: Callable[..., Any],
+        input_signature: Sequence[Any] | None,
+        autograph: bool,
+        jit_compile: bool,
+        reduce_retracing: bool,
+    ) -> None:
+        functools.update_wrapper(self, python_function, updated=())
+        self.python_function = python_function
+        self.input_signature = None if input_signature is None else tuple(input_signature)
+        self._autograph, self._jit_compile, self._reduce_retracing = (
+            autograph,
+            jit_compile,
+            reduce_retracing,
+        )
+        self._name = getattr(python_function, "__name__", type(python_function).__name__)
+        self._instance: Callable[[], Any] | None = None  # of a method
+        self._start()
+
+    def _start(self) -> None:
+        self._traces: dict[Hashable, list[ConcreteFunction]] = {}
+        self._served: dict[Hashable, ConcreteFunction] = {}  # by outline, dtypes and shapes
+        self._shortcuts: dict[Hashable, Any] = {}  # the same for calls with tensors alone
+        self._methods: dict[int, Function] = {}
+        self._trace_count = 0
+        self._lock = threading.RLock()
+
+    def _body(self, convert: bool = False) -> Callable[..., Any]:
+        body = self.python_function
+        body = body if self._instance is None else body.__get__(self._instance())
+        return autograph.converted(body) if convert and self._autograph else body
+
+    @functools.cached_property
+    def _parameters(self) -> arguments.Parameters:
+        return arguments.Parameters(self._body(), self._name)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if settings.functions_run_eagerly:
+            return self._body()(*args, **kwargs)
+        key = None
+        if not kwargs and context.graph is None and not context.tapes:
+            values = [arg._value for arg in args if arg.__class__ is Tensor]
+            if len(values) == len(args):
+                key = tuple([value.kind for value in values])
+                if (found := self._shortcuts.get(key)) is not None:
+                    run, captures, template = found
+                    results = run(values + captures)
+                    if template.__class__ is Tensor:
+                        return Tensor(results[0].alias())
+                    return restructure(template, [Tensor(result.alias()) for result in results])
+        trace, tensors, lasting = self._select(args, kwargs, calling=True)
+        if key is not None and lasting and len(tensors) == len(args) and self._has_fixed_defaults:
+            keep(
+                self._shortcuts,
+                key,
+                (trace._plan.run, list(trace.graph.captures), trace.structured_outputs),
+            )
+        return trace._call(tensors)
+
+    @functools.cached_property
+    def _has_fixed_defaults(self) -> bool:
+        defaults = [p.default for p in self._parameters.signature.parameters.values()]
+        return not any(isinstance(default, list | dict) for default in defaults)
+
+    def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[dict[str, Any], Any]:
+        """The arguments by name, and the signature's specs by name if there is one."""
+        named = self._parameters.bind(args, kwargs)
+        if self.input_signature is None:
+            return named, None
+        specs = self._parameters.bind(self.input_signature, {})
+        if list(specs) != list(named):
+            raise TypeError(
+                f"{self._name}: input_signature covers {list(specs)}, but got {list(named)}."
+            )
+        return {k: arguments.conform(item, specs[k], k) for k, item in named.items()}, specs
+
+    def _select(
+        self, args: Sequence[Any], kwargs: dict[str, Any], calling: bool
+    ) -> tuple[ConcreteFunction, list[Any], bool]:
+        """The trace for a call, the call's tensors, and whether it serves later calls too."""
+        named, signature = self._bind(args, kwargs)
+        leaves: list[Any] = []
+        outline = tuple([(name, arguments.outline(item, leaves)) for name, item in named.items()])
+        if calling and any(leaf.__class__ is TensorSpec for leaf in leaves):
+            raise ArgumentError(
+                f"{self._name}: a TensorSpec has no value. Use get_concrete_function."
+            )
+        key = (
+            outline,
+            *[x if x.__class__ is TensorSpec else (x.dtype, x.shape._sizes) for x in leaves],
+        )
+        trace = self._served.get(key)
+        if trace is not None and calling and trace._is_usable():
+            return trace, leaves, True
+        specs = [x if isinstance(x, TensorSpec) else TensorSpec.from_tensor(x) for x in leaves]
+        with self._lock:
+            peers = [each for each in self._traces.get(outline, []) if each._is_usable()]
+            if signature is not None:
+                specs = self._signature_specs(signature, outline, named, leaves)
+            trace = first = _best(peers, specs, exact=not calling or signature is not None)
+            if trace is None:
+                if self._reduce_retracing and signature is None:
+                    specs = _relaxed(specs, peers)
+                first, trace = self._trace(named, specs, leaves)
+                self._traces = {k: v for k, v in self._traces.items() if not arguments.is_dead(k)}
+                self._traces[outline] = [*peers, trace]
+                self._served.clear()
+                self._shortcuts.clear()
+            if calling:
+                keep(self._served, key, trace)
+        return (first or trace) if calling else trace, leaves, first is trace
+
+    def _signature_specs(
+        self, signature: dict[str, Any], outline: Hashable, named: dict[str, Any], leaves: list[Any]
+    ) -> list[TensorSpec]:
+        specs: list[Any] = []
+        names: list[str] = []
+        for (name, item), (_, found) in zip(signature.items(), outline):  # type: ignore[call-overload]
+            if arguments.outline(item, specs) != found:
+                raise ArgumentError(
+                    f"{self._name}: `{name}` is {brief(named[name])}, but input_signature fixes it "
+                    f"as {brief(item)}. Add a TensorSpec for it."
+                )
+            names += [name] * (len(specs) - len(names))
+        specs = [s if isinstance(s, TensorSpec) else TensorSpec.from_tensor(s) for s in specs]
+        arguments.check_fit(self._name, names, specs, leaves)
+        return specs
+
+    def _trace(
+        self, named: dict[str, Any], specs: list[TensorSpec], leaves: list[Any]
+    ) -> tuple[ConcreteFunction, ConcreteFunction]:
+        """The trace for this call and the one for later calls, which differ if it makes variables."""
+
+        def attempt() -> ConcreteFunction:
+            trace = ConcreteFunction(self._parameters, named, specs, self._jit_compile)
+            trace._trace(self._body(convert=True), named, leaves)
+            return trace
+
+        first = later = attempt()
+        if first.graph.memo.get("made variables"):
+            later = attempt()
+            if later.graph.memo.get("made variables"):
+                raise ValueError(
+                    f"{self._name} makes a new tf.Variable each time it runs, but a tf.function may "
+                    "make variables on its first call only. Make them outside, or keep them."
+                )
+            lifted = first.graph.memo.get("lifted nodes", ())
+            effects = [
+                sum(n.has_effect and n not in lifted for n in t.graph.nodes) for t in (first, later)
+            ]
+            first = later if effects[0] == effects[1] else first
+        self._trace_count += 1
+        return first, later
+
+    def get_concrete_function(self, *args: Any, **kwargs: Any) -> ConcreteFunction:
+        """The trace for these arguments, any of which may be a TensorSpec."""
+        if not args and not kwargs and self.input_signature is not None:
+            args = self.input_signature
+        return self._select(args, kwargs, calling=False)[0]
+
+    def experimental_get_tracing_count(self) -> int:
+        """How many traces there have been."""
+        return self._trace_count
+
+    def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
+        """The signature of each trace, one to a line."""
+        traces = [trace for peers in self._traces.values() for trace in peers]
+        return "\n".join(trace.pretty_printed_signature(verbose) for trace in traces)
+
+    def experimental_get_compiler_ir(self, *args: Any, **kwargs: Any) -> Callable[..., str]:
+        """A function of `stage` that gives the "stablehlo", "hlo" or "optimized_hlo" of this call."""
+        trace, leaves, _ = self._select(args, kwargs, calling=False)
+        return functools.partial(compiler_ir, trace, leaves)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None or not inspect.isfunction(self.python_function):
+            return self
+        method = self._methods.get(id(instance))
+        if method is None:
+            method = object.__new__(Function)
+            vars(method).update({k: v for k, v in vars(self).items() if k != "_parameters"})
+            method._start()
+            try:
+                method._instance = weakref.ref(instance)
+                weakref.finalize(instance, self._methods.pop, id(instance), None)
+            except TypeError:
+                method._instance = lambda: instance
+            method = self._methods.setdefault(id(instance), method)
+        return BoundFunction(method, instance)
+
+    def __deepcopy__(self, memo: Any) -> Function:
+        body = copy.deepcopy(self.python_function, memo)
+        return Function(
+            body, self.input_signature, self._autograph, self._jit_compile, self._reduce_retracing
+        )
+
+
+class BoundFunction:
+    """A tf.function as the method of one object, with traces of its own."""
+
+    def __init__(self, function: Function, instance: Any) -> None:
+        self._function, self.__self__, self.__doc__ = function, instance, function.__doc__
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
+
+    @property
+    def python_function(self) -> Callable[..., Any]:
+        return self._function._body()
+
+    __wrapped__ = python_function
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_function"), name)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BoundFunction) and self._function is other._function
+
+    def __hash__(self) -> int:
+        return id(self._function)
+
+
+def _best(
+    traces: list[ConcreteFunction], specs: list[TensorSpec], exact: bool
+) -> ConcreteFunction | None:
+    """The most specific trace that takes tensors of these specs."""
+
+    def within(narrow: Sequence[TensorSpec], wide: Sequence[TensorSpec]) -> bool:
+        return all(
+            a.is_subtype_of(b) and (not b._names or a._names == b._names)
+            for a, b in zip(narrow, wide)
+        )
+
+    best = None
+    for trace in traces:
+        fits = within(specs, trace._specs) and (not exact or within(trace._specs, specs))
+        if fits and (best is None or within(trace._specs, best._specs)):
+            best = trace
+    return best
+
+
+def _relaxed(specs: list[TensorSpec], traces: list[ConcreteFunction]) -> list[TensorSpec]:
+    """Specs that also cover every earlier trace of the same dtypes."""
+    for trace in traces:
+        if all(a.dtype is b.dtype for a, b in zip(specs, trace._specs)):
+            pairs = zip(specs, trace._specs)
+            specs = [
+                TensorSpec(a.shape.most_specific_compatible_shape(b.shape), a.dtype)
+                for a, b in pairs
+            ]
+    return specs
+
+
+def function(
+    func: Callable[..., Any] | None = None,
+    input_signature: Sequence[Any] | None = None,
+    autograph: bool = True,
+    jit_compile: bool | None = None,
+    reduce_retracing: bool = False,
+    experimental_implements: Any = None,
+    experimental_autograph_options: Any = None,
+    experimental_attributes: Any = None,
+    experimental_relax_shapes: bool | None = None,
+    experimental_compile: bool | None = None,
+    experimental_follow_type_hints: bool | None = None,
+) -> Any:
+    """Trace a Python function once for each kind of call, and run it compiled by XLA.
+
+    Every function is compiled; `jit_compile=True` only keeps rare small shapes off NumPy too.
+
+    >>> @tf.function(input_signature=[tf.TensorSpec([None, 2])])
+    ... def flip(x):
+    ...     print("traced for", x.shape)
+    ...     return tf.reverse(x, [1])
+    >>> flip([[1.0, 2.0]]).numpy().tolist(), flip(tf.ones([3, 2])).shape
+    traced for (None, 2)
+    ([[2.0, 1.0]], TensorShape([3, 2]))
+    """
+    if experimental_autograph_options is not None or experimental_follow_type_hints:
+        raise UnimplementedError(
+            "function: tfmini has no `experimental_autograph_options` or "
+            "`experimental_follow_type_hints`. Leave them out."
+        )
+    if input_signature is not None and not (
+        isinstance(input_signature, list | tuple)
+        and all(isinstance(spec, TypeSpec) for spec in nest.flatten(input_signature))
+    ):
+        raise ArgumentError(
+            f"function: `input_signature` is {brief(input_signature)}, but must be a list or tuple "
+            "of tf.TensorSpec, which may be nested."
+        )
+
+    def decorate(body: Callable[..., Any]) -> Function:
+        if not callable(body):
+            raise ArgumentError(f"function: `func` is {brief(body)}, which cannot be called.")
+        compiled = bool(jit_compile or experimental_compile)
+        relaxed = bool(reduce_retracing or experimental_relax_shapes)
+        return Function(body, input_signature, autograph, compiled, relaxed)
+
+    return decorate if func is None else decorate(func)

@@ -1,0 +1,315 @@
+"""Graphs: what tracing leaves behind."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tfmini._core import rules
+from tfmini._core.context import HOST, context, setting
+from tfmini._core.dtypes import SHAPE_OF, DType
+from tfmini._core.errors import OpError, ShapeError, Source, user_source
+from tfmini._core.indices import sizes_in
+from tfmini._core.op import Attrs, Op, as_list
+from tfmini._core.sizes import Shape, all_known, blurred, is_known, unknown
+from tfmini._core.state import ASSIGN, READ, Cell
+from tfmini._core.tensor import OPS, Tensor
+from tfmini._core.values import JAX_TRACER, Concrete, Literal, Value, is_small
+from tfmini._engine.program import Builder, Slot, is_size_like
+
+# When a value can be known: only by running; once a call's integer arguments are given; or from
+# shapes and constants alone.
+RUNNING, ARGUMENTS, SHAPES = range(3)
+
+
+class LeakedTensorError(TypeError):
+    """A traced tensor was used outside the function, branch or loop body that made it."""
+
+
+class Symbolic(Value):
+    """A value while tracing: an input, a small constant, or the result of a node."""
+
+    __slots__ = ("graph", "node", "label", "constant", "static", "sharp", "previous", "_elements")
+
+    def __init__(self, dtype: DType, shape: Shape, graph: Graph, label: str) -> None:
+        self.dtype, self.shape, self.graph, self.label = dtype, shape, graph, label
+        self.node: Node | None = None
+        self.constant: Concrete | None = None
+        self.static = RUNNING
+        self.sharp = False  # its shape may rest on knowledge that TensorFlow lacks
+        self.previous: Symbolic | None = None  # the value that set_shape replaced
+        self._elements: np.ndarray | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.label}:{self.node.results.index(self) if self.node else 0}"
+
+    @property
+    def elements(self) -> np.ndarray | None:
+        if self._elements is None and is_size_like(self):
+            if self.constant is not None:
+                return self.constant.elements
+            self._elements = np.empty(self.shape, object)
+            for index in np.ndindex(self.shape):
+                self._elements[index] = unknown(signed=not self.dtype.is_unsigned)
+        return self._elements
+
+    @property
+    def kind(self) -> Any:
+        raise self.leaked()
+
+    def leaked(self) -> LeakedTensorError:
+        made = f" It was made here:{self.node.source}" if self.node and self.node.source else ""
+        return LeakedTensorError(
+            f"{Tensor(self)!r} is out of scope: it belongs to the trace of {self.graph.name}, and "
+            f"has no value outside. Return it from there, or keep it in a tf.Variable.{made}"
+        )
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Node:
+    """One call of an op."""
+
+    op: Op
+    operands: list[Symbolic]
+    attrs: Attrs
+    indices: dict[str, Symbolic]  # the index attributes that are not known yet
+    results: list[Symbolic]
+    source: Source | None
+    recalled: list[Symbolic] | None = None  # the op does not run: these are its results
+
+    @property
+    def graphs(self) -> tuple[Graph, ...]:
+        return self.attrs["graphs"] if self.op.control and self.recalled is None else ()
+
+    @property
+    def has_effect(self) -> bool:
+        return self.recalled is None and (self.op.effect or any(g.has_effect for g in self.graphs))
+
+
+class Graph:
+    """Nodes in program order. Whatever it uses from outside becomes a further input."""
+
+    def __init__(self, name: str, parent: Graph | None = None, conditional: bool = False) -> None:
+        self.name, self.parent = name, parent
+        self.conditional: bool = conditional or bool(
+            parent and parent.conditional
+        )  # it may never run
+        self.nodes: list[Node] = []
+        self.arguments: list[Symbolic] = []
+        self.captures: dict[Value, Symbolic] = {}
+        self.outputs: list[Symbolic] = []
+        self.has_effect = False
+        self.replaying: Source | None = None  # the line that new nodes stand for
+        self.memo: dict[Any, Any] = {}  # plans, and other things derived from the finished graph
+        self._names: dict[str, Iterator[int]] = {}
+        self._rebound: list[tuple[Tensor, Value]] = []
+
+    @property
+    def inputs(self) -> list[Symbolic]:
+        return [*self.arguments, *self.captures.values()]
+
+    def lineage(self) -> Iterator[Graph]:
+        graph: Graph | None = self
+        while graph is not None:
+            yield graph
+            graph = graph.parent
+
+    def all_nodes(self) -> Iterator[Node]:
+        """Its nodes, and those of its branches and loop bodies."""
+        for node in self.nodes:
+            yield node
+            for graph in node.graphs:
+                yield from graph.all_nodes()
+
+    def cells(self, op: Op) -> dict[Cell, None]:
+        """The cells that READ or ASSIGN touches anywhere inside."""
+        nodes = (node for node in self.all_nodes() if node.op is op and node.recalled is None)
+        return {node.attrs["variables"][0]: None for node in nodes}
+
+    def differentiable_cells(self) -> tuple[Cell, ...]:
+        found = (n.attrs.get("variables", ()) for n in self.nodes if n.op.differentiable)
+        return tuple(dict.fromkeys(itertools.chain.from_iterable(found)))
+
+    @contextmanager
+    def tracing(self) -> Iterator[None]:
+        try:
+            with setting(graph=self, tapes=()):
+                yield
+        finally:
+            for tensor, value in reversed(self._rebound):
+                tensor._value = value
+            self._rebound.clear()
+
+    def _label(self, base: str) -> str:
+        count = next(self._names.setdefault(base, itertools.count()))
+        return f"{base}_{count}" if count else base
+
+    def argument(self, dtype: DType, shape: Shape, name: str, varies: bool = False) -> Symbolic:
+        """A new input. One that `varies` from step to step is never compiled in."""
+        value = Symbolic(dtype, shape, self, self._label(name))
+        value.static = ARGUMENTS if is_size_like(value) and not varies else RUNNING
+        self.arguments.append(value)
+        return value
+
+    def own(self, value: Value) -> Symbolic:
+        """`value` as this graph sees it."""
+        if isinstance(value, Symbolic):
+            if value.graph is self:
+                return value
+            if value.graph not in self.lineage():
+                raise value.leaked()
+            if value.node is None and value.constant is not None:
+                value = value.constant
+        found = self.captures.get(value)
+        if found is not None:
+            return found
+        inner = Symbolic(value.dtype, value.shape, self, "Const")
+        if isinstance(value, Symbolic):
+            inner.label, inner.sharp, inner._elements = value.label, value.sharp, value.elements
+            inner.static = value.static or (ARGUMENTS if is_size_like(value) else RUNNING)
+        elif _is_inlined(value):
+            inner.constant, inner.static = value, SHAPES  # type: ignore[assignment]
+            return inner
+        self.captures[value] = inner
+        return inner
+
+    def add(
+        self, op: Op, values: Sequence[Value], attrs: Attrs, recalled: Sequence[Value] | None = None
+    ) -> Any:
+        operands = [self.own(value) for value in values]
+        indices = {k: self.own(attrs[k]._value) for k in op.indices if attrs[k].__class__ is Tensor}
+        static = {key: item for key, item in attrs.items() if key not in indices}
+        node = Node(op, operands, static, indices, [], self.replaying or user_source())
+        if recalled is None:
+            found = self._infer(node)
+        else:
+            found = node.recalled = [self.own(value) for value in recalled]
+        label = self._label(context.scope + op.name)
+        node.results = [Symbolic(r.dtype, r.shape, self, label) for r in as_list(found)]
+        _learn(node)
+        self.nodes.append(node)
+        self.has_effect = self.has_effect or node.has_effect
+        return list(node.results) if found.__class__ is list else node.results[0]
+
+    def _infer(self, node: Node) -> Any:
+        sizes = {name: sizes_in(value, name) for name, value in node.indices.items()}
+        try:
+            return node.op.infer(node.operands, node.attrs | sizes)
+        except ShapeError:
+            if not self.conditional:
+                raise
+            # A misfit that only sharper knowledge finds waits until this code runs.
+            try:
+                values = [Value(v.dtype, _as_tensorflow_knows(v)) for v in node.operands]
+                sizes = {
+                    k: v and (rules.unknown_sizes(len(v)) if node.indices[k].sharp else blurred(v))
+                    for k, v in sizes.items()
+                }
+                return node.op.infer(values, node.attrs | sizes)
+            except ShapeError:
+                pass
+            raise
+
+    def rebind(self, tensor: Tensor, value: Symbolic) -> None:
+        """Point a handle at a checked value: for good in its own graph, else while this is traced."""
+        if tensor._value.graph is not self:
+            self._rebound.append((tensor, tensor._value))
+        value.previous, tensor._value = tensor._value, value
+
+    def lift(self, tensor: Tensor) -> Tensor:
+        """The initial value of a variable that is made while tracing, computed now."""
+        return OPS["lift"](self, tensor)
+
+
+def _is_inlined(value: Value) -> bool:
+    """Small constants are compiled in, unless a tape could ask for their gradient."""
+    if not isinstance(value, Concrete) or value.kind.origin is JAX_TRACER:
+        return False
+    inexact = value.dtype.is_floating or value.dtype.is_complex
+    return is_small(value.shape) and (value.__class__ is Literal or not inexact)
+
+
+def _as_tensorflow_knows(value: Symbolic) -> Shape:
+    if value.sharp and value.shape:
+        return rules.unknown_sizes(len(value.shape))
+    return blurred(value.shape)
+
+
+def _learn(node: Node) -> None:
+    """Work out what tracing can know of a node's results beyond their shapes."""
+    op, results = node.op, node.results
+    sharp = bool(node.attrs.get("missing")) or any(
+        v.sharp for v in (*node.operands, *node.indices.values())
+    )
+    for result in results:
+        result.node, result.sharp = node, sharp
+    if node.recalled is not None or op.effect or op.control or op is READ or op is ASSIGN:
+        return
+    read = [v for i, v in enumerate(node.operands) if op.operand(i)[1] is not SHAPE_OF]
+    static = min((value.static for value in (*read, *node.indices.values())), default=SHAPES)
+    if op.runs_on == "host" and not (static == SHAPES and all(all_known(r.shape) for r in results)):
+        static = RUNNING
+    for result in results:
+        result.static = static
+    if node.indices or not all(is_small(result.shape) for result in results):
+        return
+    if all(value.constant is not None for value in read) and all(
+        all_known(v.shape) for v in node.operands
+    ):
+        if op.kernel is None or all(map(is_size_like, results)):
+            _fold(node)
+    elif all(map(is_size_like, results)):
+        _follow_sizes(node)
+
+
+def _fold(node: Node) -> None:
+    slots = [Slot(v.dtype, v.shape, known=v.constant and v.constant.numpy()) for v in node.operands]
+    try:
+        with setting(graph=None, device=HOST):
+            folded = Builder([]).emit(node.op, slots, node.attrs, node.results, fold=True)
+    except OpError:
+        return  # it fails when, and if, it runs
+    for result, slot in zip(node.results, folded):
+        result.constant = Literal.of(slot.known, slot.dtype)
+
+
+def _follow_sizes(node: Node) -> None:
+    op = node.op
+    operands: list[Any] = []
+    for position, value in enumerate(node.operands):
+        shape_only = op.operand(position)[1] is SHAPE_OF
+        if value.shape is None if shape_only else value.elements is None:
+            return
+        operands.append(value if shape_only else value.elements)
+    if op.kernel is None:
+        found = [array.reshape(result.shape) for array, result in zip(operands, node.results)]
+    elif op.elements is None or (found := op.elements(np, *operands, **node.attrs)) is None:
+        return
+    for result, array in zip(node.results, as_list(found)):
+        elements = np.array(array, object).reshape(result.shape)
+        if result.dtype.name in ("int32", "int64") and all(
+            not is_known(size) or result.dtype.min <= size <= result.dtype.max
+            for size in elements.flat
+        ):
+            result._elements = elements
+            if all(map(is_known, elements.flat)):
+                result.constant = Literal.of(elements.astype(result.dtype.numpy), result.dtype)
+
+
+def translated(shape: Shape, graph: Graph, operands: Sequence[Value]) -> Shape:
+    """A shape inside `graph`, in terms of the values that its inputs stand for."""
+    if all_known(shape) or shape is None:
+        return shape
+    pairs = [(i.shape, o.shape) for i, o in zip(graph.inputs, operands) if i.shape and o.shape]
+    outer = {
+        m: n for inner, given in pairs if len(inner) == len(given) for m, n in zip(inner, given)
+    }
+    return tuple(
+        size if is_known(size) else outer[size] if size in outer else unknown() for size in shape
+    )

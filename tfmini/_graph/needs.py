@@ -1,0 +1,86 @@
+"""Which nodes must run for some outputs, and how much each needs of its operands."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from tfmini._core.dtypes import SHAPE_OF
+from tfmini._core.sizes import all_known
+from tfmini._core.state import Cell
+from tfmini._engine.program import Builder, Slot, needs_host
+from tfmini._graph.graph import Node, Symbolic
+
+# Of a value: nothing; its shape; its data on a device; or its data while compiling.
+NOTHING, SHAPE, DATA, KNOWN = range(4)
+
+
+class Control(Protocol):
+    """An op that holds graphs, planned for the results that are wanted of it."""
+
+    needs: list[int]  # of each operand
+    on_host: bool  # whether it is plain already that the host must drive it
+    reads: dict[Cell, None]
+    writes: dict[Cell, None]
+
+    def emit(self, builder: Builder, operands: list[Any]) -> Sequence[Slot | None]:
+        """Add it to a program, or raise CannotCompile."""
+
+    def drive(self, values: list[Any]) -> list[Any]:
+        """Run it from the host, with its graphs as plans of their own."""
+
+
+class Task(NamedTuple):
+    """A node that a plan runs."""
+
+    node: Node
+    inputs: list[Symbolic]  # its operands, then its index operands
+    needs: list[int]  # of each input
+    need: int  # the most that is needed of any result
+    on_host: bool
+    control: Control | None
+
+
+def analyse(
+    nodes: Sequence[Node],
+    given: Collection[Symbolic],
+    outputs: Sequence[Symbolic],
+    effects: Collection[Node] | None,
+    always_compile: bool,
+) -> tuple[list[Task], dict[Symbolic, int]]:
+    """The tasks in program order, and what is needed of every value."""
+    needs, tasks = dict.fromkeys(outputs, DATA), []
+    for node in reversed(nodes):
+        wanted = [NOTHING if r in given else needs.get(r, NOTHING) for r in node.results]
+        runs = node.has_effect if effects is None else node in effects
+        need = max([*wanted, DATA if runs else NOTHING])
+        if need == NOTHING:
+            continue
+        task = _task(node, wanted, need, always_compile)
+        for value, each in zip(task.inputs, task.needs):
+            needs[value] = max(needs.get(value, NOTHING), each)
+        tasks.append(task)
+    return tasks[::-1], needs
+
+
+def _task(node: Node, wanted: list[int], need: int, always_compile: bool) -> Task:
+    op = node.op
+    if node.recalled is not None:
+        return Task(node, node.recalled, [min(each, DATA) for each in wanted], DATA, False, None)
+    if op.control:
+        control = op.control(
+            node.operands, node.attrs, [w > NOTHING for w in wanted], always_compile
+        )
+        return Task(node, node.operands, control.needs, DATA, control.on_host, control)
+
+    static = bool(node.results) and node.results[0].static
+    on_host = op.kernel is not None and needs_host(op, node.operands, node.results)
+    if not static:
+        sized_by_data = op.runs_on == "host" and not all(all_known(r.shape) for r in node.results)
+        need = DATA if sized_by_data else min(need, DATA)
+    elif op.runs_on == "host":
+        need = KNOWN
+    needs = [SHAPE if op.operand(i)[1] is SHAPE_OF else need for i in range(len(node.operands))]
+    on_host = on_host and need == DATA and (DATA in needs or op.runs_on == "host")
+    inputs = [*node.operands, *node.indices.values()]
+    return Task(node, inputs, needs + [KNOWN] * len(node.indices), need, on_host, None)

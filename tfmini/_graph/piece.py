@@ -1,0 +1,208 @@
+"""Pieces: stretches of a graph that compile as one, once for each set of shapes."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfmini._core.context import context
+from tfmini._core.errors import OpError, ShapeError
+from tfmini._core.op import as_list
+from tfmini._core.sizes import all_known
+from tfmini._core.state import ASSIGN, LOCK, READ, Cell
+from tfmini._core.values import DATA as FROM_DATA
+from tfmini._core.values import SIZES, Value
+from tfmini._engine.choice import Programs
+from tfmini._engine.program import Builder, Program, Slot, is_size_like
+from tfmini._graph.graph import SHAPES, Symbolic
+from tfmini._graph.needs import DATA, KNOWN, NOTHING, SHAPE, Task
+
+
+class CannotCompile(Exception):
+    """With these shapes a task has to run from the host, and its piece be cut around it."""
+
+    def __init__(self, reason: str, task: Task | None = None) -> None:
+        self.reason, self.task = reason, task
+
+
+class Slots(dict[Symbolic, Any]):
+    """The slot of each value of a graph, while a program is built."""
+
+    def __missing__(self, value: Symbolic) -> Slot:
+        assert value.constant is not None
+        return Slot(value.dtype, value.shape, known=value.constant.numpy())
+
+
+def emit(builder: Builder, tasks: Sequence[Task], slots: Slots, open_end: bool = False) -> None:
+    """Specialise tasks to the shapes of their inputs. With `open_end`, data may size the last."""
+    for task in tasks:
+        node = task.node
+        operands = [slots[v] if need else None for v, need in zip(task.inputs, task.needs)]
+        if node.recalled is not None:
+            results: Any = operands
+        elif task.control is not None:
+            try:
+                results = task.control.emit(builder, operands)
+            except OpError:  # it must only be raised if that code runs
+                raise CannotCompile("a branch or body may fail for these shapes", task) from None
+            except CannotCompile as inner:
+                raise CannotCompile(inner.reason, task) from None
+        else:
+            try:
+                results = _emit_op(builder, task, operands, open_end and task is tasks[-1])
+            except OpError as error:
+                raise error._reworded(after=str(node.source or "")) from None
+        for value, slot in zip(node.results, results):
+            slots.setdefault(value, slot)  # a value that was fed keeps its slot
+
+
+def _emit_op(builder: Builder, task: Task, operands: list[Any], open_end: bool) -> list[Slot]:
+    node = task.node
+    op, attrs = node.op, node.attrs
+    if op is READ:
+        return [builder.state[attrs["variables"][0]]]
+    if node.indices:
+        count = len(node.operands)
+        known = {k: tuple(v.known.ravel().tolist()) for k, v in zip(node.indices, operands[count:])}
+        _check_index_ranks(node.op.name, node.indices, operands[count:])
+        operands, attrs = operands[:count], attrs | known
+    results = as_list(op.infer(operands, attrs, dtypes_checked=True))
+    if op is ASSIGN:
+        builder.state[attrs["variables"][0]] = operands[0]
+        return operands
+    if op.runs_on != "xla" and not open_end and not all([all_known(r.shape) for r in results]):
+        raise CannotCompile("its shape depends on values", task)
+    if task.need == SHAPE:
+        return [Slot(result.dtype, result.shape) for result in results]
+    fold = task.need == KNOWN or (
+        bool(results) and node.results[0].static == SHAPES and all(map(is_size_like, results))
+    )
+    return builder.emit(op, operands, attrs, results, fold, node.source)
+
+
+def _check_index_ranks(op: str, names: Collection[str], slots: Sequence[Slot]) -> None:
+    for name, slot in zip(names, slots):
+        if len(slot.shape) > 1:
+            raise ShapeError(
+                f"{op}: `{name}` must be a scalar or a vector, but has shape {slot.shape}."
+            )
+
+
+def touched_cells(tasks: Sequence[Task]) -> tuple[dict[Cell, None], dict[Cell, None]]:
+    """The cells that tasks read, and those that they write."""
+    reads: dict[Cell, None] = {}
+    writes: dict[Cell, None] = {}
+    for node, *_, control in tasks:
+        if control is not None:
+            reads |= control.reads
+            writes |= control.writes
+        elif node.recalled is None and (node.op is READ or node.op is ASSIGN):
+            (reads if node.op is READ else writes)[node.attrs["variables"][0]] = None
+    return reads, writes
+
+
+class Piece:
+    """Tasks that run as one program, keyed by their inputs' shapes and by some inputs' values.
+
+    `split(task, reason)` gives the schedule to run in its place when a task cannot compile.
+    """
+
+    def __init__(
+        self,
+        tasks: list[Task],
+        wanted: Collection[Symbolic],
+        given: Collection[Symbolic],
+        why: str,
+        always_compile: bool,
+        split: Callable[[Piece, Task, str], Any],
+    ) -> None:
+        self.tasks, self.why, self.split = tasks, why, split
+        made = {r: None for task in tasks for r in task.node.results if r not in given}
+        uses: dict[Symbolic, int] = {}
+        for task in tasks:
+            for value, need in zip(task.inputs, task.needs):
+                is_constant = (
+                    value.node is None and value.constant is not None and value not in given
+                )
+                if need != NOTHING and value not in made and not is_constant:
+                    uses[value] = max(uses.get(value, NOTHING), need)
+        self.inputs, self.needs = list(uses), list(uses.values())
+        self.outputs = [value for value in made if value in wanted]
+        self.keyed = [position for position, need in enumerate(self.needs) if need == KNOWN]
+        reads, writes = touched_cells(tasks)
+        self.cells, self.writes = list(reads | writes), list(writes)
+        self.programs = Programs(always_compile, len(tasks))
+        self.is_whole = False  # a lesser piece that only does arithmetic on sizes stays on the host
+        self.splits: dict[Any, Any] = {}
+
+    def run(self, values: list[Any]) -> list[Any]:
+        if not self.cells:
+            return self._launch(values)(values)
+        with LOCK:
+            if context.undo is not None:
+                for cell in self.writes:
+                    context.undo.setdefault(cell, cell.value)
+            arguments = values + [cell.value for cell in self.cells]
+            launch = self._launch(arguments)
+            if not hasattr(launch, "steps"):
+                results = launch(arguments)
+                count = len(self.outputs)
+                try:
+                    self._store(results[count:])
+                except KeyboardInterrupt:
+                    self._store(results[count:])
+                    raise
+                return results[:count]
+        return launch(values)
+
+    def _store(self, values: list[Any]) -> None:
+        for cell, value in zip(self.writes, values):
+            cell.store(value)
+
+    def _launch(self, values: list[Any]) -> Any:
+        key = (context.device, *[value.kind for value in values])
+        if self.keyed:
+            key += tuple([_fingerprint(values[position].numpy()) for position in self.keyed])
+        programs = self.programs
+        return programs.thread.settled.get(key) or programs.choose(key, lambda: self.build(values))
+
+    def build(self, values: Sequence[Any]) -> Any:
+        needs = self.needs + [DATA] * len(self.cells)
+        builder = Builder(
+            [v if n == DATA else Value(v.dtype, v.shape) for v, n in zip(values, needs)]
+        )
+        slots = Slots(zip(self.inputs, builder.arguments))
+        for position in self.keyed:
+            slots[self.inputs[position]].known = values[position].numpy()
+        old = dict(zip(self.cells, builder.arguments[len(self.inputs) :]))
+        builder.state = dict(old)
+        try:
+            emit(builder, self.tasks, slots, open_end=True)
+        except CannotCompile as cut:
+            assert cut.task is not None
+            if cut.task.node not in self.splits:
+                self.splits[cut.task.node] = self.split(self, cut.task, cut.reason)
+            return self.splits[cut.task.node]
+        outputs = [slots[value] for value in self.outputs] + [builder.state[c] for c in self.writes]
+        returned = {slot.register for slot in outputs}
+        updates = [
+            (old[cell].register, weakref.ref(cell), new)
+            for cell, new in zip(self.writes, outputs[len(self.outputs) :])
+            if old[cell].register not in returned and _same_layout(old[cell], new)
+        ]
+        on_sizes = not (self.is_whole or self.cells or any(task.control for task in self.tasks))
+        on_sizes = on_sizes and all(
+            s.register is None or is_size_like(s) for s in slots.values() if s
+        )
+        return Program(builder, outputs, SIZES if on_sizes else FROM_DATA, updates)  # type: ignore[arg-type]
+
+
+def _same_layout(old: Slot, new: Slot) -> bool:
+    return old.shape == new.shape and old.stored == new.stored
+
+
+def _fingerprint(array: np.ndarray) -> Any:
+    return tuple(array.flat) if array.dtype.hasobject else array.tobytes()

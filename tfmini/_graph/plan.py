@@ -1,0 +1,184 @@
+"""Plans: a graph cut into pieces wherever data decides a size or the host has to act."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from tfmini._core.context import HOST, context
+from tfmini._core.sizes import all_known
+from tfmini._core.state import transaction
+from tfmini._engine.program import Builder, Slot
+from tfmini._graph.graph import Graph, Node, Symbolic
+from tfmini._graph.needs import KNOWN, NOTHING, Task, analyse
+from tfmini._graph.piece import Piece, Slots, emit, touched_cells
+
+_DRIVEN = "its branches or its body cannot be one program"
+
+
+class Driven:
+    """A branch or a loop that the host drives."""
+
+    def __init__(self, task: Task, wanted: Collection[Symbolic], why: str) -> None:
+        assert task.control is not None
+        self.tasks, self.control, self.why, self.writes = (
+            [task],
+            task.control,
+            why,
+            task.control.writes,
+        )
+        self.inputs = [value for value, need in zip(task.inputs, task.needs) if need]
+        self.outputs = [result for result in task.node.results if result in wanted]
+
+    def run(self, values: list[Any]) -> list[Any]:
+        given, task = iter(values), self.tasks[0]
+        results = self.control.drive([next(given) if need else None for need in task.needs])
+        found = dict(zip(task.node.results, results))
+        return [found[value] for value in self.outputs]
+
+
+def _stretches(
+    tasks: Sequence[Task], given: Collection[Symbolic], forced: dict[Node, str], all_on_host: bool
+) -> list[tuple[list[Task], str]]:
+    """Tasks in stretches, each with the reason why it is cut from the one before."""
+    stretches: list[tuple[list[Task], str]] = []
+    computed: set[Symbolic] = set()  # in this stretch, and not known until it has run
+    closed, on_host = "", None
+    for task in tasks:
+        node = task.node
+        alone = forced.get(node, "")
+        if task.on_host and not alone:
+            alone = _DRIVEN if task.control else f"{node.op.name} acts on the host" * node.op.effect
+        why = alone or closed
+        if not why and any(n == KNOWN and v in computed for v, n in zip(task.inputs, task.needs)):
+            why = f"data decides a size for {node.op.name}"
+        placed = task.on_host or not (
+            all_on_host or task.need == KNOWN or node.op.kernel is None and not task.control
+        )
+        if not why and placed and on_host not in (None, task.on_host) and not all_on_host:
+            why = (
+                f"{node.op.name} runs on the host" if task.on_host else "the host has done its part"
+            )
+        if why or not stretches:
+            stretches.append(([], why))
+            computed, on_host = set(), None
+        stretches[-1][0].append(task)
+        on_host = task.on_host if placed else on_host
+        if task.need != KNOWN:
+            computed.update(result for result in node.results if result not in given)
+        sized = (
+            task.on_host
+            and node.op.runs_on == "host"
+            and not all(all_known(r.shape) for r in node.results)
+        )
+        closed = alone or f"data decides the shape of {node.op.name}" * sized
+    return stretches
+
+
+class Schedule:
+    """Pieces and driven steps in order, and the wiring between them."""
+
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        inputs: Sequence[Symbolic],
+        outputs: Sequence[Symbolic],
+        always_compile: bool,
+        all_on_host: bool = False,
+        forced: dict[Node, str] | None = None,
+    ) -> None:
+        cuts, given = forced or {}, set(inputs)
+
+        def split(piece: Piece, task: Task, why: str) -> Schedule:
+            more = {**cuts, task.node: why}
+            return Schedule(
+                piece.tasks, piece.inputs, piece.outputs, always_compile, all_on_host, more
+            )
+
+        self.steps: list[Piece | Driven] = []
+        wanted = set(outputs) - given
+        for stretch, why in reversed(_stretches(tasks, given, cuts, all_on_host)):
+            first = stretch[0]
+            if first.control and (first.on_host or first.node in cuts):
+                self.steps.append(Driven(first, wanted, why))
+            else:
+                self.steps.append(Piece(stretch, wanted, given, why, always_compile, split))
+            wanted.update(value for value in self.steps[-1].inputs if value not in given)
+        self.steps.reverse()
+        only = self.steps[0] if len(self.steps) == 1 else None
+        if isinstance(only, Piece):
+            only.is_whole = True
+        # A lone program that fails has written nothing, and may donate buffers.
+        self.undoes = any(
+            s.writes and (s is not self.steps[-1] or isinstance(s, Driven)) for s in self.steps
+        )
+
+        made = [value for step in self.steps for value in step.outputs]
+        place = {value: position for position, value in enumerate(inputs)}
+        constants = [value for value in wanted.difference(made) if value not in place]
+        self.constants = [value.constant for value in constants]
+        place.update({value: len(inputs) + i for i, value in enumerate([*constants, *made])})
+        self.wiring = [(step.run, [place[value] for value in step.inputs]) for step in self.steps]
+        self.results = [place[value] for value in outputs]
+        direct = only and only.inputs == list(inputs) and only.outputs == list(outputs)
+        self.run: Any = only.run if only and direct and not self.undoes else self.__call__
+
+    def __call__(self, values: Sequence[Any]) -> list[Any]:
+        if not self.undoes:
+            return self._run(values)
+        with transaction():
+            return self._run(values)
+
+    def _run(self, values: Sequence[Any]) -> list[Any]:
+        known = [*values, *self.constants]
+        for run, places in self.wiring:
+            known += run([known[place] for place in places])
+        return [known[place] for place in self.results]
+
+
+class Plan:
+    """How to get `outputs` from `inputs`. Every effect runs, or just those in `effects`."""
+
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        inputs: Sequence[Symbolic],
+        outputs: Sequence[Symbolic],
+        always_compile: bool = False,
+        effects: Collection[Node] | None = None,
+    ) -> None:
+        self.inputs, self.outputs, self.always_compile = inputs, outputs, always_compile
+        self.tasks, needs = analyse(nodes, set(inputs), outputs, effects, always_compile)
+        self.needs = [needs.get(value, NOTHING) for value in inputs]
+        self.reads, self.writes = touched_cells(self.tasks)
+
+    @classmethod
+    def of(cls, graph: Graph, outputs: Sequence[Symbolic], always_compile: bool) -> Plan:
+        """The plan of a finished graph, which is made once."""
+        key = (tuple(outputs), always_compile)
+        if key not in graph.memo:
+            graph.memo[key] = cls(graph.nodes, graph.inputs, outputs, always_compile)
+        return graph.memo[key]
+
+    @functools.cached_property
+    def schedule(self) -> Schedule:
+        return Schedule(self.tasks, self.inputs, self.outputs, self.always_compile)
+
+    @functools.cached_property
+    def host_schedule(self) -> Schedule:
+        return Schedule(self.tasks, self.inputs, self.outputs, False, all_on_host=True)
+
+    @functools.cached_property
+    def compiles_whole(self) -> bool:
+        on_host = any(task.on_host for task in self.tasks)
+        return not on_host and len(_stretches(self.tasks, set(self.inputs), {}, False)) <= 1
+
+    def run(self, values: list[Any]) -> list[Any]:
+        return (self.host_schedule if context.device is HOST else self.schedule).run(values)
+
+    def emit(self, builder: Builder, operands: Sequence[Slot | None]) -> list[Slot]:
+        """Add all of it to another program."""
+        slots = Slots(zip(self.inputs, operands))
+        emit(builder, self.tasks, slots)
+        return [slots[value] for value in self.outputs]

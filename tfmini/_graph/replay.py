@@ -1,0 +1,171 @@
+"""Calling a graph's ops again: to inline a call, to differentiate it, or to initialise a variable."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from tfmini._autodiff.backward import DIFFERENTIABLE, Recording
+from tfmini._core.context import context, init_scope, setting
+from tfmini._core.errors import ArgumentError
+from tfmini._core.op import as_list
+from tfmini._core.state import ASSIGN, READ, Cell
+from tfmini._core.tensor import Tensor, provides
+from tfmini._core.values import Value
+from tfmini._graph.graph import SHAPES, Graph, Node, Symbolic
+from tfmini._ops.shapes import IDENTITY
+
+
+class Environment(dict[Value, Tensor]):
+    """The tensor that stands for each value of a graph."""
+
+    def __missing__(self, value: Any) -> Tensor:
+        return Tensor(value.constant)
+
+    def run(self, node: Node, known: Sequence[Tensor] | None = None) -> None:
+        operands = [self[value] for value in node.operands]
+        attrs = node.attrs | {name: self[value] for name, value in node.indices.items()}
+        if node.recalled is not None:
+            known = [self[value] for value in node.recalled]
+        graph = context.graph or Graph("")
+        outer, graph.replaying = graph.replaying, node.source
+        try:
+            if known is None:
+                results = as_list(node.op(*operands, **attrs))
+            else:
+                node.op.convert((), attrs)
+                results = node.op.recall(operands, attrs, known)
+        finally:
+            graph.replaying = outer
+        self.update(zip(node.results, results))
+
+
+def replay(
+    graph: Graph, inputs: Sequence[Tensor], saved: Sequence[Tensor] | None = None
+) -> Environment:
+    """Call the graph's ops on other inputs. With `saved`, no effect or costly op is repeated."""
+    environment, known = Environment(zip(graph.inputs, inputs)), iter(saved or ())
+    for node in graph.nodes:
+        recall = saved is not None and _is_saved(node)
+        environment.run(node, [next(known) for _ in node.results] if recall else None)
+    return environment
+
+
+def _is_saved(node: Node) -> bool:
+    op = node.op
+    if node.recalled is not None or all(r.static == SHAPES for r in node.results) and not op.effect:
+        return False
+    return bool(op.effect or op.costly or op.control or op is READ or op.runs_on == "host")
+
+
+def saved_values(graph: Graph) -> list[Symbolic]:
+    """What a backward pass takes from the forward one. It computes the rest again."""
+    return [result for node in graph.nodes if _is_saved(node) for result in node.results]
+
+
+def pull_back(
+    graph: Graph,
+    inputs: Sequence[Tensor],
+    saved: Sequence[Tensor],
+    upstreams: Iterable[tuple[Symbolic, Any]],
+    sources: Sequence[Value],
+) -> list[list[Any]]:
+    """The terms of the gradients of some of a graph's inputs and cells."""
+    recording = Recording()
+    inputs = [IDENTITY(tensor) for tensor in inputs]  # one value may stand for several inputs
+    mine = {inner: tensor._value for inner, tensor in zip(graph.inputs, inputs)}
+    watched = [mine.get(source, source) for source in sources]  # type: ignore[call-overload]
+    for value in watched:
+        recording.watch(value)
+    with setting(tapes=(*context.tapes, recording)):
+        environment = replay(graph, inputs, saved)
+    return recording.backward([(environment[v]._value, g) for v, g in upstreams], watched)
+
+
+def _edges(node: Node) -> list[Value]:
+    """The operands and cells through which a gradient can leave a node."""
+    op = node.op
+    if op.gradients:
+        return [value for value, gradient in zip(node.operands, op.gradients) if gradient]
+    return [*node.operands, *node.attrs.get("variables", ())] if op.differentiable else []
+
+
+def influenced(graph: Graph, sources: Iterable[Value]) -> set[Value]:
+    """The values that depend differentiably on `sources`."""
+    found = set(sources)
+    for node in graph.nodes:
+        if not found.isdisjoint(_edges(node)):
+            found.update(result for result in node.results if result.dtype in DIFFERENTIABLE)
+    return found
+
+
+def influencing(graph: Graph, targets: Iterable[Value]) -> set[Value]:
+    """The values and cells that `targets` depend on differentiably."""
+    found = set(targets)
+    for node in reversed(graph.nodes):
+        if not found.isdisjoint(node.results):
+            found.update(value for value in _edges(node) if value.dtype in DIFFERENTIABLE)
+    return found
+
+
+def _is_random_state(cell: Cell) -> bool:
+    return cell.owner is None or getattr(cell.owner(), "_is_random_state", False)
+
+
+@provides("lift")
+def _lift(graph: Graph, tensor: Tensor) -> Tensor:
+    for each in graph.lineage():
+        each.memo["made variables"] = True
+    return _compute_now(tensor._value)
+
+
+def _compute_now(value: Value) -> Tensor:
+    """Run, eagerly and once, the nodes that a traced value depends on."""
+    if not isinstance(value, Symbolic):
+        return Tensor(value)
+    graph = value.graph
+    environment = graph.memo.setdefault("lifted", Environment())
+    done = graph.memo.setdefault("lifted nodes", set())
+    outer = {inner: source for source, inner in graph.captures.items()} | graph.memo.get(
+        "given", {}
+    )
+
+    def compute(target: Symbolic) -> None:
+        pending, nodes = [target], set()
+        while pending:
+            each = pending.pop()
+            if each in environment or each.node in nodes:
+                continue
+            if each.constant is not None:
+                environment[each] = Tensor(each.constant)
+            elif each.node is not None:
+                nodes.add(each.node)
+                pending += [
+                    *each.node.operands,
+                    *each.node.indices.values(),
+                    *(each.node.recalled or ()),
+                ]
+            elif each in outer:
+                environment[each] = _compute_now(outer[each])
+            else:
+                raise ArgumentError(
+                    f"Variable: `initial_value` depends on {Tensor(each)!r}, which has no value "
+                    "while tracing. Take sizes from x.shape, or make the variable outside."
+                )
+        for node in [node for node in graph.nodes if node not in done] if nodes else ():
+            advances = node.op is ASSIGN and _is_random_state(node.attrs["variables"][0])
+            if node in nodes or (advances and _follows_a_draw(node, done)):
+                for operand in node.operands:
+                    compute(operand)
+                environment.run(node)
+                done.add(node)
+
+    with init_scope():
+        compute(value)
+    return environment[value]
+
+
+def _follows_a_draw(node: Node, done: set[Node]) -> bool:
+    """Whether `node` depends on a read that was lifted: it then advances that random state."""
+    parents = [value.node for value in node.operands if value.node is not None]
+    return any(p in done if p.op is READ else _follows_a_draw(p, done) for p in parents)
