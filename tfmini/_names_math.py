@@ -14,6 +14,7 @@ from tfmini._ops.reductions import (
     reduce_prod,
 )
 from tfmini._ops.rounding import floor, round
+from tfmini._ops.sorting import argmax, argmin, argsort, searchsorted, sort
 from tfmini._ops.special import sigmoid
 from tfmini._ops.trigonometry import (
     acos,

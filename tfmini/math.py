@@ -15,6 +15,7 @@ from tfmini._ops.arithmetic import (
 from tfmini._ops.arithmetic import floormod as mod
 from tfmini._ops.clip import l2_normalize
 from tfmini._ops.complex_numbers import imag, real
+from tfmini._ops.counting import bincount, confusion_matrix
 from tfmini._ops.cumulative import cumprod, cumsum
 from tfmini._ops.elementwise import (
     abs,
@@ -62,6 +63,17 @@ from tfmini._ops.reductions import (
     reduce_variance,
 )
 from tfmini._ops.rounding import ceil, floor, is_finite, is_inf, is_nan, rint, round
+from tfmini._ops.segments import (
+    segment_max,
+    segment_mean,
+    segment_min,
+    segment_sum,
+    unsorted_segment_max,
+    unsorted_segment_mean,
+    unsorted_segment_min,
+    unsorted_segment_sum,
+)
+from tfmini._ops.sorting import argmax, argmin, invert_permutation, top_k
 from tfmini._ops.special import erf, erfc, lgamma, log_sigmoid, sigmoid, softplus
 from tfmini._ops.trigonometry import (
     acos,

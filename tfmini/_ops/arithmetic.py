@@ -21,7 +21,7 @@ from tfmini._core.dtypes import (
     float64,
 )
 from tfmini._core.errors import ArgumentError
-from tfmini._core.op import Array, Check, Fault, Namespace
+from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Size, exact_quotient, floor_quotient, is_nonnegative, unknown
 from tfmini._core.tensor import OPS, Operand, Tensor, is_tensor, provides
 from tfmini._ops.broadcast import elementwise
@@ -47,6 +47,23 @@ def quotient(xp: Namespace, x: Array, y: Array) -> Array:
     if xp is not np:
         y = jax.lax.optimization_barrier(xp.broadcast_to(y, np.broadcast_shapes(x.shape, y.shape)))
     return x / y
+
+
+def truncated_quotient(xp: Namespace, x: Array, y: Array) -> Array:
+    """Integers x / y, for a positive y, rounded towards zero."""
+    return xp.where(x < 0, x + (y - 1), x) // y
+
+
+def for_true_division(x: Tensor) -> Tensor:
+    """Integers as the floats that they divide in; anything else as it is."""
+    return cast(x, float32 if x.dtype.size <= 2 else float64) if x.dtype.is_integer else x
+
+
+def true_division(op: Op, x: Operand, y: Operand) -> Tensor:
+    if x.__class__ is Tensor and not x._value.dtype.is_integer:
+        return op(x, y)
+    x, y = as_tensors(op.name, x=x, y=y)
+    return op(for_true_division(x), for_true_division(y)) if x.dtype is y.dtype else op(x, y)
 
 
 def _floordiv(xp: Namespace, x: Array, y: Array) -> Array:
@@ -165,13 +182,7 @@ def truediv(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     >>> tf.truediv([7], [2])
     <tf.Tensor: shape=(1,), dtype=float64, numpy=array([3.5])>
     """
-    if x.__class__ is Tensor and not x._value.dtype.is_integer:
-        return _DIVIDE(x, y)
-    x, y = as_tensors("divide", x=x, y=y)
-    if x.dtype.is_integer and x.dtype is y.dtype:
-        dtype = float32 if x.dtype.size <= 2 else float64
-        x, y = cast(x, dtype), cast(y, dtype)
-    return _DIVIDE(x, y)
+    return true_division(_DIVIDE, x, y)
 
 
 def divide(x: Operand, y: Operand, name: str | None = None) -> Tensor:

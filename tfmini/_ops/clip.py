@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tfmini._core import rules
-from tfmini._core.convert import as_tensor, as_tensors
-from tfmini._core.dtypes import DType, as_dtype
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import DType, as_dtype, float32
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.sizes import show
 from tfmini._core.tensor import Operand, Tensor, is_tensor
@@ -60,6 +60,10 @@ def clip_by_value(
     return _with_values(t, values)
 
 
+def _cast_limit(op: str, clip_norm: Operand, dtype: DType) -> Tensor:
+    return cast(as_tensor(clip_norm, hint=dtype, op=op, argument="clip_norm"), dtype)
+
+
 def clip_by_norm(t: Any, clip_norm: Operand, axes: Any = None, name: str | None = None) -> Any:
     """Scale down so that the Euclidean norm over `axes`, or over all, is at most `clip_norm`.
 
@@ -67,7 +71,7 @@ def clip_by_norm(t: Any, clip_norm: Operand, axes: Any = None, name: str | None 
     [3.0, 4.0]
     """
     values = as_tensor(_values(t), op="clip_by_norm", argument="t")
-    limit = maximum(as_tensor(clip_norm, values.dtype, op="clip_by_norm", argument="clip_norm"), 0)
+    limit = maximum(_cast_limit("clip_by_norm", clip_norm, values.dtype), 0)
     _must_not_grow("clip_by_norm", values, "clip_norm", limit)
     squares = reduce_sum(square(values), axes, keepdims=True)
     positive = squares > 0  # the root has no slope at 0
@@ -108,8 +112,10 @@ def clip_by_global_norm(
     """
     t_list = _listed("clip_by_global_norm", t_list)
     norm = global_norm(t_list) if use_norm is None else use_norm
-    norm, limit = as_tensors("clip_by_global_norm", use_norm=norm, clip_norm=clip_norm)
-    scale = limit * minimum(1 / norm, 1 / limit) + (norm - norm)
+    norm = as_tensor(norm, hint=float32, op="clip_by_global_norm", argument="use_norm")
+    limit = _cast_limit("clip_by_global_norm", clip_norm, norm.dtype)
+    over = norm > limit
+    scale = select(over, maximum(limit, 0) / select(over, norm, 1), 1) + (norm - norm)
 
     def scaled(t: Any) -> Any:
         values = as_tensor(_values(t), op="clip_by_global_norm", argument="t_list")
@@ -168,7 +174,7 @@ def saturate_cast(value: Operand, dtype: Any, name: str | None = None) -> Tensor
         return complex(*(saturate_cast(part(x), dtype.real_dtype) for part in (real, imag)))
     x = real(x)
     (least, greatest), (low, high) = _exact_range(x.dtype), _exact_range(dtype.real_dtype)
-    if least < low or greatest > high or (x.dtype.is_floating and dtype.is_integer):
+    if least < low or greatest > high or x.dtype.is_floating:
         low, high = max(least, low), min(greatest, high)
         x = clip_by_value(x, _limit_within(low, x.dtype), _limit_within(high, x.dtype))
     return cast(x, dtype)

@@ -15,7 +15,7 @@ from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, Size, is_nonnegative, unknown
 from tfmini._core.tensor import Operand, Tensor, provides
 from tfmini._core.values import Value
-from tfmini._ops.arithmetic import conj, quotient
+from tfmini._ops.arithmetic import conj, quotient, true_division
 from tfmini._ops.broadcast import elementwise
 from tfmini._ops.cast import cast
 from tfmini._ops.complex_numbers import real_valued
@@ -342,7 +342,7 @@ def divide_no_nan(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     >>> tf.math.divide_no_nan(3.0, [2.0, 0.0]).numpy().tolist()
     [1.5, 0.0]
     """
-    return _DIVIDE_NO_NAN(x, y)
+    return true_division(_DIVIDE_NO_NAN, x, y)
 
 
 def multiply_no_nan(x: Operand, y: Operand, name: str | None = None) -> Tensor:

@@ -137,7 +137,7 @@ def logical_or(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return _OR(x, y)
 
 
-def logical_xor(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+def logical_xor(x: Operand, y: Operand, name: str | None = "LogicalXor") -> Tensor:
     """Exactly one of x and y, element by element.
 
     >>> tf.math.logical_xor([True, False], True).numpy().tolist()

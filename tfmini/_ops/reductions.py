@@ -16,7 +16,7 @@ from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, all_known, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
-from tfmini._ops.arithmetic import conj, quotient
+from tfmini._ops.arithmetic import conj, quotient, truncated_quotient
 from tfmini._ops.cast import cast
 from tfmini._ops.complex_numbers import real
 from tfmini._ops.create import zeros
@@ -37,8 +37,8 @@ def _mean_kernel(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Arra
         total = widened(x).sum(axis, keepdims=keepdims)
         return quotient(xp, total, np.asarray(_count(x, axis), total.dtype))
     wide = np.dtype(np.int64 if x.dtype.kind == "i" else np.uint64)
-    total, count = x.sum(axis, wide, keepdims=keepdims), wide.type(_count(x, axis) or 1)
-    return xp.where(total < 0, total + (count - 1), total) // count  # towards zero
+    total = x.sum(axis, wide, keepdims=keepdims)
+    return truncated_quotient(xp, total, wide.type(_count(x, axis) or 1))
 
 
 def _share_kernel(xp: Namespace, g: Array, x: Value, *, axis: Axes, keepdims: bool) -> Array:
