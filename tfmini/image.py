@@ -1,0 +1,18 @@
+"""Decoding, resizing, cropping and flipping images."""
+
+from tfmini._core import missing as _missing
+from tfmini._data.image_files import decode_image, decode_jpeg, decode_png, encode_png
+from tfmini._data.images import (
+    convert_image_dtype,
+    crop_to_bounding_box,
+    flip_left_right,
+    flip_up_down,
+    random_crop,
+    random_flip_left_right,
+    random_flip_up_down,
+    rgb_to_grayscale,
+    rot90,
+)
+from tfmini._data.resize import ResizeMethod, resize
+
+__getattr__, __dir__ = _missing.namespace(__name__)
