@@ -17,7 +17,7 @@ from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
-from tfmini._ops.scatter import GATHER_ND, as_positions, combined_at, row_slices
+from tfmini._ops.scatter import GATHER_ND, as_positions, combined_at, policy_attrs, row_slices
 from tfmini._ops.windows import Patch, along
 
 
@@ -90,18 +90,20 @@ def _gather_kernel(
 
 
 def _gather_elements(xp: Namespace, x: Array, indices: Array, **attrs: Any) -> Array:
-    size = x.shape[attrs["axis"][0]] if is_known(attrs["axis"][0]) else 0
-    if not size or not all(is_known(index) and 0 <= index < size for index in indices.flat):
+    size = x.shape[attrs["axis"][0]]
+    if not all(is_known(index) and 0 <= index < size for index in indices.flat):
         return None
     return _gather_kernel(np, x, indices.astype(np.int64), **attrs)
 
 
-def _gather_gradient(
-    g: Tensor, _: Tensor, x: Tensor, indices: Tensor, *, axis: Any, batch_dims: int
-) -> Any:
-    if axis.__class__ is tuple and axis == (0,):
+def _take_gradient(g: Tensor, _: Tensor, x: Tensor, indices: Tensor, **attrs: Any) -> Patch:
+    return Patch(lambda dense: _ADD_AT(dense, indices, g, **attrs))
+
+
+def _gather_gradient(g: Tensor, y: Tensor, x: Tensor, indices: Tensor, **attrs: Any) -> Any:
+    if attrs["axis"].__class__ is tuple and attrs["axis"] == (0,):
         return row_slices(g, indices, x)
-    return Patch(lambda dense: _ADD_AT(dense, indices, g, axis=axis, batch_dims=batch_dims))
+    return _take_gradient(g, y, x, indices, **attrs)
 
 
 def _add_at_kernel(
@@ -132,14 +134,27 @@ GATHER: Op = Op(
     check=Check((1,), _find_bad_index),
     elements=_gather_elements,
 )
+_TAKE = Op(
+    "take",
+    GATHER.operands,
+    _gather_rule,
+    _gather_kernel,
+    indices=("axis",),
+    gradients=[_take_gradient],
+)
 _ADD_AT = Op(
     "add_at",
     {"x": NUMBER, "indices": INDEX, "updates": NUMBER},
     rules.same_shape,
     _add_at_kernel,
     indices=("axis",),
-    gradients=[lambda g, *_, **__: g, None, lambda g, _, x, i, u, **attrs: GATHER(g, i, **attrs)],
+    gradients=[lambda g, *_, **__: g, None, lambda g, _, x, i, u, **attrs: _TAKE(g, i, **attrs)],
 )
+
+
+def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """A gather with no check, for indices that are surely in range. Its gradient is dense."""
+    return _TAKE(x, indices, axis=axis, batch_dims=0)
 
 
 def as_indices(indices: Operand, op: str, argument: str = "indices") -> Tensor:
@@ -216,4 +231,4 @@ def gather_nd(
         raise ShapeError(f"gather_nd: `batch_dims` is {batch_dims}, but cannot be negative.")
     if batch_dims:
         indices = _WITH_BATCH(params, indices, batch_dims=batch_dims)
-    return GATHER_ND(params, indices)
+    return GATHER_ND(params, indices, **policy_attrs("gather_nd", bad_indices_policy))

@@ -17,7 +17,7 @@ from tfmini._core.sizes import Shape, show
 from tfmini._core.tensor import Operand, Tensor, is_tensor
 from tfmini._core.values import Value
 from tfmini._ops import random_bits
-from tfmini._ops.gather import gather
+from tfmini._ops.gather import take
 from tfmini._ops.random_bits import WHOLE
 from tfmini._ops.random_state import draw_from_stream
 from tfmini._ops.shapes import identity, size_along
@@ -182,7 +182,7 @@ def shuffle(value: Operand, seed: int | None = None, name: str | None = None) ->
     if value.shape.rank == 0:
         return identity(value)
     sample = functools.partial(random_bits.PERMUTATION, shape=size_along(value, 0))
-    return gather(value, draw_from_stream("random.shuffle", seed, sample))
+    return take(value, draw_from_stream("random.shuffle", seed, sample), 0)
 
 
 def _seed_rule(seed: Value) -> Shape:

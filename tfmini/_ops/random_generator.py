@@ -98,6 +98,7 @@ class Generator:
         else:
             words = _as_state(state if copy_from is None else copy_from.state)
             self._state_var = Variable(words, trainable=False, name="StateVar")
+        self._state_var._is_random_state = True  # type: ignore[attr-defined]
 
     @classmethod
     def from_state(cls, state: Any, alg: Any) -> Self:

@@ -6,10 +6,8 @@ its own has a stream apart: eagerly one for each op and seed, and in a graph one
 
 from __future__ import annotations
 
-import itertools
 import secrets
 import threading
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -90,7 +88,6 @@ class _Stream(Cell):
 
 
 _eager, _pipelines = _Stream(_EAGER), _Stream(_PIPELINES)
-_traced: weakref.WeakKeyDictionary[Any, tuple[_Stream, Iterator[int]]] = weakref.WeakKeyDictionary()
 _ADVANCE = Op("random.advance", {"state": INDEX}, rules.same_shape, lambda xp, x: x + _STEP)
 
 
@@ -137,10 +134,9 @@ def draw_from_stream(op: str, seed: Any, sample: Callable[[Tensor], Tensor]) -> 
         return draw(stream, _advance, sample)
     if graph is None:
         return draw(_eager, _advance, sample)
-    stream, serials = _traced.setdefault(graph, (_Stream(_TRACED), itertools.count()))
-    # A variable's initial value is computed apart from the graph's assignments, so the draws of
-    # one graph must differ even where the state does not.
-    return draw(stream, _advance, lambda key: sample(FOLD(key, next(serials))))
+    # Branches, loop bodies and functions traced inside this one draw from its stream too.
+    *_, outermost = graph.lineage()
+    return draw(outermost.memo.setdefault("random stream", _Stream(_TRACED)), _advance, sample)
 
 
 def next_key() -> int:

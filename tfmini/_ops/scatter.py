@@ -10,21 +10,31 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import ANY, INDEX, SHAPE_OF, DType
-from tfmini._core.errors import ArgumentError, ShapeError
+from tfmini._core.dtypes import ANY, BOOL, INDEX, NUMBER, REAL, SHAPE_OF, STRING, DType, Family
+from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.nest import Composite
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.cast import cast
 from tfmini._ops.create import get_static_value, zeros, zeros_like
 from tfmini._ops.reshape import reshape
 from tfmini._ops.shapes import expand_dims, shape, view_gradient
 from tfmini._ops.windows import Patch
 
 
-def _addressed_shape(x: Value, indices: Value) -> Shape:
+def policy_attrs(op: str, policy: str) -> dict[str, bool]:
+    """The attributes of GATHER_ND and SCATTER for a `bad_indices_policy`."""
+    if policy not in ("", "DEFAULT", "ERROR", "IGNORE"):
+        raise ArgumentError(
+            f"{op}: `bad_indices_policy` is {brief(policy)}, but must be DEFAULT, ERROR or IGNORE."
+        )
+    return {"ignore": True} if policy == "IGNORE" else {}
+
+
+def _addressed_shape(x: Value, indices: Value, **_: Any) -> Shape:
     """The shape of what `indices`, whose last axis holds coordinates, address in `x`."""
     rules.at_least(indices.shape, 1, "indices")
     if x.shape is None or indices.shape is None or not is_known(indices.shape[-1]):
@@ -37,15 +47,21 @@ def _addressed_shape(x: Value, indices: Value) -> Shape:
     return (*indices.shape[:-1], *x.shape[indices.shape[-1] :])
 
 
-def _find_bad_coordinate(xp: Namespace, x: Value, indices: Array, *_: Value, **__: Any) -> Fault:
+def _outside(x: Value, indices: Array) -> Array:
     wide = indices.astype(np.int64)
+    return (wide < 0) | (wide >= np.array(x.shape[: indices.shape[-1]], np.int64))
+
+
+def _find_bad_coordinate(
+    xp: Namespace, x: Value, indices: Array, *_: Value, ignore: bool = False, **__: Any
+) -> Fault:
     return Fault(
-        (wide < 0) | (wide >= np.array(x.shape[: indices.shape[-1]], np.int64)),
+        np.False_ if ignore else _outside(x, indices),
         lambda at, found: (
             f"`indices`{at[:-1] or ''} holds {found}, which is out of range for axis "
             f"{at[-1]} of shape {show(x.shape)}. It must be in [0, {x.shape[at[-1]]})."
         ),
-        (indices,),
+        () if ignore else (indices,),
     )
 
 
@@ -64,66 +80,95 @@ def combined_at(combine: np.ufunc, x: Array, where: tuple[Array, ...], updates: 
 
 
 def _coordinates(xp: Namespace, x: Array, indices: Array) -> tuple[Array, ...]:
-    wide = indices.astype(np.int64)
-    return tuple(xp.clip(wide[..., i], 0, x.shape[i] - 1) for i in range(indices.shape[-1]))
+    wide = as_positions(indices)
+    return tuple(
+        xp.minimum(xp.maximum(wide[..., i], 0), x.shape[i] - 1) for i in range(indices.shape[-1])
+    )
 
 
-def _gather_nd_kernel(xp: Namespace, x: Array, indices: Array) -> Array:
+def _gather_nd_kernel(xp: Namespace, x: Array, indices: Array, *, ignore: bool = False) -> Array:
     result_shape = (*indices.shape[:-1], *x.shape[indices.shape[-1] :])
+    zero = np.array(b"" if x.dtype.hasobject else 0, x.dtype)
     if x.size == 0 or indices.shape[-1] == 0:
-        return xp.broadcast_to(x if x.size else xp.zeros((), x.dtype), result_shape)
-    return x[(*_coordinates(xp, x, indices), ...)]
+        return xp.broadcast_to(x if x.size else zero, result_shape)
+    result = x[(*_coordinates(xp, x, indices), ...)]
+    if not ignore:
+        return result
+    missed = _outside(x, indices).any(-1)
+    return xp.where(missed.reshape(missed.shape + (1,) * (result.ndim - missed.ndim)), zero, result)
 
 
-def _scatter_rule(x: Value, indices: Value, updates: Value, *, how: str) -> Shape:
+def _gather_nd_gradient(g: Tensor, _: Tensor, x: Tensor, indices: Tensor, **policy: bool) -> Any:
+    sizes = indices._value.shape
+    if sizes is not None and sizes[1:] == (1,) and not policy:
+        return row_slices(g, reshape(indices, [-1]), x)
+    return Patch(lambda dense: SCATTER(dense, indices, g, how="add", **policy))
+
+
+def _scatter_rule(x: Value, indices: Value, updates: Value, *, how: str, **_: Any) -> Shape:
     wanted = _addressed_shape(x, indices)
     if not rules.compatible(wanted, updates.shape):
         raise ShapeError(
             f"`indices` of shape {show(indices.shape)} address {show(wanted)} in shape "
             f"{show(x.shape)}, but `updates` has shape {show(updates.shape)}."
         )
-    if how != "set" and not x.dtype.is_numeric:
-        raise ArgumentError(f"cannot {how} {x.dtype.name} values. Use tf.cast.")
+    if how != "set" and x.dtype not in _COMBINE[how][1]:
+        raise ArgumentError(f"{x.dtype.name} values have no {how}. Use tf.cast.")
     return x.shape
 
 
-_COMBINE = {
-    "add": np.add,
-    "subtract": np.subtract,
-    "multiply": np.multiply,
-    "divide": np.divide,
-    "min": np.minimum,
-    "max": np.maximum,
+_COMBINE: dict[str, tuple[np.ufunc, Family]] = {
+    "add": (np.add, NUMBER | STRING),
+    "subtract": (np.subtract, NUMBER),
+    "multiply": (np.multiply, NUMBER),
+    "divide": (np.divide, NUMBER),
+    "min": (np.minimum, REAL | BOOL),
+    "max": (np.maximum, REAL | BOOL),
 }
 
 
 def _scatter_in_place(
-    xp: Namespace, ok: Any, x: Array, indices: Array, updates: Array, *, how: str
+    xp: Namespace,
+    ok: Any,
+    x: Array,
+    indices: Array,
+    updates: Array,
+    *,
+    how: str,
+    ignore: bool = False,
 ) -> Array:
     if indices.shape[-1] == 0:  # each update addresses the whole tensor
         first = xp.zeros((*indices.shape[:-1], 1), np.int64)
-        return _scatter_in_place(xp, ok, x[None], first, updates, how=how)[0]
+        return _scatter_in_place(xp, ok, x[None], first, updates, how=how)[0, ...]
+    if ignore and xp is np:
+        kept = ~_outside(x, indices).any(-1)
+        indices, updates = indices[kept], updates[kept]
     where = _coordinates(xp, x, indices)
-    if xp is np:
-        x = x.copy()
-        if how == "set":
-            x[(*where, ...)] = updates
-        else:
-            _COMBINE[how].at(x, where, updates)
-        return x
-    where = (xp.where(ok, where[0], x.shape[0]), *where[1:])
-    return getattr(x.at[where], how)(updates, mode="drop")
+    if xp is not np:
+        ok = ok & ~_outside(x, indices).any(-1) if ignore else ok
+        where = (xp.where(ok, where[0], x.shape[0]), *where[1:])
+        return getattr(x.at[where], how)(updates, mode="drop")
+    if how != "set":
+        return combined_at(_COMBINE[how][0], x, where, updates)
+    x = x.copy()
+    x[(*where, ...)] = updates
+    return x
 
 
 def _scatter_pullback(
-    upstreams: Any, results: Any, operands: Any, wanted: Any, *, how: str
+    upstreams: Any, results: Any, operands: Any, wanted: Any, *, how: str, **policy: bool
 ) -> list[Tensor | None]:
-    (g,), (_, indices, updates) = upstreams, operands
+    (g,), (y,), (x, indices, updates) = upstreams, results, operands
+    if how in ("min", "max"):  # values that tie share the gradient
+        kept = cast(x == y, g.dtype)
+        won = cast(updates == GATHER_ND(y, indices, **policy), g.dtype)
+        share = g / SCATTER(kept, indices, won, how="add", **policy)
+        return [share * kept, None, GATHER_ND(share, indices, **policy) * won]
     if how not in ("set", "add", "subtract"):
         raise ArgumentError(f"scatter: no gradient is defined for {how}.")
-    to_updates = GATHER_ND(g, indices) if wanted[2] else None
+    to_updates = GATHER_ND(g, indices, **policy) if wanted[2] else None
     if how == "set" and wanted[0]:
-        g = SCATTER(g, indices, zeros_like(updates), how=how)
+        g = SCATTER(g, indices, zeros_like(updates), how=how, **policy)
     return [g, None, -to_updates if how == "subtract" and to_updates is not None else to_updates]
 
 
@@ -132,7 +177,7 @@ GATHER_ND: Op = Op(
     {"params": ANY, "indices": INDEX},
     _addressed_shape,
     _gather_nd_kernel,
-    gradients=[lambda g, _, x, indices: Patch(lambda dense: SCATTER(dense, indices, g, how="add"))],
+    gradients=[_gather_nd_gradient],
     check=Check((1,), _find_bad_coordinate),
 )
 # `how` is "set", or a key of _COMBINE.
@@ -140,7 +185,7 @@ SCATTER: Op = Op(
     "scatter",
     {"tensor": ANY, "indices": INDEX, "updates": ANY},
     _scatter_rule,
-    lambda xp, *arrays, how: _scatter_in_place(xp, True, *arrays, how=how),
+    lambda xp, *arrays, **attrs: _scatter_in_place(xp, True, *arrays, **attrs),
     pullback=_scatter_pullback,
     check=Check((1,), _find_bad_coordinate),
     in_place=_scatter_in_place,

@@ -10,7 +10,7 @@ import numpy as np
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import ANY, SHAPE_OF, DType, as_dtype, int32, int64
-from tfmini._core.errors import ArgumentError, ShapeError
+from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_index
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import TensorShape
@@ -62,6 +62,17 @@ def shape(input: Operand, out_type: Any = None, name: str | None = None) -> Tens
     [5, 3]
     """
     return _SHAPE(input, out_type=int32 if out_type is None else as_dtype(out_type))
+
+
+def shape_n(input: Any, out_type: Any = int32, name: str | None = None) -> list[Tensor]:
+    """The tf.shape of each of several tensors.
+
+    >>> [sizes.numpy().tolist() for sizes in tf.shape_n([tf.ones([2]), tf.ones([3, 4])])]
+    [[2], [3, 4]]
+    """
+    if not isinstance(input, list | tuple) or not input:
+        raise ArgumentError(f"shape_n: `input` is {brief(input)}, but must be a list of tensors.")
+    return [shape(each, out_type) for each in input]
 
 
 def size(input: Operand, out_type: Any = None, name: str | None = None) -> Tensor:

@@ -16,7 +16,7 @@ from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import as_index, static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import Dimension
-from tfmini._core.sizes import Shape, Size, all_known, is_known, is_nonnegative, show, unknown
+from tfmini._core.sizes import Shape, Size, is_known, is_nonnegative, show, unknown
 from tfmini._core.tensor import Operand, Tensor, is_tensor
 from tfmini._core.values import Value
 from tfmini._ops.join import concat, or_zeros
@@ -85,9 +85,7 @@ _SPLIT = Op(
     _split_kernel,
     indices=("sizes", "axis"),
     pullback=lambda gs, parts, *_, axis, **__: [concat(or_zeros(gs, parts), axis)],
-    elements=lambda xp, x, **attrs: (
-        _split_kernel(np, x, **attrs) if all_known(attrs["sizes"]) else None
-    ),
+    elements=_split_kernel,
 )
 
 

@@ -1,0 +1,100 @@
+"""repeat: each element several times over."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tfmini._core import rules
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import INDEX, SHAPE_OF, int64
+from tfmini._core.errors import ArgumentError, ShapeError
+from tfmini._core.indices import static_int
+from tfmini._core.op import Array, Check, Fault, Namespace, Op
+from tfmini._core.sizes import Shape, is_known, show
+from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.values import Value
+from tfmini._ops.cast import cast
+from tfmini._ops.gather import as_indices, take
+from tfmini._ops.reduce import reduce_sum
+from tfmini._ops.reshape import reshape
+from tfmini._ops.shapes import expand_dims, sizes_of
+from tfmini._ops.tile import broadcast_to
+
+
+def _counts_rule(repeats: Value, x: Value, *, axis: int) -> Shape:
+    if x.shape is None:
+        return rules.unknown_sizes(1)
+    sizes = x.shape or (1,)
+    size, given = sizes[rules.axis_in(axis, sizes)], repeats.shape or (1,)
+    if len(given) > 1 or (is_known(given[0]) and given != (1,) and rules.differ(given[0], size)):
+        raise ShapeError(
+            f"`repeats` has shape {show(given)}, but must be one count, or one for each element "
+            f"along axis {axis} of shape {show(x.shape)}."
+        )
+    return (size,)
+
+
+def _counts_kernel(xp: Namespace, repeats: Array, x: Value, *, axis: int) -> Array:
+    return xp.broadcast_to(repeats, ((x.shape or (1,))[axis],))
+
+
+def _find_negative(xp: Namespace, repeats: Array, x: Value, *, axis: int) -> Fault:
+    return Fault(
+        repeats < 0,
+        lambda at, found: f"`repeats`{at or ''} is {found}, but a count cannot be negative.",
+        (repeats,),
+    )
+
+
+_COUNTS = Op(
+    "repeat",
+    {"repeats": INDEX, "input": SHAPE_OF},
+    _counts_rule,
+    _counts_kernel,
+    check=Check((0,), _find_negative),
+    elements=_counts_kernel,
+)
+
+
+def _sources_rule(counts: Value, *, total: Shape) -> Value:
+    return Value(int64, rules.as_sizes((rules.only(total, "total"),), "sum(repeats)"))
+
+
+def _sources_kernel(xp: Namespace, counts: Array, *, total: tuple[int]) -> Array:
+    if xp is np and counts.min() >= 0 and counts.max() <= total[0]:
+        return np.repeat(np.arange(len(counts)), counts)
+    return xp.searchsorted(xp.cumsum(counts), xp.arange(total[0]), "right")
+
+
+# For each element of the result, the one that it copies. Only their number is compiled in.
+_SOURCES = Op("repeat", {"counts": INDEX}, _sources_rule, _sources_kernel, indices=("total",))
+
+
+def repeat(input: Operand, repeats: Operand, axis: Any = None, name: str | None = None) -> Tensor:
+    """Repeat each slice along an axis, or each element, a number of times: one for all, or its own.
+
+    >>> tf.repeat([1, 2, 3], [2, 0, 1]).numpy().tolist()
+    [1, 1, 3]
+    """
+    x = as_tensor(input, op="repeat", argument="input")
+    counts = as_indices(repeats, "repeat", "repeats")
+    if not counts.dtype.is_integer:
+        raise ArgumentError(f"repeat: `repeats` is {counts.dtype.name}, but must hold integers.")
+    x = reshape(x, [-1]) if axis is None or x.ndim == 0 else x
+    axis = 0 if axis is None else static_int(axis, "repeat", "axis")
+    if counts._value.shape not in ((), (1,)) or x.ndim is None:
+        counts = _COUNTS(cast(counts, int64), x, axis=axis)
+        return take(x, _SOURCES(counts, total=reduce_sum(counts)), axis)
+    # One count for all is a broadcast, whose gradient is a sum and no scatter.
+    try:
+        axis = rules.axis_in(axis, x._value.shape)
+    except ShapeError as error:
+        raise error._reworded("repeat: ") from None
+    count = repeats if repeats.__class__ is int else cast(reshape(counts, []), int64)
+    if count.__class__ is int and count < 0:
+        raise ShapeError(f"repeat: `repeats` is {count}, but a count cannot be negative.")
+    sizes = sizes_of(x)
+    copies = broadcast_to(expand_dims(x, axis + 1), rules.replaced(sizes, axis, sizes[axis], count))
+    return reshape(copies, rules.replaced(sizes, axis, sizes[axis] * count))
