@@ -1,5 +1,6 @@
 """Part of the root export list."""
 
+from tfmini._ops.assertions import Assert, assert_equal, assert_greater, assert_less
 from tfmini._ops.clip import clip_by_global_norm, clip_by_norm, clip_by_value, saturate_cast
 from tfmini._ops.complex_numbers import complex
 from tfmini._ops.cumulative import cumsum
@@ -14,6 +15,7 @@ from tfmini._ops.reductions import (
     reduce_prod,
 )
 from tfmini._ops.rounding import floor, round
+from tfmini._ops.shape_assertions import assert_rank
 from tfmini._ops.sorting import argmax, argmin, argsort, searchsorted, sort
 from tfmini._ops.special import sigmoid
 from tfmini._ops.trigonometry import (

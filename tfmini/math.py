@@ -73,6 +73,7 @@ from tfmini._ops.segments import (
     unsorted_segment_min,
     unsorted_segment_sum,
 )
+from tfmini._ops.softmax import log_softmax, softmax
 from tfmini._ops.sorting import argmax, argmin, invert_permutation, top_k
 from tfmini._ops.special import erf, erfc, lgamma, log_sigmoid, sigmoid, softplus
 from tfmini._ops.trigonometry import (

@@ -35,7 +35,7 @@ def _cast_kernel(xp: Namespace, x: Array, *, dtype: DType) -> Array:
 
 def _truncate(xp: Namespace, x: Array, dtype: DType) -> Array:
     """Floats to integers as TensorFlow has it on x86, where XLA would saturate."""
-    wide = np.dtype(np.int64 if dtype.size == 8 or dtype.name == "uint32" else np.int32)
+    wide: Any = np.dtype(np.int64 if dtype.size == 8 or dtype.name == "uint32" else np.int32)
     x = x if x.dtype == np.float64 else x.astype(np.float32)
     limit = -float(np.iinfo(wide).min)
     fits = abs(x) < limit
@@ -50,12 +50,12 @@ def _cast_elements(xp: Namespace, x: Array, *, dtype: DType) -> Array:
     return x if dtype.name in ("int32", "int64") else None
 
 
-_CAST = Op(
+_CAST: Op = Op(
     "cast",
     {"x": ANY},
     _cast_rule,
     _cast_kernel,
-    gradients=[lambda g, _, x, *, dtype: cast(g, x.dtype)],
+    gradients=[lambda g, _, x, *, dtype: _CAST(g, dtype=x.dtype)],
     elements=_cast_elements,
 )
 

@@ -171,7 +171,9 @@ def saturate_cast(value: Operand, dtype: Any, name: str | None = None) -> Tensor
             f"saturate_cast: {x.dtype.name} to {dtype.name} has no range to keep to. Use tf.cast."
         )
     if x.dtype.is_complex and dtype.is_complex:
-        return complex(*(saturate_cast(part(x), dtype.real_dtype) for part in (real, imag)))
+        return complex(
+            saturate_cast(real(x), dtype.real_dtype), saturate_cast(imag(x), dtype.real_dtype)
+        )
     x = real(x)
     (least, greatest), (low, high) = _exact_range(x.dtype), _exact_range(dtype.real_dtype)
     if least < low or greatest > high or x.dtype.is_floating:

@@ -45,14 +45,14 @@ _COMPLEX: Op = Op(
         lambda g, _, real, imag: sum_like(_IMAG(g), imag),
     ],
 )
-_REAL = Op(
+_REAL: Op = Op(
     "real",
     {"input": COMPLEX},
     real_valued,
     lambda xp, x: x.real,
     gradients=[lambda g, *_: _COMPLEX(g, 0)],
 )
-_IMAG = Op(
+_IMAG: Op = Op(
     "imag",
     {"input": COMPLEX},
     real_valued,

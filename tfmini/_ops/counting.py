@@ -18,7 +18,7 @@ from tfmini._ops.cast import cast
 from tfmini._ops.create import ones_like
 from tfmini._ops.elementwise import maximum, minimum
 from tfmini._ops.join import concat
-from tfmini._ops.reductions import reduce_max, reduce_prod
+from tfmini._ops.reductions import reduce_prod
 from tfmini._ops.reshape import reshape
 from tfmini._ops.segments import unsorted_segment_sum
 from tfmini._ops.shapes import shape
@@ -30,8 +30,14 @@ def _integers(x: Operand, op: str, argument: str) -> Tensor:
     return cast(as_tensor(x, op=op, argument=argument), int64)
 
 
-def _bins_needed(x: Tensor) -> Tensor:
-    return maximum(reduce_max(x), -1) + 1
+# On the host, so that programs are keyed by this count, and not by all the data.
+_BINS_NEEDED = Op(
+    "bins_needed",
+    {"x": _WIDE},
+    lambda x: (),
+    lambda xp, x: min(int(x.max(initial=-1)) + 1, int64.max),
+    runs_on="host",
+)
 
 
 def _length(value: Any, op: str, argument: str) -> Any:
@@ -128,7 +134,7 @@ def _bin_count(arr: Tensor, minlength: Any, maxlength: Any) -> Any:
                 f"bincount: `minlength` {least} is above `maxlength` {most}. Swap them."
             )
         return most
-    length = maximum(_bins_needed(arr), least)
+    length = maximum(_BINS_NEEDED(arr), least)
     return length if most is None else minimum(length, most)
 
 
@@ -193,7 +199,7 @@ def confusion_matrix(
     op = "confusion_matrix"
     labels, predictions = _integers(labels, op, "labels"), _integers(predictions, op, "predictions")
     if num_classes is None:
-        classes = maximum(_bins_needed(labels), _bins_needed(predictions))
+        classes = maximum(_BINS_NEEDED(labels), _BINS_NEEDED(predictions))
     else:
         classes = _length(num_classes, op, "num_classes")
     if weights is None:

@@ -114,7 +114,7 @@ _MODULUS = Op(
     lambda xp, x: xp.abs(x),
     gradients=[lambda g, y, x: divide_no_nan(cast(g, x.dtype) * x, cast(y, x.dtype))],
 )
-_SIGN = elementwise(
+_SIGN: Op = elementwise(
     "sign", {"x": SIGNED | FLOAT}, lambda xp, x: xp.sign(x), lambda g, _, x: zeros_like(x)
 )
 _SQUARE = elementwise(
@@ -143,7 +143,7 @@ _POW = elementwise(
     "pow",
     {"x": _RAISABLE, "y": _RAISABLE},
     rounded_once(_pow_kernel),
-    lambda g, _, x, y: g * conj(y * pow(x, y - 1)),
+    lambda g, _, x, y: g * conj(y * x ** (y - 1)),
     _exponent_gradient,
     check=Check((1,), _find_negative_power, SIGNED),
     costly=True,

@@ -50,7 +50,7 @@ _MEAN: Op = reduction(
     "reduce_mean", NUMBER, _mean_kernel, lambda g, _, x, **attrs: _SHARE(g, x, **attrs)
 )
 # A primitive, since the count may not fit the dtype of a 16-bit gradient.
-_SHARE = Op(
+_SHARE: Op = Op(
     "share_out",
     {"mean": INEXACT, "x": SHAPE_OF},
     lambda mean, x, **_: x.shape,
@@ -66,7 +66,7 @@ def _extreme_kernel(greatest: bool) -> Callable[..., Array]:
     def kernel(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
         whole = x.dtype.kind in "iu"
         if whole:
-            start = np.iinfo(x.dtype).min if greatest else np.iinfo(x.dtype).max
+            start: float = np.iinfo(x.dtype).min if greatest else np.iinfo(x.dtype).max
         else:
             x, start = widened(x), -np.inf if greatest else np.inf
         method = x.max if greatest else x.min
@@ -141,7 +141,7 @@ _ROWS: Op = Op(
     indices=("axis",),
     gradients=[lambda g, _, x, *, axis: _FROM_ROWS(g, x, axis=axis)],
 )
-_FROM_ROWS = Op(
+_FROM_ROWS: Op = Op(
     "from_rows",
     {"rows": NUMBER, "like": SHAPE_OF},
     lambda rows, like, *, axis: like.shape,

@@ -174,6 +174,7 @@ def _with_counter(op: Op) -> tuple[Op, Op]:
         _count_rule,
         lambda xp, ids: ids.max(initial=-1).astype(np.int64) + 1,
         check=Check((0,), _find_disorder),
+        runs_on="host",  # so that programs are keyed by the count, and not by all the ids
     )
 
 

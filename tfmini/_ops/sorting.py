@@ -117,7 +117,7 @@ _TAKE: Op = Op(
     lambda xp, x, positions, *, axis: xp.take_along_axis(x, positions, axis),
     gradients=[lambda g, _, x, positions, *, axis: _PUT(g, positions, x, axis=axis)],
 )
-_PUT = Op(
+_PUT: Op = Op(
     "put_along",
     {"values": FLOAT, "positions": INDEX, "like": SHAPE_OF},
     lambda values, positions, like, *, axis: like.shape,
@@ -219,7 +219,7 @@ def _top_k_rule(x: Value, *, k: Shape, index_type: DType) -> list[Value]:
     return [Value(x.dtype, shape), Value(index_type, shape)]
 
 
-def _top_positions(x: np.ndarray, k: int) -> np.ndarray:
+def _top_positions(x: np.ndarray, k: int) -> Array:
     if k == 1:
         return x.argmax(-1, keepdims=True)
     if x.size > 512 and x.shape[-1] > 4 * k:
