@@ -44,13 +44,15 @@ def test_arithmetic_on_shapes_does_not_compile():
 
 
 def test_a_graph_is_cut_where_data_decides_a_size():
+    tf.config.set_engine("xla")
+
     @tf.function(input_signature=VECTOR)
     def count_up(x):
         steps = tf.range(tf.cast(tf.reduce_sum(x), tf.int32))
         assert steps.shape == [None]
-        return tf.reverse(steps, [0]) * 2
+        return tf.cast(tf.reverse(steps, [0]), tf.float32) * tf.reduce_max(x)
 
-    for data, expected, count in [([1, 1], [2, 0], 2), ([1, 2], [4, 2, 0], 1), ([2, 0], [2, 0], 0)]:
+    for data, expected, count in [([1, 1], [1, 0], 2), ([1, 2], [4, 2, 0], 1), ([2, 0], [2, 0], 0)]:
         with compiles(count):
             assert values(count_up(data)) == expected
 

@@ -201,6 +201,7 @@ def test_each_instance_has_its_own_traces_and_is_not_kept_alive():
     assert values([a.add(one), a.add(one), b.add(one), a.offset([1])]) == [1, 2, 1, [3]]
     assert (a.add.__name__, a.add.__doc__) == ("add", "Add to the total.")
     assert values(Counter().add(one)) == 1
+    assert Counter().add.get_concrete_function(one).structured_outputs.shape == []
     reference = weakref.ref(a)
     del a
     gc.collect()

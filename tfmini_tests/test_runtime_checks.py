@@ -29,12 +29,8 @@ WAYS = {
     "eager": lambda body: body,
     "function": lambda body: tf.function(body),
     "jit_compile": lambda body: tf.function(body, jit_compile=True),
+    "found by the executable": lambda body: tf.function(lambda x, i: body(x, i + 0)),
 }
-
-
-def on_device(value):
-    """A tensor whose value the host has not seen, so that only the executable can check it."""
-    return tf.constant(value) + 0
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -45,10 +41,9 @@ def test_a_bad_value_raises(name, way):
     function, x = WAYS[way](body), tf.constant([4, 5, 6])
     with on_numpy():
         expected = values(body(x, tf.constant(1)))
-    for make in (tf.constant, on_device):
-        with raises(InvalidArgumentError, str(bad) if bad else "zero"):
-            function(x, make(bad))
-        assert values(function(x, make(1))) == expected
+    with raises(InvalidArgumentError, str(bad) if bad else "zero"):
+        function(x, tf.constant(bad))
+    assert values(function(x, tf.constant(1))) == expected
 
 
 def test_a_64_bit_value_is_reported_whole_with_the_users_line():
@@ -63,7 +58,7 @@ def test_a_64_bit_value_is_reported_whole_with_the_users_line():
 def test_the_first_failure_in_program_order_is_reported():
     function = tf.function(lambda x, i: (x[i + 10], x[i + 20]), jit_compile=True)
     with raises(InvalidArgumentError, "11"):
-        function(tf.ones([3]), on_device(1))
+        function(tf.ones([3]), tf.constant(1))
 
 
 def test_an_unused_op_does_not_raise():
@@ -82,23 +77,23 @@ def test_a_failed_call_changes_no_variable(size, cut, engine):
         dense.assign_add(tf.ones([size]))
         sparse.scatter_nd_add([[0]], [1.0])
         table = tf.range(tf.cast(dense[0], tf.int32) + 2) if cut else tf.range(3)
-        return tf.gather(table, i)
+        return tf.gather(table, i + 0)
 
     with on_numpy() if engine == "numpy" else tf.device("CPU:0"):
         for count in (1, 2):
-            step(on_device(0))
+            step(tf.constant(0))
             with pytest.raises(InvalidArgumentError):
-                step(on_device(99))
+                step(tf.constant(99))
             assert (dense.numpy()[-1], sparse.numpy()[0]) == (count, count)
 
 
 def test_a_failed_call_leaves_the_random_stream_where_it_was():
     generator = tf.random.Generator.from_seed(1)
-    draw = tf.function(lambda i: generator.normal([3])[i])
+    draw = tf.function(lambda i: generator.normal([3])[i + 0])
     with pytest.raises(InvalidArgumentError):
-        draw(on_device(5))
+        draw(tf.constant(5))
     expected = tf.random.Generator.from_seed(1).normal([3])[0]
-    np.testing.assert_allclose(draw(on_device(0)), expected, rtol=1e-5)
+    np.testing.assert_allclose(draw(tf.constant(0)), expected, rtol=1e-5)
 
 
 def test_a_misfit_found_in_the_call_changes_no_variable():
@@ -124,8 +119,8 @@ def test_with_checks_off_nothing_raises(name):
 
 
 def test_checks_can_be_turned_off_and_on_for_a_compiled_function():
-    function = tf.function(lambda x, i: tf.gather(x, i), jit_compile=True)
-    x, i = tf.ones([3]), on_device(5)
+    function = tf.function(lambda x, i: tf.gather(x, i + 0), jit_compile=True)
+    x, i = tf.ones([3]), tf.constant(5)
     with compiles(2):
         for _ in range(2):
             tf.config.set_runtime_checks(False)

@@ -87,6 +87,13 @@ def test_a_bad_update_changes_nothing(update, error, mode):
     assert values(v) == [2, 4]
 
 
+def test_an_integer_variable_is_not_divided_by_zero():
+    v = tf.Variable([2, 4])
+    with pytest.raises(InvalidArgumentError):
+        v.scatter_div(rows([0], [1]))
+    assert values(v) == [2, 4]
+
+
 @each_mode
 def test_reads_and_writes_keep_their_order(mode):
     v, w = tf.Variable(1.0), tf.Variable(5.0)

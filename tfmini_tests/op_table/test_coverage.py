@@ -9,11 +9,12 @@ from tfmini_tests.op_table.row import families, rows_of
 
 # Namespaces and functions that are no ops, or that have tests of their own.
 NAMESPACES = """
-    autograph compat config data distribute image io keras lookup nest optimizers sparse strings train
+    autograph compat config data distribute image io keras lookup nest optimizers sparse strings
+    train
 """.split()  # noqa: SIM905
 FUNCTIONS = """
-    as_dtype constant convert_to_tensor device executing_eagerly function get_static_value init_scope
-    is_tensor broadcast_static_shape custom_gradient name_scope random.set_seed as_string
+    as_dtype constant convert_to_tensor device executing_eagerly function get_static_value
+    init_scope is_tensor broadcast_static_shape custom_gradient name_scope random.set_seed as_string
     cond switch_case while_loop map_fn scan print numpy_function py_function control_dependencies
     group no_op gradients nn.compute_average_loss
 """.split()  # noqa: SIM905
