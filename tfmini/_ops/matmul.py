@@ -1,4 +1,4 @@
-"""matmul."""
+"""Products and transposes of matrices."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensors
-from tfmini._core.dtypes import NUMBER, as_dtype
+from tfmini._core.dtypes import ANY, NUMBER, as_dtype
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, show
@@ -19,7 +19,7 @@ from tfmini._ops.broadcast import sum_like
 from tfmini._ops.cast import cast
 from tfmini._ops.precision import widened
 from tfmini._ops.reshape import reshape
-from tfmini._ops.shapes import size_along
+from tfmini._ops.shapes import expand_dims, size_along, squeeze
 
 
 def _matmul_rule(a: Value, b: Value, *, transposed: tuple[bool, bool]) -> Shape:
@@ -114,3 +114,55 @@ def matmul(
     return _MATMUL(
         a, b, transposed=(bool(transpose_a or adjoint_a), bool(transpose_b or adjoint_b))
     )
+
+
+def matvec(
+    a: Operand,
+    b: Operand,
+    transpose_a: bool = False,
+    adjoint_a: bool = False,
+    a_is_sparse: bool = False,
+    b_is_sparse: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """Matrices times vectors; the other axes broadcast.
+
+    >>> tf.linalg.matvec([[1, 2], [3, 4]], [1, 10]).numpy().tolist()
+    [21, 43]
+    """
+    a, b = as_tensors("matvec", a=a, b=b)
+    return squeeze(matmul(a, expand_dims(b, -1), transpose_a=transpose_a, adjoint_a=adjoint_a), -1)
+
+
+def _move_rule(x: Value, *, source: tuple[int, ...], destination: tuple[int, ...]) -> Shape:
+    if rules.at_least(x.shape, len(source), "a") is None:
+        return None
+    moved = rules.axes_in(source, x.shape)
+    sizes = [size for axis, size in enumerate(x.shape) if axis not in moved]
+    for to, axis in sorted(zip(rules.axes_in(destination, x.shape), moved)):
+        sizes.insert(to, x.shape[axis])
+    return tuple(sizes)
+
+
+# Unlike transpose, it needs no rank.
+MOVE_AXES: Op = Op(
+    "matrix_transpose",
+    {"a": ANY},
+    _move_rule,
+    lambda xp, x, *, source, destination: xp.moveaxis(x, source, destination),
+    gradients=[
+        lambda g, *_, source, destination: MOVE_AXES(g, source=destination, destination=source)
+    ],
+)
+
+
+def matrix_transpose(
+    a: Operand, name: str | None = "matrix_transpose", conjugate: bool = False
+) -> Tensor:
+    """Swap the last two axes.
+
+    >>> tf.linalg.matrix_transpose(tf.ones([5, 2, 3])).shape
+    TensorShape([5, 3, 2])
+    """
+    result = MOVE_AXES(a, source=(-2, -1), destination=(-1, -2))
+    return conj(result) if conjugate and result.dtype.is_complex else result
