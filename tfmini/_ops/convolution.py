@@ -25,7 +25,7 @@ from tfmini._ops.precision import widened
 
 _CONVOLVED = FLOAT | Family(int32)
 # XLA's CPU convolution vectorises over input channels, and is several times slower than these
-# plainer forms where there are few. The limits are on the taps of one filter: window times channels.
+# plainer forms where there are few. The limits are on the weights in one filter.
 _MOST_ADDED_UP, _MOST_STACKED = 25, 32
 
 
@@ -97,7 +97,9 @@ def _convolved(x: Array, filters: Array, geometry: Geometry, by_taps: bool = Fal
         filters = filters.reshape(*window, 1, -1)
     if by_taps:  # each filter reads one channel
         x = sliding.padded(x, [(0, 0), *pads, (0, 0)])
-        seen = sliding.taps(x, (1, *window, 1), (1, *geometry.strides, 1), (1, *geometry.dilations, 1))
+        seen = sliding.taps(
+            x, (1, *window, 1), (1, *geometry.strides, 1), (1, *geometry.dilations, 1)
+        )
         weights = filters.reshape(len(seen), x.shape[-1], -1)
         y = sum(tap[..., None] * weights[i] for i, tap in enumerate(seen))
         y = y.reshape(*y.shape[:-2], filters.shape[-1])

@@ -66,7 +66,10 @@ def _diag_rule(
     least = shape[-1] - min(high, 0), shape[-1] + max(low, 0)
     if given == (-1, -1):
         least = (_ordered(*least)[1],) * 2
-    sizes = [m if n == -1 else n if is_known(n) or is_nonnegative(n) else unknown() for n, m in zip(given, least)]
+    sizes = [
+        m if n == -1 else n if is_known(n) or is_nonnegative(n) else unknown()
+        for n, m in zip(given, least)
+    ]
     if all_known((*sizes, *least)) and min(sizes[0] - least[0], sizes[1] - least[1]) != 0:
         raise ShapeError(
             f"`num_rows` and `num_cols` give {show(sizes)}, but these diagonals need {show(least)}."
@@ -98,7 +101,9 @@ def _part_rule(x: Value, padding: Value, *, k: Shape, align: str) -> Shape:
         single = shape is not None and k is not None and len(k) == 1
         return (*shape[:-2], unknown()) if single else None
     (low, high), (rows, columns) = band, shape[-2:]
-    if (low < 0 and is_known(rows) and -low >= rows) or (high > 0 and is_known(columns) and high >= columns):
+    if (low < 0 and is_known(rows) and -low >= rows) or (
+        high > 0 and is_known(columns) and high >= columns
+    ):
         raise ShapeError(
             f"`k` is {list(k)}, but `input` {show(shape)} has the diagonals from {1 - rows} to "
             f"{columns - 1}."
@@ -169,7 +174,9 @@ def diag(
     >>> tf.linalg.diag([1, 2], k=1).numpy().tolist()
     [[0, 1, 0], [0, 0, 2], [0, 0, 0]]
     """
-    return _packed(_DIAG, diagonal, padding_value, k=k, rows=num_rows, columns=num_cols, align=align)
+    return _packed(
+        _DIAG, diagonal, padding_value, k=k, rows=num_rows, columns=num_cols, align=align
+    )
 
 
 def diag_part(

@@ -13,10 +13,9 @@ from tfmini._core import rules
 from tfmini._core.dtypes import INEXACT
 from tfmini._core.errors import UnimplementedError
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.sizes import Shape, is_known, show
+from tfmini._core.sizes import Shape, is_known
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
-from tfmini._ops.arithmetic import conj
 from tfmini._ops.cast import cast
 from tfmini._ops.diagonals import band_part, diag, diag_part, lesser
 from tfmini._ops.elementwise import divide_no_nan

@@ -145,7 +145,9 @@ def moments(
     wide = cast(x, float32) if x.dtype.is_floating and x.dtype.size == 2 else x
     axes = all_axes(x) if axes is None else axes
     mean = reduce_mean(wide, axes, keepdims)
-    variance = reduce_mean(squared_difference(wide, kept(mean, wide, axes, keepdims)), axes, keepdims)
+    variance = reduce_mean(
+        squared_difference(wide, kept(mean, wide, axes, keepdims)), axes, keepdims
+    )
     return cast(mean, x.dtype), cast(variance, x.dtype)
 
 
@@ -213,7 +215,9 @@ def _blocks_rule(x: Value, *, block: int, channels_first: bool, to_depth: bool) 
     return tuple(sizes)
 
 
-def _blocks_kernel(xp: Namespace, x: Array, *, block: int, channels_first: bool, to_depth: bool) -> Array:
+def _blocks_kernel(
+    xp: Namespace, x: Array, *, block: int, channels_first: bool, to_depth: bool
+) -> Array:
     x = xp.moveaxis(x, 1, 3) if channels_first else x
     n, h, w, c = x.shape
     if to_depth:

@@ -73,7 +73,9 @@ def _spread(share: Callable[..., Array], pooled: Shape, shape: Shape, window: Wi
         tiles = share(place, lambda y: jnp.expand_dims(y, range(1, 2 * y.ndim, 2)))
         tiles = jnp.broadcast_to(tiles, [n for pair in zip(pooled, window.sizes) for n in pair])
         whole = tiles.reshape(np.multiply(pooled, window.sizes))
-        return sliding.padded(whole, [(-b, n + b - m) for b, n, m in zip(before, shape, whole.shape)])
+        return sliding.padded(
+            whole, [(-b, n + b - m) for b, n, m in zip(before, shape, whole.shape)]
+        )
     parts = []
     for place, start in enumerate(itertools.product(*map(range, window.sizes))):
         part = share(place, lambda y: y)

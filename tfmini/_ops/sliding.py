@@ -52,7 +52,9 @@ def per_axis(op: str, argument: str, value: Any, spatial: int, first: bool) -> t
     return (1, *given * (spatial // len(given)), 1)
 
 
-def only_spatial(op: str, argument: str, values: Sequence[Any], neutral: Any = 1) -> tuple[Any, ...]:
+def only_spatial(
+    op: str, argument: str, values: Sequence[Any], neutral: Any = 1
+) -> tuple[Any, ...]:
     if values[0] != neutral or values[-1] != neutral:
         raise OnlySpatialError(
             f"{op}: `{argument}` gives {values[0]} for the batch and {values[-1]} for the "

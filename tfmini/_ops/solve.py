@@ -54,7 +54,9 @@ def _with_flags(x: Value, shape: Shape) -> list[Value]:
 def _solve_rule(matrix: Value, rhs: Value, *, adjoint: bool) -> list[Value]:
     shape = _system_rule(matrix, rhs)
     if shape is not None:
-        batch = rules.merge(matrix.shape[:-2], rhs.shape[:-2], "the batch axes of `matrix` and `rhs`")
+        batch = rules.merge(
+            matrix.shape[:-2], rhs.shape[:-2], "the batch axes of `matrix` and `rhs`"
+        )
         shape = (*batch, *shape[-2:])
     return _with_flags(matrix, shape)
 
@@ -193,7 +195,11 @@ _TRIANGULAR = Op(
 
 
 def triangular_solve(
-    matrix: Operand, rhs: Operand, lower: bool = True, adjoint: bool = False, name: str | None = None
+    matrix: Operand,
+    rhs: Operand,
+    lower: bool = True,
+    adjoint: bool = False,
+    name: str | None = None,
 ) -> Tensor:
     """solve, reading only the lower or the upper triangle of the matrix. Batch axes broadcast.
 
