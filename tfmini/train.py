@@ -1,6 +1,8 @@
 """Checkpoints, and the protocol buffers of record files."""
 
 from tfmini._core import missing as _missing
+from tfmini._training.checkpoint import Checkpoint, CheckpointManager
+from tfmini._training.directory import latest_checkpoint, list_variables, load_variable
 
 __getattr__, __dir__ = _missing.namespace(
     __name__,

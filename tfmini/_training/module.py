@@ -64,7 +64,7 @@ class Module(Trackable):
             name = snake_case(type(self).__name__)
         elif not (isinstance(name, str) and name.isidentifier()):
             raise ArgumentError(
-                f"Module: `name` is {brief(name)}, but must be a Python identifier, as 'dense_1' is."
+                f"Module: `name` is {brief(name)}, but must be an identifier such as 'dense_1'."
             )
         self._name, self._name_scope = name, f"{context.scope}{name}/"
 

@@ -23,6 +23,10 @@ class Trackable:
         if _awaited:
             announce(self, name)
 
+    def _checkpoint_root(self) -> Any:
+        """Another object whose attributes are saved as if they were this one's."""
+        return None
+
 
 def awaited(holder: Trackable | Watched) -> Awaited:
     """What restores wait for in `holder`. It lasts as long as that does."""
@@ -30,6 +34,10 @@ def awaited(holder: Trackable | Watched) -> Awaited:
         _awaited[id(holder)] = {}
         weakref.finalize(holder, _awaited.pop, id(holder))
     return _awaited[id(holder)]
+
+
+def forget(holder: Any, name: str) -> None:
+    _awaited.get(id(holder), {}).pop(name, None)
 
 
 def announce(holder: Trackable | Watched, name: str) -> None:
@@ -64,7 +72,8 @@ def unwatched(thing: Any) -> Any:
 def watched(container: Any) -> Watched:
     if issubclass(type(container), Watched):
         return container
-    proxy: Watched = object.__new__(_watched_class(type(container)))
+    kind: Any = type(container)
+    proxy: Watched = object.__new__(_watched_class(kind))
     proxy._container = container
     return proxy
 

@@ -1,0 +1,125 @@
+"""Initializers: objects that give a variable's first value when called with a shape."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+from tfmini._core.dtypes import BOOL, FLOAT, NUMBER, REAL, DType, Family, as_dtype, float32
+from tfmini._core.errors import ArgumentError
+from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._ops import random
+from tfmini._ops.create import constant, ones, zeros
+
+
+class _Initializer:
+    _ARGUMENTS: tuple[str, ...] = ()
+
+    def _dtype(self, dtype: Any, family: Family, kwargs: dict[str, Any]) -> DType:
+        self._refuse(kwargs)
+        if as_dtype(dtype) not in family:
+            raise ArgumentError(
+                f"{type(self).__name__}: `dtype` is {as_dtype(dtype).name}, but must be one of "
+                f"{family}."
+            )
+        return as_dtype(dtype)
+
+    def _refuse(self, kwargs: dict[str, Any]) -> None:
+        if kwargs:
+            raise ArgumentError(
+                f"{type(self).__name__}: there is no argument `{next(iter(kwargs))}`, and tfmini "
+                "has no partitioned variables. Pass `shape` and `dtype` alone."
+            )
+
+    def get_config(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {name: getattr(self, name) for name in self._ARGUMENTS}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**{name: value for name, value in config.items() if name != "dtype"})
+
+
+class zeros_initializer(_Initializer):
+    """Gives zeros.
+
+    >>> tf.zeros_initializer()([2]).numpy().tolist()
+    [0.0, 0.0]
+    """
+
+    def __call__(self, shape: Any, dtype: Any = float32, **kwargs: Any) -> Tensor:
+        return zeros(shape, self._dtype(dtype, NUMBER | BOOL, kwargs))
+
+
+class ones_initializer(_Initializer):
+    """Gives ones.
+
+    >>> tf.ones_initializer()([2], tf.int32).numpy().tolist()
+    [1, 1]
+    """
+
+    def __call__(self, shape: Any, dtype: Any = float32, **kwargs: Any) -> Tensor:
+        return ones(shape, self._dtype(dtype, NUMBER | BOOL, kwargs))
+
+
+class constant_initializer(_Initializer):
+    """Gives one value throughout, or as many values as the shape holds.
+
+    >>> tf.constant_initializer([1, 2, 3, 4])([2, 2], tf.float32).numpy().tolist()
+    [[1.0, 2.0], [3.0, 4.0]]
+    """
+
+    _ARGUMENTS = ("value",)
+
+    def __init__(self, value: Operand = 0, support_partition: bool = False) -> None:
+        if value is None or is_tensor(value):
+            raise ArgumentError(
+                f"constant_initializer: `value` is a {type(value).__name__}. Pass a number, a list "
+                "or a NumPy array."
+            )
+        self.value, self.support_partition = value, support_partition
+
+    def __call__(self, shape: Any, dtype: Any = None, **kwargs: Any) -> Tensor:
+        self._refuse(kwargs)
+        return constant(self.value, dtype, shape)
+
+
+class random_normal_initializer(_Initializer):
+    """Gives normally distributed numbers; with a seed, the same ones at every call.
+
+    >>> tf.random_normal_initializer(stddev=0.1)([2, 3]).shape
+    TensorShape([2, 3])
+    """
+
+    _ARGUMENTS = ("mean", "stddev", "seed")
+
+    def __init__(
+        self, mean: Operand = 0.0, stddev: Operand = 0.05, seed: int | None = None
+    ) -> None:
+        self.mean, self.stddev, self.seed = mean, stddev, seed
+
+    def __call__(self, shape: Any, dtype: Any = float32, **kwargs: Any) -> Tensor:
+        dtype = self._dtype(dtype, FLOAT, kwargs)
+        if self.seed is None:
+            return random.normal(shape, self.mean, self.stddev, dtype)
+        return random.stateless_normal(shape, [self.seed, 0], self.mean, self.stddev, dtype)
+
+
+class random_uniform_initializer(_Initializer):
+    """Gives numbers from `minval` up to `maxval`; with a seed, the same ones at every call.
+
+    >>> tf.random_uniform_initializer(3, 4)([2], tf.int32).numpy().tolist()
+    [3, 3]
+    """
+
+    _ARGUMENTS = ("minval", "maxval", "seed")
+
+    def __init__(
+        self, minval: Operand = -0.05, maxval: Operand = 0.05, seed: int | None = None
+    ) -> None:
+        self.minval, self.maxval, self.seed = minval, maxval, seed
+
+    def __call__(self, shape: Any, dtype: Any = float32, **kwargs: Any) -> Tensor:
+        dtype = self._dtype(dtype, REAL, kwargs)
+        if self.seed is None:
+            return random.uniform(shape, self.minval, self.maxval, dtype)
+        return random.stateless_uniform(shape, [self.seed, 0], self.minval, self.maxval, dtype)
