@@ -1,7 +1,24 @@
-"""TensorFlow 1's names."""
+"""TensorFlow 1's names, and all of tfmini's: `import tfmini.compat.v1 as tf`."""
 
+import tfmini as _root
 from tfmini._core import missing as _missing
 from tfmini._core.shapes import Dimension
+from tfmini._graph.session import Session
+from tfmini._graph.v1 import (
+    assign,
+    assign_add,
+    assign_sub,
+    disable_eager_execution,
+    get_default_graph,
+    global_variables_initializer,
+    placeholder,
+    placeholder_with_default,
+    reset_default_graph,
+)
 from tfmini._ops.reorder import reverse as reverse_v2
 
-__getattr__, __dir__ = _missing.namespace(__name__)
+_find, __dir__ = _missing.namespace(__name__)
+
+
+def __getattr__(name: str) -> object:
+    return getattr(_root, name) if name in dir(_root) else _find(name)

@@ -1,0 +1,82 @@
+"""tf.gradients: the graph so far serves as the tape."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tfmini._autodiff.backward import Recording, dense, summed
+from tfmini._autodiff.tape import UnconnectedGradients, _seed
+from tfmini._core.context import context
+from tfmini._core.convert import as_tensor
+from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.tensor import Tensor
+from tfmini._core.values import Value
+from tfmini._ops.variables import Variable
+
+
+def _listed(items: Any) -> list[Any]:
+    return list(items) if isinstance(items, list | tuple) else [items]
+
+
+def _source(x: Any, argument: str) -> Value:
+    if isinstance(x, Variable):
+        return x._cell
+    if not isinstance(x, Tensor):
+        raise ArgumentError(
+            f"gradients: `{argument}` holds {brief(x)}, which is neither a tensor nor a variable."
+        )
+    value = x._value
+    while getattr(value, "previous", None) is not None:  # as it was before set_shape
+        value = value.previous
+    return context.graph.own(value)
+
+
+def gradients(
+    ys: Any,
+    xs: Any,
+    grad_ys: Any = None,
+    name: str = "gradients",
+    gate_gradients: bool = False,
+    aggregation_method: Any = None,
+    stop_gradients: Any = None,
+    unconnected_gradients: Any = UnconnectedGradients.NONE,
+) -> list[Any]:
+    """In a graph or a tf.function, a list with the gradient of the sum of `ys` for each of `xs`.
+
+    >>> slope = tf.function(lambda x: tf.gradients(x * x, x)[0])
+    >>> float(slope(tf.constant(3.0)))
+    6.0
+    """
+    graph = context.graph
+    if graph is None:
+        raise RuntimeError(
+            "tf.gradients needs a graph. Use tf.GradientTape, or call it inside tf.function."
+        )
+    zeros = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
+    targets = [as_tensor(y, op="gradients", argument="ys") for y in _listed(ys)]
+    seeds = [None] * len(targets) if grad_ys is None else _listed(grad_ys)
+    if len(seeds) != len(targets):
+        raise ArgumentError(
+            f"gradients: there are {len(targets)} `ys`, but {len(seeds)} `grad_ys`. Give one for "
+            "each, or None."
+        )
+    sources = [_source(x, "xs") for x in _listed(xs)]
+    stops = [] if stop_gradients is None else _listed(stop_gradients)
+    stopped = {_source(x, "stop_gradients") for x in stops}
+
+    recording = Recording()
+    for source in sources:
+        recording.watch(source)
+    for node in graph.nodes:
+        attrs = node.attrs | {key: Tensor(value) for key, value in node.indices.items()}
+        if not node.results or not stopped.issuperset(node.results):
+            recording.record(node.op, node.operands, attrs, node.results)
+            recording.tracked -= stopped.intersection(node.results).difference(sources)
+    pairs = [(graph.own(y._value), y, seed) for y, seed in zip(targets, seeds)]
+    terms = recording.backward(
+        [(value, _seed(y, seed)) for value, y, seed in pairs if value in recording.tracked], sources
+    )
+    return [
+        dense(each, x) if zeros and not each else summed(each, x)
+        for each, x in zip(terms, _listed(xs))
+    ]
