@@ -30,7 +30,13 @@ from tfmini._core.dtypes import (
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Tensor, is_tensor
+from tfmini._graph import jacobian as _jacobian
+from tfmini._graph.branches import cond, switch_case
+from tfmini._graph.custom_gradient import custom_gradient
 from tfmini._graph.function import function
+from tfmini._graph.loops import while_loop
+from tfmini._graph.mapping import map_fn, scan
+from tfmini._graph.tensor_array import TensorArray
 from tfmini._ops.arithmetic import add, divide, multiply, negative, subtract, truediv
 from tfmini._ops.cast import cast
 from tfmini._ops.create import (

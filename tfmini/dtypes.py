@@ -25,5 +25,7 @@ from tfmini._core.dtypes import (
     variant,
 )
 from tfmini._ops.cast import cast
+from tfmini._ops.clip import saturate_cast
+from tfmini._ops.complex_numbers import complex
 
 __getattr__, __dir__ = _missing.namespace(__name__)

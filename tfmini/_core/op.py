@@ -29,7 +29,7 @@ class Fault(NamedTuple):
 
     bad: Array
     describe: Callable[..., str]
-    witnesses: tuple[Array, ...] = ()  # at most two, broadcastable to `bad`
+    witnesses: tuple[Array, ...] = ()  # a few, broadcastable to `bad`
 
 
 class Check(NamedTuple):

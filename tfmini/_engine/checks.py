@@ -16,7 +16,7 @@ import numpy as np
 from tfmini._core.errors import InvalidArgumentError, Source
 from tfmini._core.op import Array, Fault
 
-STATUS_SIZE = 6  # room for two complex witnesses
+STATUS_SIZE = 18  # room for 16 real witnesses, which tf.Assert fills
 
 
 class Report(NamedTuple):
@@ -64,7 +64,7 @@ def note(
     for witness in (array[flat] for array in witnesses):
         parts = (witness.real, witness.imag) if witness.dtype.kind == "c" else (witness,)
         words += map(_bits, parts)
-    failure = jnp.stack(words + [flat] * (STATUS_SIZE - len(words)))
+    failure = jnp.pad(jnp.stack(words), (0, STATUS_SIZE - len(words)))
     return jnp.where(passed(status) & bad.ravel()[flat], failure, status)
 
 

@@ -85,6 +85,7 @@ class Programs:
         elif (
             program.host_only
             or program.origin is SIZES
+            or len(program.steps) == len(program.early_checks)  # nothing is left to compile
             or (scope is HOST and not self.always_compile)
         ):
             launch = functools.partial(host.run, program)

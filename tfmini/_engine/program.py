@@ -131,7 +131,7 @@ class Builder:
         ]
         for result, count in zip(results, counts):
             if count > 2**24:
-                _check_memory(op, result)
+                self.check_memory(op.name, result)
         slots = [self.fresh(result) for result in results]
         step = _kernel_step(op, operands, attrs, slots, source)
         if (fold or (op.elements and all(map(is_size_like, results)))) and all(
@@ -148,6 +148,12 @@ class Builder:
         self.host_only = self.host_only or needs_host(op, operands, results)
         self.steps.append(step)
         return slots
+
+    def check_memory(self, op: str, result: Value) -> None:
+        try:
+            limits.check_memory(result)
+        except OpError as error:
+            raise error._reworded(f"{op}: ") from None
 
     def _emit_check(
         self, op: Op, operands: Sequence[Slot], attrs: Attrs, source: Source | None
@@ -195,13 +201,6 @@ def _argument(value: Value, register: int) -> Slot:
     if value.kind.stored != value.shape:
         slot.stored = value.kind.stored
     return slot
-
-
-def _check_memory(op: Op, result: Value) -> None:
-    try:
-        limits.check_memory(result)
-    except OpError as error:
-        raise error._reworded(f"{op.name}: ") from None
 
 
 def _kernel_step(
@@ -255,7 +254,11 @@ class Program:
         self.arguments, self.size, self.steps = builder.arguments, builder.size, builder.steps
         self.early_checks, self.checked_early = builder.early_checks, sorted(builder.checked_early)
         self.has_checks, self.host_only = builder.has_checks, builder.host_only
-        self.inputs = [slot.register for slot in self.arguments if slot.register is not None]
+        self.inputs = [
+            slot.register
+            for slot in self.arguments
+            if slot.register is not None and (self.host_only or not slot.dtype.numpy.hasobject)
+        ]
         self.largest = max([builder.largest, *(math.prod(slot.shape) for slot in self.arguments)])
         self.traced = any(builder.kinds[i].origin is JAX_TRACER for i in self.inputs)
         self.origin, self.updates = JAX_TRACER if self.traced else origin, updates

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
-from tfmini._autodiff.backward import summed
+from tfmini._autodiff.backward import DIFFERENTIABLE, summed
 from tfmini._core import nest
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
@@ -18,6 +18,7 @@ from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete, Value
 from tfmini._graph import arguments
 from tfmini._graph.graph import Graph, Symbolic
+from tfmini._graph.needs import SHAPE
 from tfmini._graph.plan import Plan
 from tfmini._graph.replay import pull_back, replay, saved_values
 from tfmini._ops.shapes import ensure_shape
@@ -61,7 +62,9 @@ def call(graph: Graph, tensors: Sequence[Tensor], always_compile: bool) -> list[
     """The outputs of a finished graph for these arguments, in whatever mode the thread is in."""
     inputs = [*tensors, *map(Tensor, graph.captures)]
     if context.graph is not None:
+        first = len(context.graph.nodes)
         environment = replay(graph, inputs)
+        context.graph.inlined(context.graph.nodes[first:])
         return [environment[value] for value in graph.outputs]
     values = [tensor._value for tensor in inputs]
     if context.tapes:
@@ -73,22 +76,41 @@ def call(graph: Graph, tensors: Sequence[Tensor], always_compile: bool) -> list[
         attrs = {"graph": graph, "always_compile": always_compile, "variables": graph.memo["cells"]}
         if any([tape.wants(values, attrs["variables"]) for tape in context.tapes]):
             return _CALL(*inputs, **attrs)[: len(graph.outputs)]
-    return [Tensor(value) for value in _run(graph, graph.outputs, values, always_compile)]
+    return [Tensor(value) for value in _run(Plan.of(graph, graph.outputs, always_compile), values)]
 
 
-def _run(
-    graph: Graph, outputs: Sequence[Symbolic], values: list[Any], always_compile: bool
-) -> list[Any]:
+def _run(plan: Plan, values: list[Any]) -> list[Any]:
     for value in values:
         if isinstance(value, Symbolic):
             raise value.leaked()
-    results = Plan.of(graph, outputs, always_compile).run(values)
-    return [result.alias() for result in results]
+    return [
+        v.alias() if isinstance(v, Concrete) else Value(v.dtype, v.shape) for v in plan.run(values)
+    ]
 
 
 def _call_run(values: list[Concrete], attrs: dict[str, Any]) -> list[Any]:
-    graph = attrs["graph"]
-    return _run(graph, [*graph.outputs, *graph.memo["saved"]], values, attrs["always_compile"])
+    graph, key = attrs["graph"], ("forward", attrs["always_compile"])
+    if key not in graph.memo:
+        outputs = [*graph.outputs, *graph.memo["saved"]]
+        graph.memo[key] = Plan.of(graph, outputs, key[1], _unread_histories(graph))
+    return _run(graph.memo[key], values)
+
+
+def _unread_histories(graph: Graph) -> frozenset[Symbolic]:
+    """Those of which no backward pass needs more than the shape. A TensorArray's would be huge."""
+    saved = graph.memo["saved"]
+    histories = {value for value in saved if value.shape is None and value.node.graphs}
+    if not histories:
+        return frozenset()
+    seeded = [value.dtype in DIFFERENTIABLE for value in graph.outputs]
+    try:
+        backward, _ = _trace_backward(graph, seeded, [*graph.inputs, *graph.memo["cells"]])
+    except Exception:  # some gradient is undefined, and perhaps never asked for
+        return frozenset()
+    needs = Plan.of(backward, backward.outputs, False).needs[len(graph.inputs) :]
+    return frozenset(
+        histories - {v for v, need in zip(saved, needs) if need > SHAPE} - set(graph.outputs)
+    )
 
 
 def _call_pullback(
@@ -221,8 +243,8 @@ class ConcreteFunction:
             item = arguments.conform(named[name], spec, name) if has_tensors else named[name]
             if arguments.outline(item, tensors) != self._outlines[name]:
                 raise ArgumentError(
-                    f"{self.name}: this trace is for `{name}` = {brief(spec)}, but got {brief(item)}. "
-                    "Call the tf.function itself, which traces as needed."
+                    f"{self.name}: this trace is for `{name}` = {brief(spec)}, but got "
+                    f"{brief(item)}. Call the tf.function itself, which traces as needed."
                 )
         arguments.check_fit(self.name, self._names, self._specs, tensors)
         return self._call([as_tensor(tensor) for tensor in tensors])

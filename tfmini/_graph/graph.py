@@ -85,7 +85,7 @@ class Node:
 
     @property
     def graphs(self) -> tuple[Graph, ...]:
-        return self.attrs["graphs"] if self.op.control and self.recalled is None else ()
+        return self.attrs.get("graphs", ()) if self.op.control and self.recalled is None else ()
 
     @property
     def has_effect(self) -> bool:
@@ -217,10 +217,20 @@ class Graph:
             raise
 
     def rebind(self, tensor: Tensor, value: Symbolic) -> None:
-        """Point a handle at a checked value: for good in its own graph, else while this is traced."""
+        """Point a handle at a checked value: for good in its own graph, else for this trace."""
         if tensor._value.graph is not self:
             self._rebound.append((tensor, tensor._value))
         value.previous, tensor._value = tensor._value, value
+
+    def made(self, variable: Any) -> None:
+        """A variable was made. Only a TensorFlow 1 graph cares."""
+
+    def assigned(self, variable: Any) -> Any:
+        """What an assignment returns: in a TensorFlow 1 graph, something that runs it."""
+        return variable
+
+    def inlined(self, nodes: Sequence[Node]) -> None:
+        """These nodes are one call of a function, whose effects a session runs together."""
 
     def lift(self, tensor: Tensor) -> Tensor:
         """The initial value of a variable that is made while tracing, computed now."""
@@ -247,6 +257,7 @@ def _learn(node: Node) -> None:
     sharp = bool(node.attrs.get("missing")) or any(
         v.sharp for v in (*node.operands, *node.indices.values())
     )
+    sharp = sharp or any(value.sharp for graph in node.graphs for value in graph.outputs)
     for result in results:
         result.node, result.sharp = node, sharp
     if node.recalled is not None or op.effect or op.control or op is READ or op is ASSIGN:

@@ -44,12 +44,12 @@ class Task(NamedTuple):
 def analyse(
     nodes: Sequence[Node],
     given: Collection[Symbolic],
-    outputs: Sequence[Symbolic],
+    outputs: dict[Symbolic, int],
     effects: Collection[Node] | None,
     always_compile: bool,
 ) -> tuple[list[Task], dict[Symbolic, int]]:
     """The tasks in program order, and what is needed of every value."""
-    needs, tasks = dict.fromkeys(outputs, DATA), []
+    needs, tasks = dict(outputs), []
     for node in reversed(nodes):
         wanted = [NOTHING if r in given else needs.get(r, NOTHING) for r in node.results]
         runs = node.has_effect if effects is None else node in effects
@@ -68,9 +68,7 @@ def _task(node: Node, wanted: list[int], need: int, always_compile: bool) -> Tas
     if node.recalled is not None:
         return Task(node, node.recalled, [min(each, DATA) for each in wanted], DATA, False, None)
     if op.control:
-        control = op.control(
-            node.operands, node.attrs, [w > NOTHING for w in wanted], always_compile
-        )
+        control = op.control(node.operands, node.attrs, wanted, always_compile)
         return Task(node, node.operands, control.needs, DATA, control.on_host, control)
 
     static = bool(node.results) and node.results[0].static

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfmini._core.context import context
+from tfmini._core.dtypes import variant
 from tfmini._core.errors import OpError, ShapeError
 from tfmini._core.op import as_list
 from tfmini._core.sizes import all_known
@@ -75,7 +76,7 @@ def _emit_op(builder: Builder, task: Task, operands: list[Any], open_end: bool) 
         return operands
     if op.runs_on != "xla" and not open_end and not all([all_known(r.shape) for r in results]):
         raise CannotCompile("its shape depends on values", task)
-    if task.need == SHAPE:
+    if task.need == SHAPE and op.kernel is not None:
         return [Slot(result.dtype, result.shape) for result in results]
     fold = task.need == KNOWN or (
         bool(results) and node.results[0].static == SHAPES and all(map(is_size_like, results))
@@ -172,7 +173,10 @@ class Piece:
     def build(self, values: Sequence[Any]) -> Any:
         needs = self.needs + [DATA] * len(self.cells)
         builder = Builder(
-            [v if n == DATA else Value(v.dtype, v.shape) for v, n in zip(values, needs)]
+            [
+                v if n == DATA or (n == SHAPE and v.dtype is variant) else Value(v.dtype, v.shape)
+                for v, n in zip(values, needs)
+            ]
         )
         slots = Slots(zip(self.inputs, builder.arguments))
         for position in self.keyed:

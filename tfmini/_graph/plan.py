@@ -11,7 +11,7 @@ from tfmini._core.sizes import all_known
 from tfmini._core.state import transaction
 from tfmini._engine.program import Builder, Slot
 from tfmini._graph.graph import Graph, Node, Symbolic
-from tfmini._graph.needs import KNOWN, NOTHING, Task, analyse
+from tfmini._graph.needs import DATA, KNOWN, NOTHING, SHAPE, Task, analyse
 from tfmini._graph.piece import Piece, Slots, emit, touched_cells
 
 _DRIVEN = "its branches or its body cannot be one program"
@@ -54,7 +54,7 @@ def _stretches(
         if not why and any(n == KNOWN and v in computed for v, n in zip(task.inputs, task.needs)):
             why = f"data decides a size for {node.op.name}"
         placed = task.on_host or not (
-            all_on_host or task.need == KNOWN or node.op.kernel is None and not task.control
+            all_on_host or task.need == KNOWN or (node.op.kernel is None and not task.control)
         )
         if not why and placed and on_host not in (None, task.on_host) and not all_on_host:
             why = (
@@ -147,18 +147,28 @@ class Plan:
         outputs: Sequence[Symbolic],
         always_compile: bool = False,
         effects: Collection[Node] | None = None,
+        shape_only: frozenset[Symbolic] = frozenset(),
     ) -> None:
         self.inputs, self.outputs, self.always_compile = inputs, outputs, always_compile
-        self.tasks, needs = analyse(nodes, set(inputs), outputs, effects, always_compile)
+        wanted = {value: SHAPE if value in shape_only else DATA for value in outputs}
+        self.tasks, needs = analyse(nodes, set(inputs), wanted, effects, always_compile)
         self.needs = [needs.get(value, NOTHING) for value in inputs]
         self.reads, self.writes = touched_cells(self.tasks)
 
     @classmethod
-    def of(cls, graph: Graph, outputs: Sequence[Symbolic], always_compile: bool) -> Plan:
+    def of(
+        cls,
+        graph: Graph,
+        outputs: Sequence[Symbolic],
+        always_compile: bool,
+        shape_only: frozenset[Symbolic] = frozenset(),
+    ) -> Plan:
         """The plan of a finished graph, which is made once."""
-        key = (tuple(outputs), always_compile)
+        key = (tuple(outputs), always_compile, shape_only)
         if key not in graph.memo:
-            graph.memo[key] = cls(graph.nodes, graph.inputs, outputs, always_compile)
+            graph.memo[key] = cls(
+                graph.nodes, graph.inputs, outputs, always_compile, None, shape_only
+            )
         return graph.memo[key]
 
     @functools.cached_property

@@ -6,7 +6,7 @@ import enum
 import itertools
 import weakref
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 from tfmini._core import rules
 from tfmini._core.context import context, init_scope
@@ -134,6 +134,8 @@ class Variable(TensorLike):
             aggregation,
         )
         self._strategy, self._serial = context.strategy, next(_serials)
+        if context.graph is not None:
+            context.graph.made(self)
 
     @property
     def dtype(self) -> DType:
@@ -178,7 +180,7 @@ class Variable(TensorLike):
         dtype = None if is_tensor(value) else self.dtype
         return as_tensor(value, dtype, op=op, argument=argument, truncate=True)
 
-    def _update(self, op: Op | None, *operands: Any, **attrs: Any) -> Self:
+    def _update(self, op: Op | None, *operands: Any, **attrs: Any) -> Any:
         """Every assignment: the new value is `op(self, *operands)`, or with no op the operand."""
         if context.replica is not None:
             context.replica._update_variable(self, op, operands, attrs)
@@ -186,7 +188,7 @@ class Variable(TensorLike):
             self._cell.assign(*operands)
         else:
             update(self._cell, op, *operands, **attrs)
-        return self
+        return self if context.graph is None else context.graph.assigned(self)
 
     def assign(
         self,
@@ -196,8 +198,8 @@ class Variable(TensorLike):
         read_value: bool = True,
     ) -> Any:
         """Replace the value."""
-        self._update(None, self._operand(value, "assign", "value"))
-        return self if read_value else None
+        result = self._update(None, self._operand(value, "assign", "value"))
+        return result if read_value or result is not self else None
 
     def assign_add(
         self,
@@ -207,8 +209,8 @@ class Variable(TensorLike):
         read_value: bool = True,
     ) -> Any:
         """Add a tensor of the same shape."""
-        self._update(_ASSIGN_ADD, self._operand(delta, "assign_add", "delta"))
-        return self if read_value else None
+        result = self._update(_ASSIGN_ADD, self._operand(delta, "assign_add", "delta"))
+        return result if read_value or result is not self else None
 
     def assign_sub(
         self,
@@ -218,8 +220,8 @@ class Variable(TensorLike):
         read_value: bool = True,
     ) -> Any:
         """Subtract a tensor of the same shape."""
-        self._update(_ASSIGN_SUB, self._operand(delta, "assign_sub", "delta"))
-        return self if read_value else None
+        result = self._update(_ASSIGN_SUB, self._operand(delta, "assign_sub", "delta"))
+        return result if read_value or result is not self else None
 
     scatter_update, scatter_nd_update = _scatter("set", "Replace"), _scatter_nd("set", "Replace")
     scatter_add, scatter_nd_add = _scatter("add", "Add to"), _scatter_nd("add", "Add to")

@@ -89,6 +89,10 @@ PICK = Op(
 )
 
 
+# The same for a caller that stays in range.
+ROW = Op("row", PICK.operands, _pick_rule, _pick_kernel, gradients=[_pick_gradient])
+
+
 def _window_rule(x: Value, start: Value, *, axis: int, length: Shape) -> Shape:
     if x.shape is None:
         return None

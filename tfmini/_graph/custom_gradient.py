@@ -1,0 +1,152 @@
+"""custom_gradient. It is here, and not with the tape, as a traced one becomes a graph."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tfmini._autodiff.backward import Recording
+from tfmini._core import nest
+from tfmini._core.context import context, setting
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import EACH
+from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.op import Op
+from tfmini._core.tensor import Tensor, is_tensor
+from tfmini._graph.concrete import finish, restructure
+from tfmini._graph.graph import Graph
+from tfmini._graph.replay import replay
+from tfmini._ops.join import or_zeros
+from tfmini._ops.scatter import IndexedSlices
+
+# From the gradients of the results and the operands after the arguments, to the gradients of the
+# arguments and of the variables.
+Backward = Callable[[Sequence[Tensor], Sequence[Tensor]], tuple[list[Any], list[Any]]]
+
+
+def _custom_pullback(
+    upstreams: Any,
+    results: Any,
+    operands: Any,
+    wanted: Any,
+    *,
+    backward: Backward,
+    count: int,
+    **_: Any,
+) -> list[Any]:
+    of_arguments, of_variables = backward(or_zeros(upstreams, results), operands[count:])
+    return [*of_arguments, *[None] * (len(operands) - count), *of_variables]
+
+
+CUSTOM_GRADIENT = Op(
+    "custom_gradient", {"*operands": EACH}, lambda *_, **__: [], pullback=_custom_pullback
+)
+
+
+def _checked(found: Any, likes: Sequence[Any], what: str) -> list[Any]:
+    gradients = nest.flatten(found)
+    if len(gradients) != len(likes):
+        raise ArgumentError(
+            f"custom_gradient: the gradient function gave {len(gradients)} gradients for "
+            f"{len(likes)} {what}. Return one for each, or None."
+        )
+    return [
+        g
+        if g is None or isinstance(g, IndexedSlices) or not is_tensor(like)
+        else as_tensor(
+            g, None if is_tensor(g) else like.dtype, op="custom_gradient", argument="a gradient"
+        )
+        for g, like in zip(gradients, likes)
+    ]
+
+
+def _as_backward(gradient: Callable[..., Any], leaves: list[Any], variables: list[Any]) -> Backward:
+    parameters = inspect.signature(gradient).parameters
+    takes = "variables" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    if variables and not takes:
+        raise TypeError(
+            f"custom_gradient: the function uses {[v.name for v in variables]}, so its gradient "
+            "function must take `variables` and return (argument gradients, variable gradients)."
+        )
+
+    def backward(upstreams: Sequence[Tensor], _: Sequence[Tensor]) -> tuple[list[Any], list[Any]]:
+        found, more = (
+            gradient(*upstreams, variables=variables) if variables else (gradient(*upstreams), [])
+        )
+        pairs = zip(_checked(found, leaves, "arguments"), leaves)
+        return [g for g, leaf in pairs if is_tensor(leaf)], _checked(more, variables, "variables")
+
+    return backward
+
+
+def _traced(backward: Backward, results: Sequence[Tensor]) -> tuple[Backward, list[Tensor]]:
+    """A closure over traced tensors would not survive a replay, so it is traced now."""
+    graph = Graph("a custom gradient", context.graph, conditional=True)
+    try:
+        with graph.tracing():
+            upstreams = [
+                Tensor(graph.argument(r.dtype, r._value.shape, "upstream")) for r in results
+            ]
+            template = finish(graph, backward(upstreams, ()))
+    except Exception as error:
+
+        def fail(*_: Any, error: Exception = error) -> Any:  # only if the gradient is asked for
+            raise error
+
+        return fail, []
+
+    def replayed(upstreams: Sequence[Tensor], captures: Sequence[Tensor]) -> Any:
+        environment = replay(graph, [*upstreams, *captures])
+        return restructure(template, [environment[value] for value in graph.outputs])
+
+    return replayed, [Tensor(value) for value in graph.captures]
+
+
+def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
+    """Decorate a function that returns its result and a function for its gradient.
+
+    >>> @tf.custom_gradient
+    ... def straight_through(x):
+    ...     return x // 1, lambda upstream: upstream
+    >>> x = tf.Variable(2.5)
+    >>> with tf.GradientTape() as tape:
+    ...     y = straight_through(x)
+    >>> float(y), float(tape.gradient(y, x))
+    (2.0, 1.0)
+    """
+    if f is None:
+        return custom_gradient
+    is_method = next(iter(inspect.signature(f).parameters), None) == "self"
+
+    @functools.wraps(f)
+    def decorated(*args: Any, **kwargs: Any) -> Any:
+        args = nest.map_structure(
+            lambda x: as_tensor(x) if is_tensor(x) or hasattr(x, "__array__") else x, args
+        )
+        recording = Recording(watch_variables=True)
+        with setting(tapes=(*context.tapes, recording)):
+            returned = f(*args, **kwargs)
+        if not (
+            isinstance(returned, tuple | list) and len(returned) == 2 and callable(returned[1])
+        ):
+            raise ArgumentError(
+                f"custom_gradient: the function returned {brief(returned)}, but must return its "
+                "result and a gradient function."
+            )
+        leaves = nest.flatten(args[is_method:])
+        operands = [leaf for leaf in leaves if is_tensor(leaf)]
+        results = [as_tensor(leaf, op="custom_gradient") for leaf in nest.flatten(returned[0])]
+        backward = _as_backward(returned[1], leaves, list(recording.variables.values()))
+        backward, captures = (backward, []) if context.graph is None else _traced(backward, results)
+        attrs = {
+            "backward": backward,
+            "count": len(operands),
+            "variables": tuple(recording.variables),
+        }
+        return nest.fill(
+            returned[0], iter(CUSTOM_GRADIENT.recall([*operands, *captures], attrs, results)), False
+        )
+
+    return decorated

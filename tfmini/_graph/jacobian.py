@@ -1,0 +1,83 @@
+"""Jacobians: one backward pass for each element of the target, as one compiled loop."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from tfmini._autodiff.backward import Recording, dense
+from tfmini._core import rules
+from tfmini._core.context import context
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import int64
+from tfmini._core.tensor import OPS, Tensor
+from tfmini._core.values import Value
+from tfmini._graph.concrete import call, finish, restructure
+from tfmini._graph.graph import Graph
+from tfmini._graph.loops import traced_loop
+from tfmini._ops import create
+from tfmini._ops.broadcast import broadcast_like
+from tfmini._ops.cast import cast
+from tfmini._ops.join import concat
+from tfmini._ops.reorder import transpose
+from tfmini._ops.reshape import reshape
+from tfmini._ops.shapes import expand_dims, shape, size
+from tfmini._ops.windows import PASTE
+
+
+def _jacobians(
+    recording: Recording,
+    target: Tensor,
+    leaves: Sequence[Any],
+    sources: Sequence[Value],
+    zeros: bool,
+    batched: bool,
+) -> list[Any]:
+    likes = [as_tensor(leaf) for leaf in leaves]
+    if batched:
+        mine, theirs = (
+            rules.at_least(x._value.shape, 2, "target and source") for x in (target, likes[0])
+        )
+        if mine and theirs:
+            rules.merge_size(
+                mine[0], theirs[0], "batch_jacobian: the first sizes of target and source"
+            )
+    sizes = shape(target, int64)
+    each = create.zeros(sizes[1:] if batched else sizes)
+    count, connected = size(each, int64), []
+
+    def body(step: Tensor, *stacks: Tensor) -> list[Tensor]:
+        hot = cast(create.range(count, dtype=int64) == step, target.dtype)
+        seed = broadcast_like(reshape(hot, shape(each, int64)), target)
+        terms = recording.backward([(target._value, seed)], sources)
+        connected[:] = map(bool, terms)
+        rows = [expand_dims(dense(found, like), 0) for found, like in zip(terms, likes)]
+        return [PASTE(stack, row, step, axis=0, add=False) for stack, row in zip(stacks, rows)]
+
+    first = [create.zeros(concat([[count], shape(like, int64)], 0), like.dtype) for like in likes]
+    results = []
+    for stack, like in zip(traced_loop(None, body, first, limit=count), likes):
+        rest = shape(like, int64)
+        if batched:
+            rest = rest[1:]
+            flat = reshape(stack, [count, sizes[0], size(create.zeros(rest), int64)])
+            stack = transpose(flat, [1, 0, 2])
+        results.append(reshape(stack, concat([sizes, rest], 0)))
+    return [
+        result if is_connected or zeros else None
+        for result, is_connected in zip(results, connected)
+    ]
+
+
+def _compiled(*args: Any, batched: bool) -> list[Any]:
+    if context.graph is not None:
+        return _jacobians(*args, batched=batched)  # type: ignore[misc]
+    graph = Graph("jacobian")
+    with graph.tracing():
+        template = finish(graph, _jacobians(*args, batched=batched))  # type: ignore[misc]
+    return restructure(template, call(graph, [], False))
+
+
+OPS["jacobian"] = functools.partial(_compiled, batched=False)
+OPS["batch_jacobian"] = functools.partial(_compiled, batched=True)
