@@ -1,0 +1,172 @@
+"""Sorting and searching, segments and histograms."""
+
+import numpy as np
+
+from tfmini_tests.op_table import NUMBER, REAL, Row, array, call, const, dtype
+from tfmini_tests.op_table.rows._math import EDGES, INTEGERS, MATRIX, MORE_DTYPES, operand
+
+TIES = array([[2.0, 1.0, 2.0, 0.0], [-0.0, 3.0, 0.0, 3.0]])
+ROWS_OF_DATA = array([[1.0, 2.0], [1.0, -3.0], [5.0, 0.5]])
+WIDTHS = ("int32", "int64")
+
+
+def draw_arg(r):
+    x = operand(r, r.dtype((*REAL, "bool")), r.shape(least=1))
+    axis = None if r.chance(0.2) else r.index(r.axis(x.ndim))
+    return call(x, axis, dtype(r.choice(WIDTHS)))
+
+
+def draw_sort(r):
+    x = operand(r, r.dtype(REAL), r.shape(least=1))
+    return call(x, r.axis(x.ndim), r.choice(["ASCENDING", "DESCENDING"]))
+
+
+def draw_top_k(r):
+    x = operand(r, r.dtype(REAL), r.shape(least=1))
+    k = r.int(-1, 5) if r.chance(0.1) else r.int(0, x.shape[-1])
+    return call(x, r.index(k), index_type=dtype(r.choice(("int16", *WIDTHS))))
+
+
+def draw_searchsorted(r):
+    kind, rows = r.dtype(REAL), r.shape(most=2)
+    sequence = r.tensor(kind, [*rows, r.size()])
+    values = operand(r, kind, [*(r.shape(most=2) if r.chance(0.05) else rows), r.size()])
+    return call(np.sort(sequence), values, r.choice(["left", "right"]), dtype(r.choice(WIDTHS)))
+
+
+def draw_permutation(r):
+    x = r.shuffled(range(r.size(6))) + [r.int(-1, 7)] * r.chance(0.2)
+    return call(array(x, r.dtype(WIDTHS)))
+
+
+def sorted_segments(name, dtypes, differs=()):
+    def draw(r):
+        data = operand(r, r.dtype(dtypes), r.shape(least=1))
+        ids = [r.int(-r.chance(0.03), 3) for _ in range(len(data) + r.chance(0.03))]
+        ids = array(ids if r.chance(0.05) else sorted(ids), r.choice(WIDTHS))
+        return call(data, const(ids) if r.chance(0.3) else ids)
+
+    return Row(
+        f"math.segment_{name}",
+        draw,
+        samples=[call(ROWS_OF_DATA, array([0, 0, 2])), call(INTEGERS, [1, 1])],
+        bad=[call(INTEGERS, array(ids)) for ids in ([1, 0], [-1, 0], [0], 0)],
+        differs=MORE_DTYPES | dict(differs),
+    )
+
+
+def unsorted_segments(name, dtypes, differs=()):
+    def draw(r):
+        data, count = operand(r, r.dtype(dtypes)), r.size()
+        shape = r.shape() if r.chance(0.03) else data.shape[: r.int(0, data.ndim)]
+        ids = r.tensor(r.choice(WIDTHS), shape, -1, count - r.chance(0.95))
+        return call(data, ids, r.index(count))
+
+    return Row(
+        f"math.unsorted_segment_{name}",
+        draw,
+        samples=[
+            call(ROWS_OF_DATA, array([2, 2, -1]), 3),
+            call(INTEGERS, array([[0, 1, 0], [1, 1, 0]], "int64"), array(3)),
+        ],
+        bad=[call(INTEGERS, array([0, 2]), 2), call(INTEGERS, [0], 2), call(INTEGERS, [0, 0], -1)],
+        differs=MORE_DTYPES | dict(differs),
+    )
+
+
+def draw_bincount(r):
+    arr = r.tensor(r.choice(WIDTHS), r.shape(most=2), -r.chance(0.05), 5)
+    options = {
+        "weights": r.tensor(r.choice(("int32", "float32", "float64")), arr.shape),
+        "minlength": r.index(r.int(0, 4)),
+        "maxlength": r.index(r.int(4, 6)),
+        "dtype": dtype(r.choice(("int64", "float32"))),
+        "axis": r.choice([0, -1]),
+        "binary_output": True,
+    }
+    return call(arr, **{name: value for name, value in options.items() if r.chance(0.3)})
+
+
+def draw_confusion_matrix(r):
+    count = r.size()
+    labels, predictions = (
+        r.tensor(r.choice((*WIDTHS, "float32")), [count + r.chance(0.03)], -r.chance(0.05), 3)
+        for _ in range(2)
+    )
+    options = {
+        "num_classes": r.index(r.int(3, 5)),
+        "weights": r.tensor("float32", [count]),
+        "dtype": dtype(r.choice(("int64", "float32"))),
+    }
+    return call(labels, predictions, **{k: value for k, value in options.items() if r.chance()})
+
+
+ROWS = [
+    *[
+        Row(
+            name,
+            draw_arg,
+            samples=[call(TIES, 1), call(INTEGERS), call(EDGES[::-1]), call(array([np.nan] * 2))],
+            bad=[call(MATRIX, 2), call(MATRIX[:0]), call(MATRIX, 0, dtype("float32"))],
+            differs=MORE_DTYPES,
+        )
+        for name in ("argmax", "argmin")
+    ],
+    *[
+        Row(
+            name,
+            draw_sort,
+            samples=[call(TIES, direction="DESCENDING"), call(INTEGERS, 0), call(TIES)],
+            bad=[call(MATRIX, 2), call(MATRIX, direction="UP"), call(array(1))],
+            differs=MORE_DTYPES,
+        )
+        for name in ("sort", "argsort")
+    ],
+    Row(
+        "math.top_k",
+        draw_top_k,
+        samples=[call(TIES, 3), call(INTEGERS), call(MATRIX, array(2)), call(MATRIX, 0)],
+        bad=[call(MATRIX, 4), call(MATRIX, -1), call(array(1))],
+        differs=MORE_DTYPES,
+    ),
+    Row(
+        "searchsorted",
+        draw_searchsorted,
+        samples=[
+            call(np.sort(TIES), TIES[:, :3]),
+            *[call(array([-1.0, 0.0, 1.0]), EDGES, side) for side in ("left", "right")],
+        ],
+        bad=[call(MATRIX, MATRIX[0]), call(MATRIX, MATRIX, "middle"), call(MATRIX, INTEGERS)],
+        differs=MORE_DTYPES,
+    ),
+    Row(
+        "math.invert_permutation",
+        draw_permutation,
+        samples=[call(array([1, 2, 0]))],
+        bad=[call(array(x)) for x in ([0, 0], [0, 2], [-1, 0], [[0]])],
+    ),
+    sorted_segments("sum", NUMBER),
+    sorted_segments("mean", NUMBER),
+    sorted_segments("max", REAL),
+    sorted_segments("min", REAL),
+    unsorted_segments("sum", NUMBER),
+    unsorted_segments("mean", NUMBER),
+    unsorted_segments("max", REAL),
+    unsorted_segments("min", REAL),
+    Row(
+        "math.bincount",
+        draw_bincount,
+        samples=[
+            call(array([1, 1, 3]), array([0.5, 2.0, 1.0])),
+            call(abs(INTEGERS), axis=-1, maxlength=8, binary_output=True),
+            call(array([1]), minlength=3, maxlength=3),
+        ],
+        bad=[call(INTEGERS), call(array([1]), axis=1), call(array([1]), array([1, 2]))],
+    ),
+    Row(
+        "math.confusion_matrix",
+        draw_confusion_matrix,
+        samples=[call(array([0, 1, 1]), array([2, 1, 1])), call(array([[1], [0]]), [1, 1], 3)],
+        bad=[call(array([0]), array([2]), 2), call([-1], [0]), call([0, 1], [0])],
+    ),
+]
