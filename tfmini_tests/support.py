@@ -24,6 +24,12 @@ def values(structure):
     return tf.nest.map_structure(plain, structure)
 
 
+def expect_none(found):
+    """Fail with each thing that was found on a line of its own."""
+    if lines := [str(each) for each in found]:
+        pytest.fail("\n".join(lines), pytrace=False)
+
+
 @contextmanager
 def raises(error, *words):
     """The block raises `error`, with each of `words` in the message."""

@@ -10,12 +10,19 @@ import pytest
 
 import tfmini as tf
 from docs import make_api
+from tfmini_tests.support import expect_none, raises
 
 _TEXT = Path(__file__).with_name("names.txt").read_text()
 GROUPS = {name: body.split() for name, body in re.findall(r"\[(\w+)\]([^[]*)", _TEXT)}
 # What tfmini has and TensorFlow lacks.
 OWN_NAMES = {"tf.config.set_engine", "tf.config.set_runtime_checks"}
-OWN_METHODS = {"to_jax", "block_until_ready"}
+OTHER_SIGNATURES = {
+    "tf.DType": "`handle_data` describes resource handles, which tfmini does not have.",
+    "tf.Tensor": "Only ops make tensors.",
+    "tf.io.gfile.GFile.readline": "It is the method of a Python file.",
+    "tf.io.gfile.GFile.seek": "It is the method of a Python file.",
+    "tf.nest.map_structure": "TensorFlow takes the same keywords through **kwargs.",
+}
 MISSING = object()
 
 
@@ -33,7 +40,7 @@ def tensorflow():
 
 @pytest.mark.parametrize("group", GROUPS)
 def test_promised_names_exist(group):
-    assert [name for name in GROUPS[group] if find(tf, name) is MISSING] == []
+    expect_none(name for name in GROUPS[group] if find(tf, name) is MISSING)
 
 
 def test_the_reference_is_current():
@@ -49,7 +56,7 @@ def test_the_reference_gives_signatures_aliases_and_dtypes():
 
 def test_every_function_and_class_has_a_docstring():
     ours = {v: p for v, p in make_api.spellings().items() if v.__module__.startswith("tfmini")}
-    assert [paths[0] for value, paths in ours.items() if not value.__doc__] == []
+    expect_none(paths[0] for value, paths in ours.items() if not value.__doc__)
 
 
 @pytest.mark.parametrize(
@@ -64,9 +71,8 @@ def test_every_function_and_class_has_a_docstring():
     ],
 )
 def test_a_missing_name_says_so_and_suggests_others(path, words):
-    with pytest.raises(AttributeError) as caught:
+    with raises(AttributeError, *words):
         functools.reduce(getattr, path.split("."), tf)
-    assert [word for word in words if word not in str(caught.value)] == []
 
 
 def test_every_namespace_reports_missing_names():
@@ -79,7 +85,7 @@ def test_every_namespace_reports_missing_names():
 
 def test_only_tensorflows_names_are_exported(tensorflow):
     paths = {f"{path}.{name}" for path, members in make_api.namespaces() for name in members}
-    assert {path for path in paths if find(tensorflow, path) is MISSING} == OWN_NAMES
+    expect_none({path for path in paths if find(tensorflow, path) is MISSING} ^ OWN_NAMES)
 
 
 def test_tensorflows_aliases_exist(tensorflow):
@@ -93,7 +99,7 @@ def test_tensorflows_aliases_exist(tensorflow):
         for name, value in vars(tensorflow if path == "tf" else find(tensorflow, path)).items()
         if id(value) in identities and name not in members and name[0] != "_"
     ]
-    assert lacking == []
+    expect_none(lacking)
 
 
 def _parameters(function):
@@ -115,7 +121,8 @@ def _parameters(function):
 def _pairs(tensorflow):
     """Each function, class and method, with TensorFlow's of the same name."""
     for value, paths in make_api.spellings().items():
-        for path in paths:
+        # TensorFlow 1's spelling of a name may have another signature, so it is checked too.
+        for path in {id(find(tensorflow, path)): path for path in reversed(paths)}.values():
             if (theirs := find(tensorflow, path)) is MISSING:
                 continue
             if not (inspect.isclass(value) and issubclass(value, Exception | enum.Enum)):
@@ -126,17 +133,16 @@ def _pairs(tensorflow):
 
 
 def test_signatures_are_tensorflows(tensorflow):
-    different = {}
+    different = []
     for path, ours, theirs in _pairs(tensorflow):
         try:
             expected = _parameters(theirs)
         except (TypeError, ValueError):
             continue  # written in C++
-        if expected != ["*", "**"] and _parameters(ours) != expected:
-            different[path] = f"{path}\n    {_parameters(ours)}\n    {expected}"
-    unexpected = [text for path, text in different.items() if path not in OTHER_SIGNATURES]
-    if unexpected:
-        pytest.fail("\n".join(unexpected), pytrace=False)
-
-
-OTHER_SIGNATURES = {}
+        if (
+            expected != ["*", "**"]
+            and path not in OTHER_SIGNATURES
+            and _parameters(ours) != expected
+        ):
+            different.append(f"{path}\n    {_parameters(ours)}\n    {expected}")
+    expect_none(different)

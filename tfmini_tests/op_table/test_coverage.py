@@ -6,6 +6,7 @@ import tfmini as tf
 from docs import make_api
 from tfmini_tests.op_table import record
 from tfmini_tests.op_table.row import families, rows_of
+from tfmini_tests.support import expect_none
 
 # Namespaces and functions that are no ops, or that have tests of their own.
 NAMESPACES = """
@@ -31,7 +32,7 @@ def test_every_public_op_has_a_row():
         and paths[0].split(".")[1] not in NAMESPACES
         and paths[0].removeprefix("tf.") not in FUNCTIONS
     ]
-    assert lacking == []
+    expect_none(lacking)
 
 
 def test_rows_have_distinct_names():

@@ -3,23 +3,18 @@
 import pytest
 
 import tfmini as tf
-from tfmini._core.context import HOST, setting
 from tfmini_tests.op_table import compare, record, run
 from tfmini_tests.op_table.__main__ import differences
 from tfmini_tests.op_table.draw import draws
 from tfmini_tests.op_table.row import families, rows_of
+from tfmini_tests.support import expect_none, on_numpy
 
 FAMILY = {row: family for family in families() for row in rows_of(family)}
 each_row = pytest.mark.parametrize("row", FAMILY, ids=lambda row: f"{FAMILY[row]}-{row.name}")
 
 
-def expect_none(found):
-    if found := list(found):
-        pytest.fail("\n".join(map(str, found[:5])), pytrace=False)
-
-
 def succeeds(row, call):
-    with setting(device=HOST):
+    with on_numpy():
         return not isinstance(run.attempt(run.eager, tf, row, call), run.Failure)
 
 
