@@ -1,0 +1,262 @@
+"""The stages that join elements into batches."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfmini._core import limits
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import as_dtype, int64
+from tfmini._core.errors import (
+    ArgumentError,
+    DataLossError,
+    InvalidArgumentError,
+    ShapeError,
+    brief,
+)
+from tfmini._core.indices import static_index
+from tfmini._core.shapes import TensorShape
+from tfmini._core.spec import TensorSpec
+from tfmini._core.tensor import Tensor, is_tensor
+from tfmini._core.values import Value
+from tfmini._data import elements
+from tfmini._data.elements import Row
+from tfmini._data.sparse import SparseTensorSpec
+from tfmini._data.stages import UNKNOWN, Run, Stage, at_least
+from tfmini._data.threads import in_order, thread_count
+from tfmini._data.traced import Function
+from tfmini._ops.create import get_static_value, zeros
+
+Join = Callable[[list[Row]], Row]
+
+
+class PaddingError(DataLossError, ShapeError):
+    """An element is larger than its padded shape. TensorFlow calls that a loss of data."""
+
+
+def stacker(spec: Any) -> Join:
+    places = elements.places(spec)
+
+    def join(rows: list[Row]) -> Row:
+        columns = list(zip(*rows))
+        batch: Row = []
+        for path, leaf, part in places:
+            stack = _stack_sparse if isinstance(leaf, SparseTensorSpec) else _stack
+            batch += stack(path, *columns[part])
+        return batch
+
+    return join
+
+
+def _stack(path: str, arrays: Sequence[np.ndarray]) -> Row:
+    first = arrays[0]
+    for position, array in enumerate(arrays):
+        if array.shape != first.shape:
+            raise ShapeError(
+                f"batch: {path} has shape {list(first.shape)} at position 0 of a batch, and "
+                f"{list(array.shape)} at position {position}. Use padded_batch, or give all "
+                "elements one shape."
+            )
+    return [np.stack(arrays) if first.dtype.hasobject else np.array(arrays, first.dtype)]
+
+
+def _stack_sparse(path: str, indices: Sequence[Any], values: Sequence[Any], shapes: Any) -> Row:
+    if len(ranks := sorted(set(map(len, shapes)))) > 1:
+        raise ShapeError(f"batch: the sparse {path} has the ranks {ranks} in one batch.")
+    owners = np.repeat(np.arange(len(values)), list(map(len, values)))
+    dense_shape = np.array([len(values), *np.max(shapes, axis=0)], np.int64)
+    return [np.column_stack([owners, np.concatenate(indices)]), np.concatenate(values), dense_shape]
+
+
+def _batches(
+    source: Stage, op: str, size: int, drop: bool, calls: int | None, join: Join, whole: bool
+) -> Stage:
+    """With `whole`, a source that can look up a batch at once does so."""
+    at_least(1, size, op, "batch_size")
+    threads, lookup = thread_count(calls, op), source.lookup if whole else None
+
+    def items(run: Run) -> Iterator[Row]:
+        given = source.items(run) if lookup else source.rows(run)
+
+        def step() -> list[Any] | None:
+            group = list(itertools.islice(given, min(size, sys.maxsize)))
+            return group if len(group) >= (size if drop else 1) else None
+
+        return in_order(run, lookup or join, iter(step, None), threads)
+
+    count = source.count
+    return Stage(count if count < 0 else count // size if drop else -(-count // size), items)
+
+
+def batch(source: Stage, size: int, drop: bool, calls: int | None, *, spec: Any) -> Stage:
+    return _batches(source, "batch", size, drop, calls, stacker(spec), whole=True)
+
+
+def batch_spec(spec: Any, size: Any, drop: Any) -> Any:
+    length = size if drop is True and isinstance(size, int) and size > 0 else None
+    return elements.reshaped(spec, TensorShape([length]).concatenate)
+
+
+class Padding:
+    """The checked `padded_shapes` and `padding_values`. `spec` is that of a padded element."""
+
+    def __init__(self, op: str, spec: Any, shapes: Any, values: Any) -> None:
+        self.op, self.paths, specs = op, elements.paths(spec), elements.leaves(spec)
+        for path, leaf in zip(self.paths, specs):
+            if not isinstance(leaf, TensorSpec):
+                raise ArgumentError(
+                    f"{op}: {path} is of {leaf}, and only dense tensors can be padded. Use "
+                    "tf.sparse.to_dense, or batch."
+                )
+        given = (
+            [leaf.shape for leaf in specs]
+            if shapes is None
+            else self._like(spec, shapes, "padded_shapes")
+        )
+        fills = (
+            [values] * len(specs)
+            if elements.children(values) is None
+            else self._like(spec, values, "padding_values")
+        )
+        shaped = list(map(self._shape, self.paths, specs, given))
+        self.tensors = [sizes for _, sizes in shaped] + list(
+            map(self._fill, self.paths, specs, fills)
+        )
+        padded = [TensorSpec(shape, leaf.dtype) for (shape, _), leaf in zip(shaped, specs)]
+        self.spec = elements.with_leaves(spec, padded)
+
+    def _like(self, spec: Any, given: Any, argument: str) -> list[Any]:
+        found = elements.leaves_like(spec, given)
+        if found is None:
+            raise ArgumentError(
+                f"{self.op}: `{argument}` is {brief(given)}, but must be nested in tuples and "
+                f"dicts as the elements are: {spec}."
+            )
+        return found
+
+    def _shape(self, path: str, spec: TensorSpec, given: Any) -> tuple[TensorShape, Tensor]:
+        """The static padded shape, and its sizes as a tensor with -1 for the longest."""
+        if given is None or (isinstance(given, TensorShape) and given.rank is None):
+            raise ShapeError(
+                f"{self.op}: the rank to pad {path} to is unknown. Pass `padded_shapes` with None "
+                "for each size that varies, or declare the rank with tf.ensure_shape."
+            )
+        if isinstance(given, list | tuple | TensorShape):
+            given = [-1 if size is None else size for size in given]
+        elif not is_tensor(given) and np.ndim(given) == 0:
+            given = [given]
+        sizes = as_tensor(given, hint=int64, op=self.op, argument="padded_shapes")
+        if not sizes.dtype.is_integer or sizes.shape.rank != 1 or sizes.shape[0] is None:
+            raise ArgumentError(
+                f"{self.op}: `padded_shapes` has {brief(given)} for {path}, but a shape is a list "
+                "of integers and None."
+            )
+        known = get_static_value(sizes, partial=True)
+        known = [None] * sizes.shape[0] if known is None else known.tolist()
+        shape = TensorShape([None if size == -1 else size for size in known])
+        if spec.shape.rank is not None and (
+            shape.rank != spec.shape.rank
+            or any(m is not None and n is not None and m < n for m, n in zip(shape, spec.shape))
+        ):
+            raise ShapeError(
+                f"{self.op}: {path} has shape {spec.shape}, which cannot be padded to {shape}. "
+                "Give `padded_shapes` its rank, without the batch axis, and no smaller size."
+            )
+        return shape, sizes
+
+    def _fill(self, path: str, spec: TensorSpec, given: Any) -> Tensor:
+        if given is None:
+            return zeros([], spec.dtype)
+        fill = as_tensor(given, spec.dtype, op=f"{self.op}: for {path}", argument="padding_values")
+        if fill.shape.rank:
+            raise ShapeError(
+                f"{self.op}: `padding_values` has shape {fill.shape} for {path}, but must be a "
+                "scalar. For several components write a tuple or a dict."
+            )
+        return fill
+
+    def joiner(self, arrays: Row, open_size: int = -1) -> Join:
+        """Given the values of `tensors`. Sizes that were left open are padded to `open_size`."""
+        count = len(self.paths)
+        shapes = [[open_size if n < 0 else n for n in each.tolist()] for each in arrays[:count]]
+        return lambda rows: list(map(self._pad, self.paths, shapes, arrays[count:], zip(*rows)))
+
+    def _pad(self, path: str, wanted: list[int], fill: np.ndarray, arrays: Any) -> np.ndarray:
+        shapes = [array.shape for array in arrays]
+        distinct = set(shapes)
+        for shape in distinct:
+            if len(shape) != len(wanted) or any(0 <= m < n for m, n in zip(wanted, shape)):
+                raise PaddingError(
+                    f"{self.op}: {path} has shape {list(shape)}, which cannot be padded to "
+                    f"{[None if n < 0 else n for n in wanted]}. Write None in `padded_shapes` to "
+                    "pad to the longest, or cut the elements first."
+                )
+        sizes = tuple([max(seen) if n < 0 else n for n, seen in zip(wanted, zip(*distinct))])
+        if distinct == {sizes}:
+            return _stack(path, arrays)[0]
+        limits.check_memory(
+            Value(as_dtype(int64 if fill.dtype.hasobject else fill.dtype), (len(arrays), *sizes))
+        )
+        padded = np.full((len(arrays), *sizes), fill, fill.dtype)
+        for position, (array, shape) in enumerate(zip(arrays, shapes)):
+            padded[(position, *map(slice, shape))] = array
+        return padded
+
+
+def padded_batch(source: Stage, size: int, drop: bool, arrays: Row, *, padding: Padding) -> Stage:
+    return _batches(source, padding.op, size, drop, None, padding.joiner(arrays), whole=False)
+
+
+def bucketed(
+    source: Stage,
+    length_of: Function,
+    drop: bool,
+    arrays: Row,
+    *,
+    boundaries: list[int],
+    sizes: list[int],
+    joiner: Callable[[Row, int], Join],
+    to_boundary: bool,
+) -> Stage:
+    ends = [n - 1 for n in boundaries] if to_boundary else [-1] * len(sizes)
+    joins = [joiner(arrays, end) for end in ends]
+
+    def items(run: Run) -> Iterator[Row]:
+        call, given = length_of.for_pass(run), enumerate(source.rows(run.fork(0)))
+        held: dict[int, list[Row]] = {}
+
+        def step() -> Row | None:
+            for numbered in given:
+                length = call(numbered)[0].item()
+                bucket = bisect.bisect_right(boundaries, length)
+                if bucket == len(joins):
+                    raise InvalidArgumentError(
+                        f"bucket_by_sequence_length: an element has length {length}, but with "
+                        f"`pad_to_bucket_boundary` all must be below the last of {boundaries}."
+                    )
+                held.setdefault(bucket, []).append(numbered[1])
+                if len(held[bucket]) == sizes[bucket]:
+                    return joins[bucket](held.pop(bucket))
+            return joins[min(held)](held.pop(min(held))) if held and not drop else None
+
+        return iter(step, None)
+
+    return Stage(UNKNOWN, items)
+
+
+def bucket_plan(boundaries: Any, sizes: Any) -> dict[str, list[int]]:
+    op = "bucket_by_sequence_length"
+    boundaries = list(static_index(boundaries, op, "bucket_boundaries"))
+    sizes = list(static_index(sizes, op, "bucket_batch_sizes"))
+    if len(sizes) != len(boundaries) + 1 or boundaries != sorted(boundaries) or min(sizes) < 1:
+        raise ArgumentError(
+            f"{op}: `bucket_boundaries` is {boundaries} and `bucket_batch_sizes` is {sizes}. The "
+            "boundaries must rise, and there must be one more size than boundaries, each above 0."
+        )
+    return {"boundaries": boundaries, "sizes": sizes}

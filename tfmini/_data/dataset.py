@@ -1,0 +1,447 @@
+"""tf.data.Dataset: an element spec, and a variant tensor that holds a stage."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tfmini._core import dtypes
+from tfmini._core.context import context
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import NUMBER, int64
+from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.nest import Composite
+from tfmini._core.spec import TensorSpec
+from tfmini._core.tensor import OPS, Tensor, provides
+from tfmini._core.values import Concrete
+from tfmini._data import batching, caching, elements, mapping, slicing, sources, stages, threads
+from tfmini._data.elements import DatasetSpec
+from tfmini._data.iterators import HANDLE, Iterator, NumpyIterator
+from tfmini._data.options import Options
+from tfmini._data.stages import INFINITE, UNKNOWN, Stage
+from tfmini._data.traced import Traced, array_of, integers, on_host, scalar
+
+_MOST = 2**63 - 1
+
+
+@provides("dataset")
+def _dataset(handle: Any, spec: Any) -> Dataset:
+    made = object.__new__(Dataset)
+    made._handle, made._spec = handle, spec
+    return made
+
+
+def build(op: str, spec: Any, stage: Callable[..., Stage], *arguments: Any) -> Dataset:
+    """The dataset of `stage(*arguments)`, which gets the stage of each dataset among them."""
+    if not elements.flat_specs(spec):
+        raise ArgumentError(f"{op}: the elements would be {spec}, but need at least one tensor.")
+    given = [each._handle if isinstance(each, Dataset) else each for each in arguments]
+    (handle,) = on_host(op, lambda *found: [np.array(stage(*found), object)], given, [HANDLE])
+    return _dataset(handle, spec)
+
+
+def _flag(value: Any, op: str, argument: str = "drop_remainder") -> Any:
+    return scalar(value, op, argument, dtypes.bool)
+
+
+def _require_dataset(value: Any, op: str, what: str) -> Any:
+    if not isinstance(value, Dataset):
+        advice = " A list is no structure in a dataset: write a tuple." * isinstance(value, list)
+        raise ArgumentError(f"{op}: {what} {brief(value)}, which is no tf.data.Dataset.{advice}")
+    return value
+
+
+class Dataset(Composite):
+    """A lazy sequence of elements, each a tensor or tuples and dicts of tensors.
+
+    >>> squares = tf.data.Dataset.range(5).map(lambda n: n * n).batch(2)
+    >>> squares.element_spec.shape, [batch.numpy().tolist() for batch in squares]
+    (TensorShape([None]), [[0, 1], [4, 9], [16]])
+
+    Elements always keep their order, whatever `deterministic` says.
+    """
+
+    _handle: Tensor
+    _spec: Any
+
+    def __init__(self, variant_tensor: Any) -> None:
+        raise TypeError("Make a Dataset with Dataset.from_tensor_slices, from_generator or range.")
+
+    @property
+    def element_spec(self) -> Any:
+        """The specs of an element's tensors, nested as it is."""
+        return self._spec
+
+    @staticmethod
+    def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
+        """A dataset of the one element `tensors`."""
+        element = elements.as_element(tensors, "from_tensors", "tensors")
+        spec, row = elements.spec_of(element), elements.tensors_of(element)
+        return build("from_tensors", spec, lambda row: stages.listed([row]), row)
+
+    @staticmethod
+    def from_tensor_slices(tensors: Any, name: str | None = None) -> Dataset:
+        """The slices of `tensors` along their first axis."""
+        op = "from_tensor_slices"
+        element = elements.as_element(tensors, op, "tensors")
+        spec, row = elements.spec_of(element), elements.tensors_of(element)
+        return build(op, slicing.sliced_spec(spec, op)[0], slicing.slicer(spec, op), row)
+
+    @staticmethod
+    def from_generator(
+        generator: Callable[..., Any],
+        output_types: Any = None,
+        output_shapes: Any = None,
+        args: Any = None,
+        output_signature: Any = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """What `generator(*args)` yields. It is called anew for each pass, with NumPy values."""
+        op = "from_generator"
+        if not callable(generator):
+            raise ArgumentError(
+                f"{op}: `generator` is {brief(generator)}, which cannot be called. Pass the "
+                "function, and not the generator that it returns."
+            )
+        spec = sources.generator_spec(output_types, output_shapes, output_signature)
+        row = [as_tensor(each, op=op, argument="args") for each in (() if args is None else args)]
+        return build(op, spec, partial(sources.generated, generator=generator, spec=spec), row)
+
+    @staticmethod
+    def range(*args: Any, **kwargs: Any) -> Dataset:
+        """The numbers of Python's `range(*args)`, as int64 or else as `output_type`."""
+        dtype = dtypes.as_dtype(kwargs.get("output_type", int64))
+        if (
+            not 1 <= len(args) <= 3
+            or kwargs.keys() - {"output_type", "name"}
+            or dtype not in NUMBER
+        ):
+            raise ArgumentError(
+                f"range: got {brief(args)} and {brief(kwargs)}, but takes `stop` or `start, stop[, "
+                "step]` by position, and a numeric `output_type`."
+            )
+        start, stop, step = (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
+        bounds = integers("range", start=start, stop=stop, step=step)
+        return build(
+            "range", TensorSpec([], dtype), partial(sources.counting, dtype=dtype), *bounds
+        )
+
+    @staticmethod
+    def zip(*args: Any, datasets: Any = None, name: str | None = None) -> Dataset:
+        """Elements of several datasets side by side, nested as those are, until one ends."""
+        if bool(args) == (datasets is not None):
+            raise ArgumentError("zip: pass the datasets either by position or as `datasets`.")
+        nested = args[0] if len(args) == 1 else args or datasets
+        parts = [_require_dataset(each, "zip", "got") for each in elements.leaves(nested)]
+        spec = elements.with_leaves(nested, [each._spec for each in parts])
+        return build("zip", spec, stages.zipped, *parts)
+
+    @staticmethod
+    def list_files(
+        file_pattern: Any, shuffle: Any = None, seed: Any = None, name: str | None = None
+    ) -> Dataset:
+        """The paths that match one or more glob patterns: shuffled, or if not then sorted."""
+        op = "list_files"
+        patterns = [sources.as_paths(file_pattern, op, "file_pattern")]
+        order = _flag(shuffle, op, "shuffle"), scalar(seed, op, "seed")
+        return build(op, TensorSpec([], dtypes.string), sources.matching, patterns, *order)
+
+    def map(
+        self,
+        map_func: Callable[..., Any],
+        num_parallel_calls: Any = None,
+        deterministic: bool | None = None,
+        synchronous: bool | None = None,
+        use_unbounded_threadpool: bool = False,
+        name: str | None = None,
+    ) -> Dataset:
+        """`map_func` of each element. It is traced once, and a tuple is spread over its arguments."""
+        if synchronous and num_parallel_calls is not None:
+            raise ArgumentError("map: pass `synchronous` or `num_parallel_calls`, but not both.")
+        function = Traced("map", "map_func", map_func, self._spec)
+        calls = scalar(num_parallel_calls, "map", "num_parallel_calls")
+        return build("map", function.result, mapping.mapped, self, function, calls)
+
+    def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
+        """The elements for which `predicate` is true."""
+        function = Traced("filter", "predicate", predicate, self._spec)
+        if not TensorSpec([], dtypes.bool).is_compatible_with(function.result):
+            raise ArgumentError(
+                f"filter: `predicate` must return a bool scalar, but returns {function.result}. "
+                "Use a comparison, tf.reduce_all or tf.reduce_any."
+            )
+        return build("filter", self._spec, mapping.filtered, self, function)
+
+    def _map_to_datasets(self, op: str, map_func: Any) -> tuple[Dataset, Any]:
+        function = Traced(op, "map_func", map_func, self._spec)
+        if not isinstance(function.result, DatasetSpec):
+            raise ArgumentError(
+                f"{op}: `map_func` must return a tf.data.Dataset, but returns {function.result}. "
+                "Use map, or return Dataset.from_tensor_slices(...)."
+            )
+        datasets = build(op, function.result, mapping.mapped, self, function)
+        return datasets, function.result.element_spec
+
+    def flat_map(self, map_func: Callable[..., Any], name: str | None = None) -> Dataset:
+        """The elements of each dataset that `map_func` returns, one dataset after another."""
+        datasets, spec = self._map_to_datasets("flat_map", map_func)
+        return build("flat_map", spec, mapping.chained, datasets)
+
+    def interleave(
+        self,
+        map_func: Callable[..., Any],
+        cycle_length: Any = None,
+        block_length: Any = None,
+        num_parallel_calls: Any = None,
+        deterministic: bool | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """As flat_map, but takes `block_length` elements in turn from `cycle_length` datasets."""
+        op = "interleave"
+        datasets, spec = self._map_to_datasets(op, map_func)
+        cycle, block = (
+            scalar(cycle_length, op, "cycle_length"),
+            scalar(block_length, op, "block_length"),
+        )
+        calls = scalar(num_parallel_calls, op, "num_parallel_calls")
+        return build(op, spec, mapping.interleaved, datasets, cycle, block, calls)
+
+    def batch(
+        self,
+        batch_size: Any,
+        drop_remainder: Any = False,
+        num_parallel_calls: Any = None,
+        deterministic: bool | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Stack elements along a new first axis, whose size is None unless `drop_remainder`."""
+        (size,), drop = integers("batch", batch_size=batch_size), _flag(drop_remainder, "batch")
+        calls = scalar(num_parallel_calls, "batch", "num_parallel_calls")
+        spec = batching.batch_spec(self._spec, size, drop)
+        return build(
+            "batch", spec, partial(batching.batch, spec=self._spec), self, size, drop, calls
+        )
+
+    def padded_batch(
+        self,
+        batch_size: Any,
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        drop_remainder: Any = False,
+        name: str | None = None,
+    ) -> Dataset:
+        """As batch, after padding to `padded_shapes`, where None means the longest in the batch."""
+        op = "padded_batch"
+        (size,), drop = integers(op, batch_size=batch_size), _flag(drop_remainder, op)
+        padding = batching.Padding(op, self._spec, padded_shapes, padding_values)
+        spec = batching.batch_spec(padding.spec, size, drop)
+        stage = partial(batching.padded_batch, padding=padding)
+        return build(op, spec, stage, self, size, drop, padding.tensors)
+
+    def bucket_by_sequence_length(
+        self,
+        element_length_func: Callable[..., Any],
+        bucket_boundaries: Any,
+        bucket_batch_sizes: Any,
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        pad_to_bucket_boundary: bool = False,
+        no_padding: bool = False,
+        drop_remainder: Any = False,
+        name: str | None = None,
+    ) -> Dataset:
+        """Padded batches of elements of like length. A boundary is the least length of a bucket."""
+        op = "bucket_by_sequence_length"
+        plan = batching.bucket_plan(bucket_boundaries, bucket_batch_sizes)
+        length = Traced(op, "element_length_func", element_length_func, self._spec)
+        found = length.result
+        if not (
+            isinstance(found, TensorSpec)
+            and found.dtype.is_integer
+            and found.shape.num_elements() in (1, None)
+        ):
+            raise ArgumentError(f"{op}: `element_length_func` must return an integer, not {found}.")
+        spec, tensors, stack = self._spec, [], batching.stacker(self._spec)
+        joiner: Any = lambda *_: stack  # noqa: E731
+        if not no_padding:
+            padding = batching.Padding(op, spec, padded_shapes, padding_values)
+            spec, tensors, joiner = padding.spec, padding.tensors, padding.joiner
+        to_boundary = pad_to_bucket_boundary and not no_padding
+        stage = partial(batching.bucketed, **plan, joiner=joiner, to_boundary=to_boundary)
+        spec = batching.batch_spec(spec, None, False)
+        return build(op, spec, stage, self, length, _flag(drop_remainder, op), tensors)
+
+    def unbatch(self, name: str | None = None) -> Dataset:
+        """The slices of each element along its first axis."""
+        spec, length = slicing.sliced_spec(self._spec, "unbatch")
+        return build(
+            "unbatch", spec, partial(slicing.unbatch, spec=self._spec, length=length), self
+        )
+
+    def window(
+        self,
+        size: Any,
+        shift: Any = None,
+        stride: Any = 1,
+        drop_remainder: Any = False,
+        name: str | None = None,
+    ) -> Dataset:
+        """Windows that start `shift` apart, with a dataset of `size` elements for each component."""
+        steps = integers("window", size=size, shift=size if shift is None else shift, stride=stride)
+        stage = partial(stages.window, parts=[part for *_, part in elements.places(self._spec)])
+        spec = elements.map_leaves(
+            lambda leaf: DatasetSpec(leaf) if elements.flat_specs(leaf) else leaf, self._spec
+        )
+        return build("window", spec, stage, self, *steps, _flag(drop_remainder, "window"))
+
+    def shuffle(
+        self,
+        buffer_size: Any,
+        seed: Any = None,
+        reshuffle_each_iteration: Any = True,
+        name: str | None = None,
+    ) -> Dataset:
+        """Draw each element at random from the next `buffer_size`. The order is not TensorFlow's."""
+        op = "shuffle"
+        (size,), seed = integers(op, buffer_size=buffer_size), scalar(seed, op, "seed")
+        again = reshuffle_each_iteration
+        again = again is None or _flag(again, op, "reshuffle_each_iteration")
+        return build(op, self._spec, stages.shuffle, self, size, seed, again)
+
+    def _then(self, op: str, stage: Callable[..., Stage], **arguments: Any) -> Dataset:
+        return build(op, self._spec, stage, self, *integers(op, **arguments))
+
+    def repeat(self, count: Any = None, name: str | None = None) -> Dataset:
+        """All elements `count` times over, or with None or -1 for ever."""
+        return self._then("repeat", stages.repeat, count=-1 if count is None else count)
+
+    def take(self, count: Any, name: str | None = None) -> Dataset:
+        """The first `count` elements, or with -1 all."""
+        return self._then("take", stages.take, count=count)
+
+    def skip(self, count: Any, name: str | None = None) -> Dataset:
+        """All but the first `count` elements, or with -1 none."""
+        return self._then("skip", stages.skip, count=count)
+
+    def shard(self, num_shards: Any, index: Any, name: str | None = None) -> Dataset:
+        """Every `num_shards`-th element, starting at `index`."""
+        return self._then("shard", stages.shard, num_shards=num_shards, index=index)
+
+    def prefetch(self, buffer_size: Any, name: str | None = None) -> Dataset:
+        """Have a thread keep up to `buffer_size` elements ready."""
+        size = stages.AUTOTUNE if buffer_size is None else buffer_size
+        return self._then("prefetch", threads.prefetch, buffer_size=size)
+
+    def cache(self, filename: Any = "", name: str | None = None) -> Dataset:
+        """Keep the first whole pass, in memory or in a file of tfmini's own format."""
+        path = scalar(
+            sources.as_paths(filename, "cache", "filename"), "cache", "filename", dtypes.string
+        )
+        return build("cache", self._spec, partial(caching.cache, spec=self._spec), self, path)
+
+    def concatenate(self, dataset: Dataset, name: str | None = None) -> Dataset:
+        """These elements, and then those of `dataset`."""
+        op = "concatenate"
+        other = _require_dataset(dataset, op, "`dataset` is")._spec
+        spec = elements.require_common_spec(self._spec, other, op, "the datasets")
+        return build(op, spec, stages.concatenate, self, dataset)
+
+    def enumerate(self, start: Any = 0, name: str | None = None) -> Dataset:
+        """Pairs of an int64 that counts from `start` and an element."""
+        numbers = Dataset.range(*integers("enumerate", start=start), _MOST)
+        return Dataset.zip(numbers.repeat(), self)
+
+    def ignore_errors(self, log_warning: bool = False, name: str | None = None) -> Dataset:
+        """Leave out each element that raises a tf.errors.OpError, and the rest of a damaged file."""
+        report = partial(logging.getLogger("tfmini").warning, "%s") if log_warning else None
+        return build("ignore_errors", self._spec, stages.ignore_errors, self, report)
+
+    def apply(self, transformation_func: Callable[[Dataset], Dataset]) -> Dataset:
+        """`transformation_func(self)`, for use in a chain."""
+        return _require_dataset(
+            transformation_func(self), "apply", "`transformation_func` returned"
+        )
+
+    def with_options(self, options: Options, name: str | None = None) -> Dataset:
+        """The same elements: every pipeline keeps its order, which meets any Options."""
+        if not isinstance(options, Options):
+            raise ArgumentError(
+                f"with_options: `options` is {brief(options)}, not tf.data.Options."
+            )
+        return _dataset(self._handle, self._spec)
+
+    def reduce(self, initial_state: Any, reduce_func: Any, name: str | None = None) -> Any:
+        """Fold the elements into a state, with `reduce_func(state, element)`."""
+        state = elements.as_element(initial_state, "reduce", "initial_state")
+        function, spec = mapping.reducer(elements.spec_of(state), self._spec, reduce_func)
+        given = [self._handle, elements.tensors_of(state), function]
+        found = on_host("reduce", mapping.reduced, given, elements.flat_specs(spec))
+        return elements.packer(spec)(iter(found))
+
+    def cardinality(self) -> Tensor:
+        """The number of elements, or INFINITE_CARDINALITY or UNKNOWN_CARDINALITY."""
+
+        def count(stage: Stage) -> elements.Row:
+            return [np.array(UNKNOWN if stage.count > _MOST else stage.count, np.int64)]
+
+        return on_host("cardinality", count, [self._handle], [TensorSpec([], int64)])[0]
+
+    def as_numpy_iterator(self) -> NumpyIterator:
+        """An iterator of read-only NumPy arrays, nested as the elements are."""
+        if context.graph is not None:
+            raise RuntimeError("as_numpy_iterator: a traced function cannot. Iterate the dataset.")
+        if any(spec.dtype is dtypes.variant for spec in elements.flat_specs(self._spec)):
+            raise ArgumentError(
+                "as_numpy_iterator: the elements hold datasets. Use flat_map first."
+            )
+        return NumpyIterator(self)
+
+    def __iter__(self) -> Iterator:
+        return Iterator._over(self._handle, self._spec)
+
+    def __tf_for__(self) -> Callable[[], tuple[Tensor, Any]]:
+        return self.__iter__().__tf_for__()
+
+    def __len__(self) -> int:
+        if not isinstance(self._handle._value, Concrete):
+            raise TypeError("A traced dataset has no len. Use dataset.cardinality().")
+        count = array_of(self._handle).item().count
+        if not 0 <= count <= _MOST:
+            why = "is infinite" if count == INFINITE else "length is unknown until it is read"
+            raise TypeError(f"The dataset {why}, so it has no len. See dataset.cardinality().")
+        return count
+
+    def __bool__(self) -> bool:
+        return True
+
+    @property
+    def _type_spec(self) -> DatasetSpec:
+        return DatasetSpec(self._spec, self._handle.shape)
+
+    def _components(self) -> Sequence[Any]:
+        return [self._handle]
+
+    def _with_components(self, components: Sequence[Any]) -> Any:
+        return _dataset(components[0], self._spec)
+
+    def _signature(self) -> Hashable:
+        return elements.outline(self._spec)
+
+    def _repr_html_(self) -> str | None:
+        return OPS["html"](self) if "html" in OPS else None
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} element_spec={self._spec}>"
+
+
+def cardinality(dataset: Dataset) -> Tensor:
+    """`dataset.cardinality()`.
+
+    >>> int(tf.data.experimental.cardinality(tf.data.Dataset.range(5).batch(2)))
+    3
+    """
+    return _require_dataset(dataset, "cardinality", "`dataset` is").cardinality()

@@ -1,0 +1,201 @@
+"""Iterators over datasets: of tensors, eagerly and in graphs, and of NumPy arrays."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from tfmini._core import dtypes
+from tfmini._core.context import context
+from tfmini._core.convert import wrap
+from tfmini._core.errors import OperatorNotAllowedInGraphError, OutOfRangeError
+from tfmini._core.nest import Composite
+from tfmini._core.spec import TensorSpec
+from tfmini._core.tensor import Tensor
+from tfmini._data import elements
+from tfmini._data.elements import HandleSpec, Row
+from tfmini._data.sparse import SparseTensor, to_dense
+from tfmini._data.stages import Run, Stage
+from tfmini._data.threads import in_pipeline
+from tfmini._data.traced import array_of, on_host
+from tfmini._ops.random_state import next_key
+
+HANDLE = TensorSpec([], dtypes.variant)
+MOST_TRACED_STEPS = 5000
+
+
+class Cursor:
+    """One pass over a stage, for any number of threads. Its own threads end when it is dropped."""
+
+    def __init__(self, stage: Stage) -> None:
+        self._run, self._lock = Run(next_key()), threading.RLock()
+        with in_pipeline():
+            self._rows = stage.rows(self._run)
+
+    def next(self) -> Row | None:
+        with self._lock, in_pipeline():
+            self._run.check()
+            try:
+                row = next(self._rows, None)
+            except KeyboardInterrupt:  # a notebook keeps the traceback, and with it this cursor
+                self._run.cancel()
+                raise
+            if row is None:
+                self._rows = iter(())
+            return row
+
+    def __del__(self) -> None:
+        self._run.cancel()
+
+
+def _next_row(cursor: Cursor) -> Row:
+    row = cursor.next()
+    if row is None:
+        raise OutOfRangeError(
+            "End of sequence: the iterator has no more elements. Make a new one, or use repeat()."
+        )
+    return row
+
+
+class IteratorSpec(HandleSpec):
+    """The type of an iterator, for an `input_signature`.
+
+    >>> tf.data.IteratorSpec(tf.TensorSpec([], tf.int64)).is_compatible_with(
+    ...     iter(tf.data.Dataset.range(3)))
+    True
+    """
+
+    def __init__(self, element_spec: Any) -> None:
+        super().__init__(element_spec)
+
+    def _template(self) -> Iterator:
+        return Iterator(HANDLE, self.element_spec)
+
+    def __repr__(self) -> str:
+        return f"IteratorSpec({self.element_spec!r})"
+
+
+class Iterator(Composite):
+    """What `iter(dataset)` gives. It also works in a tf.function, as an argument or made there.
+
+    >>> numbers = iter(tf.data.Dataset.range(3))
+    >>> int(next(numbers)), int(tf.function(lambda it: it.get_next() * 10)(numbers))
+    (0, 10)
+    """
+
+    def __init__(self, *parts: Any) -> None:
+        self._handle, self._spec = parts
+        self._specs, self._pack = elements.flat_specs(self._spec), elements.packer(self._spec)
+        self._dtypes = [spec.dtype for spec in self._specs]
+
+    @classmethod
+    def _over(cls, dataset: Tensor, spec: Any) -> Self:
+        opened = on_host(
+            "iter", lambda stage: [np.array(Cursor(stage), object)], [dataset], [HANDLE]
+        )
+        return cls(opened[0], spec)
+
+    @property
+    def element_spec(self) -> Any:
+        """The specs of an element's tensors, nested as it is."""
+        return self._spec
+
+    def get_next(self) -> Any:
+        """The next element, or OutOfRangeError."""
+        return self._pack(iter(on_host("get_next", _next_row, [self._handle], self._specs)))
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        if context.graph is not None:
+            self._count_traced_step(context.graph.memo)
+            return self.get_next()
+        row = array_of(self._handle).item().next()
+        if row is None:
+            raise StopIteration
+        return self._pack(map(wrap, row, self._dtypes))
+
+    next = __next__
+
+    def _count_traced_step(self, memo: dict[Any, Any]) -> None:
+        key = ("steps", id(self))
+        memo[key] = memo.get(key, 0) + 1
+        if memo[key] > MOST_TRACED_STEPS:
+            raise OperatorNotAllowedInGraphError(
+                f"Python has taken {MOST_TRACED_STEPS} elements from an iterator while tracing, "
+                "where it never ends. Write a `for` statement, which AutoGraph converts, in place "
+                "of list(...) or a comprehension, or use Dataset.reduce."
+            )
+
+    def __tf_for__(self) -> Callable[[], tuple[Tensor, Any]]:
+        """For AutoGraph: a function that traces one step, as (whether there is one, element)."""
+        blank = [
+            np.full(
+                [n or 0 for n in spec.shape._sizes or ()],
+                b"" if dtype is dtypes.string else 0,
+                dtype.numpy,
+            )
+            for spec, dtype in zip(self._specs, self._dtypes)
+        ]
+
+        def step(cursor: Cursor) -> Row:
+            row = cursor.next()
+            return [np.array(row is not None), *(blank if row is None else row)]
+
+        def advance() -> tuple[Tensor, Any]:
+            specs = [TensorSpec([], dtypes.bool), *self._specs]
+            found = iter(on_host("get_next", step, [self._handle], specs))
+            return next(found), self._pack(found)
+
+        return advance
+
+    @functools.cached_property
+    def _type_spec(self) -> IteratorSpec:
+        return IteratorSpec(self._spec)
+
+    def _components(self) -> Sequence[Any]:
+        return [self._handle]
+
+    def _with_components(self, components: Sequence[Any]) -> Self:
+        return type(self)(components[0], self._spec)
+
+    def _signature(self) -> Hashable:
+        return elements.outline(self._spec)
+
+    def __repr__(self) -> str:
+        return f"<Iterator element_spec={self._spec}>"
+
+
+class NumpyIterator:
+    """What `as_numpy_iterator` gives: elements of read-only arrays, with sparse ones made dense.
+
+    >>> tf.data.Dataset.range(3).batch(2).as_numpy_iterator().next()
+    array([0, 1])
+    """
+
+    def __init__(self, dataset: Any) -> None:
+        self._iterator = iter(dataset)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        return elements.map_leaves(_as_numpy, next(self._iterator))
+
+    next = __next__
+
+
+def _as_numpy(leaf: Any) -> Any:
+    if leaf is None:
+        return None
+    if isinstance(leaf, SparseTensor):
+        with in_pipeline():
+            leaf = to_dense(leaf, validate_indices=False)
+    view = array_of(leaf).view()
+    view.flags.writeable = False
+    return view[()]

@@ -1,0 +1,145 @@
+"""The stages that call a function on each element."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from tfmini._core.errors import ShapeError
+from tfmini._data.elements import Row, require_common_spec
+from tfmini._data.stages import AUTOTUNE, UNKNOWN, Run, Stage, at_least, flattened
+from tfmini._data.threads import CORES, MOST_THREADS, Ahead, in_order, in_pipeline, thread_count
+from tfmini._data.traced import Function, Traced
+from tfmini._ops.random_state import next_key
+
+
+def mapped(source: Stage, function: Function, calls: int | None = None) -> Stage:
+    threads = thread_count(calls, "map")
+
+    def items(run: Run) -> Iterator[Row]:
+        return in_order(run, function.for_pass(run), enumerate(source.rows(run.fork(0))), threads)
+
+    return Stage(source.count, items)
+
+
+def filtered(source: Stage, predicate: Function) -> Stage:
+    def items(run: Run) -> Iterator[Row]:
+        call, given = predicate.for_pass(run), enumerate(source.rows(run.fork(0)))
+
+        def step() -> Row | None:
+            for numbered in given:
+                (keep,) = call(numbered)
+                if keep.ndim:
+                    raise ShapeError(
+                        f"filter: `predicate` must return a scalar, but gave shape {keep.shape}. "
+                        "Use tf.reduce_all or tf.reduce_any."
+                    )
+                if keep:
+                    return numbered[1]
+            return None
+
+        return iter(step, None)
+
+    return Stage(UNKNOWN, items)
+
+
+def _opened(datasets: Stage, run: Run) -> Iterator[Iterator[Row]]:
+    def opened(row: Row, branch: int) -> Iterator[Row]:
+        return row[0].item().rows(run.fork(branch))
+
+    return map(opened, datasets.rows(run.fork(0)), itertools.count(1))
+
+
+def chained(datasets: Stage) -> Stage:
+    """The elements of each dataset that `datasets` holds."""
+    return Stage(UNKNOWN, lambda run: flattened(_opened(datasets, run)))
+
+
+def interleaved(datasets: Stage, cycle: int | None, block: int | None, calls: int | None) -> Stage:
+    threads = thread_count(calls, "interleave")
+    if cycle is None or cycle == AUTOTUNE:
+        cycle = CORES if calls is None or calls == AUTOTUNE else min(calls, CORES)
+    block = 1 if block is None else block
+    at_least(1, cycle, "interleave", "cycle_length", "tf.data.AUTOTUNE")
+    at_least(1, block, "interleave", "block_length")
+
+    def items(run: Run) -> Iterator[Row]:
+        inners = _opened(datasets, run)
+        if threads:
+            inners = Ahead(run, inners, min(cycle, threads), 1, _reader(run, threads, 2 * block))
+        return _cycle(inners, cycle, block)
+
+    return Stage(UNKNOWN, items)
+
+
+def _reader(run: Run, threads: int, depth: int) -> Callable[[Iterator[Row]], Iterator[Row]]:
+    """Gives each open dataset a thread, of which `threads` work at a time."""
+    working, spare = threading.Semaphore(threads), threading.Semaphore(MOST_THREADS)
+
+    def read_ahead(rows: Iterator[Row]) -> Iterator[Row]:
+        def step() -> Row | None:
+            with working:
+                row = next(rows, None)
+            if row is None:
+                spare.release()
+            return row
+
+        return Ahead(run, iter(step, None), depth) if spare.acquire(blocking=False) else rows
+
+    return read_ahead
+
+
+def _cycle(inners: Iterator[Iterator[Row]], length: int, block: int) -> Iterator[Row]:
+    ring: collections.deque[Any] = collections.deque()  # iterators, and None where one has ended
+    vacant, left = length, 0  # the places before the ring's first; the rest of that one's block
+
+    def step() -> Row | None:
+        nonlocal vacant, left
+        while True:
+            if not left and vacant:
+                inner = next(inners, None)
+                vacant = 0 if inner is None else vacant - 1
+                if inner is not None:
+                    ring.appendleft(inner)
+            if not ring:
+                return None
+            if ring[0] is None:
+                ring.popleft()
+                vacant = 1
+                continue
+            left = left or block
+            row = next(ring[0], None)
+            left -= 1
+            if row is None:
+                ring[0], left = None, 0
+            if not left:
+                ring.rotate(-1)
+            if row is not None:
+                return row
+
+    return iter(step, None)
+
+
+def reduced(source: Stage, state: Row, function: Function) -> Row:
+    run = Run(next_key())
+    try:
+        with in_pipeline():
+            call = function.for_pass(run)
+            for position, row in enumerate(source.rows(run.fork(0))):
+                state = call((position, state + row))
+    finally:
+        run.cancel()
+    return state
+
+
+def reducer(state_spec: Any, element_spec: Any, function: Any) -> tuple[Traced, Any]:
+    """`function` traced for a state spec that also covers its result, and that spec."""
+    while True:
+        traced = Traced("reduce", "reduce_func", function, (state_spec, element_spec))
+        wider = require_common_spec(state_spec, traced.result, "reduce", "the old and new state")
+        if wider == state_spec:
+            return traced, state_spec
+        state_spec = wider

@@ -1,0 +1,154 @@
+"""The stages that elements start from: ranges, generators and files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tfmini._core import nest
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import DType, as_dtype, string
+from tfmini._core.errors import ArgumentError, InvalidArgumentError, OpError, UnknownError, brief
+from tfmini._core.spec import TensorSpec
+from tfmini._core.tensor import Tensor, is_tensor
+from tfmini._data import elements, mapping, stages
+from tfmini._data.elements import NoneTensorSpec, Row
+from tfmini._data.files import glob
+from tfmini._data.stages import UNKNOWN, Run, Stage
+from tfmini._data.streams import as_compression
+from tfmini._data.threads import thread_count
+from tfmini._data.traced import array_of
+
+
+def counting(start: int, stop: int, step: int, *, dtype: DType) -> Stage:
+    if step == 0:
+        raise InvalidArgumentError(
+            "range: `step` is 0, so it would never end. Use repeat() for that."
+        )
+    return Stage(
+        max(0, -((start - stop) // step)),
+        lambda run: iter(range(start, stop, step)),
+        lambda numbers: [np.array(numbers, np.int64).astype(dtype.numpy, copy=False)],
+    )
+
+
+def generator_spec(types: Any, shapes: Any, signature: Any) -> Any:
+    op = "from_generator"
+    if (signature is None) == (types is None) or (types is None and shapes is not None):
+        raise ArgumentError(
+            f"{op}: pass either `output_signature`, or `output_types` with or without "
+            "`output_shapes`."
+        )
+    if signature is not None:
+        elements.check_spec(signature, op, "output_signature")
+        return signature
+    dtypes = list(map(as_dtype, elements.leaves(types)))
+    given = [None] * len(dtypes) if shapes is None else elements.leaves_like(types, shapes)
+    if given is None:
+        raise ArgumentError(
+            f"{op}: `output_shapes` is {brief(shapes)}, but must be nested in tuples and dicts as "
+            f"`output_types` is: {types}."
+        )
+    return elements.with_leaves(types, list(map(TensorSpec, given, dtypes)))
+
+
+def generated(arguments: Row, *, generator: Callable[..., Any], spec: Any) -> Stage:
+    described = list(zip(elements.paths(spec), elements.leaves(spec)))
+
+    def yielded() -> Iterator[Any]:
+        try:
+            yield from generator(*[array.copy()[()] for array in arguments])
+        except OpError:
+            raise
+        except Exception as error:
+            kind = ArgumentError if isinstance(error, TypeError | ValueError) else UnknownError
+            raise kind(f"from_generator: `generator` raised {error!r}.") from error
+
+    def row(element: Any) -> Row:
+        found = elements.leaves_like(spec, element)
+        if found is None:
+            raise ArgumentError(
+                f"from_generator: `generator` yielded {brief(element)}, which is not nested as "
+                f"{spec}. A list is no structure in a dataset: yield tuples and dicts."
+            )
+        return [a for value, each in zip(found, described) for a in _arrays(value, *each)]
+
+    return Stage(UNKNOWN, lambda run: map(row, yielded()))
+
+
+def _arrays(value: Any, path: str, spec: Any) -> Row:
+    if value is None and isinstance(spec, NoneTensorSpec):
+        return []
+    if isinstance(spec, TensorSpec):
+        value = _yielded_tensor(value, spec.dtype, path)
+    if isinstance(spec, NoneTensorSpec) or not spec.is_compatible_with(value):
+        what = f"shape {value.shape}" if isinstance(spec, TensorSpec) else brief(value)
+        raise ArgumentError(
+            f"from_generator: `generator` yielded {what} for {path}, which does not fit {spec}. "
+            "Write None in the signature for a size that varies."
+        )
+    return [array_of(tensor) for tensor in nest.flatten(value, expand_composites=True)]
+
+
+def _yielded_tensor(value: Any, dtype: DType, path: str) -> Tensor:
+    op, from_numpy = "from_generator: the yielded", isinstance(value, np.ndarray | np.generic)
+    try:
+        return as_tensor(value, dtype, op=op, argument=path, truncate=from_numpy)
+    except ArgumentError:
+        if is_tensor(value):
+            raise
+        # As in TensorFlow, 1.0 will do for an integer, and 1 for a bool.
+        return as_tensor(
+            array_of(as_tensor(value, op=op, argument=path)), dtype, op=op, argument=path
+        )
+
+
+def as_paths(paths: Any, op: str, argument: str) -> Tensor:
+    def encoded(path: Any) -> Any:
+        return os.fsencode(path) if isinstance(path, str | os.PathLike) else path
+
+    if isinstance(paths, np.ndarray | Iterator):
+        paths = paths.tolist() if isinstance(paths, np.ndarray) else list(paths)
+    return as_tensor(nest.map_structure(encoded, paths), string, op=op, argument=argument)
+
+
+def named(names: Row) -> Stage:
+    return stages.listed([[np.array(name, object)] for name in names[0].flat])
+
+
+def matching(patterns: Row, shuffle: bool | None, seed: int | None) -> Stage:
+    found = np.array(list(map(os.fsencode, glob(patterns[0].ravel()))), object)
+    if not found.size:
+        raise InvalidArgumentError(
+            f"list_files: no files matched the pattern {brief(patterns[0].tolist())}. A relative "
+            f"path starts from {os.getcwd()}."
+        )
+    files = named([found])
+    return files if shuffle is False else stages.shuffle(files, files.count, seed, True)
+
+
+def contents(
+    files: Stage,
+    compression: bytes | None,
+    buffer_size: int | None,
+    reads: int | None,
+    *,
+    op: str,
+    read: Callable[[Any, str], Iterator[bytes]],
+) -> Stage:
+    """The records or lines of each file that `files` names."""
+    kind = as_compression(compression, op)
+    thread_count(reads, op, "num_parallel_reads")
+    stages.at_least(-1, buffer_size or 0, op, "buffer_size")
+
+    def one_file(row: Row) -> Row:
+        def rows(run: Run) -> Iterator[Row]:
+            return ([np.array(data, object)] for data in read(row[0].item(), kind))
+
+        return [np.array(Stage(UNKNOWN, rows), object)]
+
+    each = Stage(UNKNOWN, lambda run: map(one_file, files.rows(run)))
+    return mapping.chained(each) if reads is None else mapping.interleaved(each, reads, 1, reads)

@@ -1,0 +1,303 @@
+"""Stages: what a dataset is at run time, and those that only select and reorder elements.
+
+Iterators here are `iter(step, None)` or builtins, and not generators: an error must cost the
+element that raised it, as in TensorFlow, where a generator would quietly lose all the rest.
+"""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import random
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from tfmini._core.errors import CancelledError, InvalidArgumentError, OpError
+from tfmini._data.elements import Row
+from tfmini._ops import random_state
+
+AUTOTUNE = -1
+INFINITE = INFINITE_CARDINALITY = -1
+UNKNOWN = UNKNOWN_CARDINALITY = -2
+
+
+class Passes:
+    """Numbers the iterators over one stage. With `restarts`, tf.random.set_seed starts it over."""
+
+    def __init__(self, restarts: bool = False) -> None:
+        self.restarts, self.seeding = restarts, random_state._seeding
+        self.numbers = itertools.count()
+
+    def next(self) -> int:
+        if self.restarts and self.seeding is not random_state._seeding:
+            self.seeding, self.numbers = random_state._seeding, itertools.count()
+        return next(self.numbers)
+
+
+@dataclass(slots=True)
+class Run:
+    """What the stages under one iterator share, and the random key of one place among them."""
+
+    key: int
+    cancelled: list[bool] = field(default_factory=list)
+    pools: weakref.WeakSet[Any] = field(default_factory=weakref.WeakSet)
+    visits: Any = field(default_factory=weakref.WeakKeyDictionary)
+
+    def fork(self, branch: int) -> Run:
+        return Run(hash((self.key, branch)), self.cancelled, self.pools, self.visits)
+
+    def number(self, passes: Passes) -> int:
+        """A new number for each pass, whatever epochs the threads of earlier iterators began."""
+        if passes not in self.visits:
+            self.visits[passes] = passes.next(), itertools.count()
+        iteration, epochs = self.visits[passes]
+        return iteration << 32 | next(epochs)
+
+    def cancel(self) -> None:
+        self.cancelled.append(True)
+        for pool in self.pools.copy():
+            pool.stop()
+
+    def check(self) -> None:
+        if self.cancelled:
+            raise CancelledError(
+                "This iterator was interrupted. Make a new one with iter(dataset)."
+            )
+
+
+@dataclass(frozen=True, eq=False, repr=False, slots=True)
+class Stage:
+    """`count` elements, which `items(run)` yields afresh on each call.
+
+    The items are rows, unless there is a `lookup`. Then they are integers, which are cheap to
+    shuffle, and `lookup` gives the row for one of them, or the whole batch for a list.
+    """
+
+    count: int
+    items: Callable[[Run], Iterator[Any]]
+    lookup: Callable[[Any], Row] | None = None
+    parts: tuple[Stage, ...] = ()  # of a concatenation
+
+    def rows(self, run: Run) -> Iterator[Row]:
+        return self.items(run) if self.lookup is None else map(self.lookup, self.items(run))
+
+
+def listed(rows: Sequence[Row]) -> Stage:
+    return Stage(len(rows), lambda run: iter(rows))
+
+
+def at_least(least: int, value: int, op: str, argument: str, other: str = "") -> None:
+    if value < least:
+        raise InvalidArgumentError(
+            f"{op}: `{argument}` is {value}, but must be {least} or more{other and ', or ' + other}."
+        )
+
+
+def flattened(iterators: Iterator[Iterator[Any]]) -> Iterator[Any]:
+    current: Iterator[Any] = iter(())
+
+    def step() -> Any:
+        nonlocal current
+        while (item := next(current, None)) is None:
+            current = next(iterators)
+        return item
+
+    return iter(step, None)
+
+
+def take(source: Stage, count: int) -> Stage:
+    def items(run: Run) -> Iterator[Any]:
+        given, left = source.items(run) if count else iter(()), count
+
+        def step() -> Any:
+            nonlocal left
+            item = next(given) if left else None
+            left -= 1
+            return item
+
+        return iter(step, None)
+
+    if count < 0:
+        return source
+    return Stage(
+        count if source.count == INFINITE else min(source.count, count), items, source.lookup
+    )
+
+
+def _strided(source: Stage, start: int, stride: int) -> Stage:
+    def items(run: Run) -> Iterator[Any]:
+        given, gap = source.items(run), start
+
+        def step() -> Any:
+            nonlocal gap
+            while gap:
+                next(given)
+                gap -= 1
+            item, gap = next(given), stride - 1
+            return item
+
+        return iter(step, None)
+
+    count = source.count if source.count < 0 else max(0, -((start - source.count) // stride))
+    return Stage(count, items, source.lookup)
+
+
+def skip(source: Stage, count: int) -> Stage:
+    if count >= 0:
+        return _strided(source, count, 1)
+    return Stage(min(source.count, 0), lambda run: iter(()))
+
+
+def shard(source: Stage, num_shards: int, index: int) -> Stage:
+    at_least(1, num_shards, "shard", "num_shards")
+    if not 0 <= index < num_shards:
+        raise InvalidArgumentError(f"shard: `index` is {index}, but must be 0 to {num_shards - 1}.")
+    return _strided(source, index, num_shards)
+
+
+def repeat(source: Stage, count: int) -> Stage:
+    def items(run: Run) -> Iterator[Any]:
+        current, epoch, empty = source.items(run.fork(0)), 0, True
+
+        def step() -> Any:
+            nonlocal current, epoch, empty
+            while (item := next(current, None)) is None:
+                epoch += 1
+                if epoch == count or (empty and count < 0):
+                    return None
+                run.check()
+                current, empty = source.items(run.fork(epoch)), True
+            empty = False
+            return item
+
+        return iter(step, None)
+
+    if count == 0 or source.count == 0:
+        return listed([])
+    total = INFINITE if count < 0 else source.count if source.count < 0 else source.count * count
+    return Stage(total, items, source.lookup)
+
+
+def shuffle(source: Stage, buffer_size: int, seed: int | None, reshuffle: bool) -> Stage:
+    if buffer_size != UNKNOWN:
+        at_least(1, buffer_size, "shuffle", "buffer_size", "tf.data.UNKNOWN_CARDINALITY for all")
+    elif source.count == INFINITE:
+        raise InvalidArgumentError(
+            "shuffle: an infinite dataset does not fit in a buffer. Shuffle before repeat."
+        )
+    key = random_state.next_key() if seed is None else (random_state._seeding.seed, seed)
+    passes = Passes()
+
+    def items(run: Run) -> Iterator[Any]:
+        draw = random.Random(f"{key} {run.number(passes) if reshuffle else 0}").random
+        given = source.items(run)
+        buffer: list[Any] = []
+
+        def step() -> Any:
+            while len(buffer) != buffer_size and (item := next(given, None)) is not None:
+                buffer.append(item)
+            if not buffer:
+                return None
+            chosen = int(draw() * len(buffer))
+            buffer[chosen], buffer[-1] = buffer[-1], buffer[chosen]
+            return buffer.pop()
+
+        return iter(step, None)
+
+    return Stage(source.count, items, source.lookup)
+
+
+def concatenate(*sources: Stage) -> Stage:
+    # Flat, since programs concatenate thousands of datasets one by one.
+    parts = tuple(part for source in sources for part in source.parts or (source,))
+    counts = [source.count for source in sources]
+    count = INFINITE if INFINITE in counts else UNKNOWN if UNKNOWN in counts else sum(counts)
+
+    def items(run: Run) -> Iterator[Row]:
+        return flattened(map(Stage.rows, parts, map(run.fork, itertools.count())))
+
+    return Stage(count, items, parts=parts)
+
+
+def zipped(*sources: Stage) -> Stage:
+    def items(run: Run) -> Iterator[Row]:
+        inputs = [source.rows(run.fork(branch)) for branch, source in enumerate(sources)]
+
+        def step() -> Row:
+            row: Row = []
+            for position, each in enumerate(inputs):
+                try:
+                    row += next(each)
+                except OpError:
+                    for later in inputs[position + 1 :]:  # or the rest would be paired wrongly
+                        next(ignoring_errors(later, once=True), None)
+                    raise
+            return row
+
+        return iter(step, None)
+
+    finite = [source.count for source in sources if source.count != INFINITE]
+    return Stage(min(finite, default=INFINITE), items)
+
+
+def ignoring_errors(
+    items: Iterator[Any], once: bool = False, report: Callable[[OpError], None] | None = None
+) -> Iterator[Any]:
+    """`items` less those that fail. With `once`, it ends at the first failure."""
+
+    def step() -> Any:
+        while True:
+            try:
+                return next(items)
+            except CancelledError:
+                raise
+            except OpError as error:
+                if report:
+                    report(error)
+                if once:
+                    return None
+
+    return iter(step, None)
+
+
+def ignore_errors(source: Stage, report: Callable[[OpError], None] | None) -> Stage:
+    return replace(
+        source,
+        count=UNKNOWN,
+        items=lambda run: ignoring_errors(source.items(run), report=report),
+        parts=(),
+    )
+
+
+def window(
+    source: Stage, size: int, shift: int, stride: int, drop_remainder: bool, *, parts: list[slice]
+) -> Stage:
+    for argument, value in {"size": size, "shift": shift, "stride": stride}.items():
+        at_least(1, value, "window", argument)
+    span = (size - 1) * stride + 1
+    least = span if drop_remainder else 1
+
+    def items(run: Run) -> Iterator[Row]:
+        given, gap = source.rows(run), 0
+        held: collections.deque[Row] = collections.deque()
+
+        def step() -> Row | None:
+            nonlocal gap
+            while gap:
+                _ = held.popleft() if held else next(given)
+                gap -= 1
+            while len(held) < span and (row := next(given, None)) is not None:
+                held.append(row)
+            if len(held) < least:
+                return None
+            gap, rows = shift, list(held)[::stride]
+            return [np.array(listed([row[part] for row in rows]), object) for part in parts]
+
+        return iter(step, None)
+
+    count = source.count
+    return Stage(count if count < 0 else max(0, (count - least) // shift + 1), items)

@@ -1,0 +1,145 @@
+"""The threads of a pipeline. They work ahead, keep order, and end with their consumer."""
+
+from __future__ import annotations
+
+import atexit
+import itertools
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from queue import SimpleQueue
+from typing import Any
+
+from tfmini._core.context import HOST, setting
+from tfmini._core.errors import CancelledError
+from tfmini._data.stages import AUTOTUNE, Run, Stage, at_least
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+MOST_THREADS = 128  # of one stage
+_AUTOTUNED = min(max(CORES, 2), 8)  # more threads than this only queue for the interpreter
+
+_pools: weakref.WeakSet[_Pool] = weakref.WeakSet()
+
+
+def in_pipeline() -> AbstractContextManager[None]:
+    """Stages run on NumPy, and apart from whatever their consumer is doing."""
+    return setting(device=HOST, graph=None, tapes=(), undo=None, strategy=None, replica=None)
+
+
+def thread_count(asked: int | None, op: str, argument: str = "num_parallel_calls") -> int:
+    if asked is None or asked == AUTOTUNE:
+        return 0 if asked is None else _AUTOTUNED
+    at_least(1, asked, op, argument, "tf.data.AUTOTUNE")
+    return min(asked, MOST_THREADS)
+
+
+class _Pool:
+    """Each thread takes an item, queues a box for it, and then puts the outcome in the box."""
+
+    def __init__(self, threads: int, depth: int) -> None:
+        self.boxes: SimpleQueue[SimpleQueue[list[Any]]] = SimpleQueue()
+        self.room: SimpleQueue[None] = SimpleQueue()  # a token for each item consumed
+        self.depth, self.turns, self.size = depth, itertools.count(), threads
+        self.taking, self.stopped = threading.Lock(), False
+        self.threads: list[threading.Thread] = []
+
+    def start(self, items: Iterator[Any], function: Callable[[Any], Any] | None) -> None:
+        _pools.add(self)
+        for _ in range(self.size):
+            thread = threading.Thread(
+                None, self._work, "tfmini.data", (items, function), daemon=True
+            )
+            thread.start()
+            self.threads.append(thread)
+
+    def _work(self, items: Iterator[Any], function: Callable[[Any], Any] | None) -> None:
+        with in_pipeline():
+            while not self.stopped:
+                if next(self.turns) >= self.depth:
+                    self.room.get()
+                self._produce(items, function)
+
+    def _produce(self, items: Iterator[Any], function: Callable[[Any], Any] | None) -> None:
+        box: SimpleQueue[list[Any]] = SimpleQueue()
+        try:
+            with self.taking:
+                self.boxes.put(box)
+                if self.stopped:
+                    raise CancelledError("This iterator was interrupted. Make a new one.")
+                item = next(items)
+            box.put([function(item) if function else item])
+        except BaseException as error:
+            box.put([None, error])
+
+    def stop(self) -> None:
+        # It takes no lock, since the garbage collector may call it on any thread.
+        self.stopped = True
+        for _ in range(self.size):
+            self.room.put(None)
+        last: SimpleQueue[list[Any]] = SimpleQueue()
+        last.put([None, CancelledError("This iterator was interrupted. Make a new one.")])
+        self.boxes.put(last)
+
+
+class Ahead:
+    """`map(function, items)`, of which `threads` threads compute up to `depth` in advance."""
+
+    def __init__(
+        self,
+        run: Run,
+        items: Iterator[Any],
+        depth: int,
+        threads: int = 1,
+        function: Callable[[Any], Any] | None = None,
+    ) -> None:
+        self._pool, self._ended = _Pool(threads, depth), False
+        run.pools.add(self._pool)
+        self._pool.stopped = bool(run.cancelled)
+        self._pool.start(items, function)
+
+    def __iter__(self) -> Ahead:
+        return self
+
+    def __next__(self) -> Any:
+        pool = self._pool
+        if self._ended:
+            raise StopIteration
+        if pool.stopped:
+            raise CancelledError("This iterator was interrupted. Make a new one.")
+        outcome = pool.boxes.get().get()
+        if len(outcome) == 2 and isinstance(outcome[1], StopIteration):
+            self._ended = True
+            pool.stop()
+        pool.room.put(None)
+        if len(outcome) == 2:
+            raise outcome.pop()  # if this frame held the error, a cycle would keep the threads
+        return outcome[0]
+
+    def __del__(self) -> None:
+        self._pool.stop()
+
+
+def in_order(
+    run: Run, function: Callable[[Any], Any], items: Iterator[Any], threads: int
+) -> Iterator[Any]:
+    """`map(function, items)`, on that many threads if any."""
+    return Ahead(run, items, 2 * threads, threads, function) if threads else map(function, items)
+
+
+def prefetch(source: Stage, buffer_size: int | None) -> Stage:
+    depth = _AUTOTUNED if buffer_size is None or buffer_size == AUTOTUNE else buffer_size
+    at_least(0, depth, "prefetch", "buffer_size", "tf.data.AUTOTUNE")
+    return Stage(source.count, lambda run: Ahead(run, source.rows(run), depth)) if depth else source
+
+
+@atexit.register
+def _stop_all() -> None:
+    """A thread that is inside compiled code when the interpreter ends can abort the process."""
+    pools, deadline = list(_pools.copy()), time.monotonic() + 1
+    for pool in pools:
+        pool.stop()
+    for thread in [thread for pool in pools for thread in pool.threads]:
+        thread.join(max(0, deadline - time.monotonic()))

@@ -1,0 +1,158 @@
+"""Where pipelines meet graphs: the functions that stages call, and the ops that handle stages."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfmini._core.context import context
+from tfmini._core.convert import as_tensor, wrap
+from tfmini._core.dtypes import EACH, int64, string
+from tfmini._core.dtypes import bool as bool_
+from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.op import Op
+from tfmini._core.spec import TensorSpec
+from tfmini._core.tensor import Tensor, is_tensor
+from tfmini._core.values import Concrete, Value
+from tfmini._data import elements
+from tfmini._data.elements import Row
+from tfmini._data.stages import Passes, Run
+from tfmini._graph import autograph
+from tfmini._graph.graph import Graph
+from tfmini._graph.plan import Plan
+from tfmini._ops.create import get_static_value
+from tfmini._ops.random_state import private_streams
+
+
+class Traced:
+    """A user's function, traced once for elements of `spec`. `result` is the spec of its own."""
+
+    def __init__(self, op: str, argument: str, function: Any, spec: Any) -> None:
+        if not callable(function):
+            raise ArgumentError(f"{op}: `{argument}` is {brief(function)}, which cannot be called.")
+        self.graph = graph = Graph(getattr(function, "__name__", argument), context.graph)
+        sizes: dict[str, Any] = {}
+        inputs = [
+            graph.argument(each.dtype, each._symbolic(sizes), f"args_{position}", varies=True)
+            for position, each in enumerate(elements.flat_specs(spec))
+        ]
+        element = elements.packer(spec)(map(Tensor, inputs))
+        with graph.tracing():
+            arguments = element if type(element) is tuple else (element,)
+            returned = autograph.converted(function)(*arguments)
+            returned = tuple(returned) if isinstance(returned, list) else returned
+            returned = elements.as_element(returned, op, f"{argument}(...)")
+            graph.outputs += [graph.own(each._value) for each in elements.tensors_of(returned)]
+            self.result = elements.spec_of(returned)
+        self.captures = list(map(Tensor, graph.captures))
+
+
+class Function:
+    """A traced function with the values that it captured, as stages call it: from row to row."""
+
+    def __init__(self, graph: Graph, captured: Row) -> None:
+        self.run = Plan.of(graph, graph.outputs, False).host_schedule.run
+        self.dtypes = [value.dtype for value in graph.arguments]
+        self.captured = list(map(Concrete.of, captured, [v.dtype for v in graph.captures]))
+        self.passes = Passes(restarts=True) if graph.has_effect else None  # a draw is an effect
+
+    def call(self, row: Row) -> Row:
+        results = self.run([*map(Concrete.of, row, self.dtypes), *self.captured])
+        return [result.numpy() for result in results]
+
+    def for_pass(self, run: Run) -> Callable[[tuple[int, Row]], Row]:
+        """A function of a numbered row, whose random numbers no thread's timing can change."""
+        number = self.passes and run.number(self.passes)
+
+        def call(numbered: tuple[int, Row]) -> Row:
+            run.check()
+            if number is None:
+                return self.call(numbered[1])
+            with private_streams(run.key, hash((number, numbered[0]))):
+                return self.call(numbered[1])
+
+        return call
+
+
+def scalar(value: Any, op: str, argument: str, dtype: Any = int64) -> Any:
+    """An integer, a flag or a string: as Python's if it is known, or else as a traced tensor."""
+    if value is None or (dtype is bool_ and isinstance(value, int)):
+        return value if value is None else bool(value)
+    tensor = as_tensor(value, None if is_tensor(value) else dtype, op=op, argument=argument)
+    if tensor.dtype is not dtype and not (dtype is int64 and tensor.dtype.is_integer):
+        raise ArgumentError(
+            f"{op}: `{argument}` is {tensor.dtype.name}, but must be {dtype.name}. Use tf.cast."
+        )
+    if tensor.shape.rank:
+        raise ShapeError(f"{op}: `{argument}` must be a scalar, but has shape {tensor.shape}.")
+    known = get_static_value(tensor)
+    return tensor if known is None else known if dtype is string else known.item()
+
+
+def integers(op: str, **arguments: Any) -> list[Any]:
+    """`scalar` for arguments that may not be None."""
+    for argument, value in arguments.items():
+        if value is None:
+            raise ArgumentError(f"{op}: `{argument}` is None, but must be an integer.")
+    return [scalar(value, op, argument) for argument, value in arguments.items()]
+
+
+def _operands(op: str, argument: Any) -> tuple[list[Tensor], Callable[[Row], Any]]:
+    """The tensors in an argument of `on_host`, and what to make of their arrays."""
+
+    def item(arrays: Row) -> Any:
+        if arrays[0].ndim:
+            raise ShapeError(
+                f"{op}: an argument must be a scalar, but has shape {arrays[0].shape}."
+            )
+        return arrays[0].item()
+
+    if isinstance(argument, Traced):
+        return argument.captures, functools.partial(Function, argument.graph)
+    if isinstance(argument, list):
+        return argument, list
+    if isinstance(argument, Tensor):
+        return [argument], item
+    return [], lambda _: argument
+
+
+def on_host(
+    op: str, function: Callable[..., Row], arguments: Sequence[Any], specs: Sequence[TensorSpec]
+) -> list[Tensor]:
+    """`function(*arguments)`, now or when the graph that is being traced runs.
+
+    It gets a Traced as a Function, a tensor as the Python object in it, and a list as a row.
+    """
+    parts = [_operands(op, argument) for argument in arguments]
+    tensors = [tensor for each, _ in parts for tensor in each]
+    readers = [(len(each), read) for each, read in parts]
+
+    def call(arrays: Iterator[np.ndarray]) -> Row:
+        return function(*[read([next(arrays) for _ in range(count)]) for count, read in readers])
+
+    if context.graph is not None:
+        return _op(op)(*tensors, call=call, specs=tuple(specs))
+    row = call(array_of(tensor) for tensor in tensors)
+    return [wrap(array, spec.dtype) for array, spec in zip(row, specs)]
+
+
+def array_of(tensor: Tensor) -> np.ndarray:
+    if not isinstance(tensor._value, Concrete):
+        raise tensor._value.leaked()
+    return tensor._value.numpy()
+
+
+@functools.cache
+def _op(name: str) -> Op:
+    # Making a dataset is an effect too, or calls would share one cache and one shuffled order.
+    return Op(
+        name,
+        {"*inputs": EACH},
+        lambda *_, call, specs: [Value(spec.dtype, spec.shape._symbolic()) for spec in specs],
+        lambda xp, *arrays, call, specs: call(iter(arrays)),
+        runs_on="host",
+        effect=True,
+    )
