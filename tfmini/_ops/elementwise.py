@@ -189,7 +189,7 @@ _XLOGY = elementwise(
     "xlogy",
     {"x": INEXACT, "y": INEXACT},
     rounded_once(lambda xp, x, y: _unless_zero(xp, x, x * xp.log(xp.where(x == 0, 1, y)))),
-    lambda g, _, x, y: g * conj(log(select(x == 0, 1, y))),
+    lambda g, _, x, y: g * conj(log(y)),
     lambda g, _, x, y: g * conj(x / select(x == 0, 1, y)),
     costly=True,
 )

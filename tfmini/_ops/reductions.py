@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
 from tfmini._core import dtypes, rules
@@ -24,6 +25,8 @@ from tfmini._ops.cumulative import cumprod
 from tfmini._ops.elementwise import GREATER_SIZE, LESSER_SIZE, exp, sqrt, square
 from tfmini._ops.precision import rounded_once, widened
 from tfmini._ops.reduce import kept, reduce, reduce_sum, reduction
+from tfmini._ops.rounding import is_finite
+from tfmini._ops.select import select
 
 Axes = tuple[int, ...]
 
@@ -59,21 +62,23 @@ _SHARE: Op = Op(
     gradients=[lambda g, *_, **attrs: _MEAN(g, **attrs)],
 )
 
-_LOSES_NAN_FROM = 4096  # elements, in the max and min of JAX 0.10
+# From this many elements on, older JAX hands max and min to a library that loses NaN.
+_LOSES_NAN_FROM = 4096 if jax.__version_info__ < (0, 12, 1) else math.inf
 
 
 def _extreme_kernel(greatest: bool) -> Callable[..., Array]:
+    def keeping_nan(a: Array, b: Array) -> Array:
+        return jax.lax.select((a > b if greatest else a < b) | (a != a), a, b)
+
     def kernel(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
-        whole = x.dtype.kind in "iu"
-        if whole:
-            start: float = np.iinfo(x.dtype).min if greatest else np.iinfo(x.dtype).max
-        else:
-            x, start = widened(x), -np.inf if greatest else np.inf
-        method = x.max if greatest else x.min
-        result = method(axis, keepdims=keepdims, initial=None if x.size else x.dtype.type(start))
+        x, whole = widened(x), x.dtype.kind in "iu"
+        low, high = (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max) if whole else (-np.inf, np.inf)
+        start = x.dtype.type(low if greatest else high)
         if xp is np or whole or x.size < _LOSES_NAN_FROM:
-            return result
-        return xp.where(xp.isnan(x).any(axis, keepdims=keepdims), np.nan, result)
+            method = x.max if greatest else x.min
+            return method(axis, keepdims=keepdims, initial=None if x.size else start)
+        result = jax.lax.reduce(x, start, keeping_nan, [each % x.ndim for each in axis])
+        return xp.expand_dims(result, axis) if keepdims else result
 
     return kernel
 
@@ -170,7 +175,8 @@ def _logsumexp_kernel(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) ->
 
 
 def _logsumexp_gradient(g: Tensor, y: Tensor, x: Tensor, *, axis: Any, keepdims: bool) -> Tensor:
-    weights = exp(x - kept(y, x, axis, keepdims))  # they sum to 1 only as exactly as y is rounded
+    # The weights are normalised again, since they sum to 1 only as exactly as y was rounded.
+    weights = exp(x - kept(select(is_finite(y), y, 0), x, axis, keepdims))
     return weights * (kept(g, x, axis, keepdims) / reduce_sum(weights, axis, keepdims=True))
 
 

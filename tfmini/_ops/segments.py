@@ -126,7 +126,7 @@ def _spread_kernel(xp: Namespace, segments: Array, ids: Array, *, mean: bool) ->
     if not segments.size:
         return xp.zeros((*ids.shape, *segments.shape[1:]), segments.dtype)
     segments = _per_row(xp, widened(segments), ids) if mean else segments
-    counted = (ids >= 0).reshape(*ids.shape, *[1] * (segments.ndim - 1))
+    counted = (ids >= 0).reshape(ids.shape + (1,) * (segments.ndim - 1))
     rows = xp.take(segments, as_positions(ids), 0, mode="clip")
     return xp.where(counted, rows, np.zeros((), rows.dtype))
 

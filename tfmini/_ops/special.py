@@ -42,7 +42,7 @@ def _lgamma_kernel(xp: Namespace, x: Array) -> Array:
 def _polygamma_kernel(xp: Namespace, x: Array, *, order: int) -> Array:
     if order:
         return _special(xp).polygamma(order, x)
-    return xp.where(x == 0, np.nan, _special(xp).digamma(x))
+    return xp.where(x == 0, -np.inf, _special(xp).digamma(x))
 
 
 _SIGMOID = smooth("sigmoid", lambda g, y, x: g * conj(y * (1 - y)), _sigmoid_kernel)

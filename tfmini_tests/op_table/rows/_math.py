@@ -47,3 +47,13 @@ def kinds(*names):
 
 
 MORE_DTYPES = {"tfmini takes every dtype of a kind.": kinds("extra dtype")}
+WRONG_COMPLEX_GRADIENT = {
+    "TensorFlow's complex gradient disagrees with finite differences.": lambda d: (
+        (d.kind, d.mode) == ("gradient value", "eager") and d.ours.dtype.kind == "c"
+    )
+}
+
+
+def against_tensorflow(test):
+    """Recognises a wrong value or gradient of TensorFlow's, given an element that passes `test`."""
+    return lambda d: d.mode == "eager" and d.kind.endswith("value") and arrays_hold(test)(d)

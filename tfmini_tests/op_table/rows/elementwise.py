@@ -24,6 +24,9 @@ from tfmini_tests.op_table.rows._math import (
     MATRIX,
     MORE_DTYPES,
     OTHER,
+    WRONG_COMPLEX_GRADIENT,
+    against_tensorflow,
+    arrays_hold,
     binary,
     operand,
     unary,
@@ -76,6 +79,13 @@ DIVISIONS = [
 ]
 BITS = [call(INTEGERS, array([1, 5, 40])), call(array([200], "uint8"), 1)]
 
+ON_A_CUT = {
+    "On a branch cut, the sign of a zero picks the side.": lambda d: (
+        d.call.args[0].dtype.kind == "c" and arrays_hold(lambda x: x.real * x.imag == 0)(d)
+    )
+}
+ERF_OF_INFINITY = {"TensorFlow's float64 erf of infinity is NaN.": against_tensorflow(np.isinf)}
+
 ROWS = [
     of_two("add", (*NUMBER, "string"), call(MATRIX, OTHER), call(array([b"a", b"b"]), "c")),
     of_two("subtract", NUMBER),
@@ -96,11 +106,21 @@ ROWS = [
     of_two("maximum", REAL),
     of_two("minimum", REAL),
     of_two("atan2", FLOAT),
-    of_two("math.squared_difference", SIGNED + INEXACT),
+    of_two("math.squared_difference", SIGNED + INEXACT, differs=WRONG_COMPLEX_GRADIENT),
     of_two("math.divide_no_nan", NUMBER),
-    of_two("math.multiply_no_nan", INEXACT),
-    of_two("math.xlogy", INEXACT),
-    of_two("complex", ("float32", "float64"), call(MATRIX, OTHER), call(EDGES[:, None], EDGES)),
+    of_two("math.multiply_no_nan", INEXACT, differs=WRONG_COMPLEX_GRADIENT),
+    of_two("math.xlogy", INEXACT, differs=WRONG_COMPLEX_GRADIENT),
+    of_two(
+        "complex",
+        ("float32", "float64"),
+        call(MATRIX, OTHER),
+        call(EDGES[:, None], EDGES),
+        differs={
+            "A Python int takes the dtype of the other part.": lambda d: (
+                d.kind == "accepted" and isinstance(d.call.args[1], int)
+            )
+        },
+    ),
     *[of_two(name, ANY) for name in ("equal", "not_equal")],
     *[of_two(name, REAL) for name in ("less", "less_equal", "greater", "greater_equal")],
     *[
@@ -124,7 +144,7 @@ ROWS = [
     ],
     *[of_one(f"math.{name}", NUMBER + COMPLEX, WAVES, MATRIX) for name in ("conj", "real", "imag")],
     *[
-        of_one(f"math.{name}", INEXACT)
+        of_one(f"math.{name}", INEXACT, differs=ON_A_CUT)
         for name in (
             *("sqrt", "rsqrt", "reciprocal", "exp", "expm1", "log", "log1p", "sigmoid"),
             *("sin", "cos", "tan", "asin", "acos", "atan"),
@@ -132,7 +152,14 @@ ROWS = [
         )
     ],
     *[
-        of_one(f"math.{name}", FLOAT, MATRIX, EDGES, array([-80.0, -20.0, 20.0, 80.0]))
+        of_one(
+            f"math.{name}",
+            FLOAT,
+            MATRIX,
+            EDGES,
+            array([-80.0, -20.0, 20.0, 80.0]),
+            differs=ERF_OF_INFINITY if "erf" in name else (),
+        )
         for name in ("softplus", "log_sigmoid", "erf", "erfc", "lgamma")
     ],
     *[
@@ -165,5 +192,12 @@ ROWS = [
             call(array([1e10, np.inf]), dtype("float16")),
         ],
         bad=[call(INTEGERS, dtype("bool"))],
+        differs={
+            "TensorFlow's upper limit overflows for 64-bit integers.": lambda d: (
+                (d.kind, d.mode) == ("value", "eager")
+                and "int64" in d.call.args[0].dtype.name + d.call.args[1].name
+            ),
+            "No gradient passes a NaN.": against_tensorflow(np.isnan),
+        },
     ),
 ]

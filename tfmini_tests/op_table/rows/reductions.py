@@ -3,7 +3,15 @@
 import numpy as np
 
 from tfmini_tests.op_table import FLOAT, INEXACT, NUMBER, REAL, Row, array, call, const, dtype
-from tfmini_tests.op_table.rows._math import EDGES, INTEGERS, MATRIX, MORE_DTYPES, OTHER, operand
+from tfmini_tests.op_table.rows._math import (
+    EDGES,
+    INTEGERS,
+    MATRIX,
+    MORE_DTYPES,
+    OTHER,
+    WRONG_COMPLEX_GRADIENT,
+    operand,
+)
 
 BLOCK = array(np.cos(np.arange(24)).reshape(2, 3, 4))
 TIES = array([[2.0, 2.0, 1.0], [0.0, 3.0, 0.0]])
@@ -99,7 +107,16 @@ ROWS = [
     reduction("reduce_any", ("bool",)),
     reduction("reduce_logsumexp", FLOAT, call(array([1e9, 1e9])), call(array([-np.inf, -np.inf]))),
     reduction("math.reduce_variance", INEXACT),
-    reduction("math.reduce_std", INEXACT, call(array([2.0, 2.0]))),
+    reduction(
+        "math.reduce_std",
+        INEXACT,
+        call(array([2.0, 2.0])),
+        differs={
+            "As in TensorFlow, the root of no spread has no slope.": lambda d: (
+                d.mode == "finite differences" and np.isnan(d.ours)
+            )
+        },
+    ),
     reduction(
         "math.count_nonzero",
         (*NUMBER, "bool", "string"),
@@ -107,7 +124,7 @@ ROWS = [
         call(EDGES, dtype=dtype("float32")),
     ),
     running("cumsum"),
-    running("math.cumprod", call(TIES, 1)),
+    running("math.cumprod", call(TIES, 1), differs=WRONG_COMPLEX_GRADIENT),
     Row(
         "clip_by_value",
         draw_clip_by_value,

@@ -3,11 +3,28 @@
 import numpy as np
 
 from tfmini_tests.op_table import NUMBER, REAL, Row, array, call, const, dtype
-from tfmini_tests.op_table.rows._math import EDGES, INTEGERS, MATRIX, MORE_DTYPES, operand
+from tfmini_tests.op_table.rows._math import (
+    EDGES,
+    INTEGERS,
+    MATRIX,
+    MORE_DTYPES,
+    against_tensorflow,
+    operand,
+)
 
 TIES = array([[2.0, 1.0, 2.0, 0.0], [-0.0, 3.0, 0.0, 3.0]])
 ROWS_OF_DATA = array([[1.0, 2.0], [1.0, -3.0], [5.0, 0.5]])
 WIDTHS = ("int32", "int64")
+NAN_IS_GREATEST = MORE_DTYPES | {
+    "TensorFlow leaves data with NaN unsorted.": against_tensorflow(np.isnan)
+}
+NO_OVERFLOW = {
+    "TensorFlow's sum for a mean of integers overflows.": lambda d: (
+        (d.kind, d.mode) == ("value", "eager")
+        and d.call.args[0].dtype.kind in "iu"
+        and abs(d.call.args[0].astype(float)).sum() > np.iinfo(d.call.args[0].dtype).max
+    )
+}
 
 
 def draw_arg(r):
@@ -118,7 +135,7 @@ ROWS = [
             draw_sort,
             samples=[call(TIES, direction="DESCENDING"), call(INTEGERS, 0), call(TIES)],
             bad=[call(MATRIX, 2), call(MATRIX, direction="UP"), call(array(1))],
-            differs=MORE_DTYPES,
+            differs=NAN_IS_GREATEST,
         )
         for name in ("sort", "argsort")
     ],
@@ -127,7 +144,7 @@ ROWS = [
         draw_top_k,
         samples=[call(TIES, 3), call(INTEGERS), call(MATRIX, array(2)), call(MATRIX, 0)],
         bad=[call(MATRIX, 4), call(MATRIX, -1), call(array(1))],
-        differs=MORE_DTYPES,
+        differs=NAN_IS_GREATEST,
     ),
     Row(
         "searchsorted",
@@ -137,7 +154,12 @@ ROWS = [
             *[call(array([-1.0, 0.0, 1.0]), EDGES, side) for side in ("left", "right")],
         ],
         bad=[call(MATRIX, MATRIX[0]), call(MATRIX, MATRIX, "middle"), call(MATRIX, INTEGERS)],
-        differs=MORE_DTYPES,
+        differs=MORE_DTYPES
+        | {
+            "TensorFlow miscounts the rows of empty tensors.": lambda d: (
+                d.kind in ("accepted", "refused") and not all(x.size for x in d.call.arrays)
+            )
+        },
     ),
     Row(
         "math.invert_permutation",
@@ -146,11 +168,11 @@ ROWS = [
         bad=[call(array(x)) for x in ([0, 0], [0, 2], [-1, 0], [[0]])],
     ),
     sorted_segments("sum", NUMBER),
-    sorted_segments("mean", NUMBER),
+    sorted_segments("mean", NUMBER, NO_OVERFLOW),
     sorted_segments("max", REAL),
     sorted_segments("min", REAL),
     unsorted_segments("sum", NUMBER),
-    unsorted_segments("mean", NUMBER),
+    unsorted_segments("mean", NUMBER, NO_OVERFLOW),
     unsorted_segments("max", REAL),
     unsorted_segments("min", REAL),
     Row(
@@ -162,6 +184,11 @@ ROWS = [
             call(array([1]), minlength=3, maxlength=3),
         ],
         bad=[call(INTEGERS), call(array([1]), axis=1), call(array([1]), array([1, 2]))],
+        differs={
+            "The lengths may be int64.": lambda d: (
+                d.kind == "accepted" and "dtype int32 for Tensor" in d.expected.message
+            )
+        },
     ),
     Row(
         "math.confusion_matrix",
