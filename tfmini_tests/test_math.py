@@ -1,0 +1,206 @@
+"""What the op table cannot say of the mathematical ops: large inputs, sizes, and life under JAX."""
+
+import jax
+import numpy as np
+import pytest
+
+import tfmini as tf
+from tfmini._core.context import HOST, setting
+
+RANDOM = np.random.default_rng(0)
+
+
+def on_both_engines(function):
+    with setting(device=HOST):
+        on_numpy = np.asarray(function())
+    tf.config.set_engine("xla")
+    return on_numpy, np.asarray(function())
+
+
+def gradient(function, x):
+    x = tf.convert_to_tensor(x)
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = function(x)
+    return tape.gradient(y, x)
+
+
+@pytest.mark.parametrize(
+    ("reduce", "reference"), [(tf.reduce_max, np.max), (tf.reduce_min, np.min)]
+)
+@pytest.mark.parametrize("axis", [None, 0, -1])
+def test_large_extremes_keep_nan(reduce, reference, axis):
+    x = RANDOM.normal(size=(70, 90)).astype("float32")
+    x[33, 47] = np.nan
+    for found in on_both_engines(lambda: reduce(x, axis, keepdims=True)):
+        np.testing.assert_array_equal(found, reference(x, axis, keepdims=True))
+
+
+def test_a_large_logsumexp_keeps_nan():
+    x = np.zeros(5000, "float32")
+    x[777] = np.nan
+    assert np.isnan(on_both_engines(lambda: tf.reduce_logsumexp(x))).all()
+
+
+@pytest.mark.parametrize("dtype", [tf.float16, tf.bfloat16])
+def test_16_bit_floats_are_added_up_in_float32(dtype):
+    ids = np.zeros(70_000, "int32")
+
+    def totals():
+        x = tf.ones([70_000], dtype)
+        counted = [tf.cumsum(x)[4095], tf.math.unsorted_segment_sum(x[:4096], ids[:4096], 1)[0]]
+        return tf.stack(
+            [tf.reduce_mean(x), *counted, gradient(lambda x: tf.reduce_mean(x) * 7e3, x)[0]]
+        )
+
+    for found in on_both_engines(totals):
+        np.testing.assert_allclose(found.astype(float), [1, 4096, 4096, 0.1], rtol=1e-2)
+
+
+def test_a_mean_of_equal_elements_is_exact():
+    assert on_both_engines(lambda: tf.reduce_mean(tf.ones([41]))) == (1, 1)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int64"])
+def test_integer_powers_wrap_alike(dtype):
+    x, y = np.array([[3], [-1], [0], [2]], dtype), np.array([0, 5, 64, 127], dtype)
+    exact = [[pow(int(a), int(b), 2**64) for b in y] for a in x[:, 0]]
+    for found in on_both_engines(lambda: tf.pow(x, y)):
+        np.testing.assert_array_equal(found, np.array(exact, "uint64").astype(dtype))
+
+
+@pytest.mark.parametrize("distinct", [5, 10_000])
+def test_top_k_of_long_rows_is_stable(distinct):
+    x = RANDOM.integers(distinct, size=(3, 400)).astype("float32")
+    x[0, 7], x[1, 9] = np.nan, -np.nan
+    expected = np.argsort(-np.nan_to_num(x, nan=np.inf), stable=True)[:, :6]
+    for found in on_both_engines(lambda: tf.math.top_k(x, 6).indices):
+        np.testing.assert_array_equal(found, expected)
+
+
+def test_sorting_takes_nan_for_the_greatest():
+    x = [1.0, -np.nan, np.inf, -1.0, np.nan]
+    for found in on_both_engines(lambda: [tf.argsort(x), tf.argsort(x, direction="DESCENDING")]):
+        assert found.tolist() == [[3, 0, 2, 1, 4], [1, 4, 2, 0, 3]]
+
+
+def test_a_position_that_the_dtype_cannot_hold_is_refused():
+    with pytest.raises(ValueError, match="argmax: `output_type` is int16.*39999"):
+        tf.argmax(tf.zeros([40_000]), output_type=tf.int16)
+
+
+def test_an_unused_root_adds_no_nan_to_a_gradient():
+    found = gradient(
+        lambda x: tf.where(x > 0, tf.sqrt(x) + tf.math.rsqrt(x), 0.0), [-1.0, 0.0, 1.0]
+    )
+    assert found.numpy().tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        tf.reduce_prod,
+        tf.reduce_logsumexp,
+        tf.math.cumprod,
+        tf.math.lgamma,
+        tf.math.rsqrt,
+        lambda x: tf.reduce_mean(x) ** 3,
+        lambda x: tf.sort(x) ** 3 * [1, 2, 3],
+        lambda x: tf.math.top_k(x, 2).values ** 3,
+        lambda x: tf.math.segment_mean(x, [0, 0, 2]) ** 3,
+        lambda x: tf.math.unsorted_segment_max(x, [1, 1, -1], 2) ** 3,
+    ],
+)
+def test_second_derivatives_match_finite_differences(function):
+    x, direction = np.array([1.5, 0.7, 2.2]), np.array([0.3, -1.0, 0.6])
+    with setting(device=HOST):
+        found = gradient(lambda x: gradient(function, x) * direction, x)
+        ends = [gradient(function, x + step * direction).numpy() for step in (-1e-6, 1e-6)]
+    np.testing.assert_allclose(found, (ends[1] - ends[0]) / 2e-6, rtol=1e-5, atol=1e-7)
+
+
+def test_weights_of_a_histogram_have_a_gradient():
+    found = gradient(lambda w: tf.math.bincount([0, 1, 5], w, maxlength=2) * [2, 3], [1.0] * 3)
+    assert found.numpy().tolist() == [2, 3, 0]
+
+
+def test_clipping_keeps_gradients_sparse():
+    rows = tf.IndexedSlices(tf.constant([[6.0, 8.0]]), tf.constant([2]), tf.constant([4, 2]))
+    clipped = [
+        tf.clip_by_value(rows, 0, 4),
+        tf.clip_by_norm(rows, 5),
+        tf.clip_by_global_norm([rows], 5)[0][0],
+    ]
+    assert [each.values.numpy().tolist() for each in clipped] == [[[4, 4]], [[3, 4]], [[3, 4]]]
+    assert tf.add_n([rows, rows]).numpy()[2].tolist() == [12, 16]
+
+
+@pytest.mark.parametrize(
+    "count",
+    [
+        lambda sizes: tf.reduce_prod(sizes[:2]),
+        lambda sizes: tf.maximum(sizes[0], 0) * tf.minimum(sizes[1], sizes[1] + 1),
+        lambda sizes: tf.reduce_max([sizes[0], 0]) * tf.where(True, sizes[1], 1),
+    ],
+)
+def test_sizes_keep_their_identity(count):
+    flatten = tf.function(lambda x: tf.reshape(x, [count(tf.shape(x)), -1]), autograph=False)
+    concrete = flatten.get_concrete_function(tf.TensorSpec([None, None, 6]))
+    assert concrete.structured_outputs.shape.as_list() == [None, 6]
+    assert concrete(tf.ones([2, 3, 6])).shape == [6, 6]
+
+
+def test_a_size_that_may_be_either_is_not_guessed():
+    make = tf.function(lambda x: tf.zeros([tf.minimum(tf.shape(x)[0], 3)]), autograph=False)
+    concrete = make.get_concrete_function(tf.TensorSpec([None]))
+    assert [len(concrete(tf.ones([n]))) for n in (2, 5)] == [2, 3]
+
+
+X = RANDOM.normal(size=(3, 5)).astype("float32")
+
+
+def many_ops(x):
+    ids = [1, 0, 1, -1, 0]
+    tf.debugging.assert_less(x, 100.0)
+    parts = [
+        tf.sigmoid(x * 500) + tf.math.softplus(x) + tf.math.erf(x) + tf.abs(x) ** 1.5,
+        tf.math.divide_no_nan(x, tf.floor(x))
+        + tf.clip_by_norm(x, 1.0)
+        + tf.cumsum(x, reverse=True),
+        tf.reduce_max(x[:, None] * np.linspace(1, 2, 1000, dtype="float32")),
+        tf.reduce_mean(x) + tf.reduce_logsumexp(x) + tf.reduce_prod(x) + tf.math.reduce_std(x),
+        tf.sort(x) * tf.cast(tf.argsort(x) + tf.searchsorted(tf.sort(x), x), tf.float32),
+        tf.math.top_k(x, 2).values * tf.cast(tf.argmax(x) + tf.math.count_nonzero(x), tf.float32),
+        tf.math.unsorted_segment_mean(x, ids, 2) + tf.math.segment_max(x, [0, 0, 1, 1, 1]),
+    ]
+    return tf.add_n([tf.reduce_sum(part) for part in parts])
+
+
+def test_ops_work_under_jit_vmap_and_grad_with_x64_off():
+    with setting(device=HOST):
+        values, slopes = [many_ops(tf.constant(x)) for x in X], [gradient(many_ops, x) for x in X]
+    both = jax.value_and_grad(lambda x: many_ops(tf.convert_to_tensor(x)).to_jax())
+    found = jax.jit(jax.vmap(both))(X)
+    np.testing.assert_allclose(found[0], values, rtol=1e-5)
+    np.testing.assert_allclose(found[1], slopes, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("function", "bad", "words"),
+    [
+        (lambda y: 2**y, [1, -7], r"pow: `y`\[1\] is -7"),
+        (lambda i: tf.math.unsorted_segment_sum([1, 2], i, 3), [0, 977], r"\[1\] = 977"),
+        (lambda i: tf.math.segment_sum([1, 2], i), [5, 4], r"segment_sum: .*\[1\] = 4"),
+        (lambda x: tf.math.bincount(x, minlength=2, maxlength=2), [0, -9], r"`arr`\[1\] = -9"),
+        (lambda p: tf.math.confusion_matrix([0, 1], p, 2), [0, 977], r"`predictions`\[1\] = 977"),
+        (tf.math.invert_permutation, [1, 1], "1 occurs twice"),
+        (tf.math.invert_permutation, [0, 2], "2 is out of range"),
+    ],
+)
+def test_compiled_checks_name_the_value_and_can_be_turned_off(function, bad, words):
+    compiled = tf.function(lambda x: function(x + 0), jit_compile=True, autograph=False)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=words):
+        compiled(tf.constant(bad))
+    tf.config.set_runtime_checks(False)
+    with setting(device=HOST):
+        assert compiled(tf.constant(bad)).shape == function(tf.constant(bad)).shape
