@@ -77,6 +77,10 @@ def fixed_array(x):
     return _filled(x, size=tf.shape(x)[0]).stack()
 
 
+def declared_array(x):
+    return _filled(x, size=tf.shape(x)[0], element_shape=[2]).stack()
+
+
 def growing_array(x):
     return _filled(x, size=0, dynamic_size=True).concat()
 
@@ -146,7 +150,7 @@ def test_traced_agrees_with_eager_to_second_order(program):
 
 
 @pytest.mark.parametrize(
-    "program", [branch, counted, until, fixed_array, array_written_in_a_branch]
+    "program", [branch, counted, until, declared_array, array_written_in_a_branch]
 )
 def test_fixed_shapes_make_one_executable(program):
     x, function = tf.constant(X), traced(program)

@@ -104,7 +104,7 @@ def _pull_back(
     if op.passes_gradient:  # sparse terms stay sparse
         return terms
     outputs = [Tensor(result) for result in results]
-    inputs = [Tensor(operand) for operand in operands if operand.__class__ is not Cell]
+    inputs = [Tensor(operand) for operand in operands if not isinstance(operand, Cell)]
     upstreams = [dense(each, output) if each else None for each, output in zip(terms, outputs)]
     if op.pullback:
         return op.pullback(upstreams, outputs, inputs, wanted, **attrs)

@@ -146,6 +146,9 @@ class GradientTape:
             )
         if not self._persistent:
             self.__exit__()
+        for each in targets:  # a target depends on itself, watched or not
+            if each._value in values:
+                recording.watch(each._value)
         pairs = [(t, g) for t, g in zip(targets, given) if t._value in recording.tracked]
         terms = recording.backward([(t._value, _seed(t, g)) for t, g in pairs], values)
         self._finish()

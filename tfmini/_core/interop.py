@@ -38,3 +38,14 @@ def to_jax(value: Concrete) -> jax.Array:
         return buffer.array
     with jax.enable_x64(True):
         return buffer.array.reshape(value.shape)
+
+
+def moved(value: Any, device: Device) -> Any:
+    """`value` on `device`, if it is something that a device can hold."""
+    if not isinstance(value, Concrete) or value.dtype.numpy.hasobject:
+        return value
+    if value.buffer.device is device or value.kind.origin is not DATA:
+        return value
+    buffer = Buffer(put(value.buffer.array, device), device)
+    buffer.exposed = value.buffer.exposed = True  # CPU devices may share the memory
+    return Concrete(value.kind, buffer)

@@ -8,6 +8,7 @@ from typing import Any
 from tfmini._core import dtypes
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, unknown
+from tfmini._core.tensor import Tensor
 
 
 class TypeSpec(abc.ABC):
@@ -67,6 +68,10 @@ class TensorSpec(TypeSpec):
     def is_subtype_of(self, other: Any) -> bool:
         same_dtype = isinstance(other, TensorSpec) and self.dtype is other.dtype
         return same_dtype and self.shape.is_subtype_of(other.shape)
+
+    @property
+    def value_type(self) -> type:
+        return Tensor
 
     def _template(self) -> TensorSpec:
         return self

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tfmini._core import rules
+from tfmini._core import interop, rules
 from tfmini._core.context import context, setting
+from tfmini._core.devices import Device
 from tfmini._core.dtypes import ANY
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Attrs, Op
@@ -24,11 +25,14 @@ LOCK = threading.RLock()
 class Cell(Value):
     """Holds one concrete value after another. On a tape, it stands for all reads of itself."""
 
-    __slots__ = ("value", "name", "owner", "updaters", "__weakref__")
+    __slots__ = ("value", "name", "owner", "device", "updaters", "__weakref__")
 
     def __init__(self, value: Concrete, shape: Shape, name: str, owner: Any = None) -> None:
         super().__init__(value.dtype, shape)
         self.name = name
+        self.device = (
+            context.device if isinstance(context.device, Device) else None
+        )  # it stays there
         self.value = self._storable(value).alias()
         self.owner = owner  # a weak reference to the Variable, if there is one
         self.updaters: dict[Op, Any] = {}  # the engine's programs that update it in place
@@ -41,13 +45,13 @@ class Cell(Value):
 
     def _storable(self, value: Concrete) -> Concrete:
         if value.kind.origin is SIZES:
-            return Concrete.of(value.numpy(), value.dtype)
+            value = Concrete.of(value.numpy(), value.dtype)
         if value.kind.origin is JAX_TRACER:
             raise ArgumentError(
                 f"{self.name} cannot be updated with a value that jax.jit, jax.vmap or jax.grad is "
                 "tracing. Return the value and assign it outside, or use tf.function."
             )
-        return value
+        return value if self.device is None else interop.moved(value, self.device)
 
     def store(self, value: Concrete) -> None:
         value = self._storable(value)

@@ -9,7 +9,7 @@ from typing import Any
 
 from tfmini._core import interop, limits
 from tfmini._core.devices import Device
-from tfmini._core.values import DATA, Buffer, Concrete, Value
+from tfmini._core.values import Buffer, Value
 
 _KEPT_ON_HOST = 2**16  # bytes: a smaller constant stays readable there after it has moved
 
@@ -29,17 +29,6 @@ def stage(buffer: Buffer, device: Device) -> Any:
             buffer.exposed = True  # on the CPU it may share memory with NumPy's views of `host`
             buffer.host = host if host.nbytes <= _KEPT_ON_HOST else None
     return buffer.array if buffer.device is device else stage(buffer, device)
-
-
-def moved(value: Any, device: Device) -> Any:
-    """`value` on `device`, if it is something that a device can hold."""
-    if not isinstance(value, Concrete) or value.dtype.numpy.hasobject:
-        return value
-    if value.buffer.device is device or value.kind.origin is not DATA:
-        return value
-    buffer = Buffer(interop.put(value.buffer.array, device), device)
-    buffer.exposed = value.buffer.exposed = True  # CPU devices may share the memory
-    return Concrete(value.kind, buffer)
 
 
 def _references(holder: Any, name: str) -> int:

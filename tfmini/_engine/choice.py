@@ -12,11 +12,12 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from tfmini._core import interop
 from tfmini._core.context import HOST, context
 from tfmini._core.devices import Device, default_device
 from tfmini._core.errors import ArgumentError
 from tfmini._core.values import SIZES
-from tfmini._engine import buffers, host, xla
+from tfmini._engine import host, xla
 from tfmini._engine.program import Program
 from tfmini._engine.settings import settings
 
@@ -111,4 +112,4 @@ def _placed(launch: Launch, scope: Any) -> Launch:
     """Under tf.device, results that no executable made are moved there too."""
     if not isinstance(scope, Device):
         return launch
-    return lambda values: [buffers.moved(value, scope) for value in launch(values)]
+    return lambda values: [interop.moved(value, scope) for value in launch(values)]

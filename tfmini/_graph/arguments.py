@@ -36,7 +36,10 @@ class Identity:
         try:
             self.hash = id(thing) if self.by_identity else hash(thing)
         except TypeError:
-            self.hash = hash(type(thing))
+            raise ArgumentError(
+                f"function: the {type(thing).__name__} {brief(thing)} cannot be hashed, so no trace "
+                "could tell when it changes. Pass its parts, or make it a NamedTuple or frozen."
+            ) from None
         if (
             not self.by_identity
             and type(thing).__eq__ is not object.__eq__
@@ -76,6 +79,8 @@ def outline(item: Any, leaves: list[Any], depth: int = 0) -> Hashable:
         return item.__class__, item
     if item.__class__ is float or item.__class__ is complex:
         return item.__class__, repr(item)  # NaN equals itself here, and 0.0 is not -0.0
+    if item.__class__ is set or item.__class__ is slice:
+        return item.__class__, frozenset(item) if item.__class__ is set else repr(item)
     item = _template(item)
     if _is_tensor_argument(item):
         leaves.append(item if isinstance(item, TensorSpec) else as_tensor(item).__tf_tensor__())

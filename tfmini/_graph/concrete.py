@@ -154,6 +154,10 @@ def _trace_backward(
 _CALL = Op("call", {"*inputs": EACH}, lambda *_, **__: [], pullback=_call_pullback, run=_call_run)
 
 
+def _entries(item: Any) -> list[Any]:
+    return nest.flatten(item) if nest.is_nested(item) else []
+
+
 class ConcreteFunction:
     """A function traced for one signature. Its results' static shapes are in `structured_outputs`.
 
@@ -196,12 +200,19 @@ class ConcreteFunction:
         tensors = map(Tensor, inputs)
         traced = {name: arguments.with_leaves(item, tensors) for name, item in named.items()}
         args, kwargs = self._parameters.unbind(traced)
+        before = {name: _entries(item) for name, item in traced.items()}
         try:
             with graph.tracing():
                 self.structured_outputs = finish(graph, body(*args, **kwargs))
         finally:
             graph.memo.pop("given")
             graph.memo.pop("lifted", None)
+        for name, item in traced.items():
+            if list(map(id, _entries(item))) != list(map(id, before[name])):
+                raise ValueError(
+                    f"{self.name} changes its argument `{name}`, but a tf.function works on a copy "
+                    "of each list and dict, and the change would be lost. Return the new one."
+                )
         if not any(isinstance(value, Symbolic) for value in graph.captures):
             graph.parent = None
 
@@ -227,6 +238,10 @@ class ConcreteFunction:
         return Plan.of(self.graph, self.graph.outputs, self._always_compile)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        alias = {spec.name: name for spec, name in zip(self._specs, self._names)}
+        kwargs = {
+            key if key in self._signature else alias.get(key, key): v for key, v in kwargs.items()
+        }
         named, tensors = self._parameters.bind(args, kwargs, partial=True), []  # type: ignore[var-annotated]
         explicit = self._parameters.signature.bind_partial(*args, **kwargs).arguments
         for name in {**self._signature, **named}:

@@ -232,6 +232,12 @@ class BoundFunction:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._function(*args, **kwargs)
 
+    def get_concrete_function(self, *args: Any, **kwargs: Any) -> ConcreteFunction:
+        return self._function.get_concrete_function(*args, **kwargs)
+
+    def experimental_get_compiler_ir(self, *args: Any, **kwargs: Any) -> Callable[..., str]:
+        return self._function.experimental_get_compiler_ir(*args, **kwargs)
+
     @property
     def python_function(self) -> Callable[..., Any]:
         return self._function._body()

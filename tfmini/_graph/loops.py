@@ -180,9 +180,10 @@ def traced_loop(
         if all(a is b for a, b in zip(before, carries)):
             break
     pairs = zip(nest.flatten(state), nest.flatten(returned))
-    state = nest.fill(
-        state, (a._merged(b) if hasattr(a, "_merged") else a for a, b in pairs), False
-    )
+    entering = (a._entering(b) if hasattr(a, "_entering") else a for a, b in pairs)
+    state = nest.fill(state, entering, False)
+    leaves = [leaf for leaf in nest.flatten(state, True) if leaf is not None]
+    first = [leaf if carry.shape is None else carry.first for carry, leaf in zip(carries, leaves)]
 
     most = _as_limit(_ENDLESS if limit is None else limit)
     if test is None:

@@ -185,6 +185,13 @@ class TensorArray(Composite):
         made._size = self._size if self._size == other._size else None
         return made
 
+    def _entering(self, after: TensorArray) -> TensorArray:
+        """The array before a loop, allocated if the body has shown the elements' whole shape."""
+        made = self._merged(after)
+        if made._element.is_fully_defined() and not made._is_list:
+            made._data = _ALLOCATE(made._data, element=made._element)
+        return made
+
     @property
     def _is_list(self) -> bool:
         return self._data.dtype is dtypes.variant

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfmini._core import rules
-from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, DType, Family
+from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, VARIANT, DType, Family
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
@@ -29,7 +29,7 @@ def _sum_like_kernel(xp: Namespace, x: Array, like: Value) -> Array:
 
 _SUM_LIKE = Op(
     "sum_like",
-    {"x": NUMBER, "like": SHAPE_OF},
+    {"x": NUMBER | VARIANT, "like": SHAPE_OF},
     lambda x, like: like.shape,
     _sum_like_kernel,
     gradients=[lambda g, _, x, like: broadcast_like(g, x)],

@@ -247,11 +247,11 @@ class Variable(TensorLike):
 
     def __iadd__(self, other: Any) -> Any:
         raise RuntimeError(
-            "`+=`, `-=`, `*=` and `/=` would replace the variable by a tensor. Use v.assign_add, "
+            "`+=` and its kin would replace the variable by a tensor. Use v.assign_add, "
             "v.assign_sub or v.assign to change it."
         )
 
-    __isub__ = __imul__ = __itruediv__ = __iadd__
+    __isub__ = __imul__ = __itruediv__ = __ipow__ = __iadd__
 
     def __hash__(self) -> int:
         if context.graph is None:
