@@ -14,6 +14,8 @@ from tfmini_tests.op_table.run import Failure, Sparse, attempt
 
 _ROUNDING = {"bfloat16": 4e-2, "float16": 5e-3, "float32": 2e-5, "complex64": 2e-5}
 _ROUNDING |= {"float64": 1e-10, "complex128": 1e-10}
+# One `except` clause must catch a mistake in every mode.
+_ERRORS = {"OpError", "TypeError", "ValueError"}
 
 
 class Difference(NamedTuple):
@@ -66,6 +68,8 @@ def _arrays(row, mode, ours, expected, prefix=""):
             yield prefix + "refused", mode, ours, expected
         elif not isinstance(ours, Failure):
             yield prefix + "accepted", mode, ours, expected
+        elif not set(ours.classes) & set(expected.classes) & _ERRORS:
+            yield "error class", mode, ours, expected
         return
     if len(ours) != len(expected):
         yield prefix + "count", mode, ours, expected
@@ -192,13 +196,15 @@ def from_finite_differences(row, call, step=1e-6):
             continue
         turns = np.arange(1, x.size + 1).reshape(x.shape) * 2.4
         direction = np.exp(1j * turns) if x.dtype.kind == "c" else np.cos(turns)
-        losses = [attempt(loss, position, k * step * direction) for k in (-1, 0, 1)]
+        steps = np.array([-1, 0, 0.5, 1]) * step
+        losses = [attempt(loss, position, each * direction) for each in steps]
         if any(isinstance(value, Failure) for value in losses):
             continue
-        left, right = np.diff(losses) / step
-        bound = 1e-4 * (1 + abs(left))
-        if not abs(left - right) < bound or abs(losses[1]) > 1e4:
+        slopes = np.diff(losses) / np.diff(steps)
+        expected = (losses[-1] - losses[0]) / (2 * step)
+        bound = 1e-4 * (1 + abs(expected))
+        if not np.ptp(slopes) < bound or abs(losses[1]) > 1e4:
             continue  # a kink, a pole, or a loss whose rounding hides the slope
         slope = np.vdot(gradient, direction).real if gradient.shape == x.shape else np.nan
-        if not abs(slope - (left + right) / 2) < bound * row.tolerance:
-            yield "gradient value", "finite differences", slope, (left + right) / 2
+        if not abs(slope - expected) < bound * row.tolerance:
+            yield "gradient value", "finite differences", slope, expected
