@@ -287,7 +287,7 @@ def _parse(op: Op, serialized: Any, features: Any, example_names: Any) -> dict[s
     results = iter(op(serialized, names, *defaults, fields=tuple(fields), single=op is _PARSE_ONE))
     return {
         field.key: (
-            SparseTensor._of(next(results), next(results), next(results), TensorShape(None))
+            SparseTensor._of(next(results), next(results), next(results))
             if field.form is VarLenFeature
             else next(results)
         )

@@ -12,7 +12,7 @@ from tfmini._core import limits, rules
 from tfmini._core.dtypes import BOOL, NUMBER, STRING, DType, as_dtype, string, variant
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, OpError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.sizes import Shape, floor_quotient, is_known, show, unknown
+from tfmini._core.sizes import Shape, Size, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._data.protos import TensorProto
@@ -29,13 +29,13 @@ def _from_bytes(data: bytes, dtype: DType) -> Array:
 def _decode_raw_rule(x: Value, *, out_type: DType, fixed_length: Shape, **_: Any) -> Value:
     if out_type.numpy.hasobject:
         raise ArgumentError(f"`out_type` is {out_type.name}, but must be a number or bool.")
-    length = unknown() if fixed_length == () else rules.only(fixed_length, "fixed_length")
+    length: Size = unknown() if fixed_length == () else rules.only(fixed_length, "fixed_length")
     if is_known(length) and (length <= 0 or length % out_type.size):
         raise ShapeError(
             f"`fixed_length` is {length}, but must be a positive multiple of {out_type.size}, the "
             f"bytes in one {out_type.name}."
         )
-    count = length // out_type.size if is_known(length) else floor_quotient(length, out_type.size)
+    count = length // out_type.size
     return Value(out_type, None if x.shape is None else (*x.shape, count))
 
 

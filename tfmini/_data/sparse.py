@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +18,7 @@ from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, show, unknown
 from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Operand, Tensor
-from tfmini._core.values import Value
+from tfmini._core.values import Concrete, Value
 from tfmini._ops.create import get_static_value, zeros
 from tfmini._ops.reduce import reduce_sum
 from tfmini._ops.scatter import GATHER_ND
@@ -42,15 +42,21 @@ class SparseTensor(Composite):
         self.indices = as_tensor(indices, int64, op=op, argument="indices")
         self.values = as_tensor(values, op=op, argument="values")
         self.dense_shape = as_tensor(dense_shape, int64, op=op, argument="dense_shape")
-        self._declared = TensorShape(None)  # what is known beyond the static value of dense_shape
+        self._declared: TensorShape | None = None  # a static shape, if a spec has given one
         try:
             (rank,) = rules.with_rank(self.dense_shape._value.shape, 1, "dense_shape")
             _check_parts(self.indices._value, self.values._value, rank)
         except ShapeError as error:
             raise error._reworded(f"{op}: ") from None
+        self.indices, self.values, self.dense_shape = (
+            ensure_shape(part, [None] * rank) if part._value.shape is None else part
+            for part, rank in zip(self._components(), (2, 1, 1))
+        )
 
     @classmethod
-    def _of(cls, indices: Any, values: Any, dense_shape: Any, declared: TensorShape) -> Self:
+    def _of(
+        cls, indices: Any, values: Any, dense_shape: Any, declared: TensorShape | None = None
+    ) -> Self:
         """Unchecked, and with a static shape that the caller vouches for."""
         made = object.__new__(cls)
         made.indices, made.values, made.dense_shape = indices, values, dense_shape
@@ -63,8 +69,9 @@ class SparseTensor(Composite):
 
     @property
     def shape(self) -> TensorShape:
+        declared = TensorShape(self._declared)
         if not isinstance(self.dense_shape, Tensor):
-            return self._declared
+            return declared
         sizes = get_static_value(self.dense_shape, partial=True)
         if sizes is not None:
             sizes = [None if size is None or size < 0 else size for size in sizes.tolist()]
@@ -72,8 +79,7 @@ class SparseTensor(Composite):
             sizes = [None] * self.dense_shape.shape[0]
         found = TensorShape(sizes)
         # A declaration outlives _with_components, which may bring the sizes of another tensor.
-        fits = found.is_compatible_with(self._declared)
-        return found.merge_with(self._declared) if fits else found
+        return found.merge_with(declared) if found.is_compatible_with(declared) else found
 
     def get_shape(self) -> TensorShape:
         return self.shape
@@ -95,7 +101,15 @@ class SparseTensor(Composite):
 
     def _with_components(self, components: Sequence[Any]) -> Self:
         indices, values, dense_shape = components
-        return self._of(indices, values, dense_shape, self._declared)
+        declared = self._declared
+        if declared is None and _is_eager(self.dense_shape) and not _is_eager(dense_shape):
+            declared = self.shape  # a trace is specific to the dense shape, as to a tensor's
+        return self._of(indices, values, dense_shape, declared)
+
+    def _signature(self) -> Hashable:
+        if self._declared is None:
+            return self.shape._sizes if _is_eager(self.dense_shape) else None
+        return self._declared._sizes
 
     def __array__(self, *_: Any, **__: Any) -> np.ndarray:
         raise ArgumentError(
@@ -107,6 +121,10 @@ class SparseTensor(Composite):
             f"SparseTensor(indices={self.indices}, values={self.values}, "
             f"dense_shape={self.dense_shape})"
         )
+
+
+def _is_eager(x: Any) -> bool:
+    return isinstance(x, Tensor) and isinstance(x._value, Concrete)
 
 
 def _check_parts(indices: Value, values: Value, rank: Any) -> None:

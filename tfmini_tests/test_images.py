@@ -1,0 +1,185 @@
+"""Image files, and what the op table cannot say of tf.image."""
+
+import contextlib
+import io
+import random
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import tfmini as tf
+from tfmini_tests.support import compiles, on_numpy, raises, values
+from tfmini_tests.test_records import mutated, peak_memory
+
+InvalidArgumentError = tf.errors.InvalidArgumentError
+PIXELS = np.random.default_rng(0).integers(0, 256, (19, 27, 4), np.uint8)
+
+
+def encoded(format, mode, frames=1, **options):
+    image = Image.fromarray(PIXELS if "A" in mode else PIXELS[..., :3]).convert(mode)
+    if frames > 1:
+        options |= {"save_all": True, "append_images": [image.rotate(180)] * (frames - 1)}
+    file = io.BytesIO()
+    image.save(file, format, **options)
+    return file.getvalue()
+
+
+def png(height, width, depth, colour_type, rows):
+    def chunk(kind, body):
+        return (
+            struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        )
+
+    head = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0)
+    data = zlib.compress(b"".join(b"\0" + row for row in rows))
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", head) + chunk(b"IDAT", data) + chunk(b"IEND", b"")
+
+
+def noise_png(depth, colour_type):
+    size = 8 * depth * {0: 1, 2: 3, 4: 2, 6: 4}[colour_type] // 8
+    return png(3, 8, depth, colour_type, [random.Random(i).randbytes(size) for i in range(3)])
+
+
+@pytest.fixture(scope="module")
+def tensorflow():
+    return pytest.importorskip("tensorflow")
+
+
+def test_pngs_decode_as_in_tensorflow(tensorflow):
+    files = {mode: encoded("PNG", mode) for mode in ("1", "L", "LA", "P", "RGB", "RGBA")}
+    files |= {kind: noise_png(*kind) for kind in [(2, 0), (4, 0), *((16, t) for t in (0, 2, 4, 6))]}
+    clear = {"P": 0, "L": 127, "RGB": tuple(PIXELS[0, 0, :3].tolist())}
+    files |= {f"{mode} clear": encoded("PNG", mode, transparency=t) for mode, t in clear.items()}
+    for name, data in files.items():
+        for channels in (0, 1, 3, 4):
+            for dtype in ("uint8", "uint16"):
+                theirs = tensorflow.io.decode_png(data, channels, dtype).numpy()
+                ours = tf.io.decode_png(data, channels, dtype).numpy()
+                np.testing.assert_array_equal(ours, theirs, str((name, channels)), strict=True)
+
+
+def test_jpegs_decode_as_with_tensorflows_accurate_method(tensorflow):
+    kinds = [("L", {}), ("RGB", {}), ("RGB", {"subsampling": 0, "progressive": True}), ("CMYK", {})]
+    for mode, options in kinds:
+        data = encoded("JPEG", mode, **options)
+        for channels in (0, 3) if mode == "CMYK" else (0, 1, 3):
+            for ratio in (1, 2, 4, 8):
+                theirs = tensorflow.io.decode_jpeg(
+                    data, channels, ratio, dct_method="INTEGER_ACCURATE"
+                )
+                ours = tf.io.decode_jpeg(data, channels, ratio)
+                np.testing.assert_array_equal(ours, theirs, str((mode, channels, ratio)))
+
+
+def test_other_formats_decode_as_in_tensorflow(tensorflow):
+    files = [encoded("GIF", "P", 2), encoded("GIF", "P", transparency=0), encoded("BMP", "RGB")]
+    files += [encoded("BMP", "L"), encoded("WEBP", "RGBA", lossless=True), encoded("WEBP", "RGB")]
+    for data in files:
+        for dtype in ("uint8", "uint16", "float32"):
+            for expand in (True, False):
+                theirs = tensorflow.io.decode_image(data, None, dtype, None, expand).numpy()
+                ours = tf.io.decode_image(data, None, dtype, None, expand).numpy()
+                np.testing.assert_allclose(ours, theirs, 1e-6, err_msg=str(data[:4]), strict=True)
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_a_png_comes_back(channels):
+    images = np.stack([PIXELS[..., :channels], np.zeros_like(PIXELS[..., :channels])])
+    for image, data in zip(images, tf.io.encode_png(images, compression=1).numpy()):
+        np.testing.assert_array_equal(tf.io.decode_png(data), image, strict=True)
+    deep = PIXELS.view(np.uint16)[..., :1]
+    np.testing.assert_array_equal(tf.io.decode_png(tf.io.encode_png(deep), dtype=tf.uint16), deep)
+
+
+def test_a_traced_pipeline_takes_images_of_any_size():
+    @tf.function(input_signature=[tf.TensorSpec([], tf.string)])
+    def load(data):
+        image = tf.io.decode_image(data, 3, expand_animations=False)
+        assert tuple(image.shape) == (None, None, 3) and tf.io.decode_image(data).shape.rank is None
+        return tf.image.resize(image, [4, 4])
+
+    with on_numpy():
+        for data in (encoded("JPEG", "L"), noise_png(8, 6)):
+            assert values(load(data)) == values(tf.image.resize(tf.io.decode_png(data, 3), [4, 4]))
+
+
+def test_an_image_bomb_is_refused_by_its_header():
+    jpeg, gif = encoded("JPEG", "L"), encoded("GIF", "P", 2)
+    sizes = jpeg.index(b"\xff\xc0") + 5
+    bombs = [
+        png(2**15, 2**15, 8, 6, [b""]),
+        jpeg[:sizes] + b"\xf0\0\xf0\0" + jpeg[sizes + 4 :],
+        gif[:6] + struct.pack("<HH", 9000, 9000) + gif[10:],
+    ]
+    for data in bombs:
+
+        def decode(data=data):
+            with raises(InvalidArgumentError, "pixels", "limit"):
+                tf.io.decode_image(data)
+
+        assert peak_memory(decode) < 2**22
+
+
+def test_bad_image_files_name_the_cause():
+    whole = encoded("PNG", "RGB")
+    for data, word in [
+        (b"", "not PNG"),
+        (b"photos/cat.jpg", "read_file"),
+        (encoded("TIFF", "RGB"), "not PNG"),
+        (encoded("JPEG", "RGB")[:-50], "truncated"),
+        (whole[:-50], "decoded"),
+        (whole[:100] + bytes([whole[100] ^ 1]) + whole[101:], "checksum"),
+        (png(3, 2, 8, 0, [b"ab"] * 2), "3 rows"),
+        (encoded("GIF", "P", 2), "decode_image"),
+    ]:
+        with raises(InvalidArgumentError, "decode_jpeg", word):
+            tf.io.decode_jpeg(data)
+    with raises(tf.errors.UnimplementedError, "try_recover_truncated"):
+        tf.io.decode_jpeg(whole, try_recover_truncated=True)
+    with raises(ValueError, "'cubic'", "bicubic"):
+        tf.image.resize(PIXELS, [2, 2], "cubic")
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("format", ["PNG", "JPEG", "GIF", "BMP", "WEBP"])
+def test_a_mutated_image_is_decoded_or_refused(format):
+    content, rng, decoded = encoded(format, "RGB"), random.Random(0), 0
+    for _ in range(100):
+        with contextlib.suppress(InvalidArgumentError):
+            image = tf.io.decode_image(mutated(content[:200], rng) + content[200:], 3)
+            assert image.shape[-1] == 3
+            assert format != "PNG" or np.array_equal(image, PIXELS[..., :3])
+            decoded += 1
+    assert decoded < 100
+
+
+def test_resizing_keeps_a_flat_area_exact_and_a_nan_local():
+    with on_numpy():
+        assert np.all(tf.image.resize(np.full((7, 5, 1), 255, np.uint8), [11, 13]).numpy() == 255)
+        image = np.ones((1, 40, 1), np.float32)
+        image[0, -1] = np.nan
+        for method in ("bilinear", "bicubic", "area", "lanczos5"):
+            assert np.isfinite(tf.image.resize(image, [1, 30], method).numpy()[0, :20]).all()
+
+
+def test_random_flips_and_crops_reach_every_outcome():
+    tf.random.set_seed(0)
+    with on_numpy():
+        flipped = tf.image.random_flip_left_right(np.tile([[[[0], [1]]]], [200, 1, 1, 1])).numpy()
+        assert 70 < flipped[:, 0, 0].sum() < 130 and np.all(flipped.sum(axis=2) == 1)
+        grid = np.arange(12).reshape(3, 4)
+        crops = {str(values(tf.image.random_crop(grid, [2, 2]))) for _ in range(60)}
+    assert crops == {str(grid[i : i + 2, j : j + 2].tolist()) for i in range(2) for j in range(3)}
+
+
+def test_moving_a_box_compiles_nothing():
+    tf.config.set_engine("xla")
+    image = tf.constant(PIXELS)
+    tf.image.crop_to_bounding_box(image, 0, 0, 4, 4)
+    with compiles(0):
+        np.testing.assert_array_equal(
+            tf.image.crop_to_bounding_box(image, 3, 5, 4, 4), PIXELS[3:7, 5:9]
+        )
