@@ -186,7 +186,9 @@ def random_crop(
     sizes = as_index(size, "random_crop", "size")
     count = len(sizes) if isinstance(sizes, tuple) else sizes.shape.with_rank(1)[0]
     rank = count if x.shape.rank is None else x.shape.rank
-    if rank is None or count not in (None, rank):
+    if rank is None:
+        raise ShapeError("random_crop: the rank of `value` is unknown. Use tf.ensure_shape first.")
+    if count not in (None, rank):
         raise ShapeError(
             f"random_crop: `size` has {count} sizes, but needs one for each axis of shape "
             f"{x.shape}, batch and channels included."

@@ -19,10 +19,12 @@ from tfmini._core.sizes import Shape, show, unknown
 from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Concrete, Value
+from tfmini._ops.cast import cast
 from tfmini._ops.create import get_static_value, zeros
 from tfmini._ops.reduce import reduce_sum
+from tfmini._ops.reductions import reduce_prod
 from tfmini._ops.scatter import GATHER_ND
-from tfmini._ops.shapes import ensure_shape, shape
+from tfmini._ops.shapes import ensure_shape, identity, shape, size
 
 
 class SparseTensor(Composite):
@@ -74,7 +76,7 @@ class SparseTensor(Composite):
             return declared
         sizes = get_static_value(self.dense_shape, partial=True)
         if sizes is not None:
-            sizes = [None if size is None or size < 0 else size for size in sizes.tolist()]
+            sizes = [None if n is None or n < 0 else n for n in sizes.tolist()]
         elif self.dense_shape.shape.is_fully_defined():
             sizes = [None] * self.dense_shape.shape[0]
         found = TensorShape(sizes)
@@ -95,6 +97,11 @@ class SparseTensor(Composite):
         return made
 
     _with_values = with_values
+
+    def _measured(self, name: str, out_type: DType) -> Tensor:
+        """What tf.shape, tf.size and tf.rank give."""
+        measure: Any = {"shape": identity, "size": reduce_prod, "rank": size}[name]
+        return cast(measure(self.dense_shape), out_type)
 
     def _components(self) -> Sequence[Any]:
         return [self.indices, self.values, self.dense_shape]

@@ -87,12 +87,22 @@ ROWS = [
     Row(
         "image.crop_to_bounding_box",
         draw_crop,
+        differs={
+            "As in TensorFlow, an unknown rank is taken for one image.": lambda d: (
+                d.mode == "unranked" and d.call.args[0].ndim == 4
+            )
+        },
         samples=[call(IMAGE, array(1), 1, 2, 3)],
         bad=[call(IMAGE, 2, 0, 2, 2), call(IMAGE, array(-1), 0, 2, 2), call(IMAGE, 0, 0, 0, 2)],
     ),
     Row(
         "image.random_crop",
         draw_random_crop,
+        differs={
+            "The rank must follow from `value` or from `size`.": lambda d: (
+                d.mode == "unranked" and isinstance(d.call.args[1], np.ndarray)
+            )
+        },
         samples=[call(IMAGE, [2, 2, 2])],
         bad=[call(IMAGE, [4, 2, 2]), call(IMAGE, [2, 2])],
         random=True,
@@ -105,6 +115,7 @@ ROWS = [
             call(array([-0.5, 0.5, 1.0, 1.5]), dtype("uint8"), saturate=True),
         ],
         bad=[call(array([True]), dtype("uint8"))],
+        differs={"TensorFlow raises AttributeError.": lambda d: d.kind == "error class"},
     ),
     Row(
         "image.rgb_to_grayscale",

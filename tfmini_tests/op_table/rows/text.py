@@ -135,7 +135,15 @@ ROWS = [
         apply=lambda tf, x, *rest: tf.strings.split(tf.ensure_shape(x, []), *rest),
     ),
     Row("strings.join", draw_join, samples=[call([WORDS, "!"])], bad=[call([WORDS, WORDS[0]])]),
-    Row("strings.reduce_join", draw_reduce_join, samples=[call(WORDS)], bad=[call(WORDS, 2)]),
+    Row(
+        "strings.reduce_join",
+        draw_reduce_join,
+        samples=[call(WORDS)],
+        bad=[call(WORDS, 2)],
+        differs={
+            "A bad axis is a ShapeError, as for every reduction.": lambda d: d.kind == "error class"
+        },
+    ),
     Row(
         "strings.to_number",
         lambda r: call(
