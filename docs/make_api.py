@@ -21,6 +21,11 @@ GROUPS = {
     "float": dtypes.FLOAT,
     "complex": dtypes.COMPLEX,
 }
+# Classes whose other methods serve tfmini's own layers.
+ONLY_METHODS = {
+    "Graph": {"as_default", "finalize", "get_tensor_by_name"},
+    "IndexedSlices": {"device", "dtype", "shape"},
+}
 INTRODUCTION = """\
 # API reference
 
@@ -57,11 +62,13 @@ def methods(cls):
     """The public methods and properties that tfmini defines for a class."""
     bases = [base for base in reversed(cls.__mro__) if base.__module__.startswith("tfmini")]
     found = {name: value for base in bases for name, value in vars(base).items()}
-    kinds = (property, classmethod, staticmethod)
+    kinds, shown = (property, classmethod, staticmethod), ONLY_METHODS.get(cls.__name__, found)
     return {
         name: getattr(cls, name)
         for name, value in sorted(found.items())
-        if name[0] != "_" and (inspect.isfunction(value) or isinstance(value, kinds))
+        if name[0] != "_"
+        and name in shown
+        and (inspect.isfunction(value) or isinstance(value, kinds))
     }
 
 
@@ -76,7 +83,7 @@ class _Verbatim(str):
 
 
 def _signature(function):
-    if isinstance(function, property | enum.EnumType):
+    if isinstance(function, property | enum.EnumType) or function is tf.Tensor:
         return ""
     try:
         parameters = inspect.signature(function).parameters.values()

@@ -19,6 +19,7 @@ OWN_NAMES = {"tf.config.set_engine", "tf.config.set_runtime_checks"}
 OTHER_SIGNATURES = {
     "tf.DType": "`handle_data` describes resource handles, which tfmini does not have.",
     "tf.Tensor": "Only ops make tensors.",
+    "tf.data.Iterator": "Only `iter(dataset)` makes one.",
     "tf.io.gfile.GFile.readline": "It is the method of a Python file.",
     "tf.io.gfile.GFile.seek": "It is the method of a Python file.",
     "tf.nest.map_structure": "TensorFlow takes the same keywords through **kwargs.",
@@ -94,8 +95,9 @@ def test_tensorflows_aliases_exist(tensorflow):
     lacking = [
         f"{path}.{name}"
         for path, members in make_api.namespaces()
-        # tf.compat.v1 repeats nearly all of TensorFlow 2, and tfmini offers a few names of it.
-        if not path.startswith("tf.compat.v1") and find(tensorflow, path) is not MISSING
+        # These two repeat much of the rest, and tfmini offers only a few of their names.
+        if not path.startswith(("tf.compat.v1", "tf.keras"))
+        and find(tensorflow, path) is not MISSING
         for name, value in vars(tensorflow if path == "tf" else find(tensorflow, path)).items()
         if id(value) in identities and name not in members and name[0] != "_"
     ]
