@@ -99,12 +99,14 @@ class Description:
         for name, child in children:
             if type(child) in PLAIN or not is_trackable(child := unwatched(child)):
                 continue
+            if name in self._edges[parent]:  # a Checkpoint's own attribute hides its root's
+                continue
             if id(child) not in self._positions:
                 self._positions[id(child)] = len(self._things)
                 self._things.append(child)
                 self._paths.append(f"{self._paths[parent]}{'/' if parent else ''}{_escaped(name)}")
                 self._edges.append({})
-            self._edges[parent].setdefault(name, self._positions[id(child)])
+            self._edges[parent][name] = self._positions[id(child)]
 
     def _useful(self) -> list[int]:
         """The root, and the objects from which a variable can be reached."""
@@ -112,7 +114,7 @@ class Description:
         for parent, edges in enumerate(self._edges):
             for child in edges.values():
                 parents[child].append(parent)
-        stack = [self._positions[id(variable)] for variable in self.variables.values()]
+        stack = [at for at, thing in enumerate(self._things) if isinstance(thing, Variable)]
         found = {0}
         while stack:
             if (position := stack.pop()) not in found:

@@ -186,9 +186,10 @@ class Optimizer(Trackable):
             rate = self._number("learning_rate", rate)
             self._learning_rate.assign(like(rate, self._learning_rate))
         else:
-            rate = cast(self._number("learning_rate", rate), float32)
-            rules.with_rank(rate._value.shape, 0, "learning_rate")
-            self._learning_rate = self._variable(lambda: rate, "learning_rate", float32)
+            self._number("learning_rate", rate)
+            variable = self._variable(lambda: cast(rate, float32), "learning_rate", float32)
+            rules.with_rank(variable._cell.shape, 0, "learning_rate")
+            self._learning_rate = variable
 
     @property
     def iterations(self) -> Any:
@@ -321,7 +322,7 @@ class Optimizer(Trackable):
             self._average()
         for variable in variables:
             if variable.constraint is not None:
-                variable.assign(variable.constraint(variable))
+                variable.assign(variable.constraint(variable.read_value()))
         self._iterations.assign_add(1)
 
     def _update(self, gradients: list[Any], entries: list[_Entry]) -> None:

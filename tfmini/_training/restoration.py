@@ -172,7 +172,9 @@ class _Walk:
         if not self.restoration.unused:
             return
         children = {name: self.child(holder, name, node) for name, node in edges.items()}
-        listeners: list[Any] = [part for part in objects.merged(holder) if isinstance(part, Trackable)]
+        listeners: list[Any] = [
+            part for part in objects.merged(holder) if isinstance(part, Trackable)
+        ]
         if isinstance(holder, list | dict) and isinstance(place.items, list | dict):
             if None not in children.values():
                 return
