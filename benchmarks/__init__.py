@@ -1,0 +1,1 @@
+"""tfmini beside TensorFlow and hand-written JAX. Run `python -m benchmarks`."""
