@@ -44,6 +44,12 @@ def namespace(
         if name in _submodules(module):
             return importlib.import_module(f"{module}.{name}")
         spelling = _spelling(module)
+        if "ragged" in name.lower() or name in ("unicode_split", "bytes_split", "unicode_decode"):
+            raise AttributeError(
+                f"tfmini has no {spelling}.{name}, since it has no RaggedTensor. Work on one "
+                "element at a time in Dataset.map, then use padded_batch; for Examples, use "
+                "tf.io.VarLenFeature."
+            )
         near = _elsewhere(name) + [
             f"{spelling}.{n}" for n in difflib.get_close_matches(name, names())
         ]

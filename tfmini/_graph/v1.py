@@ -14,7 +14,7 @@ from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.op import Attrs, Op
 from tfmini._core.shapes import TensorShape
 from tfmini._core.state import ASSIGN
-from tfmini._core.tensor import OPS, Operand, Tensor, is_tensor
+from tfmini._core.tensor import OPS, Operand, Tensor, is_tensor, provides
 from tfmini._core.values import Value
 from tfmini._graph import graph as tracing
 from tfmini._graph.graph import RUNNING, Node, Symbolic
@@ -63,6 +63,7 @@ class Operation:
         return f"<tf.Operation {self.name!r}>"
 
 
+@provides("last_operation")
 def last_operation(name: str | None = None) -> Operation | None:
     """What an op that was just called for its effect returns: eagerly, None."""
     graph = context.graph
