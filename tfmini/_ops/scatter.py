@@ -100,7 +100,7 @@ def _gather_nd_kernel(xp: Namespace, x: Array, indices: Array, *, ignore: bool =
 
 def _gather_nd_gradient(g: Tensor, _: Tensor, x: Tensor, indices: Tensor, **policy: bool) -> Any:
     sizes = indices._value.shape
-    if sizes is not None and sizes[1:] == (1,) and not policy:
+    if sizes is not None and sizes[1:] == (1,) and not policy:  # as in TensorFlow
         return row_slices(g, reshape(indices, [-1]), x)
     return Patch(lambda dense: SCATTER(dense, indices, g, how="add", **policy))
 

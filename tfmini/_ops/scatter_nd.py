@@ -87,7 +87,7 @@ def tensor_scatter_nd_min(
     bad_indices_policy: str = "",
     name: str | None = None,
 ) -> Tensor:
-    """A copy of `tensor` with the least of it and `updates` at some coordinates, which may repeat.
+    """A copy of `tensor` with `updates` at some coordinates, wherever they are less.
 
     >>> tf.tensor_scatter_nd_min([1, 1, 1], [[2], [2]], [2, 3]).numpy().tolist()
     [1, 1, 1]
@@ -102,7 +102,7 @@ def tensor_scatter_nd_max(
     bad_indices_policy: str = "",
     name: str | None = None,
 ) -> Tensor:
-    """A copy of `tensor` with the greatest of it and `updates` at some coordinates, which may repeat.
+    """A copy of `tensor` with `updates` at some coordinates, wherever they are greater.
 
     >>> tf.tensor_scatter_nd_max([1, 1, 1], [[2], [2]], [2, 3]).numpy().tolist()
     [1, 1, 3]

@@ -93,7 +93,7 @@ def _add_block_kernel(xp: Namespace, x: Array, part: Array, begin: Array) -> Arr
     return jax.lax.dynamic_update_slice(x, old + part, list(begin), allow_negative_indices=False)
 
 
-# `begin` stays a run-time operand. `origin` repeats just those of its elements that decide a length.
+# `begin` stays a run-time operand. `origin` repeats those of its elements that decide a length.
 _SLICE: Op = Op(
     "slice",
     {"input_": ANY, "begin": INDEX},

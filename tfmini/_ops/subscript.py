@@ -13,10 +13,10 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import INDEX, int64
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.sizes import is_known, unknown
+from tfmini._core.sizes import Shape, is_known, show, unknown
 from tfmini._core.tensor import OPS, Tensor, is_tensor, provides
 from tfmini._core.values import SIZES, Concrete, Value
-from tfmini._ops.shapes import IDENTITY, expand_dims, size_along, squeeze
+from tfmini._ops.shapes import IDENTITY, expand_dims, size_along, squeeze, surely_same_shape
 from tfmini._ops.windows import PASTE, PASTE_STRIDED, PICK, STRIDE, WINDOW
 
 _FAR = 2**62  # an omitted bound
@@ -176,7 +176,8 @@ def assignment(
     Where `key` takes everything there is no op, and the one argument is the result.
     """
     steps, tensors = _walk(x, key)
-    part = _FITS(as_tensor(value, x.dtype, op="assign", truncate=True), tensors[-1])
+    part = as_tensor(value, x.dtype, op="assign", truncate=True)
+    part = part if surely_same_shape(part, tensors[-1]) else _STRETCH(part, tensors[-1])
     found: Any = None, (part,), {}
     for step, after in reversed(list(zip(steps, tensors[1:]))):
         if found[0] is not None:
@@ -186,8 +187,22 @@ def assignment(
     return found
 
 
-_FITS = Op(
-    "assign",
-    {"value": dtypes.ANY, "slice": dtypes.EACH},
-    lambda value, part: rules.merge(value.shape, part.shape, "`value` and the slice"),
+def _stretch_rule(value: Value, part: Value) -> Shape:
+    if value.shape is not None and part.shape is not None:
+        room = (1,) * len(value.shape) + part.shape
+        pairs = zip(value.shape[::-1], room[::-1])
+        if any(is_known(size) and size != 1 and rules.differ(size, to) for size, to in pairs):
+            raise ShapeError(
+                f"`value` has shape {show(value.shape)}, which does not broadcast to the slice's "
+                f"shape, {show(part.shape)}."
+            )
+    return part.shape
+
+
+def _stretch_kernel(xp: Namespace, value: Array, part: Value) -> Array:
+    return xp.broadcast_to(value, (1,) * value.ndim + part.shape).reshape(part.shape)
+
+
+_STRETCH = Op(
+    "assign", {"value": dtypes.ANY, "slice": dtypes.SHAPE_OF}, _stretch_rule, _stretch_kernel
 )
