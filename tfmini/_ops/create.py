@@ -268,6 +268,7 @@ def range_parts(start: Any, limit: Any, delta: Any, dtype: Any) -> tuple[Tensor,
         as_tensor(value, None if is_tensor(value) else dtype, op="range", argument=argument)
         for argument, value in {**given, "delta": delta}.items()
     ]
+    tensors = [reshape(x, []) if x._value.shape == (1,) else x for x in tensors]
     for found in (dtype,) if dtype else (tensor.dtype for tensor in tensors):
         if found not in _STEPPED:
             raise ArgumentError(f"range: cannot count in {found.name}. Use one of {_STEPPED}.")

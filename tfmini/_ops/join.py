@@ -20,6 +20,7 @@ from tfmini._core.sizes import Shape, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor, is_tensor, provides
 from tfmini._core.values import Value
 from tfmini._ops.create import convert_to_tensor, zeros_like
+from tfmini._ops.shapes import ensure_shape
 
 
 def or_zeros(upstreams: Sequence[Tensor | None], results: Sequence[Tensor]) -> list[Tensor]:
@@ -184,7 +185,12 @@ _PACK_INDEX = Op(
 )
 
 
+def _as_scalar(item: int | Tensor) -> int | Tensor:
+    """An item of unknown rank would hide the values of the others."""
+    return ensure_shape(item, []) if isinstance(item, Tensor) and item.ndim is None else item
+
+
 @provides("pack_index")
 def _pack_index(items: Sequence[int | Tensor]) -> Tensor:
     """An index operand from Python ints and scalars of any integer dtypes."""
-    return _PACK_INDEX(*items)
+    return _PACK_INDEX(*[_as_scalar(item) for item in items])

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import INDEX, SHAPE_OF, int64
+from tfmini._core.dtypes import ANY, INDEX, SHAPE_OF, int64
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
@@ -19,15 +19,22 @@ from tfmini._ops.cast import cast
 from tfmini._ops.gather import as_indices, take
 from tfmini._ops.reduce import reduce_sum
 from tfmini._ops.reshape import reshape
-from tfmini._ops.shapes import expand_dims, sizes_of
+from tfmini._ops.shapes import expand_dims, sizes_of, view_gradient
 from tfmini._ops.tile import broadcast_to
+
+
+_AT_LEAST_VECTOR = Op(
+    "repeat",
+    {"input": ANY},
+    lambda x: (1,) if x.shape == () else x.shape,
+    gradients=[view_gradient],
+)
 
 
 def _counts_rule(repeats: Value, x: Value, *, axis: int) -> Shape:
     if x.shape is None:
         return rules.unknown_sizes(1)
-    sizes = x.shape or (1,)
-    size, given = sizes[rules.axis_in(axis, sizes)], repeats.shape or (1,)
+    size, given = x.shape[rules.axis_in(axis, x.shape)], repeats.shape or (1,)
     if len(given) > 1 or (is_known(given[0]) and given != (1,) and rules.differ(given[0], size)):
         raise ShapeError(
             f"`repeats` has shape {show(given)}, but must be one count, or one for each element "
@@ -37,7 +44,7 @@ def _counts_rule(repeats: Value, x: Value, *, axis: int) -> Shape:
 
 
 def _counts_kernel(xp: Namespace, repeats: Array, x: Value, *, axis: int) -> Array:
-    return xp.broadcast_to(repeats, ((x.shape or (1,))[axis],))
+    return xp.broadcast_to(repeats, (x.shape[axis],))
 
 
 def _find_negative(xp: Namespace, repeats: Array, x: Value, *, axis: int) -> Fault:
@@ -82,7 +89,7 @@ def repeat(input: Operand, repeats: Operand, axis: Any = None, name: str | None 
     counts = as_indices(repeats, "repeat", "repeats")
     if not counts.dtype.is_integer:
         raise ArgumentError(f"repeat: `repeats` is {counts.dtype.name}, but must hold integers.")
-    x = reshape(x, [-1]) if axis is None or x.ndim == 0 else x
+    x = reshape(x, [-1]) if axis is None else x if x.ndim else _AT_LEAST_VECTOR(x)
     axis = 0 if axis is None else static_int(axis, "repeat", "axis")
     if counts._value.shape not in ((), (1,)) or x.ndim is None:
         counts = _COUNTS(cast(counts, int64), x, axis=axis)

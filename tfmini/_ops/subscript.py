@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import INDEX, int64
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
-from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, is_known, show, unknown
 from tfmini._core.tensor import OPS, Tensor, is_tensor, provides
 from tfmini._core.values import SIZES, Concrete, Value
@@ -53,6 +54,14 @@ _BOUNDS = Op(
 )
 
 
+def _find_bad_place(xp: Namespace, x: Value, part: Value, index: Array, **attrs: Any) -> Fault:
+    return PICK.check.find(xp, x, index, **attrs)  # type: ignore[union-attr]
+
+
+# PASTE with PICK's check, which a graph drops along with a read that nothing uses.
+_PUT = dataclasses.replace(PASTE, name="assign", check=Check((2,), _find_bad_place), run=None)
+
+
 class _Step(NamedTuple):
     """One op of a subscript, and what it takes beside the tensor."""
 
@@ -72,8 +81,8 @@ class _Step(NamedTuple):
         """The op that puts back what `read` took, and its arguments after the tensor."""
         if self.op is STRIDE:
             return PASTE_STRIDED, (part,), {"axis": self.axis, "step": self.at}
-        part = expand_dims(part, self.axis) if self.op is PICK else part
-        return PASTE, (part, self.at), {"axis": self.axis, "add": False}
+        op, part = (_PUT, expand_dims(part, self.axis)) if self.op is PICK else (PASTE, part)
+        return op, (part, self.at), {"axis": self.axis, "add": False}
 
 
 def _position(item: Any, key: Any) -> int | Tensor:

@@ -174,6 +174,11 @@ ROWS = [
         draw_roll,
         samples=[call(BLOCK, array([1, -6, 1]), [1, -1, 1]), call(BLOCK, 2**40 + 1, 1)],
         bad=[call(BLOCK, 1, 3), call(BLOCK, 1, [0, 1]), call(array(1), 1, 0)],
+        differs={
+            "TensorFlow cuts a shift to 32 bits.": lambda d: (
+                isinstance(d.call.args[1], int) and d.call.args[1] > 2**31
+            )
+        },
     ),
     Row(
         "repeat",

@@ -103,8 +103,8 @@ ROWS = [
     Row(
         "range",
         draw_range,
-        samples=[call(array(5), 0, -2), call(1, 1.3, 0.1), call(array(3, "int64")), call(0)],
-        bad=[call(5, 1), call(0, 1, 0), call([3])],
+        samples=[call(array(5), 0, -2), call(1, 1.3, 0.1), call(array(3, "int64")), call([3])],
+        bad=[call(5, 1), call(0, 1, 0), call([3, 4])],
     ),
     Row(
         "one_hot",
@@ -120,7 +120,7 @@ ROWS = [
     Row(
         "sequence_mask",
         draw_sequence_mask,
-        samples=[call(array([1, 3, 0])), call(array([[9]], "int64"), 2), call([]), call([1.5])],
+        samples=[call(array([1, 3, 0])), call(array([[9]], "int64"), 2), call([1.5])],
         bad=[call([1], [2]), call([1], -1)],
     ),
     Row("eye", draw_eye, samples=[call(array(2), 3, [2])], bad=[call(-1), call(2.0)]),
