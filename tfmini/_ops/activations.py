@@ -116,7 +116,7 @@ def _exponential_unit(name: str, scale: float, floor: float) -> Op:
         name,
         FLOAT,
         lambda xp, x: xp.where(x < 0, floor * xp.expm1(x), scale * x),
-        lambda xp, y: xp.where(y < 0, y + floor, scale),
+        lambda xp, y: xp.where(y >= 0, scale, y + floor),
         lambda y: cast(y < 0, y.dtype),
         of_result=True,
     )

@@ -67,12 +67,13 @@ def bias_add(
 
 def _drop_rule(x: Value, rate: Value, noise: Value) -> Shape:
     rules.with_rank(rate.shape, 0, "rate")
-    if x.shape is not None and not rules.compatible(x.shape, rules.broadcast(x.shape, noise.shape)):
+    both = rules.broadcast(x.shape, noise.shape)
+    if not rules.compatible(x.shape, both):
         raise ShapeError(
             f"`noise_shape` is {show(noise.shape)}, which does not broadcast to `x` "
             f"{show(x.shape)}. Give each size of `x`, or 1."
         )
-    return x.shape
+    return rules.merge(x.shape, both, "")
 
 
 def _bad_rate(rate: Any) -> str:

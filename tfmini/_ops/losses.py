@@ -12,7 +12,7 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import FLOAT, INDEX
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
-from tfmini._core.sizes import Shape, is_known, show
+from tfmini._core.sizes import Shape, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.broadcast import sum_like
@@ -37,11 +37,6 @@ def _terms(xp: Namespace, logits: Array, axis: int) -> tuple[Array, Array, Array
     return z, xp.log(total), probabilities
 
 
-def _some_classes(logits: Shape, axis: int) -> None:
-    if logits[axis] == 0:
-        raise ShapeError(f"`logits` has shape {show(logits)}, but needs at least one class.")
-
-
 def _sparse_rule(logits: Value, labels: Value) -> list[Value]:
     shape = labels.shape
     if rules.at_least(logits.shape, 1, "logits") is not None:
@@ -51,7 +46,8 @@ def _sparse_rule(logits: Value, labels: Value) -> list[Value]:
                 f"{show(logits.shape[:-1])}: one class number for each row. For one-hot labels "
                 "use tf.nn.softmax_cross_entropy_with_logits."
             )
-        _some_classes(logits.shape, -1)
+        if logits.shape[-1] == 0:
+            raise ShapeError(f"`logits` has shape {show(logits.shape)}, but needs a class or more.")
         shape = rules.merge(logits.shape[:-1], shape, "")
     return [Value(logits.dtype, shape), Value(logits.dtype, logits.shape)]
 
@@ -145,8 +141,6 @@ def _dense_rule(logits: Value, labels: Value, *, axis: Shape) -> list[Value]:
                 f"{show(shape)}. For class numbers use "
                 "tf.nn.sparse_softmax_cross_entropy_with_logits."
             )
-    if shape is not None and is_known(position):
-        _some_classes(shape, rules.axis_in(position, shape))
     return [
         Value(logits.dtype, reduced_shape(shape, (position,), False)),
         Value(logits.dtype, shape),
@@ -154,6 +148,8 @@ def _dense_rule(logits: Value, labels: Value, *, axis: Shape) -> list[Value]:
 
 
 def _dense_kernel(xp: Namespace, logits: Array, labels: Array, *, axis: tuple[int]) -> list[Array]:
+    if not logits.size:
+        return [logits.sum(axis), logits]
     z, log_total, probabilities = _terms(xp, logits, axis[0])
     return [sum_along(xp, (log_total - z) * widened(labels), axis[0]).squeeze(axis), probabilities]
 

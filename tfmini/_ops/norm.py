@@ -12,7 +12,6 @@ from tfmini._core.indices import static_index
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops import elementwise
 from tfmini._ops.arithmetic import conj
-from tfmini._ops.cast import cast
 from tfmini._ops.factorise import svd
 from tfmini._ops.matmul import MOVE_AXES
 from tfmini._ops.reduce import reduce_sum
@@ -23,7 +22,7 @@ from tfmini._ops.shapes import squeeze
 
 def _spectral(x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
     values = svd(MOVE_AXES(x, source=axes, destination=(-2, -1)), compute_uv=False)
-    greatest = cast(reduce_max(values, -1), x.dtype)
+    greatest = reduce_max(values, -1)
     if not keepdims:
         return greatest
     return MOVE_AXES(greatest[..., None, None], source=(-2, -1), destination=axes)

@@ -5,24 +5,36 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import jax
-import numpy as np
-
 from tfmini._core import rules
+from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import NUMBER, SHAPE_OF
 from tfmini._core.errors import ShapeError, brief
-from tfmini._core.indices import as_index
 from tfmini._core.limits import HIGHEST_RANK
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.sizes import Shape, all_known, show
+from tfmini._core.sizes import Shape, all_known, is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
-from tfmini._ops import create
 from tfmini._ops.arithmetic import conj
 from tfmini._ops.einsum import Terms, contract
+from tfmini._ops.reshape import reshape
 
 
-def _tensordot_rule(a: Value, b: Value, *, a_axes: Shape, b_axes: Shape) -> Shape:
+def _paired(a_axes: Shape, b_axes: Shape, packed: bool) -> tuple[Shape, Shape]:
+    """If `packed`, both hold the whole of `axes`, flattened: a count, or one list after another."""
+    if not packed or a_axes is None:
+        return a_axes, b_axes
+    if len(a_axes) != 1:
+        return a_axes[: len(a_axes) // 2], a_axes[len(a_axes) // 2 :]
+    (count,) = a_axes
+    if not is_known(count):
+        return None, None
+    if not 0 <= count <= HIGHEST_RANK:
+        raise ShapeError(f"`axes` is {count}, but a count of axes is from 0 to the rank.")
+    return tuple(range(-count, 0)), tuple(range(count))
+
+
+def _tensordot_rule(a: Value, b: Value, **axes: Any) -> Shape:
+    a_axes, b_axes = _paired(**axes)
     if a_axes is not None and b_axes is not None and len(a_axes) != len(b_axes):
         raise ShapeError(
             f"`axes` names {list(a_axes)} of `a` and {list(b_axes)} of `b`. Name as many of each."
@@ -42,7 +54,8 @@ def _tensordot_rule(a: Value, b: Value, *, a_axes: Shape, b_axes: Shape) -> Shap
     return (*free, *(n for j, n in enumerate(b.shape) if j not in right))
 
 
-def _tensordot_terms(a_rank: int, b_rank: int, a_axes: Any, b_axes: Any) -> Terms:
+def _tensordot_terms(a_rank: int, b_rank: int, **axes: Any) -> Terms:
+    a_axes, b_axes = _paired(**axes)
     left = [chr(256 + i) for i in range(a_rank)]
     paired = {j % b_rank: left[i] for i, j in zip(a_axes, b_axes)}
     right = [paired.get(j, chr(512 + j)) for j in range(b_rank)]
@@ -107,19 +120,15 @@ def tensordot(a: Operand, b: Operand, axes: Any, name: str | None = None) -> Ten
     >>> tf.tensordot(tf.ones([2, 3, 4]), tf.ones([3, 5]), [[1], [0]]).shape
     TensorShape([2, 4, 5])
     """
-    axes = axes.tolist() if isinstance(axes, np.ndarray | np.integer) else axes
-    if isinstance(axes, Tensor | jax.Array) and len(axes.shape):
-        axes = list(axes) if axes.shape[0] is not None else [axes[0], axes[1]]
+    if not isinstance(axes, list | tuple | int):
+        axes = as_tensor(axes, op="tensordot", argument="axes")
+    outline = (len(axes),) if isinstance(axes, list | tuple) else getattr(axes, "shape", None)
+    if outline and tuple(outline)[:1] not in ((), (2,), (None,)):
+        raise ShapeError(
+            f"tensordot: `axes` is {brief(axes)}, but must be a count, or a pair: axes of `a` and "
+            "axes of `b`."
+        )
     if isinstance(axes, list | tuple):
-        if len(axes) != 2:
-            raise ShapeError(
-                f"tensordot: `axes` is {brief(axes)}, but must be a count, or a pair: axes of `a` "
-                "and axes of `b`."
-            )
-        return _TENSORDOT(a, b, a_axes=axes[0], b_axes=axes[1])
-    count = as_index(axes, "tensordot", "axes")
-    if isinstance(count, Tensor):
-        return _TENSORDOT(a, b, a_axes=create.range(-count, 0), b_axes=create.range(count))
-    if len(count) != 1 or not 0 <= count[0] <= HIGHEST_RANK:
-        raise ShapeError(f"tensordot: `axes` is {brief(axes)}, but a count is from 0 to the rank.")
-    return _TENSORDOT(a, b, a_axes=tuple(range(-count[0], 0)), b_axes=tuple(range(count[0])))
+        return _TENSORDOT(a, b, a_axes=axes[0], b_axes=axes[1], packed=False)
+    flat = reshape(axes, [-1]) if isinstance(axes, Tensor) else axes
+    return _TENSORDOT(a, b, a_axes=flat, b_axes=flat, packed=True)
