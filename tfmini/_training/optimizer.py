@@ -21,10 +21,10 @@ from tfmini._core.errors import (
 from tfmini._core.op import Op
 from tfmini._core.state import LOCK
 from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._graph.branches import cond
 from tfmini._ops.cast import cast
 from tfmini._ops.create import zeros_like
 from tfmini._ops.scatter import IndexedSlices
-from tfmini._ops.select import select
 from tfmini._ops.variables import Variable
 from tfmini._training.gradients import clipped, fitted, like, scaled
 from tfmini._training.module import snake_case
@@ -63,16 +63,6 @@ def _wants_step(function: Callable[..., Any]) -> bool:
     except TypeError:
         return True
     return False
-
-
-def _when(condition: Tensor, change: Callable[[], None], variables: list[Variable]) -> None:
-    """Let `change`, which assigns to `variables` alone, take effect only if `condition` holds."""
-    if context.graph is None:
-        return change() if condition else None
-    before = [variable.read_value() for variable in variables]
-    change()
-    for variable, old in zip(variables, before):
-        variable.assign(select(condition, variable, old))
 
 
 class Optimizer(Trackable):
@@ -375,8 +365,7 @@ class Optimizer(Trackable):
             for _, slots in self._groups():
                 slots[_ACCUMULATOR].assign(zeros_like(slots[_ACCUMULATOR]))
 
-        state = [each for v, slots in self._groups() for each in (v, *slots.values())]
-        _when((self._iterations + 1) % steps == 0, update, state)
+        cond((self._iterations + 1) % steps == 0, update, lambda: None)
 
     def _average(self) -> None:
         started = self.iterations != 0
@@ -386,7 +375,7 @@ class Optimizer(Trackable):
         if self.ema_overwrite_frequency:
             due = (self.iterations + 1) % self.ema_overwrite_frequency == 0
             variables = [variable for variable, _ in self._groups()]
-            _when(due, lambda: self.finalize_variable_values(variables), variables)
+            cond(due, lambda: self.finalize_variable_values(variables), lambda: None)
 
     def finalize_variable_values(self, var_list: Iterable[Variable]) -> None:
         """Under `use_ema`, replace these variables' values by their moving averages."""
