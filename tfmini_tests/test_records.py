@@ -234,7 +234,7 @@ def test_misuse_of_the_writer_and_the_reader(path):
 
 @each_compression
 @pytest.mark.parametrize("mark", [b"", codecs.BOM_UTF8])
-@pytest.mark.parametrize("end", [b"\n", b"\r\n"])
+@pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
 @pytest.mark.parametrize("last", [True, False])
 def test_lines_read_alike_however_they_were_saved(path, compression, mark, end, last):
     clean = [b"a, b ", b"", b"\xff\0", b'"c"']

@@ -14,7 +14,7 @@ LONGEST_LINE = 2**28
 
 
 def read_lines(path: Any, compression_type: Any = None) -> Iterator[bytes]:
-    """The lines of a file, without LF or CRLF at their ends or UTF-8's mark before the first."""
+    """The lines of a file, without their ends, and without UTF-8's mark before the first."""
     op = "TextLineDataset"
     compression = streams.as_compression(compression_type, op)
     with streams.reading(path, compression, op) as (local, file, contents):
@@ -28,8 +28,11 @@ def read_lines(path: Any, compression_type: Any = None) -> Iterator[bytes]:
                 size = len(line)
                 if size > LONGEST_LINE:
                     raise Damaged("it is longer than the limit of 256 MiB")
-                if number or (line := line.removeprefix(codecs.BOM_UTF8)):
-                    yield line.rstrip(b"\r\n")
+                line = line if number else line.removeprefix(codecs.BOM_UTF8)
+                if number or line.endswith(b"\n"):
+                    yield line.replace(b"\r", b"").removesuffix(b"\n")  # TensorFlow drops any CR
+                else:  # the file has no LF at all, so CR may be what ends its lines
+                    yield from line.splitlines()
                 offset += size
                 number += 1
         except Damaged as damage:
