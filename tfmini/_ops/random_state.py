@@ -57,8 +57,7 @@ class _Stream(Cell):
     __slots__ = ("use", "seed", "shared", "seeding")
 
     def __init__(self, use: int, seed: int = 0) -> None:
-        self.dtype, self.shape, self.name = int64, (2,), "the random state"
-        self.owner, self.updaters = None, {}
+        super().__init__(Concrete.of(_STEP, int64), (2,), "the random state")
         self.use, self.seed = use, seed
         self.seeding: _Seeding | None = None
 
@@ -81,7 +80,7 @@ class _Stream(Cell):
 
     @value.setter
     def value(self, value: Concrete) -> None:
-        if _thread.private is None:
+        if _thread.private is None or self not in _thread.private[2]:
             self.shared = value
         else:
             _thread.private[2][self] = value
