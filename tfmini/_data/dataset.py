@@ -159,7 +159,7 @@ class Dataset(Composite):
         use_unbounded_threadpool: bool = False,
         name: str | None = None,
     ) -> Dataset:
-        """`map_func` of each element. It is traced once, and a tuple is spread over its arguments."""
+        """`map_func` of each element. It is traced once, and gets a tuple as several arguments."""
         if synchronous and num_parallel_calls is not None:
             raise ArgumentError("map: pass `synchronous` or `num_parallel_calls`, but not both.")
         function = Traced("map", "map_func", map_func, self._spec)
@@ -290,7 +290,7 @@ class Dataset(Composite):
         drop_remainder: Any = False,
         name: str | None = None,
     ) -> Dataset:
-        """Windows that start `shift` apart, with a dataset of `size` elements for each component."""
+        """Windows that start `shift` apart: for each component, a dataset of `size` elements."""
         steps = integers("window", size=size, shift=size if shift is None else shift, stride=stride)
         stage = partial(stages.window, parts=[part for *_, part in elements.places(self._spec)])
         spec = elements.map_leaves(
@@ -305,7 +305,7 @@ class Dataset(Composite):
         reshuffle_each_iteration: Any = True,
         name: str | None = None,
     ) -> Dataset:
-        """Draw each element at random from the next `buffer_size`. The order is not TensorFlow's."""
+        """Draw each element at random from the next `buffer_size`, not in TensorFlow's order."""
         op = "shuffle"
         (size,), seed = integers(op, buffer_size=buffer_size), scalar(seed, op, "seed")
         again = reshuffle_each_iteration
@@ -356,7 +356,7 @@ class Dataset(Composite):
         return Dataset.zip(numbers.repeat(), self)
 
     def ignore_errors(self, log_warning: bool = False, name: str | None = None) -> Dataset:
-        """Leave out each element that raises a tf.errors.OpError, and the rest of a damaged file."""
+        """Leave out each element that raises an OpError, and the rest of a damaged file."""
         report = partial(logging.getLogger("tfmini").warning, "%s") if log_warning else None
         return build("ignore_errors", self._spec, stages.ignore_errors, self, report)
 

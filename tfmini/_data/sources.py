@@ -94,7 +94,7 @@ def _arrays(value: Any, path: str, spec: Any) -> Row:
 
 
 def _yielded_tensor(value: Any, dtype: DType, path: str) -> Tensor:
-    op, from_numpy = "from_generator: the yielded", isinstance(value, np.ndarray | np.generic)
+    op, from_numpy = "from_generator", isinstance(value, np.ndarray | np.generic)
     try:
         return as_tensor(value, dtype, op=op, argument=path, truncate=from_numpy)
     except ArgumentError:

@@ -92,8 +92,9 @@ def listed(rows: Sequence[Row]) -> Stage:
 
 def at_least(least: int, value: int, op: str, argument: str, other: str = "") -> None:
     if value < least:
+        other = other and f", or {other}"
         raise InvalidArgumentError(
-            f"{op}: `{argument}` is {value}, but must be {least} or more{other and ', or ' + other}."
+            f"{op}: `{argument}` is {value}, but must be {least} or more{other}."
         )
 
 

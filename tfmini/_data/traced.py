@@ -17,7 +17,7 @@ from tfmini._core.op import Op
 from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Tensor, is_tensor
 from tfmini._core.values import Concrete, Value
-from tfmini._data import elements
+from tfmini._data import direct, elements
 from tfmini._data.elements import Row
 from tfmini._data.stages import Passes, Run
 from tfmini._graph import autograph
@@ -50,18 +50,20 @@ class Traced:
         self.captures = list(map(Tensor, graph.captures))
 
 
+def _run_plan(plan: Plan, row: Row) -> Row:
+    values = [Concrete.of(array, value.dtype) for array, value in zip(row, plan.inputs)]
+    return [result.numpy() for result in plan.run(values)]
+
+
 class Function:
     """A traced function with the values that it captured, as stages call it: from row to row."""
 
     def __init__(self, graph: Graph, captured: Row) -> None:
-        self.run = Plan.of(graph, graph.outputs, False).host_schedule.run
-        self.dtypes = [value.dtype for value in graph.arguments]
-        self.captured = list(map(Concrete.of, captured, [v.dtype for v in graph.captures]))
+        if "on rows" not in graph.memo:
+            plan = Plan.of(graph, graph.outputs, False)
+            graph.memo["on rows"] = direct.runner(plan) or functools.partial(_run_plan, plan)
+        self.on_rows, self.captured = graph.memo["on rows"], captured
         self.passes = Passes(restarts=True) if graph.has_effect else None  # a draw is an effect
-
-    def call(self, row: Row) -> Row:
-        results = self.run([*map(Concrete.of, row, self.dtypes), *self.captured])
-        return [result.numpy() for result in results]
 
     def for_pass(self, run: Run) -> Callable[[tuple[int, Row]], Row]:
         """A function of a numbered row, whose random numbers no thread's timing can change."""
@@ -70,9 +72,9 @@ class Function:
         def call(numbered: tuple[int, Row]) -> Row:
             run.check()
             if number is None:
-                return self.call(numbered[1])
+                return self.on_rows(numbered[1] + self.captured)
             with private_streams(run.key, hash((number, numbered[0]))):
-                return self.call(numbered[1])
+                return self.on_rows(numbered[1] + self.captured)
 
         return call
 
