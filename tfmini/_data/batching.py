@@ -28,8 +28,8 @@ from tfmini._core.values import Value
 from tfmini._data import elements
 from tfmini._data.elements import Row
 from tfmini._data.sparse import SparseTensorSpec
-from tfmini._data.stages import UNKNOWN, Run, Stage, at_least
-from tfmini._data.threads import in_order, thread_count
+from tfmini._data.stages import AUTOTUNE, UNKNOWN, Run, Stage, at_least
+from tfmini._data.threads import autotuned, in_order, thread_count
 from tfmini._data.traced import Function
 from tfmini._ops.create import get_static_value, zeros
 
@@ -88,6 +88,8 @@ def _batches(
             group = list(itertools.islice(given, min(size, sys.maxsize)))
             return group if len(group) >= (size if drop else 1) else None
 
+        if calls == AUTOTUNE:
+            return autotuned(run, lookup or join, iter(step, None))
         return in_order(run, lookup or join, iter(step, None), threads)
 
     count = source.count

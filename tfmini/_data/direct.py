@@ -7,8 +7,9 @@ small and their shapes keep changing. Here only each rule's verdict is remembere
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,13 +18,15 @@ from tfmini._core.dtypes import SHAPE_OF
 from tfmini._core.errors import OpError, ResourceExhaustedError, ShapeError
 from tfmini._core.op import as_list
 from tfmini._core.sizes import all_known
-from tfmini._core.values import Value
+from tfmini._core.values import SMALL, Value
 from tfmini._data.elements import Row
 from tfmini._engine import checks
 from tfmini._engine.choice import keep
 from tfmini._engine.settings import settings
 from tfmini._graph.graph import Node
 from tfmini._graph.plan import Plan
+
+_shape = operator.attrgetter("shape")
 
 
 def runner(plan: Plan) -> Callable[[Row], Row] | None:
@@ -51,60 +54,77 @@ def runner(plan: Plan) -> Callable[[Row], Row] | None:
     return run
 
 
+class _Verdict(NamedTuple):
+    """What a node's rule made of one set of shapes and index values."""
+
+    values: list[Value]  # the operands' dtypes and shapes
+    attrs: dict[str, Any]
+    shapes: list[Any]  # of the results
+    results: Row  # filled once they are known not to depend on data
+
+
+def _judge(node: Node, arrays: Row) -> _Verdict:
+    op, attrs = node.op, dict(node.attrs)
+    for name, index in zip(node.indices, arrays[len(node.operands) :]):
+        if index.ndim > 1:
+            raise ShapeError(
+                f"{op.name}: `{name}` must be a scalar or a vector, but has shape {index.shape}."
+            )
+        attrs[name] = tuple(index.ravel().tolist())
+    values = [Value(operand.dtype, array.shape) for operand, array in zip(node.operands, arrays)]
+    results = as_list(op.infer(values, attrs, dtypes_checked=True))
+    verdict = _Verdict(values, attrs, [result.shape for result in results], [])
+    if op.kernel is not None and not op.effect and all(map(all_known, verdict.shapes)):
+        for result in results:
+            limits.check_memory(result)
+        if not any(map(math.prod, verdict.shapes)):  # kernels are not called for these
+            verdict.results.extend(np.zeros(each.shape, each.dtype.numpy) for each in results)
+    return verdict
+
+
 def _step(node: Node) -> Callable[[Row], Row]:
     """A function from a node's operands, and then its index operands, to its results."""
-    op, count, kernel = node.op, len(node.operands), node.op.kernel
-    dtypes, stored = [v.dtype for v in node.operands], [v.dtype.numpy for v in node.results]
+    op, count, kernel, indexed = node.op, len(node.operands), node.op.kernel, bool(node.indices)
+    stored = [result.dtype.numpy for result in node.results]
     unread = [i for i in range(count) if op.operand(i)[1] is SHAPE_OF]
-    check = op.check if op.check and (not op.check.only or dtypes[0] in op.check.only) else None
-    verdicts: dict[Any, Any] = {}
-
-    def judge(arrays: Row) -> tuple[list[Value], dict[str, Any], list[Any], Row | None]:
-        """The operands' types, the attributes, the results' shapes, and the results if empty."""
-        attrs = dict(node.attrs)
-        for name, index in zip(node.indices, arrays[count:]):
-            if index.ndim > 1:
-                raise ShapeError(
-                    f"{op.name}: `{name}` must be a scalar or a vector, not of shape {index.shape}."
-                )
-            attrs[name] = tuple(index.ravel().tolist())
-        values = [Value(dtype, array.shape) for dtype, array in zip(dtypes, arrays)]
-        results = as_list(op.infer(values, attrs, dtypes_checked=True))
-        shapes, sized = [r.shape for r in results], [r for r in results if all_known(r.shape)]
-        if kernel is None or op.effect:
-            return values, attrs, shapes, None
-        for result in sized:
-            limits.check_memory(result)
-        if len(sized) == len(results) and not any(map(math.prod, shapes)):
-            return values, attrs, shapes, list(map(np.zeros, shapes, stored))
-        return values, attrs, shapes, None
+    read = [operand for i, operand in enumerate(node.operands) if i not in unread]
+    fixed = not op.effect and op.runs_on != "host" and all(v.constant is not None for v in read)
+    check = op.check
+    if check and check.only and node.operands[0].dtype not in check.only:
+        check = None
+    verdicts: dict[Any, _Verdict] = {}
 
     def step(arrays: Row) -> Row:
-        key = tuple([array.shape for array in arrays])
-        if node.indices:
-            key += tuple([index.tobytes() for index in arrays[count:]])
+        key = tuple(map(_shape, arrays))
+        if indexed:
+            key += tuple(map(np.ndarray.tobytes, arrays[count:]))
         try:
-            values, attrs, shapes, empty = verdicts.get(key) or keep(verdicts, key, judge(arrays))
+            verdict = verdicts.get(key) or keep(verdicts, key, _judge(node, arrays))
         except OpError as error:
             raise error._reworded(after=str(node.source or "")) from None
-        operands: list[Any] = arrays[:count]
+        values, attrs, shapes, known = verdict
+        operands: list[Any] = arrays[:count] if indexed else arrays
         if check and settings.checks:
-            read = [a if i in check.reads else values[i] for i, a in enumerate(operands)]
-            checks.raise_if(check.find(np, *read, **attrs), op.name, node.source)
+            seen = [a if i in check.reads else values[i] for i, a in enumerate(operands)]
+            checks.raise_if(check.find(np, *seen, **attrs), op.name, node.source)
+        if known:
+            return known
         if kernel is None:
             return [*map(np.ndarray.reshape, operands, shapes)]
-        if empty is not None:
-            return empty
         for position in unread:
             operands[position] = values[position]
         try:
-            results = kernel(np, *operands, **attrs)
+            found = kernel(np, *operands, **attrs)
         except OpError as error:
             raise error._reworded(after=str(node.source or "")) from error.__cause__
         except MemoryError as error:
             raise ResourceExhaustedError(f"{op.name}: out of memory. {error}") from None
-        if len(stored) == 1 and results.__class__ is not list:
-            return [np.asarray(results, stored[0])]
-        return [*map(np.asarray, results or (), stored)]
+        if found.__class__ is not list and len(stored) == 1:
+            results = [np.asarray(found, stored[0])]
+        else:
+            results = [*map(np.asarray, found or (), stored)]
+        if fixed and all(array.size <= SMALL for array in results):
+            known[:] = results
+        return results
 
     return step

@@ -11,7 +11,15 @@ from typing import Any
 from tfmini._core.errors import ShapeError
 from tfmini._data.elements import Row, require_common_spec
 from tfmini._data.stages import AUTOTUNE, UNKNOWN, Run, Stage, at_least, flattened
-from tfmini._data.threads import CORES, MOST_THREADS, Ahead, in_order, in_pipeline, thread_count
+from tfmini._data.threads import (
+    CORES,
+    MOST_THREADS,
+    Ahead,
+    autotuned,
+    in_order,
+    in_pipeline,
+    thread_count,
+)
 from tfmini._data.traced import Function, Traced
 from tfmini._ops.random_state import next_key
 
@@ -20,7 +28,10 @@ def mapped(source: Stage, function: Function, calls: int | None = None) -> Stage
     threads = thread_count(calls, "map")
 
     def items(run: Run) -> Iterator[Row]:
-        return in_order(run, function.for_pass(run), enumerate(source.rows(run.fork(0))), threads)
+        call, given = function.for_pass(run), enumerate(source.rows(run.fork(0)))
+        if calls == AUTOTUNE and not function.calls_out:
+            return autotuned(run, call, given)
+        return in_order(run, call, given, threads)
 
     return Stage(source.count, items)
 

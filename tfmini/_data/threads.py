@@ -20,6 +20,7 @@ from tfmini._data.stages import AUTOTUNE, Run, Stage, at_least
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 MOST_THREADS = 128  # of one stage
 _AUTOTUNED = min(max(CORES, 2), 8)  # more threads than this only queue for the interpreter
+_WORTH_A_THREAD, _STREAK = 0.001, 8  # seconds for one call, so many times in a row
 
 _pools: weakref.WeakSet[_Pool] = weakref.WeakSet()
 
@@ -127,6 +128,24 @@ def in_order(
 ) -> Iterator[Any]:
     """`map(function, items)`, on that many threads if any."""
     return Ahead(run, items, 2 * threads, threads, function) if threads else map(function, items)
+
+
+def autotuned(run: Run, function: Callable[[Any], Any], items: Iterator[Any]) -> Iterator[Any]:
+    """`map(function, items)`, on threads once its calls prove slow enough to pay for them."""
+    slow_calls, ahead = 0, None
+
+    def step() -> Any:
+        nonlocal slow_calls, ahead
+        if slow_calls == _STREAK:
+            ahead = ahead or in_order(run, function, items, _AUTOTUNED)
+            return next(ahead)
+        item = next(items)
+        start = time.perf_counter()
+        result = function(item)
+        slow_calls = slow_calls + 1 if time.perf_counter() - start > _WORTH_A_THREAD else 0
+        return result
+
+    return iter(step, None)
 
 
 def prefetch(source: Stage, buffer_size: int | None) -> Stage:

@@ -64,6 +64,7 @@ class Function:
             graph.memo["on rows"] = direct.runner(plan) or functools.partial(_run_plan, plan)
         self.on_rows, self.captured = graph.memo["on rows"], captured
         self.passes = Passes(restarts=True) if graph.has_effect else None  # a draw is an effect
+        self.calls_out = any(n.op.effect and n.op.runs_on == "host" for n in graph.all_nodes())
 
     def for_pass(self, run: Run) -> Callable[[tuple[int, Row]], Row]:
         """A function of a numbered row, whose random numbers no thread's timing can change."""
