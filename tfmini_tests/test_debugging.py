@@ -121,3 +121,15 @@ def test_large_data_is_checked_on_the_device():
     x[42, 7] = -3
     with pytest.raises(InvalidArgumentError, match=r"at \[42, 7\]: x is -3.0"):
         debugging.assert_non_negative(x)
+
+
+def test_in_a_session_an_assertion_runs_when_something_waits_for_it():
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        x = tf.compat.v1.placeholder(tf.float32)
+        with tf.control_dependencies([debugging.assert_positive(x), debugging.assert_rank(x, 0)]):
+            checked = tf.identity(x)
+        assert session.run(x + 1, {x: -1}) == 0
+        assert session.run(checked, {x: 1}) == 1
+        for bad in (-1, [1]):
+            with pytest.raises(InvalidArgumentError):
+                session.run(checked, {x: bad})

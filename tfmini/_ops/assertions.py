@@ -1,4 +1,7 @@
-"""Assertions about values. They hold also in compiled code, where TensorFlow drops them."""
+"""Assertions about values. They hold also in compiled code, where TensorFlow drops them.
+
+Each gives None eagerly, and in a graph the Operation that others can be made to wait for.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,7 @@ from tfmini._core.dtypes import BOOL, EACH, FLOAT, INEXACT, NUMBER, REAL, STRING
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import show
-from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._core.tensor import OPS, Operand, Tensor, is_tensor
 from tfmini._core.values import Value
 from tfmini._engine.checks import STATUS_SIZE
 from tfmini._ops.create import get_static_value
@@ -53,7 +56,7 @@ def _assertion(
     return Op(name, operands, _no_results, check=check, effect=True)
 
 
-def _assert(op: Op, message: Any, *operands: Operand) -> None:
+def _assert(op: Op, message: Any, *operands: Operand) -> Any:
     text, graph = preface(message), context.graph
     op(*operands, message=text)
     if graph is not None and not graph.conditional:
@@ -61,6 +64,7 @@ def _assert(op: Op, message: Any, *operands: Operand) -> None:
         if None not in known:  # it would fail in every call, so it fails now
             with setting(graph=None, device=HOST):
                 op(*map(Tensor, known), message=text)
+    return OPS["last_operation"]()
 
 
 def _is_near(x: Array, y: Array, rtol: Array, atol: Array) -> Array:
@@ -87,74 +91,74 @@ _NEAR = _assertion(
 
 def assert_equal(
     x: Operand, y: Operand, message: Any = None, summarize: Any = None, name: str | None = None
-) -> None:
+) -> Any:
     """Raise InvalidArgumentError, with the first offending element, unless x == y everywhere.
 
     >>> tf.debugging.assert_equal([1, 2], [1, 3])
     Traceback (most recent call last):
     tfmini._core.errors.InvalidArgumentError: assert_equal: x == y ... [1]: x is 2 and y is 3.
     """
-    _assert(_EQUAL, message, x, y)
+    return _assert(_EQUAL, message, x, y)
 
 
 def assert_less(
     x: Operand, y: Operand, message: Any = None, summarize: Any = None, name: str | None = None
-) -> None:
+) -> Any:
     """Raise InvalidArgumentError, with the first offending element, unless x < y everywhere.
 
     >>> tf.debugging.assert_less([1, 2], 3)
     """
-    _assert(_LESS, message, x, y)
+    return _assert(_LESS, message, x, y)
 
 
 def assert_less_equal(
     x: Operand, y: Operand, message: Any = None, summarize: Any = None, name: str | None = None
-) -> None:
+) -> Any:
     """Raise InvalidArgumentError, with the first offending element, unless x <= y everywhere.
 
     >>> tf.debugging.assert_less_equal([1, 2], 2)
     """
-    _assert(_LESS_EQUAL, message, x, y)
+    return _assert(_LESS_EQUAL, message, x, y)
 
 
 def assert_greater(
     x: Operand, y: Operand, message: Any = None, summarize: Any = None, name: str | None = None
-) -> None:
+) -> Any:
     """Raise InvalidArgumentError, with the first offending element, unless x > y everywhere.
 
     >>> tf.debugging.assert_greater([1, 2], 0)
     """
-    _assert(_GREATER, message, x, y)
+    return _assert(_GREATER, message, x, y)
 
 
 def assert_greater_equal(
     x: Operand, y: Operand, message: Any = None, summarize: Any = None, name: str | None = None
-) -> None:
+) -> Any:
     """Raise InvalidArgumentError, with the first offending element, unless x >= y everywhere.
 
     >>> tf.debugging.assert_greater_equal([1, 2], 1)
     """
-    _assert(_GREATER_EQUAL, message, x, y)
+    return _assert(_GREATER_EQUAL, message, x, y)
 
 
 def assert_positive(
     x: Operand, message: Any = None, summarize: Any = None, name: str | None = None
-) -> None:
+) -> Any:
     """Raise InvalidArgumentError, with the first offending element, unless x > 0 everywhere.
 
     >>> tf.debugging.assert_positive([1, 2])
     """
-    _assert(_POSITIVE, message, x)
+    return _assert(_POSITIVE, message, x)
 
 
 def assert_non_negative(
     x: Operand, message: Any = None, summarize: Any = None, name: str | None = None
-) -> None:
+) -> Any:
     """Raise InvalidArgumentError, with the first offending element, unless x >= 0 everywhere.
 
     >>> tf.debugging.assert_non_negative([0, 2])
     """
-    _assert(_NON_NEGATIVE, message, x)
+    return _assert(_NON_NEGATIVE, message, x)
 
 
 def assert_near(
@@ -165,7 +169,7 @@ def assert_near(
     message: Any = None,
     summarize: Any = None,
     name: str | None = None,
-) -> None:
+) -> Any:
     """Raise unless |x - y| < atol + rtol * |y|. Both default to ten times the dtype's epsilon.
 
     >>> tf.debugging.assert_near([1.0, 2.0], [1.01, 2.0], atol=0.1)
@@ -181,7 +185,7 @@ def assert_near(
         as_tensor(default if given is None else given, real, op="assert_near", argument=argument)
         for argument, given in (("rtol", rtol), ("atol", atol))
     ]
-    _assert(_NEAR, message, x, y, *tolerances)
+    return _assert(_NEAR, message, x, y, *tolerances)
 
 
 def _find_non_finite(xp: Namespace, x: Array, *, message: str) -> Fault:
@@ -277,7 +281,7 @@ def _word(item: Any) -> str | None:
 
 def Assert(
     condition: Operand, data: Any, summarize: int | None = None, name: str | None = None
-) -> None:
+) -> Any:
     """Raise InvalidArgumentError unless `condition` is true, and show the start of `data`.
 
     It shows `summarize` elements of each tensor, by default 3, and at most 16 in all.
@@ -293,3 +297,4 @@ def Assert(
     tensors = [item for item, word in zip(data, words) if word is None]
     shown = 3 if summarize is None else operator.index(summarize)
     _assert_op(len(tensors))(condition, *tensors, words=words, summarize=shown)
+    return OPS["last_operation"]()

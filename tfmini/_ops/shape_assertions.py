@@ -13,7 +13,7 @@ from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Op
 from tfmini._core.shapes import Dimension
 from tfmini._core.sizes import Shape, Size, is_known, show
-from tfmini._core.tensor import Operand, is_tensor
+from tfmini._core.tensor import OPS, Operand, is_tensor
 from tfmini._core.values import Value
 from tfmini._ops.assertions import preface
 
@@ -33,22 +33,24 @@ def _rank_rule(x: Value, *, rank: Shape, at_least: bool, message: str) -> list[V
 _RANK = Op("assert_rank", {"x": SHAPE_OF}, _rank_rule, indices=("rank",), effect=True)
 
 
-def assert_rank(x: Operand, rank: Any, message: Any = None, name: str | None = None) -> None:
+def assert_rank(x: Operand, rank: Any, message: Any = None, name: str | None = None) -> Any:
     """Raise unless `x` has this rank: while tracing if that is known, else in the call.
 
     >>> tf.debugging.assert_rank([[1, 2]], 2)
     """
     _RANK(x, rank=rank, at_least=False, message=preface(message))
+    return OPS["last_operation"]()
 
 
 def assert_rank_at_least(
     x: Operand, rank: Any, message: Any = None, name: str | None = None
-) -> None:
+) -> Any:
     """Raise unless `x` has this rank or a higher one.
 
     >>> tf.debugging.assert_rank_at_least([[1, 2]], 1)
     """
     _RANK(x, rank=rank, at_least=True, message=preface(message))
+    return OPS["last_operation"]()
 
 
 # In a pattern: a size; None for any size; Ellipsis, first, for any leading axes; a position among
@@ -126,7 +128,7 @@ def assert_shapes(
     summarize: Any = None,
     message: Any = None,
     name: str | None = None,
-) -> None:
+) -> Any:
     """Raise unless each (tensor, shape) pair fits, with every name standing for one size.
 
     In a shape, None or "." is any size, and a first ... or "*" any leading axes.
@@ -144,3 +146,4 @@ def assert_shapes(
     tensors = [as_tensor(x, op="assert_shapes", argument="shapes") for x, _ in pairs]
     text = "".join(map(preface, [message, *(() if data is None else data)]))
     _SHAPES(*tensors, patterns=patterns, sizes=sizes, message=text)
+    return OPS["last_operation"]()
