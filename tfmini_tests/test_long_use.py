@@ -1,0 +1,66 @@
+"""The soak trials at a small scale, and what keeps memory level over a long run."""
+
+import gc
+import sys
+import weakref
+
+import pytest
+
+import tfmini as tf
+from benchmarks import soak
+from tfmini._core.context import context
+from tfmini._engine import xla
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("trial", soak.TRIALS)
+def test_trial(trial):
+    assert trial(0.02 if trial is soak.large_functions_compiled_and_dropped else 0.05)
+
+
+def test_evicted_executables_compile_again(monkeypatch):
+    monkeypatch.setattr(xla, "MOST_MAPPINGS", 20)
+    functions = [tf.function(lambda x, n=n: x + n, autograph=False) for n in range(8)]
+    x = tf.constant(1)
+    assert [int(function(x)) for function in functions] == list(range(1, 9))
+    before = xla.cache.compilations
+    assert int(functions[0](x)) == 1
+    assert xla.cache.compilations == before + 1 and xla.cache.mappings <= 20
+
+
+def test_a_dropped_model_frees_its_variables_and_executables():
+    class Model(tf.Module):
+        def __init__(self):
+            self.weight = tf.Variable(2.0)
+
+        @tf.function
+        def __call__(self, x):
+            return x * self.weight
+
+    model = Model()
+    assert float(model(tf.constant(3.0))) == 6
+    alive = [weakref.ref(model), weakref.ref(model.weight._cell), xla.cache.entries[-1][0]]
+    del model
+    gc.collect()
+    gc.collect()
+    assert [reference() for reference in alive] == [None] * 3
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, ZeroDivisionError])
+def test_an_error_deep_in_a_trace_leaves_nothing_behind(error):
+    failures = [error]
+
+    def body(i):
+        if failures:
+            raise failures.pop()
+        return [i + 1]
+
+    @tf.function(autograph=False)
+    def count():
+        with tf.GradientTape(), tf.name_scope("inside"):
+            return tf.while_loop(lambda i: i < 3, body, [0])[0]
+
+    with pytest.raises(error):
+        count()
+    assert (context.graph, context.tapes, context.scope) == (None, (), "")
+    assert int(count()) == 3
