@@ -20,6 +20,7 @@ AT = {
 }
 LINEAR = {name: lambda x, f=f: f(x, 1) for name, f in AT.items()} | {
     "pad": lambda x: tf.pad(x, [[2, 1], [0, 3]], "REFLECT"),
+    "subscript": lambda x: x[1, ::-2],
     "tile": lambda x: tf.tile(x, [2, 3]),
     "repeat": lambda x: tf.repeat(x, [2, 0, 1], 0),
     "roll": lambda x: tf.roll(x, 1, 1),

@@ -17,7 +17,7 @@ from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
-from tfmini._ops.scatter import GATHER_ND, as_positions, combined_at, policy_attrs, row_slices
+from tfmini._ops.scatter import GATHER_ND, clamped, combined_at, policy_attrs, row_slices
 from tfmini._ops.windows import Patch, along
 
 
@@ -80,11 +80,12 @@ def _gather_kernel(
     result_shape = rules.replaced(x.shape, position, *indices.shape[batch:])
     if x.size == 0:  # only with checks off, or after one has failed
         return xp.zeros(result_shape, x.dtype)
+    indices = clamped(xp, indices, x.shape[position])
     if not batch:
-        return xp.take(x, as_positions(indices), position, mode="clip")
-    x, indices = _batched(x, as_positions(indices), position, batch)
+        return xp.take(x, indices, position, mode="clip")
+    x, indices = _batched(x, indices, position, batch)
     if xp is np:
-        rows = x[np.arange(len(x))[:, None], :, indices.clip(0, x.shape[2] - 1)]
+        rows = x[np.arange(len(x))[:, None], :, indices]
         return rows.swapaxes(1, 2).reshape(result_shape)
     return jax.vmap(lambda x, i: xp.take(x, i, 1, mode="clip"))(x, indices).reshape(result_shape)
 
@@ -112,7 +113,7 @@ def _add_at_kernel(
     if updates.size == 0:
         return x
     position, batch = axis[0] % x.ndim, _batch_rank(batch_dims, indices.shape)
-    indices = xp.clip(as_positions(indices), 0, x.shape[position] - 1)
+    indices = clamped(xp, indices, x.shape[position])
     if xp is not np and not batch:
         return x.at[along(position, x.ndim, indices)].add(updates)
     blocks, indices = _batched(x, indices, position, batch)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import ANY, INDEX, SHAPE_OF, int64
+from tfmini._core.dtypes import ANY, INDEX, int64
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
@@ -19,7 +19,7 @@ from tfmini._ops.cast import cast
 from tfmini._ops.gather import as_indices, take
 from tfmini._ops.reduce import reduce_sum
 from tfmini._ops.reshape import reshape
-from tfmini._ops.shapes import expand_dims, sizes_of, view_gradient
+from tfmini._ops.shapes import expand_dims, size_along, sizes_of, view_gradient
 from tfmini._ops.tile import broadcast_to
 
 
@@ -31,23 +31,21 @@ _AT_LEAST_VECTOR = Op(
 )
 
 
-def _counts_rule(repeats: Value, x: Value, *, axis: int) -> Shape:
-    if x.shape is None:
-        return rules.unknown_sizes(1)
-    size, given = x.shape[rules.axis_in(axis, x.shape)], repeats.shape or (1,)
-    if len(given) > 1 or (is_known(given[0]) and given != (1,) and rules.differ(given[0], size)):
+def _counts_rule(repeats: Value, *, size: Shape) -> Shape:
+    length, given = rules.only(size, "size"), repeats.shape or (1,)
+    if len(given) > 1 or (is_known(given[0]) and given != (1,) and rules.differ(given[0], length)):
         raise ShapeError(
-            f"`repeats` has shape {show(given)}, but must be one count, or one for each element "
-            f"along axis {axis} of shape {show(x.shape)}."
+            f"`repeats` has shape {show(given)}, but must be one count, or one for each of the "
+            f"{length} elements along `axis`."
         )
-    return (size,)
+    return (length,)
 
 
-def _counts_kernel(xp: Namespace, repeats: Array, x: Value, *, axis: int) -> Array:
-    return xp.broadcast_to(repeats, (x.shape[axis],))
+def _counts_kernel(xp: Namespace, repeats: Array, *, size: tuple[int]) -> Array:
+    return xp.broadcast_to(repeats, size)
 
 
-def _find_negative(xp: Namespace, repeats: Array, x: Value, *, axis: int) -> Fault:
+def _find_negative(xp: Namespace, repeats: Array, *, size: tuple[int]) -> Fault:
     return Fault(
         repeats < 0,
         lambda at, found: f"`repeats`{at or ''} is {found}, but a count cannot be negative.",
@@ -57,9 +55,10 @@ def _find_negative(xp: Namespace, repeats: Array, x: Value, *, axis: int) -> Fau
 
 _COUNTS = Op(
     "repeat",
-    {"repeats": INDEX, "input": SHAPE_OF},
+    {"repeats": INDEX},
     _counts_rule,
     _counts_kernel,
+    indices=("size",),
     check=Check((0,), _find_negative),
     elements=_counts_kernel,
 )
@@ -91,14 +90,14 @@ def repeat(input: Operand, repeats: Operand, axis: Any = None, name: str | None 
         raise ArgumentError(f"repeat: `repeats` is {counts.dtype.name}, but must hold integers.")
     x = reshape(x, [-1]) if axis is None else x if x.ndim else _AT_LEAST_VECTOR(x)
     axis = 0 if axis is None else static_int(axis, "repeat", "axis")
-    if counts._value.shape not in ((), (1,)) or x.ndim is None:
-        counts = _COUNTS(cast(counts, int64), x, axis=axis)
-        return take(x, _SOURCES(counts, total=reduce_sum(counts)), axis)
-    # One count for all is a broadcast, whose gradient is a sum and no scatter.
     try:
-        axis = rules.axis_in(axis, x._value.shape)
+        axis = axis if x.ndim is None else rules.axis_in(axis, x._value.shape)
     except ShapeError as error:
         raise error._reworded("repeat: ") from None
+    if counts._value.shape not in ((), (1,)) or x.ndim is None:
+        counts = _COUNTS(cast(counts, int64), size=size_along(x, axis))
+        return take(x, _SOURCES(counts, total=reduce_sum(counts)), axis)
+    # One count for all is a broadcast, whose gradient is a sum and no scatter.
     count = repeats if repeats.__class__ is int else cast(reshape(counts, []), int64)
     if count.__class__ is int and count < 0:
         raise ShapeError(f"repeat: `repeats` is {count}, but a count cannot be negative.")

@@ -16,7 +16,7 @@ from tfmini._core.sizes import Shape, is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.gather import as_indices
-from tfmini._ops.scatter import as_positions
+from tfmini._ops.scatter import as_positions, clamped
 
 
 def _roll_rule(x: Value, shift: Value, *, axis: Shape, back: bool) -> Shape:
@@ -88,7 +88,8 @@ def _reverse_sequence_kernel(
     x = xp.moveaxis(x, (batch_axis, seq_axis), (0, 1))
     rows, steps = xp.indices(x.shape[:2], sparse=True)
     lengths = xp.clip(as_positions(lengths), 0, x.shape[1])[:, None]
-    x = x[rows, xp.where(steps < lengths, lengths - 1 - steps, steps)]
+    sources = clamped(xp, xp.where(steps < lengths, lengths - 1 - steps, steps), x.shape[1])
+    x = x[clamped(xp, rows, len(x)), sources]
     return xp.moveaxis(x, (0, 1), (batch_axis, seq_axis))
 
 

@@ -70,6 +70,14 @@ def as_positions(indices: Array) -> Array:
     return indices if indices.dtype == np.int32 else indices.astype(np.int64, copy=False)
 
 
+def clamped(xp: Namespace, indices: Array, size: int) -> Array:
+    """Indices moved into an axis. For XLA they are int32, as jax.grad needs with x64 off."""
+    small = size < 2**31
+    wide = as_positions(indices) if small else indices.astype(np.int64)
+    inside = xp.minimum(xp.maximum(wide, 0), size - 1)
+    return inside.astype(np.int32) if small and xp is not np else inside
+
+
 def combined_at(combine: np.ufunc, x: Array, where: tuple[Array, ...], updates: Array) -> Array:
     """`combine.at` on a copy of `x`. It is many times quicker on vectors, so all is flattened."""
     width = math.prod(x.shape[len(where) :])
@@ -80,10 +88,7 @@ def combined_at(combine: np.ufunc, x: Array, where: tuple[Array, ...], updates: 
 
 
 def _coordinates(xp: Namespace, x: Array, indices: Array) -> tuple[Array, ...]:
-    wide = as_positions(indices)
-    return tuple(
-        xp.minimum(xp.maximum(wide[..., i], 0), x.shape[i] - 1) for i in range(indices.shape[-1])
-    )
+    return tuple(clamped(xp, indices[..., i], x.shape[i]) for i in range(indices.shape[-1]))
 
 
 def _gather_nd_kernel(xp: Namespace, x: Array, indices: Array, *, ignore: bool = False) -> Array:
