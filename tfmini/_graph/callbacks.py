@@ -146,7 +146,11 @@ class _Backward:
 
 
 def _tensor_pullback(
-    upstreams: list[Any], results: list[Tensor], operands: list[Tensor], wanted: list[bool], **_: Any
+    upstreams: list[Any],
+    results: list[Tensor],
+    operands: list[Tensor],
+    wanted: list[bool],
+    **_: Any,
 ) -> list[Any]:
     seeded = [i for i, upstream in enumerate(upstreams[:-1]) if upstream is not None]
     numbers = DIFFERENTIABLE - {dtypes.variant}

@@ -1,0 +1,122 @@
+"""Python's built-in functions on traced tensors."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from tfmini._core import dtypes
+from tfmini._core.context import context
+from tfmini._core.convert import as_tensor, as_tensors
+from tfmini._core.errors import ArgumentError
+from tfmini._core.tensor import Tensor
+from tfmini._graph.autograph.branching import is_traced
+from tfmini._graph.autograph.looping import Rows, rows_of
+from tfmini._graph.tensor_array import TensorArray
+from tfmini._ops import create
+from tfmini._ops.assertions import Assert
+from tfmini._ops.cast import cast
+from tfmini._ops.elementwise import maximum, minimum
+from tfmini._ops.reductions import reduce_all, reduce_any, reduce_max, reduce_min
+from tfmini._ops.select import select
+from tfmini._ops.shapes import ensure_shape, shape
+
+
+def _len(x: Any, /) -> Any:
+    if isinstance(x, TensorArray):
+        return x.size()
+    if is_traced(x) and x.shape.rank != 0 and x.shape[0] is None:
+        return shape(x)[0]
+    return len(x)
+
+
+def _range(*bounds: Any) -> Any:
+    if not any(map(is_traced, bounds)) or len(bounds) > 3:
+        return range(*bounds)
+    start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    start, stop, step = as_tensors("range", start=start, stop=stop, step=step)
+    # Python's is empty where tf.range would raise.
+    return create.range(start, select(step > 0, maximum(start, stop), minimum(start, stop)), step)
+
+
+def _is_dataset(x: Any) -> bool:
+    return context.graph is not None and hasattr(x, "__tf_for__") and hasattr(x, "enumerate")
+
+
+def _enumerate(iterable: Any, start: Any = 0) -> Any:
+    if _is_dataset(iterable):
+        return iterable.enumerate(start)
+    if (rows := rows_of(iterable)) is None:
+        return enumerate(iterable, start)
+    dtype = start.dtype if is_traced(start) else dtypes.int32
+    return Rows(
+        rows.count,
+        lambda step: (cast(step, dtype) + start, rows.at(step)),
+        lambda: enumerate(rows, start),
+    )
+
+
+def _zip(*iterables: Any, strict: bool = False) -> Any:
+    if iterables and all(map(_is_dataset, iterables)) and not strict:
+        return iterables[0].zip(iterables)
+    parts: list[Any] = [rows_of(each) for each in iterables]
+    if not parts or None in parts:
+        return zip(*iterables, strict=strict)
+
+    def count() -> Tensor:
+        counts = [part.count() for part in parts]
+        for other in counts[1:] if strict else ():
+            Assert(other == counts[0], ["zip: the lengths differ:", counts[0], other])
+        return functools.reduce(minimum, counts)
+
+    return Rows(
+        count, lambda step: tuple(p.at(step) for p in parts), lambda: zip(*parts, strict=strict)
+    )
+
+
+def _number(python: type, dtype: dtypes.DType) -> Callable[..., Any]:
+    def convert(*args: Any, **kwargs: Any) -> Any:
+        if len(args) != 1 or kwargs or not is_traced(args[0]):
+            return python(*args, **kwargs)
+        if args[0].dtype is dtypes.string:
+            raise ArgumentError(f"{python.__name__}: for a traced string use tf.strings.to_number.")
+        return cast(args[0], dtype)
+
+    return convert
+
+
+def _extreme(python: Any, pairwise: Any, reduce: Any) -> Callable[..., Any]:
+    def convert(*args: Any, **kwargs: Any) -> Any:
+        items = args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args
+        if kwargs or not any(map(is_traced, items)):
+            return python(*args, **kwargs)
+        if len(args) == 1 and items is args:
+            return reduce(ensure_shape(args[0], [None]))
+        tensors = as_tensors(python.__name__, **{f"item {i}": x for i, x in enumerate(items)})
+        return functools.reduce(pairwise, [ensure_shape(x, []) for x in tensors])
+
+    return convert
+
+
+def _quantifier(python: Any, reduce: Any) -> Callable[[Any], Any]:
+    def convert(x: Any, /) -> Any:
+        if not is_traced(x):
+            return python(x)
+        return reduce(cast(ensure_shape(as_tensor(x), [None]), dtypes.bool))
+
+    return convert
+
+
+OVERLOADS: dict[int, Callable[..., Any]] = {
+    id(len): _len,
+    id(range): _range,
+    id(enumerate): _enumerate,
+    id(zip): _zip,
+    id(int): _number(int, dtypes.int32),
+    id(float): _number(float, dtypes.float32),
+    id(max): _extreme(max, maximum, reduce_max),
+    id(min): _extreme(min, minimum, reduce_min),
+    id(any): _quantifier(any, reduce_any),
+    id(all): _quantifier(all, reduce_all),
+}

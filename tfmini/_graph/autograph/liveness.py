@@ -1,0 +1,107 @@
+"""Which variables are read after a branch, or in a later step of a loop. diastatic-malt finds out."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import importlib.util  # noqa: F401  # malt uses it without importing it
+from typing import Any
+
+from tfmini._graph.autograph import syntax
+from tfmini._graph.autograph.syntax import FLOW, SCOPES, load
+
+
+def _free(scope: Any) -> set[str]:
+    """The names that a nested function or class may take from around it."""
+    body = scope.body if isinstance(scope.body, list) else [scope.body]
+    outside = [node for node in ast.iter_child_nodes(scope) if node not in body]
+    own = syntax.assigned(body) - syntax.declared(body, ast.Nonlocal)
+    own = set() if isinstance(scope, ast.ClassDef) else own
+    own |= {node.arg for node in syntax.within(outside) if isinstance(node, ast.arg)}
+    return _read(body) - own | _read(outside)
+
+
+def _read(nodes: list[Any]) -> set[str]:
+    names: set[str] = set()
+    for node in syntax.within(nodes):
+        if isinstance(node, SCOPES):
+            names |= _free(node)
+        elif isinstance(node, ast.Name):
+            names.add(node.id)
+    return names
+
+
+class _Simplified(ast.NodeTransformer):
+    """Leaves one scope, in which naming a closure reads all that the closure does."""
+
+    def __init__(self, body: list[Any]) -> None:
+        self.closures: dict[str, set[str]] = {}
+        for node in syntax.within(body):
+            if isinstance(node, ast.stmt) and isinstance(node, SCOPES):
+                self.closures.setdefault(node.name, set()).update(_free(node))
+            elif isinstance(node, ast.Assign):
+                for inner in syntax.within([node.value]):
+                    for name in _read(node.targets) if isinstance(inner, ast.Lambda) else ():
+                        self.closures.setdefault(name, set()).update(_free(inner))
+
+    def reading(self, names: set[str]) -> ast.expr:
+        found: set[str] = set()
+        while names:
+            found |= names
+            names = {each for name in names for each in self.closures.get(name, ())} - found
+        return ast.Tuple([load(name) for name in found], ast.Load())
+
+    def visit(self, node: Any) -> Any:
+        if isinstance(node, SCOPES):
+            reads = self.reading(_free(node))
+            return reads if isinstance(node, ast.Lambda) else syntax.store(node.name, reads)
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+            return self.reading({node.id}) if node.id in self.closures else node
+        if isinstance(node, ast.Global | ast.Nonlocal | ast.AnnAssign):
+            value = getattr(node, "value", None)
+            return self.visit(ast.Assign([node.target], value)) if value else ast.Pass()  # type: ignore[union-attr]
+        self.generic_visit(node)
+        if getattr(node, "stop", ""):
+            node.body.insert(0, ast.Expr(load(node.stop)))
+        if isinstance(node, ast.For):
+            # The target keeps its old value if there is no step, so only the body assigns it.
+            node.body.insert(0, ast.Assign([node.target], ast.Constant(None)))
+            loop = ast.While(ast.Constant(None), node.body, [])
+            loop.site = node.site  # type: ignore[attr-defined]
+            return [ast.Expr(node.iter), loop]
+        return node
+
+
+class Liveness:
+    """Of one function, whose branches and loops are numbered in `site`."""
+
+    def __init__(self, body: list[Any]) -> None:
+        self._body = body
+
+    @functools.cached_property
+    def sites(self) -> dict[int, tuple[set[str], set[str]]]:
+        """The variables that are live before, and after, each statement."""
+        from malt.pyct import anno, cfg, naming, qual_names, transformer
+        from malt.pyct.static_analysis import activity, liveness, reaching_fndefs
+
+        # A statement at each end keeps every block off the edge of malt's graph.
+        tree: Any = syntax.function("f", [ast.Pass(), *self._body, ast.Pass()])
+        tree = _Simplified(self._body).generic_visit(tree)
+        tree.returns = None
+        info = transformer.EntityInfo("f", "", "", (), {})
+        analysis = transformer.Context(info, naming.Namer({}), None)
+        graphs = cfg.build(tree)
+        tree = activity.resolve(qual_names.resolve(tree), analysis, None)
+        tree = liveness.resolve(reaching_fndefs.resolve(tree, analysis, graphs), analysis, graphs)
+
+        def names(node: Any, key: Any) -> set[str]:
+            return set(map(str, anno.getanno(node, key)))
+
+        return {
+            node.site: (  # type: ignore[union-attr]
+                names(node, anno.Static.LIVE_VARS_IN),
+                names(node, anno.Static.LIVE_VARS_OUT),
+            )
+            for node in ast.walk(tree)
+            if isinstance(node, FLOW)
+        }

@@ -1,0 +1,271 @@
+"""The operators for `while` and `for`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence, Sized
+from typing import Any, NamedTuple
+
+from tfmini._core import dtypes, nest
+from tfmini._core.context import context
+from tfmini._core.convert import as_tensor
+from tfmini._core.errors import ArgumentError, OperatorNotAllowedInGraphError, brief
+from tfmini._core.shapes import TensorShape
+from tfmini._core.tensor import Tensor, is_tensor
+from tfmini._graph.autograph.branching import Later, and_, branch, if_else, is_traced, not_
+from tfmini._graph.autograph.jumps import RESULT
+from tfmini._graph.autograph.variables import UNBOUND, Place, places, put, stand_in, variable
+from tfmini._graph.graph import Graph
+from tfmini._graph.loops import row, traced_loop
+from tfmini._graph.subgraphs import as_predicate
+from tfmini._ops.assertions import Assert
+from tfmini._ops.cast import cast
+from tfmini._ops.create import _RANGE
+from tfmini._ops.elementwise import minimum
+from tfmini._ops.reshape import reshape
+from tfmini._ops.shapes import shape
+
+
+class LoopOptions(NamedTuple):
+    """The arguments of set_loop_options."""
+
+    parallel_iterations: Any = None
+    swap_memory: Any = None
+    maximum_iterations: Any = None
+    shape_invariants: Any = None
+
+
+class Rows(Iterator[Any]):
+    """`enumerate` or `zip` of tensors: one loop for a `for` statement, an iterator for Python."""
+
+    def __init__(self, count: Later, at: Callable[[Tensor], Any], python: Later) -> None:
+        self.count, self.at, self._python = count, at, python
+        self.started: Iterator[Any] | None = None
+
+    def __next__(self) -> Any:
+        self.started = self.started or self._python()
+        return next(self.started)
+
+
+def rows_of(iterable: Any) -> Rows | None:
+    """How many steps a traced iterable takes and what each is given, or None for Python's."""
+    if isinstance(iterable, Rows):
+        return None if iterable.started else iterable
+    if not is_traced(iterable):
+        return None
+    x = as_tensor(iterable)
+    if x.shape.rank == 0:
+        raise TypeError("A scalar tensor cannot be iterated over. For a count, write tf.range(n).")
+    node = getattr(x._value, "node", None)
+    if node is None or node.op is not _RANGE:
+        return Rows(lambda: shape(x, dtypes.int64)[0], functools.partial(row, x), x.__iter__)
+    start, delta = map(Tensor, node.operands)
+
+    def count() -> Tensor:
+        found = Tensor(node.indices["count"]) if node.indices else node.attrs["count"][0]
+        return reshape(as_tensor(found, dtypes.int64), [])
+
+    return Rows(count, lambda step: start + cast(step, x.dtype) * delta, x.__iter__)
+
+
+def _lesser(a: Any, b: Any) -> Any:
+    if a is None or b is None:
+        return b if a is None else a
+    return minimum(cast(a, dtypes.int64), cast(b, dtypes.int64))
+
+
+def _invariants(options: LoopOptions, values: list[Any]) -> list[Any]:
+    pairs = list(options.shape_invariants or ())
+    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+        raise ArgumentError(
+            f"set_loop_options: `shape_invariants` is {brief(pairs)}, but must be a list of "
+            "(variable, shape) pairs."
+        )
+
+    def of(value: Any) -> Any:
+        for given, invariant in pairs:
+            if given is value:
+                return invariant
+        return nest.rebuild(value, [*map(of, items)]) if (items := nest.children(value)) else None
+
+    return [of(value) for value in values]
+
+
+def _first_values(
+    step: Callable[[Tensor], None], kept: list[Place], rest: list[Place], grows: bool
+) -> dict[int, tuple[Any, Any]]:
+    """Zeros and their invariants for variables that get their first value in the loop."""
+    before, outside = [place.get() for place in kept + rest], []
+    graph = Graph("a loop's body", context.graph, conditional=True)
+
+    def varying(leaf: Any) -> Any:
+        if leaf is None or leaf is UNBOUND:
+            return leaf
+        outside.append(value := as_tensor(leaf, op="while_loop", argument="a loop variable")._value)
+        return Tensor(graph.argument(value.dtype, value.shape, "carry", varies=True))
+
+    try:
+        put(
+            kept,
+            [nest.map_structure(varying, x, expand_composites=True) for x in before[: len(kept)]],
+        )
+        with graph.tracing():
+            step(Tensor(graph.argument(dtypes.int64, (), "step", varies=True)))
+            found = {
+                position: nest.map_structure(
+                    lambda x: x if x is None else as_tensor(x), after, expand_composites=True
+                )
+                for position, (place, old) in enumerate(zip(kept, before))
+                if (old is None or old is UNBOUND)
+                and (after := place.get()) is not None
+                and after is not UNBOUND
+            }
+    finally:
+        put(kept + rest, before)
+
+    def invariant(leaf: Any) -> Any:
+        if not isinstance(leaf, Tensor):
+            return None
+        rank = leaf.shape.rank
+        return TensorShape([None] * rank) if grows and rank else leaf.shape
+
+    outside += graph.captures
+    return {
+        position: (stand_in(value, outside), nest.map_structure(invariant, value))
+        for position, value in found.items()
+    }
+
+
+def _trace(
+    test: Later | None,
+    step: Callable[[Tensor], None],
+    kept: list[Place],
+    rest: list[Place],
+    limit: Any,
+    options: LoopOptions,
+) -> None:
+    """Trace a loop whose state is in `kept`."""
+    values = [place.get() for place in kept]
+    invariants, late = _invariants(options, values), []
+    if any(value is None or value is UNBOUND for value in values):
+        firsts = _first_values(step, kept, rest, bool(options.shape_invariants))
+        for position, (values[position], invariants[position]) in firsts.items():
+            late += [kept[position].label] * (kept[position].name != RESULT)
+    state = [(p, v, i) for p, v, i in zip(kept, values, invariants) if v is not UNBOUND]
+    kept = [place for place, _, _ in state]
+
+    def enter(current: Sequence[Any]) -> None:
+        put(kept, current)
+        put(rest, [UNBOUND] * len(rest))
+
+    def body(number: Tensor, *current: Any) -> list[Any]:
+        enter(current)
+        step(number)
+        return [place.get() for place in kept] + [True] * bool(late)
+
+    def goes_on(*current: Any) -> Any:
+        enter(current)
+        return test()  # type: ignore[misc]
+
+    before = [place.get() for place in kept]
+    try:
+        results = traced_loop(
+            test and goes_on,
+            body,
+            [value for _, value, _ in state] + [False] * bool(late),
+            limit=limit,
+            invariants=[invariant for _, _, invariant in state] + [None] * bool(late),
+            names=[place.label.strip("`") for place in kept] + ["ran"] * bool(late),
+        )
+    finally:
+        put(kept, before)
+    enter(results)
+    if late:
+        text = (
+            f"The loop took no step, so {', '.join(late)} has no value. Assign it before the loop."
+        )
+        Assert(results[-1], [text])
+
+
+def _holder(name: str, value: Any) -> Place:
+    return Place(name, [value], 0, True)
+
+
+def while_(test: Later, body: Later, where: Sequence[Any], options: Later = LoopOptions) -> None:
+    stop = where[0].stop and variable(body, where[0].stop, where[0].stop)
+    goes_on = (lambda: and_(not_(stop.get()), test)) if stop else test
+    graph, taken = context.graph, 0
+    while True:  # as Python, until the test is a tensor
+        mark = graph and len(graph.nodes)
+        going = goes_on()
+        if is_traced(going):
+            break
+        if not going:
+            return
+        body()
+        taken += 1
+    kept, rest = places(where, body, is_loop=True)
+    chosen = options()
+    limit = None if chosen.maximum_iterations is None else chosen.maximum_iterations - taken
+    if not any(node.has_effect for node in graph.nodes[mark:]):
+        _trace(goes_on, lambda _: body(), kept, rest, limit, chosen)
+        return
+    # The test has had its effect once already, so its answer is carried into the loop.
+    answer = _holder("the condition", as_predicate(going, "while", "the condition"))
+
+    def step(_: Tensor) -> None:
+        body()
+        answer.set(as_predicate(goes_on(), "while", "the condition"))
+
+    _trace(answer.get, step, [*kept, answer], rest, limit, chosen)
+
+
+def for_(
+    iterable: Any, body: Callable[[Any], None], where: Sequence[Any], options: Later = LoopOptions
+) -> None:
+    stop = where[0].stop and variable(body, where[0].stop, where[0].stop)
+    rows = rows_of(iterable)
+    if rows is None and (context.graph is None or not hasattr(iterable, "__tf_for__")):
+        for item in iterable:
+            if stop and is_traced(stop.get()):
+                rest_of_loop = (lambda: None, functools.partial(body, item))
+                branch(stop.get(), rest_of_loop, *places(where, body, is_loop=True))
+            else:
+                body(item)
+            if stop and stop.get() is True:
+                break
+            if stop and is_traced(stop.get()) and not isinstance(iterable, Sized):
+                raise OperatorNotAllowedInGraphError(
+                    f"for: a tensor decides when to leave a loop over {brief(iterable)}, which may "
+                    "never end while tracing. Loop over a list or tf.range, or use tf.while_loop."
+                )
+        return
+    kept, rest = places(where, body, is_loop=True)
+    chosen = options()
+    most, goes_on = chosen.maximum_iterations, (lambda: not_(stop.get())) if stop else None
+    if rows is not None:
+        limit = _lesser(rows.count(), most)
+        _trace(goes_on, lambda step: body(rows.at(step)), kept, rest, limit, chosen)
+        return
+
+    advance = iterable.__tf_for__()
+
+    def fetch(wanted: Any, unused: Any) -> Any:
+        """An element that the loop would not use is left in the iterator."""
+        return if_else(wanted, advance, lambda: (False, unused))
+
+    if most is not None and (is_tensor(most) or most <= 0):
+        with Graph("a loop's first step", context.graph).tracing():
+            element = advance()[1]
+        first = fetch(as_tensor(most) > 0, stand_in(element, []))
+    else:
+        first = advance()
+    ahead = _holder("the next element", first)
+
+    def step(number: Tensor) -> None:
+        element = ahead.get()[1]
+        body(element)
+        within = True if most is None else number + 1 < cast(most, dtypes.int64)
+        ahead.set(fetch(and_(within, goes_on) if goes_on else within, element))
+
+    _trace(lambda: ahead.get()[0], step, [*kept, ahead], rest, None, chosen)

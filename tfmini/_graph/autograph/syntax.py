@@ -1,0 +1,68 @@
+"""Small questions about syntax trees, and small pieces of them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+LOOPS = (ast.For, ast.While)
+FLOW = (ast.If, *LOOPS)
+
+
+def within(nodes: Iterable[Any], closed: tuple[type, ...] = SCOPES) -> Iterator[Any]:
+    """These nodes and all below them, but nothing below one of the `closed` kinds."""
+    pending = list(nodes)
+    while pending:
+        node = pending.pop()
+        yield node
+        if not isinstance(node, closed):
+            pending += ast.iter_child_nodes(node)
+
+
+def holds(nodes: Iterable[Any], kinds: Any, closed: tuple[type, ...] = SCOPES) -> bool:
+    return any(isinstance(node, kinds) for node in within(nodes, closed))
+
+
+def assigned(nodes: Iterable[Any]) -> set[str]:
+    """The variables that some statements bind or delete."""
+    names, private = set(), set()
+    for node in within(nodes):
+        if isinstance(node, ast.comprehension):
+            private.update(ast.walk(node.target))
+        elif isinstance(node, ast.Name):
+            if not isinstance(node.ctx, ast.Load) and node not in private:
+                names.add(node.id)
+        elif isinstance(node, ast.alias):
+            names.add((node.asname or node.name).partition(".")[0])
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            names.add(node.name)
+    return names
+
+
+def declared(nodes: Iterable[Any], kind: Any) -> set[str]:
+    """The names in `global` or `nonlocal` statements."""
+    return {name for node in within(nodes) if isinstance(node, kind) for name in node.names}
+
+
+def load(name: str) -> ast.Name:
+    return ast.Name(name, ast.Load())
+
+
+def store(name: str, value: Any) -> ast.Assign:
+    expression = value if isinstance(value, ast.expr) else ast.Constant(value)
+    return ast.Assign([ast.Name(name, ast.Store())], expression)
+
+
+def parameters(*names: str) -> ast.arguments:
+    return ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
+
+
+def function(name: str, body: list[Any], *names: str) -> ast.FunctionDef:
+    return ast.FunctionDef(name=name, args=parameters(*names), body=body, decorator_list=[])  # type: ignore[call-overload]
+
+
+def placed(node: Any, origin: Any) -> Any:
+    """Have tracebacks through a new node show the line of `origin`."""
+    return ast.copy_location(node, origin)

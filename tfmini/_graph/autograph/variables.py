@@ -1,0 +1,120 @@
+"""The Python variables, attributes and items that a branch or a loop body assigns."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from tfmini._core import dtypes, nest
+from tfmini._core.convert import wrap_object
+from tfmini._core.sizes import is_known
+from tfmini._core.tensor import Tensor
+from tfmini._core.values import Value
+from tfmini._graph.autograph.jumps import RESULT
+from tfmini._graph.autograph.liveness import Liveness
+from tfmini._ops.create import zeros
+from tfmini._ops.shapes import shape
+
+UNBOUND: Any = type("Unbound", (), {"__repr__": lambda _: "no value"})()
+_MISSING = (AttributeError, LookupError, NameError, TypeError, ValueError)
+
+
+class Site(NamedTuple):
+    """What the source says of one `if`, `while` or `for`."""
+
+    liveness: Liveness
+    number: int
+    names: dict[str, str]  # of the variables that it assigns, as written and as mangled
+    outer: set[str]  # the function's globals and nonlocals, which anyone may read
+    paths: list[tuple[str, bool, set[str]]]  # text, whether an item, the assigned names it uses
+    stop: str  # the flag of a loop's `break`
+
+
+class Place(NamedTuple):
+    """Where one value is kept: in an attribute, which a closure's cell has too, or an item."""
+
+    name: str
+    holder: Any
+    key: Any
+    is_item: bool
+    is_local: bool = False
+
+    def get(self) -> Any:
+        try:
+            return self.holder[self.key] if self.is_item else getattr(self.holder, self.key)
+        except _MISSING:
+            return UNBOUND
+
+    def set(self, value: Any) -> None:
+        if value is self.get():
+            return
+        if value is UNBOUND:
+            with contextlib.suppress(*_MISSING):
+                self.holder.__delitem__(self.key) if self.is_item else delattr(
+                    self.holder, self.key
+                )
+        elif self.is_item:
+            self.holder[self.key] = value
+        else:
+            setattr(self.holder, self.key, value)
+
+    @property
+    def label(self) -> str:
+        return "the returned value" if self.name == RESULT else f"`{self.name}`"
+
+
+def variable(body: Any, name: str, spelt: str, is_local: bool = True) -> Place:
+    """A variable that the closure `body` assigns."""
+    free = body.__code__.co_freevars
+    if spelt in free:
+        return Place(name, body.__closure__[free.index(spelt)], "cell_contents", False, is_local)
+    return Place(name, body.__globals__, spelt, True)
+
+
+def places(
+    where: Sequence[Any], body: Callable[..., Any], is_loop: bool
+) -> tuple[list[Place], list[Place]]:
+    """What a statement assigns: first what is read later, then the rest."""
+    site, *finders = where
+    before, after = site.liveness.sites[site.number]
+    live = after | site.outer | (before if is_loop else set())
+    found = [variable(body, n, spelt, n not in site.outer) for n, spelt in site.names.items()]
+    kept = [place for place in found if place.name in live]
+    for (text, is_item, assigned), find in zip(site.paths, finders):
+        if assigned <= before:  # otherwise it is part of an object that the statement makes
+            with contextlib.suppress(*_MISSING):
+                holder, key = find()
+                if not isinstance(key, Tensor):
+                    kept.append(Place(text, holder, key, is_item))
+    return kept, [place for place in found if place.name not in live]
+
+
+def put(where: Iterable[Place], values: Iterable[Any]) -> None:
+    for place, value in zip(where, values):
+        place.set(value)
+
+
+def stand_in(like: Any, outside: Sequence[Value]) -> Any:
+    """Zeros for tensors that one path never computes, and that are never read on it.
+
+    An unknown size is taken from a value of `outside` that has it, so that the paths agree in
+    shape and compile as one program.
+    """
+
+    def size(wanted: Any) -> Any:
+        if is_known(wanted):
+            return wanted
+        for value in outside:
+            if wanted in (value.shape or ()):
+                return shape(Tensor(value))[value.shape.index(wanted)]
+        return 0
+
+    def blank(leaf: Any) -> Any:
+        if not isinstance(leaf, Tensor):
+            return leaf
+        if leaf.dtype is dtypes.variant:
+            return wrap_object(None)
+        return zeros([size(n) for n in leaf._value.shape or ()], leaf.dtype)
+
+    return nest.map_structure(blank, like, expand_composites=True)
