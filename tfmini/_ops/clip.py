@@ -9,10 +9,12 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import DType, as_dtype, float32
+from tfmini._core.dtypes import ANY, SHAPE_OF, DType, as_dtype, float32
 from tfmini._core.errors import ArgumentError, ShapeError
-from tfmini._core.sizes import show
+from tfmini._core.op import Op
+from tfmini._core.sizes import Shape, show
 from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._core.values import Value
 from tfmini._ops.arithmetic import conj
 from tfmini._ops.cast import cast
 from tfmini._ops.complex_numbers import complex, imag, real
@@ -31,13 +33,24 @@ def _with_values(t: Any, values: Tensor) -> Any:
     return t._with_values(values) if isinstance(t, IndexedSlices) else values
 
 
-def _must_not_grow(op: str, t: Tensor, argument: str, limit: Tensor) -> None:
-    shape, other = t._value.shape, limit._value.shape
-    if other and not rules.compatible(shape, rules.broadcast(shape, other)):
+def _fits_rule(limit: Value, t: Value, *, argument: str) -> Shape:
+    if not rules.compatible(t.shape, rules.broadcast(t.shape, limit.shape)):
         raise ShapeError(
-            f"{op}: `{argument}` has shape {show(other)}, and would enlarge `t`, which has "
-            f"{show(shape)}. Use tf.broadcast_to on `t` if that is meant."
+            f"`{argument}` has shape {show(limit.shape)}, and would enlarge `t`, which has "
+            f"{show(t.shape)}. Use tf.broadcast_to on `t` if that is meant."
         )
+    return limit.shape
+
+
+_FITS = {
+    name: Op(name, {"limit": ANY, "t": SHAPE_OF}, _fits_rule, gradients=[lambda g, *_, **__: g])
+    for name in ("clip_by_value", "clip_by_norm")
+}
+
+
+def _fitting(op: str, t: Tensor, argument: str, limit: Tensor) -> Tensor:
+    """`limit`, which must broadcast to the shape of `t`."""
+    return limit if limit._value.shape == () else _FITS[op](limit, t, argument=argument)
 
 
 def clip_by_value(
@@ -55,7 +68,7 @@ def clip_by_value(
     ):
         if limit.__class__ is not float or not values.dtype.is_floating:
             limit = as_tensor(limit, values.dtype, op="clip_by_value", argument=argument)
-            _must_not_grow("clip_by_value", values, argument, limit)
+            limit = _fitting("clip_by_value", values, argument, limit)
         values = apply(values, limit)
     return _with_values(t, values)
 
@@ -72,7 +85,7 @@ def clip_by_norm(t: Any, clip_norm: Operand, axes: Any = None, name: str | None 
     """
     values = as_tensor(_values(t), op="clip_by_norm", argument="t")
     limit = maximum(_cast_limit("clip_by_norm", clip_norm, values.dtype), 0)
-    _must_not_grow("clip_by_norm", values, "clip_norm", limit)
+    limit = _fitting("clip_by_norm", values, "clip_norm", limit)
     squares = reduce_sum(square(values), axes, keepdims=True)
     positive = squares > 0  # the root has no slope at 0
     norm = select(positive, sqrt(select(positive, squares, 1)), squares)

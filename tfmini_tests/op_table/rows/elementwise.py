@@ -84,6 +84,11 @@ ON_A_CUT = {
         d.call.args[0].dtype.kind == "c" and arrays_hold(lambda x: x.real * x.imag == 0)(d)
     )
 }
+ONLY_NUMBERS = {
+    "TensorFlow gives strings and booleans an imaginary part.": lambda d: (
+        d.kind == "refused" and d.call.args[0].dtype.kind in "bO"
+    )
+}
 ERF_OF_INFINITY = {"TensorFlow's float64 erf of infinity is NaN.": against_tensorflow(np.isinf)}
 
 ROWS = [
@@ -142,7 +147,10 @@ ROWS = [
         of_one(name, SIGNED + INEXACT, MATRIX, EDGES, INTEGERS, WAVES)
         for name in ("negative", "abs", "sign", "square")
     ],
-    *[of_one(f"math.{name}", NUMBER + COMPLEX, WAVES, MATRIX) for name in ("conj", "real", "imag")],
+    *[
+        of_one(f"math.{name}", NUMBER + COMPLEX, WAVES, MATRIX, differs=ONLY_NUMBERS)
+        for name in ("conj", "real", "imag")
+    ],
     *[
         of_one(f"math.{name}", INEXACT, differs=ON_A_CUT)
         for name in (

@@ -104,6 +104,12 @@ def draw_bincount(r):
     return call(arr, **{name: value for name, value in options.items() if r.chance(0.3)})
 
 
+def has_length_of_another_dtype(call):
+    lengths = [call.kwargs.get(name) for name in ("minlength", "maxlength")]
+    tensors = [getattr(length, "value", length) for length in lengths]
+    return any(isinstance(x, np.ndarray) and x.dtype != call.args[0].dtype for x in tensors)
+
+
 def draw_confusion_matrix(r):
     count = r.size()
     labels, predictions = (
@@ -185,8 +191,8 @@ ROWS = [
         ],
         bad=[call(INTEGERS), call(array([1]), axis=1), call(array([1]), array([1, 2]))],
         differs={
-            "The lengths may be int64.": lambda d: (
-                d.kind == "accepted" and "dtype int32 for Tensor" in d.expected.message
+            "TensorFlow wants a length that is a tensor in the dtype of `arr`.": lambda d: (
+                d.kind == "accepted" and has_length_of_another_dtype(d.call)
             )
         },
     ),
@@ -195,5 +201,10 @@ ROWS = [
         draw_confusion_matrix,
         samples=[call(array([0, 1, 1]), array([2, 1, 1])), call(array([[1], [0]]), [1, 1], 3)],
         bad=[call(array([0]), array([2]), 2), call([-1], [0]), call([0, 1], [0])],
+        differs={
+            "TensorFlow cannot count the classes of nothing.": lambda d: (
+                d.kind == "accepted" and not np.size(d.call.args[0])
+            )
+        },
     ),
 ]
