@@ -23,7 +23,7 @@ GROUPS = {
 }
 # Classes whose other methods serve tfmini's own layers.
 ONLY_METHODS = {
-    "Graph": {"as_default", "finalize", "get_tensor_by_name"},
+    "Graph": {"as_default", "control_dependencies", "finalize", "get_tensor_by_name"},
     "IndexedSlices": {"device", "dtype", "shape"},
 }
 INTRODUCTION = """\

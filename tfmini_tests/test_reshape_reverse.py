@@ -174,6 +174,11 @@ def test_static_shape_of_a_reshape(have, sizes, expected):
     assert static_shape(lambda x: tf.reshape(x, sizes(tf.shape(x))), have) == expected
 
 
+def test_the_one_unknown_size_follows_from_a_known_count():
+    assert static_shape(lambda x, y: tf.reshape(x, [tf.shape(y)[0], 2]), [6], [None]) == [3, 2]
+    assert static_shape(lambda x, n: tf.reshape(x, tf.cast(n, tf.int64)), [2, 3], [1]) == [6]
+
+
 def test_an_empty_input_gets_the_shape_that_was_promised():
     flatten = tf.function(
         lambda x: tf.reshape(x, [tf.shape(x)[0], -1]), input_signature=[tf.TensorSpec([None, 2, 3])]
