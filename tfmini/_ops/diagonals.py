@@ -94,16 +94,16 @@ def _diag_kernel(xp: Namespace, diagonal: Array, padding: Array, **attrs: Any) -
     return xp.where(inside, picked, padding)
 
 
-def _part_rule(x: Value, padding: Value, *, k: Shape, align: str) -> Shape:
+def _part_rule(x: Value, padding: Value, *, k: Shape, align: str, strict: bool = False) -> Shape:
     rules.with_rank(padding.shape, 0, "padding_value")
     shape, band = rules.at_least(x.shape, 2, "input"), _band(k)
     if shape is None or band is None:
         single = shape is not None and k is not None and len(k) == 1
         return (*shape[:-2], unknown()) if single else None
     (low, high), (rows, columns) = band, shape[-2:]
-    if (low < 0 and is_known(rows) and -low >= rows) or (
-        high > 0 and is_known(columns) and high >= columns
-    ):
+    below = low < 0 and is_known(rows) and -low >= rows
+    above = high > 0 and is_known(columns) and high >= columns
+    if strict and (below or above):  # diag takes such bands, so its gradient must
         raise ShapeError(
             f"`k` is {list(k)}, but `input` {show(shape)} has the diagonals from {1 - rows} to "
             f"{columns - 1}."
@@ -112,7 +112,9 @@ def _part_rule(x: Value, padding: Value, *, k: Shape, align: str) -> Shape:
     return (*shape[:-2], longest) if low == high else (*shape[:-2], high - low + 1, longest)
 
 
-def _part_kernel(xp: Namespace, x: Array, padding: Array, *, k: tuple[int, ...], align: str) -> Any:
+def _part_kernel(
+    xp: Namespace, x: Array, padding: Array, *, k: tuple[int, ...], align: str, **_: Any
+) -> Any:
     if k[0] == k[-1]:
         return xp.diagonal(x, k[0], -2, -1)
     longest = _part_rule(x, padding, k=k, align=align)[-1]
@@ -124,8 +126,10 @@ def _part_kernel(xp: Namespace, x: Array, padding: Array, *, k: tuple[int, ...],
     return xp.where(inside, x[..., rows, columns], padding)
 
 
-def _part_gradient(g: Tensor, _: Tensor, x: Tensor, padding: Tensor, **attrs: Any) -> Tensor:
-    return _DIAG(g, 0, rows=size_along(x, -2), columns=size_along(x, -1), **attrs)
+def _part_gradient(
+    g: Tensor, _: Tensor, x: Tensor, padding: Tensor, *, k: Any, align: str, **__: Any
+) -> Tensor:
+    return _DIAG(g, 0, k=k, rows=size_along(x, -2), columns=size_along(x, -1), align=align)
 
 
 _DIAG = Op(
@@ -191,7 +195,7 @@ def diag_part(
     >>> tf.linalg.diag_part([[1, 2], [3, 4]]).numpy().tolist()
     [1, 4]
     """
-    return _packed(_DIAG_PART, input, padding_value, k=k, align=align)
+    return _packed(_DIAG_PART, input, padding_value, k=k, align=align, strict=True)
 
 
 def trace(x: Operand, name: str | None = None) -> Tensor:

@@ -12,7 +12,7 @@ import itertools
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensors
@@ -103,66 +103,113 @@ def _labels(term: str, rank: int) -> tuple[Any, ...]:
     return (*head, *range(len(head) + len(tail) - rank, 0), *tail)
 
 
-def _reduced(xp: Namespace, x: Array, labels: list[Any], needed: Any) -> tuple[Array, list[Any]]:
-    """`x` with each label once, and with none but the needed ones."""
-    for label in [label for label in dict.fromkeys(labels) if labels.count(label) > 1]:
+class _Operand(NamedTuple):
+    """What is done to an operand, in this order, before any product."""
+
+    diagonals: list[tuple[int, int]]
+    summed: tuple[int, ...]
+    order: list[int]
+
+    def prepare(self, xp: Namespace, x: Array) -> Array:
+        x = x.squeeze()
+        for axes in self.diagonals:
+            x = xp.diagonal(x, 0, *axes)
+        if self.summed:
+            x = total(xp, x, self.summed).astype(x.dtype)
+        return x.transpose(self.order)
+
+
+class _Plan(NamedTuple):
+    """Two operands become (batch, rows, inner) and (batch, inner, columns), for one product."""
+
+    operands: list[_Operand]
+    batch: int  # how many axes
+    rows: int
+    order: list[int]  # of the product's axes in the result
+    axes: list[int | None]  # for each axis of the result, which of those it is, if any
+    repeats: list[tuple[int, int]]  # the result's axes that share a letter
+
+
+def _operand(labels: list[Any], wanted: list[Any]) -> _Operand:
+    diagonals = []
+    for label in dict.fromkeys(labels):
         while labels.count(label) > 1:
             first = labels.index(label)
-            second = labels.index(label, first + 1)
-            x = xp.diagonal(x, 0, first, second)
-            labels = [each for i, each in enumerate(labels) if i not in (first, second)] + [label]
-    summed = tuple([i for i, label in enumerate(labels) if label not in needed])
-    if not summed:
-        return x, labels
-    return total(xp, x, summed).astype(x.dtype), [label for label in labels if label in needed]
+            diagonals.append((first, labels.index(label, first + 1)))
+            labels = [each for i, each in enumerate(labels) if i not in diagonals[-1]] + [label]
+    summed = tuple([i for i, label in enumerate(labels) if label not in wanted])
+    left = [label for label in labels if label in wanted]
+    return _Operand(diagonals, summed, [left.index(label) for label in wanted])
 
 
-def _multiplied(
-    xp: Namespace, a: Array, left: list[Any], b: Array, right: list[Any], needed: Any
-) -> tuple[Array, list[Any]]:
-    batch = [label for label in needed if label in left and label in right]
-    inner = [label for label in left if label not in needed]
-    rows = [label for label in left if label not in right]
-    columns = [label for label in right if label not in left]
-    sizes = dict(zip(left + right, a.shape + b.shape))
+@functools.lru_cache(1024)
+def _plan(terms: Terms, *ones: tuple[bool, ...]) -> _Plan:
+    """`ones` marks the sizes that are 1 in each operand, and last in the result if that is given.
 
-    def matrices(x: Array, labels: list[Any], *groups: list[Any]) -> Array:
-        x = x.transpose([labels.index(label) for label in batch + groups[0] + groups[1]])
-        merged = [math.prod([sizes[label] for label in group]) for group in groups]
-        return x.reshape(*x.shape[: len(batch)], *merged)
-
-    a, b = matrices(a, left, rows, inner), matrices(b, right, inner, columns)
-    labels = batch + rows + columns
-    return (product(xp, a, b) if inner else a * b).reshape([sizes[each] for each in labels]), labels
-
-
-def contract(xp: Namespace, arrays: Sequence[Array], terms: Terms, shape: Shape) -> Array:
-    """Solve for the last term, which may have letters twice, or that no operand has."""
-    # An axis of size 1 has no label, and so broadcasts.
+    Such an axis has no label, and so broadcasts. No other size matters, so new shapes find a plan.
+    """
+    *inputs, output = terms
     named = [
-        [label for label, size in zip(_labels(term, len(sizes)), sizes) if size != 1]
-        for term, sizes in zip(terms, [*(x.shape for x in arrays), shape])
+        [label for label, one in zip(_labels(term, len(marks)), marks) if not one]
+        for term, marks in zip(inputs, ones)
     ]
-    wanted, x = list(dict.fromkeys(named[-1])), arrays[0].squeeze()
-    if len(arrays) == 1:
-        x, labels = _reduced(xp, x, named[0], wanted)
+    if len(ones) > len(inputs):
+        result = [None if one else c for c, one in zip(_labels(output, len(ones[-1])), ones[-1])]
     else:
-        a, left = _reduced(xp, x, named[0], wanted + named[1])
-        b, right = _reduced(xp, arrays[1].squeeze(), named[1], wanted + left)
-        x, labels = _multiplied(xp, a, left, b, right, wanted)
-    x = x.transpose([labels.index(label) for label in wanted if label in labels])
-    if len(labels) == len(named[-1]):
-        return x.reshape(shape)
-
-    sizes, first = [size for size in shape if size != 1], named[-1].index
-    x = x.reshape(
-        [sizes[i] if c in labels and first(c) == i else 1 for i, c in enumerate(named[-1])]
+        dots = max(len(marks) - len(term.replace(".", "")) for term, marks in zip(inputs, ones))
+        result = list(_labels(output, len(output.replace(".", "")) + dots))
+    left, right = dict.fromkeys(named[0]), dict.fromkeys(named[1] if len(named) > 1 else ())
+    wanted = [label for label in dict.fromkeys(result) if label in left or label in right]
+    batch = [label for label in wanted if label in left and label in right]
+    rows = [label for label in left if label in wanted and label not in right]
+    inner = [label for label in left if label not in wanted and label in right]
+    columns = [label for label in right if label in wanted and label not in left]
+    return _Plan(
+        list(map(_operand, named, (batch + rows + inner, batch + inner + columns))),
+        len(batch),
+        len(rows),
+        [(batch + rows + columns).index(label) for label in wanted],
+        [
+            wanted.index(c) if c in wanted and result.index(c) == i else None
+            for i, c in enumerate(result)
+        ],
+        [
+            (result.index(c), i)
+            for i, c in enumerate(result)
+            if c is not None and result.index(c) < i
+        ],
     )
-    for axis, label in enumerate(named[-1]):
-        if first(label) != axis:
-            diagonal = [n if i in (axis, first(label)) else 1 for i, n in enumerate(sizes)]
-            x = xp.where(xp.eye(sizes[axis], dtype=bool).reshape(diagonal), x, x.dtype.type(0))
-    return xp.broadcast_to(x, sizes).reshape(shape)
+
+
+def _multiplied(xp: Namespace, a: Array, b: Array, plan: _Plan) -> Array:
+    batch, rows = a.shape[: plan.batch], a.shape[plan.batch : plan.batch + plan.rows]
+    inner = a.shape[plan.batch + plan.rows :]
+    columns, length = b.shape[plan.batch + len(inner) :], math.prod(inner)
+    a = a.reshape(*batch, math.prod(rows), length)
+    b = b.reshape(*batch, length, math.prod(columns))
+    return (product(xp, a, b) if inner else a * b).reshape(batch + rows + columns)
+
+
+def _ones(shape: Shape) -> tuple[bool, ...]:
+    return tuple([size == 1 for size in shape])
+
+
+def contract(xp: Namespace, arrays: Sequence[Array], terms: Terms, shape: Shape = None) -> Array:
+    """Solve for the last term. Given its `shape`, it may repeat letters or have some of its own."""
+    ones = [_ones(x.shape) for x in arrays]
+    plan = _plan(terms, *ones) if shape is None else _plan(terms, *ones, _ones(shape))
+    x = plan.operands[0].prepare(xp, arrays[0])
+    if len(arrays) > 1:
+        x = _multiplied(xp, x, plan.operands[1].prepare(xp, arrays[1]), plan)
+    x, axes = x.transpose(plan.order), plan.axes
+    if len(axes) > x.ndim:
+        x = x.reshape([1 if at is None else x.shape[at] for at in axes])
+    if shape is None or x.shape == shape:
+        return x
+    for pair in plan.repeats:
+        sizes = [size if axis in pair else 1 for axis, size in enumerate(shape)]
+        x = xp.where(xp.eye(shape[pair[0]], dtype=bool).reshape(sizes), x, x.dtype.type(0))
+    return xp.broadcast_to(x, shape)
 
 
 def _pull(g: Tensor, factors: Sequence[Tensor], wanted: Sequence[bool], terms: Terms) -> list[Any]:
@@ -182,7 +229,7 @@ _EINSUM = Op(
     "einsum",
     {"*inputs": NUMBER},
     _einsum_rule,
-    lambda xp, *arrays, terms: contract(xp, arrays, terms, _einsum_rule(*arrays, terms=terms)),
+    lambda xp, *arrays, terms: contract(xp, arrays, terms),
     pullback=lambda gs, _, inputs, wanted, *, terms: _pull(gs[0], inputs, wanted, terms),
     costly=True,
 )

@@ -65,7 +65,7 @@ def _tensordot_terms(a_rank: int, b_rank: int, **axes: Any) -> Terms:
 
 def _tensordot_kernel(xp: Namespace, a: Array, b: Array, **axes: Any) -> Array:
     terms = _tensordot_terms(a.ndim, b.ndim, **axes)
-    return contract(xp, (a, b), terms, _tensordot_rule(a, b, **axes))
+    return contract(xp, (a, b), terms)
 
 
 def _solved_kernel(

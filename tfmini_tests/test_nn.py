@@ -1,0 +1,172 @@
+"""What the op table cannot say of tf.nn and tf.linalg."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import tfmini as tf
+from tfmini._core.context import HOST, setting
+
+
+@pytest.fixture(autouse=True)
+def _on_numpy():
+    with setting(device=HOST):
+        yield
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+def gradient(function, x):
+    """Of a loss that is not linear in the function's results."""
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        results = [tf.reshape(y, [-1]) for y in tf.nest.flatten(function(x))]
+        loss = sum(tf.reduce_sum(y * y * normal(len(y))) for y in results)
+    return tape.gradient(loss, x)
+
+
+def convolved_with_itself(x):
+    return tf.nn.conv2d(tf.reshape(x, [1, 2, 3, 2]), tf.reshape(x, [2, 1, 2, 3]), 2, "SAME")
+
+
+def pooled(pool, size):
+    return lambda x: pool(tf.reshape(x, [1, 3, 4, 1]), size, 2, "SAME")
+
+
+TWICE = {
+    "relu": tf.nn.relu,
+    "leaky_relu": tf.nn.leaky_relu,
+    "selu": tf.nn.selu,
+    "gelu": tf.nn.gelu,
+    "approximate_gelu": lambda x: tf.nn.gelu(x, approximate=True),
+    "softmax": lambda x: tf.nn.softmax(x, 0),
+    "log_softmax": tf.nn.log_softmax,
+    "sparse_entropy": lambda x: tf.nn.sparse_softmax_cross_entropy_with_logits([0, 3, 1], x),
+    "entropy": lambda x: tf.nn.softmax_cross_entropy_with_logits(tf.nn.softmax(-x), x),
+    "sigmoid_entropy": lambda x: tf.nn.sigmoid_cross_entropy_with_logits(x * x, x),
+    "moments": lambda x: tf.nn.moments(x, [1]),
+    "conv2d": convolved_with_itself,
+    "max_pool": pooled(tf.nn.max_pool, 3),
+    "avg_pool": pooled(tf.nn.avg_pool, 2),
+    "einsum": lambda x: tf.einsum("ii,i...,jk->k...", x[:, :3], x, x),
+    "tensordot": lambda x: tf.tensordot(x, tf.transpose(x), [[0], [1]]),
+    "band": lambda x: tf.linalg.diag(tf.linalg.diag_part(x, k=(-1, 2)), k=(0, 3)),
+    "inv": lambda x: tf.linalg.inv(x[:, :3], adjoint=True),
+    "solve": lambda x: tf.linalg.solve(x[:, :3], x),
+    "det": lambda x: tf.linalg.det(x[:, :3]),
+    "cholesky": lambda x: tf.linalg.cholesky(x @ tf.transpose(x)),
+    "qr": tf.linalg.qr,
+    "full_qr": lambda x: tf.linalg.qr(tf.transpose(x), full_matrices=True),
+    "svd": lambda x: tf.linalg.svd(x, full_matrices=True),
+    "nuclear": lambda x: tf.linalg.svd(x, compute_uv=False),
+    "eigh": lambda x: tf.linalg.eigh(x[:, :3]),
+}
+
+
+@pytest.mark.parametrize("name", TWICE)
+def test_second_derivatives_match_finite_differences(name):
+    x, direction, step = tf.constant(normal(3, 4, seed=1)), normal(3, 4, seed=2), 1e-6
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        slope = tf.reduce_sum(gradient(TWICE[name], x) * direction)
+    ahead, behind = (gradient(TWICE[name], x + k * step * direction) for k in (1, -1))
+    np.testing.assert_allclose(tape.gradient(slope, x), (ahead - behind) / (2 * step), 1e-4, 1e-5)
+
+
+def test_convolution_with_everything_at_once_is_the_sum_that_defines_it():
+    x, filters = normal(2, 1, 4, 5, 6), normal(2, 3, 2, 6)
+    padding = [[0, 0], [0, 0], [1, 0], [2, 1]]
+    y = tf.nn.conv2d(x, filters, [1, 1, 2, 1], padding, "NCHW", dilations=[1, 2])
+    padded = np.pad(x, [[0, 0], *padding])
+    expected = np.zeros((2, 1, 6, 3, 5))
+    for out, i, j in itertools.product(range(6), range(3), range(5)):
+        seen = padded[:, 0, out // 3 * 2 :][:, :2, 2 * i : 2 * i + 2, j : j + 5 : 2]
+        expected[:, 0, out, i, j] = np.einsum("nchw,hwc->n", seen, filters[..., out])
+    np.testing.assert_allclose(y, expected, atol=1e-12)
+
+
+LAYOUTS = {
+    "conv2d": lambda x, f: tf.nn.conv2d(x, normal(2, 3, 4, 2), [2, 1], "SAME", f),
+    "depthwise": lambda x, f: tf.nn.depthwise_conv2d(x, normal(2, 2, 4, 2), 2, "VALID", f, 2),
+    "max_pool": lambda x, f: tf.nn.max_pool(x, [2, 3], [2, 3], "SAME", f),
+    "avg_pool": lambda x, f: tf.nn.avg_pool(x, [3, 2], 1, "SAME", f),
+    "depth_to_space": lambda x, f: tf.nn.depth_to_space(x, 2, f),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_channels_first_is_channels_last_transposed(name):
+    def first(x):
+        return tf.transpose(LAYOUTS[name](tf.transpose(x, [0, 3, 1, 2]), "NCHW"), [0, 2, 3, 1])
+
+    def last(x):
+        return LAYOUTS[name](x, "NHWC")
+
+    x = tf.constant(normal(2, 3, 5, 4))
+    np.testing.assert_allclose(first(x), last(x), atol=1e-12)
+    np.testing.assert_allclose(gradient(first, x), gradient(last, x), atol=1e-12)
+
+
+def test_max_pooling_across_channels():
+    y = tf.nn.max_pool2d([[[[1.0, 4.0, 3.0, 2.0]]]], [1, 1, 1, 2], [1, 1, 1, 2], "VALID")
+    assert y.numpy().tolist() == [[[[4.0, 3.0]]]]
+
+
+def test_dropout_drops_its_share_and_its_gradient_sees_the_same_mask():
+    tf.random.set_seed(0)
+    x = tf.ones([4000, 2])
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = tf.nn.dropout(x, 0.2, noise_shape=[None, 1])
+    assert set(y.numpy().ravel()) == {0, 1.25}
+    assert abs(np.mean(y.numpy() == 0) - 0.2) < 0.03
+    np.testing.assert_array_equal(y[:, 0], y[:, 1])
+    np.testing.assert_array_equal(tape.gradient(y, x), y)
+
+
+@pytest.mark.parametrize(
+    ("function", "argument", "words"),
+    [
+        (tf.linalg.inv, [np.eye(2), [[1, 2], [2, 4]]], r"`input`\[1\] is not invertible"),
+        (lambda rate: tf.nn.dropout(np.ones(2), rate), 1.5, "`rate` is 1.5"),
+        (
+            lambda x: tf.nn.sparse_softmax_cross_entropy_with_logits(tf.cast(x[0], "int32"), x),
+            [[0, 7], [0, 0]],
+            r"`labels`\[1\] is 7",
+        ),
+    ],
+)
+def test_bad_values_raise_in_compiled_code(function, argument, words):
+    with setting(device=None), pytest.raises(tf.errors.InvalidArgumentError, match=words):
+        tf.function(function, jit_compile=True, autograph=False)(tf.constant(np.float64(argument)))
+
+
+def test_with_checks_off_bad_values_give_nan():
+    tf.config.set_runtime_checks(False)
+    losses = tf.nn.sparse_softmax_cross_entropy_with_logits([0, 9, -1], tf.zeros([3, 1]))
+    np.testing.assert_array_equal(losses, [0, np.nan, np.nan])
+    inverses = tf.linalg.inv([[[2.0]], [[0.0]]])
+    np.testing.assert_array_equal(inverses, [[[0.5]], [[np.nan]]])
+
+
+@pytest.mark.parametrize("device", [HOST, None])
+def test_one_bad_matrix_spoils_only_its_own_factors(device):
+    x = np.array([4 * np.eye(2), [[1, 0], [np.inf, 1]]])
+    with setting(device=device):
+        values = [tf.linalg.eigh(x)[0], tf.linalg.svd(x, compute_uv=False)]
+        factors = tf.linalg.cholesky(np.array([4 * np.eye(2), -np.eye(2)]))
+    np.testing.assert_array_equal(values, [[[4, 4], [np.nan, np.nan]]] * 2)
+    np.testing.assert_array_equal(factors, [2 * np.eye(2), [[np.nan, 0], [np.nan, np.nan]]])
+
+
+def test_an_arbitrary_basis_has_no_gradient():
+    with pytest.raises(NotImplementedError, match="full_matrices=False"):
+        gradient(lambda x: tf.linalg.qr(x, full_matrices=True), tf.constant(normal(5, 2)))
+
+
+def test_einsum_orders_its_products_to_save_memory():
+    tall = np.ones((300_000, 1), "float32")  # from the left, the first product would be 360 GB
+    assert float(tf.einsum("ij,kl,im,kn->", tall, tall, tall, tall)) == pytest.approx(9e10)
