@@ -205,7 +205,7 @@ class Padding:
         limits.check_memory(
             Value(as_dtype(int64 if fill.dtype.hasobject else fill.dtype), (len(arrays), *sizes))
         )
-        padded = np.full((len(arrays), *sizes), fill, fill.dtype)
+        padded: Any = np.full((len(arrays), *sizes), fill, fill.dtype)
         for position, (array, shape) in enumerate(zip(arrays, shapes)):
             padded[(position, *map(slice, shape))] = array
         return padded
@@ -252,7 +252,7 @@ def bucketed(
     return Stage(UNKNOWN, items)
 
 
-def bucket_plan(boundaries: Any, sizes: Any) -> dict[str, list[int]]:
+def bucket_plan(boundaries: Any, sizes: Any) -> dict[str, Any]:
     op = "bucket_by_sequence_length"
     boundaries = list(static_index(boundaries, op, "bucket_boundaries"))
     sizes = list(static_index(sizes, op, "bucket_batch_sizes"))

@@ -134,7 +134,7 @@ def leaves_like(spec: Any, given: Any) -> list[Any] | None:
     return None if any(part is None for part in parts) else list(itertools.chain(*parts))
 
 
-def outline(spec: Any) -> Hashable:
+def outline(spec: Any) -> Any:
     items = children(spec)
     if items is None:
         return spec

@@ -59,7 +59,7 @@ class TFRecordDataset(_FileDataset):
     `buffer_size` tunes TensorFlow's reader only, and changes no record.
     """
 
-    _read = read_records
+    _read = staticmethod(read_records)
 
 
 class TextLineDataset(_FileDataset):
@@ -70,4 +70,4 @@ class TextLineDataset(_FileDataset):
     [b'one', b'two']
     """
 
-    _read = read_lines
+    _read = staticmethod(read_lines)
