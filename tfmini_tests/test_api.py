@@ -19,6 +19,7 @@ OWN_NAMES = {"tf.config.set_engine", "tf.config.set_runtime_checks"}
 OTHER_SIGNATURES = {
     "tf.DType": "`handle_data` describes resource handles, which tfmini does not have.",
     "tf.Tensor": "Only ops make tensors.",
+    "tf.autograph.experimental.set_loop_options": "None stands for an option that is not set.",
     "tf.data.Iterator": "Only `iter(dataset)` makes one.",
     "tf.io.gfile.GFile.readline": "It is the method of a Python file.",
     "tf.io.gfile.GFile.seek": "It is the method of a Python file.",
