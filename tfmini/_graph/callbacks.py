@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._autodiff.backward import DIFFERENTIABLE, Recording, dense
+from tfmini._autodiff.backward import Recording, dense
 from tfmini._core import dtypes, errors, nest
 from tfmini._core.context import HOST, context, setting
 from tfmini._core.convert import as_tensor, wrap, wrap_object
-from tfmini._core.dtypes import EACH, DType, as_dtype
+from tfmini._core.dtypes import EACH, INEXACT, DType, as_dtype
 from tfmini._core.errors import ArgumentError, OpError, brief
 from tfmini._core.op import Array, Attrs, Namespace, Op
 from tfmini._core.spec import TensorSpec, TypeSpec
@@ -153,8 +153,7 @@ def _tensor_pullback(
     **_: Any,
 ) -> list[Any]:
     seeded = [i for i, upstream in enumerate(upstreams[:-1]) if upstream is not None]
-    numbers = DIFFERENTIABLE - {dtypes.variant}
-    places = [i for i, x in enumerate(operands) if wanted[i] and x.dtype in numbers]
+    places = [i for i, x in enumerate(operands) if wanted[i] and x.dtype in INEXACT]
     found = _call_on_tensors(
         _Backward(seeded, places),
         [results[-1], *operands, *(upstreams[i] for i in seeded)],
@@ -268,8 +267,8 @@ def py_function(
 
         def flat(*tensors: Tensor) -> list[Any]:
             returned = func(*nest.fill(outline, iter(tensors)))
-            if not isinstance(Tout, list | tuple) and returned is not None:
-                returned = [returned]
+            if isinstance(returned, list | tuple) and not isinstance(Tout, list | tuple):
+                returned = returned if len(returned) == 1 else [returned]
             items = _counted(returned, len(templates), "py_function")
             parts = [nest.flatten(x, True) if isinstance(x, nest.Composite) else [x] for x in items]
             return [leaf for part in parts for leaf in part]

@@ -45,8 +45,8 @@ class Session:
         self.graph = get_default_graph() if graph is None else graph
         if not isinstance(self.graph, Graph):
             raise ArgumentError(
-                f"Session: `graph` is {brief(self.graph)}, but must be a tf.Graph. Make the session "
-                "outside tf.function."
+                f"Session: `graph` is {brief(self.graph)}, but must be a tf.Graph. Make the "
+                "session outside tf.function."
             )
         self._plans: dict[Any, tuple[Plan, list[Value]]] = {}
         self._blocks = ExitStack()
@@ -150,7 +150,7 @@ class Session:
             if not rules.compatible(target.shape, value.shape):
                 raise ShapeError(
                     f"Session.run: {target.name!r} has shape {show(target.shape)}, but is fed "
-                    f"{show(value.shape)}. Reshape the value, or put None in the placeholder's shape."
+                    f"{show(value.shape)}. Reshape the value, or give the placeholder a None."
                 )
             yield target, value
 

@@ -27,7 +27,7 @@ _CONSTANT: Any = vars(Symbolic)["constant"]
 
 
 class _Feedable(Symbolic):
-    """A value that notes when its contents are taken for granted, since a feed would then be lost."""
+    """A value that notes when its contents are built in, since a feed would then be lost."""
 
     __slots__ = ()
 
@@ -64,6 +64,7 @@ class Operation:
 
 
 @provides("last_operation")
+@provides("operation")
 def last_operation(name: str | None = None) -> Operation | None:
     """What an op that was just called for its effect returns: eagerly, None."""
     graph = context.graph

@@ -20,8 +20,8 @@ from tfmini._graph.autograph.rewrite import OPERATORS, SITES, Rewriter
 
 # Packages that never branch on a traced tensor. Converting them would only cost time.
 _LIBRARIES = frozenset(
-    "tfmini jax jaxlib numpy scipy ml_dtypes pandas matplotlib PIL absl google malt tqdm IPython "
-    "_pytest einops".split()
+    {"tfmini", "jax", "jaxlib", "numpy", "scipy", "ml_dtypes", "absl", "google", "PIL"}
+    | {"pandas", "matplotlib", "einops", "tqdm", "IPython", "_pytest"}
 )
 _STANDARD = (sysconfig.get_path("stdlib"), "<frozen")
 _CONVERTIBLE = frozenset(

@@ -91,6 +91,7 @@ class _Lowering:
 
     def loop(self, node: Any) -> list[Any]:
         self.count += 1
+        node.head = node.body[0] if isinstance(node.body[0], ast.Expr) else None
         stops = holds(node.body, ast.Return) or holds(node.body, ast.Break, SCOPES + LOOPS)
         continues = holds(node.body, ast.Continue, SCOPES + LOOPS)
         stop = f"break_{self.count}__" * stops
@@ -102,7 +103,10 @@ class _Lowering:
 
 
 def lowered(body: list[Any]) -> list[Any]:
-    """A function's body with no jump inside a branch or a loop. Each loop names its `stop` flag."""
+    """A function's body with no jump inside a branch or a loop.
+
+    Each loop is given the name of its `stop` flag, and as `head` an expression that opens it.
+    """
     returns = holds([node for node in within(body) if isinstance(node, FLOW)], ast.Return)
     if not returns:
         return _Lowering(False).block(body)

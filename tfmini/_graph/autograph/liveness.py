@@ -1,4 +1,4 @@
-"""Which variables are read after a branch, or in a later step of a loop. diastatic-malt finds out."""
+"""Which variables are read after a branch or in a loop's later steps, as diastatic-malt finds."""
 
 from __future__ import annotations
 

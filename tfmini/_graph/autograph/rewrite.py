@@ -203,13 +203,12 @@ class Rewriter(ast.NodeTransformer):
 
     def _options(self, node: Any) -> list[Any]:
         """Takes a call of set_loop_options from the head of a loop's body."""
-        for position, statement in enumerate(node.body[:2]):  # a flag may be reset before it
-            call = statement.value if isinstance(statement, ast.Expr) else None
-            if isinstance(call, ast.Call) and _last_name(call) == "set_loop_options":
-                del node.body[position]
-                call.func = ast.Attribute(load(OPERATORS), "LoopOptions", ast.Load())
-                return [_later(self.generic_visit(call))]
-        return []
+        call = node.head.value if isinstance(node.head, ast.Expr) else None
+        if not isinstance(call, ast.Call) or _last_name(call) != "set_loop_options":
+            return []
+        node.body.remove(node.head)
+        call.func = ast.Attribute(load(OPERATORS), "LoopOptions", ast.Load())
+        return [_later(self.generic_visit(call))]
 
     def visit_If(self, node: Any) -> Any:
         if self.obstacle:

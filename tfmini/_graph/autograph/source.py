@@ -6,7 +6,9 @@ import __future__
 import ast
 import functools
 import inspect
+import itertools
 import linecache
+import tokenize
 import warnings
 from collections.abc import Iterator
 from types import CodeType
@@ -18,7 +20,7 @@ Definition = ast.FunctionDef | ast.Lambda
 def class_of(code: CodeType) -> str:
     """The innermost class around a function, which its private names are mangled with."""
     parts = code.co_qualname.split(".")
-    classes = [a for a, b in zip(parts, parts[1:]) if a[0] != "<" and b != "<locals>"]
+    classes = [a for a, b in itertools.pairwise(parts) if a[0] != "<" and b != "<locals>"]
     return classes[-1].lstrip("_") if classes else ""
 
 
@@ -67,7 +69,7 @@ def _fingerprint(code: CodeType) -> Any:
 
 
 def definition(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
-    """The tree of a function without its decorators, unless its source is missing or has changed."""
+    """The tree of a function without its decorators, unless its source is gone or has changed."""
     linecache.checkcache(code.co_filename)
     lines = linecache.getlines(code.co_filename, namespace)
     instrumented = any(name[0] == "@" for name in (*code.co_names, *code.co_varnames))  # by pytest
@@ -79,7 +81,7 @@ def definition(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
                 continue
             if instrumented or _fingerprint(compiled(node, code, ())) == _fingerprint(code):
                 return node
-    except (SyntaxError, inspect.tokenize.TokenError):  # type: ignore[attr-defined]
+    except (SyntaxError, tokenize.TokenError):
         pass
     return None
 

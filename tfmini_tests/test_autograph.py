@@ -1,0 +1,604 @@
+"""AutoGraph: each function must give the same answers traced as it does eagerly."""
+
+import contextlib
+import functools
+import importlib.util
+import itertools
+import linecache
+import os
+import subprocess
+import sys
+import traceback
+
+import numpy as np
+import pytest
+
+import tfmini as tf
+from tfmini._core.context import HOST, setting
+from tfmini._graph.autograph import converted
+
+VECTORS = [[1.0, 2.0, 3.0], [-1.0, 5.0, -4.0, 0.5], [-2.0], [9.0, 8.0]]
+ALIKE = []
+counter = 0
+
+
+@pytest.fixture(autouse=True)
+def _on_numpy():
+    with setting(device=HOST):
+        yield
+
+
+def alike(function):
+    ALIKE.append(function)
+    return function
+
+
+def total(x):
+    return tf.reduce_sum(x)
+
+
+@alike
+def elif_chain(x):
+    if total(x) > 10:
+        y = x * 2
+    elif total(x) > 0:
+        y = x[:1]
+    else:
+        y = -x
+    return y
+
+
+@alike
+def early_returns(x):
+    if total(x) > 0:
+        if x[0] > 5:
+            return x, 1
+        y = x + 1
+    else:
+        y = x - 1
+    return y * y, 2
+
+
+@alike
+def return_from_nested_loops(x):
+    for a in x:
+        for i in tf.range(3):
+            if a * float(i) > 4:
+                return {"at": i, "scaled": x * a}
+    return {"at": -1, "scaled": x}
+
+
+@alike
+def break_and_continue(x):
+    s = 0.0
+    for a in x:
+        if a < 0:
+            continue
+        if a > 4:
+            break
+        s += a * a
+    return s
+
+
+@alike
+def while_true(x):
+    while True:
+        y = x * x + 1
+        if total(y) > 100:
+            break
+        x = y
+    return y
+
+
+@alike
+def while_true_with_return(x):
+    while True:
+        x = x * x + 1
+        if total(x) > 100:
+            return x
+
+
+@alike
+def python_loop_left_by_a_tensor(x):
+    for k in [1.0, 2.0, 3.0]:
+        x = x * k
+        if total(x) > 10:
+            break
+    return x, k
+
+
+@alike
+def first_assigned_in_the_loop(x):
+    last = None
+    for i, a in enumerate(x, 1):
+        scaled, last = x * a, i
+    return scaled, last
+
+
+@alike
+def zipped(x):
+    s = 0.0
+    for i, (a, b, n) in enumerate(zip(x, x[1:], tf.range(2, 20, 3))):
+        s += a * b * float(n + i)
+    return s
+
+
+@alike
+def python_range_of_tensors(x):
+    s = 0.0
+    for i in range(len(x) - 2):
+        for j in range(i, -1, -1):
+            s += x[i] * x[j]
+    return s
+
+
+@alike
+def logic(x):
+    a = x[0]
+    return (a > 0 and total(x) < 10) or not a > -2, 0 < a < 5 <= total(x), a if a > 0 else 0.0
+
+
+@alike
+def short_circuit(x):
+    return x[2] if len(x) > 2 and x[2] > 0 else x[0]
+
+
+@alike
+def builtins(x):
+    return int(x[0]), abs(x), max(x), min(x[0], 0.5), max([x[0], 1.5]), any(x > 4), all(x > 0)
+
+
+class Box:
+    pass
+
+
+@alike
+def attributes_and_items(x):
+    box, state, key = Box(), {"n": 0, "h": [0.0, 1.0], "name": "kept"}, "n"
+    box.s = 0.0
+    for a in x:
+        box.s += a
+        if a > 1:
+            state[key] += 1
+            state["h"][-1] *= a
+    return box.s, state["n"], state["h"]
+
+
+@alike
+def closures(x):
+    scale = 1.0
+    scaled = lambda: x * scale  # noqa: E731
+
+    def bump():
+        nonlocal x
+        if x[0] > 0:
+            x = x + 1
+
+    if total(x) > 3:
+        scale = 2.0
+    bump()
+    return scaled()
+
+
+@alike
+def closure_over_a_temporary(x):
+    s = 0.0
+    for a in x:
+        b = a * 2
+        s += tf.cond(b > 0, lambda: b if b < 5 else -b, lambda: 0.0)  # noqa: B023
+    return s
+
+
+@alike
+def walrus_in_an_if(x):
+    if (s := total(x)) > 1:
+        s = s * 2
+    return s
+
+
+@alike
+def inside_with_and_try(x):
+    with tf.name_scope("a"):
+        try:
+            if x[0] > 5:
+                return x
+            y = x * 3
+        except KeyError:
+            y = x
+        finally:
+            z = 2.0
+    return y * z
+
+
+@alike
+def tensor_array(x):
+    found = tf.TensorArray(tf.float32, 0, dynamic_size=True)
+    found = found.write(0, 1.0)
+    for a in x:
+        if a > 0:
+            found = found.write(found.size(), a * a)
+    return found.stack()
+
+
+@alike
+def growing(x):
+    i = 0
+    while i < len(x):
+        tf.autograph.experimental.set_loop_options(shape_invariants=[(i, [])])
+        i += 1
+    y = tf.zeros([1])
+    for a in x:
+        tf.autograph.experimental.set_loop_options(shape_invariants=[(y, tf.TensorShape([None]))])
+        if a < 0:
+            continue
+        y = tf.concat([y, [a]], 0)
+    return y, i
+
+
+@alike
+def unpacked_shape(x):
+    rows, columns = tf.shape(x[:, None] * tf.ones([2]))
+    return rows * columns
+
+
+class Base:
+    def __call__(self, x, power=2):
+        return x**power if x[0] > 0 else x
+
+
+class Derived(Base):
+    def __call__(self, x):
+        self.__factor = 1.0
+        if total(x) > 0:
+            self.__factor = 2.0
+            x = super().__call__(x)
+        return self.static(x) * self.__factor
+
+    @staticmethod
+    def static(x):
+        return x if x[0] < 5 else -x
+
+
+def decorated(function):
+    @functools.wraps(function)
+    def wrapper(*args, **kwargs):
+        return function(*args, **kwargs) + 1
+
+    return wrapper
+
+
+@decorated
+def keywords(x, *, k=2.0):
+    text = """
+  two lines"""
+    return x * k if x[0] > 0 else x * len(text)
+
+
+ALIKE += [Derived(), Base().__call__, functools.partial(Base(), power=3), keywords]
+ALIKE += [lambda x: x if x[0] > 0 else -x, lambda x: -x if x[0] > 0 else x]
+ALIKE += [(lambda k: lambda x: elif_chain(x) * k)(3.0)]
+
+
+def with_gradient(function, x):
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        leaves = [tf.convert_to_tensor(leaf) for leaf in tf.nest.flatten(function(x))]
+        loss = sum(total(tf.cast(leaf, tf.float32)) for leaf in leaves)
+    return [*leaves, tape.gradient(loss, x, unconnected_gradients="zero")]
+
+
+@pytest.mark.parametrize("function", ALIKE, ids=lambda f: getattr(f, "__name__", "callable"))
+def test_traced_is_eager(function):
+    traced = tf.function(lambda x: function(x), input_signature=[tf.TensorSpec([None])])
+    for x in map(tf.constant, VECTORS):
+        got, want = with_gradient(traced, x), with_gradient(function, x)
+        for a, b in zip(got, want, strict=True):
+            np.testing.assert_allclose(a.numpy(), b.numpy(), rtol=1e-5)
+
+
+def ordinary_python(log):
+    global counter
+    for i in itertools.count():
+        try:
+            if i % 2:
+                continue
+            if i > 4:
+                break
+        except KeyError:
+            pass
+        else:
+            log.append(i)
+        finally:
+            counter += 1
+    if log:
+        import math as m
+
+        unused = m.pi
+        del unused
+    log.append(0 < (log.append("once") or 1) < 2)
+    log.append([k and "yes" for k in range(2) if not k or k > 0])
+    with contextlib.suppress(NameError):
+        log.append(unused)
+    for _ in range(2):
+        with contextlib.suppress(ZeroDivisionError):
+            return 1 / 0
+    return None if len(log) > 99 else log
+
+
+def test_python_stays_python():
+    before = counter
+    assert converted(ordinary_python)([]) == ordinary_python([])
+    assert counter == before + 14
+
+
+def test_a_break_leaves_the_next_element_in_the_iterator():
+    def some(items):
+        for item in items:
+            if item == 1:
+                break
+
+    items = iter(range(5))
+    converted(some)(items)
+    assert next(items) == 2
+
+    @tf.function
+    def take(iterator, most):
+        s = tf.constant(0, tf.int64)
+        for item in iterator:
+            tf.autograph.experimental.set_loop_options(maximum_iterations=most)
+            s += item
+            if item == 2:
+                break
+        return s
+
+    iterator = iter(tf.data.Dataset.range(8))
+    assert [int(take(iterator, tf.constant(n))) for n in (9, 0, 2, 9)] == [3, 0, 7, 18]
+
+
+def test_datasets():
+    @tf.function
+    def dot(data):
+        s = tf.constant(0, tf.int64)
+        for i, (a, b) in enumerate(zip(data, data.skip(1))):
+            s += i * tf.reduce_sum(a) * tf.reduce_sum(b)
+        return s
+
+    assert int(dot(tf.data.Dataset.range(5).batch(2))) == 20
+
+
+def test_a_loop_test_has_its_effect_once_for_each_step():
+    calls = tf.Variable(0)
+
+    @tf.function
+    def run():
+        steps = 0
+        while calls.assign_add(1) < 4:
+            steps += 1
+        return steps
+
+    assert (int(run()), int(calls)) == (3, 4)
+
+
+def test_a_loop_is_one_node_and_its_range_is_never_made():
+    @tf.function
+    def run(n):
+        s = tf.constant(0, tf.int64)
+        for i in tf.range(n):
+            s += i
+            if i == 3:
+                break
+        return s
+
+    assert int(run(tf.constant(2**50))) == 6
+
+
+def catches(x, flag):
+    try:
+        raise KeyError
+    except KeyError as error:
+        del error
+    return x if flag else -x
+
+
+def matches(x, flag):
+    match 1:
+        case 1:
+            return x if flag else -x
+
+
+def for_else(x, flag):
+    for _ in range(1):
+        pass
+    else:
+        if flag:
+            return x
+
+
+def generates(x, flag):
+    def items():
+        if flag:
+            yield x
+
+    return next(items())
+
+
+def annotates(x, flag):
+    if flag:
+        y: tf.Tensor = x
+    return y
+
+
+def walrus_loop(x, flag):
+    items = [0, x]
+    while (y := items.pop()) is not None:
+        if flag:
+            return y
+
+
+def reads_locals(x, flag):
+    return locals()["x"] if flag else None
+
+
+@tf.autograph.experimental.do_not_convert
+def marked(x, flag):
+    return x if flag else -x
+
+
+@pytest.mark.parametrize(
+    ("function", "construct"),
+    [
+        (catches, "except ... as error"),
+        (matches, "match"),
+        (for_else, "for/else"),
+        (generates, "generator"),
+        (annotates, "annotated assignment"),
+        (walrus_loop, "walrus"),
+        (reads_locals, "locals"),
+        (marked, "do_not_convert"),
+        (eval("lambda x, flag: x if flag else -x"), "source code"),
+    ],
+)
+def test_what_is_not_converted_fails_only_on_a_tensor(function, construct):
+    traced = tf.function(function)
+    assert int(traced(tf.constant(2), True)) == 2
+    with pytest.raises(TypeError, match=f"because .*{construct}.*tf.cond or tf.while_loop"):
+        traced(tf.constant(2), tf.constant(True))
+
+
+def test_callees_of_an_unconverted_function_are_converted():
+    def caller(x):
+        match 1:
+            case 1:
+                return elif_chain(x)
+
+    assert tf.function(caller)(tf.constant([-1.0])).numpy() == [1.0]
+
+
+def one_branch(x):
+    if x > 0:
+        y = x
+    return y
+
+
+def one_return(x):
+    if x > 0:
+        return x
+
+
+def two_dtypes(x):
+    y = 1.5 if x > 0 else x
+    return y
+
+
+def no_step(x):
+    for i in tf.range(x - 1):
+        y = i
+    return y
+
+
+def changes_dtype(x):
+    s = 0
+    for _ in tf.range(x):
+        s = tf.cast(s, tf.float32)
+    return s
+
+
+def endless(x):
+    for i in itertools.count():
+        if x < i:
+            break
+
+
+def appends(x):
+    found = []
+    for i in tf.range(x):
+        found.append(i)
+    return found
+
+
+def vector_condition(x):
+    return 1 if tf.stack([x, x]) > 0 else 2
+
+
+def late_options(x):
+    for _ in tf.range(x):
+        x += 1
+        tf.autograph.experimental.set_loop_options(maximum_iterations=1)
+
+
+def asserts(x):
+    assert x
+
+
+@pytest.mark.parametrize(
+    ("function", "kind", "words"),
+    [
+        (one_branch, ValueError, "`y` must also be given a value in the `else` branch"),
+        (one_return, ValueError, "returned value must have the same structure"),
+        (two_dtypes, TypeError, "float32 against int32"),
+        (no_step, tf.errors.InvalidArgumentError, "`y` has no value"),
+        (changes_dtype, TypeError, "`s` enters the loop as int32"),
+        (endless, TypeError, "may never end"),
+        (appends, TypeError, "out of scope"),
+        (vector_condition, ValueError, "tf.reduce_any"),
+        (late_options, ValueError, "first statement"),
+        (asserts, TypeError, "Python bool"),
+    ],
+)
+def test_mistakes(function, kind, words):
+    with pytest.raises(kind, match=words):
+        tf.function(function)(tf.constant(1))
+
+
+def test_tracebacks_show_the_users_lines():
+    def fails(x):
+        for a in x:
+            if a > 0:
+                x = tf.reshape(x, [7])
+        return x
+
+    with pytest.raises(ValueError) as caught:
+        tf.function(fails)(tf.ones([2]))
+    lines = [f.line for f in traceback.extract_tb(caught.tb) if f.filename == __file__]
+    assert lines[1:] == ["for a in x:", "if a > 0:", "x = tf.reshape(x, [7])"]
+
+
+def test_notebook_cells(monkeypatch):
+    name, cell = "<cell 1>", "def f(x):\n    if x > 0:\n        x = -x\n    return x\n"
+    monkeypatch.setitem(linecache.cache, name, (len(cell), None, cell.splitlines(True), name))
+    exec(compile(cell, name, "exec"), namespace := {})
+    assert int(tf.function(namespace["f"])(tf.constant(2))) == -2
+
+
+def test_a_file_that_changed_is_not_run(tmp_path):
+    path = tmp_path / "edited.py"
+    path.write_text("def f(x):\n    return abs(x) + 1\n")
+    spec = importlib.util.spec_from_file_location("edited", path)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    path.write_text("def f(x):\n    return abs(x) + 100\n")
+    assert int(tf.function(module.f)(tf.constant(1))) == 2
+
+
+def test_libraries_are_not_converted():
+    for function in (tf.reshape, np.isclose, os.path.join, functools.wraps, print, Box):
+        assert converted(function) is function
+
+
+def test_python_conditions_do_not_load_the_analysis(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "import sys, tfmini as tf\n"
+        "def f(x):\n"
+        "    for k in range(3):\n"
+        "        x = x + 1 if k else x\n"
+        "    return x\n"
+        "tf.function(f).get_concrete_function(tf.TensorSpec([]))\n"
+        "sys.exit('malt' in sys.modules)\n"
+    )
+    path = os.pathsep.join(sys.path)
+    assert not subprocess.call([sys.executable, script], env={**os.environ, "PYTHONPATH": path})
+
+
+def test_to_code():
+    assert "ag__.for_(" in tf.autograph.to_code(tf.function(break_and_continue))
+    with pytest.raises(ValueError, match="Python function"):
+        tf.autograph.to_code(3)

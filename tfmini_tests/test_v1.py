@@ -1,0 +1,136 @@
+"""TensorFlow 1 graphs and sessions, and tf.gradients."""
+
+import pytest
+
+import tfmini.compat.v1 as tf
+from tfmini._core.context import context
+
+
+@pytest.fixture
+def session():
+    with tf.Graph().as_default(), tf.Session() as made:
+        yield made
+
+
+def test_eager_tensors_are_fetched():
+    reversed_ = tf.Session().run(tf.reverse_v2([1, 2, 3], tf.constant([0], tf.int64)))
+    assert reversed_.tolist() == [3, 2, 1]
+    with pytest.raises(RuntimeError, match="disable_eager_execution"):
+        tf.placeholder(tf.int32)
+
+
+def test_the_global_graph():
+    try:
+        tf.disable_eager_execution()
+        old = tf.placeholder(tf.int32)
+        tf.reset_default_graph()
+        x = tf.placeholder(tf.int32)
+        assert not tf.executing_eagerly() and x.graph is tf.get_default_graph()
+        assert tf.Session().run(x * 2, {x: 4}) == 8
+        with pytest.raises(ValueError, match="another graph"):
+            tf.Session().run(old)
+    finally:
+        type(context).graph = context.graph = None
+
+
+def test_feeds_and_nested_fetches(session):
+    x, y = tf.placeholder(tf.float32, [None], name="x"), tf.placeholder(tf.string, name="y")
+    doubled = x * 2
+    got = session.run({"a": [doubled, ("x:0", tf.no_op())], "y": y}, {x: [1], "y:0": "text"})
+    assert got == {"a": [[2.0], ([1.0], None)], "y": b"text"}
+    assert (doubled + 1).eval({doubled: [5, 6]}).tolist() == [6, 7]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="must feed.*'x:0'"):
+        session.run(doubled)
+    with pytest.raises(ValueError, match="has shape"):
+        session.run(doubled, {x: 1})
+    with pytest.raises(TypeError, match="not a tensor"):
+        session.run([3])
+    session.close()
+    with pytest.raises(RuntimeError, match="closed"):
+        session.run(doubled, {x: [1]})
+
+
+def test_a_constant_is_fed_unless_it_was_built_in(session):
+    a, size, default = tf.constant(2), tf.constant(2), tf.placeholder_with_default(2, [])
+    assert session.run(a * 3 + 1, {a: 5}) == 16
+    chosen = tf.cond(a > 3, lambda: 1, lambda: 0)
+    assert session.run(chosen, {a: 5}) == 1
+    with pytest.raises(ValueError, match="cannot be fed"):
+        session.run(tf.zeros([size + 1]), {size: 5})
+    zeros = tf.zeros([default + 1])
+    assert [len(session.run(zeros, feed)) for feed in ({}, {default: 4})] == [3, 5]
+
+
+def test_only_what_is_fetched_is_assigned(session):
+    v = tf.Variable(1)
+    up, down, reset = v.assign_add(2), tf.assign_sub(v, 1), tf.global_variables_initializer()
+    later = v * 10
+    with tf.control_dependencies([up]):
+        after = tf.identity(v)
+    assert [session.run(x) for x in (v, later, up, up, down, v, after)] == [1, 10, 3, 5, 4, 4, 6]
+    tf.group(up, down).run()
+    assert v.eval() == 7
+    session.run(reset)
+    assert session.run(v) == 1
+
+
+def test_effects_run_when_they_are_needed(session, capsys):
+    v, x = tf.Variable(0), tf.placeholder(tf.int32, [])
+
+    @tf.function
+    def counted(x):
+        y = x + 1
+        v.assign_add(1)
+        return y
+
+    first, _, shown = counted(x), counted(x), tf.print(x)
+    total = tf.while_loop(lambda i: i < x, lambda i: [i + v.assign_add(1)], [0])[0]
+    assert (session.run(first, {x: 1}), session.run(v), capsys.readouterr().err) == (2, 1, "")
+    assert session.run([total, shown], {x: 4}) == [5, None]
+    assert (session.run(v), capsys.readouterr().err) == (3, "4\n")
+
+
+def test_each_run_draws_anew(session):
+    noise = tf.random.normal([])
+    v = tf.Variable(tf.random.normal([]))
+    first, again = session.run([noise, noise])
+    assert first == again != session.run(noise)
+    assert session.run(v) == session.run(v)
+
+
+def test_gradients(session):
+    x, w = tf.placeholder(tf.float32, []), tf.Variable(3.0)
+    square = x * x
+    y = tf.cond(x > 0, lambda: square * x * w, lambda: x)
+    dx, dw = tf.gradients(y, [x, w])
+    second, stopped = tf.gradients(dx, x), tf.gradients(square * x, x, stop_gradients=square)
+    seeded = tf.gradients([square, x], [x], grad_ys=[10.0, None])
+    assert session.run([dx, dw, second, stopped, seeded], {x: 2}) == [36, 8, [36], [4], [41]]
+    assert tf.gradients(square, w) == [None]
+    assert session.run(tf.gradients(square, w, unconnected_gradients="zero")) == [0]
+
+
+def test_gradients_in_a_function():
+    outside = tf.constant([1.0, 2.0])
+
+    @tf.function
+    def slopes(x):
+        y = x
+        for a in outside:
+            y = y * a * x
+        return tf.gradients(y, [x, outside])
+
+    assert [g.numpy().tolist() for g in slopes(tf.constant(2.0))] == [24, [16, 8]]
+    with pytest.raises(RuntimeError, match="GradientTape"):
+        tf.gradients(outside, outside)
+
+
+def test_control_dependencies_keep_a_check_in_a_function():
+    @tf.function
+    def run(i):
+        with tf.control_dependencies([tf.gather([1, 2], i), None]):
+            return i + 1
+
+    assert int(run(tf.constant(1))) == 2
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        run(tf.constant(5))
