@@ -54,6 +54,7 @@ class Programs:
 
     def __init__(self, always_compile: bool = False, length: int = 1) -> None:
         self.always_compile = always_compile
+        self.sized_by_data = False  # even a large shape may then never come again
         self.most_uncompiled = max(16, min(_REMEMBERED, 32_768 // length))
         self.executables: dict[Hashable, xla.Executable] = {}
         self.reconsider()
@@ -102,9 +103,9 @@ class Programs:
         thread = self.thread
         if self.always_compile or settings.engine == "xla" or device.type != "CPU":
             return False
-        if thread.compiled < HANDFUL or program.largest >= LARGE:
+        if thread.compiled < HANDFUL or (program.largest >= LARGE and not self.sized_by_data):
             return False
-        credit = thread.credit.get(key, 0) + 1 + program.largest // _WORTH_A_CALL
+        credit = thread.credit.get(key, 0) + 1 + min(program.largest, LARGE) // _WORTH_A_CALL
         return keep(thread.credit, key, credit) < EARNED
 
 

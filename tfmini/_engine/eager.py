@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from tfmini._core.dtypes import SHAPE_OF
 from tfmini._core.op import Attrs, Op, as_list
 from tfmini._core.state import ASSIGN, LOCK, Cell
 from tfmini._core.tensor import Tensor, provides
-from tfmini._core.values import DATA, JAX_TRACER, SIZES, Concrete, Kind, is_small
+from tfmini._core.values import DATA, JAX_TRACER, SIZES, Concrete, Kind, Value, is_small
 from tfmini._engine.choice import Launch, Programs
 from tfmini._engine.program import Builder, Program, is_size_like
 from tfmini._engine.xla import DONATED_FROM
@@ -33,9 +34,16 @@ def runner(op: Op, cell: weakref.ref[Cell] | None = None) -> Callable[..., Any]:
         several = results.__class__ is list
         if op.kernel is None and op.check is None and not several and context.device is None:
             return _view(Kind(values[0].dtype, results.shape, *values[0].kind[2:]))  # type: ignore[union-attr]
-        builder = Builder(values)
+        read = [op.operand(position)[1] is not SHAPE_OF for position in range(len(values))]
+        builder = Builder(
+            [v if is_read else Value(v.dtype, v.shape) for v, is_read in zip(values, read)]
+        )
         slots = builder.emit(op, builder.arguments, attrs, as_list(results))
-        origin = SIZES if _is_arithmetic_on_sizes(op, values, slots) else DATA
+        origin = (
+            SIZES
+            if _is_arithmetic_on_sizes(op, list(itertools.compress(values, read)), slots)
+            else DATA
+        )
         return Program(builder, slots, origin, [(0, cell, slots[0])] if cell else ())
 
     def run(values: Sequence[Any], attrs: Attrs) -> Any:
@@ -59,8 +67,7 @@ def _is_arithmetic_on_sizes(op: Op, operands: Sequence[Any], results: Sequence[A
     origins = [operand.kind.origin for operand in operands]
     if SIZES not in origins or JAX_TRACER in origins or op.runs_on == "xla":
         return False
-    read = [value for i, value in enumerate(operands) if op.operand(i)[1] is not SHAPE_OF]
-    return all(map(is_size_like, read)) and all(is_small(result.shape) for result in results)
+    return all(map(is_size_like, operands)) and all(is_small(result.shape) for result in results)
 
 
 def update(cell: Cell, op: Op, *operands: Any, **attrs: Any) -> None:

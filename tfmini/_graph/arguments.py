@@ -114,6 +114,14 @@ def with_leaves(item: Any, leaves: Iterator[Any]) -> Any:
 
 def conform(item: Any, spec: Any, name: str) -> Any:
     """Convert an argument to the tensors that a signature asks for."""
+    fits = getattr(spec, "is_compatible_with", None)
+    if (
+        fits
+        and isinstance(item, nest.Composite)
+        and not isinstance(spec, TensorSpec)
+        and not fits(item)
+    ):
+        raise ArgumentError(f"function: `{name}` is {brief(item)}, which does not fit {spec}.")
     spec = _template(spec)
     if isinstance(spec, TensorSpec):
         if isinstance(item, TensorSpec):

@@ -15,6 +15,7 @@ from tfmini._core.dtypes import EACH
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.op import Op
 from tfmini._core.tensor import Tensor, is_tensor
+from tfmini._graph import autograph
 from tfmini._graph.concrete import finish, restructure
 from tfmini._graph.graph import Graph
 from tfmini._graph.replay import replay
@@ -127,7 +128,7 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
         )
         recording = Recording(watch_variables=True)
         with setting(tapes=(*context.tapes, recording)):
-            returned = f(*args, **kwargs)
+            returned = (f if context.graph is None else autograph.converted(f))(*args, **kwargs)
         if not (
             isinstance(returned, tuple | list) and len(returned) == 2 and callable(returned[1])
         ):

@@ -136,6 +136,7 @@ class Piece:
         reads, writes = touched_cells(tasks)
         self.cells, self.writes = list(reads | writes), list(writes)
         self.programs = Programs(always_compile, len(tasks))
+        self.programs.sized_by_data = why.startswith("data decides the shape")
         self.is_whole = False  # a lesser piece that only does arithmetic on sizes stays on the host
         self.splits: dict[Any, Any] = {}
 

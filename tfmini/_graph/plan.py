@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from tfmini._core.context import HOST, context
-from tfmini._core.sizes import all_known
+from tfmini._core.sizes import Symbol, all_known, is_known
 from tfmini._core.state import transaction
 from tfmini._engine.program import Builder, Slot
 from tfmini._graph.graph import Graph, Node, Symbolic
@@ -73,7 +73,35 @@ def _stretches(
             and not all(all_known(r.shape) for r in node.results)
         )
         closed = alone or f"data decides the shape of {node.op.name}" * sized
-    return stretches
+    return stretches if all_on_host else _cut_where_sizes_settle(stretches)
+
+
+def _cut_where_sizes_settle(
+    stretches: list[tuple[list[Task], str]],
+) -> list[tuple[list[Task], str]]:
+    """What follows the last use of a size that data decides is a piece apart, and compiles once."""
+    varying: set[Symbol] = set()
+    fixed: set[Symbol] = set()
+    found = []
+    for tasks, why in stretches:
+        end = 0
+        for position, task in enumerate(tasks, 1):
+            read, made = _symbols(task.inputs), _symbols(task.node.results)
+            fixed |= read - varying
+            if read & varying or task.node.op.runs_on == "host":
+                varying |= made - fixed
+            end = position if (read | made) & varying else end
+        rest = tasks[end:]
+        if end and any(task.node.op.kernel or task.control for task in rest):
+            found += [(tasks[:end], why), (rest, "the sizes that data decides end here")]
+        else:
+            found.append((tasks, why))
+    return found
+
+
+def _symbols(values: Sequence[Symbolic]) -> set[Symbol]:
+    sizes = (size for value in values for size in value.shape or () if not is_known(size))
+    return {symbol for size in sizes for symbol in size.symbols}
 
 
 class Schedule:

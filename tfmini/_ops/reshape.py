@@ -47,6 +47,10 @@ def _reshape_rule(x: Value, *, shape: Shape, missing: Missing = None) -> Shape:
             f"cannot reshape {show(x.shape)} to {show(shape)}: {math.prod(x.shape)} elements "
             f"against {math.prod(sizes)}. The counts must be equal; -1 stands for what is left."
         )
+    known = [size for size in sizes if is_known(size)]
+    if len(known) == len(sizes) - 1 and all_known(x.shape) and 0 not in known:
+        left = math.prod(x.shape) // math.prod(known)
+        return tuple(size if is_known(size) else left for size in sizes)
     return tuple(sizes)
 
 
