@@ -324,6 +324,7 @@ def as_string(
         raise ArgumentError(
             f"{op}: `width` is {width} and `precision` {precision}, but the limit is {_WIDEST}."
         )
+    flag = b"" if x.dtype.is_unsigned and flag in b" +" else flag  # C gives these no sign
     style = b"e" if scientific else b"g" if shortest else b"f"
     pattern = b"%" + flag + (b"%d" % width if width > 0 else b"")
     pattern += b".%d" % precision if precision >= 0 else b""
