@@ -10,7 +10,7 @@ from typing import Any
 
 from tfmini._core.errors import ShapeError
 from tfmini._data.elements import Row, require_common_spec
-from tfmini._data.stages import AUTOTUNE, UNKNOWN, Run, Stage, at_least, flattened
+from tfmini._data.stages import AUTOTUNE, INFINITE, UNKNOWN, Run, Stage, at_least, flattened
 from tfmini._data.threads import (
     CORES,
     MOST_THREADS,
@@ -83,7 +83,8 @@ def interleaved(datasets: Stage, cycle: int | None, block: int | None, calls: in
             inners = Ahead(run, inners, min(cycle, threads), 1, _reader(run, threads, 2 * block))
         return _cycle(inners, cycle, block)
 
-    return Stage(UNKNOWN, items)
+    # TensorFlow calls only its parallel form infinite.
+    return Stage(INFINITE if threads and datasets.count == INFINITE else UNKNOWN, items)
 
 
 def _reader(run: Run, threads: int, depth: int) -> Callable[[Iterator[Row]], Iterator[Row]]:

@@ -11,7 +11,7 @@ from tfmini._core.errors import InvalidArgumentError, ShapeError
 from tfmini._data import elements
 from tfmini._data.elements import Row
 from tfmini._data.sparse import SparseTensorSpec
-from tfmini._data.stages import UNKNOWN, Run, Stage, flattened
+from tfmini._data.stages import INFINITE, UNKNOWN, Run, Stage, flattened
 
 
 def sliced_spec(spec: Any, op: str) -> tuple[Any, int | None]:
@@ -85,5 +85,5 @@ def unbatch(source: Stage, *, spec: Any, length: int | None) -> Stage:
         return flattened(map(lambda row: slices(row).rows(run), source.rows(run)))  # noqa: C417
 
     if source.count < 0 or length is None:
-        return Stage(source.count if length else UNKNOWN, items)
+        return Stage(INFINITE if source.count == INFINITE and length != 0 else UNKNOWN, items)
     return Stage(source.count * length, items)
