@@ -68,7 +68,7 @@ _CONCAT: Op = Op(
     pullback=lambda gs, _, parts, wanted, *, axis: _SPLIT_LIKE(gs[0], *parts, axis=axis),
     elements=_concat_kernel,
 )
-_SPLIT_LIKE = Op(
+_SPLIT_LIKE: Op = Op(
     "split_like",
     {"x": ANY, "*parts": SHAPE_OF},
     lambda x, *parts, axis: [Value(x.dtype, part.shape) for part in parts],
@@ -125,7 +125,7 @@ _STACK: Op = Op(
     pullback=lambda gs, _, parts, wanted, *, axis: _UNSTACK(gs[0], num=len(parts), axis=axis),
     elements=_stack_kernel,
 )
-_UNSTACK = Op(
+_UNSTACK: Op = Op(
     "unstack",
     {"value": ANY},
     _unstack_rule,

@@ -106,7 +106,7 @@ def boolean_mask(
     if axis < 0 and mask.shape.rank is None:
         raise ShapeError(f"boolean_mask: `axis` {axis} needs a `mask` of static rank.")
     merged = _MASKED(tensor, mask, axis=axis)
-    return take(merged, _POSITIONS(mask), axis + mask.ndim - 1 if axis < 0 else axis)  # type: ignore[operator]
+    return take(merged, _POSITIONS(mask), axis + len(mask.shape) - 1 if axis < 0 else axis)
 
 
 class Unique(NamedTuple):

@@ -102,7 +102,7 @@ _PAD: Op = Op(
     gradients=[lambda g, _, x, value, **attrs: _UNPAD(g, x, **attrs)],
     elements=_pad_kernel,
 )
-_UNPAD = Op(
+_UNPAD: Op = Op(
     "unpad",
     {"padded": NUMBER, "tensor": SHAPE_OF},
     lambda g, x, **_: x.shape,

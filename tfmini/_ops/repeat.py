@@ -22,7 +22,6 @@ from tfmini._ops.reshape import reshape
 from tfmini._ops.shapes import expand_dims, size_along, sizes_of, view_gradient
 from tfmini._ops.tile import broadcast_to
 
-
 _AT_LEAST_VECTOR = Op(
     "repeat",
     {"input": ANY},

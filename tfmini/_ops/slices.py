@@ -104,13 +104,13 @@ _SLICE: Op = Op(
     check=Check((1,), _find_overhang),
     elements=_slice_elements,
 )
-_ADD_BLOCK = Op(
+_ADD_BLOCK: Op = Op(
     "add_block",
     {"x": NUMBER, "part": NUMBER, "begin": INDEX},
     rules.same_shape,
     _add_block_kernel,
     gradients=[
-        lambda g, *_: g,
+        lambda g, _, x, part, begin: g,
         lambda g, _, x, part, begin: _SLICE(g, begin, size=shape(part, int64), origin=()),
     ],
 )

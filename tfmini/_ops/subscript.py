@@ -27,8 +27,8 @@ def _bounds(size: int, start: int, stop: int, step: int) -> tuple[int, int]:
     """The lowest index that a slice takes, and the distance from there past its highest."""
     if step == 0:
         raise InvalidArgumentError("subscript: the step of a slice cannot be 0.")
-    omitted = [None if bound == _FAR + 1 else bound for bound in (start, stop)]
-    taken = range(*slice(*omitted, step).indices(size))
+    begin, end = (None if bound == _FAR + 1 else bound for bound in (start, stop))
+    taken = range(*slice(begin, end, step).indices(size))
     return (min(taken[0], taken[-1]), abs(taken[-1] - taken[0]) + 1) if taken else (0, 0)
 
 

@@ -50,7 +50,7 @@ _TILE: Op = Op(
     gradients=[lambda g, _, x, **attrs: _UNTILE(g, x, **attrs)],
     elements=_tile_kernel,
 )
-_UNTILE = Op(
+_UNTILE: Op = Op(
     "untile",
     {"tiled": NUMBER, "input": SHAPE_OF},
     lambda g, x, **_: x.shape,

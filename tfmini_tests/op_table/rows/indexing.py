@@ -10,7 +10,7 @@ WHOLE = ("int32", "int64")
 
 
 EMPTY = {
-    "TensorFlow refuses to address an empty tensor, even where nothing is out of range.": lambda d: (
+    "TensorFlow refuses an empty tensor, even where no index is out of range.": lambda d: (
         d.kind == "accepted" and d.mode == "eager" and "empty" in d.expected.message
     )
 }

@@ -1,6 +1,6 @@
 """The dtypes, shapes and errors of tf.random. test_random.py tests its numbers."""
 
-from tfmini_tests.op_table import FLOAT, ANY, Row, array, call, const, dtype
+from tfmini_tests.op_table import ANY, FLOAT, Row, array, call, const, dtype
 
 WHOLE = ("int32", "int64")
 
