@@ -115,6 +115,12 @@ def test_max_pooling_across_channels():
     assert y.numpy().tolist() == [[[[4.0, 3.0]]]]
 
 
+def test_a_vast_window_costs_no_more_than_the_input():
+    x = tf.constant([[[1.0], [5.0], [3.0]]])
+    assert tf.nn.max_pool(x, 2**31 - 1, 1, "SAME").numpy().ravel().tolist() == [5, 5, 5]
+    assert tf.nn.avg_pool(x, 2**31 - 1, 2**30, "SAME").numpy().ravel().tolist() == [3]
+
+
 def test_dropout_drops_its_share_and_its_gradient_sees_the_same_mask():
     tf.random.set_seed(0)
     x = tf.ones([4000, 2])

@@ -27,6 +27,7 @@ _CONVOLVED = FLOAT | Family(int32)
 # XLA's CPU convolution vectorises over input channels, and is several times slower than these
 # plainer forms where there are few. The limits are on the weights in one filter.
 _MOST_ADDED_UP, _MOST_STACKED = 25, 32
+_LONGEST_STEP = 16
 
 
 class Geometry(NamedTuple):
@@ -118,9 +119,14 @@ def _convolved(x: Array, filters: Array, geometry: Geometry, by_taps: bool = Fal
     return y.reshape(*batch, *y.shape[1:])
 
 
+def _may_unroll(geometry: Geometry) -> bool:
+    """The plainer forms pad the input in memory, which long steps could make vast."""
+    return max(geometry.strides + geometry.dilations) <= _LONGEST_STEP and _on_cpu()
+
+
 def _reads_one_channel(filters: Shape, geometry: Geometry) -> bool:
     one = geometry.depthwise or filters[-2] == 1
-    return one and math.prod(filters[:-2]) <= _MOST_ADDED_UP and _on_cpu()
+    return one and math.prod(filters[:-2]) <= _MOST_ADDED_UP and _may_unroll(geometry)
 
 
 def _working(*arrays: Array) -> list[Array]:
@@ -146,7 +152,7 @@ def _filters_kernel(xp: Namespace, x: Array, g: Array, *, shape: Shape, geometry
         return jnp.zeros(shape, g.dtype)
     x, g = _working(x, g)
     ungrouped = not geometry.depthwise and geometry.parts(x.shape)[2] == shape[-2]
-    if ungrouped and math.prod(shape[:-1]) <= _MOST_STACKED and _on_cpu():
+    if ungrouped and math.prod(shape[:-1]) <= _MOST_STACKED and _may_unroll(geometry):
         pads = [(0, 0), (0, 0), *geometry.pads(x.shape, shape)]
         planes = sliding.padded(jnp.moveaxis(_plain(x, geometry), -1, 0), pads)
         axes = shape[:-2], geometry.strides, geometry.dilations

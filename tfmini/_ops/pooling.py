@@ -43,6 +43,19 @@ class Window(NamedTuple):
     def pooled(self, shape: Shape) -> Shape:
         return tuple(map(sliding.positions, shape, *self))
 
+    def trimmed(self, shape: Shape) -> Window:
+        """The same windows, less the places that lie in the padding wherever they slide."""
+        axes = []
+        for n, count, size, stride, (before, _) in zip(
+            shape, self.pooled(shape), *self[:2], self.pads(shape)
+        ):
+            travel = max(count - 1, 0) * stride
+            size = max(min(size - before, n) + min(before, travel), 1)
+            before = min(before, travel)
+            after = max(travel + size - before - n, 0)
+            axes.append((size, stride if count > 1 else max(size, before + n), (before, after)))
+        return Window(*zip(*axes))
+
     @property
     def unrolled(self) -> bool:
         return math.prod(self.sizes) <= _MOST_UNROLLED
@@ -100,6 +113,7 @@ def _first_maxima(x: Array, window: Window) -> tuple[Array, Array]:
 
 
 def _max_kernel(xp: Namespace, x: Array, *, window: Window) -> Array:
+    window = window.trimmed(x.shape)
     if window.unrolled:
         return functools.reduce(jnp.maximum, _taps(x, window))
     return _first_maxima(x, window)[0]
@@ -108,6 +122,7 @@ def _max_kernel(xp: Namespace, x: Array, *, window: Window) -> Array:
 def _max_backward_kernel(xp: Namespace, x: Array, g: Array, y: Array, *, window: Window) -> Array:
     if not g.size:
         return jnp.zeros_like(x)
+    window = window.trimmed(x.shape)
     if not window.unrolled:
         flat = jnp.zeros(x.size, g.dtype).at[_first_maxima(x, window)[1]].add(g, mode="drop")
         return flat.reshape(x.shape)
@@ -121,7 +136,9 @@ def _max_backward_kernel(xp: Namespace, x: Array, g: Array, y: Array, *, window:
 
 
 def _at_maxima_kernel(xp: Namespace, x: Array, h: Array, y: Array, *, window: Window) -> Array:
-    return jnp.take(h.ravel(), _first_maxima(x, window)[1], mode="fill", fill_value=0)
+    return jnp.take(
+        h.ravel(), _first_maxima(x, window.trimmed(x.shape))[1], mode="fill", fill_value=0
+    )
 
 
 def _linear_in_second(name: str, rule: Any, kernel: Any, transpose: Callable[[], Op]) -> Op:
@@ -169,12 +186,14 @@ def _sums(x: Array, window: Window) -> Array:
 
 
 def _average_kernel(xp: Namespace, x: Array, *, window: Window) -> Array:
+    window = window.trimmed(x.shape)
     return _shared(_sums(widened(x), window), x.shape, window)
 
 
 def _average_backward_kernel(xp: Namespace, x: Value, g: Array, *, window: Window) -> Array:
     if not g.size:
         return jnp.zeros(x.shape, g.dtype)
+    window = window.trimmed(x.shape)
     g = _shared(widened(g), x.shape, window)
     if window.unrolled or window.sizes == window.strides:
         return _spread(lambda _, lift: lift(g), g.shape, x.shape, window)
