@@ -112,7 +112,8 @@ def sequence_mask(
     """
     lengths = as_tensor(lengths, op="sequence_mask", argument="lengths")
     if maxlen is None:
-        maxlen = maximum(reduce_max(lengths), 0)
+        known = create.get_static_value(lengths) if lengths.dtype.is_numeric else None
+        maxlen = maximum(reduce_max(lengths), 0) if known is None else np.max(known, initial=0)
     maxlen = as_tensor(maxlen, op="sequence_mask", argument="maxlen")
     if maxlen.ndim or not (maxlen.dtype.is_integer or maxlen.dtype.is_floating):
         raise ArgumentError(f"sequence_mask: `maxlen` is {brief(maxlen)}, but must be one number.")
