@@ -185,7 +185,10 @@ ROWS = [
         draw_repeat,
         samples=[call(BLOCK, array([2, 0, 1]), 1), call(MATRIX, 2), call(array(7), 2, 0)],
         bad=[call(BLOCK, [1, 2], 1), call(BLOCK, -1), call(BLOCK, 1.0)],
-        differs={"TensorFlow cannot tile every dtype.": only_tensorflow_says("TileOp")},
+        differs={
+            "TensorFlow cannot tile every dtype.": only_tensorflow_says("TileOp"),
+            "TensorFlow loses a size of an empty tensor.": only_tensorflow_says("supplied shape"),
+        },
     ),
     Row(
         "reverse_sequence",

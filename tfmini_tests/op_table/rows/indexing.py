@@ -200,6 +200,12 @@ ROWS = [
             call(const(BLOCK), (..., None, 0), const(-BLOCK[..., :1])),
         ],
         bad=[call(const(BLOCK), 0, const(BLOCK)), call(const(BLOCK), array(2), const(MATRIX))],
+        differs={
+            "TensorFlow lets any value go into an empty slice.": lambda d: (
+                d.kind == "refused"
+                and " 0" in d.ours.message.partition("slice's shape")[2].replace("(", " ")
+            )
+        },
     ),
     Row(
         "slice",
