@@ -102,7 +102,7 @@ def _convolved(x: Array, filters: Array, geometry: Geometry, by_taps: bool = Fal
             x, (1, *window, 1), (1, *geometry.strides, 1), (1, *geometry.dilations, 1)
         )
         weights = filters.reshape(len(seen), x.shape[-1], -1)
-        y = sum(tap[..., None] * weights[i] for i, tap in enumerate(seen))
+        y: Array = sum(tap[..., None] * weights[i] for i, tap in enumerate(seen))
         y = y.reshape(*y.shape[:-2], filters.shape[-1])
     else:
         axes = "DHW"[-len(window) :]
@@ -176,7 +176,10 @@ def _transposed_rule(g: Value, filters: Value, *, shape: Shape, geometry: Geomet
             f"`filters` {show(filters.shape)} gives {show(expected)}. The two must be equal; the "
             "filters' last axes are (output channels, input channels)."
         )
-    return shape
+    if g.shape is None:
+        return shape
+    batch = rules.merge(shape[: geometry.batch_rank], g.shape[: geometry.batch_rank], "")
+    return (*batch, *shape[geometry.batch_rank :])
 
 
 def _runtime_shape(x: Tensor) -> Any:

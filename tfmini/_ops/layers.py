@@ -146,9 +146,13 @@ def moments(
     wide = cast(x, float32) if x.dtype.is_floating and x.dtype.size == 2 else x
     axes = all_axes(x) if axes is None else axes
     mean = reduce_mean(wide, axes, keepdims)
-    variance = reduce_mean(
-        squared_difference(wide, kept(mean, wide, axes, keepdims)), axes, keepdims
+    centre = kept(mean, wide, axes, keepdims)
+    squares = (
+        (wide - centre) * (wide - centre)
+        if x.dtype.is_unsigned
+        else squared_difference(wide, centre)
     )
+    variance = reduce_mean(squares, axes, keepdims)
     return cast(mean, x.dtype), cast(variance, x.dtype)
 
 

@@ -81,7 +81,7 @@ def _spread(share: Callable[..., Array], pooled: Shape, shape: Shape, window: Wi
     """
     before = [pad[0] for pad in window.pads(shape)]
     if window.sizes == window.strides:  # the windows tile the input
-        place = np.arange(math.prod(window.sizes), dtype=np.int32)
+        place: Any = np.arange(math.prod(window.sizes), dtype=np.int32)
         place = place.reshape([n for size in window.sizes for n in (1, size)])
         tiles = share(place, lambda y: jnp.expand_dims(y, range(1, 2 * y.ndim, 2)))
         tiles = jnp.broadcast_to(tiles, [n for pair in zip(pooled, window.sizes) for n in pair])
@@ -209,7 +209,7 @@ _AVG_POOL: Op = Op(
     gradients=[lambda g, _, x, *, window: _AVG_BACKWARD(x, g, window=window)],
     runs_on="xla",
 )
-_AVG_BACKWARD = Op(
+_AVG_BACKWARD: Op = Op(
     "avg_pool_gradient",
     {"input": SHAPE_OF, "gradients": FLOAT},
     lambda x, g, *, window: Value(g.dtype, x.shape),
@@ -234,7 +234,7 @@ def _pool(
     first = sliding.is_channels_first(op.name, layout, spatial)
     sizes = sliding.per_axis(op.name, "ksize", ksize, spatial, first)
     strides = sliding.per_axis(op.name, "strides", strides, spatial, first)
-    pads = sliding.paddings(op.name, padding, spatial, first)
+    pads: Any = sliding.paddings(op.name, padding, spatial, first)
     if not isinstance(padding, str | bytes) and (
         op is _AVG_POOL or any(max(pad) >= size for pad, size in zip(pads, sizes[1:]))
     ):

@@ -48,7 +48,7 @@ def _softmax_kernel(xp: Namespace, logits: Array, *, axis: tuple[int]) -> Array:
 def _backward_kernel(xp: Namespace, y: Array, g: Array, *, axis: tuple[int]) -> Array:
     y, g = widened(y), widened(g)
     inner = (
-        np.vecdot(y, g, axis=axis[0], keepdims=True) if xp is np else sum_along(xp, y * g, *axis)
+        xp.vecdot(y, g, axis=axis[0], keepdims=True) if xp is np else sum_along(xp, y * g, *axis)
     )
     result = g - inner
     result *= y

@@ -12,7 +12,9 @@ ALIGNMENTS = ("RIGHT_LEFT", "LEFT_RIGHT", "LEFT_LEFT", "RIGHT_RIGHT")
 ANY_NUMBERS = {"Every numeric dtype multiplies.": lambda d: d.kind == "extra dtype"}
 ANY_WIDTH = {
     "Indices may be int64.": lambda d: (
-        d.kind == "accepted" and "int64" in d.expected.message
+        d.kind == "accepted"
+        and "'int64'"
+        in repr(call(**{k: v for k, v in d.call.kwargs.items() if k != "padding_value"}))
     )
 }
 HALVES = {

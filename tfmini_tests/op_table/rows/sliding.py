@@ -91,7 +91,7 @@ def pooling_row(name, ranks, samples=()):
     return Row(
         name,
         pooling("max" in name, ranks),
-        differs=EMPTY,
+        differs=EMPTY | {"Every rank takes every dtype.": lambda d: d.kind == "extra dtype"},
         samples=[call(IMAGES, 2, 2, "SAME", "NHWC"), *samples],
         bad=[call(IMAGES, 0, 1, "SAME"), call(IMAGES, 2, 2, "same"), call(IMAGES, 9, 1, "VALID")],
     )
@@ -134,7 +134,7 @@ ROWS = [
         differs=EMPTY
         | {
             "`output_shape` may be int64.": lambda d: (
-                d.kind == "accepted" and "to be a int32 tensor" in d.expected.message
+                d.kind == "accepted" and "'int64'" in repr(d.call)
             )
         },
         samples=[call(IMAGES, FILTERS.swapaxes(2, 3), array([2, 10, 11, 4]), 2)],
