@@ -87,11 +87,22 @@ def pooling(greatest, ranks):
     return draw
 
 
+def overhangs(d):
+    x, ksize = d.call.args[:2]
+    return (d.kind, d.mode) == ("gradient value", "eager") and np.max(ksize) > min(x.shape[1:-1])
+
+
 def pooling_row(name, ranks, samples=()):
     return Row(
         name,
         pooling("max" in name, ranks),
-        differs=EMPTY | {"Every rank takes every dtype.": lambda d: d.kind == "extra dtype"},
+        differs=EMPTY
+        | {"Every rank takes every dtype.": lambda d: d.kind == "extra dtype"}
+        | (
+            {}
+            if "max" in name
+            else {"TensorFlow's gradient miscounts a window longer than the input.": overhangs}
+        ),
         samples=[call(IMAGES, 2, 2, "SAME", "NHWC"), *samples],
         bad=[call(IMAGES, 0, 1, "SAME"), call(IMAGES, 2, 2, "same"), call(IMAGES, 9, 1, "VALID")],
     )
