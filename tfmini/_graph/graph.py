@@ -266,6 +266,9 @@ def _learn(node: Node) -> None:
     static = min((value.static for value in (*read, *node.indices.values())), default=SHAPES)
     if op.runs_on == "host" and not (static == SHAPES and all(all_known(r.shape) for r in results)):
         static = RUNNING
+    moves_sizes = op.kernel is None or (op.elements is not None and "keepdims" not in node.attrs)
+    if static == ARGUMENTS and not moves_sizes:
+        static = RUNNING  # or a program sized by max(lengths) would be specific to all the lengths
     for result in results:
         result.static = static
     if node.indices or not all(is_small(result.shape) for result in results):
