@@ -112,6 +112,8 @@ def _element(sequence: Concrete, index: Concrete, *, dtype: DType, shape: Tensor
             f"TensorArray: element {index.numpy()} was never written, and its shape {shape} is too "
             "vague to make zeros of. Write it first, or give `element_shape`."
         )
+    if not box and dtype is dtypes.variant:
+        return _vector(0)
     if not box:
         return zeros(shape if shape else (), dtype)._value
     return box.value.alias() if isinstance(box.value, Concrete) else box.value

@@ -108,6 +108,8 @@ def _clamped(start: Array, length: int, size: int) -> slice:
 def _window_kernel(
     xp: Namespace, x: Array, start: Array, *, axis: int, length: tuple[int]
 ) -> Array:
+    if length[0] > x.shape[axis]:  # in the body of a loop that takes no step
+        return xp.zeros(rules.replaced(x.shape, axis % x.ndim, length[0]), x.dtype)
     if xp is np:
         return x[along(axis, x.ndim, _clamped(start, length[0], x.shape[axis]))]
     return jax.lax.dynamic_slice_in_dim(x, start.astype(np.int64), length[0], axis % x.ndim)
