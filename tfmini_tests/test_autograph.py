@@ -190,6 +190,24 @@ def closure_over_a_temporary(x):
 
 
 @alike
+def closures_that_share_a_name(x):
+    s = 0.0
+    for a in x[1:]:
+
+        def step():
+            return a  # noqa: B023
+
+        s += step()
+    for b in x[1:]:
+
+        def step():
+            return b * b  # noqa: B023
+
+        s = s + tf.cond(b > 0, step, lambda: b)  # noqa: B023
+    return s
+
+
+@alike
 def walrus_in_an_if(x):
     if (s := total(x)) > 1:
         s = s * 2
@@ -390,6 +408,21 @@ def test_a_loop_is_one_node_and_its_range_is_never_made():
         return s
 
     assert int(run(tf.constant(2**50))) == 6
+
+
+def test_nested_ranges_are_one_program():
+    @tf.function
+    def triangle(step):
+        s = 0
+        for i in tf.range(6):
+            for j in tf.range(1, i + 1, step):
+                s += j
+        return s
+
+    assert triangle.get_concrete_function(tf.constant(1))._plan.compiles_whole
+    assert [int(triangle(tf.constant(step))) for step in (1, 2)] == [35, 19]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="never lead"):
+        triangle(tf.constant(-1))
 
 
 def catches(x, flag):

@@ -61,7 +61,8 @@ def _merge(
             template = finish(graph, output)
         return lambda: restructure(template, call(graph, [], False))
 
-    for (leaves, position), result in zip(holes, cond(test, *map(again, graphs, outputs))):
+    true_fn, false_fn = map(again, graphs, outputs)
+    for (leaves, position), result in zip(holes, cond(test, true_fn, false_fn)):
         leaves[position] = result
     return [
         structure

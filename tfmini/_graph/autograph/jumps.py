@@ -66,8 +66,8 @@ class _Lowering:
 
     def statement(self, node: Any) -> list[Any]:
         if isinstance(node, ast.Return) and self.returns:
-            flags = [store(flag, True) for flag in self.flags(self.loops, RETURNED)]
-            return [placed(each, node) for each in (store(RESULT, node.value), *flags)]
+            raised = [store(flag, True) for flag in self.flags(self.loops, RETURNED)]
+            return [placed(each, node) for each in (store(RESULT, node.value), *raised)]
         if isinstance(node, ast.Break):
             return [placed(store(flag, True), node) for flag in self.flags(self.loops[-1:])]
         if isinstance(node, ast.Continue):

@@ -35,23 +35,43 @@ class _Simplified(ast.NodeTransformer):
     """Leaves one scope, in which naming a closure reads all that the closure does."""
 
     def __init__(self, body: list[Any]) -> None:
-        self.closures: dict[str, set[str]] = {}
-        for node in syntax.within(body):
-            if isinstance(node, ast.stmt) and isinstance(node, SCOPES):
-                self.closures.setdefault(node.name, set()).update(_free(node))
-            elif isinstance(node, ast.Assign):
-                for inner in syntax.within([node.value]):
-                    for name in _read(node.targets) if isinstance(inner, ast.Lambda) else ():
-                        self.closures.setdefault(name, set()).update(_free(inner))
+        nodes = list(syntax.within(body))
+        self.called = {getattr(node.func, "id", "") for node in nodes if isinstance(node, ast.Call)}
+        self.closures: dict[str, set[str]] = {}  # what each may read, whichever it is
+        self.latest: dict[str, set[str]] = {}  # or, after a definition, what that one does
+        for node in nodes:
+            for name, free in self.defined(node).items():
+                self.closures.setdefault(name, set()).update(free)
+
+    def defined(self, node: Any) -> dict[str, set[str]]:
+        """The closures that a statement binds, and what they read."""
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            return {node.name: _free(node)}
+        if not isinstance(node, ast.Assign) or not syntax.holds([node.value], ast.Lambda):
+            return {}
+        # A lambda that is an argument is taken to be used up, unless the result is called.
+        is_kept = syntax.holds([node.value], ast.Lambda, (*SCOPES, ast.Call))
+        lambdas = [each for each in syntax.within([node.value]) if isinstance(each, ast.Lambda)]
+        names = syntax.assigned(node.targets)
+        return {name: _read(lambdas) for name in names if is_kept or name in self.called}
 
     def reading(self, names: set[str]) -> ast.expr:
         found: set[str] = set()
+        closures = self.closures | self.latest
         while names:
             found |= names
-            names = {each for name in names for each in self.closures.get(name, ())} - found
+            names = {each for name in names for each in closures.get(name, ())} - found
         return ast.Tuple([load(name) for name in found], ast.Load())
 
     def visit(self, node: Any) -> Any:
+        defined, before = self.defined(node), self.latest
+        simple = self.simplified(node)
+        self.latest = {
+            k: free for k, free in before.items() if self.latest.get(k) is free
+        } | defined
+        return simple
+
+    def simplified(self, node: Any) -> Any:
         if isinstance(node, SCOPES):
             reads = self.reading(_free(node))
             return reads if isinstance(node, ast.Lambda) else syntax.store(node.name, reads)

@@ -15,12 +15,12 @@ from tfmini._core.tensor import Tensor, is_tensor
 from tfmini._graph.autograph.branching import Later, and_, branch, if_else, is_traced, not_
 from tfmini._graph.autograph.jumps import RESULT
 from tfmini._graph.autograph.variables import UNBOUND, Place, places, put, stand_in, variable
-from tfmini._graph.graph import Graph
+from tfmini._graph.graph import RUNNING, Graph, Symbolic
 from tfmini._graph.loops import row, traced_loop
 from tfmini._graph.subgraphs import as_predicate
 from tfmini._ops.assertions import Assert
 from tfmini._ops.cast import cast
-from tfmini._ops.create import _RANGE
+from tfmini._ops.create import _RANGE, _STEPS
 from tfmini._ops.elementwise import minimum
 from tfmini._ops.reshape import reshape
 from tfmini._ops.shapes import shape
@@ -63,9 +63,23 @@ def rows_of(iterable: Any) -> Rows | None:
 
     def count() -> Tensor:
         found = Tensor(node.indices["count"]) if node.indices else node.attrs["count"][0]
+        counted = node.indices and node.indices["count"].node
+        if counted and counted.op is _STEPS and x.dtype.is_integer and _varies(found._value):
+            return _steps(*(cast(Tensor(bound), dtypes.int64) for bound in counted.operands))
         return reshape(as_tensor(found, dtypes.int64), [])
 
     return Rows(count, lambda step: start + cast(step, x.dtype) * delta, x.__iter__)
+
+
+def _varies(count: Symbolic) -> bool:
+    return count.graph.conditional and count.static == RUNNING
+
+
+def _steps(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
+    """A range's length. The host counts for tf.range, and would have to drive an outer loop."""
+    leads = ((delta > 0) & (start <= limit)) | ((delta < 0) & (start >= limit))
+    Assert(leads, ["range: steps of `delta`", delta, "never lead from", start, "to", limit])
+    return -((start - limit) // delta)
 
 
 def _lesser(a: Any, b: Any) -> Any:

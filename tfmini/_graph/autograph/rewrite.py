@@ -96,7 +96,7 @@ class Rewriter(ast.NodeTransformer):
         head += self.declarations(self.globals | self.nonlocals)
         if holds(body, FLOW):
             body = jumps.lowered(body)
-            statements = [each for each in within(body) if isinstance(each, FLOW)]
+            statements: list[Any] = [each for each in within(body) if isinstance(each, FLOW)]
             for number, statement in enumerate(statements):
                 statement.site = number
             self.liveness = Liveness(copy_of(body))

@@ -48,7 +48,7 @@ def _candidates(code: CodeType, lines: list[str]) -> Iterator[Any]:
     for node in reversed(_lambdas("".join(lines))):  # innermost first
         body = node.body
         start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
-        if node.lineno == first and all(start <= a and b <= end for a, b in spans):  # type: ignore[operator]
+        if node.lineno == first and all(start <= a and b <= end for a, b in spans):
             yield copy_of(node)
 
 

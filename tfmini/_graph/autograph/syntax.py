@@ -27,7 +27,8 @@ def holds(nodes: Iterable[Any], kinds: Any, closed: tuple[type, ...] = SCOPES) -
 
 def assigned(nodes: Iterable[Any]) -> set[str]:
     """The variables that some statements bind or delete."""
-    names, private = set(), set()
+    names: set[str] = set()
+    private: set[ast.AST] = set()  # to a comprehension
     for node in within(nodes):
         if isinstance(node, ast.comprehension):
             private.update(ast.walk(node.target))
@@ -60,7 +61,7 @@ def parameters(*names: str) -> ast.arguments:
 
 
 def function(name: str, body: list[Any], *names: str) -> ast.FunctionDef:
-    return ast.FunctionDef(name=name, args=parameters(*names), body=body, decorator_list=[])  # type: ignore[call-overload]
+    return ast.FunctionDef(name=name, args=parameters(*names), body=body, decorator_list=[])
 
 
 def placed(node: Any, origin: Any) -> Any:
