@@ -281,7 +281,6 @@ def test_datasets_and_iterators_cross_functions():
         step(batches)
 
 
-@pytest.mark.xfail(reason="input_signature does not compare element specs", strict=False)
 def test_a_signature_refuses_a_dataset_of_other_elements():
     spec = tf.data.DatasetSpec(tf.TensorSpec([None], tf.int64))
     count = tf.function(lambda dataset: dataset.cardinality(), input_signature=[spec])
@@ -328,6 +327,11 @@ def test_reduce_widens_its_state_and_sees_variables(wrap):
         return Dataset.range(n).reduce({"seen": np.zeros(0, np.int64)}, append)["seen"], calls + 0
 
     assert values(wrap(collect)(np.int64(3))) == [[0, 1, 2], 13]
+
+
+def test_flat_map_needs_a_dataset():
+    with pytest.raises(TypeError, match="must return a tf.data.Dataset"):
+        Dataset.range(3).flat_map(tf.abs)
 
 
 def test_options_have_only_the_settings_of_order():

@@ -55,6 +55,13 @@ def _require_dataset(value: Any, op: str, what: str) -> Any:
     return value
 
 
+def _length(stage: Stage) -> int:
+    if not 0 <= stage.count <= _MOST:
+        why = "is infinite" if stage.count == INFINITE else "length is unknown until it is read"
+        raise ArgumentError(f"The dataset {why}, so it has no len. See dataset.cardinality().")
+    return stage.count
+
+
 class Dataset(Composite):
     """A lazy sequence of elements, each a tensor or tuples and dicts of tensors.
 
@@ -100,7 +107,13 @@ class Dataset(Composite):
         output_signature: Any = None,
         name: str | None = None,
     ) -> Dataset:
-        """What `generator(*args)` yields. It is called anew for each pass, with NumPy values."""
+        """What `generator(*args)` yields. It is called anew for each pass, with NumPy values.
+
+        >>> spec = tf.TensorSpec([None], tf.int32)
+        >>> rows = tf.data.Dataset.from_generator(lambda: [[1], [2, 3]], output_signature=spec)
+        >>> [row.numpy().tolist() for row in rows]
+        [[1], [2, 3]]
+        """
         op = "from_generator"
         if not callable(generator):
             raise ArgumentError(
@@ -200,7 +213,12 @@ class Dataset(Composite):
         deterministic: bool | None = None,
         name: str | None = None,
     ) -> Dataset:
-        """As flat_map, but takes `block_length` elements in turn from `cycle_length` datasets."""
+        """As flat_map, but takes `block_length` elements in turn from `cycle_length` datasets.
+
+        >>> runs = tf.data.Dataset.range(2, 5).interleave(tf.data.Dataset.range, cycle_length=2)
+        >>> [int(n) for n in runs]
+        [0, 0, 1, 1, 2, 0, 1, 2, 3]
+        """
         op = "interleave"
         datasets, spec = self._map_to_datasets(op, map_func)
         cycle, block = (
@@ -234,7 +252,12 @@ class Dataset(Composite):
         drop_remainder: Any = False,
         name: str | None = None,
     ) -> Dataset:
-        """As batch, after padding to `padded_shapes`, where None means the longest in the batch."""
+        """As batch, after padding to `padded_shapes`, where None means the longest in the batch.
+
+        >>> rows = tf.data.Dataset.range(1, 3).map(tf.range)
+        >>> next(iter(rows.padded_batch(2, padding_values=-1))).numpy().tolist()
+        [[0, -1], [0, 1]]
+        """
         op = "padded_batch"
         (size,), drop = integers(op, batch_size=batch_size), _flag(drop_remainder, op)
         padding = batching.Padding(op, self._spec, padded_shapes, padding_values)
@@ -254,7 +277,12 @@ class Dataset(Composite):
         drop_remainder: Any = False,
         name: str | None = None,
     ) -> Dataset:
-        """Padded batches of elements of like length. A boundary is the least length of a bucket."""
+        """Padded batches of elements of like length. A boundary is the least length of a bucket.
+
+        >>> rows = tf.data.Dataset.range(1, 5).map(tf.range)
+        >>> [tuple(x.shape) for x in rows.bucket_by_sequence_length(tf.size, [3], [2, 2])]
+        [(2, 2), (2, 4)]
+        """
         op = "bucket_by_sequence_length"
         plan = batching.bucket_plan(bucket_boundaries, bucket_batch_sizes)
         length = Traced(op, "element_length_func", element_length_func, self._spec)
@@ -290,7 +318,12 @@ class Dataset(Composite):
         drop_remainder: Any = False,
         name: str | None = None,
     ) -> Dataset:
-        """Windows that start `shift` apart: for each component, a dataset of `size` elements."""
+        """Windows that start `shift` apart: for each component, a dataset of `size` elements.
+
+        >>> windows = tf.data.Dataset.range(4).window(3, shift=1, drop_remainder=True)
+        >>> [x.numpy().tolist() for x in windows.flat_map(lambda window: window.batch(3))]
+        [[0, 1, 2], [1, 2, 3]]
+        """
         steps = integers("window", size=size, shift=size if shift is None else shift, stride=stride)
         stage = partial(stages.window, parts=[part for *_, part in elements.places(self._spec)])
         spec = elements.map_leaves(
@@ -375,7 +408,11 @@ class Dataset(Composite):
         return _dataset(self._handle, self._spec)
 
     def reduce(self, initial_state: Any, reduce_func: Any, name: str | None = None) -> Any:
-        """Fold the elements into a state, with `reduce_func(state, element)`."""
+        """Fold the elements into a state, with `reduce_func(state, element)`.
+
+        >>> int(tf.data.Dataset.range(5).reduce(np.int64(0), tf.add))
+        10
+        """
         state = elements.as_element(initial_state, "reduce", "initial_state")
         function, spec = mapping.reducer(elements.spec_of(state), self._spec, reduce_func)
         given = [self._handle, elements.tensors_of(state), function]
@@ -409,11 +446,12 @@ class Dataset(Composite):
     def __len__(self) -> int:
         if not isinstance(self._handle._value, Concrete):
             raise TypeError("A traced dataset has no len. Use dataset.cardinality().")
-        count = array_of(self._handle).item().count
-        if not 0 <= count <= _MOST:
-            why = "is infinite" if count == INFINITE else "length is unknown until it is read"
-            raise TypeError(f"The dataset {why}, so it has no len. See dataset.cardinality().")
-        return count
+        return _length(array_of(self._handle).item())
+
+    def _traced_len(self) -> Tensor:
+        """What AutoGraph makes of `len`."""
+        spec = TensorSpec([], int64)
+        return on_host("len", lambda s: [np.array(_length(s), np.int64)], [self._handle], [spec])[0]
 
     def __bool__(self) -> bool:
         return True

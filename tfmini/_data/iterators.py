@@ -73,7 +73,7 @@ class IteratorSpec(HandleSpec):
         super().__init__(element_spec)
 
     def _template(self) -> Iterator:
-        return Iterator(HANDLE, self.element_spec)
+        return Iterator._of(HANDLE, self.element_spec)
 
     def __repr__(self) -> str:
         return f"IteratorSpec({self.element_spec!r})"
@@ -87,17 +87,29 @@ class Iterator(Composite):
     (0, 10)
     """
 
-    def __init__(self, *parts: Any) -> None:
-        self._handle, self._spec = parts
-        self._specs, self._pack = elements.flat_specs(self._spec), elements.packer(self._spec)
-        self._dtypes = [spec.dtype for spec in self._specs]
+    _handle: Any
+    _spec: Any
+    _specs: list[TensorSpec]
+    _dtypes: list[dtypes.DType]
+    _pack: Callable[..., Any]
+
+    def __init__(self) -> None:
+        raise TypeError("Make an Iterator with iter(dataset).")
+
+    @classmethod
+    def _of(cls, handle: Any, spec: Any) -> Self:
+        made = object.__new__(cls)
+        made._handle, made._spec, made._pack = handle, spec, elements.packer(spec)
+        made._specs = elements.flat_specs(spec)
+        made._dtypes = [each.dtype for each in made._specs]
+        return made
 
     @classmethod
     def _over(cls, dataset: Tensor, spec: Any) -> Self:
         opened = on_host(
             "iter", lambda stage: [np.array(Cursor(stage), object)], [dataset], [HANDLE]
         )
-        return cls(opened[0], spec)
+        return cls._of(opened[0], spec)
 
     @property
     def element_spec(self) -> Any:
@@ -162,7 +174,7 @@ class Iterator(Composite):
         return [self._handle]
 
     def _with_components(self, components: Sequence[Any]) -> Self:
-        return type(self)(components[0], self._spec)
+        return self._of(components[0], self._spec)
 
     def _signature(self) -> Hashable:
         return elements.outline(self._spec)
