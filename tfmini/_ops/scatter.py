@@ -84,8 +84,8 @@ def combined_at(combine: np.ufunc, x: Array, where: tuple[Array, ...], updates: 
     rows = np.ravel_multi_index(where, x.shape[: len(where)]).reshape(-1, 1)
     result = x.flatten()
     if width > 1 and (rows[1:] > rows[:-1]).all():  # no row repeats, as after a mask
-        table, rows = result.reshape(-1, width), rows.ravel()
-        table[rows] = combine(table[rows], updates.reshape(-1, width))
+        table, at = result.reshape(-1, width), rows.ravel()
+        table[at] = combine(table[at], updates.reshape(-1, width))
     else:
         combine.at(result, (rows * width + np.arange(width)).ravel(), updates.ravel())
     return result.reshape(x.shape)
