@@ -165,6 +165,30 @@ def attributes_and_items(x):
 
 
 @alike
+def items_chosen_inside(x):
+    states, flags = [0.0, 1.0], {"a": 0, "b": 0}
+    for a in x:
+        for k in range(2):
+            states[k] = states[k] * a + 1
+    if x[0] > 0:
+        for name in flags:
+            flags[name] = 5
+    return states, flags
+
+
+@alike
+def kept_when_an_assignment_fails(x):
+    y = 0
+    if x[0] > 0:
+        y = 1
+    try:  # noqa: SIM105
+        y = {}["a"]
+    except KeyError:
+        pass
+    return y
+
+
+@alike
 def closures(x):
     scale = 1.0
     scaled = lambda: x * scale  # noqa: E731

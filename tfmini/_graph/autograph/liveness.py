@@ -8,7 +8,8 @@ import importlib.util  # noqa: F401  # malt uses it without importing it
 from typing import Any
 
 from tfmini._graph.autograph import syntax
-from tfmini._graph.autograph.syntax import FLOW, SCOPES, load
+from tfmini._graph.autograph.source import copy_of
+from tfmini._graph.autograph.syntax import SCOPES, load
 
 
 def _free(scope: Any) -> set[str]:
@@ -83,6 +84,13 @@ class _Simplified(ast.NodeTransformer):
         self.generic_visit(node)
         if getattr(node, "stop", ""):
             node.body.insert(0, ast.Expr(load(node.stop)))
+        if isinstance(node, ast.Try):
+            # malt reaches a handler only after the body, but that may fail before it assigns.
+            for handler in node.handlers:
+                failed = copy_of(handler.body)
+                for each in syntax.within(failed):
+                    each.site = None
+                node = ast.If(ast.Constant(None), failed, [node])
         if isinstance(node, ast.For):
             # The target keeps its old value if there is no step, so only the body assigns it.
             node.body.insert(0, ast.Assign([node.target], ast.Constant(None)))
@@ -118,10 +126,10 @@ class Liveness:
             return set(map(str, anno.getanno(node, key)))
 
         return {
-            node.site: (  # type: ignore[union-attr]
+            node.site: (  # type: ignore[attr-defined]
                 names(node, anno.Static.LIVE_VARS_IN),
                 names(node, anno.Static.LIVE_VARS_OUT),
             )
             for node in ast.walk(tree)
-            if isinstance(node, FLOW)
+            if getattr(node, "site", None) is not None
         }

@@ -9,7 +9,7 @@ from tfmini._graph.autograph import jumps, syntax
 from tfmini._graph.autograph.liveness import Liveness
 from tfmini._graph.autograph.source import copy_of
 from tfmini._graph.autograph.syntax import FLOW, LOOPS, holds, load, placed, within
-from tfmini._graph.autograph.variables import Site
+from tfmini._graph.autograph.variables import ATTRIBUTE, CONTENTS, ITEM, Site
 
 OPERATORS, SITES = "ag__", "sites__"  # the two free variables of converted code
 _ALWAYS = {
@@ -59,10 +59,15 @@ def _last_name(node: Any) -> str | None:
     return getattr(node, "attr", None) or getattr(node, "id", None)
 
 
+def _names(node: Any) -> set[str]:
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+
+
 def _is_path(node: Any) -> bool:
     """Whether an expression only looks things up, as `self.state["h"]` does."""
     kinds = (ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.expr_context)
-    return all(isinstance(part, (*kinds, ast.UnaryOp, ast.USub)) for part in ast.walk(node))
+    arithmetic = (ast.UnaryOp, ast.BinOp, ast.USub, ast.Add, ast.Sub, ast.Tuple)
+    return all(isinstance(part, (*kinds, *arithmetic)) for part in ast.walk(node))
 
 
 class Rewriter(ast.NodeTransformer):
@@ -173,7 +178,7 @@ class Rewriter(ast.NodeTransformer):
     def _site(self, node: Any, statements: list[Any]) -> tuple[set[str], Any]:
         """The variables that a statement assigns, and an expression for all that it may change."""
         names = syntax.assigned(statements)
-        targets = {
+        targets: dict[str, Any] = {
             ast.unparse(each): each
             for each in within(statements)
             if isinstance(each, ast.Attribute | ast.Subscript)
@@ -181,13 +186,16 @@ class Rewriter(ast.NodeTransformer):
             and _is_path(each)
         }
         paths, finders = [], []
-        for text, target in sorted(targets.items()):
-            is_item = isinstance(target, ast.Subscript)
-            key = target.slice if is_item else ast.Constant(self.mangled(target.attr))  # type: ignore[union-attr]
-            used = {each.id for each in ast.walk(target) if isinstance(each, ast.Name)}
-            paths.append((text, is_item, used & names))
-            pair = ast.Tuple(copy_of([target.value, key]), ast.Load())
-            finders.append(_later(placed(pair, target)))
+        for target in [targets[text] for text in sorted(targets)]:
+            key: Any = getattr(target, "slice", None) or ast.Constant(self.mangled(target.attr))
+            kind = ITEM if isinstance(target, ast.Subscript) else ATTRIBUTE
+            parts = [target.value, key]
+            # If the statement chooses the item, as in `h[k] = ...` for each k, it may be any.
+            for part in ast.walk(target):
+                if isinstance(part, ast.Subscript) and _names(part.slice) & names:
+                    kind, target, parts = CONTENTS, part.value, [part.value, ast.Constant(None)]
+            paths.append((ast.unparse(target), kind, _names(target) & names))
+            finders.append(_later(placed(ast.Tuple(copy_of(parts), ast.Load()), target)))
         spelt = {name: self.mangled(name) for name in sorted(names)}
         outer = self.globals | self.nonlocals
         stop = getattr(node, "stop", "")

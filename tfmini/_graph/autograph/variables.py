@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tfmini._core import dtypes, nest
@@ -17,6 +17,7 @@ from tfmini._ops.create import zeros
 from tfmini._ops.shapes import shape
 
 UNBOUND: Any = type("Unbound", (), {"__repr__": lambda _: "no value"})()
+ATTRIBUTE, ITEM, CONTENTS = range(3)  # what an assignment such as `a.b = c` may change
 _MISSING = (AttributeError, LookupError, NameError, TypeError, ValueError)
 
 
@@ -27,7 +28,7 @@ class Site(NamedTuple):
     number: int
     names: dict[str, str]  # of the variables that it assigns, as written and as mangled
     outer: set[str]  # the function's globals and nonlocals, which anyone may read
-    paths: list[tuple[str, bool, set[str]]]  # text, whether an item, the assigned names it uses
+    paths: list[tuple[str, int, set[str]]]  # text, kind, and the assigned names it uses
     stop: str  # the flag of a loop's `break`
 
 
@@ -72,6 +73,18 @@ def variable(body: Any, name: str, spelt: str, is_local: bool = True) -> Place:
     return Place(name, body.__globals__, spelt, True)
 
 
+def _contents(name: str, holder: Any, depth: int = 0) -> Iterator[Place]:
+    """The tensors and numbers in nested lists and dicts."""
+    nest.check_depth(depth)
+    if isinstance(holder, list | dict):
+        for key, item in holder.items() if isinstance(holder, dict) else enumerate(holder):
+            text = f"{name}[{key!r}]"
+            if isinstance(item, list | dict):
+                yield from _contents(text, item, depth + 1)
+            elif isinstance(item, Tensor | nest.Composite | int | float | tuple | None):
+                yield Place(text, holder, key, True)
+
+
 def places(
     where: Sequence[Any], body: Callable[..., Any], is_loop: bool
 ) -> tuple[list[Place], list[Place]]:
@@ -81,12 +94,16 @@ def places(
     live = after | site.outer | (before if is_loop else set())
     found = [variable(body, n, spelt, n not in site.outer) for n, spelt in site.names.items()]
     kept = [place for place in found if place.name in live]
-    for (text, is_item, assigned), find in zip(site.paths, finders):
+    inner: dict[Any, Place] = {}
+    for (text, kind, assigned), find in zip(site.paths, finders):
         if assigned <= before:  # otherwise it is part of an object that the statement makes
             with contextlib.suppress(*_MISSING):
                 holder, key = find()
-                if not isinstance(key, Tensor):
-                    kept.append(Place(text, holder, key, is_item))
+                if kind == CONTENTS:
+                    inner |= {(id(p.holder), p.key): p for p in _contents(text, holder)}
+                elif not isinstance(key, Tensor):
+                    inner[id(holder), key] = Place(text, holder, key, kind == ITEM)
+    kept += inner.values()
     return kept, [place for place in found if place.name not in live]
 
 
