@@ -267,7 +267,8 @@ def test_a_sparse_tensor_is_filtered_and_batched():
         return tf.io.parse_single_example(record, {"ids_i": VarLen(tf.int64)})["ids_i"]
 
     records = tf.data.Dataset.from_tensor_slices([example(ids_i=v) for v in ([1], [], [2, 3])])
-    (x,) = records.map(parse).filter(lambda x: tf.size(x.values) > 0).batch(2)
+    (x,) = records.map(parse).filter(lambda x: tf.size(x) > 0).batch(2)
+    assert values([tf.shape(x), tf.size(x), tf.rank(x)]) == [[2, 2], 4, 2]
     assert values(tf.sparse.to_dense(x)) == [[1, 0], [2, 3]]
 
 

@@ -16,7 +16,7 @@ from tfmini._core.convert import operand_value, shared_dtype
 from tfmini._core.dtypes import DType, Family
 from tfmini._core.errors import ArgumentError, OpError
 from tfmini._core.indices import as_index
-from tfmini._core.tensor import OPS, Tensor
+from tfmini._core.tensor import OPS, Tensor, TensorLike
 from tfmini._core.values import Value
 
 Array: TypeAlias = Any  # of NumPy or JAX, according to `xp`
@@ -132,23 +132,29 @@ class Op:
     def operand(self, position: int) -> tuple[str, Family]:
         """The name and the dtypes of the operand at `position`."""
         last = len(self.declared) - 1
-        name, family = self.declared[min(position, last)]
-        return (f"{name[1:]}[{position - last}]" if name[0] == "*" else name), family
+        found = self.declared[position if position < last else last]
+        return (f"{found[0][1:]}[{position - last}]", found[1]) if found[0][0] == "*" else found
 
     def _convert(self, operands: Sequence[Any]) -> list[Value]:
-        declared = [self.operand(position) for position in range(len(operands))]
+        """Whatever is no tensor yet takes the dtype of the first one in its family."""
+        values: list[Any] = []
+        loose, last = [], len(self.declared) - 1
         dtypes: dict[Family, DType | None] = {}
-        values = []
-        for operand, (name, family) in zip(operands, declared):
-            if operand.__class__ is Tensor:
-                values.append(operand._value)
-                continue
-            if family.shared and family not in dtypes:
-                peers = [other for other, (_, its) in zip(operands, declared) if its is family]
-                dtypes[family] = shared_dtype(peers)
-            values.append(operand_value(operand, dtypes.get(family), self.name, name))
-            if family.shared and dtypes[family] is None:
-                dtypes[family] = values[-1].dtype
+        for position, operand in enumerate(operands):
+            if isinstance(operand, TensorLike):
+                values.append(operand.__tf_tensor__()._value)
+                dtypes.setdefault(self.declared[min(position, last)][1], values[-1].dtype)
+            else:
+                values.append(None)
+                loose.append(position)
+        for position in loose:
+            name, family = self.operand(position)
+            dtype = dtypes.get(family) if family.shared else None
+            if family.shared and dtype is None:
+                peers = [x for i, x in enumerate(operands) if self.operand(i)[1] is family]
+                dtype = shared_dtype(peers)
+            values[position] = operand_value(operands[position], dtype, self.name, name)
+            dtypes.setdefault(family, values[position].dtype)
         return values
 
     def infer(

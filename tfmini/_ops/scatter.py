@@ -10,7 +10,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import ANY, BOOL, INDEX, NUMBER, REAL, SHAPE_OF, STRING, DType, Family
+from tfmini._core.dtypes import ANY, BOOL, INDEX, INEXACT, NUMBER, REAL, SHAPE_OF, STRING, DType, Family
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.nest import Composite
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
@@ -130,7 +130,7 @@ _COMBINE: dict[str, tuple[np.ufunc, Family]] = {
     "add": (np.add, NUMBER | STRING),
     "subtract": (np.subtract, NUMBER),
     "multiply": (np.multiply, NUMBER),
-    "divide": (np.divide, NUMBER),
+    "divide": (np.divide, INEXACT),
     "min": (np.minimum, REAL | BOOL),
     "max": (np.maximum, REAL | BOOL),
 }

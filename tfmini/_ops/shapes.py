@@ -50,6 +50,13 @@ _RANK = _measure("rank", len, lambda _: ())
 _SIZE_ALONG = _measure("size_along", _size_along, lambda _: ())
 
 
+def _measured(op: Op, x: Operand, out_type: Any) -> Tensor:
+    dtype = int32 if out_type is None else as_dtype(out_type)
+    if x.__class__ is not Tensor and hasattr(x, "_measured"):  # a SparseTensor
+        return x._measured(op.name, dtype)
+    return op(x, out_type=dtype)
+
+
 def shape(input: Operand, out_type: Any = None, name: str | None = None) -> Tensor:
     """The true sizes of a tensor, as a tensor. Unlike `x.shape` it never holds None.
 
@@ -61,7 +68,7 @@ def shape(input: Operand, out_type: Any = None, name: str | None = None) -> Tens
     (None, 3)
     [5, 3]
     """
-    return _SHAPE(input, out_type=int32 if out_type is None else as_dtype(out_type))
+    return _measured(_SHAPE, input, out_type)
 
 
 def shape_n(input: Any, out_type: Any = int32, name: str | None = None) -> list[Tensor]:
@@ -81,7 +88,7 @@ def size(input: Operand, out_type: Any = None, name: str | None = None) -> Tenso
     >>> int(tf.size(tf.ones([2, 3])))
     6
     """
-    return _SIZE(input, out_type=int32 if out_type is None else as_dtype(out_type))
+    return _measured(_SIZE, input, out_type)
 
 
 def rank(input: Operand, name: str | None = None) -> Tensor:
@@ -90,7 +97,7 @@ def rank(input: Operand, name: str | None = None) -> Tensor:
     >>> int(tf.rank(tf.ones([2, 3])))
     2
     """
-    return _RANK(input, out_type=int32)
+    return _measured(_RANK, input, None)
 
 
 def size_along(x: Tensor, axis: int) -> int | Tensor:
