@@ -115,6 +115,17 @@ def test_max_pooling_across_channels():
     assert y.numpy().tolist() == [[[[4.0, 3.0]]]]
 
 
+def test_max_pool_gradient_survives_an_input_that_is_computed_again():
+    def network(x):
+        return tf.nn.max_pool2d(x * 1.1 + 0.3, 2, 2, "VALID")
+
+    x = tf.constant(normal(2, 8, 8, 4), tf.float32)
+    expected = gradient(network, x)
+    with setting(device=None):
+        found = gradient(tf.function(network, autograph=False), x)
+    np.testing.assert_allclose(found, expected, 1e-4, 1e-5)
+
+
 def test_a_vast_window_costs_no_more_than_the_input():
     x = tf.constant([[[1.0], [5.0], [3.0]]])
     assert tf.nn.max_pool(x, 2**31 - 1, 1, "SAME").numpy().ravel().tolist() == [5, 5, 5]

@@ -119,23 +119,24 @@ def _max_kernel(xp: Namespace, x: Array, *, window: Window) -> Array:
     return _first_maxima(x, window)[0]
 
 
-def _max_backward_kernel(xp: Namespace, x: Array, g: Array, y: Array, *, window: Window) -> Array:
+def _max_backward_kernel(xp: Namespace, x: Array, g: Array, *, window: Window) -> Array:
     if not g.size:
         return jnp.zeros_like(x)
     window = window.trimmed(x.shape)
     if not window.unrolled:
         flat = jnp.zeros(x.size, g.dtype).at[_first_maxima(x, window)[1]].add(g, mode="drop")
         return flat.reshape(x.shape)
-    seen = _taps(x, window)
-    winner = jnp.full(y.shape, len(seen) - 1, np.int32)
-    for place in reversed(range(len(seen) - 1)):
-        winner = jnp.where(seen[place] == y, place, winner)
+    # Not by comparing with the saved maxima: `x` may be computed again, and round differently.
+    best, *others = _taps(x, window)
+    winner = jnp.zeros(g.shape, np.int32)
+    for place, tap in enumerate(others, 1):
+        winner, best = jnp.where(tap > best, place, winner), jnp.maximum(best, tap)
     return _spread(
-        lambda place, lift: jnp.where(lift(winner) == place, lift(g), 0), y.shape, x.shape, window
+        lambda place, lift: jnp.where(lift(winner) == place, lift(g), 0), g.shape, x.shape, window
     )
 
 
-def _at_maxima_kernel(xp: Namespace, x: Array, h: Array, y: Array, *, window: Window) -> Array:
+def _at_maxima_kernel(xp: Namespace, x: Array, h: Array, *, window: Window) -> Array:
     return jnp.take(
         h.ravel(), _first_maxima(x, window.trimmed(x.shape))[1], mode="fill", fill_value=0
     )
@@ -144,12 +145,12 @@ def _at_maxima_kernel(xp: Namespace, x: Array, h: Array, y: Array, *, window: Wi
 def _linear_in_second(name: str, rule: Any, kernel: Any, transpose: Callable[[], Op]) -> Op:
     return Op(
         name,
-        {"input": REAL, "gradients": REAL, "pooled": REAL},
+        {"input": REAL, "gradients": REAL},
         rule,
         kernel,
         gradients=[
             lambda h, _, x, *__, window: zeros_like(x),
-            lambda h, _, x, g, y, *, window: transpose()(x, h, y, window=window),
+            lambda h, _, x, g, *, window: transpose()(x, h, window=window),
         ],
         runs_on="xla",
     )
@@ -165,7 +166,7 @@ _MAX_POOL = Op(
     {"input": REAL},
     _rule,
     _max_kernel,
-    gradients=[lambda g, y, x, *, window: _TO_MAXIMA(x, g, y, window=window)],
+    gradients=[lambda g, _, x, *, window: _TO_MAXIMA(x, g, window=window)],
     runs_on="xla",
     costly=True,
 )
