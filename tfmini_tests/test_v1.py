@@ -134,3 +134,12 @@ def test_control_dependencies_keep_a_check_in_a_function():
     assert int(run(tf.constant(1))) == 2
     with pytest.raises(tf.errors.InvalidArgumentError):
         run(tf.constant(5))
+
+
+def test_an_assertion_runs_as_a_control_dependency(session):
+    x = tf.placeholder(tf.int32, [])
+    with tf.control_dependencies([tf.debugging.assert_positive(x)]):
+        checked = x + 1
+    assert session.run(x + 1, {x: -1}) == 0
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        session.run(checked, {x: -1})
