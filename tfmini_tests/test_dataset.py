@@ -340,3 +340,11 @@ def test_options_have_only_the_settings_of_order():
     assert options.deterministic is False
     with pytest.raises(AttributeError, match="only `deterministic`"):
         options.threading.private_threadpool_size = 2
+
+
+def test_a_trace_serves_datasets_of_better_known_shapes():
+    count = tf.function(lambda dataset: dataset.cardinality())
+    numbers = Dataset.range(5)
+    datasets = [numbers.batch(2, True), numbers.batch(2), numbers.batch(4, True)]
+    assert [int(count(dataset)) for dataset in datasets] == [2, 3, 1]
+    assert count.experimental_get_tracing_count() == 2

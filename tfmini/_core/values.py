@@ -82,6 +82,11 @@ class Concrete(Value):
         """Adopt a NumPy array that nobody will write to."""
         return cls(Kind(dtype, array.shape, array.shape, origin), Buffer(array, None, array))
 
+    @classmethod
+    def hollow(cls, like: Value) -> Concrete:
+        """Stands in, at no cost in memory, for a value of which only the shape matters."""
+        return cls.of(np.broadcast_to(np.zeros((), like.dtype.numpy), like.shape), like.dtype)
+
     def alias(self) -> Concrete:
         """The same data under a new identity."""
         return Concrete(self.kind, self.buffer)

@@ -94,6 +94,13 @@ def outline(item: Any, leaves: list[Any], depth: int = 0) -> Hashable:
     return type(item), label, tuple([outline(child, leaves, depth + 1) for child in children])
 
 
+def covers(wide: Any, narrow: Any) -> bool:
+    """Whether two outlines differ at most in that the first knows less of a dataset's shapes."""
+    if isinstance(wide, tuple) and isinstance(narrow, tuple):
+        return len(wide) == len(narrow) and all(map(covers, wide, narrow))
+    return narrow.is_subtype_of(wide) if isinstance(narrow, TensorSpec) else wide == narrow
+
+
 def is_dead(found: Any) -> bool:
     """Whether an outline names an object that is gone, so that no call can match it again."""
     if isinstance(found, Identity):

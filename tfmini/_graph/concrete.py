@@ -84,7 +84,7 @@ def _run(plan: Plan, values: list[Any]) -> list[Any]:
         if isinstance(value, Symbolic):
             raise value.leaked()
     return [
-        v.alias() if isinstance(v, Concrete) else Value(v.dtype, v.shape) for v in plan.run(values)
+        v.alias() if isinstance(v, Concrete) else Concrete.hollow(v) for v in plan.run(values)
     ]
 
 
@@ -100,7 +100,8 @@ def _unread_histories(graph: Graph) -> frozenset[Symbolic]:
     """Those of which no backward pass needs more than the shape. A TensorArray's would be huge."""
     saved = graph.memo["saved"]
     histories = {value for value in saved if value.shape is None and value.node.graphs}
-    if not histories:
+    # Through a custom gradient, a second derivative may read what the first does not.
+    if not histories or any(node.op.name == "custom_gradient" for node in graph.all_nodes()):
         return frozenset()
     seeded = [value.dtype in DIFFERENTIABLE for value in graph.outputs]
     try:

@@ -201,7 +201,7 @@ class Loop:
                 histories, outputs[len(self.live) :], self.histories.values()
             ):
                 drop = need == SHAPE and value.dtype is not dtypes.variant
-                history.append(Value(value.dtype, value.shape) if drop else value)
+                history.append(Concrete.hollow(value) if drop else value)
         return self._results(
             [inputs[1 + j] for j in self.live], inputs[0], [*map(boxed, histories)]
         )

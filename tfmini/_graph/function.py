@@ -126,6 +126,10 @@ class Function:
             if signature is not None:
                 specs = self._signature_specs(signature, outline, named, leaves)
             trace = first = _best(peers, specs, exact=not calling or signature is not None)
+            if trace is None and calling and signature is None:
+                wider = (ts for o, ts in self._traces.items() if arguments.covers(o, outline))
+                usable = [each for traces in wider for each in traces if each._is_usable()]
+                trace = first = _best(usable, specs, exact=False)
             if trace is None:
                 if self._reduce_retracing and signature is None:
                     specs = _relaxed(specs, peers)

@@ -116,7 +116,7 @@ def _element(sequence: Concrete, index: Concrete, *, dtype: DType, shape: Tensor
         return _vector(0)
     if not box:
         return zeros(shape if shape else (), dtype)._value
-    return box.value.alias() if isinstance(box.value, Concrete) else box.value
+    return box.value.alias()
 
 
 def _element_of_stack(builder: Builder, sequence: Slot, index: Slot, **_: Any) -> Slot:

@@ -55,7 +55,7 @@ def _is_saved(node: Node) -> bool:
     op = node.op
     if node.recalled is not None or all(r.static == SHAPES for r in node.results) and not op.effect:
         return False
-    return bool(op.effect or op.costly or op.control or op is READ or op.runs_on == "host")
+    return bool(op.effect or op.costly or node.graphs or op is READ or op.runs_on == "host")
 
 
 def saved_values(graph: Graph) -> list[Symbolic]:

@@ -28,7 +28,7 @@ def _len(x: Any, /) -> Any:
         return x.size()
     if is_traced(x) and x.shape.rank != 0 and x.shape[0] is None:
         return shape(x)[0]
-    return len(x)
+    return x._traced_len() if _is_dataset(x) else len(x)
 
 
 def _range(*bounds: Any) -> Any:
