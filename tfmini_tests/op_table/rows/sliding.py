@@ -26,8 +26,9 @@ def draw_padding(r, spatial, most=None):
     return [[0, 0], *([r.int(0, most[i]), r.int(0, most[i])] for i in range(spatial)), [0, 0]]
 
 
-def draw_data(r, dtype, spatial, channels):
-    sizes = [r.int(2, 7) for _ in range(spatial)]
+def draw_data(r, dtype, spatial, channels, least=5):
+    """By default every filter fits: TensorFlow can crash on the gradient of an empty result."""
+    sizes = [r.int(least, 7) for _ in range(spatial)]
     return r.tensor(dtype, [r.size(2, empty=0.04), *sizes, channels], -1, 1)
 
 
@@ -79,7 +80,7 @@ def pooling(greatest, ranks):
         spatial, dtype = r.choice(ranks), r.dtype(FLOAT)
         window = [r.int(1, 3) for _ in range(spatial)]
         strides = window if r.chance(0.4) else [r.int(1, 3) for _ in window]
-        x = draw_data(r, dtype, spatial, r.int(1, 2))
+        x = draw_data(r, dtype, spatial, r.int(1, 2), least=2)
         most = [n - 1 for n in window] if greatest and spatial == 2 else None
         layout = {1: "NWC", 2: "NHWC", 3: "NDHWC"}[spatial]
         return call(x, spelt(r, window), spelt(r, strides), draw_padding(r, spatial, most), layout)
