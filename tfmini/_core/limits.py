@@ -25,16 +25,20 @@ def check_shape(shape: Shape, item_size: int) -> None:
         raise ShapeError(
             f"rank {len(shape)} is above the limit of {HIGHEST_RANK}. Merge some axes."
         )
-    if math.prod([size for size in shape if size and is_known(size)]) * item_size >= _MOST_BYTES:
+    count = math.prod(shape)
+    if count.__class__ is not int or not count:
+        count = math.prod([size for size in shape if size and is_known(size)])
+    if count * item_size >= _MOST_BYTES:
         raise ShapeError(
             f"shape {show(shape)} overflows: its sizes multiply to more than 2**62 bytes. "
             "Check how they were computed."
         )
 
 
-def check_memory(value: Value) -> None:
+def check_memory(value: Value, op: str = "") -> None:
     if byte_count(value) > MEMORY:
         raise ResourceExhaustedError(
-            f"a {value!r} tensor needs {byte_count(value) / 2**30:,.0f} GiB, and this machine has "
-            f"{MEMORY / 2**30:,.0f}. Check how its sizes were computed, or work in batches."
+            f"{op and op + ': '}a {value!r} tensor needs {byte_count(value) / 2**30:,.0f} GiB, and "
+            f"this machine has {MEMORY / 2**30:,.0f}. Check how its sizes were computed, or "
+            "work in batches."
         )

@@ -17,10 +17,10 @@ from tfmini._core.op import Op
 from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Tensor, is_tensor
 from tfmini._core.values import Concrete, Value
-from tfmini._data import direct, elements
+from tfmini._data import elements
 from tfmini._data.elements import Row
 from tfmini._data.stages import Passes, Run
-from tfmini._graph import autograph
+from tfmini._graph import autograph, direct
 from tfmini._graph.graph import Graph
 from tfmini._graph.plan import Plan
 from tfmini._ops.create import get_static_value
@@ -61,7 +61,11 @@ class Function:
     def __init__(self, graph: Graph, captured: Row) -> None:
         if "on rows" not in graph.memo:
             plan = Plan.of(graph, graph.outputs, False)
-            graph.memo["on rows"] = direct.runner(plan) or functools.partial(_run_plan, plan)
+            graph.memo["on rows"] = (
+                direct.interpreter(plan.tasks, plan.inputs, plan.outputs, 1024)
+                if direct.can_interpret(plan.tasks) and not (plan.reads or plan.writes)
+                else functools.partial(_run_plan, plan)
+            )
         self.on_rows, self.captured = graph.memo["on rows"], captured
         self.passes = Passes(restarts=True) if graph.has_effect else None  # a draw is an effect
         self.calls_out = any(n.op.effect and n.op.runs_on == "host" for n in graph.all_nodes())

@@ -91,7 +91,8 @@ class Programs:
             or (scope is HOST and not self.always_compile)
         ):
             launch = functools.partial(host.run, program)
-        elif self._waits(key, program, device):
+        elif self.holds_back(key) and (program.largest < LARGE or self.sized_by_data):
+            self.count_call(key, program.largest)
             return _placed(functools.partial(host.run, program), scope)
         else:
             thread.compiled += 1
@@ -99,14 +100,18 @@ class Programs:
             launch = keep(self.executables, shared_key, executable).launcher()
         return keep(thread.settled, key, _placed(launch, scope))
 
-    def _waits(self, key: Hashable, program: Program, device: Device) -> bool:
-        thread = self.thread
-        if self.always_compile or settings.engine == "xla" or device.type != "CPU":
-            return False
-        if thread.compiled < HANDFUL or (program.largest >= LARGE and not self.sized_by_data):
-            return False
-        credit = thread.credit.get(key, 0) + 1 + min(program.largest, LARGE) // _WORTH_A_CALL
-        return keep(thread.credit, key, credit) < EARNED
+    def holds_back(self, key: Hashable) -> bool:
+        """Whether a call runs on NumPy, unless it proves large."""
+        thread, scope = self.thread, context.device
+        if self.always_compile or scope is HOST:
+            return not self.always_compile
+        storm = thread.compiled >= HANDFUL and settings.engine == "auto"
+        on_cpu = storm and (scope or default_device()).type == "CPU"
+        return on_cpu and thread.credit.get(key, 0) < EARNED - 1
+
+    def count_call(self, key: Hashable, largest: int) -> None:
+        credit = self.thread.credit
+        keep(credit, key, credit.get(key, 0) + 1 + min(largest, LARGE) // _WORTH_A_CALL)
 
 
 def _placed(launch: Launch, scope: Any) -> Launch:

@@ -131,7 +131,7 @@ class Builder:
         ]
         for result, count in zip(results, counts):
             if count > 2**24:
-                self.check_memory(op.name, result)
+                limits.check_memory(result, op.name)
         slots = [self.fresh(result) for result in results]
         step = _kernel_step(op, operands, attrs, slots, source)
         if (fold or (op.elements and all(map(is_size_like, results)))) and all(
@@ -148,12 +148,6 @@ class Builder:
         self.host_only = self.host_only or needs_host(op, operands, results)
         self.steps.append(step)
         return slots
-
-    def check_memory(self, op: str, result: Value) -> None:
-        try:
-            limits.check_memory(result)
-        except OpError as error:
-            raise error._reworded(f"{op}: ") from None
 
     def _emit_check(
         self, op: Op, operands: Sequence[Slot], attrs: Attrs, source: Source | None

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from tfmini._core import dtypes
+from tfmini._core import dtypes, limits
 from tfmini._core.op import Array, Attrs
 from tfmini._core.values import SIZES, Concrete, Value
 from tfmini._engine import checks
@@ -235,7 +235,7 @@ class Loop:
             value = Slot(slot.dtype, (length, *slot.shape))
             histories.append(builder.fresh(value) if need == DATA else value)
             if need == DATA:
-                builder.check_memory("while_loop", value)
+                limits.check_memory(value, "while_loop")
                 recorded.append((slot, histories[-1]))
         results, taken = [builder.fresh(carry) for carry in carries], builder.fresh(limit)
 

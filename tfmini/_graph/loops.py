@@ -246,13 +246,10 @@ def while_loop(
         raise ArgumentError(
             f"while_loop: `loop_vars` is {brief(loop_vars)}, but must be a list or tuple."
         )
-    bare = False
 
     def advance(_: Any, *state: Any) -> Sequence[Any]:
-        nonlocal bare
         returned = body(*state)
-        bare = not isinstance(returned, list | tuple)
-        return [returned] if bare else returned
+        return returned if isinstance(returned, list | tuple) else [returned]
 
     if context.graph is not None:
         invariants = shape_invariants
@@ -264,7 +261,6 @@ def while_loop(
         state = traced_loop(
             cond, advance, loop_vars, limit=maximum_iterations, invariants=invariants
         )
-        bare = False
     else:
         state = list(loop_vars)
         for _ in range(
@@ -277,9 +273,8 @@ def while_loop(
         state = nest.map_structure(
             lambda x: x if x is None or isinstance(x, nest.Composite) else as_tensor(x), state
         )
-        bare = bare and maximum_iterations is None
     if not back_prop:
         state = nest.map_structure(
             lambda x: x if x is None else stop_gradient(x), state, expand_composites=True
         )
-    return state[0] if bare else nest.rebuild(loop_vars, state)
+    return nest.rebuild(loop_vars, state)

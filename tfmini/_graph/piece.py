@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import functools
+import math
 import weakref
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 
-from tfmini._core.context import context
+from tfmini._core.context import HOST, context
 from tfmini._core.dtypes import variant
-from tfmini._core.errors import OpError, ShapeError
+from tfmini._core.errors import OpError
 from tfmini._core.op import as_list
 from tfmini._core.sizes import all_known
 from tfmini._core.state import ASSIGN, LOCK, READ, Cell
 from tfmini._core.values import DATA as FROM_DATA
-from tfmini._core.values import SIZES, Value
-from tfmini._engine.choice import Programs
+from tfmini._core.values import JAX_TRACER, SIZES, Concrete, Value
+from tfmini._engine.choice import LARGE, Programs
 from tfmini._engine.program import Builder, Program, Slot, is_size_like
+from tfmini._graph import direct
 from tfmini._graph.graph import SHAPES, Symbolic
 from tfmini._graph.needs import DATA, KNOWN, NOTHING, SHAPE, Task
 
@@ -67,9 +70,10 @@ def _emit_op(builder: Builder, task: Task, operands: list[Any], open_end: bool) 
         return [builder.state[attrs["variables"][0]]]
     if node.indices:
         count = len(node.operands)
-        known = {k: tuple(v.known.ravel().tolist()) for k, v in zip(node.indices, operands[count:])}
-        _check_index_ranks(node.op.name, node.indices, operands[count:])
-        operands, attrs = operands[:count], attrs | known
+        operands, attrs = (
+            operands[:count],
+            direct.index_values(node, [v.known for v in operands[count:]]),
+        )
     results = as_list(op.infer(operands, attrs, dtypes_checked=True))
     if op is ASSIGN:
         builder.state[attrs["variables"][0]] = operands[0]
@@ -82,14 +86,6 @@ def _emit_op(builder: Builder, task: Task, operands: list[Any], open_end: bool) 
         bool(results) and node.results[0].static == SHAPES and all(map(is_size_like, results))
     )
     return builder.emit(op, operands, attrs, results, fold, node.source)
-
-
-def _check_index_ranks(op: str, names: Collection[str], slots: Sequence[Slot]) -> None:
-    for name, slot in zip(names, slots):
-        if len(slot.shape) > 1:
-            raise ShapeError(
-                f"{op}: `{name}` must be a scalar or a vector, but has shape {slot.shape}."
-            )
 
 
 def touched_cells(tasks: Sequence[Task]) -> tuple[dict[Cell, None], dict[Cell, None]]:
@@ -138,6 +134,7 @@ class Piece:
         self.programs = Programs(always_compile, len(tasks))
         self.programs.sized_by_data = why.startswith("data decides the shape")
         self.is_whole = False  # a lesser piece that only does arithmetic on sizes stays on the host
+        self.interprets, self.on_host = direct.can_interpret(tasks), any(t.on_host for t in tasks)
         self.splits: dict[Any, Any] = {}
 
     def run(self, values: list[Any]) -> list[Any]:
@@ -168,8 +165,50 @@ class Piece:
         key = (context.device, *[value.kind for value in values])
         if self.keyed:
             key += tuple([_fingerprint(values[position].numpy()) for position in self.keyed])
-        programs = self.programs
-        return programs.thread.settled.get(key) or programs.choose(key, lambda: self.build(values))
+        launch = self.programs.thread.settled.get(key)
+        if launch is not None:
+            return launch
+        if (
+            self.interprets
+            and (self.on_host or self.programs.holds_back(key))
+            and self._takes(values)
+        ):
+            return functools.partial(self._interpret, key)
+        return self.programs.choose(key, lambda: self.build(values))
+
+    def _takes(self, values: list[Any]) -> bool:
+        """Whether these are plain values of the traced dtypes, as the interpreter assumes."""
+        return context.device in (None, HOST) and all(
+            [
+                value.dtype is traced.dtype
+                and getattr(value.kind, "origin", None) is not JAX_TRACER
+                for value, traced in zip(values, self.inputs)
+            ]
+        )
+
+    @functools.cached_property
+    def _interpreter(self) -> Callable[..., list[Any]]:
+        return direct.interpreter(
+            self.tasks, [*self.inputs, *self.cells], [*self.outputs, *self.writes], 4
+        )
+
+    def _interpret(self, key: Any, values: list[Any]) -> list[Any]:
+        compiles = not (self.on_host or context.device is HOST or self.programs.sized_by_data)
+        tally = direct.Tally(LARGE if compiles else math.inf)
+        needs = self.needs + [DATA] * len(self.cells)
+        try:
+            arrays = self._interpreter(
+                [v if n == SHAPE else v.numpy() for v, n in zip(values, needs)], tally
+            )
+        except direct.TooLarge:
+            return self.programs.choose(key, lambda: self.build(values))(values)
+        self.programs.count_call(key, tally.largest)
+        return [
+            Concrete.of(array, like.dtype, SIZES if _is_size(like) else FROM_DATA)
+            if array.__class__ is np.ndarray
+            else array
+            for array, like in zip(arrays, [*self.outputs, *self.writes])
+        ]
 
     def build(self, values: Sequence[Any]) -> Any:
         needs = self.needs + [DATA] * len(self.cells)
@@ -203,6 +242,10 @@ class Piece:
             s.register is None or is_size_like(s) for s in slots.values() if s
         )
         return Program(builder, outputs, SIZES if on_sizes else FROM_DATA, updates)  # type: ignore[arg-type]
+
+
+def _is_size(value: Value) -> bool:
+    return getattr(value, "static", None) == SHAPES and is_size_like(value)
 
 
 def _same_layout(old: Slot, new: Slot) -> bool:

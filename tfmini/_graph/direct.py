@@ -1,0 +1,197 @@
+"""Running tasks op by op on bare NumPy arrays.
+
+Building a program costs more than it saves when tensors are small and their shapes keep changing,
+as in a compile storm or an input pipeline. Here only each rule's verdict is remembered.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfmini._core import limits
+from tfmini._core.dtypes import SHAPE_OF
+from tfmini._core.errors import OpError, ResourceExhaustedError, ShapeError
+from tfmini._core.op import Array, Attrs, as_list
+from tfmini._core.sizes import all_known
+from tfmini._core.state import ASSIGN, READ, Cell
+from tfmini._core.values import SMALL, Value
+from tfmini._engine import checks
+from tfmini._engine.choice import keep
+from tfmini._engine.settings import settings
+from tfmini._graph.graph import Node, Symbolic
+from tfmini._graph.needs import SHAPE, Task
+
+_shape = operator.attrgetter("shape")
+
+
+class TooLarge(Exception):
+    """A result would have so many elements that it is worth compiling for."""
+
+
+class Tally:
+    """The largest result of one run, and the size at which to give up."""
+
+    __slots__ = ("largest", "limit")
+
+    def __init__(self, limit: float = math.inf) -> None:
+        self.largest, self.limit = 0, limit
+
+
+Step = Callable[[list[Array], Tally], Sequence[Array]]
+
+
+def can_interpret(tasks: Sequence[Task]) -> bool:
+    return not any(task.control or task.node.op.runs_on == "xla" for task in tasks)
+
+
+def interpreter(
+    tasks: Sequence[Task], inputs: Sequence[Symbolic | Cell], outputs: Sequence[Symbolic | Cell], remembered: int
+) -> Callable[..., list[Array]]:
+    """A function from the arrays of `inputs` to those of `outputs`. A cell stands for its value.
+
+    Each task keeps its verdicts on the `remembered` latest sets of shapes.
+    """
+    place: dict[Any, int] = {value: position for position, value in enumerate(inputs)}
+    made = {result for task in tasks for result in task.node.results}
+    used = [v for task in tasks for v, need in zip(task.inputs, task.needs) if need]
+    fixed: list[Any] = [
+        v for v in dict.fromkeys([*used, *outputs]) if v not in place and v not in made
+    ]
+    constants = [value.constant.numpy() for value in fixed]
+    place.update({value: position for position, value in enumerate(fixed, len(inputs))})
+    count, wiring = len(inputs) + len(fixed), []
+    for task in tasks:
+        node = task.node
+        places = [place[value] if need else -1 for value, need in zip(task.inputs, task.needs)]
+        if node.recalled is None and node.op is READ:
+            places = [place[node.attrs["variables"][0]]]
+        elif node.recalled is None:
+            wiring.append((_step(task, remembered), places))
+            places = list(range(count, count := count + len(node.results)))
+            if node.op is ASSIGN:
+                place[node.attrs["variables"][0]] = places[0]
+        for result, position in zip(node.results, places):
+            place.setdefault(result, position)
+    results = [place[value] for value in outputs]
+
+    # An array goes after its last use, so that the next one finds warm memory.
+    steps: list[tuple[Step, list[int], set[int]]] = []
+    alive = set(results)
+    for step, places in reversed(wiring):
+        steps.append((step, places, set(places) - alive))
+        alive.update(places)
+    steps.reverse()
+
+    @np.errstate(all="ignore")
+    def run(given: list[Array], tally: Tally | None = None) -> list[Array]:
+        arrays, tally = given + constants, tally or Tally()
+        for step, places, dead in steps:
+            arrays += step([arrays[position] for position in places], tally)
+            for position in dead:
+                arrays[position] = None
+        return [arrays[position] for position in results]
+
+    return run
+
+
+class _Verdict(NamedTuple):
+    """What a node's rule made of one set of shapes and index values."""
+
+    values: list[Value]  # the operands' dtypes and shapes
+    attrs: Attrs
+    shapes: list[Any]  # of the results
+    largest: int
+    results: list[Any]  # filled once they are known not to depend on data
+
+
+def index_values(node: Node, arrays: Sequence[Array]) -> Attrs:
+    """A node's attributes, given the values of its index operands."""
+    attrs = dict(node.attrs)
+    for name, index in zip(node.indices, arrays):
+        if index.ndim > 1:
+            raise ShapeError(
+                f"{node.op.name}: `{name}` must be a scalar or a vector, but has shape "
+                f"{index.shape}."
+            )
+        attrs[name] = tuple(index.ravel().tolist())
+    return attrs
+
+
+def _judge(task: Task, arrays: list[Array]) -> _Verdict:
+    node = task.node
+    op, attrs = node.op, node.attrs
+    if node.indices:
+        attrs = index_values(node, arrays[len(node.operands) :])
+    values = [Value(operand.dtype, array.shape) for operand, array in zip(node.operands, arrays)]
+    results = as_list(op.infer(values, attrs, True))
+    shapes = [result.shape for result in results]
+    if task.need == SHAPE:
+        return _Verdict(values, attrs, shapes, 0, results)
+    if op.kernel is None or op.effect or (op.runs_on == "host" and not all(map(all_known, shapes))):
+        return _Verdict(values, attrs, shapes, 0, [])
+    largest = max(map(math.prod, shapes))
+    if largest > 2**24:
+        for result in results:
+            limits.check_memory(result, op.name)
+    empty = [] if largest else [np.zeros(each.shape, each.dtype.numpy) for each in results]
+    return _Verdict(values, attrs, shapes, largest, empty)
+
+
+def _step(task: Task, remembered: int) -> Step:
+    """A function from a node's operands, and then its index operands, to its results."""
+    node = task.node
+    op, count, kernel, indexed = node.op, len(node.operands), node.op.kernel, bool(node.indices)
+    stored = [result.dtype.numpy for result in node.results]
+    unread = [i for i in range(count) if op.operand(i)[1] is SHAPE_OF]
+    read = [operand for i, operand in enumerate(node.operands) if i not in unread]
+    fixed = (
+        not op.effect and op.runs_on != "host" and all(v.node is None and v.constant for v in read)
+    )
+    check = op.check if task.need > SHAPE else None
+    if check and check.only and node.operands[0].dtype not in check.only:
+        check = None
+    verdicts: dict[Any, _Verdict] = {}
+
+    def step(arrays: list[Array], tally: Tally) -> Sequence[Array]:
+        key = tuple(map(_shape, arrays))
+        if indexed:
+            key += tuple(map(np.ndarray.tobytes, arrays[count:]))
+        try:
+            verdict = verdicts.get(key) or keep(verdicts, key, _judge(task, arrays), remembered)
+        except OpError as error:
+            raise error._reworded(after=str(node.source or "")) from None
+        values, attrs, shapes, largest, known = verdict
+        if largest > tally.largest:
+            tally.largest = largest
+            if largest >= tally.limit:
+                raise TooLarge
+        operands = arrays[:count] if indexed else arrays
+        if check and settings.checks:
+            seen = [a if i in check.reads else values[i] for i, a in enumerate(operands)]
+            checks.raise_if(check.find(np, *seen, **attrs), op.name, node.source)
+        if known:
+            return known
+        if kernel is None:
+            return [*map(np.ndarray.reshape, operands, shapes)]
+        for position in unread:
+            operands[position] = values[position]
+        try:
+            found = kernel(np, *operands, **attrs)
+        except OpError as error:
+            raise error._reworded(after=str(node.source or "")) from error.__cause__
+        except MemoryError as error:
+            raise ResourceExhaustedError(f"{op.name}: out of memory. {error}") from None
+        if found.__class__ is not list and len(stored) == 1:
+            results = [np.asarray(found, stored[0])]
+        else:
+            results = [*map(np.asarray, found or (), stored)]
+        if fixed and largest <= SMALL:
+            known[:] = results
+        return results
+
+    return step
