@@ -88,6 +88,11 @@ def pooling(greatest, ranks):
     return draw
 
 
+def ties_in_3d(d):
+    x = d.call.args[0]
+    return (d.kind, d.mode, x.ndim) == ("gradient value", "eager", 5) and len(np.unique(x)) < x.size
+
+
 def overhangs(d):
     x, ksize = d.call.args[:2]
     return (d.kind, d.mode) == ("gradient value", "eager") and np.max(ksize) > min(x.shape[1:-1])
@@ -100,7 +105,7 @@ def pooling_row(name, ranks, samples=()):
         differs=EMPTY
         | {"Every rank takes every dtype.": lambda d: d.kind == "extra dtype"}
         | (
-            {}
+            {"In 3-D, TensorFlow gives each of equal maxima the gradient.": ties_in_3d}
             if "max" in name
             else {"TensorFlow's gradient miscounts a window longer than the input.": overhangs}
         ),
