@@ -5,11 +5,60 @@ from __future__ import annotations
 from typing import Any
 
 import jax
+import jax.extend.core
 
 from tfmini._core.devices import Device, default_device, device_of
 from tfmini._core.dtypes import as_dtype
 from tfmini._core.errors import ArgumentError
-from tfmini._core.values import DATA, JAX_TRACER, Buffer, Concrete, Kind
+from tfmini._core.values import DATA, JAX_TRACER, Buffer, Concrete, Kind, Value
+
+_trace_state = jax.extend.core.get_opaque_trace_state
+with jax.core.eval_context():
+    _UNTRANSFORMED = _trace_state()
+
+
+def is_transforming() -> bool:
+    """Whether this thread is inside jax.jit, jax.vmap, jax.grad or the like."""
+    return not _trace_state() == _UNTRANSFORMED  # noqa: SIM201
+
+
+def is_tracer(value: Value) -> bool:
+    return isinstance(value, Concrete) and value.kind.origin is JAX_TRACER
+
+
+def refuse_update(name: str) -> None:
+    """Raise inside JAX's transformations, where Python runs once however often the result does."""
+    if is_transforming():
+        raise ArgumentError(
+            f"{name} cannot be updated inside jax.jit, jax.vmap or jax.grad, which would make the "
+            "change once and not on each call. Return the new value and assign it outside, draw "
+            "random numbers with tf.random.stateless_*, or use tf.function."
+        )
+
+
+def refuse_narrowing(value: Value, action: str) -> None:
+    """Raise if JAX's own ops would cut `value` to 32 bits."""
+    narrow = jax.dtypes.canonicalize_dtype(value.dtype.numpy)
+    if narrow != value.dtype.numpy:
+        raise ArgumentError(
+            f"{action}: JAX would narrow this {value.dtype.name} tensor to {narrow}. Use "
+            f"tf.cast(..., tf.{narrow}) first, or work inside `with jax.enable_x64(True):`."
+        )
+
+
+def settled(value: Any) -> Any:
+    """An inlined program's result. Under jax.grad some, as `x > 0`, are plain arrays again."""
+    if is_tracer(value) and not isinstance(value.buffer.array, jax.core.Tracer):
+        return Concrete(value.kind._replace(origin=DATA), value.buffer)
+    return value
+
+
+def detached(value: Any) -> Any:
+    """`value`, which JAX does not differentiate through if it is a tracer."""
+    if not is_tracer(value):
+        return value
+    with jax.enable_x64(True):
+        return from_jax(jax.numpy.asarray(jax.lax.stop_gradient(to_jax(value))))
 
 
 def from_jax(array: Any) -> Concrete:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeAlias, TypeVar
@@ -15,7 +16,7 @@ from tfmini._core.devices import default_device, devices_of
 from tfmini._core.dtypes import DType, as_dtype
 from tfmini._core.errors import OperatorNotAllowedInGraphError
 from tfmini._core.shapes import TensorShape
-from tfmini._core.values import SIZES, Concrete
+from tfmini._core.values import SIZES, Concrete, Value
 
 # The layers above enter here what tensors need of them, so that this one imports no op.
 OPS: dict[str, Callable[..., Any]] = {}
@@ -29,6 +30,14 @@ def provides(name: str) -> Callable[[F], F]:
         return function
 
     return enter
+
+
+def html(thing: Any) -> str | None:
+    """How a notebook shows something. The display code loads on first use."""
+    return importlib.import_module("tfmini._explain.display").render(thing)
+
+
+OPS["html"] = html
 
 
 def _unary(name: str) -> Callable[[Any], Tensor]:
@@ -129,7 +138,10 @@ class TensorLike:
 
     def to_jax(self) -> jax.Array:
         """The data as a JAX array, with no copy if it is on a device in this shape."""
-        return interop.to_jax(self._concrete("become a JAX array"))
+        value = self._concrete("become a JAX array")
+        if interop.is_tracer(value):
+            interop.refuse_narrowing(value, "to_jax")
+        return interop.to_jax(value)
 
     def block_until_ready(self) -> Self:
         """Wait until the data has been computed."""
@@ -180,7 +192,7 @@ class TensorLike:
         return format(value.numpy()[()], format_spec)
 
     def _repr_html_(self) -> str | None:
-        return OPS["html"](self) if "html" in OPS else None
+        return html(self)
 
 
 class NoValueError(OperatorNotAllowedInGraphError, AttributeError, NotImplementedError):
@@ -222,6 +234,9 @@ class Tensor(TensorLike):
 
     def __init__(self, value: Any) -> None:
         self._value = value
+
+    def __init_subclass__(cls) -> None:
+        jax.tree_util.register_pytree_node(cls, _flatten, _unflatten)
 
     def __tf_tensor__(self) -> Tensor:
         return self
@@ -286,16 +301,55 @@ class Tensor(TensorLike):
         )
 
     def __repr__(self) -> str:
+        if isinstance(self._value, _Leaf):
+            return f"<tf.Tensor holding {self._value.leaf!r}>"
         if not isinstance(self._value, Concrete):
             return f"<tf.Tensor {self.name!r} shape={self.shape} dtype={self.dtype.name}>"
         text = numpy_text(self._data(), repr)
         return f"<tf.Tensor: shape={self.shape}, dtype={self.dtype.name}, numpy={text}>"
 
     def __str__(self) -> str:
+        if isinstance(self._value, _Leaf):
+            return repr(self)
         if not isinstance(self._value, Concrete):
             return f'Tensor("{self.name}", shape={self.shape}, dtype={self.dtype.name})'
         text = numpy_text(self._data(), str)
         return f"tf.Tensor({text}, shape={self.shape}, dtype={self.dtype.name})"
+
+
+class _Leaf(Value):
+    """Whatever JAX puts in a tensor's place: a ShapeDtypeStruct, an axis, a sentinel."""
+
+    __slots__ = ("leaf",)
+
+    def __init__(self, leaf: Any) -> None:
+        self.leaf = leaf
+        if isinstance(leaf, jax.ShapeDtypeStruct):
+            super().__init__(as_dtype(leaf.dtype), leaf.shape)
+
+    @property
+    def kind(self) -> Any:
+        raise TypeError(f"This tensor holds {self.leaf!r} from a JAX tree, and no data.")
+
+
+def _flatten(tensor: Tensor) -> tuple[tuple[Any], None]:
+    if isinstance(tensor._value, _Leaf):
+        return (tensor._value.leaf,), None
+    # Never a NumPy array, which JAX would narrow; a 64-bit jax.Array stays whole.
+    return (interop.to_jax(tensor._concrete("be passed to JAX")),), None
+
+
+def _unflatten(_: None, leaves: Any) -> Tensor:
+    (leaf,) = leaves
+    if isinstance(leaf, jax.Array) and not jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.extended):
+        if leaf.dtype != jax.dtypes.float0:
+            return Tensor(interop.from_jax(leaf))
+    elif isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind in "biufc":
+        return Tensor(Concrete.of(np.array(leaf), as_dtype(leaf.dtype)))
+    return Tensor(leaf._value if isinstance(leaf, Tensor) else _Leaf(leaf))
+
+
+jax.tree_util.register_pytree_node(Tensor, _flatten, _unflatten)
 
 
 def numpy_text(array: Any, render: Callable[[Any], str]) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from tfmini._autodiff.backward import DIFFERENTIABLE, summed
-from tfmini._core import nest
+from tfmini._core import interop, nest
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import EACH
@@ -21,6 +21,7 @@ from tfmini._graph.graph import Graph, Symbolic
 from tfmini._graph.needs import SHAPE
 from tfmini._graph.plan import Plan
 from tfmini._graph.replay import pull_back, replay, saved_values
+from tfmini._graph.under_jax import for_values
 from tfmini._ops.shapes import ensure_shape
 
 
@@ -76,24 +77,32 @@ def call(graph: Graph, tensors: Sequence[Tensor], always_compile: bool) -> list[
         attrs = {"graph": graph, "always_compile": always_compile, "variables": graph.memo["cells"]}
         if any([tape.wants(values, attrs["variables"]) for tape in context.tapes]):
             return _CALL(*inputs, **attrs)[: len(graph.outputs)]
-    return [Tensor(value) for value in _run(Plan.of(graph, graph.outputs, always_compile), values)]
+    plan = Plan.of(for_values(graph, values), graph.outputs, always_compile)
+    return [Tensor(value) for value in _run(plan, values)]
+
+
+def staged(name: str, function: Callable[[], Any]) -> Any:
+    """Trace a function and run it at once: control flow on JAX's tracers needs a graph."""
+    graph = Graph(name)
+    with graph.tracing():
+        template = finish(graph, function())
+    return restructure(template, call(graph, [], False))
 
 
 def _run(plan: Plan, values: list[Any]) -> list[Any]:
     for value in values:
         if isinstance(value, Symbolic):
             raise value.leaked()
-    return [
-        v.alias() if isinstance(v, Concrete) else Concrete.hollow(v) for v in plan.run(values)
-    ]
+    return [v.alias() if isinstance(v, Concrete) else Concrete.hollow(v) for v in plan.run(values)]
 
 
 def _call_run(values: list[Concrete], attrs: dict[str, Any]) -> list[Any]:
     graph, key = attrs["graph"], ("forward", attrs["always_compile"])
-    if key not in graph.memo:
+    planned = for_values(graph, values)
+    if key not in planned.memo:
         outputs = [*graph.outputs, *graph.memo["saved"]]
-        graph.memo[key] = Plan.of(graph, outputs, key[1], _unread_histories(graph))
-    return _run(graph.memo[key], values)
+        planned.memo[key] = Plan.of(planned, outputs, key[1], _unread_histories(graph))
+    return _run(planned.memo[key], values)
 
 
 def _unread_histories(graph: Graph) -> frozenset[Symbolic]:
@@ -216,6 +225,10 @@ class ConcreteFunction:
                 )
         if not any(isinstance(value, Symbolic) for value in graph.captures):
             graph.parent = None
+
+    def _holds_tracers(self) -> bool:
+        """Whether it closes over tracers of JAX, which die when their transformation returns."""
+        return any(map(interop.is_tracer, self.graph.captures))
 
     def _is_usable(self) -> bool:
         """False once it has captured tensors of a trace that is over."""

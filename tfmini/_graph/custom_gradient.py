@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tfmini._autodiff.backward import Recording
-from tfmini._core import nest
+from tfmini._core import interop, nest
 from tfmini._core.context import context, setting
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import EACH
@@ -19,6 +19,7 @@ from tfmini._graph import autograph
 from tfmini._graph.concrete import finish, restructure
 from tfmini._graph.graph import Graph
 from tfmini._graph.replay import replay
+from tfmini._graph.under_jax import with_gradient
 from tfmini._ops.join import or_zeros
 from tfmini._ops.scatter import IndexedSlices
 
@@ -105,6 +106,13 @@ def _traced(backward: Backward, results: Sequence[Tensor]) -> tuple[Backward, li
     return replayed, [Tensor(value) for value in graph.captures]
 
 
+def _for_jax(backward: Backward, operands: list[Tensor], results: list[Tensor]) -> list[Tensor]:
+    """`results` under jax.custom_vjp, whose backward function may close over no tracer."""
+    replayed, captures = _traced(backward, results)
+    arrays = ([interop.to_jax(t._value) for t in group] for group in (results, operands, captures))
+    return [Tensor(interop.from_jax(array)) for array in with_gradient(replayed, *arrays)]
+
+
 def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
     """Decorate a function that returns its result and a function for its gradient.
 
@@ -140,6 +148,8 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
         operands = [leaf for leaf in leaves if is_tensor(leaf)]
         results = [as_tensor(leaf, op="custom_gradient") for leaf in nest.flatten(returned[0])]
         backward = _as_backward(returned[1], leaves, list(recording.variables.values()))
+        if context.graph is None and any([interop.is_tracer(t._value) for t in operands]):
+            results = _for_jax(backward, operands, results)
         backward, captures = (backward, []) if context.graph is None else _traced(backward, results)
         attrs = {
             "backward": backward,

@@ -20,6 +20,9 @@ from tfmini._engine.settings import settings
 from tfmini._graph import arguments, autograph
 from tfmini._graph.compiler_ir import compiler_ir
 from tfmini._graph.concrete import ConcreteFunction, restructure
+from tfmini._graph.history import History
+from tfmini._graph.plan import Plan
+from tfmini._graph.under_jax import for_values
 
 
 class Function:
@@ -51,6 +54,7 @@ class Function:
         self._shortcuts: dict[Hashable, Any] = {}  # the same for calls with tensors alone
         self._methods: dict[int, Function] = {}
         self._trace_count = 0
+        self._history = History(self._name)
         self._lock = threading.RLock()
 
     def _body(self, convert: bool = False) -> Callable[..., Any]:
@@ -78,11 +82,9 @@ class Function:
                     return restructure(template, [Tensor(result.alias()) for result in results])
         trace, tensors, lasting = self._select(args, kwargs, calling=True)
         if key is not None and lasting and len(tensors) == len(args) and self._has_fixed_defaults:
-            keep(
-                self._shortcuts,
-                key,
-                (trace._plan.run, list(trace.graph.captures), trace.structured_outputs),
-            )
+            graph = for_values(trace.graph, values)
+            run = Plan.of(graph, graph.outputs, self._jit_compile).run
+            keep(self._shortcuts, key, (run, list(graph.captures), trace.structured_outputs))
         return trace._call(tensors)
 
     @functools.cached_property
@@ -134,6 +136,9 @@ class Function:
                 if self._reduce_retracing and signature is None:
                     specs = _relaxed(specs, peers)
                 first, trace = self._trace(named, specs, leaves)
+                self._history.traced(trace, calling)
+                if trace._holds_tracers():
+                    return first if calling else trace, leaves, False
                 self._traces = {k: v for k, v in self._traces.items() if not arguments.is_dead(k)}
                 self._traces[outline] = [*peers, trace]
                 self._served.clear()
@@ -165,6 +170,7 @@ class Function:
 
         def attempt() -> ConcreteFunction:
             trace = ConcreteFunction(self._parameters, named, specs, self._jit_compile)
+            trace.graph.memo["history"] = self._history
             trace._trace(self._body(convert=True), named, leaves)
             return trace
 

@@ -10,6 +10,8 @@ from typing import Any
 
 from tfmini._core.context import context
 from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.tensor import html
+from tfmini._graph import autograph
 from tfmini._ops.variables import Variable
 from tfmini._training.tracking import Trackable, unwatched
 
@@ -95,6 +97,9 @@ class Module(Trackable):
         """The modules that it holds, at any depth."""
         return tuple([part for part in _parts(self) if isinstance(part, Module)])
 
+    def _repr_html_(self) -> str | None:
+        return html(self)
+
     @classmethod
     def with_name_scope(cls, method: Callable[..., Any]) -> Callable[..., Any]:
         """Decorate a method so that it runs in its module's name scope."""
@@ -102,7 +107,8 @@ class Module(Trackable):
         @functools.wraps(method)
         def scoped(self: Module, *args: Any, **kwargs: Any) -> Any:
             with self.name_scope:
-                return method(self, *args, **kwargs)
+                body = method if context.graph is None else autograph.converted(method)
+                return body(self, *args, **kwargs)
 
         return scoped
 

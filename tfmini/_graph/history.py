@@ -1,0 +1,195 @@
+"""Why a function was traced or specialised again, and the one warning when that keeps happening.
+
+Entries are made only when a trace or a program is, so a call that has its executable pays nothing.
+"""
+
+from __future__ import annotations
+
+import collections
+import os
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from tfmini._core import interop
+from tfmini._core.context import HOST, context
+from tfmini._core.errors import brief
+from tfmini._core.sizes import is_known
+from tfmini._graph.arguments import Identity
+
+MANY_TRACES, MANY_PROGRAMS = 5, 10
+_KEPT = 20  # changes of each kind
+
+
+class Change(NamedTuple):
+    """One thing in which a call differed from the one before."""
+
+    subject: str
+    old: str
+    new: str
+    cure: str
+
+    def __str__(self) -> str:
+        return f"{self.subject} went from {self.old} to {self.new}" if self.old else self.subject
+
+
+class History:
+    """Of one tf.function."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.retraces: collections.deque[Change] = collections.deque(maxlen=_KEPT)
+        self.recompiles: collections.deque[Change] = collections.deque(maxlen=_KEPT)
+        self._traces, self._warned = 0, False
+        self._last_trace: dict[str, Any] | None = None
+        self._pieces: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+
+    def traced(self, trace: Any, calling: bool) -> None:
+        """Only traces that calls cause count towards the warning."""
+        now: dict[str, Any] = {name.lstrip("*"): (o, []) for name, o in trace._outlines.items()}
+        for name, spec in zip(trace._names, trace._specs):
+            now[name][1].append(spec)
+        before, self._last_trace = self._last_trace, now
+        self._traces += calling
+        if before is not None:
+            self.retraces.extend(list(_argument_changes(before, now)) or [_CLOSURE])
+            if self._traces >= MANY_TRACES:
+                self._warn(f"has been traced {self._traces} times", self.retraces)
+
+    def specialised(self, piece: Any, values: Sequence[Any]) -> None:
+        now = [value.shape for value in values[: len(piece.inputs)]]
+        known = {position: values[position].numpy().tolist() for position in piece.keyed}
+        count, before, known_before = self._pieces.get(piece, (0, now, known))
+        changes = [c for each in zip(piece.inputs, before, now) for c in _size_changes(*each)]
+        changes += [
+            _value_change(piece.inputs[position], known_before[position], value)
+            for position, value in known.items()
+            if value != known_before[position]
+        ]
+        count += bool(changes) or not count
+        self._pieces[piece] = count, now, known
+        self.recompiles.extend(dict.fromkeys(changes))
+        if changes and count >= MANY_PROGRAMS:
+            self._warn(
+                f"has met {count} sets of sizes, each of which is recompiled, or if small runs "
+                "uncompiled",
+                self.recompiles,
+            )
+
+    def _warn(self, what: str, changes: Sequence[Change]) -> None:
+        if self._warned:
+            return
+        self._warned = True
+        from absl import logging
+
+        changes = list(changes)
+        ((subject, _),) = collections.Counter(c.subject for c in changes).most_common(1)
+        mine = [change for change in changes if change.subject == subject][-4:]
+        values = ", ".join([mine[0].old, *(change.new for change in mine)])
+        cause = f"{subject} keeps changing ({values})" if mine[0].old else subject
+        logging.warning(
+            "tf.function %s %s: %s. %s tf.explain shows more.",
+            self.name,
+            what,
+            cause,
+            mine[-1].cure,
+        )
+
+
+def specialised(piece: Any, values: Sequence[Any]) -> None:
+    """A piece of a graph is about to get a program for these values."""
+    if context.device is HOST or not piece.inputs or any(map(interop.is_tracer, values)):
+        return
+    if all(task.on_host or not (task.node.op.kernel or task.control) for task in piece.tasks):
+        return
+    for graph in piece.inputs[0].graph.lineage():
+        if "history" in graph.memo:
+            graph.memo["history"].specialised(piece, values)
+            return
+
+
+_CLOSURE = Change(
+    "it closes over a tensor that JAX or another function is tracing",
+    "",
+    "",
+    "Pass that tensor as an argument.",
+)
+_RELAX = "Give input_signature a None for that size, or set reduce_retracing=True."
+_FIXED = "Keep it fixed, or make one function for each of a few cases."
+
+
+def _argument_changes(before: dict[str, Any], now: dict[str, Any]) -> Iterator[Change]:
+    if list(before) != list(now):
+        old, new = (f"({', '.join(names)})" for names in (before, now))
+        yield Change("the list of arguments", old, new, "Pass one stacked tensor.")
+        return
+    for name, (outline, specs) in now.items():
+        if outline != before[name][0]:
+            yield _outline_change(name, before[name][0], outline)
+            continue
+        for a, b in zip(before[name][1], specs):
+            if a.dtype is not b.dtype:
+                yield Change(f"the dtype of `{name}`", a.dtype.name, b.dtype.name, "Cast it first.")
+            elif a._written() != b._written():
+                yield Change(f"the shape of `{name}`", str(a._written()), str(b._written()), _RELAX)
+
+
+def _is_nest(outline: Any) -> bool:
+    return isinstance(outline, tuple) and len(outline) == 3
+
+
+def _outline_change(name: str, old: Any, new: Any) -> Change:
+    if _is_nest(old) and _is_nest(new):
+        if old[:2] != new[:2] or len(old[2]) != len(new[2]):
+            cure = "Keep one structure, or stack the parts into a tensor."
+            return Change(f"the structure of `{name}`", _worded(old), _worded(new), cure)
+        at = next(i for i, (a, b) in enumerate(zip(old[2], new[2])) if a != b)
+        key = new[1][at] if issubclass(new[0], dict) else at
+        return _outline_change(f"{name}[{brief(key)}]", old[2][at], new[2][at])
+    if isinstance(new, Identity):
+        cure = "Make that object once, and pass the same one or the tensors that it holds."
+        return Change(f"`{name}` is another object than before", "", "", cure)
+    cure = _FIXED
+    if isinstance(new, tuple) and new[0] in (int, float, complex, bool, str, bytes):
+        cure = f"A Python value is part of the trace: pass tf.constant({name}) instead."
+    return Change(f"`{name}`", _worded(old), _worded(new), cure)
+
+
+def _worded(outline: Any) -> str:
+    if not isinstance(outline, tuple):
+        return "an object" if isinstance(outline, Identity) else "a tensor"
+    if _is_nest(outline):
+        keyed = issubclass(outline[0], dict)
+        return f"a {outline[0].__name__} of {brief(outline[1]) if keyed else len(outline[2])}"
+    return outline[1] if outline[0] in (float, complex, slice) else brief(outline[1])
+
+
+def _called(value: Any) -> str:
+    if value.node is None:
+        return (
+            f"`{value.label}`" if value.graph.parent is None else f"a value in {value.graph.name}"
+        )
+    source = value.node.source
+    where = f" at {os.path.basename(source.file)}:{source.line}" if source else ""
+    return f"the result of {value.node.op.name}{where}"
+
+
+def _size_changes(value: Any, old: Any, new: Any) -> Iterator[Change]:
+    if old == new or value.dtype.numpy.hasobject:
+        return
+    cure = "Pad it to a few fixed sizes, as padded_batch and bucket_by_sequence_length do."
+    if value.node is not None:
+        cure = "Keep the shape fixed: mask with tf.where, and do not select."
+    if value.shape is None or len(old) != len(new):
+        yield Change(f"the shape of {_called(value)}", str(old), str(new), cure)
+        return
+    for axis, (size, a, b) in enumerate(zip(value.shape, old, new)):
+        if a != b:
+            named = not is_known(size) and repr(size).isidentifier() and repr(size) != "None"
+            subject = f"the size {size!r}" if named else f"axis {axis}"
+            yield Change(f"{subject} of {_called(value)}", str(a), str(b), cure)
+
+
+def _value_change(value: Any, old: Any, new: Any) -> Change:
+    cure = "XLA compiles sizes in: round it up to a few fixed values, and mask the rest."
+    return Change(f"the size given by {_called(value)}", brief(old), brief(new), cure)
