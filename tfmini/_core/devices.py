@@ -18,13 +18,17 @@ _NAME = re.compile(
 )
 
 
+# JAX 0.12 has the first of these, and deprecates the second.
+_sharding_on = getattr(jax.sharding, "make_single_device_sharding", None) or jax.sharding.SingleDeviceSharding
+
+
 class Device:
     """One JAX device of this process."""
 
     def __init__(self, device_type: str, number: int, device: Any) -> None:
         self.type, self.label, self.jax = device_type, f"{device_type}:{number}", device
         self.name = f"/job:localhost/replica:0/task:0/device:{self.label}"
-        self.sharding = jax.sharding.SingleDeviceSharding(device)
+        self.sharding = _sharding_on(device)
 
 
 class MissingDeviceError(InvalidArgumentError, RuntimeError):

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -50,7 +50,10 @@ def can_interpret(tasks: Sequence[Task]) -> bool:
 
 
 def interpreter(
-    tasks: Sequence[Task], inputs: Sequence[Symbolic | Cell], outputs: Sequence[Symbolic | Cell], remembered: int
+    tasks: Sequence[Task],
+    inputs: Sequence[Symbolic | Cell],
+    outputs: Sequence[Symbolic | Cell],
+    remembered: int,
 ) -> Callable[..., list[Array]]:
     """A function from the arrays of `inputs` to those of `outputs`. A cell stands for its value.
 
@@ -64,6 +67,7 @@ def interpreter(
     ]
     constants = [value.constant.numpy() for value in fixed]
     place.update({value: position for position, value in enumerate(fixed, len(inputs))})
+    tables: dict[Hashable, dict[Any, _Verdict]] = {}
     count, wiring = len(inputs) + len(fixed), []
     for task in tasks:
         node = task.node
@@ -71,7 +75,7 @@ def interpreter(
         if node.recalled is None and node.op is READ:
             places = [place[node.attrs["variables"][0]]]
         elif node.recalled is None:
-            wiring.append((_step(task, remembered), places))
+            wiring.append((_step(task, tables, remembered), places))
             places = list(range(count, count := count + len(node.results)))
             if node.op is ASSIGN:
                 place[node.attrs["variables"][0]] = places[0]
@@ -99,14 +103,9 @@ def interpreter(
     return run
 
 
-class _Verdict(NamedTuple):
-    """What a node's rule made of one set of shapes and index values."""
-
-    values: list[Value]  # the operands' dtypes and shapes
-    attrs: Attrs
-    shapes: list[Any]  # of the results
-    largest: int
-    results: list[Any]  # filled once they are known not to depend on data
+# What a node's rule made of one set of shapes and index values: the operands' dtypes and shapes,
+# the attributes, the results' shapes, the largest count, and the results if data does not matter.
+_Verdict: TypeAlias = tuple[list[Value], Attrs, list[Any], int, list[Any]]
 
 
 def index_values(node: Node, arrays: Sequence[Array]) -> Attrs:
@@ -128,34 +127,50 @@ def _judge(task: Task, arrays: list[Array]) -> _Verdict:
     if node.indices:
         attrs = index_values(node, arrays[len(node.operands) :])
     values = [Value(operand.dtype, array.shape) for operand, array in zip(node.operands, arrays)]
+    if task.need > SHAPE and not op.effect:  # most often: one result, of an ordinary size
+        try:
+            shape = op.rule(*values, **attrs)
+        except OpError:
+            shape = None
+        shape = shape.shape if shape.__class__ is Value else shape
+        if shape.__class__ is tuple and len(shape) <= limits.HIGHEST_RANK:
+            count = math.prod(shape)
+            if count.__class__ is int and 0 < count <= 2**24:
+                return values, attrs, [shape], count if op.kernel else 0, []
     results = as_list(op.infer(values, attrs, True))
     shapes = [result.shape for result in results]
     if task.need == SHAPE:
-        return _Verdict(values, attrs, shapes, 0, results)
+        return values, attrs, shapes, 0, results
     if op.kernel is None or op.effect or (op.runs_on == "host" and not all(map(all_known, shapes))):
-        return _Verdict(values, attrs, shapes, 0, [])
+        return values, attrs, shapes, 0, []
     largest = max(map(math.prod, shapes))
     if largest > 2**24:
         for result in results:
             limits.check_memory(result, op.name)
     empty = [] if largest else [np.zeros(each.shape, each.dtype.numpy) for each in results]
-    return _Verdict(values, attrs, shapes, largest, empty)
+    return values, attrs, shapes, largest, empty
 
 
-def _step(task: Task, remembered: int) -> Step:
+def _is_constant(value: Symbolic) -> bool:
+    return value.node is None and value.constant is not None
+
+
+def _step(task: Task, tables: dict[Hashable, dict[Any, _Verdict]], remembered: int) -> Step:
     """A function from a node's operands, and then its index operands, to its results."""
     node = task.node
     op, count, kernel, indexed = node.op, len(node.operands), node.op.kernel, bool(node.indices)
     stored = [result.dtype.numpy for result in node.results]
     unread = [i for i in range(count) if op.operand(i)[1] is SHAPE_OF]
     read = [operand for i, operand in enumerate(node.operands) if i not in unread]
-    fixed = (
-        not op.effect and op.runs_on != "host" and all(v.node is None and v.constant for v in read)
-    )
+    fixed = not op.effect and op.runs_on != "host" and all(map(_is_constant, read))
     check = op.check if task.need > SHAPE else None
     if check and check.only and node.operands[0].dtype not in check.only:
         check = None
-    verdicts: dict[Any, _Verdict] = {}
+    checks_constants = check and all(_is_constant(node.operands[i]) for i in check.reads)
+    # Nodes that differ only in their data share their verdicts.
+    twins = op, tuple(node.attrs.items()), task.need == SHAPE, *[v.dtype for v in task.inputs]
+    verdicts = tables.setdefault(node if fixed or check or op.runs_on == "host" else twins, {})
+    passed: set[Any] = set()
 
     def step(arrays: list[Array], tally: Tally) -> Sequence[Array]:
         key = tuple(map(_shape, arrays))
@@ -171,9 +186,11 @@ def _step(task: Task, remembered: int) -> Step:
             if largest >= tally.limit:
                 raise TooLarge
         operands = arrays[:count] if indexed else arrays
-        if check and settings.checks:
+        if check and settings.checks and key not in passed:
             seen = [a if i in check.reads else values[i] for i, a in enumerate(operands)]
             checks.raise_if(check.find(np, *seen, **attrs), op.name, node.source)
+            if checks_constants and len(passed) < remembered:
+                passed.add(key)
         if known:
             return known
         if kernel is None:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from tfmini._core.dtypes import SHAPE_OF
 from tfmini._core.sizes import all_known
-from tfmini._core.state import Cell
+from tfmini._core.state import READ, Cell
 from tfmini._engine.program import Builder, Slot, needs_host
 from tfmini._graph.graph import Node, Symbolic
 
@@ -49,7 +49,7 @@ def analyse(
     always_compile: bool,
 ) -> tuple[list[Task], dict[Symbolic, int]]:
     """The tasks in program order, and what is needed of every value."""
-    needs, tasks = dict(outputs), []
+    needs, tasks, first = dict(outputs), [], _repeats(nodes, given)
     for node in reversed(nodes):
         wanted = [NOTHING if r in given else needs.get(r, NOTHING) for r in node.results]
         runs = node.has_effect if effects is None else node in effects
@@ -57,10 +57,36 @@ def analyse(
         if need == NOTHING:
             continue
         task = _task(node, wanted, need, always_compile)
+        task = task._replace(inputs=[first.get(value, value) for value in task.inputs])
         for value, each in zip(task.inputs, task.needs):
             needs[value] = max(needs.get(value, NOTHING), each)
         tasks.append(task)
     return tasks[::-1], needs
+
+
+def _repeats(nodes: Sequence[Node], given: Collection[Symbolic]) -> dict[Symbolic, Symbolic]:
+    """For each value that is computed a second time, the first one."""
+    first: dict[Symbolic, Symbolic] = {}
+    seen: dict[Hashable, Node] = {}
+
+    def identity(value: Symbolic) -> Hashable:
+        constant = value.constant if value.node is None and value not in given else None
+        if constant is None or value.dtype.numpy.hasobject:
+            return first.get(value, value)
+        return value.dtype, value.shape, constant.numpy().tobytes()
+
+    for node in nodes:
+        op = node.op
+        if op.effect or op.control or op is READ or node.recalled is not None:
+            continue
+        if any(result in given for result in node.results):
+            continue
+        attrs = [(name, item.__class__, item) for name, item in node.attrs.items()]
+        inputs = map(identity, (*node.operands, *node.indices.values()))
+        earlier = seen.setdefault((op, *attrs, *node.indices, *inputs), node)
+        if earlier is not node:
+            first.update(zip(node.results, earlier.results))
+    return first
 
 
 def _task(node: Node, wanted: list[int], need: int, always_compile: bool) -> Task:

@@ -22,6 +22,7 @@ from tfmini._core.tensor import Operand, Tensor, is_tensor
 from tfmini._core.values import Value
 from tfmini._graph.lists import ELEMENT, JOIN, PARTS, PUT, UNALLOCATED, boxed, is_unallocated
 from tfmini._graph.loops import traced_loop
+from tfmini._ops import create
 from tfmini._ops.assertions import assert_equal
 from tfmini._ops.cast import cast
 from tfmini._ops.create import zeros
@@ -357,6 +358,9 @@ class TensorArray(Composite):
             self._items[: len(rows)], self._element, self._cleared = list(rows), element, set()
             return self
         array = self._as_data()
+        mine, theirs = array._data._value.shape, rows._value.shape
+        if not (mine and theirs and (mine[0] == theirs[0] or (self._dynamic and mine[0] == 0))):
+            return array.scatter(create.range(size_along(rows, 0)), rows)
         made = array._with_components(
             [PARTS(rows, rows, new_axis=True) if array._is_list else rows]
         )

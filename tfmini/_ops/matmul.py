@@ -37,6 +37,10 @@ def _matmul_rule(a: Value, b: Value, *, transposed: tuple[bool, bool]) -> Shape:
     return (*rules.broadcast(a.shape[:-2], b.shape[:-2]), rows, columns)
 
 
+# Above this many multiplications BLAS wakes its threads, which costs more than a few such products.
+_THREADED = 2**18
+
+
 def product(xp: Namespace, a: Array, b: Array) -> Array:
     """a @ b, inside a kernel."""
     if xp is not np:
@@ -45,6 +49,14 @@ def product(xp: Namespace, a: Array, b: Array) -> Array:
     # BLAS is called once for each matrix, which is slow where they have few rows.
     if b.ndim == 2 and a.ndim > 2 and a.shape[-2] < 8 and a.size and a.flags.c_contiguous:
         return (a.reshape(-1, a.shape[-1]) @ b).reshape(*a.shape[:-1], b.shape[1])
+    if a.ndim == b.ndim == 2 and _THREADED < a.size * b.shape[1] <= 8 * _THREADED:
+        rows, inner = a.shape
+        longest = max(rows, inner)
+        step = max(1, longest * _THREADED // (a.size * b.shape[1]))
+        parts = [slice(start, start + step) for start in range(0, longest, step)]
+        if rows >= inner:
+            return np.concatenate([a[part] @ b for part in parts])
+        return sum(a[:, part] @ b[part] for part in parts)
     return a @ b
 
 

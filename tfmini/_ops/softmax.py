@@ -24,6 +24,9 @@ def _rule(logits: Value, *_: Value, axis: Shape) -> Shape:
     return logits.shape
 
 
+_SAFE = 30  # exp of a smaller magnitude, and sums of such, stay far inside float32
+
+
 def shifted(logits: Array, axis: int) -> Array:
     """A new array of the logits less their greatest, so that exp cannot overflow."""
     logits = widened(logits)
@@ -39,8 +42,14 @@ def sum_along(xp: Namespace, x: Array, axis: int) -> Array:
 
 
 def _softmax_kernel(xp: Namespace, logits: Array, *, axis: tuple[int]) -> Array:
-    y = shifted(logits, axis[0])
-    y = np.exp(y, out=y) if xp is np else xp.exp(y)
+    if xp is not np:
+        y = xp.exp(shifted(logits, axis[0]))
+    elif (
+        logits.min() > -_SAFE and logits.max() < _SAFE
+    ):  # the maxima of short rows are slow to find
+        y = np.exp(widened(logits))
+    else:
+        y = np.exp(shifted(logits, axis[0]))
     y /= sum_along(xp, y, axis[0])
     return y
 
