@@ -12,7 +12,7 @@ class _Context(threading.local):
     graph: Any = None  # the graph being traced
     tapes: tuple[Any, ...] = ()  # the tapes that record, outermost first
     device: Any = None  # the Device of the innermost tf.device scope, or HOST
-    undo: dict[Any, Any] | None = None  # what the running call overwrote, should it fail
+    undo: Any = None  # the Journal of what the running call overwrote, should it fail
     scope = ""  # the names of the enclosing tf.name_scope blocks, each followed by a slash
     strategy: Any = None  # the distribution strategy whose scope this is
     replica: Any = None  # the replica context, inside strategy.run

@@ -60,11 +60,17 @@ class Cell(Value):
         self.value = value
 
 
+class Journal(dict[Cell, Concrete]):
+    """The old value of each cell that a transaction has written."""
+
+    outer: Journal | None  # of the transaction around it
+
+
 @contextmanager
 def transaction() -> Iterator[None]:
     """If the block fails, every cell that it wrote gets its old value back."""
-    outer = context.undo
-    undo: dict[Cell, Concrete] = {}
+    undo = Journal()
+    outer = undo.outer = context.undo
     try:
         with setting(undo=undo):
             yield

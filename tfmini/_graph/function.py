@@ -70,7 +70,7 @@ class Function:
         if settings.functions_run_eagerly:
             return self._body()(*args, **kwargs)
         key = None
-        if not kwargs and context.graph is None and not context.tapes:
+        if not (kwargs or context.tapes or context.strategy) and context.graph is None:
             values = [arg._value for arg in args if arg.__class__ is Tensor]
             if len(values) == len(args):
                 key = tuple([value.kind for value in values])
@@ -115,8 +115,11 @@ class Function:
             raise ArgumentError(
                 f"{self._name}: a TensorSpec has no value. Use get_concrete_function."
             )
+        # A strategy and a replica change what assignments, draws and optimizers trace to.
+        scope = context.replica or context.strategy
+        family = outline if scope is None else (outline, arguments.Identity(scope))
         key = (
-            outline,
+            family,
             *[x if x.__class__ is TensorSpec else (x.dtype, x.shape._sizes) for x in leaves],
         )
         trace = self._served.get(key)
@@ -124,7 +127,7 @@ class Function:
             return trace, leaves, True
         specs = [x if isinstance(x, TensorSpec) else TensorSpec.from_tensor(x) for x in leaves]
         with self._lock:
-            peers = [each for each in self._traces.get(outline, []) if each._is_usable()]
+            peers = [each for each in self._traces.get(family, []) if each._is_usable()]
             if signature is not None:
                 specs = self._signature_specs(signature, outline, named, leaves)
             trace = first = _best(peers, specs, exact=not calling or signature is not None)
@@ -140,7 +143,7 @@ class Function:
                 if trace._holds_tracers():
                     return first if calling else trace, leaves, False
                 self._traces = {k: v for k, v in self._traces.items() if not arguments.is_dead(k)}
-                self._traces[outline] = [*peers, trace]
+                self._traces[family] = [*peers, trace]
                 self._served.clear()
                 self._shortcuts.clear()
             if calling:

@@ -134,6 +134,8 @@ class Variable(TensorLike):
             aggregation,
         )
         self._strategy, self._serial = context.strategy, next(_serials)
+        if context.strategy is not None:
+            context.strategy._adopt(self)
         if context.graph is not None:
             context.graph.made(self)
 
