@@ -14,6 +14,7 @@ class _Context(threading.local):
     device: Any = None  # the Device of the innermost tf.device scope, or HOST
     undo: Any = None  # the Journal of what the running call overwrote, should it fail
     scope = ""  # the names of the enclosing tf.name_scope blocks, each followed by a slash
+    failures: list[Any] | None = None  # for tf.explain: (error, graph) of each trace that failed
     strategy: Any = None  # the distribution strategy whose scope this is
     replica: Any = None  # the replica context, inside strategy.run
 

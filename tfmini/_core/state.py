@@ -108,6 +108,7 @@ def _assign_rule(value: Value, *, variables: tuple[Cell]) -> Shape:
 
 def _assign_run(values: list[Concrete], attrs: Attrs) -> Concrete:
     ASSIGN.infer(values, attrs)
+    interop.refuse_update(attrs["variables"][0].name)
     with LOCK:
         attrs["variables"][0].store(values[0].alias())
     return values[0].alias()

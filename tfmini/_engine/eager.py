@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tfmini._core import limits
+from tfmini._core import interop, limits
 from tfmini._core.context import context
 from tfmini._core.dtypes import SHAPE_OF
 from tfmini._core.op import Attrs, Op, as_list
@@ -75,6 +75,7 @@ def update(cell: Cell, op: Op, *operands: Any, **attrs: Any) -> None:
     if context.graph is not None:
         cell.assign(op(cell.read(), *operands, **attrs))
         return
+    interop.refuse_update(cell.name)
     rest = op.convert((Tensor(cell), *operands), attrs)[1:]
     with LOCK:
         run = op.run

@@ -37,9 +37,12 @@ def _kernel_rules() -> Iterator[None]:
 
 def run_inline(program: Program, values: Sequence[Any]) -> list[Any]:
     """Run under a user's jax.jit, vmap or grad, whose tracers no executable accepts."""
+    for position in program.inputs:
+        values[position].buffer.exposed = True  # JAX may keep it as a constant
     with _kernel_rules():
         frame = program.run(jnp, [jnp.asarray(values[i].buffer.array) for i in program.inputs])
-    return program.assemble(values, [interop.from_jax(a).buffer for a in program.arrays_in(frame)])
+    made = [interop.from_jax(array).buffer for array in program.arrays_in(frame)]
+    return [*map(interop.settled, program.assemble(values, made))]
 
 
 def lower_in_full(builder: Builder, outputs: Sequence[Slot], device: Device) -> Any:

@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tfmini._autodiff.backward import dense
-from tfmini._core import dtypes, nest, rules
+from tfmini._core import dtypes, interop, nest, rules
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.sizes import blurred
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
-from tfmini._graph.concrete import finish, restructure
+from tfmini._graph.concrete import finish, restructure, staged
 from tfmini._graph.drivers import Case
 from tfmini._graph.graph import Graph, translated
 from tfmini._graph.replay import influencing, pull_back, saved_values
@@ -128,6 +128,8 @@ def cond(
     predicate = as_predicate(pred, "cond", "pred")
     if context.graph is not None:
         return _traced_case("cond", predicate, functions)
+    if interop.is_tracer(predicate._value):
+        return staged("cond", lambda: _traced_case("cond", predicate, functions))
     return functions[bool(predicate)]()
 
 
@@ -159,4 +161,6 @@ def switch_case(
     index = ensure_shape(index, [])
     if context.graph is not None:
         return _traced_case("switch_case", index, functions)
+    if interop.is_tracer(index._value):
+        return staged("switch_case", lambda: _traced_case("switch_case", index, functions))
     return functions[int(index) if 0 <= int(index) < len(functions) else -1]()

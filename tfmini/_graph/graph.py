@@ -141,6 +141,10 @@ class Graph:
         try:
             with setting(graph=self, tapes=()):
                 yield
+        except Exception as error:
+            if context.failures is not None:
+                context.failures.append((error, self))
+            raise
         finally:
             for tensor, value in reversed(self._rebound):
                 tensor._value = value

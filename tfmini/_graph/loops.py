@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from tfmini._core import dtypes, nest, rules
+from tfmini._core import dtypes, interop, nest, rules
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, ShapeError, brief
@@ -15,7 +16,7 @@ from tfmini._core.sizes import Shape, blurred, show
 from tfmini._core.spec import TypeSpec
 from tfmini._core.state import READ
 from tfmini._core.tensor import Operand, Tensor, is_tensor
-from tfmini._graph.concrete import call, restructure
+from tfmini._graph.concrete import call, restructure, staged
 from tfmini._graph.graph import Graph, Symbolic
 from tfmini._graph.loop_op import add_loop, new_body
 from tfmini._graph.replay import replay
@@ -251,22 +252,28 @@ def while_loop(
         returned = body(*state)
         return returned if isinstance(returned, list | tuple) else [returned]
 
-    if context.graph is not None:
+    def trace(state: Any, limit: Operand) -> list[Any]:
         invariants = shape_invariants
         if invariants is not None and len(nest.children(invariants) or ()) != len(loop_vars):
             raise ArgumentError(
                 f"while_loop: `shape_invariants` is {brief(invariants)}, but needs an entry for each "
                 f"of the {len(loop_vars)} loop variables."
             )
-        state = traced_loop(
-            cond, advance, loop_vars, limit=maximum_iterations, invariants=invariants
-        )
+        return traced_loop(cond, advance, state, limit=limit, invariants=invariants)
+
+    if context.graph is not None:
+        state = trace(loop_vars, maximum_iterations)
     else:
         state = list(loop_vars)
-        for _ in range(
-            _ENDLESS if maximum_iterations is None else int(_as_limit(maximum_iterations))
-        ):
-            if not as_predicate(cond(*state), "while_loop", "cond"):
+        most = _as_limit(_ENDLESS if maximum_iterations is None else maximum_iterations)
+        limit_is_traced = interop.is_tracer(most._value)
+        for step in range(1 if limit_is_traced else int(most)):
+            going = as_predicate(cond(*state), "while_loop", "cond")
+            if limit_is_traced or interop.is_tracer(going._value):
+                left = None if maximum_iterations is None else most - step
+                state = staged("while_loop", functools.partial(trace, state, left))
+                break
+            if not going:
                 break
             state, old = list(advance(None, *state)), state
             nest.assert_same_structure(old, state, check_types=False)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tfmini._core import interop
 from tfmini._core.context import HOST, context
 from tfmini._core.dtypes import variant
 from tfmini._core.errors import OpError
@@ -20,7 +21,7 @@ from tfmini._core.values import DATA as FROM_DATA
 from tfmini._core.values import JAX_TRACER, SIZES, Concrete, Value
 from tfmini._engine.choice import LARGE, Programs
 from tfmini._engine.program import Builder, Program, Slot, is_size_like
-from tfmini._graph import direct
+from tfmini._graph import direct, history
 from tfmini._graph.graph import SHAPES, Symbolic
 from tfmini._graph.needs import DATA, KNOWN, NOTHING, SHAPE, Task
 
@@ -140,6 +141,8 @@ class Piece:
     def run(self, values: list[Any]) -> list[Any]:
         if not self.cells:
             return self._launch(values)(values)
+        if self.writes:
+            interop.refuse_update(self.writes[0].name)
         with LOCK:
             if context.undo is not None:
                 for cell in self.writes:
@@ -174,7 +177,11 @@ class Piece:
             and self._takes(values)
         ):
             return functools.partial(self._interpret, key)
-        return self.programs.choose(key, lambda: self.build(values))
+        return self.programs.choose(key, lambda: self._new(values))
+
+    def _new(self, values: Sequence[Any]) -> Any:
+        history.specialised(self, values)
+        return self.build(values)
 
     def _takes(self, values: list[Any]) -> bool:
         """Whether these are plain values of the traced dtypes, as the interpreter assumes."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import interop, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import ANY, SHAPE_OF, DType, as_dtype, int32, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
@@ -159,7 +159,7 @@ def stop_gradient(input: Operand, name: str | None = None) -> Tensor:
     >>> float(tape.gradient(y, x))
     2.0
     """
-    return _STOP_GRADIENT(input)
+    return Tensor(interop.detached(_STOP_GRADIENT(input)._value))
 
 
 def _expand_dims_rule(x: Value, *, axis: Shape) -> Shape:

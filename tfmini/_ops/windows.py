@@ -34,6 +34,11 @@ def along(axis: int, ndim: int, key: Any) -> tuple[Any, ...]:
     return (*[slice(None)] * (axis % ndim), key, ...)
 
 
+def as_start(start: Array, size: int) -> Array:
+    """int32 where that reaches: with x64 off, jax.vmap and jax.grad warn as they narrow an int64."""
+    return start.astype(np.int32 if size < 2**31 else np.int64)
+
+
 def _subscripted_axis(x: Value, axis: int) -> int:
     if not -len(x.shape) <= axis < len(x.shape):
         raise ShapeError(f"there are too many indices for shape {show(x.shape)}.")
@@ -51,7 +56,7 @@ def _pick_kernel(xp: Namespace, x: Array, index: Array, *, axis: int) -> Array:
         return xp.zeros(rules.replaced(x.shape, axis % x.ndim), x.dtype)
     if xp is np:
         return x[along(axis, x.ndim, int(index) % size)]
-    return jax.lax.dynamic_index_in_dim(x, index.astype(np.int64), axis % x.ndim, keepdims=False)
+    return jax.lax.dynamic_index_in_dim(x, as_start(index, size), axis % x.ndim, keepdims=False)
 
 
 def _pick_elements(xp: Namespace, x: Array, index: Array, *, axis: int) -> Array:
@@ -112,7 +117,7 @@ def _window_kernel(
         return xp.zeros(rules.replaced(x.shape, axis % x.ndim, length[0]), x.dtype)
     if xp is np:
         return x[along(axis, x.ndim, _clamped(start, length[0], x.shape[axis]))]
-    return jax.lax.dynamic_slice_in_dim(x, start.astype(np.int64), length[0], axis % x.ndim)
+    return jax.lax.dynamic_slice_in_dim(x, as_start(start, x.shape[axis]), length[0], axis % x.ndim)
 
 
 def _window_elements(xp: Namespace, x: Array, start: Array, **attrs: Any) -> Array:
@@ -148,7 +153,7 @@ def _paste_in_place(
         part = old + part if add else part
         part = part if ok is True else xp.where(ok, part, old)
     if xp is not np:
-        return jax.lax.dynamic_update_slice_in_dim(x, part, start.astype(np.int64), axis)
+        return jax.lax.dynamic_update_slice_in_dim(x, part, as_start(start, x.shape[axis]), axis)
     x = x.copy()
     x[along(axis, x.ndim, _clamped(start, length, x.shape[axis]))] = part
     return x
