@@ -31,14 +31,23 @@ from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Tensor, is_tensor
 from tfmini._graph import jacobian as _jacobian
+from tfmini._graph import session as _session
 from tfmini._graph.branches import cond, switch_case
+from tfmini._graph.callbacks import numpy_function, py_function
 from tfmini._graph.custom_gradient import custom_gradient
 from tfmini._graph.function import function
+from tfmini._graph.gradients import gradients
 from tfmini._graph.loops import while_loop
 from tfmini._graph.mapping import map_fn, scan
+from tfmini._graph.printing import print_ as print
 from tfmini._graph.tensor_array import TensorArray
+from tfmini._graph.v1 import Graph, control_dependencies, group, no_op
 from tfmini._ops.arithmetic import add, divide, multiply, negative, subtract, truediv
+from tfmini._ops.assertions import Assert, assert_equal, assert_greater, assert_less
+from tfmini._ops.bitcast import bitcast
 from tfmini._ops.cast import cast
+from tfmini._ops.clip import clip_by_global_norm, clip_by_norm, clip_by_value, saturate_cast
+from tfmini._ops.complex_numbers import complex
 from tfmini._ops.create import (
     constant,
     convert_to_tensor,
@@ -50,6 +59,11 @@ from tfmini._ops.create import (
     zeros,
     zeros_like,
 )
+from tfmini._ops.cumulative import cumsum
+from tfmini._ops.einsum import einsum
+from tfmini._ops.elementwise import abs, add_n, exp, maximum, minimum, pow, sign, sqrt, square
+from tfmini._ops.gather import gather, gather_nd
+from tfmini._ops.grids import eye, linspace, meshgrid, one_hot, sequence_mask
 from tfmini._ops.join import concat, stack, unstack
 from tfmini._ops.logic import (
     equal,
@@ -62,28 +76,77 @@ from tfmini._ops.logic import (
     logical_or,
     not_equal,
 )
+from tfmini._ops.masks import boolean_mask, unique, unique_with_counts, where
 from tfmini._ops.matmul import matmul
+from tfmini._ops.norm import norm
+from tfmini._ops.pad import pad
 from tfmini._ops.reduce import reduce_sum
+from tfmini._ops.reductions import (
+    reduce_all,
+    reduce_any,
+    reduce_logsumexp,
+    reduce_max,
+    reduce_mean,
+    reduce_min,
+    reduce_prod,
+)
 from tfmini._ops.reorder import reverse, transpose
+from tfmini._ops.repeat import repeat
 from tfmini._ops.reshape import reshape
+from tfmini._ops.roll import reverse_sequence, roll
+from tfmini._ops.rounding import floor, round
 from tfmini._ops.scatter import IndexedSlices
+from tfmini._ops.scatter_nd import (
+    scatter_nd,
+    tensor_scatter_nd_add,
+    tensor_scatter_nd_max,
+    tensor_scatter_nd_min,
+    tensor_scatter_nd_sub,
+    tensor_scatter_nd_update,
+)
+from tfmini._ops.shape_assertions import assert_rank
 from tfmini._ops.shapes import (
     ensure_shape,
     expand_dims,
     identity,
     rank,
     shape,
+    shape_n,
     size,
     squeeze,
     stop_gradient,
 )
+from tfmini._ops.slices import slice, strided_slice
+from tfmini._ops.sorting import argmax, argmin, argsort, searchsorted, sort
+from tfmini._ops.special import sigmoid
+from tfmini._ops.split import split
+from tfmini._ops.tensordot import tensordot
+from tfmini._ops.tile import broadcast_dynamic_shape, broadcast_static_shape, broadcast_to, tile
+from tfmini._ops.trigonometry import (
+    acos,
+    acosh,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+    cos,
+    cosh,
+    sin,
+    sinh,
+    tan,
+    tanh,
+)
 from tfmini._ops.variables import Variable, VariableAggregation, VariableSynchronization
+from tfmini._training.initializers import (
+    constant_initializer,
+    ones_initializer,
+    random_normal_initializer,
+    random_uniform_initializer,
+    zeros_initializer,
+)
+from tfmini._training.module import Module, name_scope
 
-from tfmini._names_math import *  # noqa: F403  # isort: skip
-from tfmini._names_array import *  # noqa: F403  # isort: skip
-from tfmini._names_nn import *  # noqa: F403  # isort: skip
-from tfmini._names_flow import *  # noqa: F403  # isort: skip
-from tfmini._names_training import *  # noqa: F403  # isort: skip
 from tfmini._names_explain import *  # noqa: F403  # isort: skip
 
 __version__ = "0.1.0"
