@@ -58,7 +58,8 @@ def main() -> None:
     paths = sorted(Path(__file__).parent.glob("*_rows.py"))
     modules = [importlib.import_module(f"benchmarks.{path.stem}") for path in paths]
     print(
-        "| work | tfmini | of TensorFlow's (target) | of JAX's (target) | first call: tfmini / TensorFlow / JAX |"
+        "| work | tfmini | of TensorFlow's (target) | of JAX's (target) "
+        "| first call: tfmini / TensorFlow / JAX |"
     )
     print("|---|---|---|---|---|")
     measured = []

@@ -19,7 +19,8 @@ _NAME = re.compile(
 
 
 # JAX 0.12 has the first of these, and deprecates the second.
-_sharding_on = getattr(jax.sharding, "make_single_device_sharding", None) or jax.sharding.SingleDeviceSharding
+_NEW, _OLD = "make_single_device_sharding", "SingleDeviceSharding"
+_sharding_on = getattr(jax.sharding, _NEW if hasattr(jax.sharding, _NEW) else _OLD)
 
 
 class Device:

@@ -204,6 +204,7 @@ def _kernel_step(
 
     def step(frame: Frame) -> None:
         xp, arrays = frame.xp, map(frame.get, operands)
+        results: Any
         try:
             if xp is np and op.runs_on == "xla":
                 results = _through_xla(op, list(arrays), attrs)

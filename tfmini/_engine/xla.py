@@ -141,7 +141,7 @@ class Executable:
 
         slots = [program.arguments[i] for i in self.inputs]
         donate = [self.inputs.index(argument) for argument in donated]
-        if reusing:
+        if reusing and self.reused is not None:
             donate.append(len(slots))
             slots.append(program.results[self.reused])
         sharding = self.device.sharding

@@ -1,4 +1,4 @@
-"""Calling a graph's ops again: to inline a call, to differentiate it, or to initialise a variable."""
+"""Calling a graph's ops again: to inline it, to differentiate it, or to initialise a variable."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def replay(
 
 def _is_saved(node: Node) -> bool:
     op = node.op
-    if node.recalled is not None or all(r.static == SHAPES for r in node.results) and not op.effect:
+    if node.recalled is not None or (all(r.static == SHAPES for r in node.results) and not op.effect):
         return False
     return bool(op.effect or op.costly or node.graphs or op is READ or op.runs_on == "host")
 
