@@ -1,0 +1,54 @@
+"""Scaling a replica's loss, so that summed gradients are those of the global batch."""
+
+from __future__ import annotations
+
+from tfmini._core.context import context
+from tfmini._core.convert import as_tensor
+from tfmini._core.errors import ArgumentError, ShapeError
+from tfmini._core.tensor import Operand, Tensor
+from tfmini._ops.assertions import assert_non_negative
+from tfmini._ops.cast import cast
+from tfmini._ops.elementwise import divide_no_nan
+from tfmini._ops.reduce import reduce_sum
+from tfmini._ops.shapes import ensure_shape, shape, squeeze
+
+_OP = "compute_average_loss"
+
+
+def compute_average_loss(
+    per_example_loss: Operand, sample_weight: Operand = None, global_batch_size: Operand = None
+) -> Tensor:
+    """The sum of this replica's weighted losses, over the size of the global batch.
+
+    >>> float(tf.nn.compute_average_loss([1.0, 3.0], global_batch_size=8))
+    0.5
+
+    As in TensorFlow, the default size is this replica's times the number of replicas, which is
+    the true one only if the batch was split evenly.
+    """
+    losses = as_tensor(per_example_loss, op=_OP, argument="per_example_loss")
+    if losses.shape.rank == 0:
+        raise ShapeError(f"{_OP}: `per_example_loss` is a scalar. Pass a loss for each example.")
+    if global_batch_size is None:
+        if context.strategy is not None and context.replica is None:
+            raise RuntimeError(f"{_OP}: outside strategy.run, pass `global_batch_size`.")
+        replicas = 1 if context.strategy is None else context.strategy.num_replicas_in_sync
+        size = shape(losses)[0] * replicas
+    else:
+        size = as_tensor(global_batch_size, op=_OP, argument="global_batch_size")
+        if not size.dtype.is_integer or size.shape.rank not in (0, None):
+            raise ArgumentError(
+                f"{_OP}: `global_batch_size` is {size.dtype.name} of shape {size.shape}, but must "
+                "be one integer."
+            )
+        size = ensure_shape(size, [])
+        assert_non_negative(size, message=f"{_OP}: `global_batch_size` must not be negative.")
+    if sample_weight is not None:
+        weights = cast(as_tensor(sample_weight, op=_OP, argument="sample_weight"), losses.dtype)
+        if weights.shape.rank and losses.shape.rank:  # as TensorFlow aligns them
+            if weights.shape.rank == losses.shape.rank + 1:
+                weights = squeeze(weights, [-1])
+            elif weights.shape.rank == losses.shape.rank - 1:
+                weights = weights[..., None]
+        losses = losses * weights
+    return divide_no_nan(reduce_sum(losses), cast(size, losses.dtype))

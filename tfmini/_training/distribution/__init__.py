@@ -1,0 +1,1 @@
+"""Data parallelism: strategies, and the two ways in which replicas run a step."""

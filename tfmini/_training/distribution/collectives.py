@@ -1,0 +1,225 @@
+"""What replicas do together inside a step: the collective op, and the replica context."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tfmini._core import nest, rules
+from tfmini._core.context import context, setting
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import EACH, NUMBER
+from tfmini._core.errors import ArgumentError, FailedPreconditionError, UnimplementedError, brief
+from tfmini._core.indices import static_int
+from tfmini._core.op import Attrs, Op
+from tfmini._core.sizes import unknown
+from tfmini._core.tensor import Tensor
+from tfmini._core.values import Value
+from tfmini._engine.program import Builder, Frame, Slot
+from tfmini._graph.needs import DATA
+from tfmini._graph.piece import CannotCompile
+from tfmini._ops.create import zeros_like
+from tfmini._ops.reduce import reduce_sum
+from tfmini._ops.scatter import IndexedSlices
+from tfmini._ops.shapes import shape
+from tfmini._ops.variables import Variable, VariableAggregation, VariableSynchronization
+from tfmini._training.distribution import mesh, turns
+from tfmini._training.distribution.team import FIRST, GATHER, SUM, Team
+
+
+class ReduceOp(enum.Enum):
+    """How the values of replicas are combined."""
+
+    SUM, MEAN = "SUM", "MEAN"
+
+
+def as_reduce_op(reduce_op: Any, op: str) -> ReduceOp:
+    try:
+        return ReduceOp(reduce_op.upper() if isinstance(reduce_op, str) else reduce_op)
+    except ValueError:
+        raise ArgumentError(
+            f"{op}: `reduce_op` is {brief(reduce_op)}. Pass tf.distribute.ReduceOp.SUM or MEAN."
+        ) from None
+
+
+def _collective_rule(*values: Value, team: Team, how: str, axis: int) -> list[Value]:
+    results = []
+    for value in values:
+        found = value.shape
+        if how == SUM and value.dtype not in NUMBER:
+            raise ArgumentError(f"`value` is {value.dtype.name}, which has no sum. Use tf.cast.")
+        if how == GATHER and found is not None:
+            found = rules.replaced(found, rules.axis_in(axis, found), unknown())
+        results.append(Value(value.dtype, found))
+    return results
+
+
+def _collective_run(values: list[Any], attrs: Attrs) -> list[Any]:
+    COLLECTIVE.infer(values, attrs)
+    if turns.current.turn is None:
+        raise FailedPreconditionError(
+            "A collective needs all replicas, so it runs only inside strategy.run. Take gradients "
+            "inside the step, and outside it use strategy.reduce or strategy.gather."
+        )
+    return turns.current.turn.meet(attrs["how"], attrs["axis"], values)
+
+
+class _Collective:
+    """Part of the program on a mesh. Elsewhere it cuts the graph, and the replica waits at the cut."""
+
+    on_host, is_collective = False, True
+
+    def __init__(self, operands: Sequence[Value], attrs: Attrs, wanted: list[int], _: bool) -> None:
+        self.attrs, self.needs = attrs, [DATA] * len(operands)
+        self.reads, self.writes = {}, {}  # type: ignore[var-annotated]
+
+    def drive(self, values: list[Any]) -> list[Any]:
+        return _collective_run(values, self.attrs)
+
+    def emit(self, builder: Builder, operands: list[Slot]) -> list[Slot]:
+        # In a branch or a loop, only taking turns can tell that some replica never comes.
+        if not isinstance(builder, mesh.MeshBuilder) or builder.depth != builder.TOP:
+            raise CannotCompile("the replicas meet here")
+        if any(slot.dtype.numpy.hasobject for slot in operands):
+            raise CannotCompile("the replicas exchange strings")
+        how, axis, size = self.attrs["how"], self.attrs["axis"], self.attrs["team"].size
+        results = []
+        for slot in operands:
+            found = slot.shape
+            if how == GATHER:
+                found = rules.replaced(found, at := rules.axis_in(axis, found), found[at] * size)
+            results.append(builder.fresh(Value(slot.dtype, found)))
+
+        def step(frame: Frame) -> None:
+            for operand, result in zip(operands, results):
+                frame.set(result, mesh.combined(frame.get(operand), how, axis))
+
+        builder.steps.append(step)
+        return results
+
+
+def _collective_pullback(
+    upstreams: list[Any],
+    results: Any,
+    operands: Any,
+    wanted: Any,
+    *,
+    team: Team,
+    how: str,
+    axis: int,
+) -> list[Any]:
+    given = [zeros_like(r) if g is None else as_tensor(g) for g, r in zip(upstreams, results)]
+    totals = iter(_across(team, [g for g, w in zip(given, wanted) if w], SUM))
+
+    def own_part(total: Tensor, operand: Tensor) -> Tensor:
+        if how == SUM:
+            return total
+        size, id = shape(operand)[axis], team.id.read()
+        start = reduce_sum(_across(team, [size[None]], GATHER)[0][:id])
+        part = slice(start, start + size)
+        before, after = [slice(None)] * axis, [slice(None)] * (-1 - axis)
+        return total[(*before, part) if axis >= 0 else (..., part, *after)]
+
+    return [
+        own_part(next(totals), x) if w and how != FIRST else None for x, w in zip(operands, wanted)
+    ]
+
+
+COLLECTIVE = Op(
+    "all_reduce",
+    {"*value": EACH},
+    _collective_rule,
+    pullback=_collective_pullback,
+    control=_Collective,
+    run=_collective_run,
+)
+
+
+def _across(team: Team, tensors: Sequence[Any], how: str, axis: int = 0) -> list[Tensor]:
+    if team.size == 1 or not tensors:
+        return list(tensors)
+    return COLLECTIVE(*tensors, team=team, how=how, axis=axis)
+
+
+class ReplicaContext:
+    """What tf.distribute.get_replica_context gives inside a step."""
+
+    def __init__(self, strategy: Any) -> None:
+        self.strategy = strategy
+
+    @property
+    def num_replicas_in_sync(self) -> int:
+        return self.strategy.num_replicas_in_sync
+
+    @property
+    def replica_id_in_sync_group(self) -> Tensor:
+        """An int32 scalar, from 0 up over the replicas of all workers."""
+        return self.strategy._team.id.read()
+
+    def all_reduce(self, reduce_op: Any, value: Any, options: Any = None) -> Any:
+        """The sum or the mean over all replicas of each tensor in `value`. It has a gradient."""
+        team, mean = self.strategy._team, as_reduce_op(reduce_op, "all_reduce") is ReduceOp.MEAN
+        leaves = [
+            x if isinstance(x, IndexedSlices) else as_tensor(x, op="all_reduce", argument="value")
+            for x in nest.flatten(value)
+        ]
+        sparse = [x for x in leaves if isinstance(x, IndexedSlices)]
+        sums = iter(_across(team, [x for x in leaves if not isinstance(x, IndexedSlices)], SUM))
+        rows = iter(_across(team, [part for x in sparse for part in (x.values, x.indices)], GATHER))
+
+        def result(leaf: Any) -> Any:
+            total = next(rows if isinstance(leaf, IndexedSlices) else sums)
+            total = total / team.size if mean else total
+            if isinstance(leaf, IndexedSlices):
+                return IndexedSlices(total, next(rows), leaf.dense_shape)
+            return total
+
+        return nest.pack_sequence_as(value, [result(leaf) for leaf in leaves])
+
+    def all_gather(self, value: Any, axis: int, options: Any = None) -> Any:
+        """Each tensor in `value`, of all replicas, joined along `axis`. It has a gradient."""
+        tensors = [as_tensor(x, op="all_gather", argument="value") for x in nest.flatten(value)]
+        axis = static_int(axis, "all_gather", "axis")
+        return nest.pack_sequence_as(value, _across(self.strategy._team, tensors, GATHER, axis))
+
+    def merge_call(self, merge_fn: Any, args: Any = (), kwargs: Any = None) -> Any:
+        raise UnimplementedError(
+            "merge_call: replicas run as one program, which has no place outside them all. Use "
+            "all_reduce or all_gather, or return the values and go on after strategy.run."
+        )
+
+    def _check_owned(self, variable: Variable) -> None:
+        if variable._cell not in self.strategy._team.numbers and self.num_replicas_in_sync > 1:
+            raise ArgumentError(
+                f"{variable.name} was made outside this strategy's scope, so its replicas cannot "
+                "change it. Make it under `with strategy.scope():`."
+            )
+
+    def _apply_gradients(self, apply: Callable[..., None], gradients: Any, variables: Any) -> None:
+        for variable in variables:
+            self._check_owned(variable)
+        totals = self.all_reduce(ReduceOp.SUM, gradients)
+        with setting(replica=None):  # every replica now computes the same
+            apply(totals, variables)
+
+    def _update_variable(
+        self, variable: Variable, op: Op | None, operands: Any, attrs: Any
+    ) -> None:
+        team, how = self.strategy._team, variable.aggregation
+        in_step = context.graph is not None or turns.current.turn is not None
+        if in_step:
+            self._check_owned(variable)
+        on_read = variable.synchronization is VariableSynchronization.ON_READ
+        together = in_step and team.size > 1 and not on_read
+        if together and how in (VariableAggregation.SUM, VariableAggregation.MEAN):
+            if len(operands) != 1:
+                raise UnimplementedError(
+                    f"{variable.name} has aggregation {how.name}, so a step can assign only to all "
+                    "of it. Use assign, assign_add or assign_sub."
+                )
+            operands = self.all_reduce(how.name, operands)
+        with setting(replica=None):
+            variable._update(op, *operands, **attrs)
+            if together and how is VariableAggregation.ONLY_FIRST_REPLICA:
+                variable._update(None, *_across(team, [variable.read_value()], FIRST))

@@ -1,0 +1,164 @@
+"""Distributed datasets: each element holds a batch for each replica of this process."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import warnings
+import zlib
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
+from tfmini._core.nest import Composite
+from tfmini._core.spec import TensorSpec
+from tfmini._data import elements
+from tfmini._data.dataset import Dataset, build
+from tfmini._data.elements import NoneTensorSpec, Row
+from tfmini._data.stages import UNKNOWN, Run, Stage
+from tfmini._training.distribution.team import Team
+from tfmini._training.distribution.values import PerReplicaSpec
+from tfmini._training.storage import _encode
+
+
+@dataclasses.dataclass(frozen=True)
+class InputContext:
+    """What the function given to `distribute_datasets_from_function` is told of its worker.
+
+    >>> tf.distribute.InputContext(num_replicas_in_sync=4).get_per_replica_batch_size(32)
+    8
+    """
+
+    num_input_pipelines: int = 1
+    input_pipeline_id: int = 0
+    num_replicas_in_sync: int = 1
+
+    def get_per_replica_batch_size(self, global_batch_size: int) -> int:
+        """`global_batch_size` over the number of replicas, which must divide it."""
+        if global_batch_size % self.num_replicas_in_sync:
+            raise ArgumentError(
+                f"get_per_replica_batch_size: `global_batch_size` is {global_batch_size}, but must "
+                f"be a multiple of the {self.num_replicas_in_sync} replicas."
+            )
+        return global_batch_size // self.num_replicas_in_sync
+
+
+class DistributedDataset(Composite):
+    """Something to iterate over, eagerly or in a tf.function, and to pass to strategy.run."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset = dataset
+
+    @property
+    def element_spec(self) -> Any:
+        """The specs of an element, for an `input_signature`."""
+        return self._dataset.element_spec
+
+    @property
+    def cardinality(self) -> Any:
+        """The number of steps, or tf.data's codes for infinite and unknown."""
+        return self._dataset.cardinality()
+
+    def __iter__(self) -> Any:
+        return iter(self._dataset)
+
+    def __tf_for__(self) -> Any:
+        return self._dataset.__tf_for__()
+
+    def _components(self) -> Sequence[Any]:
+        return self._dataset._components()
+
+    def _with_components(self, components: Sequence[Any]) -> DistributedDataset:
+        return DistributedDataset(self._dataset._with_components(components))
+
+    def _signature(self) -> Hashable:
+        return self._dataset._signature()
+
+
+def distributed(team: Team, dataset: Any, op: str, splits: bool) -> DistributedDataset:
+    """With `splits`, each element is a global batch. Otherwise it is one replica's."""
+    if not isinstance(dataset, Dataset):
+        raise ArgumentError(f"{op}: got {brief(dataset)}, but needs a tf.data.Dataset.")
+    if team.size == 1:
+        return DistributedDataset(dataset)
+    count, spec = len(team.devices), dataset.element_spec
+
+    def leaf_spec(leaf: Any) -> Any:
+        if isinstance(leaf, NoneTensorSpec):
+            return leaf
+        if not isinstance(leaf, TensorSpec):
+            raise UnimplementedError(f"{op}: the elements hold a {leaf}. Make it dense in `map`.")
+        sizes: Any = leaf.shape._sizes
+        if sizes == () and splits:
+            raise ShapeError(f"{op}: the elements hold a scalar, {leaf}. Call `batch` first.")
+        if sizes:
+            even = splits and sizes[0] is not None and sizes[0] % team.size == 0
+            sizes = [sizes[0] // team.size if even else None, *sizes[1:]]
+        each = TensorSpec(sizes, leaf.dtype)
+        return each if count == 1 else PerReplicaSpec(*[each] * count)
+
+    stage = functools.partial(_stage, team, op, splits, elements.flat_specs(spec))
+    return DistributedDataset(build(op, elements.map_leaves(leaf_spec, spec), stage, dataset))
+
+
+def _stage(team: Team, op: str, splits: bool, specs: list[TensorSpec], source: Stage) -> Stage:
+    workers, count = team.workers, len(team.devices)
+
+    def items(run: Run) -> Iterator[Row]:
+        if splits:  # random maps must give every worker the same global batch
+            run = dataclasses.replace(run, key=workers.notes("a new iterator", run.key)[0])
+        rows, last, first = source.rows(run), None, True
+
+        def step() -> Row | None:
+            nonlocal last, first
+            with workers.failing_together():
+                taken = [row for _ in range(1 if splits else count) if (row := next(rows, None))]
+                parts = _split(team, op, taken[0]) if splits and taken else taken
+            compared = splits and first and workers.count > 1
+            mark = bool(taken) and (_checksum(taken[0], specs) if compared else True)
+            # All workers go on for as long as any has data.
+            marks, first = workers.notes("the next batch", mark), False
+            if not any(marks):
+                return None
+            if compared and len(set(marks)) > 1:
+                warnings.warn(
+                    f"{op}: the workers' datasets differ, so some rows are used twice and some "
+                    "never. Seed what is random in them, or use distribute_datasets_from_function.",
+                    stacklevel=2,
+                )
+            last = parts[-1] if parts else last
+            if len(parts) < count:
+                parts += [_empty(op, specs, last)] * (count - len(parts))
+            return [array for column in zip(*parts) for array in column]
+
+        return iter(step, None)
+
+    steps = source.count if splits or source.count < 0 else -(-source.count // count)
+    return Stage(steps if splits or workers.count == 1 else UNKNOWN, items)
+
+
+def _split(team: Team, op: str, row: Row) -> list[Row]:
+    """As in TensorFlow, the first replicas get the quotient rounded up, and the last what is left."""
+    if not all(array.ndim for array in row):
+        raise ShapeError(f"{op}: an element holds a scalar, which has no rows. Call `batch` first.")
+    sizes = [-(-len(array) // team.size) for array in row]
+    return [[a[i * size : (i + 1) * size] for a, size in zip(row, sizes)] for i in team.ids]
+
+
+def _empty(op: str, specs: list[TensorSpec], like: Row | None) -> Row:
+    shapes: Any = [a.shape for a in like] if like else [s.shape._sizes for s in specs]
+    if not all(shapes):
+        raise ShapeError(
+            f"{op}: the data ran out before every replica had an element, and only batches can be "
+            "empty. Call `batch` on the dataset."
+        )
+    return [
+        np.zeros([0, *(size or 0 for size in shape[1:])], spec.dtype.numpy)
+        for shape, spec in zip(shapes, specs)
+    ]
+
+
+def _checksum(row: Row, specs: list[TensorSpec]) -> int:
+    return 1 + zlib.crc32(b"".join(_encode(a, s.dtype).tobytes() for a, s in zip(row, specs)))

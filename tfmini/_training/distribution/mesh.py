@@ -1,0 +1,258 @@
+"""A step as one executable: its plan under shard_map, on a mesh of all the replicas' devices."""
+
+from __future__ import annotations
+
+import functools
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from tfmini._core import interop
+from tfmini._core.devices import device_of
+from tfmini._core.errors import OpError
+from tfmini._core.state import ASSIGN, LOCK, READ, Cell
+from tfmini._core.values import DATA, Buffer, Concrete, Kind
+from tfmini._engine import checks, xla
+from tfmini._engine.choice import keep
+from tfmini._engine.program import Builder, Program, Slot
+from tfmini._engine.settings import settings
+from tfmini._graph import needs
+from tfmini._graph.piece import CannotCompile
+from tfmini._graph.plan import Plan
+from tfmini._training.distribution.team import FIRST, GATHER, MEAN, SUM, Team
+
+_AXIS = "replicas"
+_SPLIT, _WHOLE = PartitionSpec(_AXIS), PartitionSpec()
+
+
+class MeshBuilder(Builder):
+    """Builds what each replica runs. Only its programs may hold collectives."""
+
+    TOP = 1  # the depth outside all branches and loops: not 0, so no check is left to the host
+
+
+def combined(array: Any, how: str, axis: int = 0) -> Any:
+    """A collective, inside shard_map."""
+    if how == GATHER:
+        return jax.lax.all_gather(array, _AXIS, axis=axis % array.ndim, tiled=True)
+    if how == FIRST:
+        return jax.lax.all_gather(array, _AXIS)[0]
+    total = jax.lax.psum(array, _AXIS)
+    return total / jax.lax.axis_size(_AXIS) if how == MEAN else total
+
+
+class _Mirrored(Buffer):
+    """One device's part of a replicated array, so that a variable stays on the mesh."""
+
+    __slots__ = ("whole",)
+
+    def __init__(self, whole: Any) -> None:
+        part = whole.addressable_data(0)
+        super().__init__(part, device_of(part.sharding))
+        self.whole, self.exposed = whole, True
+
+
+@functools.cache
+def _sharding(devices: tuple[Any, ...], workers: int, spec: PartitionSpec) -> NamedSharding:
+    mine = [device.jax for device in devices]
+    everyone = sorted(jax.devices(mine[0].platform), key=lambda d: (d.process_index, d.id))
+    return NamedSharding(Mesh(np.array(mine if workers == 1 else everyone), (_AXIS,)), spec)
+
+
+class MeshStep:
+    """A plan whose first `count` inputs differ between replicas, compiled for each set of shapes."""
+
+    def __init__(self, team: Team, plan: Plan, count: int) -> None:
+        self.team, self.plan, self.count = team, plan, count
+        self.split, self.whole = (
+            _sharding(team.devices, team.workers.count, spec) for spec in (_SPLIT, _WHOLE)
+        )
+        self.writes = list(plan.writes)
+        self.cells = [cell for cell in plan.reads | plan.writes if cell is not team.id]
+        self.fed = [position for position, need in enumerate(plan.needs) if need == needs.DATA]
+        self.diverging = self._diverging()
+        self.programs: dict[Any, _Program | None] = {}
+        self.placed: dict[int, tuple[Buffer, Any]] = {}  # the last value of each shared input
+
+    def _diverging(self) -> set[Any]:
+        """The values and cells that may differ between replicas. Other cells need no merging."""
+        team, plan = self.team, self.plan
+        found: set[Any] = {team.id, *plan.inputs[: self.count if team.workers.count == 1 else None]}
+        found.update(cell for cell in self.writes if team.merging(cell) == SUM)
+        for node, inputs, *_, control in plan.tasks:
+            cells = node.attrs["variables"] if node.op is READ or node.op is ASSIGN else ()
+            reads = control.reads if control else cells * (node.op is READ)
+            writes = control.writes if control else cells * (node.op is ASSIGN)
+            if not (
+                getattr(control, "is_collective", False) or found.isdisjoint([*inputs, *reads])
+            ):
+                found.update(node.results, writes)
+        return found
+
+    def run(self, rows: list[list[Any]]) -> list[list[Concrete]] | None:
+        """Each replica's outputs for its inputs, or None unless all can run one program."""
+        workers = self.team.workers
+        with LOCK:
+            with workers.failing_together():
+                keys = [self._key(row) for row in rows]
+                program = None
+                if self.plan.compiles_whole and keys.count(keys[0]) == len(keys):
+                    key = (settings.checks, *keys[0], *[cell.value.shape for cell in self.cells])
+                    if key not in self.programs:
+                        keep(self.programs, key, self._build(rows[0], key))
+                    program = self.programs[key]
+            marks = workers.notes("strategy.run", program and program.mark)
+            if program is None or marks.count(marks[0]) != len(marks):
+                return None
+            return self._launch(program, rows)
+
+    def _key(self, row: list[Any]) -> list[Any]:
+        return [
+            need and (value.shape, need == needs.KNOWN and repr(value.numpy().tolist()))
+            for value, need in zip(row, self.plan.needs)
+        ]
+
+    def _build(self, row: list[Any], key: Any) -> _Program | None:
+        plan, cells = self.plan, [*self.cells, self.team.id]
+        given = [*(row[position] for position in self.fed), *(cell.value for cell in cells)]
+        if any(value.dtype.numpy.hasobject for value in (*given, *plan.outputs)):
+            return None
+        builder = MeshBuilder(
+            [Concrete(Kind(v.dtype, v.shape, v.shape, DATA), v.buffer) for v in given]
+        )
+        builder.depth, builder.state = (
+            builder.TOP,
+            dict(zip(cells, builder.arguments[len(self.fed) :])),
+        )
+        fed, operands = iter(builder.arguments), []
+        for value, need in zip(row, plan.needs):
+            known = value.numpy() if need == needs.KNOWN else None
+            rest = Slot(value.dtype, value.shape, known=known) if need else None
+            operands.append(next(fed) if need == needs.DATA else rest)
+        try:
+            outputs = plan.emit(builder, operands)
+        except (CannotCompile, OpError):  # taking turns, the replicas run it or raise the error
+            return None
+        return None if builder.host_only else _Program(self, builder, outputs, key)
+
+    def _launch(self, program: _Program, rows: list[list[Any]]) -> list[list[Concrete]]:
+        arrays = [
+            self._spread([row[i] for row in rows], self.split)
+            if i < self.count
+            else self._shared(i, rows[0][i])
+            for i in self.fed
+        ]
+        arrays += map(self._state, self.cells)
+        program.compiled.used = True
+        call = program.compiled.call or program.compile(arrays)
+        with self.team.workers.in_touch():
+            outputs, state, status = xla._call(call, arrays, False)
+            # A lost worker must show before any variable changes, and on the CPU queued
+            # collectives can starve each other of threads.
+            if self.team.workers.count > 1 or self.team.devices[0].type == "CPU":
+                jax.block_until_ready((outputs, state, status))
+        for each in () if status is None else np.asarray(status.addressable_data(0)):
+            if error := checks.error_in(each, program.compiled.reports):
+                raise error
+        with xla._uninterrupted():
+            for cell, slot, array in zip(self.writes, program.state, state):
+                cell.store(
+                    Concrete(Kind(slot.dtype, slot.shape, slot.shape, DATA), _Mirrored(array))
+                )
+        results: list[list[Concrete]] = [[] for _ in rows]
+        for slot, array in zip(program.outputs, outputs):
+            parts = {shard.device: shard.data for shard in array.addressable_shards}
+            for result, device in zip(results, self.team.devices):
+                buffer = Buffer(parts[device.jax], device)
+                buffer.exposed = True
+                result.append(
+                    Concrete(Kind(slot.dtype, slot.shape, slot.shape or (1,), DATA), buffer)
+                )
+        return results
+
+    def _spread(self, values: Sequence[Concrete], sharding: NamedSharding) -> Any:
+        """One array of the mesh, from a part for each local device."""
+        shape = values[0].shape if sharding is self.whole else values[0].shape or (1,)
+        parts = []
+        for value, device in zip(values, self.team.devices):
+            buffer = value.buffer
+            buffer.exposed = True
+            fits = buffer.device is not None and value.kind.stored == shape
+            parts.append(
+                interop.put(buffer.array if fits else value.numpy().reshape(shape), device)
+            )
+        if sharding is self.split:
+            shape = (shape[0] * self.team.size, *shape[1:])
+        with jax.enable_x64(True):
+            return jax.make_array_from_single_device_arrays(shape, sharding, parts)
+
+    def _mirrored(self, value: Concrete) -> Any:
+        whole = getattr(value.buffer, "whole", None)
+        if whole is not None and whole.sharding == self.whole and whole.shape == value.shape:
+            return whole
+        return self._spread([value] * len(self.team.devices), self.whole)
+
+    def _shared(self, position: int, value: Concrete) -> Any:
+        buffer, whole = self.placed.get(position, (None, None))
+        if buffer is not value.buffer or whole.shape != value.shape:
+            self.placed[position] = (value.buffer, whole := self._mirrored(value))
+        return whole
+
+    def _state(self, cell: Cell) -> Any:
+        value = cell.value
+        whole = self._mirrored(value)
+        if whole is not getattr(value.buffer, "whole", None) and cell.device is None:
+            cell.value = Concrete(
+                Kind(value.dtype, value.shape, value.shape, DATA), _Mirrored(whole)
+            )
+        return whole
+
+
+class _Program:
+    """A step for one set of shapes. Workers whose marks agree run the same collectives."""
+
+    def __init__(self, step: MeshStep, builder: Builder, outputs: list[Any], key: Any) -> None:
+        self.step, self.outputs = step, outputs
+        self.state = [builder.state[cell] for cell in step.writes]
+        self.program, self.compiled = Program(builder, []), xla._Compiled()
+        self.mark = zlib.crc32(repr((key, builder.has_checks, self.state)).encode())
+
+    def compile(self, arrays: list[Any]) -> Any:
+        step, program, compiled = self.step, self.program, self.compiled
+        team, first_cell = step.team, len(step.fed)
+
+        def replica(*given: Any) -> Any:
+            id = jax.lax.axis_index(_AXIS)
+            arrays = [array.reshape(slot.shape) for array, slot in zip(given, program.arguments)]
+            for position, cell in enumerate(step.cells, first_cell):
+                if cell in step.writes and team.merging(cell) == SUM:
+                    arrays[position] = jnp.where(id == 0, arrays[position], 0)
+            frame = program.run(
+                jnp, [*arrays, id], checks.all_clear() if program.has_checks else None
+            )
+            compiled.reports[:] = frame.faults
+            state = [
+                combined(array, team.merging(cell)) if cell in step.diverging else array
+                for cell, array in zip(step.writes, map(frame.get, self.state))
+            ]
+            status = None if frame.status is None else jax.lax.all_gather(frame.status, _AXIS)
+            return [jnp.atleast_1d(frame.get(slot)) for slot in self.outputs], state, status
+
+        shardings = (step.split, step.whole, step.whole)
+        mapped = jax.shard_map(
+            replica,
+            mesh=step.whole.mesh,
+            in_specs=tuple(array.sharding.spec for array in arrays),
+            out_specs=tuple(sharding.spec for sharding in shardings),
+            check_vma=False,
+        )
+        with xla._kernel_rules(), jax.core.eval_context():
+            jitted = jax.jit(mapped, keep_unused=True, out_shardings=shardings)
+            call = compiled.call = jitted.lower(*arrays).compile()
+        xla.cache.admit(compiled, 3 + 2 * (call.as_text() or "").count(" fusion("))
+        return call

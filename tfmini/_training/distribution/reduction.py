@@ -1,0 +1,120 @@
+"""From a value for each replica to one value, outside a step."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import EACH, int64
+from tfmini._core.errors import ArgumentError, UnimplementedError, brief
+from tfmini._core.op import Attrs, Op
+from tfmini._core.sizes import all_known, blurred, unknown
+from tfmini._core.tensor import Tensor
+from tfmini._core.values import Value
+from tfmini._graph.needs import DATA
+from tfmini._ops.cast import cast
+from tfmini._ops.elementwise import add_n
+from tfmini._ops.join import concat
+from tfmini._ops.reduce import reduce_sum
+from tfmini._ops.shapes import shape
+from tfmini._training.distribution.team import Team
+from tfmini._training.distribution.turns import check_one_shape
+from tfmini._training.distribution.values import PerReplica, select
+
+
+def _share_rule(*values: Value, team: Team, activity: str, axis: int | None) -> list[Value]:
+    """Other workers' values have the shapes of this one's, but along `axis`."""
+
+    def like(value: Value) -> Value:
+        sizes = value.shape
+        if sizes is not None and axis is not None:
+            sizes = tuple(
+                unknown() if i in (axis, axis + len(sizes)) else n for i, n in enumerate(sizes)
+            )
+        return Value(value.dtype, blurred(sizes))
+
+    return [like(value) for _ in range(team.workers.count) for value in values]
+
+
+def _share_run(values: list[Any], attrs: Attrs) -> list[Any]:
+    rows = attrs["team"].workers.rows(attrs["activity"], [dict(enumerate(values))])
+    return [value for row in rows for value in row.values()]
+
+
+class _Share:
+    on_host = True
+
+    def __init__(self, operands: Sequence[Value], attrs: Attrs, wanted: list[int], _: bool) -> None:
+        self.attrs, self.needs = attrs, [DATA] * len(operands)
+        self.reads, self.writes = {}, {}  # type: ignore[var-annotated]
+
+    def drive(self, values: list[Any]) -> list[Any]:
+        return _share_run(values, self.attrs)
+
+
+def _share_pullback(*_: Any, activity: str, **__: Any) -> list[Any]:
+    raise UnimplementedError(
+        f"{activity} has no gradient across workers. Use all_reduce in a step."
+    )
+
+
+# An effect: a worker that has no use for the result must still give its part.
+_SHARE = Op(
+    "share",
+    {"*values": EACH},
+    _share_rule,
+    pullback=_share_pullback,
+    effect=True,
+    control=_Share,
+    run=_share_run,
+)
+
+
+def _everyone(team: Team, tensors: list[Tensor], op: str, axis: int | None = None) -> list[Tensor]:
+    if team.workers.count == 1:
+        return tensors
+    return _SHARE(*tensors, team=team, activity=op, axis=axis)
+
+
+def _parts(team: Team, value: Any, op: str) -> list[Tensor]:
+    return [
+        as_tensor(part, op=op, argument="value") for part in select(value, len(team.devices), op)
+    ]
+
+
+def _is_shared(team: Team, value: Any) -> bool:
+    """With one replica in a process, its values are plain tensors."""
+    return len(team.devices) > 1 and not isinstance(value, PerReplica)
+
+
+def _sum(team: Team, terms: list[Tensor], op: str) -> Tensor:
+    terms = _everyone(team, terms, op)
+    shapes = [term._value.shape for term in terms if all_known(term._value.shape)]
+    check_one_shape(shapes, op, "Pass `axis` to reduce over the batch too.")
+    return add_n(terms)
+
+
+def reduced(team: Team, value: Any, mean: bool, axis: int | None) -> Any:
+    op = "strategy.reduce"
+    if axis is None and (team.size == 1 or (mean and _is_shared(team, value))):
+        return select(value, len(team.devices), op)[0]
+    if axis is None and _is_shared(team, value):
+        raise ArgumentError(
+            f"{op}: `value` is {brief(value)}, which is no PerReplica, so it has no sum over "
+            "replicas. Pass a tensor that the step computes."
+        )
+    parts = _parts(team, value, op)
+    if axis is None:
+        return _sum(team, parts, op) / team.size if mean else _sum(team, parts, op)
+    total = _sum(team, [reduce_sum(part, axis) for part in parts], op)
+    if not mean:
+        return total
+    return total / cast(_sum(team, [shape(part, int64)[axis] for part in parts], op), total.dtype)
+
+
+def gathered(team: Team, value: Any, axis: int) -> Any:
+    op = "strategy.gather"
+    if team.size == 1 or _is_shared(team, value):
+        return select(value, len(team.devices), op)[0]
+    return concat(_everyone(team, _parts(team, value, op), op, axis), axis)

@@ -1,0 +1,110 @@
+"""A traced step: one graph that every replica runs, as one node of the graph around it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tfmini._core import nest, rules
+from tfmini._core.context import context, setting
+from tfmini._core.convert import as_tensor
+from tfmini._core.errors import ArgumentError, UnimplementedError
+from tfmini._core.op import Attrs
+from tfmini._core.sizes import blurred
+from tfmini._core.tensor import Tensor
+from tfmini._core.values import Value
+from tfmini._engine.program import Builder
+from tfmini._graph import autograph
+from tfmini._graph.concrete import finish, restructure
+from tfmini._graph.graph import Graph
+from tfmini._graph.needs import DATA, NOTHING
+from tfmini._graph.piece import CannotCompile
+from tfmini._graph.plan import Plan
+from tfmini._graph.subgraphs import control_op
+from tfmini._training.distribution.mesh import MeshStep
+from tfmini._training.distribution.turns import run_in_turns
+from tfmini._training.distribution.values import PerReplica, regroup, select
+
+
+def run_traced(replica: Any, fn: Callable[..., Any], arguments: Any) -> Any:
+    """Trace `fn` once for (args, kwargs), and add a node that runs it on every replica."""
+    count = len(replica.strategy._team.devices)
+    graph = Graph(getattr(fn, "__name__", "the step"), context.graph)
+    columns: list[list[Tensor]] = []
+
+    def argument(*parts: Any) -> Tensor | None:
+        if all(part is None for part in parts):
+            return None
+        column = [as_tensor(part, op="strategy.run", argument="args") for part in parts]
+        if len(found := {tensor.dtype.name for tensor in column}) > 1:
+            raise ArgumentError(f"strategy.run: a PerReplica mixes {sorted(found)}. Use tf.cast.")
+        columns.append(column)
+        shape = functools.reduce(rules.join, [tensor._value.shape for tensor in column])
+        return Tensor(graph.argument(column[0].dtype, blurred(shape), "args", varies=True))
+
+    def stand_in(leaf: Any) -> Any:
+        if not isinstance(leaf, PerReplica):
+            return leaf
+        parts = select(leaf, count, "strategy.run")
+        return PerReplica([nest.map_structure(argument, *parts, expand_composites=True)])
+
+    args, kwargs = select(nest.map_structure(stand_in, arguments), 1, "strategy.run")[0]
+    with graph.tracing(), setting(strategy=replica.strategy, replica=replica):
+        template = finish(graph, autograph.converted(fn)(*args, **kwargs))
+    operands = [*(tensor for row in zip(*columns) for tensor in row), *map(Tensor, graph.captures)]
+    results = _RUN(
+        *operands, graphs=(graph,), replica=replica, variables=graph.differentiable_cells()
+    )
+    width = len(graph.outputs)
+    rows = [results[position * width : (position + 1) * width] for position in range(count)]
+    return regroup([restructure(template, row) for row in rows], "strategy.run")
+
+
+def _run_rule(*operands: Value, graphs: tuple[Graph], replica: Any, **_: Any) -> list[Value]:
+    devices = replica.strategy._team.devices
+    return [Value(v.dtype, blurred(v.shape)) for _ in devices for v in graphs[0].outputs]
+
+
+class _Run:
+    """Operands: each replica's arguments, then captures. Results: each replica's outputs."""
+
+    on_host = True
+
+    def __init__(
+        self, operands: Sequence[Value], attrs: Attrs, wanted: list[int], always_compile: bool
+    ) -> None:
+        (graph,), self.replica = attrs["graphs"], attrs["replica"]
+        self.team, self.width = self.replica.strategy._team, len(graph.arguments)
+        self.plan = plan = Plan.of(graph, graph.outputs, always_compile)
+        needs = [DATA if need else NOTHING for need in plan.needs]
+        self.needs = needs[: self.width] * len(self.team.devices) + needs[self.width :]
+        # Either way of running stores variables only once the whole step has succeeded.
+        self.reads, self.writes = plan.reads, plan.writes
+        if plan not in graph.memo:
+            graph.memo[plan] = MeshStep(self.team, plan, self.width)
+        self.on_mesh = graph.memo[plan]
+
+    def emit(self, builder: Builder, operands: list[Any]) -> list[Any]:
+        raise CannotCompile("strategy.run spans several devices")
+
+    def drive(self, values: list[Any]) -> list[Any]:
+        count, width = len(self.team.devices), self.width
+        rows = [
+            [*values[i * width : (i + 1) * width], *values[count * width :]] for i in range(count)
+        ]
+        results = self.on_mesh.run(rows)
+        if results is None:
+            bodies = [functools.partial(self.plan.run, row) for row in rows]
+            with setting(strategy=self.replica.strategy, replica=self.replica, tapes=()):
+                results = run_in_turns(self.team, bodies)
+        return [value for row in results for value in row]
+
+
+def _run_pullback(*_: Any, **__: Any) -> list[Any]:
+    raise UnimplementedError(
+        "strategy.run has no gradient in a tf.function. Open the GradientTape inside the step."
+    )
+
+
+_RUN = control_op("strategy.run", _run_rule, _Run, _run_pullback)

@@ -1,0 +1,282 @@
+"""Strategies: scopes, steps, and the ways back from a value for each replica to one."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from tfmini._core import nest
+from tfmini._core.context import context, setting
+from tfmini._core.devices import default_device, devices_of, find_device
+from tfmini._core.dtypes import INEXACT
+from tfmini._core.errors import ArgumentError, UnimplementedError, brief
+from tfmini._core.indices import static_int
+from tfmini._graph import autograph
+from tfmini._graph.function import BoundFunction, Function
+from tfmini._ops import random_state
+from tfmini._ops.variables import Variable, VariableAggregation
+from tfmini._training.distribution import inputs, turns, workers
+from tfmini._training.distribution.collectives import ReduceOp, ReplicaContext, as_reduce_op
+from tfmini._training.distribution.reduction import gathered, reduced
+from tfmini._training.distribution.step import run_traced
+from tfmini._training.distribution.team import Team
+from tfmini._training.distribution.values import PerReplica, regroup, select
+from tfmini._training.distribution.workers import Workers
+
+
+@dataclasses.dataclass(frozen=True)
+class ValueContext:
+    """What the function given to `experimental_distribute_values_from_function` is told."""
+
+    replica_id_in_sync_group: int
+    num_replicas_in_sync: int
+
+
+class Strategy:
+    """The base of all strategies: a set of replicas that run each step together.
+
+    >>> isinstance(tf.distribute.get_strategy(), tf.distribute.Strategy)
+    True
+    """
+
+    cluster_resolver: Any = None
+
+    def __init__(self, team: Team) -> None:
+        self._team, self._replica = team, ReplicaContext(self)
+        # Eager calls with a tf.function are traced as if they stood in one.
+        self._traced = Function(self._run, None, False, False, False)
+
+    @property
+    def num_replicas_in_sync(self) -> int:
+        """How many replicas there are, on all workers."""
+        return self._team.size
+
+    def _check_alone(self, op: str) -> None:
+        if context.strategy not in (None, self):
+            raise RuntimeError(
+                f"{op}: this is the scope of another strategy, a {type(context.strategy).__name__}. "
+                "Leave that scope first."
+            )
+
+    def _check_outside_steps(self, op: str) -> None:
+        self._check_alone(op)
+        if context.replica is not None:
+            raise RuntimeError(
+                f"{op} works on all replicas, so it cannot be called inside a step. There, use "
+                "tf.distribute.get_replica_context().all_reduce or all_gather."
+            )
+
+    @contextmanager
+    def scope(self) -> Iterator[Strategy]:
+        """A `with` block in which to make the variables and optimizers that steps change."""
+        self._check_alone("strategy.scope")
+        with setting(strategy=self):
+            yield self
+
+    def _adopt(self, variable: Variable) -> None:
+        team, cell = self._team, variable._cell
+        if variable.aggregation is VariableAggregation.MEAN and variable.dtype not in INEXACT:
+            raise ArgumentError(
+                f"Variable: {variable.name} is {variable.dtype.name}, and a mean over replicas is "
+                "no whole number. Use aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA."
+            )
+        team.numbers[cell] = number = next(team.count)
+        if team.workers.count > 1:  # every worker starts from the chief's value
+            mine = [{0: cell.value}] if team.workers.rank == 0 else []
+            activity = f"making variable {number}, {cell.value!r}"
+            cell.value = team.workers.rows(activity, mine)[0][0]
+
+    def run(
+        self, fn: Callable[..., Any], args: Any = (), kwargs: Any = None, options: Any = None
+    ) -> Any:
+        """Call `fn` on each replica, with that replica's part of every PerReplica argument."""
+        self._check_outside_steps("strategy.run")
+        if not callable(fn):
+            raise ArgumentError(f"strategy.run: `fn` is {brief(fn)}, which cannot be called.")
+        if not isinstance(args, list | tuple) or not isinstance(kwargs, Mapping | None):
+            raise ArgumentError(
+                f"strategy.run: `args` is {brief(args)} and `kwargs` is {brief(kwargs)}, but they "
+                "must be a tuple and a dict. For one argument write args=(x,)."
+            )
+        traces = isinstance(fn, Function | BoundFunction) and context.graph is None
+        run = self._traced if traces and self._team.size > 1 else self._run
+        return run(fn, tuple(args), dict(kwargs or {}))
+
+    def _run(self, fn: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        team, eager = self._team, context.graph is None
+        elsewhere = team.devices[0] is not default_device()
+        if not eager and (team.size > 1 or elsewhere):
+            return run_traced(self._replica, fn, (args, kwargs))
+        rows = select((args, kwargs), len(team.devices), "strategy.run")
+        with setting(strategy=self, replica=self._replica):
+            if team.size > 1:
+                bodies = [functools.partial(fn, *args, **kwargs) for args, kwargs in rows]
+                return regroup(turns.run_in_turns(team, bodies), "strategy.run")
+            with setting(device=team.devices[0] if elsewhere else context.device):
+                return (fn if eager else autograph.converted(fn))(*rows[0][0], **rows[0][1])
+
+    def reduce(self, reduce_op: Any, value: Any, axis: int | None = None) -> Any:
+        """The sum or the mean over replicas, and with `axis` also along that axis of their values."""
+        self._check_outside_steps("strategy.reduce")
+        mean = as_reduce_op(reduce_op, "strategy.reduce") is ReduceOp.MEAN
+        axis = None if axis is None else static_int(axis, "strategy.reduce", "axis")
+        return nest.map_structure(lambda leaf: reduced(self._team, leaf, mean, axis), value)
+
+    def gather(self, value: Any, axis: int) -> Any:
+        """The values of all replicas, joined along `axis`."""
+        self._check_outside_steps("strategy.gather")
+        axis = static_int(axis, "strategy.gather", "axis")
+        return nest.map_structure(lambda leaf: gathered(self._team, leaf, axis), value)
+
+    def experimental_local_results(self, value: Any) -> tuple[Any, ...]:
+        """A tuple of `value` as each replica of this worker has it."""
+        mirrored = isinstance(value, Variable) and value._strategy is self
+        if not (mirrored or isinstance(value, PerReplica) or nest.is_nested(value)):
+            return (value,)
+        return tuple(select(value, len(self._team.devices), "experimental_local_results"))
+
+    def experimental_distribute_dataset(self, dataset: Any, options: Any = None) -> Any:
+        """Split each batch of `dataset` between all replicas. Every row goes to exactly one."""
+        return inputs.distributed(self._team, dataset, "experimental_distribute_dataset", True)
+
+    def distribute_datasets_from_function(self, dataset_fn: Any, options: Any = None) -> Any:
+        """Deal the batches of `dataset_fn(input_context)` to this worker's replicas, one each."""
+        team = self._team
+        dataset = dataset_fn(inputs.InputContext(team.workers.count, team.workers.rank, team.size))
+        return inputs.distributed(team, dataset, "distribute_datasets_from_function", False)
+
+    def experimental_distribute_values_from_function(self, value_fn: Any) -> Any:
+        """What `value_fn(value_context)` gives for each replica, to pass to `run`."""
+        values = [value_fn(ValueContext(id, self._team.size)) for id in self._team.ids]
+        return regroup(values, "experimental_distribute_values_from_function")
+
+    def __deepcopy__(self, memo: Any) -> Strategy:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()  # a pickled variable belongs to no strategy
+
+
+class _Default(Strategy):
+    """One replica, and no scope: what get_strategy gives outside every other."""
+
+    @contextmanager
+    def scope(self) -> Iterator[Strategy]:
+        self._check_alone("strategy.scope")
+        yield self
+
+    def _run(self, fn: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        return (fn if context.graph is None else autograph.converted(fn))(*args, **kwargs)
+
+
+@functools.cache
+def _default() -> Strategy:
+    return _Default(Team([default_device()], Workers()))
+
+
+class OneDeviceStrategy(Strategy):
+    """One replica, on `device`.
+
+    >>> strategy = tf.distribute.OneDeviceStrategy("CPU:0")
+    >>> int(strategy.run(lambda x: x + 1, args=(tf.constant(1),)))
+    2
+    """
+
+    def __init__(self, device: Any) -> None:
+        super().__init__(Team([find_device(device)], Workers()))
+
+    @contextmanager
+    def scope(self) -> Iterator[Strategy]:
+        """A `with` block whose variables and ops are on the device."""
+        with super().scope(), setting(device=self._team.devices[0]):
+            yield self
+
+
+class MirroredStrategy(Strategy):
+    """A replica on each of `devices`: by default on every accelerator, or else every CPU device.
+
+    >>> strategy = tf.distribute.MirroredStrategy()
+    >>> batches = strategy.experimental_distribute_dataset(tf.data.Dataset.range(7).batch(7))
+    >>> squares = strategy.run(lambda x: x * x, args=(next(iter(batches)),))
+    >>> int(strategy.reduce("SUM", squares, axis=0))
+    91
+
+    XLA chooses how devices communicate, so `cross_device_ops` must be None.
+    """
+
+    def __init__(self, devices: Sequence[Any] | None = None, cross_device_ops: Any = None) -> None:
+        if cross_device_ops is not None:
+            raise UnimplementedError(
+                "MirroredStrategy: XLA chooses how devices communicate. Leave `cross_device_ops` out."
+            )
+        if devices is None:
+            found = list(devices_of(default_device().type))
+        else:
+            found = list(map(find_device, devices)) if isinstance(devices, list | tuple) else []
+        if len(set(found)) != len(found) or len({device.type for device in found}) != 1:
+            raise ArgumentError(
+                f"MirroredStrategy: `devices` is {brief(devices)}, but must list different devices "
+                'of one type, such as ["GPU:0", "GPU:1"].'
+            )
+        super().__init__(Team(found, Workers()))
+
+
+class MultiWorkerMirroredStrategy(Strategy):
+    """A replica on each device of every process that the environment variable TF_CONFIG lists.
+
+    Make it before any op runs. Without TF_CONFIG it is a MirroredStrategy.
+
+    >>> tf.distribute.MultiWorkerMirroredStrategy().cluster_resolver.task_id is None
+    True
+    """
+
+    def __init__(self, cluster_resolver: Any = None, communication_options: Any = None) -> None:
+        if cluster_resolver is not None or communication_options is not None:
+            raise UnimplementedError(
+                "MultiWorkerMirroredStrategy: TF_CONFIG gives the cluster, and XLA chooses how it "
+                "communicates. Leave `cluster_resolver` and `communication_options` out."
+            )
+        self.cluster_resolver = cluster = workers.read_cluster()
+        peers = workers.connect(cluster) if len(cluster.addresses) > 1 else Workers()
+        devices = devices_of(default_device().type)
+        if peers.count > 1:
+            # Shuffles without a seed take the chief's keys, so that all split the same batches.
+            mine = [{0: random_state._pipelines.value}]
+            found = peers.share("making the strategy", len(devices), mine)
+            if len(set(counts := [count for count, _ in found])) > 1:
+                raise ArgumentError(
+                    f"MultiWorkerMirroredStrategy: the workers have {counts} devices, but must all "
+                    "have as many. Hide some, as with CUDA_VISIBLE_DEVICES."
+                )
+            random_state._pipelines.value = found[0][1][0][0]
+        super().__init__(Team(devices, peers))
+
+
+def get_strategy() -> Strategy:
+    """The strategy whose scope or step this is, or else the default one, which has one replica.
+
+    >>> tf.distribute.get_strategy().num_replicas_in_sync
+    1
+    """
+    return context.strategy or _default()
+
+
+def has_strategy() -> bool:
+    """Whether this is the scope or a step of a strategy other than the default one.
+
+    >>> tf.distribute.has_strategy()
+    False
+    """
+    return context.strategy is not None
+
+
+def get_replica_context() -> ReplicaContext | None:
+    """The context of this step's replica. It is None in a strategy's scope outside `run`.
+
+    >>> int(tf.distribute.get_replica_context().replica_id_in_sync_group)
+    0
+    """
+    return _default()._replica if context.strategy is None else context.replica

@@ -1,0 +1,51 @@
+"""Team: the replicas of a strategy, and what they know of its variables."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from tfmini._core.context import HOST, setting
+from tfmini._core.devices import Device
+from tfmini._core.dtypes import int32
+from tfmini._core.state import Cell
+from tfmini._core.values import Concrete
+from tfmini._ops.variables import VariableAggregation, VariableSynchronization
+from tfmini._training.distribution.workers import Workers
+
+SUM, MEAN, FIRST, GATHER = "SUM", "MEAN", "FIRST", "GATHER"
+
+
+class Team:
+    """Between steps a variable has one value. In a step each replica works on a copy of its own."""
+
+    def __init__(self, devices: Sequence[Device], workers: Workers) -> None:
+        self.devices, self.workers = tuple(devices), workers
+        self.size = len(devices) * workers.count
+        self.ids = range(workers.rank * len(devices), (workers.rank + 1) * len(devices))
+        with setting(device=None):
+            # A cell, so that any branch, loop body or inner function can read it.
+            self.id = Cell(Concrete.of(np.zeros((), np.int32), int32), (), "the replica's id")
+        # What all workers call each variable of the scope.
+        self.numbers: weakref.WeakKeyDictionary[Cell, int] = weakref.WeakKeyDictionary()
+        self.count = itertools.count()
+        self.threads: list[Any] = []
+
+    def merging(self, cell: Cell) -> str:
+        """How the copies become one. Of a SUM, all copies but the first start from zero."""
+        variable = cell.owner and cell.owner()
+        if cell not in self.numbers or variable is None:
+            return FIRST
+        on_read = variable.synchronization is VariableSynchronization.ON_READ
+        combines = variable.aggregation in (VariableAggregation.SUM, VariableAggregation.MEAN)
+        return variable.aggregation.name if on_read and combines else FIRST
+
+    def between_turns(self) -> AbstractContextManager[None]:
+        """Where the replicas' values are combined. On the CPU that needs no compiling."""
+        device = HOST if self.devices[0].type == "CPU" else self.devices[0]
+        return setting(graph=None, tapes=(), device=device)

@@ -1,0 +1,203 @@
+"""Replicas that take turns: each runs on its device up to the next collective, and waits there.
+
+This serves every step that is not one program: an eager one, uneven shards, a graph that is cut.
+A replica's thread only holds its place in the step. No two of them run at once.
+"""
+
+from __future__ import annotations
+
+import queue
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfmini._core.context import context, setting
+from tfmini._core.errors import FailedPreconditionError, ShapeError
+from tfmini._core.sizes import show
+from tfmini._core.state import LOCK, Cell, transaction
+from tfmini._core.tensor import Tensor
+from tfmini._core.values import Concrete
+from tfmini._ops.elementwise import add_n
+from tfmini._ops.join import concat
+from tfmini._training.distribution.team import FIRST, GATHER, MEAN, SUM, Team
+
+_END = "the end of the step"
+
+
+class _Thread(threading.local):
+    turn: Turn | None = None
+
+
+current = _Thread()
+
+
+class _Stop(NamedTuple):
+    """Where a replica waits, and what it brings."""
+
+    place: str
+    values: Any
+    how: str = ""
+    axis: int = 0
+
+
+class _Abandoned(BaseException):
+    """Another replica has failed. No `except Exception` in the step may catch this."""
+
+
+class Turn:
+    """One replica's way through one step."""
+
+    def __init__(self, team: Team, position: int, body: Callable[[], Any], start: Any) -> None:
+        self.thread, self.body, self.start = team.threads[position], body, start
+        self.context = {name: getattr(context, name) for name in ("strategy", "replica", "tapes")}
+        self.context |= {"scope": context.scope, "device": team.devices[position]}
+        self.copies: dict[Cell, Concrete] = {}
+        self.replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.stops: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.running: Future[None] | None = None
+
+    def advance(self, reply: Any) -> _Stop:
+        """Let it run to its next stop."""
+        if self.running is None:
+            self.running = self.thread.submit(self._run)
+        else:
+            self.replies.put(reply)
+        stop = self.stops.get()
+        if isinstance(stop, BaseException):
+            raise stop
+        return stop
+
+    def abandon(self) -> None:
+        if self.running is not None:
+            self.replies.put(None)
+            wait([self.running])
+
+    def _run(self) -> None:
+        current.turn = self
+        stop: Any
+        try:
+            with setting(**self.context), transaction():
+                for cell, value in self.start.items():
+                    cell.store(value)
+                self.start = {cell: cell.value for cell in self.start}
+                stop = _Stop(_END, self.body())
+                self._put_copies_aside()
+        except BaseException as error:
+            stop = error
+        current.turn = None
+        self.stops.put(stop)
+
+    def meet(self, how: str, axis: int, values: list[Concrete]) -> list[Concrete]:
+        """Take part in a collective."""
+        what = {SUM: "a sum", FIRST: "a broadcast", GATHER: f"a gather along axis {axis}"}[how]
+        self._put_copies_aside()
+        self.stops.put(_Stop(f"{what} of {[v.dtype.name for v in values]}", values, how, axis))
+        reply = self.replies.get()
+        if reply is None:
+            self.replies.put(None)
+            raise _Abandoned
+        with LOCK:
+            for cell, value in self.copies.items():
+                cell.value = value
+        return [value.alias() for value in reply]
+
+    def _put_copies_aside(self) -> None:
+        """Leave every cell as the step found it."""
+        found: dict[Cell, Concrete] = {}
+        journal = context.undo
+        while journal is not None:
+            found, journal = {**found, **journal}, journal.outer
+        with LOCK:
+            self.copies = {cell: cell.value for cell in found}
+            for cell, value in found.items():
+                cell.value = value
+
+
+def run_in_turns(team: Team, bodies: Sequence[Callable[[], Any]]) -> list[Any]:
+    """What each replica's body returns. If one of them fails, no variable changes."""
+    team.threads = team.threads or [ThreadPoolExecutor(1, "tfmini replica") for _ in bodies]
+    sums = [cell for cell in team.numbers if team.merging(cell) == SUM]
+    turns = []
+    for position, (replica, body) in enumerate(zip(team.ids, bodies)):
+        start = {cell: _first_copy(team, cell, replica) for cell in sums}
+        start[team.id] = Concrete.of(np.array(replica, np.int32), team.id.dtype)
+        turns.append(Turn(team, position, body, start))
+    try:
+        with team.workers.failing_together():
+            reply = None
+            while (stops := _agreed([turn.advance(reply) for turn in turns]))[0].place != _END:
+                place, values, how, axis = stops[0]
+                rows = team.workers.rows(place, [dict(enumerate(stop.values)) for stop in stops])
+                reply = [
+                    _combined(team, [r[i] for r in rows], how, axis) for i in range(len(values))
+                ]
+    finally:
+        for turn in turns:
+            turn.abandon()
+    _merge(team, turns)
+    return [stop.values for stop in stops]
+
+
+def _agreed(stops: list[_Stop]) -> list[_Stop]:
+    for stop in stops:
+        if stop.place != stops[0].place:
+            raise FailedPreconditionError(
+                f"strategy.run: one replica is at {stops[0].place}, but another at {stop.place}. "
+                "All replicas must reach each all_reduce, all_gather, apply_gradients and "
+                "aggregated assignment. Move it out of the branch or loop in which they differ."
+            )
+    return stops
+
+
+def check_one_shape(shapes: Sequence[Any], op: str, way_out: str) -> None:
+    if len(set(shapes)) > 1:
+        raise ShapeError(
+            f"{op}: the replicas' values have the shapes {', '.join(map(show, shapes))}, so they "
+            f"cannot be added. {way_out}"
+        )
+
+
+def _combined(team: Team, values: list[Concrete], how: str, axis: int = 0) -> Concrete:
+    if how == FIRST:
+        return values[0]
+    with team.between_turns():
+        if how == GATHER:
+            return concat([Tensor(value) for value in values], axis)._value
+        check_one_shape([v.shape for v in values], "all_reduce", "Reduce over the batch first.")
+        total = add_n([Tensor(value) for value in values])
+        return (total / len(values) if how == MEAN else total)._value
+
+
+def _first_copy(team: Team, cell: Cell, replica: int) -> Concrete:
+    if replica == 0 or team.merging(cell) != SUM:
+        return cell.value
+    return Concrete.of(np.zeros(cell.value.shape, cell.dtype.numpy), cell.dtype)
+
+
+def _merge(team: Team, turns: list[Turn]) -> None:
+    """Make one value of the copies of each cell."""
+    changed = [
+        {cell: v for cell, v in turn.copies.items() if v is not turn.start.get(cell)}
+        for turn in turns
+    ]
+    rows = [
+        {
+            team.numbers[cell]: value
+            for cell, value in copies.items()
+            if cell in team.numbers and (replica == 0 or team.merging(cell) != FIRST)
+        }
+        for replica, copies in zip(team.ids, changed)
+    ]
+    rows = team.workers.rows(_END, rows)
+    new = {cell: value for cell, value in changed[0].items() if cell not in team.numbers}
+    written = {number for row in rows for number in row}
+    for cell, number in list(team.numbers.items()):
+        if number in written:
+            copies = [row.get(number) or _first_copy(team, cell, i) for i, row in enumerate(rows)]
+            new[cell] = _combined(team, copies, team.merging(cell))
+    with LOCK, transaction():
+        for cell, value in new.items():
+            cell.store(value)

@@ -1,0 +1,199 @@
+"""The processes of a job: how they find each other, and how they compare notes."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from tfmini._core.dtypes import as_dtype, variant
+from tfmini._core.errors import (
+    AbortedError,
+    ArgumentError,
+    FailedPreconditionError,
+    UnavailableError,
+    UnimplementedError,
+    brief,
+)
+from tfmini._core.values import Concrete
+from tfmini._training.storage import _decode, _encode
+
+_OP = "MultiWorkerMirroredStrategy"
+_EXAMPLE = (
+    '{"cluster": {"worker": ["host0:2222", "host1:2222"]}, "task": {"type": "worker", "index": 0}}'
+)
+_FAILED = "failed"
+_FIRST_ROUND = 1024  # bytes: a message that fits takes one collective, and a longer one two
+_SILENCE = 60  # seconds after which a worker counts as dead
+
+Row = dict[Any, Concrete]  # what one replica contributes
+
+
+class Cluster(NamedTuple):
+    """What TF_CONFIG says. The first address is the chief's."""
+
+    addresses: tuple[str, ...] = ()
+    rank: int = 0
+    task_type: str | None = None
+    task_id: int | None = None
+
+
+def read_cluster() -> Cluster:
+    text = os.environ.get("TF_CONFIG") or "{}"
+    try:
+        config = json.loads(text)
+        jobs = config.get("cluster", {})
+        if not jobs.keys():
+            return Cluster()
+        kind, index = config["task"]["type"], int(config["task"]["index"])
+        tasks = [(job, i) for job in ("chief", "worker") for i in range(len(jobs.get(job, ())))]
+        addresses = tuple(jobs[job][i] for job, i in tasks)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise ArgumentError(f"{_OP}: TF_CONFIG is {brief(text)}. Write {_EXAMPLE}.") from None
+    if other := sorted(set(jobs) - {"chief", "worker"}):
+        raise UnimplementedError(f"{_OP}: TF_CONFIG has the jobs {other}. Use chief and worker.")
+    for address in addresses:
+        found = re.fullmatch(r"\S+:(\d+)", address) if isinstance(address, str) else None
+        if not found or not 0 < int(found[1]) < 2**16:
+            raise ArgumentError(f'{_OP}: TF_CONFIG lists {brief(address)}. Write "host:port".')
+    if (kind, index) not in tasks:
+        raise ArgumentError(
+            f"{_OP}: TF_CONFIG makes this process {kind} {index}, but its cluster has only {tasks}."
+        )
+    return Cluster(addresses, tasks.index((kind, index)), kind, index)
+
+
+@functools.cache
+def connect(cluster: Cluster) -> Workers:
+    """Start jax.distributed, unless the program has done that itself."""
+    if not jax.distributed.is_initialized():
+        try:
+            jax.distributed.initialize(
+                coordinator_address=cluster.addresses[0],
+                coordinator_bind_address=cluster.addresses[0],
+                num_processes=len(cluster.addresses),
+                process_id=cluster.rank,
+                cluster_detection_method="deactivate",
+                initialization_timeout=300,
+                heartbeat_timeout_seconds=_SILENCE,
+                shutdown_timeout_seconds=300,
+            )
+        except RuntimeError as error:
+            raise FailedPreconditionError(
+                f"{_OP}: cannot join the job at {cluster.addresses[0]}. Make the strategy before "
+                f"any op runs and any device is listed. JAX says: {error}"
+            ) from None
+    if (jax.process_count(), jax.process_index()) != (len(cluster.addresses), cluster.rank):
+        raise FailedPreconditionError(
+            f"{_OP}: JAX runs as process {jax.process_index()} of {jax.process_count()}, but "
+            f"TF_CONFIG says {cluster.rank} of {len(cluster.addresses)}. Make them agree."
+        )
+    return Workers(len(cluster.addresses), cluster.rank)
+
+
+class Workers:
+    """The processes that run one strategy. With only one, no method does anything costly."""
+
+    def __init__(self, count: int = 1, rank: int = 0) -> None:
+        self.count, self.rank = count, rank
+        self.lost = ""  # why no collective can work any more
+
+    @contextmanager
+    def in_touch(self) -> Iterator[None]:
+        """Around a collective and the wait for it."""
+        if not self.lost:
+            try:
+                yield
+                return
+            except (jax.errors.JaxRuntimeError, ValueError) as error:
+                if self.count == 1:
+                    raise
+                self.lost = str(error)
+        raise UnavailableError(
+            f"Worker {self.rank} has lost touch with another worker, which has probably died. Start "
+            f"all workers again, and restore the last checkpoint. JAX says: {self.lost}"
+        )
+
+    def share(self, activity: str, note: Any = None, rows: Sequence[Row] = ()) -> list[Any]:
+        """Every worker's (note, rows), if all of them are busy with the same activity."""
+        if self.count == 1:
+            return [(note, rows)]
+        messages = [_unpacked(data) for data in self._all_gather(_packed(activity, note, rows))]
+        for rank, (theirs, why, _) in enumerate(messages):
+            if theirs == _FAILED != activity:
+                raise PeerError(f"{activity}: worker {rank} failed with {why}")
+        for rank, (theirs, _, _) in enumerate(messages):
+            if theirs != activity != _FAILED:
+                raise PeerError(
+                    f"Worker {self.rank} is at {activity}, but worker {rank} is at {theirs}. All "
+                    "workers must make the same calls of the strategy, in the same order."
+                )
+        return [message[1:] for message in messages]
+
+    def rows(self, activity: str, rows: Sequence[Row]) -> list[Row]:
+        """The rows of all replicas, given those of this worker's."""
+        return [row for _, theirs in self.share(activity, None, rows) for row in theirs]
+
+    def notes(self, activity: str, note: Any) -> list[Any]:
+        return [theirs for theirs, _ in self.share(activity, note)]
+
+    @contextmanager
+    def failing_together(self) -> Iterator[None]:
+        """An error in the block answers the others' next `share`, where they would wait for ever."""
+        try:
+            yield
+        except Exception as error:
+            if not (self.lost or isinstance(error, PeerError)):
+                self.share(_FAILED, f"{type(error).__name__}: {error}")
+            raise
+
+    def _all_gather(self, data: bytes) -> list[bytes]:
+        data = len(data).to_bytes(8, "little") + data
+        found = self._round(data, _FIRST_ROUND)
+        ends = [8 + int.from_bytes(each[:8], "little") for each in found]
+        if max(ends) > _FIRST_ROUND:
+            found = self._round(data, 1 << (max(ends) - 1).bit_length())  # few sizes, few compiles
+        return [each[8:end] for each, end in zip(found, ends)]
+
+    def _round(self, data: bytes, size: int) -> list[bytes]:
+        from jax.experimental.multihost_utils import process_allgather
+
+        padded = np.frombuffer(data[:size].ljust(size, b"\0"), np.uint8)
+        with self.in_touch():
+            return [row.tobytes() for row in process_allgather(padded)]
+
+
+class PeerError(AbortedError):
+    """Every worker has seen that the workers cannot go on with this call."""
+
+
+def _packed(activity: str, note: Any, rows: Sequence[Row]) -> bytes:
+    """A line of JSON, then the values' bytes: a collective needs one shape from all workers."""
+    if any(value.dtype is variant for row in rows for value in row.values()):
+        raise ArgumentError(f"{activity}: a dataset or a TensorArray cannot go to another worker.")
+    parts = [[_encode(v.numpy(), v.dtype).tobytes() for v in row.values()] for row in rows]
+    layout = [
+        [(key, v.dtype.name, v.shape, len(part)) for (key, v), part in zip(row.items(), its)]
+        for row, its in zip(rows, parts)
+    ]
+    head = json.dumps([activity, note, layout]).encode()
+    return b"".join([head, b"\n", *itertools.chain.from_iterable(parts)])
+
+
+def _unpacked(data: bytes) -> tuple[str, Any, list[Row]]:
+    start = data.index(b"\n") + 1
+    (activity, note, layout), rows = json.loads(data[:start]), []  # type: ignore[var-annotated]
+    for entries in layout:
+        rows.append({})
+        for key, name, shape, size in entries:
+            dtype, stored = as_dtype(name), np.frombuffer(data[start : start + size], np.uint8)
+            rows[-1][key], start = Concrete.of(_decode(stored, dtype, shape), dtype), start + size
+    return activity, note, rows
