@@ -1,1 +1,3 @@
 """Part of the root export list."""
+
+from tfmini._explain.explain import explain

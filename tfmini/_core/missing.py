@@ -10,6 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 
+# IPython looks these up on the package. They are no part of `dir(tf)`.
+_EXTENSION = {"load_ipython_extension": "install", "unload_ipython_extension": "uninstall"}
+
+
 def _submodules(module: str) -> list[str]:
     found = pkgutil.iter_modules(getattr(sys.modules[module], "__path__", []))
     return [info.name for info in found if not info.name.startswith("_")]
@@ -39,6 +43,8 @@ def namespace(
             found = getattr(importlib.import_module(homes[name]), name)
             setattr(sys.modules[module], name, found)
             return found
+        if module == "tfmini" and name in _EXTENSION:
+            return getattr(importlib.import_module("tfmini._explain.alias"), _EXTENSION[name])
         if name.startswith("_"):
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
         if name in _submodules(module):

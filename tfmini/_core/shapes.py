@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import importlib
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -36,6 +37,11 @@ def _binary(function: Callable[[int, int], Any], *, sized: bool = True) -> Calla
         return Dimension(result) if sized else result
 
     return method
+
+
+def html(thing: Any) -> str | None:
+    """How a notebook shows something. The display code loads on first use."""
+    return importlib.import_module("tfmini._explain.display").render(thing)
 
 
 class Dimension:
@@ -239,6 +245,9 @@ class TensorShape:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return TensorShape, (self._sizes,)
+
+    def _repr_html_(self) -> str | None:
+        return html(self)
 
     def __repr__(self) -> str:
         return f"TensorShape({None if self._sizes is None else list(self._sizes)})"

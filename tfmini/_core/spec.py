@@ -6,7 +6,7 @@ import abc
 from typing import Any
 
 from tfmini._core import dtypes
-from tfmini._core.shapes import TensorShape
+from tfmini._core.shapes import TensorShape, html
 from tfmini._core.sizes import Shape, unknown
 from tfmini._core.tensor import Tensor
 
@@ -97,6 +97,9 @@ class TensorSpec(TypeSpec):
 
     def __hash__(self) -> int:
         return hash(self._key())
+
+    def _repr_html_(self) -> str | None:
+        return html(self)
 
     def __repr__(self) -> str:
         shape = self._written() if self._names else self._shape

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeAlias, TypeVar
@@ -15,7 +14,7 @@ from tfmini._core.context import context
 from tfmini._core.devices import default_device, devices_of
 from tfmini._core.dtypes import DType, as_dtype
 from tfmini._core.errors import OperatorNotAllowedInGraphError
-from tfmini._core.shapes import TensorShape
+from tfmini._core.shapes import TensorShape, html
 from tfmini._core.values import SIZES, Concrete, Value
 
 # The layers above enter here what tensors need of them, so that this one imports no op.
@@ -30,11 +29,6 @@ def provides(name: str) -> Callable[[F], F]:
         return function
 
     return enter
-
-
-def html(thing: Any) -> str | None:
-    """How a notebook shows something. The display code loads on first use."""
-    return importlib.import_module("tfmini._explain.display").render(thing)
 
 
 OPS["html"] = html

@@ -252,6 +252,10 @@ class ConcreteFunction:
         return Plan.of(self.graph, self.graph.outputs, self._always_compile)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._call([as_tensor(tensor) for tensor in self._bind(args, kwargs)])
+
+    def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+        """The tensors of a call, which must fit the trace."""
         alias = {spec.name: name for spec, name in zip(self._specs, self._names)}
         kwargs = {
             key if key in self._signature else alias.get(key, key): v for key, v in kwargs.items()
@@ -276,7 +280,7 @@ class ConcreteFunction:
                     f"{brief(item)}. Call the tf.function itself, which traces as needed."
                 )
         arguments.check_fit(self.name, self._names, self._specs, tensors)
-        return self._call([as_tensor(tensor) for tensor in tensors])
+        return tensors
 
     @property
     def name(self) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from tfmini._core.context import context
 from tfmini._core.errors import ArgumentError, brief
-from tfmini._core.tensor import html
+from tfmini._core.shapes import html
 from tfmini._graph import autograph
 from tfmini._ops.variables import Variable
 from tfmini._training.tracking import Trackable, unwatched

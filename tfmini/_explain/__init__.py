@@ -1,0 +1,1 @@
+"""Shape reports, notebook display and the command line."""

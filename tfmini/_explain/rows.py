@@ -1,0 +1,153 @@
+"""A graph as rows: each op's static shape in readable symbols, and where each symbol arises."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from tfmini._core.errors import Source
+from tfmini._core.sizes import Shape, Size, Symbol, all_known, is_known, show, unknown
+from tfmini._core.state import ASSIGN, READ
+from tfmini._explain.runtime import Walk, lone_symbol, shown_results, substituted
+from tfmini._graph.graph import Graph, Node, Symbolic
+
+_MOST_ELEMENTS = 8  # of a tensor of sizes that is written out
+
+
+class Row(NamedTuple):
+    """One argument or op. Those in a branch or a loop body have a greater `depth`."""
+
+    op: str
+    dtype: str = ""
+    static_shape: str = ""
+    runtime_shape: str = ""
+    note: str = ""
+    source: Source | None = None
+    depth: int = 0
+    piece: int | None = None  # its position in the report's pieces
+
+
+def _why_unknown(node: Node) -> str:
+    if node.op is READ:
+        return "the variable leaves it open"
+    if node.graphs:
+        return "steps may change it" if "tested" in node.attrs else "the branches differ"
+    if node.op.runs_on == "host":
+        return "data decides it"
+    if node.indices:
+        return "computed from " + " and ".join(f"`{name}`" for name in node.indices)
+    return "no polynomial gives it"
+
+
+class Lister:
+    """Names the unnamed sizes: axis 0 of the argument x is x_0, and later ones are n1, n2, ..."""
+
+    def __init__(self) -> None:
+        self.meanings: dict[Symbol, Size] = {}
+        self._fresh = (f"n{count}" for count in itertools.count(1))
+
+    def _meaning(self, symbol: Symbol) -> Size:
+        return self.meanings.get(symbol) or unknown(symbol.name or "?")
+
+    def _show(self, shape: Shape) -> str:
+        return show(shape and [substituted(size, self._meaning) for size in shape])
+
+    def _introduce(self, shape: Shape, argument: str = "") -> list[str]:
+        """Name the symbols that are new in `shape`."""
+        names = []
+        for axis, size in enumerate(shape or ()):
+            for symbol in () if is_known(size) else size.symbols:
+                if symbol not in self.meanings:
+                    name = symbol.name or (f"{argument}_{axis}" if argument else next(self._fresh))
+                    self.meanings[symbol] = unknown(name)
+                    names += [name] * (symbol.name is None)
+        return names
+
+    def _equate(self, inner: Shape, outer: Shape, only: Shape = None) -> None:
+        """Give the sizes of a nested graph the names that they have outside."""
+        for mine, theirs, final in zip(inner or (), outer or (), only or outer or ()):
+            if (symbol := lone_symbol(mine)) and theirs == final:
+                self.meanings[symbol] = substituted(theirs, self._meaning)
+
+    def _elements(self, value: Symbolic) -> str:
+        """A tensor of sizes, in the names of those sizes."""
+        elements = value._elements if value.constant is None else value.constant.elements
+        if elements is None or elements.ndim > 1 or not 0 < elements.size <= _MOST_ELEMENTS:
+            return ""
+        sizes = [substituted(size, self._meaning) for size in elements.flat]
+        text = str(sizes if elements.ndim else sizes[0])
+        return "" if "?" in text else f"= {text}"
+
+    def arguments(self, graph: Graph, walk: Walk | None) -> Iterator[Row]:
+        for value in graph.arguments:
+            self._introduce(value.shape, value.label)
+            yield self._row(f"argument {value.label}", [value], walk)
+
+    def _row(self, op: str, values: list[Symbolic], walk: Walk | None) -> Row:
+        seen = [] if walk is None else [walk[value].shape for value in values]
+        return Row(
+            op,
+            ", ".join(dict.fromkeys(value.dtype.name for value in values)),
+            _several([self._show(value.shape) for value in values]),
+            _several([_show_runtime(shape) for shape in seen]),
+        )
+
+    def nodes(
+        self, graph: Graph, walk: Walk | None, notes: Mapping[Node, str], depth: int = 0
+    ) -> Iterator[tuple[Node, Row]]:
+        """Each row, with the node of `graph` that it belongs to."""
+        for value in graph.captures.values():
+            self._introduce(value.shape)
+        for node in graph.nodes:
+            inner = [*self._nested(node, walk, depth + 1)]
+            results = shown_results(node)
+            new = [name for value in results for name in self._introduce(value.shape)]
+            if any(v.shape is None for v in results) and None not in [
+                v.shape for v in node.operands
+            ]:
+                new.append("the rank")
+            said = [f"{', '.join(new)} unknown from here: {_why_unknown(node)}"] if new else []
+            said += [self._elements(results[0])] if len(results) == 1 else []
+            name = node.op.name
+            if node.op is READ or node.op is ASSIGN:
+                name += " " + node.attrs["variables"][0].name
+            row = self._row(name, results, walk)
+            if walk is not None and node in walk.errors:
+                row = row._replace(runtime_shape="fails")
+            note = "; ".join(filter(None, [*said, notes.get(node)]))
+            yield node, row._replace(note=note, source=node.source, depth=depth)
+            yield from ((node, each) for each in inner)
+
+    def _nested(self, node: Node, walk: Walk | None, depth: int) -> Iterator[Row]:
+        is_loop = "tested" in node.attrs
+        for position, graph in reversed(list(enumerate(node.graphs))):
+            outer = node.operands[len(node.operands) - len(graph.captures) :]
+            for mine, theirs in zip(graph.captures.values(), outer):
+                self._equate(mine.shape, theirs.shape)
+            for mine, first, last in zip(graph.arguments[1:], node.operands[1:], node.results):
+                self._equate(mine.shape, first.shape, last.shape)
+            changing = [name for value in graph.arguments for name in self._introduce(value.shape)]
+            inner = None if walk is None else walk.inner.get(graph)
+            title = "body" if is_loop else f"branch {position}"
+            if node.op.name == "cond" and node.operands[0].dtype.is_bool:
+                title = "if true" if position else "if false"
+            said = [f"{', '.join(changing)} may change from step to step"] if changing else []
+            if walk is not None and is_loop:
+                said.append("run-time shapes are the first step's")
+            elif walk is not None and inner is None and set(node.graphs) & set(walk.inner):
+                said.append("not taken")
+            yield Row(f"{title}:", note="; ".join(said), depth=depth)
+            yield from (row for _, row in self.nodes(graph, inner, {}, depth + 1))
+
+
+def _show_runtime(shape: Shape) -> str:
+    if all_known(shape) or shape is None:
+        return "?" if shape is None else show(shape)
+    return show([size if is_known(size) else unknown("?") for size in shape])
+
+
+def _several(shapes: list[str]) -> str:
+    if len(shapes) > 2 and len(set(shapes)) == 1:
+        return f"{len(shapes)} of {shapes[0]}"
+    return " ".join(shapes if len(shapes) <= 4 else [*shapes[:3], "..."])
