@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,9 @@ SMALL = 128  # up to this many elements, constants are inlined and integers are 
 
 # Where a concrete value comes from, if that decides how ops on it run.
 DATA, SIZES, JAX_TRACER = "data", "sizes", "JAX tracer"
+
+
+kind_of = operator.attrgetter("kind")
 
 
 def is_small(shape: Shape) -> bool:

@@ -13,7 +13,7 @@ from tfmini._core.dtypes import SHAPE_OF
 from tfmini._core.op import Attrs, Op, as_list
 from tfmini._core.state import ASSIGN, LOCK, Cell
 from tfmini._core.tensor import Tensor, provides
-from tfmini._core.values import DATA, JAX_TRACER, SIZES, Concrete, Kind, Value, is_small
+from tfmini._core.values import DATA, JAX_TRACER, SIZES, Concrete, Kind, Value, is_small, kind_of
 from tfmini._engine.choice import Launch, Programs
 from tfmini._engine.program import Builder, Program, is_size_like
 from tfmini._engine.xla import DONATED_FROM
@@ -47,10 +47,11 @@ def runner(op: Op, cell: weakref.ref[Cell] | None = None) -> Callable[..., Any]:
         return Program(builder, slots, origin, [(0, cell, slots[0])] if cell else ())
 
     def run(values: Sequence[Any], attrs: Attrs) -> Any:
-        if attrs or len(values) != 2:
-            key = (context.device, *attrs.items(), *[value.kind for value in values])
-        else:
+        key: Any
+        if len(values) == 2 and not attrs:
             key = (context.device, values[0].kind, values[1].kind)
+        else:
+            key = (context.device, *attrs.items(), *map(kind_of, values))
         launch = programs.thread.settled.get(key)
         if launch is None:
             launch = programs.choose(key, lambda: build(values, attrs))

@@ -18,7 +18,7 @@ from tfmini._core.op import as_list
 from tfmini._core.sizes import all_known
 from tfmini._core.state import ASSIGN, LOCK, READ, Cell
 from tfmini._core.values import DATA as FROM_DATA
-from tfmini._core.values import JAX_TRACER, SIZES, Concrete, Value
+from tfmini._core.values import JAX_TRACER, SIZES, Concrete, Value, kind_of
 from tfmini._engine.choice import LARGE, Programs
 from tfmini._engine.program import Builder, Program, Slot, is_size_like
 from tfmini._graph import direct, history
@@ -165,7 +165,7 @@ class Piece:
             cell.store(value)
 
     def _launch(self, values: list[Any]) -> Any:
-        key = (context.device, *[value.kind for value in values])
+        key = (context.device, *map(kind_of, values))
         if self.keyed:
             key += tuple([_fingerprint(values[position].numpy()) for position in self.keyed])
         launch = self.programs.thread.settled.get(key)

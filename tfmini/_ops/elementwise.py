@@ -199,7 +199,7 @@ _ADD_N = Op(
     _add_n_rule,
     lambda xp, first, *rest: sum(rest, first),
     pullback=lambda upstreams, results, operands, wanted: list(upstreams) * len(operands),
-    elements=lambda xp, first, *rest: sum(rest, first),
+    elements=lambda xp, *terms: xp.stack(terms).sum(0),
 )
 
 

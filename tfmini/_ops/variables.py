@@ -265,6 +265,11 @@ class Variable(TensorLike):
         arguments = (type(self), Tensor(self._cell.value.alias()), self.shape, self.name)
         return _restore, arguments, state
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._strategy is not None:
+            self._strategy._adopt(self)
+
     def __repr__(self) -> str:
         head = f"<tf.Variable {self.name!r} shape={self.shape} dtype={self.dtype.name}"
         if context.graph is not None:

@@ -35,7 +35,7 @@ def along(axis: int, ndim: int, key: Any) -> tuple[Any, ...]:
 
 
 def as_start(start: Array, size: int) -> Array:
-    """int32 where that reaches: with x64 off, jax.vmap and jax.grad warn as they narrow an int64."""
+    """int32 where that reaches: with x64 off, jax.vmap and jax.grad warn of an int64."""
     return start.astype(np.int32 if size < 2**31 else np.int64)
 
 
