@@ -1,4 +1,4 @@
-"""MirroredStrategy on four virtual CPU devices: TensorFlow's semantics, and one device's results."""
+"""MirroredStrategy on four CPU devices: TensorFlow's semantics, and one device's results."""
 
 import copy
 import gc
@@ -188,6 +188,13 @@ def test_variable_aggregation(strategy, wrap, synchronization, aggregation, insi
         assert local(strategy, strategy.run(wrap(lambda: v.read_value()))) == [outside] * 4
 
 
+@modes
+def test_every_replica_adds_to_a_variable_from_outside(strategy, wrap):
+    count = tf.Variable(0)
+    strategy.run(wrap(lambda: count.assign_add(1)))
+    assert int(count) == 4
+
+
 def test_each_replica_draws_its_own_numbers_however_it_runs(strategy, turns):
     generator = tf.random.Generator.from_seed(1)
     draw = tf.function(lambda x: (tf.random.normal([]), generator.normal([]), x + 1))
@@ -334,7 +341,7 @@ def _in_scope(strategy, action):
 
 
 REFUSED = {
-    "outside this strategy's scope": lambda s, v: s.run(tf.Variable(0.0).assign_add, (1.0,)),
+    "outside this strategy's scope": lambda s, v: s.run(tf.Variable(0.0).assign, (1.0,)),
     "cannot be called inside a step": lambda s, v: s.run(lambda: s.run(lambda: 1)),
     r"write args=\(x,\)": lambda s, v: s.run(tf.square, batch(s, 4)),
     "merge_call": lambda s, v: s.run(lambda: replica().merge_call(print)),

@@ -27,6 +27,8 @@ from tfmini._ops.variables import Variable, VariableAggregation, VariableSynchro
 from tfmini._training.distribution import mesh, turns
 from tfmini._training.distribution.team import FIRST, GATHER, SUM, Team
 
+_COUNTING = ("assign_add", "assign_sub")
+
 
 class ReduceOp(enum.Enum):
     """How the values of replicas are combined."""
@@ -66,7 +68,7 @@ def _collective_run(values: list[Any], attrs: Attrs) -> list[Any]:
 
 
 class _Collective:
-    """Part of the program on a mesh. Elsewhere it cuts the graph, and the replica waits at the cut."""
+    """Part of the program on a mesh. Elsewhere it cuts the graph, and the replica waits there."""
 
     on_host, is_collective = False, True
 
@@ -208,9 +210,11 @@ class ReplicaContext:
     ) -> None:
         team, how = self.strategy._team, variable.aggregation
         in_step = context.graph is not None or turns.current.turn is not None
-        if in_step:
-            self._check_owned(variable)
         on_read = variable.synchronization is VariableSynchronization.ON_READ
+        if variable._strategy is not self.strategy and op and op.name in _COUNTING:
+            how, on_read = VariableAggregation.SUM, False  # each replica adds to the one variable
+        elif in_step:
+            self._check_owned(variable)
         together = in_step and team.size > 1 and not on_read
         if together and how in (VariableAggregation.SUM, VariableAggregation.MEAN):
             if len(operands) != 1:

@@ -140,7 +140,7 @@ def _stage(team: Team, op: str, splits: bool, specs: list[TensorSpec], source: S
 
 
 def _split(team: Team, op: str, row: Row) -> list[Row]:
-    """As in TensorFlow, the first replicas get the quotient rounded up, and the last what is left."""
+    """As in TensorFlow, the first replicas get the quotient rounded up, and the last the rest."""
     if not all(array.ndim for array in row):
         raise ShapeError(f"{op}: an element holds a scalar, which has no rows. Call `batch` first.")
     sizes = [-(-len(array) // team.size) for array in row]

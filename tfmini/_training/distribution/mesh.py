@@ -65,7 +65,7 @@ def _sharding(devices: tuple[Any, ...], workers: int, spec: PartitionSpec) -> Na
 
 
 class MeshStep:
-    """A plan whose first `count` inputs differ between replicas, compiled for each set of shapes."""
+    """A plan whose first `count` inputs differ between replicas, compiled once for each shape."""
 
     def __init__(self, team: Team, plan: Plan, count: int) -> None:
         self.team, self.plan, self.count = team, plan, count
@@ -77,7 +77,7 @@ class MeshStep:
         self.fed = [position for position, need in enumerate(plan.needs) if need == needs.DATA]
         self.diverging = self._diverging()
         self.programs: dict[Any, _Program | None] = {}
-        self.placed: dict[int, tuple[Buffer, Any]] = {}  # the last value of each shared input
+        self.placed: dict[int, Any] = {}  # the last value of each shared input
 
     def _diverging(self) -> set[Any]:
         """The values and cells that may differ between replicas. Other cells need no merging."""

@@ -57,8 +57,8 @@ class Strategy:
     def _check_alone(self, op: str) -> None:
         if context.strategy not in (None, self):
             raise RuntimeError(
-                f"{op}: this is the scope of another strategy, a {type(context.strategy).__name__}. "
-                "Leave that scope first."
+                f"{op}: this is the scope of another strategy, a "
+                f"{type(context.strategy).__name__}. Leave that scope first."
             )
 
     def _check_outside_steps(self, op: str) -> None:
@@ -119,7 +119,7 @@ class Strategy:
                 return (fn if eager else autograph.converted(fn))(*rows[0][0], **rows[0][1])
 
     def reduce(self, reduce_op: Any, value: Any, axis: int | None = None) -> Any:
-        """The sum or the mean over replicas, and with `axis` also along that axis of their values."""
+        """The sum or the mean over replicas, and with `axis` also along that axis."""
         self._check_outside_steps("strategy.reduce")
         mean = as_reduce_op(reduce_op, "strategy.reduce") is ReduceOp.MEAN
         axis = None if axis is None else static_int(axis, "strategy.reduce", "axis")
@@ -210,7 +210,8 @@ class MirroredStrategy(Strategy):
     def __init__(self, devices: Sequence[Any] | None = None, cross_device_ops: Any = None) -> None:
         if cross_device_ops is not None:
             raise UnimplementedError(
-                "MirroredStrategy: XLA chooses how devices communicate. Leave `cross_device_ops` out."
+                "MirroredStrategy: XLA chooses how devices communicate. Leave "
+                "`cross_device_ops` out."
             )
         if devices is None:
             found = list(devices_of(default_device().type))

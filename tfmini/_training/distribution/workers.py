@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import atexit
 import functools
 import itertools
 import json
 import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import jax
@@ -82,9 +84,7 @@ def connect(cluster: Cluster) -> Workers:
                 num_processes=len(cluster.addresses),
                 process_id=cluster.rank,
                 cluster_detection_method="deactivate",
-                initialization_timeout=300,
                 heartbeat_timeout_seconds=_SILENCE,
-                shutdown_timeout_seconds=300,
             )
         except RuntimeError as error:
             raise FailedPreconditionError(
@@ -96,7 +96,9 @@ def connect(cluster: Cluster) -> Workers:
             f"{_OP}: JAX runs as process {jax.process_index()} of {jax.process_count()}, but "
             f"TF_CONFIG says {cluster.rank} of {len(cluster.addresses)}. Make them agree."
         )
-    return Workers(len(cluster.addresses), cluster.rank)
+    workers = Workers(len(cluster.addresses), cluster.rank)
+    atexit.register(workers.leave)
+    return workers
 
 
 class Workers:
@@ -116,10 +118,13 @@ class Workers:
             except (jax.errors.JaxRuntimeError, ValueError) as error:
                 if self.count == 1:
                     raise
-                self.lost = str(error)
+                self.lost = f"JAX says: {error}"
+            except KeyboardInterrupt:
+                self.lost = "This one was interrupted in a collective." * (self.count > 1)
+                raise
         raise UnavailableError(
-            f"Worker {self.rank} has lost touch with another worker, which has probably died. Start "
-            f"all workers again, and restore the last checkpoint. JAX says: {self.lost}"
+            f"Worker {self.rank} has lost touch with another worker, which has probably died. "
+            f"Start all workers again, and restore the last checkpoint. {self.lost}"
         )
 
     def share(self, activity: str, note: Any = None, rows: Sequence[Row] = ()) -> list[Any]:
@@ -129,7 +134,7 @@ class Workers:
         messages = [_unpacked(data) for data in self._all_gather(_packed(activity, note, rows))]
         for rank, (theirs, why, _) in enumerate(messages):
             if theirs == _FAILED != activity:
-                raise PeerError(f"{activity}: worker {rank} failed with {why}")
+                raise PeerError(f"Worker {rank} has failed with {why}")
         for rank, (theirs, _, _) in enumerate(messages):
             if theirs != activity != _FAILED:
                 raise PeerError(
@@ -147,13 +152,25 @@ class Workers:
 
     @contextmanager
     def failing_together(self) -> Iterator[None]:
-        """An error in the block answers the others' next `share`, where they would wait for ever."""
+        """An error in the block answers the others' next `share`, so that they raise too."""
         try:
             yield
         except Exception as error:
             if not (self.lost or isinstance(error, PeerError)):
                 self.share(_FAILED, f"{type(error).__name__}: {error}")
             raise
+
+    def leave(self) -> None:
+        """At exit, wait for the others, and tell any that still calls that this one has ended."""
+        while not self.lost:
+            with suppress(PeerError, UnavailableError):
+                self.share("the end of its program")
+                return
+        # JAX's own exit handler would wait for the dead worker, and then abort.
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError, ValueError):
+                stream.flush()
+        os._exit(1)
 
     def _all_gather(self, data: bytes) -> list[bytes]:
         data = len(data).to_bytes(8, "little") + data
