@@ -118,7 +118,7 @@ def _split_rule(x: Value, sep: Value, *, maxsplit: int) -> Shape:
 def _split_kernel(xp: Namespace, x: Array, sep: Array, *, maxsplit: int) -> Array:
     text, separator = x.item(), sep.item() or None
     parts = text.split(separator, maxsplit) if maxsplit else [text]
-    if len(parts) == maxsplit and separator is None and text[-1:].isspace():
+    if len(parts) == maxsplit and separator is None:
         parts.append(b"")  # TensorFlow keeps what follows the last split, even if that is nothing
     return np.fromiter(parts, object, len(parts))
 

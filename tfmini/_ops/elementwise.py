@@ -128,7 +128,8 @@ _SQUARE = elementwise(
 _SQRT = smooth("sqrt", lambda g, y, x: multiply_no_nan(0.5 * _RECIPROCAL(conj(y)), g))
 _RSQRT = smooth(
     "rsqrt",
-    lambda g, y, x: multiply_no_nan(conj(-0.5 * y * _SQUARE(y)), g),
+    # In this order, since the cube of `y` overflows long before the gradient does.
+    lambda g, y, x: multiply_no_nan(conj(-0.5 * _SQUARE(y)), multiply_no_nan(conj(y), g)),
     lambda xp, x: 1 / xp.sqrt(x),
 )
 _RECIPROCAL: Op = smooth(

@@ -84,7 +84,10 @@ def _extreme_kernel(greatest: bool) -> Callable[..., Array]:
 
 
 def _extreme_gradient(g: Tensor, y: Tensor, x: Tensor, *, axis: Any, keepdims: bool) -> Tensor:
-    """Elements that tie share the gradient."""
+    """Elements that tie share the gradient.
+
+    The op must not be `costly`: a saved `y` need not equal any element of an `x` computed again.
+    """
     chosen = cast(x == kept(y, x, axis, keepdims), x.dtype)
     return chosen * (kept(g, x, axis, keepdims) / reduce_sum(chosen, axis, keepdims=True))
 

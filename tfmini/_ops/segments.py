@@ -80,7 +80,10 @@ def _sum_op(name: str, mean: bool) -> Op:
         totals = _combined(xp, "add", 0, widened(data), ids, num_segments[0])
         return _per_row(xp, totals, ids) if mean else totals
 
-    return _declared(name, NUMBER, kernel, lambda g, _, data, ids, **__: _SPREAD(g, ids, mean=mean))
+    def gradient(g: Tensor, _: Tensor, data: Tensor, ids: Tensor, **attrs: Any) -> Tensor:
+        return _SPREAD(g, ids, mean=mean)
+
+    return _declared(name, NUMBER, kernel, gradient, costly=True)
 
 
 def _extreme_op(name: str, how: str, empty_is_zero: bool) -> Op:
@@ -94,7 +97,9 @@ def _extreme_op(name: str, how: str, empty_is_zero: bool) -> Op:
         result = _combined(xp, how, start, data, ids, num_segments[0])
         return xp.where(_row_counts(xp, ids, result) > 0, result, 0) if empty_is_zero else result
 
-    return _declared(name, REAL, kernel, _extreme_gradient)
+    # The gradient compares `data` with the result. A backward pass may compute `data` again, and
+    # round it differently, so it must compute the result again too.
+    return _declared(name, REAL, kernel, _extreme_gradient, costly=False)
 
 
 def _extreme_gradient(g: Tensor, y: Tensor, data: Tensor, ids: Tensor, **attrs: Any) -> Tensor:
@@ -103,7 +108,7 @@ def _extreme_gradient(g: Tensor, y: Tensor, data: Tensor, ids: Tensor, **attrs: 
     return chosen * _SPREAD(g / maximum(_SUM(chosen, ids, **attrs), 1), ids, mean=False)
 
 
-def _declared(name: str, family: Family, kernel: Any, gradient: Any) -> Op:
+def _declared(name: str, family: Family, kernel: Any, gradient: Any, costly: bool) -> Op:
     return Op(
         name,
         {"data": family, "segment_ids": _IDS},
@@ -112,7 +117,7 @@ def _declared(name: str, family: Family, kernel: Any, gradient: Any) -> Op:
         indices=("num_segments",),
         gradients=[gradient],
         check=Check((1,), _find_bad_id) if name.startswith("unsorted") else None,
-        costly=True,
+        costly=costly,
     )
 
 

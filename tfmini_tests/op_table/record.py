@@ -12,11 +12,9 @@ from tfmini_tests.op_table.draw import COMPLEX, FLOAT, draws
 from tfmini_tests.op_table.row import array, dtype_name, rows_of
 from tfmini_tests.op_table.run import Failure, Sparse
 
-DRAWS = 6
-
 
 def fixed_calls(row):
-    return [*row.samples, *row.bad, *draws(row, DRAWS, "recorded")]
+    return [*row.samples, *row.bad, *draws(row, row.draws, "recorded")]
 
 
 def key(row, call):

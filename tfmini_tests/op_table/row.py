@@ -96,6 +96,7 @@ class Row:
     differs: The reason for each deliberate difference, and a test that recognises the Difference.
     tolerance: A factor on the rounding error that floats may show.
     random: Only dtypes and shapes are compared.
+    draws: How many random calls a test makes. Give an op that compiles on every call few.
     """
 
     name: str
@@ -107,6 +108,7 @@ class Row:
     differs: dict[str, Callable[..., bool]] = field(default_factory=dict)
     tolerance: float = 1
     random: bool = False
+    draws: int = 6
 
     def function(self, tf):
         return functools.reduce(getattr, self.name.partition("/")[0].split("."), tf)

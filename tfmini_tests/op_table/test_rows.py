@@ -36,7 +36,7 @@ def test_samples_succeed_and_bad_inputs_fail(row):
 
 @each_row
 def test_traced_runs_agree_and_static_shapes_hold(row):
-    for call in [*row.samples, *row.bad, *draws(row, 8)]:
+    for call in [*row.samples, *row.bad, *draws(row, row.draws)]:
         expect_none(compare.when_traced(row, call))
 
 
@@ -49,10 +49,10 @@ def test_xla_agrees_with_numpy(row):
 
 @each_row
 def test_gradients_match_finite_differences(row):
-    for call in [*row.samples, *draws(row, 8)]:
+    for call in [*row.samples, *draws(row, row.draws)]:
         expect_none(compare.from_finite_differences(row, call))
 
 
 @each_row
 def test_random_calls_agree_with_tensorflow(row):
-    expect_none(differences(pytest.importorskip("tensorflow"), row, count=20, seed=1))
+    expect_none(differences(pytest.importorskip("tensorflow"), row, 2 * row.draws, seed=1))

@@ -110,7 +110,15 @@ ROWS = [
     ),
     of_two("maximum", REAL),
     of_two("minimum", REAL),
-    of_two("atan2", FLOAT),
+    of_two(
+        "atan2",
+        FLOAT,
+        differs={
+            "As in TensorFlow, the slope beside an infinite operand is NaN.": lambda d: (
+                d.mode == "finite differences" and arrays_hold(np.isinf)(d)
+            )
+        },
+    ),
     of_two("math.squared_difference", SIGNED + INEXACT, differs=WRONG_COMPLEX_GRADIENT),
     of_two("math.divide_no_nan", NUMBER),
     of_two("math.multiply_no_nan", INEXACT, differs=WRONG_COMPLEX_GRADIENT),
@@ -190,6 +198,14 @@ ROWS = [
             call(array([300, -1]), dtype("uint8")),
         ],
         bad=[call(array([b"1"]), dtype("int32"))],
+        differs={
+            "TensorFlow wraps a negative float, but its vectorised loop gives 0.": lambda d: (
+                (d.kind, d.mode) == ("value", "eager")
+                and d.call.args[0].dtype.name in INEXACT
+                and d.ours.dtype.kind == "u"
+                and (d.ours == d.expected)[d.call.args[0].real.astype(float) >= 0].all()
+            )
+        },
     ),
     Row(
         "saturate_cast",

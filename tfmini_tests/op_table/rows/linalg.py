@@ -162,6 +162,19 @@ def eigh_without_signs(tf, x):
     return values, vectors * tf.math.conj(vectors[..., :1, :])
 
 
+def any_phase(d):
+    x, full = d.call.args[0], any(d.call.args[1:])
+    tall = full and x.dtype.kind == "c" and x.shape[-2] > x.shape[-1]
+    return tall and (d.kind, d.mode) == ("gradient value", "finite differences")
+
+
+ANY_BASIS = {
+    "As in TensorFlow, several added columns have no gradient.": lambda d: (
+        (d.kind, d.mode) == ("gradient refused", "finite differences")
+        and "NoGradientError" in d.ours.classes
+    )
+}
+
 ROWS = [
     Row(
         "matmul",
@@ -202,7 +215,12 @@ ROWS = [
         | {
             "TensorFlow may leave '...' out of an implied result, and fail.": lambda d: (
                 d.kind == "accepted" and "..." in d.call.args[0] and "->" not in d.call.args[0]
-            )
+            ),
+            "TensorFlow takes an empty axis for equal to one of any size.": lambda d: (
+                d.kind == "refused"
+                and " is both " in d.ours.message
+                and not all(x.size for x in d.call.arrays)
+            ),
         },
         tolerance=2,
     ),
@@ -216,6 +234,9 @@ ROWS = [
             "`axes` may be a tensor of int64, or of rank 0.": lambda d: (
                 d.kind in ("accepted", "error class")
                 and not isinstance(d.call.args[2], int | list | tuple)
+            ),
+            "TensorFlow compares only the products of the paired sizes.": lambda d: (
+                d.kind == "refused" and " is paired with " in d.ours.message
             ),
             "Too large a count is no IndexError.": lambda d: (
                 d.kind == "error class" and "IndexError" in d.expected.classes
@@ -282,12 +303,17 @@ ROWS = [
         samples=[call(SQUARES)],
         bad=[call(BLOCK)],
         apply=cholesky_of_hermitian,
-        differs=HALVES,
+        differs=HALVES
+        | {
+            "TensorFlow's factor of an indefinite matrix is garbage.": lambda d: (
+                d.mode == "eager" and d.kind.endswith("value") and np.isnan(d.ours).any()
+            )
+        },
     ),
     Row(
         "linalg.qr",
         lambda r: call(draw_oblong(r), r.chance(0.3)),
-        differs=HALVES,
+        differs=HALVES | ANY_BASIS | {"An added complex column may have any phase.": any_phase},
         samples=[call(BLOCK)],
         bad=[call(BLOCK[0, 0])],
     ),
@@ -297,7 +323,7 @@ ROWS = [
         samples=[call(BLOCK, compute_uv=True)],
         bad=[call(BLOCK[0, 0], compute_uv=False)],
         apply=svd_without_signs,
-        differs=HALVES,
+        differs=HALVES | ANY_BASIS,
         tolerance=3,
     ),
     Row(

@@ -99,6 +99,13 @@ ROWS = [
         call(array([-1, -2])),
         call(array([2**31 - 1] * 3)),
         call(INTEGERS[:0]),
+        differs={
+            "TensorFlow's complex mean of nothing can be 0.": lambda d: (
+                (d.kind, d.mode) == ("value", "eager")
+                and d.ours.dtype.kind == "c"
+                and not d.call.args[0].size
+            )
+        },
     ),
     reduction("reduce_prod", NUMBER, call(TIES, 1), call(array([0.0, 2.0, 3.0]))),
     reduction("reduce_max", REAL, call(TIES, 1), call(EDGES), call(INTEGERS[:0])),
@@ -152,7 +159,12 @@ ROWS = [
     Row(
         "math.l2_normalize",
         draw_l2_normalize,
-        samples=[call(MATRIX, 1), call(MATRIX * 0), call(MATRIX, dim=0)],
+        samples=[
+            call(MATRIX, 1),
+            call(MATRIX * 0),
+            call(MATRIX, dim=0),
+            call(array([-0.01], "float16")),
+        ],
         bad=[call(MATRIX, 2), call(INTEGERS), call(MATRIX, 0, dim=0)],
     ),
 ]

@@ -1,9 +1,12 @@
 """Convolutions and pooling. TensorFlow's CPU kernels lack channels-first data: see test_nn.py."""
 
+import functools
+
 import numpy as np
 
 from tfmini_tests.op_table import FLOAT, Row, array, call
 
+SlowRow = functools.partial(Row, draws=1)  # every call compiles
 IMAGES = array(np.cos(np.arange(120)).reshape(2, 5, 6, 2))
 FILTERS = array(np.sin(np.arange(48)).reshape(3, 2, 2, 4))
 EMPTY = {
@@ -99,7 +102,7 @@ def overhangs(d):
 
 
 def pooling_row(name, ranks, samples=()):
-    return Row(
+    return SlowRow(
         name,
         pooling("max" in name, ranks),
         differs=EMPTY
@@ -115,14 +118,14 @@ def pooling_row(name, ranks, samples=()):
 
 
 ROWS = [
-    Row(
+    SlowRow(
         "nn.conv1d",
         convolution(1),
         differs=EMPTY,
         samples=[call(IMAGES[0], FILTERS[0], 2, "SAME")],
         bad=[call(IMAGES[0], FILTERS, 1, "SAME")],
     ),
-    Row(
+    SlowRow(
         "nn.conv2d",
         convolution(2),
         differs=EMPTY,
@@ -138,14 +141,14 @@ ROWS = [
             call(IMAGES[:, :1], FILTERS, 1, "VALID"),
         ],
     ),
-    Row(
+    SlowRow(
         "nn.depthwise_conv2d",
         draw_depthwise,
         differs=EMPTY,
         samples=[call(IMAGES, FILTERS, [1, 2, 2, 1], "SAME")],
         bad=[call(IMAGES, FILTERS[:, :, :1], [1, 1, 1, 1], "SAME")],
     ),
-    Row(
+    SlowRow(
         "nn.conv2d_transpose",
         draw_transposed,
         differs=EMPTY

@@ -25,6 +25,11 @@ NO_OVERFLOW = {
         and abs(d.call.args[0].astype(float)).sum() > np.iinfo(d.call.args[0].dtype).max
     )
 }
+UNCHECKED_IDS = {
+    "TensorFlow does not check the ids of empty rows.": lambda d: (
+        d.kind == "refused" and "out of range" in d.ours.message and not d.call.args[0].size
+    )
+}
 
 
 def draw_arg(r):
@@ -87,7 +92,7 @@ def unsorted_segments(name, dtypes, differs=()):
             call(INTEGERS, array([[0, 1, 0], [1, 1, 0]], "int64"), array(3)),
         ],
         bad=[call(INTEGERS, array([0, 2]), 2), call(INTEGERS, [0], 2), call(INTEGERS, [0, 0], -1)],
-        differs=MORE_DTYPES | dict(differs),
+        differs=MORE_DTYPES | UNCHECKED_IDS | dict(differs),
     )
 
 
@@ -192,7 +197,7 @@ ROWS = [
         bad=[call(INTEGERS), call(array([1]), axis=1), call(array([1]), array([1, 2]))],
         differs={
             "TensorFlow wants a length that is a tensor in the dtype of `arr`.": lambda d: (
-                d.kind == "accepted" and has_length_of_another_dtype(d.call)
+                d.kind in ("accepted", "error class") and has_length_of_another_dtype(d.call)
             )
         },
     ),

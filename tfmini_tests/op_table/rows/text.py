@@ -131,7 +131,7 @@ ROWS = [
     Row(
         "strings.split",
         lambda r: call(texts(r, []), r.choice((None, "", ",", " ", "Bc")), r.int(-1, 2)),
-        samples=[call(array(b" a  b ")), call(array(b"a "), None, 1), call(array(b""), ",")],
+        samples=[call(array(b" a  b ")), call(array(b"a"), None, 1), call(array(b""), ",")],
         apply=lambda tf, x, *rest: tf.strings.split(tf.ensure_shape(x, []), *rest),
     ),
     Row("strings.join", draw_join, samples=[call([WORDS, "!"])], bad=[call([WORDS, WORDS[0]])]),
