@@ -184,8 +184,8 @@ def test_variable_aggregation(strategy, wrap, synchronization, aggregation, insi
         v = tf.Variable(10.0, synchronization=when, aggregation=Aggregation[aggregation])
     found = strategy.run(wrap(lambda: v.assign_add(rank() + 1).read_value()))
     assert local(strategy, found) == inside and float(v) == outside
-    if synchronization == "AUTO":
-        assert local(strategy, strategy.run(wrap(lambda: v.read_value()))) == [outside] * 4
+    later = [outside, 0, 0, 0] if inside == [11, 2, 3, 4] else [outside] * 4
+    assert local(strategy, strategy.run(wrap(lambda: v.read_value()))) == later
 
 
 @modes

@@ -98,6 +98,7 @@ class _Collective:
                 frame.set(result, mesh.combined(frame.get(operand), how, axis))
 
         builder.steps.append(step)
+        builder.collectives.append((how, results))
         return results
 
 

@@ -35,6 +35,11 @@ class MeshBuilder(Builder):
 
     TOP = 1  # the depth outside all branches and loops: not 0, so no check is left to the host
 
+    def __init__(self, arguments: Sequence[Concrete]) -> None:
+        super().__init__(arguments)
+        self.depth = self.TOP
+        self.collectives: list[Any] = []  # what every worker's program must have alike
+
 
 def combined(array: Any, how: str, axis: int = 0) -> Any:
     """A collective, inside shard_map."""
@@ -83,7 +88,7 @@ class MeshStep:
         """The values and cells that may differ between replicas. Other cells need no merging."""
         team, plan = self.team, self.plan
         found: set[Any] = {team.id, *plan.inputs[: self.count if team.workers.count == 1 else None]}
-        found.update(cell for cell in self.writes if team.merging(cell) == SUM)
+        found.update(cell for cell in self.cells if team.merging(cell) == SUM)
         for node, inputs, *_, control in plan.tasks:
             cells = node.attrs["variables"] if node.op is READ or node.op is ASSIGN else ()
             reads = control.reads if control else cells * (node.op is READ)
@@ -125,10 +130,7 @@ class MeshStep:
         builder = MeshBuilder(
             [Concrete(Kind(v.dtype, v.shape, v.shape, DATA), v.buffer) for v in given]
         )
-        builder.depth, builder.state = (
-            builder.TOP,
-            dict(zip(cells, builder.arguments[len(self.fed) :])),
-        )
+        builder.state = dict(zip(cells, builder.arguments[len(self.fed) :]))
         fed, operands = iter(builder.arguments), []
         for value, need in zip(row, plan.needs):
             known = value.numpy() if need == needs.KNOWN else None
@@ -178,18 +180,20 @@ class MeshStep:
     def _spread(self, values: Sequence[Concrete], sharding: NamedSharding) -> Any:
         """One array of the mesh, from a part for each local device."""
         shape = values[0].shape if sharding is self.whole else values[0].shape or (1,)
+        total = shape if sharding is self.whole else (shape[0] * self.team.size, *shape[1:])
+        if sharding is self.split and all(value.buffer.device is None for value in values):
+            rows = np.concatenate([value.numpy().reshape(shape) for value in values])
+            with jax.enable_x64(True):  # one transfer costs far less than one for each device
+                return jax.make_array_from_process_local_data(sharding, rows, total)
         parts = []
         for value, device in zip(values, self.team.devices):
             buffer = value.buffer
             buffer.exposed = True
             fits = buffer.device is not None and value.kind.stored == shape
-            parts.append(
-                interop.put(buffer.array if fits else value.numpy().reshape(shape), device)
-            )
-        if sharding is self.split:
-            shape = (shape[0] * self.team.size, *shape[1:])
+            array = buffer.array if fits else value.numpy().reshape(shape)
+            parts.append(array if fits and buffer.device is device else interop.put(array, device))
         with jax.enable_x64(True):
-            return jax.make_array_from_single_device_arrays(shape, sharding, parts)
+            return jax.make_array_from_single_device_arrays(total, sharding, parts)
 
     def _mirrored(self, value: Concrete) -> Any:
         whole = getattr(value.buffer, "whole", None)
@@ -216,11 +220,14 @@ class MeshStep:
 class _Program:
     """A step for one set of shapes. Workers whose marks agree run the same collectives."""
 
-    def __init__(self, step: MeshStep, builder: Builder, outputs: list[Any], key: Any) -> None:
+    def __init__(self, step: MeshStep, builder: MeshBuilder, outputs: list[Any], key: Any) -> None:
         self.step, self.outputs = step, outputs
         self.state = [builder.state[cell] for cell in step.writes]
         self.program, self.compiled = Program(builder, []), xla._Compiled()
-        self.mark = zlib.crc32(repr((key, builder.has_checks, self.state)).encode())
+        merged = [slot for cell, slot in zip(step.writes, self.state) if cell in step.diverging]
+        self.mark = zlib.crc32(
+            repr((key, builder.collectives, merged, builder.has_checks)).encode()
+        )
 
     def compile(self, arrays: list[Any]) -> Any:
         step, program, compiled = self.step, self.program, self.compiled
@@ -230,7 +237,7 @@ class _Program:
             id = jax.lax.axis_index(_AXIS)
             arrays = [array.reshape(slot.shape) for array, slot in zip(given, program.arguments)]
             for position, cell in enumerate(step.cells, first_cell):
-                if cell in step.writes and team.merging(cell) == SUM:
+                if team.merging(cell) == SUM:
                     arrays[position] = jnp.where(id == 0, arrays[position], 0)
             frame = program.run(
                 jnp, [*arrays, id], checks.all_clear() if program.has_checks else None

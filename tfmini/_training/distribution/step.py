@@ -93,11 +93,12 @@ class _Run:
         rows = [
             [*values[i * width : (i + 1) * width], *values[count * width :]] for i in range(count)
         ]
-        results = self.on_mesh.run(rows)
-        if results is None:
-            bodies = [functools.partial(self.plan.run, row) for row in rows]
-            with setting(strategy=self.replica.strategy, replica=self.replica, tapes=()):
-                results = run_in_turns(self.team, bodies)
+        with self.team.stepping:
+            results = self.on_mesh.run(rows)
+            if results is None:
+                bodies = [functools.partial(self.plan.run, row) for row in rows]
+                with setting(strategy=self.replica.strategy, replica=self.replica, tapes=()):
+                    results = run_in_turns(self.team, bodies)
         return [value for row in results for value in row]
 
 

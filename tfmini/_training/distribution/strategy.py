@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -44,10 +45,9 @@ class Strategy:
 
     cluster_resolver: Any = None
 
-    def __init__(self, team: Team) -> None:
-        self._team, self._replica = team, ReplicaContext(self)
-        # Eager calls with a tf.function are traced as if they stood in one.
-        self._traced = Function(self._run, None, False, False, False)
+    def __init__(self, extended: Team) -> None:
+        self._team, self._replica = extended, ReplicaContext(self)
+        self._callers: weakref.WeakKeyDictionary[Function, Function] = weakref.WeakKeyDictionary()
 
     @property
     def num_replicas_in_sync(self) -> int:
@@ -101,9 +101,18 @@ class Strategy:
                 f"strategy.run: `args` is {brief(args)} and `kwargs` is {brief(kwargs)}, but they "
                 "must be a tuple and a dict. For one argument write args=(x,)."
             )
-        traces = isinstance(fn, Function | BoundFunction) and context.graph is None
-        run = self._traced if traces and self._team.size > 1 else self._run
-        return run(fn, tuple(args), dict(kwargs or {}))
+        function = fn._function if isinstance(fn, BoundFunction) else fn
+        if isinstance(function, Function) and context.graph is None and self._team.size > 1:
+            return self._caller(function)(function, tuple(args), dict(kwargs or {}))
+        return self._run(fn, tuple(args), dict(kwargs or {}))
+
+    def _caller(self, function: Function) -> Function:
+        """An eager call with a tf.function is traced as if it stood in one."""
+        if function not in self._callers:
+            run: Any = functools.partial(self._run)
+            run.__name__ = function._name
+            self._callers[function] = Function(run, None, False, False, function._reduce_retracing)
+        return self._callers[function]
 
     def _run(self, fn: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         team, eager = self._team, context.graph is None
@@ -114,11 +123,12 @@ class Strategy:
         with setting(strategy=self, replica=self._replica):
             if team.size > 1:
                 bodies = [functools.partial(fn, *args, **kwargs) for args, kwargs in rows]
-                return regroup(turns.run_in_turns(team, bodies), "strategy.run")
+                with team.stepping:
+                    return regroup(turns.run_in_turns(team, bodies), "strategy.run")
             with setting(device=team.devices[0] if elsewhere else context.device):
                 return (fn if eager else autograph.converted(fn))(*rows[0][0], **rows[0][1])
 
-    def reduce(self, reduce_op: Any, value: Any, axis: int | None = None) -> Any:
+    def reduce(self, reduce_op: Any, value: Any, axis: int | None) -> Any:
         """The sum or the mean over replicas, and with `axis` also along that axis."""
         self._check_outside_steps("strategy.reduce")
         mean = as_reduce_op(reduce_op, "strategy.reduce") is ReduceOp.MEAN

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import threading
 import weakref
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -35,6 +36,7 @@ class Team:
         self.numbers: weakref.WeakKeyDictionary[Cell, int] = weakref.WeakKeyDictionary()
         self.count = itertools.count()
         self.threads: list[Any] = []
+        self.stepping = threading.RLock()  # one step at a time, whichever thread calls
 
     def merging(self, cell: Cell) -> str:
         """How the copies become one. Of a SUM, all copies but the first start from zero."""
