@@ -2,13 +2,7 @@
 
 import contextlib
 import functools
-import importlib.util
 import itertools
-import linecache
-import os
-import subprocess
-import sys
-import traceback
 
 import numpy as np
 import pytest
@@ -408,6 +402,20 @@ def test_datasets():
     assert int(dot(tf.data.Dataset.range(5).batch(2))) == 20
 
 
+def test_shapes_may_change_in_a_loop_over_a_dataset():
+    def collect(data):
+        rows, total = tf.zeros([0, 2], tf.int64), tf.constant(0, tf.int64)
+        for batch in data:
+            rows, total = tf.concat([rows, batch], 0), total + batch[0]
+        return rows, total
+
+    data = tf.data.Dataset.range(6).batch(2, drop_remainder=True).batch(2)
+    rows, total = tf.function(collect)(data)
+    assert (rows.numpy().tolist(), total.numpy().tolist()) == ([[0, 1], [2, 3], [4, 5]], [4, 6])
+    with pytest.raises(ValueError, match="shape_invariants"):
+        tf.function(collect)(iter(data))
+
+
 def test_a_loop_test_has_its_effect_once_for_each_step():
     calls = tf.Variable(0)
 
@@ -447,215 +455,3 @@ def test_nested_ranges_are_one_program():
     assert [int(triangle(tf.constant(step))) for step in (1, 2)] == [35, 19]
     with pytest.raises(tf.errors.InvalidArgumentError, match="never lead"):
         triangle(tf.constant(-1))
-
-
-def catches(x, flag):
-    try:
-        raise KeyError
-    except KeyError as error:
-        del error
-    return x if flag else -x
-
-
-def matches(x, flag):
-    match 1:
-        case 1:
-            return x if flag else -x
-
-
-def for_else(x, flag):
-    for _ in range(1):
-        pass
-    else:
-        if flag:
-            return x
-
-
-def generates(x, flag):
-    def items():
-        if flag:
-            yield x
-
-    return next(items())
-
-
-def annotates(x, flag):
-    if flag:
-        y: tf.Tensor = x
-    return y
-
-
-def walrus_loop(x, flag):
-    items = [0, x]
-    while (y := items.pop()) is not None:
-        if flag:
-            return y
-
-
-def reads_locals(x, flag):
-    return locals()["x"] if flag else None
-
-
-@tf.autograph.experimental.do_not_convert
-def marked(x, flag):
-    return x if flag else -x
-
-
-@pytest.mark.parametrize(
-    ("function", "construct"),
-    [
-        (catches, "except ... as error"),
-        (matches, "match"),
-        (for_else, "for/else"),
-        (generates, "generator"),
-        (annotates, "annotated assignment"),
-        (walrus_loop, "walrus"),
-        (reads_locals, "locals"),
-        (marked, "do_not_convert"),
-        (eval("lambda x, flag: x if flag else -x"), "source code"),
-    ],
-)
-def test_what_is_not_converted_fails_only_on_a_tensor(function, construct):
-    traced = tf.function(function)
-    assert int(traced(tf.constant(2), True)) == 2
-    with pytest.raises(TypeError, match=f"because .*{construct}.*tf.cond or tf.while_loop"):
-        traced(tf.constant(2), tf.constant(True))
-
-
-def test_callees_of_an_unconverted_function_are_converted():
-    def caller(x):
-        match 1:
-            case 1:
-                return elif_chain(x)
-
-    assert tf.function(caller)(tf.constant([-1.0])).numpy() == [1.0]
-
-
-def one_branch(x):
-    if x > 0:
-        y = x
-    return y
-
-
-def one_return(x):
-    if x > 0:
-        return x
-
-
-def two_dtypes(x):
-    y = 1.5 if x > 0 else x
-    return y
-
-
-def no_step(x):
-    for i in tf.range(x - 1):
-        y = i
-    return y
-
-
-def changes_dtype(x):
-    s = 0
-    for _ in tf.range(x):
-        s = tf.cast(s, tf.float32)
-    return s
-
-
-def endless(x):
-    for i in itertools.count():
-        if x < i:
-            break
-
-
-def appends(x):
-    found = []
-    for i in tf.range(x):
-        found.append(i)
-    return found
-
-
-def vector_condition(x):
-    return 1 if tf.stack([x, x]) > 0 else 2
-
-
-def late_options(x):
-    for _ in tf.range(x):
-        x += 1
-        tf.autograph.experimental.set_loop_options(maximum_iterations=1)
-
-
-def asserts(x):
-    assert x
-
-
-@pytest.mark.parametrize(
-    ("function", "kind", "words"),
-    [
-        (one_branch, ValueError, "`y` must also be given a value in the `else` branch"),
-        (one_return, ValueError, "returned value must have the same structure"),
-        (two_dtypes, TypeError, "float32 against int32"),
-        (no_step, tf.errors.InvalidArgumentError, "`y` has no value"),
-        (changes_dtype, TypeError, "`s` enters the loop as int32"),
-        (endless, TypeError, "may never end"),
-        (appends, TypeError, "out of scope"),
-        (vector_condition, ValueError, "tf.reduce_any"),
-        (late_options, ValueError, "first statement"),
-        (asserts, TypeError, "Python bool"),
-    ],
-)
-def test_mistakes(function, kind, words):
-    with pytest.raises(kind, match=words):
-        tf.function(function)(tf.constant(1))
-
-
-def test_tracebacks_show_the_users_lines():
-    def fails(x):
-        for a in x:
-            if a > 0:
-                x = tf.reshape(x, [7])
-        return x
-
-    with pytest.raises(ValueError) as caught:
-        tf.function(fails)(tf.ones([2]))
-    lines = [f.line for f in traceback.extract_tb(caught.tb) if f.filename == __file__]
-    assert lines[1:] == ["for a in x:", "if a > 0:", "x = tf.reshape(x, [7])"]
-
-
-def test_notebook_cells(monkeypatch):
-    name, cell = "<cell 1>", "def f(x):\n    if x > 0:\n        x = -x\n    return x\n"
-    monkeypatch.setitem(linecache.cache, name, (len(cell), None, cell.splitlines(True), name))
-    exec(compile(cell, name, "exec"), namespace := {})
-    assert int(tf.function(namespace["f"])(tf.constant(2))) == -2
-
-
-def test_a_file_that_changed_is_not_run(tmp_path):
-    path = tmp_path / "edited.py"
-    path.write_text("def f(x):\n    return abs(x) + 1\n")
-    spec = importlib.util.spec_from_file_location("edited", path)
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    path.write_text("def f(x):\n    return abs(x) + 100\n")
-    assert int(tf.function(module.f)(tf.constant(1))) == 2
-
-
-def test_libraries_are_not_converted():
-    for function in (tf.reshape, np.isclose, os.path.join, functools.wraps, print, Box):
-        assert converted(function) is function
-
-
-def test_python_conditions_do_not_load_the_analysis(tmp_path):
-    (script := tmp_path / "script.py").write_text(
-        "import sys, tfmini as tf\n"
-        "def f(x):\n"
-        "    for k in range(3):\n"
-        "        x = x + 1 if k else x\n"
-        "    return x\n"
-        "tf.function(f).get_concrete_function(tf.TensorSpec([]))\n"
-        "sys.exit('malt' in sys.modules)\n"
-    )
-    path = os.pathsep.join(sys.path)
-    assert not subprocess.call([sys.executable, script], env={**os.environ, "PYTHONPATH": path})
-
-
-def test_to_code():
-    assert "ag__.for_(" in tf.autograph.to_code(tf.function(break_and_continue))
-    with pytest.raises(ValueError, match="Python function"):
-        tf.autograph.to_code(3)

@@ -104,11 +104,11 @@ def _next_values(state: list[Any], returned: Any, carries: list[_Carry]) -> list
     return tensors
 
 
-def _widened(carry: _Carry, new: Tensor) -> _Carry:
-    """The carry with a shape that also covers `new`, if only sharper knowledge stood against it."""
+def _widened(carry: _Carry, new: Tensor, relaxes: bool) -> _Carry:
+    """The carry with a shape that also covers `new`, if the loop or sharper knowledge allows."""
     if new.shape.is_subtype_of(TensorShape._of(carry.shape)):
         return carry
-    if getattr(carry.first._value, "sharp", False) and not carry.declared:
+    if (relaxes or getattr(carry.first._value, "sharp", False)) and not carry.declared:
         return carry._replace(shape=rules.join(carry.shape, new._value.shape))
     wider = TensorShape._of(rules.join(carry.shape, new._value.shape))
     raise ShapeError(
@@ -164,8 +164,12 @@ def traced_loop(
     limit: Operand = None,
     invariants: Sequence[Any] | None = None,
     names: Sequence[str] | None = None,
+    relaxes: bool = False,
 ) -> list[Any]:
-    """Trace `state = body(step, *state)`, for up to `limit` steps and while `test(*state)` holds."""
+    """Trace `state = body(step, *state)`, for up to `limit` steps and while `test(*state)` holds.
+
+    With `relaxes`, a variable may change shape unannounced, and the body is traced again for it.
+    """
     names = [f"`{name}`" for name in names or [f"loop_vars[{i}]" for i in range(len(state))]]
     state = [_as_tensors(item, name.strip("`")) for item, name in zip(state, names)]
     triples = zip(state, invariants or itertools.repeat(None), names)
@@ -177,7 +181,7 @@ def traced_loop(
             returned = list(body(step, *restructure(state, current)))
             new = _next_values(state, returned, carries)
             graph.outputs = [graph.own(tensor._value) for tensor in new]
-        before, carries = carries, list(map(_widened, carries, new))
+        before, carries = carries, [_widened(*pair, relaxes) for pair in zip(carries, new)]
         if all(a is b for a, b in zip(before, carries)):
             break
     pairs = zip(nest.flatten(state), nest.flatten(returned))

@@ -157,6 +157,7 @@ def _trace(
     rest: list[Place],
     limit: Any,
     options: LoopOptions,
+    relaxes: bool = False,
 ) -> None:
     """Trace a loop whose state is in `kept`."""
     values = [place.get() for place in kept]
@@ -190,6 +191,7 @@ def _trace(
             limit=limit,
             invariants=[invariant for _, _, invariant in state] + [None] * bool(late),
             names=[place.label.strip("`") for place in kept] + ["ran"] * bool(late),
+            relaxes=relaxes,
         )
     finally:
         put(kept, before)
@@ -282,4 +284,6 @@ def for_(
         within = True if most is None else number + 1 < cast(most, dtypes.int64)
         ahead.set(fetch(and_(within, goes_on) if goes_on else within, element))
 
-    _trace(lambda: ahead.get()[0], step, [*kept, ahead], rest, None, chosen)
+    # As in TensorFlow, shapes may change in a loop over a dataset, but not over its iterator.
+    relaxes = not isinstance(iterable, Iterator)
+    _trace(lambda: ahead.get()[0], step, [*kept, ahead], rest, None, chosen, relaxes)
