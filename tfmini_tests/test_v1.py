@@ -143,3 +143,12 @@ def test_an_assertion_runs_as_a_control_dependency(session):
     assert session.run(x + 1, {x: -1}) == 0
     with pytest.raises(tf.errors.InvalidArgumentError):
         session.run(checked, {x: -1})
+
+
+def test_a_variable_has_an_initializer_of_its_own():
+    assert tf.Variable(0).initializer is None
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        a, b = tf.Variable(1), tf.Variable(2)
+        session.run([a.assign(5), b.assign(6)])
+        session.run(a.initializer)
+        assert session.run([a, b]) == [1, 6]

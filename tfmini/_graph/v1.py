@@ -87,7 +87,7 @@ class Graph(tracing.Graph):
         self._baked: set[Symbolic] = set()
         self._controls: tuple[Node, ...] = ()
         self._after: dict[Node, tuple[Node, ...]] = {}  # what must run whenever a node does
-        self._initial: list[tuple[Variable, Tensor]] = []
+        self._initializers: list[Operation | None] = []
         self._advances: list[Node] = []  # the assignments to random state
 
     @contextmanager
@@ -131,7 +131,10 @@ class Graph(tracing.Graph):
         return results
 
     def made(self, variable: Variable) -> None:
-        self._initial.append((variable, Tensor(variable._cell.value.alias())))
+        with self.control_dependencies(None):
+            variable._cell.assign(Tensor(variable._cell.value.alias()))
+        variable._initializer = last_operation("Assign")
+        self._initializers.append(variable._initializer)
 
     def assigned(self, variable: Variable) -> Tensor:
         with self.control_dependencies([last_operation()]):
@@ -317,8 +320,8 @@ def global_variables_initializer() -> Operation | None:
     ...     int(session.run(v))
     2
     """
-    initial = context.graph._initial if isinstance(context.graph, Graph) else []
-    return group([variable._cell.assign(value) for variable, value in initial], name="init")
+    graph = context.graph
+    return group(graph._initializers if isinstance(graph, Graph) else [], name="init")
 
 
 def _variable(ref: Any, op: str) -> Variable:

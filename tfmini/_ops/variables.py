@@ -91,6 +91,8 @@ class Variable(TensorLike):
     <tf.Variable 'Variable:0' shape=(2,) dtype=float32, numpy=array([ 0., 12.], dtype=float32)>
     """
 
+    _initializer: Any = None
+
     def __init__(
         self,
         initial_value: Any = None,
@@ -158,6 +160,11 @@ class Variable(TensorLike):
     @property
     def device(self) -> str:
         return Tensor(self._cell.value).device
+
+    @property
+    def initializer(self) -> Any:
+        """For a variable of a tf.Graph, the operation that gives it its initial value."""
+        return self._initializer
 
     def read_value(self) -> Tensor:
         """The present value, as a tensor that later assignments leave alone."""
