@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import json
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self
@@ -12,7 +14,12 @@ import numpy as np
 from tfmini._core import dtypes
 from tfmini._core.context import context
 from tfmini._core.convert import wrap
-from tfmini._core.errors import OperatorNotAllowedInGraphError, OutOfRangeError
+from tfmini._core.errors import (
+    DataLossError,
+    OperatorNotAllowedInGraphError,
+    OpError,
+    OutOfRangeError,
+)
 from tfmini._core.nest import Composite
 from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Tensor
@@ -32,14 +39,46 @@ class Cursor:
     """One pass over a stage, for any number of threads. Its own threads end when it is dropped."""
 
     def __init__(self, stage: Stage) -> None:
-        self._run, self._lock = Run(next_key()), threading.RLock()
+        self._stage, self._lock = stage, threading.RLock()
+        self._begin(Run(next_key()), 0)
+
+    def _begin(self, run: Run, taken: int) -> None:
+        self._run, self._taken, self._behind = run, taken, taken
         with in_pipeline():
-            self._rows = stage.rows(self._run)
+            self._rows = self._stage.rows(run)
+
+    def tell(self) -> bytes:
+        """How far this pass has come, and its random choices."""
+        return json.dumps([self._taken, self._run.key, self._run.starts.copy()]).encode()
+
+    def seek(self, position: bytes) -> None:
+        """Begin again the pass that `tell` described. `next` reads past what it had given."""
+        try:
+            taken, key, starts = json.loads(position)
+            starts = {place: (str(seed), int(n)) for place, (seed, n) in starts.items()}
+            run, taken = Run(int(key), starts=starts), int(taken)
+        except (AttributeError, OverflowError, TypeError, ValueError):
+            raise DataLossError(
+                "The saved position of an iterator is damaged. Restore without the iterator."
+            ) from None
+        with self._lock:
+            self._run.cancel()
+            self._begin(run, taken)
+
+    def _catch_up(self) -> None:
+        while self._behind > 0:
+            self._behind -= 1
+            with contextlib.suppress(OpError):  # it took the place of an element then, too
+                if next(self._rows, None) is None:
+                    self._behind, self._rows = 0, iter(())
 
     def next(self) -> Row | None:
         with self._lock, in_pipeline():
             self._run.check()
             try:
+                if self._behind:
+                    self._catch_up()
+                self._taken += 1
                 row = next(self._rows, None)
             except KeyboardInterrupt:  # a notebook keeps the traceback, and with it this cursor
                 self._run.cancel()

@@ -23,12 +23,14 @@ from tfmini._ops import random_state
 AUTOTUNE = -1
 INFINITE = INFINITE_CARDINALITY = -1
 UNKNOWN = UNKNOWN_CARDINALITY = -2
+_births = itertools.count()
 
 
 class Passes:
     """Numbers the iterators over one stage. With `restarts`, tf.random.set_seed starts it over."""
 
-    def __init__(self, restarts: bool = False) -> None:
+    def __init__(self, restarts: bool = False, seed: str = "") -> None:
+        self.seed, self.born = seed, next(_births)
         self.restarts, self.seeding = restarts, random_state._seeding
         self.numbers = itertools.count()
 
@@ -46,15 +48,29 @@ class Run:
     cancelled: list[bool] = field(default_factory=list)
     pools: weakref.WeakSet[Any] = field(default_factory=weakref.WeakSet)
     visits: Any = field(default_factory=weakref.WeakKeyDictionary)
+    # The seed and iteration that each random stage began with: all that a checkpoint needs to
+    # repeat the run. A stage that is made during the run follows from `key`, and is not listed.
+    starts: dict[str, Any] = field(default_factory=dict)
+    met: collections.Counter[int] = field(default_factory=collections.Counter)
+    born: int = field(default_factory=_births.__next__)
 
     def fork(self, branch: int) -> Run:
-        return Run(hash((self.key, branch)), self.cancelled, self.pools, self.visits)
+        shared = self.cancelled, self.pools, self.visits, self.starts, self.met, self.born
+        return Run(hash((self.key, branch)), *shared)
+
+    def visit(self, passes: Passes) -> tuple[str, int, Iterator[int]]:
+        """A stage's seed, which iterator over it this is, and a count of its epochs."""
+        if passes not in self.visits:
+            start = passes.seed, passes.next()
+            if passes.born < self.born:
+                self.met[self.key] += 1
+                start = self.starts.setdefault(f"{self.key} {self.met[self.key]}", start)
+            self.visits[passes] = *start, itertools.count()
+        return self.visits[passes]
 
     def number(self, passes: Passes) -> int:
         """A new number for each pass, whatever epochs the threads of earlier iterators began."""
-        if passes not in self.visits:
-            self.visits[passes] = passes.next(), itertools.count()
-        iteration, epochs = self.visits[passes]
+        _, iteration, epochs = self.visit(passes)
         return iteration << 32 | next(epochs)
 
     def cancel(self) -> None:
@@ -191,10 +207,12 @@ def shuffle(source: Stage, buffer_size: int, seed: int | None, reshuffle: bool) 
             "shuffle: an infinite dataset does not fit in a buffer. Shuffle before repeat."
         )
     key = random_state.next_key() if seed is None else (random_state._seeding.seed, seed)
-    passes = Passes()
+    passes = Passes(seed=str(key))
 
     def items(run: Run) -> Iterator[Any]:
-        draw = random.Random(f"{key} {run.number(passes) if reshuffle else 0}").random
+        draw = random.Random(
+            f"{run.visit(passes)[0]} {run.number(passes) if reshuffle else 0}"
+        ).random
         given = source.items(run)
         buffer: list[Any] = []
 

@@ -24,6 +24,7 @@ from tfmini._data.files import accessing, as_path
 from tfmini._ops.variables import Variable
 from tfmini._training import objects
 from tfmini._training.directory import Index, locate, writing
+from tfmini._training.positions import Position
 from tfmini._training.restoration import COUNTER, Restoration, Status
 from tfmini._training.tracking import Trackable, announce
 
@@ -73,9 +74,9 @@ _ADVICE = "Call it outside, or use Checkpoint.write."
 class Checkpoint(Trackable):
     """Saves and restores the variables that can be reached from its arguments.
 
-    It follows modules, optimizers, random generators, lists, tuples and dicts. A value whose
-    variable does not exist yet is restored as soon as that is attached. The file is safetensors,
-    not TensorFlow's format.
+    It follows modules, optimizers, random generators, iterators, lists, tuples and dicts. A value
+    whose variable does not exist yet is restored as soon as that is attached. The file is
+    safetensors, not TensorFlow's format.
 
     >>> step = tf.Variable(7)
     >>> checkpoint = tf.train.Checkpoint(step=step)
@@ -92,7 +93,8 @@ class Checkpoint(Trackable):
             if not objects.is_trackable(thing):
                 raise ArgumentError(
                     f"Checkpoint: `{name}` is {brief(thing)}, which cannot be saved. Pass a "
-                    "Variable, a Module, an optimizer, a Generator, or lists and dicts of them."
+                    "Variable, a Module, an optimizer, a Generator, an iterator of a dataset, or "
+                    "lists and dicts of them."
                 )
         self._root = None if isinstance(root, Variable) else root
         if isinstance(root, Variable):
@@ -141,6 +143,10 @@ class Checkpoint(Trackable):
         if context.graph is None:
             return _write(file_prefix, self._snapshot(op))
         graph, variables = self._describe(op)
+        if any(isinstance(variable._cell, Position) for variable in variables.values()):
+            raise UnimplementedError(
+                f"{op} cannot save an iterator while tracing. Call it outside."
+            )
         prefix = file_prefix if is_tensor(file_prefix) else os.fsencode(as_path(file_prefix, op))
         return _WRITE(prefix, *variables.values(), graph=graph, keys=tuple(variables))
 

@@ -10,10 +10,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tfmini._core.errors import ArgumentError, brief
+from tfmini._data.iterators import Iterator
 from tfmini._ops.random_generator import Generator
 from tfmini._ops.variables import Variable
 from tfmini._training.module import PLAIN
 from tfmini._training.optimizer import Optimizer
+from tfmini._training.positions import position_of
 from tfmini._training.tracking import Trackable, unwatched
 
 GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -25,7 +27,7 @@ Node: TypeAlias = str | dict[str, int]
 
 
 def is_trackable(thing: Any) -> bool:
-    return isinstance(thing, Variable | Trackable | Generator | list | tuple | Mapping)
+    return isinstance(thing, Variable | Trackable | Generator | Iterator | list | tuple | Mapping)
 
 
 def merged(holder: Any) -> list[Any]:
@@ -40,6 +42,8 @@ def contents(holder: Any) -> Any:
         return vars(holder)
     if isinstance(holder, Generator):
         return {"_state_var": holder.state}
+    if isinstance(holder, Iterator):
+        return position_of(holder)
     if isinstance(holder, tuple) and hasattr(holder, "_fields"):
         return dict(zip(holder._fields, holder))
     return unwatched(holder)
