@@ -89,10 +89,13 @@ def test_what_is_not_converted_fails_only_on_a_tensor(function, construct):
 
 
 def test_callees_of_an_unconverted_function_are_converted():
+    def callee(x):
+        return x if x[0] > 0 else -x
+
     def caller(x):
         match 1:
             case 1:
-                return elif_chain(x)
+                return callee(x)
 
     assert tf.function(caller)(tf.constant([-1.0])).numpy() == [1.0]
 

@@ -210,9 +210,8 @@ def shuffle(source: Stage, buffer_size: int, seed: int | None, reshuffle: bool) 
     passes = Passes(seed=str(key))
 
     def items(run: Run) -> Iterator[Any]:
-        draw = random.Random(
-            f"{run.visit(passes)[0]} {run.number(passes) if reshuffle else 0}"
-        ).random
+        epoch = run.number(passes) if reshuffle else 0
+        draw = random.Random(f"{run.visit(passes)[0]} {epoch}").random
         given = source.items(run)
         buffer: list[Any] = []
 
