@@ -132,7 +132,7 @@ class Function:
                 specs = self._signature_specs(signature, outline, named, leaves)
             trace = first = _best(peers, specs, exact=not calling or signature is not None)
             if trace is None and calling and signature is None:
-                wider = (ts for o, ts in self._traces.items() if arguments.covers(o, outline))
+                wider = (ts for o, ts in self._traces.items() if arguments.covers(o, family))
                 usable = [each for traces in wider for each in traces if each._is_usable()]
                 trace = first = _best(usable, specs, exact=False)
             if trace is None:
