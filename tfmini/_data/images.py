@@ -167,7 +167,9 @@ def crop_to_bounding_box(
     boxes = [(-3, offset_height, target_height), (-2, offset_width, target_width)]
     for axis, start, length in boxes:
         size = x.shape[axis]
-        if type(start) is type(length) is type(size) is int and not 0 <= start <= size - length:
+        if type(start) is int and start < 0:
+            raise ShapeError(f"crop_to_bounding_box: an offset is {start}, but cannot be negative.")
+        if type(start) is type(length) is type(size) is int and start > size - length:
             raise ShapeError(f"crop_to_bounding_box: {_outside(start, length, x.shape, axis)}")
         start = _BOX_START(start, x, axis=axis, length=length, least=1)
         x = WINDOW(x, start, axis=axis, length=length)

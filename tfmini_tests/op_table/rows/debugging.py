@@ -5,6 +5,12 @@ import numpy as np
 from tfmini_tests.op_table import ANY, FLOAT, INEXACT, REAL, Row, array, call
 from tfmini_tests.op_table.rows._math import EDGES, INTEGERS, MATRIX, MORE_DTYPES, OTHER, operand
 
+SCALAR_STRINGS = {
+    "TensorFlow raises AttributeError while it words a failure on a scalar string.": lambda d: (
+        d.kind == "error class" and "'bytes' object" in d.expected.message
+    )
+}
+
 
 def few(r, dtype):
     """So few elements that an assertion often holds."""
@@ -19,7 +25,11 @@ def comparison(name, dtypes, holds, fails):
 
     bad = [call(MATRIX, fails), call(EDGES[-1:], 0.0), call(MATRIX, OTHER[:2])]
     return Row(
-        f"debugging.{name}", draw, samples=[call(MATRIX, holds)], bad=bad, differs=MORE_DTYPES
+        f"debugging.{name}",
+        draw,
+        samples=[call(MATRIX, holds)],
+        bad=bad,
+        differs=MORE_DTYPES | SCALAR_STRINGS,
     )
 
 

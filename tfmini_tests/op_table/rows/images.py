@@ -93,7 +93,12 @@ ROWS = [
             )
         },
         samples=[call(IMAGE, array(1), 1, 2, 3)],
-        bad=[call(IMAGE, 2, 0, 2, 2), call(IMAGE, array(-1), 0, 2, 2), call(IMAGE, 0, 0, 0, 2)],
+        bad=[
+            call(IMAGE, 2, 0, 2, 2),
+            call(IMAGE, array(-1), 0, 2, 2),
+            call(IMAGE, 0, 0, 0, 2),
+            call(IMAGE, -1, 0, array(1), 2),
+        ],
     ),
     Row(
         "image.random_crop",

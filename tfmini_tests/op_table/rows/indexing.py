@@ -177,6 +177,14 @@ def has_duplicates(d):
     return len(np.unique(rows, axis=0)) < len(rows)
 
 
+def has_both_zeros(d):
+    x = d.call.args[0]
+    halves = d.mode == "eager" and x.dtype.name in ("float16", "bfloat16")
+    return halves and len(set(np.signbit(x[x == 0]))) == 2
+
+
+TWO_ZEROS = {"In 16 bits alone, TensorFlow tells 0 from -0.": has_both_zeros}
+
 ROWS = [
     Row(
         "Tensor.__getitem__",
@@ -240,6 +248,13 @@ ROWS = [
             call(BLOCK, 2, axis=const(-2, "int64")),
         ],
         bad=[call(BLOCK, array([2])), call(BLOCK, array([-1])), call(BLOCK, array([0.0]))],
+        differs={
+            "The gradient checks the indices of empty rows too.": lambda d: (
+                d.kind == "gradient refused"
+                and "out of range" in d.ours.message
+                and not d.call.args[0].size
+            )
+        },
     ),
     Row(
         "gather_nd",
@@ -302,6 +317,13 @@ ROWS = [
         draw_unique,
         samples=[call(array([2, np.nan, 0.0, np.nan, -0.0, 2])), call(array([b"a\0", b"a"]))],
         bad=[call(MATRIX)],
+        differs=TWO_ZEROS,
     ),
-    Row("unique_with_counts", draw_unique, samples=[call(array([7, 3, 7]))], bad=[call(array(1))]),
+    Row(
+        "unique_with_counts",
+        draw_unique,
+        samples=[call(array([7, 3, 7]))],
+        bad=[call(array(1))],
+        differs=TWO_ZEROS,
+    ),
 ]

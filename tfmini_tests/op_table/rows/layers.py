@@ -3,6 +3,7 @@
 import numpy as np
 
 from tfmini_tests.op_table import ANY, FLOAT, NUMBER, REAL, Row, array, call
+from tfmini_tests.op_table.rows._math import MORE_DTYPES
 
 LOGITS = array([[-1.5, 0, 2], [7, 0.5, -3]])
 ONE_HOT = array([[0.0, 1, 0], [0.5, 0, 0.5]])
@@ -112,7 +113,10 @@ ROWS = [
         differs={
             "TensorFlow's complex gradient lacks a conjugate.": lambda d: (
                 (d.kind, d.mode, d.call.args[0].dtype.kind) == ("gradient value", "eager", "c")
-            )
+            ),
+            "Strings are a wrong dtype, and no missing cast.": lambda d: (
+                d.kind == "error class" and d.call.args[0].dtype == object
+            ),
         },
     ),
     *(
@@ -145,7 +149,15 @@ ROWS = [
         differs={
             "TensorFlow's only negative axis is -1.": lambda d: (
                 d.kind == "accepted" and d.call.args[2] < -1
-            )
+            ),
+            "TensorFlow fails in a reshape on logits with no classes.": lambda d: (
+                d.kind == "accepted"
+                and "Op:Reshape" in d.expected.message
+                and not d.call.args[1].size
+            ),
+            "As in TensorFlow, the gradient takes labels to sum to exactly 1.": lambda d: (
+                d.mode == "finite differences" and d.call.args[0].dtype.itemsize == 2
+            ),
         },
         samples=[call(ONE_HOT, LOGITS), call(ONE_HOT[0], LOGITS), call(array([[0, 0, 1]]), LOGITS)],
         bad=[call(array([1.0, 0]), LOGITS)],
@@ -173,7 +185,8 @@ ROWS = [
     Row(
         "nn.moments",
         draw_moments,
-        differs={
+        differs=MORE_DTYPES
+        | {
             "With no axes, TensorFlow drops every size of 1.": lambda d: (
                 not np.size(getattr(d.call.args[1], "value", d.call.args[1]))
                 and d.kind != "accepted"
@@ -188,6 +201,7 @@ ROWS = [
         draw_embedding_lookup,
         samples=[call(LOGITS, array([[1, 1, 0]]), 3.0), call([LOGITS], array(1))],
         bad=[call(LOGITS, array([2]))],
+        differs=MORE_DTYPES,
     ),
     Row("nn.depth_to_space", blocks(False), samples=[call(IMAGES, 2)], bad=[call(IMAGES, 3)]),
     Row("nn.space_to_depth", blocks(True), samples=[call(IMAGES, 2)], bad=[call(IMAGES, 4)]),
