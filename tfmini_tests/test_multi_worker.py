@@ -88,7 +88,8 @@ def test_workers_share_the_data(jobs):
 
 
 def test_collectives_and_variables_span_workers(jobs):
-    assert [(report["eager"], report["first"]) for report in jobs[1]] == [(24, 11)] * 2
+    for report in jobs[1]:
+        assert (report["eager"], report["first"], report["chief's"]) == (24, 11, 20)
 
 
 def test_workers_fail_together(jobs):

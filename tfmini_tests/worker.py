@@ -87,6 +87,7 @@ def features(strategy):
         "eager failure": outcome(lambda: total(fails_on_the_last)),
         "traced failure": outcome(lambda: total(tf.function(fails_on_the_last))),
         "unchanged": int(first),
+        "chief's": outcome(lambda: first.assign(5 + me) * 0 + total(lambda: first + 0)),
         "astray": outcome(lambda: strategy.run(ids) if me else next(iter(shuffled))),
     }
 

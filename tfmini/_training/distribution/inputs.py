@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import warnings
-import zlib
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
@@ -20,7 +19,7 @@ from tfmini._data.elements import NoneTensorSpec, Row
 from tfmini._data.stages import UNKNOWN, Run, Stage
 from tfmini._training.distribution.team import Team
 from tfmini._training.distribution.values import PerReplicaSpec
-from tfmini._training.storage import _encode
+from tfmini._training.distribution.workers import checksum
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,7 +116,7 @@ def _stage(team: Team, op: str, splits: bool, specs: list[TensorSpec], source: S
                 taken = [row for _ in range(1 if splits else count) if (row := next(rows, None))]
                 parts = _split(team, op, taken[0]) if splits and taken else taken
             compared = splits and first and workers.count > 1
-            mark = bool(taken) and (_checksum(taken[0], specs) if compared else True)
+            mark = bool(taken) and (1 + checksum(taken[0]) if compared else True)
             # All workers go on for as long as any has data.
             marks, first = workers.notes("the next batch", mark), False
             if not any(marks):
@@ -158,7 +157,3 @@ def _empty(op: str, specs: list[TensorSpec], like: Row | None) -> Row:
         np.zeros([0, *(size or 0 for size in shape[1:])], spec.dtype.numpy)
         for shape, spec in zip(shapes, specs)
     ]
-
-
-def _checksum(row: Row, specs: list[TensorSpec]) -> int:
-    return 1 + zlib.crc32(b"".join(_encode(a, s.dtype).tobytes() for a, s in zip(row, specs)))

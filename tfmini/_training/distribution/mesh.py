@@ -101,9 +101,8 @@ class MeshStep:
 
     def run(self, rows: list[list[Any]]) -> list[list[Concrete]] | None:
         """Each replica's outputs for its inputs, or None unless all can run one program."""
-        workers = self.team.workers
         with LOCK:
-            with workers.failing_together():
+            with self.team.workers.failing_together():
                 keys = [self._key(row) for row in rows]
                 program = None
                 if self.plan.compiles_whole and keys.count(keys[0]) == len(keys):
@@ -111,8 +110,7 @@ class MeshStep:
                     if key not in self.programs:
                         keep(self.programs, key, self._build(rows[0], key))
                     program = self.programs[key]
-            marks = workers.notes("strategy.run", program and program.mark)
-            if program is None or marks.count(marks[0]) != len(marks):
+            if not self.team.agree(program and program.mark) or program is None:
                 return None
             return self._launch(program, rows)
 

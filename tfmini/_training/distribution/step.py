@@ -93,7 +93,7 @@ class _Run:
         rows = [
             [*values[i * width : (i + 1) * width], *values[count * width :]] for i in range(count)
         ]
-        with self.team.stepping:
+        with self.team.stepping():
             results = self.on_mesh.run(rows)
             if results is None:
                 bodies = [functools.partial(self.plan.run, row) for row in rows]

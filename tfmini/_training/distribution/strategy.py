@@ -123,7 +123,8 @@ class Strategy:
         with setting(strategy=self, replica=self._replica):
             if team.size > 1:
                 bodies = [functools.partial(fn, *args, **kwargs) for args, kwargs in rows]
-                with team.stepping:
+                with team.stepping():
+                    team.agree(None)
                     return regroup(turns.run_in_turns(team, bodies), "strategy.run")
             with setting(device=team.devices[0] if elsewhere else context.device):
                 return (fn if eager else autograph.converted(fn))(*rows[0][0], **rows[0][1])

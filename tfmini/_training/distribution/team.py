@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 import threading
 import weakref
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,9 @@ from tfmini._core.context import HOST, setting
 from tfmini._core.devices import Device
 from tfmini._core.dtypes import int32
 from tfmini._core.state import Cell
-from tfmini._core.values import Concrete
+from tfmini._core.values import Buffer, Concrete
 from tfmini._ops.variables import VariableAggregation, VariableSynchronization
-from tfmini._training.distribution.workers import Workers
+from tfmini._training.distribution.workers import Workers, checksum
 
 SUM, MEAN, FIRST, GATHER = "SUM", "MEAN", "FIRST", "GATHER"
 
@@ -36,7 +36,35 @@ class Team:
         self.numbers: weakref.WeakKeyDictionary[Cell, int] = weakref.WeakKeyDictionary()
         self.count = itertools.count()
         self.threads: list[Any] = []
-        self.stepping = threading.RLock()  # one step at a time, whichever thread calls
+        self._lock = threading.RLock()
+        self._left: dict[int, Buffer] = {}  # each variable's data as the last step left it
+
+    @contextmanager
+    def stepping(self) -> Iterator[None]:
+        """Around a step: one at a time, whichever thread calls."""
+        with self._lock:
+            yield
+            if self.workers.count > 1:
+                self._left = {number: cell.value.buffer for cell, number in self.numbers.items()}
+
+    def agree(self, mark: Any) -> bool:
+        """Begin a step: make the workers' variables equal, and tell whether their marks are."""
+        if self.workers.count == 1:
+            return True
+        cells = {number: cell for cell, number in self.numbers.items()}
+        changed = [
+            (number, checksum([cell.value.numpy()]))
+            for number, cell in cells.items()
+            if cell.value.buffer is not self._left.get(number)
+        ]
+        marks, changes = zip(*self.workers.notes("strategy.run", (mark, changed)))
+        found = [set(map(tuple, each)) for each in changes]
+        if apart := {number for number, _ in set.union(*found) - set.intersection(*found)}:
+            mine = {number: cells[number].value for number in apart if number in cells}
+            chiefs = self.workers.rows("copying the chief's variables", [mine][self.workers.rank :])
+            for number in chiefs[0].keys() & cells.keys():
+                cells[number].store(chiefs[0][number])
+        return marks.count(marks[0]) == len(marks)
 
     def merging(self, cell: Cell) -> str:
         """How the copies become one. Of a SUM, all copies but the first start from zero."""

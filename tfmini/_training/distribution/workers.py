@@ -9,6 +9,7 @@ import json
 import os
 import re
 import sys
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
@@ -190,6 +191,10 @@ class Workers:
 
 class PeerError(AbortedError):
     """Every worker has seen that the workers cannot go on with this call."""
+
+
+def checksum(arrays: Sequence[np.ndarray]) -> int:
+    return zlib.crc32(b"".join(_encode(a, as_dtype(a.dtype)).tobytes() for a in arrays))
 
 
 def _packed(activity: str, note: Any, rows: Sequence[Row]) -> bytes:
