@@ -64,6 +64,12 @@ class Report:
                 assert piece is not None
                 engine, why = self.pieces[piece]
                 cut = f". Cut because {why}." if why and piece else f": {why}." if why else ""
+                if (
+                    piece
+                    and why == self.pieces[piece - 1].why
+                    and engine.endswith(("XLA", "compute"))
+                ):
+                    cut = ""  # it only takes up again after a step on the host
                 yield _Banner("piece", f"piece {piece + 1}, {engine}{cut}")
             line = ""
             if row.source and row.source != source:
@@ -87,7 +93,8 @@ class Report:
             for subject, mine in grouped.items():
                 first, *rest = mine[-_MOST_CHANGES:]
                 later = "".join(f", then {change.new}" for change in rest if change.new)
-                yield f"{verb} because {first if first.old else subject}{later}. {mine[-1].cure}"
+                cure = f" {mine[-1].cure}" if rest or verb == "Retraced" else ""
+                yield f"{verb} because {first if first.old else subject}{later}.{cure}"
 
     def _error_text(self) -> str:
         return f"{type(self.error).__name__}: {self.error}"

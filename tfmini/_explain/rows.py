@@ -37,7 +37,7 @@ def _why_unknown(node: Node) -> str:
         return "data decides it"
     if node.indices:
         return "computed from " + " and ".join(f"`{name}`" for name in node.indices)
-    return "no polynomial gives it"
+    return "it is no sum or product of known sizes"
 
 
 class Lister:

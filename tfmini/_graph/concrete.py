@@ -13,6 +13,7 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import EACH
 from tfmini._core.errors import ArgumentError, OpError, brief
 from tfmini._core.op import Op
+from tfmini._core.sizes import Shape, is_known
 from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete, Value
@@ -164,6 +165,13 @@ def _trace_backward(
 _CALL = Op("call", {"*inputs": EACH}, lambda *_, **__: [], pullback=_call_pullback, run=_call_run)
 
 
+def _borrow_names(inner: Shape, outer: Shape) -> None:
+    """Let the errors of a nested function speak in the size names of its caller."""
+    for mine, theirs in zip(inner or (), outer or ()):
+        if not is_known(mine) and not is_known(theirs) and repr(theirs).isidentifier():
+            mine.symbols[0].name = mine.symbols[0].name or theirs.symbols[0].name
+
+
 def _entries(item: Any) -> list[Any]:
     return nest.flatten(item) if nest.is_nested(item) else []
 
@@ -207,6 +215,8 @@ class ConcreteFunction:
         graph, sizes = self.graph, {}  # type: ignore[var-annotated]
         inputs = [graph.argument(s.dtype, s._symbolic(sizes), str(s.name)) for s in self._specs]
         graph.memo["given"] = {i: t._value for i, t in zip(inputs, given) if isinstance(t, Tensor)}
+        for inner, outer in graph.memo["given"].items():
+            _borrow_names(inner.shape, outer.shape)
         tensors = map(Tensor, inputs)
         traced = {name: arguments.with_leaves(item, tensors) for name, item in named.items()}
         args, kwargs = self._parameters.unbind(traced)

@@ -1,4 +1,4 @@
-"""Why a function was traced or specialised again, and the one warning when that keeps happening.
+"""Why a function was traced or compiled again, and the one warning when that keeps happening.
 
 Entries are made only when a trace or a program is, so a call that has its executable pays nothing.
 """
@@ -17,7 +17,7 @@ from tfmini._core.errors import brief
 from tfmini._core.sizes import is_known
 from tfmini._graph.arguments import Identity
 
-MANY_TRACES, MANY_PROGRAMS = 5, 10
+_MANY = 5  # traces, or programs of one piece
 _KEPT = 20  # changes of each kind
 
 
@@ -53,7 +53,7 @@ class History:
         self._traces += calling
         if before is not None:
             self.retraces.extend(list(_argument_changes(before, now)) or [_CLOSURE])
-            if self._traces >= MANY_TRACES:
+            if self._traces >= _MANY:
                 self._warn(f"has been traced {self._traces} times", self.retraces)
 
     def specialised(self, piece: Any, values: Sequence[Any]) -> None:
@@ -69,12 +69,8 @@ class History:
         count += bool(changes) or not count
         self._pieces[piece] = count, now, known
         self.recompiles.extend(dict.fromkeys(changes))
-        if changes and count >= MANY_PROGRAMS:
-            self._warn(
-                f"has met {count} sets of sizes, each of which is recompiled, or if small runs "
-                "uncompiled",
-                self.recompiles,
-            )
+        if changes and count >= _MANY:
+            self._warn(f"has been compiled {count} times", self.recompiles)
 
     def _warn(self, what: str, changes: Sequence[Change]) -> None:
         if self._warned:
@@ -186,7 +182,7 @@ def _size_changes(value: Any, old: Any, new: Any) -> Iterator[Change]:
     for axis, (size, a, b) in enumerate(zip(value.shape, old, new)):
         if a != b:
             named = not is_known(size) and repr(size).isidentifier() and repr(size) != "None"
-            subject = f"the size {size!r}" if named else f"axis {axis}"
+            subject = f"the size {repr(size)!r}" if named else f"axis {axis}"
             yield Change(f"{subject} of {_called(value)}", str(a), str(b), cure)
 
 

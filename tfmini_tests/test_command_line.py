@@ -1,0 +1,153 @@
+"""`python -m tfmini`, and tfmini under the name tensorflow."""
+
+import json
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from tfmini.__main__ import main
+
+SCRIPT = """
+import sys
+import einops, numpy as np
+import tensorflow as tf
+import tensorflow.compat.v1 as v1
+from tensorflow.nn import relu
+import beside, tfmini
+
+assert tf is tfmini and relu is tfmini.nn.relu and v1.__spec__.name == "tfmini.compat.v1"
+try:
+    import tensorflow.saved_model
+except ModuleNotFoundError as error:
+    print(error)
+
+def mix(x):
+    y = einops.rearrange(x, "b t (h d) -> (b h) d t", h=2)
+    y = einops.repeat(einops.reduce(y, "b d t -> b t", "max"), "b t -> b (r t)", r=2)
+    packed, sizes = einops.pack([y, y], "b t *")
+    return einops.einsum(einops.unpack(packed, sizes, "b t *")[1], y, "b t, c t -> b c")
+
+traced = tf.function(mix, input_signature=[tf.TensorSpec([None, None, 4])])
+x = np.arange(24, dtype="float32").reshape(2, 3, 4)
+for f in (mix, traced):
+    np.testing.assert_array_equal(f(tf.constant(x)), mix(x))
+print(__name__, sys.argv[1:])
+raise KeyError("the end")
+"""
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
+
+
+def test_run_gives_a_script_tfmini_and_its_arguments(tmp_path):
+    (tmp_path / "beside.py").touch()
+    (tmp_path / "script.py").write_text(SCRIPT)
+    done = python("-m", "tfmini", "run", tmp_path / "script.py", "--help", "--", "a b")
+    assert done.stderr.endswith("KeyError: 'the end'\n") and "runpy" not in done.stderr
+    assert "tfmini has no tf.saved_model" in done.stdout
+    assert done.stdout.endswith("__main__ ['--help', '--', 'a b']\n") and done.returncode == 1
+
+
+def test_the_extension_loads_and_unloads(tmp_path):
+    code = """
+        import sys, types, IPython, traitlets.config
+        quiet = traitlets.config.Config(HistoryManager={"enabled": False})
+        shell = IPython.InteractiveShell(config=quiet, ipython_dir=sys.argv[1])
+        shell.run_cell("%load_ext tfmini\\nimport tensorflow.math as m\\nprint(m.__name__)")
+        shell.run_cell("%unload_ext tfmini")
+        assert "tensorflow" not in sys.modules
+        sys.modules["tensorflow"] = types.ModuleType("tensorflow")
+        shell.run_cell("%load_ext tfmini")
+    """
+    done = python("-c", textwrap.dedent(code), tmp_path)
+    assert done.stdout.startswith("tfmini.math\n") and "Restart the" in done.stdout, done.stderr
+
+
+def test_the_demo(capsys):
+    assert main(["demo"]) == 0
+    shown = capsys.readouterr().out
+    assert shown.count("traced with x.shape = (10, None, None)") == 1
+    assert "(10, columns, rows)  (10, 4, 5)" in shown and "stablehlo.reverse" in shown
+
+
+@pytest.mark.parametrize("argv", [[], ["run"], ["run", "absent.py"], ["check"], ["walk"]])
+def test_bad_usage(argv, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(argv)
+    assert "usage: python -m tfmini" in capsys.readouterr().err
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(name, content):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        status = main(["check", "."])
+        return status, [line.split("  (")[0] for line in capsys.readouterr().out.splitlines()]
+
+    return run
+
+
+def test_check_follows_imports_and_scopes(check):
+    source = """\ufeffdef early(): return flow.lite.X
+import tensorflow as flow, tensorflow.python.ops
+from tensorflow import data, ragged as r
+from tensorflow.math import reduce_sum, zeta2
+m = flow.math
+m.nope(flow.reshape, flow.float32.max, "flow.text")  # flow.comment
+def f(data): return data.shape, [m.x for m in data]
+data.Dataset.nope; r.constant
+raise SystemExit("never run")
+"""
+    assert check("a.py", source.replace("\n", "\r\n")) == (
+        1,
+        [
+            "a.py:1: tf.lite.X",
+            "a.py:2: tf.python.ops",
+            "a.py:3: tf.ragged",
+            "a.py:4: tf.math.zeta2",
+            "a.py:6: tf.math.nope",
+            "a.py:8: tf.data.Dataset.nope",
+            "a.py:8: tf.ragged.constant",
+            "1 file: tfmini lacks 7 names.",
+        ],
+    )
+
+
+def test_check_reads_notebooks_with_magics(check):
+    sources = [
+        "!echo it's \\\n  here\n%matplotlib inline\nimport tensorflow as tf\ntf.ones?",
+        "%%bash\ntf.shell (",
+        "%%time\nx = (5\n  % tf.a)\nif x:\n    files = !ls\n%timeit -n 3 tf.b()",
+        "def (",
+        "await tf.c",
+    ]
+    cells = [{"cell_type": "markdown", "source": "tf.prose"}]
+    cells += [{"cell_type": "code", "source": text.splitlines(True)} for text in sources]
+    status, lines = check("n.ipynb", json.dumps({"cells": cells}))
+    assert status == 2 and lines[:-1] == [
+        "n.ipynb:cell 4:3: tf.a",
+        "n.ipynb:cell 4:6: tf.b",
+        "n.ipynb:cell 5:1: syntax error: invalid syntax",
+        "n.ipynb:cell 6:1: tf.c",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "status", "line"),
+    [
+        ("a.py", b"# coding: latin-1\nimport tensorflow # \xe9", 0, "1 file: no name is missing."),
+        ("a.py", "\nprint 1", 2, "a.py:2: syntax error"),
+        ("a.py", b"\xff\x00", 2, "a.py:1: "),
+        ("a.py", "1" + "+1" * 5000, 2, "a.py:1: cannot be parsed"),
+        ("a.ipynb", "[]", 2, "a.ipynb: is not a notebook"),
+    ],
+    ids=["latin-1", "syntax", "binary", "deep", "json"],
+)
+def test_check_names_what_it_cannot_read(check, name, content, status, line):
+    found, lines = check(name, content)
+    assert found == status and lines[0].startswith(line)
