@@ -183,7 +183,7 @@ class MeshStep:
             rows = np.concatenate([value.numpy().reshape(shape) for value in values])
             with jax.enable_x64(True):  # one transfer costs far less than one for each device
                 return jax.make_array_from_process_local_data(sharding, rows, total)
-        parts = []
+        parts: list[Any] = []
         for value, device in zip(values, self.team.devices):
             buffer = value.buffer
             buffer.exposed = True

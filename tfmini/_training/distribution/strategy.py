@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import jax
+
 from tfmini._core import nest
 from tfmini._core.context import context, setting
 from tfmini._core.devices import default_device, devices_of, find_device
@@ -252,7 +254,8 @@ class MultiWorkerMirroredStrategy(Strategy):
                 "communicates. Leave `cluster_resolver` and `communication_options` out."
             )
         self.cluster_resolver = cluster = workers.read_cluster()
-        peers = workers.connect(cluster) if len(cluster.addresses) > 1 else Workers()
+        alone = len(cluster.addresses) <= 1 and jax.process_count() == 1
+        peers = Workers() if alone else workers.connect(cluster)
         devices = devices_of(default_device().type)
         if peers.count > 1:
             # Shuffles without a seed take the chief's keys, so that all split the same batches.
