@@ -84,7 +84,7 @@ def test_effects_run_when_they_are_needed(session, capsys):
         return y
 
     first, _, shown = counted(x), counted(x), tf.print(x)
-    total = tf.while_loop(lambda i: i < x, lambda i: [i + v.assign_add(1)], [0])[0]
+    total = tf.while_loop(lambda i: i < x, lambda i: [i + v.assign_add(1)], [0])
     assert (session.run(first, {x: 1}), session.run(v), capsys.readouterr().err) == (2, 1, "")
     assert session.run([total, shown], {x: 4}) == [5, None]
     assert (session.run(v), capsys.readouterr().err) == (3, "4\n")

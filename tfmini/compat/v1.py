@@ -15,10 +15,11 @@ from tfmini._graph.v1 import (
     placeholder_with_default,
     reset_default_graph,
 )
+from tfmini._graph.v1_meanings import adapted as _adapted
 from tfmini._ops.reorder import reverse as reverse_v2
 
 _find, __dir__ = _missing.namespace(__name__)
 
 
 def __getattr__(name: str) -> object:
-    return getattr(_root, name) if name in dir(_root) else _find(name)
+    return _adapted(name, getattr(_root, name)) if name in dir(_root) else _find(name)

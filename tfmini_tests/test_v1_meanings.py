@@ -1,0 +1,83 @@
+"""tf.compat.v1 gives TensorFlow 1's answer or none, where TensorFlow 2 changed a name's meaning."""
+
+import functools
+import inspect
+
+import numpy as np
+import pytest
+
+import tfmini as tf
+from docs import make_api
+from tfmini._graph.v1_meanings import POSITIONAL, RENAMED
+from tfmini_tests.support import expect_none, raises
+
+v1 = tf.compat.v1
+
+
+def test_dropout_takes_the_share_to_keep():
+    x = tf.ones([1000])
+    assert 850 < np.count_nonzero(v1.nn.dropout(x, 0.9, seed=1)) < 950
+    assert 50 < np.count_nonzero(v1.nn.dropout(x, rate=0.9, seed=1)) < 150
+    with raises(ValueError, "keep_prob", "rate"):
+        v1.nn.dropout(x, 0.9, rate=0.1)
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_where_chooses_rows(known):
+    specs = [tf.TensorSpec([None] if known else None, tf.bool), tf.TensorSpec([None, 2], tf.int32)]
+    choose = tf.function(lambda c, x: v1.where(c, x, -x), input_signature=specs)
+    assert choose([True, False], [[1, 2], [3, 4]]).numpy().tolist() == [[1, 2], [-3, -4]]
+    assert choose.get_concrete_function().output_shapes.is_compatible_with([2, 2])
+    assert v1.where([False, True]).numpy().tolist() == [[1]]
+
+
+def test_labels_get_no_gradient():
+    labels = tf.Variable([[0.5, 0.5]])
+    with tf.GradientTape() as tape:
+        loss = v1.nn.softmax_cross_entropy_with_logits(labels=labels, logits=[[0.0, 0.0]])
+    assert tape.gradient(loss, labels) is None
+    np.testing.assert_allclose(loss, [np.log(2)], rtol=1e-6)
+
+
+def test_a_single_result_is_unpacked():
+    loop = functools.partial(v1.while_loop, lambda i: i < 3, lambda i: i + 1, [0])
+    assert loop().shape == () and len(loop(return_same_structure=True)) == 1
+    branch = functools.partial(v1.cond, True, lambda: [tf.ones([])], lambda: [tf.ones([])])
+    assert branch().shape == () and len(branch(strict=True)) == 1
+
+
+def test_initializers_have_their_old_defaults():
+    assert 0.9 < np.std(v1.random_normal_initializer(seed=1)([1000])) < 1.1
+    assert 0.45 < np.mean(v1.random_uniform_initializer(seed=1)([1000])) < 0.55
+
+
+def test_old_keywords_work_and_moved_positions_are_refused():
+    x = tf.ones([2, 3])
+    assert v1.reduce_sum(x, reduction_indices=1, keep_dims=True).shape == (2, 1)
+    assert v1.math.argmax(x, dimension=1).shape == (2,)
+    with raises(ValueError, "`dim` or `axis`"):
+        v1.expand_dims(x, axis=0, dim=1)
+    with raises(TypeError, "compat.v1.shape", "keyword"):
+        v1.shape(x, "n")
+    with raises(AttributeError, "tf.compat.v1.image.resize"):
+        v1.image.resize  # noqa: B018
+
+
+def test_every_moved_argument_is_listed():
+    tensorflow = pytest.importorskip("tensorflow")
+    moved = []
+    for path, members in make_api.namespaces():
+        for name in members:
+            parts = f"{path}.{name}".split(".")[1:]
+            try:
+                ours = functools.reduce(getattr, parts, v1)
+                theirs = functools.reduce(getattr, parts, tensorflow.compat.v1)
+            except AttributeError:
+                continue
+            if not inspect.isfunction(ours) or inspect.isclass(theirs) or name == "dropout":
+                continue
+            new, old = (list(inspect.signature(f).parameters) for f in (ours, theirs))
+            pairs = list(zip(old, new))[1 : POSITIONAL.get(name)]
+            if any(b not in (a, RENAMED.get(a)) for a, b in pairs) and "kwargs" not in old:
+                moved.append(f"{path}.{name}: {old} against {new}")
+    expect_none(moved)
