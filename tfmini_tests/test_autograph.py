@@ -402,6 +402,23 @@ def test_datasets():
     assert int(dot(tf.data.Dataset.range(5).batch(2))) == 20
 
 
+def test_builtins_take_datasets():
+    @tf.function
+    def summary(data, order):
+        odd = filter(lambda n: n % 2 == 1, map(lambda a, b: a + b, data, data.skip(1)))
+        large = data.map(lambda n: n > 1)
+        endless = any(large.concatenate(tf.data.Dataset.from_tensors(True).repeat()))
+        first = next(iter(odd), tf.constant(-1, tf.int64))
+        return first, any(large), all(large), endless, sorted(order, reverse=True)[0]
+
+    order = tf.constant([1, 3, 2])
+    answers = [
+        [int(x) for x in summary(tf.data.Dataset.range(*bounds), order)]
+        for bounds in [(0, 0), (0, 4), (2, 4)]
+    ]
+    assert answers == [[-1, 0, 1, 1, 3], [1, 1, 0, 1, 3], [5, 1, 1, 1, 3]]
+
+
 def test_shapes_may_change_in_a_loop_over_a_dataset():
     def collect(data):
         rows, total = tf.zeros([0, 2], tf.int64), tf.constant(0, tf.int64)

@@ -348,3 +348,14 @@ def test_a_trace_serves_datasets_of_better_known_shapes():
     datasets = [numbers.batch(2, True), numbers.batch(2), numbers.batch(4, True)]
     assert [int(count(dataset)) for dataset in datasets] == [2, 3, 1]
     assert count.experimental_get_tracing_count() == 2
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "traced"])
+def test_reduce_collects_in_a_tensor_array(wrap):
+    def collect(dataset):
+        start = tf.TensorArray(tf.int64, 0, dynamic_size=True), 0
+        squares, count = dataset.reduce(start, lambda s, n: (s[0].write(s[1], n * n), s[1] + 1))
+        return squares.stack(), count
+
+    squares, count = wrap(collect)(tf.data.Dataset.range(4))
+    assert (squares.numpy().tolist(), int(count)) == ([0, 1, 4, 9], 4)

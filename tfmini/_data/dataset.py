@@ -24,6 +24,7 @@ from tfmini._data.iterators import HANDLE, Iterator, NumpyIterator
 from tfmini._data.options import Options
 from tfmini._data.stages import INFINITE, UNKNOWN, Stage
 from tfmini._data.traced import Traced, array_of, integers, on_host, scalar
+from tfmini._graph.tensor_array import TensorArray
 
 _MOST = 2**63 - 1
 
@@ -413,6 +414,8 @@ class Dataset(Composite):
         >>> int(tf.data.Dataset.range(5).reduce(np.int64(0), tf.add))
         10
         """
+        if any(isinstance(leaf, TensorArray) for leaf in elements.leaves(initial_state)):
+            return mapping.reduced_by_a_loop(self, initial_state, reduce_func)
         state = elements.as_element(initial_state, "reduce", "initial_state")
         function, spec = mapping.reducer(elements.spec_of(state), self._spec, reduce_func)
         given = [self._handle, elements.tensors_of(state), function]

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from tfmini._core.context import context
 from tfmini._core.errors import ShapeError
 from tfmini._data.elements import Row, require_common_spec
 from tfmini._data.stages import AUTOTUNE, INFINITE, UNKNOWN, Run, Stage, at_least, flattened
@@ -21,6 +23,9 @@ from tfmini._data.threads import (
     thread_count,
 )
 from tfmini._data.traced import Function, Traced
+from tfmini._graph import autograph
+from tfmini._graph.concrete import staged
+from tfmini._graph.loops import fold
 from tfmini._ops.random_state import next_key
 
 
@@ -145,6 +150,12 @@ def reduced(source: Stage, state: Row, function: Function) -> Row:
     finally:
         run.cancel()
     return state
+
+
+def reduced_by_a_loop(dataset: Any, state: Any, function: Any) -> Any:
+    """For a state with a TensorArray, which is no element of a dataset."""
+    trace = functools.partial(fold, dataset, autograph.converted(function), state)
+    return staged("reduce", trace) if context.graph is None else trace()
 
 
 def reducer(state_spec: Any, element_spec: Any, function: Any) -> tuple[Traced, Any]:

@@ -16,6 +16,7 @@ from tfmini._core.sizes import Shape, blurred, show
 from tfmini._core.spec import TypeSpec
 from tfmini._core.state import READ
 from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._graph.branches import cond
 from tfmini._graph.concrete import call, restructure, staged
 from tfmini._graph.graph import Graph, Symbolic
 from tfmini._graph.loop_op import add_loop, new_body
@@ -215,6 +216,21 @@ def traced_loop(
     return restructure(state, add_loop(graph, most, [outside[check.outputs[0]], *first], True)[1:])
 
 
+def fold(
+    dataset: Any, step: Callable[[Any, Any], Any], state: Any, goes_on: Any = lambda _: True
+) -> Any:
+    """Trace `state = step(state, element)` over a dataset, while `goes_on(state)` holds."""
+    advance = dataset.__tf_for__()
+
+    def body(_: Tensor, state: Any, __: Tensor, element: Any) -> list[Any]:
+        state = step(state, element)
+        return [state, *cond(goes_on(state), advance, lambda: (False, element))]
+
+    names = ["the state", "whether there is an element", "the next element"]
+    first = [state, *advance()]
+    return traced_loop(lambda _, more, __: more, body, first, names=names, relaxes=True)[0]
+
+
 def _as_limit(limit: Operand) -> Tensor:
     tensor = as_tensor(limit, op="while_loop", argument="maximum_iterations")
     if not tensor.dtype.is_integer or not tensor.shape.is_compatible_with([]):
@@ -260,8 +276,8 @@ def while_loop(
         invariants = shape_invariants
         if invariants is not None and len(nest.children(invariants) or ()) != len(loop_vars):
             raise ArgumentError(
-                f"while_loop: `shape_invariants` is {brief(invariants)}, but needs an entry for each "
-                f"of the {len(loop_vars)} loop variables."
+                f"while_loop: `shape_invariants` is {brief(invariants)}, but needs an entry for "
+                f"each of the {len(loop_vars)} loop variables."
             )
         return traced_loop(cond, advance, state, limit=limit, invariants=invariants)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tfmini._core import dtypes
@@ -11,8 +11,9 @@ from tfmini._core.context import context
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.errors import ArgumentError
 from tfmini._core.tensor import Tensor
-from tfmini._graph.autograph.branching import is_traced
+from tfmini._graph.autograph.branching import if_else, is_traced
 from tfmini._graph.autograph.looping import Rows, rows_of
+from tfmini._graph.loops import fold
 from tfmini._graph.tensor_array import TensorArray
 from tfmini._ops import create
 from tfmini._ops.assertions import Assert
@@ -21,6 +22,7 @@ from tfmini._ops.elementwise import maximum, minimum
 from tfmini._ops.reductions import reduce_all, reduce_any, reduce_max, reduce_min
 from tfmini._ops.select import select
 from tfmini._ops.shapes import ensure_shape, shape
+from tfmini._ops.sorting import sort
 
 
 def _len(x: Any, /) -> Any:
@@ -101,6 +103,14 @@ def _extreme(python: Any, pairwise: Any, reduce: Any) -> Callable[..., Any]:
 
 def _quantifier(python: Any, reduce: Any) -> Callable[[Any], Any]:
     def convert(x: Any, /) -> Any:
+        if _is_dataset(x):
+            undecided = python(())
+            return fold(
+                x,
+                lambda _, element: cast(ensure_shape(element, []), dtypes.bool),
+                undecided,
+                lambda answer: answer == undecided,
+            )
         if not is_traced(x):
             return python(x)
         return reduce(cast(ensure_shape(as_tensor(x), [None]), dtypes.bool))
@@ -108,11 +118,41 @@ def _quantifier(python: Any, reduce: Any) -> Callable[[Any], Any]:
     return convert
 
 
+def _sorted(x: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
+    if key is not None or not is_traced(x):
+        return sorted(x, key=key, reverse=reverse)
+    return sort(ensure_shape(x, [None]), direction="DESCENDING" if reverse else "ASCENDING")
+
+
+def _map(function: Any, *iterables: Any, **kwargs: Any) -> Any:
+    if kwargs or not iterables or not all(map(_is_dataset, iterables)):
+        return map(function, *iterables, **kwargs)
+    return _zip(*iterables).map(function)
+
+
+def _filter(function: Any, iterable: Any, /) -> Any:
+    if function is None or not _is_dataset(iterable):
+        return filter(function, iterable)
+    return iterable.filter(function)
+
+
+def _next(iterator: Any, /, *default: Any) -> Any:
+    traced = context.graph is not None and hasattr(iterator, "__tf_for__")
+    if len(default) != 1 or not traced or not isinstance(iterator, Iterator):
+        return next(iterator, *default)
+    found, element = iterator.__tf_for__()()  # type: ignore[attr-defined]
+    return if_else(found, lambda: element, lambda: default[0])
+
+
 OVERLOADS: dict[int, Callable[..., Any]] = {
     id(len): _len,
     id(range): _range,
     id(enumerate): _enumerate,
     id(zip): _zip,
+    id(map): _map,
+    id(filter): _filter,
+    id(next): _next,
+    id(sorted): _sorted,
     id(int): _number(int, dtypes.int32),
     id(float): _number(float, dtypes.float32),
     id(max): _extreme(max, maximum, reduce_max),
