@@ -9,7 +9,6 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-
 # IPython looks these up on the package. They are no part of `dir(tf)`.
 _EXTENSION = {"load_ipython_extension": "install", "unload_ipython_extension": "uninstall"}
 

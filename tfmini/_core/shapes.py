@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 import importlib
+import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any

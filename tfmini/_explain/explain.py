@@ -37,7 +37,8 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Repor
     owner = _traceable(function)
     history = None if isinstance(owner, ConcreteFunction) else owner._history
     failures: list[tuple[Exception, Graph]] = []
-    error: Exception | None = None
+    parts: list[Part]
+    error: Exception | None
     try:
         with setting(graph=None, tapes=(), failures=failures):
             trace, leaves = _trace(owner, args, kwargs)

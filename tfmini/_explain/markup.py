@@ -18,6 +18,7 @@ font:inherit;color:inherit}
 .tfmini table td,.tfmini table th{padding:1px 8px;border:0;text-align:left;white-space:pre;
 max-width:none}
 .tfmini table.grid td{padding:1px 5px;text-align:right;border:1px solid #8883}
+.tfmini table.report th:last-child{width:100%}
 .tfmini table td.piece{background:#3b8eea33}
 .tfmini .error{margin:6px 0;padding:4px 8px;white-space:pre-wrap;border-left:3px solid #e5484d}
 """.replace("\n", "")

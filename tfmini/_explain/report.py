@@ -131,7 +131,7 @@ class Report:
             rows.append(tag("tr", *cells))
         return markup.page(
             tag("div", tag("b", self.name), " ", dim(self._headline())),
-            tag("table", *rows),
+            tag("table", *rows, kind="report"),
             "" if self.error is None else tag("div", self._error_text(), kind="error"),
             *[tag("div", cause) for cause in self._causes()],
         )

@@ -37,8 +37,9 @@ class Identity:
             self.hash = id(thing) if self.by_identity else hash(thing)
         except TypeError:
             raise ArgumentError(
-                f"function: the {type(thing).__name__} {brief(thing)} cannot be hashed, so no trace "
-                "could tell when it changes. Pass its parts, or make it a NamedTuple or frozen."
+                f"function: the {type(thing).__name__} {brief(thing)} cannot be hashed, so no "
+                "trace could tell when it changes. Pass its parts, or make it a NamedTuple or "
+                "frozen."
             ) from None
         if (
             not self.by_identity
@@ -168,8 +169,8 @@ def check_fit(
                 first, where = named.setdefault(size_name, (size, name))
                 if first != size:
                     raise ArgumentError(
-                        f"{function}: the size {size_name!r} is {first} in `{where}`, but {size} in "
-                        f"`{name}`. One name is one size; write None for sizes that may differ."
+                        f"{function}: the size {size_name!r} is {first} in `{where}`, but {size} "
+                        f"in `{name}`. One name is one size; write None for sizes that may differ."
                     )
 
 

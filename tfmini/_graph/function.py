@@ -26,7 +26,7 @@ from tfmini._graph.under_jax import for_values
 
 
 class Function:
-    """A Python function that is traced once for each kind of call, and compiled. See tf.function."""
+    """A Python function traced once for each kind of call, and compiled. See tf.function."""
 
     def __init__(
         self,
@@ -169,7 +169,7 @@ class Function:
     def _trace(
         self, named: dict[str, Any], specs: list[TensorSpec], leaves: list[Any]
     ) -> tuple[ConcreteFunction, ConcreteFunction]:
-        """The trace for this call and the one for later calls, which differ if it makes variables."""
+        """The traces for this call and for later ones, which differ if it makes variables."""
 
         def attempt() -> ConcreteFunction:
             trace = ConcreteFunction(self._parameters, named, specs, self._jit_compile)
@@ -182,8 +182,8 @@ class Function:
             later = attempt()
             if later.graph.memo.get("made variables"):
                 raise ValueError(
-                    f"{self._name} makes a new tf.Variable each time it runs, but a tf.function may "
-                    "make variables on its first call only. Make them outside, or keep them."
+                    f"{self._name} makes a new tf.Variable each time it runs, but a tf.function "
+                    "may make variables on its first call only. Make them outside, or keep them."
                 )
             lifted = first.graph.memo.get("lifted nodes", ())
             effects = [
@@ -209,7 +209,7 @@ class Function:
         return "\n".join(trace.pretty_printed_signature(verbose) for trace in traces)
 
     def experimental_get_compiler_ir(self, *args: Any, **kwargs: Any) -> Callable[..., str]:
-        """A function of `stage` that gives the "stablehlo", "hlo" or "optimized_hlo" of this call."""
+        """A function from `stage` to the "stablehlo", "hlo" or "optimized_hlo" of this call."""
         trace, leaves, _ = self._select(args, kwargs, calling=False)
         return functools.partial(compiler_ir, trace, leaves)
 
