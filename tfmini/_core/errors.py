@@ -23,7 +23,7 @@ class OpError(Exception):
         return str(self)
 
     def _reworded(self, before: str = "", after: str = "") -> Self:
-        self.args = (f"{before}{self}{after}",)
+        self.args = (f"{before}{str(self).removesuffix(after)}{after}",)
         return self
 
 

@@ -7,6 +7,8 @@ import sys
 import threading
 from typing import Any
 
+import numpy as np
+
 from tfmini._core import interop, limits
 from tfmini._core.devices import Device
 from tfmini._core.values import Buffer, Value
@@ -17,6 +19,9 @@ _KEPT_ON_HOST = 2**16  # bytes: a smaller constant stays readable there after it
 def stage(buffer: Buffer, device: Device) -> Any:
     """The array to pass to an executable on `device`, for a buffer that does not live there."""
     host = buffer.host
+    source = buffer.device
+    if source and source.type == device.type == "CPU" and buffer.array.nbytes <= _KEPT_ON_HOST:
+        return np.asarray(buffer.array)  # passing a view costs a tenth of moving the array
     if host is None or buffer.device is not None:
         return interop.put(buffer.array, device)
     # Passing a NumPy array costs a tenth of moving it, so it moves only when it is used again.

@@ -146,6 +146,11 @@ class Walk(dict[Symbolic, Seen]):
             self.state[node.attrs["variables"][0]] = operands[0]
             op.infer(operands, node.attrs)
             return operands
+        if "replica" in node.attrs and node.graphs:  # strategy.run: show the first replica's step
+            (step,), count = node.graphs, len(node.graphs[0].captures)
+            given = [*operands[: len(step.arguments)], *operands[len(operands) - count :]]
+            self.inner[step] = Walk(step, given, dict(self.state))
+            raise Unavailable
         if node.graphs:
             return (self._loop if "tested" in node.attrs else self._branch)(node, operands)
 
