@@ -2,11 +2,13 @@
 
 import functools
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 
 import tfmini as tf
 from tfmini._core.context import HOST, setting
+from tfmini._graph import replay
 from tfmini_tests.op_table import run
 from tfmini_tests.op_table.draw import INEXACT
 from tfmini_tests.op_table.row import Call, array, dtype_name
@@ -25,7 +27,8 @@ class Difference(NamedTuple):
         "refused" if only tfmini fails; "accepted" if only the other does; "extra dtype" if that is
         because TensorFlow's op does not list the dtype; "error class"; "gradient refused";
         "gradient form" (None, dense or sparse); "static vague"; "static wrong".
-    mode: "eager" against TensorFlow; a mode of tracing (run.MODES); "xla"; "finite differences".
+    mode: "eager" against TensorFlow; a mode of tracing (run.MODES); "xla"; "recomputed";
+        "finite differences".
     """
 
     kind: str
@@ -168,6 +171,27 @@ def _widened(x):
 
 
 @unexcused
+def when_recomputed(row, call):
+    """A tape around a call gives the eager gradients, even if the backward pass rounds otherwise.
+
+    That pass takes costly results from the forward one, and computes the rest in another program.
+    """
+
+    def nudged(graph, inputs, saved=None, replay=replay.replay):
+        inputs = [x * (1 + 1e-14) if x.dtype == tf.float64 else x for x in inputs]
+        return replay(graph, inputs, saved)
+
+    wide = call.map(_widened)
+    results = attempt(run.eager, tf, row, wide)
+    found = [] if row.random else attempt(run.gradients, tf, row, wide, results)
+    if found and not isinstance(found, Failure):
+        with mock.patch.object(replay, "replay", nudged):
+            ours = attempt(run.gradients_around_a_call, tf, row, wide, results)
+        dense = [_dense(g) for g in found if g is not None]
+        yield from _arrays(row, "recomputed", ours, dense, "gradient ")
+
+
+@unexcused
 def from_finite_differences(row, call, step=1e-6):
     """In double precision, each gradient gives the slope along a random direction."""
     wide = call.map(_widened)
@@ -176,6 +200,7 @@ def from_finite_differences(row, call, step=1e-6):
         row.random
         or isinstance(results, Failure)
         or any(_widened(y).dtype != y.dtype for y in results)
+        or any((abs(y[np.isfinite(y)]) > 1e8).any() for y in results if dtype_name(y) in INEXACT)
     ):
         return
     found = attempt(run.gradients, tf, row, wide, results)

@@ -91,11 +91,11 @@ def upstream(result):
     return array(weights * (1 + 0.5j if result.dtype.kind == "c" else 1), result.dtype)
 
 
-def _backward(tf, row, call, tensors, results):
+def _backward(tf, row, call, tensors, results, body=_apply):
     sources = [x for x in tensors if x.dtype.name in INEXACT]
     with tf.GradientTape() as tape:
         tape.watch(sources)
-        targets = [y for y in _apply(tf, row, call, tensors) if y.dtype.name in INEXACT]
+        targets = [y for y in body(tf, row, call, tensors) if y.dtype.name in INEXACT]
     upstreams = [_tensor(tf, upstream(y)) for y in results if dtype_name(y) in INEXACT]
     return tape.gradient(targets, sources, upstreams) if targets and sources else []
 
@@ -114,6 +114,16 @@ def traced_gradients(tf, row, call, results, mode):
         return [tf.convert_to_tensor(g) for g in _backward(*args, results) if g is not None]
 
     return trace(tf, row, call, mode, body)[1]()
+
+
+def gradients_around_a_call(tf, row, call, results):
+    """The gradients that are not None, from a tape around a call of a traced function."""
+
+    def body(tf, row, call, tensors):
+        return tf.function(lambda xs: _apply(tf, row, call, xs), autograph=False)(tensors)
+
+    found = _backward(tf, row, call, [_tensor(tf, x) for x in call.arrays], results, body)
+    return [_numpy(tf.convert_to_tensor(g)) for g in found if g is not None]
 
 
 def answer(tf, row, call, modes=tuple(MODES)):

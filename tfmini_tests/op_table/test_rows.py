@@ -54,5 +54,11 @@ def test_gradients_match_finite_differences(row):
 
 
 @each_row
+def test_gradients_survive_recomputation(row):
+    for call in row.samples[:1] or draws(row, 1):
+        expect_none(compare.when_recomputed(row, call))
+
+
+@each_row
 def test_random_calls_agree_with_tensorflow(row):
     expect_none(differences(pytest.importorskip("tensorflow"), row, 2 * row.draws, seed=1))

@@ -89,10 +89,9 @@ def draw_ensure_shape(r):
     return call(x, None if r.chance(0.1) else claim)
 
 
-SIZE_FIRST = {
-    "Of a negative size and a dtype that has no 1, tfmini reports the size.": lambda d: (
+TWO_MISTAKES = {
+    "Of two mistakes, TensorFlow reports first that the dtype has no 1.": lambda d: (
         (d.kind, d.mode) == ("error class", "eager")
-        and "negative" in d.ours.message
         and d.expected.message.startswith("Cannot convert 1 ")
     )
 }
@@ -105,7 +104,9 @@ ROWS = [
         bad=[call([-1], 0), call([2], [1, 2])],
     ),
     Row("zeros", draw_filled, samples=[call([2, 3]), call(2)], bad=[call([-1]), call([None])]),
-    Row("ones", draw_filled, samples=[call([2, array(3)])], bad=[call([[2]])], differs=SIZE_FIRST),
+    Row(
+        "ones", draw_filled, samples=[call([2, array(3)])], bad=[call([[2]])], differs=TWO_MISTAKES
+    ),
     Row("zeros_like", draw_like, samples=[call(BLOCK), call([b"a"])]),
     Row("ones_like", draw_like, samples=[call(BLOCK, dtype("bool"))]),
     Row(
@@ -119,7 +120,7 @@ ROWS = [
         draw_one_hot,
         samples=[call(array([[0, 3], [-1, 2]]), 3, axis=1), call([1], 2, "y", "n")],
         bad=[call([1], -1), call([1], 2, 1.0, 0), call([1], 2, axis=2), call([1.0], 2)],
-        differs=SIZE_FIRST
+        differs=TWO_MISTAKES
         | {
             "TensorFlow has no default values for bool.": lambda d: (
                 d.kind == "accepted" and d.ours[0].dtype == bool

@@ -89,6 +89,11 @@ ONLY_NUMBERS = {
         d.kind == "refused" and d.call.args[0].dtype.kind in "bO"
     )
 }
+WHOLE_POWERS = {
+    "A negative number has only whole powers, which the test's nudge spoils.": lambda d: (
+        (d.kind, d.mode) == ("gradient value", "recomputed") and np.isnan(d.ours).any()
+    )
+}
 ERF_OF_INFINITY = {"TensorFlow's float64 erf of infinity is NaN.": against_tensorflow(np.isinf)}
 
 ROWS = [
@@ -107,6 +112,7 @@ ROWS = [
         call(INTEGERS, array([70, 3, 0])),
         call(MATRIX, 2),
         bad=[call(INTEGERS, -1)],
+        differs=WHOLE_POWERS,
     ),
     of_two("maximum", REAL),
     of_two("minimum", REAL),
@@ -144,7 +150,7 @@ ROWS = [
         of_two(f"bitwise.{name}", INTEGER, *BITS)
         for name in ("bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift")
     ],
-    of_two("pow/operator", SIGNED + INEXACT, apply=by_operator(operator.pow)),
+    of_two("pow/operator", SIGNED + INEXACT, apply=by_operator(operator.pow), differs=WHOLE_POWERS),
     of_two(
         "bitwise.bitwise_and/operator", (*INTEGER, "bool"), *BITS, apply=by_operator(operator.and_)
     ),

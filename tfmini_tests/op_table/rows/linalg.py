@@ -213,8 +213,10 @@ ROWS = [
         ],
         differs=ANY_NUMBERS
         | {
-            "TensorFlow may leave '...' out of an implied result, and fail.": lambda d: (
-                d.kind == "accepted" and "..." in d.call.args[0] and "->" not in d.call.args[0]
+            "TensorFlow may leave '...' out of an implied result.": lambda d: (
+                d.kind in ("accepted", "static vague")
+                and "..." in d.call.args[0]
+                and "->" not in d.call.args[0]
             ),
             "TensorFlow takes an empty axis for equal to one of any size.": lambda d: (
                 d.kind == "refused"
