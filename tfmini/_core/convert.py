@@ -185,7 +185,8 @@ def _from_numpy(array: np.ndarray, dtype: DType | None, truncate: bool) -> Tenso
 
 def _from_sequence(value: Any, dtype: DType | None) -> Tensor:
     # The first elements give the shape, which bounds the work before any other is looked at.
-    outline, first = [], value
+    outline: list[int] = []
+    first = value
     while isinstance(first, _SEQUENCES):
         if len(outline) == limits.HIGHEST_RANK:
             raise ArgumentError(f"is nested more than {len(outline)} deep, or contains itself.")
@@ -193,7 +194,8 @@ def _from_sequence(value: Any, dtype: DType | None) -> Tensor:
         first = first[0] if len(first) else None
     limits.check_memory(Value(dtypes.complex128, tuple(size or 1 for size in outline)))
 
-    items, shape = [value], []
+    items = [value]
+    shape: list[int] = []
     for size in outline:
         if not all(isinstance(row, _SEQUENCES) for row in items):
             break

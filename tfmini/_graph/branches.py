@@ -50,7 +50,8 @@ def _case_pullback(
         for place, is_wanted in enumerate(wanted[1:])
         if is_wanted and any(mine[place] in found for mine, found in zip(sources, reached))
     ]
-    likes = [captures[p] if p < len(captures) else sources[0][p].read() for p in places]
+    cells: Sequence[Any] = sources[0]  # past the captures
+    likes = [captures[p] if p < len(captures) else cells[p].read() for p in places]
     saved = iter(results[count:])
 
     def backward(

@@ -45,7 +45,8 @@ def _jacobians(
             )
     sizes = shape(target, int64)
     each = create.zeros(sizes[1:] if batched else sizes)
-    count, connected = size(each, int64), []
+    count = size(each, int64)
+    connected: list[bool] = []
 
     def body(step: Tensor, *stacks: Tensor) -> list[Tensor]:
         hot = cast(create.range(count, dtype=int64) == step, target.dtype)

@@ -108,7 +108,8 @@ def _loop_pullback(
         return new + [dense([total, *each], total) for total, each in totals]
 
     first = [zeros_like(results[j]) if of_finals[j] is None else of_finals[j] for j in carried]
-    first += [zeros_like(operands[p] if p < len(operands) else v.read()) for p, v in sums.items()]
+    cells: dict[int, Any] = sums  # past the operands
+    first += [zeros_like(operands[p] if p < len(operands) else cells[p].read()) for p in sums]
     shapes = [*(befores[j].shape for j in carried), *(value.shape for value in sums.values())]
     backward, (step, *state) = new_body(first, shapes)
     with backward.tracing():

@@ -55,7 +55,8 @@ def _carries(item: Any, invariant: Any, name: str) -> list[_Carry]:
     if isinstance(item, Tensor):
         if invariant is None:
             return [_Carry(name, item, item._value.shape, False)]
-        shape = TensorShape(invariant.shape if isinstance(invariant, TypeSpec) else invariant)
+        is_spec = isinstance(invariant, TypeSpec)
+        shape = TensorShape(invariant.shape if is_spec else invariant)
         if not item.shape.is_compatible_with(shape):
             raise ShapeError(
                 f"while_loop: {name} has shape {item.shape}, which does not fit its entry {shape} "

@@ -248,7 +248,7 @@ class Variable(TensorLike):
         """The elements or slices at some coordinates."""
         return GATHER_ND(self, indices)
 
-    def __getitem__(self, key: Any) -> Tensor:  # type: ignore[override]
+    def __getitem__(self, key: Any) -> Tensor:
         return _Slice(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
