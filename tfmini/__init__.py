@@ -147,8 +147,6 @@ from tfmini._training.initializers import (
 )
 from tfmini._training.module import Module, name_scope
 
-from tfmini._names_explain import *  # noqa: F403  # isort: skip
-
 __version__ = "0.1.0"
 newaxis = None
 
@@ -158,5 +156,6 @@ __getattr__, __dir__ = _missing.namespace(
         "SparseTensor": "tfmini._data.sparse",
         "SparseTensorSpec": "tfmini._data.sparse",
         "as_string": "tfmini._data.strings",
+        "explain": "tfmini._explain.explain",
     },
 )

@@ -15,7 +15,7 @@ from tfmini_tests.support import expect_none, raises
 _TEXT = Path(__file__).with_name("names.txt").read_text()
 GROUPS = {name: body.split() for name, body in re.findall(r"\[(\w+)\]([^[]*)", _TEXT)}
 # What tfmini has and TensorFlow lacks.
-OWN_NAMES = {"tf.config.set_engine", "tf.config.set_runtime_checks"}
+OWN_NAMES = {"tf.config.set_engine", "tf.config.set_runtime_checks", "tf.explain"}
 OTHER_SIGNATURES = {
     "tf.DType": "`handle_data` describes resource handles, which tfmini does not have.",
     "tf.Tensor": "Only ops make tensors.",

@@ -28,7 +28,7 @@ DONATED_FROM = 2**20  # bytes: below this, a new buffer costs less than the book
 
 
 @contextmanager
-def _kernel_rules() -> Iterator[None]:
+def kernel_rules() -> Iterator[None]:
     """What kernels assume of JAX, whatever the user has configured."""
     with jax.enable_x64(True), jax.numpy_rank_promotion("allow"):  # noqa: SIM117
         with jax.numpy_dtype_promotion("standard"):
@@ -39,7 +39,7 @@ def run_inline(program: Program, values: Sequence[Any]) -> list[Any]:
     """Run under a user's jax.jit, vmap or grad, whose tracers no executable accepts."""
     for position in program.inputs:
         values[position].buffer.exposed = True  # JAX may keep it as a constant
-    with _kernel_rules():
+    with kernel_rules():
         frame = program.run(jnp, [jnp.asarray(values[i].buffer.array) for i in program.inputs])
     made = [interop.from_jax(array).buffer for array in program.arrays_in(frame)]
     return [*map(interop.settled, program.assemble(values, made))]
@@ -55,11 +55,11 @@ def lower_in_full(builder: Builder, outputs: Sequence[Slot], device: Device) -> 
 
     slots = [program.arguments[i] for i in program.inputs]
     types = [jax.ShapeDtypeStruct(s.stored, s.dtype.numpy, sharding=device.sharding) for s in slots]
-    with _kernel_rules(), jax.core.eval_context():
+    with kernel_rules(), jax.core.eval_context():
         return jax.jit(main).lower(*types)
 
 
-class _Compiled:
+class Compiled:
     """One loaded executable. `call` is None once the cache has evicted it."""
 
     __slots__ = ("call", "reports", "used", "__weakref__")
@@ -74,11 +74,11 @@ class _Cache:
     """Evicts what was not used since the last sweep passed it. A dropped function frees its own."""
 
     def __init__(self) -> None:
-        self.entries: collections.deque[tuple[weakref.ref[_Compiled], int]] = collections.deque()
+        self.entries: collections.deque[tuple[weakref.ref[Compiled], int]] = collections.deque()
         self.mappings = self.compilations = 0
         self.lock = threading.Lock()
 
-    def admit(self, compiled: _Compiled, mappings: int) -> None:
+    def admit(self, compiled: Compiled, mappings: int) -> None:
         with self.lock:
             self.compilations += 1
             self.mappings += mappings
@@ -123,7 +123,7 @@ class Executable:
         self.reused = max(
             reusable, key=lambda i: limits.byte_count(program.results[i]), default=None
         )
-        self.plain, self.reusing = _Compiled(), _Compiled()
+        self.plain, self.reusing = Compiled(), Compiled()
 
     def lower(self, reports: list[checks.Report], reusing: bool = False) -> Any:
         program, gates, donated = self.program, self.gates, self.donated
@@ -147,10 +147,10 @@ class Executable:
         sharding = self.device.sharding
         types = [jax.ShapeDtypeStruct(s.stored, s.dtype.numpy, sharding=sharding) for s in slots]
         jitted = jax.jit(main, donate_argnums=donate, keep_unused=True, out_shardings=sharding)
-        with _kernel_rules(), jax.core.eval_context():
+        with kernel_rules(), jax.core.eval_context():
             return jitted.lower(*types)
 
-    def _compile(self, compiled: _Compiled) -> Any:
+    def _compile(self, compiled: Compiled) -> Any:
         lowered = self.lower(compiled.reports, compiled is self.reusing)
         with jax.enable_x64(True):
             call = compiled.call = lowered.compile()
@@ -184,11 +184,11 @@ class Executable:
         compiled.used = True
         call = compiled.call or self._compile(compiled)
         if not self.donated:
-            return self._finish(values, compiled, _call(call, arrays, staged))
-        with _uninterrupted():
-            return self._finish(values, compiled, _call(call, arrays, staged))
+            return self._finish(values, compiled, invoke(call, arrays, staged))
+        with uninterrupted():
+            return self._finish(values, compiled, invoke(call, arrays, staged))
 
-    def _finish(self, values: Sequence[Any], compiled: _Compiled, results: Any) -> Any:
+    def _finish(self, values: Sequence[Any], compiled: Compiled, results: Any) -> Any:
         device, error = self.device, None
         if results.__class__ is not tuple:
             results = (results,)
@@ -227,7 +227,7 @@ class Executable:
         return launch if program.largest > 2**20 else launch_one
 
 
-def _call(call: Any, arrays: list[Any], staged: bool) -> Any:
+def invoke(call: Any, arrays: list[Any], staged: bool) -> Any:
     try:
         if not staged:
             return call(*arrays)
@@ -259,7 +259,7 @@ def _gated(frame: Frame, old: Slot, new: Slot) -> Any:
 
 
 @contextmanager
-def _uninterrupted() -> Iterator[None]:
+def uninterrupted() -> Iterator[None]:
     """Put off Ctrl-C: between donating a variable's buffer and storing the new one it has none."""
     handler = signal.getsignal(signal.SIGINT)
     if not callable(handler) or threading.current_thread() is not threading.main_thread():

@@ -28,7 +28,11 @@ def compiler_ir(
         raise ValueError(f"compiler IR: `stage` is {brief(stage)}, but must be one of {_STAGES}.")
     plan = trace._plan
     cells = list(plan.reads | plan.writes)
-    values: list[Any] = [*map(_example, leaves), *trace.graph.captures, *(cell.value for cell in cells)]
+    values: list[Any] = [
+        *map(_example, leaves),
+        *trace.graph.captures,
+        *(cell.value for cell in cells),
+    ]
     builder = Builder(values)
     builder.state = dict(zip(cells, builder.arguments[len(plan.inputs) :]))
     for slot, value, need in zip(builder.arguments, values, plan.needs):

@@ -53,7 +53,9 @@ def replay(
 
 def _is_saved(node: Node) -> bool:
     op = node.op
-    if node.recalled is not None or (all(r.static == SHAPES for r in node.results) and not op.effect):
+    if node.recalled is not None or (
+        all(r.static == SHAPES for r in node.results) and not op.effect
+    ):
         return False
     return bool(op.effect or op.costly or node.graphs or op is READ or op.runs_on == "host")
 

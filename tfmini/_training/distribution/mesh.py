@@ -151,7 +151,7 @@ class MeshStep:
         program.compiled.used = True
         call = program.compiled.call or program.compile(arrays)
         with self.team.workers.in_touch():
-            outputs, state, status = xla._call(call, arrays, False)
+            outputs, state, status = xla.invoke(call, arrays, False)
             # A lost worker must show before any variable changes, and on the CPU queued
             # collectives can starve each other of threads.
             if self.team.workers.count > 1 or self.team.devices[0].type == "CPU":
@@ -159,7 +159,7 @@ class MeshStep:
         for each in () if status is None else np.asarray(status.addressable_data(0)):
             if error := checks.error_in(each, program.compiled.reports):
                 raise error
-        with xla._uninterrupted():
+        with xla.uninterrupted():
             for cell, slot, array in zip(self.writes, program.state, state):
                 cell.store(
                     Concrete(Kind(slot.dtype, slot.shape, slot.shape, DATA), _Mirrored(array))
@@ -221,7 +221,7 @@ class _Program:
     def __init__(self, step: MeshStep, builder: MeshBuilder, outputs: list[Any], key: Any) -> None:
         self.step, self.outputs = step, outputs
         self.state = [builder.state[cell] for cell in step.writes]
-        self.program, self.compiled = Program(builder, []), xla._Compiled()
+        self.program, self.compiled = Program(builder, []), xla.Compiled()
         merged = [slot for cell, slot in zip(step.writes, self.state) if cell in step.diverging]
         self.mark = zlib.crc32(
             repr((key, builder.collectives, merged, builder.has_checks)).encode()
@@ -256,7 +256,7 @@ class _Program:
             out_specs=tuple(sharding.spec for sharding in shardings),
             check_vma=False,
         )
-        with xla._kernel_rules(), jax.core.eval_context():
+        with xla.kernel_rules(), jax.core.eval_context():
             jitted = jax.jit(mapped, keep_unused=True, out_shardings=shardings)
             call = compiled.call = jitted.lower(*arrays).compile()
         xla.cache.admit(compiled, 3 + 2 * (call.as_text() or "").count(" fusion("))

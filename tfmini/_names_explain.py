@@ -1,3 +1,0 @@
-"""Part of the root export list."""
-
-from tfmini._explain.explain import explain
