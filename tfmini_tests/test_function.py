@@ -307,3 +307,11 @@ def test_threads_share_one_trace():
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda n: int(function(tf.constant(n))), range(40)))
     assert results == list(range(0, 80, 2)) and len(traces) == 1
+
+
+def test_named_sizes_are_checked_in_a_nested_call():
+    inner = tf.function(lambda a, b: a, [tf.TensorSpec(["n"])] * 2)
+    outer = tf.function(lambda a, b: inner(a, b), [tf.TensorSpec([None])] * 2)
+    assert outer(tf.ones([2]), tf.ones([2])).shape == [2]
+    with pytest.raises(ValueError, match="'n' must be equal, but are 2 and 3"):
+        outer(tf.ones([2]), tf.ones([3]))

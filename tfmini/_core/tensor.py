@@ -87,6 +87,7 @@ class TensorLike:
     __xor__, __rxor__ = _binary("^"), _reflected("^")
     __lt__, __le__, __gt__, __ge__ = _binary("<"), _binary("<="), _binary(">"), _binary(">=")
     __neg__, __abs__, __invert__ = _unary("negative"), _unary("abs"), _unary("~")
+    __round__ = _unary("round")
     __getitem__ = _binary("[]")
 
     def __eq__(self, other: object) -> Any:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from tfmini._autodiff.backward import DIFFERENTIABLE, summed
-from tfmini._core import interop, nest
+from tfmini._core import interop, nest, rules
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import EACH
+from tfmini._core.dtypes import EACH, SHAPE_OF
 from tfmini._core.errors import ArgumentError, OpError, brief
 from tfmini._core.op import Op
 from tfmini._core.sizes import Shape, is_known
@@ -94,7 +94,7 @@ def _run(plan: Plan, values: list[Any]) -> list[Any]:
     for value in values:
         if isinstance(value, Symbolic):
             raise value.leaked()
-    return [v.alias() if isinstance(v, Concrete) else Concrete.hollow(v) for v in plan.run(values)]
+    return [v if isinstance(v, Concrete) else Concrete.hollow(v) for v in plan.run(values)]
 
 
 def _call_run(values: list[Concrete], attrs: dict[str, Any]) -> list[Any]:
@@ -170,6 +170,18 @@ def _borrow_names(inner: Shape, outer: Shape) -> None:
     for mine, theirs in zip(inner or (), outer or ()):
         if not is_known(mine) and not is_known(theirs) and repr(theirs).isidentifier():
             mine.symbols[0].name = mine.symbols[0].name or theirs.symbols[0].name
+
+
+def _named_sizes_rule(*values: Value, names: tuple[Any, ...]) -> list[Value]:
+    sizes: dict[str, Any] = {}
+    for value, named in zip(values, names):
+        for axis, name in named:
+            size = value.shape[axis]
+            sizes[name] = rules.merge_size(sizes.get(name, size), size, f"the sizes named {name!r}")
+    return []
+
+
+_NAMED_SIZES = Op("function", {"*arguments": SHAPE_OF}, _named_sizes_rule, effect=True)
 
 
 def _entries(item: Any) -> list[Any]:
@@ -255,6 +267,9 @@ class ConcreteFunction:
                 else ensure_shape(tensor, spec.shape)
                 for tensor, spec in zip(tensors, self._specs)
             ]
+            if any(spec._names for spec in self._specs):
+                names = tuple(tuple(spec._names.items()) for spec in self._specs)
+                _NAMED_SIZES(*tensors, names=names)
         return restructure(self.structured_outputs, call(self.graph, tensors, self._always_compile))
 
     @functools.cached_property

@@ -15,6 +15,7 @@ from tfmini._core.context import context
 from tfmini._core.errors import ArgumentError, UnimplementedError, brief
 from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Tensor
+from tfmini._core.values import kind_of
 from tfmini._engine.choice import keep
 from tfmini._engine.settings import settings
 from tfmini._graph import arguments, autograph
@@ -71,15 +72,19 @@ class Function:
             return self._body()(*args, **kwargs)
         key = None
         if not (kwargs or context.tapes or context.strategy) and context.graph is None:
-            values = [arg._value for arg in args if arg.__class__ is Tensor]
-            if len(values) == len(args):
-                key = tuple([value.kind for value in values])
+            values = []
+            for arg in args:
+                if arg.__class__ is not Tensor:
+                    break
+                values.append(arg._value)
+            else:
+                key = tuple(map(kind_of, values))
                 if (found := self._shortcuts.get(key)) is not None:
                     run, captures, template = found
                     results = run(values + captures)
                     if template.__class__ is Tensor:
-                        return Tensor(results[0].alias())
-                    return restructure(template, [Tensor(result.alias()) for result in results])
+                        return Tensor(results[0])
+                    return restructure(template, [*map(Tensor, results)])
         trace, tensors, lasting = self._select(args, kwargs, calling=True)
         if key is not None and lasting and len(tensors) == len(args) and self._has_fixed_defaults:
             graph = for_values(trace.graph, values)

@@ -9,6 +9,7 @@ from typing import Any
 from tfmini._core.context import HOST, context
 from tfmini._core.sizes import Symbol, all_known, is_known
 from tfmini._core.state import transaction
+from tfmini._core.values import Concrete
 from tfmini._engine.program import Builder, Slot
 from tfmini._graph.graph import Graph, Node, Symbolic
 from tfmini._graph.needs import DATA, KNOWN, NOTHING, SHAPE, Task, analyse
@@ -162,7 +163,9 @@ class Schedule:
         known = [*values, *self.constants]
         for run, places in self.wiring:
             known += run([known[place] for place in places])
-        return [known[place] for place in self.results]
+        results = [known[place] for place in self.results]
+        # Each is a new value, as those of a piece are, so that a tape can tell them apart.
+        return [value.alias() if isinstance(value, Concrete) else value for value in results]
 
 
 class Plan:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tfmini._core import dtypes
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import FLOAT
-from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.tensor import OPS, Operand, Tensor
 from tfmini._ops.broadcast import elementwise
 
 _FLOOR = elementwise("floor", {"x": FLOAT}, lambda xp, x: xp.floor(x))
@@ -79,3 +79,6 @@ def is_finite(x: Operand, name: str | None = None) -> Tensor:
     [True, False, False]
     """
     return _IS_FINITE(x)
+
+
+OPS["round"] = round

@@ -17,7 +17,7 @@ FUNCTIONS = """
     as_dtype constant convert_to_tensor device executing_eagerly function get_static_value
     init_scope is_tensor broadcast_static_shape custom_gradient name_scope random.set_seed as_string
     cond switch_case while_loop map_fn scan print numpy_function py_function control_dependencies
-    group no_op gradients nn.compute_average_loss
+    group no_op gradients explain nn.compute_average_loss
 """.split()  # noqa: SIM905
 
 
