@@ -107,8 +107,17 @@ def global_norm(t_list: Any, name: str | None = None) -> Tensor:
     >>> float(tf.linalg.global_norm([[3.0], None, [[4.0]]]))
     5.0
     """
-    present = [t for t in _listed("global_norm", t_list) if t is not None]
-    sums = [reduce_sum(square(_values(t))) for t in present]
+    sums = []
+    for t in _listed("global_norm", t_list):
+        if t is None:
+            continue
+        values = as_tensor(_values(t), op="global_norm", argument="t_list")
+        if not values.dtype.is_floating:
+            raise ArgumentError(
+                f"global_norm: `t_list` holds {values.dtype.name}, but must hold floats. Use "
+                "tf.cast, or tf.abs for complex numbers."
+            )
+        sums.append(reduce_sum(square(values)))
     return sqrt(add_n(sums)) if sums else constant(0.0)
 
 

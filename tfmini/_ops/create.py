@@ -64,6 +64,17 @@ def constant(
     return reshape(tensor, sizes)
 
 
+def _literal_behind(value: Any) -> Literal | None:
+    """What `constant` was given, where that is too large to compile in and is an input."""
+    while getattr(value, "graph", None) is not None:
+        if value.node is None:
+            captures = value.graph.captures.items()
+            value = next((outer for outer, inner in captures if inner is value), None)
+        else:
+            value = value.node.operands[0] if value.node.op is IDENTITY else None
+    return value if value.__class__ is Literal else None
+
+
 def get_static_value(tensor: Any, partial: bool = False) -> Any:
     """The value of a tensor if it is known while tracing, else None.
 
@@ -77,7 +88,7 @@ def get_static_value(tensor: Any, partial: bool = False) -> Any:
     value = tensor._value
     if isinstance(value, Concrete):
         return tensor.numpy()
-    if (known := value.constant) is not None:
+    if (known := value.constant or _literal_behind(value)) is not None:
         return Tensor(known).numpy()
     elements = value.elements
     if elements is not None and all(map(is_known, elements.flat)):

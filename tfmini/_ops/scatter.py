@@ -10,7 +10,18 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import ANY, BOOL, INDEX, INEXACT, NUMBER, REAL, SHAPE_OF, STRING, DType, Family
+from tfmini._core.dtypes import (
+    ANY,
+    BOOL,
+    INDEX,
+    INEXACT,
+    NUMBER,
+    REAL,
+    SHAPE_OF,
+    STRING,
+    DType,
+    Family,
+)
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.nest import Composite
 from tfmini._core.op import Array, Check, Fault, Namespace, Op

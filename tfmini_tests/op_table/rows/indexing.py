@@ -206,6 +206,7 @@ ROWS = [
             call(const(BLOCK), (array(1), slice(None, None, -2)), const(-BLOCK[0, :2])),
             call(const(BLOCK), (0, slice(1, None)), 7.0),
             call(const(BLOCK), (..., None, 0), const(-BLOCK[..., :1])),
+            call(const(np.arange(200) > 9), 0, True),  # too large a constant to compile in
         ],
         bad=[call(const(BLOCK), 0, const(BLOCK)), call(const(BLOCK), array(2), const(MATRIX))],
         differs={

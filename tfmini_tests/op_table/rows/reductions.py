@@ -148,7 +148,7 @@ ROWS = [
         "linalg.global_norm",
         lambda r: call(draw_list(r, r.dtype(FLOAT))),
         samples=[call([MATRIX, None, OTHER]), call([])],
-        bad=[call(MATRIX)],
+        bad=[call(MATRIX), call([array([1j], "complex64")])],
     ),
     Row(
         "clip_by_global_norm",
