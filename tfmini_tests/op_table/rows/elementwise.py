@@ -61,6 +61,14 @@ def draw_cast(r):
     return call(operand(r, source, low=-100, high=100), dtype(target))
 
 
+def differs_out_of_range(d):
+    x = d.call.args[0]
+    if (d.kind, d.mode) != ("value", "eager") or x.dtype.name not in INEXACT:
+        return False
+    x = x.real.astype(float)
+    return d.ours.dtype.kind == "u" and (d.ours == d.expected)[(x >= 0) & (x < np.inf)].all()
+
+
 def draw_add_n(r):
     kind, shape = r.dtype(NUMBER), r.shape()
     return call(
@@ -205,11 +213,8 @@ ROWS = [
         ],
         bad=[call(array([b"1"]), dtype("int32"))],
         differs={
-            "TensorFlow wraps a negative float, but its vectorised loop gives 0.": lambda d: (
-                (d.kind, d.mode) == ("value", "eager")
-                and d.call.args[0].dtype.name in INEXACT
-                and d.ours.dtype.kind == "u"
-                and (d.ours == d.expected)[d.call.args[0].real.astype(float) >= 0].all()
+            "TensorFlow's unsigned result for a float out of range varies with the size.": (
+                differs_out_of_range
             )
         },
     ),
