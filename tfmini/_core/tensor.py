@@ -87,7 +87,6 @@ class TensorLike:
     __xor__, __rxor__ = _binary("^"), _reflected("^")
     __lt__, __le__, __gt__, __ge__ = _binary("<"), _binary("<="), _binary(">"), _binary(">=")
     __neg__, __abs__, __invert__ = _unary("negative"), _unary("abs"), _unary("~")
-    __round__ = _unary("round")
     __getitem__ = _binary("[]")
 
     def __eq__(self, other: object) -> Any:
@@ -173,6 +172,11 @@ class TensorLike:
 
     def __float__(self) -> float:
         return float(self._scalar("become a Python float"))
+
+    def __round__(self, ndigits: int | None = None) -> Tensor:
+        if ndigits is not None:
+            raise TypeError("round of a tensor takes no digits. Round float(x) or x.numpy().")
+        return OPS["round"](self)
 
     def __complex__(self) -> complex:
         return complex(self._scalar("become a Python complex"))

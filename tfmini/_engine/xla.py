@@ -24,6 +24,7 @@ from tfmini._engine.program import Builder, Frame, Program, Slot
 # Loaded code takes about 3 memory mappings, and 2 more per fusion. Linux allows a process 65,530,
 # and JAX crashes at that limit.
 MOST_MAPPINGS = 20_000
+_new: Any = object.__new__
 DONATED_FROM = 2**20  # bytes: below this, a new buffer costs less than the bookkeeping
 
 
@@ -153,7 +154,8 @@ class Executable:
     def _compile(self, compiled: Compiled) -> Any:
         lowered = self.lower(compiled.reports, compiled is self.reusing)
         with jax.enable_x64(True):
-            call = compiled.call = lowered.compile()
+            call = lowered.compile()
+        compiled.call = call.__call__  # bound, it is quicker to call
         cache.admit(compiled, 3 + 2 * (call.as_text() or "").count(" fusion("))
         return call
 
@@ -211,20 +213,23 @@ class Executable:
         if special or len(self.inputs) != count or [p for _, p in program.outputs] != [count]:
             return launch
         kind = program.outputs[0][0]
+        dtype, shape = kind[:2]
 
         def launch_one(values: Sequence[Any]) -> list[Any]:
-            call, arrays = compiled.call, []
-            for value in values:
-                buffer = value.buffer
-                if buffer.device is not device:
-                    return launch(values)
-                arrays.append(buffer.array)
-            if call is None:
+            call, first, last = compiled.call, values[0].buffer, values[-1].buffer
+            if call is None or first.device is not device or last.device is not device:
                 return launch(values)
             compiled.used = True
-            return [Concrete(kind, Buffer(call(*arrays), device))]
+            # Two constructors, written out: they would be a tenth of an eager op's time.
+            buffer, value = _new(Buffer), _new(Concrete)
+            buffer.array = call(first.array) if count == 1 else call(first.array, last.array)
+            buffer.device, buffer.host = device, None
+            buffer.exposed = buffer.staged = False
+            value.dtype, value.shape, value.kind = dtype, shape, kind
+            value.buffer = buffer
+            return [value]
 
-        return launch if program.largest > 2**20 else launch_one
+        return launch_one if count in (1, 2) and program.largest <= 2**20 else launch
 
 
 def invoke(call: Any, arrays: list[Any], staged: bool) -> Any:

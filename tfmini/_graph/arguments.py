@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -74,7 +74,7 @@ def _template(item: Any) -> Any:
     return item._template() if isinstance(item, TypeSpec) else item
 
 
-def outline(item: Any, leaves: list[Any], depth: int = 0) -> Hashable:
+def outline(item: Any, leaves: list[Any], depth: int = 0) -> Any:
     """All of `item` but its tensors and specs, which go to `leaves`."""
     if item.__class__ in _BY_VALUE:
         return item.__class__, item

@@ -13,10 +13,11 @@ from typing import Any
 from tfmini._core import nest
 from tfmini._core.context import context
 from tfmini._core.errors import ArgumentError, UnimplementedError, brief
+from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Tensor
-from tfmini._core.values import kind_of
-from tfmini._engine.choice import keep
+from tfmini._core.values import JAX_TRACER, kind_of
+from tfmini._engine.choice import Programs, keep
 from tfmini._engine.settings import settings
 from tfmini._graph import arguments, autograph
 from tfmini._graph.compiler_ir import compiler_ir
@@ -52,7 +53,8 @@ class Function:
     def _start(self) -> None:
         self._traces: dict[Hashable, list[ConcreteFunction]] = {}
         self._served: dict[Hashable, ConcreteFunction] = {}  # by outline, dtypes and shapes
-        self._shortcuts: dict[Hashable, Any] = {}  # the same for calls with tensors alone
+        self._shortcuts = Programs()  # the same for calls with tensors alone
+        self._only: ConcreteFunction | None = None  # a lone trace, which takes tensors alone
         self._methods: dict[int, Function] = {}
         self._trace_count = 0
         self._history = History(self._name)
@@ -71,7 +73,7 @@ class Function:
         if settings.functions_run_eagerly:
             return self._body()(*args, **kwargs)
         key = None
-        if not (kwargs or context.tapes or context.strategy) and context.graph is None:
+        if not (kwargs or context.tapes or context.strategy or context.graph or context.device):
             values = []
             for arg in args:
                 if arg.__class__ is not Tensor:
@@ -79,18 +81,34 @@ class Function:
                 values.append(arg._value)
             else:
                 key = tuple(map(kind_of, values))
-                if (found := self._shortcuts.get(key)) is not None:
+                if found := self._shortcuts.thread.settled.get(key) or self._covered(key):
                     run, captures, template = found
                     results = run(values + captures)
                     if template.__class__ is Tensor:
                         return Tensor(results[0])
                     return restructure(template, [*map(Tensor, results)])
         trace, tensors, lasting = self._select(args, kwargs, calling=True)
+        result = trace._call(tensors)
         if key is not None and lasting and len(tensors) == len(args) and self._has_fixed_defaults:
             graph = for_values(trace.graph, values)
-            run = Plan.of(graph, graph.outputs, self._jit_compile).run
-            keep(self._shortcuts, key, (run, list(graph.captures), trace.structured_outputs))
-        return trace._call(tensors)
+            captures = list(graph.captures)
+            run = Plan.of(graph, graph.outputs, self._jit_compile).shortest_run(values + captures)
+            keep(self._shortcuts.thread.settled, key, (run, captures, trace.structured_outputs))
+            if sum(map(len, self._traces.values())) == 1 and graph is trace.graph:
+                self._only = trace
+        return result
+
+    def _covered(self, kinds: tuple[Any, ...]) -> Any:
+        """A shortcut for new shapes, if there is one trace and they plainly fit it."""
+        trace = self._only
+        if trace is None or len(kinds) != len(trace._specs):
+            return None
+        for (dtype, shape, _, origin), spec in zip(kinds, trace._specs):
+            fits = dtype is spec.dtype and TensorShape._of(shape).is_subtype_of(spec.shape)
+            if not fits or spec._names or origin is JAX_TRACER:
+                return None
+        found = trace._plan.run, list(trace.graph.captures), trace.structured_outputs
+        return keep(self._shortcuts.thread.settled, kinds, found)
 
     @functools.cached_property
     def _has_fixed_defaults(self) -> bool:
@@ -150,7 +168,8 @@ class Function:
                 self._traces = {k: v for k, v in self._traces.items() if not arguments.is_dead(k)}
                 self._traces[family] = [*peers, trace]
                 self._served.clear()
-                self._shortcuts.clear()
+                self._shortcuts.reconsider()
+                self._only = None
             if calling:
                 keep(self._served, key, trace)
         return (first or trace) if calling else trace, leaves, first is trace

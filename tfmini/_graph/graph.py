@@ -27,7 +27,7 @@ from tfmini._engine.program import Builder, Slot, is_size_like
 RUNNING, ARGUMENTS, SHAPES = range(3)
 
 
-class LeakedTensorError(TypeError):
+class LeakedTensorError(TypeError, ValueError):
     """A traced tensor was used outside the function, branch or loop body that made it."""
 
 

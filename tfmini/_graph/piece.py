@@ -160,6 +160,12 @@ class Piece:
                 return results[:count]
         return launch(values)
 
+    def settled(self, values: list[Any]) -> Any:
+        """What runs it from now on for any values of these kinds, if that is decided and pure."""
+        return (
+            None if self.cells else self.programs.thread.settled.get((None, *map(kind_of, values)))
+        )
+
     def _store(self, values: list[Any]) -> None:
         for cell, value in zip(self.writes, values):
             cell.store(value)

@@ -218,6 +218,12 @@ class Plan:
     def run(self, values: list[Any]) -> list[Any]:
         return (self.host_schedule if context.device is HOST else self.schedule).run(values)
 
+    def shortest_run(self, values: list[Any]) -> Any:
+        """`run` for this thread and values of these kinds, with what is decided left out."""
+        run = self.schedule.run
+        piece = getattr(run, "__self__", None)
+        return (piece.settled(values) if isinstance(piece, Piece) else None) or run
+
     def emit(self, builder: Builder, operands: Sequence[Slot | None]) -> list[Slot]:
         """Add all of it to another program."""
         slots = Slots(zip(self.inputs, operands))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tfmini._core import dtypes
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import FLOAT
-from tfmini._core.tensor import OPS, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor, provides
 from tfmini._ops.broadcast import elementwise
 
 _FLOOR = elementwise("floor", {"x": FLOAT}, lambda xp, x: xp.floor(x))
@@ -44,6 +44,7 @@ def rint(x: Operand, name: str | None = None) -> Tensor:
     return _RINT(x)
 
 
+@provides("round")
 def round(x: Operand, name: str | None = None) -> Tensor:
     """The nearest whole number. Halves go to the even one, and integers stay as they are.
 
@@ -79,6 +80,3 @@ def is_finite(x: Operand, name: str | None = None) -> Tensor:
     [True, False, False]
     """
     return _IS_FINITE(x)
-
-
-OPS["round"] = round

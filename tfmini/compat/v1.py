@@ -18,7 +18,11 @@ from tfmini._graph.v1 import (
 from tfmini._graph.v1_meanings import adapted as _adapted
 from tfmini._ops.reorder import reverse as reverse_v2
 
-_find, __dir__ = _missing.namespace(__name__)
+_find, _own = _missing.namespace(__name__)
+
+
+def __dir__() -> list[str]:
+    return sorted({*_own(), *(name for name in dir(_root) if hasattr(_root.compat.v1, name))})
 
 
 def __getattr__(name: str) -> object:
