@@ -73,6 +73,15 @@ def clip_by_value(
     return _with_values(t, values)
 
 
+def _floats(op: str, argument: str, t: Any) -> Tensor:
+    values = as_tensor(_values(t), op=op, argument=argument)
+    if not values.dtype.is_floating:
+        raise ArgumentError(
+            f"{op}: `{argument}` holds {values.dtype.name}, but must hold floats. Use tf.cast."
+        )
+    return values
+
+
 def _cast_limit(op: str, clip_norm: Operand, dtype: DType) -> Tensor:
     return cast(as_tensor(clip_norm, hint=dtype, op=op, argument="clip_norm"), dtype)
 
@@ -83,7 +92,7 @@ def clip_by_norm(t: Any, clip_norm: Operand, axes: Any = None, name: str | None 
     >>> tf.clip_by_norm([6.0, 8.0], 5.0).numpy().tolist()
     [3.0, 4.0]
     """
-    values = as_tensor(_values(t), op="clip_by_norm", argument="t")
+    values = _floats("clip_by_norm", "t", t)
     limit = maximum(_cast_limit("clip_by_norm", clip_norm, values.dtype), 0)
     limit = _fitting("clip_by_norm", values, "clip_norm", limit)
     squares = reduce_sum(square(values), axes, keepdims=True)
@@ -107,17 +116,8 @@ def global_norm(t_list: Any, name: str | None = None) -> Tensor:
     >>> float(tf.linalg.global_norm([[3.0], None, [[4.0]]]))
     5.0
     """
-    sums = []
-    for t in _listed("global_norm", t_list):
-        if t is None:
-            continue
-        values = as_tensor(_values(t), op="global_norm", argument="t_list")
-        if not values.dtype.is_floating:
-            raise ArgumentError(
-                f"global_norm: `t_list` holds {values.dtype.name}, but must hold floats. Use "
-                "tf.cast, or tf.abs for complex numbers."
-            )
-        sums.append(reduce_sum(square(values)))
+    present = [t for t in _listed("global_norm", t_list) if t is not None]
+    sums = [reduce_sum(square(_floats("global_norm", "t_list", t))) for t in present]
     return sqrt(add_n(sums)) if sums else constant(0.0)
 
 
@@ -136,7 +136,7 @@ def clip_by_global_norm(
     norm = global_norm(t_list) if use_norm is None else use_norm
     norm = as_tensor(norm, hint=float32, op="clip_by_global_norm", argument="use_norm")
     limit = _cast_limit("clip_by_global_norm", clip_norm, norm.dtype)
-    over = norm > limit
+    over = (norm >= limit) & (norm > 0)  # at the limit, the slope is that of the clipped side
     scale = select(over, maximum(limit, 0) / select(over, norm, 1), 1) + (norm - norm)
 
     def scaled(t: Any) -> Any:

@@ -142,7 +142,7 @@ ROWS = [
         "clip_by_norm",
         draw_clip_by_norm,
         samples=[call(MATRIX, 0.95, [1]), call(MATRIX * 0, 1), call(OTHER, const(1.0, "float64"))],
-        bad=[call(OTHER, MATRIX), call(MATRIX, 1, [2])],
+        bad=[call(OTHER, MATRIX), call(MATRIX, 1, [2]), call(array([b"a"]), 1.0)],
     ),
     Row(
         "linalg.global_norm",
@@ -153,7 +153,12 @@ ROWS = [
     Row(
         "clip_by_global_norm",
         draw_clip_by_global_norm,
-        samples=[call([MATRIX, None, OTHER], 1), call([MATRIX], np.inf), call([EDGES[:5]], 1.0)],
+        samples=[
+            call([MATRIX, None, OTHER], 1),
+            call([MATRIX], np.inf),
+            call([EDGES[:5]], 1.0),
+            call([array([3.0, 4.0])], 5.0),
+        ],
         bad=[call(MATRIX, 1)],
     ),
     Row(
