@@ -38,7 +38,8 @@ Where a function hands its arguments straight to one op, their dtypes follow its
 
 def namespaces(module=tf, path="tf"):
     """Each public namespace with its members: `(path, {name: value})`."""
-    members = {name: getattr(module, name) for name in dir(module) if name[0] != "_"}
+    names = sorted(vars(module)) if module is tf.compat.v1 else dir(module)  # not the root's again
+    members = {name: getattr(module, name) for name in names if name[0] != "_"}
     yield path, {name: value for name, value in members.items() if not inspect.ismodule(value)}
     for name, value in members.items():
         if inspect.ismodule(value):

@@ -53,7 +53,7 @@ class Function:
     def _start(self) -> None:
         self._traces: dict[Hashable, list[ConcreteFunction]] = {}
         self._served: dict[Hashable, ConcreteFunction] = {}  # by outline, dtypes and shapes
-        self._shortcuts = Programs()  # the same for calls with tensors alone
+        self._shortcuts: Any = Programs()  # the same for calls with tensors alone
         self._only: ConcreteFunction | None = None  # a lone trace, which takes tensors alone
         self._methods: dict[int, Function] = {}
         self._trace_count = 0
