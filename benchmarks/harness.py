@@ -26,7 +26,8 @@ class Row(NamedTuple):
     of_tensorflow: float | None = None  # the targets: at most this share of the peer's time
     of_jax: float | None = None
     warm_up: int = 250  # calls before timing, enough for any shape to earn its compile
-    calls: int | None = None  # in a turn; by default as many as fill TURN seconds
+    calls: int | None = None  # in a turn; by default as many as fill it
+    turn: float = 0.1  # seconds
     jax_calls: int | None = None  # the same for JAX, where each of its calls compiles
     tolerance: float = 1e-4
     awaited: bool = False  # wait for every result, and not just the last of a turn
@@ -42,7 +43,7 @@ class Timing(NamedTuple):
         return self.steady["tfmini"] / self.steady[peer] if peer in self.steady else None
 
 
-TURNS, TURN = 9, 0.1
+TURNS = 9
 
 
 def _leaves(result: Any) -> list[Any]:
@@ -91,7 +92,7 @@ def measure(row: Row) -> Timing:
     for name, work in works.items():
         compiles = name == "JAX" and row.jax_calls
         each = _turn(work, 1 if compiles else max(row.warm_up, 1), row.awaited)
-        calls[name] = compiles or row.calls or max(1, int(TURN / min(each, _turn(work, 3, True))))
+        calls[name] = compiles or row.calls or max(1, int(row.turn / min(each, _turn(work, 3, True))))
     times: dict[str, list[float]] = {name: [] for name in works}
     for _ in range(TURNS):
         for name, work in works.items():

@@ -39,7 +39,7 @@ ROWS = [
         0.4,
         1.25,
         warm_up=1,
-        calls=1,
+        turn=8,
     )
 ]
 

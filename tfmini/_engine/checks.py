@@ -36,7 +36,7 @@ class Report(NamedTuple):
 
 def raise_if(fault: Fault, op: str, source: Source | None) -> None:
     bad = np.asarray(fault.bad)
-    if bad.any():
+    if np.count_nonzero(bad):
         flat = int(bad.argmax())
         witnesses = [np.broadcast_to(array, bad.shape).flat[flat] for array in fault.witnesses]
         raise Report(op, source, fault.describe, bad.shape, []).error(flat, witnesses)

@@ -64,7 +64,6 @@ class Operation:
 
 
 @provides("last_operation")
-@provides("operation")
 def last_operation(name: str | None = None) -> Operation | None:
     """What an op that was just called for its effect returns: eagerly, None."""
     graph = context.graph

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,6 +22,15 @@ def total(xp: Namespace, x: Array, axes: tuple[int, ...], keepdims: bool = False
     return x.sum(axes, dtype=wide, keepdims=keepdims)
 
 
+def spread(xp: Namespace, x: Array, shape: tuple[int, ...]) -> Array:
+    """broadcast_to. NumPy's own takes longer than filling a small array does."""
+    if xp is not np or math.prod(shape) > 2**13:
+        return xp.broadcast_to(x, shape)
+    result = np.empty(shape, x.dtype)
+    result[...] = x
+    return result
+
+
 def _sum_like_kernel(xp: Namespace, x: Array, like: Value) -> Array:
     padded = (1,) * (x.ndim - len(like.shape)) + like.shape
     axes = tuple([axis for axis, size in enumerate(padded) if size != x.shape[axis]])
@@ -38,7 +48,7 @@ _BROADCAST_LIKE = Op(
     "broadcast_like",
     {"x": ANY, "like": SHAPE_OF},
     lambda x, like: like.shape,
-    lambda xp, x, like: xp.broadcast_to(x, like.shape),
+    lambda xp, x, like: spread(xp, x, like.shape),
     gradients=[lambda g, _, x, like: sum_like(g, x)],
 )
 

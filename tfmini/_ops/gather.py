@@ -80,6 +80,8 @@ def _gather_kernel(
     result_shape = rules.replaced(x.shape, position, *indices.shape[batch:])
     if x.size == 0:  # only with checks off, or after one has failed
         return xp.zeros(result_shape, x.dtype)
+    if xp is np and not batch and indices.dtype.kind == "i":
+        return x.take(indices, position, mode="clip")
     indices = clamped(xp, indices, x.shape[position])
     if not batch:
         return xp.take(x, indices, position, mode="clip")
@@ -114,6 +116,10 @@ def _add_at_kernel(
         return x
     position, batch = axis[0] % x.ndim, _batch_rank(batch_dims, indices.shape)
     indices = clamped(xp, indices, x.shape[position])
+    if xp is np and position == 0 and indices.ndim == 1 and (indices[1:] > indices[:-1]).all():
+        x = x.copy()  # no row repeats, as after a mask
+        x[indices] += updates
+        return x
     if xp is not np and not batch:
         return x.at[along(position, x.ndim, indices)].add(updates)
     blocks, indices = _batched(x, indices, position, batch)

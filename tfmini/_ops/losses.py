@@ -60,7 +60,11 @@ def _sparse_kernel(xp: Namespace, logits: Array, labels: Array) -> list[Array]:
     z, log_total, probabilities = _terms(xp, logits, -1)
     wanted = labels[..., None].astype(np.int64)
     nearest = xp.minimum(xp.maximum(wanted, 0), logits.shape[-1] - 1)
-    loss = xp.where(nearest == wanted, log_total - xp.take_along_axis(z, nearest, -1), np.nan)
+    if xp is np:  # its take_along_axis is slow to start
+        chosen = z.take(nearest + np.arange(0, z.size, z.shape[-1]).reshape(nearest.shape))
+    else:
+        chosen = xp.take_along_axis(z, nearest, -1)
+    loss = xp.where(nearest == wanted, log_total - chosen, np.nan)
     return [loss[..., 0], probabilities]
 
 

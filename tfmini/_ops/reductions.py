@@ -18,6 +18,7 @@ from tfmini._core.sizes import Shape, all_known, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.arithmetic import conj, quotient, truncated_quotient
+from tfmini._ops.broadcast import spread
 from tfmini._ops.cast import cast
 from tfmini._ops.complex_numbers import real
 from tfmini._ops.create import zeros
@@ -45,8 +46,8 @@ def _mean_kernel(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Arra
 
 
 def _share_kernel(xp: Namespace, g: Array, x: Value, *, axis: Axes, keepdims: bool) -> Array:
-    g = widened(g if keepdims else xp.expand_dims(g, axis))
-    return xp.broadcast_to(g / _count(x, axis), x.shape)
+    g = widened(g if keepdims or not g.ndim else xp.expand_dims(g, axis))
+    return spread(xp, g / _count(x, axis), x.shape)
 
 
 _MEAN: Op = reduction(

@@ -30,6 +30,8 @@ _SAFE = 30  # exp of a smaller magnitude, and sums of such, stay far inside floa
 def shifted(logits: Array, axis: int) -> Array:
     """A new array of the logits less their greatest, so that exp cannot overflow."""
     logits = widened(logits)
+    if logits.__class__ is np.ndarray and logits.ndim == 2 and axis % 2 and logits.shape[1] <= 32:
+        return logits - logits.T.copy().max(0)[:, None]  # NumPy is slow along short rows
     return logits - logits.max(axis, keepdims=True)
 
 
