@@ -24,6 +24,9 @@ Namespace: TypeAlias = Any  # `xp`: numpy or jax.numpy
 Attrs: TypeAlias = dict[str, Any]
 
 
+_new: Any = object.__new__
+
+
 class Fault(NamedTuple):
     """What a check found. `describe(position, *witnesses)` words it for the first bad element."""
 
@@ -105,9 +108,14 @@ class Op:
             attrs[name] = as_index(attrs[name], self.name, name)
         graph = context.graph
         results = self.run(values, attrs) if graph is None else graph.add(self, values, attrs)
-        for tape in context.tapes:
-            tape.record(self, values, attrs, results)
-        return [Tensor(v) for v in results] if results.__class__ is list else Tensor(results)
+        if context.tapes:
+            for tape in context.tapes:
+                tape.record(self, values, attrs, results)
+        if results.__class__ is list:
+            return [*map(Tensor, results)]
+        tensor = _new(Tensor)
+        tensor._value = results
+        return tensor
 
     def convert(self, operands: Sequence[Any], attrs: Attrs) -> list[Value]:
         """The first half of a call: the operands' values, with `attrs` normalised in place."""

@@ -50,6 +50,8 @@ def runner(op: Op, cell: weakref.ref[Cell] | None = None) -> Callable[..., Any]:
         key: Any
         if len(values) == 2 and not attrs:
             key = (context.device, values[0].kind, values[1].kind)
+        elif len(values) == 1:
+            key = (context.device, values[0].kind, *attrs.items())
         else:
             key = (context.device, *attrs.items(), *map(kind_of, values))
         launch = programs.thread.settled.get(key)
