@@ -92,7 +92,9 @@ def measure(row: Row) -> Timing:
     for name, work in works.items():
         compiles = name == "JAX" and row.jax_calls
         each = _turn(work, 1 if compiles else max(row.warm_up, 1), row.awaited)
-        calls[name] = compiles or row.calls or max(1, int(row.turn / min(each, _turn(work, 3, True))))
+        calls[name] = (
+            compiles or row.calls or max(1, int(row.turn / min(each, _turn(work, 3, True))))
+        )
     times: dict[str, list[float]] = {name: [] for name in works}
     for _ in range(TURNS):
         for name, work in works.items():

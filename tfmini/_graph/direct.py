@@ -42,7 +42,7 @@ class Tally:
         self.largest, self.limit = 0, limit
 
 
-Step = Callable[[list[Array], Tally], Sequence[Array]]
+Step = Callable[[Sequence[Array], Tally | None], Sequence[Array]]
 
 
 def can_interpret(tasks: Sequence[Task]) -> bool:
@@ -84,23 +84,31 @@ def interpreter(
     results = [place[value] for value in outputs]
 
     # An array goes after its last use, so that the next one finds warm memory.
-    steps: list[tuple[Step, list[int], set[int]]] = []
+    steps: list[tuple[Step, Callable[[list[Array]], Any], set[int]]] = []
     alive = set(results)
     for step, places in reversed(wiring):
-        steps.append((step, places, set(places) - alive))
+        steps.append((step, _taking(places), set(places) - alive))
         alive.update(places)
     steps.reverse()
+    results_in = _taking(results)
 
     @np.errstate(all="ignore")
     def run(given: list[Array], tally: Tally | None = None) -> list[Array]:
-        arrays, tally = given + constants, tally or Tally()
-        for step, places, dead in steps:
-            arrays += step([arrays[position] for position in places], tally)
-            for position in dead:
-                arrays[position] = None
-        return [arrays[position] for position in results]
+        arrays = given + constants
+        for step, operands_in, dead in steps:
+            arrays += step(operands_in(arrays), tally)
+            if tally:
+                for position in dead:
+                    arrays[position] = None
+        return [*results_in(arrays)]
 
     return run
+
+
+def _taking(places: list[int]) -> Callable[[list[Array]], Sequence[Array]]:
+    if len(places) > 1:
+        return operator.itemgetter(*places)
+    return operator.itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
 
 
 # What a node's rule made of one set of shapes and index values: the operands' dtypes and shapes,
@@ -121,7 +129,7 @@ def index_values(node: Node, arrays: Sequence[Array]) -> Attrs:
     return attrs
 
 
-def _judge(task: Task, arrays: list[Array]) -> _Verdict:
+def _judge(task: Task, arrays: Sequence[Array]) -> _Verdict:
     node = task.node
     op, attrs = node.op, node.attrs
     if node.indices:
@@ -172,16 +180,16 @@ def _step(task: Task, tables: dict[Hashable, dict[Any, _Verdict]], remembered: i
     verdicts = tables.setdefault(node if fixed or check or op.runs_on == "host" else twins, {})
     passed: set[Any] = set()
 
-    def step(arrays: list[Array], tally: Tally) -> Sequence[Array]:
-        key = tuple(map(_shape, arrays))
+    def step(arrays: Sequence[Array], tally: Tally | None) -> Sequence[Array]:
+        key: Any = arrays[0].shape if len(arrays) == 1 else tuple(map(_shape, arrays))
         if indexed:
-            key += tuple(map(np.ndarray.tobytes, arrays[count:]))
+            key = key, *map(np.ndarray.tobytes, arrays[count:])
         try:
             verdict = verdicts.get(key) or keep(verdicts, key, _judge(task, arrays), remembered)
         except OpError as error:
             raise error._reworded(after=str(node.source or "")) from None
         values, attrs, shapes, largest, known = verdict
-        if largest > tally.largest:
+        if tally and largest > tally.largest:
             tally.largest = largest
             if largest >= tally.limit:
                 raise TooLarge
@@ -195,8 +203,8 @@ def _step(task: Task, tables: dict[Hashable, dict[Any, _Verdict]], remembered: i
             return known
         if kernel is None:
             return [*map(np.ndarray.reshape, operands, shapes)]
-        for position in unread:
-            operands[position] = values[position]
+        if unread:
+            operands = [values[i] if i in unread else a for i, a in enumerate(operands)]
         try:
             found = kernel(np, *operands, **attrs)
         except OpError as error:
