@@ -219,7 +219,7 @@ class TensorArray(Composite):
         if not self._element.is_compatible_with(element):
             raise ShapeError(
                 f"TensorArray: the elements have shape {self._element}, but this one has "
-                f"{element}. For elements of different shapes, make the array with infer_shape=False."
+                f"{element}. For different shapes, make the array with infer_shape=False."
             )
         return self._element.merge_with(element) if self._uniform else self._element
 
