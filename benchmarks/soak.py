@@ -151,18 +151,26 @@ def interruptions(scale: float) -> str:
 
     function, count, chance = tf.function(step), max(10, int(500 * scale)), random.Random(0)
     assert float(function(tf.constant(1.0))) == 16
-    before = signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
+    pressed: list[int] = []
+
+    def press(*_: object) -> None:
+        pressed.append(number)
+        signal.raise_signal(signal.SIGINT)
+
+    before = signal.signal(signal.SIGALRM, press)
     try:
         for number in range(count):
             try:
-                signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-5, 5e-3), 0.1)
+                signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-5, 5e-3), 0.5)
                 while True:
                     with tf.GradientTape(), tf.device("CPU:0"):
                         function(tf.constant(1.0))
                     if number % 2:
                         tf.function(step).get_concrete_function(tf.TensorSpec([]))
-            except KeyboardInterrupt:
+            except (KeyboardInterrupt, Exception):  # JAX may wrap it in another error
                 signal.setitimer(signal.ITIMER_REAL, 0)
+                if number not in pressed:
+                    raise
             assert tf.executing_eagerly() and float(function(tf.constant(1.0))) == 16
             assert float(first[0]) == float(second[-1])
     finally:

@@ -1,8 +1,10 @@
 """The soak trials at a small scale, and what keeps memory level over a long run."""
 
 import gc
+import subprocess
 import sys
 import weakref
+from pathlib import Path
 
 import pytest
 
@@ -13,9 +15,16 @@ from tfmini._engine import xla
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("trial", soak.TRIALS)
+@pytest.mark.parametrize("trial", [t for t in soak.TRIALS if t is not soak.interruptions])
 def test_trial(trial):
     assert trial(0.02 if trial is soak.large_functions_compiled_and_dropped else 0.05)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses timer signals")
+def test_interruptions_in_a_process_of_their_own():
+    code = "from benchmarks import soak; print(soak.interruptions(0.05))"
+    root = Path(soak.__file__).parent.parent
+    assert b"next call works" in subprocess.check_output([sys.executable, "-c", code], cwd=root)
 
 
 def test_evicted_executables_compile_again(monkeypatch):

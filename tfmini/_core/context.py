@@ -27,11 +27,12 @@ HOST = "host"  # as the device: run on NumPy and never compile, as input pipelin
 def setting(**fields: Any) -> Iterator[None]:
     """Change fields of the context for a block."""
     before = {name: getattr(context, name) for name in fields}
+    own = vars(context)  # so that restoring is one call, which Ctrl-C cannot come before
     try:
-        vars(context).update(fields)
+        own.update(fields)
         yield
     finally:
-        vars(context).update(before)
+        own.update(before)
 
 
 def executing_eagerly() -> bool:
