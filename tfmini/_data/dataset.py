@@ -473,7 +473,7 @@ class Dataset(Composite):
         return elements.outline(self._spec)
 
     def _repr_html_(self) -> str | None:
-        return OPS["html"](self) if "html" in OPS else None
+        return OPS["html"](self)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} element_spec={self._spec}>"

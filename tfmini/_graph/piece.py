@@ -132,6 +132,7 @@ class Piece:
         self.keyed = [position for position, need in enumerate(self.needs) if need == KNOWN]
         reads, writes = touched_cells(tasks)
         self.cells, self.writes = list(reads | writes), list(writes)
+        self.needs += [DATA] * len(self.cells)  # their values follow the inputs
         self.programs = Programs(always_compile, len(tasks))
         self.programs.sized_by_data = why.startswith("data decides the shape")
         self.is_whole = False  # a lesser piece that only does arithmetic on sizes stays on the host
@@ -208,10 +209,9 @@ class Piece:
     def _interpret(self, key: Any, values: list[Any]) -> list[Any]:
         compiles = not (self.on_host or context.device is HOST or self.programs.sized_by_data)
         tally = direct.Tally(LARGE if compiles else math.inf)
-        needs = self.needs + [DATA] * len(self.cells)
         try:
             arrays = self._interpreter(
-                [v if n == SHAPE else v.numpy() for v, n in zip(values, needs)], tally
+                [v if n == SHAPE else v.numpy() for v, n in zip(values, self.needs)], tally
             )
         except direct.TooLarge:
             return self.programs.choose(key, lambda: self.build(values))(values)
@@ -224,11 +224,10 @@ class Piece:
         ]
 
     def build(self, values: Sequence[Any]) -> Any:
-        needs = self.needs + [DATA] * len(self.cells)
         builder = Builder(
             [
                 v if n == DATA or (n == SHAPE and v.dtype is variant) else Value(v.dtype, v.shape)
-                for v, n in zip(values, needs)
+                for v, n in zip(values, self.needs)
             ]
         )
         slots = Slots(zip(self.inputs, builder.arguments))
