@@ -147,6 +147,11 @@ def test_learning_rates(wrap):
     assert falls(tf.optimizers.SGD(rate), lambda: rate.assign(1.0)) == 3
     assert falls(tf.optimizers.SGD(lambda: rate * 2), lambda: rate.assign(4.0)) == 10
     assert falls(tf.optimizers.SGD(lambda step: 1 / (step + 1))) == 1.5
+    optimizer = tf.optimizers.SGD(np.array(1.0))
+    assert falls(optimizer, lambda: setattr(optimizer, "learning_rate", np.array(0.5))) == 1.5
+    optimizer = tf.optimizers.SGD(lambda: 1.0)
+    optimizer.learning_rate = rate
+    assert falls(optimizer, lambda: rate.assign(1.0)) == 5
 
 
 def test_an_optimizer_can_be_made_in_a_functions_first_call():
@@ -168,6 +173,32 @@ def test_constraints_and_exclusions_from_decay():
     optimizer.exclude_from_weight_decay([listed], ["bi.s"])
     optimizer.apply([0.0] * 4, [bounded, listed, named, decayed])
     assert [float(v) for v in (bounded, listed, named, decayed)] == [0.75, 1, 1, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"var_list": ["bias"]}, "Names go in `var_names`"),
+        ({"var_list": tf.Variable([1.0, 2.0])}, "a list of variables"),
+        ({"var_names": [tf.Variable(1.0)]}, "pass variables in `var_list`"),
+        ({"var_names": ["w["]}, "no regular expression"),
+    ],
+)
+def test_a_bad_exclusion_is_not_ignored(arguments, words):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=words):
+        tf.optimizers.AdamW().exclude_from_weight_decay(**arguments)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("momentum", 0.5), ("use_ema", True), ("gradient_accumulation_steps", 2)]
+)
+def test_a_setting_that_needs_a_slot_cannot_come_late(name, value):
+    w, optimizer = tf.Variable(1.0), tf.optimizers.SGD(0.5)
+    optimizer.apply([1.0], [w])
+    setattr(optimizer, name, value)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="Pass it to the constructor"):
+        optimizer.apply([1.0], [w])
+    assert float(w) == 0.5
 
 
 def test_none_gradients_are_skipped_with_a_warning():
@@ -210,6 +241,7 @@ def test_a_bad_step_changes_nothing(second, words):
         ("SGD", {"learning_rate": "fast"}),
         ("SGD", {"learning_rate": tf.ones([2])}),
         ("SGD", {"momentum": 2.0}),
+        ("SGD", {"loss_scale_factor": 0}),
         ("SGD", {"clipnorm": 1.0, "clipvalue": 1.0}),
         ("Adam", {"gradient_accumulation_steps": 1}),
         ("Adam", {"use_ema": True, "ema_overwrite_frequency": 0.5}),

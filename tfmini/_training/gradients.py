@@ -8,11 +8,7 @@ from tfmini._core import rules
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import INEXACT, float32, float64
-from tfmini._core.errors import (
-    ArgumentError,
-    InvalidArgumentError,
-    ShapeError,
-)
+from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError
 from tfmini._core.sizes import show
 from tfmini._core.tensor import Tensor, is_tensor
 from tfmini._ops.cast import cast

@@ -9,15 +9,13 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
+import numpy as np
+
 from tfmini._core import rules
 from tfmini._core.context import context, setting
 from tfmini._core.convert import as_tensor, operand_value
 from tfmini._core.dtypes import float32, float64, int64
-from tfmini._core.errors import (
-    ArgumentError,
-    UnimplementedError,
-    brief,
-)
+from tfmini._core.errors import ArgumentError, UnimplementedError, brief
 from tfmini._core.op import Op
 from tfmini._core.state import LOCK
 from tfmini._core.tensor import Operand, Tensor, is_tensor
@@ -113,7 +111,7 @@ class Optimizer(Trackable):
         self.clipnorm = self._number("clipnorm", clipnorm, optional=True)
         self.clipvalue = self._number("clipvalue", clipvalue, optional=True)
         self.global_clipnorm = self._number("global_clipnorm", global_clipnorm, optional=True)
-        if [clipnorm is None, clipvalue is None, global_clipnorm is None].count(False) > 1:
+        if sum(limit is not None for limit in (clipnorm, clipvalue, global_clipnorm)) > 1:
             raise ArgumentError(f"{label}: give one of `clipnorm`, `clipvalue`, `global_clipnorm`.")
         self.use_ema = use_ema
         self.ema_momentum = self._fraction("ema_momentum", ema_momentum)
@@ -124,18 +122,23 @@ class Optimizer(Trackable):
             "gradient_accumulation_steps", gradient_accumulation_steps, 2
         )
         self.loss_scale_factor = self._number("loss_scale_factor", loss_scale_factor, optional=True)
+        if not is_tensor(loss_scale_factor) and loss_scale_factor == 0:
+            raise ArgumentError(f"{label}: `loss_scale_factor` is 0. For no scaling, pass None.")
         self.built, self._entries, self._undecayed_names = False, _Entries(), list[str]()
         self._iterations = self._variable(lambda: 0, "iteration", int64)
         self._learning_rate: Any = None
         self.learning_rate = learning_rate
 
     def _number(self, argument: str, value: Any, optional: bool = False) -> Any:
+        if isinstance(value, np.ndarray) and value.ndim == 0:
+            value = value.item()
         if isinstance(value, numbers.Real) or is_tensor(value) or (optional and value is None):
             return value
         raise ArgumentError(f"{self._label}: `{argument}` is {brief(value)}, but must be a number.")
 
     def _fraction(self, argument: str, value: Any) -> Any:
-        if not is_tensor(self._number(argument, value)) and not 0 <= value <= 1:
+        value = self._number(argument, value)
+        if not is_tensor(value) and not 0 <= value <= 1:
             raise ArgumentError(f"{self._label}: `{argument}` is {value}, but must be in [0, 1].")
         return value
 
@@ -154,6 +157,10 @@ class Optimizer(Trackable):
     def _slot_names(self) -> tuple[str, ...]:
         raise NotImplementedError
 
+    def _all_slot_names(self) -> tuple[str, ...]:
+        names = self._slot_names() + (_AVERAGE,) * bool(self.use_ema)
+        return names + (_ACCUMULATOR,) * bool(self.gradient_accumulation_steps)
+
     def _rule(self) -> tuple[Op, tuple[str, ...], dict[str, Any]]:
         """The update's op, the attributes that are its settings, and its options."""
         raise NotImplementedError
@@ -170,13 +177,13 @@ class Optimizer(Trackable):
     def learning_rate(self, rate: Any) -> None:
         if callable(rate):
             self._learning_rate, self._rate_wants_step = rate, _wants_step(rate)
-        elif isinstance(rate, Variable) and self._learning_rate is None:
-            self._learning_rate = rate
         elif isinstance(self._learning_rate, Variable):
             rate = self._number("learning_rate", rate)
             self._learning_rate.assign(like(rate, self._learning_rate))
+        elif isinstance(rate, Variable):
+            self._learning_rate = rate
         else:
-            self._number("learning_rate", rate)
+            rate = self._number("learning_rate", rate)
             variable = self._variable(lambda: cast(rate, float32), "learning_rate", float32)
             rules.with_rank(variable._cell.shape, 0, "learning_rate")
             self._learning_rate = variable
@@ -209,23 +216,29 @@ class Optimizer(Trackable):
         """Spare these variables, and those in whose names one of these patterns occurs."""
         if self.built:
             raise ArgumentError(f"{self._label}: call exclude_from_weight_decay before any step.")
-        self._entries.undecayed = list(var_list or ())
-        self._undecayed_names = [var_names] if isinstance(var_names, str) else list(var_names or ())
+        patterns = [var_names] if isinstance(var_names, str) else list(var_names or ())
+        for pattern in patterns:
+            try:
+                re.compile(pattern)
+            except (re.error, TypeError):
+                raise ArgumentError(
+                    f"{self._label}: `var_names` holds {brief(pattern)}, which is no regular "
+                    "expression. Use re.escape on a name, and pass variables in `var_list`."
+                ) from None
+        listed = () if var_list is None else var_list
+        self._entries.undecayed = self._checked(listed, "Names go in `var_names`.")
+        self._undecayed_names = patterns
 
     def build(self, variables: Iterable[Variable]) -> None:
         """Make the slots for these variables. The first step does it otherwise."""
         if self.built:
             return
-        names = self._slot_names() + (_AVERAGE,) * bool(self.use_ema)
-        names += (_ACCUMULATOR,) * bool(self.gradient_accumulation_steps)
-        undecayed, entries = {id(variable) for variable in self._entries.undecayed}, {}
+        undecayed, entries = {id(variable) for variable in self._entries.undecayed}, []
         for variable in self._checked(variables):
             spared = any(re.search(pattern, variable.name) for pattern in self._undecayed_names)
-            slots = {name: self._slot(variable, name) for name in names}
-            entries[id(variable)] = _Entry(
-                variable, slots, not spared and id(variable) not in undecayed
-            )
-        self._entries, self.built = _Entries(entries.values()), True
+            slots = {name: self._slot(variable, name) for name in self._all_slot_names()}
+            entries.append(_Entry(variable, slots, not spared and id(variable) not in undecayed))
+        self._entries, self.built = _Entries(entries), True
         announce(self, "_slots")
 
     def _slot(self, variable: Variable, name: str) -> Variable:
@@ -233,15 +246,14 @@ class Optimizer(Trackable):
             label = f"{re.sub('[/:]', '_', variable.name)}_{name}"
             return self._variable(lambda: zeros_like(variable), label, variable.dtype)
 
-    def _checked(self, variables: Iterable[Variable]) -> list[Variable]:
+    def _checked(self, variables: Iterable[Variable], way_out: str = "") -> list[Variable]:
         if is_tensor(variables) or not isinstance(variables, Iterable):
             raise ArgumentError(f"{self._label}: pass a list of variables, not {brief(variables)}.")
         variables = list(variables)
         for variable in variables:
             if not isinstance(variable, Variable):
                 raise ArgumentError(
-                    f"{self._label}: {brief(variable)} is not a tf.Variable. Pairs are (gradient, "
-                    "variable), as zip(gradients, variables) gives them."
+                    f"{self._label}: {brief(variable)} is not a tf.Variable. {way_out}".strip()
                 )
         return variables
 
@@ -265,7 +277,7 @@ class Optimizer(Trackable):
             return
         if trainable_variables is None:
             trainable_variables = [variable for variable, _ in self._groups()]
-        variables = self._checked(trainable_variables)
+        variables = self._checked(trainable_variables, "A pair is (gradient, variable).")
         if len(grads) != len(variables):
             raise ArgumentError(
                 f"{self._label}: there are {len(grads)} gradients for {len(variables)} variables. "
@@ -302,6 +314,12 @@ class Optimizer(Trackable):
 
     def _apply(self, gradients: list[Any], variables: list[Variable]) -> None:
         entries = [self._entry(variable) for variable in variables]
+        for name in self._all_slot_names():
+            if name not in entries[0].slots:
+                raise ArgumentError(
+                    f"{self._label}: a setting that needs the slot {name!r} was turned on after "
+                    "the first step. Pass it to the constructor."
+                )
         if (scale := self.loss_scale_factor) is not None:
             gradients = [scaled(g, 1 / scale) for g in gradients]
         if self.gradient_accumulation_steps:
@@ -338,13 +356,7 @@ class Optimizer(Trackable):
                 square = gradient = rows.add_to(zeros)
                 if squared := "velocity" in names and self.global_clipnorm is None:
                     square = scaled(rows, rows.values).add_to(zeros)
-            try:
-                state = [variable, *[entry.slots[name] for name in names]]
-            except KeyError as slot:
-                raise ArgumentError(
-                    f"{self._label}: a setting that needs the slot {slot} was turned on after the "
-                    "first step. Pass it to the constructor."
-                ) from None
+            state = [variable, *[entry.slots[name] for name in names]]
             with LOCK:
                 x, *slots = [each.read_value() for each in state]
                 new = op(
@@ -356,9 +368,8 @@ class Optimizer(Trackable):
     def _accumulate(self, gradients: list[Any], entries: list[_Entry], steps: int) -> None:
         sums = [entry.slots[_ACCUMULATOR] for entry in entries]
         for total, gradient in zip(sums, gradients):
-            (total.scatter_add if isinstance(gradient, IndexedSlices) else total.assign_add)(
-                gradient
-            )
+            add = total.scatter_add if isinstance(gradient, IndexedSlices) else total.assign_add
+            add(gradient)
 
         def update() -> None:
             self._update([total / steps for total in sums], entries)
