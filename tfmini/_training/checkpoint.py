@@ -23,13 +23,14 @@ from tfmini._core.values import Value
 from tfmini._data.files import accessing, as_path
 from tfmini._ops.variables import Variable
 from tfmini._training import objects
-from tfmini._training.directory import Index, locate, writing
+from tfmini._training.directory import Index, locate, present, writing
 from tfmini._training.positions import Position
 from tfmini._training.restoration import COUNTER, Restoration, Status
 from tfmini._training.tracking import Trackable, announce
 
 
-def _check_call(op: str, options: Any, traced: str | None = "Call it outside.") -> None:
+def _check_call(op: str, options: Any, traced: str = "") -> None:
+    """`traced` is the way out for a call that cannot be traced."""
     if options is not None:
         raise UnimplementedError(f"{op}: tfmini has no `options`. Leave the argument out.")
     if traced and context.graph is not None:
@@ -139,7 +140,7 @@ class Checkpoint(Trackable):
     def write(self, file_prefix: Any, options: Any = None) -> Any:
         """Write `file_prefix`.safetensors, unnumbered and unlisted. It works in a tf.function."""
         op = "Checkpoint.write"
-        _check_call(op, options, None)
+        _check_call(op, options)
         if context.graph is None:
             return _write(file_prefix, self._snapshot(op))
         graph, variables = self._describe(op)
@@ -269,7 +270,7 @@ class CheckpointManager:
     @property
     def checkpoints(self) -> list[str]:
         """The prefixes that it manages, oldest first."""
-        return self._index.present(self._directory, self._own(self._index))
+        return present(self._directory, self._own(self._index))
 
     def _own(self, index: Index) -> list[str]:
         """Another manager's checkpoints, such as "best" beside "ckpt", are left alone."""

@@ -9,7 +9,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -58,16 +58,17 @@ class Index:
             ) from None
         return index
 
-    def present(self, directory: str, names: Any) -> list[str]:
-        """The prefixes of those of `names` whose files exist."""
-        prefixes = [os.path.join(directory, name) for name in names if name is not None]
-        return [prefix for prefix in prefixes if os.path.exists(prefix + storage.SUFFIX)]
-
     def newest(self, directory: str, op: str) -> str | None:
-        found = self.present(directory, [*self.managed, self.latest])
+        found = present(directory, [*self.managed, self.latest])
         if not found and os.path.isfile(os.path.join(directory, _TENSORFLOWS_INDEX)):
             raise _written_by_tensorflow(op, directory)  # None would start training afresh
         return found[-1] if found else None
+
+
+def present(directory: str, names: Iterable[str | None]) -> list[str]:
+    """The prefixes of those of `names` whose files exist."""
+    prefixes = [os.path.join(directory, name) for name in names if name is not None]
+    return [prefix for prefix in prefixes if os.path.exists(prefix + storage.SUFFIX)]
 
 
 class Writer:

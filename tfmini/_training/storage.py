@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from tfmini._core.dtypes import DType, as_dtype, string
-from tfmini._core.errors import DataLossError, OpError, UnimplementedError
+from tfmini._core.errors import DataLossError, UnimplementedError
 
 SUFFIX = ".safetensors"
 _FORMAT, _VERSION = "tfmini-checkpoint", 1
@@ -25,15 +25,16 @@ def _checksum(array: np.ndarray) -> int:
     return zlib.crc32(array.reshape(-1).view(np.uint8).data)
 
 
-def _encode(array: np.ndarray, dtype: DType) -> np.ndarray:
-    if dtype is string:
+def encode(array: np.ndarray) -> np.ndarray:
+    """`array` as real numbers in C order."""
+    if array.dtype.hasobject:
         lengths = np.array([len(item) for item in array.flat], "<u8")
         return np.frombuffer(b"".join([lengths.tobytes(), *array.flat]), np.uint8)
     array = np.asarray(array, order="C")  # safetensors takes any array's memory for that order
-    return np.atleast_1d(array).view(dtype.real_dtype.numpy) if dtype.is_complex else array
+    return np.atleast_1d(array).view(array.real.dtype) if array.dtype.kind == "c" else array
 
 
-def _decode(stored: np.ndarray, dtype: DType, shape: list[int]) -> np.ndarray:
+def decode(stored: np.ndarray, dtype: DType, shape: list[int]) -> np.ndarray:
     if dtype is not string:
         return stored.view(dtype.numpy).reshape(shape)
     data, count = stored.tobytes(), math.prod(shape)
@@ -48,8 +49,7 @@ def write(path: str, arrays: Mapping[str, np.ndarray]) -> None:
 
     stored, entries = {}, {}
     for key, array in arrays.items():
-        dtype = as_dtype(array.dtype)
-        stored[key] = _encode(array, dtype)
+        stored[key], dtype = encode(array), as_dtype(array.dtype)
         entries[key] = {"dtype": dtype.name, "shape": array.shape, "crc32": _checksum(stored[key])}
     manifest = json.dumps(entries, separators=(",", ":"))
     metadata = {
@@ -99,7 +99,7 @@ class Reader:
         entry, stored = self._entries[key], self._file.get_tensor(key)
         if _checksum(stored) != entry["crc32"]:
             raise ValueError(f"{key} fails its checksum")
-        return _decode(stored, as_dtype(entry["dtype"]), entry["shape"])
+        return decode(stored, as_dtype(entry["dtype"]), entry["shape"])
 
 
 @contextmanager
@@ -112,11 +112,7 @@ def reading(path: str, op: str) -> Iterator[Reader]:
         with safetensors.safe_open(path, framework="numpy") as file:
             yield Reader(file, path, op)
     except (safetensors.SafetensorError, ValueError, LookupError, TypeError) as error:
-        raise damaged(op, path, error) from None
-
-
-def damaged(op: str, path: str, why: object) -> OpError:
-    return DataLossError(
-        f"{op}: {path} is damaged or cut short ({why}). No variable was changed. Restore an "
-        "earlier checkpoint, or delete this file so that the one before it is the latest."
-    )
+        raise DataLossError(
+            f"{op}: {path} is damaged or cut short ({error}). No variable was changed. Restore an "
+            "earlier checkpoint, or delete this file so that the one before it is the latest."
+        ) from None

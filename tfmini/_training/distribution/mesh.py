@@ -62,6 +62,11 @@ class _Mirrored(Buffer):
         self.whole, self.exposed = whole, True
 
 
+def _held(like: Any, buffer: Buffer) -> Concrete:
+    """Data in `buffer`, which has the dtype and the shape of `like`."""
+    return Concrete(Kind(like.dtype, like.shape, like.shape, DATA), buffer)
+
+
 @functools.cache
 def _sharding(devices: tuple[Any, ...], workers: int, spec: PartitionSpec) -> NamedSharding:
     mine = [device.jax for device in devices]
@@ -125,9 +130,7 @@ class MeshStep:
         given = [*(row[position] for position in self.fed), *(cell.value for cell in cells)]
         if any(value.dtype.numpy.hasobject for value in (*given, *plan.outputs)):
             return None
-        builder = MeshBuilder(
-            [Concrete(Kind(v.dtype, v.shape, v.shape, DATA), v.buffer) for v in given]
-        )
+        builder = MeshBuilder([_held(value, value.buffer) for value in given])
         builder.state = dict(zip(cells, builder.arguments[len(self.fed) :]))
         fed, operands = iter(builder.arguments), []
         for value, need in zip(row, plan.needs):
@@ -161,9 +164,7 @@ class MeshStep:
                 raise error
         with xla.uninterrupted():
             for cell, slot, array in zip(self.writes, program.state, state):
-                cell.store(
-                    Concrete(Kind(slot.dtype, slot.shape, slot.shape, DATA), _Mirrored(array))
-                )
+                cell.store(_held(slot, _Mirrored(array)))
         results: list[list[Concrete]] = [[] for _ in rows]
         for slot, array in zip(program.outputs, outputs):
             parts = {shard.device: shard.data for shard in array.addressable_shards}
@@ -209,9 +210,7 @@ class MeshStep:
         value = cell.value
         whole = self._mirrored(value)
         if whole is not getattr(value.buffer, "whole", None) and cell.device is None:
-            cell.value = Concrete(
-                Kind(value.dtype, value.shape, value.shape, DATA), _Mirrored(whole)
-            )
+            cell.value = _held(value, _Mirrored(whole))
         return whole
 
 

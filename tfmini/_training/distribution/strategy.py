@@ -87,9 +87,8 @@ class Strategy:
             )
         team.numbers[cell] = number = next(team.count)
         if team.workers.count > 1:  # every worker starts from the chief's value
-            mine = [{0: cell.value}] if team.workers.rank == 0 else []
             activity = f"making variable {number}, {cell.value!r}"
-            cell.value = team.workers.rows(activity, mine)[0][0]
+            cell.value = team.workers.from_chief(activity, {0: cell.value})[0]
 
     def run(
         self, fn: Callable[..., Any], args: Any = (), kwargs: Any = None, options: Any = None

@@ -61,9 +61,9 @@ class Team:
         found = [set(map(tuple, each)) for each in changes]
         if apart := {number for number, _ in set.union(*found) - set.intersection(*found)}:
             mine = {number: cells[number].value for number in apart if number in cells}
-            chiefs = self.workers.rows("copying the chief's variables", [mine][self.workers.rank :])
-            for number in chiefs[0].keys() & cells.keys():
-                cells[number].store(chiefs[0][number])
+            chiefs = self.workers.from_chief("copying the chief's variables", mine)
+            for number in chiefs.keys() & cells.keys():
+                cells[number].store(chiefs[number])
         return marks.count(marks[0]) == len(marks)
 
     def merging(self, cell: Cell) -> str:

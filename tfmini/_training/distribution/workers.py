@@ -27,7 +27,7 @@ from tfmini._core.errors import (
     brief,
 )
 from tfmini._core.values import Concrete
-from tfmini._training.storage import _decode, _encode
+from tfmini._training.storage import decode, encode
 
 _OP = "MultiWorkerMirroredStrategy"
 _EXAMPLE = (
@@ -148,6 +148,10 @@ class Workers:
         """The rows of all replicas, given those of this worker's."""
         return [row for _, theirs in self.share(activity, None, rows) for row in theirs]
 
+    def from_chief(self, activity: str, row: Row) -> Row:
+        """The chief's row. Those of the others are not sent."""
+        return self.rows(activity, [] if self.rank else [row])[0]
+
     def notes(self, activity: str, note: Any) -> list[Any]:
         return [theirs for theirs, _ in self.share(activity, note)]
 
@@ -194,14 +198,14 @@ class PeerError(AbortedError):
 
 
 def checksum(arrays: Sequence[np.ndarray]) -> int:
-    return zlib.crc32(b"".join(_encode(a, as_dtype(a.dtype)).tobytes() for a in arrays))
+    return zlib.crc32(b"".join(encode(array).tobytes() for array in arrays))
 
 
 def _packed(activity: str, note: Any, rows: Sequence[Row]) -> bytes:
     """A line of JSON, then the values' bytes: a collective needs one shape from all workers."""
     if any(value.dtype is variant for row in rows for value in row.values()):
         raise ArgumentError(f"{activity}: a dataset or a TensorArray cannot go to another worker.")
-    parts = [[_encode(v.numpy(), v.dtype).tobytes() for v in row.values()] for row in rows]
+    parts = [[encode(v.numpy()).tobytes() for v in row.values()] for row in rows]
     layout = [
         [(key, v.dtype.name, v.shape, len(part)) for (key, v), part in zip(row.items(), its)]
         for row, its in zip(rows, parts)
@@ -212,10 +216,11 @@ def _packed(activity: str, note: Any, rows: Sequence[Row]) -> bytes:
 
 def _unpacked(data: bytes) -> tuple[str, Any, list[Row]]:
     start = data.index(b"\n") + 1
-    (activity, note, layout), rows = json.loads(data[:start]), []  # type: ignore[var-annotated]
+    activity, note, layout = json.loads(data[:start])
+    rows: list[Row] = []
     for entries in layout:
         rows.append({})
         for key, name, shape, size in entries:
             dtype, stored = as_dtype(name), np.frombuffer(data[start : start + size], np.uint8)
-            rows[-1][key], start = Concrete.of(_decode(stored, dtype, shape), dtype), start + size
+            rows[-1][key], start = Concrete.of(decode(stored, dtype, shape), dtype), start + size
     return activity, note, rows
