@@ -15,12 +15,21 @@ import einops, numpy as np
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 from tensorflow.nn import relu
+from tensorflow.keras.optimizers import Adam
 import beside, tfmini
 
 assert tf is tfmini and relu is tfmini.nn.relu and v1.__spec__.name == "tfmini.compat.v1"
 try:
     import tensorflow.saved_model
 except ModuleNotFoundError as error:
+    print(error)
+try:
+    from tensorflow.keras import layers
+except ImportError as error:
+    print(error)
+try:
+    tf.keras.backend.mean
+except AttributeError as error:
     print(error)
 
 def mix(x):
@@ -48,6 +57,8 @@ def test_run_gives_a_script_tfmini_and_its_arguments(tmp_path):
     done = python("-m", "tfmini", "run", tmp_path / "script.py", "--help", "--", "a b")
     assert done.stderr.endswith("KeyError: 'the end'\n") and "runpy" not in done.stderr
     assert "tfmini has no tf.saved_model" in done.stdout
+    assert "no tf.keras.layers. Of Keras" in done.stdout
+    assert "no tf.keras.backend. Of Keras" in done.stdout
     assert done.stdout.endswith("__main__ ['--help', '--', 'a b']\n") and done.returncode == 1
 
 
@@ -57,8 +68,8 @@ def test_the_extension_loads_and_unloads(tmp_path):
         quiet = traitlets.config.Config(HistoryManager={"enabled": False})
         shell = IPython.InteractiveShell(config=quiet, ipython_dir=sys.argv[1])
         shell.run_cell("%load_ext tfmini\\nimport tensorflow.math as m\\nprint(m.__name__)")
-        shell.run_cell("%unload_ext tfmini")
-        assert "tensorflow" not in sys.modules
+        shell.run_cell("import tensorflow.keras\\n%unload_ext tfmini")
+        assert "tensorflow" not in sys.modules and "backend" not in dir(sys.modules["tfmini.keras"])
         sys.modules["tensorflow"] = types.ModuleType("tensorflow")
         shell.run_cell("%load_ext tfmini")
     """

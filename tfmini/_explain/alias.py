@@ -24,14 +24,29 @@ def _module(name: str) -> ModuleType:
 
 class _Alias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name.partition(".")[0] != "tensorflow":
+        root, _, rest = name.partition(".")
+        if root == "tfmini" and rest and not importlib.machinery.PathFinder.find_spec(name, path):
+            # `from tensorflow.keras import layers` ends up here, having dropped tfmini's advice.
+            _module(f"tensorflow.{rest}")
+        if root != "tensorflow":
             return None
         _module(name)
         return importlib.machinery.ModuleSpec(name, self)
 
     def exec_module(self, module: ModuleType) -> None:
         # The import gives whatever is here by now, and tfmini's module keeps its own name and spec.
-        sys.modules[module.__name__] = _module(module.__name__)
+        found = sys.modules[module.__name__] = _module(module.__name__)
+        if module.__name__ == "tensorflow.keras":
+            vars(found)["backend"] = _keras_backend(found)
+
+
+def _keras_backend(keras: ModuleType) -> ModuleType:
+    """Once tensorflow.keras is imported, einops asks its backend about every kind of array."""
+    backend = ModuleType("tfmini.keras.backend")
+    vars(backend).update(
+        is_keras_tensor=lambda x: False, __getattr__=lambda name: keras.__getattr__("backend")
+    )
+    return backend
 
 
 _ALIAS = _Alias()
@@ -53,5 +68,7 @@ def uninstall(shell: Any = None) -> None:
     """Undo `install`. `%unload_ext tfmini` calls this."""
     if _ALIAS in sys.meta_path:
         sys.meta_path.remove(_ALIAS)
+        if keras := sys.modules.get("tensorflow.keras"):
+            vars(keras).pop("backend", None)
         for name in [name for name in sys.modules if name.partition(".")[0] == "tensorflow"]:
             del sys.modules[name]
