@@ -96,6 +96,21 @@ def test_branches_and_loops():
     assert "its branches differ in shape" in [piece.why for piece in report.pieces]
 
 
+def test_a_distributed_step_shows_its_first_replica():
+    strategy = tf.distribute.MirroredStrategy([f"CPU:{i}" for i in range(4)])
+    (batch,) = strategy.experimental_distribute_dataset(tf.data.Dataset.range(7).batch(7))
+
+    def step(x):
+        replica = tf.distribute.get_replica_context()
+        return replica.all_gather(x, 0), tf.ones([replica.all_reduce("SUM", x[0])])
+
+    report = tf.explain(lambda batch: strategy.run(step, (batch,)), batch)
+    assert report.error is None and report.pieces[0].engine == "run on each replica"
+    assert "from replica to replica" in last(report, "each replica:").note
+    assert shapes(report, "all_reduce") == ("()", "()")
+    assert shapes(report, "all_gather") == ("(n2,)", "(?,)")
+
+
 def test_a_failed_trace_shows_the_rows_before_it():
     inner = tf.function(lambda y: tf.reshape(-y, [tf.shape(y)[0], 8, 9]))
     report = tf.explain(lambda x: inner(x * 2), tf.TensorSpec(["batch", 64]))

@@ -215,10 +215,9 @@ def check(paths: Sequence[str]) -> int:
                 unread += 1
                 print(f"{place}: {text}")
     verdict = f"tfmini lacks {_counted(len(lacking), 'name')}" if lacking else "no name is missing"
-    skipped = f"; {_counted(unread, 'file or cell', 'files or cells')} could not be read" * bool(
-        unread
-    )
-    print(f"{_counted(len(files), 'file')}: {verdict}{skipped}.")
+    if unread:
+        verdict += f"; {_counted(unread, 'file or cell', 'files or cells')} could not be read"
+    print(f"{_counted(len(files), 'file')}: {verdict}.")
     return 2 if unread else int(bool(lacking))
 
 

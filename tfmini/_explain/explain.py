@@ -14,7 +14,7 @@ from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.values import DATA, Buffer, Concrete, Kind
 from tfmini._explain.report import Part, Report
 from tfmini._explain.rows import Lister, Row
-from tfmini._explain.runtime import Seen, Unavailable, Walk
+from tfmini._explain.runtime import Seen, Unavailable, Walk, is_loop, is_step
 from tfmini._graph.concrete import ConcreteFunction
 from tfmini._graph.function import BoundFunction, Function
 from tfmini._graph.function import function as traced
@@ -111,7 +111,7 @@ def _failure(node: Node, walk: Walk) -> OpError | None:
     """What a call would raise at this node, or in the branch that it takes."""
     if node in walk.errors:
         return walk.errors[node]._reworded(after=str(node.source or ""))
-    for graph in () if "tested" in node.attrs else node.graphs:
+    for graph in () if is_loop(node) else node.graphs:
         tasks = Plan.of(graph, graph.outputs, False).tasks if graph in walk.inner else []
         for task in tasks:
             if error := _failure(task.node, walk.inner[graph]):
@@ -147,7 +147,7 @@ def _specialised(piece: Piece, walk: Walk) -> Any:
 
 def _engine(step: Any) -> str:
     if not isinstance(step, Piece):
-        return "driven by the host"
+        return "run on each replica" if is_step(step.tasks[0].node) else "driven by the host"
     if any(task.on_host for task in step.tasks):
         return "run on the host"
     works = any(

@@ -53,24 +53,26 @@ class Report:
         runs = any(row.runtime_shape for row in self.rows)
         return [at for at, title in enumerate(_TITLES) if runs or title != "run-time shape"]
 
+    def _piece_title(self, piece: int) -> str:
+        engine, why = self.pieces[piece]
+        title = f"piece {piece + 1}, {engine}"
+        # One that only takes up again after a step on the host has that step's reason.
+        resumes = (
+            piece and why == self.pieces[piece - 1].why and engine.endswith(("XLA", "compute"))
+        )
+        if resumes or not why:
+            return title
+        return f"{title}. Cut because {why}." if piece else f"{title}: {why}."
+
     def _lines(self) -> Iterator[_Banner | list[str]]:
         """Rows as cells, under a banner for each piece and for each line of source."""
         piece = source = None
         columns = self._columns()
         several_files = len({row.source.file for row in self.rows if row.source}) > 1
         for row in self.rows:
-            if len(self.pieces) > 1 and row.piece not in (None, piece):
+            if len(self.pieces) > 1 and row.piece is not None and row.piece != piece:
                 piece, source = row.piece, None
-                assert piece is not None
-                engine, why = self.pieces[piece]
-                cut = f". Cut because {why}." if why and piece else f": {why}." if why else ""
-                if (
-                    piece
-                    and why == self.pieces[piece - 1].why
-                    and engine.endswith(("XLA", "compute"))
-                ):
-                    cut = ""  # it only takes up again after a step on the host
-                yield _Banner("piece", f"piece {piece + 1}, {engine}{cut}")
+                yield _Banner("piece", self._piece_title(piece))
             line = ""
             if row.source and row.source != source:
                 source = row.source

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from tfmini._core.errors import Source
-from tfmini._core.sizes import Shape, Size, Symbol, all_known, is_known, show, unknown
+from tfmini._core.sizes import Shape, Size, Symbol, is_known, show, unknown
 from tfmini._core.state import ASSIGN, READ
-from tfmini._explain.runtime import Walk, lone_symbol, shown_results, substituted
+from tfmini._explain.runtime import Walk, is_loop, is_step, lone_symbol, shown_results, substituted
 from tfmini._graph.graph import Graph, Node, Symbolic
 
 _MOST_ELEMENTS = 8  # of a tensor of sizes that is written out
@@ -31,8 +31,10 @@ class Row(NamedTuple):
 def _why_unknown(node: Node) -> str:
     if node.op is READ:
         return "the variable leaves it open"
+    if is_step(node) or "team" in node.attrs:
+        return "replicas may differ"
     if node.graphs:
-        return "steps may change it" if "tested" in node.attrs else "the branches differ"
+        return "steps may change it" if is_loop(node) else "the branches differ"
     if node.op.runs_on == "host":
         return "data decides it"
     if node.indices:
@@ -103,9 +105,8 @@ class Lister:
             inner = [*self._nested(node, walk, depth + 1)]
             results = shown_results(node)
             new = [name for value in results for name in self._introduce(value.shape)]
-            if any(v.shape is None for v in results) and None not in [
-                v.shape for v in node.operands
-            ]:
+            ranked = all(value.shape is not None for value in node.operands)
+            if ranked and any(value.shape is None for value in results):
                 new.append("the rank")
             said = [f"{', '.join(new)} unknown from here: {_why_unknown(node)}"] if new else []
             said += [self._elements(results[0])] if len(results) == 1 else []
@@ -120,30 +121,38 @@ class Lister:
             yield from ((node, each) for each in inner)
 
     def _nested(self, node: Node, walk: Walk | None, depth: int) -> Iterator[Row]:
-        is_loop = "tested" in node.attrs
+        turn = "replica" if is_step(node) else "step" if is_loop(node) else ""
         for position, graph in reversed(list(enumerate(node.graphs))):
             outer = node.operands[len(node.operands) - len(graph.captures) :]
             for mine, theirs in zip(graph.captures.values(), outer):
                 self._equate(mine.shape, theirs.shape)
-            for mine, first, last in zip(graph.arguments[1:], node.operands[1:], node.results):
+            carries = graph.arguments[1:] if is_loop(node) else ()
+            for mine, first, last in zip(carries, node.operands[1:], node.results):
                 self._equate(mine.shape, first.shape, last.shape)
             changing = [name for value in graph.arguments for name in self._introduce(value.shape)]
             inner = None if walk is None else walk.inner.get(graph)
-            title = "body" if is_loop else f"branch {position}"
-            if node.op.name == "cond" and node.operands[0].dtype.is_bool:
-                title = "if true" if position else "if false"
-            said = [f"{', '.join(changing)} may change from step to step"] if changing else []
-            if walk is not None and is_loop:
-                said.append("run-time shapes are the first step's")
+            said = [f"{', '.join(changing)} may change from {turn} to {turn}"] if changing else []
+            if walk is not None and turn:
+                said.append(f"run-time shapes are the first {turn}'s")
             elif walk is not None and inner is None and set(node.graphs) & set(walk.inner):
                 said.append("not taken")
-            yield Row(f"{title}:", note="; ".join(said), depth=depth)
+            yield Row(f"{_title(node, position)}:", note="; ".join(said), depth=depth)
             yield from (row for _, row in self.nodes(graph, inner, {}, depth + 1))
 
 
+def _title(node: Node, position: int) -> str:
+    if is_step(node):
+        return "each replica"
+    if is_loop(node):
+        return "body"
+    if node.operands[0].dtype.is_bool:
+        return "if true" if position else "if false"
+    return f"branch {position}"
+
+
 def _show_runtime(shape: Shape) -> str:
-    if all_known(shape) or shape is None:
-        return "?" if shape is None else show(shape)
+    if shape is None:
+        return "?"
     return show([size if is_known(size) else unknown("?") for size in shape])
 
 

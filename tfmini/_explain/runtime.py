@@ -92,6 +92,15 @@ def shown_results(node: Node) -> list[Symbolic]:
     return node.results[: len(node.graphs[0].outputs)] if node.graphs else node.results
 
 
+def is_loop(node: Node) -> bool:
+    return "tested" in node.attrs
+
+
+def is_step(node: Node) -> bool:
+    """Whether it is a strategy.run, whose graph each replica runs."""
+    return "replica" in node.attrs
+
+
 class Walk(dict[Symbolic, Seen]):
     """One pass over a graph. `inner` has the pass over each branch taken and each first step."""
 
@@ -146,19 +155,20 @@ class Walk(dict[Symbolic, Seen]):
             self.state[node.attrs["variables"][0]] = operands[0]
             op.infer(operands, node.attrs)
             return operands
-        if "replica" in node.attrs and node.graphs:  # strategy.run: show the first replica's step
+        if is_step(node):  # show the first replica's
             (step,), count = node.graphs, len(node.graphs[0].captures)
             given = [*operands[: len(step.arguments)], *operands[len(operands) - count :]]
             self.inner[step] = Walk(step, given, dict(self.state))
             raise Unavailable
         if node.graphs:
-            return (self._loop if "tested" in node.attrs else self._branch)(node, operands)
+            return (self._loop if is_loop(node) else self._branch)(node, operands)
 
         indices = {name: self[value].data.get().numpy() for name, value in node.indices.items()}
         attrs = node.attrs | {name: tuple(v.ravel().tolist()) for name, v in indices.items()}
         found = as_list(op.infer(operands, attrs))
-        if op.effect or not all(all_known(each.shape) for each in operands):
-            return [Seen(r.dtype, r.shape) for r in found if all(all_known(r.shape) for r in found)]
+        runs = not (op.effect or getattr(op.control, "is_collective", False))
+        if not (runs and _all_shaped(operands)):
+            return [Seen(each.dtype, each.shape) for each in found] if _all_shaped(found) else []
         parents = [
             each.shape_only() if op.operand(position)[1] is SHAPE_OF else each.data
             for position, each in enumerate(operands)
@@ -183,9 +193,13 @@ class Walk(dict[Symbolic, Seen]):
         return results[: len(likes)]
 
 
+def _all_shaped(values: Sequence[Value]) -> bool:
+    return all(all_known(value.shape) for value in values)
+
+
 def _parts(whole: Lazy, likes: Sequence[Value]) -> list[Seen]:
     """The results in `whole`, which is computed now only if a shape is still open."""
-    if not all(all_known(like.shape) for like in likes):
+    if not _all_shaped(likes):
         likes = whole.get()
     return [
         Seen(like.dtype, like.shape, Lazy(lambda results, at=at: results[at], whole))

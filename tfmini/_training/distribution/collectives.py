@@ -58,7 +58,7 @@ def _collective_rule(*values: Value, team: Team, how: str, axis: int) -> list[Va
 
 
 def _collective_run(values: list[Any], attrs: Attrs) -> list[Any]:
-    COLLECTIVE.infer(values, attrs)
+    _COLLECTIVES[attrs["how"]].infer(values, attrs)
     if turns.current.turn is None:
         raise FailedPreconditionError(
             "A collective needs all replicas, so it runs only inside strategy.run. Take gradients "
@@ -129,20 +129,23 @@ def _collective_pullback(
     ]
 
 
-COLLECTIVE = Op(
-    "all_reduce",
-    {"*value": EACH},
-    _collective_rule,
-    pullback=_collective_pullback,
-    control=_Collective,
-    run=_collective_run,
-)
+_COLLECTIVES = {
+    how: Op(
+        name,
+        {"*value": EACH},
+        _collective_rule,
+        pullback=_collective_pullback,
+        control=_Collective,
+        run=_collective_run,
+    )
+    for how, name in {SUM: "all_reduce", GATHER: "all_gather", FIRST: "broadcast"}.items()
+}
 
 
 def _across(team: Team, tensors: Sequence[Any], how: str, axis: int = 0) -> list[Tensor]:
     if team.size == 1 or not tensors:
         return list(tensors)
-    return COLLECTIVE(*tensors, team=team, how=how, axis=axis)
+    return _COLLECTIVES[how](*tensors, team=team, how=how, axis=axis)
 
 
 class ReplicaContext:
