@@ -16,9 +16,15 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 from tensorflow.nn import relu
 from tensorflow.keras.optimizers import Adam
+import tensorflow.compat.v1.train as train
 import beside, tfmini
 
 assert tf is tfmini and relu is tfmini.nn.relu and v1.__spec__.name == "tfmini.compat.v1"
+assert train is v1.train
+try:
+    from tensorflow.keras.optimizers import schedules
+except ImportError as error:
+    print(error)
 try:
     import tensorflow.saved_model
 except ModuleNotFoundError as error:
@@ -57,6 +63,7 @@ def test_run_gives_a_script_tfmini_and_its_arguments(tmp_path):
     done = python("-m", "tfmini", "run", tmp_path / "script.py", "--help", "--", "a b")
     assert done.stderr.endswith("KeyError: 'the end'\n") and "runpy" not in done.stderr
     assert "tfmini has no tf.saved_model" in done.stdout
+    assert "For a schedule, pass a function" in done.stdout
     assert "no tf.keras.layers. Of Keras" in done.stdout
     assert "no tf.keras.backend. Of Keras" in done.stdout
     assert done.stdout.endswith("__main__ ['--help', '--', 'a b']\n") and done.returncode == 1

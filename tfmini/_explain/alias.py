@@ -5,14 +5,16 @@ from __future__ import annotations
 import functools
 import importlib
 import importlib.abc
-import importlib.machinery
 import sys
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
 
 def _module(name: str) -> ModuleType:
+    """The module of tfmini that stands for `name`. An error spells it as TensorFlow does."""
     root, parts = importlib.import_module("tfmini"), name.split(".")[1:]
+    name = ".".join(["tensorflow", *parts])
     try:
         found = functools.reduce(getattr, parts, root)
     except AttributeError as error:
@@ -25,17 +27,17 @@ def _module(name: str) -> ModuleType:
 class _Alias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         root, _, rest = name.partition(".")
-        if root == "tfmini" and rest and not importlib.machinery.PathFinder.find_spec(name, path):
-            # `from tensorflow.keras import layers` ends up here, having dropped tfmini's advice.
-            _module(f"tensorflow.{rest}")
-        if root != "tensorflow":
+        # `from tensorflow.keras import layers` drops our advice, and seeks tfmini.keras.layers.
+        lacking = root == "tfmini" and rest and not PathFinder.find_spec(name, path)
+        if root != "tensorflow" and not lacking:
             return None
         _module(name)
-        return importlib.machinery.ModuleSpec(name, self)
+        return ModuleSpec(name, self)
 
     def exec_module(self, module: ModuleType) -> None:
         # The import gives whatever is here by now, and tfmini's module keeps its own name and spec.
         found = sys.modules[module.__name__] = _module(module.__name__)
+        vars(found).setdefault("__path__", [])  # or Python would seek nothing below it
         if module.__name__ == "tensorflow.keras":
             vars(found)["backend"] = _keras_backend(found)
 
