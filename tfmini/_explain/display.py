@@ -133,7 +133,7 @@ def _entries(item: Any) -> list[tuple[str, Any]]:
     if isinstance(item, Module):
         return [(f".{name}", part) for name, part in vars(item).items()]
     if isinstance(item, Mapping):
-        return [(f"[{brief(key)}]", part) for key, part in item.items()]
+        return [(f"[{brief(key)}]", part) for key, part in item.items() if type(part) not in PLAIN]
     if isinstance(item, list | tuple):
         return [(f"[{at}]", part) for at, part in enumerate(item) if type(part) not in PLAIN]
     return []
@@ -178,7 +178,7 @@ def _dataset(dataset: Any) -> str:
     """Its specs and its length. No element is read."""
     with init_scope():
         count = int(dataset.cardinality())
-    length = {-1: "endless", -2: "length unknown"}.get(count, f"{count:,} elements")
+    length = {-1: "endless", -2: "length unknown", 1: "1 element"}.get(count, f"{count:,} elements")
     rows = [
         [f"element{path}", item.dtype.name, _sizes(item._written())]
         if isinstance(item, TensorSpec)
