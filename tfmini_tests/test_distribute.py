@@ -186,6 +186,26 @@ def test_variable_aggregation(strategy, wrap, synchronization, aggregation, insi
     assert local(strategy, found) == inside and float(v) == outside
     later = [outside, 0, 0, 0] if inside == [11, 2, 3, 4] else [outside] * 4
     assert local(strategy, strategy.run(wrap(lambda: v.read_value()))) == later
+    assert local(strategy, v) == local(strategy, [v])[0] + later[1:] == later
+    assert float(strategy.reduce("SUM", v, None)) == sum(later)
+    assert float(strategy.reduce("MEAN", v, None)) == sum(later) / 4
+
+
+def test_a_variable_is_reduced_and_gathered_as_its_copies(strategy):
+    with strategy.scope():
+        mirrored = tf.Variable([2])
+        total = tf.Variable(
+            [6.0], synchronization=tf.VariableSynchronization.ON_READ, aggregation=Aggregation.SUM
+        )
+    assert strategy.gather(mirrored, 0).numpy().tolist() == [2] * 4
+    assert strategy.reduce("MEAN", mirrored, None) is mirrored
+    assert [float(strategy.reduce(op, total, 0)) for op in ("SUM", "MEAN")] == [6, 1.5]
+
+
+def test_no_devices_are_the_default_ones():
+    gpus = tf.config.list_logical_devices("GPU")
+    expected = tf.distribute.MirroredStrategy().num_replicas_in_sync
+    assert tf.distribute.MirroredStrategy(gpus).num_replicas_in_sync == expected
 
 
 @modes
@@ -193,6 +213,15 @@ def test_every_replica_adds_to_a_variable_from_outside(strategy, wrap):
     count = tf.Variable(0)
     strategy.run(wrap(lambda: count.assign_add(1)))
     assert int(count) == 4
+
+
+@modes
+def test_replicas_that_add_to_different_variables_say_so(strategy, wrap):
+    counts = [tf.Variable(0) for _ in range(4)]
+    branches = [lambda count=count: count.assign_add(1) + 0 for count in counts]
+    with pytest.raises(tf.errors.FailedPreconditionError, match="different variables"):
+        strategy.run(wrap(lambda: tf.switch_case(replica().replica_id_in_sync_group, branches)))
+    assert [int(count) for count in counts] == [0] * 4
 
 
 def test_each_replica_draws_its_own_numbers_however_it_runs(strategy, turns):
@@ -329,6 +358,14 @@ def test_average_loss(strategy):
     assert float(average([1.0], global_batch_size=0)) == 0
 
 
+@pytest.mark.parametrize("losses", [[1.0, 2.0], [[1.0, 2.0], [3.0, 4.0]]])
+@pytest.mark.parametrize("weights", [2.0, [2.0, 3.0], [[2.0], [3.0]], [[[2.0]], [[3.0]]]])
+def test_weights_of_unknown_rank_are_aligned_alike(losses, weights):
+    average = tf.nn.compute_average_loss
+    traced = tf.function(average, input_signature=[tf.TensorSpec(None)] * 2)
+    assert float(traced(losses, weights)) == float(average(losses, weights))
+
+
 def _gradient_outside(s, v):
     with tf.GradientTape() as tape:
         loss = s.reduce("SUM", s.run(lambda: v * 2), None)
@@ -353,7 +390,8 @@ REFUSED = {
         lambda x: replica().all_reduce("SUM", x), (batch(s, 5),)
     ),
     "has no sum": lambda s, v: s.run(lambda: replica().all_reduce("SUM", True)),
-    "is no tensor": lambda s, v: tf.square(batch(s, 4)),
+    "all_gather: `axis` 0": lambda s, v: s.run(lambda: replica().all_gather(1.0, 0)),
+    "`x` is a PerReplica": lambda s, v: tf.square(batch(s, 4)),
     "Call `batch`": lambda s, v: s.experimental_distribute_dataset(Dataset.range(3)),
     "needs a tf.data.Dataset": lambda s, v: s.experimental_distribute_dataset([1]),
     "only to all": lambda s, v: s.run(lambda: v.scatter_nd_add([[0]], [1.0])),

@@ -9,8 +9,11 @@ from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.assertions import assert_non_negative
 from tfmini._ops.cast import cast
 from tfmini._ops.elementwise import divide_no_nan
+from tfmini._ops.join import concat
+from tfmini._ops.masks import where
 from tfmini._ops.reduce import reduce_sum
-from tfmini._ops.shapes import ensure_shape, shape, squeeze
+from tfmini._ops.reshape import reshape
+from tfmini._ops.shapes import ensure_shape, rank, shape, squeeze
 
 _OP = "compute_average_loss"
 
@@ -45,10 +48,16 @@ def compute_average_loss(
         assert_non_negative(size, message=f"{_OP}: `global_batch_size` must not be negative.")
     if sample_weight is not None:
         weights = cast(as_tensor(sample_weight, op=_OP, argument="sample_weight"), losses.dtype)
-        if weights.shape.rank and losses.shape.rank:  # as TensorFlow aligns them
-            if weights.shape.rank == losses.shape.rank + 1:
-                weights = squeeze(weights, [-1])
-            elif weights.shape.rank == losses.shape.rank - 1:
-                weights = weights[..., None]
-        losses = losses * weights
+        losses = losses * _aligned(weights, losses)
     return divide_no_nan(reduce_sum(losses), cast(size, losses.dtype))
+
+
+def _aligned(weights: Tensor, losses: Tensor) -> Tensor:
+    """As in TensorFlow, weights whose rank is off by one lose or gain a last axis of size 1."""
+    have, need = weights.shape.rank, losses.shape.rank
+    if have is None or need is None:
+        kept = where(abs(rank(weights) - rank(losses)) == 1, rank(losses), rank(weights))
+        return reshape(weights, concat([shape(weights), [1]], 0)[:kept])
+    if have == need + 1:
+        return squeeze(weights, [-1])
+    return weights[..., None] if have and have == need - 1 else weights

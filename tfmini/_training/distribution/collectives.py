@@ -14,6 +14,7 @@ from tfmini._core.errors import ArgumentError, FailedPreconditionError, Unimplem
 from tfmini._core.indices import static_int
 from tfmini._core.op import Attrs, Op
 from tfmini._core.sizes import unknown
+from tfmini._core.state import Cell
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._engine.program import Builder, Frame, Slot
@@ -45,7 +46,7 @@ def as_reduce_op(reduce_op: Any, op: str) -> ReduceOp:
         ) from None
 
 
-def _collective_rule(*values: Value, team: Team, how: str, axis: int) -> list[Value]:
+def _collective_rule(*values: Value, how: str, axis: int, **_: Any) -> list[Value]:
     results = []
     for value in values:
         found = value.shape
@@ -64,7 +65,7 @@ def _collective_run(values: list[Any], attrs: Attrs) -> list[Any]:
             "A collective needs all replicas, so it runs only inside strategy.run. Take gradients "
             "inside the step, and outside it use strategy.reduce or strategy.gather."
         )
-    return turns.current.turn.meet(attrs["how"], attrs["axis"], values)
+    return turns.current.turn.meet(attrs["how"], attrs["axis"], attrs["target"], values)
 
 
 class _Collective:
@@ -111,6 +112,7 @@ def _collective_pullback(
     team: Team,
     how: str,
     axis: int,
+    **_: Any,
 ) -> list[Any]:
     given = [zeros_like(r) if g is None else as_tensor(g) for g, r in zip(upstreams, results)]
     totals = iter(_across(team, [g for g, w in zip(given, wanted) if w], SUM))
@@ -142,10 +144,13 @@ _COLLECTIVES = {
 }
 
 
-def _across(team: Team, tensors: Sequence[Any], how: str, axis: int = 0) -> list[Tensor]:
+def _across(
+    team: Team, tensors: Sequence[Any], how: str, axis: int = 0, target: Cell | None = None
+) -> list[Tensor]:
+    """A collective. If the result is to be assigned, all replicas must have the same `target`."""
     if team.size == 1 or not tensors:
         return list(tensors)
-    return _COLLECTIVES[how](*tensors, team=team, how=how, axis=axis)
+    return _COLLECTIVES[how](*tensors, team=team, how=how, axis=axis, target=target)
 
 
 class ReplicaContext:
@@ -226,8 +231,10 @@ class ReplicaContext:
                     f"{variable.name} has aggregation {how.name}, so a step can assign only to all "
                     "of it. Use assign, assign_add or assign_sub."
                 )
-            operands = self.all_reduce(how.name, operands)
+            (total,) = _across(team, operands, SUM, target=variable._cell)
+            operands = [total / team.size if how is VariableAggregation.MEAN else total]
         with setting(replica=None):
             variable._update(op, *operands, **attrs)
             if together and how is VariableAggregation.ONLY_FIRST_REPLICA:
-                variable._update(None, *_across(team, [variable.read_value()], FIRST))
+                first = _across(team, [variable.read_value()], FIRST, target=variable._cell)
+                variable._update(None, *first)

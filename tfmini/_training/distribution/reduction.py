@@ -14,11 +14,13 @@ from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._graph.needs import DATA
 from tfmini._ops.cast import cast
+from tfmini._ops.create import zeros_like
 from tfmini._ops.elementwise import add_n
 from tfmini._ops.join import concat
 from tfmini._ops.reduce import reduce_sum
 from tfmini._ops.shapes import shape
-from tfmini._training.distribution.team import Team
+from tfmini._ops.variables import Variable
+from tfmini._training.distribution.team import SUM, Team
 from tfmini._training.distribution.turns import check_one_shape
 from tfmini._training.distribution.values import PerReplica, select
 
@@ -77,6 +79,19 @@ def _everyone(team: Team, tensors: list[Tensor], op: str, axis: int | None = Non
     return _SHARE(*tensors, team=team, activity=op, axis=axis)
 
 
+def _merging(team: Team, value: Any) -> str | None:
+    """How the copies of `value` become one, if it is a variable of the scope."""
+    owned = isinstance(value, Variable) and value._cell in team.numbers
+    return team.merging(value._cell) if owned else None
+
+
+def copies(team: Team, value: Any) -> Any:
+    """A variable of the scope as the replicas have it when a step begins. Else just `value`."""
+    if (how := _merging(team, value)) is None:
+        return value
+    return PerReplica([zeros_like(value) if id and how == SUM else value for id in team.ids])
+
+
 def _parts(team: Team, value: Any, op: str) -> list[Tensor]:
     return [
         as_tensor(part, op=op, argument="value") for part in select(value, len(team.devices), op)
@@ -96,7 +111,9 @@ def _sum(team: Team, terms: list[Tensor], op: str) -> Tensor:
 
 
 def reduced(team: Team, value: Any, mean: bool, axis: int | None) -> Any:
-    op = "strategy.reduce"
+    if mean and axis is None and _merging(team, value) not in (None, SUM):
+        return value
+    op, value = "strategy.reduce", copies(team, value)
     if axis is None and (team.size == 1 or (mean and _is_shared(team, value))):
         return select(value, len(team.devices), op)[0]
     if axis is None and _is_shared(team, value):
@@ -106,7 +123,8 @@ def reduced(team: Team, value: Any, mean: bool, axis: int | None) -> Any:
         )
     parts = _parts(team, value, op)
     if axis is None:
-        return _sum(team, parts, op) / team.size if mean else _sum(team, parts, op)
+        total = _sum(team, parts, op)
+        return total / team.size if mean else total
     total = _sum(team, [reduce_sum(part, axis) for part in parts], op)
     if not mean:
         return total
@@ -114,7 +132,7 @@ def reduced(team: Team, value: Any, mean: bool, axis: int | None) -> Any:
 
 
 def gathered(team: Team, value: Any, axis: int) -> Any:
-    op = "strategy.gather"
+    op, value = "strategy.gather", copies(team, value)
     if team.size == 1 or _is_shared(team, value):
         return select(value, len(team.devices), op)[0]
     return concat(_everyone(team, _parts(team, value, op), op, axis), axis)

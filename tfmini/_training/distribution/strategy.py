@@ -23,7 +23,7 @@ from tfmini._ops import random_state
 from tfmini._ops.variables import Variable, VariableAggregation
 from tfmini._training.distribution import inputs, turns, workers
 from tfmini._training.distribution.collectives import ReduceOp, ReplicaContext, as_reduce_op
-from tfmini._training.distribution.reduction import gathered, reduced
+from tfmini._training.distribution.reduction import copies, gathered, reduced
 from tfmini._training.distribution.step import run_traced
 from tfmini._training.distribution.team import Team
 from tfmini._training.distribution.values import PerReplica, regroup, select
@@ -145,8 +145,8 @@ class Strategy:
 
     def experimental_local_results(self, value: Any) -> tuple[Any, ...]:
         """A tuple of `value` as each replica of this worker has it."""
-        mirrored = isinstance(value, Variable) and value._strategy is self
-        if not (mirrored or isinstance(value, PerReplica) or nest.is_nested(value)):
+        value = nest.map_structure(functools.partial(copies, self._team), value)
+        if not (isinstance(value, PerReplica) or nest.is_nested(value)):
             return (value,)
         return tuple(select(value, len(self._team.devices), "experimental_local_results"))
 
@@ -225,10 +225,11 @@ class MirroredStrategy(Strategy):
                 "MirroredStrategy: XLA chooses how devices communicate. Leave "
                 "`cross_device_ops` out."
             )
-        if devices is None:
-            found = list(devices_of(default_device().type))
-        else:
-            found = list(map(find_device, devices)) if isinstance(devices, list | tuple) else []
+        found = []
+        if isinstance(devices, list | tuple | None):  # a list of a machine's GPUs may be empty
+            found = list(
+                map(find_device, devices) if devices else devices_of(default_device().type)
+            )
         if len(set(found)) != len(found) or len({device.type for device in found}) != 1:
             raise ArgumentError(
                 f"MirroredStrategy: `devices` is {brief(devices)}, but must list different devices "

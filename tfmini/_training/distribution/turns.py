@@ -41,6 +41,7 @@ class _Stop(NamedTuple):
     values: Any
     how: str = ""
     axis: int = 0
+    target: Cell | None = None  # of the variable that the result is for
 
 
 class _Abandoned(BaseException):
@@ -90,11 +91,14 @@ class Turn:
         current.turn = None
         self.stops.put(stop)
 
-    def meet(self, how: str, axis: int, values: list[Concrete]) -> list[Concrete]:
+    def meet(
+        self, how: str, axis: int, target: Cell | None, values: list[Concrete]
+    ) -> list[Concrete]:
         """Take part in a collective."""
         what = {SUM: "a sum", FIRST: "a broadcast", GATHER: f"a gather along axis {axis}"}[how]
         self._put_copies_aside()
-        self.stops.put(_Stop(f"{what} of {[v.dtype.name for v in values]}", values, how, axis))
+        place = f"{what} of {[value.dtype.name for value in values]}"
+        self.stops.put(_Stop(place, values, how, axis, target))
         reply = self.replies.get()
         if reply is None:
             self.replies.put(None)
@@ -129,7 +133,7 @@ def run_in_turns(team: Team, bodies: Sequence[Callable[[], Any]]) -> list[Any]:
         with team.workers.failing_together():
             reply = None
             while (stops := _agreed([turn.advance(reply) for turn in turns]))[0].place != _END:
-                place, values, how, axis = stops[0]
+                place, values, how, axis, _ = stops[0]
                 rows = team.workers.rows(place, [dict(enumerate(stop.values)) for stop in stops])
                 reply = [
                     _combined(team, [r[i] for r in rows], how, axis) for i in range(len(values))
@@ -148,6 +152,11 @@ def _agreed(stops: list[_Stop]) -> list[_Stop]:
                 f"strategy.run: one replica is at {stops[0].place}, but another at {stop.place}. "
                 "All replicas must reach each all_reduce, all_gather, apply_gradients and "
                 "aggregated assignment. Move it out of the branch or loop in which they differ."
+            )
+        if stop.target is not stops[0].target:
+            raise FailedPreconditionError(
+                "strategy.run: the replicas assign to different variables, but their operands are "
+                "combined. Return each replica's value from the step, and assign it outside."
             )
     return stops
 

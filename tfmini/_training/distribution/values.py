@@ -11,8 +11,8 @@ from tfmini._core.spec import TypeSpec
 from tfmini._core.tensor import Tensor
 
 _NO_TENSOR = (
-    "A PerReplica holds a value for each replica, and is no tensor. Pass it to strategy.run in "
-    "`args`, or combine it with strategy.reduce or strategy.gather."
+    "is a PerReplica, which holds a value for each replica and is no tensor. Pass it to "
+    "strategy.run in `args`, or combine it with strategy.reduce or strategy.gather."
 )
 
 
@@ -36,7 +36,7 @@ class PerReplica(nest.Composite):
         raise ArgumentError(_NO_TENSOR)
 
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"There is no `{name}` here. {_NO_TENSOR}")
+        raise AttributeError(f"There is no `{name}` here: this {_NO_TENSOR}")
 
     def __repr__(self) -> str:
         return f"PerReplica({', '.join(map(repr, self.values))})"
