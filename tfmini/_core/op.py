@@ -143,6 +143,11 @@ class Op:
         found = self.declared[position if position < last else last]
         return (f"{found[0][1:]}[{position - last}]", found[1]) if found[0][0] == "*" else found
 
+    def check_for(self, operands: Sequence[Value]) -> Check | None:
+        """The check of values, if one applies to operands of these dtypes."""
+        check = self.check
+        return None if check and check.only and operands[0].dtype not in check.only else check
+
     def _convert(self, operands: Sequence[Any]) -> list[Value]:
         """Whatever is no tensor yet takes the dtype of the first one in its family."""
         values: list[Any] = []

@@ -52,9 +52,11 @@ class Programs:
     Callers look in `thread.settled` first, and ask `choose` only for what is not there.
     """
 
-    def __init__(self, always_compile: bool = False, length: int = 1) -> None:
+    def __init__(
+        self, always_compile: bool = False, length: int = 1, sized_by_data: bool = False
+    ) -> None:
         self.always_compile = always_compile
-        self.sized_by_data = False  # even a large shape may then never come again
+        self.sized_by_data = sized_by_data  # even a large shape may then never come again
         self.most_uncompiled = max(16, min(_REMEMBERED, 32_768 // length))
         self.executables: dict[Hashable, xla.Executable] = {}
         self.reconsider()

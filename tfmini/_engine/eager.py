@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
@@ -48,15 +49,15 @@ def runner(op: Op, cell: weakref.ref[Cell] | None = None) -> Callable[..., Any]:
 
     def run(values: Sequence[Any], attrs: Attrs) -> Any:
         key: Any
-        if len(values) == 2 and not attrs:
-            key = (context.device, values[0].kind, values[1].kind)
-        elif len(values) == 1:
+        if len(values) == 1:
             key = (context.device, values[0].kind, *attrs.items())
+        elif len(values) == 2 and not attrs:
+            key = (context.device, values[0].kind, values[1].kind)
         else:
             key = (context.device, *attrs.items(), *map(kind_of, values))
         launch = programs.thread.settled.get(key)
         if launch is None:
-            launch = programs.choose(key, lambda: build(values, attrs))
+            launch = programs.choose(key, functools.partial(build, values, attrs))
         return launch(values) if several else launch(values)[0]
 
     return run

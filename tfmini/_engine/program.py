@@ -113,11 +113,7 @@ class Builder:
         source: Source | None = None,
     ) -> list[Slot]:
         """Add `op`, whose rule gave `results`. With `fold`, compute them now if possible."""
-        if (
-            op.check
-            and settings.checks
-            and (not op.check.only or operands[0].dtype in op.check.only)
-        ):
+        if settings.checks and op.check_for(operands):
             self._emit_check(op, operands, attrs, source)
         if op.kernel is None:
             return [operand.viewed(result.shape) for operand, result in zip(operands, results)]

@@ -152,15 +152,10 @@ def _judge(task: Task, arrays: Sequence[Array]) -> _Verdict:
     if op.kernel is None or op.effect or (op.runs_on == "host" and not all(map(all_known, shapes))):
         return values, attrs, shapes, 0, []
     largest = max(map(math.prod, shapes))
-    if largest > 2**24:
-        for result in results:
-            limits.check_memory(result, op.name)
+    for result in results:
+        limits.check_memory(result, op.name)
     empty = [] if largest else [np.zeros(each.shape, each.dtype.numpy) for each in results]
     return values, attrs, shapes, largest, empty
-
-
-def _is_constant(value: Symbolic) -> bool:
-    return value.node is None and value.constant is not None
 
 
 def _step(task: Task, tables: dict[Hashable, dict[Any, _Verdict]], remembered: int) -> Step:
@@ -170,11 +165,9 @@ def _step(task: Task, tables: dict[Hashable, dict[Any, _Verdict]], remembered: i
     stored = [result.dtype.numpy for result in node.results]
     unread = [i for i in range(count) if op.operand(i)[1] is SHAPE_OF]
     read = [operand for i, operand in enumerate(node.operands) if i not in unread]
-    fixed = not op.effect and op.runs_on != "host" and all(map(_is_constant, read))
-    check = op.check if task.need > SHAPE else None
-    if check and check.only and node.operands[0].dtype not in check.only:
-        check = None
-    checks_constants = check and all(_is_constant(node.operands[i]) for i in check.reads)
+    fixed = not op.effect and op.runs_on != "host" and all(v.is_literal for v in read)
+    check = op.check_for(node.operands) if task.need > SHAPE else None
+    checks_constants = check and all(node.operands[i].is_literal for i in check.reads)
     # Nodes that differ only in their data share their verdicts.
     twins = op, tuple(node.attrs.items()), task.need == SHAPE, *[v.dtype for v in task.inputs]
     verdicts = tables.setdefault(node if fixed or check or op.runs_on == "host" else twins, {})

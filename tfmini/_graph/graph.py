@@ -50,6 +50,11 @@ class Symbolic(Value):
         return f"{self.label}:{self.node.results.index(self) if self.node else 0}"
 
     @property
+    def is_literal(self) -> bool:
+        """Whether it is a constant that the graph took in, and not a result that it folded."""
+        return self.node is None and self.constant is not None
+
+    @property
     def elements(self) -> np.ndarray | None:
         if self._elements is None and is_size_like(self):
             if self.constant is not None:
@@ -86,6 +91,11 @@ class Node:
     @property
     def graphs(self) -> tuple[Graph, ...]:
         return self.attrs.get("graphs", ()) if self.op.control and self.recalled is None else ()
+
+    @property
+    def is_sized_by_data(self) -> bool:
+        """Whether only running it may tell the shapes of its results."""
+        return self.op.runs_on == "host" and not all(all_known(r.shape) for r in self.results)
 
     @property
     def has_effect(self) -> bool:
@@ -168,8 +178,8 @@ class Graph:
                 return value
             if value.graph not in self.lineage():
                 raise value.leaked()
-            if value.node is None and value.constant is not None:
-                value = value.constant
+            if value.is_literal:
+                value = value.constant  # type: ignore[assignment]
         found = self.captures.get(value)
         if found is not None:
             return found
@@ -268,7 +278,7 @@ def _learn(node: Node) -> None:
         return
     read = [v for i, v in enumerate(node.operands) if op.operand(i)[1] is not SHAPE_OF]
     static = min((value.static for value in (*read, *node.indices.values())), default=SHAPES)
-    if op.runs_on == "host" and not (static == SHAPES and all(all_known(r.shape) for r in results)):
+    if op.runs_on == "host" and (static != SHAPES or node.is_sized_by_data):
         static = RUNNING
     moves_sizes = op.kernel is None or (op.elements is not None and "keepdims" not in node.attrs)
     if static == ARGUMENTS and not moves_sizes:

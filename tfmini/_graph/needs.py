@@ -6,7 +6,6 @@ from collections.abc import Collection, Hashable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from tfmini._core.dtypes import SHAPE_OF
-from tfmini._core.sizes import all_known
 from tfmini._core.state import READ, Cell
 from tfmini._engine.program import Builder, Slot, needs_host
 from tfmini._graph.graph import Node, Symbolic
@@ -100,8 +99,7 @@ def _task(node: Node, wanted: list[int], need: int, always_compile: bool) -> Tas
     static = bool(node.results) and node.results[0].static
     on_host = op.kernel is not None and needs_host(op, node.operands, node.results)
     if not static:
-        sized_by_data = op.runs_on == "host" and not all(all_known(r.shape) for r in node.results)
-        need = DATA if sized_by_data else min(need, DATA)
+        need = DATA if node.is_sized_by_data else min(need, DATA)
     elif op.runs_on == "host":
         need = KNOWN
     needs = [SHAPE if op.operand(i)[1] is SHAPE_OF else need for i in range(len(node.operands))]

@@ -6,20 +6,20 @@ import functools
 import math
 import weakref
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfmini._core import interop
 from tfmini._core.context import HOST, context
-from tfmini._core.dtypes import variant
+from tfmini._core.dtypes import DType, variant
 from tfmini._core.errors import OpError
 from tfmini._core.op import as_list
 from tfmini._core.sizes import all_known
 from tfmini._core.state import ASSIGN, LOCK, READ, Cell
 from tfmini._core.values import DATA as FROM_DATA
-from tfmini._core.values import JAX_TRACER, SIZES, Concrete, Value, kind_of
-from tfmini._engine.choice import LARGE, Programs
+from tfmini._core.values import SIZES, Concrete, Value, kind_of
+from tfmini._engine.choice import LARGE, Programs, keep
 from tfmini._engine.program import Builder, Program, Slot, is_size_like
 from tfmini._graph import direct, history
 from tfmini._graph.graph import SHAPES, Symbolic
@@ -71,10 +71,8 @@ def _emit_op(builder: Builder, task: Task, operands: list[Any], open_end: bool) 
         return [builder.state[attrs["variables"][0]]]
     if node.indices:
         count = len(node.operands)
-        operands, attrs = (
-            operands[:count],
-            direct.index_values(node, [v.known for v in operands[count:]]),
-        )
+        attrs = direct.index_values(node, [slot.known for slot in operands[count:]])
+        operands = operands[:count]
     results = as_list(op.infer(operands, attrs, dtypes_checked=True))
     if op is ASSIGN:
         builder.state[attrs["variables"][0]] = operands[0]
@@ -102,6 +100,14 @@ def touched_cells(tasks: Sequence[Task]) -> tuple[dict[Cell, None], dict[Cell, N
     return reads, writes
 
 
+class Stretch(NamedTuple):
+    """Tasks with no cut between them."""
+
+    tasks: list[Task]
+    why: str  # it is cut from the one before
+    sized_by_data: bool = False  # it follows an op, such as a mask, whose shape data decides
+
+
 class Piece:
     """Tasks that run as one program, keyed by their inputs' shapes and by some inputs' values.
 
@@ -110,22 +116,19 @@ class Piece:
 
     def __init__(
         self,
-        tasks: list[Task],
+        stretch: Stretch,
         wanted: Collection[Symbolic],
         given: Collection[Symbolic],
-        why: str,
         always_compile: bool,
         split: Callable[[Piece, Task, str], Any],
     ) -> None:
-        self.tasks, self.why, self.split = tasks, why, split
+        tasks = self.tasks = stretch.tasks
+        self.why, self.split = stretch.why, split
         made = {r: None for task in tasks for r in task.node.results if r not in given}
         uses: dict[Symbolic, int] = {}
         for task in tasks:
             for value, need in zip(task.inputs, task.needs):
-                is_constant = (
-                    value.node is None and value.constant is not None and value not in given
-                )
-                if need != NOTHING and value not in made and not is_constant:
+                if need and value not in made and (value in given or not value.is_literal):
                     uses[value] = max(uses.get(value, NOTHING), need)
         self.inputs, self.needs = list(uses), list(uses.values())
         self.outputs = [value for value in made if value in wanted]
@@ -133,8 +136,7 @@ class Piece:
         reads, writes = touched_cells(tasks)
         self.cells, self.writes = list(reads | writes), list(writes)
         self.needs += [DATA] * len(self.cells)  # their values follow the inputs
-        self.programs = Programs(always_compile, len(tasks))
-        self.programs.sized_by_data = why.startswith("data decides the shape")
+        self.programs = Programs(always_compile, len(tasks), stretch.sized_by_data)
         self.is_whole = False  # a lesser piece that only does arithmetic on sizes stays on the host
         self.interprets, self.on_host = direct.can_interpret(tasks), any(t.on_host for t in tasks)
         self.splits: dict[Any, Any] = {}
@@ -150,7 +152,7 @@ class Piece:
                     context.undo.setdefault(cell, cell.value)
             arguments = values + [cell.value for cell in self.cells]
             launch = self._launch(arguments)
-            if not hasattr(launch, "steps"):
+            if launch not in self.splits.values():
                 results = launch(arguments)
                 count = len(self.outputs)
                 try:
@@ -178,13 +180,11 @@ class Piece:
         launch = self.programs.thread.settled.get(key)
         if launch is not None:
             return launch
-        if (
-            self.interprets
-            and (self.on_host or self.programs.holds_back(key))
-            and self._takes(values)
-        ):
-            return functools.partial(self._interpret, key)
-        return self.programs.choose(key, lambda: self._new(values))
+        if self.interprets and self.on_host and self._takes(values):
+            return keep(self.programs.thread.settled, key, self._interpret)
+        if self.interprets and self.programs.holds_back(key) and self._takes(values):
+            return functools.partial(self._held_back, key)
+        return self.programs.choose(key, functools.partial(self._new, values))
 
     def _new(self, values: Sequence[Any]) -> Any:
         history.specialised(self, values)
@@ -192,36 +192,43 @@ class Piece:
 
     def _takes(self, values: list[Any]) -> bool:
         """Whether these are plain values of the traced dtypes, as the interpreter assumes."""
-        return context.device in (None, HOST) and all(
-            [
-                value.dtype is traced.dtype
-                and getattr(value.kind, "origin", None) is not JAX_TRACER
-                for value, traced in zip(values, self.inputs)
-            ]
-        )
+        for value, traced in zip(values, self.inputs):
+            if value.dtype is not traced.dtype or interop.is_tracer(value):
+                return False
+        return context.device in (None, HOST)
 
     @functools.cached_property
     def _interpreter(self) -> Callable[..., list[Any]]:
+        # The sizes that a mask gives recur, where those of a storm of arguments seldom do.
+        remembered = self.programs.most_uncompiled if self.programs.sized_by_data else 4
         return direct.interpreter(
-            self.tasks, [*self.inputs, *self.cells], [*self.outputs, *self.writes], 4
+            self.tasks, [*self.inputs, *self.cells], [*self.outputs, *self.writes], remembered
         )
 
-    def _interpret(self, key: Any, values: list[Any]) -> list[Any]:
-        compiles = not (self.on_host or context.device is HOST or self.programs.sized_by_data)
+    @functools.cached_property
+    def _made(self) -> list[tuple[DType, str]]:
+        """The dtype and the origin of each result."""
+        outputs = [(v.dtype, v.static == SHAPES and is_size_like(v)) for v in self.outputs]
+        outputs += [(cell.dtype, False) for cell in self.writes]
+        return [(dtype, SIZES if is_size else FROM_DATA) for dtype, is_size in outputs]
+
+    def _interpret(self, values: list[Any], tally: direct.Tally | None = None) -> list[Any]:
+        given = [v if need == SHAPE else v.numpy() for v, need in zip(values, self.needs)]
+        return [
+            Concrete.of(array, *made) if array.__class__ is np.ndarray else array
+            for array, made in zip(self._interpreter(given, tally or direct.Tally()), self._made)
+        ]
+
+    def _held_back(self, key: Any, values: list[Any]) -> list[Any]:
+        """Interpret, and count the call towards a compile, unless it proves worth one at once."""
+        compiles = not (context.device is HOST or self.programs.sized_by_data)
         tally = direct.Tally(LARGE if compiles else math.inf)
         try:
-            arrays = self._interpreter(
-                [v if n == SHAPE else v.numpy() for v, n in zip(values, self.needs)], tally
-            )
+            results = self._interpret(values, tally)
         except direct.TooLarge:
-            return self.programs.choose(key, lambda: self.build(values))(values)
+            return self.programs.choose(key, functools.partial(self._new, values))(values)
         self.programs.count_call(key, tally.largest)
-        return [
-            Concrete.of(array, like.dtype, SIZES if _is_size(like) else FROM_DATA)
-            if array.__class__ is np.ndarray
-            else array
-            for array, like in zip(arrays, [*self.outputs, *self.writes])
-        ]
+        return results
 
     def build(self, values: Sequence[Any]) -> Any:
         builder = Builder(
@@ -254,10 +261,6 @@ class Piece:
             s.register is None or is_size_like(s) for s in slots.values() if s
         )
         return Program(builder, outputs, SIZES if on_sizes else FROM_DATA, updates)  # type: ignore[arg-type]
-
-
-def _is_size(value: Value) -> bool:
-    return getattr(value, "static", None) == SHAPES and is_size_like(value)
 
 
 def _same_layout(old: Slot, new: Slot) -> bool:

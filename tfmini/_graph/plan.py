@@ -7,15 +7,13 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from tfmini._core.context import HOST, context
-from tfmini._core.sizes import Symbol, all_known, is_known
+from tfmini._core.sizes import Symbol, is_known
 from tfmini._core.state import transaction
 from tfmini._core.values import Concrete
 from tfmini._engine.program import Builder, Slot
 from tfmini._graph.graph import Graph, Node, Symbolic
 from tfmini._graph.needs import DATA, KNOWN, NOTHING, SHAPE, Task, analyse
-from tfmini._graph.piece import Piece, Slots, emit, touched_cells
-
-_DRIVEN = "its branches or its body cannot be one program"
+from tfmini._graph.piece import Piece, Slots, Stretch, emit, touched_cells
 
 
 class Driven:
@@ -23,12 +21,8 @@ class Driven:
 
     def __init__(self, task: Task, wanted: Collection[Symbolic], why: str) -> None:
         assert task.control is not None
-        self.tasks, self.control, self.why, self.writes = (
-            [task],
-            task.control,
-            why,
-            task.control.writes,
-        )
+        self.tasks, self.why = [task], why
+        self.control, self.writes = task.control, task.control.writes
         self.inputs = [value for value, need in zip(task.inputs, task.needs) if need]
         self.outputs = [result for result in task.node.results if result in wanted]
 
@@ -39,64 +33,62 @@ class Driven:
         return [found[value] for value in self.outputs]
 
 
+def _alone(task: Task) -> str:
+    """Why a task can share a piece with no other, if that is so."""
+    if task.on_host and task.control:
+        return "its branches or its body cannot be one program"
+    return f"{task.node.op.name} acts on the host" if task.on_host and task.node.op.effect else ""
+
+
 def _stretches(
     tasks: Sequence[Task], given: Collection[Symbolic], forced: dict[Node, str], all_on_host: bool
-) -> list[tuple[list[Task], str]]:
-    """Tasks in stretches, each with the reason why it is cut from the one before."""
-    stretches: list[tuple[list[Task], str]] = []
+) -> list[Stretch]:
+    """Tasks in stretches. Each node in `forced` is one of its own, for the reason given."""
+    stretches: list[Stretch] = []
     computed: set[Symbolic] = set()  # in this stretch, and not known until it has run
-    closed, on_host = "", None
+    on_host = None  # whether this stretch runs there, once a task has decided that
+    closed, sized = "", False  # why the last task ended its stretch, and whether by its shape
     for task in tasks:
-        node = task.node
-        alone = forced.get(node, "")
-        if task.on_host and not alone:
-            alone = _DRIVEN if task.control else f"{node.op.name} acts on the host" * node.op.effect
+        node, name = task.node, task.node.op.name
+        alone = forced.get(node) or _alone(task)
+        computes = task.need != KNOWN and (node.op.kernel or task.control)
+        placed = not all_on_host and (task.on_host or computes)
         why = alone or closed
         if not why and any(n == KNOWN and v in computed for v, n in zip(task.inputs, task.needs)):
-            why = f"data decides a size for {node.op.name}"
-        placed = task.on_host or not (
-            all_on_host or task.need == KNOWN or (node.op.kernel is None and not task.control)
-        )
-        if not why and placed and on_host not in (None, task.on_host) and not all_on_host:
-            why = (
-                f"{node.op.name} runs on the host" if task.on_host else "the host has done its part"
-            )
+            why = f"data decides a size for {name}"
+        if not why and placed and on_host not in (None, task.on_host):
+            why = f"{name} runs on the host" if task.on_host else "the host has done its part"
         if why or not stretches:
-            stretches.append(([], why))
+            stretches.append(Stretch([], why, sized and not alone))
             computed, on_host = set(), None
-        stretches[-1][0].append(task)
+        stretches[-1].tasks.append(task)
         on_host = task.on_host if placed else on_host
         if task.need != KNOWN:
             computed.update(result for result in node.results if result not in given)
-        sized = (
-            task.on_host
-            and node.op.runs_on == "host"
-            and not all(all_known(r.shape) for r in node.results)
-        )
-        closed = alone or f"data decides the shape of {node.op.name}" * sized
+        sized = task.on_host and not alone and node.is_sized_by_data
+        closed = f"data decides the shape of {name}" if sized else alone
     return stretches if all_on_host else _cut_where_sizes_settle(stretches)
 
 
-def _cut_where_sizes_settle(
-    stretches: list[tuple[list[Task], str]],
-) -> list[tuple[list[Task], str]]:
+def _cut_where_sizes_settle(stretches: list[Stretch]) -> list[Stretch]:
     """What follows the last use of a size that data decides is a piece apart, and compiles once."""
     varying: set[Symbol] = set()
     fixed: set[Symbol] = set()
     found = []
-    for tasks, why in stretches:
+    for stretch in stretches:
         end = 0
-        for position, task in enumerate(tasks, 1):
+        for position, task in enumerate(stretch.tasks, 1):
             read, made = _symbols(task.inputs), _symbols(task.node.results)
             fixed |= read - varying
             if read & varying or task.node.op.runs_on == "host":
                 varying |= made - fixed
             end = position if (read | made) & varying else end
-        rest = tasks[end:]
+        rest = stretch.tasks[end:]
         if end and any(task.node.op.kernel or task.control for task in rest):
-            found += [(tasks[:end], why), (rest, "the sizes that data decides end here")]
+            found.append(stretch._replace(tasks=stretch.tasks[:end]))
+            found.append(Stretch(rest, "the sizes that data decides end here"))
         else:
-            found.append((tasks, why))
+            found.append(stretch)
     return found
 
 
@@ -127,12 +119,12 @@ class Schedule:
 
         self.steps: list[Piece | Driven] = []
         wanted = set(outputs) - given
-        for stretch, why in reversed(_stretches(tasks, given, cuts, all_on_host)):
-            first = stretch[0]
+        for stretch in reversed(_stretches(tasks, given, cuts, all_on_host)):
+            first = stretch.tasks[0]
             if first.control and (first.on_host or first.node in cuts):
-                self.steps.append(Driven(first, wanted, why))
+                self.steps.append(Driven(first, wanted, stretch.why))
             else:
-                self.steps.append(Piece(stretch, wanted, given, why, always_compile, split))
+                self.steps.append(Piece(stretch, wanted, given, always_compile, split))
             wanted.update(value for value in self.steps[-1].inputs if value not in given)
         self.steps.reverse()
         only = self.steps[0] if len(self.steps) == 1 else None

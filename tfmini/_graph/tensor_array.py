@@ -30,6 +30,7 @@ from tfmini._ops.cumulative import cumsum
 from tfmini._ops.join import concat, stack
 from tfmini._ops.reduce import reduce_sum
 from tfmini._ops.reshape import reshape
+from tfmini._ops.scatter import out_of_range
 from tfmini._ops.shapes import ensure_shape, expand_dims, shape, size_along
 from tfmini._ops.windows import PASTE, ROW
 
@@ -75,7 +76,7 @@ _IF_ALLOCATED: Op = Op(
 
 def _find_outside(xp: Namespace, index: Array, buffer: Value) -> Fault:
     return Fault(
-        (index < 0) | (index.astype(np.int64) >= buffer.shape[0]),
+        out_of_range(index, buffer.shape[0]),
         lambda _, found: (
             f"index {found} is out of range for size {buffer.shape[0]}. To let it "
             "grow, make it with dynamic_size=True."

@@ -17,7 +17,15 @@ from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
-from tfmini._ops.scatter import GATHER_ND, clamped, combined_at, policy_attrs, row_slices
+from tfmini._ops.scatter import (
+    GATHER_ND,
+    ascend_within,
+    clamped,
+    combined_at,
+    out_of_range,
+    policy_attrs,
+    row_slices,
+)
 from tfmini._ops.windows import Patch, along
 
 
@@ -54,10 +62,10 @@ def _gather_rule(x: Value, indices: Value, *, axis: Shape, batch_dims: int) -> S
 def _find_bad_index(
     xp: Namespace, x: Value, indices: Array, *, axis: tuple[int], batch_dims: int
 ) -> Fault:
-    position, wide = axis[0] % len(x.shape), indices.astype(np.int64)
+    position = axis[0] % len(x.shape)
     size = x.shape[position]
     return Fault(
-        ((wide < 0) | (wide >= size)) & (0 not in rules.replaced(x.shape, position)),
+        out_of_range(indices, size) & (0 not in rules.replaced(x.shape, position)),
         lambda at, found: (
             f"`indices`{at or ''} = {found} is out of range for axis {position} of shape "
             f"{show(x.shape)}. It must be in [0, {size})."
@@ -76,12 +84,12 @@ def _batched(x: Array, indices: Array, axis: int, batch: int) -> tuple[Array, Ar
 def _gather_kernel(
     xp: Namespace, x: Array, indices: Array, *, axis: tuple[int], batch_dims: int
 ) -> Array:
+    if xp is np and x.size and not batch_dims and indices.dtype.kind == "i":
+        return x.take(indices, axis[0], mode="clip")
     position, batch = axis[0] % x.ndim, _batch_rank(batch_dims, indices.shape)
     result_shape = rules.replaced(x.shape, position, *indices.shape[batch:])
     if x.size == 0:  # only with checks off, or after one has failed
         return xp.zeros(result_shape, x.dtype)
-    if xp is np and not batch and indices.dtype.kind == "i":
-        return x.take(indices, position, mode="clip")
     indices = clamped(xp, indices, x.shape[position])
     if not batch:
         return xp.take(x, indices, position, mode="clip")
@@ -115,11 +123,11 @@ def _add_at_kernel(
     if updates.size == 0:
         return x
     position, batch = axis[0] % x.ndim, _batch_rank(batch_dims, indices.shape)
-    indices = clamped(xp, indices, x.shape[position])
-    if xp is np and position == 0 and indices.ndim == 1 and (indices[1:] > indices[:-1]).all():
-        x = x.copy()  # no row repeats, as after a mask
-        x[indices] += updates
+    if xp is np and position == 0 and indices.ndim == 1 and ascend_within(indices, len(x)):
+        x = x.copy()
+        x[indices] = x.take(indices, 0) + updates
         return x
+    indices = clamped(xp, indices, x.shape[position])
     if xp is not np and not batch:
         return x.at[along(position, x.ndim, indices)].add(updates)
     blocks, indices = _batched(x, indices, position, batch)

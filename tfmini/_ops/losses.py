@@ -20,8 +20,9 @@ from tfmini._ops.cast import cast
 from tfmini._ops.create import ones_like
 from tfmini._ops.precision import widened
 from tfmini._ops.reduce import reduce_sum, reduced_shape
+from tfmini._ops.scatter import out_of_range
 from tfmini._ops.shapes import expand_dims
-from tfmini._ops.softmax import SOFTMAX_BACKWARD, log_softmax, shifted, sum_along
+from tfmini._ops.softmax import SOFTMAX_BACKWARD, log_softmax, needs_no_shift, shifted, sum_along
 from tfmini._ops.special import sigmoid
 
 # Both softmax cross entropies give the probabilities as a second result, which their gradients
@@ -57,21 +58,23 @@ def _is_label(xp: Namespace, labels: Array, classes: int) -> Array:
 
 
 def _sparse_kernel(xp: Namespace, logits: Array, labels: Array) -> list[Array]:
+    classes = logits.shape[-1]
+    if needs_no_shift(xp, logits) and not np.count_nonzero(out_of_range(labels, classes)):
+        probabilities = np.exp(widened(logits))  # of which none is too small for its logarithm
+        probabilities /= sum_along(xp, probabilities, -1)
+        at = np.arange(0, logits.size, classes) + labels.astype(np.int64).ravel()
+        return [(0 - np.log(probabilities.take(at))).reshape(labels.shape), probabilities]
     z, log_total, probabilities = _terms(xp, logits, -1)
     wanted = labels[..., None].astype(np.int64)
-    nearest = xp.minimum(xp.maximum(wanted, 0), logits.shape[-1] - 1)
-    if xp is np:  # its take_along_axis is slow to start
-        chosen = z.take(nearest + np.arange(0, z.size, z.shape[-1]).reshape(nearest.shape))
-    else:
-        chosen = xp.take_along_axis(z, nearest, -1)
-    loss = xp.where(nearest == wanted, log_total - chosen, np.nan)
+    nearest = xp.minimum(xp.maximum(wanted, 0), classes - 1)
+    loss = xp.where(nearest == wanted, log_total - xp.take_along_axis(z, nearest, -1), np.nan)
     return [loss[..., 0], probabilities]
 
 
 def _find_bad_label(xp: Namespace, logits: Value, labels: Array) -> Fault:
-    classes, wide = logits.shape[-1], labels.astype(np.int64)
+    classes = logits.shape[-1]
     return Fault(
-        (wide < 0) | (wide >= classes),
+        out_of_range(labels, classes),
         lambda at, label: (
             f"`labels`{at or ''} is {label}, but `logits` has {classes} classes. Use 0 to "
             f"{classes - 1}; to ignore a row, give it any of these and mask its loss."

@@ -86,7 +86,7 @@ _POSITIONS = Op(
     "boolean_mask",
     {"mask": _TRUTH},
     lambda mask: Value(int64, (unknown(),)),
-    lambda xp, mask: np.flatnonzero(mask),
+    lambda xp, mask: mask.ravel().nonzero()[0],
     runs_on="host",
 )
 

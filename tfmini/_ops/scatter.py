@@ -58,9 +58,13 @@ def _addressed_shape(x: Value, indices: Value, **_: Any) -> Shape:
     return (*indices.shape[:-1], *x.shape[indices.shape[-1] :])
 
 
+def out_of_range(indices: Array, size: Any) -> Array:
+    """Where indices are not in [0, size). As unsigned numbers, negative ones are too large."""
+    return indices.astype(np.uint64) >= size
+
+
 def _outside(x: Value, indices: Array) -> Array:
-    wide = indices.astype(np.int64)
-    return (wide < 0) | (wide >= np.array(x.shape[: indices.shape[-1]], np.int64))
+    return out_of_range(indices, np.array(x.shape[: indices.shape[-1]], np.uint64))
 
 
 def _find_bad_coordinate(
@@ -89,12 +93,19 @@ def clamped(xp: Namespace, indices: Array, size: int) -> Array:
     return inside.astype(np.int32) if small and xp is not np else inside
 
 
+def ascend_within(rows: np.ndarray, size: int) -> bool:
+    """Whether row numbers are in range and rise, as those of a mask do, so that none repeats."""
+    if rows.dtype.kind != "i" or not rows.size or rows[0] < 0 or int(rows[-1]) >= size:
+        return False
+    return not np.count_nonzero(rows[1:] <= rows[:-1])
+
+
 def combined_at(combine: np.ufunc, x: Array, where: tuple[Array, ...], updates: Array) -> Array:
     """`combine.at` on a copy of `x`. It is many times quicker on vectors, so all is flattened."""
     width = math.prod(x.shape[len(where) :])
     rows = np.ravel_multi_index(where, x.shape[: len(where)]).reshape(-1, 1)
     result = x.flatten()
-    if width > 1 and (rows[1:] > rows[:-1]).all():  # no row repeats, as after a mask
+    if width > 1 and ascend_within(rows.ravel(), x.size // width):
         table, at = result.reshape(-1, width), rows.ravel()
         table[at] = combine(table[at], updates.reshape(-1, width))
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -35,23 +36,23 @@ def shifted(logits: Array, axis: int) -> Array:
     return logits - logits.max(axis, keepdims=True)
 
 
+_ones = functools.lru_cache(64)(np.ones)
+
+
 def sum_along(xp: Namespace, x: Array, axis: int) -> Array:
     """The sum over one axis, which is kept. NumPy's own is slow on many short rows."""
     if xp is np and axis % x.ndim == x.ndim - 1 and 0 < x.shape[-1] <= 512:
-        rows = x.reshape(-1, x.shape[-1])
-        return (rows @ np.ones(x.shape[-1], x.dtype)).reshape(*x.shape[:-1], 1)
+        return x.reshape(-1, x.shape[-1]).dot(_ones(x.shape[-1], x.dtype)).reshape(*x.shape[:-1], 1)
     return x.sum(axis, keepdims=True)
 
 
+def needs_no_shift(xp: Namespace, logits: Array) -> bool:
+    """Whether NumPy may skip the maxima of the rows, which are slow to find."""
+    return xp is np and logits.min() > -_SAFE and logits.max() < _SAFE
+
+
 def _softmax_kernel(xp: Namespace, logits: Array, *, axis: tuple[int]) -> Array:
-    if xp is not np:
-        y = xp.exp(shifted(logits, axis[0]))
-    elif (
-        logits.min() > -_SAFE and logits.max() < _SAFE
-    ):  # the maxima of short rows are slow to find
-        y = np.exp(widened(logits))
-    else:
-        y = np.exp(shifted(logits, axis[0]))
+    y = xp.exp(widened(logits) if needs_no_shift(xp, logits) else shifted(logits, axis[0]))
     y /= sum_along(xp, y, axis[0])
     return y
 
