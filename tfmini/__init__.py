@@ -28,8 +28,8 @@ from tfmini._core.dtypes import (
     variant,
 )
 from tfmini._core.shapes import TensorShape
-from tfmini._core.spec import TensorSpec, TypeSpec
-from tfmini._core.tensor import Tensor, is_tensor
+from tfmini._core.spec import TensorSpec, TypeSpec, is_tensor
+from tfmini._core.tensor import Tensor
 from tfmini._graph import jacobian as _jacobian
 from tfmini._graph import session as _session
 from tfmini._graph.branches import cond, switch_case

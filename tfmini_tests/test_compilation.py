@@ -159,3 +159,14 @@ def test_compiler_ir(stage, words):
     assert [word for word in words if word not in text] == [] and values(calls) == 0
     with raises(ValueError, "'assembly'", "stablehlo"):
         regroup.experimental_get_compiler_ir(tf.ones([2, 3, 4]))(stage="assembly")
+
+
+def test_an_eager_op_on_very_many_tensors_is_not_compiled():
+    table = np.arange(3000 * 2, dtype=np.float32).reshape(-1, 2)
+    with compiles(0):
+        rows = tf.unstack(tf.constant(table))
+        assert values(tf.stack(rows)) == table.tolist()
+        assert values(tf.concat(rows, 0)) == table.ravel().tolist()
+    tf.config.set_engine("xla")
+    with compiles(1):
+        assert values(tf.stack(rows[: choice.WIDE + 7])) == table[: choice.WIDE + 7].tolist()

@@ -1,11 +1,14 @@
 """Branches, loops and TensorArrays: traced against eager, with first and second gradients."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
 import tfmini as tf
 from tfmini._core.context import HOST, setting
 from tfmini._engine import xla
+from tfmini_tests.support import values
 
 X = np.linspace(0.2, 1.4, 6).reshape(3, 2)
 
@@ -291,3 +294,73 @@ def test_loops_over_no_rows_and_over_strings():
     double = tf.function(lambda x: tf.map_fn(lambda y: y + y, x))
     assert double(tf.zeros([0, 2])).shape == [0, 2]
     assert double(tf.constant(["a", "b"])).numpy().tolist() == [b"aa", b"bb"]
+
+
+def test_versions_of_a_growing_array_stay_apart():
+    @tf.function
+    def forks(x):
+        array = tf.TensorArray(tf.float32, 0, dynamic_size=True)
+        for i in range(4):
+            array = array.write(i, x + i)
+        left, right = array.write(4, x * 10), array.write(4, x * 20)
+        return array.stack(), left.write(5, x).stack(), right.stack()
+
+    x = tf.constant(1.0)
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        found = forks(x)
+    assert values(found) == ([1, 2, 3, 4], [1, 2, 3, 4, 10, 1], [1, 2, 3, 4, 20])
+    assert float(tape.gradient(found, x)) == 3 * 4 + 10 + 1 + 20
+
+
+@pytest.mark.parametrize("grows", [True, False])
+def test_the_gradient_of_a_long_list_takes_linear_memory(grows):
+    @tf.function
+    def total(x, n):
+        array = tf.TensorArray(tf.float32, 0 if grows else n, grows, infer_shape=False)
+        for i in tf.range(n):
+            array = array.write(i, x * 2)
+        return tf.reduce_sum(array.stack())
+
+    def peak(n):
+        x = tf.constant(1.0)
+        tracemalloc.start()
+        try:
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                y = total(x, tf.constant(n))
+            assert float(tape.gradient(y, x)) == 2 * n
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    total(tf.constant(1.0), tf.constant(2))
+    peak(2)
+    assert peak(1600) < 6 * peak(400)
+
+
+def test_a_loop_that_the_host_drives_writes_large_carries_in_place(monkeypatch):
+    @tf.function
+    def scaled(x):
+        return tf.map_fn(lambda row: row * tf.reduce_sum(tf.boolean_mask(row, row > 0.99)), x)
+
+    table = np.random.default_rng(0).random((40, 2**13), np.float32)
+    x, seed = tf.constant(table), tf.ones(table.shape) * 2
+    copies, copy = [], xla._copy
+    monkeypatch.setattr(xla, "_copy", lambda *args: copies.append(1) or copy(*args))
+    donations, finish = [], xla.Executable._finish
+    spy = lambda self, *args: donations.extend(self.donated) or finish(self, *args)  # noqa: E731
+    monkeypatch.setattr(xla.Executable, "_finish", spy)
+    sums = np.where(table > 0.99, table, 0).sum(1, keepdims=True)
+    results = []
+    for _ in range(2):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = scaled(x)
+        results.append((y, tape.gradient(y, x, seed)))
+    for y, gradient in results:
+        np.testing.assert_allclose(y, table * sums, 1e-5)
+        wanted = 2 * (sums + (table > 0.99) * table.sum(1, keepdims=True))
+        np.testing.assert_allclose(gradient, wanted, 1e-5)
+    assert len(donations) > 200 and len(copies) < 10
+    assert (seed.numpy() == 2).all() and (x.numpy() == table).all()

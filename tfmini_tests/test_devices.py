@@ -1,10 +1,13 @@
 """Placement on virtual CPU devices, and lowering for accelerators."""
 
+import functools
+
 import jax
 import numpy as np
 import pytest
 
 import tfmini as tf
+from tfmini._engine import xla
 from tfmini_tests.support import raises, values
 
 
@@ -110,15 +113,33 @@ def test_other_bad_devices():
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int64", "bool", "complex64"])
 @pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
-def test_reshape_and_reverse_lower_for_each_platform(platform, dtype):
-    def regroup(array):
-        x = tf.convert_to_tensor(array)
-        y = tf.reshape(x, [tf.shape(x, tf.int64)[0], -1])
-        return tf.reverse(y, tf.constant([1], tf.int64)).to_jax()
+@pytest.mark.parametrize("traced", [False, True])
+def test_reshape_and_reverse_lower_for_each_platform(platform, dtype, traced, monkeypatch):
+    """What is exported is the very function that tfmini compiles for the call."""
 
-    with jax.enable_x64(True):
-        export = jax.export.export(jax.jit(regroup), platforms=[platform])
-        exported = export(jax.ShapeDtypeStruct((2, 3, 4), np.dtype(dtype)))
+    def regroup(x):
+        y = tf.reshape(x, [tf.shape(x, tf.int64)[0], -1])
+        return tf.reverse(y, tf.constant([1], tf.int64))
+
+    launched = []
+    launch = xla.Executable.launch
+
+    def spy(executable, arguments):
+        launched.append(executable)
+        return launch(executable, arguments)
+
+    monkeypatch.setattr(xla.Executable, "launcher", lambda self: functools.partial(spy, self))
+    spec = tf.TensorSpec([None, None, 4], dtype)
+    run = tf.function(regroup, [spec]) if traced else regroup
+    tf.config.set_engine("xla")  # which also forgets how earlier calls were launched
+    try:
+        run(tf.constant(np.ones((2, 3, 4), dtype)))
+    finally:
+        tf.config.set_engine("auto")
+    (executable,) = launched
+    jitted, types = executable.jitted([])
+    with xla.kernel_rules():
+        exported = jax.export.export(jitted, platforms=[platform])(*types)
     assert exported.platforms == (platform,)
     assert [(a.shape, a.dtype.name) for a in exported.out_avals] == [((2, 12), dtype)]
     assert "stablehlo.reshape" in exported.mlir_module()

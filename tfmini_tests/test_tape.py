@@ -288,3 +288,11 @@ def test_a_long_chain_does_not_exhaust_the_stack():
         return x
 
     assert values(gradient(chain, tf.constant(0.0))) == 1
+
+
+def test_a_gradient_has_the_shape_that_was_read_of_a_resized_variable():
+    v = tf.Variable([1.0, 2.0, 3.0], shape=[None])
+    with tf.GradientTape() as tape:
+        y = v[1] * 5
+    v.assign([1.0] * 7)
+    assert values(tape.gradient(y, v)) == [0, 5, 0]

@@ -152,3 +152,16 @@ def test_a_variable_has_an_initializer_of_its_own():
         session.run([a.assign(5), b.assign(6)])
         session.run(a.initializer)
         assert session.run([a, b]) == [1, 6]
+
+
+def test_a_draw_after_a_deep_network_runs_only_when_fetched():
+    generator = tf.random.Generator.from_seed(1)
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        x = h = tf.compat.v1.placeholder(tf.float32, [None])
+        for _ in range(60):
+            h = h + h * 0
+        noise = generator.normal(tf.shape(h))
+        before = session.run(generator.state).tolist()
+        assert session.run(h, {x: [1.0]}).tolist() == [1.0]
+        assert session.run(generator.state).tolist() == before
+        assert session.run(noise, {x: [1.0]}) != session.run(noise, {x: [1.0]})

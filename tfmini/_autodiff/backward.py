@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from tfmini._core.dtypes import INEXACT, VARIANT
 from tfmini._core.op import Attrs, Op
+from tfmini._core.sizes import all_known
 from tfmini._core.state import Cell
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
@@ -102,6 +103,9 @@ def _pull_back(
     attrs: Attrs,
 ) -> Sequence[Any]:
     if op.passes_gradient:  # sparse terms stay sparse
+        resizes = isinstance(operands[0], Cell) and not all_known(operands[0].shape)
+        if resizes and any(isinstance(term, Patch) for term in terms[0]):
+            return [dense(terms[0], Tensor(results[0]))]  # in the shape that was read
         return terms
     outputs = [Tensor(result) for result in results]
     inputs = [Tensor(operand) for operand in operands if not isinstance(operand, Cell)]

@@ -39,7 +39,8 @@ def _value_of(source: Any, method: str, tracked: Collection[Value] = ()) -> Valu
     )
 
 
-def _seed(target: Tensor, given: Any) -> Tensor:
+def seed_for(target: Tensor, given: Any) -> Tensor:
+    """The gradient that a backward pass starts from: the one given, or else ones."""
     if given is None:
         return ones_like(target)
     seed = as_tensor(given, target.dtype, op="gradient", argument="output_gradients")
@@ -150,7 +151,7 @@ class GradientTape:
             if each._value in values:
                 recording.watch(each._value)
         pairs = [(t, g) for t, g in zip(targets, given) if t._value in recording.tracked]
-        terms = recording.backward([(t._value, _seed(t, g)) for t, g in pairs], values)
+        terms = recording.backward([(t._value, seed_for(t, g)) for t, g in pairs], values)
         self._finish()
         gradients = [
             dense(each, leaf) if zeros and not each else summed(each, leaf)

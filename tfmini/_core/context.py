@@ -10,6 +10,7 @@ from typing import Any
 
 class _Context(threading.local):
     graph: Any = None  # the graph being traced
+    replaying: Any = None  # the line that new nodes stand for, while a graph is replayed
     tapes: tuple[Any, ...] = ()  # the tapes that record, outermost first
     device: Any = None  # the Device of the innermost tf.device scope, or HOST
     undo: Any = None  # the Journal of what the running call overwrote, should it fail

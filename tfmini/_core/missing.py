@@ -66,7 +66,4 @@ def namespace(
 
 def _elsewhere(name: str) -> list[str]:
     modules = ["tfmini", *(f"tfmini.{each}" for each in ("math", "nn", "linalg", "random"))]
-    present = [
-        m for m in modules if m == "tfmini" or m.removeprefix("tfmini.") in _submodules("tfmini")
-    ]
-    return [f"{_spelling(m)}.{name}" for m in present if name in vars(importlib.import_module(m))]
+    return [f"{_spelling(m)}.{name}" for m in modules if name in vars(importlib.import_module(m))]

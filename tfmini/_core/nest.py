@@ -82,6 +82,11 @@ def is_nested(seq: Any) -> bool:
     return isinstance(seq, list | tuple | Mapping | MappingView)
 
 
+def listed(items: Any) -> list[Any]:
+    """An argument that is one thing, or a list or tuple of them, as a list."""
+    return list(items) if isinstance(items, list | tuple) else [items]
+
+
 def flatten(structure: Any, expand_composites: bool = False) -> list[Any]:
     """The leaves of a structure, mappings in the order of their keys.
 

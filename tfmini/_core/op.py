@@ -67,6 +67,7 @@ class Op:
     runs_on: "host" for NumPy alone, as any op whose shape depends on data; "xla" for XLA alone.
     in_place: For an update of the first operand, `in_place(xp, ok, *arrays, **attrs)`, which is
         the kernel if the scalar `ok` is true and otherwise changes nothing.
+    conforms: Its result is its first operand whenever the two have one shape.
     effect: It runs even if its results are unused, in program order, and once.
     costly: A backward pass uses its saved results and does not compute them again.
     control: How an op that holds graphs is planned, compiled and driven.
@@ -85,6 +86,7 @@ class Op:
     elements: Callable[..., Any] | None = None
     runs_on: Literal["any", "host", "xla"] = "any"
     in_place: Callable[..., Any] | None = None
+    conforms: bool = False
     effect: bool = False
     costly: bool = False
     control: Any = None
@@ -124,7 +126,7 @@ class Op:
 
     def recall(self, operands: Sequence[Tensor], attrs: Attrs, known: Sequence[Tensor]) -> Any:
         """Take `known` for this op's results: it does not run, but is differentiated as usual."""
-        values, results = [t._value for t in operands], [t._value for t in known]
+        values, results = self.convert(operands, attrs), [t._value for t in known]
         if context.graph is None:
             results = [result.alias() for result in results]
         else:

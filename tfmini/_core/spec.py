@@ -5,10 +5,10 @@ from __future__ import annotations
 import abc
 from typing import Any
 
-from tfmini._core import dtypes
+from tfmini._core import dtypes, tensor
+from tfmini._core.nest import Composite
 from tfmini._core.shapes import TensorShape, html
 from tfmini._core.sizes import Shape, unknown
-from tfmini._core.tensor import Tensor
 
 
 class TypeSpec(abc.ABC):
@@ -71,7 +71,7 @@ class TensorSpec(TypeSpec):
 
     @property
     def value_type(self) -> type:
-        return Tensor
+        return tensor.Tensor
 
     def _template(self) -> TensorSpec:
         return self
@@ -104,3 +104,12 @@ class TensorSpec(TypeSpec):
     def __repr__(self) -> str:
         shape = self._written() if self._names else self._shape
         return f"TensorSpec(shape={shape}, dtype={self._dtype!r}, name={self._name!r})"
+
+
+def is_tensor(x: Any) -> bool:
+    """Whether `x` is a tensor, a variable, an IndexedSlices or a SparseTensor.
+
+    >>> tf.is_tensor(tf.sparse.from_dense([0, 1])), tf.is_tensor(np.ones(2))
+    (True, False)
+    """
+    return tensor.is_tensor(x) or (isinstance(x, Composite) and hasattr(x, "dense_shape"))

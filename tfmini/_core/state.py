@@ -30,9 +30,8 @@ class Cell(Value):
     def __init__(self, value: Concrete, shape: Shape, name: str, owner: Any = None) -> None:
         super().__init__(value.dtype, shape)
         self.name = name
-        self.device = (
-            context.device if isinstance(context.device, Device) else None
-        )  # it stays there
+        # One that is made under tf.device stays there.
+        self.device = context.device if isinstance(context.device, Device) else None
         self.value = self._storable(value).alias()
         self.owner = owner  # a weak reference to the Variable, if there is one
         self.updaters: dict[Op, Any] = {}  # the engine's programs that update it in place

@@ -186,7 +186,7 @@ class TensorLike:
 
     def __format__(self, format_spec: str) -> str:
         value = self.__tf_tensor__()._value
-        if not isinstance(value, Concrete) or isinstance(value.buffer.array, jax.core.Tracer):
+        if not isinstance(value, Concrete) or interop.is_tracer(value):
             return format(str(self), format_spec)
         return format(value.numpy()[()], format_spec)
 
@@ -295,9 +295,7 @@ class Tensor(TensorLike):
 
     def _data(self) -> Any:
         value = self._value
-        return (
-            value.buffer.array if isinstance(value.buffer.array, jax.core.Tracer) else value.numpy()
-        )
+        return value.buffer.array if interop.is_tracer(value) else value.numpy()
 
     def __repr__(self) -> str:
         if isinstance(self._value, _Leaf):
@@ -361,9 +359,5 @@ def _unpickle(array: np.ndarray, dtype: str) -> Tensor:
 
 
 def is_tensor(x: Any) -> bool:
-    """Whether `x` is a tensor or a variable, or stands for one.
-
-    >>> tf.is_tensor(tf.ones([2])), tf.is_tensor(np.ones(2))
-    (True, False)
-    """
+    """Whether `x` is a tensor or a variable, or stands for one as an operand."""
     return hasattr(type(x), "__tf_tensor__")

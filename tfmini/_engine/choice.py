@@ -2,6 +2,7 @@
 
 XLA does, except in a compile storm on the CPU: once an op or a function has compiled a handful of
 shapes, a further small one runs on NumPy until it has recurred often enough to earn a compile.
+So does an eager op on very many tensors, such as a long stack, which takes XLA quadratic time.
 The rule counts calls, per thread, and never seconds, so a program gives the same bits every time.
 """
 
@@ -24,6 +25,7 @@ from tfmini._engine.settings import settings
 HANDFUL = 5  # shapes that compile on their first call
 LARGE = 2**20  # elements in one tensor, from which a shape always compiles
 EARNED = 200  # calls after which a small shape compiles
+WIDE = 64  # operands and results, above which a lone op is not worth its compile
 _WORTH_A_CALL = 2**14  # elements that count as one more call
 _REMEMBERED = 1024  # shapes, for each op or function
 
@@ -93,6 +95,10 @@ class Programs:
             or (scope is HOST and not self.always_compile)
         ):
             launch = functools.partial(host.run, program)
+        elif program.width > WIDE and not self.always_compile and _numpy_may_stand_in():
+            self.uncompiled.pop(shared_key, None)
+            launch = _placed(functools.partial(host.run, program), scope)
+            return keep(thread.settled, key, launch, _REMEMBERED * WIDE // program.width + 1)
         elif self.holds_back(key) and (program.largest < LARGE or self.sized_by_data):
             self.count_call(key, program.largest)
             return _placed(functools.partial(host.run, program), scope)
@@ -104,16 +110,19 @@ class Programs:
 
     def holds_back(self, key: Hashable) -> bool:
         """Whether a call runs on NumPy, unless it proves large."""
-        thread, scope = self.thread, context.device
-        if self.always_compile or scope is HOST:
+        if self.always_compile or context.device is HOST:
             return not self.always_compile
-        storm = thread.compiled >= HANDFUL and settings.engine == "auto"
-        on_cpu = storm and (scope or default_device()).type == "CPU"
-        return on_cpu and thread.credit.get(key, 0) < EARNED - 1
+        thread = self.thread
+        storm = thread.compiled >= HANDFUL and _numpy_may_stand_in()
+        return storm and thread.credit.get(key, 0) < EARNED - 1
 
     def count_call(self, key: Hashable, largest: int) -> None:
         credit = self.thread.credit
         keep(credit, key, credit.get(key, 0) + 1 + min(largest, LARGE) // _WORTH_A_CALL)
+
+
+def _numpy_may_stand_in() -> bool:
+    return settings.engine == "auto" and (context.device or default_device()).type == "CPU"
 
 
 def _placed(launch: Launch, scope: Any) -> Launch:

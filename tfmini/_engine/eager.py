@@ -45,7 +45,9 @@ def runner(op: Op, cell: weakref.ref[Cell] | None = None) -> Callable[..., Any]:
             if _is_arithmetic_on_sizes(op, list(itertools.compress(values, read)), slots)
             else DATA
         )
-        return Program(builder, slots, origin, [(0, cell, slots[0])] if cell else ())
+        program = Program(builder, slots, origin, [(0, cell, slots[0])] if cell else ())
+        program.width = len(values) + len(slots)
+        return program
 
     def run(values: Sequence[Any], attrs: Attrs) -> Any:
         key: Any

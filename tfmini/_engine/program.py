@@ -115,7 +115,7 @@ class Builder:
         """Add `op`, whose rule gave `results`. With `fold`, compute them now if possible."""
         if settings.checks and op.check_for(operands):
             self._emit_check(op, operands, attrs, source)
-        if op.kernel is None:
+        if op.kernel is None or (op.conforms and operands[0].shape == results[0].shape):
             return [operand.viewed(result.shape) for operand, result in zip(operands, results)]
         counts = [math.prod(result.shape) if all_known(result.shape) else -1 for result in results]
         if not (any(counts) or op.effect):
@@ -253,7 +253,9 @@ class Program:
         self.largest = max([builder.largest, *(math.prod(slot.shape) for slot in self.arguments)])
         self.traced = any(builder.kinds[i].origin is JAX_TRACER for i in self.inputs)
         self.origin, self.updates = JAX_TRACER if self.traced else origin, updates
+        self.width = 0  # if it is one eager op, the number of its operands and results
         self.results: list[Slot] = []  # one for each array that the steps leave
+        self.places: dict[int, int] = {}  # the position among those of each register
         self.outputs = [self._output(slot, builder.kinds) for slot in outputs]
 
     def _output(self, slot: Slot, kinds: list[Any]) -> tuple[Any, Any]:
@@ -266,11 +268,10 @@ class Program:
             return constant.kind, constant.buffer
         if slot.register < len(kinds):
             return Kind(slot.dtype, slot.shape, *kinds[slot.register][2:]), slot.register
-        registers = [result.register for result in self.results]
-        if slot.register not in registers:
-            registers.append(slot.register)
+        if slot.register not in self.places:
+            self.places[slot.register] = len(self.results)
             self.results.append(slot.viewed(slot.stored))
-        position = len(kinds) + registers.index(slot.register)
+        position = len(kinds) + self.places[slot.register]
         if not all_known(slot.shape):
             return slot.dtype, position
         origin = DATA if self.origin is SIZES and not is_size_like(slot) else self.origin

@@ -54,10 +54,16 @@ def lower_in_full(builder: Builder, outputs: Sequence[Slot], device: Device) -> 
         frame = program.run(jnp, arrays, checks.all_clear() if program.has_checks else None)
         return *map(frame.get, outputs), frame.status
 
-    slots = [program.arguments[i] for i in program.inputs]
-    types = [jax.ShapeDtypeStruct(s.stored, s.dtype.numpy, sharding=device.sharding) for s in slots]
+    return _lower(jax.jit(main), _types([program.arguments[i] for i in program.inputs], device))
+
+
+def _types(slots: Sequence[Slot], device: Device) -> list[Any]:
+    return [jax.ShapeDtypeStruct(s.stored, s.dtype.numpy, sharding=device.sharding) for s in slots]
+
+
+def _lower(jitted: Any, types: Sequence[Any]) -> Any:
     with kernel_rules(), jax.core.eval_context():
-        return jax.jit(main).lower(*types)
+        return jitted.lower(*types)
 
 
 class Compiled:
@@ -106,12 +112,11 @@ class Executable:
         self.program, self.device = program, device
         self.inputs, self.early_checks = program.inputs, bool(program.early_checks)
         self.has_checks = program.has_checks
-        registers = [result.register for result in program.results]
         # Large variables are updated in place: (argument, result) of each.
         self.donated = {
-            argument: registers.index(new.register)
+            argument: program.places[new.register]
             for argument, _, new in program.updates
-            if new.register in registers and limits.byte_count(new) >= DONATED_FROM
+            if new.register in program.places and limits.byte_count(new) >= DONATED_FROM
         }
         self.gates = [(a, new) for a, _, new in program.updates if a in self.donated]
         self.cells = {argument: cell for argument, cell, _ in program.updates}
@@ -126,7 +131,8 @@ class Executable:
         )
         self.plain, self.reusing = Compiled(), Compiled()
 
-    def lower(self, reports: list[checks.Report], reusing: bool = False) -> Any:
+    def jitted(self, reports: list[checks.Report], reusing: bool = False) -> tuple[Any, list[Any]]:
+        """The function that XLA compiles, and the types of its arguments."""
         program, gates, donated = self.program, self.gates, self.donated
 
         # A function and a jax.jit of its own, or JAX's caches would outlive eviction.
@@ -146,13 +152,11 @@ class Executable:
             donate.append(len(slots))
             slots.append(program.results[self.reused])
         sharding = self.device.sharding
-        types = [jax.ShapeDtypeStruct(s.stored, s.dtype.numpy, sharding=sharding) for s in slots]
         jitted = jax.jit(main, donate_argnums=donate, keep_unused=True, out_shardings=sharding)
-        with kernel_rules(), jax.core.eval_context():
-            return jitted.lower(*types)
+        return jitted, _types(slots, self.device)
 
     def _compile(self, compiled: Compiled) -> Any:
-        lowered = self.lower(compiled.reports, compiled is self.reusing)
+        lowered = _lower(*self.jitted(compiled.reports, compiled is self.reusing))
         with jax.enable_x64(True):
             call = lowered.compile()
         compiled.call = call.__call__  # bound, it is quicker to call
@@ -191,15 +195,13 @@ class Executable:
             return self._finish(values, compiled, invoke(call, arrays, staged))
 
     def _finish(self, values: Sequence[Any], compiled: Compiled, results: Any) -> Any:
-        device, error = self.device, None
         if results.__class__ is not tuple:
             results = (results,)
-        made = [Buffer(array, device) for array in results]
+        made = [Buffer(array, self.device) for array in results]
         for argument, position in self.donated.items():  # the old buffer is gone, come what may
             self.cells[argument]().value = Concrete(values[argument].kind, made[position])
-        if self.has_checks:
-            error = checks.error_in(np.asarray(results[-1]), compiled.reports)
-        if error is not None:
+        error = self.has_checks and checks.error_in(np.asarray(results[-1]), compiled.reports)
+        if error:
             raise error
         if self.reused is not None:
             buffers.remember(made[self.reused], self.program.results[self.reused])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -52,8 +53,7 @@ def _as_op_errors(op: str) -> Iterator[None]:
 
 def _counted(returned: Any, count: int, op: str) -> list[Any]:
     """What a callback returned, as one item for each dtype of `Tout`."""
-    results = list(returned) if isinstance(returned, list | tuple) else [returned]
-    results = [] if returned is None else results
+    results = [] if returned is None else nest.listed(returned)
     if len(results) != count:
         raise ArgumentError(
             f"{op}: `func` returned {brief(returned)}, but `Tout` asks for {count} values. Return "
@@ -92,11 +92,13 @@ _NUMPY_FUNCTION, _PURE_NUMPY_FUNCTION = (
 )
 
 
+@dataclass(eq=False)
 class _Run:
     """One call of a py_function, kept for its gradient: a further call, on the same tape."""
 
-    def __init__(self, recording: Recording, inputs: list[Tensor], outputs: list[Tensor]) -> None:
-        self.recording, self.inputs, self.outputs = recording, inputs, outputs
+    recording: Recording
+    inputs: list[Tensor]
+    outputs: list[Tensor]
 
 
 def _tensor_run(values: Sequence[Any], attrs: Attrs) -> list[Concrete]:
@@ -201,10 +203,6 @@ def _as_declared(results: list[Any], declared: Any) -> Any:
     return results if results or context.graph is None else last_operation()
 
 
-def _listed(declared: Any) -> list[Any]:
-    return list(declared) if isinstance(declared, list | tuple) else [declared]
-
-
 def numpy_function(
     func: Callable[..., Any] | None = None,
     inp: Sequence[Any] | None = None,
@@ -223,7 +221,7 @@ def numpy_function(
     """
 
     def call(func: Callable[..., Any], inp: Sequence[Any]) -> Any:
-        types = tuple(as_dtype(dtype) for dtype in _listed(Tout))
+        types = tuple(as_dtype(dtype) for dtype in nest.listed(Tout))
         if context.graph is None:
             arrays = [np.array(as_tensor(x) if is_tensor(x) else x) for x in inp]
             with _eagerly():
@@ -261,7 +259,7 @@ def py_function(
         ]
         templates = [
             each._template() if isinstance(each, TypeSpec) else TensorSpec(None, each)
-            for each in _listed(Tout)
+            for each in nest.listed(Tout)
         ]
         outline = nest.map_structure(lambda _: None, inp, expand_composites=True)
 

@@ -226,8 +226,8 @@ class ConcreteFunction:
     ) -> None:
         graph, sizes = self.graph, {}  # type: ignore[var-annotated]
         inputs = [graph.argument(s.dtype, s._symbolic(sizes), str(s.name)) for s in self._specs]
-        graph.memo["given"] = {i: t._value for i, t in zip(inputs, given) if isinstance(t, Tensor)}
-        for inner, outer in graph.memo["given"].items():
+        graph.given = {i: t._value for i, t in zip(inputs, given) if isinstance(t, Tensor)}
+        for inner, outer in graph.given.items():
             _borrow_names(inner.shape, outer.shape)
         tensors = map(Tensor, inputs)
         traced = {name: arguments.with_leaves(item, tensors) for name, item in named.items()}
@@ -237,8 +237,7 @@ class ConcreteFunction:
             with graph.tracing():
                 self.structured_outputs = finish(graph, body(*args, **kwargs))
         finally:
-            graph.memo.pop("given")
-            graph.memo.pop("lifted", None)
+            graph.given, graph.lifted = {}, {node: [] for node in graph.lifted}  # frees the data
         for name, item in traced.items():
             if list(map(id, _entries(item))) != list(map(id, before[name])):
                 raise ValueError(

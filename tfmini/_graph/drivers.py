@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from tfmini._core.values import SIZES, Concrete, Value
 from tfmini._engine import checks
 from tfmini._engine.choice import LARGE
 from tfmini._engine.program import Builder, Frame, Slot, Step
+from tfmini._graph.accumulators import Accumulators
 from tfmini._graph.graph import SHAPES, Graph
 from tfmini._graph.lists import boxed, is_unallocated
 from tfmini._graph.needs import DATA, KNOWN, NOTHING, SHAPE
@@ -157,10 +159,10 @@ class Loop:
     ) -> None:
         (body,), self.tested = attrs["graphs"], attrs["tested"]
         self.count = count = len(body.outputs)
-        self.total = len(wanted)
+        self.body, self.total = body, len(wanted)
         recorded = [*body.arguments[1:], *saved_values(body)]
         self.histories = {p: min(need, DATA) for p, need in enumerate(wanted) if need and p > count}
-        kept = [recorded[position - count - 1] for position in self.histories]
+        kept = self.kept = [recorded[position - count - 1] for position in self.histories]
         data = {value for value, need in zip(kept, self.histories.values()) if need == DATA}
         live = {j for j in range(count) if wanted[j] or (self.tested and j == 0)}
         while True:
@@ -187,6 +189,21 @@ class Loop:
         found = dict(zip([*self.live, self.count, *self.histories], [*carries, steps, *histories]))
         return [found.get(position) for position in range(self.total)]
 
+    @functools.cached_property
+    def _accumulators(self) -> Accumulators:
+        return Accumulators(self.body, self.live, self.plan)
+
+    def _advance(self, inputs: list[Any], histories: list[list[Value]]) -> None:
+        accumulators = self._accumulators
+        outputs = (accumulators if accumulators.pay_for(inputs) else self.plan).run(inputs)
+        for j, value in zip(self.live, outputs):
+            inputs[1 + j] = value
+        news = zip(histories, self.histories.values(), self.kept, outputs[len(self.live) :])
+        for history, need, traced, value in news:
+            # The shapes in an inner loop's history are those of its boxes.
+            is_history = traced.shape is None and value.dtype is dtypes.variant
+            history.append(value if need > SHAPE or is_history else Concrete.hollow(value))
+
     def drive(self, values: list[Any]) -> list[Any]:
         limit, inputs = int(values[0].numpy()), list(values)
         histories: list[list[Value]] = [[] for _ in self.histories]
@@ -194,14 +211,7 @@ class Loop:
             inputs[0] = Concrete.of(np.array(step, np.int64), dtypes.int64, SIZES)
             if step >= limit or (self.tested and not inputs[1].numpy()):
                 break
-            outputs = self.plan.run(inputs)
-            for j, value in zip(self.live, outputs):
-                inputs[1 + j] = value
-            for history, value, need in zip(
-                histories, outputs[len(self.live) :], self.histories.values()
-            ):
-                drop = need == SHAPE and value.dtype is not dtypes.variant
-                history.append(Concrete.hollow(value) if drop else value)
+            self._advance(inputs, histories)
         return self._results(
             [inputs[1 + j] for j in self.live], inputs[0], [*map(boxed, histories)]
         )

@@ -41,11 +41,8 @@ class Function:
         functools.update_wrapper(self, python_function, updated=())
         self.python_function = python_function
         self.input_signature = None if input_signature is None else tuple(input_signature)
-        self._autograph, self._jit_compile, self._reduce_retracing = (
-            autograph,
-            jit_compile,
-            reduce_retracing,
-        )
+        self._autograph, self._jit_compile = autograph, jit_compile
+        self._reduce_retracing = reduce_retracing
         self._name = getattr(python_function, "__name__", type(python_function).__name__)
         self._instance: Callable[[], Any] | None = None  # of a method
         self._start()
@@ -202,14 +199,14 @@ class Function:
             return trace
 
         first = later = attempt()
-        if first.graph.memo.get("made variables"):
+        if first.graph.makes_variables:
             later = attempt()
-            if later.graph.memo.get("made variables"):
+            if later.graph.makes_variables:
                 raise ValueError(
                     f"{self._name} makes a new tf.Variable each time it runs, but a tf.function "
                     "may make variables on its first call only. Make them outside, or keep them."
                 )
-            lifted = first.graph.memo.get("lifted nodes", ())
+            lifted = first.graph.lifted
             effects = [
                 sum(n.has_effect and n not in lifted for n in t.graph.nodes) for t in (first, later)
             ]

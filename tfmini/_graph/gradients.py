@@ -5,17 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from tfmini._autodiff.backward import Recording, dense, summed
-from tfmini._autodiff.tape import UnconnectedGradients, _seed
+from tfmini._autodiff.tape import UnconnectedGradients, seed_for
+from tfmini._core import nest
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._ops.variables import Variable
-
-
-def _listed(items: Any) -> list[Any]:
-    return list(items) if isinstance(items, list | tuple) else [items]
 
 
 def _source(x: Any, argument: str) -> Value:
@@ -53,15 +50,15 @@ def gradients(
             "tf.gradients needs a graph. Use tf.GradientTape, or call it inside tf.function."
         )
     zeros = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
-    targets = [as_tensor(y, op="gradients", argument="ys") for y in _listed(ys)]
-    seeds = [None] * len(targets) if grad_ys is None else _listed(grad_ys)
+    targets = [as_tensor(y, op="gradients", argument="ys") for y in nest.listed(ys)]
+    seeds = [None] * len(targets) if grad_ys is None else nest.listed(grad_ys)
     if len(seeds) != len(targets):
         raise ArgumentError(
             f"gradients: there are {len(targets)} `ys`, but {len(seeds)} `grad_ys`. Give one for "
             "each, or None."
         )
-    sources = [_source(x, "xs") for x in _listed(xs)]
-    stops = [] if stop_gradients is None else _listed(stop_gradients)
+    sources = [_source(x, "xs") for x in nest.listed(xs)]
+    stops = [] if stop_gradients is None else nest.listed(stop_gradients)
     stopped = {_source(x, "stop_gradients") for x in stops}
 
     recording = Recording()
@@ -74,9 +71,10 @@ def gradients(
             recording.tracked -= stopped.intersection(node.results).difference(sources)
     pairs = [(graph.own(y._value), y, seed) for y, seed in zip(targets, seeds)]
     terms = recording.backward(
-        [(value, _seed(y, seed)) for value, y, seed in pairs if value in recording.tracked], sources
+        [(value, seed_for(y, seed)) for value, y, seed in pairs if value in recording.tracked],
+        sources,
     )
     return [
         dense(each, x) if zeros and not each else summed(each, x)
-        for each, x in zip(terms, _listed(xs))
+        for each, x in zip(terms, nest.listed(xs))
     ]

@@ -89,6 +89,11 @@ class Node:
     recalled: list[Symbolic] | None = None  # the op does not run: these are its results
 
     @property
+    def inputs(self) -> list[Symbolic]:
+        """Every value that it names."""
+        return [*self.operands, *self.indices.values(), *(self.recalled or ())]
+
+    @property
     def graphs(self) -> tuple[Graph, ...]:
         return self.attrs.get("graphs", ()) if self.op.control and self.recalled is None else ()
 
@@ -107,15 +112,16 @@ class Graph:
 
     def __init__(self, name: str, parent: Graph | None = None, conditional: bool = False) -> None:
         self.name, self.parent = name, parent
-        self.conditional: bool = conditional or bool(
-            parent and parent.conditional
-        )  # it may never run
+        # Whether it may never run, as a branch or a loop body.
+        self.conditional: bool = conditional or bool(parent and parent.conditional)
         self.nodes: list[Node] = []
         self.arguments: list[Symbolic] = []
         self.captures: dict[Value, Symbolic] = {}
         self.outputs: list[Symbolic] = []
-        self.has_effect = False
-        self.replaying: Source | None = None  # the line that new nodes stand for
+        self.has_effect = self.makes_variables = False
+        # While it is traced: the call's own values for its arguments, and what `lift` has run.
+        self.given: dict[Symbolic, Value] = {}
+        self.lifted: dict[Node, list[Tensor]] = {}
         self.memo: dict[Any, Any] = {}  # plans, and other things derived from the finished graph
         self._names: dict[str, Iterator[int]] = {}
         self._rebound: list[tuple[Tensor, Value]] = []
@@ -149,7 +155,7 @@ class Graph:
     @contextmanager
     def tracing(self) -> Iterator[None]:
         try:
-            with setting(graph=self, tapes=()):
+            with setting(graph=self, tapes=(), replaying=None):
                 yield
         except Exception as error:
             if context.failures is not None:
@@ -199,7 +205,7 @@ class Graph:
         operands = [self.own(value) for value in values]
         indices = {k: self.own(attrs[k]._value) for k in op.indices if attrs[k].__class__ is Tensor}
         static = {key: item for key, item in attrs.items() if key not in indices}
-        node = Node(op, operands, static, indices, [], self.replaying or user_source())
+        node = Node(op, operands, static, indices, [], context.replaying or user_source())
         if recalled is None:
             found = self._infer(node)
         else:

@@ -13,8 +13,7 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import int64
 from tfmini._core.tensor import OPS, Tensor
 from tfmini._core.values import Value
-from tfmini._graph.concrete import call, finish, restructure
-from tfmini._graph.graph import Graph
+from tfmini._graph.concrete import staged
 from tfmini._graph.loops import traced_loop
 from tfmini._ops import create
 from tfmini._ops.broadcast import broadcast_like
@@ -32,6 +31,7 @@ def _jacobians(
     leaves: Sequence[Any],
     sources: Sequence[Value],
     zeros: bool,
+    *,
     batched: bool,
 ) -> list[Any]:
     likes = [as_tensor(leaf) for leaf in leaves]
@@ -72,12 +72,8 @@ def _jacobians(
 
 
 def _compiled(*args: Any, batched: bool) -> list[Any]:
-    if context.graph is not None:
-        return _jacobians(*args, batched=batched)  # type: ignore[misc]
-    graph = Graph("jacobian")
-    with graph.tracing():
-        template = finish(graph, _jacobians(*args, batched=batched))  # type: ignore[misc]
-    return restructure(template, call(graph, [], False))
+    trace = functools.partial(_jacobians, *args, batched=batched)
+    return staged("jacobian", trace) if context.graph is None else trace()
 
 
 OPS["jacobian"] = functools.partial(_compiled, batched=False)

@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._core import dtypes
+from tfmini._core import dtypes, limits
 from tfmini._core.context import init_scope
 from tfmini._core.dtypes import EACH, DType
 from tfmini._core.errors import InvalidArgumentError
 from tfmini._core.op import Attrs, Op
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, unknown
+from tfmini._core.state import LOCK
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete, Value
 from tfmini._engine.program import Builder, Slot
@@ -79,8 +80,11 @@ def _sequence_op(
             self.attrs, self.reads, self.writes = attrs, {}, {}  # type: ignore[var-annotated]
             self.on_host = on_stack is None or operands[0].dtype is dtypes.variant
             self.needs = [DATA] * len(operands)
-            if not self.on_host and name == "element" and wanted == [SHAPE]:
+            may_be_history = not self.on_host or operands[0].shape is None
+            if name == "element" and may_be_history and wanted == [SHAPE]:
                 self.needs[0] = SHAPE
+            if name == "clear":
+                self.needs[2] = SHAPE  # so that a loop need not keep every version of a list
 
         def emit(self, builder: Builder, operands: list[Slot]) -> list[Slot]:
             if on_stack is None or operands[0].dtype is dtypes.variant:
@@ -145,11 +149,29 @@ def _put(sequence: Concrete, index: Concrete, value: Concrete, *, how: str) -> C
     if sequence.dtype is not dtypes.variant:
         return PASTE(Tensor(sequence), Tensor(value)[None], Tensor(index), axis=0, add=True)._value
     position = _position(sequence, index, how == "grow")
-    boxes = np.concatenate(
-        [sequence.numpy(), np.zeros(max(0, position + 1 - sequence.shape[0]), object)]
-    )
+    if position == sequence.shape[0]:
+        return Concrete.of(_appended(sequence.numpy(), Box(value)), dtypes.variant)
+    boxes = _resized(sequence.numpy(), max(sequence.shape[0], position + 1))
     boxes[position] = Box(value) + (boxes[position] if how == "add" else 0)
     return Concrete.of(boxes, dtypes.variant)
+
+
+def _resized(boxes: np.ndarray, size: int) -> np.ndarray:
+    """A copy, cut short or padded with missing elements."""
+    limits.check_memory(Value(dtypes.variant, (size,)), "TensorArray")
+    return np.concatenate([boxes[:size], np.zeros(max(0, size - len(boxes)), object)])
+
+
+def _appended(boxes: np.ndarray, box: Box) -> np.ndarray:
+    """In constant time: the versions of a growing list are the beginnings of one longer array."""
+    room: Any = boxes.base
+    size = len(boxes)
+    with LOCK:
+        shared = size and room is not None and room.size > size and room[size - 1] is boxes[-1]
+        if not shared or room[size] is not None:
+            room = np.concatenate([boxes, np.full(size + 1, None)])
+        room[size] = box
+    return room[: size + 1]
 
 
 def _add_to_stack(builder: Builder, sequence: Slot, index: Slot, value: Slot, **_: Any) -> Slot:
@@ -173,9 +195,12 @@ PUT: Op = _sequence_op(
 def _clear(sequence: Concrete, index: Concrete, like: Concrete) -> Concrete:
     """Without one element, and as long as `like`."""
     boxes, skipped = sequence.numpy(), int(index.numpy())
-    return _vector(
-        [boxes[i] if i < len(boxes) and i != skipped else 0 for i in range(like.shape[0])]
-    )
+    size = like.shape[0]
+    if size <= min(skipped, len(boxes)):  # it was appended
+        return Concrete.of(boxes[:size], dtypes.variant)
+    boxes = _resized(boxes, size)
+    boxes[skipped : skipped + 1] = 0
+    return Concrete.of(boxes, dtypes.variant)
 
 
 _CLEAR: Op = _sequence_op(

@@ -270,8 +270,7 @@ def while_loop(
         )
 
     def advance(_: Any, *state: Any) -> Sequence[Any]:
-        returned = body(*state)
-        return returned if isinstance(returned, list | tuple) else [returned]
+        return nest.listed(body(*state))
 
     def trace(state: Any, limit: Operand) -> list[Any]:
         invariants = shape_invariants

@@ -36,7 +36,7 @@ class Driven:
 def _alone(task: Task) -> str:
     """Why a task can share a piece with no other, if that is so."""
     if task.on_host and task.control:
-        return "its branches or its body cannot be one program"
+        return f"the host drives {task.node.op.name}"
     return f"{task.node.op.name} acts on the host" if task.on_host and task.node.op.effect else ""
 
 
@@ -172,7 +172,8 @@ class Plan:
         effects: Collection[Node] | None = None,
         shape_only: frozenset[Symbolic] = frozenset(),
     ) -> None:
-        self.inputs, self.outputs, self.always_compile = inputs, outputs, always_compile
+        self.inputs, self.outputs = inputs, outputs
+        self.always_compile, self.shape_only = always_compile, shape_only
         wanted = {value: SHAPE if value in shape_only else DATA for value in outputs}
         self.tasks, needs = analyse(nodes, set(inputs), wanted, effects, always_compile)
         self.needs = [needs.get(value, NOTHING) for value in inputs]

@@ -1,4 +1,4 @@
-"""Calling a graph's ops again: to inline it, to differentiate it, or to initialise a variable."""
+"""Calling a graph's ops again: to inline it, or to differentiate it."""
 
 from __future__ import annotations
 
@@ -6,11 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tfmini._autodiff.backward import DIFFERENTIABLE, Recording
-from tfmini._core.context import context, init_scope, setting
-from tfmini._core.errors import ArgumentError
+from tfmini._core.context import context, setting
 from tfmini._core.op import as_list
-from tfmini._core.state import ASSIGN, READ, Cell
-from tfmini._core.tensor import Tensor, provides
+from tfmini._core.state import READ
+from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._graph.graph import SHAPES, Graph, Node, Symbolic
 from tfmini._ops.shapes import IDENTITY
@@ -27,16 +26,11 @@ class Environment(dict[Value, Tensor]):
         attrs = node.attrs | {name: self[value] for name, value in node.indices.items()}
         if node.recalled is not None:
             known = [self[value] for value in node.recalled]
-        graph = context.graph or Graph("")
-        outer, graph.replaying = graph.replaying, node.source
-        try:
+        with setting(replaying=node.source):
             if known is None:
                 results = as_list(node.op(*operands, **attrs))
             else:
-                node.op.convert((), attrs)
                 results = node.op.recall(operands, attrs, known)
-        finally:
-            graph.replaying = outer
         self.update(zip(node.results, results))
 
 
@@ -108,66 +102,3 @@ def influencing(graph: Graph, targets: Iterable[Value]) -> set[Value]:
         if not found.isdisjoint(node.results):
             found.update(value for value in _edges(node) if value.dtype in DIFFERENTIABLE)
     return found
-
-
-def _is_random_state(cell: Cell) -> bool:
-    return cell.owner is None or getattr(cell.owner(), "_is_random_state", False)
-
-
-@provides("lift")
-def _lift(graph: Graph, tensor: Tensor) -> Tensor:
-    for each in graph.lineage():
-        each.memo["made variables"] = True
-    return _compute_now(tensor._value)
-
-
-def _compute_now(value: Value) -> Tensor:
-    """Run, eagerly and once, the nodes that a traced value depends on."""
-    if not isinstance(value, Symbolic):
-        return Tensor(value)
-    graph = value.graph
-    environment = graph.memo.setdefault("lifted", Environment())
-    done = graph.memo.setdefault("lifted nodes", set())
-    outer = {inner: source for source, inner in graph.captures.items()} | graph.memo.get(
-        "given", {}
-    )
-
-    def compute(target: Symbolic) -> None:
-        pending, nodes = [target], set()
-        while pending:
-            each = pending.pop()
-            if each in environment or each.node in nodes:
-                continue
-            if each.constant is not None:
-                environment[each] = Tensor(each.constant)
-            elif each.node is not None:
-                nodes.add(each.node)
-                pending += [
-                    *each.node.operands,
-                    *each.node.indices.values(),
-                    *(each.node.recalled or ()),
-                ]
-            elif each in outer:
-                environment[each] = _compute_now(outer[each])
-            else:
-                raise ArgumentError(
-                    f"Variable: `initial_value` depends on {Tensor(each)!r}, which has no value "
-                    "while tracing. Take sizes from x.shape, or make the variable outside."
-                )
-        for node in [node for node in graph.nodes if node not in done] if nodes else ():
-            advances = node.op is ASSIGN and _is_random_state(node.attrs["variables"][0])
-            if node in nodes or (advances and _follows_a_draw(node, done)):
-                for operand in node.operands:
-                    compute(operand)
-                environment.run(node)
-                done.add(node)
-
-    with init_scope():
-        compute(value)
-    return environment[value]
-
-
-def _follows_a_draw(node: Node, done: set[Node]) -> bool:
-    """Whether `node` depends on a read that was lifted: it then advances that random state."""
-    parents = [value.node for value in node.operands if value.node is not None]
-    return any(p in done if p.op is READ else _follows_a_draw(p, done) for p in parents)

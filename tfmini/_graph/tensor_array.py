@@ -64,6 +64,7 @@ _ALLOCATE = Op(
     _allocate_rule,
     _allocate_kernel,
     gradients=[lambda g, _, buffer, *like, **__: _IF_ALLOCATED(g, buffer)],
+    conforms=True,
 )
 _IF_ALLOCATED: Op = Op(
     "if_allocated",
@@ -71,6 +72,7 @@ _IF_ALLOCATED: Op = Op(
     lambda x, like: like.shape,
     lambda xp, x, like: x if x.shape == like.shape else xp.zeros(like.shape, x.dtype),
     gradients=[lambda g, _, x, like: _IF_ALLOCATED(g, x)],
+    conforms=True,
 )
 
 

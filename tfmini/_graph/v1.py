@@ -13,12 +13,11 @@ from tfmini._core.dtypes import EACH, as_dtype
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.op import Attrs, Op
 from tfmini._core.shapes import TensorShape
-from tfmini._core.state import ASSIGN
 from tfmini._core.tensor import OPS, Operand, Tensor, is_tensor, provides
 from tfmini._core.values import Value
 from tfmini._graph import graph as tracing
 from tfmini._graph.graph import RUNNING, Node, Symbolic
-from tfmini._graph.replay import _follows_a_draw, _is_random_state
+from tfmini._graph.lifting import advanced_read
 from tfmini._ops.shapes import IDENTITY, ensure_shape
 from tfmini._ops.variables import Variable
 
@@ -87,7 +86,7 @@ class Graph(tracing.Graph):
         self._controls: tuple[Node, ...] = ()
         self._after: dict[Node, tuple[Node, ...]] = {}  # what must run whenever a node does
         self._initializers: list[Operation | None] = []
-        self._advances: list[Node] = []  # the assignments to random state
+        self._advances: dict[Node, Node] = {}  # each assignment to random state, and its read
 
     @contextmanager
     def as_default(self) -> Iterator[Self]:
@@ -125,8 +124,8 @@ class Graph(tracing.Graph):
             result.__class__ = _Feedable
         if self._controls:
             self._after[node] = self._controls
-        if op is ASSIGN and _is_random_state(attrs["variables"][0]):
-            self._advances.append(node)
+        if read := advanced_read(node):
+            self._advances[node] = read
         return results
 
     def made(self, variable: Variable) -> None:
@@ -170,7 +169,7 @@ class Graph(tracing.Graph):
                 inputs = node.recalled or (*node.operands, *node.indices.values())
                 pending += [value.node for value in inputs if value not in fed]
                 pending += self._after.get(node, ())
-        drawn = {node for node in self._advances if _follows_a_draw(node, reached)}
+        drawn = {node for node, read in self._advances.items() if read in reached}
         return {node for node in reached if node.has_effect} | drawn
 
     def _is_baked(self, value: Symbolic) -> bool:

@@ -43,6 +43,7 @@ _SUM_LIKE = Op(
     lambda x, like: like.shape,
     _sum_like_kernel,
     gradients=[lambda g, _, x, like: broadcast_like(g, x)],
+    conforms=True,
 )
 _BROADCAST_LIKE = Op(
     "broadcast_like",
@@ -50,6 +51,7 @@ _BROADCAST_LIKE = Op(
     lambda x, like: like.shape,
     lambda xp, x, like: spread(xp, x, like.shape),
     gradients=[lambda g, _, x, like: sum_like(g, x)],
+    conforms=True,
 )
 
 

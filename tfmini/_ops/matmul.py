@@ -47,9 +47,7 @@ def product(xp: Namespace, a: Array, b: Array) -> Array:
         return a @ b
     a, b = widened(a), widened(b)
     if b.ndim > 2 and b.strides[-1] != b.itemsize:
-        b = np.ascontiguousarray(
-            b
-        )  # BLAS is quicker on many small matrices that are not transposed
+        b = np.ascontiguousarray(b)  # BLAS is slow on many small matrices that are transposed
     # BLAS is called once for each matrix, which is slow where they have few rows.
     if b.ndim == 2 and a.ndim > 2 and a.shape[-2] < 8 and a.size and a.flags.c_contiguous:
         return (a.reshape(-1, a.shape[-1]) @ b).reshape(*a.shape[:-1], b.shape[1])
