@@ -16,6 +16,7 @@ from tfmini._core import rules
 from tfmini._core.convert import as_tensors
 from tfmini._core.dtypes import FLOAT, Family, int32, int64
 from tfmini._core.errors import ShapeError
+from tfmini._core.indices import as_index
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, all_known, is_known, show
 from tfmini._core.tensor import Operand, Tensor
@@ -105,6 +106,11 @@ def _convolved(x: Array, filters: Array, geometry: Geometry, by_taps: bool = Fal
         y: Array = sum(tap[..., None] * weights[i] for i, tap in enumerate(seen))
         y = y.reshape(*y.shape[:-2], filters.shape[-1])
     else:
+        # XLA takes the transpose of such an axis for one of groups, and aborts on a small image.
+        moved = [int((n, s, p[0]) == (2, 2, 1)) for n, s, p in zip(window, geometry.strides, pads)]
+        if any(moved):
+            x = sliding.padded(x, [(m, 0) for m in (0, *moved, 0)])
+            pads = [(before - m, after) for m, (before, after) in zip(moved, pads)]
         axes = "DHW"[-len(window) :]
         y = jax.lax.conv_general_dilated(
             x,
@@ -139,6 +145,7 @@ def _kernel(xp: Namespace, x: Array, filters: Array, *, geometry: Geometry) -> A
 
 
 def _input_kernel(xp: Namespace, g: Array, filters: Array, *, shape: Shape, geometry: Any) -> Array:
+    shape = (len(g), *shape[1:])  # for a batch of -1
     if not g.size:
         return jnp.zeros(shape, g.dtype)
     g, filters = _working(g, filters)
@@ -168,17 +175,16 @@ def _transposed_rule(g: Value, filters: Value, *, shape: Shape, geometry: Geomet
     rank = geometry.batch_rank + len(geometry.strides) + 1
     if shape is not None and len(shape) != rank:
         raise ShapeError(f"`output_shape` is {list(shape)}, but must hold {rank} sizes.")
-    shape = rules.with_rank(rules.as_sizes(shape, "output_shape"), rank, "output_shape")
+    given, shape = rules.with_rank(g.shape, rank, "input"), shape or rules.unknown_sizes(rank)
+    shape = rules.as_sizes((given[0], *shape[1:]) if shape[0] == -1 else shape, "output_shape")
     expected = _result_shape(shape, filters.shape, geometry, "output_shape")
-    if not rules.compatible(g.shape, expected):
+    if not rules.compatible(given, expected):
         raise ShapeError(
             f"`input` has shape {show(g.shape)}, but convolving `output_shape` {list(shape)} with "
             f"`filters` {show(filters.shape)} gives {show(expected)}. The two must be equal; the "
             "filters' last axes are (output channels, input channels)."
         )
-    if g.shape is None:
-        return shape
-    batch = rules.merge(shape[: geometry.batch_rank], g.shape[: geometry.batch_rank], "")
+    batch = rules.merge(given[: geometry.batch_rank], shape[: geometry.batch_rank], "")
     return (*batch, *shape[geometry.batch_rank :])
 
 
@@ -324,9 +330,12 @@ def conv2d_transpose(
 ) -> Tensor:
     """The transpose of conv2d, with filters of shape [height, width, outputs, inputs].
 
+    A batch size of -1 in `output_shape` stands for that of `input`.
+
     >>> x, filters = tf.ones([8, 7, 7, 4]), tf.ones([3, 3, 2, 4])
     >>> tf.nn.conv2d_transpose(x, filters, [8, 14, 14, 2], 2).shape
     TensorShape([8, 14, 14, 2])
     """
     geometry = _geometry(_TRANSPOSED, 2, strides, padding, data_format, dilations)
-    return _TRANSPOSED(input, filters, shape=output_shape, geometry=geometry)
+    shape = as_index(output_shape, _TRANSPOSED.name, "output_shape")
+    return _TRANSPOSED(input, filters, shape=shape, geometry=geometry)

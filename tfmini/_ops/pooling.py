@@ -261,7 +261,7 @@ def max_pool(
 ) -> Tensor:
     """The greatest element of each window, over 1 to 3 spatial axes, or else over the channels.
 
-    The first of equal elements gets the gradient.
+    NaN is the greatest, and the first of equal elements gets the gradient.
 
     >>> tf.nn.max_pool([[[1.0], [3.0], [2.0]]], 2, 2, "SAME").numpy().tolist()
     [[[3.0], [2.0]]]

@@ -47,6 +47,8 @@ def main():
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     faulthandler.enable()
+    # Only some processors get oneDNN's kernels, which raise other errors.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     import tensorflow
 
     tensorflow.get_logger().setLevel("ERROR")

@@ -132,6 +132,8 @@ ROWS = [
         samples=[
             call(IMAGES, FILTERS, [2, 1], "SAME"),
             call(IMAGES.astype("int32"), FILTERS.astype("int32"), 1, "VALID"),
+            # Written plainly, its gradient makes XLA abort.
+            call(IMAGES[:, :1, :4], FILTERS, 2, [[0, 0], [1, 1], [1, 1], [0, 0]]),
         ],
         bad=[
             call(IMAGES, FILTERS, 0, "SAME"),
@@ -155,9 +157,12 @@ ROWS = [
         | {
             "`output_shape` may be int64.": lambda d: (
                 d.kind == "accepted" and "'int64'" in repr(d.call)
-            )
+            ),
+            "Of TensorFlow's kernels, only oneDNN's takes a batch of -1.": lambda d: (
+                d.kind == "accepted" and np.ravel(d.call.args[2])[0] == -1
+            ),
         },
-        samples=[call(IMAGES, FILTERS.swapaxes(2, 3), array([2, 10, 11, 4]), 2)],
+        samples=[call(IMAGES, FILTERS.swapaxes(2, 3), array([n, 10, 11, 4]), 2) for n in (2, -1)],
         bad=[call(IMAGES, FILTERS.swapaxes(2, 3), [2, 10, 13, 4], 2)],
     ),
     pooling_row("nn.max_pool", (1, 2, 3)),
