@@ -96,9 +96,9 @@ def clip_by_norm(t: Any, clip_norm: Operand, axes: Any = None, name: str | None 
     limit = maximum(_cast_limit("clip_by_norm", clip_norm, values.dtype), 0)
     limit = _fitting("clip_by_norm", values, "clip_norm", limit)
     squares = reduce_sum(square(values), axes, keepdims=True)
-    positive = squares > 0  # the root has no slope at 0
-    norm = select(positive, sqrt(select(positive, squares, 1)), squares)
-    return _with_values(t, values * limit / maximum(norm, limit))
+    within = sqrt(squares) < limit  # at the limit, the slope is that of the clipped side
+    scale = select(within, 1, limit / sqrt(select(within, 1, squares)))  # no root of 0
+    return _with_values(t, values * scale)
 
 
 def _listed(op: str, t_list: Any) -> list[Any]:

@@ -141,7 +141,13 @@ ROWS = [
     Row(
         "clip_by_norm",
         draw_clip_by_norm,
-        samples=[call(MATRIX, 0.95, [1]), call(MATRIX * 0, 1), call(OTHER, const(1.0, "float64"))],
+        samples=[
+            call(MATRIX, 0.95, [1]),
+            call(MATRIX * 0, 1),
+            call(OTHER, const(1.0, "float64")),
+            call(MATRIX, np.inf),
+            call(array([3.0, 4.0]), 5.0),
+        ],
         bad=[call(OTHER, MATRIX), call(MATRIX, 1, [2]), call(array([b"a"]), 1.0)],
     ),
     Row(
