@@ -124,6 +124,11 @@ def test_weights_of_a_histogram_have_a_gradient():
     assert found.numpy().tolist() == [2, 3, 0]
 
 
+def test_a_vast_limit_on_a_norm_changes_nothing():
+    x = tf.constant([100.0, 4.0], tf.float16)
+    assert tf.clip_by_norm(x, 1000.0).numpy().tolist() == [100, 4]
+
+
 def test_clipping_keeps_gradients_sparse():
     rows = tf.IndexedSlices(tf.constant([[6.0, 8.0]]), tf.constant([2]), tf.constant([4, 2]))
     clipped = [
@@ -132,6 +137,7 @@ def test_clipping_keeps_gradients_sparse():
         tf.clip_by_global_norm([rows], 5)[0][0],
     ]
     assert [each.values.numpy().tolist() for each in clipped] == [[[4, 4]], [[3, 4]], [[3, 4]]]
+    assert tf.identity(tf.IndexedSlices(rows.values, rows.indices)).dense_shape is None
     assert tf.add_n([rows, rows]).numpy()[2].tolist() == [12, 16]
 
 

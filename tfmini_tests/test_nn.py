@@ -126,6 +126,14 @@ def test_max_pool_gradient_survives_an_input_that_is_computed_again():
     np.testing.assert_allclose(found, expected, 1e-4, 1e-5)
 
 
+@pytest.mark.parametrize("size", [2, 30])
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_max_pooling_keeps_what_is_not_finite(size, value):
+    x = np.full([1, size, 1], -np.inf)
+    x[0, 1] = value
+    np.testing.assert_array_equal(tf.nn.max_pool(x, size, 1, "VALID"), [[[value]]])
+
+
 def test_a_vast_window_costs_no_more_than_the_input():
     x = tf.constant([[[1.0], [5.0], [3.0]]])
     assert tf.nn.max_pool(x, 2**31 - 1, 1, "SAME").numpy().ravel().tolist() == [5, 5, 5]
@@ -142,6 +150,8 @@ def test_dropout_drops_its_share_and_its_gradient_sees_the_same_mask():
     assert abs(np.mean(y.numpy() == 0) - 0.2) < 0.03
     np.testing.assert_array_equal(y[:, 0], y[:, 1])
     np.testing.assert_array_equal(tape.gradient(y, x), y)
+    with pytest.raises(ValueError, match=r"dropout: `noise_shape` is \[None, 1, 1\]"):
+        tf.nn.dropout(x, 0.2, noise_shape=[None, 1, 1])
 
 
 @pytest.mark.parametrize(

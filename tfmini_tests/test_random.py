@@ -200,6 +200,8 @@ class TestOnNumPy:
         assert generator.make_seeds(4).shape == [2, 4]
         with pytest.raises(ValueError, match="from_seed"):
             tf.random.Generator.from_state([1], "philox")
+        with pytest.raises(ValueError, match="one integer and two"):
+            tf.random.Generator.from_key_counter([1, 2], 3, "philox")
         with pytest.raises(tf.errors.UnimplementedError):
             tf.random.Generator.from_seed(1, "threefry")
 

@@ -19,6 +19,7 @@ from tfmini._core.context import HOST, context, setting
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dtypes import BOOL, EACH, FLOAT, INEXACT, NUMBER, REAL, STRING, Family
 from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import show
 from tfmini._core.tensor import OPS, Operand, Tensor, is_tensor
@@ -295,6 +296,6 @@ def Assert(
     data = [data] if isinstance(data, str) else data
     words = tuple(map(_word, data))
     tensors = [item for item, word in zip(data, words) if word is None]
-    shown = 3 if summarize is None else operator.index(summarize)
+    shown = 3 if summarize is None else static_int(summarize, "Assert", "summarize")
     _assert_op(len(tensors))(condition, *tensors, words=words, summarize=shown)
     return OPS["last_operation"]()

@@ -271,8 +271,8 @@ _RANGE = Op(
 )
 
 
-def range_parts(start: Any, limit: Any, delta: Any, dtype: Any) -> tuple[Tensor, Tensor, Tensor]:
-    """The first element, the step and the length of a range."""
+def _range_bounds(start: Any, limit: Any, delta: Any, dtype: Any) -> list[Tensor]:
+    """The start, the limit and the step of a range, as scalars of one dtype."""
     given = {"start": 0, "limit": start} if limit is None else {"start": start, "limit": limit}
     dtype = None if dtype is None else as_dtype(dtype)
     tensors = [
@@ -280,16 +280,12 @@ def range_parts(start: Any, limit: Any, delta: Any, dtype: Any) -> tuple[Tensor,
         for argument, value in {**given, "delta": delta}.items()
     ]
     tensors = [reshape(x, []) if x._value.shape == (1,) else x for x in tensors]
-    for found in (dtype,) if dtype else (tensor.dtype for tensor in tensors):
+    own = [dtypes.int32 if x.dtype.is_integer and x.dtype.size < 4 else x.dtype for x in tensors]
+    for found in [dtype] if dtype else own:
         if found not in _STEPPED:
             raise ArgumentError(f"range: cannot count in {found.name}. Use one of {_STEPPED}.")
-    dtype = dtype or max((tensor.dtype for tensor in tensors), key=_WIDENING.index)
-    start, limit, delta = (_constant_cast(tensor, dtype) for tensor in tensors)
-    values = [get_static_value(tensor) for tensor in (start, limit, delta)]
-    if all(value is not None and not value.ndim for value in values):
-        with np.errstate(all="ignore"):
-            return start, delta, as_tensor(_steps_kernel(np, *values), dtypes.int64)
-    return start, delta, _STEPS(start, limit, delta)
+    dtype = dtype or max(own, key=_WIDENING.index)
+    return [_constant_cast(tensor, dtype) for tensor in tensors]
 
 
 def _constant_cast(x: Tensor, dtype: DType) -> Tensor:
@@ -309,5 +305,10 @@ def range(
     >>> tf.range(3).numpy().tolist(), tf.range(5, 0, -2).numpy().tolist()
     ([0, 1, 2], [5, 3, 1])
     """
-    first, step, count = range_parts(start, limit, delta, dtype)
-    return _RANGE(first, step, count=count)
+    start, limit, delta = bounds = _range_bounds(start, limit, delta, dtype)
+    values = [get_static_value(bound) for bound in bounds]
+    if any(value is None or value.ndim for value in values):
+        return _RANGE(start, delta, count=_STEPS(start, limit, delta))
+    with np.errstate(all="ignore"):
+        count = _steps_kernel(np, *values)
+    return _RANGE(start, delta, count=count)

@@ -104,6 +104,7 @@ def _stack_kernel(xp: Namespace, *arrays: Array, axis: int) -> Array:
 
 
 def _unstack_rule(x: Value, *, num: int, axis: int) -> list[Value]:
+    rules.as_sizes((num,), "num")
     if x.shape is None:
         return [Value(x.dtype, None)] * num
     axis = rules.axis_in(axis, x.shape)
@@ -160,8 +161,8 @@ def unstack(
     (2, 3)
     """
     value, axis = as_tensor(value, op="unstack"), static_int(axis, "unstack", "axis")
-    if num is None and value.shape.rank is not None:
-        num = value.shape[rules.axis_in(axis, value._value.shape)]
+    if num is None and (rank := value.shape.rank) is not None:
+        num = value.shape[axis] if -rank <= axis < rank else 0  # the rule refuses that axis
     if num is None:
         raise ShapeError(
             f"unstack: axis {axis} of shape {value.shape} has no static size. Pass `num`, or use "

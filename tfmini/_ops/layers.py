@@ -9,10 +9,10 @@ from tfmini._core import rules
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dtypes import ANY, FLOAT, NUMBER, Family, float32, float64, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
-from tfmini._core.indices import static_int
+from tfmini._core.indices import as_index, static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.shapes import TensorShape
-from tfmini._core.sizes import Shape, all_known, floor_quotient, is_known, show
+from tfmini._core.sizes import Shape, all_known, is_known, show
 from tfmini._core.tensor import Operand, Tensor, is_tensor
 from tfmini._core.values import Value
 from tfmini._ops import create, shapes, sliding
@@ -98,6 +98,15 @@ _DROP: Op = Op(
 )
 
 
+def _completed(sizes: Any, x: Tensor) -> Any:
+    """`sizes`, with those of `x` for each None."""
+    if not isinstance(sizes, list | tuple | TensorShape) or (
+        x.ndim is not None and x.ndim < len(sizes)
+    ):
+        return sizes
+    return [shapes.size_along(x, i) if n is None else n for i, n in enumerate(sizes, -len(sizes))]
+
+
 def dropout(
     x: Operand,
     rate: Operand,
@@ -122,12 +131,8 @@ def dropout(
             return x
     if noise_shape is None:
         noise_shape = x._value.shape if all_known(x._value.shape) else shapes.shape(x, int64)
-    elif isinstance(noise_shape, list | tuple | TensorShape):
-        count = len(noise_shape)
-        noise_shape = [
-            shapes.size_along(x, axis - count) if size is None else size
-            for axis, size in enumerate(noise_shape)
-        ]
+    else:
+        noise_shape = as_index(_completed(noise_shape, x), "dropout", "noise_shape")
     noise = uniform(noise_shape, dtype=float64 if x.dtype is float64 else float32, seed=seed)
     return _DROP(x, rate, noise)
 
@@ -216,7 +221,7 @@ def _blocks_rule(x: Value, *, block: int, channels_first: bool, to_depth: bool) 
                 f"`block_size` is {block}. Pad it, or check `data_format`."
             )
         else:
-            sizes[axis] = size // factor if is_known(size) else floor_quotient(size, factor)
+            sizes[axis] = size // factor
     return tuple(sizes)
 
 

@@ -74,7 +74,13 @@ def _seeded(seed: Any) -> Tensor:
 
 
 def _keyed(key: Any, counter: Any) -> Tensor:
-    return concat([_words(counter, "counter"), _words(key, "key")], 0)
+    counter, key = _words(counter, "counter"), _words(key, "key")
+    if not (counter.shape.is_compatible_with([2]) and key.shape.is_compatible_with([1])):
+        raise ShapeError(
+            f"Generator: `key` has shape {key.shape} and `counter` {counter.shape}, but they must "
+            "hold one integer and two."
+        )
+    return concat([counter, key], 0)
 
 
 class Generator:

@@ -19,7 +19,7 @@ from tfmini._ops.cast import cast
 from tfmini._ops.gather import as_indices, take
 from tfmini._ops.reduce import reduce_sum
 from tfmini._ops.reshape import reshape
-from tfmini._ops.shapes import expand_dims, size_along, sizes_of, view_gradient
+from tfmini._ops.shapes import expand_dims, size_along, view_gradient
 from tfmini._ops.tile import broadcast_to
 
 _AT_LEAST_VECTOR = Op(
@@ -100,6 +100,6 @@ def repeat(input: Operand, repeats: Operand, axis: Any = None, name: str | None 
     count = repeats if repeats.__class__ is int else cast(reshape(counts, []), int64)
     if count.__class__ is int and count < 0:
         raise ShapeError(f"repeat: `repeats` is {count}, but a count cannot be negative.")
-    sizes = sizes_of(x)
+    sizes = [size_along(x, each) for each in range(x.ndim)]
     copies = broadcast_to(expand_dims(x, axis + 1), rules.replaced(sizes, axis, sizes[axis], count))
     return reshape(copies, rules.replaced(sizes, axis, sizes[axis] * count))

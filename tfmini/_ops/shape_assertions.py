@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import operator
+import numbers
 from collections.abc import Iterable
 from typing import Any
+
+import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
@@ -106,7 +108,7 @@ def _entry(entry: Any, sizes: list[Any]) -> Any:
         return {"*": ..., ".": None}.get(entry, int(entry) if entry.isdecimal() else entry)
     if entry is None or entry is ...:
         return entry
-    return operator.index(entry) if hasattr(entry, "__index__") else repr(entry)
+    return int(entry) if isinstance(entry, numbers.Real | np.ndarray) else repr(entry)
 
 
 def _pattern(shape: Any, sizes: list[Any]) -> Pattern:
@@ -135,7 +137,8 @@ def assert_shapes(
 
     >>> tf.debugging.assert_shapes([(tf.ones([5, 3]), ("N", 3)), (tf.ones([5]), ("N",))])
     """
-    pairs = list(shapes.items() if isinstance(shapes, dict) else shapes)
+    listed = shapes.items() if isinstance(shapes, dict) else shapes
+    pairs = list(listed) if isinstance(listed, Iterable) else [listed]
     if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
         raise ArgumentError(
             f"assert_shapes: `shapes` is {brief(shapes)}, but must list (tensor, shape) pairs."

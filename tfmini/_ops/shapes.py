@@ -14,7 +14,7 @@ from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_index
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import TensorShape
-from tfmini._core.sizes import Shape, Size, is_known, show, unknown
+from tfmini._core.sizes import Shape, Size, all_known, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor, provides
 from tfmini._core.values import Value
 
@@ -108,11 +108,6 @@ def size_along(x: Tensor, axis: int) -> int | Tensor:
     return _SIZE_ALONG(x, out_type=int64, axis=axis)
 
 
-def sizes_of(x: Tensor) -> list[Any]:
-    """Every size of `x`, whose rank must be static, as `size_along` gives them."""
-    return [size_along(x, axis) for axis in range(len(x.shape))]
-
-
 def view_gradient(upstream: Tensor, result: Tensor, x: Tensor, *_: Tensor, **__: Any) -> Tensor:
     """The gradient of any op that only changes the shape."""
     return reshape_like(upstream, x)
@@ -146,7 +141,9 @@ def identity(input: Any, name: str | None = None) -> Any:
     [1, 2]
     """
     if hasattr(input, "_components"):
-        return input._with_components([IDENTITY(part) for part in input._components()])
+        return input._with_components(
+            [x if x is None else identity(x) for x in input._components()]
+        )
     return IDENTITY(input)
 
 
@@ -186,8 +183,7 @@ def expand_dims(input: Operand, axis: Any, name: str | None = None) -> Tensor:
 
 def _squeeze_rule(x: Value, *, axis: tuple[int, ...]) -> Shape:
     if x.shape is None or not axis:
-        known = x.shape is not None and all(map(is_known, x.shape))
-        return tuple(size for size in x.shape if size != 1) if known else None
+        return tuple(size for size in x.shape if size != 1) if all_known(x.shape) else None
     axes = {rules.axis_in(each, x.shape) for each in axis}
     for each in axes:
         if rules.differ(x.shape[each], 1):

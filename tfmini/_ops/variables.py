@@ -21,7 +21,7 @@ from tfmini._core.tensor import Operand, Tensor, TensorLike, is_tensor, numpy_te
 from tfmini._core.values import Concrete, Value
 from tfmini._engine.eager import update
 from tfmini._ops.broadcast import broadcast_like
-from tfmini._ops.create import convert_to_tensor
+from tfmini._ops.gather import gather, gather_nd
 from tfmini._ops.scatter import GATHER_ND, SCATTER, IndexedSlices
 from tfmini._ops.shapes import IDENTITY, expand_dims
 from tfmini._ops.subscript import assignment, subscript
@@ -39,6 +39,17 @@ class VariableAggregation(enum.Enum):
     """How the values that replicas give a distributed variable are combined."""
 
     NONE, SUM, MEAN, ONLY_FIRST_REPLICA = range(4)
+
+
+def _member(kind: type[enum.Enum], value: Any, argument: str) -> Any:
+    """A member of `kind` from itself or its number. None is the default, whose number is 0."""
+    try:
+        return kind(0 if value is None else value)
+    except ValueError:
+        raise ArgumentError(
+            f"Variable: `{argument}` is {brief(value)}, but must be a tf.{kind.__name__}: "
+            f"{', '.join(kind.__members__)}."
+        ) from None
 
 
 def _delta_rule(x: Value, delta: Value) -> Shape:
@@ -117,6 +128,9 @@ class Variable(TensorLike):
             raise ArgumentError("Variable: `initial_value` is None. Pass a tensor or a function.")
         if constraint is not None and not callable(constraint):
             raise ArgumentError(f"Variable: `constraint` is {brief(constraint)}, not a function.")
+        self.constraint = constraint
+        self.synchronization = _member(VariableSynchronization, synchronization, "synchronization")
+        self.aggregation = _member(VariableAggregation, aggregation, "aggregation")
         value = _initial(initial_value, None if dtype is None else as_dtype(dtype))
         if shape is None:
             shape = value.shape if validate_shape else None
@@ -128,13 +142,8 @@ class Variable(TensorLike):
             )
         label = f"{context.scope}{name or 'Variable'}:0"
         self._cell = Cell(value, declared, label, weakref.ref(self))
-        on_read = synchronization is VariableSynchronization.ON_READ
+        on_read = self.synchronization is VariableSynchronization.ON_READ
         self._trainable = not on_read if trainable is None else bool(trainable)
-        self.constraint, self.synchronization, self.aggregation = (
-            constraint,
-            synchronization,
-            aggregation,
-        )
         self._strategy, self._serial = context.strategy, next(_serials)
         if context.strategy is not None:
             context.strategy._adopt(self)
@@ -242,11 +251,11 @@ class Variable(TensorLike):
 
     def sparse_read(self, indices: Operand, name: str | None = None) -> Tensor:
         """Some rows."""
-        return GATHER_ND(self, expand_dims(indices, -1))
+        return gather(self, indices)
 
     def gather_nd(self, indices: Operand, name: str | None = None) -> Tensor:
         """The elements or slices at some coordinates."""
-        return GATHER_ND(self, indices)
+        return gather_nd(self, indices)
 
     def __getitem__(self, key: Any) -> Tensor:
         return _Slice(self, key)
@@ -290,7 +299,7 @@ def _initial(initial_value: Any, dtype: DType | None) -> Concrete:
     if context.graph is not None:
         tensor = context.graph.lift(tensor)
     with init_scope():
-        return IDENTITY(convert_to_tensor(tensor))._value
+        return IDENTITY(tensor)._value
 
 
 def _restore(cls: type[Variable], value: Tensor, shape: TensorShape, name: str) -> Variable:

@@ -129,7 +129,12 @@ ROWS = [
         samples=[call([MATRIX, -MATRIX], -1), call([array(1), 2])],
         bad=[call([BLOCK, MATRIX]), call([MATRIX], 3)],
     ),
-    Row("unstack", draw_unstack, samples=[call(BLOCK, 3, 1)], bad=[call(BLOCK, 3), call(array(1))]),
+    Row(
+        "unstack",
+        draw_unstack,
+        samples=[call(BLOCK, 3, 1)],
+        bad=[call(BLOCK, 3), call(BLOCK, -1), call(array(1))],
+    ),
     Row(
         "split",
         draw_split,

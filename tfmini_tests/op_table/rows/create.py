@@ -112,7 +112,13 @@ ROWS = [
     Row(
         "range",
         draw_range,
-        samples=[call(array(5), 0, -2), call(1, 1.3, 0.1), call(array(3, "int64")), call([3])],
+        samples=[
+            call(array(5), 0, -2),
+            call(1, 1.3, 0.1),
+            call(array(3, "int64")),
+            call([3]),
+            call(array(3, "int16")),
+        ],
         bad=[call(5, 1), call(0, 1, 0), call([3, 4])],
     ),
     Row(

@@ -90,7 +90,12 @@ ROWS = [
         "debugging.assert_shapes",
         draw_shapes,
         samples=[call([(MATRIX, ("N", "M")), (OTHER, "M"), (MATRIX, "*3"), (array(1), (1,))])],
-        bad=[call([(MATRIX, "NN")]), call([(MATRIX, (2,))]), call([(MATRIX, (2, ...))])],
+        bad=[
+            call([(MATRIX, "NN")]),
+            call([(MATRIX, (2,))]),
+            call([(MATRIX, (2, ...))]),
+            call([(OTHER, (4.0,))]),
+        ],
     ),
     *[
         Row(
