@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import tfmini as tf
-from tfmini._core.context import HOST, setting
-from tfmini._engine.xla import cache
+from tfmini_tests.support import compiles, on_numpy
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
 # Each takes a run-time integer, for which 1 and 2 are valid.
@@ -34,19 +33,18 @@ def test_a_new_index_is_checked_and_not_compiled(name):
     signature = [tf.TensorSpec([None, None]), tf.TensorSpec([], tf.int32)]
     f = tf.function(AT[name], input_signature=signature, jit_compile=True)
     f(X, 1)
-    before = cache.compilations
-    found = f(X, 2)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="77"):
-        f(X, 77)
-    assert cache.compilations == before
-    with setting(device=HOST):
+    with compiles(0):
+        found = f(X, 2)
+        with pytest.raises(tf.errors.InvalidArgumentError, match="77"):
+            f(X, 77)
+    with on_numpy():
         np.testing.assert_array_equal(found, AT[name](X, 2))
 
 
 @pytest.mark.parametrize("name", AT)
 def test_with_checks_off_a_bad_index_raises_nothing(name):
     tf.config.set_runtime_checks(False)
-    with setting(device=HOST):
+    with on_numpy():
         assert AT[name](X, 77).shape == AT[name](X, -77).shape == AT[name](X, 1).shape
 
 
@@ -58,7 +56,7 @@ def test_second_derivatives_agree_with_jax(name):
             y = tf.reduce_sum(tf.square(LINEAR[name](x)))
         return tf.convert_to_tensor(tape.gradient(y, x))
 
-    with setting(device=HOST), tf.GradientTape() as tape:
+    with on_numpy(), tf.GradientTape() as tape:
         x = tf.Variable(X)
         y = tf.reduce_sum(slope(x) * X)
         found = tf.convert_to_tensor(tape.gradient(y, x))

@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 
 import tfmini as tf
-from tfmini._core.context import HOST, setting
+from tfmini_tests.support import on_numpy
 
 RANDOM = np.random.default_rng(0)
 
 
 def on_both_engines(function):
-    with setting(device=HOST):
-        on_numpy = np.asarray(function())
+    with on_numpy():
+        first = np.asarray(function())
     tf.config.set_engine("xla")
-    return on_numpy, np.asarray(function())
+    return first, np.asarray(function())
 
 
 def gradient(function, x):
@@ -113,7 +113,7 @@ def test_an_unused_root_adds_no_nan_to_a_gradient():
 )
 def test_second_derivatives_match_finite_differences(function):
     x, direction = np.array([1.5, 0.7, 2.2]), np.array([0.3, -1.0, 0.6])
-    with setting(device=HOST):
+    with on_numpy():
         found = gradient(lambda x: gradient(function, x) * direction, x)
         ends = [gradient(function, x + step * direction).numpy() for step in (-1e-6, 1e-6)]
     np.testing.assert_allclose(found, (ends[1] - ends[0]) / 2e-6, rtol=1e-5, atol=1e-7)
@@ -183,7 +183,7 @@ def many_ops(x):
 
 
 def test_ops_work_under_jit_vmap_and_grad_with_x64_off():
-    with setting(device=HOST):
+    with on_numpy():
         values, slopes = [many_ops(tf.constant(x)) for x in X], [gradient(many_ops, x) for x in X]
     both = jax.value_and_grad(lambda x: many_ops(tf.convert_to_tensor(x)).to_jax())
     found = jax.jit(jax.vmap(both))(X)
@@ -208,5 +208,5 @@ def test_compiled_checks_name_the_value_and_can_be_turned_off(function, bad, wor
     with pytest.raises(tf.errors.InvalidArgumentError, match=words):
         compiled(tf.constant(bad))
     tf.config.set_runtime_checks(False)
-    with setting(device=HOST):
+    with on_numpy():
         assert compiled(tf.constant(bad)).shape == function(tf.constant(bad)).shape

@@ -11,9 +11,10 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import ANY, INDEX
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
-from tfmini._core.sizes import Shape, Size, all_known, is_known, is_nonnegative, show, unknown
+from tfmini._core.sizes import Shape, all_known, is_known, is_nonnegative, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.elementwise import greater_size, lesser_size
 from tfmini._ops.reduce import reduce_sum
 from tfmini._ops.shapes import size_along
 
@@ -25,17 +26,6 @@ def _band(k: Shape) -> tuple[int, int] | None:
     if k is not None and (len(k) not in (1, 2) or (all_known(k) and k[0] > k[-1])):
         raise ShapeError(f"`k` is {list(k)}, but must be one diagonal, or the lowest and highest.")
     return (k[0], k[-1]) if all_known(k) else None
-
-
-def _ordered(a: Size, b: Size) -> tuple[Size, Size]:
-    """The lesser and the greater of two sizes."""
-    if is_nonnegative(b - a) or is_nonnegative(a - b):
-        return (a, b) if is_nonnegative(b - a) else (b, a)
-    return unknown(), unknown()
-
-
-def lesser(a: Size, b: Size) -> Size:
-    return _ordered(a, b)[0]
 
 
 def _lengths(xp: Namespace, k: Array, rows: int, columns: int) -> Array:
@@ -65,7 +55,7 @@ def _diag_rule(
         )
     least = shape[-1] - min(high, 0), shape[-1] + max(low, 0)
     if given == (-1, -1):
-        least = (_ordered(*least)[1],) * 2
+        least = (greater_size(*least),) * 2
     sizes = [
         m if n == -1 else n if is_known(n) or is_nonnegative(n) else unknown()
         for n, m in zip(given, least)
@@ -108,7 +98,7 @@ def _part_rule(x: Value, padding: Value, *, k: Shape, align: str, strict: bool =
             f"`k` is {list(k)}, but `input` {show(shape)} has the diagonals from {1 - rows} to "
             f"{columns - 1}."
         )
-    longest = lesser(rows + min(high, 0), columns - max(low, 0))
+    longest = lesser_size(rows + min(high, 0), columns - max(low, 0))
     return (*shape[:-2], longest) if low == high else (*shape[:-2], high - low + 1, longest)
 
 

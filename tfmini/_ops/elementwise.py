@@ -40,19 +40,19 @@ def smooth(
     return elementwise(name, {"x": family}, rounded_once(kernel), gradient, costly=True)
 
 
-def _greater_size(a: Size, b: Size) -> Size:
+def greater_size(a: Size, b: Size) -> Size:
     if is_nonnegative(a - b) or is_nonnegative(b - a):
         return a if is_nonnegative(a - b) else b
     return unknown(signed=not (is_nonnegative(a) or is_nonnegative(b)))
 
 
-def _lesser_size(a: Size, b: Size) -> Size:
+def lesser_size(a: Size, b: Size) -> Size:
     if is_nonnegative(a - b) or is_nonnegative(b - a):
         return b if is_nonnegative(a - b) else a
     return unknown(signed=not (is_nonnegative(a) and is_nonnegative(b)))
 
 
-GREATER_SIZE, LESSER_SIZE = np.frompyfunc(_greater_size, 2, 1), np.frompyfunc(_lesser_size, 2, 1)
+GREATER_SIZE, LESSER_SIZE = np.frompyfunc(greater_size, 2, 1), np.frompyfunc(lesser_size, 2, 1)
 
 
 def _pow_kernel(xp: Namespace, x: Array, y: Array) -> Array:

@@ -17,8 +17,8 @@ from tfmini._core.sizes import Shape, is_known
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.cast import cast
-from tfmini._ops.diagonals import band_part, diag, diag_part, lesser
-from tfmini._ops.elementwise import divide_no_nan
+from tfmini._ops.diagonals import band_part, diag, diag_part
+from tfmini._ops.elementwise import divide_no_nan, lesser_size
 from tfmini._ops.join import concat, or_zeros
 from tfmini._ops.matmul import matmul, matrix_transpose
 from tfmini._ops.precision import rounded_once, widened
@@ -104,7 +104,7 @@ def _qr_rule(x: Value, *, full: bool) -> list[Value]:
     if rules.at_least(x.shape, 2, "input") is None:
         return [Value(x.dtype, None), Value(x.dtype, None)]
     *batch, rows, columns = x.shape
-    inner = rows if full else lesser(rows, columns)
+    inner = rows if full else lesser_size(rows, columns)
     return [Value(x.dtype, (*batch, rows, inner)), Value(x.dtype, (*batch, inner, columns))]
 
 
@@ -166,7 +166,7 @@ def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
 def _svd_rule(x: Value, *, full: bool, vectors: bool) -> list[Value]:
     shapes: list[Shape] = [None] * 3
     if rules.at_least(x.shape, 2, "tensor") is not None:
-        batch, count = x.shape[:-2], lesser(*x.shape[-2:])
+        batch, count = x.shape[:-2], lesser_size(*x.shape[-2:])
         shapes = [(*batch, count), *[(*batch, n, n if full else count) for n in x.shape[-2:]]]
     bases = [Value(x.dtype, shape) for shape in shapes[1:] if vectors]
     return [Value(getattr(x.dtype, "real_dtype", x.dtype), shapes[0]), *bases]

@@ -16,11 +16,12 @@ from tfmini._core.sizes import Shape, Size, is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops import create
-from tfmini._ops.arithmetic import quotient
+from tfmini._ops.arithmetic import for_true_division, quotient
 from tfmini._ops.broadcast import sum_like
 from tfmini._ops.cast import cast
 from tfmini._ops.elementwise import maximum
 from tfmini._ops.gather import as_indices
+from tfmini._ops.precision import rounded_once
 from tfmini._ops.reduce import reduce_sum
 from tfmini._ops.reductions import reduce_max
 from tfmini._ops.reshape import reshape
@@ -174,8 +175,6 @@ def _linspace_kernel(
     xp: Namespace, start: Array, stop: Array, *, num: tuple[int], axis: tuple[int]
 ) -> Array:
     last = max(num[0] - 1, 1)
-    if start.dtype.itemsize == 2:  # which cannot count far
-        start, stop = start.astype(np.float32), stop.astype(np.float32)
     delta = quotient(xp, stop - start, xp.asarray(last, start.dtype))
     steps = xp.arange(num[0]).reshape(-1, *[1] * delta.ndim)
     inside = start + steps.astype(start.dtype) * delta
@@ -195,7 +194,7 @@ _LINSPACE: Op = Op(
     "linspace",
     {"start": INEXACT, "stop": INEXACT},
     _linspace_rule,
-    _linspace_kernel,
+    rounded_once(_linspace_kernel),
     indices=("num", "axis"),
     pullback=_linspace_pullback,
 )
@@ -210,8 +209,8 @@ def linspace(
     [0.0, 0.5, 1.0]
     """
     ends = as_tensors("linspace", start=start, stop=stop)
-    if ends[0].dtype.is_integer and ends[0].dtype is ends[1].dtype:
-        ends = [cast(x, dtypes.float64 if x.dtype.size > 2 else dtypes.float32) for x in ends]
+    if ends[0].dtype is ends[1].dtype:
+        ends = [for_true_division(x) for x in ends]
     return _LINSPACE(*ends, num=num, axis=axis)
 
 

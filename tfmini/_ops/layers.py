@@ -89,7 +89,7 @@ _DROP: Op = Op(
         lambda g, _, x, rate, noise: _DROP(g, rate, noise),
         lambda g, y, x, rate, noise: sum_like(g * y, rate) / (1 - rate),
     ],
-    check=Check(
+    check=Check(  # 1 passes, since 16 bits round a rate just below it up
         (1,),
         lambda xp, x, rate, noise: Fault(
             ~((rate >= 0) & (rate <= 1)), lambda _, found: _bad_rate(found), (rate,)

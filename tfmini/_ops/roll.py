@@ -129,11 +129,10 @@ def reverse_sequence(
     """
     if seq_axis is None:
         raise ArgumentError("reverse_sequence: `seq_axis` is None. Name the axis to reverse.")
+    batch_axis = 0 if batch_axis is None else batch_axis
     return _REVERSE_SEQUENCE(
         input,
         as_indices(seq_lengths, "reverse_sequence", "seq_lengths"),
         seq_axis=static_int(seq_axis, "reverse_sequence", "seq_axis"),
-        batch_axis=0
-        if batch_axis is None
-        else static_int(batch_axis, "reverse_sequence", "batch_axis"),
+        batch_axis=static_int(batch_axis, "reverse_sequence", "batch_axis"),
     )

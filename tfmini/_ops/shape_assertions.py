@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Iterable
 from typing import Any
-
-import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
@@ -108,7 +105,7 @@ def _entry(entry: Any, sizes: list[Any]) -> Any:
         return {"*": ..., ".": None}.get(entry, int(entry) if entry.isdecimal() else entry)
     if entry is None or entry is ...:
         return entry
-    return int(entry) if isinstance(entry, numbers.Real | np.ndarray) else repr(entry)
+    return int(entry) if hasattr(entry, "__int__") else repr(entry)
 
 
 def _pattern(shape: Any, sizes: list[Any]) -> Pattern:

@@ -12,7 +12,7 @@ import numpy as np
 from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
 from tfmini._core.indices import static_index
 from tfmini._core.op import Array
-from tfmini._core.sizes import Size, floor_quotient, is_known
+from tfmini._core.sizes import Size, is_known
 
 # Along one axis: "SAME", or the amounts before and after.
 Padding: TypeAlias = "str | tuple[int, int]"
@@ -83,7 +83,7 @@ def positions(size: Size, span: Size, stride: int, padding: Padding) -> Size:
     """How many places a window that covers `span` elements takes along an axis."""
     room = size - 1 + stride if isinstance(padding, str) else size + sum(padding) - span + stride
     if not is_known(room):
-        return floor_quotient(room, stride)
+        return room // stride
     if room <= -stride:
         raise ShapeError(
             f"a window of {span} does not fit an axis of size {size}. Use padding='SAME', a "

@@ -18,7 +18,7 @@ from tfmini._core.sizes import Shape, is_known, show, unknown
 from tfmini._core.tensor import OPS, Tensor, is_tensor, provides
 from tfmini._core.values import SIZES, Concrete, Value
 from tfmini._ops.shapes import IDENTITY, expand_dims, size_along, squeeze, surely_same_shape
-from tfmini._ops.windows import PASTE, PASTE_STRIDED, PICK, STRIDE, WINDOW
+from tfmini._ops.windows import PASTE, PASTE_STRIDED, PICK, STRIDE, WINDOW, find_bad_index
 
 _FAR = 2**62  # an omitted bound
 
@@ -55,7 +55,7 @@ _BOUNDS = Op(
 
 
 def _find_bad_place(xp: Namespace, x: Value, part: Value, index: Array, **attrs: Any) -> Fault:
-    return PICK.check.find(xp, x, index, **attrs)  # type: ignore[union-attr]
+    return find_bad_index(xp, x, index, axis=attrs["axis"])
 
 
 # PASTE with PICK's check, which a graph drops along with a read that nothing uses.
@@ -103,16 +103,13 @@ def _position(item: Any, key: Any) -> int | Tensor:
 
 def _slice_steps(x: Tensor, axis: int, item: slice, key: Any) -> Iterator[_Step]:
     step = 1 if item.step is None else _position(item.step, key)
-    if (
-        item.start is not None
-        or item.stop is not None
-        or not (step.__class__ is int and abs(step) == 1)
-    ):
+    unit = step.__class__ is int and abs(step) == 1
+    if item.start is not None or item.stop is not None or not unit:
         ends = [_FAR + 1 if end is None else _position(end, key) for end in (item.start, item.stop)]
         given: list[Any] = [size_along(x, axis), *ends, step]
         first, length = _BOUNDS(*given) if Tensor in map(type, given) else _bounds(*given)
         yield _Step(WINDOW, axis, first, length)
-    if not (step.__class__ is int and step == 1):
+    if not (unit and step == 1):
         yield _Step(STRIDE, axis, step)
 
 

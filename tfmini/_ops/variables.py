@@ -194,9 +194,12 @@ class Variable(TensorLike):
     def eval(self, session: Any = None) -> Any:
         return self.read_value().eval(session=session)
 
-    def _operand(self, value: Operand, op: str, argument: str) -> Tensor:
+    def _assign(self, op: Op | None, value: Operand, read_value: bool) -> Any:
+        name, argument = ("assign", "value") if op is None else (op.name, "delta")
         dtype = None if is_tensor(value) else self.dtype
-        return as_tensor(value, dtype, op=op, argument=argument, truncate=True)
+        value = as_tensor(value, dtype, op=name, argument=argument, truncate=True)
+        result = self._update(op, value)
+        return result if read_value or result is not self else None
 
     def _update(self, op: Op | None, *operands: Any, **attrs: Any) -> Any:
         """Every assignment: the new value is `op(self, *operands)`, or with no op the operand."""
@@ -216,8 +219,7 @@ class Variable(TensorLike):
         read_value: bool = True,
     ) -> Any:
         """Replace the value."""
-        result = self._update(None, self._operand(value, "assign", "value"))
-        return result if read_value or result is not self else None
+        return self._assign(None, value, read_value)
 
     def assign_add(
         self,
@@ -227,8 +229,7 @@ class Variable(TensorLike):
         read_value: bool = True,
     ) -> Any:
         """Add a tensor of the same shape."""
-        result = self._update(_ASSIGN_ADD, self._operand(delta, "assign_add", "delta"))
-        return result if read_value or result is not self else None
+        return self._assign(_ASSIGN_ADD, delta, read_value)
 
     def assign_sub(
         self,
@@ -238,8 +239,7 @@ class Variable(TensorLike):
         read_value: bool = True,
     ) -> Any:
         """Subtract a tensor of the same shape."""
-        result = self._update(_ASSIGN_SUB, self._operand(delta, "assign_sub", "delta"))
-        return result if read_value or result is not self else None
+        return self._assign(_ASSIGN_SUB, delta, read_value)
 
     scatter_update, scatter_nd_update = _scatter("set", "Replace"), _scatter_nd("set", "Replace")
     scatter_add, scatter_nd_add = _scatter("add", "Add to"), _scatter_nd("add", "Add to")

@@ -16,7 +16,7 @@ from tfmini._core import rules
 from tfmini._core.dtypes import ANY, INDEX
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
-from tfmini._core.sizes import Shape, floor_quotient, is_known, show, unknown
+from tfmini._core.sizes import Shape, is_known, show, unknown
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._ops.create import zeros_like
@@ -64,9 +64,7 @@ def _pick_elements(xp: Namespace, x: Array, index: Array, *, axis: int) -> Array
     return x[along(axis, x.ndim, index.item())] if fits else None
 
 
-def _find_bad_index(
-    xp: Namespace, x: Value, index: Array, *_: Value, axis: int, **__: Any
-) -> Fault:
+def find_bad_index(xp: Namespace, x: Value, index: Array, *, axis: int) -> Fault:
     size = x.shape[axis]
     wide = index if index.dtype == np.uint64 else index.astype(np.int64)
     return Fault(
@@ -89,7 +87,7 @@ PICK = Op(
     _pick_rule,
     _pick_kernel,
     gradients=[_pick_gradient],
-    check=Check((1,), _find_bad_index),
+    check=Check((1,), find_bad_index),
     elements=_pick_elements,
 )
 
@@ -186,9 +184,7 @@ def _stride_rule(x: Value, *, axis: int, step: Shape) -> Shape:
     if x.shape is None:
         return None
     axis = _subscripted_axis(x, axis)
-    size = floor_quotient(x.shape[axis] + abs(by) - 1, abs(by)) if is_known(by) else unknown()
-    if is_known(by) and is_known(x.shape[axis]):
-        size = -(-x.shape[axis] // abs(by))
+    size = (x.shape[axis] + abs(by) - 1) // abs(by) if is_known(by) else unknown()
     return rules.replaced(x.shape, axis, size)
 
 

@@ -38,6 +38,7 @@ from tfmini_tests.op_table.draw import (
     NUMBER,
     REAL,
     SIGNED,
+    WHOLE,
     Draw,
 )
 from tfmini_tests.op_table.row import Row, array, call, const, dtype

@@ -95,6 +95,10 @@ def _dense(gradient):
     return gradient.dense if isinstance(gradient, Sparse) else gradient
 
 
+def _present(gradients):
+    return [_dense(g) for g in gradients if g is not None]
+
+
 def _admits(static, shape):
     """Whether `shape`, which may itself be partly unknown, says all that `static` says."""
     if static is None or shape is None:
@@ -146,8 +150,7 @@ def when_traced(row, call, modes=tuple(run.MODES)):
             eager = attempt(run.gradients, tf, row, call, results)
             if eager and not isinstance(eager, Failure):
                 ours = attempt(run.traced_gradients, tf, row, call, results, mode)
-                dense = [_dense(g) for g in eager if g is not None]
-                yield from _arrays(row, mode, ours, dense, "gradient ")
+                yield from _arrays(row, mode, ours, _present(eager), "gradient ")
 
 
 @unexcused
@@ -158,10 +161,9 @@ def when_compiled(row, call):
     with setting(device=None):
         ours = attempt(lambda: run.trace(tf, row, call, "none")[1]())
         yield from _arrays(row, "xla", ours, results)
-        if not isinstance(found, Failure) and any(g is not None for g in found):
+        if not isinstance(found, Failure) and _present(found):
             ours = attempt(run.traced_gradients, tf, row, call, results, "none")
-            dense = [_dense(g) for g in found if g is not None]
-            yield from _arrays(row, "xla", ours, dense, "gradient ")
+            yield from _arrays(row, "xla", ours, _present(found), "gradient ")
 
 
 def _widened(x):
@@ -187,8 +189,7 @@ def when_recomputed(row, call):
     if found and not isinstance(found, Failure):
         with mock.patch.object(replay, "replay", nudged):
             ours = attempt(run.gradients_around_a_call, tf, row, wide, results)
-        dense = [_dense(g) for g in found if g is not None]
-        yield from _arrays(row, "recomputed", ours, dense, "gradient ")
+        yield from _arrays(row, "recomputed", ours, _present(found), "gradient ")
 
 
 @unexcused

@@ -8,6 +8,7 @@ import numpy as np
 from tfmini_tests.op_table.row import array, const
 
 SIGNED = ("int8", "int16", "int32", "int64")
+WHOLE = ("int32", "int64")
 INTEGER = (*SIGNED, "uint8", "uint16", "uint32", "uint64")
 FLOAT = ("float16", "bfloat16", "float32", "float64")
 COMPLEX = ("complex64", "complex128")
@@ -100,7 +101,7 @@ class Draw:
         """Integers as they are, or as an int32 or int64 tensor: constant, or known at run time."""
         if self.chance(0.5):
             return value
-        tensor = array(value, self.choice(("int32", "int64")))
+        tensor = array(value, self.choice(WHOLE))
         return const(tensor) if self.chance(0.6) else tensor
 
 

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from tfmini_tests.op_table import ANY, FLOAT, NUMBER, Row, array, call, const, dtype
+from tfmini_tests.op_table import ANY, FLOAT, NUMBER, WHOLE, Row, array, call, const, dtype
 
 BLOCK = array(np.arange(6).reshape(2, 1, 3) / 2)
-WHOLE = ("int32", "int64")
 
 
 def sizes(r):

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from tfmini_tests.op_table import ANY, NUMBER, REAL, Row, array, call, const, dtype
+from tfmini_tests.op_table import ANY, NUMBER, REAL, WHOLE, Row, array, call, const, dtype
 
 BLOCK = array(np.arange(24).reshape(2, 3, 4) / 2)
 MATRIX = BLOCK[0]
-WHOLE = ("int32", "int64")
 
 
 EMPTY = {

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfmini_tests.op_table import ANY, FLOAT, NUMBER, REAL, Row, array, call
+from tfmini_tests.op_table import ANY, FLOAT, NUMBER, REAL, WHOLE, Row, array, call
 from tfmini_tests.op_table.rows._math import MORE_DTYPES
 
 LOGITS = array([[-1.5, 0, 2], [7, 0.5, -3]])
@@ -26,7 +26,7 @@ def draw_sparse_entropy(r):
     logits = r.tensor(r.dtype(FLOAT), r.shape(1))
     shape = r.shape() if r.chance(0.04) else logits.shape[:-1]
     low, high = (-1, logits.shape[-1]) if r.chance(0.06) else (0, max(logits.shape[-1] - 1, 0))
-    return call(r.tensor(r.dtype(("int32", "int64")), shape, low, high), logits)
+    return call(r.tensor(r.dtype(WHOLE), shape, low, high), logits)
 
 
 def draw_entropy(r):
@@ -75,7 +75,7 @@ def draw_batch_normalization(r):
 def draw_embedding_lookup(r):
     clipped = r.chance(0.4)
     table = r.tensor(r.dtype(FLOAT if clipped else ANY, wrong=0), r.shape(1, empty=0))
-    ids = r.tensor(r.dtype(("int32", "int64")), r.shape(0, 2), 0, len(table) - r.chance(0.95))
+    ids = r.tensor(r.dtype(WHOLE), r.shape(0, 2), 0, len(table) - r.chance(0.95))
     return call(table, ids, 1.5 if clipped else None)
 
 

@@ -3,13 +3,13 @@
 import numpy as np
 
 from tfmini_tests.op_table import ANY, COMPLEX, INEXACT, NUMBER, Row, array, call
+from tfmini_tests.op_table.rows._math import MORE_DTYPES
 
 LAPACK = ("float32", "float64", *COMPLEX)
 BLOCK = array(np.cos(np.arange(24) ** 2).reshape(2, 3, 4))
 SQUARES = BLOCK[..., :3] + array(3.0 * np.eye(3))
 SINGULAR = array([[1.0, 2], [2, 4]])
 ALIGNMENTS = ("RIGHT_LEFT", "LEFT_RIGHT", "LEFT_LEFT", "RIGHT_RIGHT")
-ANY_NUMBERS = {"Every numeric dtype multiplies.": lambda d: d.kind == "extra dtype"}
 ANY_WIDTH = {
     "Indices may be int64.": lambda d: (
         d.kind == "accepted"
@@ -181,14 +181,14 @@ ROWS = [
         draw_matmul,
         samples=[call(BLOCK, BLOCK[0], transpose_b=True)],
         bad=[call(BLOCK, BLOCK), call(BLOCK, BLOCK[0, 0])],
-        differs=ANY_NUMBERS,
+        differs=MORE_DTYPES,
     ),
     Row(
         "linalg.matvec",
         draw_matvec,
         samples=[call(BLOCK, BLOCK[0, 0])],
         bad=[call(BLOCK, BLOCK[0])],
-        differs=ANY_NUMBERS,
+        differs=MORE_DTYPES,
     ),
     Row(
         "linalg.matrix_transpose",
@@ -211,7 +211,7 @@ ROWS = [
             call("...i->i", BLOCK),
             call("i..j", BLOCK),
         ],
-        differs=ANY_NUMBERS
+        differs=MORE_DTYPES
         | {
             "TensorFlow may leave '...' out of an implied result.": lambda d: (
                 d.kind in ("accepted", "static vague")
@@ -231,7 +231,7 @@ ROWS = [
         draw_tensordot,
         samples=[call(BLOCK, BLOCK, [[2, 0], [2, 0]]), call(BLOCK, BLOCK, (1, 1))],
         bad=[call(BLOCK, BLOCK, 1), call(BLOCK, BLOCK, -1), call(BLOCK, BLOCK, [[0], [0, 1]])],
-        differs=ANY_NUMBERS
+        differs=MORE_DTYPES
         | {
             "`axes` may be a tensor of int64, or of rank 0.": lambda d: (
                 d.kind in ("accepted", "error class")

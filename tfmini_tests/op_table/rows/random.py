@@ -1,9 +1,6 @@
 """The dtypes, shapes and errors of tf.random. test_random.py tests its numbers."""
 
-from tfmini_tests.op_table import ANY, FLOAT, Row, array, call, const, dtype
-
-WHOLE = ("int32", "int64")
-
+from tfmini_tests.op_table import ANY, FLOAT, WHOLE, Row, array, call, const, dtype
 
 UNRANKED = {
     "TensorFlow assumes that a parameter of unknown rank does not widen the result.": lambda d: (

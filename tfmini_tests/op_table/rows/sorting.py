@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfmini_tests.op_table import NUMBER, REAL, Row, array, call, const, dtype
+from tfmini_tests.op_table import NUMBER, REAL, WHOLE, Row, array, call, const, dtype
 from tfmini_tests.op_table.rows._math import (
     EDGES,
     INTEGERS,
@@ -14,7 +14,6 @@ from tfmini_tests.op_table.rows._math import (
 
 TIES = array([[2.0, 1.0, 2.0, 0.0], [-0.0, 3.0, 0.0, 3.0]])
 ROWS_OF_DATA = array([[1.0, 2.0], [1.0, -3.0], [5.0, 0.5]])
-WIDTHS = ("int32", "int64")
 NAN_IS_GREATEST = MORE_DTYPES | {
     "TensorFlow leaves data with NaN unsorted.": against_tensorflow(np.isnan)
 }
@@ -35,7 +34,7 @@ UNCHECKED_IDS = {
 def draw_arg(r):
     x = operand(r, r.dtype((*REAL, "bool")), r.shape(least=1))
     axis = None if r.chance(0.2) else r.index(r.axis(x.ndim))
-    return call(x, axis, dtype(r.choice(WIDTHS)))
+    return call(x, axis, dtype(r.choice(WHOLE)))
 
 
 def draw_sort(r):
@@ -46,26 +45,26 @@ def draw_sort(r):
 def draw_top_k(r):
     x = operand(r, r.dtype(REAL), r.shape(least=1))
     k = r.int(-1, 5) if r.chance(0.1) else r.int(0, x.shape[-1])
-    return call(x, r.index(k), index_type=dtype(r.choice(("int16", *WIDTHS))))
+    return call(x, r.index(k), index_type=dtype(r.choice(("int16", *WHOLE))))
 
 
 def draw_searchsorted(r):
     kind, rows = r.dtype(REAL), r.shape(most=2)
     sequence = r.tensor(kind, [*rows, r.size()])
     values = operand(r, kind, [*(r.shape(most=2) if r.chance(0.05) else rows), r.size()])
-    return call(np.sort(sequence), values, r.choice(["left", "right"]), dtype(r.choice(WIDTHS)))
+    return call(np.sort(sequence), values, r.choice(["left", "right"]), dtype(r.choice(WHOLE)))
 
 
 def draw_permutation(r):
     x = r.shuffled(range(r.size(6))) + [r.int(-1, 7)] * r.chance(0.2)
-    return call(array(x, r.dtype(WIDTHS)))
+    return call(array(x, r.dtype(WHOLE)))
 
 
 def sorted_segments(name, dtypes, differs=()):
     def draw(r):
         data = operand(r, r.dtype(dtypes), r.shape(least=1))
         ids = [r.int(-r.chance(0.03), 3) for _ in range(len(data) + r.chance(0.03))]
-        ids = array(ids if r.chance(0.05) else sorted(ids), r.choice(WIDTHS))
+        ids = array(ids if r.chance(0.05) else sorted(ids), r.choice(WHOLE))
         return call(data, const(ids) if r.chance(0.3) else ids)
 
     return Row(
@@ -81,7 +80,7 @@ def unsorted_segments(name, dtypes, differs=()):
     def draw(r):
         data, count = operand(r, r.dtype(dtypes)), r.size()
         shape = r.shape() if r.chance(0.03) else data.shape[: r.int(0, data.ndim)]
-        ids = r.tensor(r.choice(WIDTHS), shape, -1, count - r.chance(0.95))
+        ids = r.tensor(r.choice(WHOLE), shape, -1, count - r.chance(0.95))
         return call(data, ids, r.index(count))
 
     return Row(
@@ -97,7 +96,7 @@ def unsorted_segments(name, dtypes, differs=()):
 
 
 def draw_bincount(r):
-    arr = r.tensor(r.choice(WIDTHS), r.shape(most=2), -r.chance(0.05), 5)
+    arr = r.tensor(r.choice(WHOLE), r.shape(most=2), -r.chance(0.05), 5)
     options = {
         "weights": r.tensor(r.choice(("int32", "float32", "float64")), arr.shape),
         "minlength": r.index(r.int(0, 4)),
@@ -118,7 +117,7 @@ def has_length_of_another_dtype(call):
 def draw_confusion_matrix(r):
     count = r.size()
     labels, predictions = (
-        r.tensor(r.choice((*WIDTHS, "float32")), [count + r.chance(0.03)], -r.chance(0.05), 3)
+        r.tensor(r.choice((*WHOLE, "float32")), [count + r.chance(0.03)], -r.chance(0.05), 3)
         for _ in range(2)
     )
     options = {
