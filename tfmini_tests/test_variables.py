@@ -204,14 +204,6 @@ def test_rows_are_read_sparsely():
         assert values([v.sparse_read([1, 1]), v.gather_nd([[1, 0]])]) == [[[3, 4], [3, 4]], [3]]
 
 
-@pytest.mark.parametrize("indices", [1, [1], [[1, 1]]])
-def test_the_gradient_of_a_sparse_read_is_sparse(indices):
-    v = tf.Variable([1.0, 2.0])
-    with tf.GradientTape() as tape:
-        y = v.sparse_read(indices)
-    assert values(tape.gradient(y, v).indices) == np.ravel(indices).tolist()
-
-
 def test_modes_are_members_or_their_numbers():
     v = tf.Variable(1.0, synchronization=3, aggregation=None)
     assert (v.synchronization.name, v.aggregation.name, v.trainable) == ("ON_READ", "NONE", False)

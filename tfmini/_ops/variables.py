@@ -21,7 +21,6 @@ from tfmini._core.tensor import Operand, Tensor, TensorLike, is_tensor, numpy_te
 from tfmini._core.values import Concrete, Value
 from tfmini._engine.eager import update
 from tfmini._ops.broadcast import broadcast_like
-from tfmini._ops.gather import gather, gather_nd
 from tfmini._ops.scatter import GATHER_ND, SCATTER, IndexedSlices
 from tfmini._ops.shapes import IDENTITY, expand_dims
 from tfmini._ops.subscript import assignment, subscript
@@ -251,11 +250,11 @@ class Variable(TensorLike):
 
     def sparse_read(self, indices: Operand, name: str | None = None) -> Tensor:
         """Some rows."""
-        return gather(self, indices)
+        return GATHER_ND(self, expand_dims(indices, -1))
 
     def gather_nd(self, indices: Operand, name: str | None = None) -> Tensor:
         """The elements or slices at some coordinates."""
-        return gather_nd(self, indices)
+        return GATHER_ND(self, indices)
 
     def __getitem__(self, key: Any) -> Tensor:
         return _Slice(self, key)
