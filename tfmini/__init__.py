@@ -31,6 +31,7 @@ from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec, TypeSpec, is_tensor
 from tfmini._core.tensor import Tensor
 from tfmini._graph import jacobian as _jacobian
+from tfmini._graph import lifting as _lifting
 from tfmini._graph import session as _session
 from tfmini._graph.branches import cond, switch_case
 from tfmini._graph.callbacks import numpy_function, py_function

@@ -51,9 +51,11 @@ def test_the_reference_is_current():
 
 
 def test_the_reference_gives_signatures_aliases_and_dtypes():
-    (line,) = [line for line in make_api.page().splitlines() if line.startswith("- `reverse(")]
+    lines = make_api.page().splitlines()
+    (line,) = [line for line in lines if line.startswith("- `reverse(")]
     assert line.startswith("- `reverse(tensor, axis, name=None)` Reverse the order")
-    assert "`tensor`: any." in line and "`tf.compat.v1.reverse_v2`" in line
+    assert "`tensor`: any." in line
+    assert any(line.startswith("- `add(") and "Also `tf.math.add`" in line for line in lines)
 
 
 def test_every_function_and_class_has_a_docstring():

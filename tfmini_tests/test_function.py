@@ -315,3 +315,11 @@ def test_named_sizes_are_checked_in_a_nested_call():
     assert outer(tf.ones([2]), tf.ones([2])).shape == [2]
     with pytest.raises(ValueError, match="'n' must be equal, but are 2 and 3"):
         outer(tf.ones([2]), tf.ones([3]))
+
+
+def test_a_concrete_function_takes_its_tensors_flat():
+    specs = {"b": tf.TensorSpec([]), "a": tf.TensorSpec([])}
+    trace = tf.function(lambda k, d: k * d["a"] - d["b"]).get_concrete_function(10, specs)
+    assert float(trace(tf.constant(1.0), tf.constant(2.0))) == 8
+    with raises(TypeError, "`d`", "int32"):
+        trace(tf.constant(1), tf.constant(2.0))

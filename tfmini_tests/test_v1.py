@@ -165,3 +165,16 @@ def test_a_draw_after_a_deep_network_runs_only_when_fetched():
         assert session.run(h, {x: [1.0]}).tolist() == [1.0]
         assert session.run(generator.state).tolist() == before
         assert session.run(noise, {x: [1.0]}) != session.run(noise, {x: [1.0]})
+
+
+def test_named_results_are_fetched_and_fed_by_name():
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session() as session:
+        x = v1.placeholder(tf.float32, [None], name="x")
+        with v1.name_scope("layer"):
+            hidden = v1.multiply(x, v1.constant(2.0, name="two"), name="hidden")
+        outputs = [v1.reverse_v2(hidden, [0], name="y") for _ in range(2)]
+        assert [each.name for each in outputs] == ["y:0", "y_1:0"]
+        assert session.run("y:0", {"x:0": [1, 2]}).tolist() == [4, 2]
+        assert session.run("y:0", {"layer/hidden:0": [5, 6]}).tolist() == [6, 5]
+        assert session.run("y:0", {x: [1], "layer/two:0": 3}).tolist() == [3]

@@ -76,6 +76,15 @@ class Compiled:
         self.reports: list[checks.Report] = []
         self.used = True
 
+    def load(self, jitted: Any, types: Sequence[Any]) -> Any:
+        """Compile a function for arguments of these types, and enter it in the cache."""
+        lowered = _lower(jitted, types)
+        with jax.enable_x64(True):
+            call = lowered.compile()
+        self.call = call.__call__  # bound, it is quicker to call
+        cache.admit(self, 3 + 2 * (call.as_text() or "").count(" fusion("))
+        return call
+
 
 class _Cache:
     """Evicts what was not used since the last sweep passed it. A dropped function frees its own."""
@@ -155,14 +164,6 @@ class Executable:
         jitted = jax.jit(main, donate_argnums=donate, keep_unused=True, out_shardings=sharding)
         return jitted, _types(slots, self.device)
 
-    def _compile(self, compiled: Compiled) -> Any:
-        lowered = _lower(*self.jitted(compiled.reports, compiled is self.reusing))
-        with jax.enable_x64(True):
-            call = lowered.compile()
-        compiled.call = call.__call__  # bound, it is quicker to call
-        cache.admit(compiled, 3 + 2 * (call.as_text() or "").count(" fusion("))
-        return call
-
     def launch(self, values: Sequence[Any]) -> list[Any]:
         program, device, compiled = self.program, self.device, self.plain
         if self.early_checks:
@@ -188,7 +189,9 @@ class Executable:
                 arrays.append(dead)
                 compiled = self.reusing
         compiled.used = True
-        call = compiled.call or self._compile(compiled)
+        call = compiled.call or compiled.load(
+            *self.jitted(compiled.reports, compiled is self.reusing)
+        )
         if not self.donated:
             return self._finish(values, compiled, invoke(call, arrays, staged))
         with uninterrupted():

@@ -71,10 +71,8 @@ def call(graph: Graph, tensors: Sequence[Tensor], always_compile: bool) -> list[
     values = [tensor._value for tensor in inputs]
     if context.tapes:
         if "cells" not in graph.memo:
-            graph.memo["cells"], graph.memo["saved"] = (
-                graph.differentiable_cells(),
-                saved_values(graph),
-            )
+            graph.memo["saved"] = saved_values(graph)
+            graph.memo["cells"] = graph.differentiable_cells()
         attrs = {"graph": graph, "always_compile": always_compile, "variables": graph.memo["cells"]}
         if any([tape.wants(values, attrs["variables"]) for tape in context.tapes]):
             return _CALL(*inputs, **attrs)[: len(graph.outputs)]
@@ -278,8 +276,15 @@ class ConcreteFunction:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._call([as_tensor(tensor) for tensor in self._bind(args, kwargs)])
 
+    def _is_flat(self, args: Sequence[Any]) -> bool:
+        """Whether these are the trace's tensors alone, in the order of `inputs`."""
+        return len(args) == len(self._specs) and all(isinstance(arg, Tensor) for arg in args)
+
     def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         """The tensors of a call, which must fit the trace."""
+        if not kwargs and self._is_flat(args):
+            arguments.check_fit(self.name, self._names, self._specs, args)
+            return list(args)
         alias = {spec.name: name for spec, name in zip(self._specs, self._names)}
         kwargs = {
             key if key in self._signature else alias.get(key, key): v for key, v in kwargs.items()

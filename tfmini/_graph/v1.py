@@ -105,8 +105,8 @@ class Graph(tracing.Graph):
             if value.name == name:
                 return Tensor(value)
         raise KeyError(
-            f"The graph has no tensor {name!r}. Names end as in 'x:0', and only placeholders take "
-            "theirs from a `name` argument: use the tensor itself."
+            f"The graph has no tensor {name!r}. Names end as in 'x:0', and only the functions of "
+            "tf.compat.v1 take them from `name=`. Or use the tensor itself."
         )
 
     def add(
@@ -179,6 +179,16 @@ class Graph(tracing.Graph):
             if not derived.isdisjoint(node.operands):
                 derived.update(node.results)
         return isinstance(value, _Feedable) and not derived.isdisjoint(self._baked)
+
+
+def named(result: Any, name: Any) -> Any:
+    """In a tf.Graph, an op's one tensor under the name that a session can fetch and feed it by."""
+    graph = context.graph
+    if not (name and isinstance(graph, Graph) and isinstance(result, Tensor)):
+        return result
+    result = IDENTITY(result)
+    result._value.label = graph._label(context.scope + name)
+    return result
 
 
 def _wait_for(inputs: Sequence[Any], op: str) -> None:

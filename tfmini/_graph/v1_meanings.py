@@ -12,6 +12,7 @@ from tfmini._core import nest
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.errors import ArgumentError
 from tfmini._core.tensor import Operand
+from tfmini._graph.v1 import named
 from tfmini._ops.create import ones
 from tfmini._ops.join import concat
 from tfmini._ops.reshape import reshape
@@ -123,7 +124,7 @@ def adapted(path: str, new: Any) -> Any:
     if path in _LACKING:
         raise AttributeError(f"tfmini has no tf.compat.v1.{path}, {_LACKING[path]}.")
     if isinstance(new, ModuleType):
-        return _Namespace(path, new)
+        return new if path == "compat" else _Namespace(path, new)
     if path in _MEANINGS or inspect.isfunction(new):
         return _function(path, new)
     return new
@@ -147,6 +148,6 @@ def _function(path: str, new: Any) -> Callable[..., Any]:
                 if kwargs.get(renamed[name]) is not None:
                     raise ArgumentError(f"{path}: pass `{name}` or `{renamed[name]}`, not both.")
                 kwargs[renamed[name]] = value
-        return call(*args, **kwargs)
+        return named(call(*args, **kwargs), kwargs.get("name"))
 
     return old

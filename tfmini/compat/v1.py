@@ -16,8 +16,8 @@ from tfmini._graph.v1 import (
     reset_default_graph,
 )
 from tfmini._graph.v1_meanings import adapted as _adapted
-from tfmini._ops.reorder import reverse as reverse_v2
 
+reverse_v2 = _adapted("reverse_v2", _root.reverse)
 _find, _own = _missing.namespace(__name__)
 
 

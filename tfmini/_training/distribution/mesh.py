@@ -255,8 +255,4 @@ class _Program:
             out_specs=tuple(sharding.spec for sharding in shardings),
             check_vma=False,
         )
-        with xla.kernel_rules(), jax.core.eval_context():
-            jitted = jax.jit(mapped, keep_unused=True, out_shardings=shardings)
-            call = compiled.call = jitted.lower(*arrays).compile()
-        xla.cache.admit(compiled, 3 + 2 * (call.as_text() or "").count(" fusion("))
-        return call
+        return compiled.load(jax.jit(mapped, keep_unused=True, out_shardings=shardings), arrays)
