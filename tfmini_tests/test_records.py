@@ -243,6 +243,18 @@ def test_lines_read_alike_however_they_were_saved(path, compression, mark, end, 
     assert salvage(path, PACK[compression](mark), compression, read_lines) == ([], None)
 
 
+def test_a_stray_carriage_return_is_no_last_line(path):
+    assert salvage(path, b"a\n\rb\n\r", reader=read_lines) == ([b"a", b"b"], None)
+
+
+@each_compression
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_is_refused_by_its_mark(path, compression, encoding):
+    content = PACK[compression]("\ufeffa\r\nb".encode(encoding))
+    found, message = salvage(path, content, compression, read_lines)
+    assert found == [] and "UTF-16" in message and "UTF-8" in message
+
+
 def test_a_cut_compressed_text_yields_no_partial_line(path):
     content = gzip.compress(b"one\ntwo\nthree\n", compresslevel=0)[:-11]
     found, message = salvage(path, content, "GZIP", read_lines)

@@ -6,39 +6,36 @@ import codecs
 from collections.abc import Iterator
 from typing import Any
 
-from tfmini._core.errors import DataLossError
 from tfmini._data import streams
 from tfmini._data.streams import Damaged
 
 LONGEST_LINE = 2**28
 
 
-def read_lines(path: Any, compression_type: Any = None) -> Iterator[bytes]:
+def read_lines(path: Any, compression: str = "") -> Iterator[bytes]:
     """The lines of a file, without their ends, and without UTF-8's mark before the first."""
-    op = "TextLineDataset"
-    compression = streams.as_compression(compression_type, op)
-    with streams.reading(path, compression, op) as (local, file, contents):
-        start, readline = file.peek(3)[:3], contents.readline
-        offset = number = 0
-        try:
-            # Of the compressed headers, "x^" and "x\xda" could also begin a text.
-            if not compression and streams.compression_of(start) and start[1] not in b"^\xda":
-                raise Damaged("it is not text")
-            while line := readline(LONGEST_LINE + 1):
-                size = len(line)
-                if size > LONGEST_LINE:
-                    raise Damaged("it is longer than the limit of 256 MiB")
-                line = line if number else line.removeprefix(codecs.BOM_UTF8)
-                if number or line.endswith(b"\n"):
-                    yield line.replace(b"\r", b"").removesuffix(b"\n")  # TensorFlow drops any CR
-                else:  # the file has no LF at all, so CR may be what ends its lines
-                    yield from line.splitlines()
-                offset += size
-                number += 1
-        except Damaged as damage:
-            way_out = "" if number else streams.other_compression(start, compression)
-            raise DataLossError(
-                f"{op}: {local}: line {number + 1}, at offset {offset}"
-                f"{' of the inflated data' if compression else ''}, cannot be read: {damage}."
-                + (way_out or f" Write the file again, or keep the good lines: .take({number}).")
-            ) from None
+    with streams.reading(path, compression, "TextLineDataset", "line", 1) as stream:
+        # Of the compressed headers, "x^" and "x\xda" could also begin a text.
+        looks_compressed = streams.compression_of(stream.start) and stream.start[1] not in b"^\xda"
+        if looks_compressed and not compression:
+            raise Damaged("it is not text")
+        while line := stream.contents.readline(LONGEST_LINE + 1):
+            size = len(line)
+            if size > LONGEST_LINE:
+                raise Damaged("it is longer than the limit of 256 MiB")
+            if not stream.count:
+                line = _unmarked(line)
+            if line.endswith(b"\n"):
+                yield line[:-1].replace(b"\r", b"")  # TensorFlow drops any CR
+            elif not stream.count:  # the file has no LF at all, so CR may be what ends its lines
+                yield from line.splitlines()
+            elif last := line.replace(b"\r", b""):
+                yield last
+            stream.offset += size
+            stream.count += 1
+
+
+def _unmarked(line: bytes) -> bytes:
+    if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise Damaged("its byte-order mark is that of UTF-16, and it must be UTF-8")
+    return line.removeprefix(codecs.BOM_UTF8)

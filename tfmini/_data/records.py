@@ -16,7 +16,6 @@ from google_crc32c import value as crc32c
 
 from tfmini._core.errors import (
     ArgumentError,
-    DataLossError,
     FailedPreconditionError,
     InvalidArgumentError,
     brief,
@@ -24,7 +23,7 @@ from tfmini._core.errors import (
 from tfmini._core.tensor import is_tensor
 from tfmini._data import streams
 from tfmini._data.files import accessing, file_error
-from tfmini._data.streams import Damaged
+from tfmini._data.streams import Damaged, Stream
 
 LONGEST_RECORD = 2**30
 _READ_AT_ONCE = 2**20  # a longer record is allocated only as its bytes turn up
@@ -37,51 +36,38 @@ def _checksum(data: bytes) -> int:
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
-def read_records(path: Any, compression_type: Any = None) -> Iterator[bytes]:
+def read_records(path: Any, compression: str = "") -> Iterator[bytes]:
     """The records of a file, up to the first bad one, for which it raises DataLossError."""
-    op = "TFRecordDataset"
-    compression = streams.as_compression(compression_type, op)
-    with streams.reading(path, compression, op) as (local, file, contents):
-        start, read = file.peek(3)[:3], contents.read
-        offset = number = 0
-        try:
-            while header := read(12):
-                if len(header) < 12:
-                    raise Damaged(f"the file ends after {len(header)} of its header's 12 bytes")
-                length, expected = _HEADER.unpack(header)
-                if _checksum(header[:8]) != expected:
-                    raise Damaged(
-                        "its length does not match its checksum"
-                        + ("" if number else ", so this may be no TFRecord file")
-                    )
-                if length <= _READ_AT_ONCE:
-                    record = read(length)
-                else:
-                    record = _read_long(file, contents, length, offset + 12)
-                footer = read(4)
-                if len(footer) < 4 or len(record) < length:
-                    raise Damaged(
-                        f"it needs {length + 4} bytes after its header, and the file ends after "
-                        f"{len(record) + len(footer)}"
-                    )
-                if _checksum(record) != _CHECKSUM.unpack(footer)[0]:
-                    raise Damaged(f"its {length} bytes do not match their checksum")
-                yield record
-                offset += length + 16
-                number += 1
-        except Damaged as damage:
-            way_out = "" if number else streams.other_compression(start, compression)
-            raise DataLossError(
-                f"{op}: {local}: record {number}, at offset {offset}"
-                f"{' of the inflated data' if compression else ''}, cannot be read: {damage}."
-                + (way_out or f" Write the file again, or keep the good records: .take({number}).")
-            ) from None
+    with streams.reading(path, compression, "TFRecordDataset", "record", 0) as stream:
+        read = stream.contents.read
+        while header := read(12):
+            if len(header) < 12:
+                raise Damaged(f"the file ends after {len(header)} of its header's 12 bytes")
+            length, expected = _HEADER.unpack(header)
+            if _checksum(header[:8]) != expected:
+                raise Damaged(
+                    "its length does not match its checksum"
+                    + ("" if stream.count else ", so this may be no TFRecord file")
+                )
+            record = read(length) if length <= _READ_AT_ONCE else _read_long(stream, length)
+            footer = read(4)
+            if len(footer) < 4 or len(record) < length:
+                raise Damaged(
+                    f"it needs {length + 4} bytes after its header, and the file ends after "
+                    f"{len(record) + len(footer)}"
+                )
+            if _checksum(record) != _CHECKSUM.unpack(footer)[0]:
+                raise Damaged(f"its {length} bytes do not match their checksum")
+            yield record
+            stream.offset += length + 16
+            stream.count += 1
 
 
-def _read_long(file: BinaryIO, contents: BinaryIO, length: int, offset: int) -> bytes:
+def _read_long(stream: Stream, length: int) -> bytes:
+    file, contents = stream.file, stream.contents
     status = os.fstat(file.fileno())
     size = status.st_size if stat.S_ISREG(status.st_mode) else math.inf
-    left = (size if contents is file else size * streams.MOST_EXPANSION) - offset
+    left = (size if contents is file else size * streams.MOST_EXPANSION) - stream.offset - 12
     if length > left:
         raise Damaged(f"it claims {length} bytes, and the file holds at most {left} more")
     if length > LONGEST_RECORD:

@@ -6,9 +6,10 @@ import io
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.errors import ArgumentError, DataLossError, brief
 from tfmini._core.tensor import is_tensor
 from tfmini._data.files import accessing
 
@@ -18,7 +19,7 @@ _BLOCK = 2**16
 
 
 class Damaged(Exception):
-    """What is wrong with a stream. The reader that meets it knows where, and says so."""
+    """What is wrong with a stream. `reading` adds where."""
 
 
 def as_compression(compression_type: Any, op: str) -> str:
@@ -40,7 +41,7 @@ def compression_of(start: bytes) -> str:
     return "ZLIB" if start[:2] in (b"x\x01", b"x\x5e", b"x\x9c", b"x\xda") else ""
 
 
-def other_compression(start: bytes, given: str) -> str:
+def _other_compression(start: bytes, given: str) -> str:
     """The way out, if a file's first bytes belie the compression that it is read with."""
     found = compression_of(start)
     if found == given:
@@ -50,14 +51,36 @@ def other_compression(start: bytes, given: str) -> str:
     return f" The file has no {given} header: if it is plain, leave out compression_type."
 
 
+@dataclass(slots=True)
+class Stream:
+    """An open file, and how far its reader has come: `count` items, which end at `offset`."""
+
+    file: BinaryIO
+    contents: BinaryIO  # the file itself, unless it is compressed
+    start: bytes  # the file's first three
+    count: int = 0
+    offset: int = 0
+
+
 @contextmanager
-def reading(path: Any, compression: str, op: str) -> Iterator[tuple[str, Any, BinaryIO]]:
-    """Gives the local path, the file, and its contents, whose reads may raise Damaged."""
+def reading(path: Any, compression: str, op: str, item: str, first: int) -> Iterator[Stream]:
+    """Turns Damaged into a DataLossError that names the `item`, which is numbered from `first`."""
     with accessing(path, op) as local, open(local, "rb", _BLOCK) as file:
+        stream = Stream(file, file, file.peek(3)[:3])  # type: ignore[attr-defined]
         if compression:
-            yield local, file, io.BufferedReader(_Pieces(_inflate(file, compression)), _BLOCK)
-        else:
-            yield local, file, file
+            stream.contents = io.BufferedReader(_Pieces(_inflate(file, compression)), _BLOCK)
+        try:
+            yield stream
+        except Damaged as damage:
+            if stream.count:
+                way_out = f" Write the file again, or keep the good {item}s: .take({stream.count})."
+            else:
+                way_out = _other_compression(stream.start, compression)
+            raise DataLossError(
+                f"{op}: {local}: {item} {first + stream.count}, at offset {stream.offset}"
+                f"{' of the inflated data' if compression else ''}, cannot be read: {damage}."
+                + (way_out or " Write the file again.")
+            ) from None
 
 
 class _Pieces(io.RawIOBase):
