@@ -95,6 +95,12 @@ def test_a_png_comes_back(channels):
     np.testing.assert_array_equal(tf.io.decode_png(tf.io.encode_png(deep), dtype=tf.uint16), deep)
 
 
+@pytest.mark.parametrize("decode", [tf.io.decode_png, tf.io.decode_jpeg, tf.io.decode_image])
+def test_a_png_is_decoded_whatever_its_metadata(decode):
+    large = encoded("PNG", "RGB", icc_profile=bytes(2**21))
+    np.testing.assert_array_equal(decode(large, channels=None), PIXELS[..., :3])
+
+
 def test_a_traced_pipeline_takes_images_of_any_size():
     @tf.function(input_signature=[tf.TensorSpec([], tf.string)])
     def load(data):

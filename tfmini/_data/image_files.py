@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import importlib
 import io
-import struct
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -63,8 +63,24 @@ def _pixels(image: Any, mode: str | None = None) -> Array:
     return np.atleast_3d(np.asarray(image if mode in (None, image.mode) else image.convert(mode)))
 
 
+def _pixel_chunks(data: bytes) -> Iterator[bytes]:
+    """A PNG's chunks less its metadata. Pillow refuses large metadata, and skips the checksums."""
+    position, kind = 8, b""
+    while kind != b"IEND":
+        size = int.from_bytes(data[position : position + 4]) + 12
+        chunk = data[position : position + size]
+        position, kind = position + size, chunk[4:8]
+        if len(chunk) < size:
+            raise ValueError("the file is truncated")
+        if kind[:1].isupper() or kind == b"tRNS":
+            if zlib.crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:]):
+                raise ValueError(f"its chunk {kind!r} does not match its checksum")
+            yield chunk
+
+
 def _png(data: bytes, channels: int) -> Array:
-    _open(data, "Png").verify()  # loading does not look at the checksums
+    chunks = list(_pixel_chunks(data))
+    data = b"".join([data[:8], *chunks])
     image = _open(data, "Png")
     if data[24] == 16:
         pixels = _deep_png(data, image)
@@ -72,7 +88,7 @@ def _png(data: bytes, channels: int) -> Array:
         pixels = _pixels(image, "RGBA" if "transparency" in image.info else "RGB")
     else:
         pixels = _pixels(image, "L" if image.mode == "1" else None)
-    _check_rows(data, image)
+    _check_rows(data, chunks, image)
     return pixels
 
 
@@ -87,18 +103,14 @@ def _deep_png(data: bytes, image: Any) -> Array:
     return _pixels(image).astype(np.uint16) << 8 | _pixels(other)
 
 
-def _check_rows(data: bytes, image: Any) -> None:
+def _check_rows(data: bytes, chunks: list[bytes], image: Any) -> None:
     """Pillow leaves black the rows that a PNG claims and does not hold."""
     if any(image.crop((0, image.height - 1, image.width, image.height)).tobytes()):
         return
     bits = image.width * data[24] * _CHANNELS_OF_PNG_TYPE[data[25]]
-    left, inflater, position = image.height * (1 + (bits + 7) // 8), zlib.decompressobj(), 8
-    while left and position + 8 <= len(data):
-        length, kind = struct.unpack_from(">I4s", data, position)
-        if kind == b"IDAT":
-            left -= len(inflater.decompress(data[position + 8 : position + 8 + length], left))
-        position += length + 12
-    if left:
+    size = image.height * (1 + (bits + 7) // 8)
+    deflated = b"".join(chunk[8:-4] for chunk in chunks if chunk[4:8] == b"IDAT")
+    if len(zlib.decompressobj().decompress(deflated, size)) < size:
         raise ValueError(f"it holds fewer than the {image.height} rows that it claims")
 
 
@@ -199,6 +211,10 @@ def _decoder(name: str) -> Op:
 _IMAGE, _PNG, _JPEG = map(_decoder, ("decode_image", "decode_png", "decode_jpeg"))
 
 
+def _channels(channels: Any, op: str) -> int:
+    return 0 if channels is None else static_int(channels, op, "channels")
+
+
 def decode_image(
     contents: Operand,
     channels: int | None = None,
@@ -217,7 +233,7 @@ def decode_image(
     dtype = as_dtype(dtype)
     image = _IMAGE(
         contents,
-        channels=0 if channels is None else static_int(channels, "decode_image", "channels"),
+        channels=_channels(channels, "decode_image"),
         dtype=dtype if dtype in (uint8, float32) else uint16,
         ratio=1,
         frames="all" if expand_animations else "first",
@@ -233,7 +249,7 @@ def decode_png(
     >>> tf.io.decode_png(tf.io.encode_png(np.uint8([[[7], [9]]]))).numpy().tolist()
     [[[7], [9]]]
     """
-    dtype, channels = as_dtype(dtype), static_int(channels, "decode_png", "channels")
+    dtype, channels = as_dtype(dtype), _channels(channels, "decode_png")
     if dtype not in (uint8, uint16):
         raise ArgumentError(
             f"decode_png: `dtype` is {dtype.name}, but must be uint8 or uint16. Use "
@@ -275,7 +291,7 @@ def decode_jpeg(
     for option, asked in lacking.items():
         if asked:
             raise UnimplementedError(f"{op}: tfmini lacks {option}. Leave that argument out.")
-    channels = static_int(channels, op, "channels")
+    channels = _channels(channels, op)
     return _JPEG(contents, channels=channels, dtype=uint8, ratio=int(ratio), frames="only")
 
 
