@@ -292,6 +292,24 @@ def test_gfile_reads_writes_and_seeks(path):
         GFile(path, "rt")
 
 
+@pytest.mark.parametrize(("mode", "left"), [("w", b""), ("wb", b""), ("a", b"old"), ("r+", b"old")])
+def test_a_gfile_that_is_closed_unused_has_its_mode_applied(path, mode, left):
+    path.write_bytes(b"old")
+    tf.io.gfile.GFile(path, mode)
+    assert path.read_bytes() == b"old"
+    with tf.io.gfile.GFile(path, mode) as file:
+        pass
+    assert path.read_bytes() == left and file.size() == len(left)
+
+
+def test_a_gfile_that_appends_reads_from_the_start(path):
+    path.write_bytes(b"old")
+    with tf.io.gfile.GFile(path, "a+") as file:
+        assert file.read(2) == "ol"
+        file.write(tf.constant("er"))
+    assert path.read_bytes() == b"older"
+
+
 def test_gfile_folders_and_patterns(tmp_path):
     gfile = tf.io.gfile
     for name in ("b1", "a2", ".a3", "a*"):

@@ -14,6 +14,7 @@ from tfmini._core.errors import (
     PermissionDeniedError,
     brief,
 )
+from tfmini._core.tensor import is_tensor
 from tfmini._data.files import accessing, as_path, file_error
 
 _MODES = ("r", "w", "a", "r+", "w+", "a+")
@@ -48,6 +49,8 @@ class GFile:
         try:
             if self._file is None:
                 self._file = open(self._path, self.mode.replace("b", "") + "b")  # noqa: SIM115
+                if "a" in self.mode and "+" in self.mode:  # it reads from the start
+                    self._file.seek(0)
             return getattr(self._file, method)(*arguments)
         except OSError as error:
             raise file_error(error, "GFile", self._path) from None
@@ -74,8 +77,8 @@ class GFile:
 
     def write(self, file_content: Any) -> None:
         """Write bytes, or a str as UTF-8, in either mode."""
-        data = file_content.encode() if isinstance(file_content, str) else file_content
-        self._call("write", data)
+        data = file_content.numpy() if is_tensor(file_content) else file_content
+        self._call("write", data.encode() if isinstance(data, str) else data)
 
     def seek(self, offset: int, whence: int = 0) -> None:
         self._call("seek", offset, whence)
@@ -92,15 +95,17 @@ class GFile:
             return os.path.getsize(path)
 
     def flush(self) -> None:
-        if self._file is not None:
+        if self._file is not None and not self._file.closed:
             self._call("flush")
 
     def close(self) -> None:
-        if self._file is not None:
+        # A file that is to be written must exist afterwards, even if nothing was written.
+        if self._file is not None or "r" not in self.mode:
             self._call("close")
 
     def __del__(self) -> None:
-        self.close()
+        if self._file is not None:
+            self.close()
 
     def __enter__(self) -> Self:
         return self
