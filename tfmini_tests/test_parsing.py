@@ -233,12 +233,21 @@ def test_csv_reads_alike_however_it_was_saved(line):
     assert values(tf.io.decode_csv(line, [0, 0.0, ""])) == [1, 2.5, "né".encode()]
 
 
+def test_csv_defaults_are_any_values_in_order():
+    defaults = {"age": 7, "name": "-"}
+    assert values(tf.io.decode_csv(",a", defaults.values())) == [7, b"a"]
+    for bad in (defaults, "ab", 7):
+        with raises(TypeError, "record_defaults"):
+            tf.io.decode_csv(",a", bad)
+
+
 @pytest.mark.parametrize(
     ("line", "words"),
     [
         ("1;2;a", ["has 1 fields, but 3", "';'", "field_delim"]),
         ("1,2,a,b", ["has 4 fields, but 3", "select_cols"]),
         ("", ["blank", "filter"]),
+        ("  ", ["blank", "strip"]),
         ("id,size,name", ["field 0", "b'id'", "int32", "header"]),
         ('1,"1,234",a', ["field 1", "1,234", "float32"]),
         ("3000000000,2,a", ["field 0", "2147483647"]),
@@ -246,9 +255,9 @@ def test_csv_reads_alike_however_it_was_saved(line):
         ('1,2, "a"', ["quote"]),
         ('1,2,"a', ["quote"]),
         ("1,2,a\n3", ["line break"]),
-        ('1,2,"' + "a" * 200_000 + '"', ["limit"]),
+        ('1,2,"' + "a" * 200_000 + '"', ["csv.field_size_limit"]),
     ],
-    ids=range(11),
+    ids=lambda each: str(each)[:20],
 )
 def test_a_bad_csv_line_names_the_record_and_the_cause(line, words):
     with raises(InvalidArgumentError, "record 1", *words):

@@ -6,6 +6,7 @@ import codecs
 import csv
 import functools
 import math
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError,
 from tfmini._core.indices import static_index
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import all_known, show
-from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._data.strings import as_bytes, parse_numbers
 
@@ -46,9 +47,18 @@ def _fields(record: bytes, delimiter: bytes, quotes: bool) -> list[bytes]:
     return line.split(delimiter) if line else []
 
 
+def _malformed(error: csv.Error) -> str:
+    if "field limit" in str(error):
+        return f"has a {error}. Raise the limit with csv.field_size_limit(size)."
+    return (
+        f"is not one line of CSV: {error}. Quote whole fields and double the quotes inside them, "
+        "or check field_delim and use_quote_delim."
+    )
+
+
 def _wrong_count(record: bytes, found: int, needed: int, delimiter: bytes) -> str:
-    if not found:
-        return "is blank. Drop such lines: .filter(lambda line: tf.strings.length(line) > 0)."
+    if not found or record.isspace():
+        return 'is blank. Drop such lines: .filter(lambda line: tf.strings.strip(line) != "").'
     others = [
         chr(c) for c in b",;\t|" if c != delimiter[0] and record.count(c) >= max(needed - 1, 1)
     ]
@@ -93,10 +103,7 @@ def _kernel(
         try:
             fields = _fields(line, delimiter, quotes)
         except csv.Error as error:
-            raise InvalidArgumentError(
-                f"{blame(row)} is not one line of CSV: {error}. Quote whole fields and double the "
-                "quotes inside them, or check field_delim and use_quote_delim."
-            ) from None
+            raise InvalidArgumentError(f"{blame(row)} {_malformed(error)}") from None
         if len(fields) != needed and (len(fields) < needed or not selected):
             raise InvalidArgumentError(
                 f"{blame(row)} {_wrong_count(line, len(fields), needed, delimiter)}"
@@ -147,8 +154,8 @@ def decode_csv(
     A line end after a record, and a byte-order mark before it, are dropped.
     """
     op = "decode_csv"
-    listed = isinstance(record_defaults, list | tuple | np.ndarray) or is_tensor(record_defaults)
-    defaults = list(record_defaults) if listed else []
+    listed = not isinstance(record_defaults, str | bytes | Mapping | Set)
+    defaults = list(record_defaults) if listed and isinstance(record_defaults, Iterable) else []
     if not defaults or any(isinstance(default, dtypes.DType) for default in defaults):
         raise ArgumentError(
             f"{op}: `record_defaults` is {brief(record_defaults)}, but must list a value for each "

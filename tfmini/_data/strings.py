@@ -215,7 +215,7 @@ _PARSED = Family(
 )
 
 
-def parse_number(text: bytes, dtype: DType) -> int | float | None:
+def _parse_number(text: bytes, dtype: DType) -> int | float | None:
     """The number of `dtype` that `text` spells, if it spells one."""
     if b"_" in text:  # Python alone takes this for a separator of digits
         return None
@@ -234,10 +234,10 @@ def parse_numbers(items: list[bytes], dtype: DType, blame: Callable[[int], str])
             return np.array(list(map(int if dtype.is_integer else float, items)), dtype.numpy)
     except (ValueError, OverflowError):
         pass
-    numbers = [parse_number(item, dtype) for item in items]
+    numbers = [_parse_number(item, dtype) for item in items]
     if None in numbers:
         position = numbers.index(None)
-        if dtype.is_integer and parse_number(items[position], dtypes.float64) is not None:
+        if dtype.is_integer and _parse_number(items[position], dtypes.float64) is not None:
             way_out = f"It must be whole, from {dtype.min} to {dtype.max}: or read it as a float."
         else:
             way_out = "Write numbers as in -1234.5, skip any header, or read it as a string."
