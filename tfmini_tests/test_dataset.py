@@ -160,6 +160,7 @@ def test_files_are_read_in_order_or_interleaved(tmp_path):
         assert values(dataset) == [b"a0", b"a1", b"b0", b"b1"]
     mixed = tf.data.TFRecordDataset(files, num_parallel_reads=2)
     assert values(mixed) == [b"a0", b"b0", b"a1", b"b1"]
+    assert values(Dataset.list_files(paths[::-1], shuffle=False)) == values(files)
 
 
 def test_a_damaged_file_gives_its_good_records_first(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,7 +14,7 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import DType, as_dtype, string
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, OpError, UnknownError, brief
 from tfmini._core.spec import TensorSpec
-from tfmini._core.tensor import Tensor, is_tensor
+from tfmini._core.tensor import Tensor
 from tfmini._data import elements, mapping, stages
 from tfmini._data.elements import NoneTensorSpec, Row
 from tfmini._data.files import glob
@@ -94,16 +95,12 @@ def _arrays(value: Any, path: str, spec: Any) -> Row:
 
 
 def _yielded_tensor(value: Any, dtype: DType, path: str) -> Tensor:
-    op, from_numpy = "from_generator", isinstance(value, np.ndarray | np.generic)
+    convert = functools.partial(as_tensor, op="from_generator", argument=path)
     try:
-        return as_tensor(value, dtype, op=op, argument=path, truncate=from_numpy)
+        return convert(value, dtype, truncate=isinstance(value, np.ndarray | np.generic))
     except ArgumentError:
-        if is_tensor(value):
-            raise
-        # As in TensorFlow, 1.0 will do for an integer, and 1 for a bool.
-        return as_tensor(
-            array_of(as_tensor(value, op=op, argument=path)), dtype, op=op, argument=path
-        )
+        # As in TensorFlow, a tensor is cast, 1.0 will do for an integer, and 1 for a bool.
+        return convert(array_of(convert(value)), dtype)
 
 
 def as_paths(paths: Any, op: str, argument: str) -> Tensor:
@@ -120,7 +117,7 @@ def named(names: Row) -> Stage:
 
 
 def matching(patterns: Row, shuffle: bool | None, seed: int | None) -> Stage:
-    found = np.array(list(map(os.fsencode, glob(patterns[0].ravel()))), object)
+    found = np.array(sorted(map(os.fsencode, glob(patterns[0].ravel()))), object)
     if not found.size:
         raise InvalidArgumentError(
             f"list_files: no files matched the pattern {brief(patterns[0].tolist())}. A relative "
