@@ -330,6 +330,22 @@ def test_reduce_widens_its_state_and_sees_variables(wrap):
     assert values(wrap(collect)(np.int64(3))) == [[0, 1, 2], 13]
 
 
+def test_a_length_of_unknown_shape_must_be_one_integer():
+    def length(row):
+        return tf.numpy_function(np.copy, [row], tf.int64)
+
+    buckets = Dataset.range(2, 3).map(tf.range).bucket_by_sequence_length(length, [2], [1, 1])
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"element_length_func.*\(2,\)"):
+        next(iter(buckets))
+
+
+def test_ignored_errors_are_logged_on_request(caplog):
+    quotients = Dataset.range(3).map(lambda n: 6 // n)
+    assert values(quotients.ignore_errors()) == [6, 3] and not caplog.records
+    assert values(quotients.ignore_errors(log_warning=True)) == [6, 3]
+    assert [record.levelname for record in caplog.records] == ["WARNING"]
+
+
 def test_flat_map_needs_a_dataset():
     with pytest.raises(TypeError, match="must return a tf.data.Dataset"):
         Dataset.range(3).flat_map(tf.abs)

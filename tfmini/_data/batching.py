@@ -96,7 +96,7 @@ def _batches(
     return Stage(count if count < 0 else count // size if drop else -(-count // size), items)
 
 
-def batch(source: Stage, size: int, drop: bool, calls: int | None, *, spec: Any) -> Stage:
+def batch(source: Stage, size: int, drop: bool, calls: int | None, spec: Any) -> Stage:
     return _batches(source, "batch", size, drop, calls, stacker(spec), whole=True)
 
 
@@ -211,8 +211,45 @@ class Padding:
         return padded
 
 
-def padded_batch(source: Stage, size: int, drop: bool, arrays: Row, *, padding: Padding) -> Stage:
+def padded_batch(source: Stage, size: int, drop: bool, arrays: Row, padding: Padding) -> Stage:
     return _batches(source, padding.op, size, drop, None, padding.joiner(arrays), whole=False)
+
+
+class Buckets:
+    """The checked arguments of bucket_by_sequence_length. `length` is the spec of a length."""
+
+    op = "bucket_by_sequence_length"
+
+    def __init__(self, boundaries: Any, sizes: Any, length: Any, to_boundary: bool) -> None:
+        self.boundaries = boundaries = list(static_index(boundaries, self.op, "bucket_boundaries"))
+        self.sizes = sizes = list(static_index(sizes, self.op, "bucket_batch_sizes"))
+        if len(sizes) != len(boundaries) + 1 or boundaries != sorted(boundaries) or min(sizes) < 1:
+            raise ArgumentError(
+                f"{self.op}: `bucket_boundaries` is {boundaries} and `bucket_batch_sizes` is "
+                f"{sizes}. The boundaries must rise, and there must be one more size than "
+                "boundaries, each above 0."
+            )
+        is_integer = isinstance(length, TensorSpec) and length.dtype.is_integer
+        if not is_integer or length.shape.num_elements() not in (1, None):
+            raise ArgumentError(
+                f"{self.op}: `element_length_func` must return an integer, not {length}."
+            )
+        self.open_sizes = [n - 1 for n in boundaries] if to_boundary else [-1] * len(sizes)
+
+    def of(self, length: np.ndarray) -> int:
+        """The number of the bucket for an element of this length."""
+        if length.size != 1:
+            raise ShapeError(
+                f"{self.op}: `element_length_func` must return an integer, but gave shape "
+                f"{length.shape}. Return tf.shape(x)[0], or tf.size(x)."
+            )
+        bucket = bisect.bisect_right(self.boundaries, length.item())
+        if bucket == len(self.open_sizes):
+            raise InvalidArgumentError(
+                f"{self.op}: an element has length {length.item()}, but with "
+                f"`pad_to_bucket_boundary` all must be below the last of {self.boundaries}."
+            )
+        return bucket
 
 
 def bucketed(
@@ -220,14 +257,11 @@ def bucketed(
     length_of: Function,
     drop: bool,
     arrays: Row,
-    *,
-    boundaries: list[int],
-    sizes: list[int],
-    joiner: Callable[[Row, int], Join],
-    to_boundary: bool,
+    buckets: Buckets,
+    padding: Padding | None,
+    spec: Any,
 ) -> Stage:
-    ends = [n - 1 for n in boundaries] if to_boundary else [-1] * len(sizes)
-    joins = [joiner(arrays, end) for end in ends]
+    joins = [padding.joiner(arrays, n) if padding else stacker(spec) for n in buckets.open_sizes]
 
     def items(run: Run) -> Iterator[Row]:
         call, given = length_of.for_pass(run), enumerate(source.rows(run.fork(0)))
@@ -235,30 +269,12 @@ def bucketed(
 
         def step() -> Row | None:
             for numbered in given:
-                length = call(numbered)[0].item()
-                bucket = bisect.bisect_right(boundaries, length)
-                if bucket == len(joins):
-                    raise InvalidArgumentError(
-                        f"bucket_by_sequence_length: an element has length {length}, but with "
-                        f"`pad_to_bucket_boundary` all must be below the last of {boundaries}."
-                    )
+                bucket = buckets.of(*call(numbered))
                 held.setdefault(bucket, []).append(numbered[1])
-                if len(held[bucket]) == sizes[bucket]:
+                if len(held[bucket]) == buckets.sizes[bucket]:
                     return joins[bucket](held.pop(bucket))
             return joins[min(held)](held.pop(min(held))) if held and not drop else None
 
         return iter(step, None)
 
     return Stage(UNKNOWN, items)
-
-
-def bucket_plan(boundaries: Any, sizes: Any) -> dict[str, Any]:
-    op = "bucket_by_sequence_length"
-    boundaries = list(static_index(boundaries, op, "bucket_boundaries"))
-    sizes = list(static_index(sizes, op, "bucket_batch_sizes"))
-    if len(sizes) != len(boundaries) + 1 or boundaries != sorted(boundaries) or min(sizes) < 1:
-        raise ArgumentError(
-            f"{op}: `bucket_boundaries` is {boundaries} and `bucket_batch_sizes` is {sizes}. The "
-            "boundaries must rise, and there must be one more size than boundaries, each above 0."
-        )
-    return {"boundaries": boundaries, "sizes": sizes}

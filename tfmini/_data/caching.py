@@ -23,7 +23,7 @@ from tfmini._data.stages import Run, Stage, flattened
 SUFFIX = ".tfmini-cache"
 
 
-def cache(source: Stage, filename: bytes, *, spec: Any) -> Stage:
+def cache(source: Stage, filename: bytes, spec: Any) -> Stage:
     return _in_file(source, filename, spec) if filename else _in_memory(source)
 
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Callable, Hashable, Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,19 +12,16 @@ from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import NUMBER, int64
 from tfmini._core.errors import ArgumentError, brief
-from tfmini._core.nest import Composite
 from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import OPS, Tensor, provides
 from tfmini._core.values import Concrete
 from tfmini._data import batching, caching, elements, mapping, slicing, sources, stages, threads
-from tfmini._data.elements import DatasetSpec
+from tfmini._data.elements import DatasetSpec, Handle
 from tfmini._data.iterators import HANDLE, Iterator, NumpyIterator
 from tfmini._data.options import Options
-from tfmini._data.stages import INFINITE, UNKNOWN, Stage
+from tfmini._data.stages import Stage
 from tfmini._data.traced import Traced, array_of, integers, on_host, scalar
 from tfmini._graph.tensor_array import TensorArray
-
-_MOST = 2**63 - 1
 
 
 @provides("dataset")
@@ -56,14 +51,7 @@ def _require_dataset(value: Any, op: str, what: str) -> Any:
     return value
 
 
-def _length(stage: Stage) -> int:
-    if not 0 <= stage.count <= _MOST:
-        why = "is infinite" if stage.count == INFINITE else "length is unknown until it is read"
-        raise ArgumentError(f"The dataset {why}, so it has no len. See dataset.cardinality().")
-    return stage.count
-
-
-class Dataset(Composite):
+class Dataset(Handle):
     """A lazy sequence of elements, each a tensor or tuples and dicts of tensors.
 
     >>> squares = tf.data.Dataset.range(5).map(lambda n: n * n).batch(2)
@@ -73,16 +61,8 @@ class Dataset(Composite):
     Elements always keep their order, whatever `deterministic` says.
     """
 
-    _handle: Tensor
-    _spec: Any
-
     def __init__(self, variant_tensor: Any) -> None:
         raise TypeError("Make a Dataset with Dataset.from_tensor_slices, from_generator or range.")
-
-    @property
-    def element_spec(self) -> Any:
-        """The specs of an element's tensors, nested as it is."""
-        return self._spec
 
     @staticmethod
     def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
@@ -123,7 +103,7 @@ class Dataset(Composite):
             )
         spec = sources.generator_spec(output_types, output_shapes, output_signature)
         row = [as_tensor(each, op=op, argument="args") for each in (() if args is None else args)]
-        return build(op, spec, partial(sources.generated, generator=generator, spec=spec), row)
+        return build(op, spec, sources.generated, row, generator, spec)
 
     @staticmethod
     def range(*args: Any, **kwargs: Any) -> Dataset:
@@ -140,9 +120,7 @@ class Dataset(Composite):
             )
         start, stop, step = (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
         bounds = integers("range", start=start, stop=stop, step=step)
-        return build(
-            "range", TensorSpec([], dtype), partial(sources.counting, dtype=dtype), *bounds
-        )
+        return build("range", TensorSpec([], dtype), sources.counting, *bounds, dtype)
 
     @staticmethod
     def zip(*args: Any, datasets: Any = None, name: str | None = None) -> Dataset:
@@ -222,10 +200,8 @@ class Dataset(Composite):
         """
         op = "interleave"
         datasets, spec = self._map_to_datasets(op, map_func)
-        cycle, block = (
-            scalar(cycle_length, op, "cycle_length"),
-            scalar(block_length, op, "block_length"),
-        )
+        cycle = scalar(cycle_length, op, "cycle_length")
+        block = scalar(block_length, op, "block_length")
         calls = scalar(num_parallel_calls, op, "num_parallel_calls")
         return build(op, spec, mapping.interleaved, datasets, cycle, block, calls)
 
@@ -241,9 +217,7 @@ class Dataset(Composite):
         (size,), drop = integers("batch", batch_size=batch_size), _flag(drop_remainder, "batch")
         calls = scalar(num_parallel_calls, "batch", "num_parallel_calls")
         spec = batching.batch_spec(self._spec, size, drop)
-        return build(
-            "batch", spec, partial(batching.batch, spec=self._spec), self, size, drop, calls
-        )
+        return build("batch", spec, batching.batch, self, size, drop, calls, self._spec)
 
     def padded_batch(
         self,
@@ -263,8 +237,7 @@ class Dataset(Composite):
         (size,), drop = integers(op, batch_size=batch_size), _flag(drop_remainder, op)
         padding = batching.Padding(op, self._spec, padded_shapes, padding_values)
         spec = batching.batch_spec(padding.spec, size, drop)
-        stage = partial(batching.padded_batch, padding=padding)
-        return build(op, spec, stage, self, size, drop, padding.tensors)
+        return build(op, spec, batching.padded_batch, self, size, drop, padding.tensors, padding)
 
     def bucket_by_sequence_length(
         self,
@@ -284,32 +257,20 @@ class Dataset(Composite):
         >>> [tuple(x.shape) for x in rows.bucket_by_sequence_length(tf.size, [3], [2, 2])]
         [(2, 2), (2, 4)]
         """
-        op = "bucket_by_sequence_length"
-        plan = batching.bucket_plan(bucket_boundaries, bucket_batch_sizes)
-        length = Traced(op, "element_length_func", element_length_func, self._spec)
-        found = length.result
-        if not (
-            isinstance(found, TensorSpec)
-            and found.dtype.is_integer
-            and found.shape.num_elements() in (1, None)
-        ):
-            raise ArgumentError(f"{op}: `element_length_func` must return an integer, not {found}.")
-        spec, tensors, stack = self._spec, [], batching.stacker(self._spec)
-        joiner: Any = lambda *_: stack  # noqa: E731
+        op, spec, padding, tensors = "bucket_by_sequence_length", self._spec, None, []
+        length = Traced(op, "element_length_func", element_length_func, spec)
+        bounded = pad_to_bucket_boundary and not no_padding
+        buckets = batching.Buckets(bucket_boundaries, bucket_batch_sizes, length.result, bounded)
         if not no_padding:
             padding = batching.Padding(op, spec, padded_shapes, padding_values)
-            spec, tensors, joiner = padding.spec, padding.tensors, padding.joiner
-        to_boundary = pad_to_bucket_boundary and not no_padding
-        stage = partial(batching.bucketed, **plan, joiner=joiner, to_boundary=to_boundary)
-        spec = batching.batch_spec(spec, None, False)
-        return build(op, spec, stage, self, length, _flag(drop_remainder, op), tensors)
+            spec, tensors = padding.spec, padding.tensors
+        given = self, length, _flag(drop_remainder, op), tensors, buckets, padding, spec
+        return build(op, batching.batch_spec(spec, None, False), batching.bucketed, *given)
 
     def unbatch(self, name: str | None = None) -> Dataset:
         """The slices of each element along its first axis."""
         spec, length = slicing.sliced_spec(self._spec, "unbatch")
-        return build(
-            "unbatch", spec, partial(slicing.unbatch, spec=self._spec, length=length), self
-        )
+        return build("unbatch", spec, slicing.unbatch, self, self._spec, length)
 
     def window(
         self,
@@ -326,11 +287,11 @@ class Dataset(Composite):
         [[0, 1, 2], [1, 2, 3]]
         """
         steps = integers("window", size=size, shift=size if shift is None else shift, stride=stride)
-        stage = partial(stages.window, parts=[part for *_, part in elements.places(self._spec)])
+        drop = _flag(drop_remainder, "window")
         spec = elements.map_leaves(
             lambda leaf: DatasetSpec(leaf) if elements.flat_specs(leaf) else leaf, self._spec
         )
-        return build("window", spec, stage, self, *steps, _flag(drop_remainder, "window"))
+        return build("window", spec, stages.window, self, *steps, drop, self._spec)
 
     def shuffle(
         self,
@@ -367,15 +328,14 @@ class Dataset(Composite):
 
     def prefetch(self, buffer_size: Any, name: str | None = None) -> Dataset:
         """Have a thread keep up to `buffer_size` elements ready."""
-        size = stages.AUTOTUNE if buffer_size is None else buffer_size
-        return self._then("prefetch", threads.prefetch, buffer_size=size)
+        size = scalar(buffer_size, "prefetch", "buffer_size")
+        return build("prefetch", self._spec, threads.prefetch, self, size)
 
     def cache(self, filename: Any = "", name: str | None = None) -> Dataset:
         """Keep the first whole pass, in memory or in a file of tfmini's own format."""
-        path = scalar(
-            sources.as_paths(filename, "cache", "filename"), "cache", "filename", dtypes.string
-        )
-        return build("cache", self._spec, partial(caching.cache, spec=self._spec), self, path)
+        op = "cache"
+        path = scalar(sources.as_paths(filename, op, "filename"), op, "filename", dtypes.string)
+        return build(op, self._spec, caching.cache, self, path, self._spec)
 
     def concatenate(self, dataset: Dataset, name: str | None = None) -> Dataset:
         """These elements, and then those of `dataset`."""
@@ -386,13 +346,12 @@ class Dataset(Composite):
 
     def enumerate(self, start: Any = 0, name: str | None = None) -> Dataset:
         """Pairs of an int64 that counts from `start` and an element."""
-        numbers = Dataset.range(*integers("enumerate", start=start), _MOST)
+        numbers = Dataset.range(*integers("enumerate", start=start), stages.MOST)
         return Dataset.zip(numbers.repeat(), self)
 
     def ignore_errors(self, log_warning: bool = False, name: str | None = None) -> Dataset:
         """Leave out each element that raises an OpError, and the rest of a damaged file."""
-        report = partial(logging.getLogger("tfmini").warning, "%s") if log_warning else None
-        return build("ignore_errors", self._spec, stages.ignore_errors, self, report)
+        return build("ignore_errors", self._spec, stages.ignore_errors, self, bool(log_warning))
 
     def apply(self, transformation_func: Callable[[Dataset], Dataset]) -> Dataset:
         """`transformation_func(self)`, for use in a chain."""
@@ -422,13 +381,13 @@ class Dataset(Composite):
         found = on_host("reduce", mapping.reduced, given, elements.flat_specs(spec))
         return elements.packer(spec)(iter(found))
 
+    def _counted(self, op: str, count: Callable[[Stage], int]) -> Tensor:
+        specs = [TensorSpec([], int64)]
+        return on_host(op, lambda s: [np.array(count(s), np.int64)], [self._handle], specs)[0]
+
     def cardinality(self) -> Tensor:
         """The number of elements, or INFINITE_CARDINALITY or UNKNOWN_CARDINALITY."""
-
-        def count(stage: Stage) -> elements.Row:
-            return [np.array(UNKNOWN if stage.count > _MOST else stage.count, np.int64)]
-
-        return on_host("cardinality", count, [self._handle], [TensorSpec([], int64)])[0]
+        return self._counted("cardinality", Stage.cardinality)
 
     def as_numpy_iterator(self) -> NumpyIterator:
         """An iterator of read-only NumPy arrays, nested as the elements are."""
@@ -449,12 +408,11 @@ class Dataset(Composite):
     def __len__(self) -> int:
         if not isinstance(self._handle._value, Concrete):
             raise TypeError("A traced dataset has no len. Use dataset.cardinality().")
-        return _length(array_of(self._handle).item())
+        return array_of(self._handle).item().length()
 
     def _traced_len(self) -> Tensor:
         """What AutoGraph makes of `len`."""
-        spec = TensorSpec([], int64)
-        return on_host("len", lambda s: [np.array(_length(s), np.int64)], [self._handle], [spec])[0]
+        return self._counted("len", Stage.length)
 
     def __bool__(self) -> bool:
         return True
@@ -463,20 +421,11 @@ class Dataset(Composite):
     def _type_spec(self) -> DatasetSpec:
         return DatasetSpec(self._spec, self._handle.shape)
 
-    def _components(self) -> Sequence[Any]:
-        return [self._handle]
-
     def _with_components(self, components: Sequence[Any]) -> Any:
         return _dataset(components[0], self._spec)
 
-    def _signature(self) -> Hashable:
-        return elements.outline(self._spec)
-
     def _repr_html_(self) -> str | None:
         return OPS["html"](self)
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} element_spec={self._spec}>"
 
 
 def cardinality(dataset: Dataset) -> Tensor:

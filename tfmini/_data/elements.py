@@ -96,6 +96,28 @@ class DatasetSpec(HandleSpec):
         return f"DatasetSpec({self.element_spec!r}, {self.shape!r})"
 
 
+class Handle(nest.Composite):
+    """A dataset or an iterator: the spec of its elements, and a variant tensor."""
+
+    _handle: Any
+    _spec: Any
+    _type_spec: Any
+
+    @property
+    def element_spec(self) -> Any:
+        """The specs of an element's tensors, nested as it is."""
+        return self._spec
+
+    def _components(self) -> Sequence[Any]:
+        return [self._handle]
+
+    def _signature(self) -> Hashable:
+        return outline(self._spec)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} element_spec={self._spec}>"
+
+
 def children(structure: Any) -> Sequence[Any] | None:
     return nest.children(structure) if isinstance(structure, tuple | Mapping) else None
 
@@ -176,9 +198,7 @@ def as_element(value: Any, op: str, argument: str) -> Any:
 
 
 def _is_dataset(value: Any) -> bool:
-    return isinstance(value, nest.Composite) and isinstance(
-        getattr(value, "_type_spec", None), DatasetSpec
-    )
+    return isinstance(value, Handle) and isinstance(value._type_spec, DatasetSpec)
 
 
 def spec_of(element: Any) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 from tfmini._core.dtypes import string
@@ -44,8 +43,8 @@ class _FileDataset(Dataset):
             scalar(buffer_size, op, "buffer_size"),
             scalar(num_parallel_reads, op, "num_parallel_reads"),
         )
-        stage = partial(sources.contents, op=op, read=type(self)._read)
-        self._handle, self._spec = build(op, _TEXT, stage, filenames, *settings)._handle, _TEXT
+        made = build(op, _TEXT, sources.contents, filenames, *settings, op, type(self)._read)
+        self._handle, self._spec = made._handle, _TEXT
 
 
 class TFRecordDataset(_FileDataset):

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import json
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -20,11 +20,10 @@ from tfmini._core.errors import (
     OpError,
     OutOfRangeError,
 )
-from tfmini._core.nest import Composite
 from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Tensor
 from tfmini._data import elements
-from tfmini._data.elements import HandleSpec, Row
+from tfmini._data.elements import Handle, HandleSpec, Row
 from tfmini._data.sparse import SparseTensor, to_dense
 from tfmini._data.stages import Run, Stage
 from tfmini._data.threads import in_pipeline
@@ -118,7 +117,7 @@ class IteratorSpec(HandleSpec):
         return f"IteratorSpec({self.element_spec!r})"
 
 
-class Iterator(Composite):
+class Iterator(Handle):
     """What `iter(dataset)` gives. It also works in a tf.function, as an argument or made there.
 
     >>> numbers = iter(tf.data.Dataset.range(3))
@@ -126,8 +125,6 @@ class Iterator(Composite):
     (0, 10)
     """
 
-    _handle: Any
-    _spec: Any
     _specs: list[TensorSpec]
     _dtypes: list[dtypes.DType]
     _pack: Callable[..., Any]
@@ -149,11 +146,6 @@ class Iterator(Composite):
             "iter", lambda stage: [np.array(Cursor(stage), object)], [dataset], [HANDLE]
         )
         return cls._of(opened[0], spec)
-
-    @property
-    def element_spec(self) -> Any:
-        """The specs of an element's tensors, nested as it is."""
-        return self._spec
 
     def get_next(self) -> Any:
         """The next element, or OutOfRangeError."""
@@ -209,17 +201,8 @@ class Iterator(Composite):
     def _type_spec(self) -> IteratorSpec:
         return IteratorSpec(self._spec)
 
-    def _components(self) -> Sequence[Any]:
-        return [self._handle]
-
     def _with_components(self, components: Sequence[Any]) -> Self:
         return self._of(components[0], self._spec)
-
-    def _signature(self) -> Hashable:
-        return elements.outline(self._spec)
-
-    def __repr__(self) -> str:
-        return f"<Iterator element_spec={self._spec}>"
 
 
 class NumpyIterator:

@@ -20,9 +20,6 @@ class Options:
 
     deterministic: bool | None = None
 
-    def __init__(self) -> None:
-        self.deterministic = None
-
     def __getattr__(self, name: str) -> Any:
         if name == "experimental_deterministic":
             return self.deterministic

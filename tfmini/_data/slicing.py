@@ -78,7 +78,7 @@ def _sparse_slices(indices: Any, values: Any, dense_shape: Any) -> Callable[[int
     return one
 
 
-def unbatch(source: Stage, *, spec: Any, length: int | None) -> Stage:
+def unbatch(source: Stage, spec: Any, length: int | None) -> Stage:
     slices = slicer(spec, "unbatch")
 
     def items(run: Run) -> Iterator[Row]:

@@ -24,7 +24,7 @@ from tfmini._data.threads import thread_count
 from tfmini._data.traced import array_of
 
 
-def counting(start: int, stop: int, step: int, *, dtype: DType) -> Stage:
+def counting(start: int, stop: int, step: int, dtype: DType) -> Stage:
     if step == 0:
         raise InvalidArgumentError(
             "range: `step` is 0, so it would never end. Use repeat() for that."
@@ -56,7 +56,7 @@ def generator_spec(types: Any, shapes: Any, signature: Any) -> Any:
     return elements.with_leaves(types, list(map(TensorSpec, given, dtypes)))
 
 
-def generated(arguments: Row, *, generator: Callable[..., Any], spec: Any) -> Stage:
+def generated(arguments: Row, generator: Callable[..., Any], spec: Any) -> Stage:
     described = list(zip(elements.paths(spec), elements.leaves(spec)))
 
     def yielded() -> Iterator[Any]:
@@ -132,7 +132,6 @@ def contents(
     compression: bytes | None,
     buffer_size: int | None,
     reads: int | None,
-    *,
     op: str,
     read: Callable[[Any, str], Iterator[bytes]],
 ) -> Stage:

@@ -7,22 +7,25 @@ element that raised it, as in TensorFlow, where a generator would quietly lose a
 from __future__ import annotations
 
 import collections
+import contextlib
 import itertools
+import logging
 import random
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from tfmini._core.errors import CancelledError, InvalidArgumentError, OpError
-from tfmini._data.elements import Row
+from tfmini._core.errors import ArgumentError, CancelledError, InvalidArgumentError, OpError
+from tfmini._data.elements import Row, places
 from tfmini._ops import random_state
 
 AUTOTUNE = -1
 INFINITE = INFINITE_CARDINALITY = -1
 UNKNOWN = UNKNOWN_CARDINALITY = -2
+MOST = 2**63 - 1  # that an int64 counts
 _births = itertools.count()
 
 
@@ -80,9 +83,11 @@ class Run:
 
     def check(self) -> None:
         if self.cancelled:
-            raise CancelledError(
-                "This iterator was interrupted. Make a new one with iter(dataset)."
-            )
+            raise interrupted()
+
+
+def interrupted() -> CancelledError:
+    return CancelledError("This iterator was interrupted. Make a new one with iter(dataset).")
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
@@ -100,6 +105,15 @@ class Stage:
 
     def rows(self, run: Run) -> Iterator[Row]:
         return self.items(run) if self.lookup is None else map(self.lookup, self.items(run))
+
+    def cardinality(self) -> int:
+        return UNKNOWN if self.count > MOST else self.count
+
+    def length(self) -> int:
+        if not 0 <= self.count <= MOST:
+            why = "is infinite" if self.count == INFINITE else "length is unknown until it is read"
+            raise ArgumentError(f"The dataset {why}, so it has no len. See dataset.cardinality().")
+        return self.count
 
 
 def listed(rows: Sequence[Row]) -> Stage:
@@ -252,7 +266,8 @@ def zipped(*sources: Stage) -> Stage:
                     row += next(each)
                 except OpError:
                     for later in inputs[position + 1 :]:  # or the rest would be paired wrongly
-                        next(ignoring_errors(later, once=True), None)
+                        with contextlib.suppress(OpError):
+                            next(later, None)
                     raise
             return row
 
@@ -262,42 +277,32 @@ def zipped(*sources: Stage) -> Stage:
     return Stage(min(finite, default=INFINITE), items)
 
 
-def ignoring_errors(
-    items: Iterator[Any], once: bool = False, report: Callable[[OpError], None] | None = None
-) -> Iterator[Any]:
-    """`items` less those that fail. With `once`, it ends at the first failure."""
+def ignore_errors(source: Stage, log_warning: bool) -> Stage:
+    def items(run: Run) -> Iterator[Any]:
+        given = source.items(run)
 
-    def step() -> Any:
-        while True:
-            try:
-                return next(items)
-            except CancelledError:
-                raise
-            except OpError as error:
-                if report:
-                    report(error)
-                if once:
-                    return None
+        def step() -> Any:
+            while True:
+                try:
+                    return next(given)
+                except CancelledError:
+                    raise
+                except OpError as error:
+                    if log_warning:
+                        logging.getLogger("tfmini").warning("%s", error)
 
-    return iter(step, None)
+        return iter(step, None)
 
-
-def ignore_errors(source: Stage, report: Callable[[OpError], None] | None) -> Stage:
-    return replace(
-        source,
-        count=UNKNOWN,
-        items=lambda run: ignoring_errors(source.items(run), report=report),
-        parts=(),
-    )
+    return Stage(UNKNOWN, items, source.lookup)
 
 
 def window(
-    source: Stage, size: int, shift: int, stride: int, drop_remainder: bool, *, parts: list[slice]
+    source: Stage, size: int, shift: int, stride: int, drop_remainder: bool, spec: Any
 ) -> Stage:
     for argument, value in {"size": size, "shift": shift, "stride": stride}.items():
         at_least(1, value, "window", argument)
     span = (size - 1) * stride + 1
-    least = span if drop_remainder else 1
+    least, parts = span if drop_remainder else 1, [part for *_, part in places(spec)]
 
     def items(run: Run) -> Iterator[Row]:
         given, gap = source.rows(run), 0

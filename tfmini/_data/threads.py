@@ -14,8 +14,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from tfmini._core.context import HOST, setting
-from tfmini._core.errors import CancelledError
-from tfmini._data.stages import AUTOTUNE, Run, Stage, at_least
+from tfmini._data.stages import AUTOTUNE, Run, Stage, at_least, interrupted
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 MOST_THREADS = 128  # of one stage
@@ -69,7 +68,7 @@ class _Pool:
             with self.taking:
                 self.boxes.put(box)
                 if self.stopped:
-                    raise CancelledError("This iterator was interrupted. Make a new one.")
+                    raise interrupted()
                 item = next(items)
             box.put([function(item) if function else item])
         except BaseException as error:
@@ -81,7 +80,7 @@ class _Pool:
         for _ in range(self.size):
             self.room.put(None)
         last: SimpleQueue[list[Any]] = SimpleQueue()
-        last.put([None, CancelledError("This iterator was interrupted. Make a new one.")])
+        last.put([None, interrupted()])
         self.boxes.put(last)
 
 
@@ -109,7 +108,7 @@ class Ahead:
         if self._ended:
             raise StopIteration
         if pool.stopped:
-            raise CancelledError("This iterator was interrupted. Make a new one.")
+            raise interrupted()
         outcome = pool.boxes.get().get()
         if len(outcome) == 2 and isinstance(outcome[1], StopIteration):
             self._ended = True
