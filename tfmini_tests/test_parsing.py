@@ -264,6 +264,14 @@ def test_a_bad_csv_line_names_the_record_and_the_cause(line, words):
         tf.io.decode_csv(["1,2,a", line], [[0], [], [""]])
 
 
+def test_join_takes_a_tensor_of_any_length():
+    hyphenate = tf.function(lambda text: tf.strings.join(tf.strings.split(text), "-"))
+    assert values(hyphenate(tf.constant("a b c"))) == b"a-b-c"
+    assert values(tf.strings.join(tf.constant([["a", "b"], ["c", "d"]]))) == [b"ac", b"bd"]
+    with raises(ValueError, "join", "`inputs`", "list"):
+        tf.strings.join("a")
+
+
 def test_what_needs_a_ragged_tensor_says_so():
     with raises(tf.errors.UnimplementedError, "RaggedTensor", "padded_batch"):
         tf.strings.split(["a b", "c"])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -101,6 +101,8 @@ class Dataset(Handle):
                 f"{op}: `generator` is {brief(generator)}, which cannot be called. Pass the "
                 "function, and not the generator that it returns."
             )
+        if args is not None and not isinstance(args, Iterable):
+            raise ArgumentError(f"{op}: `args` is {brief(args)}, but must be a tuple.")
         spec = sources.generator_spec(output_types, output_shapes, output_signature)
         row = [as_tensor(each, op=op, argument="args") for each in (() if args is None else args)]
         return build(op, spec, sources.generated, row, generator, spec)

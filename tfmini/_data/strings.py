@@ -11,13 +11,18 @@ import numpy as np
 from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import BOOL, NUMBER, STRING, DType, Family, as_dtype, int32, string
-from tfmini._core.errors import ArgumentError, InvalidArgumentError, UnimplementedError, brief
+from tfmini._core.errors import (
+    ArgumentError,
+    InvalidArgumentError,
+    ShapeError,
+    UnimplementedError,
+    brief,
+)
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, show, unknown
 from tfmini._core.tensor import Operand, Tensor, is_tensor
 from tfmini._core.values import Value
-from tfmini._ops.join import unstack
 from tfmini._ops.reduce import all_axes, reduced_shape
 
 _WIDEST = 4096  # characters, for as_string's width and precision
@@ -165,7 +170,10 @@ def join(inputs: Any, separator: Any = "", name: str | None = None) -> Tensor:
     [b'a.txt', b'b.txt']
     """
     if not isinstance(inputs, list | tuple):
-        inputs = unstack(as_tensor(inputs, string, op="join", argument="inputs"))
+        x = as_tensor(inputs, string, op="join", argument="inputs")
+        if x.shape.rank == 0:
+            raise ShapeError("join: `inputs` is one string, but must be a list of them.")
+        return reduce_join(x, 0, separator=separator)
     return _JOIN(*(inputs or [b""]), separator=as_bytes(separator, "join", "separator"))
 
 
