@@ -104,6 +104,18 @@ def test_a_function_is_traced_once_and_never_compiled(monkeypatch):
     assert values(dataset) == [0, 4, 16, 36] and traced == [()]
 
 
+def test_only_what_follows_from_shapes_is_remembered_by_them():
+    rows = Dataset.from_tensor_slices([1, 2, 1, 2]).enumerate().map(lambda i, n: tf.fill([n], i))
+    assert values(rows.filter(lambda row: tf.size(row) > 1)) == [[1, 1], [3, 3]]
+    assert values(rows.filter(lambda row: row[-1] > 1)) == [[2], [3, 3]]
+    assert len(set(values(rows.map(lambda row: tf.random.uniform([]))))) == 4
+    least = tf.Variable(0)
+    long = rows.filter(lambda row: tf.size(row) > least)
+    assert len(values(long)) == 4
+    least.assign(1)
+    assert len(values(long)) == 2
+
+
 def test_len_needs_a_known_cardinality():
     assert len(Dataset.range(10**12).batch(10)) == 10**11
     for dataset, word in [(Dataset.range(1).repeat(), "infinite"), (generated(list), "unknown")]:

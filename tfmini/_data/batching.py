@@ -191,24 +191,29 @@ class Padding:
 
     def _pad(self, path: str, wanted: list[int], fill: np.ndarray, arrays: Any) -> np.ndarray:
         shapes = [array.shape for array in arrays]
-        distinct = set(shapes)
-        for shape in distinct:
-            if len(shape) != len(wanted) or any(0 <= m < n for m, n in zip(wanted, shape)):
-                raise PaddingError(
-                    f"{self.op}: {path} has shape {list(shape)}, which cannot be padded to "
-                    f"{[None if n < 0 else n for n in wanted]}. Write None in `padded_shapes` to "
-                    "pad to the longest, or cut the elements first."
-                )
-        sizes = tuple([max(seen) if n < 0 else n for n, seen in zip(wanted, zip(*distinct))])
-        if distinct == {sizes}:
+        longest = tuple(map(max, zip(*shapes)))
+        if set(map(len, shapes)) != {len(wanted)} or not _fits(longest, wanted):
+            misfit = next(shape for shape in shapes if not _fits(shape, wanted))
+            raise PaddingError(
+                f"{self.op}: {path} has shape {list(misfit)}, which cannot be padded to "
+                f"{[None if n < 0 else n for n in wanted]}. Write None in `padded_shapes` to pad "
+                "to the longest, or cut the elements first."
+            )
+        sizes = tuple([seen if n < 0 else n for n, seen in zip(wanted, longest)])
+        if shapes.count(sizes) == len(shapes):
             return _stack(path, arrays)[0]
         limits.check_memory(
             Value(as_dtype(int64 if fill.dtype.hasobject else fill.dtype), (len(arrays), *sizes))
         )
         padded: Any = np.full((len(arrays), *sizes), fill, fill.dtype)
-        for position, (array, shape) in enumerate(zip(arrays, shapes)):
-            padded[(position, *map(slice, shape))] = array
+        corners = zip(range(len(arrays)), *[map(slice, axis) for axis in zip(*shapes)])
+        for corner, array in zip(corners, arrays):
+            padded[corner] = array
         return padded
+
+
+def _fits(shape: tuple[int, ...], wanted: list[int]) -> bool:
+    return len(shape) == len(wanted) and not any(0 <= m < n for m, n in zip(wanted, shape))
 
 
 def padded_batch(source: Stage, size: int, drop: bool, arrays: Row, padding: Padding) -> Stage:

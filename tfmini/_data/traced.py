@@ -20,11 +20,15 @@ from tfmini._core.values import Concrete, Value
 from tfmini._data import elements
 from tfmini._data.elements import Row
 from tfmini._data.stages import Passes, Run
+from tfmini._engine.choice import keep
 from tfmini._graph import autograph, direct
 from tfmini._graph.graph import Graph
+from tfmini._graph.needs import SHAPE
 from tfmini._graph.plan import Plan
 from tfmini._ops.create import get_static_value
 from tfmini._ops.random_state import private_streams
+
+_REMEMBERED = 1024  # sets of shapes, for each function
 
 
 class Traced:
@@ -55,17 +59,32 @@ def _run_plan(plan: Plan, row: Row) -> Row:
     return [result.numpy() for result in plan.run(values)]
 
 
+def _by_shapes(run: Callable[[Row], Row]) -> Callable[[Row], Row]:
+    known: dict[Any, Row] = {}
+
+    def remembered(row: Row) -> Row:
+        shapes = tuple([array.shape for array in row])
+        return known.get(shapes) or keep(known, shapes, run(row), _REMEMBERED)
+
+    return remembered
+
+
+def _on_rows(graph: Graph) -> Callable[[Row], Row]:
+    plan = Plan.of(graph, graph.outputs, False)
+    if plan.reads or plan.writes or not direct.can_interpret(plan.tasks):
+        return functools.partial(_run_plan, plan)
+    run = direct.interpreter(plan.tasks, plan.inputs, plan.outputs, _REMEMBERED)
+    # A length or a test of one, as filters and buckets take, follows from the shapes alone.
+    measures = all(need <= SHAPE for need in plan.needs) and not graph.has_effect
+    return _by_shapes(run) if measures and all(v.shape == () for v in plan.outputs) else run
+
+
 class Function:
     """A traced function with the values that it captured, as stages call it: from row to row."""
 
     def __init__(self, graph: Graph, captured: Row) -> None:
         if "on rows" not in graph.memo:
-            plan = Plan.of(graph, graph.outputs, False)
-            graph.memo["on rows"] = (
-                direct.interpreter(plan.tasks, plan.inputs, plan.outputs, 1024)
-                if direct.can_interpret(plan.tasks) and not (plan.reads or plan.writes)
-                else functools.partial(_run_plan, plan)
-            )
+            graph.memo["on rows"] = _on_rows(graph)
         self.on_rows, self.captured = graph.memo["on rows"], captured
         self.passes = Passes(restarts=True) if graph.has_effect else None  # a draw is an effect
         self.calls_out = any(n.op.effect and n.op.runs_on == "host" for n in graph.all_nodes())
