@@ -257,6 +257,17 @@ def test_threads_end_with_their_iterator():
         gc.enable()
 
 
+@pytest.mark.parametrize("function", [tf.abs, lambda n: 1 // (1 - n % 2)], ids=["sound", "failing"])
+def test_the_threads_of_an_epoch_that_was_cut_short_end_with_it(function):
+    first = Dataset.range(10**9).prefetch(1).map(function, 3).prefetch(2).take(1)
+    gc.disable()
+    try:
+        iterator = iter(first.repeat(20).concatenate(Dataset.range(2)))
+        assert len([next(iterator) for _ in range(21)]) == 21 and threads_end()
+    finally:
+        gc.enable()
+
+
 def test_ctrl_c_ends_the_threads():
     def interrupting():
         waiting.wait()

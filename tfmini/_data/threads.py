@@ -61,6 +61,7 @@ class _Pool:
                 if next(self.turns) >= self.depth:
                     self.room.get()
                 self._produce(items, function)
+        del self  # as in `_produce`
 
     def _produce(self, items: Iterator[Any], function: Callable[[Any], Any] | None) -> None:
         box: SimpleQueue[list[Any]] = SimpleQueue()
@@ -73,6 +74,7 @@ class _Pool:
             box.put([function(item) if function else item])
         except BaseException as error:
             box.put([None, error])
+            del self, box  # the error holds this frame, and a cycle would keep the stages upstream
 
     def stop(self) -> None:
         # It takes no lock, since the garbage collector may call it on any thread.
