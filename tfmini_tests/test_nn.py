@@ -1,6 +1,7 @@
 """What the op table cannot say of tf.nn and tf.linalg."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -86,6 +87,44 @@ def test_convolution_with_everything_at_once_is_the_sum_that_defines_it():
         seen = padded[:, 0, out // 3 * 2 :][:, :2, 2 * i : 2 * i + 2, j : j + 5 : 2]
         expected[:, 0, out, i, j] = np.einsum("nchw,hwc->n", seen, filters[..., out])
     np.testing.assert_allclose(y, expected, atol=1e-12)
+
+
+def convolution_gradients(x, filters, **options):
+    with tf.GradientTape() as tape:
+        tape.watch([x, filters])
+        loss = tf.reduce_sum(tf.nn.conv2d(x, filters, padding="SAME", **options) ** 2)
+    return loss, tape.gradient(loss, [x, filters])
+
+
+@pytest.mark.parametrize(
+    ("images", "filters", "options"),
+    [
+        ((7, 40, 40, 6), (3, 2, 6, 24), {"strides": 1}),  # a batch that is summed in uneven parts
+        ((2, 7, 6, 6), (3, 2, 2, 9), {"strides": [2, 3], "dilations": [2, 1]}),
+        ((2, 3, 1, 9), (2, 2, 9, 2), {"strides": 2}),
+    ],
+)
+def test_both_gradients_of_a_convolution_are_its_transposes(images, filters, options):
+    at, steps = [normal(*images), normal(*filters)], [normal(*s, seed=1) for s in (images, filters)]
+    _, gradients = convolution_gradients(*map(tf.constant, at), **options)
+    for i in range(2):  # the loss is quadratic in each, so a central difference is exact
+        moved = [[*at[:i], at[i] + k * steps[i], *at[i + 1 :]] for k in (1, -1)]
+        ahead, behind = (convolution_gradients(*map(tf.constant, m), **options)[0] for m in moved)
+        np.testing.assert_allclose(np.vdot(gradients[i], steps[i]), (ahead - behind) / 2, 1e-9)
+
+
+def test_convolutions_in_a_loop_have_the_order_of_axes_that_is_fast_there():
+    @tf.function
+    def descend(x, filters):
+        for _ in tf.range(3):
+            of_x, of_filters = convolution_gradients(x, filters, strides=2)[1]
+            x, filters = x - of_x, filters - of_filters
+        return filters
+
+    with setting(device=None):
+        x, filters = tf.ones([2, 8, 8, 8]), tf.ones([3, 3, 8, 4])
+        text = descend.experimental_get_compiler_ir(x, filters)("hlo")
+    assert re.findall(r"dim_labels=([\w>-]+)", text) == ["b01f_01io->b01f"] * 3
 
 
 LAYOUTS = {

@@ -6,52 +6,22 @@ input, filters and result from the other two, are all the derivatives of every o
 
 from __future__ import annotations
 
-import math
-from typing import Any, NamedTuple
-
-import jax
-import jax.numpy as jnp
+from typing import Any
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensors
 from tfmini._core.dtypes import FLOAT, Family, int32, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.indices import as_index
-from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.op import Op
 from tfmini._core.sizes import Shape, all_known, is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops import convolution_kernels as kernels
 from tfmini._ops import shapes, sliding
-from tfmini._ops.precision import widened
+from tfmini._ops.convolution_kernels import Geometry
 
 _CONVOLVED = FLOAT | Family(int32)
-# XLA's CPU convolution vectorises over input channels, and is several times slower than these
-# plainer forms where there are few. The limits are on the weights in one filter.
-_MOST_ADDED_UP, _MOST_STACKED = 25, 32
-_LONGEST_STEP = 16
-
-
-class Geometry(NamedTuple):
-    """How the filters slide. The first three hold an item for each spatial axis."""
-
-    strides: tuple[int, ...]
-    dilations: tuple[int, ...]
-    padding: tuple[sliding.Padding, ...]
-    channels_first: bool
-    depthwise: bool  # the filters' last axes are (channels, multiplier)
-    batch_rank: int
-
-    def parts(self, shape: Shape) -> tuple[Shape, Shape, Any]:
-        """The batch axes, the spatial axes and the channels."""
-        batch, rest = shape[: self.batch_rank], shape[self.batch_rank :]
-        return (batch, rest[1:], rest[0]) if self.channels_first else (batch, rest[:-1], rest[-1])
-
-    def spans(self, filters: Shape) -> list[Any]:
-        return [(n - 1) * dilation + 1 for n, dilation in zip(filters, self.dilations)]
-
-    def pads(self, x: Shape, filters: Shape) -> list[tuple[int, int]]:
-        axes = self.parts(x)[1], self.spans(filters), self.strides, self.padding
-        return list(map(sliding.amounts, *axes))
 
 
 def _result_shape(x: Shape, filters: Shape, geometry: Geometry, argument: str = "input") -> Shape:
@@ -80,95 +50,6 @@ def _result_shape(x: Shape, filters: Shape, geometry: Geometry, argument: str = 
     axes = sizes, geometry.spans(filters), geometry.strides, geometry.padding
     places = tuple(map(sliding.positions, *axes))
     return (*batch, count, *places) if geometry.channels_first else (*batch, *places, count)
-
-
-def _plain(x: Array, geometry: Geometry) -> Array:
-    """`x` with one batch axis and its channels last."""
-    x = x.reshape(math.prod(x.shape[: geometry.batch_rank]), *x.shape[geometry.batch_rank :])
-    return jnp.moveaxis(x, 1, -1) if geometry.channels_first else x
-
-
-def _on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
-
-
-def _convolved(x: Array, filters: Array, geometry: Geometry, by_taps: bool = False) -> Array:
-    batch, pads = x.shape[: geometry.batch_rank], geometry.pads(x.shape, filters.shape)
-    x, window = _plain(x, geometry), filters.shape[:-2]
-    if geometry.depthwise:
-        filters = filters.reshape(*window, 1, -1)
-    if by_taps:  # each filter reads one channel
-        x = sliding.padded(x, [(0, 0), *pads, (0, 0)])
-        seen = sliding.taps(
-            x, (1, *window, 1), (1, *geometry.strides, 1), (1, *geometry.dilations, 1)
-        )
-        weights = filters.reshape(len(seen), x.shape[-1], -1)
-        y: Array = sum(tap[..., None] * weights[i] for i, tap in enumerate(seen))
-        y = y.reshape(*y.shape[:-2], filters.shape[-1])
-    else:
-        # XLA takes the transpose of such an axis for one of groups, and aborts on a small image.
-        moved = [int((n, s, p[0]) == (2, 2, 1)) for n, s, p in zip(window, geometry.strides, pads)]
-        if any(moved):
-            x = sliding.padded(x, [(m, 0) for m in (0, *moved, 0)])
-            pads = [(before - m, after) for m, (before, after) in zip(moved, pads)]
-        axes = "DHW"[-len(window) :]
-        y = jax.lax.conv_general_dilated(
-            x,
-            filters,
-            geometry.strides,
-            pads,
-            rhs_dilation=geometry.dilations,
-            dimension_numbers=(f"N{axes}C", f"{axes}IO", f"N{axes}C"),
-            feature_group_count=x.shape[-1] // filters.shape[-2],
-        )
-    y = jnp.moveaxis(y, -1, 1) if geometry.channels_first else y
-    return y.reshape(*batch, *y.shape[1:])
-
-
-def _may_unroll(geometry: Geometry) -> bool:
-    """The plainer forms pad the input in memory, which long steps could make vast."""
-    return max(geometry.strides + geometry.dilations) <= _LONGEST_STEP and _on_cpu()
-
-
-def _reads_one_channel(filters: Shape, geometry: Geometry) -> bool:
-    one = geometry.depthwise or filters[-2] == 1
-    return one and math.prod(filters[:-2]) <= _MOST_ADDED_UP and _may_unroll(geometry)
-
-
-def _working(*arrays: Array) -> list[Array]:
-    return [widened(x) if _on_cpu() else x for x in arrays]
-
-
-def _kernel(xp: Namespace, x: Array, filters: Array, *, geometry: Geometry) -> Array:
-    x, filters = _working(x, filters)
-    return _convolved(x, filters, geometry, _reads_one_channel(filters.shape, geometry))
-
-
-def _input_kernel(xp: Namespace, g: Array, filters: Array, *, shape: Shape, geometry: Any) -> Array:
-    shape = (len(g), *shape[1:])  # for a batch of -1
-    if not g.size:
-        return jnp.zeros(shape, g.dtype)
-    g, filters = _working(g, filters)
-    by_taps = _reads_one_channel(filters.shape, geometry)
-    x = jax.ShapeDtypeStruct(shape, g.dtype)
-    return jax.linear_transpose(lambda x: _convolved(x, filters, geometry, by_taps), x)(g)[0]
-
-
-def _filters_kernel(xp: Namespace, x: Array, g: Array, *, shape: Shape, geometry: Any) -> Array:
-    if not g.size or not x.size:
-        return jnp.zeros(shape, g.dtype)
-    x, g = _working(x, g)
-    ungrouped = not geometry.depthwise and geometry.parts(x.shape)[2] == shape[-2]
-    if ungrouped and math.prod(shape[:-1]) <= _MOST_STACKED and _may_unroll(geometry):
-        pads = [(0, 0), (0, 0), *geometry.pads(x.shape, shape)]
-        planes = sliding.padded(jnp.moveaxis(_plain(x, geometry), -1, 0), pads)
-        axes = shape[:-2], geometry.strides, geometry.dilations
-        seen = jnp.stack(sliding.taps(planes, *[(1, 1, *each) for each in axes]))
-        rows = seen.reshape(math.prod(shape[:-1]), -1)
-        return (rows @ _plain(g, geometry).reshape(-1, shape[-1])).reshape(shape)
-    by_taps = _reads_one_channel(shape, geometry)
-    filters = jax.ShapeDtypeStruct(shape, g.dtype)
-    return jax.linear_transpose(lambda w: _convolved(x, w, geometry, by_taps), filters)(g)[0]
 
 
 def _transposed_rule(g: Value, filters: Value, *, shape: Shape, geometry: Geometry) -> Shape:
@@ -205,7 +86,7 @@ def _convolution(name: str) -> Op:
         name,
         {"input": _CONVOLVED, "filters": _CONVOLVED},
         lambda x, filters, *, geometry: _result_shape(x.shape, filters.shape, geometry),
-        _kernel,
+        kernels.forward,
         gradients=[
             lambda g, _, x, filters, *, geometry: _for_input(g, filters, x, geometry),
             lambda g, _, x, filters, *, geometry: _for_filters(x, g, filters, geometry),
@@ -220,7 +101,7 @@ _TRANSPOSED = Op(
     "conv2d_transpose",
     {"input": _CONVOLVED, "filters": _CONVOLVED},
     _transposed_rule,
-    _input_kernel,
+    kernels.for_input,
     indices=("shape",),
     gradients=[
         lambda h, _, g, filters, *, shape, geometry: _CONV2D(h, filters, geometry=geometry),
@@ -233,7 +114,7 @@ _FOR_FILTERS = Op(
     "convolution_filters_gradient",
     {"input": _CONVOLVED, "gradients": _CONVOLVED},
     lambda x, g, *, shape, geometry: shape,
-    _filters_kernel,
+    kernels.for_filters,
     indices=("shape",),
     gradients=[
         lambda h, _, x, g, *, shape, geometry: _for_input(g, h, x, geometry),
