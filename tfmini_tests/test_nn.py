@@ -2,6 +2,8 @@
 
 import itertools
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -226,6 +228,38 @@ def test_one_bad_matrix_spoils_only_its_own_factors(device):
         factors = tf.linalg.cholesky(np.array([4 * np.eye(2), -np.eye(2)]))
     np.testing.assert_array_equal(values, [[[4, 4], [np.nan, np.nan]]] * 2)
     np.testing.assert_array_equal(factors, [2 * np.eye(2), [[np.nan, 0], [np.nan, np.nan]]])
+
+
+FACTORISED = {
+    "solve": lambda x: tf.linalg.solve(x, x[..., :2]),
+    "inv": tf.linalg.inv,
+    "triangular_solve": lambda x: tf.linalg.triangular_solve(x[0], x[:, :1]),
+    "det": tf.linalg.det,
+    "cholesky": tf.linalg.cholesky,
+    "qr": lambda x: abs(tf.linalg.qr(x).r),
+    "svd": lambda x: tf.linalg.svd(x)[0],
+    "eigh": lambda x: tf.linalg.eigh(x)[0],
+}
+
+
+@pytest.mark.parametrize("name", FACTORISED)
+def test_a_large_batch_of_matrices_is_factorised_as_on_numpy(name):
+    x = normal(3, 9, 6, 6) + 9 * np.eye(6)
+    expected = FACTORISED[name](tf.constant(x))
+    with setting(device=None):
+        found = tf.function(FACTORISED[name], jit_compile=True)(x)
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def test_many_batched_solves_at_once_do_not_wait_for_each_other():
+    program = """if True:
+        import tfmini as tf
+        x = tf.eye(64, batch_shape=[16])
+        solves = tf.function(lambda x: sum(tf.linalg.triangular_solve(x, x * n) for n in range(6)))
+        print(sum(float(solves(x)[0, 0, 0]) for _ in range(200)))
+    """
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120)
+    assert done.stdout.strip() == b"3000.0"
 
 
 def test_an_arbitrary_basis_has_no_gradient():

@@ -20,6 +20,7 @@ from tfmini._ops.cast import cast
 from tfmini._ops.diagonals import band_part, diag, diag_part
 from tfmini._ops.elementwise import divide_no_nan, lesser_size
 from tfmini._ops.join import concat, or_zeros
+from tfmini._ops.lapack import in_small_batches
 from tfmini._ops.matmul import matmul, matrix_transpose
 from tfmini._ops.precision import rounded_once, widened
 from tfmini._ops.shapes import size_along
@@ -41,6 +42,7 @@ def _lower_half(x: Tensor) -> Tensor:
     return band_part(x, -1, 0) - 0.5 * band_part(x, 0, 0)
 
 
+@in_small_batches
 def _cholesky_kernel(xp: Namespace, x: Array) -> Array:
     if xp is not np:
         return jax.lax.linalg.cholesky(x, symmetrize_input=False)
@@ -116,6 +118,7 @@ def _identities(xp: Namespace, results: Sequence[Value]) -> list[Array]:
     ]
 
 
+@in_small_batches
 def _qr_kernel(xp: Namespace, x: Array, *, full: bool) -> list[Array]:
     if not x.size:
         return _identities(xp, _qr_rule(x, full=full))
@@ -172,6 +175,7 @@ def _svd_rule(x: Value, *, full: bool, vectors: bool) -> list[Value]:
     return [Value(getattr(x.dtype, "real_dtype", x.dtype), shapes[0]), *bases]
 
 
+@in_small_batches
 def _svd_kernel(xp: Namespace, x: Array, *, full: bool, vectors: bool) -> list[Array]:
     if not x.size:
         return _identities(xp, _svd_rule(x, full=full, vectors=vectors))
@@ -226,6 +230,7 @@ def _eigh_rule(x: Value) -> list[Value]:
     return [Value(x.dtype, shape and shape[:-1]), Value(x.dtype, shape)]
 
 
+@in_small_batches
 def _eigh_kernel(xp: Namespace, x: Array) -> list[Array]:
     options = {} if xp is np else {"symmetrize_input": False}
     return _if_finite(xp, lambda x: xp.linalg.eigh(x, **options), xp.tril(x))

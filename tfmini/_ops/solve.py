@@ -17,6 +17,7 @@ from tfmini._core.values import Value
 from tfmini._ops.arithmetic import conj
 from tfmini._ops.broadcast import sum_like
 from tfmini._ops.diagonals import band_part
+from tfmini._ops.lapack import in_small_batches
 from tfmini._ops.matmul import matmul
 from tfmini._ops.precision import rounded_once, widened
 
@@ -61,6 +62,7 @@ def _solve_rule(matrix: Value, rhs: Value, *, adjoint: bool) -> list[Value]:
     return _with_flags(matrix, shape)
 
 
+@in_small_batches
 def _solve_kernel(xp: Namespace, matrix: Array, rhs: Array, *, adjoint: bool) -> list[Array]:
     if not rhs.size:
         return [rhs, xp.zeros(matrix.shape[:-2], bool)]
@@ -156,6 +158,7 @@ def inv(input: Operand, adjoint: bool = False, name: str | None = None) -> Tenso
     return _INVERTED(*_INVERSE(input, adjoint=bool(adjoint)))
 
 
+@in_small_batches
 def _triangular_kernel(
     xp: Namespace, matrix: Array, rhs: Array, *, lower: bool, adjoint: bool
 ) -> Array:
@@ -209,6 +212,7 @@ def triangular_solve(
     return _TRIANGULAR(matrix, rhs, lower=bool(lower), adjoint=bool(adjoint))
 
 
+@in_small_batches
 def _det_kernel(xp: Namespace, x: Array) -> Array:
     return xp.linalg.det(x) if x.size else xp.ones(x.shape[:-2], x.dtype)
 
