@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from tfmini._core.op import Array, Namespace
 from tfmini._core.sizes import Shape
@@ -16,6 +17,7 @@ from tfmini._ops.precision import widened
 # XLA's CPU convolution vectorises over input channels, and is several times slower than these
 # plainer forms where there are few. The limits are on the weights in one filter.
 _MOST_ADDED_UP, _MOST_STACKED = 25, 32
+_MOST_ALONE = 128  # added up, where each channel has a single filter
 _LONGEST_STEP = 16
 # The CPU's gradient for the filters slows down severalfold once its operands outgrow the cache.
 _PART_BYTES, _MOST_PARTS = 2**19, 8
@@ -87,29 +89,34 @@ def _may_unroll(geometry: Geometry) -> bool:
     return max(geometry.strides + geometry.dilations) <= _LONGEST_STEP and _on_cpu()
 
 
-def _reads_one_channel(filters: Shape, geometry: Geometry) -> bool:
-    one = geometry.depthwise or filters[-2] == 1
-    return one and math.prod(filters[:-2]) <= _MOST_ADDED_UP and _may_unroll(geometry)
+def _adds_up(filters: Shape, channels: int, geometry: Geometry) -> bool:
+    """Whether these filters each read one channel, and are small enough to unroll."""
+    most = _MOST_ALONE if filters[-1] == channels else _MOST_ADDED_UP
+    return filters[-2] == 1 and math.prod(filters[:-2]) <= most and _may_unroll(geometry)
 
 
-def _by_taps(x: Array, filters: Array, geometry: Geometry) -> Array:
-    """The convolution as a sum of shifted inputs, where each filter reads one channel."""
-    pads = [(0, 0), *geometry.pads(x.shape, filters.shape), (0, 0)]
-    axes = filters.shape[:-2], geometry.strides, geometry.dilations
-    whole = sliding.padded(_plain(x, geometry), pads)
-    seen = sliding.taps(whole, *[(1, *each, 1) for each in axes])
-    weights = filters.reshape(len(seen), whole.shape[-1], -1)
-    y: Array = sum(tap[..., None] * weights[i] for i, tap in enumerate(seen))
-    y = y.reshape(*y.shape[:-2], math.prod(weights.shape[1:]))
-    return _laid_out(y, x.shape[: geometry.batch_rank], geometry)
+def _added_up(x: Array, weights: Array, strides: Any, dilations: Any) -> Array:
+    """A convolution within each channel, as a sum of shifted inputs.
+
+    The last axes of both the padded `x` and of `weights` are channels and their multiples.
+    """
+    axes = weights.shape[:-2], strides, dilations
+    seen = sliding.taps(x, *[(1, *each, 1, 1) for each in axes])
+    weights = weights.reshape(len(seen), *weights.shape[-2:])
+    y: Array = sum(tap * weights[i] for i, tap in enumerate(seen))
+    # No value changes. But without it, a reduction of `y` would store every tap in memory.
+    return y if y.dtype.kind == "i" else jnp.where(y != y, np.nan, y)
 
 
 def forward(xp: Namespace, x: Array, filters: Array, *, geometry: Geometry) -> Array:
     x, filters = _working(x, filters)
-    if _reads_one_channel(filters.shape, geometry):
-        return _by_taps(x, filters, geometry)
     batch, pads = x.shape[: geometry.batch_rank], geometry.pads(x.shape, filters.shape)
     x, filters = _plain(x, geometry), _grouped(filters, geometry)
+    if _adds_up(filters.shape, x.shape[-1], geometry):
+        weights = filters.reshape(*filters.shape[:-2], x.shape[-1], -1)
+        x = sliding.padded(x, [(0, 0), *pads, (0, 0)])[..., None]
+        y = _added_up(x, weights, geometry.strides, geometry.dilations)
+        return _laid_out(y.reshape(*y.shape[:-2], filters.shape[-1]), batch, geometry)
     options = {
         "rhs_dilation": geometry.dilations,
         "feature_group_count": x.shape[-1] // filters.shape[-2],
@@ -135,18 +142,21 @@ def for_input(xp: Namespace, g: Array, filters: Array, *, shape: Shape, geometry
     if not g.size:
         return jnp.zeros(shape, g.dtype)
     g, filters = _working(g, filters)
-    if _reads_one_channel(filters.shape, geometry):
-        like = jax.ShapeDtypeStruct(shape, g.dtype)
-        return jax.linear_transpose(lambda x: _by_taps(x, filters, geometry), like)(g)[0]
     margins = _margins(shape, filters.shape, g.shape, geometry)
     pads = [(span - 1 - before, beyond - 1) for span, before, beyond in margins]
     filters, (batch, _, channels) = _grouped(filters, geometry), geometry.parts(shape)
-    *window, each, _ = filters.shape
+    (*window, each, _), g = filters.shape, _plain(g, geometry)
     turned = jnp.flip(filters, range(len(window))).reshape(*window, each, channels // each, -1)
+    if _adds_up(filters.shape, channels, geometry):
+        gaps = [(*pad, stride - 1) for pad, stride in zip(pads, geometry.strides)]
+        g = jax.lax.pad(g, g.dtype.type(0), [(0, 0, 0), *gaps, (0, 0, 0)])
+        g = g.reshape(*g.shape[:-1], *turned.shape[-2:])
+        x = _added_up(g, turned[..., 0, :, :], [1] * len(window), geometry.dilations)
+        return _laid_out(x.sum(-1, g.dtype), batch, geometry)
     # XLA takes such an axis for one of groups, and aborts on a small image: start one place early.
     early = [int((n, s, p[0]) == (2, 2, 0)) for n, s, p in zip(window, geometry.strides, pads)]
     x = _slid(
-        _plain(g, geometry),
+        g,
         turned.swapaxes(-1, -3).reshape(*window, -1, channels),
         [1] * len(window),
         [(before + e, after) for e, (before, after) in zip(early, pads)],
@@ -157,11 +167,28 @@ def for_input(xp: Namespace, g: Array, filters: Array, *, shape: Shape, geometry
     return _laid_out(x[:, *[slice(e, None) for e in early]], batch, geometry)
 
 
+def _tap_by_tap(x: Array, g: Array, shape: Shape, geometry: Geometry) -> Array:
+    """The gradient of filters that each read one channel: for each tap, a sum of products."""
+    x = sliding.padded(_plain(x, geometry), [(0, 0), *geometry.pads(x.shape, shape), (0, 0)])
+    g = _plain(g, geometry)
+    reach = [(places - 1) * stride + 1 for places, stride in zip(g.shape[1:], geometry.strides)]
+    x, sizes = jnp.repeat(x, g.shape[-1] // x.shape[-1], -1), (len(x), *reach, g.shape[-1])
+
+    def of_tap(start: Array) -> Array:
+        seen = jax.lax.dynamic_slice(x, list(start), sizes, allow_negative_indices=False)
+        seen = jax.lax.slice(seen, [0] * x.ndim, sizes, (1, *geometry.strides, 1))
+        return (seen * g).sum(range(x.ndim - 1), g.dtype)
+
+    starts = np.array(list(np.ndindex(1, *shape[:-2], 1))) * (1, *geometry.dilations, 1)
+    return jax.lax.map(of_tap, starts.astype(np.int32)).reshape(shape)
+
+
 def for_filters(xp: Namespace, x: Array, g: Array, *, shape: Shape, geometry: Any) -> Array:
     if not g.size or not x.size:
         return jnp.zeros(shape, g.dtype)
     x, g = _working(x, g)
-    groups = geometry.parts(x.shape)[2] // (1 if geometry.depthwise else shape[-2])
+    channels = geometry.parts(x.shape)[2]
+    groups = channels if geometry.depthwise else channels // shape[-2]
     if groups == 1 and math.prod(shape[:-1]) <= _MOST_STACKED and _may_unroll(geometry):
         pads = [(0, 0), (0, 0), *geometry.pads(x.shape, shape)]
         planes = sliding.padded(jnp.moveaxis(_plain(x, geometry), -1, 0), pads)
@@ -169,9 +196,8 @@ def for_filters(xp: Namespace, x: Array, g: Array, *, shape: Shape, geometry: An
         seen = jnp.stack(sliding.taps(planes, *[(1, 1, *each) for each in axes]))
         rows = seen.reshape(math.prod(shape[:-1]), -1)
         return (rows @ _plain(g, geometry).reshape(-1, shape[-1])).reshape(shape)
-    if _reads_one_channel(shape, geometry):
-        like = jax.ShapeDtypeStruct(shape, g.dtype)
-        return jax.linear_transpose(lambda filters: _by_taps(x, filters, geometry), like)(g)[0]
+    if groups == channels > 1 and _may_unroll(geometry):
+        return _tap_by_tap(x, g, shape, geometry)
     margins = _margins(x.shape, shape, g.shape, geometry)
 
     def summed_over_batch(x: Array, g: Array) -> Array:
