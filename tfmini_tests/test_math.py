@@ -84,6 +84,18 @@ def test_sorting_takes_nan_for_the_greatest():
         assert found.tolist() == [[3, 0, 2, 1, 4], [1, 4, 2, 0, 3]]
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "int32", "uint32"])
+@pytest.mark.parametrize("direction", ["ASCENDING", "DESCENDING"])
+def test_both_engines_sort_extremes_and_ties_alike(dtype, direction):
+    info = (np.finfo if "float" in dtype else np.iinfo)(dtype)
+    odd = [-0.0, np.nan, -np.nan, np.inf, -np.inf, -1.5] if "float" in dtype else []
+    x = RANDOM.choice(np.array([info.min, info.max, 0, 1, *odd], dtype), (40, 3))
+    for order in (tf.sort, tf.argsort):
+        tf.config.set_engine("auto")
+        expected, found = on_both_engines(lambda order=order: order(x, 0, direction))
+        np.testing.assert_array_equal(found, expected, strict=True)
+
+
 def test_a_position_that_the_dtype_cannot_hold_is_refused():
     with pytest.raises(ValueError, match="argmax: `output_type` is int16.*39999"):
         tf.argmax(tf.zeros([40_000]), output_type=tf.int16)

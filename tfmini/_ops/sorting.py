@@ -126,6 +126,20 @@ _PUT: Op = Op(
 )
 
 
+def _packs(x: Array) -> bool:
+    return x.dtype.itemsize <= 4 and x.size < 2**31 and jax.default_backend() == "cpu"
+
+
+def _packed_argsort(xp: Namespace, x: Array, axis: int, descending: bool) -> Array:
+    """Each position rides below its key: the CPU sorts one array of integers five times sooner."""
+    if x.dtype.kind not in "iu":  # as integers in the same order, with both zeros and all NaN equal
+        bits = jax.lax.bitcast_convert_type(widened(x), np.int32)
+        x = xp.where(x != x, int32.max, xp.where(bits < 0, -(bits & int32.max), bits))
+    keys = x.astype(np.int64) * (-(2**31) if descending else 2**31)
+    packed = keys | jax.lax.broadcasted_iota(np.int64, x.shape, axis % x.ndim)
+    return (jax.lax.sort(packed, axis) & int32.max).astype(np.int32)
+
+
 def _sort_rule(x: Value, *, axis: int, descending: bool) -> Shape:
     if x.shape is not None:
         rules.axis_in(axis, x.shape)
@@ -133,6 +147,9 @@ def _sort_rule(x: Value, *, axis: int, descending: bool) -> Shape:
 
 
 def _sort_kernel(xp: Namespace, x: Array, *, axis: int, descending: bool) -> Array:
+    if xp is not np and x.dtype.kind not in "iu" and _packs(x):
+        positions = _packed_argsort(xp, x, axis, descending)
+        return xp.take_along_axis(x, positions, axis, mode="promise_in_bounds")
     ascending = xp.sort(widened(x), axis)
     return xp.flip(ascending, axis) if descending else ascending
 
@@ -145,6 +162,8 @@ def _argsort_rule(x: Value, *, axis: int, descending: bool) -> Value:
 
 def _argsort_kernel(xp: Namespace, x: Array, *, axis: int, descending: bool) -> Array:
     if xp is not np:
+        if _packs(x):
+            return _packed_argsort(xp, x, axis, descending)
         return xp.argsort(x, axis, descending=descending, dtype=np.int32)
     if not descending:
         return np.argsort(widened(x), axis, stable=True)
