@@ -34,12 +34,12 @@ class Passes:
 
     def __init__(self, restarts: bool = False, seed: str = "") -> None:
         self.seed, self.born = seed, next(_births)
-        self.restarts, self.seeding = restarts, random_state._seeding
+        self.restarts, self.seeding = restarts, random_state.last_seeding
         self.numbers = itertools.count()
 
     def next(self) -> int:
-        if self.restarts and self.seeding is not random_state._seeding:
-            self.seeding, self.numbers = random_state._seeding, itertools.count()
+        if self.restarts and self.seeding is not random_state.last_seeding:
+            self.seeding, self.numbers = random_state.last_seeding, itertools.count()
         return next(self.numbers)
 
 
@@ -220,7 +220,7 @@ def shuffle(source: Stage, buffer_size: int, seed: int | None, reshuffle: bool) 
         raise InvalidArgumentError(
             "shuffle: an infinite dataset does not fit in a buffer. Shuffle before repeat."
         )
-    key = random_state.next_key() if seed is None else (random_state._seeding.seed, seed)
+    key = random_state.next_key() if seed is None else (random_state.last_seeding.seed, seed)
     passes = Passes(seed=str(key))
 
     def items(run: Run) -> Iterator[Any]:

@@ -247,7 +247,7 @@ def _steps_elements(xp: Namespace, start: Array, limit: Array, delta: Array) -> 
 
 
 # Counting apart from stepping leaves only the length, and not the start, to be compiled for.
-_STEPS = Op(
+STEPS = Op(
     "range",
     {"start": _STEPPED, "limit": _STEPPED, "delta": _STEPPED},
     _steps_rule,
@@ -261,7 +261,7 @@ def _range_kernel(xp: Namespace, start: Array, delta: Array, *, count: tuple[int
     return start + xp.arange(count[0]).astype(start.dtype) * delta
 
 
-_RANGE = Op(
+RANGE = Op(
     "range",
     {"start": _STEPPED, "delta": _STEPPED},
     lambda start, delta, *, count: count or (unknown(),),
@@ -308,7 +308,7 @@ def range(
     start, limit, delta = bounds = _range_bounds(start, limit, delta, dtype)
     values = [get_static_value(bound) for bound in bounds]
     if any(value is None or value.ndim for value in values):
-        return _RANGE(start, delta, count=_STEPS(start, limit, delta))
+        return RANGE(start, delta, count=STEPS(start, limit, delta))
     with np.errstate(all="ignore"):
         count = _steps_kernel(np, *values)
-    return _RANGE(start, delta, count=count)
+    return RANGE(start, delta, count=count)

@@ -39,7 +39,7 @@ class _Thread(threading.local):
     private: tuple[int, int, dict[_Stream, Concrete]] | None = None  # see private_streams
 
 
-_seeding, _thread = _Seeding(None, {}), _Thread()
+last_seeding, _thread = _Seeding(None, {}), _Thread()
 
 
 @np.errstate(over="ignore")
@@ -62,9 +62,9 @@ class _Stream(Cell):
         self.seeding: _Seeding | None = None
 
     def _origin(self) -> tuple[int, ...]:
-        if _seeding.seed is None and self.use != _SEEDED:
+        if last_seeding.seed is None and self.use != _SEEDED:
             return (secrets.randbits(64),)
-        return self.use, self.seed, _seeding.seed is None, _seeding.seed or 0
+        return self.use, self.seed, last_seeding.seed is None, last_seeding.seed or 0
 
     @property
     def value(self) -> Concrete:
@@ -74,8 +74,8 @@ class _Stream(Cell):
                 origin = self._origin() if self.use == _SEEDED else (key, len(values))
                 values[self] = _start(*origin, position)
             return values[self]
-        if self.seeding is not _seeding:
-            self.shared, self.seeding = _start(*self._origin()), _seeding
+        if self.seeding is not last_seeding:
+            self.shared, self.seeding = _start(*self._origin()), last_seeding
         return self.shared
 
     @value.setter
@@ -86,7 +86,7 @@ class _Stream(Cell):
             _thread.private[2][self] = value
 
 
-_eager, _pipelines = _Stream(_EAGER), _Stream(_PIPELINES)
+_eager, pipeline_keys = _Stream(_EAGER), _Stream(_PIPELINES)
 _ADVANCE = Op("random.advance", {"state": INDEX}, rules.same_shape, lambda xp, x: x + _STEP)
 
 
@@ -101,10 +101,10 @@ def set_seed(seed: int | None) -> None:
     >>> bool(tf.random.normal([]) == first)
     True
     """
-    global _seeding
+    global last_seeding
     seed = None if seed is None else static_int(seed, "random.set_seed", "seed")
     with LOCK:
-        _seeding = _Seeding(seed, {})
+        last_seeding = _Seeding(seed, {})
 
 
 def _advance(state: Tensor, drawn: Tensor) -> Tensor:
@@ -129,7 +129,7 @@ def draw_from_stream(op: str, seed: Any, sample: Callable[[Tensor], Tensor]) -> 
     if seed is not None:
         seed = static_int(seed, op, "seed")
         stream = _Stream(_SEEDED, seed)
-        stream = _seeding.eager.setdefault((op, seed), stream) if graph is None else stream
+        stream = last_seeding.eager.setdefault((op, seed), stream) if graph is None else stream
         return draw(stream, _advance, sample)
     if graph is None:
         return draw(_eager, _advance, sample)
@@ -141,8 +141,8 @@ def draw_from_stream(op: str, seed: Any, sample: Callable[[Tensor], Tensor]) -> 
 def next_key() -> int:
     """64 bits for an input pipeline. They follow set_seed, and leave tf.random's streams alone."""
     with LOCK:
-        state = _pipelines.value.numpy()
-        _pipelines.value = Concrete.of(state + _STEP, int64)
+        state = pipeline_keys.value.numpy()
+        pipeline_keys.value = Concrete.of(state + _STEP, int64)
     return int(_start(*state.tolist()).numpy()[0]) % 2**64
 
 

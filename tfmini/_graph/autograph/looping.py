@@ -20,7 +20,7 @@ from tfmini._graph.loops import row, traced_loop
 from tfmini._graph.subgraphs import as_predicate
 from tfmini._ops.assertions import Assert
 from tfmini._ops.cast import cast
-from tfmini._ops.create import _RANGE, _STEPS
+from tfmini._ops.create import RANGE, STEPS
 from tfmini._ops.elementwise import minimum
 from tfmini._ops.reshape import reshape
 from tfmini._ops.shapes import shape
@@ -57,14 +57,14 @@ def rows_of(iterable: Any) -> Rows | None:
     if x.shape.rank == 0:
         raise TypeError("A scalar tensor cannot be iterated over. For a count, write tf.range(n).")
     node = getattr(x._value, "node", None)
-    if node is None or node.op is not _RANGE:
+    if node is None or node.op is not RANGE:
         return Rows(lambda: shape(x, dtypes.int64)[0], functools.partial(row, x), x.__iter__)
     start, delta = map(Tensor, node.operands)
 
     def count() -> Tensor:
         found = Tensor(node.indices["count"]) if node.indices else node.attrs["count"][0]
         counted = node.indices and node.indices["count"].node
-        if counted and counted.op is _STEPS and x.dtype.is_integer and _varies(found._value):
+        if counted and counted.op is STEPS and x.dtype.is_integer and _varies(found._value):
             return _steps(*(cast(Tensor(bound), dtypes.int64) for bound in counted.operands))
         return reshape(as_tensor(found, dtypes.int64), [])
 

@@ -259,14 +259,14 @@ class MultiWorkerMirroredStrategy(Strategy):
         devices = devices_of(default_device().type)
         if peers.count > 1:
             # Shuffles without a seed take the chief's keys, so that all split the same batches.
-            mine = [{0: random_state._pipelines.value}]
+            mine = [{0: random_state.pipeline_keys.value}]
             found = peers.share("making the strategy", len(devices), mine)
             if len(set(counts := [count for count, _ in found])) > 1:
                 raise ArgumentError(
                     f"MultiWorkerMirroredStrategy: the workers have {counts} devices, but must all "
                     "have as many. Hide some, as with CUDA_VISIBLE_DEVICES."
                 )
-            random_state._pipelines.value = found[0][1][0][0]
+            random_state.pipeline_keys.value = found[0][1][0][0]
         super().__init__(Team(devices, peers))
 
 
