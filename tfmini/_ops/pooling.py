@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -89,15 +88,19 @@ def _spread(share: Callable[..., Array], pooled: Shape, shape: Shape, window: Wi
         return sliding.padded(
             whole, [(-b, n + b - m) for b, n, m in zip(before, shape, whole.shape)]
         )
-    parts = []
-    for place, start in enumerate(itertools.product(*map(range, window.sizes))):
-        part = share(place, lambda y: y)
-        pads = [
-            (at - b, n + b - at - (count - 1) * stride - 1, stride - 1)
-            for at, b, n, count, stride in zip(start, before, shape, pooled, window.strides)
-        ]
-        parts.append(jax.lax.pad(part, part.dtype.type(0), pads))
-    return functools.reduce(jnp.add, parts)
+    pads = [
+        (size - 1 - b, n + b - (count - 1) * stride - 1, stride - 1)
+        for b, n, count, size, stride in zip(before, shape, pooled, *window[:2])
+    ]
+
+    def lifted(place: int, y: Array) -> Array:
+        # One padded array serves all places, or XLA would compute `y` anew for each.
+        wide = jax.lax.pad(y, y.dtype.type(0), pads)
+        start = np.subtract(window.sizes, 1) - np.unravel_index(place, window.sizes)
+        return jax.lax.slice(wide, start.tolist(), (start + shape).tolist())
+
+    places = range(math.prod(window.sizes))
+    return functools.reduce(jnp.add, [share(i, functools.partial(lifted, i)) for i in places])
 
 
 def _first_maxima(x: Array, window: Window) -> tuple[Array, Array]:
