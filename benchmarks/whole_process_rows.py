@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import compileall
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from benchmarks.harness import Row, Work, duration
 
@@ -28,6 +30,8 @@ def _run(code: str) -> str:
 
 
 def _importing(module: str) -> Work:
+    # The peers have the bytecode that pip made, which a checkout may lack.
+    compileall.compile_dir(Path(__file__).parent.with_name("tfmini"), quiet=1)
     return lambda: len(_run(f"import {module}"))
 
 
