@@ -75,6 +75,13 @@ def test_transformations_agree_with_tfmini_alone(wrap, name):
     np.testing.assert_allclose(gradients, [taped(f, X), taped(f, -X)], rtol=1e-5)
 
 
+def test_a_number_once_used_on_another_device_meets_a_tracer():
+    with tf.device("CPU:2"):
+        for _ in range(3):
+            tf.ones([3]) * 7.25
+    assert jax.grad(scalar(lambda x: x * 7.25))(jax.device_put(1.0, jax.devices()[1])) == 7.25
+
+
 @MODES
 def test_a_custom_gradient_differentiates_again(wrap):
     assert jax.grad(jax.grad(scalar(wrap(odd))))(3.0) == 20

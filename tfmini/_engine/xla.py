@@ -38,10 +38,13 @@ def kernel_rules() -> Iterator[None]:
 
 def run_inline(program: Program, values: Sequence[Any]) -> list[Any]:
     """Run under a user's jax.jit, vmap or grad, whose tracers no executable accepts."""
-    for position in program.inputs:
-        values[position].buffer.exposed = True  # JAX may keep it as a constant
+    given = [values[position].buffer for position in program.inputs]
+    for buffer in given:
+        buffer.exposed = True  # JAX may keep it as a constant
+    # A constant goes where the tracers are, whichever device an earlier op moved it to.
+    arrays = [buffer.array if buffer.host is None else buffer.host for buffer in given]
     with kernel_rules():
-        frame = program.run(jnp, [jnp.asarray(values[i].buffer.array) for i in program.inputs])
+        frame = program.run(jnp, [*map(jnp.asarray, arrays)])
     made = [interop.from_jax(array).buffer for array in program.arrays_in(frame)]
     return [*map(interop.settled, program.assemble(values, made))]
 
