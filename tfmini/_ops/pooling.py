@@ -73,16 +73,18 @@ def _taps(x: Array, window: Window) -> list[Array]:
     return sliding.taps(x, window.sizes, window.strides)
 
 
-def _spread(share: Callable[..., Array], pooled: Shape, shape: Shape, window: Window) -> Array:
+def _spread(
+    share: Callable[..., Array], arrays: list[Array], shape: Shape, window: Window
+) -> Array:
     """The sum, in the input's shape, of what each window gives to each of its places.
 
-    `share(place, lift)` is that for the place's number. `lift` lines pooled arrays up with it.
+    `share` gives that from the place's number and the pooled `arrays`, lined up with the place.
     """
-    before = [pad[0] for pad in window.pads(shape)]
+    pooled, before = arrays[0].shape, [pad[0] for pad in window.pads(shape)]
     if window.sizes == window.strides:  # the windows tile the input
         place: Any = np.arange(math.prod(window.sizes), dtype=np.int32)
         place = place.reshape([n for size in window.sizes for n in (1, size)])
-        tiles = share(place, lambda y: jnp.expand_dims(y, range(1, 2 * y.ndim, 2)))
+        tiles = share(place, *[jnp.expand_dims(y, range(1, 2 * y.ndim, 2)) for y in arrays])
         tiles = jnp.broadcast_to(tiles, [n for pair in zip(pooled, window.sizes) for n in pair])
         whole = tiles.reshape(np.multiply(pooled, window.sizes))
         return sliding.padded(
@@ -92,15 +94,10 @@ def _spread(share: Callable[..., Array], pooled: Shape, shape: Shape, window: Wi
         (size - 1 - b, n + b - (count - 1) * stride - 1, stride - 1)
         for b, n, count, size, stride in zip(before, shape, pooled, *window[:2])
     ]
-
-    def lifted(place: int, y: Array) -> Array:
-        # One padded array serves all places, or XLA would compute `y` anew for each.
-        wide = jax.lax.pad(y, y.dtype.type(0), pads)
-        start = np.subtract(window.sizes, 1) - np.unravel_index(place, window.sizes)
-        return jax.lax.slice(wide, start.tolist(), (start + shape).tolist())
-
-    places = range(math.prod(window.sizes))
-    return functools.reduce(jnp.add, [share(i, functools.partial(lifted, i)) for i in places])
+    # One padded array serves all places, or XLA would compute it anew for each.
+    wide = [jax.lax.pad(y, y.dtype.type(0), pads) for y in arrays]
+    seen = [sliding.taps(y, window.sizes, [1] * y.ndim)[::-1] for y in wide]
+    return functools.reduce(jnp.add, map(share, range(math.prod(window.sizes)), *seen))
 
 
 def _first_maxima(x: Array, window: Window) -> tuple[Array, Array]:
@@ -135,7 +132,7 @@ def _max_backward_kernel(xp: Namespace, x: Array, g: Array, *, window: Window) -
     for place, tap in enumerate(others, 1):
         winner, best = jnp.where(tap > best, place, winner), jnp.maximum(best, tap)
     return _spread(
-        lambda place, lift: jnp.where(lift(winner) == place, lift(g), 0), g.shape, x.shape, window
+        lambda place, winner, g: jnp.where(winner == place, g, 0), [winner, g], x.shape, window
     )
 
 
@@ -200,7 +197,7 @@ def _average_backward_kernel(xp: Namespace, x: Value, g: Array, *, window: Windo
     window = window.trimmed(x.shape)
     g = _shared(widened(g), x.shape, window)
     if window.unrolled or window.sizes == window.strides:
-        return _spread(lambda _, lift: lift(g), g.shape, x.shape, window)
+        return _spread(lambda _, g: g, [g], x.shape, window)
     like = jax.ShapeDtypeStruct(x.shape, g.dtype)
     return jax.linear_transpose(lambda x: _sums(x, window), like)(g)[0]
 
