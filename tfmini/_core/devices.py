@@ -64,6 +64,11 @@ def default_device() -> Device:
     return (devices_of(jax.default_backend().upper()) or devices_of("CPU"))[0]
 
 
+def on_cpu() -> bool:
+    """Whether kernels should take the forms that suit XLA's CPU."""
+    return jax.default_backend() == "cpu"
+
+
 @functools.cache
 def device_of(sharding: Any) -> Device | None:
     """The device that holds an array with this sharding, if exactly one does."""

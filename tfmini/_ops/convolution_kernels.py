@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tfmini._core.devices import on_cpu
 from tfmini._core.op import Array, Namespace
 from tfmini._core.sizes import Shape
 from tfmini._ops import sliding
@@ -63,12 +64,8 @@ def _grouped(filters: Array, geometry: Geometry) -> Array:
     return filters.reshape(*filters.shape[:-2], 1, -1) if geometry.depthwise else filters
 
 
-def _on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
-
-
 def _working(*arrays: Array) -> list[Array]:
-    return [widened(x) if _on_cpu() else x for x in arrays]
+    return [widened(x) if on_cpu() else x for x in arrays]
 
 
 def _slid(x: Array, filters: Array, strides: Any, pads: Any, **options: Any) -> Array:
@@ -86,7 +83,7 @@ def _slid(x: Array, filters: Array, strides: Any, pads: Any, **options: Any) -> 
 
 def _may_unroll(geometry: Geometry) -> bool:
     """The plainer forms pad the input in memory, which long steps could make vast."""
-    return max(geometry.strides + geometry.dilations) <= _LONGEST_STEP and _on_cpu()
+    return max(geometry.strides + geometry.dilations) <= _LONGEST_STEP and on_cpu()
 
 
 def _adds_up(filters: Shape, channels: int, geometry: Geometry) -> bool:
@@ -211,6 +208,6 @@ def for_filters(xp: Namespace, x: Array, g: Array, *, shape: Shape, geometry: An
         )
 
     x, g = _plain(x, geometry), _plain(g, geometry)
-    count = min(g.size * g.dtype.itemsize // _PART_BYTES, len(g), _MOST_PARTS) if _on_cpu() else 1
+    count = min(g.size * g.dtype.itemsize // _PART_BYTES, len(g), _MOST_PARTS) if on_cpu() else 1
     first, *rest = map(summed_over_batch, *[jnp.array_split(a, count or 1) for a in (x, g)])
     return jnp.moveaxis(sum(rest, first), 0, -2).reshape(shape)

@@ -13,6 +13,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.devices import on_cpu
 from tfmini._core.dtypes import (
     BOOL,
     FLOAT,
@@ -127,7 +128,7 @@ _PUT: Op = Op(
 
 
 def _packs(x: Array) -> bool:
-    return x.dtype.itemsize <= 4 and x.size < 2**31 and jax.default_backend() == "cpu"
+    return x.dtype.itemsize <= 4 and x.size < 2**31 and on_cpu()
 
 
 def _packed_argsort(xp: Namespace, x: Array, axis: int, descending: bool) -> Array:
