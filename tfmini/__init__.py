@@ -32,24 +32,20 @@ from tfmini._core.spec import TensorSpec, TypeSpec, is_tensor
 from tfmini._core.tensor import Tensor
 from tfmini._graph import jacobian as _jacobian
 from tfmini._graph import lifting as _lifting
-from tfmini._graph import session as _session
-from tfmini._graph.branches import cond, switch_case
 from tfmini._graph.callbacks import numpy_function, py_function
+from tfmini._graph.control.branches import cond, switch_case
+from tfmini._graph.control.loops import while_loop
+from tfmini._graph.control.mapping import map_fn, scan
+from tfmini._graph.control.tensor_array import TensorArray
 from tfmini._graph.custom_gradient import custom_gradient
 from tfmini._graph.function import function
 from tfmini._graph.gradients import gradients
-from tfmini._graph.loops import while_loop
-from tfmini._graph.mapping import map_fn, scan
 from tfmini._graph.printing import print_ as print
-from tfmini._graph.tensor_array import TensorArray
-from tfmini._graph.v1 import Graph, control_dependencies, group, no_op
-from tfmini._ops.arithmetic import add, divide, multiply, negative, subtract, truediv
-from tfmini._ops.assertions import Assert, assert_equal, assert_greater, assert_less
-from tfmini._ops.bitcast import bitcast
-from tfmini._ops.cast import cast
-from tfmini._ops.clip import clip_by_global_norm, clip_by_norm, clip_by_value, saturate_cast
-from tfmini._ops.complex_numbers import complex
-from tfmini._ops.create import (
+from tfmini._graph.v1 import session as _session
+from tfmini._graph.v1.graph import Graph, control_dependencies, group, no_op
+from tfmini._ops.array.bitcast import bitcast
+from tfmini._ops.array.cast import cast
+from tfmini._ops.array.create import (
     constant,
     convert_to_tensor,
     fill,
@@ -60,44 +56,17 @@ from tfmini._ops.create import (
     zeros,
     zeros_like,
 )
-from tfmini._ops.cumulative import cumsum
-from tfmini._ops.einsum import einsum
-from tfmini._ops.elementwise import abs, add_n, exp, maximum, minimum, pow, sign, sqrt, square
-from tfmini._ops.gather import gather, gather_nd
-from tfmini._ops.grids import eye, linspace, meshgrid, one_hot, sequence_mask
-from tfmini._ops.join import concat, stack, unstack
-from tfmini._ops.logic import (
-    equal,
-    greater,
-    greater_equal,
-    less,
-    less_equal,
-    logical_and,
-    logical_not,
-    logical_or,
-    not_equal,
-)
-from tfmini._ops.masks import boolean_mask, unique, unique_with_counts, where
-from tfmini._ops.matmul import matmul
-from tfmini._ops.norm import norm
-from tfmini._ops.pad import pad
-from tfmini._ops.reduce import reduce_sum
-from tfmini._ops.reductions import (
-    reduce_all,
-    reduce_any,
-    reduce_logsumexp,
-    reduce_max,
-    reduce_mean,
-    reduce_min,
-    reduce_prod,
-)
-from tfmini._ops.reorder import reverse, transpose
-from tfmini._ops.repeat import repeat
-from tfmini._ops.reshape import reshape
-from tfmini._ops.roll import reverse_sequence, roll
-from tfmini._ops.rounding import floor, round
-from tfmini._ops.scatter import IndexedSlices
-from tfmini._ops.scatter_nd import (
+from tfmini._ops.array.gather import gather, gather_nd
+from tfmini._ops.array.grids import eye, linspace, meshgrid, one_hot, sequence_mask
+from tfmini._ops.array.join import concat, stack, unstack
+from tfmini._ops.array.masks import boolean_mask, unique, unique_with_counts, where
+from tfmini._ops.array.pad import pad
+from tfmini._ops.array.reorder import reverse, transpose
+from tfmini._ops.array.repeat import repeat
+from tfmini._ops.array.reshape import reshape
+from tfmini._ops.array.roll import reverse_sequence, roll
+from tfmini._ops.array.scatter import IndexedSlices
+from tfmini._ops.array.scatter_nd import (
     scatter_nd,
     tensor_scatter_nd_add,
     tensor_scatter_nd_max,
@@ -105,8 +74,7 @@ from tfmini._ops.scatter_nd import (
     tensor_scatter_nd_sub,
     tensor_scatter_nd_update,
 )
-from tfmini._ops.shape_assertions import assert_rank
-from tfmini._ops.shapes import (
+from tfmini._ops.array.shapes import (
     ensure_shape,
     expand_dims,
     identity,
@@ -117,13 +85,50 @@ from tfmini._ops.shapes import (
     squeeze,
     stop_gradient,
 )
-from tfmini._ops.slices import slice, strided_slice
-from tfmini._ops.sorting import argmax, argmin, argsort, searchsorted, sort
-from tfmini._ops.special import sigmoid
-from tfmini._ops.split import split
-from tfmini._ops.tensordot import tensordot
-from tfmini._ops.tile import broadcast_dynamic_shape, broadcast_static_shape, broadcast_to, tile
-from tfmini._ops.trigonometry import (
+from tfmini._ops.array.slices import slice, strided_slice
+from tfmini._ops.array.split import split
+from tfmini._ops.array.tile import (
+    broadcast_dynamic_shape,
+    broadcast_static_shape,
+    broadcast_to,
+    tile,
+)
+from tfmini._ops.debugging.assertions import Assert, assert_equal, assert_greater, assert_less
+from tfmini._ops.debugging.shape_assertions import assert_rank
+from tfmini._ops.linalg.einsum import einsum
+from tfmini._ops.linalg.matmul import matmul
+from tfmini._ops.linalg.norm import norm
+from tfmini._ops.linalg.tensordot import tensordot
+from tfmini._ops.math.arithmetic import add, divide, multiply, negative, subtract, truediv
+from tfmini._ops.math.clip import clip_by_global_norm, clip_by_norm, clip_by_value, saturate_cast
+from tfmini._ops.math.complex_numbers import complex
+from tfmini._ops.math.cumulative import cumsum
+from tfmini._ops.math.elementwise import abs, add_n, exp, maximum, minimum, pow, sign, sqrt, square
+from tfmini._ops.math.logic import (
+    equal,
+    greater,
+    greater_equal,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    logical_or,
+    not_equal,
+)
+from tfmini._ops.math.reduce import reduce_sum
+from tfmini._ops.math.reductions import (
+    reduce_all,
+    reduce_any,
+    reduce_logsumexp,
+    reduce_max,
+    reduce_mean,
+    reduce_min,
+    reduce_prod,
+)
+from tfmini._ops.math.rounding import floor, round
+from tfmini._ops.math.sorting import argmax, argmin, argsort, searchsorted, sort
+from tfmini._ops.math.special import sigmoid
+from tfmini._ops.math.trigonometry import (
     acos,
     acosh,
     asin,
@@ -154,9 +159,9 @@ newaxis = None
 __getattr__, __dir__ = _missing.namespace(
     __name__,
     {
-        "SparseTensor": "tfmini._data.sparse",
-        "SparseTensorSpec": "tfmini._data.sparse",
-        "as_string": "tfmini._data.strings",
+        "SparseTensor": "tfmini._ops.sparse.tensor",
+        "SparseTensorSpec": "tfmini._ops.sparse.tensor",
+        "as_string": "tfmini._ops.strings.strings",
         "explain": "tfmini._explain.explain",
     },
 )

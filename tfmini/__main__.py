@@ -7,7 +7,8 @@ import os
 import runpy
 import sys
 
-from tfmini._explain import alias, check, demo
+from tfmini._compat import alias
+from tfmini._explain import check, demo
 
 
 def _run(script: str, arguments: list[str]) -> int:

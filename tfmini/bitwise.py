@@ -1,6 +1,13 @@
 """Operations on the bits of integers."""
 
 from tfmini._core import missing as _missing
-from tfmini._ops.bits import bitwise_and, bitwise_or, bitwise_xor, invert, left_shift, right_shift
+from tfmini._ops.math.bits import (
+    bitwise_and,
+    bitwise_or,
+    bitwise_xor,
+    invert,
+    left_shift,
+    right_shift,
+)
 
 __getattr__, __dir__ = _missing.namespace(__name__)

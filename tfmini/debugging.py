@@ -1,7 +1,7 @@
 """Assertions about values and shapes."""
 
 from tfmini._core import missing as _missing
-from tfmini._ops.assertions import (
+from tfmini._ops.debugging.assertions import (
     Assert,
     assert_all_finite,
     assert_equal,
@@ -14,6 +14,6 @@ from tfmini._ops.assertions import (
     assert_positive,
     check_numerics,
 )
-from tfmini._ops.shape_assertions import assert_rank, assert_rank_at_least, assert_shapes
+from tfmini._ops.debugging.shape_assertions import assert_rank, assert_rank_at_least, assert_shapes
 
 __getattr__, __dir__ = _missing.namespace(__name__)

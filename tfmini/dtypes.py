@@ -24,8 +24,8 @@ from tfmini._core.dtypes import (
     uint64,
     variant,
 )
-from tfmini._ops.cast import cast
-from tfmini._ops.clip import saturate_cast
-from tfmini._ops.complex_numbers import complex
+from tfmini._ops.array.cast import cast
+from tfmini._ops.math.clip import saturate_cast
+from tfmini._ops.math.complex_numbers import complex
 
 __getattr__, __dir__ = _missing.namespace(__name__)

@@ -1,8 +1,8 @@
 """Decoding, resizing, cropping and flipping images."""
 
 from tfmini._core import missing as _missing
-from tfmini._data.image_files import decode_image, decode_jpeg, decode_png, encode_png
-from tfmini._data.images import (
+from tfmini._io.image_files import decode_image, decode_jpeg, decode_png, encode_png
+from tfmini._ops.image.images import (
     convert_image_dtype,
     crop_to_bounding_box,
     flip_left_right,
@@ -13,6 +13,6 @@ from tfmini._data.images import (
     rgb_to_grayscale,
     rot90,
 )
-from tfmini._data.resize import ResizeMethod, resize
+from tfmini._ops.image.resize import ResizeMethod, resize
 
 __getattr__, __dir__ = _missing.namespace(__name__)

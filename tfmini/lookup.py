@@ -1,6 +1,6 @@
 """Tables from keys to values."""
 
 from tfmini._core import missing as _missing
-from tfmini._data.lookup import KeyValueTensorInitializer, StaticHashTable
+from tfmini._ops.lookup.tables import KeyValueTensorInitializer, StaticHashTable
 
 __getattr__, __dir__ = _missing.namespace(__name__)

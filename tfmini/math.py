@@ -1,7 +1,7 @@
 """Arithmetic, comparisons and reductions."""
 
 from tfmini._core import missing as _missing
-from tfmini._ops.arithmetic import (
+from tfmini._ops.math.arithmetic import (
     add,
     conj,
     divide,
@@ -12,12 +12,12 @@ from tfmini._ops.arithmetic import (
     subtract,
     truediv,
 )
-from tfmini._ops.arithmetic import floormod as mod
-from tfmini._ops.clip import l2_normalize
-from tfmini._ops.complex_numbers import imag, real
-from tfmini._ops.counting import bincount, confusion_matrix
-from tfmini._ops.cumulative import cumprod, cumsum
-from tfmini._ops.elementwise import (
+from tfmini._ops.math.arithmetic import floormod as mod
+from tfmini._ops.math.clip import l2_normalize
+from tfmini._ops.math.complex_numbers import imag, real
+from tfmini._ops.math.counting import bincount, confusion_matrix
+from tfmini._ops.math.cumulative import cumprod, cumsum
+from tfmini._ops.math.elementwise import (
     abs,
     add_n,
     divide_no_nan,
@@ -37,7 +37,7 @@ from tfmini._ops.elementwise import (
     squared_difference,
     xlogy,
 )
-from tfmini._ops.logic import (
+from tfmini._ops.math.logic import (
     equal,
     greater,
     greater_equal,
@@ -49,8 +49,8 @@ from tfmini._ops.logic import (
     logical_xor,
     not_equal,
 )
-from tfmini._ops.reduce import reduce_sum
-from tfmini._ops.reductions import (
+from tfmini._ops.math.reduce import reduce_sum
+from tfmini._ops.math.reductions import (
     count_nonzero,
     reduce_all,
     reduce_any,
@@ -62,8 +62,8 @@ from tfmini._ops.reductions import (
     reduce_std,
     reduce_variance,
 )
-from tfmini._ops.rounding import ceil, floor, is_finite, is_inf, is_nan, rint, round
-from tfmini._ops.segments import (
+from tfmini._ops.math.rounding import ceil, floor, is_finite, is_inf, is_nan, rint, round
+from tfmini._ops.math.segments import (
     segment_max,
     segment_mean,
     segment_min,
@@ -73,10 +73,9 @@ from tfmini._ops.segments import (
     unsorted_segment_min,
     unsorted_segment_sum,
 )
-from tfmini._ops.softmax import log_softmax, softmax
-from tfmini._ops.sorting import argmax, argmin, invert_permutation, top_k
-from tfmini._ops.special import erf, erfc, lgamma, log_sigmoid, sigmoid, softplus
-from tfmini._ops.trigonometry import (
+from tfmini._ops.math.sorting import argmax, argmin, invert_permutation, top_k
+from tfmini._ops.math.special import erf, erfc, lgamma, log_sigmoid, sigmoid, softplus
+from tfmini._ops.math.trigonometry import (
     acos,
     acosh,
     asin,
@@ -91,5 +90,6 @@ from tfmini._ops.trigonometry import (
     tan,
     tanh,
 )
+from tfmini._ops.nn.softmax import log_softmax, softmax
 
 __getattr__, __dir__ = _missing.namespace(__name__)

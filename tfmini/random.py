@@ -1,7 +1,7 @@
 """Random numbers, by TensorFlow's seeding rules."""
 
 from tfmini._core import missing as _missing
-from tfmini._ops.random import (
+from tfmini._ops.random.distributions import (
     Algorithm,
     categorical,
     normal,
@@ -11,7 +11,7 @@ from tfmini._ops.random import (
     truncated_normal,
     uniform,
 )
-from tfmini._ops.random_generator import Generator
-from tfmini._ops.random_state import set_seed
+from tfmini._ops.random.generator import Generator
+from tfmini._ops.random.state import set_seed
 
 __getattr__, __dir__ = _missing.namespace(__name__)

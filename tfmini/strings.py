@@ -1,7 +1,7 @@
 """Ops on strings."""
 
 from tfmini._core import missing as _missing
-from tfmini._data.strings import (
+from tfmini._ops.strings.strings import (
     as_string,
     join,
     length,

@@ -1,13 +1,13 @@
 """Checkpoints, and the protocol buffers of record files."""
 
 from tfmini._core import missing as _missing
-from tfmini._training.checkpoint import Checkpoint, CheckpointManager
-from tfmini._training.directory import latest_checkpoint, list_variables, load_variable
+from tfmini._saving.checkpoint import Checkpoint, CheckpointManager
+from tfmini._saving.directory import latest_checkpoint, list_variables, load_variable
 
 __getattr__, __dir__ = _missing.namespace(
     __name__,
     dict.fromkeys(
         ["BytesList", "Example", "Feature", "Features", "FloatList", "Int64List"],
-        "tfmini._data.protos",
+        "tfmini._io.protos",
     ),
 )

@@ -13,7 +13,7 @@ import numpy as np
 
 import tfmini as tf
 from tfmini._core.context import HOST, setting
-from tfmini._training import directory, storage
+from tfmini._saving import directory, storage
 
 
 def program(folder):

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import tfmini as tf
-from tfmini._training import checkpoint as implementation
+from tfmini._saving import checkpoint as implementation
 
 Checkpoint, Manager, V = tf.train.Checkpoint, tf.train.CheckpointManager, tf.Variable
 Pair = collections.namedtuple("Pair", "x y")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tfmini as tf
-from tfmini._data.protos import TensorProto
+from tfmini._io.protos import TensorProto
 from tfmini_tests.support import counted, on_numpy, raises, values
 from tfmini_tests.test_records import mutated, peak_memory
 

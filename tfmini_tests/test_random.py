@@ -9,8 +9,8 @@ from scipy import special
 
 import tfmini as tf
 from tfmini._core.context import HOST, setting
-from tfmini._ops import random_bits
-from tfmini._ops.random_state import next_key, private_streams
+from tfmini._ops.random import bits as random_bits
+from tfmini._ops.random.state import next_key, private_streams
 
 COUNT = 20_000
 LOGITS = np.log(np.arange(1, 21, dtype=np.float32))[None]

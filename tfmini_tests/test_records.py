@@ -12,9 +12,9 @@ import zlib
 import pytest
 
 import tfmini as tf
-from tfmini._data import lines, records
-from tfmini._data.lines import read_lines
-from tfmini._data.records import read_records
+from tfmini._io import lines, records
+from tfmini._io.lines import read_lines
+from tfmini._io.records import read_records
 from tfmini_tests.support import raises
 
 PACK = {"": bytes, "GZIP": gzip.compress, "ZLIB": zlib.compress}

@@ -8,7 +8,7 @@ import pytest
 
 import tfmini as tf
 from docs import make_api
-from tfmini._graph.v1_meanings import POSITIONAL, RENAMED
+from tfmini._graph.v1.meanings import POSITIONAL, RENAMED
 from tfmini_tests.support import expect_none, raises
 
 v1 = tf.compat.v1

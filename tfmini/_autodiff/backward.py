@@ -13,11 +13,11 @@ from tfmini._core.sizes import all_known
 from tfmini._core.state import Cell
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
-from tfmini._ops.cast import cast
-from tfmini._ops.create import zeros_like
-from tfmini._ops.join import concat
-from tfmini._ops.scatter import IndexedSlices
-from tfmini._ops.windows import Patch
+from tfmini._ops.array.cast import cast
+from tfmini._ops.array.create import zeros_like
+from tfmini._ops.array.dynamic_slices import Patch
+from tfmini._ops.array.join import concat
+from tfmini._ops.array.scatter import IndexedSlices
 
 DIFFERENTIABLE = (INEXACT | VARIANT).members
 

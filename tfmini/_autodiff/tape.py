@@ -14,8 +14,8 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, OpError, brief
 from tfmini._core.tensor import OPS, Tensor
 from tfmini._core.values import Value
-from tfmini._ops.broadcast import broadcast_like
-from tfmini._ops.create import ones_like
+from tfmini._ops.array.broadcast import broadcast_like
+from tfmini._ops.array.create import ones_like
 from tfmini._ops.variables import Variable
 
 

@@ -43,7 +43,7 @@ def namespace(
             setattr(sys.modules[module], name, found)
             return found
         if module == "tfmini" and name in _EXTENSION:
-            return getattr(importlib.import_module("tfmini._explain.alias"), _EXTENSION[name])
+            return getattr(importlib.import_module("tfmini._compat.alias"), _EXTENSION[name])
         if name.startswith("_"):
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
         if name in _submodules(module):

@@ -1,1 +1,1 @@
-"""Datasets, files, records, strings and images. None of it loads on `import tfmini`."""
+"""Dataset. None of it loads on `import tfmini`."""

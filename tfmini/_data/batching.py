@@ -27,11 +27,11 @@ from tfmini._core.tensor import Tensor, is_tensor
 from tfmini._core.values import Value
 from tfmini._data import elements
 from tfmini._data.elements import Row
-from tfmini._data.sparse import SparseTensorSpec
 from tfmini._data.stages import AUTOTUNE, UNKNOWN, Run, Stage, at_least
 from tfmini._data.threads import autotuned, in_order, thread_count
 from tfmini._data.traced import Function
-from tfmini._ops.create import get_static_value, zeros
+from tfmini._ops.array.create import get_static_value, zeros
+from tfmini._ops.sparse.tensor import SparseTensorSpec
 
 Join = Callable[[list[Row]], Row]
 

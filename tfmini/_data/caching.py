@@ -16,9 +16,9 @@ from tfmini._core.dtypes import string, variant
 from tfmini._core.errors import ArgumentError, FailedPreconditionError
 from tfmini._data import elements
 from tfmini._data.elements import Row
-from tfmini._data.files import accessing, as_path
-from tfmini._data.records import TFRecordWriter, read_records
 from tfmini._data.stages import Run, Stage, flattened
+from tfmini._io.files import accessing, as_path
+from tfmini._io.records import TFRecordWriter, read_records
 
 SUFFIX = ".tfmini-cache"
 

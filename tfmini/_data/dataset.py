@@ -21,7 +21,7 @@ from tfmini._data.iterators import HANDLE, Iterator, NumpyIterator
 from tfmini._data.options import Options
 from tfmini._data.stages import Stage
 from tfmini._data.traced import Traced, array_of, integers, on_host, scalar
-from tfmini._graph.tensor_array import TensorArray
+from tfmini._graph.control.tensor_array import TensorArray
 
 
 @provides("dataset")

@@ -18,8 +18,8 @@ from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import OPS, Tensor
-from tfmini._data.sparse import SparseTensor, SparseTensorSpec
-from tfmini._ops.join import stack
+from tfmini._ops.array.join import stack
+from tfmini._ops.sparse.tensor import SparseTensor, SparseTensorSpec
 
 Row: TypeAlias = list[np.ndarray]  # an array for each tensor, and three for each sparse one
 

@@ -10,9 +10,9 @@ from tfmini._core.errors import ArgumentError
 from tfmini._core.spec import TensorSpec
 from tfmini._data import sources
 from tfmini._data.dataset import Dataset, build
-from tfmini._data.lines import read_lines
-from tfmini._data.records import read_records
 from tfmini._data.traced import scalar
+from tfmini._io.lines import read_lines
+from tfmini._io.records import read_records
 
 _TEXT = TensorSpec([], string)
 

@@ -24,11 +24,11 @@ from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Tensor
 from tfmini._data import elements
 from tfmini._data.elements import Handle, HandleSpec, Row
-from tfmini._data.sparse import SparseTensor, to_dense
 from tfmini._data.stages import Run, Stage
 from tfmini._data.threads import in_pipeline
 from tfmini._data.traced import array_of, on_host
-from tfmini._ops.random_state import next_key
+from tfmini._ops.random.state import next_key
+from tfmini._ops.sparse.tensor import SparseTensor, to_dense
 
 HANDLE = TensorSpec([], dtypes.variant)
 MOST_TRACED_STEPS = 5000

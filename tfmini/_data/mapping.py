@@ -25,8 +25,8 @@ from tfmini._data.threads import (
 from tfmini._data.traced import Function, Traced
 from tfmini._graph import autograph
 from tfmini._graph.concrete import staged
-from tfmini._graph.loops import fold
-from tfmini._ops.random_state import next_key
+from tfmini._graph.control.loops import fold
+from tfmini._ops.random.state import next_key
 
 
 def mapped(source: Stage, function: Function, calls: int | None = None) -> Stage:

@@ -10,8 +10,8 @@ import numpy as np
 from tfmini._core.errors import InvalidArgumentError, ShapeError
 from tfmini._data import elements
 from tfmini._data.elements import Row
-from tfmini._data.sparse import SparseTensorSpec
 from tfmini._data.stages import INFINITE, UNKNOWN, Run, Stage, flattened
+from tfmini._ops.sparse.tensor import SparseTensorSpec
 
 
 def sliced_spec(spec: Any, op: str) -> tuple[Any, int | None]:

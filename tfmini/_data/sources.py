@@ -17,11 +17,11 @@ from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Tensor
 from tfmini._data import elements, mapping, stages
 from tfmini._data.elements import NoneTensorSpec, Row
-from tfmini._data.files import glob
 from tfmini._data.stages import UNKNOWN, Run, Stage
-from tfmini._data.streams import as_compression
 from tfmini._data.threads import thread_count
 from tfmini._data.traced import array_of
+from tfmini._io.files import glob
+from tfmini._io.streams import as_compression
 
 
 def counting(start: int, stop: int, step: int, dtype: DType) -> Stage:

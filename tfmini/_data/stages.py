@@ -20,7 +20,7 @@ import numpy as np
 
 from tfmini._core.errors import ArgumentError, CancelledError, InvalidArgumentError, OpError
 from tfmini._data.elements import Row, places
-from tfmini._ops import random_state
+from tfmini._ops.random import state as random_state
 
 AUTOTUNE = -1
 INFINITE = INFINITE_CARDINALITY = -1

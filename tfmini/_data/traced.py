@@ -21,12 +21,13 @@ from tfmini._data import elements
 from tfmini._data.elements import Row
 from tfmini._data.stages import Passes, Run
 from tfmini._engine.choice import keep
-from tfmini._graph import autograph, direct
+from tfmini._graph import autograph
 from tfmini._graph.graph import Graph
-from tfmini._graph.needs import SHAPE
-from tfmini._graph.plan import Plan
-from tfmini._ops.create import get_static_value
-from tfmini._ops.random_state import private_streams
+from tfmini._graph.plan import direct
+from tfmini._graph.plan.needs import SHAPE
+from tfmini._graph.plan.plan import Plan
+from tfmini._ops.array.create import get_static_value
+from tfmini._ops.random.state import private_streams
 
 _REMEMBERED = 1024  # sets of shapes, for each function
 

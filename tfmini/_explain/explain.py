@@ -19,9 +19,9 @@ from tfmini._graph.concrete import ConcreteFunction
 from tfmini._graph.function import BoundFunction, Function
 from tfmini._graph.function import function as traced
 from tfmini._graph.graph import SHAPES, Graph, Node
-from tfmini._graph.needs import KNOWN, SHAPE
-from tfmini._graph.piece import Piece
-from tfmini._graph.plan import Plan, Schedule
+from tfmini._graph.plan.needs import KNOWN, SHAPE
+from tfmini._graph.plan.piece import Piece
+from tfmini._graph.plan.plan import Plan, Schedule
 
 
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:

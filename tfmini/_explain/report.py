@@ -13,7 +13,7 @@ from typing import NamedTuple
 from tfmini._explain import markup
 from tfmini._explain.markup import dim, tag
 from tfmini._explain.rows import Row
-from tfmini._graph.history import Change
+from tfmini._graph.plan.history import Change
 
 _TITLES = ("line", "op", "dtype", "static shape", "run-time shape", "note")
 _MOST_CHANGES = 4  # shown for each cause

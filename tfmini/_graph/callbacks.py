@@ -21,10 +21,10 @@ from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Tensor, is_tensor
 from tfmini._core.values import Concrete, Value
 from tfmini._graph.graph import Symbolic
-from tfmini._graph.v1 import last_operation
-from tfmini._ops.create import convert_to_tensor
-from tfmini._ops.reshape import reshape
-from tfmini._ops.shapes import ensure_shape, shape
+from tfmini._graph.v1.graph import last_operation
+from tfmini._ops.array.create import convert_to_tensor
+from tfmini._ops.array.reshape import reshape
+from tfmini._ops.array.shapes import ensure_shape, shape
 
 _CLASSES: dict[Any, type[OpError]] = {
     (ValueError, TypeError): errors.InvalidArgumentError,

@@ -12,8 +12,8 @@ from tfmini._core.values import DATA, Buffer, Concrete, Kind
 from tfmini._engine import xla
 from tfmini._engine.program import Builder
 from tfmini._graph.concrete import ConcreteFunction
-from tfmini._graph.needs import KNOWN
-from tfmini._graph.piece import CannotCompile
+from tfmini._graph.plan.needs import KNOWN
+from tfmini._graph.plan.piece import CannotCompile
 
 _STAGES = ("stablehlo", "hlo", "optimized_hlo")
 

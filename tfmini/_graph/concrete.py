@@ -19,11 +19,11 @@ from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete, Value
 from tfmini._graph import arguments
 from tfmini._graph.graph import Graph, Symbolic
-from tfmini._graph.needs import SHAPE
-from tfmini._graph.plan import Plan
+from tfmini._graph.plan.needs import SHAPE
+from tfmini._graph.plan.plan import Plan
 from tfmini._graph.replay import pull_back, replay, saved_values
 from tfmini._graph.under_jax import for_values
-from tfmini._ops.shapes import ensure_shape
+from tfmini._ops.array.shapes import ensure_shape
 
 
 def finish(graph: Graph, returned: Any) -> Any:

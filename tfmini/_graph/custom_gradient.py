@@ -20,8 +20,8 @@ from tfmini._graph.concrete import finish, restructure
 from tfmini._graph.graph import Graph
 from tfmini._graph.replay import replay
 from tfmini._graph.under_jax import with_gradient
-from tfmini._ops.join import or_zeros
-from tfmini._ops.scatter import IndexedSlices
+from tfmini._ops.array.join import or_zeros
+from tfmini._ops.array.scatter import IndexedSlices
 
 # From the gradients of the results and the operands after the arguments, to the gradients of the
 # arguments and of the variables.

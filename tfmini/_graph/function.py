@@ -22,8 +22,8 @@ from tfmini._engine.settings import settings
 from tfmini._graph import arguments, autograph
 from tfmini._graph.compiler_ir import compiler_ir
 from tfmini._graph.concrete import ConcreteFunction, restructure
-from tfmini._graph.history import History
-from tfmini._graph.plan import Plan
+from tfmini._graph.plan.history import History
+from tfmini._graph.plan.plan import Plan
 from tfmini._graph.under_jax import for_values
 
 

@@ -14,15 +14,15 @@ from tfmini._core.dtypes import int64
 from tfmini._core.tensor import OPS, Tensor
 from tfmini._core.values import Value
 from tfmini._graph.concrete import staged
-from tfmini._graph.loops import traced_loop
-from tfmini._ops import create
-from tfmini._ops.broadcast import broadcast_like
-from tfmini._ops.cast import cast
-from tfmini._ops.join import concat
-from tfmini._ops.reorder import transpose
-from tfmini._ops.reshape import reshape
-from tfmini._ops.shapes import expand_dims, shape, size
-from tfmini._ops.windows import PASTE
+from tfmini._graph.control.loops import traced_loop
+from tfmini._ops.array import create
+from tfmini._ops.array.broadcast import broadcast_like
+from tfmini._ops.array.cast import cast
+from tfmini._ops.array.dynamic_slices import PASTE
+from tfmini._ops.array.join import concat
+from tfmini._ops.array.reorder import transpose
+from tfmini._ops.array.reshape import reshape
+from tfmini._ops.array.shapes import expand_dims, shape, size
 
 
 def _jacobians(

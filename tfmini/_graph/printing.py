@@ -16,7 +16,7 @@ from tfmini._core.dtypes import EACH
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.op import Array, Op
 from tfmini._core.tensor import is_tensor
-from tfmini._graph.v1 import Operation, last_operation
+from tfmini._graph.v1.graph import Operation, last_operation
 
 _HOLE = "\0"  # which repr escapes, so that no other text holds it
 _ESCAPES = {i: f"\\{i:03o}" for i in (*range(32), 127)} | {

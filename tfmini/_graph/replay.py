@@ -12,7 +12,7 @@ from tfmini._core.state import READ
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._graph.graph import SHAPES, Graph, Node, Symbolic
-from tfmini._ops.shapes import IDENTITY
+from tfmini._ops.array.shapes import IDENTITY
 
 
 class Environment(dict[Value, Tensor]):

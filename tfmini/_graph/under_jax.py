@@ -24,7 +24,7 @@ from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._graph.graph import Graph, Node
-from tfmini._ops.broadcast import broadcast_like
+from tfmini._ops.array.broadcast import broadcast_like
 
 
 def _is_inexact(array: Array) -> bool:

@@ -1,1 +1,1 @@
-"""The op library, one module per family."""
+"""The op library, one folder per family."""

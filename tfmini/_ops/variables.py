@@ -20,10 +20,10 @@ from tfmini._core.state import Cell
 from tfmini._core.tensor import Operand, Tensor, TensorLike, is_tensor, numpy_text
 from tfmini._core.values import Concrete, Value
 from tfmini._engine.eager import update
-from tfmini._ops.broadcast import broadcast_like
-from tfmini._ops.scatter import GATHER_ND, SCATTER, IndexedSlices
-from tfmini._ops.shapes import IDENTITY, expand_dims
-from tfmini._ops.subscript import assignment, subscript
+from tfmini._ops.array.broadcast import broadcast_like
+from tfmini._ops.array.scatter import GATHER_ND, SCATTER, IndexedSlices
+from tfmini._ops.array.shapes import IDENTITY, expand_dims
+from tfmini._ops.array.subscript import assignment, subscript
 
 _serials = itertools.count()
 

@@ -1,1 +1,1 @@
-"""Modules, initializers, optimizers and checkpoints."""
+"""Modules, initializers, optimizers and distribution."""

@@ -6,14 +6,14 @@ from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.tensor import Operand, Tensor
-from tfmini._ops.assertions import assert_non_negative
-from tfmini._ops.cast import cast
-from tfmini._ops.elementwise import divide_no_nan
-from tfmini._ops.join import concat
-from tfmini._ops.masks import where
-from tfmini._ops.reduce import reduce_sum
-from tfmini._ops.reshape import reshape
-from tfmini._ops.shapes import ensure_shape, rank, shape, squeeze
+from tfmini._ops.array.cast import cast
+from tfmini._ops.array.join import concat
+from tfmini._ops.array.masks import where
+from tfmini._ops.array.reshape import reshape
+from tfmini._ops.array.shapes import ensure_shape, rank, shape, squeeze
+from tfmini._ops.debugging.assertions import assert_non_negative
+from tfmini._ops.math.elementwise import divide_no_nan
+from tfmini._ops.math.reduce import reduce_sum
 
 _OP = "compute_average_loss"
 

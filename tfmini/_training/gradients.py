@@ -11,9 +11,9 @@ from tfmini._core.dtypes import INEXACT, float32, float64
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError
 from tfmini._core.sizes import show
 from tfmini._core.tensor import Tensor, is_tensor
-from tfmini._ops.cast import cast
-from tfmini._ops.clip import clip_by_global_norm, clip_by_norm, clip_by_value, global_norm
-from tfmini._ops.scatter import IndexedSlices
+from tfmini._ops.array.cast import cast
+from tfmini._ops.array.scatter import IndexedSlices
+from tfmini._ops.math.clip import clip_by_global_norm, clip_by_norm, clip_by_value, global_norm
 from tfmini._ops.variables import Variable
 
 Gradient = Tensor | IndexedSlices

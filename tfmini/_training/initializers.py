@@ -7,8 +7,8 @@ from typing import Any, Self
 from tfmini._core.dtypes import BOOL, FLOAT, NUMBER, REAL, DType, Family, as_dtype, float32
 from tfmini._core.errors import ArgumentError
 from tfmini._core.tensor import Operand, Tensor, is_tensor
-from tfmini._ops import random
-from tfmini._ops.create import constant, ones, zeros
+from tfmini._ops.array.create import constant, ones, zeros
+from tfmini._ops.random import distributions as random
 
 
 class _Initializer:

@@ -19,10 +19,10 @@ from tfmini._core.errors import ArgumentError, UnimplementedError, brief
 from tfmini._core.op import Op
 from tfmini._core.state import LOCK
 from tfmini._core.tensor import Operand, Tensor, is_tensor
-from tfmini._graph.branches import cond
-from tfmini._ops.cast import cast
-from tfmini._ops.create import zeros_like
-from tfmini._ops.scatter import IndexedSlices
+from tfmini._graph.control.branches import cond
+from tfmini._ops.array.cast import cast
+from tfmini._ops.array.create import zeros_like
+from tfmini._ops.array.scatter import IndexedSlices
 from tfmini._ops.variables import Variable
 from tfmini._training.gradients import clipped, fitted, like, scaled
 from tfmini._training.module import snake_case

@@ -3,8 +3,7 @@
 import tfmini as _root
 from tfmini._core import missing as _missing
 from tfmini._core.shapes import Dimension
-from tfmini._graph.session import Session
-from tfmini._graph.v1 import (
+from tfmini._graph.v1.graph import (
     assign,
     assign_add,
     assign_sub,
@@ -15,7 +14,8 @@ from tfmini._graph.v1 import (
     placeholder_with_default,
     reset_default_graph,
 )
-from tfmini._graph.v1_meanings import adapted as _adapted
+from tfmini._graph.v1.meanings import adapted as _adapted
+from tfmini._graph.v1.session import Session
 
 reverse_v2 = _adapted("reverse_v2", _root.reverse)
 _find, _own = _missing.namespace(__name__)

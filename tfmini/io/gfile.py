@@ -1,8 +1,8 @@
 """Files and folders on the local file system."""
 
 from tfmini._core import missing as _missing
-from tfmini._data.files import glob
-from tfmini._data.gfile import (
+from tfmini._io.files import glob
+from tfmini._io.gfile import (
     GFile,
     copy,
     exists,

@@ -13,12 +13,12 @@ from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.tensor import Tensor, is_tensor
 from tfmini._graph.autograph.jumps import RESULT, RETURNED
 from tfmini._graph.autograph.variables import UNBOUND, Place, places, put, stand_in
-from tfmini._graph.branches import cond
 from tfmini._graph.concrete import call, finish, restructure
+from tfmini._graph.control.branches import cond
+from tfmini._graph.control.subgraphs import as_predicate
 from tfmini._graph.graph import Graph
-from tfmini._graph.subgraphs import as_predicate
-from tfmini._ops.cast import cast
-from tfmini._ops.logic import logical_not
+from tfmini._ops.array.cast import cast
+from tfmini._ops.math.logic import logical_not
 
 Later = Callable[[], Any]
 

@@ -13,16 +13,16 @@ from tfmini._core.errors import ArgumentError
 from tfmini._core.tensor import Tensor
 from tfmini._graph.autograph.branching import if_else, is_traced
 from tfmini._graph.autograph.looping import Rows, rows_of
-from tfmini._graph.loops import fold
-from tfmini._graph.tensor_array import TensorArray
-from tfmini._ops import create
-from tfmini._ops.assertions import Assert
-from tfmini._ops.cast import cast
-from tfmini._ops.elementwise import maximum, minimum
-from tfmini._ops.reductions import reduce_all, reduce_any, reduce_max, reduce_min
-from tfmini._ops.select import select
-from tfmini._ops.shapes import ensure_shape, shape
-from tfmini._ops.sorting import sort
+from tfmini._graph.control.loops import fold
+from tfmini._graph.control.tensor_array import TensorArray
+from tfmini._ops.array import create
+from tfmini._ops.array.cast import cast
+from tfmini._ops.array.select import select
+from tfmini._ops.array.shapes import ensure_shape, shape
+from tfmini._ops.debugging.assertions import Assert
+from tfmini._ops.math.elementwise import maximum, minimum
+from tfmini._ops.math.reductions import reduce_all, reduce_any, reduce_max, reduce_min
+from tfmini._ops.math.sorting import sort
 
 
 def _len(x: Any, /) -> Any:

@@ -15,15 +15,15 @@ from tfmini._core.tensor import Tensor, is_tensor
 from tfmini._graph.autograph.branching import Later, and_, branch, if_else, is_traced, not_
 from tfmini._graph.autograph.jumps import RESULT
 from tfmini._graph.autograph.variables import UNBOUND, Place, places, put, stand_in, variable
+from tfmini._graph.control.loops import row, traced_loop
+from tfmini._graph.control.subgraphs import as_predicate
 from tfmini._graph.graph import RUNNING, Graph, Symbolic
-from tfmini._graph.loops import row, traced_loop
-from tfmini._graph.subgraphs import as_predicate
-from tfmini._ops.assertions import Assert
-from tfmini._ops.cast import cast
-from tfmini._ops.create import RANGE, STEPS
-from tfmini._ops.elementwise import minimum
-from tfmini._ops.reshape import reshape
-from tfmini._ops.shapes import shape
+from tfmini._ops.array.cast import cast
+from tfmini._ops.array.create import RANGE, STEPS
+from tfmini._ops.array.reshape import reshape
+from tfmini._ops.array.shapes import shape
+from tfmini._ops.debugging.assertions import Assert
+from tfmini._ops.math.elementwise import minimum
 
 
 class LoopOptions(NamedTuple):

@@ -13,8 +13,8 @@ from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._graph.autograph.jumps import RESULT
 from tfmini._graph.autograph.liveness import Liveness
-from tfmini._ops.create import zeros
-from tfmini._ops.shapes import shape
+from tfmini._ops.array.create import zeros
+from tfmini._ops.array.shapes import shape
 
 UNBOUND: Any = type("Unbound", (), {"__repr__": lambda _: "no value"})()
 ATTRIBUTE, ITEM, CONTENTS = range(3)  # what an assignment such as `a.b = c` may change

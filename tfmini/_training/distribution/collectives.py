@@ -18,12 +18,12 @@ from tfmini._core.state import Cell
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._engine.program import Builder, Frame, Slot
-from tfmini._graph.needs import DATA
-from tfmini._graph.piece import CannotCompile
-from tfmini._ops.create import zeros_like
-from tfmini._ops.reduce import reduce_sum
-from tfmini._ops.scatter import IndexedSlices
-from tfmini._ops.shapes import shape
+from tfmini._graph.plan.needs import DATA
+from tfmini._graph.plan.piece import CannotCompile
+from tfmini._ops.array.create import zeros_like
+from tfmini._ops.array.scatter import IndexedSlices
+from tfmini._ops.array.shapes import shape
+from tfmini._ops.math.reduce import reduce_sum
 from tfmini._ops.variables import Variable, VariableAggregation, VariableSynchronization
 from tfmini._training.distribution import mesh, turns
 from tfmini._training.distribution.team import FIRST, GATHER, SUM, Team

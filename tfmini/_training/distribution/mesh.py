@@ -21,9 +21,9 @@ from tfmini._engine import checks, xla
 from tfmini._engine.choice import keep
 from tfmini._engine.program import Builder, Program, Slot
 from tfmini._engine.settings import settings
-from tfmini._graph import needs
-from tfmini._graph.piece import CannotCompile
-from tfmini._graph.plan import Plan
+from tfmini._graph.plan import needs
+from tfmini._graph.plan.piece import CannotCompile
+from tfmini._graph.plan.plan import Plan
 from tfmini._training.distribution.team import FIRST, GATHER, MEAN, SUM, Team
 
 _AXIS = "replicas"

@@ -12,13 +12,13 @@ from tfmini._core.op import Attrs, Op
 from tfmini._core.sizes import all_known, blurred, unknown
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
-from tfmini._graph.needs import DATA
-from tfmini._ops.cast import cast
-from tfmini._ops.create import zeros_like
-from tfmini._ops.elementwise import add_n
-from tfmini._ops.join import concat
-from tfmini._ops.reduce import reduce_sum
-from tfmini._ops.shapes import shape
+from tfmini._graph.plan.needs import DATA
+from tfmini._ops.array.cast import cast
+from tfmini._ops.array.create import zeros_like
+from tfmini._ops.array.join import concat
+from tfmini._ops.array.shapes import shape
+from tfmini._ops.math.elementwise import add_n
+from tfmini._ops.math.reduce import reduce_sum
 from tfmini._ops.variables import Variable
 from tfmini._training.distribution.team import SUM, Team
 from tfmini._training.distribution.turns import check_one_shape

@@ -17,11 +17,11 @@ from tfmini._core.values import Value
 from tfmini._engine.program import Builder
 from tfmini._graph import autograph
 from tfmini._graph.concrete import finish, restructure
+from tfmini._graph.control.subgraphs import control_op
 from tfmini._graph.graph import Graph
-from tfmini._graph.needs import DATA, NOTHING
-from tfmini._graph.piece import CannotCompile
-from tfmini._graph.plan import Plan
-from tfmini._graph.subgraphs import control_op
+from tfmini._graph.plan.needs import DATA, NOTHING
+from tfmini._graph.plan.piece import CannotCompile
+from tfmini._graph.plan.plan import Plan
 from tfmini._training.distribution.mesh import MeshStep
 from tfmini._training.distribution.turns import run_in_turns
 from tfmini._training.distribution.values import PerReplica, regroup, select

@@ -19,7 +19,7 @@ from tfmini._core.errors import ArgumentError, UnimplementedError, brief
 from tfmini._core.indices import static_int
 from tfmini._graph import autograph
 from tfmini._graph.function import BoundFunction, Function
-from tfmini._ops import random_state
+from tfmini._ops.random import state as random_state
 from tfmini._ops.variables import Variable, VariableAggregation
 from tfmini._training.distribution import inputs, turns, workers
 from tfmini._training.distribution.collectives import ReduceOp, ReplicaContext, as_reduce_op

@@ -20,8 +20,8 @@ from tfmini._core.sizes import show
 from tfmini._core.state import LOCK, Cell, transaction
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete
-from tfmini._ops.elementwise import add_n
-from tfmini._ops.join import concat
+from tfmini._ops.array.join import concat
+from tfmini._ops.math.elementwise import add_n
 from tfmini._training.distribution.team import FIRST, GATHER, MEAN, SUM, Team
 
 _END = "the end of the step"

@@ -27,7 +27,7 @@ from tfmini._core.errors import (
     brief,
 )
 from tfmini._core.values import Concrete
-from tfmini._training.storage import decode, encode
+from tfmini._io.arrays import decode, encode
 
 _OP = "MultiWorkerMirroredStrategy"
 _EXAMPLE = (

@@ -1,0 +1,1 @@
+"""What lets programs and libraries that import TensorFlow run on tfmini."""

@@ -1,0 +1,167 @@
+"""cond and switch_case."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tfmini._autodiff.backward import dense
+from tfmini._core import dtypes, interop, nest, rules
+from tfmini._core.context import context
+from tfmini._core.convert import as_tensor
+from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.sizes import blurred
+from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.values import Value
+from tfmini._graph.concrete import finish, restructure, staged
+from tfmini._graph.control.drivers import Case
+from tfmini._graph.control.subgraphs import as_predicate, control_op, hoist_reads
+from tfmini._graph.graph import Graph, translated
+from tfmini._graph.replay import influencing, pull_back, saved_values
+from tfmini._ops.array.shapes import ensure_shape
+
+
+def _case_rule(index: Value, *captures: Value, graphs: tuple[Graph, ...], **_: Any) -> list[Value]:
+    results = []
+    for column in zip(*[graph.outputs for graph in graphs]):
+        shapes = [translated(value.shape, graph, captures) for value, graph in zip(column, graphs)]
+        results.append(Value(column[0].dtype, functools.reduce(rules.join, shapes)))
+    return results + [Value(v.dtype, blurred(v.shape)) for g in graphs for v in saved_values(g)]
+
+
+def _case_pullback(
+    upstreams: list[Any],
+    results: list[Tensor],
+    operands: list[Tensor],
+    wanted: list[bool],
+    *,
+    graphs: tuple[Graph, ...],
+    variables: tuple[Any, ...],
+) -> list[Any]:
+    index, captures, count = operands[0], operands[1:], len(graphs[0].outputs)
+    seeds = [
+        [(v, g) for v, g in zip(graph.outputs, upstreams) if g is not None] for graph in graphs
+    ]
+    reached = [influencing(graph, [v for v, _ in each]) for graph, each in zip(graphs, seeds)]
+    sources = [[*graph.inputs, *variables] for graph in graphs]
+    places = [
+        place
+        for place, is_wanted in enumerate(wanted[1:])
+        if is_wanted and any(mine[place] in found for mine, found in zip(sources, reached))
+    ]
+    cells: Sequence[Any] = sources[0]  # past the captures
+    likes = [captures[p] if p < len(captures) else cells[p].read() for p in places]
+    saved = iter(results[count:])
+
+    def backward(
+        graph: Graph, seeded: list[Any], mine: list[Any], known: list[Tensor]
+    ) -> list[Tensor]:
+        terms = pull_back(graph, captures, known, seeded, [mine[place] for place in places])
+        return [dense(each, like) for each, like in zip(terms, likes)]
+
+    functions = [
+        functools.partial(backward, graph, seeded, mine, [next(saved) for _ in saved_values(graph)])
+        for graph, seeded, mine in zip(graphs, seeds, sources)
+    ]
+    found = dict(zip(places, _traced_case("cond", index, functions) if places else ()))
+    return [None, *map(found.get, range(len(wanted) - 1))]
+
+
+_CASE = control_op("cond", _case_rule, Case, _case_pullback)
+
+
+def _traced_case(op: str, index: Tensor, functions: Sequence[Callable[[], Any]]) -> Any:
+    """Trace every branch. Those of cond are (false, true), and the true one is traced first."""
+    graphs = [Graph(f"a branch of {op}", context.graph, conditional=True) for _ in functions]
+    templates = {}
+    for position in reversed(range(len(graphs))) if op == "cond" else range(len(graphs)):
+        with graphs[position].tracing():
+            templates[position] = finish(graphs[position], functions[position]())
+        hoist_reads(graphs[position])
+    template = functools.reduce(functools.partial(_agreed, op), templates.values())
+    outer = list({value: None for graph in graphs for value in graph.captures})
+    for graph in graphs:
+        graph.captures = {value: graph.own(value) for value in outer}
+    cells = tuple({cell: None for graph in graphs for cell in graph.differentiable_cells()})
+    return restructure(
+        template, _CASE(index, *map(Tensor, outer), graphs=tuple(graphs), variables=cells)
+    )
+
+
+def _agreed(op: str, first: Any, second: Any) -> Any:
+    """The structure that two branches return, which must be the same."""
+    found = nest.mismatch(first, second, False, True)
+    for a, b in zip(nest.flatten(first, True), nest.flatten(second, True)) if not found else ():
+        if (a is None) != (b is None) or (a is not None and a.dtype is not b.dtype):
+            found = " against ".join("None" if x is None else x.dtype.name for x in (a, b))
+    if found:
+        raise ArgumentError(
+            f"{op}: the branches must return the same structure and dtypes, but give {found}. "
+            "Return alike from each, with tf.cast where needed."
+        )
+    pairs = zip(nest.flatten(first), nest.flatten(second))
+    return nest.fill(first, (a._merged(b) if hasattr(a, "_merged") else a for a, b in pairs), False)
+
+
+def _callable(op: str, argument: str, function: Any) -> Callable[[], Any]:
+    if not callable(function):
+        raise ArgumentError(
+            f"{op}: `{argument}` is {brief(function)}, but must be a function of no arguments. "
+            "Write `lambda: ...`."
+        )
+    return function
+
+
+def cond(
+    pred: Operand,
+    true_fn: Callable[[], Any] | None = None,
+    false_fn: Callable[[], Any] | None = None,
+    name: str | None = None,
+) -> Any:
+    """Run one of two functions. Their results may differ in shape, even with jit_compile.
+
+    >>> crop = tf.function(lambda x, c: tf.cond(c, lambda: x[:1], lambda: x))
+    >>> crop(tf.ones([3]), tf.constant(True)).shape
+    TensorShape([1])
+    """
+    functions = _callable("cond", "false_fn", false_fn), _callable("cond", "true_fn", true_fn)
+    predicate = as_predicate(pred, "cond", "pred")
+    if context.graph is not None:
+        return _traced_case("cond", predicate, functions)
+    if interop.is_tracer(predicate._value):
+        return staged("cond", lambda: _traced_case("cond", predicate, functions))
+    return functions[bool(predicate)]()
+
+
+def switch_case(
+    branch_index: Operand,
+    branch_fns: Any,
+    default: Callable[[], Any] | None = None,
+    name: str = "switch_case",
+) -> Any:
+    """Run the function at an index. One that is out of range runs `default`, or else the last.
+
+    >>> int(tf.switch_case(tf.constant(1), [lambda: tf.constant(5), lambda: tf.constant(7)]))
+    7
+    """
+    pairs = list(branch_fns.items() if isinstance(branch_fns, Mapping) else branch_fns)
+    pairs = [pair if isinstance(pair, tuple) else (i, pair) for i, pair in enumerate(pairs)]
+    if not pairs or sorted(key for key, _ in pairs) != list(range(len(pairs))):
+        raise ArgumentError(
+            f"switch_case: the keys of `branch_fns` are {[key for key, _ in pairs]}, but must "
+            "count from 0 with no gap."
+        )
+    functions = [_callable("switch_case", "branch_fns", dict(pairs)[i]) for i in range(len(pairs))]
+    functions += [] if default is None else [_callable("switch_case", "default", default)]
+    index = as_tensor(branch_index, op="switch_case", argument="branch_index")
+    if index.dtype not in (dtypes.int32, dtypes.int64):
+        raise ArgumentError(
+            f"switch_case: `branch_index` is {index.dtype.name}, not int32 or int64."
+        )
+    index = ensure_shape(index, [])
+    if context.graph is not None:
+        return _traced_case("switch_case", index, functions)
+    if interop.is_tracer(index._value):
+        return staged("switch_case", lambda: _traced_case("switch_case", index, functions))
+    return functions[int(index) if 0 <= int(index) < len(functions) else -1]()

@@ -1,0 +1,295 @@
+"""How branches and loops run: as one XLA conditional or loop, or driven from the host."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import numpy as np
+
+from tfmini._core import dtypes, limits
+from tfmini._core.op import Array, Attrs
+from tfmini._core.values import SIZES, Concrete, Value
+from tfmini._engine import checks
+from tfmini._engine.choice import LARGE
+from tfmini._engine.program import Builder, Frame, Slot, Step
+from tfmini._graph.control.accumulators import Accumulators
+from tfmini._graph.control.lists import boxed, is_unallocated
+from tfmini._graph.graph import SHAPES, Graph
+from tfmini._graph.plan.needs import DATA, KNOWN, NOTHING, SHAPE
+from tfmini._graph.plan.piece import CannotCompile
+from tfmini._graph.plan.plan import Plan
+from tfmini._graph.replay import saved_values
+
+_STEP_COST = 1024  # one step of a loop on NumPy costs about as much as this many elements
+
+
+@contextmanager
+def _nested(builder: Builder) -> Iterator[list[Step]]:
+    """Collect steps and assignments apart from those around them."""
+    outer = builder.steps, builder.state
+    builder.steps, builder.state = [], dict(builder.state)
+    builder.depth += 1
+    try:
+        yield builder.steps
+    finally:
+        builder.steps, builder.state = outer
+        builder.depth -= 1
+
+
+def _on_device(slots: Sequence[Any]) -> None:
+    if any(slot is not None and slot.dtype.numpy.hasobject for slot in slots):
+        raise CannotCompile("it carries strings, or values of changing shapes")
+
+
+def _fetch(frame: Frame, slot: Slot | None, like: Slot) -> Array:
+    """A slot's array, or zeros for one that is absent or an unallocated TensorArray."""
+    if slot is None or slot.shape != like.shape:
+        return frame.xp.zeros(like.shape, like.dtype.numpy)
+    return frame.get(slot)
+
+
+def _settled_shape(slots: Sequence[Slot], what: str) -> Slot:
+    """The slot whose shape all the others have, or would once allocated."""
+    allocated = [slot for slot in slots if not is_unallocated(slot.shape)] or slots
+    if any(slot.shape != allocated[0].shape for slot in allocated):
+        raise CannotCompile(what)
+    return allocated[0]
+
+
+def _hoped_for(value: Any) -> int:
+    """A predicate or a limit that follows from shapes is folded."""
+    return KNOWN if getattr(value, "static", None) == SHAPES else DATA
+
+
+class Case:
+    """Operands: the index, then captures. Results: the outputs, then each branch's saved values."""
+
+    def __init__(
+        self, operands: Sequence[Value], attrs: Attrs, wanted: list[int], always_compile: bool
+    ) -> None:
+        graphs: tuple[Graph, ...] = attrs["graphs"]
+        count = len(graphs[0].outputs)
+        self.dtypes = [
+            v.dtype for v in (*graphs[0].outputs, *(v for g in graphs for v in saved_values(g)))
+        ]
+        self.wanted = [position for position, need in enumerate(wanted) if need]
+        self.plans, self.places, start = [], [], count
+        for graph in graphs:
+            values = dict(enumerate(graph.outputs)) | dict(enumerate(saved_values(graph), start))
+            start += len(values) - count
+            self.places.append([position for position in values if wanted[position]])
+            self.plans.append(Plan.of(graph, [values[p] for p in self.places[-1]], always_compile))
+        self.needs = [
+            _hoped_for(operands[0]),
+            *map(max, zip(*[p.needs for p in self.plans], [NOTHING] * len(operands))),
+        ]
+        self.on_host = not all(plan.compiles_whole for plan in self.plans)
+        self.reads = {cell: None for plan in self.plans for cell in plan.reads}
+        self.writes = {cell: None for plan in self.plans for cell in plan.writes}
+
+    def _chosen(self, index: Array) -> int:
+        return int(index) if 0 <= int(index) < len(self.plans) else len(self.plans) - 1
+
+    def drive(self, values: list[Any]) -> list[Any]:
+        chosen = self._chosen(values[0].numpy())
+        found = dict(zip(self.places[chosen], self.plans[chosen].run(values[1:])))
+        absent = boxed([])  # which no backward pass can compile with, so it is driven too
+        return [found.get(position, absent) for position in range(len(self.dtypes))]
+
+    def emit(self, builder: Builder, operands: list[Any]) -> list[Any]:
+        index, captures = operands[0], operands[1:]
+        if index.register is None:
+            chosen = self._chosen(index.known)
+            found = dict(zip(self.places[chosen], self.plans[chosen].emit(builder, captures)))
+            unused = [Slot(dtype, (), known=np.zeros((), dtype.numpy)) for dtype in self.dtypes]
+            return [found.get(position, slot) for position, slot in enumerate(unused)]
+
+        _on_device([*captures, *(builder.state[cell] for cell in self.reads | self.writes)])
+        branches = []
+        for plan, places in zip(self.plans, self.places):
+            with _nested(builder) as steps:
+                found = dict(zip(places, plan.emit(builder, captures)))
+                outputs = [*map(found.get, self.wanted), *(builder.state[c] for c in self.writes)]
+            _on_device(outputs)
+            branches.append((steps, outputs))
+        results = [
+            builder.fresh(_settled_shape([s for s in column if s], "its branches differ in shape"))
+            for column in zip(*[outputs for _, outputs in branches])
+        ]
+
+        def step(frame: Frame) -> None:
+            def run(position: int, status: Array) -> tuple[list[Array], Array]:
+                steps, outputs = branches[position]
+                frame.status = status
+                for each in steps:
+                    each(frame)
+                return [_fetch(frame, *pair) for pair in zip(outputs, results)], frame.status
+
+            if frame.xp is np:
+                arrays, _ = run(self._chosen(frame.get(index)), None)
+            else:
+                at, last = frame.get(index), len(branches) - 1
+                at = frame.xp.where((at < 0) | (at > last), last, at).astype(np.int32)
+                functions = [lambda status, i=i: run(i, status) for i in range(len(branches))]
+                arrays, frame.status = jax.lax.switch(at, functions, frame.status)
+            for slot, array in zip(results, arrays):
+                frame.set(slot, array)
+
+        builder.steps.append(step)
+        builder.state.update(zip(self.writes, results[len(self.wanted) :]))
+        found = dict(zip(self.wanted, results))
+        return [found.get(position) for position in range(len(self.dtypes))]
+
+
+class Loop:
+    """Operands: the most steps, the carries, then captures. In a `tested` loop the first carry says
+    whether to go on.
+
+    Results: the carries, the number of steps, and for a backward pass the history of each carry and
+    saved value. Only what is wanted is kept.
+    """
+
+    def __init__(
+        self, operands: Sequence[Value], attrs: Attrs, wanted: list[int], always_compile: bool
+    ) -> None:
+        (body,), self.tested = attrs["graphs"], attrs["tested"]
+        self.count = count = len(body.outputs)
+        self.body, self.total = body, len(wanted)
+        recorded = [*body.arguments[1:], *saved_values(body)]
+        self.histories = {p: min(need, DATA) for p, need in enumerate(wanted) if need and p > count}
+        kept = self.kept = [recorded[position - count - 1] for position in self.histories]
+        data = {value for value, need in zip(kept, self.histories.values()) if need == DATA}
+        live = {j for j in range(count) if wanted[j] or (self.tested and j == 0)}
+        while True:
+            self.live = sorted(live)
+            carried = [body.outputs[j] for j in self.live]
+            shape_only = frozenset(kept) - data - set(carried)
+            self.plan = Plan.of(body, carried + kept, always_compile, shape_only)
+            live = live | {j for j in range(count) if self.plan.needs[1 + j]}
+            if len(live) == len(self.live):
+                break
+        limit = KNOWN if self.histories and not self.tested else _hoped_for(operands[0])
+        self.needs = [
+            limit,
+            *[DATA * (j in live) for j in range(count)],
+            *self.plan.needs[1 + count :],
+        ]
+        self.reads, self.writes = self.plan.reads, self.plan.writes
+        sized_by_carry = KNOWN in self.plan.needs[: 1 + count]
+        self.on_host = (
+            sized_by_carry or not self.plan.compiles_whole or bool(self.tested and self.histories)
+        )
+
+    def _results(self, carries: Sequence[Any], steps: Any, histories: Sequence[Any]) -> list[Any]:
+        found = dict(zip([*self.live, self.count, *self.histories], [*carries, steps, *histories]))
+        return [found.get(position) for position in range(self.total)]
+
+    @functools.cached_property
+    def _accumulators(self) -> Accumulators:
+        return Accumulators(self.body, self.live, self.plan)
+
+    def _advance(self, inputs: list[Any], histories: list[list[Value]]) -> None:
+        accumulators = self._accumulators
+        outputs = (accumulators if accumulators.pay_for(inputs) else self.plan).run(inputs)
+        for j, value in zip(self.live, outputs):
+            inputs[1 + j] = value
+        news = zip(histories, self.histories.values(), self.kept, outputs[len(self.live) :])
+        for history, need, traced, value in news:
+            # The shapes in an inner loop's history are those of its boxes.
+            is_history = traced.shape is None and value.dtype is dtypes.variant
+            history.append(value if need > SHAPE or is_history else Concrete.hollow(value))
+
+    def drive(self, values: list[Any]) -> list[Any]:
+        limit, inputs = int(values[0].numpy()), list(values)
+        histories: list[list[Value]] = [[] for _ in self.histories]
+        for step in itertools.count():
+            inputs[0] = Concrete.of(np.array(step, np.int64), dtypes.int64, SIZES)
+            if step >= limit or (self.tested and not inputs[1].numpy()):
+                break
+            self._advance(inputs, histories)
+        return self._results(
+            [inputs[1 + j] for j in self.live], inputs[0], [*map(boxed, histories)]
+        )
+
+    def emit(self, builder: Builder, operands: list[Any]) -> list[Any]:
+        limit, captures = operands[0], operands[1 + self.count :]
+        first = [*(operands[1 + j] for j in self.live), *(builder.state[c] for c in self.writes)]
+        _on_device([*first, *captures, *(builder.state[cell] for cell in self.reads)])
+        counter, likes = builder.fresh(limit), first
+        while True:  # again whenever the body allocates a TensorArray
+            carries = [builder.fresh(like) for like in likes]
+            given = dict(zip(self.live, carries))
+            with _nested(builder) as steps:
+                builder.state.update(zip(self.writes, carries[len(self.live) :]))
+                outputs = self.plan.emit(
+                    builder, [counter, *map(given.get, range(self.count)), *captures]
+                )
+                nexts = [*outputs[: len(self.live)], *(builder.state[cell] for cell in self.writes)]
+            _on_device(outputs)
+            likes = [
+                _settled_shape(pair, "a loop variable changes shape")
+                for pair in zip(carries, nexts)
+            ]
+            if all(like.shape == carry.shape for like, carry in zip(likes, carries)):
+                break
+
+        length = None if limit.register is not None or self.tested else max(int(limit.known), 0)
+        builder.largest = max(builder.largest, LARGE if length is None else length * _STEP_COST)
+        histories, recorded = [], []
+        for slot, need in zip(outputs[len(self.live) :], self.histories.values()):
+            value = Slot(slot.dtype, (length, *slot.shape))
+            histories.append(builder.fresh(value) if need == DATA else value)
+            if need == DATA:
+                limits.check_memory(value, "while_loop")
+                recorded.append((slot, histories[-1]))
+        results, taken = [builder.fresh(carry) for carry in carries], builder.fresh(limit)
+
+        def step(frame: Frame) -> None:
+            def advance(state: Any, _: None = None) -> Any:
+                at, arrays, frame.status = state
+                for slot, array in zip([counter, *carries], [at, *arrays]):
+                    frame.set(slot, array)
+                for each in steps:
+                    each(frame)
+                arrays = [_fetch(frame, *pair) for pair in zip(nexts, carries)]
+                return (xp.asarray(at + 1), arrays, frame.status), [
+                    frame.get(s) for s, _ in recorded
+                ]
+
+            def goes_on(state: Any) -> Array:
+                going = (state[0] < most) & (state[1][0] if self.tested else True)
+                return going if state[2] is None else going & checks.passed(state[2])
+
+            xp, most = frame.xp, frame.get(limit)
+            state = (
+                xp.zeros((), np.int64),
+                [_fetch(frame, *p) for p in zip(first, carries)],
+                frame.status,
+            )
+            rows: list[Any] = []
+            if xp is np:
+                while goes_on(state):
+                    state, row = advance(state)
+                    rows += [row] if row else []
+                stacks = [
+                    np.array([row[i] for row in rows], h.dtype.numpy).reshape(h.shape)
+                    for i, (_, h) in enumerate(recorded)
+                ]
+            elif length is not None and (recorded or frame.status is None):
+                state, stacks = jax.lax.scan(advance, state, None, length)
+            else:
+                state, stacks = jax.lax.while_loop(goes_on, lambda s: advance(s)[0], state), []
+            frame.status = state[2]
+            for slot, array in zip(
+                [taken, *results, *(h for _, h in recorded)], [state[0], *state[1], *stacks]
+            ):
+                frame.set(slot, array)
+
+        builder.steps.append(step)
+        builder.state.update(zip(self.writes, results[len(self.live) :]))
+        return self._results(results[: len(self.live)], taken, histories)

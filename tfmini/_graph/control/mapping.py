@@ -1,0 +1,159 @@
+"""map_fn and scan: loops over the first axis."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from tfmini._core import nest, rules
+from tfmini._core.context import context
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import SHAPE_OF, as_dtype, int64
+from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.op import Op
+from tfmini._core.sizes import unknown
+from tfmini._core.spec import TensorSpec
+from tfmini._core.tensor import Tensor, is_tensor
+from tfmini._core.values import Value
+from tfmini._graph import autograph
+from tfmini._graph.control.loops import row, traced_loop
+from tfmini._graph.control.tensor_array import TensorArray
+from tfmini._ops.array.join import concat
+from tfmini._ops.array.reorder import reverse as flip
+from tfmini._ops.array.shapes import stop_gradient
+
+
+def _length_rule(*elems: Value) -> Value:
+    shapes = [rules.at_least(value.shape, 1, "elems") for value in elems]
+    merge = functools.partial(rules.merge_size, what="the first sizes of `elems`")
+    functools.reduce(merge, [shape[0] for shape in shapes if shape], unknown())
+    return Value(int64, ())
+
+
+def _length(xp: Any, *elems: Value) -> Any:
+    return next((x.shape[0] for x in elems if isinstance(x.shape[0], int)), elems[0].shape[0])
+
+
+_LENGTH = Op("loop over", {"*elems": SHAPE_OF}, _length_rule, _length, elements=_length)
+
+
+def _prepared(op: str, fn: Any, elems: Any) -> tuple[Callable[..., Any], Any, Tensor]:
+    if not callable(fn):
+        raise ArgumentError(f"{op}: `fn` is {brief(fn)}, which cannot be called.")
+    tensors = nest.map_structure(lambda x: as_tensor(x, op=op, argument="elems"), elems)
+    if not nest.flatten(tensors):
+        raise ArgumentError(f"{op}: `elems` is empty. Pass a tensor, or a structure of them.")
+    return (
+        fn if context.graph is None else autograph.converted(fn),
+        tensors,
+        _LENGTH(*nest.flatten(tensors)),
+    )
+
+
+def _stacked(
+    op: str,
+    advance: Callable[[Any, Any], tuple[Any, Any]],
+    carry: Any,
+    specs: Any,
+    length: Tensor,
+    cure: str,
+) -> Any:
+    """Run `carry, result = advance(step, carry)` for each step, and stack the results."""
+    arrays = [TensorArray(s.dtype, length, element_shape=s.shape) for s in nest.flatten(specs)]
+
+    def body(step: Any, carry: Any, arrays: list[TensorArray]) -> list[Any]:
+        carry, result = advance(step, carry)
+        found, written = nest.mismatch(specs, result, False, False), []
+        for array, leaf in zip(arrays, nest.flatten(result)):
+            if not found and is_tensor(leaf) and leaf.dtype is not array.dtype:
+                found = f"{array.dtype.name} against {leaf.dtype.name}"
+            if found:
+                raise ArgumentError(f"{op}: `fn` does not return what is expected: {found}. {cure}")
+            value = array._checked(leaf, "write")
+            written.append(
+                array.write(step, value) if array._is_eager else array._write(step, value, False)
+            )
+        return [carry, written]
+
+    if context.graph is None:
+        for step in range(int(length)):
+            carry, arrays = body(step, carry, arrays)
+    else:
+        arrays = traced_loop(
+            None, body, [carry, arrays], limit=length, names=["the accumulator", "results"]
+        )[1]
+    return nest.fill(specs, (array.stack() for array in arrays), False)
+
+
+def _rows(elems: Any, step: Any) -> Any:
+    return nest.map_structure(lambda x: row(x, step), elems)
+
+
+def map_fn(
+    fn: Callable[[Any], Any],
+    elems: Any,
+    dtype: Any = None,
+    parallel_iterations: int | None = None,
+    back_prop: bool = True,
+    swap_memory: bool = False,
+    infer_shape: bool = True,
+    name: str | None = None,
+    fn_output_signature: Any = None,
+) -> Any:
+    """Apply `fn` to each row of `elems`, and stack the results. Traced, it is one loop.
+
+    >>> tf.map_fn(tf.reduce_sum, tf.constant([[1, 2], [3, 4]])).numpy().tolist()
+    [3, 7]
+    """
+    fn, elems, length = _prepared("map_fn", fn, elems)
+    signature = dtype if fn_output_signature is None else fn_output_signature
+    signature = nest.map_structure(lambda x: x.dtype, elems) if signature is None else signature
+    specs = nest.map_structure(
+        lambda s: s if isinstance(s, TensorSpec) else TensorSpec(None, as_dtype(s)), signature
+    )
+    cure = "Unless it returns what it is given, describe its result in `fn_output_signature`."
+    result = _stacked(
+        "map_fn", lambda step, _: (None, fn(_rows(elems, step))), None, specs, length, cure
+    )
+    return result if back_prop else nest.map_structure(stop_gradient, result)
+
+
+def scan(
+    fn: Callable[[Any, Any], Any],
+    elems: Any,
+    initializer: Any = None,
+    parallel_iterations: int = 10,
+    back_prop: bool = True,
+    swap_memory: bool = False,
+    infer_shape: bool = True,
+    reverse: bool = False,
+    name: str | None = None,
+) -> Any:
+    """Fold `fn(accumulator, row)` over the rows of `elems`, and stack every accumulator.
+
+    >>> tf.scan(lambda total, x: total + x, tf.constant([1, 2, 3])).numpy().tolist()
+    [1, 3, 6]
+    """
+    fn, elems, length = _prepared("scan", fn, elems)
+    elems = nest.map_structure(lambda x: flip(x, [0]), elems) if reverse else elems
+    if initializer is None:
+        first = nest.map_structure(lambda x: x[0], elems)
+        elems, length = nest.map_structure(lambda x: x[1:], elems), length - 1
+    else:
+        first = nest.map_structure(
+            lambda x: as_tensor(x, op="scan", argument="initializer"), initializer
+        )
+
+    def advance(step: Any, accumulator: Any) -> tuple[Any, Any]:
+        new = fn(accumulator, _rows(elems, step))
+        return new, new
+
+    specs = nest.map_structure(TensorSpec.from_tensor, first)
+    result = _stacked(
+        "scan", advance, first, specs, length, "It must return what `initializer` holds."
+    )
+    if initializer is None:
+        result = nest.map_structure(lambda x, rest: concat([x[None], rest], 0), first, result)
+    result = nest.map_structure(lambda x: flip(x, [0]), result) if reverse else result
+    return result if back_prop else nest.map_structure(stop_gradient, result)

@@ -1,0 +1,215 @@
+"""Running tasks op by op on bare NumPy arrays.
+
+Building a program costs more than it saves when tensors are small and their shapes keep changing,
+as in a compile storm or an input pipeline. Here only each rule's verdict is remembered.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tfmini._core import limits
+from tfmini._core.dtypes import SHAPE_OF
+from tfmini._core.errors import OpError, ResourceExhaustedError, ShapeError
+from tfmini._core.op import Array, Attrs, as_list
+from tfmini._core.sizes import all_known
+from tfmini._core.state import ASSIGN, READ, Cell
+from tfmini._core.values import SMALL, Value
+from tfmini._engine import checks
+from tfmini._engine.choice import keep
+from tfmini._engine.settings import settings
+from tfmini._graph.graph import Node, Symbolic
+from tfmini._graph.plan.needs import SHAPE, Task
+
+_shape = operator.attrgetter("shape")
+
+
+class TooLarge(Exception):
+    """A result would have so many elements that it is worth compiling for."""
+
+
+class Tally:
+    """The largest result of one run, and the size at which to give up."""
+
+    __slots__ = ("largest", "limit")
+
+    def __init__(self, limit: float = math.inf) -> None:
+        self.largest, self.limit = 0, limit
+
+
+Step = Callable[[Sequence[Array], Tally | None], Sequence[Array]]
+
+
+def can_interpret(tasks: Sequence[Task]) -> bool:
+    return not any(task.control or task.node.op.runs_on == "xla" for task in tasks)
+
+
+def interpreter(
+    tasks: Sequence[Task],
+    inputs: Sequence[Symbolic | Cell],
+    outputs: Sequence[Symbolic | Cell],
+    remembered: int,
+) -> Callable[..., list[Array]]:
+    """A function from the arrays of `inputs` to those of `outputs`. A cell stands for its value.
+
+    Each task keeps its verdicts on the `remembered` latest sets of shapes.
+    """
+    place: dict[Any, int] = {value: position for position, value in enumerate(inputs)}
+    made = {result for task in tasks for result in task.node.results}
+    used = [v for task in tasks for v, need in zip(task.inputs, task.needs) if need]
+    fixed: list[Any] = [
+        v for v in dict.fromkeys([*used, *outputs]) if v not in place and v not in made
+    ]
+    constants = [value.constant.numpy() for value in fixed]
+    place.update({value: position for position, value in enumerate(fixed, len(inputs))})
+    tables: dict[Hashable, dict[Any, _Verdict]] = {}
+    count, wiring = len(inputs) + len(fixed), []
+    for task in tasks:
+        node = task.node
+        places = [place[value] if need else -1 for value, need in zip(task.inputs, task.needs)]
+        if node.recalled is None and node.op is READ:
+            places = [place[node.attrs["variables"][0]]]
+        elif node.recalled is None:
+            wiring.append((_step(task, tables, remembered), places))
+            places = list(range(count, count := count + len(node.results)))
+            if node.op is ASSIGN:
+                place[node.attrs["variables"][0]] = places[0]
+        for result, position in zip(node.results, places):
+            place.setdefault(result, position)
+    results = [place[value] for value in outputs]
+
+    # An array goes after its last use, so that the next one finds warm memory.
+    steps: list[tuple[Step, Callable[[list[Array]], Any], set[int]]] = []
+    alive = set(results)
+    for step, places in reversed(wiring):
+        steps.append((step, _taking(places), set(places) - alive))
+        alive.update(places)
+    steps.reverse()
+    results_in = _taking(results)
+
+    @np.errstate(all="ignore")
+    def run(given: list[Array], tally: Tally | None = None) -> list[Array]:
+        arrays = given + constants
+        for step, operands_in, dead in steps:
+            arrays += step(operands_in(arrays), tally)
+            if tally:
+                for position in dead:
+                    arrays[position] = None
+        return [*results_in(arrays)]
+
+    return run
+
+
+def _taking(places: list[int]) -> Callable[[list[Array]], Sequence[Array]]:
+    if len(places) > 1:
+        return operator.itemgetter(*places)
+    return operator.itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
+
+
+# What a node's rule made of one set of shapes and index values: the operands' dtypes and shapes,
+# the attributes, the results' shapes, the largest count, and the results if data does not matter.
+_Verdict: TypeAlias = tuple[list[Value], Attrs, list[Any], int, list[Any]]
+
+
+def index_values(node: Node, arrays: Sequence[Array]) -> Attrs:
+    """A node's attributes, given the values of its index operands."""
+    attrs = dict(node.attrs)
+    for name, index in zip(node.indices, arrays):
+        if index.ndim > 1:
+            raise ShapeError(
+                f"{node.op.name}: `{name}` must be a scalar or a vector, but has shape "
+                f"{index.shape}."
+            )
+        attrs[name] = tuple(index.ravel().tolist())
+    return attrs
+
+
+def _judge(task: Task, arrays: Sequence[Array]) -> _Verdict:
+    node = task.node
+    op, attrs = node.op, node.attrs
+    if node.indices:
+        attrs = index_values(node, arrays[len(node.operands) :])
+    values = [Value(operand.dtype, array.shape) for operand, array in zip(node.operands, arrays)]
+    if task.need > SHAPE and not op.effect:  # most often: one result, of an ordinary size
+        try:
+            shape = op.rule(*values, **attrs)
+        except OpError:
+            shape = None
+        shape = shape.shape if shape.__class__ is Value else shape
+        if shape.__class__ is tuple and len(shape) <= limits.HIGHEST_RANK:
+            count = math.prod(shape)
+            if count.__class__ is int and 0 < count <= 2**24:
+                return values, attrs, [shape], count if op.kernel else 0, []
+    results = as_list(op.infer(values, attrs, True))
+    shapes = [result.shape for result in results]
+    if task.need == SHAPE:
+        return values, attrs, shapes, 0, results
+    if op.kernel is None or op.effect or (op.runs_on == "host" and not all(map(all_known, shapes))):
+        return values, attrs, shapes, 0, []
+    largest = max(map(math.prod, shapes))
+    for result in results:
+        limits.check_memory(result, op.name)
+    empty = [] if largest else [np.zeros(each.shape, each.dtype.numpy) for each in results]
+    return values, attrs, shapes, largest, empty
+
+
+def _step(task: Task, tables: dict[Hashable, dict[Any, _Verdict]], remembered: int) -> Step:
+    """A function from a node's operands, and then its index operands, to its results."""
+    node = task.node
+    op, count, kernel, indexed = node.op, len(node.operands), node.op.kernel, bool(node.indices)
+    stored = [result.dtype.numpy for result in node.results]
+    unread = [i for i in range(count) if op.operand(i)[1] is SHAPE_OF]
+    read = [operand for i, operand in enumerate(node.operands) if i not in unread]
+    fixed = not op.effect and op.runs_on != "host" and all(v.is_literal for v in read)
+    check = op.check_for(node.operands) if task.need > SHAPE else None
+    checks_constants = check and all(node.operands[i].is_literal for i in check.reads)
+    # Nodes that differ only in their data share their verdicts.
+    twins = op, tuple(node.attrs.items()), task.need == SHAPE, *[v.dtype for v in task.inputs]
+    verdicts = tables.setdefault(node if fixed or check or op.runs_on == "host" else twins, {})
+    passed: set[Any] = set()
+
+    def step(arrays: Sequence[Array], tally: Tally | None) -> Sequence[Array]:
+        key: Any = arrays[0].shape if len(arrays) == 1 else tuple(map(_shape, arrays))
+        if indexed:
+            key = key, *map(np.ndarray.tobytes, arrays[count:])
+        try:
+            verdict = verdicts.get(key) or keep(verdicts, key, _judge(task, arrays), remembered)
+        except OpError as error:
+            raise error._reworded(after=str(node.source or "")) from None
+        values, attrs, shapes, largest, known = verdict
+        if tally and largest > tally.largest:
+            tally.largest = largest
+            if largest >= tally.limit:
+                raise TooLarge
+        operands = arrays[:count] if indexed else arrays
+        if check and settings.checks and key not in passed:
+            seen = [a if i in check.reads else values[i] for i, a in enumerate(operands)]
+            checks.raise_if(check.find(np, *seen, **attrs), op.name, node.source)
+            if checks_constants and len(passed) < remembered:
+                passed.add(key)
+        if known:
+            return known
+        if kernel is None:
+            return [*map(np.ndarray.reshape, operands, shapes)]
+        if unread:
+            operands = [values[i] if i in unread else a for i, a in enumerate(operands)]
+        try:
+            found = kernel(np, *operands, **attrs)
+        except OpError as error:
+            raise error._reworded(after=str(node.source or "")) from error.__cause__
+        except MemoryError as error:
+            raise ResourceExhaustedError(f"{op.name}: out of memory. {error}") from None
+        if found.__class__ is not list and len(stored) == 1:
+            results = [np.asarray(found, stored[0])]
+        else:
+            results = [*map(np.asarray, found or (), stored)]
+        if fixed and largest <= SMALL:
+            known[:] = results
+        return results
+
+    return step

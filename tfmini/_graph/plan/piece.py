@@ -1,0 +1,271 @@
+"""Pieces: stretches of a graph that compile as one, once for each set of shapes."""
+
+from __future__ import annotations
+
+import functools
+import math
+import weakref
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfmini._core import interop
+from tfmini._core.context import HOST, context
+from tfmini._core.dtypes import DType, variant
+from tfmini._core.errors import OpError
+from tfmini._core.op import as_list
+from tfmini._core.sizes import all_known
+from tfmini._core.state import ASSIGN, LOCK, READ, Cell
+from tfmini._core.values import DATA as FROM_DATA
+from tfmini._core.values import SIZES, Concrete, Value, kind_of
+from tfmini._engine.choice import LARGE, Programs, keep
+from tfmini._engine.program import Builder, Program, Slot, is_size_like
+from tfmini._graph.graph import SHAPES, Symbolic
+from tfmini._graph.plan import direct, history
+from tfmini._graph.plan.needs import DATA, KNOWN, NOTHING, SHAPE, Task
+
+
+class CannotCompile(Exception):
+    """With these shapes a task has to run from the host, and its piece be cut around it."""
+
+    def __init__(self, reason: str, task: Task | None = None) -> None:
+        self.reason, self.task = reason, task
+
+
+class Slots(dict[Symbolic, Any]):
+    """The slot of each value of a graph, while a program is built."""
+
+    def __missing__(self, value: Symbolic) -> Slot:
+        assert value.constant is not None
+        return Slot(value.dtype, value.shape, known=value.constant.numpy())
+
+
+def emit(builder: Builder, tasks: Sequence[Task], slots: Slots, open_end: bool = False) -> None:
+    """Specialise tasks to the shapes of their inputs. With `open_end`, data may size the last."""
+    for task in tasks:
+        node = task.node
+        operands = [slots[v] if need else None for v, need in zip(task.inputs, task.needs)]
+        if node.recalled is not None:
+            results: Any = operands
+        elif task.control is not None:
+            try:
+                results = task.control.emit(builder, operands)
+            except OpError:  # it must only be raised if that code runs
+                raise CannotCompile("a branch or body may fail for these shapes", task) from None
+            except CannotCompile as inner:
+                raise CannotCompile(inner.reason, task) from None
+        else:
+            try:
+                results = _emit_op(builder, task, operands, open_end and task is tasks[-1])
+            except OpError as error:
+                raise error._reworded(after=str(node.source or "")) from None
+        for value, slot in zip(node.results, results):
+            slots.setdefault(value, slot)  # a value that was fed keeps its slot
+
+
+def _emit_op(builder: Builder, task: Task, operands: list[Any], open_end: bool) -> list[Slot]:
+    node = task.node
+    op, attrs = node.op, node.attrs
+    if op is READ:
+        return [builder.state[attrs["variables"][0]]]
+    if node.indices:
+        count = len(node.operands)
+        attrs = direct.index_values(node, [slot.known for slot in operands[count:]])
+        operands = operands[:count]
+    results = as_list(op.infer(operands, attrs, dtypes_checked=True))
+    if op is ASSIGN:
+        builder.state[attrs["variables"][0]] = operands[0]
+        return operands
+    if op.runs_on != "xla" and not open_end and not all([all_known(r.shape) for r in results]):
+        raise CannotCompile("its shape depends on values", task)
+    if task.need == SHAPE and op.kernel is not None:
+        return [Slot(result.dtype, result.shape) for result in results]
+    fold = task.need == KNOWN or (
+        bool(results) and node.results[0].static == SHAPES and all(map(is_size_like, results))
+    )
+    return builder.emit(op, operands, attrs, results, fold, node.source)
+
+
+def touched_cells(tasks: Sequence[Task]) -> tuple[dict[Cell, None], dict[Cell, None]]:
+    """The cells that tasks read, and those that they write."""
+    reads: dict[Cell, None] = {}
+    writes: dict[Cell, None] = {}
+    for node, *_, control in tasks:
+        if control is not None:
+            reads |= control.reads
+            writes |= control.writes
+        elif node.recalled is None and (node.op is READ or node.op is ASSIGN):
+            (reads if node.op is READ else writes)[node.attrs["variables"][0]] = None
+    return reads, writes
+
+
+class Stretch(NamedTuple):
+    """Tasks with no cut between them."""
+
+    tasks: list[Task]
+    why: str  # it is cut from the one before
+    sized_by_data: bool = False  # it follows an op, such as a mask, whose shape data decides
+
+
+class Piece:
+    """Tasks that run as one program, keyed by their inputs' shapes and by some inputs' values.
+
+    `split(task, reason)` gives the schedule to run in its place when a task cannot compile.
+    """
+
+    def __init__(
+        self,
+        stretch: Stretch,
+        wanted: Collection[Symbolic],
+        given: Collection[Symbolic],
+        always_compile: bool,
+        split: Callable[[Piece, Task, str], Any],
+    ) -> None:
+        tasks = self.tasks = stretch.tasks
+        self.why, self.split = stretch.why, split
+        made = {r: None for task in tasks for r in task.node.results if r not in given}
+        uses: dict[Symbolic, int] = {}
+        for task in tasks:
+            for value, need in zip(task.inputs, task.needs):
+                if need and value not in made and (value in given or not value.is_literal):
+                    uses[value] = max(uses.get(value, NOTHING), need)
+        self.inputs, self.needs = list(uses), list(uses.values())
+        self.outputs = [value for value in made if value in wanted]
+        self.keyed = [position for position, need in enumerate(self.needs) if need == KNOWN]
+        reads, writes = touched_cells(tasks)
+        self.cells, self.writes = list(reads | writes), list(writes)
+        self.needs += [DATA] * len(self.cells)  # their values follow the inputs
+        self.programs = Programs(always_compile, len(tasks), stretch.sized_by_data)
+        self.is_whole = False  # a lesser piece that only does arithmetic on sizes stays on the host
+        self.interprets, self.on_host = direct.can_interpret(tasks), any(t.on_host for t in tasks)
+        self.splits: dict[Any, Any] = {}
+
+    def run(self, values: list[Any]) -> list[Any]:
+        if not self.cells:
+            return self._launch(values)(values)
+        if self.writes:
+            interop.refuse_update(self.writes[0].name)
+        with LOCK:
+            if context.undo is not None:
+                for cell in self.writes:
+                    context.undo.setdefault(cell, cell.value)
+            arguments = values + [cell.value for cell in self.cells]
+            launch = self._launch(arguments)
+            if launch not in self.splits.values():
+                results = launch(arguments)
+                count = len(self.outputs)
+                try:
+                    self._store(results[count:])
+                except KeyboardInterrupt:
+                    self._store(results[count:])
+                    raise
+                return results[:count]
+        return launch(values)
+
+    def settled(self, values: list[Any]) -> Any:
+        """What runs it from now on for any values of these kinds, if that is decided and pure."""
+        return (
+            None if self.cells else self.programs.thread.settled.get((None, *map(kind_of, values)))
+        )
+
+    def _store(self, values: list[Any]) -> None:
+        for cell, value in zip(self.writes, values):
+            cell.store(value)
+
+    def _launch(self, values: list[Any]) -> Any:
+        key = (context.device, *map(kind_of, values))
+        if self.keyed:
+            key += tuple([_fingerprint(values[position].numpy()) for position in self.keyed])
+        launch = self.programs.thread.settled.get(key)
+        if launch is not None:
+            return launch
+        if self.interprets and self.on_host and self._takes(values):
+            return keep(self.programs.thread.settled, key, self._interpret)
+        if self.interprets and self.programs.holds_back(key) and self._takes(values):
+            return functools.partial(self._held_back, key)
+        return self.programs.choose(key, functools.partial(self._new, values))
+
+    def _new(self, values: Sequence[Any]) -> Any:
+        history.specialised(self, values)
+        return self.build(values)
+
+    def _takes(self, values: list[Any]) -> bool:
+        """Whether these are plain values of the traced dtypes, as the interpreter assumes."""
+        for value, traced in zip(values, self.inputs):
+            if value.dtype is not traced.dtype or interop.is_tracer(value):
+                return False
+        return context.device in (None, HOST)
+
+    @functools.cached_property
+    def _interpreter(self) -> Callable[..., list[Any]]:
+        # The sizes that a mask gives recur, where those of a storm of arguments seldom do.
+        remembered = self.programs.most_uncompiled if self.programs.sized_by_data else 4
+        return direct.interpreter(
+            self.tasks, [*self.inputs, *self.cells], [*self.outputs, *self.writes], remembered
+        )
+
+    @functools.cached_property
+    def _made(self) -> list[tuple[DType, str]]:
+        """The dtype and the origin of each result."""
+        outputs = [(v.dtype, v.static == SHAPES and is_size_like(v)) for v in self.outputs]
+        outputs += [(cell.dtype, False) for cell in self.writes]
+        return [(dtype, SIZES if is_size else FROM_DATA) for dtype, is_size in outputs]
+
+    def _interpret(self, values: list[Any], tally: direct.Tally | None = None) -> list[Any]:
+        given = [v if need == SHAPE else v.numpy() for v, need in zip(values, self.needs)]
+        return [
+            Concrete.of(array, *made) if array.__class__ is np.ndarray else array
+            for array, made in zip(self._interpreter(given, tally or direct.Tally()), self._made)
+        ]
+
+    def _held_back(self, key: Any, values: list[Any]) -> list[Any]:
+        """Interpret, and count the call towards a compile, unless it proves worth one at once."""
+        compiles = not (context.device is HOST or self.programs.sized_by_data)
+        tally = direct.Tally(LARGE if compiles else math.inf)
+        try:
+            results = self._interpret(values, tally)
+        except direct.TooLarge:
+            return self.programs.choose(key, functools.partial(self._new, values))(values)
+        self.programs.count_call(key, tally.largest)
+        return results
+
+    def build(self, values: Sequence[Any]) -> Any:
+        builder = Builder(
+            [
+                v if n == DATA or (n == SHAPE and v.dtype is variant) else Value(v.dtype, v.shape)
+                for v, n in zip(values, self.needs)
+            ]
+        )
+        slots = Slots(zip(self.inputs, builder.arguments))
+        for position in self.keyed:
+            slots[self.inputs[position]].known = values[position].numpy()
+        old = dict(zip(self.cells, builder.arguments[len(self.inputs) :]))
+        builder.state = dict(old)
+        try:
+            emit(builder, self.tasks, slots, open_end=True)
+        except CannotCompile as cut:
+            assert cut.task is not None
+            if cut.task.node not in self.splits:
+                self.splits[cut.task.node] = self.split(self, cut.task, cut.reason)
+            return self.splits[cut.task.node]
+        outputs = [slots[value] for value in self.outputs] + [builder.state[c] for c in self.writes]
+        returned = {slot.register for slot in outputs}
+        updates = [
+            (old[cell].register, weakref.ref(cell), new)
+            for cell, new in zip(self.writes, outputs[len(self.outputs) :])
+            if old[cell].register not in returned and _same_layout(old[cell], new)
+        ]
+        on_sizes = not (self.is_whole or self.cells or any(task.control for task in self.tasks))
+        on_sizes = on_sizes and all(
+            s.register is None or is_size_like(s) for s in slots.values() if s
+        )
+        return Program(builder, outputs, SIZES if on_sizes else FROM_DATA, updates)  # type: ignore[arg-type]
+
+
+def _same_layout(old: Slot, new: Slot) -> bool:
+    return old.shape == new.shape and old.stored == new.stored
+
+
+def _fingerprint(array: np.ndarray) -> Any:
+    return tuple(array.flat) if array.dtype.hasobject else array.tobytes()

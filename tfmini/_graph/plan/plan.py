@@ -1,0 +1,224 @@
+"""Plans: a graph cut into pieces wherever data decides a size or the host has to act."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from tfmini._core.context import HOST, context
+from tfmini._core.sizes import Symbol, is_known
+from tfmini._core.state import transaction
+from tfmini._core.values import Concrete
+from tfmini._engine.program import Builder, Slot
+from tfmini._graph.graph import Graph, Node, Symbolic
+from tfmini._graph.plan.needs import DATA, KNOWN, NOTHING, SHAPE, Task, analyse
+from tfmini._graph.plan.piece import Piece, Slots, Stretch, emit, touched_cells
+
+
+class Driven:
+    """A branch or a loop that the host drives."""
+
+    def __init__(self, task: Task, wanted: Collection[Symbolic], why: str) -> None:
+        assert task.control is not None
+        self.tasks, self.why = [task], why
+        self.control, self.writes = task.control, task.control.writes
+        self.inputs = [value for value, need in zip(task.inputs, task.needs) if need]
+        self.outputs = [result for result in task.node.results if result in wanted]
+
+    def run(self, values: list[Any]) -> list[Any]:
+        given, task = iter(values), self.tasks[0]
+        results = self.control.drive([next(given) if need else None for need in task.needs])
+        found = dict(zip(task.node.results, results))
+        return [found[value] for value in self.outputs]
+
+
+def _alone(task: Task) -> str:
+    """Why a task can share a piece with no other, if that is so."""
+    if task.on_host and task.control:
+        return f"the host drives {task.node.op.name}"
+    return f"{task.node.op.name} acts on the host" if task.on_host and task.node.op.effect else ""
+
+
+def _stretches(
+    tasks: Sequence[Task], given: Collection[Symbolic], forced: dict[Node, str], all_on_host: bool
+) -> list[Stretch]:
+    """Tasks in stretches. Each node in `forced` is one of its own, for the reason given."""
+    stretches: list[Stretch] = []
+    computed: set[Symbolic] = set()  # in this stretch, and not known until it has run
+    on_host = None  # whether this stretch runs there, once a task has decided that
+    closed, sized = "", False  # why the last task ended its stretch, and whether by its shape
+    for task in tasks:
+        node, name = task.node, task.node.op.name
+        alone = forced.get(node) or _alone(task)
+        computes = task.need != KNOWN and (node.op.kernel or task.control)
+        placed = not all_on_host and (task.on_host or computes)
+        why = alone or closed
+        if not why and any(n == KNOWN and v in computed for v, n in zip(task.inputs, task.needs)):
+            why = f"data decides a size for {name}"
+        if not why and placed and on_host not in (None, task.on_host):
+            why = f"{name} runs on the host" if task.on_host else "the host has done its part"
+        if why or not stretches:
+            stretches.append(Stretch([], why, sized and not alone))
+            computed, on_host = set(), None
+        stretches[-1].tasks.append(task)
+        on_host = task.on_host if placed else on_host
+        if task.need != KNOWN:
+            computed.update(result for result in node.results if result not in given)
+        sized = task.on_host and not alone and node.is_sized_by_data
+        closed = f"data decides the shape of {name}" if sized else alone
+    return stretches if all_on_host else _cut_where_sizes_settle(stretches)
+
+
+def _cut_where_sizes_settle(stretches: list[Stretch]) -> list[Stretch]:
+    """What follows the last use of a size that data decides is a piece apart, and compiles once."""
+    varying: set[Symbol] = set()
+    fixed: set[Symbol] = set()
+    found = []
+    for stretch in stretches:
+        end = 0
+        for position, task in enumerate(stretch.tasks, 1):
+            read, made = _symbols(task.inputs), _symbols(task.node.results)
+            fixed |= read - varying
+            if read & varying or task.node.op.runs_on == "host":
+                varying |= made - fixed
+            end = position if (read | made) & varying else end
+        rest = stretch.tasks[end:]
+        if end and any(task.node.op.kernel or task.control for task in rest):
+            found.append(stretch._replace(tasks=stretch.tasks[:end]))
+            found.append(Stretch(rest, "the sizes that data decides end here"))
+        else:
+            found.append(stretch)
+    return found
+
+
+def _symbols(values: Sequence[Symbolic]) -> set[Symbol]:
+    sizes = (size for value in values for size in value.shape or () if not is_known(size))
+    return {symbol for size in sizes for symbol in size.symbols}
+
+
+class Schedule:
+    """Pieces and driven steps in order, and the wiring between them."""
+
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        inputs: Sequence[Symbolic],
+        outputs: Sequence[Symbolic],
+        always_compile: bool,
+        all_on_host: bool = False,
+        forced: dict[Node, str] | None = None,
+    ) -> None:
+        cuts, given = forced or {}, set(inputs)
+
+        def split(piece: Piece, task: Task, why: str) -> Schedule:
+            more = {**cuts, task.node: why}
+            return Schedule(
+                piece.tasks, piece.inputs, piece.outputs, always_compile, all_on_host, more
+            )
+
+        self.steps: list[Piece | Driven] = []
+        wanted = set(outputs) - given
+        for stretch in reversed(_stretches(tasks, given, cuts, all_on_host)):
+            first = stretch.tasks[0]
+            if first.control and (first.on_host or first.node in cuts):
+                self.steps.append(Driven(first, wanted, stretch.why))
+            else:
+                self.steps.append(Piece(stretch, wanted, given, always_compile, split))
+            wanted.update(value for value in self.steps[-1].inputs if value not in given)
+        self.steps.reverse()
+        only = self.steps[0] if len(self.steps) == 1 else None
+        if isinstance(only, Piece):
+            only.is_whole = True
+        # A lone program that fails has written nothing, and may donate buffers.
+        self.undoes = any(
+            s.writes and (s is not self.steps[-1] or isinstance(s, Driven)) for s in self.steps
+        )
+
+        made = [value for step in self.steps for value in step.outputs]
+        place = {value: position for position, value in enumerate(inputs)}
+        constants = [value for value in wanted.difference(made) if value not in place]
+        self.constants = [value.constant for value in constants]
+        place.update({value: len(inputs) + i for i, value in enumerate([*constants, *made])})
+        self.wiring = [(step.run, [place[value] for value in step.inputs]) for step in self.steps]
+        self.results = [place[value] for value in outputs]
+        direct = only and only.inputs == list(inputs) and only.outputs == list(outputs)
+        self.run: Any = only.run if only and direct and not self.undoes else self.__call__
+
+    def __call__(self, values: Sequence[Any]) -> list[Any]:
+        if not self.undoes:
+            return self._run(values)
+        with transaction():
+            return self._run(values)
+
+    def _run(self, values: Sequence[Any]) -> list[Any]:
+        known = [*values, *self.constants]
+        for run, places in self.wiring:
+            known += run([known[place] for place in places])
+        results = [known[place] for place in self.results]
+        # Each is a new value, as those of a piece are, so that a tape can tell them apart.
+        return [value.alias() if isinstance(value, Concrete) else value for value in results]
+
+
+class Plan:
+    """How to get `outputs` from `inputs`. Every effect runs, or just those in `effects`."""
+
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        inputs: Sequence[Symbolic],
+        outputs: Sequence[Symbolic],
+        always_compile: bool = False,
+        effects: Collection[Node] | None = None,
+        shape_only: frozenset[Symbolic] = frozenset(),
+    ) -> None:
+        self.inputs, self.outputs = inputs, outputs
+        self.always_compile, self.shape_only = always_compile, shape_only
+        wanted = {value: SHAPE if value in shape_only else DATA for value in outputs}
+        self.tasks, needs = analyse(nodes, set(inputs), wanted, effects, always_compile)
+        self.needs = [needs.get(value, NOTHING) for value in inputs]
+        self.reads, self.writes = touched_cells(self.tasks)
+
+    @classmethod
+    def of(
+        cls,
+        graph: Graph,
+        outputs: Sequence[Symbolic],
+        always_compile: bool,
+        shape_only: frozenset[Symbolic] = frozenset(),
+    ) -> Plan:
+        """The plan of a finished graph, which is made once."""
+        key = (tuple(outputs), always_compile, shape_only)
+        if key not in graph.memo:
+            graph.memo[key] = cls(
+                graph.nodes, graph.inputs, outputs, always_compile, None, shape_only
+            )
+        return graph.memo[key]
+
+    @functools.cached_property
+    def schedule(self) -> Schedule:
+        return Schedule(self.tasks, self.inputs, self.outputs, self.always_compile)
+
+    @functools.cached_property
+    def host_schedule(self) -> Schedule:
+        return Schedule(self.tasks, self.inputs, self.outputs, False, all_on_host=True)
+
+    @functools.cached_property
+    def compiles_whole(self) -> bool:
+        on_host = any(task.on_host for task in self.tasks)
+        return not on_host and len(_stretches(self.tasks, set(self.inputs), {}, False)) <= 1
+
+    def run(self, values: list[Any]) -> list[Any]:
+        return (self.host_schedule if context.device is HOST else self.schedule).run(values)
+
+    def shortest_run(self, values: list[Any]) -> Any:
+        """`run` for this thread and values of these kinds, with what is decided left out."""
+        run = self.schedule.run
+        piece = getattr(run, "__self__", None)
+        return (piece.settled(values) if isinstance(piece, Piece) else None) or run
+
+    def emit(self, builder: Builder, operands: Sequence[Slot | None]) -> list[Slot]:
+        """Add all of it to another program."""
+        slots = Slots(zip(self.inputs, operands))
+        emit(builder, self.tasks, slots)
+        return [slots[value] for value in self.outputs]

@@ -1,0 +1,1 @@
+"""Files, records, parsing and image codecs. None of it loads on `import tfmini`."""

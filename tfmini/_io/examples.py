@@ -1,0 +1,321 @@
+"""Parsing serialised Examples into tensors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from google.protobuf.message import DecodeError, Message
+
+from tfmini._core import limits, rules
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import EACH, STRING, DType, as_dtype, float32, int64, string
+from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
+from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.shapes import TensorShape
+from tfmini._core.sizes import all_known, show, unknown
+from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.values import Value
+from tfmini._io.protos import Example
+from tfmini._ops.sparse.tensor import SparseTensor
+
+
+class FixedLenFeature(NamedTuple):
+    """A feature of one shape in every Example. It is required unless it has a default.
+
+    >>> tf.io.parse_single_example(b"", {"n": tf.io.FixedLenFeature([], tf.int64, 7)})["n"].numpy()
+    np.int64(7)
+    """
+
+    shape: Any
+    dtype: Any
+    default_value: Any = None
+
+
+class FixedLenSequenceFeature(NamedTuple):
+    """Any number of items of one shape. `default_value` is the scalar that pads a batch.
+
+    >>> points = tf.io.FixedLenSequenceFeature([2], tf.float32, allow_missing=True)
+    >>> tf.io.parse_single_example(b"", {"points": points})["points"].shape
+    TensorShape([0, 2])
+    """
+
+    shape: Any
+    dtype: Any
+    allow_missing: bool = False
+    default_value: Any = None
+
+
+class VarLenFeature(NamedTuple):
+    """Any number of values, which are parsed into a SparseTensor.
+
+    >>> tags = tf.io.parse_single_example(b"", {"tags": tf.io.VarLenFeature(tf.string)})["tags"]
+    >>> tf.sparse.to_dense(tags).shape
+    TensorShape([0])
+    """
+
+    dtype: Any
+
+
+_LISTS = {int64: "int64_list", float32: "float_list", string: "bytes_list"}
+_LONG = 64  # values, from which protobuf's own conversion to an array is the quicker
+
+
+class _Field(NamedTuple):
+    """All that the kernel needs of one declared feature, worked out once."""
+
+    key: str
+    form: type
+    dtype: DType
+    kind: str  # the list that holds its values
+    shape: tuple[int, ...]  # of one item
+    size: int
+    default: int | None  # its position among the defaults
+
+
+def _declare(key: Any, feature: Any, defaults: list[Tensor], op: str) -> _Field:
+    where = f"{op}: feature {brief(key)}"
+    forms = (FixedLenFeature, FixedLenSequenceFeature, VarLenFeature)
+    form = next((each for each in forms if isinstance(feature, each)), None)
+    if form is None or not isinstance(key, str):
+        raise ArgumentError(
+            f"{where} is {brief(feature)}, but `features` must map each str to a FixedLenFeature, "
+            "a FixedLenSequenceFeature or a VarLenFeature."
+        )
+    dtype = as_dtype(feature.dtype)
+    if dtype not in _LISTS:
+        raise ArgumentError(
+            f"{where} is declared {dtype.name}, but an Example holds only int64, float32 and "
+            "string. Parse it as one of those, then use tf.cast."
+        )
+    if form is VarLenFeature:
+        return _Field(key, form, dtype, _LISTS[dtype], (), 1, None)
+
+    static_shape = TensorShape(feature.shape)
+    if not static_shape.is_fully_defined() or static_shape.num_elements() == 0:
+        raise ShapeError(
+            f"{where} has shape {static_shape}, but every size must be known and above 0. For a "
+            "length that varies, use FixedLenSequenceFeature or VarLenFeature."
+        )
+    default = feature.default_value
+    if form is FixedLenSequenceFeature:
+        if not feature.allow_missing:
+            raise ArgumentError(f"{where} needs allow_missing=True: an absent sequence is empty.")
+        default = (b"" if dtype is string else 0) if default is None else default
+    if default is not None:
+        defaults.append(as_tensor(default, dtype, op=where, argument="default_value"))
+    shape, position = tuple(static_shape.as_list()), None if default is None else len(defaults) - 1
+    return _Field(key, form, dtype, _LISTS[dtype], shape, math.prod(shape), position)
+
+
+def _rule(
+    serialized: Value, names: Value, *defaults: Value, fields: tuple[_Field, ...], single: bool
+) -> list[Value]:
+    batch = serialized.shape
+    if batch is not None and len(batch) > (not single):
+        raise ShapeError(
+            f"`serialized` must be a scalar{'' if single else ' or a vector'}, but has shape "
+            f"{show(batch)}. " + ("Use tf.io.parse_example." if single else "Use tf.reshape.")
+        )
+    if not single and names.shape != (0,):
+        rules.merge(names.shape, batch, "`example_names` and `serialized`")
+    batch = () if single else batch
+    results = []
+    for field in fields:
+        if field.default is not None:
+            _check_default(field, defaults[field.default])
+        if field.form is VarLenFeature:
+            count, rank = unknown(), unknown() if batch is None else len(batch) + 1
+            results += [Value(int64, (count, rank)), Value(field.dtype, (count,))]
+            results.append(Value(int64, (rank,)))
+        else:
+            own = field.shape if field.form is FixedLenFeature else (unknown(), *field.shape)
+            results.append(Value(field.dtype, None if batch is None else (*batch, *own)))
+    return results
+
+
+def _check_default(field: _Field, default: Value) -> None:
+    needed = field.size if field.form is FixedLenFeature else 1
+    if all_known(default.shape) and math.prod(default.shape) != needed:
+        raise ShapeError(
+            f"the `default_value` of feature {field.key!r} has {math.prod(default.shape)} values, "
+            f"but must have {needed}."
+        )
+
+
+class _Misfit(Exception):
+    """What is wrong with one Example. The kernel adds which one it is."""
+
+
+def _read(record: bytes, fields: tuple[_Field, ...], defaults: tuple[Array, ...]) -> list[Array]:
+    """The values of each field in one Example, as flat arrays."""
+    try:
+        present = Example.FromString(record).features.feature
+    except (DecodeError, UnicodeDecodeError):
+        raise _Misfit(
+            f"{brief(record)} is not a serialised Example. Pass what example.SerializeToString() "
+            "gave, or a record of a TFRecordDataset."
+        ) from None
+    arrays = []
+    for field in fields:
+        key, form, dtype, kind, _, size, default = field
+        feature = present.get(key)
+        values = () if feature is None else getattr(feature, kind).value
+        count = len(values)
+        if not count:
+            found = None if feature is None else feature.WhichOneof("kind")
+            if found is not None and found != kind:
+                raise _wrong_type(field, found)
+            if found is None and form is FixedLenFeature:
+                if default is None:
+                    raise _Misfit(
+                        f"feature {key!r} is required, but the Example has only "
+                        f"{brief(sorted(k for k in present if k != key))}. Correct the key, or "
+                        "give the feature a default_value."
+                    )
+                arrays.append(defaults[default].ravel())
+                continue
+        if count != size and (form is FixedLenFeature or count % size):
+            raise _wrong_count(field, count)
+        if count < _LONG or dtype is string:
+            arrays.append(np.fromiter(values, dtype.numpy, count))
+        else:
+            arrays.append(np.asarray(values, dtype.numpy))
+    return arrays
+
+
+def _wrong_type(field: _Field, found: str) -> _Misfit:
+    held = next(dtype for dtype, kind in _LISTS.items() if kind == found)
+    return _Misfit(
+        f"feature {field.key!r} is declared {field.dtype.name}, but holds {held.name} values "
+        f"({found}). Declare it {held!r}."
+    )
+
+
+def _wrong_count(field: _Field, count: int) -> _Misfit:
+    needed = field.size if field.form is FixedLenFeature else f"a multiple of {field.size}"
+    return _Misfit(
+        f"feature {field.key!r} has {count} values, but its shape {list(field.shape)} needs "
+        f"{needed}. Correct the shape, or for a length that varies use VarLenFeature or "
+        "FixedLenSequenceFeature([], dtype, allow_missing=True)."
+    )
+
+
+def _parse_one(record: bytes, fields: tuple[_Field, ...], defaults: tuple[Array, ...]) -> Any:
+    results = []
+    for field, flat in zip(fields, _read(record, fields, defaults)):
+        if field.form is FixedLenFeature:
+            results.append(flat.reshape(field.shape))
+        elif field.form is VarLenFeature:
+            results += [np.arange(len(flat))[:, None], flat, flat.shape]
+        else:
+            results.append(flat.reshape(-1, *field.shape) if field.shape else flat)
+    return results
+
+
+def _batched(field: _Field, rows: list[Array], defaults: tuple[Array, ...]) -> list[Array]:
+    flat = np.concatenate(rows) if rows else np.empty(0, field.dtype.numpy)
+    if field.form is FixedLenFeature:
+        return [flat.reshape(len(rows), *field.shape)]
+    lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+    longest = int(lengths.max(initial=0))
+    if field.default is None:
+        places = np.arange(len(flat)) - np.repeat(lengths.cumsum() - lengths, lengths)
+        indices = np.stack([np.repeat(np.arange(len(rows)), lengths), places], axis=1)
+        return [indices, flat, (len(rows), longest)]
+    limits.check_memory(Value(field.dtype, (len(rows), longest)))
+    padded = np.full((len(rows), longest), defaults[field.default].reshape(()), flat.dtype)
+    padded[np.arange(longest) < lengths[:, None]] = flat
+    return [padded.reshape(len(rows), longest // field.size, *field.shape)]
+
+
+def _kernel(
+    xp: Namespace,
+    serialized: Array,
+    names: Array,
+    *defaults: Array,
+    fields: tuple[_Field, ...],
+    single: bool,
+) -> list[Array]:
+    rows: list[list[Array]] = []
+    try:
+        if not serialized.ndim:
+            return _parse_one(serialized.item(), fields, defaults)
+        for record in serialized.tolist():
+            rows.append(_read(record, fields, defaults))
+    except _Misfit as misfit:
+        where = "parse_single_example" if single else "parse_example"
+        where += f": `serialized`[{len(rows)}]" if serialized.ndim else ""
+        where += f" ({brief(names.flat[len(rows)])})" if names.size else ""
+        raise InvalidArgumentError(f"{where}: {misfit}") from None
+    columns = [
+        _batched(field, [row[i] for row in rows], defaults) for i, field in enumerate(fields)
+    ]
+    return [array for column in columns for array in column]
+
+
+_PARSE_ONE, _PARSE_MANY = (
+    Op(
+        name,
+        {"serialized": STRING, "example_names": STRING, "*default_value": EACH},
+        _rule,
+        _kernel,
+        runs_on="host",
+    )
+    for name in ("parse_single_example", "parse_example")
+)
+_NO_NAMES = as_tensor([], string)
+
+
+def _parse(op: Op, serialized: Any, features: Any, example_names: Any) -> dict[str, Any]:
+    if isinstance(serialized, Message):
+        raise ArgumentError(
+            f"{op.name}: `serialized` is a message, and not bytes. Pass its SerializeToString()."
+        )
+    if not isinstance(features, Mapping) or not features:
+        raise ArgumentError(
+            f"{op.name}: `features` is {brief(features)}, but must be a dict such as "
+            '{"label": tf.io.FixedLenFeature([], tf.int64)}.'
+        )
+    defaults: list[Tensor] = []
+    fields = [_declare(key, feature, defaults, op.name) for key, feature in features.items()]
+    fields.sort(key=lambda field: (field.form is not VarLenFeature, field.key))  # as in TensorFlow
+    serialized = as_tensor(serialized, string, op=op.name, argument="serialized")
+    names = _NO_NAMES if example_names is None else example_names
+    results = iter(op(serialized, names, *defaults, fields=tuple(fields), single=op is _PARSE_ONE))
+    return {
+        field.key: (
+            SparseTensor._of(next(results), next(results), next(results))
+            if field.form is VarLenFeature
+            else next(results)
+        )
+        for field in fields
+    }
+
+
+def parse_single_example(
+    serialized: Operand, features: Any, example_names: Operand = None, name: str | None = None
+) -> dict[str, Any]:
+    """A tensor for each declared feature of one serialised Example.
+
+    >>> example = tf.train.Example()
+    >>> example.features.feature["size"].int64_list.value.extend([4, 3])
+    >>> layout = {"size": tf.io.FixedLenFeature([2], tf.int64)}
+    >>> tf.io.parse_single_example(example.SerializeToString(), layout)["size"].numpy().tolist()
+    [4, 3]
+    """
+    return _parse(_PARSE_ONE, serialized, features, example_names)
+
+
+def parse_example(
+    serialized: Operand, features: Any, example_names: Operand = None, name: str | None = None
+) -> dict[str, Any]:
+    """A tensor for each declared feature of a vector of serialised Examples, with a row for each.
+
+    >>> layout = {"weight": tf.io.FixedLenFeature([], tf.float32, default_value=1.0)}
+    >>> tf.io.parse_example([b"", b""], layout)["weight"].numpy().tolist()
+    [1.0, 1.0]
+    """
+    return _parse(_PARSE_MANY, serialized, features, example_names)

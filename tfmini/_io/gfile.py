@@ -1,0 +1,211 @@
+"""TensorFlow's file API, on the local file system."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator
+from typing import IO, Any, Self
+
+from tfmini._core.errors import (
+    AlreadyExistsError,
+    ArgumentError,
+    NotFoundError,
+    PermissionDeniedError,
+    brief,
+)
+from tfmini._core.tensor import is_tensor
+from tfmini._io.files import accessing, as_path, file_error
+
+_MODES = ("r", "w", "a", "r+", "w+", "a+")
+
+
+class GFile:
+    """A file that opens on first use. Text is UTF-8, and positions count bytes.
+
+    >>> with tf.io.gfile.GFile("words.txt", "w") as file:
+    ...     file.write("one\\ntwo\\n")
+    >>> list(tf.io.gfile.GFile("words.txt"))
+    ['one\\n', 'two\\n']
+
+    In text mode a byte-order mark is dropped, and lines that end in CRLF end in LF.
+    """
+
+    def __init__(self, name: Any, mode: str = "r") -> None:
+        self._file: IO[bytes] | None = None
+        if not isinstance(mode, str) or mode.replace("b", "", 1) not in _MODES:
+            raise ArgumentError(
+                f"GFile: `mode` is {brief(mode)}, but must be one of {', '.join(_MODES)}, with a "
+                '"b" for bytes.'
+            )
+        self._path, self.name, self.mode = as_path(name, "GFile"), name, mode
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        needed = "wa+" if method == "write" else "r+" if method.startswith("read") else "rwa"
+        if not any(letter in self.mode for letter in needed):
+            raise PermissionDeniedError(
+                f"GFile: {self._path} has mode {self.mode!r}, which does not allow {method}."
+            )
+        try:
+            if self._file is None:
+                self._file = open(self._path, self.mode.replace("b", "") + "b")  # noqa: SIM115
+                if "a" in self.mode and "+" in self.mode:  # it reads from the start
+                    self._file.seek(0)
+            return getattr(self._file, method)(*arguments)
+        except OSError as error:
+            raise file_error(error, "GFile", self._path) from None
+
+    def _read(self, method: str, count: int | None) -> Any:
+        if count is not None and count > 2**20:  # Python allocates all that is asked for
+            count = min(count, max(self.size(), 2**20))
+        data = self._call(method, count)
+        if "b" in self.mode:
+            return data
+        marked = data.startswith(b"\xef\xbb\xbf") and self.tell() == len(data)
+        text = data.decode("utf-8-sig" if marked else "utf-8")
+        return text[:-2] + "\n" if method == "readline" and text.endswith("\r\n") else text
+
+    def read(self, n: int = -1) -> Any:
+        """The next `n` bytes, or all the rest."""
+        return self._read("read", n)
+
+    def readline(self, size: int = -1) -> Any:
+        return self._read("readline", size)
+
+    def readlines(self) -> list[Any]:
+        return list(self)
+
+    def write(self, file_content: Any) -> None:
+        """Write bytes, or a str as UTF-8, in either mode."""
+        data = file_content.numpy() if is_tensor(file_content) else file_content
+        self._call("write", data.encode() if isinstance(data, str) else data)
+
+    def seek(self, offset: int, whence: int = 0) -> None:
+        self._call("seek", offset, whence)
+
+    def tell(self) -> int:
+        return self._call("tell")
+
+    def seekable(self) -> bool:
+        return True
+
+    def size(self) -> int:
+        self.flush()
+        with accessing(self._path, "GFile") as path:
+            return os.path.getsize(path)
+
+    def flush(self) -> None:
+        if self._file is not None and not self._file.closed:
+            self._call("flush")
+
+    def close(self) -> None:
+        # A file that is to be written must exist afterwards, even if nothing was written.
+        if self._file is not None or "r" not in self.mode:
+            self._call("close")
+
+    def __del__(self) -> None:
+        if self._file is not None:
+            self.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        if line := self.readline():
+            return line
+        raise StopIteration
+
+
+def exists(path: Any) -> bool:
+    """Whether there is a file or a folder at `path`.
+
+    >>> tf.io.gfile.exists("absent")
+    False
+    """
+    return os.path.exists(as_path(path, "exists"))
+
+
+def isdir(path: Any) -> bool:
+    """Whether there is a folder at `path`.
+
+    >>> tf.io.gfile.isdir(".")
+    True
+    """
+    return os.path.isdir(as_path(path, "isdir"))
+
+
+def makedirs(path: Any) -> None:
+    """Make a folder and those above it, unless they exist.
+
+    >>> tf.io.gfile.makedirs("runs/first")
+    """
+    with accessing(path, "makedirs") as local:
+        try:
+            os.makedirs(local or ".", exist_ok=True)
+        except FileExistsError:
+            os.listdir(local)  # says that it is not a folder
+
+
+def listdir(path: Any) -> list[str]:
+    """The names in a folder, sorted.
+
+    >>> tf.io.gfile.makedirs("trials/first")
+    >>> tf.io.gfile.listdir("trials")
+    ['first']
+    """
+    with accessing(path, "listdir") as local:
+        if os.path.isfile(local):
+            raise NotFoundError(f"listdir: {local} is a file, and not a folder.")
+        return sorted(os.listdir(local))
+
+
+def remove(path: Any) -> None:
+    """Delete a file.
+
+    >>> tf.io.write_file("scrap", "")
+    >>> tf.io.gfile.remove("scrap")
+    """
+    with accessing(path, "remove") as local:
+        os.remove(local)
+
+
+def rmtree(path: Any) -> None:
+    """Delete a folder with all that it holds. Links are deleted, and never followed.
+
+    >>> tf.io.gfile.makedirs("old/first")
+    >>> tf.io.gfile.rmtree("old")
+    """
+    with accessing(path, "rmtree") as local:
+        (shutil.rmtree if os.path.isdir(local) and not os.path.islink(local) else os.remove)(local)
+
+
+def _transfer(op: str, transfer: Any, src: Any, dst: Any, overwrite: bool) -> None:
+    target = as_path(dst, op)
+    if not overwrite and os.path.lexists(target):
+        raise AlreadyExistsError(f"{op}: {target} exists. Pass overwrite=True to replace it.")
+    with accessing(src, op) as source:
+        transfer(source, target)
+
+
+def copy(src: Any, dst: Any, overwrite: bool = False) -> None:
+    """Copy a file.
+
+    >>> tf.io.write_file("original", "text")
+    >>> tf.io.gfile.copy("original", "copy")
+    """
+    _transfer("copy", shutil.copyfile, src, dst, overwrite)
+
+
+def rename(src: Any, dst: Any, overwrite: bool = False) -> None:
+    """Move a file or a folder within one file system.
+
+    >>> tf.io.write_file("draft", "text")
+    >>> tf.io.gfile.rename("draft", "final")
+    """
+    _transfer("rename", os.replace, src, dst, overwrite)

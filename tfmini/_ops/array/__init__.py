@@ -1,0 +1,1 @@
+"""Ops that make, index and rearrange tensors."""

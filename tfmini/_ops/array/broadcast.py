@@ -1,0 +1,91 @@
+"""Broadcasting to another tensor's shape, its inverse, and the declaration of elementwise ops."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfmini._core import rules
+from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, VARIANT, DType, Family
+from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.tensor import Tensor
+from tfmini._core.values import Value
+from tfmini._ops.array.shapes import surely_same_shape
+
+
+def total(xp: Namespace, x: Array, axes: tuple[int, ...], keepdims: bool = False) -> Array:
+    """A sum that adds 16-bit floats up in float32, and everything else in its own dtype."""
+    wide = np.float32 if x.dtype.itemsize == 2 and x.dtype.kind not in "iu" else x.dtype
+    return x.sum(axes, dtype=wide, keepdims=keepdims)
+
+
+def spread(xp: Namespace, x: Array, shape: tuple[int, ...]) -> Array:
+    """broadcast_to. NumPy's own takes longer than filling a small array does."""
+    if xp is not np or math.prod(shape) > 2**13:
+        return xp.broadcast_to(x, shape)
+    result = np.empty(shape, x.dtype)
+    result[...] = x
+    return result
+
+
+def _sum_like_kernel(xp: Namespace, x: Array, like: Value) -> Array:
+    padded = (1,) * (x.ndim - len(like.shape)) + like.shape
+    axes = tuple([axis for axis, size in enumerate(padded) if size != x.shape[axis]])
+    return (total(xp, x, axes) if axes else x).reshape(like.shape)
+
+
+_SUM_LIKE = Op(
+    "sum_like",
+    {"x": NUMBER | VARIANT, "like": SHAPE_OF},
+    lambda x, like: like.shape,
+    _sum_like_kernel,
+    gradients=[lambda g, _, x, like: broadcast_like(g, x)],
+    conforms=True,
+)
+_BROADCAST_LIKE = Op(
+    "broadcast_like",
+    {"x": ANY, "like": SHAPE_OF},
+    lambda x, like: like.shape,
+    lambda xp, x, like: spread(xp, x, like.shape),
+    gradients=[lambda g, _, x, like: sum_like(g, x)],
+    conforms=True,
+)
+
+
+def sum_like(x: Tensor, like: Tensor) -> Tensor:
+    """Undo broadcasting: sum `x` down to the shape of `like`."""
+    return x if surely_same_shape(x, like) else _SUM_LIKE(x, like)
+
+
+def broadcast_like(x: Tensor, like: Tensor) -> Tensor:
+    """`x` in the shape of `like`, to which the caller knows that it broadcasts."""
+    return x if surely_same_shape(x, like) else _BROADCAST_LIKE(x, like)
+
+
+def elementwise(
+    name: str,
+    operands: dict[str, Family],
+    kernel: Callable[..., Any],
+    *gradients: Callable[..., Tensor] | None,
+    dtype: DType | None = None,
+    **options: Any,
+) -> Op:
+    """Declare an op whose operands broadcast. Its gradients need not undo that themselves."""
+
+    def typed_rule(*values: Value, **_: Any) -> Value:
+        return Value(dtype, rules.elementwise(*values))  # type: ignore[arg-type]
+
+    def summed(position: int, gradient: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        def unbroadcast(upstream: Tensor, result: Tensor, *tensors: Tensor, **attrs: Any) -> Tensor:
+            return sum_like(gradient(upstream, result, *tensors, **attrs), tensors[position])
+
+        return unbroadcast
+
+    each: Sequence[Any] = gradients
+    if len(operands) > 1:
+        each = [gradient and summed(i, gradient) for i, gradient in enumerate(gradients)]
+    rule = rules.elementwise if dtype is None else typed_rule
+    return Op(name, operands, rule, kernel, gradients=each, **options)

@@ -1,0 +1,162 @@
+"""Ops whose sizes follow from values: where, boolean_mask and unique.
+
+Only the search for positions runs on the host. The data stays on its device, and is gathered there.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfmini._core import rules
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import (
+    ANY,
+    BOOL,
+    NUMBER,
+    REAL,
+    SHAPE_OF,
+    STRING,
+    DType,
+    as_dtype,
+    int32,
+    int64,
+)
+from tfmini._core.errors import ArgumentError, ShapeError
+from tfmini._core.indices import static_int
+from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.sizes import Shape, show, unknown
+from tfmini._core.tensor import Operand, Tensor, provides
+from tfmini._core.values import Value
+from tfmini._ops.array.gather import take
+from tfmini._ops.array.select import select
+from tfmini._ops.array.shapes import view_gradient
+
+_TRUTH = BOOL | NUMBER
+
+
+def _where_rule(condition: Value) -> Value:
+    return Value(int64, (unknown(), unknown() if condition.shape is None else len(condition.shape)))
+
+
+_WHERE = Op(
+    "where", {"condition": _TRUTH}, _where_rule, lambda xp, x: np.argwhere(x), runs_on="host"
+)
+
+
+def where(
+    condition: Operand, x: Operand = None, y: Operand = None, name: str | None = None
+) -> Tensor:
+    """`x` where `condition` holds and `y` elsewhere; with neither, the coordinates where it holds.
+
+    >>> tf.where([True, False], 1, [5, 6]).numpy().tolist(), tf.where([0, 7, 7]).numpy().tolist()
+    ([1, 6], [[1], [2]])
+    """
+    if x is None and y is None:
+        return _WHERE(as_tensor(condition, op="where", argument="condition"))
+    if x is None or y is None:
+        raise ArgumentError(
+            f"where: `{'x' if x is None else 'y'}` is None. Give both `x` and `y` to choose "
+            "between them, or neither to find coordinates."
+        )
+    return select(condition, x, y)
+
+
+def _masked_rule(x: Value, mask: Value, *, axis: int) -> Shape:
+    rules.at_least(mask.shape, 1, "mask")
+    if x.shape is None or mask.shape is None:
+        return None
+    start = rules.axis_in(axis, x.shape)
+    end = start + len(mask.shape)
+    if not rules.compatible(x.shape[start:end], mask.shape):
+        raise ShapeError(
+            f"`mask` has shape {show(mask.shape)}, but must match `tensor`, of shape "
+            f"{show(x.shape)}, from axis {start} on."
+        )
+    return (*x.shape[:start], math.prod(x.shape[start:end]), *x.shape[end:])
+
+
+# The tensor with the axes that the mask covers merged into one.
+_MASKED = Op(
+    "boolean_mask", {"tensor": ANY, "mask": SHAPE_OF}, _masked_rule, gradients=[view_gradient]
+)
+_POSITIONS = Op(
+    "boolean_mask",
+    {"mask": _TRUTH},
+    lambda mask: Value(int64, (unknown(),)),
+    lambda xp, mask: mask.ravel().nonzero()[0],
+    runs_on="host",
+)
+
+
+@provides("boolean_mask")
+def boolean_mask(
+    tensor: Operand, mask: Operand, axis: Any = None, name: str | None = "boolean_mask"
+) -> Tensor:
+    """The slices where `mask` holds. It covers as many axes as it has, from `axis` on.
+
+    >>> tf.boolean_mask([[1, 2], [3, 4], [5, 6]], [True, False, True]).numpy().tolist()
+    [[1, 2], [5, 6]]
+    """
+    tensor = as_tensor(tensor, op="boolean_mask", argument="tensor")
+    mask = as_tensor(mask, op="boolean_mask", argument="mask")
+    axis = 0 if axis is None else static_int(axis, "boolean_mask", "axis")
+    if axis < 0 and mask.shape.rank is None:
+        raise ShapeError(f"boolean_mask: `axis` {axis} needs a `mask` of static rank.")
+    merged = _MASKED(tensor, mask, axis=axis)
+    return take(merged, _POSITIONS(mask), axis + len(mask.shape) - 1 if axis < 0 else axis)
+
+
+class Unique(NamedTuple):
+    y: Tensor
+    idx: Tensor
+
+
+class UniqueWithCounts(NamedTuple):
+    y: Tensor
+    idx: Tensor
+    count: Tensor  # type: ignore[assignment]
+
+
+def _unique_rule(x: Value, *, out_idx: DType) -> list[Value]:
+    if out_idx is not int32 and out_idx is not int64:
+        raise ArgumentError(f"`out_idx` is {out_idx.name}, but must be int32 or int64.")
+    distinct = (unknown(),)
+    length = rules.with_rank(x.shape, 1, "x")
+    return [Value(x.dtype, distinct), Value(out_idx, length), Value(out_idx, distinct)]
+
+
+def _unique_kernel(xp: Namespace, x: Array, *, out_idx: DType) -> list[Array]:
+    if x.dtype.hasobject:  # hashing strings beats sorting them
+        places: dict[bytes, int] = {}
+        idx = np.array([places.setdefault(item, len(places)) for item in x.tolist()], np.int64)
+        return [np.array(list(places), object), idx, np.bincount(idx)]
+    keys = x.astype(np.float32) if x.dtype.name == "bfloat16" else x  # which sorts NaN last
+    _, firsts, groups, counts = np.unique(keys, True, True, True, equal_nan=False)
+    order = firsts.argsort()
+    return [x[firsts[order]], order.argsort()[groups], counts[order]]
+
+
+_UNIQUE = Op("unique", {"x": REAL | BOOL | STRING}, _unique_rule, _unique_kernel, runs_on="host")
+
+
+def unique(x: Operand, out_idx: Any = int32, name: str | None = None) -> Unique:
+    """A vector's distinct elements in order of appearance, and where in those each element is.
+
+    >>> [part.numpy().tolist() for part in tf.unique([5, 3, 5])]
+    [[5, 3], [0, 1, 0]]
+    """
+    return Unique(*_UNIQUE(x, out_idx=as_dtype(out_idx))[:2])
+
+
+def unique_with_counts(
+    x: Operand, out_idx: Any = int32, name: str | None = None
+) -> UniqueWithCounts:
+    """As tf.unique, and also how often each distinct element occurs.
+
+    >>> tf.unique_with_counts([5, 3, 5]).count.numpy().tolist()
+    [2, 1]
+    """
+    return UniqueWithCounts(*_UNIQUE(x, out_idx=as_dtype(out_idx)))

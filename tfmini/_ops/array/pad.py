@@ -1,0 +1,148 @@
+"""pad, with a constant or with a mirror image."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from tfmini._core import rules
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, int32
+from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.indices import Index, as_index
+from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.sizes import Shape, Size, is_known, show
+from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.values import Value
+from tfmini._ops.array.create import zero_of
+from tfmini._ops.array.dynamic_slices import along
+from tfmini._ops.array.reshape import reshape
+from tfmini._ops.array.shapes import ensure_shape
+
+# How many elements at the edge each mode leaves out of its mirror image.
+_SKIPPED = {"CONSTANT": 0, "SYMMETRIC": 0, "REFLECT": 1}
+
+
+def _pairs(paddings: Shape) -> list[tuple[Size, Size]]:
+    return list(zip(paddings[::2], paddings[1::2]))
+
+
+def _pad_rule(x: Value, value: Value, *, paddings: Shape, mode: str) -> Shape:
+    rules.with_rank(value.shape, 0, "constant_values")
+    if paddings is None:
+        return x.shape and rules.unknown_sizes(len(x.shape))
+    pairs = _pairs(paddings)
+    sizes = rules.unknown_sizes(len(pairs)) if x.shape is None else x.shape
+    if len(pairs) != len(sizes):
+        raise ShapeError(
+            f"`paddings` is {[list(pair) for pair in pairs]}, but must hold one [before, after] "
+            f"for each axis of shape {show(sizes)}."
+        )
+    for axis, (size, pair) in enumerate(zip(sizes, pairs)):
+        for amount in filter(is_known, pair):
+            if amount < 0:
+                raise ShapeError(
+                    f"`paddings[{axis}]` is {list(pair)}, but cannot be negative. Slice to crop."
+                )
+            if mode != "CONSTANT" and is_known(size) and amount > max(size - _SKIPPED[mode], 0):
+                raise ShapeError(
+                    f"`paddings[{axis}]` is {list(pair)}, but {mode} can add at most "
+                    f"{max(size - _SKIPPED[mode], 0)} to each side of that axis of {show(sizes)}."
+                )
+    return tuple(size + before + after for size, (before, after) in zip(sizes, pairs))
+
+
+def _inside(sizes: Shape, paddings: tuple[int, ...]) -> tuple[Any, ...]:
+    return (*[slice(before, before + size) for size, before in zip(sizes, paddings[::2])], ...)
+
+
+def _pad_kernel(
+    xp: Namespace, x: Array, value: Array, *, paddings: tuple[int, ...], mode: str
+) -> Array:
+    pairs = _pairs(paddings)
+    if not any(paddings):
+        return x
+    if mode != "CONSTANT":
+        return xp.pad(x, pairs, mode.lower())
+    if xp is not np:
+        return jax.lax.pad(x, value, [(*pair, 0) for pair in pairs])
+    result = np.empty([size + sum(pair) for size, pair in zip(x.shape, pairs)], x.dtype)
+    result[...] = value
+    result[_inside(x.shape, paddings)] = x
+    return result
+
+
+def _unpad_kernel(
+    xp: Namespace, g: Array, x: Value, *, paddings: tuple[int, ...], mode: str
+) -> Array:
+    if mode == "CONSTANT":
+        return g[_inside(x.shape, paddings)]
+    skipped = _SKIPPED[mode]
+    for axis, (size, (before, after)) in enumerate(zip(x.shape, _pairs(paddings))):
+        left, g, right = xp.split(g, [before, before + size], axis)
+        for margin, start in ((left, skipped), (right, size - skipped - after)):
+            if margin.size:
+                where = along(axis, g.ndim, slice(start, start + margin.shape[axis]))
+                if xp is np:
+                    g = g.copy()
+                    g[where] += np.flip(margin, axis)
+                else:
+                    g = g.at[where].add(xp.flip(margin, axis))
+    return g
+
+
+_PAD: Op = Op(
+    "pad",
+    {"tensor": ANY, "constant_values": ANY},
+    _pad_rule,
+    _pad_kernel,
+    indices=("paddings",),
+    gradients=[lambda g, _, x, value, **attrs: _UNPAD(g, x, **attrs)],
+    elements=_pad_kernel,
+)
+_UNPAD: Op = Op(
+    "unpad",
+    {"padded": NUMBER, "tensor": SHAPE_OF},
+    lambda g, x, **_: x.shape,
+    _unpad_kernel,
+    indices=("paddings",),
+    gradients=[lambda g, *_, **attrs: _PAD(g, 0, **attrs)],
+)
+
+
+def _flat_paddings(paddings: Any) -> Index:
+    if isinstance(paddings, list | tuple) and all(
+        isinstance(pair, list | tuple) and len(pair) == 2 for pair in paddings
+    ):
+        return as_index([amount for pair in paddings for amount in pair], "pad", "paddings")
+    matrix = as_tensor(paddings, hint=int32, op="pad", argument="paddings")
+    if not matrix.shape.is_compatible_with([None, 2]):
+        raise ShapeError(
+            f"pad: `paddings` has shape {matrix.shape}, but must hold one [before, after] for "
+            "each axis."
+        )
+    return as_index(reshape(ensure_shape(matrix, [None, 2]), [-1]), "pad", "paddings")
+
+
+def pad(
+    tensor: Operand,
+    paddings: Any,
+    mode: str = "CONSTANT",
+    constant_values: Operand = 0,
+    name: str | None = None,
+) -> Tensor:
+    """Add `[before, after]` elements to each axis: a constant, or a REFLECT or SYMMETRIC image.
+
+    >>> tf.pad([1, 2, 3], [[2, 1]], "REFLECT").numpy().tolist()
+    [3, 2, 1, 2, 3, 2]
+    """
+    if not isinstance(mode, str) or mode.upper() not in _SKIPPED:
+        raise ArgumentError(
+            f"pad: `mode` is {brief(mode)}, but must be CONSTANT, REFLECT or SYMMETRIC."
+        )
+    tensor, mode = as_tensor(tensor, op="pad", argument="tensor"), mode.upper()
+    if mode != "CONSTANT" or (np.isscalar(constant_values) and constant_values == 0):
+        constant_values = zero_of(tensor.dtype)
+    return _PAD(tensor, constant_values, paddings=_flat_paddings(paddings), mode=mode)

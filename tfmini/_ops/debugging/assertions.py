@@ -1,0 +1,301 @@
+"""Assertions about values. They hold also in compiled code, where TensorFlow drops them.
+
+Each gives None eagerly, and in a graph the Operation that others can be made to wait for.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from tfmini._core import rules
+from tfmini._core.context import HOST, context, setting
+from tfmini._core.convert import as_tensor, as_tensors
+from tfmini._core.dtypes import BOOL, EACH, FLOAT, INEXACT, NUMBER, REAL, STRING, Family
+from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.indices import static_int
+from tfmini._core.op import Array, Check, Fault, Namespace, Op
+from tfmini._core.sizes import show
+from tfmini._core.tensor import OPS, Operand, Tensor, is_tensor
+from tfmini._core.values import Value
+from tfmini._engine.checks import STATUS_SIZE
+from tfmini._ops.array.create import get_static_value
+from tfmini._ops.math.precision import widened
+
+
+def preface(message: Any) -> str:
+    """The user's words, as the start of an error's text."""
+    known = get_static_value(message)
+    text = known.decode(errors="replace") if isinstance(known, bytes) else str(message)
+    return f"{text.rstrip().removesuffix(':')}: " if message is not None and text else ""
+
+
+def _no_results(*operands: Value, message: str) -> list[Value]:
+    rules.elementwise(*operands)
+    return []
+
+
+def _assertion(
+    name: str, operands: dict[str, Family], claim: str, holds: Callable[..., Array]
+) -> Op:
+    """Declare that `holds(*operands)` is true everywhere. A failure shows the first two."""
+
+    def find(xp: Namespace, *arrays: Array, message: str) -> Fault:
+        def describe(at: list[int], *found: Any) -> str:
+            values = " and ".join(f"{name} is {value!s}" for name, value in zip(operands, found))
+            return f"{message}{claim} does not hold{f' at {at}' if at else ''}: {values}."
+
+        return Fault(xp.logical_not(holds(*arrays)), describe, arrays[:2])
+
+    check = Check(tuple(range(len(operands))), find)
+    return Op(name, operands, _no_results, check=check, effect=True)
+
+
+def _assert(op: Op, message: Any, *operands: Operand) -> Any:
+    text, graph = preface(message), context.graph
+    op(*operands, message=text)
+    if graph is not None and not graph.conditional:
+        known = [value.constant for value in graph.nodes[-1].operands]
+        if None not in known:  # it would fail in every call, so it fails now
+            with setting(graph=None, device=HOST):
+                op(*map(Tensor, known), message=text)
+    return OPS["last_operation"]()
+
+
+def _is_near(x: Array, y: Array, rtol: Array, atol: Array) -> Array:
+    x, y = widened(x), widened(y)
+    return abs(x - y) < widened(atol) + widened(rtol) * abs(y)
+
+
+_ORDERED = {"x": REAL, "y": REAL}
+_COMPARABLE = dict.fromkeys("xy", NUMBER | BOOL | STRING)
+_EQUAL = _assertion("assert_equal", _COMPARABLE, "x == y", operator.eq)
+_LESS = _assertion("assert_less", _ORDERED, "x < y", operator.lt)
+_LESS_EQUAL = _assertion("assert_less_equal", _ORDERED, "x <= y", operator.le)
+_GREATER = _assertion("assert_greater", _ORDERED, "x > y", operator.gt)
+_GREATER_EQUAL = _assertion("assert_greater_equal", _ORDERED, "x >= y", operator.ge)
+_POSITIVE = _assertion("assert_positive", {"x": REAL}, "x > 0", lambda x: x > 0)
+_NON_NEGATIVE = _assertion("assert_non_negative", {"x": REAL}, "x >= 0", lambda x: x >= 0)
+_NEAR = _assertion(
+    "assert_near",
+    {"x": INEXACT, "y": INEXACT, "rtol": FLOAT, "atol": FLOAT},
+    "|x - y| < atol + rtol * |y|",
+    _is_near,
+)
+
+
+def assert_equal(
+    x: Operand, y: Operand, message: Any = None, summarize: Any = None, name: str | None = None
+) -> Any:
+    """Raise InvalidArgumentError, with the first offending element, unless x == y everywhere.
+
+    >>> tf.debugging.assert_equal([1, 2], [1, 3])
+    Traceback (most recent call last):
+    tfmini._core.errors.InvalidArgumentError: assert_equal: x == y ... [1]: x is 2 and y is 3.
+    """
+    return _assert(_EQUAL, message, x, y)
+
+
+def assert_less(
+    x: Operand, y: Operand, message: Any = None, summarize: Any = None, name: str | None = None
+) -> Any:
+    """Raise InvalidArgumentError, with the first offending element, unless x < y everywhere.
+
+    >>> tf.debugging.assert_less([1, 2], 3)
+    """
+    return _assert(_LESS, message, x, y)
+
+
+def assert_less_equal(
+    x: Operand, y: Operand, message: Any = None, summarize: Any = None, name: str | None = None
+) -> Any:
+    """Raise InvalidArgumentError, with the first offending element, unless x <= y everywhere.
+
+    >>> tf.debugging.assert_less_equal([1, 2], 2)
+    """
+    return _assert(_LESS_EQUAL, message, x, y)
+
+
+def assert_greater(
+    x: Operand, y: Operand, message: Any = None, summarize: Any = None, name: str | None = None
+) -> Any:
+    """Raise InvalidArgumentError, with the first offending element, unless x > y everywhere.
+
+    >>> tf.debugging.assert_greater([1, 2], 0)
+    """
+    return _assert(_GREATER, message, x, y)
+
+
+def assert_greater_equal(
+    x: Operand, y: Operand, message: Any = None, summarize: Any = None, name: str | None = None
+) -> Any:
+    """Raise InvalidArgumentError, with the first offending element, unless x >= y everywhere.
+
+    >>> tf.debugging.assert_greater_equal([1, 2], 1)
+    """
+    return _assert(_GREATER_EQUAL, message, x, y)
+
+
+def assert_positive(
+    x: Operand, message: Any = None, summarize: Any = None, name: str | None = None
+) -> Any:
+    """Raise InvalidArgumentError, with the first offending element, unless x > 0 everywhere.
+
+    >>> tf.debugging.assert_positive([1, 2])
+    """
+    return _assert(_POSITIVE, message, x)
+
+
+def assert_non_negative(
+    x: Operand, message: Any = None, summarize: Any = None, name: str | None = None
+) -> Any:
+    """Raise InvalidArgumentError, with the first offending element, unless x >= 0 everywhere.
+
+    >>> tf.debugging.assert_non_negative([0, 2])
+    """
+    return _assert(_NON_NEGATIVE, message, x)
+
+
+def assert_near(
+    x: Operand,
+    y: Operand,
+    rtol: Operand = None,
+    atol: Operand = None,
+    message: Any = None,
+    summarize: Any = None,
+    name: str | None = None,
+) -> Any:
+    """Raise unless |x - y| < atol + rtol * |y|. Both default to ten times the dtype's epsilon.
+
+    >>> tf.debugging.assert_near([1.0, 2.0], [1.01, 2.0], atol=0.1)
+    """
+    x, y = as_tensors("assert_near", x=x, y=y)
+    real = x.dtype.real_dtype
+    if not real.is_floating:
+        raise ArgumentError(
+            f"assert_near: `x` is {x.dtype.name}, but must be one of {INEXACT}. Use assert_equal."
+        )
+    default = 10 * float(ml_dtypes.finfo(real.numpy).eps)
+    tolerances = [
+        as_tensor(default if given is None else given, real, op="assert_near", argument=argument)
+        for argument, given in (("rtol", rtol), ("atol", atol))
+    ]
+    return _assert(_NEAR, message, x, y, *tolerances)
+
+
+def _find_non_finite(xp: Namespace, x: Array, *, message: str) -> Fault:
+    return Fault(
+        ~xp.isfinite(x),
+        lambda at, found: (
+            f"{message}Tensor had {'NaN' if np.isnan(found) else 'Inf'} values: "
+            f"`tensor`{at or ''} is {found!s}."
+        ),
+        (x,),
+    )
+
+
+_CHECK_NUMERICS: Op = Op(
+    "check_numerics",
+    {"tensor": FLOAT},
+    rules.same_shape,
+    gradients=[lambda g, *_, message: _CHECK_NUMERICS(g, message=f"{message}in its gradient: ")],
+    check=Check((0,), _find_non_finite),
+    effect=True,
+)
+
+
+def check_numerics(tensor: Operand, message: Any, name: str | None = None) -> Tensor:
+    """`tensor` itself, but raise if it holds NaN or an infinity, or if its gradient does.
+
+    >>> tf.debugging.check_numerics([1.0, 2.0], "the loss").numpy().tolist()
+    [1.0, 2.0]
+    """
+    return _CHECK_NUMERICS(tensor, message=preface(message))
+
+
+def assert_all_finite(x: Operand, message: Any, name: str | None = None) -> Tensor:
+    """The same as check_numerics.
+
+    >>> float(tf.debugging.assert_all_finite(1.0, "the loss"))
+    1.0
+    """
+    return check_numerics(x, message)
+
+
+def _assert_rule(condition: Value, *data: Value, **_: Any) -> list[Value]:
+    if condition.shape is not None and rules.differ(math.prod(condition.shape), 1):
+        raise ShapeError(
+            f"`condition` must be one bool, but has shape {show(condition.shape)}. Use "
+            "tf.reduce_all."
+        )
+    return []
+
+
+def _find_false(
+    xp: Namespace, condition: Array, *data: Array, words: tuple[str | None, ...], summarize: int
+) -> Fault:
+    """`words` has None in the place of each tensor, whose first elements become witnesses."""
+    witnesses: list[Array] = []
+    parts, room = [], STATUS_SIZE - 2
+    for x in data:
+        width = 2 if x.dtype.kind == "c" else 1
+        count = min(x.size, room // width, x.size if summarize < 0 else summarize)
+        parts.append((slice(len(witnesses), len(witnesses) + count), x.size, x.ndim))
+        witnesses += [x.ravel()[i : i + 1].reshape(()) for i in range(count)]
+        room -= count * width
+
+    def describe(at: list[int], *found: Any) -> str:
+        shown = (_summary(found[part], size, ndim) for part, size, ndim in parts)
+        data = " ".join(next(shown) if word is None else word for word in words)
+        return f"`condition` is false. {data}".strip()
+
+    return Fault(~condition.reshape(()), describe, tuple(witnesses))
+
+
+def _summary(first: Any, size: int, ndim: int) -> str:
+    words = [x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in first]
+    text = " ".join([*words, *["..."] * (len(words) < size)])
+    return f"[{text}]" if ndim else text
+
+
+@functools.cache
+def _assert_op(tensors: int) -> Op:
+    check = Check(tuple(range(1 + tensors)), _find_false)
+    return Op("Assert", {"condition": BOOL, "*data": EACH}, _assert_rule, check=check, effect=True)
+
+
+def _word(item: Any) -> str | None:
+    """An item of `data` as text, if that is known now. A string tensor would need the host."""
+    if is_tensor(item):
+        known = None if item.dtype.is_numeric or item.dtype.is_bool else get_static_value(item)
+        return known.decode(errors="replace") if isinstance(known, bytes) else None
+    if isinstance(item, str | bytes):
+        return item.decode(errors="replace") if isinstance(item, bytes) else item
+    return "None" if item is None else None
+
+
+def Assert(
+    condition: Operand, data: Any, summarize: int | None = None, name: str | None = None
+) -> Any:
+    """Raise InvalidArgumentError unless `condition` is true, and show the start of `data`.
+
+    It shows `summarize` elements of each tensor, by default 3, and at most 16 in all.
+
+    >>> tf.Assert(False, ["too long:", tf.range(5)])
+    Traceback (most recent call last):
+    tfmini._core.errors.InvalidArgumentError: Assert: `condition` is false. too long: [0 1 2 ...]
+    """
+    if not isinstance(data, list | tuple | str):
+        raise ArgumentError(f"Assert: `data` is {brief(data)}, but must be a list. Write [data].")
+    data = [data] if isinstance(data, str) else data
+    words = tuple(map(_word, data))
+    tensors = [item for item, word in zip(data, words) if word is None]
+    shown = 3 if summarize is None else static_int(summarize, "Assert", "summarize")
+    _assert_op(len(tensors))(condition, *tensors, words=words, summarize=shown)
+    return OPS["last_operation"]()

@@ -1,0 +1,149 @@
+"""Assertions about ranks and sizes. They are shape rules, so they cost a call nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from tfmini._core import rules
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import SHAPE_OF
+from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.op import Op
+from tfmini._core.shapes import Dimension
+from tfmini._core.sizes import Shape, Size, is_known, show
+from tfmini._core.tensor import OPS, Operand, is_tensor
+from tfmini._core.values import Value
+from tfmini._ops.debugging.assertions import preface
+
+
+def _rank_rule(x: Value, *, rank: Shape, at_least: bool, message: str) -> list[Value]:
+    wanted = rules.only(rank, "rank")
+    if x.shape is None or not is_known(wanted):
+        return []
+    if len(x.shape) < wanted or (len(x.shape) > wanted and not at_least):
+        raise ShapeError(
+            f"{message}`x` must have rank {wanted}{' or more' * at_least}, but has shape "
+            f"{show(x.shape)}."
+        )
+    return []
+
+
+_RANK = Op("assert_rank", {"x": SHAPE_OF}, _rank_rule, indices=("rank",), effect=True)
+
+
+def assert_rank(x: Operand, rank: Any, message: Any = None, name: str | None = None) -> Any:
+    """Raise unless `x` has this rank: while tracing if that is known, else in the call.
+
+    >>> tf.debugging.assert_rank([[1, 2]], 2)
+    """
+    _RANK(x, rank=rank, at_least=False, message=preface(message))
+    return OPS["last_operation"]()
+
+
+def assert_rank_at_least(
+    x: Operand, rank: Any, message: Any = None, name: str | None = None
+) -> Any:
+    """Raise unless `x` has this rank or a higher one.
+
+    >>> tf.debugging.assert_rank_at_least([[1, 2]], 1)
+    """
+    _RANK(x, rank=rank, at_least=True, message=preface(message))
+    return OPS["last_operation"]()
+
+
+# In a pattern: a size; None for any size; Ellipsis, first, for any leading axes; a position among
+# the sizes that are tensors, as a 1-tuple; or a name, as a string.
+Pattern = tuple[Any, ...]
+
+
+def _aligned(shape: Shape, pattern: Pattern, which: str) -> Iterable[tuple[int, Size, Any]]:
+    """The axes that a pattern speaks of, with their sizes and its entries."""
+    open_ended = pattern[:1] == (...,)
+    entries = pattern[1:] if open_ended else pattern or (1,)
+    sizes = shape or (1,)  # as in TensorFlow, a scalar and a vector of one pass for each other
+    spare = len(sizes) - len(entries)
+    if spare < 0 or (spare and not open_ended):
+        wanted = f"{len(entries)} or more" if open_ended else len(pattern)
+        raise ShapeError(f"{which} must have rank {wanted}.")
+    return zip(range(spare, len(sizes)), sizes[spare:], entries)
+
+
+def _shapes_rule(
+    *tensors: Value, patterns: tuple[Pattern, ...], sizes: Shape, message: str
+) -> list[Value]:
+    named: dict[str, tuple[Size, str]] = {}
+    for position, (x, pattern) in enumerate(zip(tensors, patterns)):
+        if x.shape is None:
+            continue
+        which = f"tensor {position}, of shape {show(x.shape)},"
+        for axis, size, entry in _aligned(x.shape, pattern, message + which):
+            wanted, why = entry, ""
+            if isinstance(entry, str):
+                if entry not in named or (is_known(size) and not is_known(named[entry][0])):
+                    named[entry] = (
+                        size,
+                        f", since {entry} is that at axis {axis} of tensor {position}",
+                    )
+                wanted, why = named[entry]
+            elif isinstance(entry, tuple):
+                wanted = sizes and sizes[entry[0]]
+            if wanted is not None and rules.differ(size, wanted):
+                raise ShapeError(f"{message}{which} must have size {wanted} at axis {axis}{why}.")
+    return []
+
+
+_SHAPES = Op("assert_shapes", {"*shapes": SHAPE_OF}, _shapes_rule, indices=("sizes",), effect=True)
+
+
+def _entry(entry: Any, sizes: list[Any]) -> Any:
+    if is_tensor(entry):
+        sizes.append(entry)
+        return (len(sizes) - 1,)
+    entry = entry.value if isinstance(entry, Dimension) else entry
+    if isinstance(entry, str):
+        return {"*": ..., ".": None}.get(entry, int(entry) if entry.isdecimal() else entry)
+    if entry is None or entry is ...:
+        return entry
+    return int(entry) if hasattr(entry, "__int__") else repr(entry)
+
+
+def _pattern(shape: Any, sizes: list[Any]) -> Pattern:
+    if not isinstance(shape, Iterable):
+        raise ArgumentError(
+            f"assert_shapes: a shape is {brief(shape)}, but must be a sequence such as ('N', 3)."
+        )
+    pattern = tuple(_entry(entry, sizes) for entry in shape)
+    if ... in pattern[1:]:
+        raise ArgumentError(
+            f"assert_shapes: a shape is {brief(shape)}, but ... or '*' may only come first."
+        )
+    return pattern
+
+
+def assert_shapes(
+    shapes: Any,
+    data: Any = None,
+    summarize: Any = None,
+    message: Any = None,
+    name: str | None = None,
+) -> Any:
+    """Raise unless each (tensor, shape) pair fits, with every name standing for one size.
+
+    In a shape, None or "." is any size, and a first ... or "*" any leading axes.
+
+    >>> tf.debugging.assert_shapes([(tf.ones([5, 3]), ("N", 3)), (tf.ones([5]), ("N",))])
+    """
+    listed = shapes.items() if isinstance(shapes, dict) else shapes
+    pairs = list(listed) if isinstance(listed, Iterable) else [listed]
+    if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
+        raise ArgumentError(
+            f"assert_shapes: `shapes` is {brief(shapes)}, but must list (tensor, shape) pairs."
+        )
+    pairs = [(x, shape) for x, shape in pairs if shape is not None]
+    sizes: list[Any] = []
+    patterns = tuple(_pattern(shape, sizes) for _, shape in pairs)
+    tensors = [as_tensor(x, op="assert_shapes", argument="shapes") for x, _ in pairs]
+    text = "".join(map(preface, [message, *(() if data is None else data)]))
+    _SHAPES(*tensors, patterns=patterns, sizes=sizes, message=text)
+    return OPS["last_operation"]()

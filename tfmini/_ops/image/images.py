@@ -1,0 +1,253 @@
+"""Flips, turns, crops and conversions of images, whose last axes are height, width and channels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tfmini._core import rules
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import ANY, INDEX, REAL, SHAPE_OF, as_dtype, float32, int64
+from tfmini._core.errors import ArgumentError, ShapeError
+from tfmini._core.indices import as_index
+from tfmini._core.op import Array, Check, Fault, Namespace, Op
+from tfmini._core.sizes import Shape, is_known, show, unknown
+from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.values import Value
+from tfmini._ops.array.cast import cast
+from tfmini._ops.array.dynamic_slices import WINDOW
+from tfmini._ops.array.reorder import reverse
+from tfmini._ops.array.select import select
+from tfmini._ops.array.shapes import ensure_shape, shape, size_along
+from tfmini._ops.math.clip import saturate_cast
+from tfmini._ops.math.reduce import reduce_sum
+from tfmini._ops.random.distributions import uniform
+
+
+def image_shape(sizes: Shape, argument: str = "image") -> Shape:
+    """`sizes`, which must be those of an image or of a batch of images."""
+    if sizes is not None and (len(sizes) not in (3, 4) or 0 in sizes[-3:]):
+        raise ShapeError(
+            f"`{argument}` has shape {show(sizes)}, but must be (height, width, channels), none "
+            "of them 0, or a batch of such. For a grey image, write image[..., tf.newaxis]."
+        )
+    return sizes
+
+
+def _image_check(name: str) -> Op:
+    """The identity, but for refusing, at the latest in the call, what is no image."""
+    return Op(name, {"image": ANY}, lambda x: image_shape(x.shape), passes_gradient=True)
+
+
+_FLIPPED, _CROPPED = _image_check("flip"), _image_check("crop_to_bounding_box")
+
+
+def flip_left_right(image: Operand) -> Tensor:
+    """Reverse the width of an image, or of each in a batch.
+
+    >>> tf.image.flip_left_right([[[1], [2]]]).numpy().tolist()
+    [[[2], [1]]]
+    """
+    return reverse(_FLIPPED(image), [-2])
+
+
+def flip_up_down(image: Operand) -> Tensor:
+    """Reverse the height of an image, or of each in a batch.
+
+    >>> tf.image.flip_up_down([[[1]], [[2]]]).numpy().tolist()
+    [[[2]], [[1]]]
+    """
+    return reverse(_FLIPPED(image), [-3])
+
+
+def _flip_at_random(image: Operand, axis: int, seed: int | None) -> Tensor:
+    image = _FLIPPED(image)
+    heads = uniform(shape(image)[:-3], seed=seed) < 0.5
+    return select(heads[..., None, None, None], reverse(image, [axis]), image)
+
+
+def random_flip_left_right(image: Operand, seed: int | None = None) -> Tensor:
+    """Reverse the width half of the time, drawing for each image of a batch.
+
+    >>> tf.image.random_flip_left_right(tf.ones([8, 4, 6, 3])).shape
+    TensorShape([8, 4, 6, 3])
+    """
+    return _flip_at_random(image, -2, seed)
+
+
+def random_flip_up_down(image: Operand, seed: int | None = None) -> Tensor:
+    """Reverse the height half of the time, drawing for each image of a batch.
+
+    >>> tf.image.random_flip_up_down(tf.ones([4, 6, 3])).shape
+    TensorShape([4, 6, 3])
+    """
+    return _flip_at_random(image, -3, seed)
+
+
+def _rot90_rule(x: Value, *, k: Shape, way: int) -> Shape:
+    turns, sizes = rules.only(k, "k"), image_shape(x.shape)
+    if sizes is None:
+        return None
+    *batch, height, width, channels = sizes
+    if not is_known(turns) and height != width:
+        height, width = unknown(), unknown()
+    elif is_known(turns) and turns % 2:
+        height, width = width, height
+    return (*batch, height, width, channels)
+
+
+_ROT90: Op = Op(
+    "rot90",
+    {"image": ANY},
+    _rot90_rule,
+    lambda xp, x, *, k, way: xp.rot90(x, way * k[0] % 4, (x.ndim - 3, x.ndim - 2)),
+    indices=("k",),
+    gradients=[lambda g, _, x, *, k, way: _ROT90(g, k=k, way=-way)],
+)
+
+
+def rot90(image: Operand, k: Any = 1, name: str | None = None) -> Tensor:
+    """Turn an image, or each in a batch, by `k` quarters, counter-clockwise.
+
+    >>> tf.image.rot90([[[1], [2]]]).numpy().tolist()
+    [[[2]], [[1]]]
+    """
+    return _ROT90(image, k=k, way=1)
+
+
+def _outside(start: Any, length: int, sizes: Shape, axis: int) -> str:
+    return (
+        f"a window of {length}{'' if start is None else f' from {start}'} does not fit axis "
+        f"{axis % len(sizes)} of shape {show(sizes)}. Crop less, or resize or pad first."
+    )
+
+
+def _start_rule(start: Value, x: Value, *, axis: int, length: Shape, least: int) -> Shape:
+    count = rules.only(length, "size")
+    if is_known(count) and count < least:
+        raise ShapeError(f"a window's size is {count}, but must be at least {least}.")
+    if x.shape is not None and is_known(count) and is_known(size := x.shape[axis]) and count > size:
+        raise ShapeError(_outside(None, count, x.shape, axis))
+    return rules.with_rank(start.shape, 0, "offset")
+
+
+def _find_outside(
+    xp: Namespace, start: Array, x: Value, *, axis: int, length: tuple[int], least: int
+) -> Fault:
+    wide = start.astype(np.int64)
+    return Fault(
+        (wide < 0) | (wide > x.shape[axis] - length[0]),
+        lambda _, found: _outside(found, length[0], x.shape, axis),
+        (start,),
+    )
+
+
+# Each gives `start`, if the window from there lies inside `x`.
+_BOX_START, _RANDOM_START = (
+    Op(name, {"offset": INDEX, "x": SHAPE_OF}, _start_rule, indices=("length",), check=check)
+    for name, check in [("crop_to_bounding_box", Check((0,), _find_outside)), ("random_crop", None)]
+)
+
+
+def crop_to_bounding_box(
+    image: Operand,
+    offset_height: Operand,
+    offset_width: Operand,
+    target_height: Any,
+    target_width: Any,
+) -> Tensor:
+    """A box of an image, or of each in a batch. Offsets may vary without a new compile.
+
+    >>> tf.image.crop_to_bounding_box(tf.ones([8, 8, 3]), 1, 2, 4, 5).shape
+    TensorShape([4, 5, 3])
+    """
+    x = _CROPPED(image)
+    x = ensure_shape(x, [None] * 3) if x.shape.rank is None else x
+    boxes = [(-3, offset_height, target_height), (-2, offset_width, target_width)]
+    for axis, start, length in boxes:
+        size = x.shape[axis]
+        if type(start) is int and start < 0:
+            raise ShapeError(f"crop_to_bounding_box: an offset is {start}, but cannot be negative.")
+        if type(start) is type(length) is type(size) is int and start > size - length:
+            raise ShapeError(f"crop_to_bounding_box: {_outside(start, length, x.shape, axis)}")
+        start = _BOX_START(start, x, axis=axis, length=length, least=1)
+        x = WINDOW(x, start, axis=axis, length=length)
+    return x
+
+
+def random_crop(
+    value: Operand, size: Any, seed: int | None = None, name: str | None = None
+) -> Tensor:
+    """A part of shape `size`, which has a size for every axis, from a uniformly random place.
+
+    >>> tf.image.random_crop(tf.ones([8, 8, 3]), [4, 5, 3]).shape
+    TensorShape([4, 5, 3])
+    """
+    x = as_tensor(value, op="random_crop", argument="value")
+    sizes = as_index(size, "random_crop", "size")
+    count = len(sizes) if isinstance(sizes, tuple) else sizes.shape.with_rank(1)[0]
+    rank = count if x.shape.rank is None else x.shape.rank
+    if rank is None:
+        raise ShapeError("random_crop: the rank of `value` is unknown. Use tf.ensure_shape first.")
+    if count not in (None, rank):
+        raise ShapeError(
+            f"random_crop: `size` has {count} sizes, but needs one for each axis of shape "
+            f"{x.shape}, batch and channels included."
+        )
+    x = ensure_shape(x, [None] * rank) if x.shape.rank is None else x
+    sizes = ensure_shape(sizes, [rank]) if count is None else sizes
+    draws = uniform([rank], maxval=2**62, dtype=int64, seed=seed)
+    for axis in range(rank):
+        length, whole = sizes[axis], size_along(x, axis)
+        if type(length) is type(whole) is int and length == whole:
+            continue
+        draw = _RANDOM_START(draws[axis], x, axis=axis, length=length, least=0)
+        room = whole - (length if isinstance(length, int) else cast(length, int64)) + 1
+        x = WINDOW(x, draw % room, axis=axis, length=length)
+    return x
+
+
+def convert_image_dtype(
+    image: Operand, dtype: Any, saturate: bool = False, name: str | None = None
+) -> Tensor:
+    """Cast and rescale: floats span [0, 1], and integers from 0 to their greatest value.
+
+    >>> tf.image.convert_image_dtype(np.uint8([0, 255]), tf.float32).numpy().tolist()
+    [0.0, 1.0]
+    """
+    x, dtype = as_tensor(image, op="convert_image_dtype", argument="image"), as_dtype(dtype)
+    if x.dtype is dtype:
+        return x
+    if x.dtype not in REAL or dtype not in REAL:
+        raise ArgumentError(
+            f"convert_image_dtype: `image` is {x.dtype.name} and `dtype` is {dtype.name}, but both "
+            "must be integers or floats. Decode a string first, or use tf.cast."
+        )
+    narrow = saturate_cast if saturate else cast
+    if x.dtype.is_floating:
+        return cast(x, dtype) if dtype.is_floating else narrow(x * (dtype.max + 0.5), dtype)
+    if dtype.is_floating:
+        return cast(x, dtype) * (1 / x.dtype.max)
+    old, new = x.dtype.max + 1, dtype.max + 1
+    return narrow(x // (old // new), dtype) if old > new else narrow(x, dtype) * (new // old)
+
+
+def _rgb_rule(x: Value) -> Shape:
+    if x.shape is not None and (not x.shape or rules.differ(x.shape[-1], 3)):
+        raise ShapeError(f"`images` have shape {show(x.shape)}, but need 3 channels, last.")
+    return x.shape
+
+
+_RGB = Op("rgb_to_grayscale", {"images": REAL}, _rgb_rule, passes_gradient=True)
+
+
+def rgb_to_grayscale(images: Operand, name: str | None = None) -> Tensor:
+    """The brightness of each pixel, as one channel of the same dtype.
+
+    >>> tf.image.rgb_to_grayscale(np.uint8([[[0, 255, 0]]])).numpy().tolist()
+    [[[149]]]
+    """
+    x = _RGB(images)
+    grey = reduce_sum(convert_image_dtype(x, float32) * [0.2989, 0.587, 0.114], -1, keepdims=True)
+    return convert_image_dtype(grey, x.dtype)

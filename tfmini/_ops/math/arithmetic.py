@@ -1,0 +1,235 @@
+"""The four operations, with floor division, remainder, negation and conjugation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from tfmini._core.convert import as_tensor, as_tensors
+from tfmini._core.dtypes import (
+    COMPLEX,
+    INEXACT,
+    INTEGER,
+    NUMBER,
+    REAL,
+    SIGNED,
+    STRING,
+    VARIANT,
+    float32,
+    float64,
+)
+from tfmini._core.errors import ArgumentError
+from tfmini._core.op import Array, Check, Fault, Namespace, Op
+from tfmini._core.sizes import Size, exact_quotient, floor_quotient, is_nonnegative, unknown
+from tfmini._core.tensor import OPS, Operand, Tensor, is_tensor, provides
+from tfmini._ops.array.broadcast import elementwise
+from tfmini._ops.array.cast import cast
+
+
+def _plus(xp: Namespace, x: Array, y: Array) -> Array:
+    return (
+        xp.add(x, y, out=np.empty(np.broadcast(x, y).shape, object)) if x.dtype.hasobject else x + y
+    )
+
+
+def _minus(xp: Namespace, x: Array, y: Array) -> Array:
+    return x - y
+
+
+def _times(xp: Namespace, x: Array, y: Array) -> Array:
+    return x * y
+
+
+def quotient(xp: Namespace, x: Array, y: Array) -> Array:
+    """x / y. Left to itself XLA multiplies by a reciprocal, and 41 / 41 comes out below 1."""
+    if xp is not np:
+        y = jax.lax.optimization_barrier(xp.broadcast_to(y, np.broadcast_shapes(x.shape, y.shape)))
+    return x / y
+
+
+def truncated_quotient(xp: Namespace, x: Array, y: Array) -> Array:
+    """Integers x / y, for a positive y, rounded towards zero."""
+    return xp.where(x < 0, x + (y - 1), x) // y
+
+
+def for_true_division(x: Tensor) -> Tensor:
+    """Integers as the floats that they divide in; anything else as it is."""
+    return cast(x, float32 if x.dtype.size <= 2 else float64) if x.dtype.is_integer else x
+
+
+def true_division(op: Op, x: Operand, y: Operand) -> Tensor:
+    if x.__class__ is Tensor and not x._value.dtype.is_integer:
+        return op(x, y)
+    x, y = as_tensors(op.name, x=x, y=y)
+    return op(for_true_division(x), for_true_division(y)) if x.dtype is y.dtype else op(x, y)
+
+
+def _floordiv(xp: Namespace, x: Array, y: Array) -> Array:
+    return x // y if x.dtype.kind in "iu" else xp.floor(quotient(xp, x, y))
+
+
+def _size_remainder(a: Size, b: Size) -> Size:
+    return 0 if exact_quotient(a, b) is not None else unknown(signed=not is_nonnegative(b))
+
+
+def _find_zero_divisor(xp: Namespace, x: Any, y: Array) -> Fault:
+    return Fault(
+        (y == 0) & (0 not in x.shape),
+        lambda at: (
+            f"integer division by zero: `y`{at or ''} is 0. Guard it with tf.where or tf.maximum."
+        ),
+    )
+
+
+_NO_ZERO_DIVISOR = Check((1,), _find_zero_divisor, INTEGER)
+_ADDABLE = NUMBER | STRING | VARIANT
+
+ADD = elementwise(
+    "add", {"x": _ADDABLE, "y": _ADDABLE}, _plus, lambda g, *_: g, lambda g, *_: g, elements=_plus
+)
+SUBTRACT = elementwise(
+    "subtract",
+    {"x": NUMBER, "y": NUMBER},
+    _minus,
+    lambda g, *_: g,
+    lambda g, *_: -g,
+    elements=_minus,
+)
+_MULTIPLY = elementwise(
+    "multiply",
+    {"x": NUMBER, "y": NUMBER},
+    _times,
+    lambda g, _, x, y: g * conj(y),
+    lambda g, _, x, y: g * conj(x),
+    elements=_times,
+)
+_DIVIDE = elementwise(
+    "divide",
+    {"x": INEXACT, "y": INEXACT},
+    quotient,
+    lambda g, _, x, y: g / conj(y),
+    lambda g, z, x, y: -g * conj(z / y),
+)
+_FLOORDIV = elementwise(
+    "floordiv",
+    {"x": REAL, "y": REAL},
+    _floordiv,
+    check=_NO_ZERO_DIVISOR,
+    elements=lambda xp, x, y: np.frompyfunc(floor_quotient, 2, 1)(x, y),
+)
+_FLOORMOD = elementwise(
+    "floormod",
+    {"x": REAL, "y": REAL},
+    lambda xp, x, y: x % y,
+    lambda g, *_: g,
+    lambda g, _, x, y: -g * (x // y),
+    check=_NO_ZERO_DIVISOR,
+    elements=lambda xp, x, y: np.frompyfunc(_size_remainder, 2, 1)(x, y),
+)
+_NEGATIVE = elementwise(
+    "negative",
+    {"x": SIGNED | INEXACT},
+    lambda xp, x: -x,
+    lambda g, *_: -g,
+    elements=lambda xp, x: -x,
+)
+_CONJ = elementwise("conj", {"x": COMPLEX}, lambda xp, x: xp.conj(x), lambda g, *_: conj(g))
+OPS.update(
+    {
+        "+": ADD,
+        "-": SUBTRACT,
+        "*": _MULTIPLY,
+        "//": _FLOORDIV,
+        "%": _FLOORMOD,
+        "negative": _NEGATIVE,
+    }
+)
+
+
+def add(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """x + y. Shapes broadcast, dtypes must be equal, and strings are joined.
+
+    >>> tf.add([[1], [2]], [10, 20]).numpy().tolist()
+    [[11, 21], [12, 22]]
+    """
+    return ADD(x, y)
+
+
+def subtract(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """x - y.
+
+    >>> tf.subtract([5, 7], 2).numpy().tolist()
+    [3, 5]
+    """
+    return SUBTRACT(x, y)
+
+
+def multiply(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """x * y, element by element.
+
+    >>> tf.multiply([5, 7], 2).numpy().tolist()
+    [10, 14]
+    """
+    return _MULTIPLY(x, y)
+
+
+@provides("/")
+def truediv(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """x / y. Integers of up to 16 bits give float32, and wider ones float64.
+
+    >>> tf.truediv([7], [2])
+    <tf.Tensor: shape=(1,), dtype=float64, numpy=array([3.5])>
+    """
+    return true_division(_DIVIDE, x, y)
+
+
+def divide(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """x / y, as Python's operator has it.
+
+    >>> tf.divide([1.0, 3.0], 2).numpy().tolist()
+    [0.5, 1.5]
+    """
+    return truediv(x if is_tensor(y) else as_tensor(x, op="divide", argument="x"), y)
+
+
+def floordiv(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """x // y, rounded down. An integer divisor of zero raises.
+
+    >>> tf.math.floordiv([7, -7], 2).numpy().tolist()
+    [3, -4]
+    """
+    return _FLOORDIV(x, y)
+
+
+def floormod(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """x % y, which has the sign of y. An integer divisor of zero raises.
+
+    >>> tf.math.floormod([7, -7], 3).numpy().tolist()
+    [1, 2]
+    """
+    return _FLOORMOD(x, y)
+
+
+def negative(x: Operand, name: str | None = None) -> Tensor:
+    """-x.
+
+    >>> tf.negative([1, -2]).numpy().tolist()
+    [-1, 2]
+    """
+    return _NEGATIVE(x)
+
+
+def conj(x: Operand, name: str | None = None) -> Tensor:
+    """The complex conjugate. Real numbers stay as they are.
+
+    >>> complex(tf.math.conj(1 + 2j))
+    (1-2j)
+    """
+    x = as_tensor(x, op="conj", argument="x")
+    if x.dtype.is_complex:
+        return _CONJ(x)
+    if not x.dtype.is_numeric:
+        raise ArgumentError(f"conj: `x` is {x.dtype.name}, but must hold numbers. Use tf.cast.")
+    return x

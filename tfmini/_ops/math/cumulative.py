@@ -1,0 +1,105 @@
+"""Running sums and products."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tfmini._core import rules
+from tfmini._core.dtypes import NUMBER, int32
+from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.sizes import Shape, is_known
+from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.values import Value
+from tfmini._ops.array.cast import cast
+from tfmini._ops.array.dynamic_slices import along
+from tfmini._ops.array.select import select
+from tfmini._ops.math.arithmetic import conj
+from tfmini._ops.math.elementwise import divide_no_nan
+from tfmini._ops.math.precision import rounded_once
+
+
+def _running_rule(x: Value, *, axis: Shape, exclusive: bool, reverse: bool) -> Shape:
+    position = rules.only(axis, "axis")
+    if x.shape is not None and is_known(position):
+        rules.axis_in(position, x.shape)
+    return x.shape
+
+
+def _running_kernel(method: str, start: int) -> Callable[..., Array]:
+    def kernel(
+        xp: Namespace, x: Array, *, axis: tuple[int], exclusive: bool, reverse: bool
+    ) -> Array:
+        position = axis[0] % x.ndim
+        x = xp.flip(x, position) if reverse else x
+        if exclusive:
+            first = xp.full(rules.replaced(x.shape, position, 1), start, x.dtype)
+            x = xp.concatenate([first, x[along(position, x.ndim, np.s_[:-1])]], position)
+        x = getattr(x, method)(position, x.dtype)
+        return xp.flip(x, position) if reverse else x
+
+    return rounded_once(kernel)
+
+
+def _cumsum_gradient(g: Tensor, *_: Tensor, axis: Any, exclusive: bool, reverse: bool) -> Tensor:
+    return cumsum(g, axis, exclusive, not reverse)
+
+
+def _cumprod_gradient(g: Tensor, y: Tensor, x: Tensor, **attrs: Any) -> Tensor:
+    """Dividing by x cannot find the slope at a zero. Only the first zero of a row has any."""
+    zero = x == 0
+    first = zero & (cumsum(cast(zero, int32), attrs["axis"], False, attrs["reverse"]) == 1)
+    at_first = _cumsum_gradient(g * conj(_CUMPROD(select(first, 1, x), **attrs)), **attrs)
+    return select(first, at_first, divide_no_nan(_cumsum_gradient(g * conj(y), **attrs), conj(x)))
+
+
+_CUMSUM = Op(
+    "cumsum",
+    {"x": NUMBER},
+    _running_rule,
+    _running_kernel("cumsum", 0),
+    indices=("axis",),
+    gradients=[_cumsum_gradient],
+    costly=True,
+)
+_CUMPROD: Op = Op(
+    "cumprod",
+    {"x": NUMBER},
+    _running_rule,
+    _running_kernel("cumprod", 1),
+    indices=("axis",),
+    gradients=[_cumprod_gradient],
+    costly=True,
+)
+
+
+def cumsum(
+    x: Operand,
+    axis: Any = 0,
+    exclusive: bool = False,
+    reverse: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """Running sums along an axis. `exclusive` leaves each element out of its own sum.
+
+    >>> tf.cumsum([1, 2, 3], exclusive=True).numpy().tolist()
+    [0, 1, 3]
+    """
+    return _CUMSUM(x, axis=axis, exclusive=bool(exclusive), reverse=bool(reverse))
+
+
+def cumprod(
+    x: Operand,
+    axis: Any = 0,
+    exclusive: bool = False,
+    reverse: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """Running products along an axis. Unlike TensorFlow's, the gradient is right also at a zero.
+
+    >>> tf.math.cumprod([2, 3, 4], reverse=True).numpy().tolist()
+    [24, 12, 4]
+    """
+    return _CUMPROD(x, axis=axis, exclusive=bool(exclusive), reverse=bool(reverse))

@@ -1,0 +1,376 @@
+"""Magnitudes, powers, logarithms, the greater and the lesser, and products that avoid NaN."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tfmini._core import rules
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import COMPLEX, FLOAT, INEXACT, NUMBER, REAL, SIGNED, Family
+from tfmini._core.errors import ArgumentError
+from tfmini._core.op import Array, Check, Fault, Namespace, Op
+from tfmini._core.sizes import Shape, Size, is_nonnegative, unknown
+from tfmini._core.tensor import Operand, Tensor, provides
+from tfmini._core.values import Value
+from tfmini._ops.array.broadcast import elementwise
+from tfmini._ops.array.cast import cast
+from tfmini._ops.array.create import zeros_like
+from tfmini._ops.array.select import select
+from tfmini._ops.math.arithmetic import conj, quotient, true_division
+from tfmini._ops.math.complex_numbers import real_valued
+from tfmini._ops.math.precision import rounded_once
+
+
+def smooth(
+    name: str,
+    gradient: Callable[..., Tensor],
+    kernel: Callable[..., Array] | str | None = None,
+    family: Family = INEXACT,
+) -> Op:
+    """Declare a function of one float. Its kernel may be a name in `xp`, by default its own."""
+    if not callable(kernel):
+        spelling = kernel or name
+
+        def kernel(xp: Namespace, x: Array) -> Array:
+            return getattr(xp, spelling)(x)
+
+    return elementwise(name, {"x": family}, rounded_once(kernel), gradient, costly=True)
+
+
+def greater_size(a: Size, b: Size) -> Size:
+    if is_nonnegative(a - b) or is_nonnegative(b - a):
+        return a if is_nonnegative(a - b) else b
+    return unknown(signed=not (is_nonnegative(a) or is_nonnegative(b)))
+
+
+def lesser_size(a: Size, b: Size) -> Size:
+    if is_nonnegative(a - b) or is_nonnegative(b - a):
+        return b if is_nonnegative(a - b) else a
+    return unknown(signed=not (is_nonnegative(a) and is_nonnegative(b)))
+
+
+GREATER_SIZE, LESSER_SIZE = np.frompyfunc(greater_size, 2, 1), np.frompyfunc(lesser_size, 2, 1)
+
+
+def _pow_kernel(xp: Namespace, x: Array, y: Array) -> Array:
+    if x.dtype.kind != "i":
+        return xp.power(x, y)
+    y = xp.maximum(y, 0)
+    if xp is np:
+        return np.power(x, y)
+    result = xp.ones((), x.dtype)
+    for bit in range(8 * x.dtype.itemsize - 1):  # jax.numpy reads only six bits of the exponent
+        result, x = xp.where((y >> bit) & 1, result * x, result), x * x
+    return result
+
+
+def _find_negative_power(xp: Namespace, x: Value, y: Array) -> Fault:
+    return Fault(
+        (y < 0) & (0 not in x.shape),
+        lambda at, found: (
+            f"`y`{at or ''} is {found}, but an integer has no negative power. Use tf.cast to make "
+            "both floats."
+        ),
+        (y,),
+    )
+
+
+def _exponent_gradient(g: Tensor, z: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    has_log = x != 0 if x.dtype.is_complex else x > 0
+    return g * conj(z * log(select(has_log, x, 1)))
+
+
+def _squared_difference_kernel(xp: Namespace, x: Array, y: Array) -> Array:
+    gap = x - y
+    return gap * (xp.conj(gap) if gap.dtype.kind == "c" else gap)
+
+
+def _unless_zero(xp: Namespace, x: Array, result: Array) -> Array:
+    return xp.where(x == 0, np.zeros((), result.dtype), result)
+
+
+def _nonzero(xp: Namespace, x: Array) -> Array:
+    """A harmless stand-in for zeros, whose NaN would otherwise come back under jax.grad."""
+    return x if xp is np else xp.where(x == 0, 1, x)
+
+
+def _add_n_rule(*inputs: Value) -> Shape:
+    shape = None
+    for value in inputs:
+        shape = rules.merge(shape, value.shape, "`inputs`")
+    return shape
+
+
+_ABS = elementwise(
+    "abs", {"x": SIGNED | FLOAT}, lambda xp, x: xp.abs(x), lambda g, _, x: g * _SIGN(x)
+)
+_MODULUS = Op(
+    "abs",
+    {"x": COMPLEX},
+    real_valued,
+    lambda xp, x: xp.abs(x),
+    gradients=[lambda g, y, x: divide_no_nan(cast(g, x.dtype) * x, cast(y, x.dtype))],
+)
+_SIGN: Op = elementwise(
+    "sign", {"x": SIGNED | FLOAT}, lambda xp, x: xp.sign(x), lambda g, _, x: zeros_like(x)
+)
+_SQUARE = elementwise(
+    "square",
+    {"x": NUMBER},
+    lambda xp, x: x * x,
+    lambda g, _, x: g * (conj(x) * 2),
+    elements=lambda xp, x: x * x,
+)
+# As in TensorFlow, these three pass a zero gradient on as zero, even from a NaN or an infinity.
+_SQRT = smooth("sqrt", lambda g, y, x: multiply_no_nan(0.5 * _RECIPROCAL(conj(y)), g))
+_RSQRT = smooth(
+    "rsqrt",
+    # In this order, since the cube of `y` overflows long before the gradient does.
+    lambda g, y, x: multiply_no_nan(conj(-0.5 * _SQUARE(y)), multiply_no_nan(conj(y), g)),
+    lambda xp, x: 1 / xp.sqrt(x),
+)
+_RECIPROCAL: Op = smooth(
+    "reciprocal", lambda g, y, x: multiply_no_nan(-conj(_SQUARE(y)), g), lambda xp, x: 1 / x
+)
+_EXP = smooth("exp", lambda g, y, x: g * conj(y))
+_EXPM1 = smooth("expm1", lambda g, _, x: g * conj(exp(x)))
+_LOG = smooth("log", lambda g, _, x: g / conj(x))
+_LOG1P = smooth("log1p", lambda g, _, x: g / conj(1 + x))
+_RAISABLE = SIGNED | INEXACT
+_POW = elementwise(
+    "pow",
+    {"x": _RAISABLE, "y": _RAISABLE},
+    rounded_once(_pow_kernel),
+    lambda g, _, x, y: g * conj(y * x ** (y - 1)),
+    _exponent_gradient,
+    check=Check((1,), _find_negative_power, SIGNED),
+    costly=True,
+)
+_MAXIMUM = elementwise(
+    "maximum",
+    {"x": REAL, "y": REAL},
+    lambda xp, x, y: xp.maximum(x, y),
+    lambda g, _, x, y: select(x >= y, g, 0),
+    lambda g, _, x, y: select(x >= y, 0, g),
+    elements=lambda xp, x, y: GREATER_SIZE(x, y),
+)
+_MINIMUM = elementwise(
+    "minimum",
+    {"x": REAL, "y": REAL},
+    lambda xp, x, y: xp.minimum(x, y),
+    lambda g, _, x, y: select(x <= y, g, 0),
+    lambda g, _, x, y: select(x <= y, 0, g),
+    elements=lambda xp, x, y: LESSER_SIZE(x, y),
+)
+_SQUARED_DIFFERENCE = elementwise(
+    "squared_difference",
+    {"x": _RAISABLE, "y": _RAISABLE},
+    _squared_difference_kernel,
+    lambda g, _, x, y: (g + conj(g)) * (x - y),
+    lambda g, _, x, y: (g + conj(g)) * (y - x),
+)
+_DIVIDE_NO_NAN = elementwise(
+    "divide_no_nan",
+    {"x": INEXACT, "y": INEXACT},
+    lambda xp, x, y: _unless_zero(xp, y, quotient(xp, x, _nonzero(xp, y))),
+    lambda g, _, x, y: divide_no_nan(g, conj(y)),
+    lambda g, z, x, y: -g * conj(divide_no_nan(z, y)),
+)
+_MULTIPLY_NO_NAN = elementwise(
+    "multiply_no_nan",
+    {"x": INEXACT, "y": INEXACT},
+    lambda xp, x, y: _unless_zero(xp, y, x * y),
+    lambda g, _, x, y: multiply_no_nan(g, conj(y)),
+    lambda g, _, x, y: multiply_no_nan(conj(x), g),
+)
+_XLOGY = elementwise(
+    "xlogy",
+    {"x": INEXACT, "y": INEXACT},
+    rounded_once(lambda xp, x, y: _unless_zero(xp, x, x * xp.log(xp.where(x == 0, 1, y)))),
+    lambda g, _, x, y: g * conj(log(y)),
+    lambda g, _, x, y: g * conj(x / select(x == 0, 1, y)),
+    costly=True,
+)
+_ADD_N = Op(
+    "add_n",
+    {"*inputs": NUMBER},
+    _add_n_rule,
+    lambda xp, first, *rest: sum(rest, first),
+    pullback=lambda upstreams, results, operands, wanted: list(upstreams) * len(operands),
+    elements=lambda xp, *terms: xp.stack(terms).sum(0),
+)
+
+
+@provides("abs")
+def abs(x: Operand, name: str | None = None) -> Tensor:
+    """The magnitude, which is real also for complex numbers.
+
+    >>> tf.abs([-2, 3]).numpy().tolist()
+    [2, 3]
+    """
+    x = as_tensor(x, op="abs", argument="x")
+    return _MODULUS(x) if x.dtype.is_complex else _ABS(x)
+
+
+def sign(x: Operand, name: str | None = None) -> Tensor:
+    """-1, 0 or 1; for complex numbers, x / |x|.
+
+    >>> tf.sign([-2, 0, 3]).numpy().tolist()
+    [-1, 0, 1]
+    """
+    x = as_tensor(x, op="sign", argument="x")
+    return divide_no_nan(x, cast(_MODULUS(x), x.dtype)) if x.dtype.is_complex else _SIGN(x)
+
+
+def square(x: Operand, name: str | None = None) -> Tensor:
+    """x * x.
+
+    >>> tf.square([-2, 3]).numpy().tolist()
+    [4, 9]
+    """
+    return _SQUARE(x)
+
+
+def sqrt(x: Operand, name: str | None = None) -> Tensor:
+    """The square root.
+
+    >>> tf.sqrt([4.0, 9.0]).numpy().tolist()
+    [2.0, 3.0]
+    """
+    return _SQRT(x)
+
+
+def rsqrt(x: Operand, name: str | None = None) -> Tensor:
+    """1 / sqrt(x).
+
+    >>> round(float(tf.math.rsqrt(4.0)), 4)
+    0.5
+    """
+    return _RSQRT(x)
+
+
+def reciprocal(x: Operand, name: str | None = None) -> Tensor:
+    """1 / x.
+
+    >>> tf.math.reciprocal([2.0, 4.0]).numpy().tolist()
+    [0.5, 0.25]
+    """
+    return _RECIPROCAL(x)
+
+
+def exp(x: Operand, name: str | None = None) -> Tensor:
+    """e to the power of x.
+
+    >>> round(float(tf.exp(1.0)), 4)
+    2.7183
+    """
+    return _EXP(x)
+
+
+def expm1(x: Operand, name: str | None = None) -> Tensor:
+    """exp(x) - 1, accurate also near 0.
+
+    >>> round(float(tf.math.expm1(1.0)), 4)
+    1.7183
+    """
+    return _EXPM1(x)
+
+
+def log(x: Operand, name: str | None = None) -> Tensor:
+    """The natural logarithm.
+
+    >>> round(float(tf.math.log(2.0)), 4)
+    0.6931
+    """
+    return _LOG(x)
+
+
+def log1p(x: Operand, name: str | None = None) -> Tensor:
+    """log(1 + x), accurate also near 0.
+
+    >>> round(float(tf.math.log1p(1.0)), 4)
+    0.6931
+    """
+    return _LOG1P(x)
+
+
+@provides("**")
+def pow(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """x ** y. A negative power of an integer raises.
+
+    >>> tf.pow([2, 3], 3).numpy().tolist()
+    [8, 27]
+    """
+    # The commonest power. A general one costs ten times as much unless its exponent is compiled in.
+    if y.__class__ is int and y == 2 and x.__class__ is Tensor and x.dtype in _RAISABLE:
+        return _SQUARE(x)
+    return _POW(x, y)
+
+
+def maximum(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """The greater of x and y, or NaN if either is. At a tie the gradient goes to x.
+
+    >>> tf.maximum([1, 5], 3).numpy().tolist()
+    [3, 5]
+    """
+    return _MAXIMUM(x, y)
+
+
+def minimum(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """The lesser of x and y, or NaN if either is. At a tie the gradient goes to x.
+
+    >>> tf.minimum([1, 5], 3).numpy().tolist()
+    [1, 3]
+    """
+    return _MINIMUM(x, y)
+
+
+def squared_difference(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """|x - y| squared.
+
+    >>> tf.math.squared_difference([1, 5], 2).numpy().tolist()
+    [1, 9]
+    """
+    return _SQUARED_DIFFERENCE(x, y)
+
+
+def divide_no_nan(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """x / y, or 0 where y is 0.
+
+    >>> tf.math.divide_no_nan(3.0, [2.0, 0.0]).numpy().tolist()
+    [1.5, 0.0]
+    """
+    return true_division(_DIVIDE_NO_NAN, x, y)
+
+
+def multiply_no_nan(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """x * y, or 0 where y is 0, even if x is infinite or NaN.
+
+    >>> tf.math.multiply_no_nan([2.0, np.inf], [3.0, 0.0]).numpy().tolist()
+    [6.0, 0.0]
+    """
+    return _MULTIPLY_NO_NAN(x, y)
+
+
+def xlogy(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """x * log(y), or 0 where x is 0.
+
+    >>> tf.math.xlogy([0.0, 2.0], [0.0, 1.0]).numpy().tolist()
+    [0.0, 0.0]
+    """
+    return _XLOGY(x, y)
+
+
+def add_n(inputs: Any, name: str | None = None) -> Tensor:
+    """The sum of a list of tensors of one shape.
+
+    >>> tf.add_n([[1, 2], [10, 20], [100, 200]]).numpy().tolist()
+    [111, 222]
+    """
+    terms = list(inputs) if hasattr(inputs, "__iter__") else []
+    if not terms:
+        raise ArgumentError(f"add_n: `inputs` is {inputs!r}, but must list one tensor or more.")
+    return _ADD_N(*terms)

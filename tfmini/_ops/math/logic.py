@@ -1,0 +1,155 @@
+"""Comparisons, and the logic of booleans."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tfmini._core import dtypes, rules
+from tfmini._core.convert import as_tensors, wrap
+from tfmini._core.dtypes import BOOL, INTEGER, NUMBER, REAL, STRING, Family
+from tfmini._core.errors import ShapeError
+from tfmini._core.op import Op
+from tfmini._core.tensor import OPS, Operand, Tensor
+from tfmini._ops.array.broadcast import elementwise
+
+
+def _binary(name: str, family: Family, function: Callable[..., Any], **options: Any) -> Op:
+    return elementwise(name, {"x": family, "y": family}, lambda xp, x, y: function(x, y), **options)
+
+
+_EQUAL = _binary("equal", NUMBER | BOOL | STRING, operator.eq, dtype=dtypes.bool)
+_NOT_EQUAL = _binary("not_equal", NUMBER | BOOL | STRING, operator.ne, dtype=dtypes.bool)
+LESS = OPS["<"] = _binary("less", REAL, operator.lt, dtype=dtypes.bool)
+_LESS_EQUAL = OPS["<="] = _binary("less_equal", REAL, operator.le, dtype=dtypes.bool)
+_GREATER = OPS[">"] = _binary("greater", REAL, operator.gt, dtype=dtypes.bool)
+_GREATER_EQUAL = OPS[">="] = _binary("greater_equal", REAL, operator.ge, dtype=dtypes.bool)
+_AND = _binary("logical_and", BOOL, operator.and_)
+_OR = _binary("logical_or", BOOL, operator.or_)
+_XOR = _binary("logical_xor", BOOL, operator.xor)
+_NOT = elementwise("logical_not", {"x": BOOL}, lambda xp, x: ~x)
+
+# The operators are logical on booleans and bitwise on integers.
+OPS["&"] = _binary("and", BOOL | INTEGER, operator.and_)
+OPS["|"] = _binary("or", BOOL | INTEGER, operator.or_)
+OPS["^"] = _binary("xor", BOOL | INTEGER, operator.xor)
+OPS["~"] = elementwise("invert", {"x": BOOL | INTEGER}, lambda xp, x: ~x)
+
+
+def _equality_operator(op: Op, otherwise: bool) -> Callable[[Any, Any], Tensor]:
+    """As in TensorFlow, `==` on static shapes that cannot broadcast is a scalar, and no error."""
+
+    def compare(x: Any, y: Any) -> Tensor:
+        try:
+            return op(x, y)
+        except ShapeError:
+            x, y = as_tensors(op.name, x=x, y=y)
+            if _broadcastable(x, y):
+                raise
+        return wrap(np.array(otherwise), dtypes.bool)
+
+    return compare
+
+
+def _broadcastable(x: Tensor, y: Tensor) -> bool:
+    try:
+        rules.broadcast(x._value.shape, y._value.shape)
+    except ShapeError:
+        return False
+    return True
+
+
+OPS["=="], OPS["!="] = _equality_operator(_EQUAL, False), _equality_operator(_NOT_EQUAL, True)
+
+
+def equal(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """x == y, element by element.
+
+    >>> tf.equal([1, 2], 2).numpy().tolist()
+    [False, True]
+    """
+    return _EQUAL(x, y)
+
+
+def not_equal(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """x != y, element by element.
+
+    >>> tf.not_equal([1, 2], 2).numpy().tolist()
+    [True, False]
+    """
+    return _NOT_EQUAL(x, y)
+
+
+def less(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """x < y, element by element.
+
+    >>> tf.less([1, 2], 2).numpy().tolist()
+    [True, False]
+    """
+    return LESS(x, y)
+
+
+def less_equal(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """x <= y, element by element.
+
+    >>> tf.less_equal([2, 3], 2).numpy().tolist()
+    [True, False]
+    """
+    return _LESS_EQUAL(x, y)
+
+
+def greater(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """x > y, element by element.
+
+    >>> tf.greater([2, 3], 2).numpy().tolist()
+    [False, True]
+    """
+    return _GREATER(x, y)
+
+
+def greater_equal(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """x >= y, element by element.
+
+    >>> tf.greater_equal([1, 2], 2).numpy().tolist()
+    [False, True]
+    """
+    return _GREATER_EQUAL(x, y)
+
+
+def logical_and(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """x and y, element by element.
+
+    >>> tf.logical_and([True, False], True).numpy().tolist()
+    [True, False]
+    """
+    return _AND(x, y)
+
+
+def logical_or(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """x or y, element by element.
+
+    >>> tf.logical_or([True, False], False).numpy().tolist()
+    [True, False]
+    """
+    return _OR(x, y)
+
+
+def logical_xor(x: Operand, y: Operand, name: str | None = "LogicalXor") -> Tensor:
+    """Exactly one of x and y, element by element.
+
+    >>> tf.math.logical_xor([True, False], True).numpy().tolist()
+    [False, True]
+    """
+    return _XOR(x, y)
+
+
+def logical_not(x: Operand, name: str | None = None) -> Tensor:
+    """not x, element by element.
+
+    >>> tf.logical_not([True, False]).numpy().tolist()
+    [False, True]
+    """
+    return _NOT(x)

@@ -1,0 +1,320 @@
+"""Means, extremes, products and the other reductions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from tfmini._core import dtypes, rules
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import BOOL, FLOAT, INEXACT, NUMBER, REAL, SHAPE_OF, as_dtype
+from tfmini._core.errors import ArgumentError
+from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.sizes import Shape, all_known, unknown
+from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.values import Value
+from tfmini._ops.array.broadcast import spread
+from tfmini._ops.array.cast import cast
+from tfmini._ops.array.create import zeros
+from tfmini._ops.array.select import select
+from tfmini._ops.math.arithmetic import conj, quotient, truncated_quotient
+from tfmini._ops.math.complex_numbers import real
+from tfmini._ops.math.cumulative import cumprod
+from tfmini._ops.math.elementwise import GREATER_SIZE, LESSER_SIZE, exp, sqrt, square
+from tfmini._ops.math.precision import rounded_once, widened
+from tfmini._ops.math.reduce import kept, reduce, reduce_sum, reduction
+from tfmini._ops.math.rounding import is_finite
+
+Axes = tuple[int, ...]
+
+
+def _count(x: Any, axis: Axes) -> int:
+    return math.prod([x.shape[each] for each in axis])
+
+
+def _mean_kernel(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
+    if x.dtype.kind not in "iu":
+        total = widened(x).sum(axis, keepdims=keepdims)
+        return quotient(xp, total, np.asarray(_count(x, axis), total.dtype))
+    wide = np.dtype(np.int64 if x.dtype.kind == "i" else np.uint64)
+    total = x.sum(axis, wide, keepdims=keepdims)
+    return truncated_quotient(xp, total, wide.type(_count(x, axis) or 1))
+
+
+def _share_kernel(xp: Namespace, g: Array, x: Value, *, axis: Axes, keepdims: bool) -> Array:
+    g = widened(g if keepdims or not g.ndim else xp.expand_dims(g, axis))
+    return spread(xp, g / _count(x, axis), x.shape)
+
+
+_MEAN: Op = reduction(
+    "reduce_mean", NUMBER, _mean_kernel, lambda g, _, x, **attrs: _SHARE(g, x, **attrs)
+)
+# A primitive, since the count may not fit the dtype of a 16-bit gradient.
+_SHARE: Op = Op(
+    "share_out",
+    {"mean": INEXACT, "x": SHAPE_OF},
+    lambda mean, x, **_: x.shape,
+    _share_kernel,
+    indices=("axis",),
+    gradients=[lambda g, *_, **attrs: _MEAN(g, **attrs)],
+)
+
+# From this many elements on, older JAX hands max and min to a library that loses NaN.
+_LOSES_NAN_FROM = 4096 if jax.__version_info__ < (0, 12, 1) else math.inf
+
+
+def _extreme_kernel(greatest: bool) -> Callable[..., Array]:
+    def keeping_nan(a: Array, b: Array) -> Array:
+        return jax.lax.select((a > b if greatest else a < b) | (a != a), a, b)
+
+    def kernel(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
+        x, whole = widened(x), x.dtype.kind in "iu"
+        low, high = (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max) if whole else (-np.inf, np.inf)
+        start = x.dtype.type(low if greatest else high)
+        if xp is np or whole or x.size < _LOSES_NAN_FROM:
+            method = x.max if greatest else x.min
+            return method(axis, keepdims=keepdims, initial=None if x.size else start)
+        result = jax.lax.reduce(x, start, keeping_nan, [each % x.ndim for each in axis])
+        return xp.expand_dims(result, axis) if keepdims else result
+
+    return kernel
+
+
+def _extreme_gradient(g: Tensor, y: Tensor, x: Tensor, *, axis: Any, keepdims: bool) -> Tensor:
+    """Elements that tie share the gradient.
+
+    The op must not be `costly`: a saved `y` need not equal any element of an `x` computed again.
+    """
+    chosen = cast(x == kept(y, x, axis, keepdims), x.dtype)
+    return chosen * (kept(g, x, axis, keepdims) / reduce_sum(chosen, axis, keepdims=True))
+
+
+def _extreme_elements(choose: np.ufunc) -> Callable[..., Array]:
+    def elements(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
+        if not x.size:
+            return None
+        for each in axis:
+            x = choose.reduce(x, each, keepdims=True)
+        return x if keepdims else x.squeeze(axis)
+
+    return elements
+
+
+_MAX = reduction(
+    "reduce_max",
+    REAL,
+    _extreme_kernel(True),
+    _extreme_gradient,
+    elements=_extreme_elements(GREATER_SIZE),
+)
+_MIN = reduction(
+    "reduce_min",
+    REAL,
+    _extreme_kernel(False),
+    _extreme_gradient,
+    elements=_extreme_elements(LESSER_SIZE),
+)
+
+
+def _axes_last(ndim: int, axis: Axes) -> list[int]:
+    reduced = [each % ndim for each in axis]
+    return [each for each in range(ndim) if each not in reduced] + reduced
+
+
+def _rows_rule(x: Value, *, axis: Shape) -> Shape:
+    if x.shape is None or not all_known(axis):
+        return unknown(), unknown()
+    axes = rules.axes_in(axis, x.shape)
+    return math.prod([n for i, n in enumerate(x.shape) if i not in axes]), _count(x, axes)
+
+
+def _rows_kernel(xp: Namespace, x: Array, *, axis: Axes) -> Array:
+    return x.transpose(_axes_last(x.ndim, axis)).reshape(-1, _count(x, axis))
+
+
+def _from_rows_kernel(xp: Namespace, rows: Array, like: Value, *, axis: Axes) -> Array:
+    order = _axes_last(len(like.shape), axis)
+    return rows.reshape([like.shape[each] for each in order]).transpose(np.argsort(order).tolist())
+
+
+# A matrix with one row for each result of a reduction, and the way back.
+_ROWS: Op = Op(
+    "rows",
+    {"x": NUMBER},
+    _rows_rule,
+    _rows_kernel,
+    indices=("axis",),
+    gradients=[lambda g, _, x, *, axis: _FROM_ROWS(g, x, axis=axis)],
+)
+_FROM_ROWS: Op = Op(
+    "from_rows",
+    {"rows": NUMBER, "like": SHAPE_OF},
+    lambda rows, like, *, axis: like.shape,
+    _from_rows_kernel,
+    indices=("axis",),
+    gradients=[lambda g, *_, axis: _ROWS(g, axis=axis)],
+)
+
+
+def _prod_kernel(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
+    return x.prod(axis, x.dtype, keepdims=keepdims)
+
+
+def _prod_gradient(g: Tensor, _: Tensor, x: Tensor, *, axis: Any, keepdims: bool) -> Tensor:
+    """The product of all other elements, found with no division, since some may be zero."""
+    rows = _ROWS(x, axis=axis)
+    others = cumprod(rows, 1, exclusive=True) * cumprod(rows, 1, exclusive=True, reverse=True)
+    return kept(g, x, axis, keepdims) * conj(_FROM_ROWS(others, x, axis=axis))
+
+
+def _logsumexp_kernel(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
+    peak = x.max(axis, keepdims=True, initial=-np.inf)
+    peak = xp.where(xp.isfinite(peak), peak, 0)
+    result = xp.log(xp.exp(x - peak).sum(axis, keepdims=True)) + peak
+    return result if keepdims else result.squeeze(axis)
+
+
+def _logsumexp_gradient(g: Tensor, y: Tensor, x: Tensor, *, axis: Any, keepdims: bool) -> Tensor:
+    # The weights are normalised again, since they sum to 1 only as exactly as y was rounded.
+    weights = exp(x - kept(select(is_finite(y), y, 0), x, axis, keepdims))
+    return weights * (kept(g, x, axis, keepdims) / reduce_sum(weights, axis, keepdims=True))
+
+
+_PROD = reduction(
+    "reduce_prod", NUMBER, rounded_once(_prod_kernel), _prod_gradient, elements=_prod_kernel
+)
+_LOGSUMEXP = reduction(
+    "reduce_logsumexp", FLOAT, rounded_once(_logsumexp_kernel), _logsumexp_gradient, costly=True
+)
+_ALL = reduction("reduce_all", BOOL, lambda xp, x, **attrs: x.all(**attrs))
+_ANY = reduction("reduce_any", BOOL, lambda xp, x, **attrs: x.any(**attrs))
+
+
+def reduce_mean(
+    input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The mean over some axes, or all of them. That of integers is rounded towards zero.
+
+    >>> tf.reduce_mean([[1.0, 2.0], [3.0, 5.0]], axis=1).numpy().tolist()
+    [1.5, 4.0]
+    """
+    return reduce(_MEAN, input_tensor, axis, keepdims)
+
+
+def reduce_max(
+    input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The greatest element over some axes, or all of them; NaN if there is one.
+
+    >>> tf.reduce_max([[1, 2], [4, 3]], axis=1).numpy().tolist()
+    [2, 4]
+    """
+    return reduce(_MAX, input_tensor, axis, keepdims)
+
+
+def reduce_min(
+    input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The least element over some axes, or all of them; NaN if there is one.
+
+    >>> tf.reduce_min([[1, 2], [4, 3]], axis=1).numpy().tolist()
+    [1, 3]
+    """
+    return reduce(_MIN, input_tensor, axis, keepdims)
+
+
+def reduce_prod(
+    input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The product over some axes, or all of them.
+
+    >>> tf.reduce_prod([[1, 2], [3, 4]], axis=1).numpy().tolist()
+    [2, 12]
+    """
+    return reduce(_PROD, input_tensor, axis, keepdims)
+
+
+def reduce_all(
+    input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """Whether every element is true, over some axes or all of them.
+
+    >>> tf.reduce_all([[True, True], [True, False]], axis=1).numpy().tolist()
+    [True, False]
+    """
+    return reduce(_ALL, input_tensor, axis, keepdims)
+
+
+def reduce_any(
+    input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """Whether some element is true, over some axes or all of them.
+
+    >>> tf.reduce_any([[False, False], [True, False]], axis=1).numpy().tolist()
+    [False, True]
+    """
+    return reduce(_ANY, input_tensor, axis, keepdims)
+
+
+def reduce_logsumexp(
+    input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """log(sum(exp(x))) over some axes, or all of them, with no overflow.
+
+    >>> round(float(tf.reduce_logsumexp([1000.0, 1000.0])), 2)
+    1000.69
+    """
+    return reduce(_LOGSUMEXP, input_tensor, axis, keepdims)
+
+
+def _variance(op: str, x: Operand, axis: Any, keepdims: bool) -> Tensor:
+    x = as_tensor(x, op=op, argument="input_tensor")
+    if x.dtype not in INEXACT:
+        raise ArgumentError(
+            f"{op}: `input_tensor` is {x.dtype.name}, but must be one of {INEXACT}. Use tf.cast."
+        )
+    gap = x - reduce_mean(x, axis, keepdims=True)
+    return reduce_mean(real(gap * conj(gap)) if x.dtype.is_complex else square(gap), axis, keepdims)
+
+
+def reduce_variance(
+    input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The mean squared distance from the mean, over some axes or all of them.
+
+    >>> float(tf.math.reduce_variance([1.0, 5.0]))
+    4.0
+    """
+    return _variance("reduce_variance", input_tensor, axis, keepdims)
+
+
+def reduce_std(
+    input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The square root of reduce_variance.
+
+    >>> float(tf.math.reduce_std([1.0, 5.0]))
+    2.0
+    """
+    return sqrt(_variance("reduce_std", input_tensor, axis, keepdims))
+
+
+def count_nonzero(
+    input: Operand,
+    axis: Any = None,
+    keepdims: bool | None = None,
+    dtype: Any = dtypes.int64,
+    name: str | None = None,
+) -> Tensor:
+    """How many elements are not 0, False or the empty string, over some axes or all of them.
+
+    >>> tf.math.count_nonzero([[0, 7], [1, 2]], axis=1).numpy().tolist()
+    [1, 2]
+    """
+    x = as_tensor(input, op="count_nonzero", argument="input")
+    counted = x if x.dtype.is_bool else x != zeros([], x.dtype)
+    return cast(reduce_sum(cast(counted, dtypes.int64), axis, bool(keepdims)), as_dtype(dtype))

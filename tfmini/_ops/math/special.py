@@ -1,0 +1,125 @@
+"""The logistic function and its relatives, and the error and gamma functions."""
+
+from __future__ import annotations
+
+import importlib
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from tfmini._core.dtypes import FLOAT
+from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.tensor import Operand, Tensor
+from tfmini._ops.array.broadcast import elementwise
+from tfmini._ops.math.arithmetic import conj
+from tfmini._ops.math.elementwise import exp, smooth, square
+from tfmini._ops.math.precision import rounded_once
+
+
+def _special(xp: Namespace) -> Any:
+    return importlib.import_module("scipy.special" if xp is np else "jax.scipy.special")
+
+
+def _from_scipy(name: str) -> Callable[..., Array]:
+    return lambda xp, x: getattr(_special(xp), name)(x)
+
+
+def _sigmoid_kernel(xp: Namespace, x: Array) -> Array:
+    return 1 / (1 + np.exp(-x)) if xp is np else jax.nn.sigmoid(x)
+
+
+def _softplus_kernel(xp: Namespace, x: Array) -> Array:
+    return np.maximum(x, 0) + np.log1p(np.exp(-abs(x))) if xp is np else jax.nn.softplus(x)
+
+
+def _lgamma_kernel(xp: Namespace, x: Array) -> Array:
+    return xp.where(xp.isinf(x), np.inf, _special(xp).gammaln(x))
+
+
+def _polygamma_kernel(xp: Namespace, x: Array, *, order: int) -> Array:
+    if order:
+        return _special(xp).polygamma(order, x)
+    return xp.where(x == 0, -np.inf, _special(xp).digamma(x))
+
+
+_SIGMOID = smooth("sigmoid", lambda g, y, x: g * conj(y * (1 - y)), _sigmoid_kernel)
+_SOFTPLUS = elementwise(
+    "softplus",
+    {"features": FLOAT},
+    rounded_once(_softplus_kernel),
+    lambda g, _, x: g * sigmoid(x),
+    costly=True,
+)
+_LOG_SIGMOID = smooth(
+    "log_sigmoid", lambda g, _, x: g * sigmoid(-x), lambda xp, x: -_softplus_kernel(xp, -x), FLOAT
+)
+_ERF_SLOPE = 2 / math.sqrt(math.pi)
+_ERF = smooth("erf", lambda g, _, x: g * _ERF_SLOPE * exp(-square(x)), _from_scipy("erf"), FLOAT)
+_ERFC = smooth(
+    "erfc", lambda g, _, x: g * -_ERF_SLOPE * exp(-square(x)), _from_scipy("erfc"), FLOAT
+)
+_LGAMMA = smooth("lgamma", lambda g, _, x: g * _POLYGAMMA(x, order=0), _lgamma_kernel, FLOAT)
+_POLYGAMMA: Op = elementwise(
+    "polygamma",
+    {"x": FLOAT},
+    rounded_once(_polygamma_kernel),
+    lambda g, _, x, *, order: g * _POLYGAMMA(x, order=order + 1),
+    costly=True,
+)
+
+
+def sigmoid(x: Operand, name: str | None = None) -> Tensor:
+    """1 / (1 + exp(-x)).
+
+    >>> tf.sigmoid([-1000.0, 0.0, 1000.0]).numpy().tolist()
+    [0.0, 0.5, 1.0]
+    """
+    return _SIGMOID(x)
+
+
+def softplus(features: Operand, name: str | None = None) -> Tensor:
+    """log(1 + exp(features)), with no overflow.
+
+    >>> tf.math.softplus([-1000.0, 1000.0]).numpy().tolist()
+    [0.0, 1000.0]
+    """
+    return _SOFTPLUS(features)
+
+
+def log_sigmoid(x: Operand, name: str | None = None) -> Tensor:
+    """log(sigmoid(x)), with no underflow.
+
+    >>> float(tf.math.log_sigmoid(-1000.0))
+    -1000.0
+    """
+    return _LOG_SIGMOID(x)
+
+
+def erf(x: Operand, name: str | None = None) -> Tensor:
+    """The Gauss error function.
+
+    >>> round(float(tf.math.erf(1.0)), 4)
+    0.8427
+    """
+    return _ERF(x)
+
+
+def erfc(x: Operand, name: str | None = None) -> Tensor:
+    """1 - erf(x), accurate also for large x.
+
+    >>> round(float(tf.math.erfc(1.0)), 4)
+    0.1573
+    """
+    return _ERFC(x)
+
+
+def lgamma(x: Operand, name: str | None = None) -> Tensor:
+    """The logarithm of the magnitude of the gamma function.
+
+    >>> round(float(tf.math.lgamma(4.0)), 4)
+    1.7918
+    """
+    return _LGAMMA(x)

@@ -1,0 +1,220 @@
+"""Activation functions. Each is one kernel forwards and one backwards."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from tfmini._core import rules
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import FLOAT, REAL, Family, float32
+from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._core.values import Value
+from tfmini._ops.array.cast import cast
+from tfmini._ops.array.create import zeros_like
+from tfmini._ops.math.precision import widened
+from tfmini._ops.math.special import sigmoid
+from tfmini._ops.math.trigonometry import tanh
+
+
+def _activation(
+    name: str,
+    family: Family,
+    kernel: Callable[..., Array],
+    slope: Callable[..., Array],
+    curvature: Callable[[Tensor], Tensor] | None = None,
+    of_result: bool = False,
+) -> Op:
+    """Declare `kernel`, whose derivative is the kernel `slope`, whose own is `curvature` or 0.
+
+    Both are functions of the features, or with `of_result` of the result, which the next layer
+    keeps alive anyway.
+    """
+    backward: Op = Op(
+        f"{name}_gradient",
+        {"features": family, "gradients": family},
+        rules.same_shape,
+        lambda xp, at, g: g * slope(xp, widened(at)),
+        gradients=[
+            lambda gg, _, at, g: gg * g * curvature(at) if curvature else zeros_like(at),
+            lambda gg, _, at, g: backward(at, gg),
+        ],
+    )
+    return Op(
+        name,
+        {"features": family},
+        rules.same_shape,
+        lambda xp, x: kernel(xp, widened(x)),
+        gradients=[lambda g, y, x: backward(y if of_result else x, g)],
+    )
+
+
+_RELU = _activation("relu", REAL, lambda xp, x: xp.maximum(x, 0), lambda xp, y: y > 0, None, True)
+_RELU6 = _activation(
+    "relu6", REAL, lambda xp, x: xp.clip(x, 0, 6), lambda xp, y: (y > 0) & (y < 6), None, True
+)
+
+
+def relu(features: Operand, name: str | None = None) -> Tensor:
+    """max(features, 0).
+
+    >>> tf.nn.relu([-1.0, 2.0]).numpy().tolist()
+    [0.0, 2.0]
+    """
+    return _RELU(features)
+
+
+def relu6(features: Operand, name: str | None = None) -> Tensor:
+    """The features, clipped to between 0 and 6.
+
+    >>> tf.nn.relu6([-1.0, 2.0, 7.0]).numpy().tolist()
+    [0.0, 2.0, 6.0]
+    """
+    return _RELU6(features)
+
+
+def _leak_rule(x: Value, signs: Value, alpha: Value) -> Any:
+    rules.with_rank(alpha.shape, 0, "alpha")
+    return x.shape
+
+
+# `features`, scaled by `alpha` where `signs` is not positive: the function and its own gradient.
+_LEAK: Op = Op(
+    "leaky_relu",
+    {"features": FLOAT, "signs": FLOAT, "alpha": FLOAT},
+    _leak_rule,
+    lambda xp, x, signs, alpha: xp.where(signs > 0, x, x * alpha),
+    gradients=[lambda g, _, x, signs, alpha: _LEAK(g, signs, alpha)],
+)
+
+
+def leaky_relu(features: Operand, alpha: Operand = 0.2, name: str | None = None) -> Tensor:
+    """The features, times `alpha` where they are negative. Integers become float32.
+
+    As in TensorFlow, `alpha` has float32's precision and gets no gradient.
+
+    >>> tf.nn.leaky_relu([-2.0, 2.0], alpha=0.25).numpy().tolist()
+    [-0.5, 2.0]
+    """
+    x = as_tensor(features, op="leaky_relu", argument="features")
+    x = cast(x, float32) if x.dtype.is_integer else x
+    if is_tensor(alpha):
+        alpha = cast(alpha, x.dtype)
+    elif isinstance(alpha, float):
+        alpha = float(np.float32(alpha))
+    return _LEAK(x, x, alpha)
+
+
+def _exponential_unit(name: str, scale: float, floor: float) -> Op:
+    """`scale * x` from 0 up, and below 0 an exponential that sinks to `-floor`."""
+    return _activation(
+        name,
+        FLOAT,
+        lambda xp, x: xp.where(x < 0, floor * xp.expm1(x), scale * x),
+        lambda xp, y: xp.where(y >= 0, scale, y + floor),
+        lambda y: cast(y < 0, y.dtype),
+        of_result=True,
+    )
+
+
+_ELU = _exponential_unit("elu", 1.0, 1.0)
+_SELU = _exponential_unit("selu", 1.0507009873554805, 1.7580993408473768)
+
+
+def elu(features: Operand, name: str | None = None) -> Tensor:
+    """The features, or exp(features) - 1 where they are negative.
+
+    >>> tf.nn.elu([-np.inf, 2.0]).numpy().tolist()
+    [-1.0, 2.0]
+    """
+    return _ELU(features)
+
+
+def selu(features: Operand, name: str | None = None) -> Tensor:
+    """elu, scaled so that standard normal features keep their mean and variance.
+
+    >>> round(float(tf.nn.selu(1.0)), 4)
+    1.0507
+    """
+    return _SELU(features)
+
+
+def _normal_cdf(xp: Namespace, x: Array) -> Array:
+    if xp is np:
+        from scipy.special import ndtr
+
+        return ndtr(x)
+    return 0.5 * jax.lax.erfc(x * -math.sqrt(0.5))
+
+
+def _normal_density(xp: Namespace, x: Array) -> Array:
+    return xp.exp(-0.5 * x * x) * (2 * math.pi) ** -0.5
+
+
+_DENSITY = Op(
+    "normal_density",
+    {"x": FLOAT},
+    rules.same_shape,
+    lambda xp, x: _normal_density(xp, widened(x)),
+    gradients=[lambda g, y, x: -g * x * y],
+)
+_GELU = _activation(
+    "gelu",
+    FLOAT,
+    lambda xp, x: x * _normal_cdf(xp, x),
+    lambda xp, x: _normal_cdf(xp, x) + x * _normal_density(xp, x),
+    lambda x: _DENSITY(x) * (2 - x * x),
+)
+
+# The approximation is x * (1 + tanh(u)) / 2, where u = _LINEAR * x + _CUBIC * x**3.
+_LINEAR = math.sqrt(2 / math.pi)
+_CUBIC = 0.044715 * _LINEAR
+
+
+def _cubic(x: Any) -> Any:
+    return x * (_LINEAR + _CUBIC * x * x)
+
+
+def _approximate_slope(xp: Namespace, x: Array) -> Array:
+    t = xp.tanh(_cubic(x))
+    return 0.5 * (1 + t) * (1 + (1 - t) * x * (_LINEAR + 3 * _CUBIC * x * x))
+
+
+def _approximate_curvature(x: Tensor) -> Tensor:
+    t, rise = tanh(_cubic(x)), _LINEAR + 3 * _CUBIC * x * x
+    return (1 - t * t) * (rise + x * (3 * _CUBIC * x - t * rise * rise))
+
+
+_APPROXIMATE_GELU = _activation(
+    "gelu",
+    FLOAT,
+    lambda xp, x: 0.5 * x * (1 + xp.tanh(_cubic(x))),
+    _approximate_slope,
+    _approximate_curvature,
+)
+
+
+def gelu(features: Operand, approximate: bool = False, name: str | None = None) -> Tensor:
+    """The features times the normal distribution function of them, or its tanh approximation.
+
+    >>> round(float(tf.nn.gelu(1.0)), 4), round(float(tf.nn.gelu(1.0, approximate=True)), 4)
+    (0.8413, 0.8412)
+    """
+    return (_APPROXIMATE_GELU if approximate else _GELU)(features)
+
+
+def silu(features: Operand, beta: Operand = 1.0) -> Tensor:
+    """features * sigmoid(beta * features), also known as swish.
+
+    >>> round(float(tf.nn.silu(1.0)), 4)
+    0.7311
+    """
+    x = as_tensor(features, op="silu", argument="features")
+    if isinstance(beta, float) and beta == 1:
+        return x * sigmoid(x)
+    return x * sigmoid(cast(as_tensor(beta, hint=x.dtype, op="silu", argument="beta"), x.dtype) * x)

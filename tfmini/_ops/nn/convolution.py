@@ -1,0 +1,223 @@
+"""Convolutions.
+
+A convolution is linear in its input and in its filters. So three ops, each of which gives one of
+input, filters and result from the other two, are all the derivatives of every order.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tfmini._core import rules
+from tfmini._core.convert import as_tensors
+from tfmini._core.dtypes import FLOAT, Family, int32, int64
+from tfmini._core.errors import ShapeError
+from tfmini._core.indices import as_index
+from tfmini._core.op import Op
+from tfmini._core.sizes import Shape, all_known, is_known, show
+from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.values import Value
+from tfmini._ops.array import shapes
+from tfmini._ops.nn import convolution_kernels as kernels
+from tfmini._ops.nn import sliding
+from tfmini._ops.nn.convolution_kernels import Geometry
+
+_CONVOLVED = FLOAT | Family(int32)
+
+
+def _result_shape(x: Shape, filters: Shape, geometry: Geometry, argument: str = "input") -> Shape:
+    spatial = len(geometry.strides)
+    x = rules.with_rank(x, geometry.batch_rank + spatial + 1, argument)
+    filters = rules.with_rank(filters, spatial + 2, "filters")
+    (batch, sizes, channels), (each, count) = geometry.parts(x), filters[-2:]
+    if 0 in filters or channels == 0:
+        raise ShapeError(
+            f"`{argument}` has shape {show(x)} and `filters` {show(filters)}, but neither the "
+            "channels nor the filters may be empty."
+        )
+    known = all_known((channels, each))
+    if rules.differ(channels, each) if geometry.depthwise else known and channels % each:
+        raise ShapeError(
+            f"`{argument}` {show(x)} has {channels} channels, but axis {spatial} of `filters` "
+            f"{show(filters)} is made for {each}. Check `data_format` and the filters' axes."
+        )
+    if geometry.depthwise:
+        count *= rules.merge_size(channels, each, "")
+    elif known and is_known(count) and count % (channels // each):
+        raise ShapeError(
+            f"`filters` {show(filters)} splits {channels} channels into {channels // each} groups, "
+            f"so its last size must be a multiple of {channels // each}."
+        )
+    axes = sizes, geometry.spans(filters), geometry.strides, geometry.padding
+    places = tuple(map(sliding.positions, *axes))
+    return (*batch, count, *places) if geometry.channels_first else (*batch, *places, count)
+
+
+def _transposed_rule(g: Value, filters: Value, *, shape: Shape, geometry: Geometry) -> Shape:
+    rank = geometry.batch_rank + len(geometry.strides) + 1
+    if shape is not None and len(shape) != rank:
+        raise ShapeError(f"`output_shape` is {list(shape)}, but must hold {rank} sizes.")
+    given, shape = rules.with_rank(g.shape, rank, "input"), shape or rules.unknown_sizes(rank)
+    shape = rules.as_sizes((given[0], *shape[1:]) if shape[0] == -1 else shape, "output_shape")
+    expected = _result_shape(shape, filters.shape, geometry, "output_shape")
+    if not rules.compatible(given, expected):
+        raise ShapeError(
+            f"`input` has shape {show(g.shape)}, but convolving `output_shape` {list(shape)} with "
+            f"`filters` {show(filters.shape)} gives {show(expected)}. The two must be equal; the "
+            "filters' last axes are (output channels, input channels)."
+        )
+    batch = rules.merge(given[: geometry.batch_rank], shape[: geometry.batch_rank], "")
+    return (*batch, *shape[geometry.batch_rank :])
+
+
+def _runtime_shape(x: Tensor) -> Any:
+    return x._value.shape if all_known(x._value.shape) else shapes.shape(x, int64)
+
+
+def _for_input(g: Tensor, filters: Tensor, like: Tensor, geometry: Geometry) -> Tensor:
+    return _TRANSPOSED(g, filters, shape=_runtime_shape(like), geometry=geometry)
+
+
+def _for_filters(x: Tensor, g: Tensor, like: Tensor, geometry: Geometry) -> Tensor:
+    return _FOR_FILTERS(x, g, shape=_runtime_shape(like), geometry=geometry)
+
+
+def _convolution(name: str) -> Op:
+    return Op(
+        name,
+        {"input": _CONVOLVED, "filters": _CONVOLVED},
+        lambda x, filters, *, geometry: _result_shape(x.shape, filters.shape, geometry),
+        kernels.forward,
+        gradients=[
+            lambda g, _, x, filters, *, geometry: _for_input(g, filters, x, geometry),
+            lambda g, _, x, filters, *, geometry: _for_filters(x, g, filters, geometry),
+        ],
+        runs_on="xla",
+        costly=True,
+    )
+
+
+_CONV1D, _CONV2D, _DEPTHWISE = map(_convolution, ("conv1d", "conv2d", "depthwise_conv2d"))
+_TRANSPOSED = Op(
+    "conv2d_transpose",
+    {"input": _CONVOLVED, "filters": _CONVOLVED},
+    _transposed_rule,
+    kernels.for_input,
+    indices=("shape",),
+    gradients=[
+        lambda h, _, g, filters, *, shape, geometry: _CONV2D(h, filters, geometry=geometry),
+        lambda h, _, g, filters, *, shape, geometry: _for_filters(h, g, filters, geometry),
+    ],
+    runs_on="xla",
+    costly=True,
+)
+_FOR_FILTERS = Op(
+    "convolution_filters_gradient",
+    {"input": _CONVOLVED, "gradients": _CONVOLVED},
+    lambda x, g, *, shape, geometry: shape,
+    kernels.for_filters,
+    indices=("shape",),
+    gradients=[
+        lambda h, _, x, g, *, shape, geometry: _for_input(g, h, x, geometry),
+        lambda h, _, x, g, *, shape, geometry: _CONV2D(x, h, geometry=geometry),
+    ],
+    runs_on="xla",
+    costly=True,
+)
+
+
+def _geometry(
+    op: Op, spatial: int, strides: Any, padding: Any, data_format: Any, dilations: Any
+) -> Geometry:
+    first = sliding.is_channels_first(op.name, data_format, spatial)
+    strides, dilations = (
+        sliding.only_spatial(op.name, name, sliding.per_axis(op.name, name, value, spatial, first))
+        for name, value in (("strides", strides), ("dilations", dilations))
+    )
+    padding = sliding.paddings(op.name, padding, spatial, first)
+    return Geometry(strides, dilations, padding, first, op is _DEPTHWISE, 1)
+
+
+def _convolve(op: Op, spatial: int, x: Operand, filters: Operand, *arguments: Any) -> Tensor:
+    x, filters = as_tensors(op.name, input=x, filters=filters)
+    geometry = _geometry(op, spatial, *arguments)
+    if (rank := len(x._value.shape or ())) > spatial + 2 and op is not _DEPTHWISE:
+        geometry = geometry._replace(batch_rank=rank - spatial - 1)
+    return op(x, filters, geometry=geometry)
+
+
+def conv1d(
+    input: Operand,
+    filters: Operand,
+    stride: Any,
+    padding: Any,
+    data_format: str | None = "NWC",
+    dilations: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """Slide filters of shape [width, input channels, output channels] along sequences.
+
+    >>> tf.nn.conv1d(tf.ones([8, 10, 3]), tf.ones([3, 3, 16]), 2, "VALID").shape
+    TensorShape([8, 4, 16])
+    """
+    return _convolve(_CONV1D, 1, input, filters, stride, padding, data_format, dilations)
+
+
+def conv2d(
+    input: Operand,
+    filters: Operand,
+    strides: Any,
+    padding: Any,
+    data_format: str | None = "NHWC",
+    dilations: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """Slide filters of shape [height, width, input channels, output channels] over images.
+
+    Filters made for a fraction of the input's channels split those into groups.
+
+    >>> tf.nn.conv2d(tf.ones([8, 28, 28, 1]), tf.ones([3, 3, 1, 16]), 2, "SAME").shape
+    TensorShape([8, 14, 14, 16])
+    """
+    return _convolve(_CONV2D, 2, input, filters, strides, padding, data_format, dilations)
+
+
+def depthwise_conv2d(
+    input: Operand,
+    filter: Operand,
+    strides: Any,
+    padding: Any,
+    data_format: str | None = None,
+    dilations: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """Convolve each channel apart, with filters of shape [height, width, channels, multiplier].
+
+    >>> x, filters = tf.ones([8, 5, 5, 3]), tf.ones([3, 3, 3, 2])
+    >>> tf.nn.depthwise_conv2d(x, filters, [1, 1, 1, 1], "VALID").shape
+    TensorShape([8, 3, 3, 6])
+    """
+    return _convolve(_DEPTHWISE, 2, input, filter, strides, padding, data_format, dilations)
+
+
+def conv2d_transpose(
+    input: Operand,
+    filters: Operand,
+    output_shape: Any,
+    strides: Any,
+    padding: Any = "SAME",
+    data_format: str | None = "NHWC",
+    dilations: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """The transpose of conv2d, with filters of shape [height, width, outputs, inputs].
+
+    A batch size of -1 in `output_shape` stands for that of `input`.
+
+    >>> x, filters = tf.ones([8, 7, 7, 4]), tf.ones([3, 3, 2, 4])
+    >>> tf.nn.conv2d_transpose(x, filters, [8, 14, 14, 2], 2).shape
+    TensorShape([8, 14, 14, 2])
+    """
+    geometry = _geometry(_TRANSPOSED, 2, strides, padding, data_format, dilations)
+    shape = as_index(output_shape, _TRANSPOSED.name, "output_shape")
+    return _TRANSPOSED(input, filters, shape=shape, geometry=geometry)

@@ -1,0 +1,213 @@
+"""A convolution and its two transposes, in the forms that XLA runs quickly."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tfmini._core.devices import on_cpu
+from tfmini._core.op import Array, Namespace
+from tfmini._core.sizes import Shape
+from tfmini._ops.math.precision import widened
+from tfmini._ops.nn import sliding
+
+# XLA's CPU convolution vectorises over input channels, and is several times slower than these
+# plainer forms where there are few. The limits are on the weights in one filter.
+_MOST_ADDED_UP, _MOST_STACKED = 25, 32
+_MOST_ALONE = 128  # added up, where each channel has a single filter
+_LONGEST_STEP = 16
+# The CPU's gradient for the filters slows down severalfold once its operands outgrow the cache.
+_PART_BYTES, _MOST_PARTS = 2**19, 8
+
+
+class Geometry(NamedTuple):
+    """How the filters slide. The first three hold an item for each spatial axis."""
+
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    padding: tuple[sliding.Padding, ...]
+    channels_first: bool
+    depthwise: bool  # the filters' last axes are (channels, multiplier)
+    batch_rank: int
+
+    def parts(self, shape: Shape) -> tuple[Shape, Shape, Any]:
+        """The batch axes, the spatial axes and the channels."""
+        batch, rest = shape[: self.batch_rank], shape[self.batch_rank :]
+        return (batch, rest[1:], rest[0]) if self.channels_first else (batch, rest[:-1], rest[-1])
+
+    def spans(self, filters: Shape) -> list[Any]:
+        return [(n - 1) * dilation + 1 for n, dilation in zip(filters, self.dilations)]
+
+    def pads(self, x: Shape, filters: Shape) -> list[tuple[int, int]]:
+        axes = self.parts(x)[1], self.spans(filters), self.strides, self.padding
+        return list(map(sliding.amounts, *axes))
+
+
+def _plain(x: Array, geometry: Geometry) -> Array:
+    """`x` with one batch axis and its channels last."""
+    x = x.reshape(math.prod(x.shape[: geometry.batch_rank]), *x.shape[geometry.batch_rank :])
+    return jnp.moveaxis(x, 1, -1) if geometry.channels_first else x
+
+
+def _laid_out(y: Array, batch: Shape, geometry: Geometry) -> Array:
+    """The inverse of `_plain`."""
+    y = jnp.moveaxis(y, -1, 1) if geometry.channels_first else y
+    return y.reshape(*batch, *y.shape[1:])
+
+
+def _grouped(filters: Array, geometry: Geometry) -> Array:
+    """Depthwise filters are those of a group for each channel."""
+    return filters.reshape(*filters.shape[:-2], 1, -1) if geometry.depthwise else filters
+
+
+def _working(*arrays: Array) -> list[Array]:
+    return [widened(x) if on_cpu() else x for x in arrays]
+
+
+def _slid(x: Array, filters: Array, strides: Any, pads: Any, **options: Any) -> Array:
+    """XLA's convolution, always in this one order of axes.
+
+    Inside a loop or a branch the CPU runs any other order tens of times slower. JAX's own
+    transposes use other orders, and so the gradients are written out here.
+    """
+    axes = "DHW"[2 - x.ndim :]
+    layouts = f"N{axes}C", f"{axes}IO", f"N{axes}C"
+    return jax.lax.conv_general_dilated(
+        x, filters, strides, pads, dimension_numbers=layouts, **options
+    )
+
+
+def _may_unroll(geometry: Geometry) -> bool:
+    """The plainer forms pad the input in memory, which long steps could make vast."""
+    return max(geometry.strides + geometry.dilations) <= _LONGEST_STEP and on_cpu()
+
+
+def _adds_up(filters: Shape, channels: int, geometry: Geometry) -> bool:
+    """Whether these filters each read one channel, and are small enough to unroll."""
+    most = _MOST_ALONE if filters[-1] == channels else _MOST_ADDED_UP
+    return filters[-2] == 1 and math.prod(filters[:-2]) <= most and _may_unroll(geometry)
+
+
+def _added_up(x: Array, weights: Array, strides: Any, dilations: Any) -> Array:
+    """A convolution within each channel, as a sum of shifted inputs.
+
+    The last axes of both the padded `x` and of `weights` are channels and their multiples.
+    """
+    axes = weights.shape[:-2], strides, dilations
+    seen = sliding.taps(x, *[(1, *each, 1, 1) for each in axes])
+    weights = weights.reshape(len(seen), *weights.shape[-2:])
+    y: Array = sum(tap * weights[i] for i, tap in enumerate(seen))
+    # No value changes. But without it, a reduction of `y` would store every tap in memory.
+    return y if y.dtype.kind == "i" else jnp.where(y != y, np.nan, y)
+
+
+def forward(xp: Namespace, x: Array, filters: Array, *, geometry: Geometry) -> Array:
+    x, filters = _working(x, filters)
+    batch, pads = x.shape[: geometry.batch_rank], geometry.pads(x.shape, filters.shape)
+    x, filters = _plain(x, geometry), _grouped(filters, geometry)
+    if _adds_up(filters.shape, x.shape[-1], geometry):
+        weights = filters.reshape(*filters.shape[:-2], x.shape[-1], -1)
+        x = sliding.padded(x, [(0, 0), *pads, (0, 0)])[..., None]
+        y = _added_up(x, weights, geometry.strides, geometry.dilations)
+        return _laid_out(y.reshape(*y.shape[:-2], filters.shape[-1]), batch, geometry)
+    options = {
+        "rhs_dilation": geometry.dilations,
+        "feature_group_count": x.shape[-1] // filters.shape[-2],
+    }
+    return _laid_out(_slid(x, filters, geometry.strides, pads, **options), batch, geometry)
+
+
+def _margins(x: Shape, filters: Shape, g: Shape, geometry: Geometry) -> list[tuple[int, int, int]]:
+    """For each spatial axis: the filters' span, the padding before, and how far the input reaches
+    beyond the start of the last window.
+    """
+    axes = geometry.parts(x)[1], geometry.parts(g)[1], geometry.strides
+    return [
+        (span, before, size + before - (places - 1) * stride)
+        for span, (before, _), size, places, stride in zip(
+            geometry.spans(filters), geometry.pads(x, filters), *axes
+        )
+    ]
+
+
+def for_input(xp: Namespace, g: Array, filters: Array, *, shape: Shape, geometry: Any) -> Array:
+    shape = (len(g), *shape[1:])  # for a batch of -1
+    if not g.size:
+        return jnp.zeros(shape, g.dtype)
+    g, filters = _working(g, filters)
+    margins = _margins(shape, filters.shape, g.shape, geometry)
+    pads = [(span - 1 - before, beyond - 1) for span, before, beyond in margins]
+    filters, (batch, _, channels) = _grouped(filters, geometry), geometry.parts(shape)
+    (*window, each, _), g = filters.shape, _plain(g, geometry)
+    turned = jnp.flip(filters, range(len(window))).reshape(*window, each, channels // each, -1)
+    if _adds_up(filters.shape, channels, geometry):
+        gaps = [(*pad, stride - 1) for pad, stride in zip(pads, geometry.strides)]
+        g = jax.lax.pad(g, g.dtype.type(0), [(0, 0, 0), *gaps, (0, 0, 0)])
+        g = g.reshape(*g.shape[:-1], *turned.shape[-2:])
+        x = _added_up(g, turned[..., 0, :, :], [1] * len(window), geometry.dilations)
+        return _laid_out(x.sum(-1, g.dtype), batch, geometry)
+    # XLA takes such an axis for one of groups, and aborts on a small image: start one place early.
+    early = [int((n, s, p[0]) == (2, 2, 0)) for n, s, p in zip(window, geometry.strides, pads)]
+    x = _slid(
+        g,
+        turned.swapaxes(-1, -3).reshape(*window, -1, channels),
+        [1] * len(window),
+        [(before + e, after) for e, (before, after) in zip(early, pads)],
+        lhs_dilation=geometry.strides,
+        rhs_dilation=geometry.dilations,
+        feature_group_count=channels // each,
+    )
+    return _laid_out(x[:, *[slice(e, None) for e in early]], batch, geometry)
+
+
+def _tap_by_tap(x: Array, g: Array, shape: Shape, geometry: Geometry) -> Array:
+    """The gradient of filters that each read one channel: for each tap, a sum of products."""
+    x = sliding.padded(_plain(x, geometry), [(0, 0), *geometry.pads(x.shape, shape), (0, 0)])
+    g = _plain(g, geometry)
+    reach = [(places - 1) * stride + 1 for places, stride in zip(g.shape[1:], geometry.strides)]
+    x, sizes = jnp.repeat(x, g.shape[-1] // x.shape[-1], -1), (len(x), *reach, g.shape[-1])
+
+    def of_tap(start: Array) -> Array:
+        seen = jax.lax.dynamic_slice(x, list(start), sizes, allow_negative_indices=False)
+        seen = jax.lax.slice(seen, [0] * x.ndim, sizes, (1, *geometry.strides, 1))
+        return (seen * g).sum(range(x.ndim - 1), g.dtype)
+
+    starts = np.array(list(np.ndindex(1, *shape[:-2], 1))) * (1, *geometry.dilations, 1)
+    return jax.lax.map(of_tap, starts.astype(np.int32)).reshape(shape)
+
+
+def for_filters(xp: Namespace, x: Array, g: Array, *, shape: Shape, geometry: Any) -> Array:
+    if not g.size or not x.size:
+        return jnp.zeros(shape, g.dtype)
+    x, g = _working(x, g)
+    channels = geometry.parts(x.shape)[2]
+    groups = channels if geometry.depthwise else channels // shape[-2]
+    if groups == 1 and math.prod(shape[:-1]) <= _MOST_STACKED and _may_unroll(geometry):
+        pads = [(0, 0), (0, 0), *geometry.pads(x.shape, shape)]
+        planes = sliding.padded(jnp.moveaxis(_plain(x, geometry), -1, 0), pads)
+        axes = shape[:-2], geometry.strides, geometry.dilations
+        seen = jnp.stack(sliding.taps(planes, *[(1, 1, *each) for each in axes]))
+        rows = seen.reshape(math.prod(shape[:-1]), -1)
+        return (rows @ _plain(g, geometry).reshape(-1, shape[-1])).reshape(shape)
+    if groups == channels > 1 and _may_unroll(geometry):
+        return _tap_by_tap(x, g, shape, geometry)
+    margins = _margins(x.shape, shape, g.shape, geometry)
+
+    def summed_over_batch(x: Array, g: Array) -> Array:
+        return _slid(
+            x.swapaxes(0, -1),
+            jnp.moveaxis(g, 0, -2),
+            geometry.dilations,
+            [(before, span - beyond) for span, before, beyond in margins],
+            rhs_dilation=geometry.strides,
+            batch_group_count=groups,
+        )
+
+    x, g = _plain(x, geometry), _plain(g, geometry)
+    count = min(g.size * g.dtype.itemsize // _PART_BYTES, len(g), _MOST_PARTS) if on_cpu() else 1
+    first, *rest = map(summed_over_batch, *[jnp.array_split(a, count or 1) for a in (x, g)])
+    return jnp.moveaxis(sum(rest, first), 0, -2).reshape(shape)

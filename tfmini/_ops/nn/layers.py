@@ -1,0 +1,280 @@
+"""Parts of layers: bias, dropout, normalisation, embeddings, and blocks of pixels."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+from tfmini._core import rules
+from tfmini._core.convert import as_tensor, as_tensors
+from tfmini._core.dtypes import ANY, FLOAT, NUMBER, Family, float32, float64, int64
+from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.indices import as_index, static_int
+from tfmini._core.op import Array, Check, Fault, Namespace, Op
+from tfmini._core.shapes import TensorShape
+from tfmini._core.sizes import Shape, all_known, is_known, show
+from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._core.values import Value
+from tfmini._ops.array import create, shapes
+from tfmini._ops.array.broadcast import sum_like
+from tfmini._ops.array.cast import cast
+from tfmini._ops.array.gather import as_indices, gather
+from tfmini._ops.array.join import concat
+from tfmini._ops.math.clip import clip_by_norm
+from tfmini._ops.math.elementwise import rsqrt, squared_difference
+from tfmini._ops.math.precision import rounded_once
+from tfmini._ops.math.reduce import all_axes, kept
+from tfmini._ops.math.reductions import reduce_mean
+from tfmini._ops.nn import sliding
+from tfmini._ops.random.distributions import uniform
+
+
+def _aligned_rule(bias: Value, value: Value, *, channels_first: bool) -> Shape:
+    (size,) = rules.with_rank(bias.shape, 1, "bias")
+    if rules.at_least(value.shape, 2, "value") is None:
+        return None if channels_first else (size,)
+    axis = 1 if channels_first else len(value.shape) - 1
+    if rules.differ(size, value.shape[axis]):
+        raise ShapeError(
+            f"`bias` has {size} elements, but `value` {show(value.shape)} has {value.shape[axis]} "
+            f"channels, at axis {axis}. Check `data_format`."
+        )
+    return (rules.merge_size(value.shape[axis], size, ""), *[1] * (len(value.shape) - 1 - axis))
+
+
+# The bias in a shape that broadcasts along the channels.
+_ALIGNED = Op(
+    "bias_add", {"bias": NUMBER, "value": NUMBER}, _aligned_rule, gradients=[shapes.view_gradient]
+)
+
+
+def bias_add(
+    value: Operand, bias: Operand, data_format: str | None = None, name: str | None = None
+) -> Tensor:
+    """Add a vector along the channels: the last axis, or axis 1 if `data_format` starts with NC.
+
+    >>> tf.nn.bias_add([[1, 2], [3, 4]], [10, 20]).numpy().tolist()
+    [[11, 22], [13, 24]]
+    """
+    layout = "NC" if data_format is None else data_format
+    if not (isinstance(layout, str) and layout[:1] == "N" and "C" in (layout[1:2], layout[-1])):
+        raise ArgumentError(
+            f"bias_add: `data_format` is {brief(layout)}, but must be 'N...C' or 'NC...'."
+        )
+    if value.__class__ is not Tensor:
+        value, bias = as_tensors("bias_add", value=value, bias=bias)
+    return value + _ALIGNED(bias, value, channels_first=(data_format or "").startswith("NC"))
+
+
+def _drop_rule(x: Value, rate: Value, noise: Value) -> Shape:
+    rules.with_rank(rate.shape, 0, "rate")
+    both = rules.broadcast(x.shape, noise.shape)
+    if not rules.compatible(x.shape, both):
+        raise ShapeError(
+            f"`noise_shape` is {show(noise.shape)}, which does not broadcast to `x` "
+            f"{show(x.shape)}. Give each size of `x`, or 1."
+        )
+    return rules.merge(x.shape, both, "")
+
+
+def _bad_rate(rate: Any) -> str:
+    return f"`rate` is {rate}, but the share to drop must be at least 0 and less than 1."
+
+
+_DROP: Op = Op(
+    "dropout",
+    {"x": FLOAT, "rate": FLOAT, "noise": Family(float32, float64)},
+    _drop_rule,
+    rounded_once(lambda xp, x, rate, noise: xp.where(noise >= rate, x * (1 / (1 - rate)), 0)),
+    gradients=[
+        lambda g, _, x, rate, noise: _DROP(g, rate, noise),
+        lambda g, y, x, rate, noise: sum_like(g * y, rate) / (1 - rate),
+    ],
+    check=Check(  # 1 passes, since 16 bits round a rate just below it up
+        (1,),
+        lambda xp, x, rate, noise: Fault(
+            ~((rate >= 0) & (rate <= 1)), lambda _, found: _bad_rate(found), (rate,)
+        ),
+    ),
+)
+
+
+def _completed(sizes: Any, x: Tensor) -> Any:
+    """`sizes`, with those of `x` for each None."""
+    if not isinstance(sizes, list | tuple | TensorShape) or (
+        x.ndim is not None and x.ndim < len(sizes)
+    ):
+        return sizes
+    return [shapes.size_along(x, i) if n is None else n for i, n in enumerate(sizes, -len(sizes))]
+
+
+def dropout(
+    x: Operand,
+    rate: Operand,
+    noise_shape: Any = None,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Set a random share `rate` of the elements to 0, and scale the others up to make up for it.
+
+    Along an axis where `noise_shape` is 1, elements are kept or dropped together.
+
+    >>> sorted(set(tf.nn.dropout(tf.ones([100]), 0.5).numpy().tolist()))
+    [0.0, 2.0]
+    """
+    x = as_tensor(x, op="dropout", argument="x")
+    if x.dtype not in FLOAT:
+        raise ArgumentError(f"dropout: `x` is {x.dtype.name}, but must be one of {FLOAT}.")
+    if not is_tensor(rate) and isinstance(rate, numbers.Real):
+        if not 0 <= float(rate) < 1:
+            raise ArgumentError(f"dropout: {_bad_rate(rate)}")
+        if rate == 0:
+            return x
+    if noise_shape is None:
+        noise_shape = x._value.shape if all_known(x._value.shape) else shapes.shape(x, int64)
+    else:
+        noise_shape = as_index(_completed(noise_shape, x), "dropout", "noise_shape")
+    noise = uniform(noise_shape, dtype=float64 if x.dtype is float64 else float32, seed=seed)
+    return _DROP(x, rate, noise)
+
+
+def moments(
+    x: Operand, axes: Any, shift: Any = None, keepdims: bool = False, name: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """The mean and the variance over some axes. `shift` changes no result, as in TensorFlow.
+
+    The variance's second derivative is exact; TensorFlow's treats the mean as a constant.
+
+    >>> [float(each) for each in tf.nn.moments([1.0, 5.0], axes=[0])]
+    [3.0, 4.0]
+    """
+    x = as_tensor(x, op="moments", argument="x")
+    wide = cast(x, float32) if x.dtype.is_floating and x.dtype.size == 2 else x
+    axes = all_axes(x) if axes is None else axes
+    mean = reduce_mean(wide, axes, keepdims)
+    centre = kept(mean, wide, axes, keepdims)
+    squares = (
+        (wide - centre) * (wide - centre)
+        if x.dtype.is_unsigned
+        else squared_difference(wide, centre)
+    )
+    variance = reduce_mean(squares, axes, keepdims)
+    return cast(mean, x.dtype), cast(variance, x.dtype)
+
+
+def batch_normalization(
+    x: Operand,
+    mean: Operand,
+    variance: Operand,
+    offset: Operand,
+    scale: Operand,
+    variance_epsilon: Operand,
+    name: str | None = None,
+) -> Tensor:
+    """(x - mean) * scale / sqrt(variance + variance_epsilon) + offset; the last two may be None.
+
+    >>> tf.nn.batch_normalization([1.0, 5.0], 3.0, 4.0, None, 10.0, 0.0).numpy().tolist()
+    [-10.0, 10.0]
+    """
+    x = as_tensor(x, op="batch_normalization", argument="x")
+    variance = as_tensor(variance, hint=x.dtype, op="batch_normalization", argument="variance")
+    factor = rsqrt(variance + variance_epsilon)
+    factor = factor if scale is None else factor * scale
+    shift = -(factor * mean) if offset is None else offset - factor * mean
+    return x * cast(factor, x.dtype) + cast(shift, x.dtype)
+
+
+def embedding_lookup(
+    params: Any, ids: Operand, max_norm: Operand = None, name: str | None = None
+) -> Tensor:
+    """The rows of a table that `ids` name, each scaled down to a norm of at most `max_norm`.
+
+    A list is taken for consecutive parts of the table, which are joined and get dense gradients.
+
+    >>> tf.nn.embedding_lookup(tf.constant([[1, 2], [3, 4]]), [1, 1]).numpy().tolist()
+    [[3, 4], [3, 4]]
+    """
+    if isinstance(params, list | tuple):
+        if not params:
+            raise ArgumentError("embedding_lookup: `params` is an empty list. Pass the table.")
+        params = params[0] if len(params) == 1 else concat(params, 0)
+    ids = as_indices(ids, "embedding_lookup", "ids")
+    rows = gather(params, ids)
+    if max_norm is None:
+        return rows
+    first, last = ids.shape.rank, rows.shape.rank
+    if first is None or last is None:
+        return clip_by_norm(rows, max_norm, create.range(shapes.rank(ids), shapes.rank(rows)))
+    return clip_by_norm(rows, max_norm, list(range(first, last)))
+
+
+def _blocks_rule(x: Value, *, block: int, channels_first: bool, to_depth: bool) -> Shape:
+    shape = rules.with_rank(x.shape, 4, "input")
+    sizes = list(shape)
+    for axis in (1, 2, 3):
+        is_depth = axis == (1 if channels_first else 3)
+        size, factor = shape[axis], block**2 if is_depth else block
+        if is_depth == to_depth:
+            sizes[axis] = size * factor
+        elif is_known(size) and size % factor:
+            raise ShapeError(
+                f"axis {axis} of `input` {show(shape)} must be a multiple of {factor}, since "
+                f"`block_size` is {block}. Pad it, or check `data_format`."
+            )
+        else:
+            sizes[axis] = size // factor
+    return tuple(sizes)
+
+
+def _blocks_kernel(
+    xp: Namespace, x: Array, *, block: int, channels_first: bool, to_depth: bool
+) -> Array:
+    x = xp.moveaxis(x, 1, 3) if channels_first else x
+    n, h, w, c = x.shape
+    if to_depth:
+        x = x.reshape(n, h // block, block, w // block, block, c).swapaxes(2, 3)
+        x = x.reshape(n, h // block, w // block, -1)
+    else:
+        x = x.reshape(n, h, w, block, block, -1).swapaxes(2, 3).reshape(n, h * block, w * block, -1)
+    return xp.moveaxis(x, 3, 1) if channels_first else x
+
+
+def _blocks_gradient(g: Tensor, *_: Tensor, to_depth: bool, **attrs: Any) -> Tensor:
+    return _BLOCKS[not to_depth](g, to_depth=not to_depth, **attrs)
+
+
+_BLOCKS = [
+    Op(name, {"input": ANY}, _blocks_rule, _blocks_kernel, gradients=[_blocks_gradient])
+    for name in ("depth_to_space", "space_to_depth")
+]
+
+
+def _move_blocks(to_depth: bool, x: Operand, block_size: Any, data_format: Any) -> Tensor:
+    op = _BLOCKS[to_depth]
+    block = static_int(block_size, op.name, "block_size")
+    if block < 2:
+        raise ShapeError(f"{op.name}: `block_size` is {block}, but must be 2 or more.")
+    first = sliding.is_channels_first(op.name, data_format, 2)
+    return op(x, block=block, channels_first=first, to_depth=to_depth)
+
+
+def depth_to_space(
+    input: Operand, block_size: Any, data_format: str = "NHWC", name: str | None = None
+) -> Tensor:
+    """Spread each pixel's channels over a square block of pixels.
+
+    >>> tf.nn.depth_to_space(tf.ones([1, 3, 3, 8]), 2).shape
+    TensorShape([1, 6, 6, 2])
+    """
+    return _move_blocks(False, input, block_size, data_format)
+
+
+def space_to_depth(
+    input: Operand, block_size: Any, data_format: str = "NHWC", name: str | None = None
+) -> Tensor:
+    """Gather each square block of pixels into the channels of one pixel.
+
+    >>> tf.nn.space_to_depth(tf.ones([1, 6, 6, 2]), 2).shape
+    TensorShape([1, 3, 3, 8])
+    """
+    return _move_blocks(True, input, block_size, data_format)

@@ -1,0 +1,212 @@
+"""Generator: random numbers whose state is a variable."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from tfmini._core import rules
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import INDEX, float32, int64, uint64
+from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.indices import as_index, static_int
+from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.sizes import Shape
+from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._core.values import Value
+from tfmini._ops.array.cast import cast
+from tfmini._ops.array.create import zeros_like
+from tfmini._ops.array.join import concat, stack
+from tfmini._ops.array.reshape import reshape
+from tfmini._ops.array.shapes import size
+from tfmini._ops.random.distributions import (
+    Algorithm,
+    check_algorithm,
+    sample_normal,
+    sample_uniform,
+)
+from tfmini._ops.random.state import draw
+from tfmini._ops.variables import Variable
+
+_WORDS = 3  # as TensorFlow lays out Philox's state: a counter's low and high halves, then a key
+
+
+def _skip_rule(state: Value, delta: Value) -> Shape:
+    rules.with_rank(delta.shape, 0, "delta")
+    return state.shape
+
+
+def _skip_kernel(xp: Namespace, state: Array, delta: Array) -> Array:
+    low, high, key = state.astype(np.uint64)
+    moved = low + delta.astype(np.int64).astype(np.uint64) * np.uint64(256)  # TensorFlow's stride
+    return xp.stack([moved, high + (moved < low), key])
+
+
+_SKIP = Op("Generator.skip", {"state": INDEX, "delta": INDEX}, _skip_rule, _skip_kernel)
+
+
+def _words(value: Any, argument: str) -> Tensor:
+    """Integers as a vector of int64, to which large unsigned ones wrap."""
+    if not is_tensor(value):
+        items = np.array(value, object).ravel().tolist()
+        if not any(map(is_tensor, items)):
+            words = [word % 2**64 for word in as_index(items, "Generator", argument)]
+            value = np.array(words, np.uint64)
+    tensor = as_tensor(value, op="Generator", argument=argument)
+    if not tensor.dtype.is_integer:
+        raise ArgumentError(f"Generator: `{argument}` is {brief(value)}, but must hold integers.")
+    return reshape(cast(tensor, int64), [-1])
+
+
+def _as_state(state: Any) -> Tensor:
+    words = _words(state, "state")
+    if not words.shape.is_compatible_with([_WORDS]):
+        raise ShapeError(
+            f"Generator: the state is {brief(state)}, but must hold two integers of counter and "
+            "one of key. Generator.from_seed takes a single integer."
+        )
+    return reshape(words, [_WORDS])
+
+
+def _seeded(seed: Any) -> Tensor:
+    if isinstance(seed, int):
+        return _words([seed >> (64 * position) for position in range(_WORDS)], "seed")
+    words = _words(seed, "seed")[:_WORDS]
+    return concat([np.zeros(_WORDS, np.int64), words], 0)[-_WORDS:]
+
+
+def _keyed(key: Any, counter: Any) -> Tensor:
+    counter, key = _words(counter, "counter"), _words(key, "key")
+    if not (counter.shape.is_compatible_with([2]) and key.shape.is_compatible_with([1])):
+        raise ShapeError(
+            f"Generator: `key` has shape {key.shape} and `counter` {counter.shape}, but they must "
+            "hold one integer and two."
+        )
+    return concat([counter, key], 0)
+
+
+class Generator:
+    """Random numbers from a state of their own: a variable, which set_seed leaves alone.
+
+    >>> a, b = tf.random.Generator.from_seed(1), tf.random.Generator.from_seed(1)
+    >>> bool(a.normal([]) == b.normal([])), bool(a.normal([]) == a.normal([]))
+    (True, False)
+    """
+
+    def __init__(
+        self, copy_from: Generator | None = None, state: Any = None, alg: Any = None
+    ) -> None:
+        check_algorithm("Generator", alg)
+        if (copy_from is None) == (state is None):
+            raise ArgumentError(
+                "Generator: give either `copy_from` or `state`, or use Generator.from_seed."
+            )
+        if isinstance(state, Variable) and state.dtype is int64 and state.shape == [_WORDS]:
+            self._state_var = state
+        else:
+            words = _as_state(state if copy_from is None else copy_from.state)
+            self._state_var = Variable(words, trainable=False, name="StateVar")
+        self._state_var._is_random_state = True  # type: ignore[attr-defined]
+
+    @classmethod
+    def from_state(cls, state: Any, alg: Any) -> Self:
+        """A generator that goes on from another's `state`."""
+        return cls(state=state, alg=alg)
+
+    @classmethod
+    def from_seed(cls, seed: Any, alg: Any = None) -> Self:
+        """A generator that an integer, or a vector of them, decides."""
+        return cls(state=_seeded(seed), alg=alg)
+
+    @classmethod
+    def from_non_deterministic_state(cls, alg: Any = None) -> Self:
+        """A generator that the operating system seeds."""
+        return cls.from_seed(secrets.randbits(64 * _WORDS), alg)
+
+    @classmethod
+    def from_key_counter(cls, key: Any, counter: Any, alg: Any) -> Self:
+        """A generator from a scalar key and a counter of two integers."""
+        return cls(state=_keyed(key, counter), alg=alg)
+
+    @property
+    def state(self) -> Variable:
+        return self._state_var
+
+    @property
+    def algorithm(self) -> int:
+        return Algorithm.PHILOX.value
+
+    @property
+    def key(self) -> Tensor:
+        return self.state.read_value()[-1]
+
+    def reset(self, state: Any) -> None:
+        """Go on from `state`."""
+        self.state._cell.assign(_as_state(state))
+
+    def reset_from_seed(self, seed: Any) -> None:
+        """Start over, as `from_seed` does."""
+        self.reset(_seeded(seed))
+
+    def reset_from_key_counter(self, key: Any, counter: Any) -> None:
+        """Start over, as `from_key_counter` does."""
+        self.reset(_keyed(key, counter))
+
+    def skip(self, delta: Operand) -> Tensor:
+        """Advance as a draw of `delta` numbers would, and return the state before."""
+        return draw(
+            self.state._cell, lambda state, _: _SKIP(state, delta), lambda key: key[:_WORDS]
+        )
+
+    def _draw(self, sample: Callable[[Tensor], Tensor]) -> Tensor:
+        return draw(self.state._cell, lambda state, drawn: _SKIP(state, size(drawn, int64)), sample)
+
+    def uniform(
+        self,
+        shape: Any,
+        minval: Operand = 0,
+        maxval: Operand = None,
+        dtype: Any = float32,
+        name: str | None = None,
+    ) -> Tensor:
+        """As tf.random.uniform. With both bounds None, any integer of `dtype`."""
+        return sample_uniform("Generator.uniform", self._draw, shape, minval, maxval, dtype)
+
+    def uniform_full_int(self, shape: Any, dtype: Any = uint64, name: str | None = None) -> Tensor:
+        """Any integers of `dtype`."""
+        return sample_uniform("Generator.uniform_full_int", self._draw, shape, None, None, dtype)
+
+    def normal(
+        self,
+        shape: Any,
+        mean: Operand = 0.0,
+        stddev: Operand = 1.0,
+        dtype: Any = float32,
+        name: str | None = None,
+    ) -> Tensor:
+        """As tf.random.normal."""
+        return sample_normal("Generator.normal", self._draw, shape, mean, stddev, dtype)
+
+    def truncated_normal(
+        self,
+        shape: Any,
+        mean: Operand = 0.0,
+        stddev: Operand = 1.0,
+        dtype: Any = float32,
+        name: str | None = None,
+    ) -> Tensor:
+        """As tf.random.truncated_normal."""
+        return sample_normal("Generator.truncated_normal", self._draw, shape, mean, stddev, dtype)
+
+    def make_seeds(self, count: Any = 1) -> Tensor:
+        """Seeds for the stateless functions, as the columns of a [2, count] matrix."""
+        keys = self.uniform_full_int([count], int64)
+        return stack([keys, zeros_like(keys)])
+
+    def split(self, count: int = 1) -> list[Generator]:
+        """New generators, independent of this one and of each other."""
+        keys = self.uniform_full_int([static_int(count, "Generator.split", "count")], int64)
+        return [Generator.from_key_counter(key, [0, 0], None) for key in keys]

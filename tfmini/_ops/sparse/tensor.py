@@ -1,0 +1,325 @@
+"""SparseTensor, as far as input pipelines need it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from tfmini._core import dtypes, rules
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import ANY, DType, Family, int64
+from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
+from tfmini._core.nest import Composite
+from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.shapes import TensorShape
+from tfmini._core.sizes import Shape, show, unknown
+from tfmini._core.spec import TensorSpec, TypeSpec
+from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.values import Concrete, Value
+from tfmini._ops.array.cast import cast
+from tfmini._ops.array.create import get_static_value, zeros
+from tfmini._ops.array.scatter import GATHER_ND
+from tfmini._ops.array.shapes import ensure_shape, identity, shape, size
+from tfmini._ops.math.reduce import reduce_sum
+from tfmini._ops.math.reductions import reduce_prod
+
+
+class SparseTensor(Composite):
+    """A tensor given by the coordinates and the values of the elements that are present.
+
+    >>> x = tf.SparseTensor(indices=[[0, 1], [1, 2]], values=[7, 8], dense_shape=[2, 3])
+    >>> tf.sparse.to_dense(x).numpy().tolist()
+    [[0, 7, 0], [0, 0, 8]]
+
+    It passes through functions, datasets and tf.cast. For any other op, make it dense.
+    """
+
+    __slots__ = ("indices", "values", "dense_shape", "_declared")
+
+    def __init__(self, indices: Operand, values: Operand, dense_shape: Operand) -> None:
+        op = "SparseTensor"
+        self.indices = as_tensor(indices, int64, op=op, argument="indices")
+        self.values = as_tensor(values, op=op, argument="values")
+        self.dense_shape = as_tensor(dense_shape, int64, op=op, argument="dense_shape")
+        self._declared: TensorShape | None = None  # a static shape, if a spec has given one
+        try:
+            (rank,) = rules.with_rank(self.dense_shape._value.shape, 1, "dense_shape")
+            _check_parts(self.indices._value, self.values._value, rank)
+        except ShapeError as error:
+            raise error._reworded(f"{op}: ") from None
+        self.indices, self.values, self.dense_shape = (
+            ensure_shape(part, [None] * rank) if part._value.shape is None else part
+            for part, rank in zip(self._components(), (2, 1, 1))
+        )
+
+    @classmethod
+    def _of(
+        cls, indices: Any, values: Any, dense_shape: Any, declared: TensorShape | None = None
+    ) -> Self:
+        """Unchecked, and with a static shape that the caller vouches for."""
+        made = object.__new__(cls)
+        made.indices, made.values, made.dense_shape = indices, values, dense_shape
+        made._declared = declared
+        return made
+
+    @property
+    def dtype(self) -> DType:
+        return self.values.dtype
+
+    @property
+    def shape(self) -> TensorShape:
+        declared = TensorShape(self._declared)
+        if not isinstance(self.dense_shape, Tensor):
+            return declared
+        sizes = get_static_value(self.dense_shape, partial=True)
+        if sizes is not None:
+            sizes = [None if n is None or n < 0 else n for n in sizes.tolist()]
+        elif self.dense_shape.shape.is_fully_defined():
+            sizes = [None] * self.dense_shape.shape[0]
+        found = TensorShape(sizes)
+        # A declaration outlives _with_components, which may bring the sizes of another tensor.
+        return found.merge_with(declared) if found.is_compatible_with(declared) else found
+
+    def get_shape(self) -> TensorShape:
+        return self.shape
+
+    def set_shape(self, shape: Any) -> None:
+        """Declare more of the static shape."""
+        self._declared = self.shape.merge_with(TensorShape(shape))
+
+    def with_values(self, new_values: Operand) -> SparseTensor:
+        """The same coordinates with other values, which may be of another dtype."""
+        made = SparseTensor(self.indices, new_values, self.dense_shape)
+        made._declared = self._declared
+        return made
+
+    _with_values = with_values
+
+    def _measured(self, name: str, out_type: DType) -> Tensor:
+        """What tf.shape, tf.size and tf.rank give."""
+        measure: Any = {"shape": identity, "size": reduce_prod, "rank": size}[name]
+        return cast(measure(self.dense_shape), out_type)
+
+    def _components(self) -> Sequence[Any]:
+        return [self.indices, self.values, self.dense_shape]
+
+    def _with_components(self, components: Sequence[Any]) -> Self:
+        indices, values, dense_shape = components
+        declared = self._declared
+        if declared is None and _is_eager(self.dense_shape) and not _is_eager(dense_shape):
+            declared = self.shape  # a trace is specific to the dense shape, as to a tensor's
+        return self._of(indices, values, dense_shape, declared)
+
+    def _signature(self) -> Hashable:
+        if self._declared is None:
+            return self.shape._sizes if _is_eager(self.dense_shape) else None
+        return self._declared._sizes
+
+    def __array__(self, *_: Any, **__: Any) -> np.ndarray:
+        raise ArgumentError(
+            "is a SparseTensor, where a dense one is needed: use tf.sparse.to_dense."
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"SparseTensor(indices={self.indices}, values={self.values}, "
+            f"dense_shape={self.dense_shape})"
+        )
+
+
+def _is_eager(x: Any) -> bool:
+    return isinstance(x, Tensor) and isinstance(x._value, Concrete)
+
+
+def _check_parts(indices: Value, values: Value, rank: Any) -> None:
+    count, width = rules.with_rank(indices.shape, 2, "indices")
+    (length,) = rules.with_rank(values.shape, 1, "values")
+    rules.merge_size(count, length, "the lengths of `indices` and `values`")
+    rules.merge_size(width, rank, "the lengths of `dense_shape` and of each row of `indices`")
+
+
+class SparseTensorSpec(TypeSpec):
+    """The static shape and the dtype of a SparseTensor.
+
+    >>> tf.SparseTensorSpec([None, 3], tf.int64)
+    SparseTensorSpec(TensorShape([None, 3]), tf.int64)
+    """
+
+    def __init__(self, shape: Any = None, dtype: Any = dtypes.float32) -> None:
+        self._shape, self._dtype = TensorShape(shape), dtypes.as_dtype(dtype)
+
+    @property
+    def shape(self) -> TensorShape:
+        return self._shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    @property
+    def value_type(self) -> type:
+        return SparseTensor
+
+    @classmethod
+    def from_value(cls, value: SparseTensor) -> SparseTensorSpec:
+        return cls(value.shape, value.dtype)
+
+    def is_compatible_with(self, spec_or_value: Any) -> bool:
+        return (
+            isinstance(spec_or_value, SparseTensor | SparseTensorSpec)
+            and self.dtype is spec_or_value.dtype
+            and self.shape.is_compatible_with(spec_or_value.shape)
+        )
+
+    def _template(self) -> SparseTensor:
+        rank = self.shape.rank
+        indices, dense_shape = TensorSpec([None, rank], int64), TensorSpec([rank], int64)
+        return SparseTensor._of(indices, TensorSpec([None], self.dtype), dense_shape, self.shape)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SparseTensorSpec) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def _key(self) -> tuple[Any, ...]:
+        return self._shape._sizes, self._dtype
+
+    def __repr__(self) -> str:
+        return f"SparseTensorSpec({self.shape!r}, {self.dtype!r})"
+
+
+_COORDINATES = Family(int64, shared=False)
+
+
+def _to_dense_rule(
+    values: Value, default: Value, indices: Value, *, dense_shape: Shape, validate: bool
+) -> Shape:
+    rules.with_rank(default.shape, 0, "default_value")
+    _check_parts(indices, values, unknown() if dense_shape is None else len(dense_shape))
+    if dense_shape is not None and 0 in dense_shape and values.shape and values.shape[0] != 0:
+        rules.merge_size(values.shape[0], 0, "the counts of values and of places for them")
+    return rules.as_sizes(dense_shape, "dense_shape")
+
+
+def _to_dense_kernel(
+    xp: Namespace,
+    values: Array,
+    default: Array,
+    indices: Array,
+    *,
+    dense_shape: tuple[int, ...],
+    validate: bool,
+) -> Array:
+    try:
+        places = np.ravel_multi_index(tuple(indices.T), dense_shape or (1,))
+    except ValueError:
+        if dense_shape:
+            row = ((indices < 0) | (indices >= dense_shape)).any(axis=1).argmax()
+            raise InvalidArgumentError(
+                f"to_dense: `indices`[{row}] is {indices[row].tolist()}, which is out of range "
+                f"for `dense_shape` {show(dense_shape)}."
+            ) from None
+        places = np.zeros(len(values), np.int64)
+    if validate and (late := places[1:] <= places[:-1]).any():
+        row = late.argmax() + 1
+        raise InvalidArgumentError(
+            f"to_dense: `indices`[{row}] is {indices[row].tolist()}, after "
+            f"{indices[row - 1].tolist()}. They must be in row-major order and not repeat: use "
+            "tf.sparse.reorder, or pass validate_indices=False."
+        )
+    dense = np.full(math.prod(dense_shape), default, values.dtype)
+    dense[places] = values
+    return dense.reshape(dense_shape)
+
+
+_TO_DENSE = Op(
+    "to_dense",
+    {"values": ANY, "default_value": ANY, "indices": _COORDINATES},
+    _to_dense_rule,
+    _to_dense_kernel,
+    indices=("dense_shape",),
+    gradients=[
+        lambda g, _, values, default, indices, **__: GATHER_ND(g, indices),
+        lambda g, _, values, default, indices, **__: (
+            reduce_sum(g) - reduce_sum(GATHER_ND(g, indices))
+        ),
+    ],
+    runs_on="host",
+)
+
+
+def _require_sparse(x: Any, op: str) -> None:
+    if not isinstance(x, SparseTensor):
+        raise ArgumentError(f"{op}: `sp_input` is {brief(x)}, but must be a SparseTensor.")
+
+
+def to_dense(
+    sp_input: SparseTensor,
+    default_value: Operand = None,
+    validate_indices: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    """A dense tensor with `default_value`, or else zero, where no element is present.
+
+    >>> tf.sparse.to_dense(tf.SparseTensor([[1]], ["b"], [3]), "-").numpy().tolist()
+    [b'-', b'b', b'-']
+    """
+    _require_sparse(sp_input, "to_dense")
+    dense = _TO_DENSE(
+        sp_input.values,
+        zeros([], sp_input.dtype) if default_value is None else default_value,
+        sp_input.indices,
+        dense_shape=sp_input.dense_shape,
+        validate=bool(validate_indices),
+    )
+    static_shape = sp_input.shape
+    return dense if dense.shape.is_subtype_of(static_shape) else ensure_shape(dense, static_shape)
+
+
+def _present_rule(x: Value) -> Value:
+    return Value(int64, (unknown(), unknown() if x.shape is None else len(x.shape)))
+
+
+_PRESENT = Op(
+    "from_dense",
+    {"tensor": ANY},
+    _present_rule,
+    lambda xp, x: np.argwhere(x != (b"" if x.dtype.hasobject else 0)),
+    runs_on="host",
+)
+
+
+def from_dense(tensor: Operand, name: str | None = None) -> SparseTensor:
+    """The elements that are not zero, or not empty strings.
+
+    >>> tf.sparse.from_dense([0, 5, 0]).indices.numpy().tolist()
+    [[1]]
+    """
+    tensor = as_tensor(tensor, op="from_dense", argument="tensor")
+    indices = _PRESENT(tensor)
+    return SparseTensor(indices, GATHER_ND(tensor, indices), shape(tensor, int64))
+
+
+_ORDER = Op(
+    "reorder",
+    {"indices": _COORDINATES},
+    lambda indices: (rules.with_rank(indices.shape, 2, "indices")[0], 1),
+    lambda xp, indices: np.lexsort((np.zeros(len(indices)), *indices.T[::-1]))[:, None],
+    runs_on="host",
+)
+
+
+def reorder(sp_input: SparseTensor, name: str | None = None) -> SparseTensor:
+    """The same elements in row-major order.
+
+    >>> tf.sparse.reorder(tf.SparseTensor([[2], [0]], [7, 8], [3])).values.numpy().tolist()
+    [8, 7]
+    """
+    _require_sparse(sp_input, "reorder")
+    order = _ORDER(sp_input.indices)
+    indices, values = GATHER_ND(sp_input.indices, order), GATHER_ND(sp_input.values, order)
+    return sp_input._with_components([indices, values, sp_input.dense_shape])

@@ -1,0 +1,1 @@
+"""Ops on strings, which stay on the host."""

@@ -1,0 +1,340 @@
+"""Ops on strings, which are bytes and stay on the host."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tfmini._core import dtypes, rules
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import BOOL, NUMBER, STRING, DType, Family, as_dtype, int32, string
+from tfmini._core.errors import (
+    ArgumentError,
+    InvalidArgumentError,
+    ShapeError,
+    UnimplementedError,
+    brief,
+)
+from tfmini._core.indices import static_int
+from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.sizes import Shape, show, unknown
+from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._core.values import Value
+from tfmini._ops.math.reduce import all_axes, reduced_shape
+
+_WIDEST = 4096  # characters, for as_string's width and precision
+
+
+def as_bytes(text: Any, op: str, argument: str) -> bytes:
+    """A string attribute, which must be known while tracing."""
+    text = text.numpy() if is_tensor(text) else text
+    if not isinstance(text, str | bytes):
+        raise ArgumentError(f"{op}: `{argument}` is {brief(text)}, but must be a str or bytes.")
+    return text.encode() if isinstance(text, str) else bytes(text)
+
+
+def _each(function: Callable[[Any], Any], x: Array, dtype: Any = object) -> Array:
+    return np.fromiter(map(function, x.ravel().tolist()), dtype, x.size).reshape(x.shape)
+
+
+def _elementwise(name: str, dtype: DType, ways: dict[str, Callable[[bytes], Any]]) -> Any:
+    """An op that applies to each string the function in `ways` that its one option names."""
+    op = Op(
+        name,
+        {"input": STRING},
+        lambda x, *, way: Value(dtype, x.shape),
+        lambda xp, x, *, way: _each(ways[way], x, dtype.numpy),
+        runs_on="host",
+    )
+
+    def apply(x: Operand, argument: str = "", way: Any = "") -> Tensor:
+        if not isinstance(way, str) or way not in ways:
+            raise ArgumentError(
+                f"{name}: `{argument}` is {brief(way)}, but must be {' or '.join(map(repr, ways))}."
+            )
+        return op(x, way=way)
+
+    return apply
+
+
+def _in_utf8(change: Callable[[str], str]) -> Callable[[bytes], bytes]:
+    return lambda text: change(text.decode(errors="replace")).encode()
+
+
+_CONTINUATIONS = bytes(range(0x80, 0xC0))
+_lower = _elementwise("lower", string, {"": bytes.lower, "utf-8": _in_utf8(str.lower)})
+_upper = _elementwise("upper", string, {"": bytes.upper, "utf-8": _in_utf8(str.upper)})
+_strip = _elementwise("strip", string, {"": bytes.strip})
+_length = _elementwise(
+    "length", int32, {"BYTE": len, "UTF8_CHAR": lambda s: len(s.translate(None, _CONTINUATIONS))}
+)
+
+
+def lower(input: Operand, encoding: str = "", name: str | None = None) -> Tensor:
+    """Lower-case the ASCII letters, or with encoding="utf-8" all letters.
+
+    >>> tf.strings.lower("The Cat").numpy()
+    b'the cat'
+    """
+    return _lower(input, "encoding", encoding)
+
+
+def upper(input: Operand, encoding: str = "", name: str | None = None) -> Tensor:
+    """Upper-case the ASCII letters, or with encoding="utf-8" all letters.
+
+    >>> tf.strings.upper("The Cat").numpy()
+    b'THE CAT'
+    """
+    return _upper(input, "encoding", encoding)
+
+
+def strip(input: Operand, name: str | None = None) -> Tensor:
+    """Drop the ASCII white space at both ends.
+
+    >>> tf.strings.strip("  a cat ").numpy()
+    b'a cat'
+    """
+    return _strip(input)
+
+
+def length(input: Operand, unit: str = "BYTE", name: str | None = None) -> Tensor:
+    """The length of each string in bytes, or with unit="UTF8_CHAR" in code points.
+
+    >>> int(tf.strings.length("né")), int(tf.strings.length("né", "UTF8_CHAR"))
+    (3, 2)
+    """
+    return _length(input, "unit", unit)
+
+
+def _split_rule(x: Value, sep: Value, *, maxsplit: int) -> Shape:
+    rules.with_rank(sep.shape, 0, "sep")
+    if x.shape:
+        raise UnimplementedError(
+            f"`input` has shape {show(x.shape)}, and splitting more than a scalar gives a "
+            "RaggedTensor, which tfmini lacks. Split each string in Dataset.map, then use "
+            "padded_batch."
+        )
+    return (unknown(),)
+
+
+def _split_kernel(xp: Namespace, x: Array, sep: Array, *, maxsplit: int) -> Array:
+    text, separator = x.item(), sep.item() or None
+    parts = text.split(separator, maxsplit) if maxsplit else [text]
+    if len(parts) == maxsplit and separator is None:
+        parts.append(b"")  # TensorFlow keeps what follows the last split, even if that is nothing
+    return np.fromiter(parts, object, len(parts))
+
+
+_SPLIT = Op("split", {"input": STRING, "sep": STRING}, _split_rule, _split_kernel, runs_on="host")
+
+
+def split(
+    input: Operand, sep: Operand = None, maxsplit: int = -1, name: str | None = None
+) -> Tensor:
+    """The parts of one string between separators, or by default between runs of white space.
+
+    >>> tf.strings.split("a,b,,c", ",").numpy().tolist()
+    [b'a', b'b', b'', b'c']
+
+    `input` must be a scalar, since tfmini has no RaggedTensor.
+    """
+    most = max(-1, min(static_int(maxsplit, "split", "maxsplit"), 2**31))
+    return _SPLIT(input, b"" if sep is None else sep, maxsplit=most)
+
+
+def _join_rule(*inputs: Value, separator: bytes) -> Shape:
+    shapes = [x.shape for x in inputs if x.shape != ()]
+    shape = None if shapes else ()
+    for other in shapes:
+        shape = rules.merge(shape, other, "the `inputs` that are not scalars")
+    return shape
+
+
+def _join_kernel(xp: Namespace, *inputs: Array, separator: bytes) -> Array:
+    shape = max((x.shape for x in inputs), key=len)
+    count = math.prod(shape)
+    columns = [x.ravel().tolist() if x.ndim else [x.item()] * count for x in inputs]
+    return np.fromiter(map(separator.join, zip(*columns)), object, count).reshape(shape)
+
+
+_JOIN = Op("join", {"*inputs": STRING}, _join_rule, _join_kernel, runs_on="host")
+
+
+def join(inputs: Any, separator: Any = "", name: str | None = None) -> Tensor:
+    """Join tensors of one shape, or scalars, element by element.
+
+    >>> tf.strings.join([["a", "b"], "txt"], ".").numpy().tolist()
+    [b'a.txt', b'b.txt']
+    """
+    if not isinstance(inputs, list | tuple):
+        x = as_tensor(inputs, string, op="join", argument="inputs")
+        if x.shape.rank == 0:
+            raise ShapeError("join: `inputs` is one string, but must be a list of them.")
+        return reduce_join(x, 0, separator=separator)
+    return _JOIN(*(inputs or [b""]), separator=as_bytes(separator, "join", "separator"))
+
+
+def _reduce_join_kernel(
+    xp: Namespace, x: Array, *, axis: tuple[int, ...], keepdims: bool, separator: bytes
+) -> Array:
+    shape = reduced_shape(x.shape, axis, keepdims)
+    # As in TensorFlow, the axis that is named first is joined first, and so varies fastest.
+    moved = np.moveaxis(x, axis, range(-1, -len(axis) - 1, -1))
+    rows = moved.reshape(math.prod(shape), -1).tolist()
+    return np.fromiter(map(separator.join, rows), object, len(rows)).reshape(shape)
+
+
+_REDUCE_JOIN = Op(
+    "reduce_join",
+    {"inputs": STRING},
+    lambda x, *, axis, keepdims, separator: reduced_shape(x.shape, axis, keepdims),
+    _reduce_join_kernel,
+    indices=("axis",),
+    runs_on="host",
+)
+
+
+def reduce_join(
+    inputs: Operand,
+    axis: Any = None,
+    keepdims: bool = False,
+    separator: Any = "",
+    name: str | None = None,
+) -> Tensor:
+    """Join the strings along some axes, or all of them.
+
+    >>> tf.strings.reduce_join([["a", "b"], ["c", "d"]], 1, separator="-").numpy().tolist()
+    [b'a-b', b'c-d']
+    """
+    x = as_tensor(inputs, string, op="reduce_join", argument="inputs")
+    return _REDUCE_JOIN(
+        x,
+        axis=all_axes(x)[::-1] if axis is None else axis,
+        keepdims=bool(keepdims),
+        separator=as_bytes(separator, "reduce_join", "separator"),
+    )
+
+
+_PARSED = Family(
+    dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64, dtypes.uint32, dtypes.uint64
+)
+
+
+def _parse_number(text: bytes, dtype: DType) -> int | float | None:
+    """The number of `dtype` that `text` spells, if it spells one."""
+    if b"_" in text:  # Python alone takes this for a separator of digits
+        return None
+    try:
+        if dtype.is_integer:
+            return dtype.numpy.type(int(text))
+        return float.fromhex(text.decode()) if b"0x" in text.lower() else float(text)
+    except (ValueError, OverflowError):
+        return None
+
+
+def parse_numbers(items: list[bytes], dtype: DType, blame: Callable[[int], str]) -> Array:
+    """A vector of numbers. `blame(position)` says where a text that is none came from."""
+    try:
+        if b"_" not in b"".join(items):
+            return np.array(list(map(int if dtype.is_integer else float, items)), dtype.numpy)
+    except (ValueError, OverflowError):
+        pass
+    numbers = [_parse_number(item, dtype) for item in items]
+    if None in numbers:
+        position = numbers.index(None)
+        if dtype.is_integer and _parse_number(items[position], dtypes.float64) is not None:
+            way_out = f"It must be whole, from {dtype.min} to {dtype.max}: or read it as a float."
+        else:
+            way_out = "Write numbers as in -1234.5, skip any header, or read it as a string."
+        raise InvalidArgumentError(
+            f"{blame(position)} is {brief(items[position])}, which is no {dtype.name}. {way_out}"
+        )
+    return np.array(numbers, dtype.numpy)
+
+
+def _to_number_rule(x: Value, *, out_type: DType) -> Value:
+    if out_type not in _PARSED:
+        raise ArgumentError(f"`out_type` is {out_type.name}, but must be one of {_PARSED}.")
+    return Value(out_type, x.shape)
+
+
+def _to_number_kernel(xp: Namespace, x: Array, *, out_type: DType) -> Array:
+    def blame(position: int) -> str:
+        return f"to_number: `input`{list(map(int, np.unravel_index(position, x.shape))) or ''}"
+
+    return parse_numbers(x.ravel().tolist(), out_type, blame).reshape(x.shape)
+
+
+_TO_NUMBER = Op("to_number", {"input": STRING}, _to_number_rule, _to_number_kernel, runs_on="host")
+
+
+def to_number(input: Operand, out_type: Any = dtypes.float32, name: str | None = None) -> Tensor:
+    """The number that each string spells.
+
+    >>> tf.strings.to_number(["1.5", " -2e3"]).numpy().tolist()
+    [1.5, -2000.0]
+    """
+    return _TO_NUMBER(input, out_type=as_dtype(out_type))
+
+
+def _as_string_kernel(xp: Namespace, x: Array, *, pattern: bytes) -> Array:
+    def real(number: float) -> bytes:  # C pads inf and nan with spaces, where Python takes zeros
+        spaced = pattern if math.isfinite(number) else pattern.replace(b"%0", b"%", 1)
+        return spaced % number
+
+    if x.dtype.kind == "b":
+        return _each(lambda flag: b"true" if flag else b"false", x)
+    if x.dtype.kind == "c":
+        return _each(lambda z: b"(%s,%s)" % (real(z.real), real(z.imag)), x)
+    return _each(pattern.__mod__ if x.dtype.kind in "iuO" else real, x)
+
+
+_AS_STRING = Op(
+    "as_string",
+    {"input": NUMBER | BOOL | STRING},
+    lambda x, *, pattern: Value(string, x.shape),
+    _as_string_kernel,
+    runs_on="host",
+)
+
+
+def as_string(
+    input: Operand,
+    precision: int = -1,
+    scientific: bool = False,
+    shortest: bool = False,
+    width: int = -1,
+    fill: str = "",
+    name: str | None = None,
+) -> Tensor:
+    """Each element as text, in the manner of C's printf. `fill` is one of its flags.
+
+    >>> tf.as_string([1.5, 20.0], precision=2, width=6, fill="0").numpy().tolist()
+    [b'001.50', b'020.00']
+    """
+    op = "as_string"
+    x, flag = as_tensor(input, op=op, argument="input"), as_bytes(fill, op, "fill")
+    precision, width = static_int(precision, op, "precision"), static_int(width, op, "width")
+    inexact = x.dtype.is_floating or x.dtype.is_complex
+    if not inexact and (precision >= 0 or scientific or shortest):
+        raise ArgumentError(
+            f"{op}: `precision`, `scientific` and `shortest` are for floats, and `input` is "
+            f"{x.dtype.name}. Leave them out, or use tf.cast."
+        )
+    if scientific and shortest:
+        raise ArgumentError(f"{op}: `scientific` and `shortest` are both set. Choose one.")
+    if flag not in (b"", b" ", b"+", b"-", b"0", b"#"):
+        raise ArgumentError(f"{op}: `fill` is {fill!r}, but must be ' ', '+', '-', '0' or '#'.")
+    if max(width, precision) > _WIDEST:
+        raise ArgumentError(
+            f"{op}: `width` is {width} and `precision` {precision}, but the limit is {_WIDEST}."
+        )
+    flag = b"" if x.dtype.is_unsigned and flag in b" +" else flag  # C gives these no sign
+    style = b"e" if scientific else b"g" if shortest else b"f"
+    pattern = b"%" + flag + (b"%d" % width if width > 0 else b"")
+    pattern += b".%d" % precision if precision >= 0 else b""
+    pattern += style if inexact else b"d" if x.dtype.is_integer else b"s"
+    return _AS_STRING(x, pattern=pattern)

@@ -1,0 +1,316 @@
+"""Checkpoint, which saves and restores objects, and CheckpointManager, which keeps the newest."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+import os
+import re
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from tfmini._core import rules
+from tfmini._core.context import context, setting
+from tfmini._core.dtypes import EACH, STRING, int64, variant
+from tfmini._core.errors import ArgumentError, UnimplementedError, brief
+from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.state import LOCK, transaction
+from tfmini._core.tensor import is_tensor
+from tfmini._core.values import Value
+from tfmini._io.files import accessing, as_path
+from tfmini._ops.variables import Variable
+from tfmini._saving import objects
+from tfmini._saving.directory import Index, locate, present, writing
+from tfmini._saving.positions import Position
+from tfmini._saving.restoration import COUNTER, Restoration, Status
+from tfmini._training.tracking import Trackable, announce
+
+
+def _check_call(op: str, options: Any, traced: str = "") -> None:
+    """`traced` is the way out for a call that cannot be traced."""
+    if options is not None:
+        raise UnimplementedError(f"{op}: tfmini has no `options`. Leave the argument out.")
+    if traced and context.graph is not None:
+        raise UnimplementedError(
+            f"{op} cannot run in a tf.function or a Graph, where it would happen only once, while "
+            f"tracing. {traced}"
+        )
+
+
+def _arrays(graph: bytes, keys: Iterable[str], values: Iterable[Array]) -> dict[str, Array]:
+    return {objects.GRAPH_KEY: np.array(graph, object), **dict(zip(keys, values))}
+
+
+def _write(prefix: Any, arrays: dict[str, Array]) -> str:
+    with accessing(prefix, "Checkpoint.write") as local:
+        directory, name = os.path.split(local)
+        with writing(directory, exclusive=False) as writer:
+            writer.put(name, arrays)
+    return local
+
+
+def _write_rule(prefix: Value, *values: Value, **_: Any) -> Any:
+    return rules.with_rank(prefix.shape, 0, "file_prefix")
+
+
+def _write_kernel(xp: Namespace, prefix: Array, *values: Array, graph: bytes, keys: Any) -> Array:
+    _write(prefix.item(), _arrays(graph, keys, values))
+    return prefix
+
+
+_WRITE = Op(
+    "Checkpoint.write",
+    {"file_prefix": STRING, "*variables": EACH},
+    _write_rule,
+    _write_kernel,
+    runs_on="host",
+    effect=True,
+)
+_ADVICE = "Call it outside, or use Checkpoint.write."
+
+
+class Checkpoint(Trackable):
+    """Saves and restores the variables that can be reached from its arguments.
+
+    It follows modules, optimizers, random generators, iterators, lists, tuples and dicts. A value
+    whose variable does not exist yet is restored as soon as that is attached. The file is
+    safetensors, not TensorFlow's format.
+
+    >>> step = tf.Variable(7)
+    >>> checkpoint = tf.train.Checkpoint(step=step)
+    >>> prefix = checkpoint.save("saved/run")
+    >>> _ = step.assign(0), checkpoint.restore(prefix).assert_consumed()
+    >>> prefix, int(step)
+    ('saved/run-1', 7)
+    """
+
+    __slots__ = ("_root",)  # not among the attributes, since it has no name of its own
+
+    def __init__(self, root: Any = None, **kwargs: Any) -> None:
+        for name, thing in (kwargs if root is None else {"root": root, **kwargs}).items():
+            if not objects.is_trackable(thing):
+                raise ArgumentError(
+                    f"Checkpoint: `{name}` is {brief(thing)}, which cannot be saved. Pass a "
+                    "Variable, a Module, an optimizer, a Generator, an iterator of a dataset, or "
+                    "lists and dicts of them."
+                )
+        self._root = None if isinstance(root, Variable) else root
+        if isinstance(root, Variable):
+            vars(self)[""] = root
+        for name, thing in kwargs.items():
+            if name == COUNTER or callable(getattr(Checkpoint, name, None)):
+                raise ArgumentError(f"Checkpoint: `{name}` is taken. Give the object another name.")
+            for part in objects.merged(self)[1:]:
+                items = objects.contents(part)
+                key = objects.key_in(items, name)
+                if key is not None and items[key] is not thing and objects.is_trackable(items[key]):
+                    raise ArgumentError(
+                        f"Checkpoint: `root` has a different `{name}` already. Rename one of them."
+                    )
+            setattr(self, name, thing)
+
+    def _checkpoint_root(self) -> Any:
+        return getattr(self, "_root", None)
+
+    @property
+    def save_counter(self) -> Variable:
+        """How often `save` has been called. It is itself saved and restored."""
+        if COUNTER not in vars(self):
+            with setting(graph=None, tapes=(), scope="", strategy=None, replica=None):
+                vars(self)[COUNTER] = Variable(0, trainable=False, name=COUNTER, dtype=int64)
+            announce(self, COUNTER)
+        return vars(self)[COUNTER]
+
+    def _describe(self, op: str) -> tuple[bytes, dict[str, Variable]]:
+        description = objects.Description(self)
+        for key, variable in description.variables.items():
+            if variable.dtype is variant:
+                raise ArgumentError(f"{op}: {key} is a variant, which cannot be saved.")
+        return description.text(op), description.variables
+
+    def _snapshot(self, op: str) -> dict[str, Array]:
+        graph, variables = self._describe(op)
+        with setting(tapes=()), LOCK:  # no other thread's step falls between two variables
+            values = [variable.read_value()._value for variable in variables.values()]
+        return _arrays(graph, variables, [value.numpy() for value in values])
+
+    def write(self, file_prefix: Any, options: Any = None) -> Any:
+        """Write `file_prefix`.safetensors, unnumbered and unlisted. It works in a tf.function."""
+        op = "Checkpoint.write"
+        _check_call(op, options)
+        if context.graph is None:
+            return _write(file_prefix, self._snapshot(op))
+        graph, variables = self._describe(op)
+        if any(isinstance(variable._cell, Position) for variable in variables.values()):
+            raise UnimplementedError(
+                f"{op} cannot save an iterator while tracing. Call it outside."
+            )
+        prefix = file_prefix if is_tensor(file_prefix) else os.fsencode(as_path(file_prefix, op))
+        return _WRITE(prefix, *variables.values(), graph=graph, keys=tuple(variables))
+
+    def save(self, file_prefix: Any, options: Any = None) -> str:
+        """Write a numbered checkpoint, make it its directory's latest, and return its prefix."""
+        _check_call("Checkpoint.save", options, _ADVICE)
+        return self._save("Checkpoint.save", file_prefix, None, lambda index, name: None)[0]
+
+    def _save(
+        self, op: str, prefix: Any, number: int | None, manage: Callable[[Index, str], None]
+    ) -> tuple[str, Index]:
+        counter = self.save_counter
+        with accessing(prefix, op) as local, setting(replica=None), transaction():
+            counter.assign_add(1)
+            local = f"{local}-{int(counter) if number is None else number}"
+            (directory, name), arrays = os.path.split(local), self._snapshot(op)
+            with writing(directory, exclusive=True) as writer:
+                index = Index.read(directory, op)
+                writer.put(name, arrays)
+                index.latest = name
+                manage(index, name)
+                writer.put_index(index)
+        return local, index
+
+    def read(self, save_path: Any, options: Any = None) -> Status:
+        """Restore what `write` or `save` wrote; the same as `restore`."""
+        return self._restore("Checkpoint.read", save_path, options)
+
+    def restore(self, save_path: Any, options: Any = None) -> Status:
+        """Assign every saved value to its variable, or none if one misfits. None does nothing."""
+        return self._restore("Checkpoint.restore", save_path, options)
+
+    def _restore(self, op: str, save_path: Any, options: Any) -> Status:
+        _check_call(op, options, "Call it outside: variables that are made later are restored too.")
+        if save_path is None:
+            return Status(self, None)
+        with accessing(save_path, op) as prefix:
+            restoration = Restoration(locate(prefix, op), op)
+        if COUNTER in restoration.nodes[0]:
+            self.save_counter  # noqa: B018
+        restoration.start(self)
+        return Status(self, restoration)
+
+
+def _integer(value: Any, argument: str) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise ArgumentError(
+            f"CheckpointManager: `{argument}` is {brief(value)}, but must be an integer."
+        ) from None
+
+
+class CheckpointManager:
+    """Saves numbered checkpoints in a directory, and deletes all but the newest `max_to_keep`.
+
+    >>> manager = tf.train.CheckpointManager(tf.train.Checkpoint(), "kept", max_to_keep=2)
+    >>> _ = [manager.save() for _ in range(3)]
+    >>> manager.checkpoints
+    ['kept/ckpt-2', 'kept/ckpt-3']
+    """
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        directory: Any,
+        max_to_keep: int | None,
+        keep_checkpoint_every_n_hours: float | None = None,
+        checkpoint_name: str = "ckpt",
+        step_counter: Any = None,
+        checkpoint_interval: int | None = None,
+        init_fn: Callable[[], Any] | None = None,
+        last_checkpoint_step: int | None = None,
+    ) -> None:
+        op, hours, name = "CheckpointManager", keep_checkpoint_every_n_hours, checkpoint_name
+        if not isinstance(checkpoint, Checkpoint):
+            raise ArgumentError(
+                f"{op}: `checkpoint` is {brief(checkpoint)}. Wrap it in a tf.train.Checkpoint."
+            )
+        if max_to_keep is not None and _integer(max_to_keep, "max_to_keep") < 1:
+            raise ArgumentError(
+                f"{op}: `max_to_keep` is {max_to_keep}. Pass 1 or more, or None to keep all."
+            )
+        if hours is not None and not (isinstance(hours, numbers.Real) and not hours < 0):
+            raise ArgumentError(
+                f"{op}: `keep_checkpoint_every_n_hours` is {brief(hours)}. Pass a positive number."
+            )
+        if not isinstance(name, str) or os.path.basename(name) != name:
+            raise ArgumentError(
+                f"{op}: `checkpoint_name` is {brief(name)}, but must be a file's name. Put any "
+                "folder in `directory`."
+            )
+        if checkpoint_interval is not None and step_counter is None:
+            raise ArgumentError(f"{op}: `checkpoint_interval` needs a `step_counter` to count by.")
+        self._checkpoint, self._name, self._init_fn = checkpoint, name, init_fn
+        self._max_to_keep, self._hours, self._made = max_to_keep, hours, time.time()
+        self._step_counter, self._interval = step_counter, checkpoint_interval
+        self._last_step = last_checkpoint_step
+        with accessing(directory, op) as self._directory:
+            self._index = Index.read(self._directory, op)
+            self._latest = self._index.newest(self._directory, op)
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return self._checkpoint
+
+    @property
+    def directory(self) -> str:
+        return self._directory
+
+    @property
+    def checkpoint_interval(self) -> int | None:
+        return self._interval
+
+    @property
+    def latest_checkpoint(self) -> str | None:
+        """The prefix that it saved last, or else the directory's latest when it was made."""
+        return self._latest
+
+    @property
+    def checkpoints(self) -> list[str]:
+        """The prefixes that it manages, oldest first."""
+        return present(self._directory, self._own(self._index))
+
+    def _own(self, index: Index) -> list[str]:
+        """Another manager's checkpoints, such as "best" beside "ckpt", are left alone."""
+        return [n for n in index.managed if re.fullmatch(rf"{re.escape(self._name)}--?\d+", n)]
+
+    def _step(self) -> int | None:
+        return None if self._interval is None else _integer(self._step_counter, "step_counter")
+
+    def save(
+        self, checkpoint_number: Any = None, check_interval: bool = True, options: Any = None
+    ) -> str | None:
+        """Save and return the prefix, or None if `checkpoint_interval` steps have not passed."""
+        op, number = "CheckpointManager.save", checkpoint_number
+        _check_call(op, options, _ADVICE)
+        step, last = self._step(), self._last_step
+        if step is not None and last is not None and self._interval is not None:  # noqa: SIM102
+            if step == last or (check_interval and step < last + self._interval):
+                return None
+        number = None if number is None else _integer(number, "checkpoint_number")
+        prefix = os.path.join(self._directory, self._name)
+        self._latest, self._index = self._checkpoint._save(op, prefix, number, self._enter)
+        self._last_step = step
+        return self._latest
+
+    def _enter(self, index: Index, name: str) -> None:
+        index.managed.pop(name, None)
+        index.managed[name] = time.time()
+        index.preserved = index.preserved or self._made
+        for old in self._own(index)[: -self._max_to_keep] if self._max_to_keep else ():
+            saved = index.managed.pop(old)
+            if self._hours and saved - index.preserved >= self._hours * 3600:
+                index.preserved = saved
+            else:
+                index.expired.append(old)
+
+    def restore_or_initialize(self) -> str | None:
+        """Restore the latest checkpoint and return its prefix; with none, call `init_fn`."""
+        if self._latest is not None:
+            self._checkpoint.restore(self._latest)
+            self._last_step = self._step()
+        elif self._init_fn is not None:
+            self._init_fn()
+        return self._latest
