@@ -78,8 +78,8 @@ def test_a_shape_passed_as_an_argument_is_read_on_each_call():
 def stormy(**options):
     """A function that has compiled its handful of shapes."""
     function = tf.function(lambda x: x * 2, input_signature=VECTOR, **options)
-    with compiles(choice.HANDFUL):
-        for size in range(1, choice.HANDFUL + 1):
+    with compiles(choice.SHAPES_COMPILED_AT_ONCE):
+        for size in range(1, choice.SHAPES_COMPILED_AT_ONCE + 1):
             function(vector(size))
     return function
 
@@ -89,7 +89,7 @@ def test_in_a_storm_a_small_shape_must_earn_its_compile():
     with compiles(0):
         for size in range(20, 40):
             assert values(function(vector(size))) == list(range(0, 2 * size, 2))
-        for _ in range(choice.EARNED - 1):
+        for _ in range(choice.CALLS_BEFORE_COMPILE - 1):
             function(vector(50))
     with compiles(1):
         function(vector(50))
@@ -98,7 +98,7 @@ def test_in_a_storm_a_small_shape_must_earn_its_compile():
 
 
 def test_an_eager_op_weathers_a_storm_too():
-    for size in range(100, 100 + choice.HANDFUL):
+    for size in range(100, 100 + choice.SHAPES_COMPILED_AT_ONCE):
         tf.reverse(vector(size), [0])
     with compiles(0):
         for size in range(200, 220):

@@ -1,1 +1,1 @@
-"""Dtypes, errors, sizes and shapes, tensors, and the one door that every op passes."""
+"""Dtypes, errors, sizes and shapes, tensors, and the one call that every op passes."""

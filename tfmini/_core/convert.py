@@ -13,7 +13,7 @@ from tfmini._core import dtypes, interop, limits, nest
 from tfmini._core.dtypes import DType
 from tfmini._core.errors import ArgumentError, OpError, brief
 from tfmini._core.shapes import Dimension, TensorShape
-from tfmini._core.tensor import OPS, Tensor, is_tensor
+from tfmini._core.tensor import OPS, Tensor, converts_to_tensor
 from tfmini._core.values import Concrete, Literal, Value
 
 _SEQUENCES = (list, tuple, range)
@@ -43,7 +43,7 @@ def as_tensor(
     """
     if value.__class__ is Tensor and (dtype is None or value._value.dtype is dtype):
         return value
-    if hint is not None and dtype is None and not is_tensor(value):
+    if hint is not None and dtype is None and not converts_to_tensor(value):
         try:
             return _convert(value, hint, False)
         except ArgumentError:
@@ -59,7 +59,7 @@ def as_tensors(op: str, **operands: Any) -> list[Tensor]:
     dtype = shared_dtype(list(operands.values()))
     tensors = []
     for argument, operand in operands.items():
-        wanted = None if is_tensor(operand) else dtype
+        wanted = None if converts_to_tensor(operand) else dtype
         tensors.append(as_tensor(operand, wanted, op=op, argument=argument))
         dtype = dtype or tensors[0].dtype
     return tensors
@@ -68,14 +68,14 @@ def as_tensors(op: str, **operands: Any) -> list[Tensor]:
 def shared_dtype(operands: Sequence[Any]) -> DType | None:
     """The dtype of the first tensor among `operands`, or failing that inside them."""
     for operand in operands:
-        if is_tensor(operand):
+        if converts_to_tensor(operand):
             return operand.dtype
     for operand in operands:
         if isinstance(operand, jax.Array):
             return dtypes.as_dtype(operand.dtype)
         if isinstance(operand, list | tuple) and len(operand) <= limits.HIGHEST_RANK:
             for item in operand:
-                if is_tensor(item):
+                if converts_to_tensor(item):
                     return item.dtype
     return None
 
@@ -88,7 +88,7 @@ def operand_value(value: Any, dtype: DType | None, op: str, argument: str) -> Va
     kind = value.__class__
     if kind is not float and kind is not int:
         return as_tensor(
-            value, None if is_tensor(value) else dtype, op=op, argument=argument
+            value, None if converts_to_tensor(value) else dtype, op=op, argument=argument
         )._value
     key = (dtype, kind, value or str(value))  # 0.0 and -0.0 are equal as keys
     found = _scalars.get(key)
@@ -100,7 +100,7 @@ def operand_value(value: Any, dtype: DType | None, op: str, argument: str) -> Va
 
 
 def _convert(value: Any, dtype: DType | None, truncate: bool) -> Tensor:
-    if is_tensor(value):
+    if converts_to_tensor(value):
         tensor = value.__tf_tensor__()
         if dtype is not None and tensor.dtype is not dtype:
             raise ArgumentError(

@@ -128,14 +128,14 @@ def as_dtype(type_value: Any) -> DType:
     return found
 
 
-class Family:
+class DTypeSet:
     """The dtypes that an operand may have. An op's operands of one family share their dtype."""
 
     def __init__(self, *members: DType, shared: builtins.bool = True) -> None:
         self.members, self.shared = dict.fromkeys(members), shared
 
-    def __or__(self, other: Family) -> Family:
-        return Family(*self.members, *other.members)
+    def __or__(self, other: DTypeSet) -> DTypeSet:
+        return DTypeSet(*self.members, *other.members)
 
     def __contains__(self, dtype: DType) -> builtins.bool:
         return dtype in self.members
@@ -144,16 +144,16 @@ class Family:
         return ", ".join(dtype.name for dtype in self.members if dtype is not variant)
 
 
-BOOL, STRING, VARIANT = Family(bool), Family(string), Family(variant)
-SIGNED = Family(int8, int16, int32, int64)
-INTEGER = SIGNED | Family(uint8, uint16, uint32, uint64)
-FLOAT = Family(float16, bfloat16, float32, float64)
-COMPLEX = Family(complex64, complex128)
+BOOL, STRING, VARIANT = DTypeSet(bool), DTypeSet(string), DTypeSet(variant)
+SIGNED = DTypeSet(int8, int16, int32, int64)
+INTEGER = SIGNED | DTypeSet(uint8, uint16, uint32, uint64)
+FLOAT = DTypeSet(float16, bfloat16, float32, float64)
+COMPLEX = DTypeSet(complex64, complex128)
 INEXACT, REAL = FLOAT | COMPLEX, INTEGER | FLOAT
 NUMBER = REAL | COMPLEX
 ANY = NUMBER | BOOL | STRING | VARIANT
 # Each of these operands has a dtype of its own.
-EACH = Family(*ANY.members, shared=False)
-INDEX = Family(*INTEGER.members, shared=False)
+EACH = DTypeSet(*ANY.members, shared=False)
+INDEX = DTypeSet(*INTEGER.members, shared=False)
 # The op reads this operand's shape and dtype, never its data, which need not even be computed.
-SHAPE_OF = Family(*ANY.members, shared=False)
+SHAPE_OF = DTypeSet(*ANY.members, shared=False)

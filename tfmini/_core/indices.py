@@ -13,7 +13,7 @@ from tfmini._core.convert import NONE_IS_NO_SIZE, as_tensor
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.shapes import Dimension, TensorShape
 from tfmini._core.sizes import Shape, all_known, is_known, show
-from tfmini._core.tensor import OPS, Tensor, is_tensor
+from tfmini._core.tensor import OPS, Tensor, converts_to_tensor
 from tfmini._core.values import SMALL, Concrete, Value
 
 # Python ints where they are known, else a traced integer tensor of rank 0 or 1.
@@ -29,7 +29,7 @@ def as_index(value: Any, op: str, argument: str) -> Index:
         return tuple(value)
     if value.__class__ is int:
         return (value,)
-    if is_tensor(value) or isinstance(value, np.ndarray | jax.Array | TensorShape):
+    if converts_to_tensor(value) or isinstance(value, np.ndarray | jax.Array | TensorShape):
         return _from_tensor(as_tensor(value, op=op, argument=argument), op, argument)
     if not isinstance(value, Iterable) or isinstance(value, str | bytes | set | dict):
         return _from_items([value], op, argument, bare=True)
@@ -70,7 +70,7 @@ def _from_items(items: Any, op: str, argument: str, bare: bool = False) -> Index
 
 
 def _item(item: Any, position: int | None, items: Any, op: str, argument: str) -> int | Tensor:
-    if is_tensor(item):
+    if converts_to_tensor(item):
         tensor = item.__tf_tensor__()
         value = tensor._value
         if value.dtype.is_integer and not value.shape:
@@ -95,13 +95,13 @@ def _item(item: Any, position: int | None, items: Any, op: str, argument: str) -
             + NONE_IS_NO_SIZE.format("i")
             + ("" if position is None else f" For example, tf.shape(x)[{position}].")
         )
-    if is_tensor(item) and item.dtype.is_integer:
+    if converts_to_tensor(item) and item.dtype.is_integer:
         raise ShapeError(
             f"{where} has shape {item.shape}, but must be a scalar. tf.concat joins vectors."
         )
     found = (
         f"a tensor of {item.dtype.name}"
-        if is_tensor(item)
+        if converts_to_tensor(item)
         else f"the {type(item).__name__} {brief(item)}"
     )
     raise _not_an_integer(f"{where} is {found}")

@@ -10,7 +10,7 @@ import jax.extend.core
 from tfmini._core.devices import Device, default_device, device_of
 from tfmini._core.dtypes import as_dtype
 from tfmini._core.errors import ArgumentError
-from tfmini._core.values import DATA, JAX_TRACER, Buffer, Concrete, Kind, Value
+from tfmini._core.values import Buffer, Concrete, Origin, Value, ValueKey
 
 _trace_state = jax.extend.core.get_opaque_trace_state
 with jax.core.eval_context():
@@ -23,7 +23,7 @@ def is_transforming() -> bool:
 
 
 def is_tracer(value: Value) -> bool:
-    return isinstance(value, Concrete) and value.kind.origin is JAX_TRACER
+    return isinstance(value, Concrete) and value.key.origin is Origin.JAX_TRACER
 
 
 def refuse_update(name: str) -> None:
@@ -49,7 +49,7 @@ def refuse_narrowing(value: Value, action: str) -> None:
 def settled(value: Any) -> Any:
     """An inlined program's result. Under jax.grad some, as `x > 0`, are plain arrays again."""
     if is_tracer(value) and not isinstance(value.buffer.array, jax.core.Tracer):
-        return Concrete(value.kind._replace(origin=DATA), value.buffer)
+        return Concrete(value.key._replace(origin=Origin.DATA), value.buffer)
     return value
 
 
@@ -66,8 +66,8 @@ def from_jax(array: Any) -> Concrete:
     traced = isinstance(array, jax.core.Tracer)
     buffer = Buffer(array, None if traced else device_of(array.sharding))
     buffer.exposed = True
-    origin = JAX_TRACER if traced else DATA
-    return Concrete(Kind(as_dtype(array.dtype), array.shape, array.shape, origin), buffer)
+    origin = Origin.JAX_TRACER if traced else Origin.DATA
+    return Concrete(ValueKey(as_dtype(array.dtype), array.shape, array.shape, origin), buffer)
 
 
 def put(array: Any, device: Device) -> jax.Array:
@@ -81,9 +81,9 @@ def to_jax(value: Concrete) -> jax.Array:
         raise ArgumentError(f"to_jax: JAX has no {value.dtype.name} arrays. Use .numpy().")
     buffer = value.buffer
     buffer.exposed = True
-    if buffer.host is not None and (buffer.device is None or value.kind.stored != value.shape):
+    if buffer.host is not None and (buffer.device is None or value.key.stored != value.shape):
         return put(value.numpy(), buffer.device or default_device())
-    if value.kind.stored == value.shape:
+    if value.key.stored == value.shape:
         return buffer.array
     with jax.enable_x64(True):
         return buffer.array.reshape(value.shape)
@@ -93,8 +93,8 @@ def moved(value: Any, device: Device) -> Any:
     """`value` on `device`, if it is something that a device can hold."""
     if not isinstance(value, Concrete) or value.dtype.numpy.hasobject:
         return value
-    if value.buffer.device is device or value.kind.origin is not DATA:
+    if value.buffer.device is device or value.key.origin is not Origin.DATA:
         return value
     buffer = Buffer(put(value.buffer.array, device), device)
     buffer.exposed = value.buffer.exposed = True  # CPU devices may share the memory
-    return Concrete(value.kind, buffer)
+    return Concrete(value.key, buffer)

@@ -1,6 +1,6 @@
-"""Op: the declaration of a primitive, and the one door that every call of it passes.
+"""Op: the declaration of a primitive, and `Op.__call__`, which every use of it passes.
 
-An op never asks which mode it is in. The door hands it to the graph being traced, or else to the
+An op never asks which mode it is in. The call hands it to the graph being traced, or else to the
 engine, and tells the tapes.
 """
 
@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from tfmini._core import limits
 from tfmini._core.context import context
 from tfmini._core.convert import operand_value, shared_dtype
-from tfmini._core.dtypes import DType, Family
+from tfmini._core.dtypes import DType, DTypeSet
 from tfmini._core.errors import ArgumentError, OpError
 from tfmini._core.indices import as_index
 from tfmini._core.tensor import OPS, Tensor, TensorLike
@@ -44,7 +44,7 @@ class Check(NamedTuple):
 
     reads: tuple[int, ...]
     find: Callable[..., Fault]
-    only: Family | None = None
+    only: DTypeSet | None = None
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -74,7 +74,7 @@ class Op:
     """
 
     name: str
-    operands: dict[str, Family]
+    operands: dict[str, DTypeSet]
     rule: Callable[..., Any]
     kernel: Callable[..., Any] | None = None
     _: KW_ONLY
@@ -91,7 +91,7 @@ class Op:
     costly: bool = False
     control: Any = None
     run: Any = None  # `run(values, attrs)` runs it eagerly; the engine supplies this on first use
-    declared: list[tuple[str, Family]] = field(init=False)
+    declared: list[tuple[str, DTypeSet]] = field(init=False)
     differentiable: bool = field(init=False)
 
     def __post_init__(self) -> None:
@@ -124,13 +124,15 @@ class Op:
         attrs.update({name: as_index(attrs[name], self.name, name) for name in self.indices})
         return self._convert(operands)
 
-    def recall(self, operands: Sequence[Tensor], attrs: Attrs, known: Sequence[Tensor]) -> Any:
+    def with_saved_results(
+        self, operands: Sequence[Tensor], attrs: Attrs, known: Sequence[Tensor]
+    ) -> Any:
         """Take `known` for this op's results: it does not run, but is differentiated as usual."""
         values, results = self.convert(operands, attrs), [t._value for t in known]
         if context.graph is None:
             results = [result.alias() for result in results]
         else:
-            results = context.graph.add(self, values, attrs, recalled=results)
+            results = context.graph.add(self, values, attrs, saved_results=results)
         for tape in context.tapes:
             tape.record(self, values, attrs, results)
         return [Tensor(result) for result in results]
@@ -139,7 +141,7 @@ class Op:
         self.run = OPS["runner"](self)
         return self.run(values, attrs)
 
-    def operand(self, position: int) -> tuple[str, Family]:
+    def operand(self, position: int) -> tuple[str, DTypeSet]:
         """The name and the dtypes of the operand at `position`."""
         last = len(self.declared) - 1
         found = self.declared[position if position < last else last]
@@ -154,7 +156,7 @@ class Op:
         """Whatever is no tensor yet takes the dtype of the first one in its family."""
         values: list[Any] = []
         loose, last = [], len(self.declared) - 1
-        dtypes: dict[Family, DType | None] = {}
+        dtypes: dict[DTypeSet, DType | None] = {}
         for position, operand in enumerate(operands):
             if isinstance(operand, TensorLike):
                 values.append(operand.__tf_tensor__()._value)
@@ -190,7 +192,7 @@ class Op:
         return results
 
     def _check_dtypes(self, values: Sequence[Value]) -> None:
-        first: dict[Family, int] = {}
+        first: dict[DTypeSet, int] = {}
         last = len(self.declared) - 1
         for position, value in enumerate(values):
             family = self.declared[position if position < last else last][1]

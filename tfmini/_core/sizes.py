@@ -164,7 +164,7 @@ def floor_quotient(a: Size, b: Size) -> Size:
     return unknown(signed=not (is_nonnegative(a) and is_nonnegative(b))) if exact is None else exact
 
 
-def blurred(shape: Shape) -> Shape:
+def with_fresh_symbols(shape: Shape) -> Shape:
     """`shape` with its constants kept and the identity of its other sizes forgotten."""
     return shape and tuple(size if is_known(size) else unknown() for size in shape)
 

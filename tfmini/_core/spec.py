@@ -112,4 +112,4 @@ def is_tensor(x: Any) -> bool:
     >>> tf.is_tensor(tf.sparse.from_dense([0, 1])), tf.is_tensor(np.ones(2))
     (True, False)
     """
-    return tensor.is_tensor(x) or (isinstance(x, Composite) and hasattr(x, "dense_shape"))
+    return tensor.converts_to_tensor(x) or (isinstance(x, Composite) and hasattr(x, "dense_shape"))

@@ -13,9 +13,9 @@ from tfmini._core.devices import Device
 from tfmini._core.dtypes import ANY
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Attrs, Op
-from tfmini._core.sizes import Shape, blurred, show
+from tfmini._core.sizes import Shape, show, with_fresh_symbols
 from tfmini._core.tensor import Tensor
-from tfmini._core.values import JAX_TRACER, SIZES, Concrete, Value
+from tfmini._core.values import Concrete, Origin, Value
 
 # Held from reading cells to writing them, never across user code. It makes updates atomic, and
 # keeps readers from a buffer that is being donated.
@@ -43,9 +43,9 @@ class Cell(Value):
         return ASSIGN(value, variables=(self,))
 
     def _storable(self, value: Concrete) -> Concrete:
-        if value.kind.origin is SIZES:
+        if value.key.origin is Origin.SIZES:
             value = Concrete.of(value.numpy(), value.dtype)
-        if value.kind.origin is JAX_TRACER:
+        if value.key.origin is Origin.JAX_TRACER:
             raise ArgumentError(
                 f"{self.name} cannot be updated with a value that jax.jit, jax.vmap or jax.grad is "
                 "tracing. Return the value and assign it outside, or use tf.function."
@@ -83,7 +83,7 @@ def transaction() -> Iterator[None]:
 
 
 def _read_rule(*, variables: tuple[Cell]) -> Value:
-    return Value(variables[0].dtype, blurred(variables[0].shape))
+    return Value(variables[0].dtype, with_fresh_symbols(variables[0].shape))
 
 
 def _read_run(values: list[Concrete], attrs: Attrs) -> Concrete:
@@ -102,7 +102,7 @@ def _assign_rule(value: Value, *, variables: tuple[Cell]) -> Shape:
             f"{cell.name} has shape {show(cell.shape)}, and `value` has {show(value.shape)}. "
             "To let a size change, make the variable with None for it in `shape`."
         )
-    return rules.merge(value.shape, blurred(cell.shape), "")
+    return rules.merge(value.shape, with_fresh_symbols(cell.shape), "")
 
 
 def _assign_run(values: list[Concrete], attrs: Attrs) -> Concrete:

@@ -15,7 +15,7 @@ from tfmini._core.devices import default_device, devices_of
 from tfmini._core.dtypes import DType, as_dtype
 from tfmini._core.errors import OperatorNotAllowedInGraphError
 from tfmini._core.shapes import TensorShape, html
-from tfmini._core.values import SIZES, Concrete, Value
+from tfmini._core.values import Concrete, Origin, Value
 
 # The layers above enter here what tensors need of them, so that this one imports no op.
 OPS: dict[str, Callable[..., Any]] = {}
@@ -253,7 +253,7 @@ class Tensor(TensorLike):
         value = self._value
         if not isinstance(value, Concrete):
             return ""
-        on_host = value.dtype.numpy.hasobject or value.kind.origin is SIZES
+        on_host = value.dtype.numpy.hasobject or value.key.origin is Origin.SIZES
         return (devices_of("CPU")[0] if on_host else value.buffer.device or default_device()).name
 
     @property
@@ -325,7 +325,7 @@ class _Leaf(Value):
             super().__init__(as_dtype(leaf.dtype), leaf.shape)
 
     @property
-    def kind(self) -> Any:
+    def key(self) -> Any:
         raise TypeError(f"This tensor holds {self.leaf!r} from a JAX tree, and no data.")
 
 
@@ -358,6 +358,6 @@ def _unpickle(array: np.ndarray, dtype: str) -> Tensor:
     return Tensor(Concrete.of(array, as_dtype(dtype)))
 
 
-def is_tensor(x: Any) -> bool:
+def converts_to_tensor(x: Any) -> bool:
     """Whether `x` is a tensor or a variable, or stands for one as an operand."""
     return hasattr(type(x), "__tf_tensor__")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import math
 import operator
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,11 +18,14 @@ if TYPE_CHECKING:
 
 SMALL = 128  # up to this many elements, constants are inlined and integers are followed as sizes
 
-# Where a concrete value comes from, if that decides how ops on it run.
-DATA, SIZES, JAX_TRACER = "data", "sizes", "JAX tracer"
+
+class Origin(enum.IntEnum):
+    """Where a concrete value comes from, if that decides how ops on it run."""
+
+    DATA, SIZES, JAX_TRACER = range(3)
 
 
-kind_of = operator.attrgetter("kind")
+key_of = operator.attrgetter("key")
 
 
 def is_small(shape: Shape) -> bool:
@@ -37,7 +41,7 @@ class Value:
         self.dtype, self.shape = dtype, shape
 
     @property
-    def kind(self) -> Any:
+    def key(self) -> Any:
         """All that a compiled program may assume of this value, as a cache key."""
         return self.dtype, self.shape
 
@@ -50,11 +54,11 @@ class Value:
         return f"{self.dtype.name}{show(self.shape)}"
 
 
-class Kind(NamedTuple):
+class ValueKey(NamedTuple):
     dtype: DType
     shape: tuple[int, ...]
     stored: tuple[int, ...]  # the shape of the buffer, which an eager reshape leaves alone
-    origin: str
+    origin: Origin
 
 
 class Buffer:
@@ -75,31 +79,31 @@ class Buffer:
 class Concrete(Value):
     """A value that has data."""
 
-    __slots__ = ("kind", "buffer")
-    kind: Kind
+    __slots__ = ("key", "buffer")
+    key: ValueKey
 
-    def __init__(self, kind: Kind, buffer: Buffer) -> None:
-        self.dtype, self.shape, self.kind, self.buffer = kind[0], kind[1], kind, buffer
+    def __init__(self, key: ValueKey, buffer: Buffer) -> None:
+        self.dtype, self.shape, self.key, self.buffer = key[0], key[1], key, buffer
 
     @classmethod
-    def of(cls, array: np.ndarray, dtype: DType, origin: str = DATA) -> Concrete:
+    def of(cls, array: np.ndarray, dtype: DType, origin: Origin = Origin.DATA) -> Concrete:
         """Adopt a NumPy array that nobody will write to."""
-        return cls(Kind(dtype, array.shape, array.shape, origin), Buffer(array, None, array))
+        return cls(ValueKey(dtype, array.shape, array.shape, origin), Buffer(array, None, array))
 
     @classmethod
-    def hollow(cls, like: Value) -> Concrete:
+    def shape_only(cls, like: Value) -> Concrete:
         """Stands in, at no cost in memory, for a value of which only the shape matters."""
         return cls.of(np.broadcast_to(np.zeros((), like.dtype.numpy), like.shape), like.dtype)
 
     def alias(self) -> Concrete:
         """The same data under a new identity."""
-        return Concrete(self.kind, self.buffer)
+        return Concrete(self.key, self.buffer)
 
     def numpy(self) -> np.ndarray:
         """The data on the host, to be read and never written."""
         array = self.buffer.host
         if array is None:
-            if self.kind.origin is JAX_TRACER:
+            if self.key.origin is Origin.JAX_TRACER:
                 raise OperatorNotAllowedInGraphError(
                     f"This {self!r} tensor is being traced by jax.jit, jax.vmap or jax.grad, so "
                     "its value cannot be read, or decide a size or a branch. Pass it as a static "
@@ -111,7 +115,7 @@ class Concrete(Value):
     @property
     def elements(self) -> np.ndarray | None:
         whole = self.dtype.is_integer or self.dtype.is_bool
-        if whole and is_small(self.shape) and self.kind.origin is not JAX_TRACER:
+        if whole and is_small(self.shape) and self.key.origin is not Origin.JAX_TRACER:
             return self.numpy().astype(object)
         return None
 

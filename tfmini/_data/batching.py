@@ -23,7 +23,7 @@ from tfmini._core.errors import (
 from tfmini._core.indices import static_index
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec
-from tfmini._core.tensor import Tensor, is_tensor
+from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._data import elements
 from tfmini._data.elements import Row
@@ -151,7 +151,7 @@ class Padding:
             )
         if isinstance(given, list | tuple | TensorShape):
             given = [-1 if size is None else size for size in given]
-        elif not is_tensor(given) and np.ndim(given) == 0:
+        elif not converts_to_tensor(given) and np.ndim(given) == 0:
             given = [given]
         sizes = as_tensor(given, hint=int64, op=self.op, argument="padded_shapes")
         if not sizes.dtype.is_integer or sizes.shape.rank != 1 or sizes.shape[0] is None:

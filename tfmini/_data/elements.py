@@ -70,7 +70,7 @@ class HandleSpec(TypeSpec):
         )
 
     def _key(self) -> Hashable:
-        return type(self), outline(self.element_spec), self.shape._sizes
+        return type(self), structure_key(self.element_spec), self.shape._sizes
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, HandleSpec) and self._key() == other._key()
@@ -112,7 +112,7 @@ class Handle(nest.Composite):
         return [self._handle]
 
     def _signature(self) -> Hashable:
-        return outline(self._spec)
+        return structure_key(self._spec)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} element_spec={self._spec}>"
@@ -156,12 +156,12 @@ def leaves_like(spec: Any, given: Any) -> list[Any] | None:
     return None if any(part is None for part in parts) else list(itertools.chain(*parts))
 
 
-def outline(spec: Any) -> Any:
+def structure_key(spec: Any) -> Any:
     items = children(spec)
     if items is None:
         return spec
     keys = tuple(nest.sorted_keys(spec)) if isinstance(spec, Mapping) else None
-    return type(spec), keys, tuple(map(outline, items))
+    return type(spec), keys, tuple(map(structure_key, items))
 
 
 def paths(structure: Any, prefix: str = "element") -> list[str]:

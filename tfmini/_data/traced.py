@@ -15,7 +15,7 @@ from tfmini._core.dtypes import bool as bool_
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Op
 from tfmini._core.spec import TensorSpec
-from tfmini._core.tensor import Tensor, is_tensor
+from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Concrete, Value
 from tfmini._data import elements
 from tfmini._data.elements import Row
@@ -24,7 +24,7 @@ from tfmini._engine.choice import keep
 from tfmini._graph import autograph
 from tfmini._graph.graph import Graph
 from tfmini._graph.plan import direct
-from tfmini._graph.plan.needs import SHAPE
+from tfmini._graph.plan.needs import Need
 from tfmini._graph.plan.plan import Plan
 from tfmini._ops.array.create import get_static_value
 from tfmini._ops.random.state import private_streams
@@ -76,7 +76,7 @@ def _on_rows(graph: Graph) -> Callable[[Row], Row]:
         return functools.partial(_run_plan, plan)
     run = direct.interpreter(plan.tasks, plan.inputs, plan.outputs, _REMEMBERED)
     # A length or a test of one, as filters and buckets take, follows from the shapes alone.
-    measures = all(need <= SHAPE for need in plan.needs) and not graph.has_effect
+    measures = all(need <= Need.SHAPE for need in plan.needs) and not graph.has_effect
     return _by_shapes(run) if measures and all(v.shape == () for v in plan.outputs) else run
 
 
@@ -108,7 +108,9 @@ def scalar(value: Any, op: str, argument: str, dtype: Any = int64) -> Any:
     """An integer, a flag or a string: as Python's if it is known, or else as a traced tensor."""
     if value is None or (dtype is bool_ and isinstance(value, int)):
         return value if value is None else bool(value)
-    tensor = as_tensor(value, None if is_tensor(value) else dtype, op=op, argument=argument)
+    tensor = as_tensor(
+        value, None if converts_to_tensor(value) else dtype, op=op, argument=argument
+    )
     if tensor.dtype is not dtype and not (dtype is int64 and tensor.dtype.is_integer):
         raise ArgumentError(
             f"{op}: `{argument}` is {tensor.dtype.name}, but must be {dtype.name}. Use tf.cast."

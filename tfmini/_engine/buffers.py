@@ -63,10 +63,10 @@ def held_by_cell_alone(cell: Any, values: Any, position: int) -> bool:
 
 
 class _Recent:
-    __slots__ = ("buffer", "kind")
+    __slots__ = ("buffer", "key")
 
-    def __init__(self, buffer: Buffer, kind: Any) -> None:
-        self.buffer, self.kind = buffer, kind
+    def __init__(self, buffer: Buffer, key: Any) -> None:
+        self.buffer, self.key = buffer, key
 
 
 # A large result on the CPU costs mostly page faults, which writing into a dead one avoids.
@@ -81,7 +81,7 @@ def worth_reusing(result: Value, device: Device) -> bool:
 
 def remember(buffer: Buffer, result: Value) -> None:
     with _lock:
-        _recent.append(_Recent(buffer, result.kind))
+        _recent.append(_Recent(buffer, result.key))
 
 
 def forget(buffer: Buffer) -> None:
@@ -94,7 +94,7 @@ def dead_array(result: Value, device: Device) -> Any:
     """A recent result like this one that nobody can read any more, or None."""
     with _lock:
         for entry in _recent:
-            if entry.kind == result.kind and entry.buffer.device is device and only_holder(entry):
+            if entry.key == result.key and entry.buffer.device is device and only_holder(entry):
                 _recent.remove(entry)
                 return entry.buffer.array
     return None

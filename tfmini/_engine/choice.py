@@ -1,7 +1,7 @@
 """Which engine runs a program.
 
-XLA does, except in a compile storm on the CPU: once an op or a function has compiled a handful of
-shapes, a further small one runs on NumPy until it has recurred often enough to earn a compile.
+XLA does, except under frequent recompilation on the CPU: once an op or a function has compiled
+five shapes, a further small one runs on NumPy until it has recurred often enough to earn a compile.
 So does an eager op on very many tensors, such as a long stack, which takes XLA quadratic time.
 The rule counts calls, per thread, and never seconds, so a program gives the same bits every time.
 """
@@ -17,14 +17,14 @@ from tfmini._core import interop
 from tfmini._core.context import HOST, context
 from tfmini._core.devices import Device, default_device
 from tfmini._core.errors import ArgumentError
-from tfmini._core.values import SIZES
+from tfmini._core.values import Origin
 from tfmini._engine import host, xla
 from tfmini._engine.program import Program
 from tfmini._engine.settings import settings
 
-HANDFUL = 5  # shapes that compile on their first call
+SHAPES_COMPILED_AT_ONCE = 5  # shapes that compile on their first call
 LARGE = 2**20  # elements in one tensor, from which a shape always compiles
-EARNED = 200  # calls after which a small shape compiles
+CALLS_BEFORE_COMPILE = 200  # calls after which a small shape compiles
 WIDE = 64  # operands and results, above which a lone op is not worth its compile
 _WORTH_A_CALL = 2**14  # elements that count as one more call
 _REMEMBERED = 1024  # shapes, for each op or function
@@ -34,7 +34,7 @@ Launch = Callable[[Sequence[Any]], list[Any]]
 
 class _PerThread(threading.local):
     def __init__(self) -> None:
-        self.settled: dict[Hashable, Launch] = {}
+        self.chosen: dict[Hashable, Launch] = {}
         self.credit: dict[Hashable, int] = {}
         self.compiled = 0
 
@@ -51,7 +51,7 @@ def keep(table: dict[Any, Any], key: Hashable, entry: Any, most: int = _REMEMBER
 class Programs:
     """The programs of one op, or of one piece of a graph, by the kinds of their arguments.
 
-    Callers look in `thread.settled` first, and ask `choose` only for what is not there.
+    Callers look in `thread.chosen` first, and ask `choose` only for what is not there.
     """
 
     def __init__(
@@ -75,7 +75,7 @@ class Programs:
         if program is None:
             program = keep(self.uncompiled, shared_key, build(), self.most_uncompiled)
         if not isinstance(program, Program):
-            return keep(thread.settled, key, program)
+            return keep(thread.chosen, key, program)
 
         scope = context.device
         device = scope if isinstance(scope, Device) else default_device()
@@ -90,7 +90,7 @@ class Programs:
             launch = functools.partial(xla.run_inline, program)
         elif (
             program.host_only
-            or program.origin is SIZES
+            or program.origin is Origin.SIZES
             or len(program.steps) == len(program.early_checks)  # nothing is left to compile
             or (scope is HOST and not self.always_compile)
         ):
@@ -98,23 +98,23 @@ class Programs:
         elif program.width > WIDE and not self.always_compile and _numpy_may_stand_in():
             self.uncompiled.pop(shared_key, None)
             launch = _placed(functools.partial(host.run, program), scope)
-            return keep(thread.settled, key, launch, _REMEMBERED * WIDE // program.width + 1)
-        elif self.holds_back(key) and (program.largest < LARGE or self.sized_by_data):
+            return keep(thread.chosen, key, launch, _REMEMBERED * WIDE // program.width + 1)
+        elif self.defers_compile(key) and (program.largest < LARGE or self.sized_by_data):
             self.count_call(key, program.largest)
             return _placed(functools.partial(host.run, program), scope)
         else:
             thread.compiled += 1
             executable = executable or xla.Executable(program, device)
             launch = keep(self.executables, shared_key, executable).launcher()
-        return keep(thread.settled, key, _placed(launch, scope))
+        return keep(thread.chosen, key, _placed(launch, scope))
 
-    def holds_back(self, key: Hashable) -> bool:
+    def defers_compile(self, key: Hashable) -> bool:
         """Whether a call runs on NumPy, unless it proves large."""
         if self.always_compile or context.device is HOST:
             return not self.always_compile
         thread = self.thread
-        storm = thread.compiled >= HANDFUL and _numpy_may_stand_in()
-        return storm and thread.credit.get(key, 0) < EARNED - 1
+        storm = thread.compiled >= SHAPES_COMPILED_AT_ONCE and _numpy_may_stand_in()
+        return storm and thread.credit.get(key, 0) < CALLS_BEFORE_COMPILE - 1
 
     def count_call(self, key: Hashable, largest: int) -> None:
         credit = self.thread.credit

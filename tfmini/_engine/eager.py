@@ -14,7 +14,7 @@ from tfmini._core.dtypes import SHAPE_OF
 from tfmini._core.op import Attrs, Op, as_list
 from tfmini._core.state import ASSIGN, LOCK, Cell
 from tfmini._core.tensor import Tensor, provides
-from tfmini._core.values import DATA, JAX_TRACER, SIZES, Concrete, Kind, Value, is_small, kind_of
+from tfmini._core.values import Concrete, Origin, Value, ValueKey, is_small, key_of
 from tfmini._engine.choice import Launch, Programs
 from tfmini._engine.program import Builder, Program, is_size_like
 from tfmini._engine.xla import DONATED_FROM
@@ -34,16 +34,16 @@ def runner(op: Op, cell: weakref.ref[Cell] | None = None) -> Callable[..., Any]:
         results = op.infer(values, attrs)
         several = results.__class__ is list
         if op.kernel is None and op.check is None and not several and context.device is None:
-            return _view(Kind(values[0].dtype, results.shape, *values[0].kind[2:]))  # type: ignore[union-attr]
+            return _view(ValueKey(values[0].dtype, results.shape, *values[0].key[2:]))  # type: ignore[union-attr]
         read = [op.operand(position)[1] is not SHAPE_OF for position in range(len(values))]
         builder = Builder(
             [v if is_read else Value(v.dtype, v.shape) for v, is_read in zip(values, read)]
         )
         slots = builder.emit(op, builder.arguments, attrs, as_list(results))
         origin = (
-            SIZES
+            Origin.SIZES
             if _is_arithmetic_on_sizes(op, list(itertools.compress(values, read)), slots)
-            else DATA
+            else Origin.DATA
         )
         program = Program(builder, slots, origin, [(0, cell, slots[0])] if cell else ())
         program.width = len(values) + len(slots)
@@ -52,12 +52,12 @@ def runner(op: Op, cell: weakref.ref[Cell] | None = None) -> Callable[..., Any]:
     def run(values: Sequence[Any], attrs: Attrs) -> Any:
         key: Any
         if len(values) == 1:
-            key = (context.device, values[0].kind, *attrs.items())
+            key = (context.device, values[0].key, *attrs.items())
         elif len(values) == 2 and not attrs:
-            key = (context.device, values[0].kind, values[1].kind)
+            key = (context.device, values[0].key, values[1].key)
         else:
-            key = (context.device, *attrs.items(), *map(kind_of, values))
-        launch = programs.thread.settled.get(key)
+            key = (context.device, *attrs.items(), *map(key_of, values))
+        launch = programs.thread.chosen.get(key)
         if launch is None:
             launch = programs.choose(key, functools.partial(build, values, attrs))
         return launch(values) if several else launch(values)[0]
@@ -65,13 +65,13 @@ def runner(op: Op, cell: weakref.ref[Cell] | None = None) -> Callable[..., Any]:
     return run
 
 
-def _view(kind: Kind) -> Launch:
-    return lambda values: [Concrete(kind, values[0].buffer)]
+def _view(key: ValueKey) -> Launch:
+    return lambda values: [Concrete(key, values[0].buffer)]
 
 
 def _is_arithmetic_on_sizes(op: Op, operands: Sequence[Any], results: Sequence[Any]) -> bool:
-    origins = [operand.kind.origin for operand in operands]
-    if SIZES not in origins or JAX_TRACER in origins or op.runs_on == "xla":
+    origins = [operand.key.origin for operand in operands]
+    if Origin.SIZES not in origins or Origin.JAX_TRACER in origins or op.runs_on == "xla":
         return False
     return all(map(is_size_like, operands)) and all(is_small(result.shape) for result in results)
 

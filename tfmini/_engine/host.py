@@ -1,4 +1,4 @@
-"""The NumPy engine: strings, callbacks, arithmetic on shapes, pipelines and compile storms."""
+"""The NumPy engine: strings, callbacks, arithmetic on shapes, pipelines and rare shapes."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from tfmini._engine.program import Frame, Program
 
 def _stored_array(value: Concrete) -> np.ndarray:
     array = value.buffer.host
-    return value.numpy().reshape(value.kind.stored) if array is None else array
+    return value.numpy().reshape(value.key.stored) if array is None else array
 
 
 @np.errstate(all="ignore")

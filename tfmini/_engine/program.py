@@ -20,7 +20,7 @@ from tfmini._core.errors import InternalError, OpError, Source
 from tfmini._core.op import Array, Attrs, Namespace, Op, as_list
 from tfmini._core.sizes import Shape, all_known
 from tfmini._core.state import Cell
-from tfmini._core.values import DATA, JAX_TRACER, SIZES, Buffer, Concrete, Kind, Value, is_small
+from tfmini._core.values import Buffer, Concrete, Origin, Value, ValueKey, is_small
 from tfmini._engine import checks
 from tfmini._engine.settings import settings
 
@@ -89,7 +89,7 @@ class Builder:
 
     def __init__(self, arguments: Sequence[Value]) -> None:
         self.arguments = [_argument(value, register) for register, value in enumerate(arguments)]
-        self.kinds = [value.kind for value in arguments]
+        self.keys = [value.key for value in arguments]
         self.size = len(arguments)
         self.steps: list[Step] = []
         self.early_checks: list[Step] = []  # of small arguments, run on the host before a launch
@@ -188,8 +188,8 @@ def _argument(value: Value, register: int) -> Slot:
     if not isinstance(value, Concrete):
         return Slot(value.dtype, value.shape)
     slot = Slot(value.dtype, value.shape, register)
-    if value.kind.stored != value.shape:
-        slot.stored = value.kind.stored
+    if value.key.stored != value.shape:
+        slot.stored = value.key.stored
     return slot
 
 
@@ -239,7 +239,7 @@ class Program:
         self,
         builder: Builder,
         outputs: Sequence[Slot],
-        origin: str = DATA,
+        origin: Origin = Origin.DATA,
         updates: Sequence[tuple[int, Any, Slot]] = (),
     ) -> None:
         self.arguments, self.size, self.steps = builder.arguments, builder.size, builder.steps
@@ -251,31 +251,33 @@ class Program:
             if slot.register is not None and (self.host_only or not slot.dtype.numpy.hasobject)
         ]
         self.largest = max([builder.largest, *(math.prod(slot.shape) for slot in self.arguments)])
-        self.traced = any(builder.kinds[i].origin is JAX_TRACER for i in self.inputs)
-        self.origin, self.updates = JAX_TRACER if self.traced else origin, updates
+        self.traced = any(builder.keys[i].origin is Origin.JAX_TRACER for i in self.inputs)
+        self.origin, self.updates = Origin.JAX_TRACER if self.traced else origin, updates
         self.width = 0  # if it is one eager op, the number of its operands and results
         self.results: list[Slot] = []  # one for each array that the steps leave
         self.places: dict[int, int] = {}  # the position among those of each register
-        self.outputs = [self._output(slot, builder.kinds) for slot in outputs]
+        self.outputs = [self._output(slot, builder.keys) for slot in outputs]
 
-    def _output(self, slot: Slot, kinds: list[Any]) -> tuple[Any, Any]:
-        """Its kind, and its buffer or the position of that among arguments and then results."""
+    def _output(self, slot: Slot, keys: list[Any]) -> tuple[Any, Any]:
+        """Its key, and its buffer or the position of that among arguments and then results."""
         if slot.register is None:
             if slot.known is None:
                 return None, Value(slot.dtype, slot.shape)
-            origin = SIZES if is_size_like(slot) and slot.known.size else DATA
+            origin = Origin.SIZES if is_size_like(slot) and slot.known.size else Origin.DATA
             constant = Concrete.of(slot.known, slot.dtype, origin)
-            return constant.kind, constant.buffer
-        if slot.register < len(kinds):
-            return Kind(slot.dtype, slot.shape, *kinds[slot.register][2:]), slot.register
+            return constant.key, constant.buffer
+        if slot.register < len(keys):
+            return ValueKey(slot.dtype, slot.shape, *keys[slot.register][2:]), slot.register
         if slot.register not in self.places:
             self.places[slot.register] = len(self.results)
             self.results.append(slot.viewed(slot.stored))
-        position = len(kinds) + self.places[slot.register]
+        position = len(keys) + self.places[slot.register]
         if not all_known(slot.shape):
             return slot.dtype, position
-        origin = DATA if self.origin is SIZES and not is_size_like(slot) else self.origin
-        return Kind(slot.dtype, slot.shape, slot.stored, origin), position
+        origin = (
+            Origin.DATA if self.origin is Origin.SIZES and not is_size_like(slot) else self.origin
+        )
+        return ValueKey(slot.dtype, slot.shape, slot.stored, origin), position
 
     def run(self, xp: Namespace, arrays: Sequence[Array], status: Array = None) -> Frame:
         frame = Frame(xp, self.size)
@@ -292,10 +294,10 @@ class Program:
     def assemble(self, values: Sequence[Any], buffers: Sequence[Buffer] = ()) -> list[Any]:
         """The outputs, given the arguments and the buffers of the results."""
         count, outputs = len(values), []
-        for kind, place in self.outputs:
+        for key, place in self.outputs:
             if place.__class__ is int:
                 place = values[place].buffer if place < count else buffers[place - count]
-            if kind.__class__ is DType:  # only the data tells the shape
-                kind = Kind(kind, place.array.shape, place.array.shape, DATA)
-            outputs.append(place if kind is None else Concrete(kind, place))
+            if key.__class__ is DType:  # only the data tells the shape
+                key = ValueKey(key, place.array.shape, place.array.shape, Origin.DATA)
+            outputs.append(place if key is None else Concrete(key, place))
         return outputs

@@ -205,7 +205,7 @@ class Executable:
             results = (results,)
         made = [Buffer(array, self.device) for array in results]
         for argument, position in self.donated.items():  # the old buffer is gone, come what may
-            self.cells[argument]().value = Concrete(values[argument].kind, made[position])
+            self.cells[argument]().value = Concrete(values[argument].key, made[position])
         error = self.has_checks and checks.error_in(np.asarray(results[-1]), compiled.reports)
         if error:
             raise error
@@ -214,14 +214,14 @@ class Executable:
         return self.program.assemble(values, made)
 
     def launcher(self) -> Any:
-        """`launch`, or for the commonest kind of program a shorter way to do the same."""
+        """`launch`, or for the commonest key of program a shorter way to do the same."""
         program, device, compiled, launch = self.program, self.device, self.plain, self.launch
         special = self.early_checks or self.has_checks or self.donated or self.reused is not None
         count = len(program.arguments)
         if special or len(self.inputs) != count or [p for _, p in program.outputs] != [count]:
             return launch
-        kind = program.outputs[0][0]
-        dtype, shape = kind[:2]
+        key = program.outputs[0][0]
+        dtype, shape = key[:2]
 
         def launch_one(values: Sequence[Any]) -> list[Any]:
             call, first, last = compiled.call, values[0].buffer, values[-1].buffer
@@ -233,7 +233,7 @@ class Executable:
             buffer.array = call(first.array) if count == 1 else call(first.array, last.array)
             buffer.device, buffer.host = device, None
             buffer.exposed = buffer.staged = False
-            value.dtype, value.shape, value.kind = dtype, shape, kind
+            value.dtype, value.shape, value.key = dtype, shape, key
             value.buffer = buffer
             return [value]
 

@@ -11,15 +11,15 @@ from tfmini._core.context import HOST, setting
 from tfmini._core.errors import ArgumentError, OpError, Source, brief
 from tfmini._core.sizes import all_known
 from tfmini._core.spec import TensorSpec, TypeSpec
-from tfmini._core.values import DATA, Buffer, Concrete, Kind
+from tfmini._core.values import Buffer, Concrete, Origin, ValueKey
 from tfmini._explain.report import Part, Report
 from tfmini._explain.rows import Lister, Row
 from tfmini._explain.runtime import Seen, Unavailable, Walk, is_loop, is_step
 from tfmini._graph.concrete import ConcreteFunction
 from tfmini._graph.function import BoundFunction, Function
 from tfmini._graph.function import function as traced
-from tfmini._graph.graph import SHAPES, Graph, Node
-from tfmini._graph.plan.needs import KNOWN, SHAPE
+from tfmini._graph.graph import Graph, KnownFrom, Node
+from tfmini._graph.plan.needs import Need
 from tfmini._graph.plan.piece import Piece
 from tfmini._graph.plan.plan import Plan, Schedule
 
@@ -88,7 +88,7 @@ def _survey(trace: ConcreteFunction, leaves: list[Any]) -> tuple[list[Row], list
     steps = [*_steps(plan.schedule.steps, "", walk)]
     piece = {task.node: at for at, (step, _) in enumerate(steps) for task in step.tasks}
     notes = {node: "unused" for node in graph.nodes if node not in piece and not _is_folded(node)}
-    notes |= {task.node: "only its shape is used" for task in plan.tasks if task.need == SHAPE}
+    notes |= {task.node: "only its shape is used" for task in plan.tasks if task.need == Need.SHAPE}
 
     lister, error = Lister(), None
     rows = [*lister.arguments(graph, walk)]
@@ -104,7 +104,7 @@ def _survey(trace: ConcreteFunction, leaves: list[Any]) -> tuple[list[Row], list
 
 
 def _is_folded(node: Node) -> bool:
-    return bool(node.results) and node.results[0].static == SHAPES
+    return bool(node.results) and node.results[0].static == KnownFrom.SHAPES
 
 
 def _failure(node: Node, walk: Walk) -> OpError | None:
@@ -135,7 +135,9 @@ def _specialised(piece: Piece, walk: Walk) -> Any:
     seen = [*(walk[value] for value in piece.inputs), *map(walk.read, piece.cells)]
     if not all(all_known(each.shape) for each in seen):
         return None
-    values = [Concrete(Kind(s.dtype, s.shape, s.shape, DATA), Buffer(None, None)) for s in seen]
+    values = [
+        Concrete(ValueKey(s.dtype, s.shape, s.shape, Origin.DATA), Buffer(None, None)) for s in seen
+    ]
     try:
         with setting(graph=None, tapes=(), device=HOST):
             for position in piece.keyed:
@@ -151,7 +153,8 @@ def _engine(step: Any) -> str:
     if any(task.on_host for task in step.tasks):
         return "run on the host"
     works = any(
-        t.control or (t.node.op.kernel and t.need not in (SHAPE, KNOWN)) for t in step.tasks
+        t.control or (t.node.op.kernel and t.need not in (Need.SHAPE, Need.KNOWN))
+        for t in step.tasks
     )
     return "compiled by XLA" if works else "nothing to compute"
 

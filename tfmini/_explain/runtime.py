@@ -21,7 +21,7 @@ from tfmini._core.errors import OpError
 from tfmini._core.op import as_list
 from tfmini._core.sizes import Shape, Size, Symbol, all_known, is_known
 from tfmini._core.state import ASSIGN, READ, Cell
-from tfmini._core.values import JAX_TRACER, Concrete, Value
+from tfmini._core.values import Concrete, Origin, Value
 from tfmini._graph.graph import Graph, Node, Symbolic
 
 _MOST_STEPS = 10_000  # of a loop that has to be followed for the sake of a size
@@ -66,7 +66,7 @@ class Seen(Value):
 
     @classmethod
     def of(cls, value: Value) -> Seen:
-        readable = isinstance(value, Concrete) and value.kind.origin is not JAX_TRACER
+        readable = isinstance(value, Concrete) and value.key.origin is not Origin.JAX_TRACER
         return cls(value.dtype, value.shape, Lazy(lambda: value) if readable else None)
 
     def shape_only(self) -> Lazy:
@@ -147,8 +147,8 @@ class Walk(dict[Symbolic, Seen]):
 
     def _results(self, node: Node) -> Sequence[Seen]:
         op, operands = node.op, [self[value] for value in node.operands]
-        if node.recalled is not None:
-            return [self[value] for value in node.recalled]
+        if node.saved_results is not None:
+            return [self[value] for value in node.saved_results]
         if op is READ:
             return [self.read(node.attrs["variables"][0])]
         if op is ASSIGN:

@@ -1,4 +1,4 @@
-"""A call's arguments, taken apart into tensors and the outline that a trace is specific to."""
+"""A call's arguments, taken apart into tensors and the key that a trace is specific to."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ from tfmini._core.dtypes import DType
 from tfmini._core.errors import ArgumentError, OpError, brief
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec, TypeSpec
-from tfmini._core.tensor import Tensor, TensorLike, is_tensor
+from tfmini._core.tensor import Tensor, TensorLike, converts_to_tensor
 
 _BY_VALUE = (bool, int, str, bytes, type(None), DType, TensorShape, range)
 TENSOR = "tensor"
 
 
 class Identity:
-    """Any other object in an outline: equal to itself or its equals, and not kept alive."""
+    """Any other object in a structure key: equal to itself or its equals, and not kept alive."""
 
     def __init__(self, thing: Any) -> None:
         self.by_identity = isinstance(thing, TensorLike)  # whose == is elementwise
@@ -74,7 +74,7 @@ def _template(item: Any) -> Any:
     return item._template() if isinstance(item, TypeSpec) else item
 
 
-def outline(item: Any, leaves: list[Any], depth: int = 0) -> Any:
+def structure_key(item: Any, leaves: list[Any], depth: int = 0) -> Any:
     """All of `item` but its tensors and specs, which go to `leaves`."""
     if item.__class__ in _BY_VALUE:
         return item.__class__, item
@@ -92,25 +92,25 @@ def outline(item: Any, leaves: list[Any], depth: int = 0) -> Any:
     nest.check_depth(depth)
     label: Any = tuple(nest.sorted_keys(item)) if isinstance(item, Mapping) else None
     label = item._signature() if isinstance(item, nest.Composite) else label
-    return type(item), label, tuple([outline(child, leaves, depth + 1) for child in children])
+    return type(item), label, tuple([structure_key(child, leaves, depth + 1) for child in children])
 
 
 def covers(wide: Any, narrow: Any) -> bool:
-    """Whether two outlines differ at most in that the first knows less of a dataset's shapes."""
+    """Whether two keys differ at most in that the first knows less of a dataset's shapes."""
     if isinstance(wide, tuple) and isinstance(narrow, tuple):
         return len(wide) == len(narrow) and all(map(covers, wide, narrow))
     return narrow.is_subtype_of(wide) if isinstance(narrow, TensorSpec) else wide == narrow
 
 
 def is_dead(found: Any) -> bool:
-    """Whether an outline names an object that is gone, so that no call can match it again."""
+    """Whether a structure key names an object that is gone, so that no call can match it again."""
     if isinstance(found, Identity):
         return found.get() is None
     return isinstance(found, tuple) and any(map(is_dead, found))
 
 
 def with_leaves(item: Any, leaves: Iterator[Any]) -> Any:
-    """`item` with other things in place of the leaves that `outline` finds."""
+    """`item` with other things in place of the leaves that `structure_key` finds."""
     item = _template(item)
     if _is_tensor_argument(item):
         return next(leaves)
@@ -136,7 +136,7 @@ def conform(item: Any, spec: Any, name: str) -> Any:
             return item
         try:
             return as_tensor(
-                item, None if is_tensor(item) else spec.dtype, op="function", argument=name
+                item, None if converts_to_tensor(item) else spec.dtype, op="function", argument=name
             )
         except OpError as error:
             raise error._reworded(after=f" The signature asks for {spec}.") from None

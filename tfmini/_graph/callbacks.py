@@ -18,7 +18,7 @@ from tfmini._core.dtypes import EACH, INEXACT, DType, as_dtype
 from tfmini._core.errors import ArgumentError, OpError, brief
 from tfmini._core.op import Array, Attrs, Namespace, Op
 from tfmini._core.spec import TensorSpec, TypeSpec
-from tfmini._core.tensor import Tensor, is_tensor
+from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Concrete, Value
 from tfmini._graph.graph import Symbolic
 from tfmini._graph.v1.graph import last_operation
@@ -223,7 +223,7 @@ def numpy_function(
     def call(func: Callable[..., Any], inp: Sequence[Any]) -> Any:
         types = tuple(as_dtype(dtype) for dtype in nest.listed(Tout))
         if context.graph is None:
-            arrays = [np.array(as_tensor(x) if is_tensor(x) else x) for x in inp]
+            arrays = [np.array(as_tensor(x) if converts_to_tensor(x) else x) for x in inp]
             with _eagerly():
                 returned = nest.flatten(func(*arrays))
                 results = [x if x is None else convert_to_tensor(x) for x in returned]

@@ -8,11 +8,11 @@ from typing import Any
 from tfmini._core.context import context
 from tfmini._core.devices import default_device, find_device
 from tfmini._core.errors import ShapeError, brief
-from tfmini._core.values import DATA, Buffer, Concrete, Kind
+from tfmini._core.values import Buffer, Concrete, Origin, ValueKey
 from tfmini._engine import xla
 from tfmini._engine.program import Builder
 from tfmini._graph.concrete import ConcreteFunction
-from tfmini._graph.plan.needs import KNOWN
+from tfmini._graph.plan.needs import Need
 from tfmini._graph.plan.piece import CannotCompile
 
 _STAGES = ("stablehlo", "hlo", "optimized_hlo")
@@ -36,7 +36,7 @@ def compiler_ir(
     builder = Builder(values)
     builder.state = dict(zip(cells, builder.arguments[len(plan.inputs) :]))
     for slot, value, need in zip(builder.arguments, values, plan.needs):
-        if need == KNOWN:
+        if need == Need.KNOWN:
             if value.buffer.array is None:
                 raise ShapeError(
                     "compiler IR: an argument decides a size. Pass a tensor, not a spec."
@@ -64,4 +64,4 @@ def _example(leaf: Any) -> Any:
     if not leaf.shape.is_fully_defined():
         raise ShapeError(f"compiler IR: XLA needs every size, but got {leaf}. Pass a tensor.")
     sizes = tuple(leaf.shape)
-    return Concrete(Kind(leaf.dtype, sizes, sizes, DATA), Buffer(None, None))
+    return Concrete(ValueKey(leaf.dtype, sizes, sizes, Origin.DATA), Buffer(None, None))

@@ -19,7 +19,7 @@ from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete, Value
 from tfmini._graph import arguments
 from tfmini._graph.graph import Graph, Symbolic
-from tfmini._graph.plan.needs import SHAPE
+from tfmini._graph.plan.needs import Need
 from tfmini._graph.plan.plan import Plan
 from tfmini._graph.replay import pull_back, replay, saved_values
 from tfmini._graph.under_jax import for_values
@@ -92,7 +92,7 @@ def _run(plan: Plan, values: list[Any]) -> list[Any]:
     for value in values:
         if isinstance(value, Symbolic):
             raise value.leaked()
-    return [v if isinstance(v, Concrete) else Concrete.hollow(v) for v in plan.run(values)]
+    return [v if isinstance(v, Concrete) else Concrete.shape_only(v) for v in plan.run(values)]
 
 
 def _call_run(values: list[Concrete], attrs: dict[str, Any]) -> list[Any]:
@@ -118,7 +118,7 @@ def _unread_histories(graph: Graph) -> frozenset[Symbolic]:
         return frozenset()
     needs = Plan.of(backward, backward.outputs, False).needs[len(graph.inputs) :]
     return frozenset(
-        histories - {v for v, need in zip(saved, needs) if need > SHAPE} - set(graph.outputs)
+        histories - {v for v, need in zip(saved, needs) if need > Need.SHAPE} - set(graph.outputs)
     )
 
 
@@ -202,17 +202,17 @@ class ConcreteFunction:
         always_compile: bool,
     ) -> None:
         self._parameters, self._always_compile = parameters, always_compile
-        self._outlines: dict[str, Hashable] = {}
+        self._structure_keys: dict[str, Hashable] = {}
         self._names: list[str] = []  # of the argument that holds each tensor
         for name, item in named.items():
             leaves: list[Any] = []
-            self._outlines[name] = arguments.outline(item, leaves)
+            self._structure_keys[name] = arguments.structure_key(item, leaves)
             self._names += [name.lstrip("*")] * len(leaves)
         self._specs = [TensorSpec.from_spec(s, s.name or n) for s, n in zip(specs, self._names)]
         remaining = iter(self._specs)
         self._signature = {
-            name: self._outlines[name]
-            if isinstance(self._outlines[name], arguments.Identity)
+            name: self._structure_keys[name]
+            if isinstance(self._structure_keys[name], arguments.Identity)
             else arguments.with_leaves(item, remaining)
             for name, item in named.items()
         }
@@ -303,7 +303,7 @@ class ConcreteFunction:
             if name not in named or name not in self._signature:
                 raise TypeError(f"{self.name}: `{name}` is missing or unexpected. It takes {self}.")
             item = arguments.conform(named[name], spec, name) if has_tensors else named[name]
-            if arguments.outline(item, tensors) != self._outlines[name]:
+            if arguments.structure_key(item, tensors) != self._structure_keys[name]:
                 raise ArgumentError(
                     f"{self.name}: this trace is for `{name}` = {brief(spec)}, but got "
                     f"{brief(item)}. Call the tf.function itself, which traces as needed."

@@ -14,7 +14,7 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import EACH
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.op import Op
-from tfmini._core.tensor import Tensor, is_tensor
+from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._graph import autograph
 from tfmini._graph.concrete import finish, restructure
 from tfmini._graph.graph import Graph
@@ -56,9 +56,12 @@ def _checked(found: Any, likes: Sequence[Any], what: str) -> list[Any]:
         )
     return [
         g
-        if g is None or isinstance(g, IndexedSlices) or not is_tensor(like)
+        if g is None or isinstance(g, IndexedSlices) or not converts_to_tensor(like)
         else as_tensor(
-            g, None if is_tensor(g) else like.dtype, op="custom_gradient", argument="a gradient"
+            g,
+            None if converts_to_tensor(g) else like.dtype,
+            op="custom_gradient",
+            argument="a gradient",
         )
         for g, like in zip(gradients, likes)
     ]
@@ -78,7 +81,9 @@ def _as_backward(gradient: Callable[..., Any], leaves: list[Any], variables: lis
             gradient(*upstreams, variables=variables) if variables else (gradient(*upstreams), [])
         )
         pairs = zip(_checked(found, leaves, "arguments"), leaves)
-        return [g for g, leaf in pairs if is_tensor(leaf)], _checked(more, variables, "variables")
+        return [g for g, leaf in pairs if converts_to_tensor(leaf)], _checked(
+            more, variables, "variables"
+        )
 
     return backward
 
@@ -132,7 +137,7 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
     @functools.wraps(f)
     def decorated(*args: Any, **kwargs: Any) -> Any:
         args = nest.map_structure(
-            lambda x: as_tensor(x) if is_tensor(x) or hasattr(x, "__array__") else x, args
+            lambda x: as_tensor(x) if converts_to_tensor(x) or hasattr(x, "__array__") else x, args
         )
         recording = Recording(watch_variables=True)
         with setting(tapes=(*context.tapes, recording)):
@@ -145,7 +150,7 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
                 "result and a gradient function."
             )
         leaves = nest.flatten(args[is_method:])
-        operands = [leaf for leaf in leaves if is_tensor(leaf)]
+        operands = [leaf for leaf in leaves if converts_to_tensor(leaf)]
         results = [as_tensor(leaf, op="custom_gradient") for leaf in nest.flatten(returned[0])]
         backward = _as_backward(returned[1], leaves, list(recording.variables.values()))
         if context.graph is None and any([interop.is_tracer(t._value) for t in operands]):
@@ -157,7 +162,9 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
             "variables": tuple(recording.variables),
         }
         return nest.fill(
-            returned[0], iter(CUSTOM_GRADIENT.recall([*operands, *captures], attrs, results)), False
+            returned[0],
+            iter(CUSTOM_GRADIENT.with_saved_results([*operands, *captures], attrs, results)),
+            False,
         )
 
     return decorated

@@ -16,7 +16,7 @@ from tfmini._core.errors import ArgumentError, UnimplementedError, brief
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Tensor
-from tfmini._core.values import JAX_TRACER, kind_of
+from tfmini._core.values import Origin, key_of
 from tfmini._engine.choice import Programs, keep
 from tfmini._engine.settings import settings
 from tfmini._graph import arguments, autograph
@@ -49,7 +49,7 @@ class Function:
 
     def _start(self) -> None:
         self._traces: dict[Hashable, list[ConcreteFunction]] = {}
-        self._served: dict[Hashable, ConcreteFunction] = {}  # by outline, dtypes and shapes
+        self._served: dict[Hashable, ConcreteFunction] = {}  # by structure, dtypes and shapes
         self._shortcuts: Any = Programs()  # the same for calls with tensors alone
         self._only: ConcreteFunction | None = None  # a lone trace, which takes tensors alone
         self._methods: dict[int, Function] = {}
@@ -77,8 +77,8 @@ class Function:
                     break
                 values.append(arg._value)
             else:
-                key = tuple(map(kind_of, values))
-                if found := self._shortcuts.thread.settled.get(key) or self._covered(key):
+                key = tuple(map(key_of, values))
+                if found := self._shortcuts.thread.chosen.get(key) or self._covered(key):
                     run, captures, template = found
                     results = run(values + captures)
                     if template.__class__ is Tensor:
@@ -90,7 +90,7 @@ class Function:
             graph = for_values(trace.graph, values)
             captures = list(graph.captures)
             run = Plan.of(graph, graph.outputs, self._jit_compile).shortest_run(values + captures)
-            keep(self._shortcuts.thread.settled, key, (run, captures, trace.structured_outputs))
+            keep(self._shortcuts.thread.chosen, key, (run, captures, trace.structured_outputs))
             if sum(map(len, self._traces.values())) == 1 and graph is trace.graph:
                 self._only = trace
         return result
@@ -102,10 +102,10 @@ class Function:
             return None
         for (dtype, shape, _, origin), spec in zip(kinds, trace._specs):
             fits = dtype is spec.dtype and TensorShape._of(shape).is_subtype_of(spec.shape)
-            if not fits or spec._names or origin is JAX_TRACER:
+            if not fits or spec._names or origin is Origin.JAX_TRACER:
                 return None
         found = trace._plan.run, list(trace.graph.captures), trace.structured_outputs
-        return keep(self._shortcuts.thread.settled, kinds, found)
+        return keep(self._shortcuts.thread.chosen, kinds, found)
 
     @functools.cached_property
     def _has_fixed_defaults(self) -> bool:
@@ -130,14 +130,16 @@ class Function:
         """The trace for a call, the call's tensors, and whether it serves later calls too."""
         named, signature = self._bind(args, kwargs)
         leaves: list[Any] = []
-        outline = tuple([(name, arguments.outline(item, leaves)) for name, item in named.items()])
+        structure_key = tuple(
+            [(name, arguments.structure_key(item, leaves)) for name, item in named.items()]
+        )
         if calling and any(leaf.__class__ is TensorSpec for leaf in leaves):
             raise ArgumentError(
                 f"{self._name}: a TensorSpec has no value. Use get_concrete_function."
             )
         # A strategy and a replica change what assignments, draws and optimizers trace to.
         scope = context.replica or context.strategy
-        family = outline if scope is None else (outline, arguments.Identity(scope))
+        family = structure_key if scope is None else (structure_key, arguments.Identity(scope))
         key = (
             family,
             *[x if x.__class__ is TensorSpec else (x.dtype, x.shape._sizes) for x in leaves],
@@ -149,7 +151,7 @@ class Function:
         with self._lock:
             peers = [each for each in self._traces.get(family, []) if each._is_usable()]
             if signature is not None:
-                specs = self._signature_specs(signature, outline, named, leaves)
+                specs = self._signature_specs(signature, structure_key, named, leaves)
             trace = first = _best(peers, specs, exact=not calling or signature is not None)
             if trace is None and calling and signature is None:
                 wider = (ts for o, ts in self._traces.items() if arguments.covers(o, family))
@@ -172,12 +174,16 @@ class Function:
         return (first or trace) if calling else trace, leaves, first is trace
 
     def _signature_specs(
-        self, signature: dict[str, Any], outline: Hashable, named: dict[str, Any], leaves: list[Any]
+        self,
+        signature: dict[str, Any],
+        structure_key: Hashable,
+        named: dict[str, Any],
+        leaves: list[Any],
     ) -> list[TensorSpec]:
         specs: list[Any] = []
         names: list[str] = []
-        for (name, item), (_, found) in zip(signature.items(), outline):  # type: ignore[call-overload]
-            if arguments.outline(item, specs) != found:
+        for (name, item), (_, found) in zip(signature.items(), structure_key):  # type: ignore[call-overload]
+            if arguments.structure_key(item, specs) != found:
                 raise ArgumentError(
                     f"{self._name}: `{name}` is {brief(named[name])}, but input_signature fixes it "
                     f"as {brief(item)}. Add a TensorSpec for it."

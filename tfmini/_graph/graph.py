@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,15 +17,17 @@ from tfmini._core.dtypes import SHAPE_OF, DType
 from tfmini._core.errors import OpError, ShapeError, Source, user_source
 from tfmini._core.indices import sizes_in
 from tfmini._core.op import Attrs, Op, as_list
-from tfmini._core.sizes import Shape, all_known, blurred, is_known, unknown
+from tfmini._core.sizes import Shape, all_known, is_known, unknown, with_fresh_symbols
 from tfmini._core.state import ASSIGN, READ, Cell
 from tfmini._core.tensor import OPS, Tensor
-from tfmini._core.values import JAX_TRACER, Concrete, Literal, Value, is_small
+from tfmini._core.values import Concrete, Literal, Origin, Value, is_small
 from tfmini._engine.program import Builder, Slot, is_size_like
 
-# When a value can be known: only by running; once a call's integer arguments are given; or from
-# shapes and constants alone.
-RUNNING, ARGUMENTS, SHAPES = range(3)
+
+class KnownFrom(enum.IntEnum):
+    """What it takes to know a value: running; a call's integer arguments; or shapes alone."""
+
+    RUNNING, ARGUMENTS, SHAPES = range(3)
 
 
 class LeakedTensorError(TypeError, ValueError):
@@ -34,14 +37,14 @@ class LeakedTensorError(TypeError, ValueError):
 class Symbolic(Value):
     """A value while tracing: an input, a small constant, or the result of a node."""
 
-    __slots__ = ("graph", "node", "label", "constant", "static", "sharp", "previous", "_elements")
+    __slots__ = ("graph", "node", "label", "constant", "static", "refined", "previous", "_elements")
 
     def __init__(self, dtype: DType, shape: Shape, graph: Graph, label: str) -> None:
         self.dtype, self.shape, self.graph, self.label = dtype, shape, graph, label
         self.node: Node | None = None
         self.constant: Concrete | None = None
-        self.static = RUNNING
-        self.sharp = False  # its shape may rest on knowledge that TensorFlow lacks
+        self.static = KnownFrom.RUNNING
+        self.refined = False  # its shape may rest on knowledge that TensorFlow lacks
         self.previous: Symbolic | None = None  # the value that set_shape replaced
         self._elements: np.ndarray | None = None
 
@@ -65,7 +68,7 @@ class Symbolic(Value):
         return self._elements
 
     @property
-    def kind(self) -> Any:
+    def key(self) -> Any:
         raise self.leaked()
 
     def leaked(self) -> LeakedTensorError:
@@ -86,16 +89,18 @@ class Node:
     indices: dict[str, Symbolic]  # the index attributes that are not known yet
     results: list[Symbolic]
     source: Source | None
-    recalled: list[Symbolic] | None = None  # the op does not run: these are its results
+    saved_results: list[Symbolic] | None = None  # the op does not run: these are its results
 
     @property
     def inputs(self) -> list[Symbolic]:
         """Every value that it names."""
-        return [*self.operands, *self.indices.values(), *(self.recalled or ())]
+        return [*self.operands, *self.indices.values(), *(self.saved_results or ())]
 
     @property
     def graphs(self) -> tuple[Graph, ...]:
-        return self.attrs.get("graphs", ()) if self.op.control and self.recalled is None else ()
+        return (
+            self.attrs.get("graphs", ()) if self.op.control and self.saved_results is None else ()
+        )
 
     @property
     def is_sized_by_data(self) -> bool:
@@ -104,7 +109,9 @@ class Node:
 
     @property
     def has_effect(self) -> bool:
-        return self.recalled is None and (self.op.effect or any(g.has_effect for g in self.graphs))
+        return self.saved_results is None and (
+            self.op.effect or any(g.has_effect for g in self.graphs)
+        )
 
 
 class Graph:
@@ -145,7 +152,7 @@ class Graph:
 
     def cells(self, op: Op) -> dict[Cell, None]:
         """The cells that READ or ASSIGN touches anywhere inside."""
-        nodes = (node for node in self.all_nodes() if node.op is op and node.recalled is None)
+        nodes = (node for node in self.all_nodes() if node.op is op and node.saved_results is None)
         return {node.attrs["variables"][0]: None for node in nodes}
 
     def differentiable_cells(self) -> tuple[Cell, ...]:
@@ -173,7 +180,9 @@ class Graph:
     def argument(self, dtype: DType, shape: Shape, name: str, varies: bool = False) -> Symbolic:
         """A new input. One that `varies` from step to step is never compiled in."""
         value = Symbolic(dtype, shape, self, self._label(name))
-        value.static = ARGUMENTS if is_size_like(value) and not varies else RUNNING
+        value.static = (
+            KnownFrom.ARGUMENTS if is_size_like(value) and not varies else KnownFrom.RUNNING
+        )
         self.arguments.append(value)
         return value
 
@@ -191,25 +200,31 @@ class Graph:
             return found
         inner = Symbolic(value.dtype, value.shape, self, "Const")
         if isinstance(value, Symbolic):
-            inner.label, inner.sharp, inner._elements = value.label, value.sharp, value.elements
-            inner.static = value.static or (ARGUMENTS if is_size_like(value) else RUNNING)
+            inner.label, inner.refined, inner._elements = value.label, value.refined, value.elements
+            inner.static = value.static or (
+                KnownFrom.ARGUMENTS if is_size_like(value) else KnownFrom.RUNNING
+            )
         elif _is_inlined(value):
-            inner.constant, inner.static = value, SHAPES  # type: ignore[assignment]
+            inner.constant, inner.static = value, KnownFrom.SHAPES  # type: ignore[assignment]
             return inner
         self.captures[value] = inner
         return inner
 
     def add(
-        self, op: Op, values: Sequence[Value], attrs: Attrs, recalled: Sequence[Value] | None = None
+        self,
+        op: Op,
+        values: Sequence[Value],
+        attrs: Attrs,
+        saved_results: Sequence[Value] | None = None,
     ) -> Any:
         operands = [self.own(value) for value in values]
         indices = {k: self.own(attrs[k]._value) for k in op.indices if attrs[k].__class__ is Tensor}
         static = {key: item for key, item in attrs.items() if key not in indices}
         node = Node(op, operands, static, indices, [], context.replaying or user_source())
-        if recalled is None:
+        if saved_results is None:
             found = self._infer(node)
         else:
-            found = node.recalled = [self.own(value) for value in recalled]
+            found = node.saved_results = [self.own(value) for value in saved_results]
         label = self._label(context.scope + op.name)
         node.results = [Symbolic(r.dtype, r.shape, self, label) for r in as_list(found)]
         _learn(node)
@@ -228,7 +243,12 @@ class Graph:
             try:
                 values = [Value(v.dtype, _as_tensorflow_knows(v)) for v in node.operands]
                 sizes = {
-                    k: v and (rules.unknown_sizes(len(v)) if node.indices[k].sharp else blurred(v))
+                    k: v
+                    and (
+                        rules.unknown_sizes(len(v))
+                        if node.indices[k].refined
+                        else with_fresh_symbols(v)
+                    )
                     for k, v in sizes.items()
                 }
                 return node.op.infer(values, node.attrs | sizes)
@@ -259,36 +279,40 @@ class Graph:
 
 def _is_inlined(value: Value) -> bool:
     """Small constants are compiled in, unless a tape could ask for their gradient."""
-    if not isinstance(value, Concrete) or value.kind.origin is JAX_TRACER:
+    if not isinstance(value, Concrete) or value.key.origin is Origin.JAX_TRACER:
         return False
     inexact = value.dtype.is_floating or value.dtype.is_complex
     return is_small(value.shape) and (value.__class__ is Literal or not inexact)
 
 
 def _as_tensorflow_knows(value: Symbolic) -> Shape:
-    if value.sharp and value.shape:
+    if value.refined and value.shape:
         return rules.unknown_sizes(len(value.shape))
-    return blurred(value.shape)
+    return with_fresh_symbols(value.shape)
 
 
 def _learn(node: Node) -> None:
     """Work out what tracing can know of a node's results beyond their shapes."""
     op, results = node.op, node.results
-    sharp = bool(node.attrs.get("missing")) or any(
-        v.sharp for v in (*node.operands, *node.indices.values())
+    refined = bool(node.attrs.get("missing")) or any(
+        v.refined for v in (*node.operands, *node.indices.values())
     )
-    sharp = sharp or any(value.sharp for graph in node.graphs for value in graph.outputs)
+    refined = refined or any(value.refined for graph in node.graphs for value in graph.outputs)
     for result in results:
-        result.node, result.sharp = node, sharp
-    if node.recalled is not None or op.effect or op.control or op is READ or op is ASSIGN:
+        result.node, result.refined = node, refined
+    if node.saved_results is not None or op.effect or op.control or op is READ or op is ASSIGN:
         return
     read = [v for i, v in enumerate(node.operands) if op.operand(i)[1] is not SHAPE_OF]
-    static = min((value.static for value in (*read, *node.indices.values())), default=SHAPES)
-    if op.runs_on == "host" and (static != SHAPES or node.is_sized_by_data):
-        static = RUNNING
+    static = min(
+        (value.static for value in (*read, *node.indices.values())), default=KnownFrom.SHAPES
+    )
+    if op.runs_on == "host" and (static != KnownFrom.SHAPES or node.is_sized_by_data):
+        static = KnownFrom.RUNNING
     moves_sizes = op.kernel is None or (op.elements is not None and "keepdims" not in node.attrs)
-    if static == ARGUMENTS and not moves_sizes:
-        static = RUNNING  # or a program sized by max(lengths) would be specific to all the lengths
+    if static == KnownFrom.ARGUMENTS and not moves_sizes:
+        static = (
+            KnownFrom.RUNNING
+        )  # or a program sized by max(lengths) would be specific to all the lengths
     for result in results:
         result.static = static
     if node.indices or not all(is_small(result.shape) for result in results):

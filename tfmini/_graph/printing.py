@@ -15,7 +15,7 @@ from tfmini._core.context import context
 from tfmini._core.dtypes import EACH
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.op import Array, Op
-from tfmini._core.tensor import is_tensor
+from tfmini._core.tensor import converts_to_tensor
 from tfmini._graph.v1.graph import Operation, last_operation
 
 _HOLE = "\0"  # which repr escapes, so that no other text holds it
@@ -97,7 +97,7 @@ _PRINT = Op(
     lambda xp, *arrays, **attrs: _show(*arrays, **attrs),
     runs_on="host",
     effect=True,
-    run=lambda values, attrs: _show(*[v.kind and v.numpy() for v in values], **attrs),
+    run=lambda values, attrs: _show(*[v.key and v.numpy() for v in values], **attrs),
 )
 
 
@@ -122,7 +122,7 @@ def print_(
     def hole(leaf: Any) -> Any:
         if isinstance(leaf, nest.Composite):
             return _composite(leaf, hole)
-        if not is_tensor(leaf):
+        if not converts_to_tensor(leaf):
             return leaf
         tensors.append(leaf.__tf_tensor__())
         return _Hole()
@@ -139,7 +139,7 @@ def print_(
         *tensors,
         parts=tuple(parts),
         edge=3 if summarize is None else int(summarize),
-        bare=len(inputs) == 1 and is_tensor(inputs[0]),
+        bare=len(inputs) == 1 and converts_to_tensor(inputs[0]),
         write=_writer(sys.stderr if output_stream is None else output_stream),
     )
     return context.graph and last_operation(name)

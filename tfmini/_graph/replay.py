@@ -11,7 +11,7 @@ from tfmini._core.op import as_list
 from tfmini._core.state import READ
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
-from tfmini._graph.graph import SHAPES, Graph, Node, Symbolic
+from tfmini._graph.graph import Graph, KnownFrom, Node, Symbolic
 from tfmini._ops.array.shapes import IDENTITY
 
 
@@ -24,13 +24,13 @@ class Environment(dict[Value, Tensor]):
     def run(self, node: Node, known: Sequence[Tensor] | None = None) -> None:
         operands = [self[value] for value in node.operands]
         attrs = node.attrs | {name: self[value] for name, value in node.indices.items()}
-        if node.recalled is not None:
-            known = [self[value] for value in node.recalled]
+        if node.saved_results is not None:
+            known = [self[value] for value in node.saved_results]
         with setting(replaying=node.source):
             if known is None:
                 results = as_list(node.op(*operands, **attrs))
             else:
-                results = node.op.recall(operands, attrs, known)
+                results = node.op.with_saved_results(operands, attrs, known)
         self.update(zip(node.results, results))
 
 
@@ -40,15 +40,15 @@ def replay(
     """Call the graph's ops on other inputs. With `saved`, no effect or costly op is repeated."""
     environment, known = Environment(zip(graph.inputs, inputs)), iter(saved or ())
     for node in graph.nodes:
-        recall = saved is not None and _is_saved(node)
-        environment.run(node, [next(known) for _ in node.results] if recall else None)
+        with_saved_results = saved is not None and _is_saved(node)
+        environment.run(node, [next(known) for _ in node.results] if with_saved_results else None)
     return environment
 
 
 def _is_saved(node: Node) -> bool:
     op = node.op
-    if node.recalled is not None or (
-        all(r.static == SHAPES for r in node.results) and not op.effect
+    if node.saved_results is not None or (
+        all(r.static == KnownFrom.SHAPES for r in node.results) and not op.effect
     ):
         return False
     return bool(op.effect or op.costly or node.graphs or op is READ or op.runs_on == "host")

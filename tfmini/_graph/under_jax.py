@@ -109,9 +109,9 @@ def _rewritten(node: Node) -> Node:
         return node
     elif node.op.name == _DETACH.name:
         return dataclasses.replace(node, op=_DETACH)
-    elif node.op.name == _CUSTOM_VJP.name and node.recalled is not None:
+    elif node.op.name == _CUSTOM_VJP.name and node.saved_results is not None:
         attrs = {key: node.attrs[key] for key in ("backward", "count")}
-        attrs["given"], operands = len(node.recalled), [*node.recalled, *node.operands]
+        attrs["given"], operands = len(node.saved_results), [*node.saved_results, *node.operands]
         return Node(_CUSTOM_VJP, operands, attrs, {}, node.results, node.source)
     return node
 

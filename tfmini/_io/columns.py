@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tfmini._core import dtypes
-from tfmini._core.dtypes import STRING, Family, string
+from tfmini._core.dtypes import STRING, DTypeSet, string
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
 from tfmini._core.indices import static_index
 from tfmini._core.op import Array, Namespace, Op
@@ -21,7 +21,7 @@ from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.strings.strings import as_bytes, parse_numbers
 
-_COLUMN = Family(dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64, string, shared=False)
+_COLUMN = DTypeSet(dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64, string, shared=False)
 
 
 def _quoted_fields(line: bytes, delimiter: bytes) -> list[bytes]:

@@ -17,7 +17,7 @@ from tfmini._core.dtypes import STRING, string
 from tfmini._core.errors import ArgumentError, ResourceExhaustedError, UnimplementedError, brief
 from tfmini._core.limits import MEMORY
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9.]+://")
@@ -35,7 +35,7 @@ _ERRORS: dict[int | None, type[errors.OpError]] = {
 def as_path(path: Any, op: str) -> str:
     """A local path from a str, bytes, a pathlib.Path or an eager string scalar."""
     try:
-        text = os.fsdecode(path.numpy() if is_tensor(path) else path)
+        text = os.fsdecode(path.numpy() if converts_to_tensor(path) else path)
     except errors.OperatorNotAllowedInGraphError:
         raise
     except TypeError:
@@ -78,7 +78,7 @@ def glob(pattern: Any) -> list[str]:
     >>> tf.io.gfile.glob("shards/part-*")
     ['shards/part-0']
     """
-    pattern = pattern.numpy() if is_tensor(pattern) else pattern
+    pattern = pattern.numpy() if converts_to_tensor(pattern) else pattern
     if isinstance(pattern, list | tuple | np.ndarray):
         return [path for each in pattern for path in glob(each)]
     # TensorFlow's patterns are POSIX's: a backslash escapes, and ^ negates a set as ! does.

@@ -14,7 +14,7 @@ from tfmini._core.errors import (
     PermissionDeniedError,
     brief,
 )
-from tfmini._core.tensor import is_tensor
+from tfmini._core.tensor import converts_to_tensor
 from tfmini._io.files import accessing, as_path, file_error
 
 _MODES = ("r", "w", "a", "r+", "w+", "a+")
@@ -77,7 +77,7 @@ class GFile:
 
     def write(self, file_content: Any) -> None:
         """Write bytes, or a str as UTF-8, in either mode."""
-        data = file_content.numpy() if is_tensor(file_content) else file_content
+        data = file_content.numpy() if converts_to_tensor(file_content) else file_content
         self._call("write", data.encode() if isinstance(data, str) else data)
 
     def seek(self, offset: int, whence: int = 0) -> None:

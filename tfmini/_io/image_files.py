@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tfmini._core import rules
-from tfmini._core.dtypes import STRING, DType, Family, as_dtype, float32, string, uint8, uint16
+from tfmini._core.dtypes import STRING, DType, DTypeSet, as_dtype, float32, string, uint8, uint16
 from tfmini._core.errors import (
     ArgumentError,
     InvalidArgumentError,
@@ -325,7 +325,7 @@ def _encode_kernel(xp: Namespace, images: Array, *, compression: int) -> Array:
 
 
 _ENCODE = Op(
-    "encode_png", {"image": Family(uint8, uint16)}, _encode_rule, _encode_kernel, runs_on="host"
+    "encode_png", {"image": DTypeSet(uint8, uint16)}, _encode_rule, _encode_kernel, runs_on="host"
 )
 
 

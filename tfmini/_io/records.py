@@ -20,7 +20,7 @@ from tfmini._core.errors import (
     InvalidArgumentError,
     brief,
 )
-from tfmini._core.tensor import is_tensor
+from tfmini._core.tensor import converts_to_tensor
 from tfmini._io import streams
 from tfmini._io.files import accessing, file_error
 from tfmini._io.streams import Damaged, Stream
@@ -194,7 +194,7 @@ class TFRecordWriter:
 
 
 def _as_record(record: Any) -> bytes:
-    data = record.numpy() if is_tensor(record) else record
+    data = record.numpy() if converts_to_tensor(record) else record
     if isinstance(data, bytes | bytearray | memoryview | str):
         return data.encode() if isinstance(data, str) else bytes(data)
     raise ArgumentError(

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from tfmini._core.errors import ArgumentError, DataLossError, brief
-from tfmini._core.tensor import is_tensor
+from tfmini._core.tensor import converts_to_tensor
 from tfmini._io.files import accessing
 
 WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}
@@ -24,7 +24,7 @@ class Damaged(Exception):
 
 def as_compression(compression_type: Any, op: str) -> str:
     """One of "", "GZIP" and "ZLIB"."""
-    name = compression_type.numpy() if is_tensor(compression_type) else compression_type
+    name = compression_type.numpy() if converts_to_tensor(compression_type) else compression_type
     name = name.decode(errors="replace") if isinstance(name, bytes) else name
     if name is None or (isinstance(name, str) and name in ("", *WINDOW_BITS)):
         return name or ""

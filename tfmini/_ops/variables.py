@@ -17,7 +17,7 @@ from tfmini._core.op import Op
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, show
 from tfmini._core.state import Cell
-from tfmini._core.tensor import Operand, Tensor, TensorLike, is_tensor, numpy_text
+from tfmini._core.tensor import Operand, Tensor, TensorLike, converts_to_tensor, numpy_text
 from tfmini._core.values import Concrete, Value
 from tfmini._engine.eager import update
 from tfmini._ops.array.broadcast import broadcast_like
@@ -195,7 +195,7 @@ class Variable(TensorLike):
 
     def _assign(self, op: Op | None, value: Operand, read_value: bool) -> Any:
         name, argument = ("assign", "value") if op is None else (op.name, "delta")
-        dtype = None if is_tensor(value) else self.dtype
+        dtype = None if converts_to_tensor(value) else self.dtype
         value = as_tensor(value, dtype, op=name, argument=argument, truncate=True)
         result = self._update(op, value)
         return result if read_value or result is not self else None

@@ -18,7 +18,7 @@ from tfmini._core.dtypes import EACH, STRING, int64, variant
 from tfmini._core.errors import ArgumentError, UnimplementedError, brief
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.state import LOCK, transaction
-from tfmini._core.tensor import is_tensor
+from tfmini._core.tensor import converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._io.files import accessing, as_path
 from tfmini._ops.variables import Variable
@@ -148,7 +148,11 @@ class Checkpoint(Trackable):
             raise UnimplementedError(
                 f"{op} cannot save an iterator while tracing. Call it outside."
             )
-        prefix = file_prefix if is_tensor(file_prefix) else os.fsencode(as_path(file_prefix, op))
+        prefix = (
+            file_prefix
+            if converts_to_tensor(file_prefix)
+            else os.fsencode(as_path(file_prefix, op))
+        )
         return _WRITE(prefix, *variables.values(), graph=graph, keys=tuple(variables))
 
     def save(self, file_prefix: Any, options: Any = None) -> str:

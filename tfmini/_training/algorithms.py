@@ -7,14 +7,14 @@ from typing import Any
 
 from tfmini._core.errors import ArgumentError
 from tfmini._core.op import Op
-from tfmini._core.tensor import Operand, is_tensor
+from tfmini._core.tensor import Operand, converts_to_tensor
 from tfmini._ops.variables import Variable
 from tfmini._training.optimizer import Optimizer
 from tfmini._training.updates import ADAM_UPDATE, RMSPROP_UPDATE, SGD_UPDATE
 
 
 def _momentum_slot(momentum: Operand) -> tuple[str, ...]:
-    return ("momentum",) if is_tensor(momentum) or momentum else ()
+    return ("momentum",) if converts_to_tensor(momentum) or momentum else ()
 
 
 class SGD(Optimizer):
@@ -185,7 +185,7 @@ class RMSprop(Optimizer):
         )  # fmt: skip
         self.rho, self.momentum = self._fraction("rho", rho), self._fraction("momentum", momentum)
         self.epsilon, self.centered = self._number("epsilon", epsilon), centered
-        if not is_tensor(epsilon) and epsilon <= 0:
+        if not converts_to_tensor(epsilon) and epsilon <= 0:
             raise ArgumentError(f"RMSprop: `epsilon` is {epsilon}, but must be positive.")
 
     def build(self, var_list: Iterable[Variable]) -> None:

@@ -10,7 +10,7 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import INEXACT, float32, float64
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError
 from tfmini._core.sizes import show
-from tfmini._core.tensor import Tensor, is_tensor
+from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.scatter import IndexedSlices
 from tfmini._ops.math.clip import clip_by_global_norm, clip_by_norm, clip_by_value, global_norm
@@ -50,7 +50,7 @@ def fitted(gradient: Any, variable: Variable, op: str) -> Gradient:
 
 def clipped(gradients: list[Any], clipnorm: Any, clipvalue: Any, global_clipnorm: Any) -> list[Any]:
     def given(limit: Any) -> bool:
-        return is_tensor(limit) or (limit is not None and limit > 0)
+        return converts_to_tensor(limit) or (limit is not None and limit > 0)
 
     if given(clipnorm):
         return [clip_by_norm(g, like(clipnorm, g)) for g in gradients]
@@ -70,7 +70,7 @@ def _values(gradient: Gradient) -> Tensor:
 
 
 def like(number: Any, other: Any) -> Any:
-    return cast(number, other.dtype) if is_tensor(number) else float(number)
+    return cast(number, other.dtype) if converts_to_tensor(number) else float(number)
 
 
 def scaled(gradient: Gradient, factor: Any) -> Any:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from tfmini._core.dtypes import BOOL, FLOAT, NUMBER, REAL, DType, Family, as_dtype, float32
+from tfmini._core.dtypes import BOOL, FLOAT, NUMBER, REAL, DType, DTypeSet, as_dtype, float32
 from tfmini._core.errors import ArgumentError
-from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._ops.array.create import constant, ones, zeros
 from tfmini._ops.random import distributions as random
 
@@ -14,7 +14,7 @@ from tfmini._ops.random import distributions as random
 class _Initializer:
     _ARGUMENTS: tuple[str, ...] = ()
 
-    def _dtype(self, dtype: Any, family: Family, kwargs: dict[str, Any]) -> DType:
+    def _dtype(self, dtype: Any, family: DTypeSet, kwargs: dict[str, Any]) -> DType:
         self._refuse(kwargs)
         if as_dtype(dtype) not in family:
             raise ArgumentError(
@@ -71,7 +71,7 @@ class constant_initializer(_Initializer):
     _ARGUMENTS = ("value",)
 
     def __init__(self, value: Operand = 0, support_partition: bool = False) -> None:
-        if value is None or is_tensor(value):
+        if value is None or converts_to_tensor(value):
             raise ArgumentError(
                 f"constant_initializer: `value` is a {type(value).__name__}. Pass a number, a list "
                 "or a NumPy array."

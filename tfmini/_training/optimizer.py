@@ -18,7 +18,7 @@ from tfmini._core.dtypes import float32, float64, int64
 from tfmini._core.errors import ArgumentError, UnimplementedError, brief
 from tfmini._core.op import Op
 from tfmini._core.state import LOCK
-from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._graph.control.branches import cond
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import zeros_like
@@ -50,7 +50,7 @@ class _Entries:
 
 
 def _setting(value: Operand, argument: str) -> Tensor:
-    if is_tensor(value):
+    if converts_to_tensor(value):
         return as_tensor(value)
     return Tensor(operand_value(value, float64, "apply_gradients", argument))
 
@@ -122,7 +122,7 @@ class Optimizer(Trackable):
             "gradient_accumulation_steps", gradient_accumulation_steps, 2
         )
         self.loss_scale_factor = self._number("loss_scale_factor", loss_scale_factor, optional=True)
-        if not is_tensor(loss_scale_factor) and loss_scale_factor == 0:
+        if not converts_to_tensor(loss_scale_factor) and loss_scale_factor == 0:
             raise ArgumentError(f"{label}: `loss_scale_factor` is 0. For no scaling, pass None.")
         self.built, self._entries, self._undecayed_names = False, _Entries(), list[str]()
         self._iterations = self._variable(lambda: 0, "iteration", int64)
@@ -132,13 +132,17 @@ class Optimizer(Trackable):
     def _number(self, argument: str, value: Any, optional: bool = False) -> Any:
         if isinstance(value, np.ndarray) and value.ndim == 0:
             value = value.item()
-        if isinstance(value, numbers.Real) or is_tensor(value) or (optional and value is None):
+        if (
+            isinstance(value, numbers.Real)
+            or converts_to_tensor(value)
+            or (optional and value is None)
+        ):
             return value
         raise ArgumentError(f"{self._label}: `{argument}` is {brief(value)}, but must be a number.")
 
     def _fraction(self, argument: str, value: Any) -> Any:
         value = self._number(argument, value)
-        if not is_tensor(value) and not 0 <= value <= 1:
+        if not converts_to_tensor(value) and not 0 <= value <= 1:
             raise ArgumentError(f"{self._label}: `{argument}` is {value}, but must be in [0, 1].")
         return value
 
@@ -247,7 +251,7 @@ class Optimizer(Trackable):
             return self._variable(lambda: zeros_like(variable), label, variable.dtype)
 
     def _checked(self, variables: Iterable[Variable], way_out: str = "") -> list[Variable]:
-        if is_tensor(variables) or not isinstance(variables, Iterable):
+        if converts_to_tensor(variables) or not isinstance(variables, Iterable):
             raise ArgumentError(f"{self._label}: pass a list of variables, not {brief(variables)}.")
         variables = list(variables)
         for variable in variables:
@@ -270,7 +274,7 @@ class Optimizer(Trackable):
 
     def apply(self, grads: Sequence[Any], trainable_variables: Any = None) -> None:
         """Take one step on these variables, or on all that it was built for."""
-        if is_tensor(grads) or not isinstance(grads, Iterable):
+        if converts_to_tensor(grads) or not isinstance(grads, Iterable):
             raise ArgumentError(f"{self._label}: pass a list of gradients, not {brief(grads)}.")
         grads = list(grads)
         if not grads:

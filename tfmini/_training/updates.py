@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfmini._core import rules
-from tfmini._core.dtypes import INEXACT, INTEGER, REAL, Family
+from tfmini._core.dtypes import INEXACT, INTEGER, REAL, DTypeSet
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.values import Value
 
-_SCALAR = Family(*(REAL | INEXACT).members, shared=False)
+_SCALAR = DTypeSet(*(REAL | INEXACT).members, shared=False)
 
 
 class _Step(NamedTuple):

@@ -10,7 +10,7 @@ from tfmini._core import nest
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, brief
-from tfmini._core.tensor import Tensor, is_tensor
+from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._graph.autograph.jumps import RESULT, RETURNED
 from tfmini._graph.autograph.variables import UNBOUND, Place, places, put, stand_in
 from tfmini._graph.concrete import call, finish, restructure
@@ -24,7 +24,7 @@ Later = Callable[[], Any]
 
 
 def is_traced(value: Any) -> bool:
-    return context.graph is not None and is_tensor(value)
+    return context.graph is not None and converts_to_tensor(value)
 
 
 def _merge(
@@ -39,9 +39,9 @@ def _merge(
             raise _differs(label, found)
         leaves = []
         for a, b in zip(nest.flatten(pair[given[0]]), nest.flatten(pair[given[-1]])):
-            if len(given) == 1 and (is_tensor(a) or isinstance(a, nest.Composite)):
+            if len(given) == 1 and (converts_to_tensor(a) or isinstance(a, nest.Composite)):
                 with graphs[given[0]].tracing():
-                    a = as_tensor(a) if is_tensor(a) else a
+                    a = as_tensor(a) if converts_to_tensor(a) else a
                 with graphs[1 - given[0]].tracing():
                     both = [a, stand_in(a, list(graphs[given[0]].captures))]
                 both = both[::-1] if given[0] else both
@@ -82,7 +82,7 @@ def _differs(label: str, found: str) -> ArgumentError:
 def _as_tensors(a: Any, b: Any, label: str, graphs: Sequence[Graph]) -> list[Any]:
     if isinstance(a, nest.Composite) and isinstance(b, nest.Composite):
         return [a, b]
-    hint = next((x.dtype for x in (a, b) if is_tensor(x)), None)
+    hint = next((x.dtype for x in (a, b) if converts_to_tensor(x)), None)
     both = []
     for leaf, graph in zip((a, b), graphs):
         try:

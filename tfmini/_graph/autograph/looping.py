@@ -11,13 +11,13 @@ from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, OperatorNotAllowedInGraphError, brief
 from tfmini._core.shapes import TensorShape
-from tfmini._core.tensor import Tensor, is_tensor
+from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._graph.autograph.branching import Later, and_, branch, if_else, is_traced, not_
 from tfmini._graph.autograph.jumps import RESULT
 from tfmini._graph.autograph.variables import UNBOUND, Place, places, put, stand_in, variable
 from tfmini._graph.control.loops import row, traced_loop
 from tfmini._graph.control.subgraphs import as_predicate
-from tfmini._graph.graph import RUNNING, Graph, Symbolic
+from tfmini._graph.graph import Graph, KnownFrom, Symbolic
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import RANGE, STEPS
 from tfmini._ops.array.reshape import reshape
@@ -72,7 +72,7 @@ def rows_of(iterable: Any) -> Rows | None:
 
 
 def _varies(count: Symbolic) -> bool:
-    return count.graph.conditional and count.static == RUNNING
+    return count.graph.conditional and count.static == KnownFrom.RUNNING
 
 
 def _steps(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
@@ -270,7 +270,7 @@ def for_(
         """An element that the loop would not use is left in the iterator."""
         return if_else(wanted, advance, lambda: (False, unused))
 
-    if most is not None and (is_tensor(most) or most <= 0):
+    if most is not None and (converts_to_tensor(most) or most <= 0):
         with Graph("a loop's first step", context.graph).tracing():
             element = advance()[1]
         first = fetch(as_tensor(most) > 0, stand_in(element, []))

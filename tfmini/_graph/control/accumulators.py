@@ -28,7 +28,7 @@ def _writes(before: Symbolic, after: Symbolic) -> list[Node]:
     nodes: list[Node] = []
     while after is not before:
         node = after.node
-        if node is None or node.recalled is not None or node.indices or node.op.check:
+        if node is None or node.saved_results is not None or node.indices or node.op.check:
             return []
         if not (node.op.in_place or node.op.conforms or node.op is IDENTITY):
             return []
@@ -69,7 +69,7 @@ class Accumulators:
     def run(self, inputs: list[Any]) -> list[Any]:
         """The plan's outputs. The carries that it writes into are taken out of `inputs`."""
         found = {
-            traced: Concrete.hollow(value)
+            traced: Concrete.shape_only(value)
             if traced in self.plan.shape_only and value.dtype is not variant
             else value
             for traced, value in zip(self.plan.outputs, self.plan.run(inputs))
@@ -94,6 +94,6 @@ class Accumulators:
                     update(cell, node.op, *map(Tensor, operands), **node.attrs)
                 else:
                     cell.value = node.op.run([cell.value, *operands], node.attrs)
-        result, cell.value = cell.value, Concrete.hollow(cell.value)
+        result, cell.value = cell.value, Concrete.shape_only(cell.value)
         idle.append(cell)
         return result

@@ -11,7 +11,7 @@ from tfmini._core import dtypes, interop, nest, rules
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, brief
-from tfmini._core.sizes import blurred
+from tfmini._core.sizes import with_fresh_symbols
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._graph.concrete import finish, restructure, staged
@@ -27,7 +27,9 @@ def _case_rule(index: Value, *captures: Value, graphs: tuple[Graph, ...], **_: A
     for column in zip(*[graph.outputs for graph in graphs]):
         shapes = [translated(value.shape, graph, captures) for value, graph in zip(column, graphs)]
         results.append(Value(column[0].dtype, functools.reduce(rules.join, shapes)))
-    return results + [Value(v.dtype, blurred(v.shape)) for g in graphs for v in saved_values(g)]
+    return results + [
+        Value(v.dtype, with_fresh_symbols(v.shape)) for g in graphs for v in saved_values(g)
+    ]
 
 
 def _case_pullback(

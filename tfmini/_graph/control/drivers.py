@@ -13,14 +13,14 @@ import numpy as np
 
 from tfmini._core import dtypes, limits
 from tfmini._core.op import Array, Attrs
-from tfmini._core.values import SIZES, Concrete, Value
+from tfmini._core.values import Concrete, Origin, Value
 from tfmini._engine import checks
 from tfmini._engine.choice import LARGE
 from tfmini._engine.program import Builder, Frame, Slot, Step
 from tfmini._graph.control.accumulators import Accumulators
 from tfmini._graph.control.lists import boxed, is_unallocated
-from tfmini._graph.graph import SHAPES, Graph
-from tfmini._graph.plan.needs import DATA, KNOWN, NOTHING, SHAPE
+from tfmini._graph.graph import Graph, KnownFrom
+from tfmini._graph.plan.needs import Need
 from tfmini._graph.plan.piece import CannotCompile
 from tfmini._graph.plan.plan import Plan
 from tfmini._graph.replay import saved_values
@@ -63,7 +63,7 @@ def _settled_shape(slots: Sequence[Slot], what: str) -> Slot:
 
 def _hoped_for(value: Any) -> int:
     """A predicate or a limit that follows from shapes is folded."""
-    return KNOWN if getattr(value, "static", None) == SHAPES else DATA
+    return Need.KNOWN if getattr(value, "static", None) == KnownFrom.SHAPES else Need.DATA
 
 
 class Case:
@@ -86,7 +86,7 @@ class Case:
             self.plans.append(Plan.of(graph, [values[p] for p in self.places[-1]], always_compile))
         self.needs = [
             _hoped_for(operands[0]),
-            *map(max, zip(*[p.needs for p in self.plans], [NOTHING] * len(operands))),
+            *map(max, zip(*[p.needs for p in self.plans], [Need.NOTHING] * len(operands))),
         ]
         self.on_host = not all(plan.compiles_whole for plan in self.plans)
         self.reads = {cell: None for plan in self.plans for cell in plan.reads}
@@ -161,9 +161,11 @@ class Loop:
         self.count = count = len(body.outputs)
         self.body, self.total = body, len(wanted)
         recorded = [*body.arguments[1:], *saved_values(body)]
-        self.histories = {p: min(need, DATA) for p, need in enumerate(wanted) if need and p > count}
+        self.histories = {
+            p: min(need, Need.DATA) for p, need in enumerate(wanted) if need and p > count
+        }
         kept = self.kept = [recorded[position - count - 1] for position in self.histories]
-        data = {value for value, need in zip(kept, self.histories.values()) if need == DATA}
+        data = {value for value, need in zip(kept, self.histories.values()) if need == Need.DATA}
         live = {j for j in range(count) if wanted[j] or (self.tested and j == 0)}
         while True:
             self.live = sorted(live)
@@ -173,14 +175,14 @@ class Loop:
             live = live | {j for j in range(count) if self.plan.needs[1 + j]}
             if len(live) == len(self.live):
                 break
-        limit = KNOWN if self.histories and not self.tested else _hoped_for(operands[0])
+        limit = Need.KNOWN if self.histories and not self.tested else _hoped_for(operands[0])
         self.needs = [
             limit,
-            *[DATA * (j in live) for j in range(count)],
+            *[Need.DATA * (j in live) for j in range(count)],
             *self.plan.needs[1 + count :],
         ]
         self.reads, self.writes = self.plan.reads, self.plan.writes
-        sized_by_carry = KNOWN in self.plan.needs[: 1 + count]
+        sized_by_carry = Need.KNOWN in self.plan.needs[: 1 + count]
         self.on_host = (
             sized_by_carry or not self.plan.compiles_whole or bool(self.tested and self.histories)
         )
@@ -202,13 +204,13 @@ class Loop:
         for history, need, traced, value in news:
             # The shapes in an inner loop's history are those of its boxes.
             is_history = traced.shape is None and value.dtype is dtypes.variant
-            history.append(value if need > SHAPE or is_history else Concrete.hollow(value))
+            history.append(value if need > Need.SHAPE or is_history else Concrete.shape_only(value))
 
     def drive(self, values: list[Any]) -> list[Any]:
         limit, inputs = int(values[0].numpy()), list(values)
         histories: list[list[Value]] = [[] for _ in self.histories]
         for step in itertools.count():
-            inputs[0] = Concrete.of(np.array(step, np.int64), dtypes.int64, SIZES)
+            inputs[0] = Concrete.of(np.array(step, np.int64), dtypes.int64, Origin.SIZES)
             if step >= limit or (self.tested and not inputs[1].numpy()):
                 break
             self._advance(inputs, histories)
@@ -243,8 +245,8 @@ class Loop:
         histories, recorded = [], []
         for slot, need in zip(outputs[len(self.live) :], self.histories.values()):
             value = Slot(slot.dtype, (length, *slot.shape))
-            histories.append(builder.fresh(value) if need == DATA else value)
-            if need == DATA:
+            histories.append(builder.fresh(value) if need == Need.DATA else value)
+            if need == Need.DATA:
                 limits.check_memory(value, "while_loop")
                 recorded.append((slot, histories[-1]))
         results, taken = [builder.fresh(carry) for carry in carries], builder.fresh(limit)

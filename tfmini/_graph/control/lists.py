@@ -23,7 +23,7 @@ from tfmini._core.state import LOCK
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete, Value
 from tfmini._engine.program import Builder, Slot
-from tfmini._graph.plan.needs import DATA, SHAPE
+from tfmini._graph.plan.needs import Need
 from tfmini._graph.plan.piece import CannotCompile
 from tfmini._ops.array.broadcast import broadcast_like
 from tfmini._ops.array.create import zeros
@@ -79,12 +79,12 @@ def _sequence_op(
         ) -> None:
             self.attrs, self.reads, self.writes = attrs, {}, {}  # type: ignore[var-annotated]
             self.on_host = on_stack is None or operands[0].dtype is dtypes.variant
-            self.needs = [DATA] * len(operands)
+            self.needs = [Need.DATA] * len(operands)
             may_be_history = not self.on_host or operands[0].shape is None
-            if name == "element" and may_be_history and wanted == [SHAPE]:
-                self.needs[0] = SHAPE
+            if name == "element" and may_be_history and wanted == [Need.SHAPE]:
+                self.needs[0] = Need.SHAPE
             if name == "clear":
-                self.needs[2] = SHAPE  # so that a loop need not keep every version of a list
+                self.needs[2] = Need.SHAPE  # so that a loop need not keep every version of a list
 
         def emit(self, builder: Builder, operands: list[Slot]) -> list[Slot]:
             if on_stack is None or operands[0].dtype is dtypes.variant:

@@ -9,7 +9,7 @@ from tfmini._autodiff.backward import dense
 from tfmini._core import dtypes
 from tfmini._core.context import context
 from tfmini._core.shapes import TensorShape
-from tfmini._core.sizes import Shape, blurred, is_known, unknown
+from tfmini._core.sizes import Shape, is_known, unknown, with_fresh_symbols
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._graph.control.drivers import Loop
@@ -28,7 +28,7 @@ def _final_shape(first: Shape, before: Shape, after: Shape) -> Shape:
         or after is None
         or not len(first) == len(before) == len(after)
     ):
-        return blurred(before)
+        return with_fresh_symbols(before)
     return tuple(
         b if is_known(b) else f if a == b and not is_known(f) else unknown()
         for f, b, a in zip(first, before, after)
@@ -126,8 +126,8 @@ def new_body(first: Sequence[Tensor], shapes: Sequence[Shape]) -> tuple[Graph, l
     body = Graph("a loop body", context.graph, conditional=True)
     body.argument(dtypes.int64, (), "step", varies=True)
     for tensor, shape in zip(first, shapes):
-        carry = body.argument(tensor.dtype, blurred(shape), "carry", varies=True)
-        carry.sharp = getattr(tensor._value, "sharp", False)
+        carry = body.argument(tensor.dtype, with_fresh_symbols(shape), "carry", varies=True)
+        carry.refined = getattr(tensor._value, "refined", False)
     return body, [Tensor(value) for value in body.arguments]
 
 

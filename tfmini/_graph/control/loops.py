@@ -12,10 +12,10 @@ from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.shapes import TensorShape
-from tfmini._core.sizes import Shape, blurred, show
+from tfmini._core.sizes import Shape
 from tfmini._core.spec import TypeSpec
 from tfmini._core.state import READ
-from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._graph.concrete import call, restructure, staged
 from tfmini._graph.control.branches import cond
 from tfmini._graph.control.loop_op import add_loop, new_body
@@ -95,7 +95,7 @@ def _next_values(state: list[Any], returned: Any, carries: list[_Carry]) -> list
             )
         name = next(remaining).name
         tensor = as_tensor(
-            new, None if is_tensor(new) else old.dtype, op="while_loop", argument=name
+            new, None if converts_to_tensor(new) else old.dtype, op="while_loop", argument=name
         )
         if tensor.dtype is not old.dtype:
             raise ArgumentError(
@@ -110,11 +110,11 @@ def _widened(carry: _Carry, new: Tensor, relaxes: bool) -> _Carry:
     """The carry with a shape that also covers `new`, if the loop or sharper knowledge allows."""
     if new.shape.is_subtype_of(TensorShape._of(carry.shape)):
         return carry
-    if (relaxes or getattr(carry.first._value, "sharp", False)) and not carry.declared:
+    if (relaxes or getattr(carry.first._value, "refined", False)) and not carry.declared:
         return carry._replace(shape=rules.join(carry.shape, new._value.shape))
     wider = TensorShape._of(rules.join(carry.shape, new._value.shape))
     raise ShapeError(
-        f"while_loop: {carry.name} enters the loop with shape {show(blurred(carry.shape))}, but "
+        f"while_loop: {carry.name} enters the loop with shape {TensorShape._of(carry.shape)}, but "
         f"has {new.shape} after one step. To let it change, give {wider!r} for it in "
         "`shape_invariants`, of tf.while_loop or of tf.autograph.experimental.set_loop_options."
     )
@@ -140,7 +140,7 @@ def _counter(test: Graph, body: Graph) -> tuple[int, Symbolic, int] | None:
         return None
     position, befores = test.arguments.index(low), body.arguments[1:]
     step = _source(body.outputs[position]).node
-    if step is None or step.op.name != "add" or step.recalled is not None or high.shape != ():
+    if step is None or step.op.name != "add" or step.saved_results is not None or high.shape != ():
         return None
     terms = [_source(operand) for operand in step.operands]
     if befores[position] not in terms or not any(

@@ -14,7 +14,7 @@ from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.op import Op
 from tfmini._core.sizes import unknown
 from tfmini._core.spec import TensorSpec
-from tfmini._core.tensor import Tensor, is_tensor
+from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._graph import autograph
 from tfmini._graph.control.loops import row, traced_loop
@@ -66,7 +66,7 @@ def _stacked(
         carry, result = advance(step, carry)
         found, written = nest.mismatch(specs, result, False, False), []
         for array, leaf in zip(arrays, nest.flatten(result)):
-            if not found and is_tensor(leaf) and leaf.dtype is not array.dtype:
+            if not found and converts_to_tensor(leaf) and leaf.dtype is not array.dtype:
                 found = f"{array.dtype.name} against {leaf.dtype.name}"
             if found:
                 raise ArgumentError(f"{op}: `fn` does not return what is expected: {found}. {cure}")

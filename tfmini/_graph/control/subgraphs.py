@@ -13,7 +13,7 @@ from tfmini._core.op import Attrs, Op
 from tfmini._core.state import ASSIGN, READ
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._graph.graph import Graph
-from tfmini._graph.plan.needs import DATA
+from tfmini._graph.plan.needs import Need
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.shapes import IDENTITY
@@ -23,7 +23,7 @@ def control_op(
     name: str, rule: Callable[..., Any], planned: Any, pullback: Callable[..., Any]
 ) -> Op:
     def run(values: list[Any], attrs: Attrs) -> list[Any]:
-        wanted = [DATA] * len(rule(*values, **attrs))
+        wanted = [Need.DATA] * len(rule(*values, **attrs))
         return planned(values, attrs, wanted, False).drive(values)
 
     return Op(name, {"*operands": EACH}, rule, pullback=pullback, control=planned, run=run)
@@ -35,7 +35,7 @@ def hoist_reads(graph: Graph) -> None:
         return  # a callback may assign to anything
     written, outer = graph.cells(ASSIGN), {}
     for node in graph.nodes:
-        if node.op is READ and node.recalled is None:
+        if node.op is READ and node.saved_results is None:
             (cell,) = node.attrs["variables"]
             if cell not in written:
                 if cell not in outer:

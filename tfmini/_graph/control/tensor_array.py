@@ -18,7 +18,7 @@ from tfmini._core.nest import Composite
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, is_known, show, unknown
-from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._graph.control.lists import (
     ELEMENT,
@@ -217,7 +217,7 @@ class TensorArray(Composite):
         return None if self._dynamic else self._size
 
     def _checked(self, value: Operand, method: str) -> Tensor:
-        dtype = None if is_tensor(value) else self._dtype
+        dtype = None if converts_to_tensor(value) else self._dtype
         tensor = as_tensor(value, dtype, op=f"TensorArray.{method}", argument="value")
         if tensor.dtype is not self._dtype:
             raise ArgumentError(

@@ -1,7 +1,7 @@
 """Running tasks op by op on bare NumPy arrays.
 
 Building a program costs more than it saves when tensors are small and their shapes keep changing,
-as in a compile storm or an input pipeline. Here only each rule's verdict is remembered.
+as under frequent recompilation or in an input pipeline. Here only each rule's answer is remembered.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from tfmini._engine import checks
 from tfmini._engine.choice import keep
 from tfmini._engine.settings import settings
 from tfmini._graph.graph import Node, Symbolic
-from tfmini._graph.plan.needs import SHAPE, Task
+from tfmini._graph.plan.needs import Need, Task
 
 _shape = operator.attrgetter("shape")
 
@@ -57,7 +57,7 @@ def interpreter(
 ) -> Callable[..., list[Array]]:
     """A function from the arrays of `inputs` to those of `outputs`. A cell stands for its value.
 
-    Each task keeps its verdicts on the `remembered` latest sets of shapes.
+    Each task keeps what its rule gave for the `remembered` latest sets of shapes.
     """
     place: dict[Any, int] = {value: position for position, value in enumerate(inputs)}
     made = {result for task in tasks for result in task.node.results}
@@ -67,14 +67,14 @@ def interpreter(
     ]
     constants = [value.constant.numpy() for value in fixed]
     place.update({value: position for position, value in enumerate(fixed, len(inputs))})
-    tables: dict[Hashable, dict[Any, _Verdict]] = {}
+    tables: dict[Hashable, dict[Any, _Inferred]] = {}
     count, wiring = len(inputs) + len(fixed), []
     for task in tasks:
         node = task.node
         places = [place[value] if need else -1 for value, need in zip(task.inputs, task.needs)]
-        if node.recalled is None and node.op is READ:
+        if node.saved_results is None and node.op is READ:
             places = [place[node.attrs["variables"][0]]]
-        elif node.recalled is None:
+        elif node.saved_results is None:
             wiring.append((_step(task, tables, remembered), places))
             places = list(range(count, count := count + len(node.results)))
             if node.op is ASSIGN:
@@ -113,7 +113,7 @@ def _taking(places: list[int]) -> Callable[[list[Array]], Sequence[Array]]:
 
 # What a node's rule made of one set of shapes and index values: the operands' dtypes and shapes,
 # the attributes, the results' shapes, the largest count, and the results if data does not matter.
-_Verdict: TypeAlias = tuple[list[Value], Attrs, list[Any], int, list[Any]]
+_Inferred: TypeAlias = tuple[list[Value], Attrs, list[Any], int, list[Any]]
 
 
 def index_values(node: Node, arrays: Sequence[Array]) -> Attrs:
@@ -129,13 +129,13 @@ def index_values(node: Node, arrays: Sequence[Array]) -> Attrs:
     return attrs
 
 
-def _judge(task: Task, arrays: Sequence[Array]) -> _Verdict:
+def _infer(task: Task, arrays: Sequence[Array]) -> _Inferred:
     node = task.node
     op, attrs = node.op, node.attrs
     if node.indices:
         attrs = index_values(node, arrays[len(node.operands) :])
     values = [Value(operand.dtype, array.shape) for operand, array in zip(node.operands, arrays)]
-    if task.need > SHAPE and not op.effect:  # most often: one result, of an ordinary size
+    if task.need > Need.SHAPE and not op.effect:  # most often: one result, of an ordinary size
         try:
             shape = op.rule(*values, **attrs)
         except OpError:
@@ -147,7 +147,7 @@ def _judge(task: Task, arrays: Sequence[Array]) -> _Verdict:
                 return values, attrs, [shape], count if op.kernel else 0, []
     results = as_list(op.infer(values, attrs, True))
     shapes = [result.shape for result in results]
-    if task.need == SHAPE:
+    if task.need == Need.SHAPE:
         return values, attrs, shapes, 0, results
     if op.kernel is None or op.effect or (op.runs_on == "host" and not all(map(all_known, shapes))):
         return values, attrs, shapes, 0, []
@@ -158,7 +158,7 @@ def _judge(task: Task, arrays: Sequence[Array]) -> _Verdict:
     return values, attrs, shapes, largest, empty
 
 
-def _step(task: Task, tables: dict[Hashable, dict[Any, _Verdict]], remembered: int) -> Step:
+def _step(task: Task, tables: dict[Hashable, dict[Any, _Inferred]], remembered: int) -> Step:
     """A function from a node's operands, and then its index operands, to its results."""
     node = task.node
     op, count, kernel, indexed = node.op, len(node.operands), node.op.kernel, bool(node.indices)
@@ -166,11 +166,11 @@ def _step(task: Task, tables: dict[Hashable, dict[Any, _Verdict]], remembered: i
     unread = [i for i in range(count) if op.operand(i)[1] is SHAPE_OF]
     read = [operand for i, operand in enumerate(node.operands) if i not in unread]
     fixed = not op.effect and op.runs_on != "host" and all(v.is_literal for v in read)
-    check = op.check_for(node.operands) if task.need > SHAPE else None
+    check = op.check_for(node.operands) if task.need > Need.SHAPE else None
     checks_constants = check and all(node.operands[i].is_literal for i in check.reads)
-    # Nodes that differ only in their data share their verdicts.
-    twins = op, tuple(node.attrs.items()), task.need == SHAPE, *[v.dtype for v in task.inputs]
-    verdicts = tables.setdefault(node if fixed or check or op.runs_on == "host" else twins, {})
+    # Nodes that differ only in their data share what was inferred.
+    twins = op, tuple(node.attrs.items()), task.need == Need.SHAPE, *[v.dtype for v in task.inputs]
+    inferences = tables.setdefault(node if fixed or check or op.runs_on == "host" else twins, {})
     passed: set[Any] = set()
 
     def step(arrays: Sequence[Array], tally: Tally | None) -> Sequence[Array]:
@@ -178,10 +178,12 @@ def _step(task: Task, tables: dict[Hashable, dict[Any, _Verdict]], remembered: i
         if indexed:
             key = key, *map(np.ndarray.tobytes, arrays[count:])
         try:
-            verdict = verdicts.get(key) or keep(verdicts, key, _judge(task, arrays), remembered)
+            inferred = inferences.get(key) or keep(
+                inferences, key, _infer(task, arrays), remembered
+            )
         except OpError as error:
             raise error._reworded(after=str(node.source or "")) from None
-        values, attrs, shapes, largest, known = verdict
+        values, attrs, shapes, largest, known = inferred
         if tally and largest > tally.largest:
             tally.largest = largest
             if largest >= tally.limit:

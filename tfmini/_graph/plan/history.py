@@ -46,7 +46,9 @@ class History:
 
     def traced(self, trace: Any, calling: bool) -> None:
         """Only traces that calls cause count towards the warning."""
-        now: dict[str, Any] = {name.lstrip("*"): (o, []) for name, o in trace._outlines.items()}
+        now: dict[str, Any] = {
+            name.lstrip("*"): (o, []) for name, o in trace._structure_keys.items()
+        }
         for name, spec in zip(trace._names, trace._specs):
             now[name][1].append(spec)
         before, self._last_trace = self._last_trace, now
@@ -119,9 +121,9 @@ def _argument_changes(before: dict[str, Any], now: dict[str, Any]) -> Iterator[C
         old, new = (f"({', '.join(names)})" for names in (before, now))
         yield Change("the list of arguments", old, new, "Pass one stacked tensor.")
         return
-    for name, (outline, specs) in now.items():
-        if outline != before[name][0]:
-            yield _outline_change(name, before[name][0], outline)
+    for name, (key, specs) in now.items():
+        if key != before[name][0]:
+            yield _structure_change(name, before[name][0], key)
             continue
         for a, b in zip(before[name][1], specs):
             if a.dtype is not b.dtype:
@@ -130,18 +132,18 @@ def _argument_changes(before: dict[str, Any], now: dict[str, Any]) -> Iterator[C
                 yield Change(f"the shape of `{name}`", str(a._written()), str(b._written()), _RELAX)
 
 
-def _is_nest(outline: Any) -> bool:
-    return isinstance(outline, tuple) and len(outline) == 3
+def _is_nest(key: Any) -> bool:
+    return isinstance(key, tuple) and len(key) == 3
 
 
-def _outline_change(name: str, old: Any, new: Any) -> Change:
+def _structure_change(name: str, old: Any, new: Any) -> Change:
     if _is_nest(old) and _is_nest(new):
         if old[:2] != new[:2] or len(old[2]) != len(new[2]):
             cure = "Keep one structure, or stack the parts into a tensor."
             return Change(f"the structure of `{name}`", _worded(old), _worded(new), cure)
         at = next(i for i, (a, b) in enumerate(zip(old[2], new[2])) if a != b)
-        key = new[1][at] if issubclass(new[0], dict) else at
-        return _outline_change(f"{name}[{brief(key)}]", old[2][at], new[2][at])
+        item = new[1][at] if issubclass(new[0], dict) else at
+        return _structure_change(f"{name}[{brief(item)}]", old[2][at], new[2][at])
     if isinstance(new, Identity):
         cure = "Make that object once, and pass the same one or the tensors that it holds."
         return Change(f"`{name}` is another object than before", "", "", cure)
@@ -151,13 +153,13 @@ def _outline_change(name: str, old: Any, new: Any) -> Change:
     return Change(f"`{name}`", _worded(old), _worded(new), cure)
 
 
-def _worded(outline: Any) -> str:
-    if not isinstance(outline, tuple):
-        return "an object" if isinstance(outline, Identity) else "a tensor"
-    if _is_nest(outline):
-        keyed = issubclass(outline[0], dict)
-        return f"a {outline[0].__name__} of {brief(outline[1]) if keyed else len(outline[2])}"
-    return outline[1] if outline[0] in (float, complex, slice) else brief(outline[1])
+def _worded(key: Any) -> str:
+    if not isinstance(key, tuple):
+        return "an object" if isinstance(key, Identity) else "a tensor"
+    if _is_nest(key):
+        keyed = issubclass(key[0], dict)
+        return f"a {key[0].__name__} of {brief(key[1]) if keyed else len(key[2])}"
+    return key[1] if key[0] in (float, complex, slice) else brief(key[1])
 
 
 def _called(value: Any) -> str:

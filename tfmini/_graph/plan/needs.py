@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Collection, Hashable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -10,8 +11,11 @@ from tfmini._core.state import READ, Cell
 from tfmini._engine.program import Builder, Slot, needs_host
 from tfmini._graph.graph import Node, Symbolic
 
-# Of a value: nothing; its shape; its data on a device; or its data while compiling.
-NOTHING, SHAPE, DATA, KNOWN = range(4)
+
+class Need(enum.IntEnum):
+    """Of a value: nothing; its shape; its data on a device; or its data while compiling."""
+
+    NOTHING, SHAPE, DATA, KNOWN = range(4)
 
 
 class Control(Protocol):
@@ -50,15 +54,15 @@ def analyse(
     """The tasks in program order, and what is needed of every value."""
     needs, tasks, first = dict(outputs), [], _repeats(nodes, given)
     for node in reversed(nodes):
-        wanted = [NOTHING if r in given else needs.get(r, NOTHING) for r in node.results]
+        wanted = [Need.NOTHING if r in given else needs.get(r, Need.NOTHING) for r in node.results]
         runs = node.has_effect if effects is None else node in effects
-        need = max([*wanted, DATA if runs else NOTHING])
-        if need == NOTHING:
+        need = max([*wanted, Need.DATA if runs else Need.NOTHING])
+        if need == Need.NOTHING:
             continue
         task = _task(node, wanted, need, always_compile)
         task = task._replace(inputs=[first.get(value, value) for value in task.inputs])
         for value, each in zip(task.inputs, task.needs):
-            needs[value] = max(needs.get(value, NOTHING), each)
+            needs[value] = max(needs.get(value, Need.NOTHING), each)
         tasks.append(task)
     return tasks[::-1], needs
 
@@ -76,7 +80,7 @@ def _repeats(nodes: Sequence[Node], given: Collection[Symbolic]) -> dict[Symboli
 
     for node in nodes:
         op = node.op
-        if op.effect or op.control or op is READ or node.recalled is not None:
+        if op.effect or op.control or op is READ or node.saved_results is not None:
             continue
         if any(result in given for result in node.results):
             continue
@@ -90,19 +94,28 @@ def _repeats(nodes: Sequence[Node], given: Collection[Symbolic]) -> dict[Symboli
 
 def _task(node: Node, wanted: list[int], need: int, always_compile: bool) -> Task:
     op = node.op
-    if node.recalled is not None:
-        return Task(node, node.recalled, [min(each, DATA) for each in wanted], DATA, False, None)
+    if node.saved_results is not None:
+        return Task(
+            node,
+            node.saved_results,
+            [min(each, Need.DATA) for each in wanted],
+            Need.DATA,
+            False,
+            None,
+        )
     if op.control:
         control = op.control(node.operands, node.attrs, wanted, always_compile)
-        return Task(node, node.operands, control.needs, DATA, control.on_host, control)
+        return Task(node, node.operands, control.needs, Need.DATA, control.on_host, control)
 
     static = bool(node.results) and node.results[0].static
     on_host = op.kernel is not None and needs_host(op, node.operands, node.results)
     if not static:
-        need = DATA if node.is_sized_by_data else min(need, DATA)
+        need = Need.DATA if node.is_sized_by_data else min(need, Need.DATA)
     elif op.runs_on == "host":
-        need = KNOWN
-    needs = [SHAPE if op.operand(i)[1] is SHAPE_OF else need for i in range(len(node.operands))]
-    on_host = on_host and need == DATA and (DATA in needs or op.runs_on == "host")
+        need = Need.KNOWN
+    needs = [
+        Need.SHAPE if op.operand(i)[1] is SHAPE_OF else need for i in range(len(node.operands))
+    ]
+    on_host = on_host and need == Need.DATA and (Need.DATA in needs or op.runs_on == "host")
     inputs = [*node.operands, *node.indices.values()]
-    return Task(node, inputs, needs + [KNOWN] * len(node.indices), need, on_host, None)
+    return Task(node, inputs, needs + [Need.KNOWN] * len(node.indices), need, on_host, None)

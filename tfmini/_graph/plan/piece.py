@@ -17,13 +17,12 @@ from tfmini._core.errors import OpError
 from tfmini._core.op import as_list
 from tfmini._core.sizes import all_known
 from tfmini._core.state import ASSIGN, LOCK, READ, Cell
-from tfmini._core.values import DATA as FROM_DATA
-from tfmini._core.values import SIZES, Concrete, Value, kind_of
+from tfmini._core.values import Concrete, Origin, Value, key_of
 from tfmini._engine.choice import LARGE, Programs, keep
 from tfmini._engine.program import Builder, Program, Slot, is_size_like
-from tfmini._graph.graph import SHAPES, Symbolic
+from tfmini._graph.graph import KnownFrom, Symbolic
 from tfmini._graph.plan import direct, history
-from tfmini._graph.plan.needs import DATA, KNOWN, NOTHING, SHAPE, Task
+from tfmini._graph.plan.needs import Need, Task
 
 
 class CannotCompile(Exception):
@@ -46,7 +45,7 @@ def emit(builder: Builder, tasks: Sequence[Task], slots: Slots, open_end: bool =
     for task in tasks:
         node = task.node
         operands = [slots[v] if need else None for v, need in zip(task.inputs, task.needs)]
-        if node.recalled is not None:
+        if node.saved_results is not None:
             results: Any = operands
         elif task.control is not None:
             try:
@@ -79,10 +78,12 @@ def _emit_op(builder: Builder, task: Task, operands: list[Any], open_end: bool) 
         return operands
     if op.runs_on != "xla" and not open_end and not all([all_known(r.shape) for r in results]):
         raise CannotCompile("its shape depends on values", task)
-    if task.need == SHAPE and op.kernel is not None:
+    if task.need == Need.SHAPE and op.kernel is not None:
         return [Slot(result.dtype, result.shape) for result in results]
-    fold = task.need == KNOWN or (
-        bool(results) and node.results[0].static == SHAPES and all(map(is_size_like, results))
+    fold = task.need == Need.KNOWN or (
+        bool(results)
+        and node.results[0].static == KnownFrom.SHAPES
+        and all(map(is_size_like, results))
     )
     return builder.emit(op, operands, attrs, results, fold, node.source)
 
@@ -95,7 +96,7 @@ def touched_cells(tasks: Sequence[Task]) -> tuple[dict[Cell, None], dict[Cell, N
         if control is not None:
             reads |= control.reads
             writes |= control.writes
-        elif node.recalled is None and (node.op is READ or node.op is ASSIGN):
+        elif node.saved_results is None and (node.op is READ or node.op is ASSIGN):
             (reads if node.op is READ else writes)[node.attrs["variables"][0]] = None
     return reads, writes
 
@@ -129,13 +130,13 @@ class Piece:
         for task in tasks:
             for value, need in zip(task.inputs, task.needs):
                 if need and value not in made and (value in given or not value.is_literal):
-                    uses[value] = max(uses.get(value, NOTHING), need)
+                    uses[value] = max(uses.get(value, Need.NOTHING), need)
         self.inputs, self.needs = list(uses), list(uses.values())
         self.outputs = [value for value in made if value in wanted]
-        self.keyed = [position for position, need in enumerate(self.needs) if need == KNOWN]
+        self.keyed = [position for position, need in enumerate(self.needs) if need == Need.KNOWN]
         reads, writes = touched_cells(tasks)
         self.cells, self.writes = list(reads | writes), list(writes)
-        self.needs += [DATA] * len(self.cells)  # their values follow the inputs
+        self.needs += [Need.DATA] * len(self.cells)  # their values follow the inputs
         self.programs = Programs(always_compile, len(tasks), stretch.sized_by_data)
         self.is_whole = False  # a lesser piece that only does arithmetic on sizes stays on the host
         self.interprets, self.on_host = direct.can_interpret(tasks), any(t.on_host for t in tasks)
@@ -163,26 +164,24 @@ class Piece:
                 return results[:count]
         return launch(values)
 
-    def settled(self, values: list[Any]) -> Any:
+    def chosen(self, values: list[Any]) -> Any:
         """What runs it from now on for any values of these kinds, if that is decided and pure."""
-        return (
-            None if self.cells else self.programs.thread.settled.get((None, *map(kind_of, values)))
-        )
+        return None if self.cells else self.programs.thread.chosen.get((None, *map(key_of, values)))
 
     def _store(self, values: list[Any]) -> None:
         for cell, value in zip(self.writes, values):
             cell.store(value)
 
     def _launch(self, values: list[Any]) -> Any:
-        key = (context.device, *map(kind_of, values))
+        key = (context.device, *map(key_of, values))
         if self.keyed:
             key += tuple([_fingerprint(values[position].numpy()) for position in self.keyed])
-        launch = self.programs.thread.settled.get(key)
+        launch = self.programs.thread.chosen.get(key)
         if launch is not None:
             return launch
         if self.interprets and self.on_host and self._takes(values):
-            return keep(self.programs.thread.settled, key, self._interpret)
-        if self.interprets and self.programs.holds_back(key) and self._takes(values):
+            return keep(self.programs.thread.chosen, key, self._interpret)
+        if self.interprets and self.programs.defers_compile(key) and self._takes(values):
             return functools.partial(self._held_back, key)
         return self.programs.choose(key, functools.partial(self._new, values))
 
@@ -199,7 +198,7 @@ class Piece:
 
     @functools.cached_property
     def _interpreter(self) -> Callable[..., list[Any]]:
-        # The sizes that a mask gives recur, where those of a storm of arguments seldom do.
+        # The sizes that a mask gives recur, where those of changing arguments seldom do.
         remembered = self.programs.most_uncompiled if self.programs.sized_by_data else 4
         return direct.interpreter(
             self.tasks, [*self.inputs, *self.cells], [*self.outputs, *self.writes], remembered
@@ -208,12 +207,14 @@ class Piece:
     @functools.cached_property
     def _made(self) -> list[tuple[DType, str]]:
         """The dtype and the origin of each result."""
-        outputs = [(v.dtype, v.static == SHAPES and is_size_like(v)) for v in self.outputs]
+        outputs = [
+            (v.dtype, v.static == KnownFrom.SHAPES and is_size_like(v)) for v in self.outputs
+        ]
         outputs += [(cell.dtype, False) for cell in self.writes]
-        return [(dtype, SIZES if is_size else FROM_DATA) for dtype, is_size in outputs]
+        return [(dtype, Origin.SIZES if is_size else Origin.DATA) for dtype, is_size in outputs]
 
     def _interpret(self, values: list[Any], tally: direct.Tally | None = None) -> list[Any]:
-        given = [v if need == SHAPE else v.numpy() for v, need in zip(values, self.needs)]
+        given = [v if need == Need.SHAPE else v.numpy() for v, need in zip(values, self.needs)]
         return [
             Concrete.of(array, *made) if array.__class__ is np.ndarray else array
             for array, made in zip(self._interpreter(given, tally or direct.Tally()), self._made)
@@ -233,7 +234,9 @@ class Piece:
     def build(self, values: Sequence[Any]) -> Any:
         builder = Builder(
             [
-                v if n == DATA or (n == SHAPE and v.dtype is variant) else Value(v.dtype, v.shape)
+                v
+                if n == Need.DATA or (n == Need.SHAPE and v.dtype is variant)
+                else Value(v.dtype, v.shape)
                 for v, n in zip(values, self.needs)
             ]
         )
@@ -260,7 +263,7 @@ class Piece:
         on_sizes = on_sizes and all(
             s.register is None or is_size_like(s) for s in slots.values() if s
         )
-        return Program(builder, outputs, SIZES if on_sizes else FROM_DATA, updates)  # type: ignore[arg-type]
+        return Program(builder, outputs, Origin.SIZES if on_sizes else Origin.DATA, updates)  # type: ignore[arg-type]
 
 
 def _same_layout(old: Slot, new: Slot) -> bool:

@@ -12,7 +12,7 @@ from tfmini._core.state import transaction
 from tfmini._core.values import Concrete
 from tfmini._engine.program import Builder, Slot
 from tfmini._graph.graph import Graph, Node, Symbolic
-from tfmini._graph.plan.needs import DATA, KNOWN, NOTHING, SHAPE, Task, analyse
+from tfmini._graph.plan.needs import Need, Task, analyse
 from tfmini._graph.plan.piece import Piece, Slots, Stretch, emit, touched_cells
 
 
@@ -51,10 +51,12 @@ def _stretches(
     for task in tasks:
         node, name = task.node, task.node.op.name
         alone = forced.get(node) or _alone(task)
-        computes = task.need != KNOWN and (node.op.kernel or task.control)
+        computes = task.need != Need.KNOWN and (node.op.kernel or task.control)
         placed = not all_on_host and (task.on_host or computes)
         why = alone or closed
-        if not why and any(n == KNOWN and v in computed for v, n in zip(task.inputs, task.needs)):
+        if not why and any(
+            n == Need.KNOWN and v in computed for v, n in zip(task.inputs, task.needs)
+        ):
             why = f"data decides a size for {name}"
         if not why and placed and on_host not in (None, task.on_host):
             why = f"{name} runs on the host" if task.on_host else "the host has done its part"
@@ -63,7 +65,7 @@ def _stretches(
             computed, on_host = set(), None
         stretches[-1].tasks.append(task)
         on_host = task.on_host if placed else on_host
-        if task.need != KNOWN:
+        if task.need != Need.KNOWN:
             computed.update(result for result in node.results if result not in given)
         sized = task.on_host and not alone and node.is_sized_by_data
         closed = f"data decides the shape of {name}" if sized else alone
@@ -174,9 +176,9 @@ class Plan:
     ) -> None:
         self.inputs, self.outputs = inputs, outputs
         self.always_compile, self.shape_only = always_compile, shape_only
-        wanted = {value: SHAPE if value in shape_only else DATA for value in outputs}
+        wanted = {value: Need.SHAPE if value in shape_only else Need.DATA for value in outputs}
         self.tasks, needs = analyse(nodes, set(inputs), wanted, effects, always_compile)
-        self.needs = [needs.get(value, NOTHING) for value in inputs]
+        self.needs = [needs.get(value, Need.NOTHING) for value in inputs]
         self.reads, self.writes = touched_cells(self.tasks)
 
     @classmethod
@@ -215,7 +217,7 @@ class Plan:
         """`run` for this thread and values of these kinds, with what is decided left out."""
         run = self.schedule.run
         piece = getattr(run, "__self__", None)
-        return (piece.settled(values) if isinstance(piece, Piece) else None) or run
+        return (piece.chosen(values) if isinstance(piece, Piece) else None) or run
 
     def emit(self, builder: Builder, operands: Sequence[Slot | None]) -> list[Slot]:
         """Add all of it to another program."""

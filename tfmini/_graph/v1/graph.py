@@ -13,10 +13,10 @@ from tfmini._core.dtypes import EACH, as_dtype
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.op import Attrs, Op
 from tfmini._core.shapes import TensorShape
-from tfmini._core.tensor import OPS, Operand, Tensor, is_tensor, provides
+from tfmini._core.tensor import OPS, Operand, Tensor, converts_to_tensor, provides
 from tfmini._core.values import Value
 from tfmini._graph import graph as tracing
-from tfmini._graph.graph import RUNNING, Node, Symbolic
+from tfmini._graph.graph import KnownFrom, Node, Symbolic
 from tfmini._graph.lifting import advanced_read
 from tfmini._ops.array.shapes import IDENTITY, ensure_shape
 from tfmini._ops.variables import Variable
@@ -110,13 +110,17 @@ class Graph(tracing.Graph):
         )
 
     def add(
-        self, op: Op, values: Sequence[Value], attrs: Attrs, recalled: Sequence[Value] | None = None
+        self,
+        op: Op,
+        values: Sequence[Value],
+        attrs: Attrs,
+        saved_results: Sequence[Value] | None = None,
     ) -> Any:
         if self.finalized:
             raise RuntimeError(f"{op.name}: the graph is finalized, and takes no further ops.")
         self._busy = True
         try:
-            results = super().add(op, values, attrs, recalled)
+            results = super().add(op, values, attrs, saved_results)
         finally:
             self._busy = False
         node = self.nodes[-1]
@@ -166,7 +170,7 @@ class Graph(tracing.Graph):
             node = pending.pop()
             if node is not None and node not in reached:
                 reached.add(node)
-                inputs = node.recalled or (*node.operands, *node.indices.values())
+                inputs = node.saved_results or (*node.operands, *node.indices.values())
                 pending += [value.node for value in inputs if value not in fed]
                 pending += self._after.get(node, ())
         drawn = {node for node, read in self._advances.items() if read in reached}
@@ -195,7 +199,7 @@ def _wait_for(inputs: Sequence[Any], op: str) -> None:
     """Add a node that needs all of these tensors and operations."""
     graph, tensors, nodes = context.graph, [], []
     for item in nest.flatten(inputs, expand_composites=True):
-        if is_tensor(item):
+        if converts_to_tensor(item):
             tensors.append(item.__tf_tensor__())
         elif isinstance(item, Operation) and (item.graph is graph or not isinstance(graph, Graph)):
             nodes.append(item._node)
@@ -311,7 +315,7 @@ def placeholder_with_default(input: Operand, shape: Any, name: str | None = None
     result = IDENTITY(ensure_shape(as_tensor(input, op="placeholder_with_default"), shape))
     if isinstance(graph, Graph):  # forget all that was known of the default
         value = result._value
-        value.shape, value.static = TensorShape(shape)._symbolic(), RUNNING
+        value.shape, value.static = TensorShape(shape)._symbolic(), KnownFrom.RUNNING
         value.constant = value._elements = None
         value.label = graph._label(context.scope + (name or "PlaceholderWithDefault"))
     return result

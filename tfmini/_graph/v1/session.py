@@ -14,7 +14,7 @@ from tfmini._core.context import init_scope
 from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
 from tfmini._core.sizes import show
-from tfmini._core.tensor import Reference, Tensor, is_tensor, provides
+from tfmini._core.tensor import Reference, Tensor, converts_to_tensor, provides
 from tfmini._core.values import Value
 from tfmini._engine.choice import keep
 from tfmini._graph.graph import Node, Symbolic
@@ -140,7 +140,7 @@ class Session:
                     f"Session.run: {brief(key)} cannot be fed. Feed a placeholder, or another "
                     "tensor that was made in the graph."
                 )
-            if not is_tensor(given) and not target.dtype.numpy.hasobject:
+            if not converts_to_tensor(given) and not target.dtype.numpy.hasobject:
                 given = np.asarray(given)  # a feed is cast, as a Python float to int32 is not
             value = as_tensor(
                 given, target.dtype, op="Session.run", argument=target.name, truncate=True

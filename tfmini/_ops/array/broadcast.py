@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfmini._core import rules
-from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, VARIANT, DType, Family
+from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, VARIANT, DType, DTypeSet
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
@@ -67,7 +67,7 @@ def broadcast_like(x: Tensor, like: Tensor) -> Tensor:
 
 def elementwise(
     name: str,
-    operands: dict[str, Family],
+    operands: dict[str, DTypeSet],
     kernel: Callable[..., Any],
     *gradients: Callable[..., Tensor] | None,
     dtype: DType | None = None,

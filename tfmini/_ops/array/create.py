@@ -9,12 +9,12 @@ import numpy as np
 
 from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor, operand_value
-from tfmini._core.dtypes import ANY, SHAPE_OF, DType, Family, as_dtype
+from tfmini._core.dtypes import ANY, SHAPE_OF, DType, DTypeSet, as_dtype
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, UnimplementedError
 from tfmini._core.indices import as_index, static_index
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, all_known, is_known, is_nonnegative, unknown
-from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Concrete, Literal, Value
 from tfmini._ops.array.broadcast import sum_like
 from tfmini._ops.array.cast import cast
@@ -84,7 +84,7 @@ def get_static_value(tensor: Any, partial: bool = False) -> Any:
     [1, 2]
     """
     if not isinstance(tensor, Tensor):
-        return None if is_tensor(tensor) else tensor
+        return None if converts_to_tensor(tensor) else tensor
     value = tensor._value
     if isinstance(value, Concrete):
         return tensor.numpy()
@@ -219,7 +219,7 @@ _WIDENING = [
     dtypes.float32,
     dtypes.float64,
 ]
-_STEPPED = Family(*_WIDENING)
+_STEPPED = DTypeSet(*_WIDENING)
 
 
 def _steps_rule(start: Value, limit: Value, delta: Value) -> Value:
@@ -276,7 +276,9 @@ def _range_bounds(start: Any, limit: Any, delta: Any, dtype: Any) -> list[Tensor
     given = {"start": 0, "limit": start} if limit is None else {"start": start, "limit": limit}
     dtype = None if dtype is None else as_dtype(dtype)
     tensors = [
-        as_tensor(value, None if is_tensor(value) else dtype, op="range", argument=argument)
+        as_tensor(
+            value, None if converts_to_tensor(value) else dtype, op="range", argument=argument
+        )
         for argument, value in {**given, "delta": delta}.items()
     ]
     tensors = [reshape(x, []) if x._value.shape == (1,) else x for x in tensors]

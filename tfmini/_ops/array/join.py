@@ -17,7 +17,7 @@ from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, is_known, show, unknown
-from tfmini._core.tensor import Operand, Tensor, is_tensor, provides
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor, provides
 from tfmini._core.values import Value
 from tfmini._ops.array.create import convert_to_tensor, zeros_like
 from tfmini._ops.array.shapes import ensure_shape
@@ -144,7 +144,9 @@ def stack(values: Any, axis: Any = 0, name: str | None = "stack") -> Tensor:
     [[1, 3], [2, 4]]
     """
     axis = static_int(axis, "stack", "axis")
-    if axis == 0 and not (isinstance(values, list | tuple) and any(map(is_tensor, values))):
+    if axis == 0 and not (
+        isinstance(values, list | tuple) and any(map(converts_to_tensor, values))
+    ):
         return convert_to_tensor(values)
     if not hasattr(values, "__len__") or not len(values):
         raise ArgumentError(f"stack: `values` is {brief(values)}, but must be a list of tensors.")

@@ -20,7 +20,7 @@ from tfmini._core.dtypes import (
     SHAPE_OF,
     STRING,
     DType,
-    Family,
+    DTypeSet,
 )
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.nest import Composite
@@ -148,7 +148,7 @@ def _scatter_rule(x: Value, indices: Value, updates: Value, *, how: str, **_: An
     return x.shape
 
 
-_COMBINE: dict[str, tuple[np.ufunc, Family]] = {
+_COMBINE: dict[str, tuple[np.ufunc, DTypeSet]] = {
     "add": (np.add, NUMBER | STRING),
     "subtract": (np.subtract, NUMBER),
     "multiply": (np.multiply, NUMBER),

@@ -15,7 +15,7 @@ from tfmini._core.errors import ShapeError, UnimplementedError
 from tfmini._core.indices import Index, as_index, sizes_in, static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, Size, is_known, is_nonnegative, show, unknown
-from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.dynamic_slices import Patch
@@ -198,8 +198,8 @@ def strided_slice(
             key.append(... if ellipsis else None)
         elif not shrink:
             key.append(builtins.slice(None if no_start else start, None if no_stop else stop, step))
-        elif not is_tensor(step) and step <= 0:
+        elif not converts_to_tensor(step) and step <= 0:
             raise ShapeError(f"{op}: `strides[{position}]` is {step}, but must be 1 for an index.")
         else:
             key.append(start)
-    return (input_ if is_tensor(input_) else as_tensor(input_, op=op))[tuple(key)]
+    return (input_ if converts_to_tensor(input_) else as_tensor(input_, op=op))[tuple(key)]

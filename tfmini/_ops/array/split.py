@@ -17,7 +17,7 @@ from tfmini._core.indices import as_index, static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import Dimension
 from tfmini._core.sizes import Shape, Size, is_known, is_nonnegative, show, unknown
-from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.dynamic_slices import along
 from tfmini._ops.array.join import concat, or_zeros
@@ -105,7 +105,9 @@ def split(
     if isinstance(sizes, numbers.Integral | Dimension):
         num, sizes = static_int(sizes, "split", "num_or_size_splits"), ()
     else:
-        if (is_tensor(sizes) or isinstance(sizes, np.ndarray)) and as_tensor(sizes).ndim == 0:
+        if (converts_to_tensor(sizes) or isinstance(sizes, np.ndarray)) and as_tensor(
+            sizes
+        ).ndim == 0:
             raise ArgumentError(
                 f"split: `num_or_size_splits` is the scalar {brief(sizes)}. Pass a Python integer "
                 "for a number of parts, or a vector of their sizes."

@@ -15,8 +15,8 @@ from tfmini._core.dtypes import INDEX, int64
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, is_known, show, unknown
-from tfmini._core.tensor import OPS, Tensor, is_tensor, provides
-from tfmini._core.values import SIZES, Concrete, Value
+from tfmini._core.tensor import OPS, Tensor, converts_to_tensor, provides
+from tfmini._core.values import Concrete, Origin, Value
 from tfmini._ops.array.dynamic_slices import (
     PASTE,
     PASTE_STRIDED,
@@ -94,7 +94,7 @@ class _Step(NamedTuple):
 
 def _position(item: Any, key: Any) -> int | Tensor:
     """An index or a bound: a Python int where it is known."""
-    if item.__class__ is not int and (is_tensor(item) or hasattr(item, "aval")):
+    if item.__class__ is not int and (converts_to_tensor(item) or hasattr(item, "aval")):
         item = as_tensor(item)
         if item.dtype.is_integer and not item._value.shape:
             elements = item._value.elements
@@ -172,8 +172,8 @@ def subscript(x: Any, key: Any) -> Tensor:
     if key.__class__ is int:
         sizes = value.shape
         if sizes and sizes[0].__class__ is int and -sizes[0] <= key < sizes[0]:
-            if value.__class__ is Concrete and value.kind.origin is SIZES:  # tf.shape(x)[i]
-                return Tensor(Concrete.of(value.numpy()[key, ...], value.dtype, SIZES))
+            if value.__class__ is Concrete and value.key.origin is Origin.SIZES:  # tf.shape(x)[i]
+                return Tensor(Concrete.of(value.numpy()[key, ...], value.dtype, Origin.SIZES))
             return PICK(x, key, axis=0)
     elif _is_mask(key):
         return OPS["boolean_mask"](x, key)

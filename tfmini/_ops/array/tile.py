@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfmini._core import rules
-from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, Family, int32, int64
+from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, DTypeSet, int32, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import TensorShape
@@ -122,7 +122,7 @@ def _common_shape_kernel(xp: Namespace, x: Array, y: Array) -> Array:
     return np.array(sizes, x.dtype)
 
 
-_SIZES = Family(int32, int64)
+_SIZES = DTypeSet(int32, int64)
 _COMMON_SHAPE = Op(
     "broadcast_dynamic_shape",
     {"shape_x": _SIZES, "shape_y": _SIZES},

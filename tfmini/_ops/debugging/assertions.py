@@ -17,12 +17,12 @@ import numpy as np
 from tfmini._core import rules
 from tfmini._core.context import HOST, context, setting
 from tfmini._core.convert import as_tensor, as_tensors
-from tfmini._core.dtypes import BOOL, EACH, FLOAT, INEXACT, NUMBER, REAL, STRING, Family
+from tfmini._core.dtypes import BOOL, EACH, FLOAT, INEXACT, NUMBER, REAL, STRING, DTypeSet
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import show
-from tfmini._core.tensor import OPS, Operand, Tensor, is_tensor
+from tfmini._core.tensor import OPS, Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._engine.checks import STATUS_SIZE
 from tfmini._ops.array.create import get_static_value
@@ -42,7 +42,7 @@ def _no_results(*operands: Value, message: str) -> list[Value]:
 
 
 def _assertion(
-    name: str, operands: dict[str, Family], claim: str, holds: Callable[..., Array]
+    name: str, operands: dict[str, DTypeSet], claim: str, holds: Callable[..., Array]
 ) -> Op:
     """Declare that `holds(*operands)` is true everywhere. A failure shows the first two."""
 
@@ -272,7 +272,7 @@ def _assert_op(tensors: int) -> Op:
 
 def _word(item: Any) -> str | None:
     """An item of `data` as text, if that is known now. A string tensor would need the host."""
-    if is_tensor(item):
+    if converts_to_tensor(item):
         known = None if item.dtype.is_numeric or item.dtype.is_bool else get_static_value(item)
         return known.decode(errors="replace") if isinstance(known, bytes) else None
     if isinstance(item, str | bytes):

@@ -12,7 +12,7 @@ from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Op
 from tfmini._core.shapes import Dimension
 from tfmini._core.sizes import Shape, Size, is_known, show
-from tfmini._core.tensor import OPS, Operand, is_tensor
+from tfmini._core.tensor import OPS, Operand, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.debugging.assertions import preface
 
@@ -97,7 +97,7 @@ _SHAPES = Op("assert_shapes", {"*shapes": SHAPE_OF}, _shapes_rule, indices=("siz
 
 
 def _entry(entry: Any, sizes: list[Any]) -> Any:
-    if is_tensor(entry):
+    if converts_to_tensor(entry):
         sizes.append(entry)
         return (len(sizes) - 1,)
     entry = entry.value if isinstance(entry, Dimension) else entry

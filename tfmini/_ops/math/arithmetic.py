@@ -23,7 +23,7 @@ from tfmini._core.dtypes import (
 from tfmini._core.errors import ArgumentError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Size, exact_quotient, floor_quotient, is_nonnegative, unknown
-from tfmini._core.tensor import OPS, Operand, Tensor, is_tensor, provides
+from tfmini._core.tensor import OPS, Operand, Tensor, converts_to_tensor, provides
 from tfmini._ops.array.broadcast import elementwise
 from tfmini._ops.array.cast import cast
 
@@ -191,7 +191,7 @@ def divide(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     >>> tf.divide([1.0, 3.0], 2).numpy().tolist()
     [0.5, 1.5]
     """
-    return truediv(x if is_tensor(y) else as_tensor(x, op="divide", argument="x"), y)
+    return truediv(x if converts_to_tensor(y) else as_tensor(x, op="divide", argument="x"), y)
 
 
 def floordiv(x: Operand, y: Operand, name: str | None = None) -> Tensor:

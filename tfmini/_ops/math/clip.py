@@ -13,7 +13,7 @@ from tfmini._core.dtypes import ANY, SHAPE_OF, DType, as_dtype, float32
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Op
 from tfmini._core.sizes import Shape, show
-from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import constant
@@ -102,7 +102,11 @@ def clip_by_norm(t: Any, clip_norm: Operand, axes: Any = None, name: str | None 
 
 
 def _listed(op: str, t_list: Any) -> list[Any]:
-    if is_tensor(t_list) or isinstance(t_list, str | dict) or not isinstance(t_list, Iterable):
+    if (
+        converts_to_tensor(t_list)
+        or isinstance(t_list, str | dict)
+        or not isinstance(t_list, Iterable)
+    ):
         raise ArgumentError(
             f"{op}: `t_list` is a {type(t_list).__name__}, but must be a list of tensors. Put a "
             "single one in a list, or use tf.nest.flatten."

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import COMPLEX, Family, complex64, complex128, float32, float64
+from tfmini._core.dtypes import COMPLEX, DTypeSet, complex64, complex128, float32, float64
 from tfmini._core.errors import ArgumentError
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor
@@ -34,7 +34,7 @@ def _complex_kernel(xp: Namespace, real: Array, imag: Array) -> Array:
     return result
 
 
-_PART = Family(float32, float64)
+_PART = DTypeSet(float32, float64)
 _COMPLEX: Op = Op(
     "complex",
     {"real": _PART, "imag": _PART},

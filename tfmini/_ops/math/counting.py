@@ -7,7 +7,7 @@ from typing import Any
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import SHAPE_OF, Family, as_dtype, int32, int64
+from tfmini._core.dtypes import SHAPE_OF, DTypeSet, as_dtype, int32, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import as_index
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
@@ -23,7 +23,7 @@ from tfmini._ops.math.elementwise import maximum, minimum
 from tfmini._ops.math.reductions import reduce_prod
 from tfmini._ops.math.segments import unsorted_segment_sum
 
-_WIDE = Family(int64)
+_WIDE = DTypeSet(int64)
 
 
 def _integers(x: Operand, op: str, argument: str) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import COMPLEX, FLOAT, INEXACT, NUMBER, REAL, SIGNED, Family
+from tfmini._core.dtypes import COMPLEX, FLOAT, INEXACT, NUMBER, REAL, SIGNED, DTypeSet
 from tfmini._core.errors import ArgumentError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, Size, is_nonnegative, unknown
@@ -28,7 +28,7 @@ def smooth(
     name: str,
     gradient: Callable[..., Tensor],
     kernel: Callable[..., Array] | str | None = None,
-    family: Family = INEXACT,
+    family: DTypeSet = INEXACT,
 ) -> Op:
     """Declare a function of one float. Its kernel may be a name in `xp`, by default its own."""
     if not callable(kernel):

@@ -10,14 +10,14 @@ import numpy as np
 
 from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensors, wrap
-from tfmini._core.dtypes import BOOL, INTEGER, NUMBER, REAL, STRING, Family
+from tfmini._core.dtypes import BOOL, INTEGER, NUMBER, REAL, STRING, DTypeSet
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Op
 from tfmini._core.tensor import OPS, Operand, Tensor
 from tfmini._ops.array.broadcast import elementwise
 
 
-def _binary(name: str, family: Family, function: Callable[..., Any], **options: Any) -> Op:
+def _binary(name: str, family: DTypeSet, function: Callable[..., Any], **options: Any) -> Op:
     return elementwise(name, {"x": family, "y": family}, lambda xp, x, y: function(x, y), **options)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, DType, Family
+from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, DType, DTypeSet
 from tfmini._core.op import Op
 from tfmini._core.sizes import Shape, all_known, unknown
 from tfmini._core.tensor import Operand, Tensor
@@ -33,7 +33,7 @@ def reduced_shape(sizes: Shape, axis: Shape, keepdims: bool) -> Shape:
 
 def reduction(
     name: str,
-    family: Family,
+    family: DTypeSet,
     kernel: Callable[..., Any],
     gradient: Callable[..., Tensor] | None = None,
     dtype: DType | None = None,

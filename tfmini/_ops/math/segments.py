@@ -10,7 +10,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import INEXACT, NUMBER, REAL, SIGNED, Family, int64
+from tfmini._core.dtypes import INEXACT, NUMBER, REAL, SIGNED, DTypeSet, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, is_nonnegative, show, unknown
@@ -24,7 +24,7 @@ from tfmini._ops.math.arithmetic import for_true_division, quotient, truncated_q
 from tfmini._ops.math.elementwise import maximum
 from tfmini._ops.math.precision import widened
 
-_IDS = Family(*SIGNED.members, shared=False)
+_IDS = DTypeSet(*SIGNED.members, shared=False)
 _UFUNCS = {"add": np.add, "max": np.maximum, "min": np.minimum}
 
 
@@ -108,7 +108,7 @@ def _extreme_gradient(g: Tensor, y: Tensor, data: Tensor, ids: Tensor, **attrs: 
     return chosen * _SPREAD(g / maximum(_SUM(chosen, ids, **attrs), 1), ids, mean=False)
 
 
-def _declared(name: str, family: Family, kernel: Any, gradient: Any, costly: bool) -> Op:
+def _declared(name: str, family: DTypeSet, kernel: Any, gradient: Any, costly: bool) -> Op:
     return Op(
         name,
         {"data": family, "segment_ids": _IDS},

@@ -21,7 +21,7 @@ from tfmini._core.dtypes import (
     REAL,
     SHAPE_OF,
     DType,
-    Family,
+    DTypeSet,
     as_dtype,
     int16,
     int32,
@@ -37,7 +37,7 @@ from tfmini._core.values import Value
 from tfmini._ops.math.precision import widened
 from tfmini._ops.math.reduce import reduced_shape
 
-_POSITIONS = Family(int16, uint16, int32, int64)
+_POSITIONS = DTypeSet(int16, uint16, int32, int64)
 
 
 def _must_hold(dtype: DType, argument: str, position: Size = 0) -> None:
@@ -370,7 +370,7 @@ def _find_misfit(xp: Namespace, x: Array) -> Fault:
 
 _INVERT_PERMUTATION = Op(
     "invert_permutation",
-    {"x": Family(int32, int64)},
+    {"x": DTypeSet(int32, int64)},
     lambda x: rules.with_rank(x.shape, 1, "x"),
     _inverse,
     check=Check((0,), _find_misfit),

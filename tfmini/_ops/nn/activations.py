@@ -11,9 +11,9 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import FLOAT, REAL, Family, float32
+from tfmini._core.dtypes import FLOAT, REAL, DTypeSet, float32
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import zeros_like
@@ -24,7 +24,7 @@ from tfmini._ops.math.trigonometry import tanh
 
 def _activation(
     name: str,
-    family: Family,
+    family: DTypeSet,
     kernel: Callable[..., Array],
     slope: Callable[..., Array],
     curvature: Callable[[Tensor], Tensor] | None = None,
@@ -103,7 +103,7 @@ def leaky_relu(features: Operand, alpha: Operand = 0.2, name: str | None = None)
     """
     x = as_tensor(features, op="leaky_relu", argument="features")
     x = cast(x, float32) if x.dtype.is_integer else x
-    if is_tensor(alpha):
+    if converts_to_tensor(alpha):
         alpha = cast(alpha, x.dtype)
     elif isinstance(alpha, float):
         alpha = float(np.float32(alpha))

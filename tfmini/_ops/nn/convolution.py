@@ -10,7 +10,7 @@ from typing import Any
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensors
-from tfmini._core.dtypes import FLOAT, Family, int32, int64
+from tfmini._core.dtypes import FLOAT, DTypeSet, int32, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.indices import as_index
 from tfmini._core.op import Op
@@ -22,7 +22,7 @@ from tfmini._ops.nn import convolution_kernels as kernels
 from tfmini._ops.nn import sliding
 from tfmini._ops.nn.convolution_kernels import Geometry
 
-_CONVOLVED = FLOAT | Family(int32)
+_CONVOLVED = FLOAT | DTypeSet(int32)
 
 
 def _result_shape(x: Shape, filters: Shape, geometry: Geometry, argument: str = "input") -> Shape:

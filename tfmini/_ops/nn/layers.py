@@ -7,13 +7,13 @@ from typing import Any
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor, as_tensors
-from tfmini._core.dtypes import ANY, FLOAT, NUMBER, Family, float32, float64, int64
+from tfmini._core.dtypes import ANY, FLOAT, NUMBER, DTypeSet, float32, float64, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import as_index, static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, all_known, is_known, show
-from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.array import create, shapes
 from tfmini._ops.array.broadcast import sum_like
@@ -83,7 +83,7 @@ def _bad_rate(rate: Any) -> str:
 
 _DROP: Op = Op(
     "dropout",
-    {"x": FLOAT, "rate": FLOAT, "noise": Family(float32, float64)},
+    {"x": FLOAT, "rate": FLOAT, "noise": DTypeSet(float32, float64)},
     _drop_rule,
     rounded_once(lambda xp, x, rate, noise: xp.where(noise >= rate, x * (1 / (1 - rate)), 0)),
     gradients=[
@@ -125,7 +125,7 @@ def dropout(
     x = as_tensor(x, op="dropout", argument="x")
     if x.dtype not in FLOAT:
         raise ArgumentError(f"dropout: `x` is {x.dtype.name}, but must be one of {FLOAT}.")
-    if not is_tensor(rate) and isinstance(rate, numbers.Real):
+    if not converts_to_tensor(rate) and isinstance(rate, numbers.Real):
         if not 0 <= float(rate) < 1:
             raise ArgumentError(f"dropout: {_bad_rate(rate)}")
         if rate == 0:

@@ -16,7 +16,7 @@ import ml_dtypes
 import numpy as np
 
 from tfmini._core import rules
-from tfmini._core.dtypes import FLOAT, INDEX, DType, Family, int32, int64
+from tfmini._core.dtypes import FLOAT, INDEX, DType, DTypeSet, int32, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, show
@@ -24,7 +24,7 @@ from tfmini._core.values import Value
 
 _GAMMA = np.uint64(0x9E3779B97F4A7C15)
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
-WHOLE = Family(int32, int64)
+WHOLE = DTypeSet(int32, int64)
 
 
 def _mix(z: Array) -> Array:

@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 
 from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor, operand_value
-from tfmini._core.dtypes import FLOAT, DType, Family, as_dtype, float32, int64
+from tfmini._core.dtypes import FLOAT, DType, DTypeSet, as_dtype, float32, int64
 from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
 from tfmini._core.indices import as_index
 from tfmini._core.op import Op
 from tfmini._core.sizes import Shape, show
-from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.gather import take
 from tfmini._ops.array.shapes import identity, size_along
@@ -24,7 +24,7 @@ from tfmini._ops.random.state import draw_from_stream
 
 # `source(sample)` is `sample(key)`, for a key of its choosing.
 Source: TypeAlias = Callable[[Callable[[Tensor], Tensor]], Tensor]
-FULL_RANGE = WHOLE | Family(dtypes.uint32, dtypes.uint64)
+FULL_RANGE = WHOLE | DTypeSet(dtypes.uint32, dtypes.uint64)
 
 
 class Algorithm(enum.Enum):
@@ -42,7 +42,7 @@ def check_algorithm(op: str, alg: Any) -> None:
         raise ArgumentError(f"{op}: `alg` is {brief(alg)}, but must be 'philox' or 'auto_select'.")
 
 
-def checked_dtype(op: str, dtype: Any, family: Family) -> DType:
+def checked_dtype(op: str, dtype: Any, family: DTypeSet) -> DType:
     dtype = as_dtype(dtype)
     if dtype not in family:
         raise ArgumentError(f"{op}: `dtype` is {dtype.name}, but must be one of {family}.")
@@ -50,7 +50,7 @@ def checked_dtype(op: str, dtype: Any, family: Family) -> DType:
 
 
 def _parameter(op: str, argument: str, value: Operand, dtype: DType) -> Tensor:
-    if is_tensor(value):
+    if converts_to_tensor(value):
         return as_tensor(value, dtype, op=op, argument=argument)
     return Tensor(operand_value(value, dtype, op, argument))
 

@@ -15,7 +15,7 @@ from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import as_index, static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape
-from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import zeros_like
@@ -50,9 +50,9 @@ _SKIP = Op("Generator.skip", {"state": INDEX, "delta": INDEX}, _skip_rule, _skip
 
 def _words(value: Any, argument: str) -> Tensor:
     """Integers as a vector of int64, to which large unsigned ones wrap."""
-    if not is_tensor(value):
+    if not converts_to_tensor(value):
         items = np.array(value, object).ravel().tolist()
-        if not any(map(is_tensor, items)):
+        if not any(map(converts_to_tensor, items)):
             words = [word % 2**64 for word in as_index(items, "Generator", argument)]
             value = np.array(words, np.uint64)
     tensor = as_tensor(value, op="Generator", argument=argument)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import ANY, DType, Family, int64
+from tfmini._core.dtypes import ANY, DType, DTypeSet, int64
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
 from tfmini._core.nest import Composite
 from tfmini._core.op import Array, Namespace, Op
@@ -192,7 +192,7 @@ class SparseTensorSpec(TypeSpec):
         return f"SparseTensorSpec({self.shape!r}, {self.dtype!r})"
 
 
-_COORDINATES = Family(int64, shared=False)
+_COORDINATES = DTypeSet(int64, shared=False)
 
 
 def _to_dense_rule(

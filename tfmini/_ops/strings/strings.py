@@ -10,7 +10,7 @@ import numpy as np
 
 from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import BOOL, NUMBER, STRING, DType, Family, as_dtype, int32, string
+from tfmini._core.dtypes import BOOL, NUMBER, STRING, DType, DTypeSet, as_dtype, int32, string
 from tfmini._core.errors import (
     ArgumentError,
     InvalidArgumentError,
@@ -21,7 +21,7 @@ from tfmini._core.errors import (
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, show, unknown
-from tfmini._core.tensor import Operand, Tensor, is_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.math.reduce import all_axes, reduced_shape
 
@@ -30,7 +30,7 @@ _WIDEST = 4096  # characters, for as_string's width and precision
 
 def as_bytes(text: Any, op: str, argument: str) -> bytes:
     """A string attribute, which must be known while tracing."""
-    text = text.numpy() if is_tensor(text) else text
+    text = text.numpy() if converts_to_tensor(text) else text
     if not isinstance(text, str | bytes):
         raise ArgumentError(f"{op}: `{argument}` is {brief(text)}, but must be a str or bytes.")
     return text.encode() if isinstance(text, str) else bytes(text)
@@ -218,7 +218,7 @@ def reduce_join(
     )
 
 
-_PARSED = Family(
+_PARSED = DTypeSet(
     dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64, dtypes.uint32, dtypes.uint64
 )
 

@@ -18,7 +18,7 @@ from tfmini._core.state import Cell
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._engine.program import Builder, Frame, Slot
-from tfmini._graph.plan.needs import DATA
+from tfmini._graph.plan.needs import Need
 from tfmini._graph.plan.piece import CannotCompile
 from tfmini._ops.array.create import zeros_like
 from tfmini._ops.array.scatter import IndexedSlices
@@ -26,7 +26,7 @@ from tfmini._ops.array.shapes import shape
 from tfmini._ops.math.reduce import reduce_sum
 from tfmini._ops.variables import Variable, VariableAggregation, VariableSynchronization
 from tfmini._training.distribution import mesh, turns
-from tfmini._training.distribution.team import FIRST, GATHER, SUM, Team
+from tfmini._training.distribution.group import FIRST, GATHER, SUM, ReplicaGroup
 
 _COUNTING = ("assign_add", "assign_sub")
 
@@ -74,7 +74,7 @@ class _Collective:
     on_host, is_collective = False, True
 
     def __init__(self, operands: Sequence[Value], attrs: Attrs, wanted: list[int], _: bool) -> None:
-        self.attrs, self.needs = attrs, [DATA] * len(operands)
+        self.attrs, self.needs = attrs, [Need.DATA] * len(operands)
         self.reads, self.writes = {}, {}  # type: ignore[var-annotated]
 
     def drive(self, values: list[Any]) -> list[Any]:
@@ -86,7 +86,7 @@ class _Collective:
             raise CannotCompile("the replicas meet here")
         if any(slot.dtype.numpy.hasobject for slot in operands):
             raise CannotCompile("the replicas exchange strings")
-        how, axis, size = self.attrs["how"], self.attrs["axis"], self.attrs["team"].size
+        how, axis, size = self.attrs["how"], self.attrs["axis"], self.attrs["group"].size
         results = []
         for slot in operands:
             found = slot.shape
@@ -109,19 +109,19 @@ def _collective_pullback(
     operands: Any,
     wanted: Any,
     *,
-    team: Team,
+    group: ReplicaGroup,
     how: str,
     axis: int,
     **_: Any,
 ) -> list[Any]:
     given = [zeros_like(r) if g is None else as_tensor(g) for g, r in zip(upstreams, results)]
-    totals = iter(_across(team, [g for g, w in zip(given, wanted) if w], SUM))
+    totals = iter(_across(group, [g for g, w in zip(given, wanted) if w], SUM))
 
     def own_part(total: Tensor, operand: Tensor) -> Tensor:
         if how == SUM:
             return total
-        size, id = shape(operand)[axis], team.id.read()
-        start = reduce_sum(_across(team, [size[None]], GATHER)[0][:id])
+        size, id = shape(operand)[axis], group.id.read()
+        start = reduce_sum(_across(group, [size[None]], GATHER)[0][:id])
         part = slice(start, start + size)
         before, after = [slice(None)] * axis, [slice(None)] * (-1 - axis)
         return total[(*before, part) if axis >= 0 else (..., part, *after)]
@@ -145,12 +145,12 @@ _COLLECTIVES = {
 
 
 def _across(
-    team: Team, tensors: Sequence[Any], how: str, axis: int = 0, target: Cell | None = None
+    group: ReplicaGroup, tensors: Sequence[Any], how: str, axis: int = 0, target: Cell | None = None
 ) -> list[Tensor]:
     """A collective. If the result is to be assigned, all replicas must have the same `target`."""
-    if team.size == 1 or not tensors:
+    if group.size == 1 or not tensors:
         return list(tensors)
-    return _COLLECTIVES[how](*tensors, team=team, how=how, axis=axis, target=target)
+    return _COLLECTIVES[how](*tensors, group=group, how=how, axis=axis, target=target)
 
 
 class ReplicaContext:
@@ -166,22 +166,24 @@ class ReplicaContext:
     @property
     def replica_id_in_sync_group(self) -> Tensor:
         """An int32 scalar, from 0 up over the replicas of all workers."""
-        return self.strategy._team.id.read()
+        return self.strategy._group.id.read()
 
     def all_reduce(self, reduce_op: Any, value: Any, options: Any = None) -> Any:
         """The sum or the mean over all replicas of each tensor in `value`. It has a gradient."""
-        team, mean = self.strategy._team, as_reduce_op(reduce_op, "all_reduce") is ReduceOp.MEAN
+        group, mean = self.strategy._group, as_reduce_op(reduce_op, "all_reduce") is ReduceOp.MEAN
         leaves = [
             x if isinstance(x, IndexedSlices) else as_tensor(x, op="all_reduce", argument="value")
             for x in nest.flatten(value)
         ]
         sparse = [x for x in leaves if isinstance(x, IndexedSlices)]
-        sums = iter(_across(team, [x for x in leaves if not isinstance(x, IndexedSlices)], SUM))
-        rows = iter(_across(team, [part for x in sparse for part in (x.values, x.indices)], GATHER))
+        sums = iter(_across(group, [x for x in leaves if not isinstance(x, IndexedSlices)], SUM))
+        rows = iter(
+            _across(group, [part for x in sparse for part in (x.values, x.indices)], GATHER)
+        )
 
         def result(leaf: Any) -> Any:
             total = next(rows if isinstance(leaf, IndexedSlices) else sums)
-            total = total / team.size if mean else total
+            total = total / group.size if mean else total
             if isinstance(leaf, IndexedSlices):
                 return IndexedSlices(total, next(rows), leaf.dense_shape)
             return total
@@ -192,7 +194,7 @@ class ReplicaContext:
         """Each tensor in `value`, of all replicas, joined along `axis`. It has a gradient."""
         tensors = [as_tensor(x, op="all_gather", argument="value") for x in nest.flatten(value)]
         axis = static_int(axis, "all_gather", "axis")
-        return nest.pack_sequence_as(value, _across(self.strategy._team, tensors, GATHER, axis))
+        return nest.pack_sequence_as(value, _across(self.strategy._group, tensors, GATHER, axis))
 
     def merge_call(self, merge_fn: Any, args: Any = (), kwargs: Any = None) -> Any:
         raise UnimplementedError(
@@ -201,7 +203,7 @@ class ReplicaContext:
         )
 
     def _check_owned(self, variable: Variable) -> None:
-        if variable._cell not in self.strategy._team.numbers and self.num_replicas_in_sync > 1:
+        if variable._cell not in self.strategy._group.numbers and self.num_replicas_in_sync > 1:
             raise ArgumentError(
                 f"{variable.name} was made outside this strategy's scope, so its replicas cannot "
                 "change it. Make it under `with strategy.scope():`."
@@ -217,24 +219,24 @@ class ReplicaContext:
     def _update_variable(
         self, variable: Variable, op: Op | None, operands: Any, attrs: Any
     ) -> None:
-        team, how = self.strategy._team, variable.aggregation
+        group, how = self.strategy._group, variable.aggregation
         in_step = context.graph is not None or turns.current.turn is not None
         on_read = variable.synchronization is VariableSynchronization.ON_READ
         if variable._strategy is not self.strategy and op and op.name in _COUNTING:
             how, on_read = VariableAggregation.SUM, False  # each replica adds to the one variable
         elif in_step:
             self._check_owned(variable)
-        together = in_step and team.size > 1 and not on_read
+        together = in_step and group.size > 1 and not on_read
         if together and how in (VariableAggregation.SUM, VariableAggregation.MEAN):
             if len(operands) != 1:
                 raise UnimplementedError(
                     f"{variable.name} has aggregation {how.name}, so a step can assign only to all "
                     "of it. Use assign, assign_add or assign_sub."
                 )
-            (total,) = _across(team, operands, SUM, target=variable._cell)
-            operands = [total / team.size if how is VariableAggregation.MEAN else total]
+            (total,) = _across(group, operands, SUM, target=variable._cell)
+            operands = [total / group.size if how is VariableAggregation.MEAN else total]
         with setting(replica=None):
             variable._update(op, *operands, **attrs)
             if together and how is VariableAggregation.ONLY_FIRST_REPLICA:
-                first = _across(team, [variable.read_value()], FIRST, target=variable._cell)
+                first = _across(group, [variable.read_value()], FIRST, target=variable._cell)
                 variable._update(None, *first)

@@ -17,7 +17,7 @@ from tfmini._data import elements
 from tfmini._data.dataset import Dataset, build
 from tfmini._data.elements import NoneTensorSpec, Row
 from tfmini._data.stages import UNKNOWN, Run, Stage
-from tfmini._training.distribution.team import Team
+from tfmini._training.distribution.group import ReplicaGroup
 from tfmini._training.distribution.values import PerReplicaSpec
 from tfmini._training.distribution.workers import checksum
 
@@ -76,13 +76,13 @@ class DistributedDataset(Composite):
         return self._dataset._signature()
 
 
-def distributed(team: Team, dataset: Any, op: str, splits: bool) -> DistributedDataset:
+def distributed(group: ReplicaGroup, dataset: Any, op: str, splits: bool) -> DistributedDataset:
     """With `splits`, each element is a global batch. Otherwise it is one replica's."""
     if not isinstance(dataset, Dataset):
         raise ArgumentError(f"{op}: got {brief(dataset)}, but needs a tf.data.Dataset.")
-    if team.size == 1:
+    if group.size == 1:
         return DistributedDataset(dataset)
-    count, spec = len(team.devices), dataset.element_spec
+    count, spec = len(group.devices), dataset.element_spec
 
     def leaf_spec(leaf: Any) -> Any:
         if isinstance(leaf, NoneTensorSpec):
@@ -93,17 +93,19 @@ def distributed(team: Team, dataset: Any, op: str, splits: bool) -> DistributedD
         if sizes == () and splits:
             raise ShapeError(f"{op}: the elements hold a scalar, {leaf}. Call `batch` first.")
         if sizes:
-            even = splits and sizes[0] is not None and sizes[0] % team.size == 0
-            sizes = [sizes[0] // team.size if even else None, *sizes[1:]]
+            even = splits and sizes[0] is not None and sizes[0] % group.size == 0
+            sizes = [sizes[0] // group.size if even else None, *sizes[1:]]
         each = TensorSpec(sizes, leaf.dtype)
         return each if count == 1 else PerReplicaSpec(*[each] * count)
 
-    stage = functools.partial(_stage, team, op, splits, elements.flat_specs(spec))
+    stage = functools.partial(_stage, group, op, splits, elements.flat_specs(spec))
     return DistributedDataset(build(op, elements.map_leaves(leaf_spec, spec), stage, dataset))
 
 
-def _stage(team: Team, op: str, splits: bool, specs: list[TensorSpec], source: Stage) -> Stage:
-    workers, count = team.workers, len(team.devices)
+def _stage(
+    group: ReplicaGroup, op: str, splits: bool, specs: list[TensorSpec], source: Stage
+) -> Stage:
+    workers, count = group.workers, len(group.devices)
 
     def items(run: Run) -> Iterator[Row]:
         if splits:  # random maps must give every worker the same global batch
@@ -114,7 +116,7 @@ def _stage(team: Team, op: str, splits: bool, specs: list[TensorSpec], source: S
             nonlocal last, first
             with workers.failing_together():
                 taken = [row for _ in range(1 if splits else count) if (row := next(rows, None))]
-                parts = _split(team, op, taken[0]) if splits and taken else taken
+                parts = _split(group, op, taken[0]) if splits and taken else taken
             compared = splits and first and workers.count > 1
             mark = bool(taken) and (1 + checksum(taken[0]) if compared else True)
             # All workers go on for as long as any has data.
@@ -138,12 +140,12 @@ def _stage(team: Team, op: str, splits: bool, specs: list[TensorSpec], source: S
     return Stage(steps if splits or workers.count == 1 else UNKNOWN, items)
 
 
-def _split(team: Team, op: str, row: Row) -> list[Row]:
+def _split(group: ReplicaGroup, op: str, row: Row) -> list[Row]:
     """As in TensorFlow, the first replicas get the quotient rounded up, and the last the rest."""
     if not all(array.ndim for array in row):
         raise ShapeError(f"{op}: an element holds a scalar, which has no rows. Call `batch` first.")
-    sizes = [-(-len(array) // team.size) for array in row]
-    return [[a[i * size : (i + 1) * size] for a, size in zip(row, sizes)] for i in team.ids]
+    sizes = [-(-len(array) // group.size) for array in row]
+    return [[a[i * size : (i + 1) * size] for a, size in zip(row, sizes)] for i in group.ids]
 
 
 def _empty(op: str, specs: list[TensorSpec], like: Row | None) -> Row:

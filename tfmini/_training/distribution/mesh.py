@@ -16,7 +16,7 @@ from tfmini._core import interop
 from tfmini._core.devices import device_of
 from tfmini._core.errors import OpError
 from tfmini._core.state import ASSIGN, LOCK, READ, Cell
-from tfmini._core.values import DATA, Buffer, Concrete, Kind
+from tfmini._core.values import Buffer, Concrete, Origin, ValueKey
 from tfmini._engine import checks, xla
 from tfmini._engine.choice import keep
 from tfmini._engine.program import Builder, Program, Slot
@@ -24,7 +24,7 @@ from tfmini._engine.settings import settings
 from tfmini._graph.plan import needs
 from tfmini._graph.plan.piece import CannotCompile
 from tfmini._graph.plan.plan import Plan
-from tfmini._training.distribution.team import FIRST, GATHER, MEAN, SUM, Team
+from tfmini._training.distribution.group import FIRST, GATHER, MEAN, SUM, ReplicaGroup
 
 _AXIS = "replicas"
 _SPLIT, _WHOLE = PartitionSpec(_AXIS), PartitionSpec()
@@ -64,7 +64,7 @@ class _Mirrored(Buffer):
 
 def _held(like: Any, buffer: Buffer) -> Concrete:
     """Data in `buffer`, which has the dtype and the shape of `like`."""
-    return Concrete(Kind(like.dtype, like.shape, like.shape, DATA), buffer)
+    return Concrete(ValueKey(like.dtype, like.shape, like.shape, Origin.DATA), buffer)
 
 
 @functools.cache
@@ -77,23 +77,28 @@ def _sharding(devices: tuple[Any, ...], workers: int, spec: PartitionSpec) -> Na
 class MeshStep:
     """A plan whose first `count` inputs differ between replicas, compiled once for each shape."""
 
-    def __init__(self, team: Team, plan: Plan, count: int) -> None:
-        self.team, self.plan, self.count = team, plan, count
+    def __init__(self, group: ReplicaGroup, plan: Plan, count: int) -> None:
+        self.group, self.plan, self.count = group, plan, count
         self.split, self.whole = (
-            _sharding(team.devices, team.workers.count, spec) for spec in (_SPLIT, _WHOLE)
+            _sharding(group.devices, group.workers.count, spec) for spec in (_SPLIT, _WHOLE)
         )
         self.writes = list(plan.writes)
-        self.cells = [cell for cell in plan.reads | plan.writes if cell is not team.id]
-        self.fed = [position for position, need in enumerate(plan.needs) if need == needs.DATA]
+        self.cells = [cell for cell in plan.reads | plan.writes if cell is not group.id]
+        self.fed = [
+            position for position, need in enumerate(plan.needs) if need == needs.Origin.DATA
+        ]
         self.diverging = self._diverging()
         self.programs: dict[Any, _Program | None] = {}
         self.placed: dict[int, Any] = {}  # the last value of each shared input
 
     def _diverging(self) -> set[Any]:
         """The values and cells that may differ between replicas. Other cells need no merging."""
-        team, plan = self.team, self.plan
-        found: set[Any] = {team.id, *plan.inputs[: self.count if team.workers.count == 1 else None]}
-        found.update(cell for cell in self.cells if team.merging(cell) == SUM)
+        group, plan = self.group, self.plan
+        found: set[Any] = {
+            group.id,
+            *plan.inputs[: self.count if group.workers.count == 1 else None],
+        }
+        found.update(cell for cell in self.cells if group.merging(cell) == SUM)
         for node, inputs, *_, control in plan.tasks:
             cells = node.attrs["variables"] if node.op is READ or node.op is ASSIGN else ()
             reads = control.reads if control else cells * (node.op is READ)
@@ -107,7 +112,7 @@ class MeshStep:
     def run(self, rows: list[list[Any]]) -> list[list[Concrete]] | None:
         """Each replica's outputs for its inputs, or None unless all can run one program."""
         with LOCK:
-            with self.team.workers.failing_together():
+            with self.group.workers.failing_together():
                 keys = [self._key(row) for row in rows]
                 program = None
                 if self.plan.compiles_whole and keys.count(keys[0]) == len(keys):
@@ -115,7 +120,7 @@ class MeshStep:
                     if key not in self.programs:
                         keep(self.programs, key, self._build(rows[0], key))
                     program = self.programs[key]
-            if not self.team.agree(program and program.mark) or program is None:
+            if not self.group.agree(program and program.mark) or program is None:
                 return None
             return self._launch(program, rows)
 
@@ -126,7 +131,7 @@ class MeshStep:
         ]
 
     def _build(self, row: list[Any], key: Any) -> _Program | None:
-        plan, cells = self.plan, [*self.cells, self.team.id]
+        plan, cells = self.plan, [*self.cells, self.group.id]
         given = [*(row[position] for position in self.fed), *(cell.value for cell in cells)]
         if any(value.dtype.numpy.hasobject for value in (*given, *plan.outputs)):
             return None
@@ -136,7 +141,7 @@ class MeshStep:
         for value, need in zip(row, plan.needs):
             known = value.numpy() if need == needs.KNOWN else None
             rest = Slot(value.dtype, value.shape, known=known) if need else None
-            operands.append(next(fed) if need == needs.DATA else rest)
+            operands.append(next(fed) if need == needs.Origin.DATA else rest)
         try:
             outputs = plan.emit(builder, operands)
         except (CannotCompile, OpError):  # taking turns, the replicas run it or raise the error
@@ -153,11 +158,11 @@ class MeshStep:
         arrays += map(self._state, self.cells)
         program.compiled.used = True
         call = program.compiled.call or program.compile(arrays)
-        with self.team.workers.in_touch():
+        with self.group.workers.in_touch():
             outputs, state, status = xla.invoke(call, arrays, False)
             # A lost worker must show before any variable changes, and on the CPU queued
             # collectives can starve each other of threads.
-            if self.team.workers.count > 1 or self.team.devices[0].type == "CPU":
+            if self.group.workers.count > 1 or self.group.devices[0].type == "CPU":
                 jax.block_until_ready((outputs, state, status))
         for each in () if status is None else np.asarray(status.addressable_data(0)):
             if error := checks.error_in(each, program.compiled.reports):
@@ -168,27 +173,29 @@ class MeshStep:
         results: list[list[Concrete]] = [[] for _ in rows]
         for slot, array in zip(program.outputs, outputs):
             parts = {shard.device: shard.data for shard in array.addressable_shards}
-            for result, device in zip(results, self.team.devices):
+            for result, device in zip(results, self.group.devices):
                 buffer = Buffer(parts[device.jax], device)
                 buffer.exposed = True
                 result.append(
-                    Concrete(Kind(slot.dtype, slot.shape, slot.shape or (1,), DATA), buffer)
+                    Concrete(
+                        ValueKey(slot.dtype, slot.shape, slot.shape or (1,), Origin.DATA), buffer
+                    )
                 )
         return results
 
     def _spread(self, values: Sequence[Concrete], sharding: NamedSharding) -> Any:
         """One array of the mesh, from a part for each local device."""
         shape = values[0].shape if sharding is self.whole else values[0].shape or (1,)
-        total = shape if sharding is self.whole else (shape[0] * self.team.size, *shape[1:])
+        total = shape if sharding is self.whole else (shape[0] * self.group.size, *shape[1:])
         if sharding is self.split and all(value.buffer.device is None for value in values):
             rows = np.concatenate([value.numpy().reshape(shape) for value in values])
             with jax.enable_x64(True):  # one transfer costs far less than one for each device
                 return jax.make_array_from_process_local_data(sharding, rows, total)
         parts: list[Any] = []
-        for value, device in zip(values, self.team.devices):
+        for value, device in zip(values, self.group.devices):
             buffer = value.buffer
             buffer.exposed = True
-            fits = buffer.device is not None and value.kind.stored == shape
+            fits = buffer.device is not None and value.key.stored == shape
             array = buffer.array if fits else value.numpy().reshape(shape)
             parts.append(array if fits and buffer.device is device else interop.put(array, device))
         with jax.enable_x64(True):
@@ -198,7 +205,7 @@ class MeshStep:
         whole = getattr(value.buffer, "whole", None)
         if whole is not None and whole.sharding == self.whole and whole.shape == value.shape:
             return whole
-        return self._spread([value] * len(self.team.devices), self.whole)
+        return self._spread([value] * len(self.group.devices), self.whole)
 
     def _shared(self, position: int, value: Concrete) -> Any:
         buffer, whole = self.placed.get(position, (None, None))
@@ -228,20 +235,20 @@ class _Program:
 
     def compile(self, arrays: list[Any]) -> Any:
         step, program, compiled = self.step, self.program, self.compiled
-        team, first_cell = step.team, len(step.fed)
+        group, first_cell = step.group, len(step.fed)
 
         def replica(*given: Any) -> Any:
             id = jax.lax.axis_index(_AXIS)
             arrays = [array.reshape(slot.shape) for array, slot in zip(given, program.arguments)]
             for position, cell in enumerate(step.cells, first_cell):
-                if team.merging(cell) == SUM:
+                if group.merging(cell) == SUM:
                     arrays[position] = jnp.where(id == 0, arrays[position], 0)
             frame = program.run(
                 jnp, [*arrays, id], checks.all_clear() if program.has_checks else None
             )
             compiled.reports[:] = frame.faults
             state = [
-                combined(array, team.merging(cell)) if cell in step.diverging else array
+                combined(array, group.merging(cell)) if cell in step.diverging else array
                 for cell, array in zip(step.writes, map(frame.get, self.state))
             ]
             status = None if frame.status is None else jax.lax.all_gather(frame.status, _AXIS)

@@ -9,10 +9,10 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import EACH, int64
 from tfmini._core.errors import ArgumentError, UnimplementedError, brief
 from tfmini._core.op import Attrs, Op
-from tfmini._core.sizes import all_known, blurred, unknown
+from tfmini._core.sizes import all_known, unknown, with_fresh_symbols
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
-from tfmini._graph.plan.needs import DATA
+from tfmini._graph.plan.needs import Need
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import zeros_like
 from tfmini._ops.array.join import concat
@@ -20,12 +20,14 @@ from tfmini._ops.array.shapes import shape
 from tfmini._ops.math.elementwise import add_n
 from tfmini._ops.math.reduce import reduce_sum
 from tfmini._ops.variables import Variable
-from tfmini._training.distribution.team import SUM, Team
+from tfmini._training.distribution.group import SUM, ReplicaGroup
 from tfmini._training.distribution.turns import check_one_shape
 from tfmini._training.distribution.values import PerReplica, select
 
 
-def _share_rule(*values: Value, team: Team, activity: str, axis: int | None) -> list[Value]:
+def _share_rule(
+    *values: Value, group: ReplicaGroup, activity: str, axis: int | None
+) -> list[Value]:
     """Other workers' values have the shapes of this one's, but along `axis`."""
 
     def like(value: Value) -> Value:
@@ -34,13 +36,13 @@ def _share_rule(*values: Value, team: Team, activity: str, axis: int | None) -> 
             sizes = tuple(
                 unknown() if i in (axis, axis + len(sizes)) else n for i, n in enumerate(sizes)
             )
-        return Value(value.dtype, blurred(sizes))
+        return Value(value.dtype, with_fresh_symbols(sizes))
 
-    return [like(value) for _ in range(team.workers.count) for value in values]
+    return [like(value) for _ in range(group.workers.count) for value in values]
 
 
 def _share_run(values: list[Any], attrs: Attrs) -> list[Any]:
-    rows = attrs["team"].workers.rows(attrs["activity"], [dict(enumerate(values))])
+    rows = attrs["group"].workers.rows(attrs["activity"], [dict(enumerate(values))])
     return [value for row in rows for value in row.values()]
 
 
@@ -48,7 +50,7 @@ class _Share:
     on_host = True
 
     def __init__(self, operands: Sequence[Value], attrs: Attrs, wanted: list[int], _: bool) -> None:
-        self.attrs, self.needs = attrs, [DATA] * len(operands)
+        self.attrs, self.needs = attrs, [Need.DATA] * len(operands)
         self.reads, self.writes = {}, {}  # type: ignore[var-annotated]
 
     def drive(self, values: list[Any]) -> list[Any]:
@@ -73,66 +75,68 @@ _SHARE = Op(
 )
 
 
-def _everyone(team: Team, tensors: list[Tensor], op: str, axis: int | None = None) -> list[Tensor]:
-    if team.workers.count == 1:
+def _everyone(
+    group: ReplicaGroup, tensors: list[Tensor], op: str, axis: int | None = None
+) -> list[Tensor]:
+    if group.workers.count == 1:
         return tensors
-    return _SHARE(*tensors, team=team, activity=op, axis=axis)
+    return _SHARE(*tensors, group=group, activity=op, axis=axis)
 
 
-def _merging(team: Team, value: Any) -> str | None:
+def _merging(group: ReplicaGroup, value: Any) -> str | None:
     """How the copies of `value` become one, if it is a variable of the scope."""
-    owned = isinstance(value, Variable) and value._cell in team.numbers
-    return team.merging(value._cell) if owned else None
+    owned = isinstance(value, Variable) and value._cell in group.numbers
+    return group.merging(value._cell) if owned else None
 
 
-def copies(team: Team, value: Any) -> Any:
+def copies(group: ReplicaGroup, value: Any) -> Any:
     """A variable of the scope as the replicas have it when a step begins. Else just `value`."""
-    if (how := _merging(team, value)) is None:
+    if (how := _merging(group, value)) is None:
         return value
-    return PerReplica([zeros_like(value) if id and how == SUM else value for id in team.ids])
+    return PerReplica([zeros_like(value) if id and how == SUM else value for id in group.ids])
 
 
-def _parts(team: Team, value: Any, op: str) -> list[Tensor]:
+def _parts(group: ReplicaGroup, value: Any, op: str) -> list[Tensor]:
     return [
-        as_tensor(part, op=op, argument="value") for part in select(value, len(team.devices), op)
+        as_tensor(part, op=op, argument="value") for part in select(value, len(group.devices), op)
     ]
 
 
-def _is_shared(team: Team, value: Any) -> bool:
+def _is_shared(group: ReplicaGroup, value: Any) -> bool:
     """With one replica in a process, its values are plain tensors."""
-    return len(team.devices) > 1 and not isinstance(value, PerReplica)
+    return len(group.devices) > 1 and not isinstance(value, PerReplica)
 
 
-def _sum(team: Team, terms: list[Tensor], op: str) -> Tensor:
-    terms = _everyone(team, terms, op)
+def _sum(group: ReplicaGroup, terms: list[Tensor], op: str) -> Tensor:
+    terms = _everyone(group, terms, op)
     shapes = [term._value.shape for term in terms if all_known(term._value.shape)]
     check_one_shape(shapes, op, "Pass `axis` to reduce over the batch too.")
     return add_n(terms)
 
 
-def reduced(team: Team, value: Any, mean: bool, axis: int | None) -> Any:
-    if mean and axis is None and _merging(team, value) not in (None, SUM):
+def reduced(group: ReplicaGroup, value: Any, mean: bool, axis: int | None) -> Any:
+    if mean and axis is None and _merging(group, value) not in (None, SUM):
         return value
-    op, value = "strategy.reduce", copies(team, value)
-    if axis is None and (team.size == 1 or (mean and _is_shared(team, value))):
-        return select(value, len(team.devices), op)[0]
-    if axis is None and _is_shared(team, value):
+    op, value = "strategy.reduce", copies(group, value)
+    if axis is None and (group.size == 1 or (mean and _is_shared(group, value))):
+        return select(value, len(group.devices), op)[0]
+    if axis is None and _is_shared(group, value):
         raise ArgumentError(
             f"{op}: `value` is {brief(value)}, which is no PerReplica, so it has no sum over "
             "replicas. Pass a tensor that the step computes."
         )
-    parts = _parts(team, value, op)
+    parts = _parts(group, value, op)
     if axis is None:
-        total = _sum(team, parts, op)
-        return total / team.size if mean else total
-    total = _sum(team, [reduce_sum(part, axis) for part in parts], op)
+        total = _sum(group, parts, op)
+        return total / group.size if mean else total
+    total = _sum(group, [reduce_sum(part, axis) for part in parts], op)
     if not mean:
         return total
-    return total / cast(_sum(team, [shape(part, int64)[axis] for part in parts], op), total.dtype)
+    return total / cast(_sum(group, [shape(part, int64)[axis] for part in parts], op), total.dtype)
 
 
-def gathered(team: Team, value: Any, axis: int) -> Any:
-    op, value = "strategy.gather", copies(team, value)
-    if team.size == 1 or _is_shared(team, value):
-        return select(value, len(team.devices), op)[0]
-    return concat(_everyone(team, _parts(team, value, op), op, axis), axis)
+def gathered(group: ReplicaGroup, value: Any, axis: int) -> Any:
+    op, value = "strategy.gather", copies(group, value)
+    if group.size == 1 or _is_shared(group, value):
+        return select(value, len(group.devices), op)[0]
+    return concat(_everyone(group, _parts(group, value, op), op, axis), axis)

@@ -11,7 +11,7 @@ from tfmini._core.context import context, setting
 from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, UnimplementedError
 from tfmini._core.op import Attrs
-from tfmini._core.sizes import blurred
+from tfmini._core.sizes import with_fresh_symbols
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._engine.program import Builder
@@ -19,7 +19,7 @@ from tfmini._graph import autograph
 from tfmini._graph.concrete import finish, restructure
 from tfmini._graph.control.subgraphs import control_op
 from tfmini._graph.graph import Graph
-from tfmini._graph.plan.needs import DATA, NOTHING
+from tfmini._graph.plan.needs import Need
 from tfmini._graph.plan.piece import CannotCompile
 from tfmini._graph.plan.plan import Plan
 from tfmini._training.distribution.mesh import MeshStep
@@ -29,7 +29,7 @@ from tfmini._training.distribution.values import PerReplica, regroup, select
 
 def run_traced(replica: Any, fn: Callable[..., Any], arguments: Any) -> Any:
     """Trace `fn` once for (args, kwargs), and add a node that runs it on every replica."""
-    count = len(replica.strategy._team.devices)
+    count = len(replica.strategy._group.devices)
     graph = Graph(getattr(fn, "__name__", "the step"), context.graph)
     columns: list[list[Tensor]] = []
 
@@ -41,7 +41,9 @@ def run_traced(replica: Any, fn: Callable[..., Any], arguments: Any) -> Any:
             raise ArgumentError(f"strategy.run: a PerReplica mixes {sorted(found)}. Use tf.cast.")
         columns.append(column)
         shape = functools.reduce(rules.join, [tensor._value.shape for tensor in column])
-        return Tensor(graph.argument(column[0].dtype, blurred(shape), "args", varies=True))
+        return Tensor(
+            graph.argument(column[0].dtype, with_fresh_symbols(shape), "args", varies=True)
+        )
 
     def stand_in(leaf: Any) -> Any:
         if not isinstance(leaf, PerReplica):
@@ -62,8 +64,8 @@ def run_traced(replica: Any, fn: Callable[..., Any], arguments: Any) -> Any:
 
 
 def _run_rule(*operands: Value, graphs: tuple[Graph], replica: Any, **_: Any) -> list[Value]:
-    devices = replica.strategy._team.devices
-    return [Value(v.dtype, blurred(v.shape)) for _ in devices for v in graphs[0].outputs]
+    devices = replica.strategy._group.devices
+    return [Value(v.dtype, with_fresh_symbols(v.shape)) for _ in devices for v in graphs[0].outputs]
 
 
 class _Run:
@@ -75,30 +77,30 @@ class _Run:
         self, operands: Sequence[Value], attrs: Attrs, wanted: list[int], always_compile: bool
     ) -> None:
         (graph,), self.replica = attrs["graphs"], attrs["replica"]
-        self.team, self.width = self.replica.strategy._team, len(graph.arguments)
+        self.group, self.width = self.replica.strategy._group, len(graph.arguments)
         self.plan = plan = Plan.of(graph, graph.outputs, always_compile)
-        needs = [DATA if need else NOTHING for need in plan.needs]
-        self.needs = needs[: self.width] * len(self.team.devices) + needs[self.width :]
+        needs = [Need.DATA if need else Need.NOTHING for need in plan.needs]
+        self.needs = needs[: self.width] * len(self.group.devices) + needs[self.width :]
         # Either way of running stores variables only once the whole step has succeeded.
         self.reads, self.writes = plan.reads, plan.writes
         if plan not in graph.memo:
-            graph.memo[plan] = MeshStep(self.team, plan, self.width)
+            graph.memo[plan] = MeshStep(self.group, plan, self.width)
         self.on_mesh = graph.memo[plan]
 
     def emit(self, builder: Builder, operands: list[Any]) -> list[Any]:
         raise CannotCompile("strategy.run spans several devices")
 
     def drive(self, values: list[Any]) -> list[Any]:
-        count, width = len(self.team.devices), self.width
+        count, width = len(self.group.devices), self.width
         rows = [
             [*values[i * width : (i + 1) * width], *values[count * width :]] for i in range(count)
         ]
-        with self.team.stepping():
+        with self.group.stepping():
             results = self.on_mesh.run(rows)
             if results is None:
                 bodies = [functools.partial(self.plan.run, row) for row in rows]
                 with setting(strategy=self.replica.strategy, replica=self.replica, tapes=()):
-                    results = run_in_turns(self.team, bodies)
+                    results = run_in_turns(self.group, bodies)
         return [value for row in results for value in row]
 
 

@@ -23,9 +23,9 @@ from tfmini._ops.random import state as random_state
 from tfmini._ops.variables import Variable, VariableAggregation
 from tfmini._training.distribution import inputs, turns, workers
 from tfmini._training.distribution.collectives import ReduceOp, ReplicaContext, as_reduce_op
+from tfmini._training.distribution.group import ReplicaGroup
 from tfmini._training.distribution.reduction import copies, gathered, reduced
 from tfmini._training.distribution.step import run_traced
-from tfmini._training.distribution.team import Team
 from tfmini._training.distribution.values import PerReplica, regroup, select
 from tfmini._training.distribution.workers import Workers
 
@@ -47,14 +47,14 @@ class Strategy:
 
     cluster_resolver: Any = None
 
-    def __init__(self, extended: Team) -> None:
-        self._team, self._replica = extended, ReplicaContext(self)
+    def __init__(self, extended: ReplicaGroup) -> None:
+        self._group, self._replica = extended, ReplicaContext(self)
         self._callers: weakref.WeakKeyDictionary[Function, Function] = weakref.WeakKeyDictionary()
 
     @property
     def num_replicas_in_sync(self) -> int:
         """How many replicas there are, on all workers."""
-        return self._team.size
+        return self._group.size
 
     def _check_alone(self, op: str) -> None:
         if context.strategy not in (None, self):
@@ -79,16 +79,16 @@ class Strategy:
             yield self
 
     def _adopt(self, variable: Variable) -> None:
-        team, cell = self._team, variable._cell
+        group, cell = self._group, variable._cell
         if variable.aggregation is VariableAggregation.MEAN and variable.dtype not in INEXACT:
             raise ArgumentError(
                 f"Variable: {variable.name} is {variable.dtype.name}, and a mean over replicas is "
                 "no whole number. Use aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA."
             )
-        team.numbers[cell] = number = next(team.count)
-        if team.workers.count > 1:  # every worker starts from the chief's value
+        group.numbers[cell] = number = next(group.count)
+        if group.workers.count > 1:  # every worker starts from the chief's value
             activity = f"making variable {number}, {cell.value!r}"
-            cell.value = team.workers.from_chief(activity, {0: cell.value})[0]
+            cell.value = group.workers.from_chief(activity, {0: cell.value})[0]
 
     def run(
         self, fn: Callable[..., Any], args: Any = (), kwargs: Any = None, options: Any = None
@@ -103,7 +103,7 @@ class Strategy:
                 "must be a tuple and a dict. For one argument write args=(x,)."
             )
         function = fn._function if isinstance(fn, BoundFunction) else fn
-        if isinstance(function, Function) and context.graph is None and self._team.size > 1:
+        if isinstance(function, Function) and context.graph is None and self._group.size > 1:
             return self._caller(function)(function, tuple(args), dict(kwargs or {}))
         return self._run(fn, tuple(args), dict(kwargs or {}))
 
@@ -116,18 +116,18 @@ class Strategy:
         return self._callers[function]
 
     def _run(self, fn: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        team, eager = self._team, context.graph is None
-        elsewhere = team.devices[0] is not default_device()
-        if not eager and (team.size > 1 or elsewhere):
+        group, eager = self._group, context.graph is None
+        elsewhere = group.devices[0] is not default_device()
+        if not eager and (group.size > 1 or elsewhere):
             return run_traced(self._replica, fn, (args, kwargs))
-        rows = select((args, kwargs), len(team.devices), "strategy.run")
+        rows = select((args, kwargs), len(group.devices), "strategy.run")
         with setting(strategy=self, replica=self._replica):
-            if team.size > 1:
+            if group.size > 1:
                 bodies = [functools.partial(fn, *args, **kwargs) for args, kwargs in rows]
-                with team.stepping():
-                    team.agree(None)
-                    return regroup(turns.run_in_turns(team, bodies), "strategy.run")
-            with setting(device=team.devices[0] if elsewhere else context.device):
+                with group.stepping():
+                    group.agree(None)
+                    return regroup(turns.run_in_turns(group, bodies), "strategy.run")
+            with setting(device=group.devices[0] if elsewhere else context.device):
                 return (fn if eager else autograph.converted(fn))(*rows[0][0], **rows[0][1])
 
     def reduce(self, reduce_op: Any, value: Any, axis: int | None) -> Any:
@@ -135,34 +135,36 @@ class Strategy:
         self._check_outside_steps("strategy.reduce")
         mean = as_reduce_op(reduce_op, "strategy.reduce") is ReduceOp.MEAN
         axis = None if axis is None else static_int(axis, "strategy.reduce", "axis")
-        return nest.map_structure(lambda leaf: reduced(self._team, leaf, mean, axis), value)
+        return nest.map_structure(lambda leaf: reduced(self._group, leaf, mean, axis), value)
 
     def gather(self, value: Any, axis: int) -> Any:
         """The values of all replicas, joined along `axis`."""
         self._check_outside_steps("strategy.gather")
         axis = static_int(axis, "strategy.gather", "axis")
-        return nest.map_structure(lambda leaf: gathered(self._team, leaf, axis), value)
+        return nest.map_structure(lambda leaf: gathered(self._group, leaf, axis), value)
 
     def experimental_local_results(self, value: Any) -> tuple[Any, ...]:
         """A tuple of `value` as each replica of this worker has it."""
-        value = nest.map_structure(functools.partial(copies, self._team), value)
+        value = nest.map_structure(functools.partial(copies, self._group), value)
         if not (isinstance(value, PerReplica) or nest.is_nested(value)):
             return (value,)
-        return tuple(select(value, len(self._team.devices), "experimental_local_results"))
+        return tuple(select(value, len(self._group.devices), "experimental_local_results"))
 
     def experimental_distribute_dataset(self, dataset: Any, options: Any = None) -> Any:
         """Split each batch of `dataset` between all replicas. Every row goes to exactly one."""
-        return inputs.distributed(self._team, dataset, "experimental_distribute_dataset", True)
+        return inputs.distributed(self._group, dataset, "experimental_distribute_dataset", True)
 
     def distribute_datasets_from_function(self, dataset_fn: Any, options: Any = None) -> Any:
         """Deal the batches of `dataset_fn(input_context)` to this worker's replicas, one each."""
-        team = self._team
-        dataset = dataset_fn(inputs.InputContext(team.workers.count, team.workers.rank, team.size))
-        return inputs.distributed(team, dataset, "distribute_datasets_from_function", False)
+        group = self._group
+        dataset = dataset_fn(
+            inputs.InputContext(group.workers.count, group.workers.rank, group.size)
+        )
+        return inputs.distributed(group, dataset, "distribute_datasets_from_function", False)
 
     def experimental_distribute_values_from_function(self, value_fn: Any) -> Any:
         """What `value_fn(value_context)` gives for each replica, to pass to `run`."""
-        values = [value_fn(ValueContext(id, self._team.size)) for id in self._team.ids]
+        values = [value_fn(ValueContext(id, self._group.size)) for id in self._group.ids]
         return regroup(values, "experimental_distribute_values_from_function")
 
     def __deepcopy__(self, memo: Any) -> Strategy:
@@ -186,7 +188,7 @@ class _Default(Strategy):
 
 @functools.cache
 def _default() -> Strategy:
-    return _Default(Team([default_device()], Workers()))
+    return _Default(ReplicaGroup([default_device()], Workers()))
 
 
 class OneDeviceStrategy(Strategy):
@@ -198,12 +200,12 @@ class OneDeviceStrategy(Strategy):
     """
 
     def __init__(self, device: Any) -> None:
-        super().__init__(Team([find_device(device)], Workers()))
+        super().__init__(ReplicaGroup([find_device(device)], Workers()))
 
     @contextmanager
     def scope(self) -> Iterator[Strategy]:
         """A `with` block whose variables and ops are on the device."""
-        with super().scope(), setting(device=self._team.devices[0]):
+        with super().scope(), setting(device=self._group.devices[0]):
             yield self
 
 
@@ -235,7 +237,7 @@ class MirroredStrategy(Strategy):
                 f"MirroredStrategy: `devices` is {brief(devices)}, but must list different devices "
                 'of one type, such as ["GPU:0", "GPU:1"].'
             )
-        super().__init__(Team(found, Workers()))
+        super().__init__(ReplicaGroup(found, Workers()))
 
 
 class MultiWorkerMirroredStrategy(Strategy):
@@ -267,7 +269,7 @@ class MultiWorkerMirroredStrategy(Strategy):
                     "have as many. Hide some, as with CUDA_VISIBLE_DEVICES."
                 )
             random_state.pipeline_keys.value = found[0][1][0][0]
-        super().__init__(Team(devices, peers))
+        super().__init__(ReplicaGroup(devices, peers))
 
 
 def get_strategy() -> Strategy:

@@ -22,7 +22,7 @@ from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete
 from tfmini._ops.array.join import concat
 from tfmini._ops.math.elementwise import add_n
-from tfmini._training.distribution.team import FIRST, GATHER, MEAN, SUM, Team
+from tfmini._training.distribution.group import FIRST, GATHER, MEAN, SUM, ReplicaGroup
 
 _END = "the end of the step"
 
@@ -51,10 +51,12 @@ class _Abandoned(BaseException):
 class Turn:
     """One replica's way through one step."""
 
-    def __init__(self, team: Team, position: int, body: Callable[[], Any], start: Any) -> None:
-        self.thread, self.body, self.start = team.threads[position], body, start
+    def __init__(
+        self, group: ReplicaGroup, position: int, body: Callable[[], Any], start: Any
+    ) -> None:
+        self.thread, self.body, self.start = group.threads[position], body, start
         self.context = {name: getattr(context, name) for name in ("strategy", "replica", "tapes")}
-        self.context |= {"scope": context.scope, "device": team.devices[position]}
+        self.context |= {"scope": context.scope, "device": group.devices[position]}
         self.copies: dict[Cell, Concrete] = {}
         self.replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.stops: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -120,28 +122,28 @@ class Turn:
                 cell.value = value
 
 
-def run_in_turns(team: Team, bodies: Sequence[Callable[[], Any]]) -> list[Any]:
+def run_in_turns(group: ReplicaGroup, bodies: Sequence[Callable[[], Any]]) -> list[Any]:
     """What each replica's body returns. If one of them fails, no variable changes."""
-    team.threads = team.threads or [ThreadPoolExecutor(1, "tfmini replica") for _ in bodies]
-    sums = [cell for cell in team.numbers if team.merging(cell) == SUM]
+    group.threads = group.threads or [ThreadPoolExecutor(1, "tfmini replica") for _ in bodies]
+    sums = [cell for cell in group.numbers if group.merging(cell) == SUM]
     turns = []
-    for position, (replica, body) in enumerate(zip(team.ids, bodies)):
-        start = {cell: _first_copy(team, cell, replica) for cell in sums}
-        start[team.id] = Concrete.of(np.array(replica, np.int32), team.id.dtype)
-        turns.append(Turn(team, position, body, start))
+    for position, (replica, body) in enumerate(zip(group.ids, bodies)):
+        start = {cell: _first_copy(group, cell, replica) for cell in sums}
+        start[group.id] = Concrete.of(np.array(replica, np.int32), group.id.dtype)
+        turns.append(Turn(group, position, body, start))
     try:
-        with team.workers.failing_together():
+        with group.workers.failing_together():
             reply = None
             while (stops := _agreed([turn.advance(reply) for turn in turns]))[0].place != _END:
                 place, values, how, axis, _ = stops[0]
-                rows = team.workers.rows(place, [dict(enumerate(stop.values)) for stop in stops])
+                rows = group.workers.rows(place, [dict(enumerate(stop.values)) for stop in stops])
                 reply = [
-                    _combined(team, [r[i] for r in rows], how, axis) for i in range(len(values))
+                    _combined(group, [r[i] for r in rows], how, axis) for i in range(len(values))
                 ]
     finally:
         for turn in turns:
             turn.abandon()
-    _merge(team, turns)
+    _merge(group, turns)
     return [stop.values for stop in stops]
 
 
@@ -169,10 +171,10 @@ def check_one_shape(shapes: Sequence[Any], op: str, way_out: str) -> None:
         )
 
 
-def _combined(team: Team, values: list[Concrete], how: str, axis: int = 0) -> Concrete:
+def _combined(group: ReplicaGroup, values: list[Concrete], how: str, axis: int = 0) -> Concrete:
     if how == FIRST:
         return values[0]
-    with team.between_turns():
+    with group.between_turns():
         if how == GATHER:
             return concat([Tensor(value) for value in values], axis)._value
         check_one_shape([v.shape for v in values], "all_reduce", "Reduce over the batch first.")
@@ -180,13 +182,13 @@ def _combined(team: Team, values: list[Concrete], how: str, axis: int = 0) -> Co
         return (total / len(values) if how == MEAN else total)._value
 
 
-def _first_copy(team: Team, cell: Cell, replica: int) -> Concrete:
-    if replica == 0 or team.merging(cell) != SUM:
+def _first_copy(group: ReplicaGroup, cell: Cell, replica: int) -> Concrete:
+    if replica == 0 or group.merging(cell) != SUM:
         return cell.value
     return Concrete.of(np.zeros(cell.value.shape, cell.dtype.numpy), cell.dtype)
 
 
-def _merge(team: Team, turns: list[Turn]) -> None:
+def _merge(group: ReplicaGroup, turns: list[Turn]) -> None:
     """Make one value of the copies of each cell."""
     changed = [
         {cell: v for cell, v in turn.copies.items() if v is not turn.start.get(cell)}
@@ -194,19 +196,19 @@ def _merge(team: Team, turns: list[Turn]) -> None:
     ]
     rows = [
         {
-            team.numbers[cell]: value
+            group.numbers[cell]: value
             for cell, value in copies.items()
-            if cell in team.numbers and (replica == 0 or team.merging(cell) != FIRST)
+            if cell in group.numbers and (replica == 0 or group.merging(cell) != FIRST)
         }
-        for replica, copies in zip(team.ids, changed)
+        for replica, copies in zip(group.ids, changed)
     ]
-    rows = team.workers.rows(_END, rows)
-    new = {cell: value for cell, value in changed[0].items() if cell not in team.numbers}
+    rows = group.workers.rows(_END, rows)
+    new = {cell: value for cell, value in changed[0].items() if cell not in group.numbers}
     written = {number for row in rows for number in row}
-    for cell, number in list(team.numbers.items()):
+    for cell, number in list(group.numbers.items()):
         if number in written:
-            copies = [row.get(number) or _first_copy(team, cell, i) for i, row in enumerate(rows)]
-            new[cell] = _combined(team, copies, team.merging(cell))
+            copies = [row.get(number) or _first_copy(group, cell, i) for i, row in enumerate(rows)]
+            new[cell] = _combined(group, copies, group.merging(cell))
     with LOCK, transaction():
         for cell, value in new.items():
             cell.store(value)

@@ -1,4 +1,4 @@
-"""Team: the replicas of a strategy, and what they know of its variables."""
+"""ReplicaGroup: the replicas of a strategy, and what they know of its variables."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from tfmini._training.distribution.workers import Workers, checksum
 SUM, MEAN, FIRST, GATHER = "SUM", "MEAN", "FIRST", "GATHER"
 
 
-class Team:
+class ReplicaGroup:
     """Between steps a variable has one value. In a step each replica works on a copy of its own."""
 
     def __init__(self, devices: Sequence[Device], workers: Workers) -> None:
