@@ -121,6 +121,7 @@ def operand_families(function):
     """The Family of each parameter that a function's only `return` passes unchanged to an Op."""
     if not inspect.isfunction(function):
         return {}
+    function = inspect.unwrap(function)
     nodes = list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function.__code__)))))
     returned = [node.value for node in nodes if isinstance(node, ast.Return)]
     if len(returned) != 1 or not isinstance(returned[0], ast.Call):

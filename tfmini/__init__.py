@@ -1,5 +1,6 @@
 """TensorFlow 2 core programs on JAX and XLA: `import tfmini as tf`."""
 
+from tfmini import _wiring
 from tfmini._autodiff.tape import GradientTape, UnconnectedGradients
 from tfmini._core import missing as _missing
 from tfmini._core.context import executing_eagerly, init_scope
@@ -30,8 +31,6 @@ from tfmini._core.dtypes import (
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec, TypeSpec, is_tensor
 from tfmini._core.tensor import Tensor
-from tfmini._graph import jacobian as _jacobian
-from tfmini._graph import lifting as _lifting
 from tfmini._graph.callbacks import numpy_function, py_function
 from tfmini._graph.control.branches import cond, switch_case
 from tfmini._graph.control.loops import while_loop
@@ -41,7 +40,6 @@ from tfmini._graph.custom_gradient import custom_gradient
 from tfmini._graph.function import function
 from tfmini._graph.gradients import gradients
 from tfmini._graph.printing import print_ as print
-from tfmini._graph.v1 import session as _session
 from tfmini._graph.v1.graph import Graph, control_dependencies, group, no_op
 from tfmini._ops.array.bitcast import bitcast
 from tfmini._ops.array.cast import cast
@@ -152,6 +150,8 @@ from tfmini._training.initializers import (
     zeros_initializer,
 )
 from tfmini._training.module import Module, name_scope
+
+_wiring.connect()
 
 __version__ = "0.1.0"
 newaxis = None

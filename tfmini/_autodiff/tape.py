@@ -8,11 +8,12 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 from tfmini._autodiff.backward import Recording, dense, summed
-from tfmini._core import nest, rules
+from tfmini._core import hooks, nest, rules
 from tfmini._core.context import context, setting
 from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, OpError, brief
-from tfmini._core.tensor import OPS, Tensor
+from tfmini._core.spec import acts_as_variable
+from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import broadcast_like
 from tfmini._ops.array.create import ones_like
@@ -26,6 +27,8 @@ class UnconnectedGradients(enum.Enum):
 
 
 def _value_of(source: Any, method: str, tracked: Collection[Value] = ()) -> Value:
+    if acts_as_variable(source):
+        source = source.value
     if isinstance(source, Variable):
         return source._cell
     if isinstance(source, Tensor):
@@ -196,6 +199,8 @@ class GradientTape:
             target = as_tensor(target, op=method, argument="target")
         if not self._persistent:
             self.__exit__()
-        found = OPS[method](recording, target, leaves, values, zeros)
+        found = hooks.jacobians(
+            recording, target, leaves, values, zeros, batched=method != "jacobian"
+        )
         self._finish()
         return found

@@ -9,11 +9,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from tfmini._core import dtypes, interop, limits, nest
+from tfmini._core import dtypes, hooks, interop, limits, nest
+from tfmini._core.composite import Composite
 from tfmini._core.dtypes import DType
 from tfmini._core.errors import ArgumentError, OpError, brief
 from tfmini._core.shapes import Dimension, TensorShape
-from tfmini._core.tensor import OPS, Tensor, converts_to_tensor
+from tfmini._core.tensor import SupportsTensor, Tensor, converts_to_tensor
 from tfmini._core.values import Concrete, Literal, Value
 
 _SEQUENCES = (list, tuple, range)
@@ -69,15 +70,20 @@ def shared_dtype(operands: Sequence[Any]) -> DType | None:
     """The dtype of the first tensor among `operands`, or failing that inside them."""
     for operand in operands:
         if converts_to_tensor(operand):
-            return operand.dtype
+            return _dtype_of(operand)
     for operand in operands:
         if isinstance(operand, jax.Array):
             return dtypes.as_dtype(operand.dtype)
         if isinstance(operand, list | tuple) and len(operand) <= limits.HIGHEST_RANK:
             for item in operand:
                 if converts_to_tensor(item):
-                    return item.dtype
+                    return _dtype_of(item)
     return None
+
+
+def _dtype_of(operand: SupportsTensor) -> DType:
+    """A foreign object may have no `dtype`, or a name for one, as Keras's variables do."""
+    return dtypes.as_dtype(operand.dtype) if hasattr(operand, "dtype") else as_tensor(operand).dtype
 
 
 _scalars: dict[tuple[Any, ...], Value] = {}
@@ -101,7 +107,9 @@ def operand_value(value: Any, dtype: DType | None, op: str, argument: str) -> Va
 
 def _convert(value: Any, dtype: DType | None, truncate: bool) -> Tensor:
     if converts_to_tensor(value):
-        tensor = value.__tf_tensor__()
+        tensor = value.__tf_tensor__(dtype, None)
+        if tensor.__class__ is not Tensor:
+            tensor = _convert(tensor, None, False)
         if dtype is not None and tensor.dtype is not dtype:
             raise ArgumentError(
                 f"is a tensor of {tensor.dtype.name}, where {dtype.name} is needed. Tensors are "
@@ -123,10 +131,14 @@ def _convert(value: Any, dtype: DType | None, truncate: bool) -> Tensor:
         return _from_scalars(
             value.as_list(), (len(value),), dtype or (None if len(value) else dtypes.int32)
         )
+    if isinstance(value, Composite):
+        raise ArgumentError(
+            f"is a {type(value).__name__}, which this op does not take. {value._to_dense}"
+        )
     if isinstance(value, jax.Array):
         tensor = Tensor(interop.from_jax(value))
         if dtype is not None and (truncate or _kind(dtype) == _kind(tensor.dtype)):
-            return OPS["cast"](tensor, dtype)
+            return hooks.cast(tensor, dtype)
         return _convert(tensor, dtype, truncate)
     if hasattr(type(value), "__array__"):
         return _from_numpy(np.asarray(value), dtype, truncate)
@@ -211,13 +223,13 @@ def _from_sequence(value: Any, dtype: DType | None) -> Tensor:
     if classes == {np.ndarray} and len({(a.shape, a.dtype) for a in items}) == 1:
         return _from_arrays(np.array(items).reshape(*shape, *items[0].shape), dtype)
     if not any(
-        issubclass(cls, _SEQUENCES)
+        issubclass(cls, (*_SEQUENCES, Composite))
         or (not _scalar_kind(cls) and (hasattr(cls, "__array__") or hasattr(cls, "__tf_tensor__")))
         for cls in classes
     ):
         return _from_scalars(items, tuple(shape), dtype)
     dtype = dtype or shared_dtype(nest.flatten(items)) or _convert(items[:1], None, False).dtype
-    return OPS["stack"]([_convert(row, dtype, False) for row in value])
+    return hooks.stack([_convert(row, dtype, False) for row in value])
 
 
 def _from_arrays(stacked: np.ndarray, dtype: DType | None) -> Tensor:

@@ -9,11 +9,12 @@ from typing import Any, TypeAlias
 import jax
 import numpy as np
 
+from tfmini._core import hooks
 from tfmini._core.convert import NONE_IS_NO_SIZE, as_tensor
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.shapes import Dimension, TensorShape
 from tfmini._core.sizes import Shape, all_known, is_known, show
-from tfmini._core.tensor import OPS, Tensor, converts_to_tensor
+from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import SMALL, Concrete, Value
 
 # Python ints where they are known, else a traced integer tensor of rank 0 or 1.
@@ -66,12 +67,12 @@ def _from_items(items: Any, op: str, argument: str, bare: bool = False) -> Index
             item = _item(item, None if bare else position, items, op, argument)
             traced = traced or item.__class__ is Tensor
         sizes.append(item)
-    return OPS["pack_index"](sizes) if traced else tuple(sizes)
+    return hooks.pack_index(sizes) if traced else tuple(sizes)
 
 
 def _item(item: Any, position: int | None, items: Any, op: str, argument: str) -> int | Tensor:
     if converts_to_tensor(item):
-        tensor = item.__tf_tensor__()
+        tensor = as_tensor(item)
         value = tensor._value
         if value.dtype.is_integer and not value.shape:
             if isinstance(value, Concrete):

@@ -9,6 +9,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from tfmini import _exports
+
 # IPython looks these up on the package. They are no part of `dir(tf)`.
 _EXTENSION = {"load_ipython_extension": "install", "unload_ipython_extension": "uninstall"}
 
@@ -29,7 +31,7 @@ def namespace(
 
     Submodules, and the names in `lazy`, which gives the module of each, load on first use.
     """
-    homes = lazy or {}
+    homes = {**(lazy or {}), **_exports.of(module)}
 
     def names() -> list[str]:
         own = [

@@ -2,32 +2,14 @@
 
 from __future__ import annotations
 
-import abc
 import collections
-from collections.abc import Callable, Hashable, Iterator, Mapping, MappingView, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence
+from typing import Any
 
+from tfmini._core.composite import Composite
 from tfmini._core.errors import ArgumentError, brief
 
 DEEPEST = 100
-
-
-class Composite(abc.ABC):
-    """A thing made of tensors that crosses function, branch and loop boundaries as those."""
-
-    __slots__ = ()
-
-    @abc.abstractmethod
-    def _components(self) -> Sequence[Any]:
-        """The tensors inside."""
-
-    @abc.abstractmethod
-    def _with_components(self, components: Sequence[Any]) -> Self:
-        """A copy around other components, which may be any objects and are not checked."""
-
-    def _signature(self) -> Hashable:
-        """What else a trace may assume. Composites that differ in it are traced apart."""
-        return None
 
 
 def children(structure: Any, expand_composites: bool = False) -> Sequence[Any] | None:

@@ -10,20 +10,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from tfmini._core import limits
+from tfmini._core import hooks, limits
 from tfmini._core.context import context
 from tfmini._core.convert import operand_value, shared_dtype
 from tfmini._core.dtypes import DType, DTypeSet
 from tfmini._core.errors import ArgumentError, OpError
 from tfmini._core.indices import as_index
-from tfmini._core.tensor import OPS, Tensor, TensorLike
+from tfmini._core.tensor import Tensor, TensorLike
 from tfmini._core.values import Value
 
 Array: TypeAlias = Any  # of NumPy or JAX, according to `xp`
 Namespace: TypeAlias = Any  # `xp`: numpy or jax.numpy
 Attrs: TypeAlias = dict[str, Any]
+Run: TypeAlias = Callable[[list[Any], Attrs], Any]  # values in; a value or a list of them out
 
-
+BY_ID: dict[str, Op] = {}
 _new: Any = object.__new__
 
 
@@ -51,6 +52,8 @@ class Check(NamedTuple):
 class Op:
     """A primitive. Data goes by position; attributes, which must be hashable, by keyword.
 
+    name: What its errors call it. Several ops may serve one function, and share its name.
+    id: What tables of ops know it by: its name, unless another op has that.
     operands: Each one's name and dtypes. A last name that starts with `*` takes any number.
     rule: `rule(*values, **attrs)` is the only validator, while tracing and at run time alike. It
         returns a shape (the dtype is then the first operand's), a Value, or a list of Values.
@@ -70,6 +73,9 @@ class Op:
     conforms: Its result is its first operand whenever the two have one shape.
     effect: It runs even if its results are unused, in program order, and once.
     costly: A backward pass uses its saved results and does not compute them again.
+    reduces: Many operand elements decide one of its result.
+    refined_by: An attribute that, where it is set, tells more of the shape than TensorFlow knows.
+    across_replicas: Its results come from several replicas.
     control: How an op that holds graphs is planned, compiled and driven.
     """
 
@@ -78,6 +84,7 @@ class Op:
     rule: Callable[..., Any]
     kernel: Callable[..., Any] | None = None
     _: KW_ONLY
+    id: str = ""
     indices: tuple[str, ...] = ()
     gradients: Sequence[Callable[..., Any] | None] = ()
     pullback: Callable[..., Sequence[Any]] | None = None
@@ -89,12 +96,18 @@ class Op:
     conforms: bool = False
     effect: bool = False
     costly: bool = False
+    reduces: bool = False
+    refined_by: str | None = None
+    across_replicas: bool = False
     control: Any = None
     run: Any = None  # `run(values, attrs)` runs it eagerly; the engine supplies this on first use
     declared: list[tuple[str, DTypeSet]] = field(init=False)
     differentiable: bool = field(init=False)
 
     def __post_init__(self) -> None:
+        self.id = self.id or self.name
+        if BY_ID.setdefault(self.id, self) is not self:
+            raise ValueError(f"Two ops have the id {self.id!r}. Give one of them `id=`.")
         self.declared = list(self.operands.items())
         self.differentiable = bool(self.gradients or self.pullback or self.passes_gradient)
         self.run = self.run or self._first_run
@@ -138,7 +151,7 @@ class Op:
         return [Tensor(result) for result in results]
 
     def _first_run(self, values: list[Value], attrs: Attrs) -> Any:
-        self.run = OPS["runner"](self)
+        self.run = hooks.runner(self)
         return self.run(values, attrs)
 
     def operand(self, position: int) -> tuple[str, DTypeSet]:

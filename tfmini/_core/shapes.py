@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from tfmini._core import rules
+from tfmini._core import hooks, rules
 from tfmini._core.errors import ShapeError, brief
 from tfmini._core.sizes import Poly, Shape, unknown
 
@@ -37,11 +36,6 @@ def _binary(function: Callable[[int, int], Any], *, sized: bool = True) -> Calla
         return Dimension(result) if sized else result
 
     return method
-
-
-def html(thing: Any) -> str | None:
-    """How a notebook shows something. The display code loads on first use."""
-    return importlib.import_module("tfmini._explain.display").render(thing)
 
 
 class Dimension:
@@ -247,7 +241,7 @@ class TensorShape:
         return TensorShape, (self._sizes,)
 
     def _repr_html_(self) -> str | None:
-        return html(self)
+        return hooks.html(self)
 
     def __repr__(self) -> str:
         return f"TensorShape({None if self._sizes is None else list(self._sizes)})"

@@ -9,7 +9,10 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
 
 _MOST_TERMS, _HIGHEST_DEGREE = 32, 64
 _serials = itertools.count()
@@ -81,8 +84,10 @@ class Poly:
         return " + ".join(term(*item) for item in ordered).replace("+ -", "- ")
 
 
-Size: TypeAlias = Any  # an int or a Poly
-Shape: TypeAlias = Any  # a tuple of sizes, or None where even the rank is unknown
+Size: TypeAlias = int | Poly
+Sizes: TypeAlias = tuple[Size, ...]  # a shape of known rank
+Shape: TypeAlias = Sizes | None  # as rules see it: None where even the rank is unknown
+KnownShape: TypeAlias = tuple[int, ...]  # as kernels and engines see it
 
 
 def unknown(name: str | None = None, *, signed: bool = False) -> Poly:
@@ -105,11 +110,11 @@ def _collect(pairs: Iterable[tuple[tuple[Symbol, ...], int]]) -> Size:
     return unknown(signed=True) if too_large or len(terms) > _MOST_TERMS else Poly(terms)
 
 
-def is_known(size: Size) -> bool:
+def is_known(size: Size) -> TypeIs[int]:
     return size.__class__ is not Poly
 
 
-def all_known(shape: Shape) -> bool:
+def all_known(shape: Shape) -> TypeGuard[KnownShape]:
     """Whether the rank and every size are constants."""
     return shape is not None and Poly not in map(type, shape)
 

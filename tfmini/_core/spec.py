@@ -5,9 +5,9 @@ from __future__ import annotations
 import abc
 from typing import Any
 
-from tfmini._core import dtypes, tensor
-from tfmini._core.nest import Composite
-from tfmini._core.shapes import TensorShape, html
+from tfmini._core import dtypes, hooks, tensor
+from tfmini._core.composite import Composite
+from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, unknown
 
 
@@ -99,17 +99,23 @@ class TensorSpec(TypeSpec):
         return hash(self._key())
 
     def _repr_html_(self) -> str | None:
-        return html(self)
+        return hooks.html(self)
 
     def __repr__(self) -> str:
         shape = self._written() if self._names else self._shape
         return f"TensorSpec(shape={shape}, dtype={self._dtype!r}, name={self._name!r})"
 
 
+def acts_as_variable(x: object) -> bool:
+    """Whether `x` wraps a variable and says so, as a Keras variable does."""
+    return hasattr(type(x), "_should_act_as_resource_variable")
+
+
 def is_tensor(x: Any) -> bool:
-    """Whether `x` is a tensor, a variable, an IndexedSlices or a SparseTensor.
+    """Whether `x` is a tensor, a variable, or a composite that stands for a tensor.
 
     >>> tf.is_tensor(tf.sparse.from_dense([0, 1])), tf.is_tensor(np.ones(2))
     (True, False)
     """
-    return tensor.converts_to_tensor(x) or (isinstance(x, Composite) and hasattr(x, "dense_shape"))
+    acts_as_one = isinstance(x, tensor.TensorLike) or acts_as_variable(x)
+    return acts_as_one or (isinstance(x, Composite) and x._is_tensor)

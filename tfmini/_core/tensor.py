@@ -3,56 +3,44 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
-from typing import Any, Self, TypeAlias, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol, Self, TypeAlias, TypeGuard
 
 import jax
 import numpy as np
 
-from tfmini._core import interop
+from tfmini._core import hooks, interop
 from tfmini._core.context import context
 from tfmini._core.devices import default_device, devices_of
 from tfmini._core.dtypes import DType, as_dtype
 from tfmini._core.errors import OperatorNotAllowedInGraphError
-from tfmini._core.shapes import TensorShape, html
+from tfmini._core.operators import Operators
+from tfmini._core.shapes import TensorShape
 from tfmini._core.values import Concrete, Origin, Value
 
-# The layers above enter here what tensors need of them, so that this one imports no op.
-OPS: dict[str, Callable[..., Any]] = {}
-Operand: TypeAlias = Any  # a tensor, or whatever converts to one
-F = TypeVar("F", bound=Callable[..., Any])
+Scalar: TypeAlias = complex | str | bytes | np.generic
 
 
-def provides(name: str) -> Callable[[F], F]:
-    def enter(function: F) -> F:
-        OPS[name] = function
-        return function
+class SupportsTensor(Protocol):
+    """A tensor, a variable, or a foreign object that stands for one, such as a Keras variable."""
 
-    return enter
+    def __tf_tensor__(self, dtype: DType | None = None, name: str | None = None) -> Tensor: ...
 
 
-OPS["html"] = html
+class SupportsArray(Protocol):
+    def __array__(self) -> np.ndarray: ...
 
 
-def _unary(name: str) -> Callable[[Any], Tensor]:
-    return lambda self: OPS[name](self)
+# A tensor, or whatever converts to one.
+Operand: TypeAlias = SupportsTensor | SupportsArray | TensorShape | Scalar | Sequence["Operand"]
 
 
-def _binary(name: str) -> Callable[[Any, Any], Tensor]:
-    return lambda self, other: OPS[name](self, other)
-
-
-def _reflected(name: str) -> Callable[[Any, Any], Tensor]:
-    return lambda self, other: OPS[name](other, self)
-
-
-class TensorLike:
+class TensorLike(Operators):
     """What tensors and variables share: operators, and the ways out to Python, NumPy and JAX."""
 
     __slots__ = ()
-    __array_priority__ = 100
 
-    def __tf_tensor__(self) -> Tensor:
+    def __tf_tensor__(self, dtype: DType | None = None, name: str | None = None) -> Tensor:
         raise NotImplementedError
 
     @property
@@ -74,26 +62,8 @@ class TensorLike:
         """A hashable stand-in, for use as a key."""
         return Reference(self)
 
-    __add__, __radd__ = _binary("+"), _reflected("+")
-    __sub__, __rsub__ = _binary("-"), _reflected("-")
-    __mul__, __rmul__ = _binary("*"), _reflected("*")
-    __truediv__, __rtruediv__ = _binary("/"), _reflected("/")
-    __floordiv__, __rfloordiv__ = _binary("//"), _reflected("//")
-    __mod__, __rmod__ = _binary("%"), _reflected("%")
-    __pow__, __rpow__ = _binary("**"), _reflected("**")
-    __matmul__, __rmatmul__ = _binary("@"), _reflected("@")
-    __and__, __rand__ = _binary("&"), _reflected("&")
-    __or__, __ror__ = _binary("|"), _reflected("|")
-    __xor__, __rxor__ = _binary("^"), _reflected("^")
-    __lt__, __le__, __gt__, __ge__ = _binary("<"), _binary("<="), _binary(">"), _binary(">=")
-    __neg__, __abs__, __invert__ = _unary("negative"), _unary("abs"), _unary("~")
-    __getitem__ = _binary("[]")
-
-    def __eq__(self, other: object) -> Any:
-        return False if other is None else OPS["=="](self, other)
-
-    def __ne__(self, other: object) -> Any:
-        return True if other is None else OPS["!="](self, other)
+    def __getitem__(self, key: Any) -> Tensor:
+        return hooks.getitem(self, key)
 
     def __len__(self) -> int:
         if self.shape.rank == 0:
@@ -176,7 +146,7 @@ class TensorLike:
     def __round__(self, ndigits: int | None = None) -> Tensor:
         if ndigits is not None:
             raise TypeError("round of a tensor takes no digits. Round float(x) or x.numpy().")
-        return OPS["round"](self)
+        return hooks.round(self)
 
     def __complex__(self) -> complex:
         return complex(self._scalar("become a Python complex"))
@@ -191,7 +161,7 @@ class TensorLike:
         return format(value.numpy()[()], format_spec)
 
     def _repr_html_(self) -> str | None:
-        return html(self)
+        return hooks.html(self)
 
 
 class NoValueError(OperatorNotAllowedInGraphError, AttributeError, NotImplementedError):
@@ -229,7 +199,7 @@ class Tensor(TensorLike):
     <tf.Tensor: shape=(1, 3), dtype=int32, numpy=array([[2, 4, 6]], dtype=int32)>
     """
 
-    __slots__ = ("_value", "__weakref__")
+    __slots__ = ("_value", "__weakref__", "__dict__")  # libraries set attributes, as Keras a mask
 
     def __init__(self, value: Any) -> None:
         self._value = value
@@ -237,7 +207,7 @@ class Tensor(TensorLike):
     def __init_subclass__(cls) -> None:
         jax.tree_util.register_pytree_node(cls, _flatten, _unflatten)
 
-    def __tf_tensor__(self) -> Tensor:
+    def __tf_tensor__(self, dtype: DType | None = None, name: str | None = None) -> Tensor:
         return self
 
     @property
@@ -271,11 +241,11 @@ class Tensor(TensorLike):
 
     def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
         """Compute this tensor of a TensorFlow 1 graph in a session."""
-        return OPS["eval"](self, feed_dict, session)
+        return hooks.evaluate(self, feed_dict, session)
 
     def set_shape(self, shape: Any) -> None:
         """Declare more of the static shape. The claim is checked, at the latest in the call."""
-        checked = OPS["ensure_shape"](self, shape)
+        checked = hooks.ensure_shape(self, shape)
         if not isinstance(self._value, Concrete):
             context.graph.rebind(self, checked._value)
 
@@ -358,6 +328,6 @@ def _unpickle(array: np.ndarray, dtype: str) -> Tensor:
     return Tensor(Concrete.of(array, as_dtype(dtype)))
 
 
-def converts_to_tensor(x: Any) -> bool:
+def converts_to_tensor(x: object) -> TypeGuard[TensorLike]:
     """Whether `x` is a tensor or a variable, or stands for one as an operand."""
     return hasattr(type(x), "__tf_tensor__")

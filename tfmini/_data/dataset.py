@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._core import dtypes
+from tfmini._core import dtypes, hooks
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import NUMBER, int64
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.spec import TensorSpec
-from tfmini._core.tensor import OPS, Tensor, provides
+from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete
 from tfmini._data import batching, caching, elements, mapping, slicing, sources, stages, threads
 from tfmini._data.elements import DatasetSpec, Handle
@@ -24,8 +24,7 @@ from tfmini._data.traced import Traced, array_of, integers, on_host, scalar
 from tfmini._graph.control.tensor_array import TensorArray
 
 
-@provides("dataset")
-def _dataset(handle: Any, spec: Any) -> Dataset:
+def from_handle(handle: Any, spec: Any) -> Dataset:
     made = object.__new__(Dataset)
     made._handle, made._spec = handle, spec
     return made
@@ -37,7 +36,7 @@ def build(op: str, spec: Any, stage: Callable[..., Stage], *arguments: Any) -> D
         raise ArgumentError(f"{op}: the elements would be {spec}, but need at least one tensor.")
     given = [each._handle if isinstance(each, Dataset) else each for each in arguments]
     (handle,) = on_host(op, lambda *found: [np.array(stage(*found), object)], given, [HANDLE])
-    return _dataset(handle, spec)
+    return from_handle(handle, spec)
 
 
 def _flag(value: Any, op: str, argument: str = "drop_remainder") -> Any:
@@ -367,7 +366,7 @@ class Dataset(Handle):
             raise ArgumentError(
                 f"with_options: `options` is {brief(options)}, not tf.data.Options."
             )
-        return _dataset(self._handle, self._spec)
+        return from_handle(self._handle, self._spec)
 
     def reduce(self, initial_state: Any, reduce_func: Any, name: str | None = None) -> Any:
         """Fold the elements into a state, with `reduce_func(state, element)`.
@@ -424,10 +423,10 @@ class Dataset(Handle):
         return DatasetSpec(self._spec, self._handle.shape)
 
     def _with_components(self, components: Sequence[Any]) -> Any:
-        return _dataset(components[0], self._spec)
+        return from_handle(components[0], self._spec)
 
     def _repr_html_(self) -> str | None:
-        return OPS["html"](self)
+        return hooks.html(self)
 
 
 def cardinality(dataset: Dataset) -> Tensor:

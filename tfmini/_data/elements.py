@@ -11,13 +11,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfmini._core import nest
+from tfmini._core import hooks, nest
+from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import variant
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec, TypeSpec
-from tfmini._core.tensor import OPS, Tensor
+from tfmini._core.tensor import Tensor
 from tfmini._ops.array.join import stack
 from tfmini._ops.sparse.tensor import SparseTensor, SparseTensorSpec
 
@@ -90,13 +91,13 @@ class DatasetSpec(HandleSpec):
         super().__init__(element_spec, dataset_shape)
 
     def _template(self) -> Any:
-        return OPS["dataset"](TensorSpec(self.shape, variant), self.element_spec)
+        return hooks.dataset(TensorSpec(self.shape, variant), self.element_spec)
 
     def __repr__(self) -> str:
         return f"DatasetSpec({self.element_spec!r}, {self.shape!r})"
 
 
-class Handle(nest.Composite):
+class Handle(Composite):
     """A dataset or an iterator: the spec of its elements, and a variant tensor."""
 
     _handle: Any
@@ -191,7 +192,7 @@ def as_element(value: Any, op: str, argument: str) -> Any:
             spec = leaf[0].element_spec
             for other in leaf[1:]:
                 spec = require_common_spec(spec, other.element_spec, op, "the listed datasets")
-            return OPS["dataset"](stack([each._handle for each in leaf]), spec)
+            return hooks.dataset(stack([each._handle for each in leaf]), spec)
         return as_tensor(leaf, op=op, argument=argument)
 
     return map_leaves(convert, value)

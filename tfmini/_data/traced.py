@@ -182,6 +182,7 @@ def _op(name: str) -> Op:
         {"*inputs": EACH},
         lambda *_, call, specs: [Value(spec.dtype, spec.shape._symbolic()) for spec in specs],
         lambda xp, *arrays, call, specs: call(iter(arrays)),
+        id=f"data.{name}",
         runs_on="host",
         effect=True,
     )

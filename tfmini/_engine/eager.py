@@ -13,14 +13,13 @@ from tfmini._core.context import context
 from tfmini._core.dtypes import SHAPE_OF
 from tfmini._core.op import Attrs, Op, as_list
 from tfmini._core.state import ASSIGN, LOCK, Cell
-from tfmini._core.tensor import Tensor, provides
+from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete, Origin, Value, ValueKey, is_small, key_of
 from tfmini._engine.choice import Launch, Programs
 from tfmini._engine.program import Builder, Program, is_size_like
 from tfmini._engine.xla import DONATED_FROM
 
 
-@provides("runner")
 def runner(op: Op, cell: weakref.ref[Cell] | None = None) -> Callable[..., Any]:
     """The eager `run` of an op. With `cell`, the first operand is its value, and may be donated."""
     programs = Programs(always_compile=op.runs_on == "xla")

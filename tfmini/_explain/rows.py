@@ -31,7 +31,7 @@ class Row(NamedTuple):
 def _why_unknown(node: Node) -> str:
     if node.op is READ:
         return "the variable leaves it open"
-    if is_step(node) or "group" in node.attrs:
+    if node.op.across_replicas:
         return "replicas may differ"
     if node.graphs:
         return "steps may change it" if is_loop(node) else "the branches differ"

@@ -22,7 +22,9 @@ from tfmini._core.op import as_list
 from tfmini._core.sizes import Shape, Size, Symbol, all_known, is_known
 from tfmini._core.state import ASSIGN, READ, Cell
 from tfmini._core.values import Concrete, Origin, Value
+from tfmini._graph.control.loop_op import LOOP
 from tfmini._graph.graph import Graph, Node, Symbolic
+from tfmini._graph.plan.direct import index_values
 
 _MOST_STEPS = 10_000  # of a loop that has to be followed for the sake of a size
 
@@ -93,12 +95,12 @@ def shown_results(node: Node) -> list[Symbolic]:
 
 
 def is_loop(node: Node) -> bool:
-    return "tested" in node.attrs
+    return node.op is LOOP
 
 
 def is_step(node: Node) -> bool:
     """Whether it is a strategy.run, whose graph each replica runs."""
-    return "replica" in node.attrs
+    return node.op.across_replicas and bool(node.graphs)
 
 
 class Walk(dict[Symbolic, Seen]):
@@ -163,8 +165,7 @@ class Walk(dict[Symbolic, Seen]):
         if node.graphs:
             return (self._loop if is_loop(node) else self._branch)(node, operands)
 
-        indices = {name: self[value].data.get().numpy() for name, value in node.indices.items()}
-        attrs = node.attrs | {name: tuple(v.ravel().tolist()) for name, v in indices.items()}
+        attrs = index_values(node, [self[v].data.get().numpy() for v in node.indices.values()])
         found = as_list(op.infer(operands, attrs))
         runs = not (op.effect or getattr(op.control, "is_collective", False))
         if not (runs and _all_shaped(operands)):

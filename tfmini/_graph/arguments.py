@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from tfmini._core import nest
+from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import DType
 from tfmini._core.errors import ArgumentError, OpError, brief
@@ -91,7 +92,7 @@ def structure_key(item: Any, leaves: list[Any], depth: int = 0) -> Any:
         return Identity(item)
     nest.check_depth(depth)
     label: Any = tuple(nest.sorted_keys(item)) if isinstance(item, Mapping) else None
-    label = item._signature() if isinstance(item, nest.Composite) else label
+    label = item._signature() if isinstance(item, Composite) else label
     return type(item), label, tuple([structure_key(child, leaves, depth + 1) for child in children])
 
 
@@ -123,12 +124,7 @@ def with_leaves(item: Any, leaves: Iterator[Any]) -> Any:
 def conform(item: Any, spec: Any, name: str) -> Any:
     """Convert an argument to the tensors that a signature asks for."""
     fits = getattr(spec, "is_compatible_with", None)
-    if (
-        fits
-        and isinstance(item, nest.Composite)
-        and not isinstance(spec, TensorSpec)
-        and not fits(item)
-    ):
+    if fits and isinstance(item, Composite) and not isinstance(spec, TensorSpec) and not fits(item):
         raise ArgumentError(f"function: `{name}` is {brief(item)}, which does not fit {spec}.")
     spec = _template(spec)
     if isinstance(spec, TensorSpec):

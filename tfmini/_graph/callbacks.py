@@ -12,6 +12,7 @@ import numpy as np
 
 from tfmini._autodiff.backward import Recording, dense
 from tfmini._core import dtypes, errors, nest
+from tfmini._core.composite import Composite
 from tfmini._core.context import HOST, context, setting
 from tfmini._core.convert import as_tensor, wrap, wrap_object
 from tfmini._core.dtypes import EACH, INEXACT, DType, as_dtype
@@ -87,8 +88,8 @@ def _numpy_kernel(xp: Namespace, *arrays: Array, func: Any, types: tuple[DType, 
 
 
 _NUMPY_FUNCTION, _PURE_NUMPY_FUNCTION = (
-    Op("numpy_function", {"*inp": EACH}, _rule, _numpy_kernel, runs_on="host", effect=effect)
-    for effect in (True, False)
+    Op("numpy_function", {"*inp": EACH}, _rule, _numpy_kernel, runs_on="host", effect=effect, id=id)
+    for id, effect in [("numpy_function", True), ("pure_numpy_function", False)]
 )
 
 
@@ -254,7 +255,7 @@ def py_function(
 
     def call(func: Callable[..., Any], inp: Sequence[Any]) -> Any:
         inp = [
-            x if isinstance(x, nest.Composite) else as_tensor(x, op="py_function", argument="inp")
+            x if isinstance(x, Composite) else as_tensor(x, op="py_function", argument="inp")
             for x in inp
         ]
         templates = [
@@ -268,7 +269,7 @@ def py_function(
             if isinstance(returned, list | tuple) and not isinstance(Tout, list | tuple):
                 returned = returned if len(returned) == 1 else [returned]
             items = _counted(returned, len(templates), "py_function")
-            parts = [nest.flatten(x, True) if isinstance(x, nest.Composite) else [x] for x in items]
+            parts = [nest.flatten(x, True) if isinstance(x, Composite) else [x] for x in items]
             return [leaf for part in parts for leaf in part]
 
         specs = nest.flatten(templates, True)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from tfmini._autodiff.backward import DIFFERENTIABLE, summed
+from tfmini._autodiff.custom import CUSTOM_GRADIENT
 from tfmini._core import interop, nest, rules
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
@@ -109,7 +110,7 @@ def _unread_histories(graph: Graph) -> frozenset[Symbolic]:
     saved = graph.memo["saved"]
     histories = {value for value in saved if value.shape is None and value.node.graphs}
     # Through a custom gradient, a second derivative may read what the first does not.
-    if not histories or any(node.op.name == "custom_gradient" for node in graph.all_nodes()):
+    if not histories or any(node.op is CUSTOM_GRADIENT for node in graph.all_nodes()):
         return frozenset()
     seeded = [value.dtype in DIFFERENTIABLE for value in graph.outputs]
     try:

@@ -8,43 +8,18 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tfmini._autodiff.backward import Recording
+from tfmini._autodiff.custom import CUSTOM_GRADIENT, Backward
 from tfmini._core import interop, nest
 from tfmini._core.context import context, setting
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import EACH
 from tfmini._core.errors import ArgumentError, brief
-from tfmini._core.op import Op
 from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._graph import autograph
 from tfmini._graph.concrete import finish, restructure
 from tfmini._graph.graph import Graph
 from tfmini._graph.replay import replay
 from tfmini._graph.under_jax import with_gradient
-from tfmini._ops.array.join import or_zeros
 from tfmini._ops.array.scatter import IndexedSlices
-
-# From the gradients of the results and the operands after the arguments, to the gradients of the
-# arguments and of the variables.
-Backward = Callable[[Sequence[Tensor], Sequence[Tensor]], tuple[list[Any], list[Any]]]
-
-
-def _custom_pullback(
-    upstreams: Any,
-    results: Any,
-    operands: Any,
-    wanted: Any,
-    *,
-    backward: Backward,
-    count: int,
-    **_: Any,
-) -> list[Any]:
-    of_arguments, of_variables = backward(or_zeros(upstreams, results), operands[count:])
-    return [*of_arguments, *[None] * (len(operands) - count), *of_variables]
-
-
-CUSTOM_GRADIENT = Op(
-    "custom_gradient", {"*operands": EACH}, lambda *_, **__: [], pullback=_custom_pullback
-)
 
 
 def _checked(found: Any, likes: Sequence[Any], what: str) -> list[Any]:

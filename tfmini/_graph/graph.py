@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import hooks, rules
 from tfmini._core.context import HOST, context, setting
 from tfmini._core.dtypes import SHAPE_OF, DType
 from tfmini._core.errors import OpError, ShapeError, Source, user_source
@@ -19,7 +19,7 @@ from tfmini._core.indices import sizes_in
 from tfmini._core.op import Attrs, Op, as_list
 from tfmini._core.sizes import Shape, all_known, is_known, unknown, with_fresh_symbols
 from tfmini._core.state import ASSIGN, READ, Cell
-from tfmini._core.tensor import OPS, Tensor
+from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete, Literal, Origin, Value, is_small
 from tfmini._engine.program import Builder, Slot, is_size_like
 
@@ -256,6 +256,16 @@ class Graph:
                 pass
             raise
 
+    def name_last(self, first: int, result: object, name: str) -> None:
+        """Give an op's `name` to the node that made its result, if that is not before `first`."""
+        value = getattr(
+            result[0] if isinstance(result, list | tuple) and result else result, "_value", None
+        )
+        if isinstance(value, Symbolic) and value.node and value.node in self.nodes[first:]:
+            label = self._label(context.scope + name)
+            for each in value.node.results:
+                each.label = label
+
     def rebind(self, tensor: Tensor, value: Symbolic) -> None:
         """Point a handle at a checked value: for good in its own graph, else for this trace."""
         if tensor._value.graph is not self:
@@ -274,7 +284,7 @@ class Graph:
 
     def lift(self, tensor: Tensor) -> Tensor:
         """The initial value of a variable that is made while tracing, computed now."""
-        return OPS["lift"](self, tensor)
+        return hooks.lift(self, tensor)
 
 
 def _is_inlined(value: Value) -> bool:
@@ -294,7 +304,7 @@ def _as_tensorflow_knows(value: Symbolic) -> Shape:
 def _learn(node: Node) -> None:
     """Work out what tracing can know of a node's results beyond their shapes."""
     op, results = node.op, node.results
-    refined = bool(node.attrs.get("missing")) or any(
+    refined = bool(op.refined_by and node.attrs.get(op.refined_by)) or any(
         v.refined for v in (*node.operands, *node.indices.values())
     )
     refined = refined or any(value.refined for graph in node.graphs for value in graph.outputs)
@@ -308,7 +318,7 @@ def _learn(node: Node) -> None:
     )
     if op.runs_on == "host" and (static != KnownFrom.SHAPES or node.is_sized_by_data):
         static = KnownFrom.RUNNING
-    moves_sizes = op.kernel is None or (op.elements is not None and "keepdims" not in node.attrs)
+    moves_sizes = op.kernel is None or (op.elements is not None and not op.reduces)
     if static == KnownFrom.ARGUMENTS and not moves_sizes:
         static = (
             KnownFrom.RUNNING

@@ -11,7 +11,7 @@ from tfmini._core import rules
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import int64
-from tfmini._core.tensor import OPS, Tensor
+from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._graph.concrete import staged
 from tfmini._graph.control.loops import traced_loop
@@ -71,10 +71,6 @@ def _jacobians(
     ]
 
 
-def _compiled(*args: Any, batched: bool) -> list[Any]:
+def jacobians(*args: Any, batched: bool) -> list[Any]:
     trace = functools.partial(_jacobians, *args, batched=batched)
     return staged("jacobian", trace) if context.graph is None else trace()
-
-
-OPS["jacobian"] = functools.partial(_compiled, batched=False)
-OPS["batch_jacobian"] = functools.partial(_compiled, batched=True)

@@ -8,7 +8,7 @@ from collections.abc import Container
 from tfmini._core.context import init_scope
 from tfmini._core.errors import ArgumentError
 from tfmini._core.state import ASSIGN, READ
-from tfmini._core.tensor import Tensor, provides
+from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._graph.graph import Graph, Node, Symbolic
 from tfmini._graph.replay import Environment
@@ -32,8 +32,7 @@ def advanced_read(node: Node) -> Node | None:
     return None
 
 
-@provides("lift")
-def _lift(graph: Graph, tensor: Tensor) -> Tensor:
+def lift(graph: Graph, tensor: Tensor) -> Tensor:
     for each in graph.lineage():
         each.makes_variables = True
     with init_scope():

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from tfmini._core import nest
+from tfmini._core.composite import Composite
 from tfmini._core.context import context
+from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import EACH
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.op import Array, Op
@@ -120,11 +122,11 @@ def print_(
     tensors, layouts = [], []
 
     def hole(leaf: Any) -> Any:
-        if isinstance(leaf, nest.Composite):
+        if isinstance(leaf, Composite):
             return _composite(leaf, hole)
         if not converts_to_tensor(leaf):
             return leaf
-        tensors.append(leaf.__tf_tensor__())
+        tensors.append(as_tensor(leaf))
         return _Hole()
 
     for item in inputs:
@@ -145,9 +147,9 @@ def print_(
     return context.graph and last_operation(name)
 
 
-def _composite(item: Any, hole: Callable[[Any], Any]) -> Any:
-    if not hasattr(item, "dense_shape"):
+def _composite(item: Composite, hole: Callable[[Any], Any]) -> Any:
+    fields = item._printed()
+    if fields is None:
         raise ArgumentError(f"print: cannot show a {type(item).__name__}. Print its tensors.")
-    fields = {"indices": item.indices, "values": item.values, "shape": item.dense_shape}
     text = ", ".join(f"{name}={hole(value)!r}" for name, value in fields.items())
     return type("Layout", (), {"__repr__": lambda _: f"'{type(item).__name__}({text})'"})()

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tfmini._autodiff.backward import dense
+from tfmini._autodiff.custom import CUSTOM_GRADIENT
 from tfmini._core import interop, rules
 from tfmini._core.context import setting
 from tfmini._core.dtypes import ANY, EACH, as_dtype
@@ -25,6 +26,7 @@ from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._graph.graph import Graph, Node
 from tfmini._ops.array.broadcast import broadcast_like
+from tfmini._ops.array.shapes import STOP_GRADIENT
 
 
 def _is_inexact(array: Array) -> bool:
@@ -91,12 +93,15 @@ def _custom_kernel(xp: Namespace, *arrays: Array, given: int, count: int, backwa
     return results if xp is np else with_gradient(backward, results, rest[:count], rest[count:])
 
 
-_CUSTOM_VJP = Op("custom_gradient", {"*operands": EACH}, _custom_rule, _custom_kernel)
+_CUSTOM_VJP = Op(
+    "custom_gradient", {"*operands": EACH}, _custom_rule, _custom_kernel, id="custom_vjp"
+)
 _DETACH = Op(
     "stop_gradient",
     {"input": ANY},
     rules.same_shape,
     lambda xp, x: x if xp is np else jax.lax.stop_gradient(x),
+    id="detach",
 )
 
 
@@ -107,9 +112,9 @@ def _rewritten(node: Node) -> Node:
             return dataclasses.replace(node, attrs=node.attrs | {"graphs": graphs})
     elif not any(result.dtype.is_floating or result.dtype.is_complex for result in node.results):
         return node
-    elif node.op.name == _DETACH.name:
+    elif node.op is STOP_GRADIENT:
         return dataclasses.replace(node, op=_DETACH)
-    elif node.op.name == _CUSTOM_VJP.name and node.saved_results is not None:
+    elif node.op is CUSTOM_GRADIENT and node.saved_results is not None:
         attrs = {key: node.attrs[key] for key in ("backward", "count")}
         attrs["given"], operands = len(node.saved_results), [*node.saved_results, *node.operands]
         return Node(_CUSTOM_VJP, operands, attrs, {}, node.results, node.source)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tfmini._core import dtypes
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import STRING, DTypeSet, string
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
 from tfmini._core.indices import static_index
@@ -137,6 +138,7 @@ _DECODE_CSV = Op(
 )
 
 
+@dispatchable
 def decode_csv(
     records: Operand,
     record_defaults: Any,

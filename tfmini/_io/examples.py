@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError, Message
 
 from tfmini._core import limits, rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import EACH, STRING, DType, as_dtype, float32, int64, string
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
@@ -295,6 +296,7 @@ def _parse(op: Op, serialized: Any, features: Any, example_names: Any) -> dict[s
     }
 
 
+@dispatchable
 def parse_single_example(
     serialized: Operand, features: Any, example_names: Operand = None, name: str | None = None
 ) -> dict[str, Any]:
@@ -309,6 +311,7 @@ def parse_single_example(
     return _parse(_PARSE_ONE, serialized, features, example_names)
 
 
+@dispatchable
 def parse_example(
     serialized: Operand, features: Any, example_names: Operand = None, name: str | None = None
 ) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from tfmini._core import errors, rules
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import STRING, string
 from tfmini._core.errors import ArgumentError, ResourceExhaustedError, UnimplementedError, brief
 from tfmini._core.limits import MEMORY
@@ -137,6 +138,7 @@ _WRITE = Op(
 )
 
 
+@dispatchable
 def read_file(filename: Operand, name: str | None = None) -> Tensor:
     """All the bytes of a file, as a string scalar.
 
@@ -147,6 +149,7 @@ def read_file(filename: Operand, name: str | None = None) -> Tensor:
     return _READ(_path_operand(filename))
 
 
+@dispatchable
 def write_file(filename: Operand, contents: Operand, name: str | None = None) -> None:
     """Replace a file's bytes by a string scalar, making its folder if need be.
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tfmini._core import rules
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import STRING, DType, DTypeSet, as_dtype, float32, string, uint8, uint16
 from tfmini._core.errors import (
     ArgumentError,
@@ -215,6 +216,7 @@ def _channels(channels: Any, op: str) -> int:
     return 0 if channels is None else static_int(channels, op, "channels")
 
 
+@dispatchable
 def decode_image(
     contents: Operand,
     channels: int | None = None,
@@ -241,6 +243,7 @@ def decode_image(
     return convert_image_dtype(image, dtype)
 
 
+@dispatchable
 def decode_png(
     contents: Operand, channels: int = 0, dtype: Any = uint8, name: str | None = None
 ) -> Tensor:
@@ -258,6 +261,7 @@ def decode_png(
     return _PNG(contents, channels=channels, dtype=dtype, ratio=1, frames="only")
 
 
+@dispatchable
 def decode_jpeg(
     contents: Operand,
     channels: int = 0,
@@ -329,6 +333,7 @@ _ENCODE = Op(
 )
 
 
+@dispatchable
 def encode_png(image: Operand, compression: int = -1, name: str | None = None) -> Tensor:
     """A PNG for each image of shape (height, width, 1 to 4 channels).
 

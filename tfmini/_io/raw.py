@@ -9,6 +9,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from tfmini._core import limits, rules
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import BOOL, NUMBER, STRING, DType, as_dtype, string, variant
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, OpError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
@@ -73,6 +74,7 @@ _DECODE_RAW = Op(
 )
 
 
+@dispatchable
 def decode_raw(
     input_bytes: Operand,
     out_type: Any,
@@ -120,6 +122,7 @@ _SERIALIZE = Op(
 )
 
 
+@dispatchable
 def serialize_tensor(tensor: Operand, name: str | None = None) -> Tensor:
     """A tensor's dtype, shape and data as one string, in TensorFlow's TensorProto format.
 
@@ -203,6 +206,7 @@ def _parse_kernel(xp: Namespace, serialized: Array, *, out_type: DType) -> Array
 _PARSE = Op("parse_tensor", {"serialized": STRING}, _parse_rule, _parse_kernel, runs_on="host")
 
 
+@dispatchable
 def parse_tensor(serialized: Operand, out_type: Any, name: str | None = None) -> Tensor:
     """The tensor that tf.io.serialize_tensor wrote. While tracing, even its rank is unknown.
 

@@ -55,10 +55,10 @@ def _delta_rule(x: Value, delta: Value) -> Shape:
     return rules.merge(x.shape, delta.shape, "the variable and `delta`")
 
 
-_ASSIGN_ADD = Op(
+ASSIGN_ADD = Op(
     "assign_add", {"variable": NUMBER, "delta": NUMBER}, _delta_rule, lambda xp, x, d: x + d
 )
-_ASSIGN_SUB = Op(
+ASSIGN_SUB = Op(
     "assign_sub", {"variable": NUMBER, "delta": NUMBER}, _delta_rule, lambda xp, x, d: x - d
 )
 
@@ -181,7 +181,7 @@ class Variable(TensorLike):
     def value(self) -> Tensor:
         return self.read_value()
 
-    def __tf_tensor__(self) -> Tensor:
+    def __tf_tensor__(self, dtype: DType | None = None, name: str | None = None) -> Tensor:
         return self._cell.read()
 
     def set_shape(self, shape: Any) -> None:
@@ -228,7 +228,7 @@ class Variable(TensorLike):
         read_value: bool = True,
     ) -> Any:
         """Add a tensor of the same shape."""
-        return self._assign(_ASSIGN_ADD, delta, read_value)
+        return self._assign(ASSIGN_ADD, delta, read_value)
 
     def assign_sub(
         self,
@@ -238,7 +238,7 @@ class Variable(TensorLike):
         read_value: bool = True,
     ) -> Any:
         """Subtract a tensor of the same shape."""
-        return self._assign(_ASSIGN_SUB, delta, read_value)
+        return self._assign(ASSIGN_SUB, delta, read_value)
 
     scatter_update, scatter_nd_update = _scatter("set", "Replace"), _scatter_nd("set", "Replace")
     scatter_add, scatter_nd_add = _scatter("add", "Add to"), _scatter_nd("add", "Add to")
@@ -316,7 +316,7 @@ class _Slice(Tensor):
         super().__init__(subscript(variable, key)._value)
         self._variable, self._key = variable, key
 
-    def __tf_tensor__(self) -> Tensor:
+    def __tf_tensor__(self, dtype: DType | None = None, name: str | None = None) -> Tensor:
         return Tensor(self._value)
 
     def assign(self, value: Operand, name: str | None = None) -> Variable:

@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from tfmini._core import hooks
 from tfmini._core.context import context
 from tfmini._core.errors import ArgumentError, brief
-from tfmini._core.shapes import html
 from tfmini._graph import autograph
 from tfmini._ops.variables import Variable
 from tfmini._training.tracking import Trackable, unwatched
@@ -98,7 +98,7 @@ class Module(Trackable):
         return tuple([part for part in _parts(self) if isinstance(part, Module)])
 
     def _repr_html_(self) -> str | None:
-        return html(self)
+        return hooks.html(self)
 
     @classmethod
     def with_name_scope(cls, method: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tfmini._core import nest
+from tfmini._core.composite import Composite
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, brief
@@ -39,7 +40,7 @@ def _merge(
             raise _differs(label, found)
         leaves = []
         for a, b in zip(nest.flatten(pair[given[0]]), nest.flatten(pair[given[-1]])):
-            if len(given) == 1 and (converts_to_tensor(a) or isinstance(a, nest.Composite)):
+            if len(given) == 1 and (converts_to_tensor(a) or isinstance(a, Composite)):
                 with graphs[given[0]].tracing():
                     a = as_tensor(a) if converts_to_tensor(a) else a
                 with graphs[1 - given[0]].tracing():
@@ -80,7 +81,7 @@ def _differs(label: str, found: str) -> ArgumentError:
 
 
 def _as_tensors(a: Any, b: Any, label: str, graphs: Sequence[Graph]) -> list[Any]:
-    if isinstance(a, nest.Composite) and isinstance(b, nest.Composite):
+    if isinstance(a, Composite) and isinstance(b, Composite):
         return [a, b]
     hint = next((x.dtype for x in (a, b) if converts_to_tensor(x)), None)
     both = []

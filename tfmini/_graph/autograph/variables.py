@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tfmini._core import dtypes, nest
+from tfmini._core.composite import Composite
 from tfmini._core.convert import wrap_object
 from tfmini._core.sizes import is_known
 from tfmini._core.tensor import Tensor
@@ -81,7 +82,7 @@ def _contents(name: str, holder: Any, depth: int = 0) -> Iterator[Place]:
             text = f"{name}[{key!r}]"
             if isinstance(item, list | dict):
                 yield from _contents(text, item, depth + 1)
-            elif isinstance(item, Tensor | nest.Composite | int | float | tuple | None):
+            elif isinstance(item, Tensor | Composite | int | float | tuple | None):
                 yield Place(text, holder, key, True)
 
 

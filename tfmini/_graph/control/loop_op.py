@@ -118,7 +118,7 @@ def _loop_pullback(
     return [found.get(place) for place in range(len(wanted))]
 
 
-_LOOP = control_op("while_loop", _loop_rule, Loop, _loop_pullback)
+LOOP = control_op("while_loop", _loop_rule, Loop, _loop_pullback)
 
 
 def new_body(first: Sequence[Tensor], shapes: Sequence[Shape]) -> tuple[Graph, list[Tensor]]:
@@ -135,6 +135,6 @@ def add_loop(body: Graph, limit: Tensor, first: Sequence[Tensor], tested: bool) 
     """The final carries of a loop over a finished body."""
     hoist_reads(body)
     captures, cells = map(Tensor, body.captures), body.differentiable_cells()
-    return _LOOP(limit, *first, *captures, graphs=(body,), tested=tested, variables=cells)[
+    return LOOP(limit, *first, *captures, graphs=(body,), tested=tested, variables=cells)[
         : len(first)
     ]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tfmini._core import dtypes, interop, nest, rules
+from tfmini._core.composite import Composite
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, ShapeError, brief
@@ -25,7 +26,9 @@ from tfmini._graph.replay import replay
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.dynamic_slices import ROW
 from tfmini._ops.array.shapes import IDENTITY, ensure_shape, stop_gradient
+from tfmini._ops.math.arithmetic import ADD
 from tfmini._ops.math.elementwise import minimum
+from tfmini._ops.math.logic import GREATER, GREATER_EQUAL, LESS, LESS_EQUAL
 
 _ENDLESS = 2**63 - 1
 
@@ -129,9 +132,9 @@ def _source(value: Symbolic) -> Symbolic:
 def _counter(test: Graph, body: Graph) -> tuple[int, Symbolic, int] | None:
     """For a test `i < n` where i goes up by 1 and n stays: i's position, n, and 1 for `<=`."""
     node = _source(test.outputs[0]).node
-    if node is None or node.op.name not in ("less", "less_equal", "greater", "greater_equal"):
+    if node is None or node.op not in (LESS, LESS_EQUAL, GREATER, GREATER_EQUAL):
         return None
-    low, high = map(_source, node.operands[:: 1 if "less" in node.op.name else -1])
+    low, high = map(_source, node.operands[:: 1 if node.op in (LESS, LESS_EQUAL) else -1])
     if (
         low not in test.arguments
         or low.dtype not in (dtypes.int32, dtypes.int64)
@@ -140,7 +143,7 @@ def _counter(test: Graph, body: Graph) -> tuple[int, Symbolic, int] | None:
         return None
     position, befores = test.arguments.index(low), body.arguments[1:]
     step = _source(body.outputs[position]).node
-    if step is None or step.op.name != "add" or step.saved_results is not None or high.shape != ():
+    if step is None or step.op is not ADD or step.saved_results is not None or high.shape != ():
         return None
     terms = [_source(operand) for operand in step.operands]
     if befores[position] not in terms or not any(
@@ -155,7 +158,9 @@ def _counter(test: Graph, body: Graph) -> tuple[int, Symbolic, int] | None:
             return None
         if not changing.isdisjoint([*each.operands, *each.indices.values()]):
             changing.update(each.results)
-    return None if high in changing else (position, high, int("equal" in node.op.name))
+    return (
+        None if high in changing else (position, high, int(node.op in (LESS_EQUAL, GREATER_EQUAL)))
+    )
 
 
 def traced_loop(
@@ -298,7 +303,7 @@ def while_loop(
             state, old = list(advance(None, *state)), state
             nest.assert_same_structure(old, state, check_types=False)
         state = nest.map_structure(
-            lambda x: x if x is None or isinstance(x, nest.Composite) else as_tensor(x), state
+            lambda x: x if x is None or isinstance(x, Composite) else as_tensor(x), state
         )
     if not back_prop:
         state = nest.map_structure(

@@ -20,13 +20,15 @@ from tfmini._ops.array.shapes import IDENTITY
 
 
 def control_op(
-    name: str, rule: Callable[..., Any], planned: Any, pullback: Callable[..., Any]
+    name: str, rule: Callable[..., Any], planned: Any, pullback: Callable[..., Any], **options: Any
 ) -> Op:
     def run(values: list[Any], attrs: Attrs) -> list[Any]:
         wanted = [Need.DATA] * len(rule(*values, **attrs))
         return planned(values, attrs, wanted, False).drive(values)
 
-    return Op(name, {"*operands": EACH}, rule, pullback=pullback, control=planned, run=run)
+    return Op(
+        name, {"*operands": EACH}, rule, pullback=pullback, control=planned, run=run, **options
+    )
 
 
 def hoist_reads(graph: Graph) -> None:

@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 
 from tfmini._core import dtypes, limits, rules
+from tfmini._core.composite import Composite
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import ANY, INDEX, SHAPE_OF, DType, as_dtype
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, OutOfRangeError, ShapeError
 from tfmini._core.indices import as_index
-from tfmini._core.nest import Composite
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, is_known, show, unknown
@@ -73,6 +73,7 @@ _ALLOCATE = Op(
     _allocate_kernel,
     gradients=[lambda g, _, buffer, *like, **__: _IF_ALLOCATED(g, buffer)],
     conforms=True,
+    id="allocate_array",
 )
 _IF_ALLOCATED: Op = Op(
     "if_allocated",
@@ -100,6 +101,7 @@ _INSIDE = Op(
     {"index": INDEX, "buffer": SHAPE_OF},
     lambda index, buffer: rules.with_rank(index.shape, 0, "index"),
     check=Check((0,), _find_outside),
+    id="index_inside_array",
 )
 # Saving what was read spares a backward pass the whole buffer at every step.
 _READ = Op(
@@ -430,4 +432,5 @@ _EMPTY_LIST = Op(
     lambda *, size: Value(dtypes.variant, rules.as_sizes((rules.only(size, "size"),), "size")),
     lambda xp, *, size: np.zeros(size, object),
     indices=("size",),
+    id="empty_list",
 )

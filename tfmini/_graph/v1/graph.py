@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
-from tfmini._core import nest
+from tfmini._core import hooks, nest
 from tfmini._core.context import context, setting
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import EACH, as_dtype
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.op import Attrs, Op
 from tfmini._core.shapes import TensorShape
-from tfmini._core.tensor import OPS, Operand, Tensor, converts_to_tensor, provides
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._graph import graph as tracing
 from tfmini._graph.graph import KnownFrom, Node, Symbolic
@@ -56,13 +57,12 @@ class Operation:
 
     def run(self, feed_dict: Any = None, session: Any = None) -> None:
         """Run it in a session."""
-        OPS["eval"](self, feed_dict, session)
+        hooks.evaluate(self, feed_dict, session)
 
     def __repr__(self) -> str:
         return f"<tf.Operation {self.name!r}>"
 
 
-@provides("last_operation")
 def last_operation(name: str | None = None) -> Operation | None:
     """What an op that was just called for its effect returns: eagerly, None."""
     graph = context.graph
@@ -105,8 +105,8 @@ class Graph(tracing.Graph):
             if value.name == name:
                 return Tensor(value)
         raise KeyError(
-            f"The graph has no tensor {name!r}. Names end as in 'x:0', and only the functions of "
-            "tf.compat.v1 take them from `name=`. Or use the tensor itself."
+            f"The graph has no tensor {name!r}. Names come from `name=`, and end as in 'x:0'. "
+            "Or use the tensor itself."
         )
 
     def add(
@@ -190,6 +190,10 @@ def named(result: Any, name: Any) -> Any:
     graph = context.graph
     if not (name and isinstance(graph, Graph) and isinstance(result, Tensor)):
         return result
+    if re.fullmatch(
+        rf"{re.escape(context.scope + name)}(_\d+)?", getattr(result._value, "label", "")
+    ):
+        return result  # the op has named it
     result = IDENTITY(result)
     result._value.label = graph._label(context.scope + name)
     return result
@@ -200,7 +204,7 @@ def _wait_for(inputs: Sequence[Any], op: str) -> None:
     graph, tensors, nodes = context.graph, [], []
     for item in nest.flatten(inputs, expand_composites=True):
         if converts_to_tensor(item):
-            tensors.append(item.__tf_tensor__())
+            tensors.append(as_tensor(item))
         elif isinstance(item, Operation) and (item.graph is graph or not isinstance(graph, Graph)):
             nodes.append(item._node)
         elif item is not None or isinstance(graph, Graph):

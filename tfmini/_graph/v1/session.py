@@ -14,7 +14,7 @@ from tfmini._core.context import init_scope
 from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
 from tfmini._core.sizes import show
-from tfmini._core.tensor import Reference, Tensor, converts_to_tensor, provides
+from tfmini._core.tensor import Reference, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._engine.choice import keep
 from tfmini._graph.graph import Node, Symbolic
@@ -178,8 +178,7 @@ class Session:
         return plan, [*graph.captures, *(Value(value.dtype, ()) for value in unfed)]
 
 
-@provides("eval")
-def _eval(fetch: Any, feed_dict: Any, session: Session | None) -> Any:
+def evaluate(fetch: Any, feed_dict: Any, session: Session | None) -> Any:
     if isinstance(fetch, Tensor) and not isinstance(fetch._value, Symbolic):
         return fetch.numpy()
     session = session or _defaults.session

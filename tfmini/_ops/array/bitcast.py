@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from tfmini._core import rules
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import NUMBER, DType, as_dtype
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Array, Namespace, Op
@@ -49,6 +50,7 @@ def _bitcast_kernel(xp: Namespace, x: Array, *, dtype: DType) -> Array:
 _BITCAST = Op("bitcast", {"input": NUMBER}, _bitcast_rule, _bitcast_kernel)
 
 
+@dispatchable
 def bitcast(input: Operand, type: Any, name: str | None = None) -> Tensor:
     """The same bytes as another dtype. A narrower one adds a last axis, and a wider one takes it.
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import elementwise_dispatchable
 from tfmini._core.dtypes import ANY, DType, as_dtype
 from tfmini._core.errors import UnimplementedError
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.tensor import Operand, provides
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 
 
@@ -60,15 +61,13 @@ _CAST: Op = Op(
 )
 
 
-@provides("cast")
-def cast(x: Operand, dtype: Any, name: str | None = None) -> Any:
+@elementwise_dispatchable
+def cast(x: Operand, dtype: Any, name: str | None = None) -> Tensor:
     """Convert to another dtype. Fractions are cut off, and integers wrap.
 
     >>> tf.cast([1.7, -1.7], tf.int32).numpy().tolist()
     [1, -1]
     """
     dtype = as_dtype(dtype)
-    if hasattr(x, "_with_values"):  # IndexedSlices and SparseTensor
-        return x._with_values(cast(x.values, dtype))
     x = as_tensor(x, op="cast", argument="x")
     return x if x.dtype is dtype else _CAST(x, dtype=dtype)

@@ -9,6 +9,7 @@ import numpy as np
 
 from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor, operand_value
+from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
 from tfmini._core.dtypes import ANY, SHAPE_OF, DType, DTypeSet, as_dtype
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, UnimplementedError
 from tfmini._core.indices import as_index, static_index
@@ -22,6 +23,7 @@ from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.shapes import IDENTITY
 
 
+@dispatchable
 def convert_to_tensor(
     value: Operand, dtype: Any = None, dtype_hint: Any = None, name: str | None = None
 ) -> Tensor:
@@ -41,6 +43,7 @@ def _own(tensor: Tensor) -> Tensor:
     return IDENTITY(tensor) if tensor._value.__class__ is Literal else tensor
 
 
+@dispatchable
 def constant(
     value: Operand, dtype: Any = None, shape: Any = None, name: str | None = "Const"
 ) -> Tensor:
@@ -157,6 +160,7 @@ def _filled_like(op: str, number: int, x: Operand, dtype: Any, layout: Any) -> T
     return _FILL_LIKE(x, dtype=dtype, value=_plain(op, number, dtype or x.dtype))
 
 
+@dispatchable
 def fill(dims: Any, value: Operand, name: str | None = None, layout: Any = None) -> Tensor:
     """A tensor of one scalar, repeated.
 
@@ -167,6 +171,7 @@ def fill(dims: Any, value: Operand, name: str | None = None, layout: Any = None)
     return _FILL(value, dims=dims)
 
 
+@dispatchable
 def zeros(
     shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None
 ) -> Tensor:
@@ -178,6 +183,7 @@ def zeros(
     return _filled("zeros", 0, shape, dtype, layout)
 
 
+@dispatchable
 def ones(
     shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None
 ) -> Tensor:
@@ -189,6 +195,7 @@ def ones(
     return _filled("ones", 1, shape, dtype, layout)
 
 
+@elementwise_dispatchable
 def zeros_like(
     input: Operand, dtype: Any = None, name: str | None = None, layout: Any = None
 ) -> Tensor:
@@ -200,6 +207,7 @@ def zeros_like(
     return _filled_like("zeros_like", 0, input, dtype, layout)
 
 
+@elementwise_dispatchable
 def ones_like(
     input: Operand, dtype: Any = None, name: str | None = None, layout: Any = None
 ) -> Tensor:
@@ -254,6 +262,7 @@ STEPS = Op(
     _steps_kernel,
     elements=_steps_elements,
     runs_on="host",
+    id="range_steps",
 )
 
 
@@ -295,6 +304,7 @@ def _constant_cast(x: Tensor, dtype: DType) -> Tensor:
     return cast(x, dtype) if value is None else as_tensor(value, dtype, truncate=True)
 
 
+@dispatchable
 def range(
     start: Operand,
     limit: Operand = None,

@@ -89,6 +89,7 @@ PICK = Op(
     gradients=[_pick_gradient],
     check=Check((1,), find_bad_index),
     elements=_pick_elements,
+    id="pick",
 )
 
 
@@ -137,6 +138,7 @@ WINDOW = Op(
     indices=("length",),
     gradients=[_window_gradient],
     elements=_window_elements,
+    id="window",
 )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, INDEX, NUMBER, SHAPE_OF, int32, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.indices import static_int
@@ -180,6 +181,7 @@ def as_indices(indices: Operand, op: str, argument: str = "indices") -> Tensor:
     return tensor
 
 
+@dispatchable
 def gather(
     params: Operand,
     indices: Operand,
@@ -223,10 +225,15 @@ def _with_batch_kernel(xp: Namespace, x: Value, indices: Array, *, batch_dims: i
 
 # Coordinates with those of the batch axes put in front.
 _WITH_BATCH = Op(
-    "gather_nd", {"params": SHAPE_OF, "indices": INDEX}, _with_batch_rule, _with_batch_kernel
+    "gather_nd",
+    {"params": SHAPE_OF, "indices": INDEX},
+    _with_batch_rule,
+    _with_batch_kernel,
+    id="indices_with_batch",
 )
 
 
+@dispatchable
 def gather_nd(
     params: Operand,
     indices: Operand,

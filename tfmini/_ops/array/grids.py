@@ -8,6 +8,7 @@ import numpy as np
 
 from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor, as_tensors
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, INDEX, INEXACT, DType, as_dtype
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_int
@@ -67,6 +68,7 @@ _ONE_HOT = Op(
 )
 
 
+@dispatchable
 def one_hot(
     indices: Operand,
     depth: Any,
@@ -103,6 +105,7 @@ def one_hot(
     return _ONE_HOT(as_indices(indices, "one_hot"), on, off, depth=depth, axis=axis)
 
 
+@dispatchable
 def sequence_mask(
     lengths: Operand, maxlen: Operand = None, dtype: Any = dtypes.bool, name: str | None = None
 ) -> Tensor:
@@ -142,6 +145,7 @@ def _eye_kernel(
 _EYE = Op("eye", {}, _eye_rule, _eye_kernel, indices=("num_rows", "num_columns", "batch_shape"))
 
 
+@dispatchable
 def eye(
     num_rows: Any,
     num_columns: Any = None,
@@ -200,6 +204,7 @@ _LINSPACE: Op = Op(
 )
 
 
+@dispatchable
 def linspace(
     start: Operand, stop: Operand, num: Any, name: str | None = None, axis: Any = 0
 ) -> Tensor:
@@ -214,6 +219,7 @@ def linspace(
     return _LINSPACE(*ends, num=num, axis=axis)
 
 
+@dispatchable
 def meshgrid(*args: Operand, indexing: str = "xy", name: str | None = "meshgrid") -> list[Tensor]:
     """Each vector along an axis of its own, repeated to fill one grid. "xy" swaps the first two.
 

@@ -12,12 +12,13 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, INDEX, SHAPE_OF, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, is_known, show, unknown
-from tfmini._core.tensor import Operand, Tensor, converts_to_tensor, provides
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.create import convert_to_tensor, zeros_like
 from tfmini._ops.array.shapes import ensure_shape
@@ -78,6 +79,7 @@ _SPLIT_LIKE: Op = Op(
 )
 
 
+@dispatchable
 def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
     """Join tensors along an axis that they have.
 
@@ -136,7 +138,7 @@ _UNSTACK: Op = Op(
 )
 
 
-@provides("stack")
+@dispatchable
 def stack(values: Any, axis: Any = 0, name: str | None = "stack") -> Tensor:
     """Join tensors of one shape along a new axis.
 
@@ -153,6 +155,7 @@ def stack(values: Any, axis: Any = 0, name: str | None = "stack") -> Tensor:
     return _STACK(*values, axis=axis)
 
 
+@dispatchable
 def unstack(
     value: Operand, num: Any = None, axis: Any = 0, name: str | None = "unstack"
 ) -> list[Tensor]:
@@ -173,7 +176,7 @@ def unstack(
     return _UNSTACK(value, num=static_int(num, "unstack", "num"), axis=axis)
 
 
-def _pack_index_rule(*items: Value) -> Value:
+def pack_index_rule(*items: Value) -> Value:
     for position, item in enumerate(items):
         rules.with_rank(item.shape, 0, f"items[{position}]")
     return Value(int64, (len(items),))
@@ -182,7 +185,7 @@ def _pack_index_rule(*items: Value) -> Value:
 _PACK_INDEX = Op(
     "pack_index",
     {"*items": INDEX},
-    _pack_index_rule,
+    pack_index_rule,
     lambda xp, *items: xp.asarray(items, np.int64),
     elements=lambda xp, *items: np.stack(items),
 )
@@ -193,7 +196,6 @@ def _as_scalar(item: int | Tensor) -> int | Tensor:
     return ensure_shape(item, []) if isinstance(item, Tensor) and item.ndim is None else item
 
 
-@provides("pack_index")
-def _pack_index(items: Sequence[int | Tensor]) -> Tensor:
+def pack_index(items: Sequence[int | Tensor]) -> Tensor:
     """An index operand from Python ints and scalars of any integer dtypes."""
     return _PACK_INDEX(*[_as_scalar(item) for item in items])

@@ -12,6 +12,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import (
     ANY,
     BOOL,
@@ -28,7 +29,7 @@ from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, show, unknown
-from tfmini._core.tensor import Operand, Tensor, provides
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.gather import take
 from tfmini._ops.array.select import select
@@ -46,6 +47,7 @@ _WHERE = Op(
 )
 
 
+@dispatchable
 def where(
     condition: Operand, x: Operand = None, y: Operand = None, name: str | None = None
 ) -> Tensor:
@@ -80,7 +82,11 @@ def _masked_rule(x: Value, mask: Value, *, axis: int) -> Shape:
 
 # The tensor with the axes that the mask covers merged into one.
 _MASKED = Op(
-    "boolean_mask", {"tensor": ANY, "mask": SHAPE_OF}, _masked_rule, gradients=[view_gradient]
+    "boolean_mask",
+    {"tensor": ANY, "mask": SHAPE_OF},
+    _masked_rule,
+    gradients=[view_gradient],
+    id="masked_rows",
 )
 _POSITIONS = Op(
     "boolean_mask",
@@ -88,10 +94,11 @@ _POSITIONS = Op(
     lambda mask: Value(int64, (unknown(),)),
     lambda xp, mask: mask.ravel().nonzero()[0],
     runs_on="host",
+    id="mask_positions",
 )
 
 
-@provides("boolean_mask")
+@dispatchable
 def boolean_mask(
     tensor: Operand, mask: Operand, axis: Any = None, name: str | None = "boolean_mask"
 ) -> Tensor:
@@ -142,6 +149,7 @@ def _unique_kernel(xp: Namespace, x: Array, *, out_idx: DType) -> list[Array]:
 _UNIQUE = Op("unique", {"x": REAL | BOOL | STRING}, _unique_rule, _unique_kernel, runs_on="host")
 
 
+@dispatchable
 def unique(x: Operand, out_idx: Any = int32, name: str | None = None) -> Unique:
     """A vector's distinct elements in order of appearance, and where in those each element is.
 
@@ -151,6 +159,7 @@ def unique(x: Operand, out_idx: Any = int32, name: str | None = None) -> Unique:
     return Unique(*_UNIQUE(x, out_idx=as_dtype(out_idx))[:2])
 
 
+@dispatchable
 def unique_with_counts(
     x: Operand, out_idx: Any = int32, name: str | None = None
 ) -> UniqueWithCounts:

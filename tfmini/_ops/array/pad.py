@@ -9,6 +9,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, int32
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import Index, as_index
@@ -126,6 +127,7 @@ def _flat_paddings(paddings: Any) -> Index:
     return as_index(reshape(ensure_shape(matrix, [None, 2]), [-1]), "pad", "paddings")
 
 
+@dispatchable
 def pad(
     tensor: Operand,
     paddings: Any,

@@ -6,6 +6,7 @@ from typing import Any
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Namespace, Op
@@ -41,6 +42,7 @@ _REVERSE = Op(
 )
 
 
+@dispatchable
 def reverse(tensor: Operand, axis: Any, name: str | None = None) -> Tensor:
     """Reverse the order of the elements along some axes, given as int32 or int64.
 
@@ -81,6 +83,7 @@ _TRANSPOSE: Op = Op(
 )
 
 
+@dispatchable
 def transpose(
     a: Operand, perm: Any = None, conjugate: bool = False, name: str | None = "transpose"
 ) -> Tensor:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, INDEX, int64
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import static_int
@@ -27,6 +28,7 @@ _AT_LEAST_VECTOR = Op(
     {"input": ANY},
     lambda x: (1,) if x.shape == () else x.shape,
     gradients=[view_gradient],
+    id="repeat_input",
 )
 
 
@@ -60,6 +62,7 @@ _COUNTS = Op(
     indices=("size",),
     check=Check((0,), _find_negative),
     elements=_counts_kernel,
+    id="repeat_counts",
 )
 
 
@@ -74,9 +77,17 @@ def _sources_kernel(xp: Namespace, counts: Array, *, total: tuple[int]) -> Array
 
 
 # For each element of the result, the one that it copies. Only their number is compiled in.
-_SOURCES = Op("repeat", {"counts": INDEX}, _sources_rule, _sources_kernel, indices=("total",))
+_SOURCES = Op(
+    "repeat",
+    {"counts": INDEX},
+    _sources_rule,
+    _sources_kernel,
+    indices=("total",),
+    id="repeat_sources",
+)
 
 
+@dispatchable
 def repeat(input: Operand, repeats: Operand, axis: Any = None, name: str | None = None) -> Tensor:
     """Repeat each slice along an axis, or each element, a number of times: one for all, or its own.
 

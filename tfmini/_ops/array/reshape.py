@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, TypeAlias
 
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY
 from tfmini._core.errors import ShapeError
 from tfmini._core.indices import as_index, sizes_in
@@ -89,10 +90,16 @@ def _resolve(have: Shape, shape: Shape) -> Missing:
 
 
 _RESHAPE = Op(
-    "reshape", {"tensor": ANY}, _reshape_rule, indices=("shape",), gradients=[view_gradient]
+    "reshape",
+    {"tensor": ANY},
+    _reshape_rule,
+    indices=("shape",),
+    gradients=[view_gradient],
+    refined_by="missing",
 )
 
 
+@dispatchable
 def reshape(tensor: Operand, shape: Any, name: str | None = None) -> Tensor:
     """The same elements in another shape, with no copy. One size may be -1, for what is left.
 

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from tfmini._core import rules
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, INDEX
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import static_int
@@ -61,6 +62,7 @@ _ROLL: Op = Op(
 )
 
 
+@dispatchable
 def roll(input: Operand, shift: Operand, axis: Any, name: str | None = None) -> Tensor:
     """Move the elements along some axes. Those that pass the end come back at the start.
 
@@ -115,6 +117,7 @@ _REVERSE_SEQUENCE: Op = Op(
 )
 
 
+@dispatchable
 def reverse_sequence(
     input: Operand,
     seq_lengths: Operand,

@@ -9,7 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from tfmini._core import rules
+from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatch_for
 from tfmini._core.dtypes import (
     ANY,
     BOOL,
@@ -23,7 +25,6 @@ from tfmini._core.dtypes import (
     DTypeSet,
 )
 from tfmini._core.errors import ArgumentError, ShapeError, brief
-from tfmini._core.nest import Composite
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, is_known, show, unknown
@@ -231,6 +232,8 @@ class IndexedSlices(Composite):
     [0.0, 0.0, 3.0]
     """
 
+    _is_tensor = True
+
     def __init__(self, values: Operand, indices: Operand, dense_shape: Operand = None) -> None:
         self.values = as_tensor(values, op="IndexedSlices", argument="values")
         self.indices = as_tensor(indices, op="IndexedSlices", argument="indices")
@@ -251,7 +254,7 @@ class IndexedSlices(Composite):
     def add_to(self, dense: Tensor) -> Tensor:
         return SCATTER(dense, expand_dims(self.indices, -1), self.values, how="add")
 
-    def __tf_tensor__(self) -> Tensor:
+    def __tf_tensor__(self, dtype: DType | None = None, name: str | None = None) -> Tensor:
         if self.dense_shape is None:
             raise ArgumentError(
                 "is an IndexedSlices with no dense_shape, so it cannot be a tensor."
@@ -263,6 +266,9 @@ class IndexedSlices(Composite):
 
     def __neg__(self) -> IndexedSlices:
         return self._with_values(-self.values)
+
+    def _printed(self) -> dict[str, Any]:
+        return {"indices": self.indices, "values": self.values, "shape": self.dense_shape}
 
     def _components(self) -> Sequence[Any]:
         return [self.values, self.indices, self.dense_shape]
@@ -279,6 +285,11 @@ class IndexedSlices(Composite):
         )
 
 
+@dispatch_for(cast, IndexedSlices)
+def _cast_slices(x: IndexedSlices, dtype: Any) -> IndexedSlices:
+    return x._with_values(cast(x.values, dtype))
+
+
 def _rows_rule(values: Value, indices: Value, x: Value) -> Shape:
     count = unknown() if indices.shape is None else math.prod(indices.shape)
     return None if x.shape is None else (count, *x.shape[1:])
@@ -289,6 +300,7 @@ _ROWS = Op(
     {"values": ANY, "indices": SHAPE_OF, "x": SHAPE_OF},
     _rows_rule,
     gradients=[view_gradient],
+    id="slice_rows",
 )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tfmini._core.convert import as_tensor, as_tensors
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.indices import as_index
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.create import zeros
@@ -19,6 +20,7 @@ def _scatter(
     return SCATTER(tensor, as_indices(indices, op), updates, how=how, **policy_attrs(op, policy))
 
 
+@dispatchable
 def scatter_nd(
     indices: Operand,
     updates: Operand,
@@ -37,6 +39,7 @@ def scatter_nd(
     return _scatter("scatter_nd", how, blank, indices, updates, bad_indices_policy)
 
 
+@dispatchable
 def tensor_scatter_nd_update(
     tensor: Operand, indices: Operand, updates: Operand, name: str | None = None
 ) -> Tensor:
@@ -48,6 +51,7 @@ def tensor_scatter_nd_update(
     return _scatter("tensor_scatter_nd_update", "set", tensor, indices, updates)
 
 
+@dispatchable
 def tensor_scatter_nd_add(
     tensor: Operand,
     indices: Operand,
@@ -63,6 +67,7 @@ def tensor_scatter_nd_add(
     return _scatter("tensor_scatter_nd_add", "add", tensor, indices, updates, bad_indices_policy)
 
 
+@dispatchable
 def tensor_scatter_nd_sub(
     tensor: Operand,
     indices: Operand,
@@ -80,6 +85,7 @@ def tensor_scatter_nd_sub(
     )
 
 
+@dispatchable
 def tensor_scatter_nd_min(
     tensor: Operand,
     indices: Operand,
@@ -95,6 +101,7 @@ def tensor_scatter_nd_min(
     return _scatter("tensor_scatter_nd_min", "min", tensor, indices, updates, bad_indices_policy)
 
 
+@dispatchable
 def tensor_scatter_nd_max(
     tensor: Operand,
     indices: Operand,

@@ -30,6 +30,7 @@ _SELECT: Op = Op(
         lambda g, _, condition, x, y: sum_like(_SELECT(condition, 0, g), y),
     ],
     elements=lambda xp, *arrays: np.frompyfunc(_select_size, 3, 1)(*arrays),
+    id="select",
 )
 
 

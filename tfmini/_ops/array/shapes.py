@@ -9,13 +9,14 @@ import numpy as np
 
 from tfmini._core import interop, rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, SHAPE_OF, DType, as_dtype, int32, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_index
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, Size, all_known, is_known, show, unknown
-from tfmini._core.tensor import Operand, Tensor, provides
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 
 
@@ -52,11 +53,10 @@ _SIZE_ALONG = _measure("size_along", _size_along, lambda _: ())
 
 def _measured(op: Op, x: Operand, out_type: Any) -> Tensor:
     dtype = int32 if out_type is None else as_dtype(out_type)
-    if x.__class__ is not Tensor and hasattr(x, "_measured"):  # a SparseTensor
-        return x._measured(op.name, dtype)
     return op(x, out_type=dtype)
 
 
+@dispatchable
 def shape(input: Operand, out_type: Any = None, name: str | None = None) -> Tensor:
     """The true sizes of a tensor, as a tensor. Unlike `x.shape` it never holds None.
 
@@ -71,6 +71,7 @@ def shape(input: Operand, out_type: Any = None, name: str | None = None) -> Tens
     return _measured(_SHAPE, input, out_type)
 
 
+@dispatchable
 def shape_n(input: Any, out_type: Any = int32, name: str | None = None) -> list[Tensor]:
     """The tf.shape of each of several tensors.
 
@@ -82,6 +83,7 @@ def shape_n(input: Any, out_type: Any = int32, name: str | None = None) -> list[
     return [shape(each, out_type) for each in input]
 
 
+@dispatchable
 def size(input: Operand, out_type: Any = None, name: str | None = None) -> Tensor:
     """The number of elements, as a tensor.
 
@@ -91,6 +93,7 @@ def size(input: Operand, out_type: Any = None, name: str | None = None) -> Tenso
     return _measured(_SIZE, input, out_type)
 
 
+@dispatchable
 def rank(input: Operand, name: str | None = None) -> Tensor:
     """The number of axes, as a tensor.
 
@@ -131,9 +134,10 @@ def reshape_like(x: Tensor, like: Tensor) -> Tensor:
 
 
 IDENTITY = Op("identity", {"input": ANY}, rules.same_shape, passes_gradient=True)
-_STOP_GRADIENT = Op("stop_gradient", {"input": ANY}, rules.same_shape)
+STOP_GRADIENT = Op("stop_gradient", {"input": ANY}, rules.same_shape)
 
 
+@dispatchable
 def identity(input: Any, name: str | None = None) -> Any:
     """The same data as a new tensor, on the device of the enclosing tf.device if there is one.
 
@@ -147,6 +151,7 @@ def identity(input: Any, name: str | None = None) -> Any:
     return IDENTITY(input)
 
 
+@dispatchable
 def stop_gradient(input: Operand, name: str | None = None) -> Tensor:
     """The same data, which gradients do not flow through.
 
@@ -156,7 +161,7 @@ def stop_gradient(input: Operand, name: str | None = None) -> Tensor:
     >>> float(tape.gradient(y, x))
     2.0
     """
-    return Tensor(interop.detached(_STOP_GRADIENT(input)._value))
+    return Tensor(interop.detached(STOP_GRADIENT(input)._value))
 
 
 def _expand_dims_rule(x: Value, *, axis: Shape) -> Shape:
@@ -172,6 +177,7 @@ _EXPAND_DIMS = Op(
 )
 
 
+@dispatchable
 def expand_dims(input: Operand, axis: Any, name: str | None = None) -> Tensor:
     """Insert an axis of size 1.
 
@@ -197,6 +203,7 @@ def _squeeze_rule(x: Value, *, axis: tuple[int, ...]) -> Shape:
 _SQUEEZE = Op("squeeze", {"input": ANY}, _squeeze_rule, gradients=[view_gradient])
 
 
+@dispatchable
 def squeeze(input: Operand, axis: Any = None, name: str | None = None) -> Tensor:
     """Drop the given axes of size 1, or all of them.
 
@@ -216,7 +223,7 @@ def _ensure_shape_rule(x: Value, *, shape: TensorShape) -> Shape:
 _ENSURE_SHAPE = Op("ensure_shape", {"x": ANY}, _ensure_shape_rule, passes_gradient=True)
 
 
-@provides("ensure_shape")
+@dispatchable
 def ensure_shape(x: Operand, shape: Any, name: str | None = None) -> Tensor:
     """`x` with more of its static shape known. The claim is checked, at the latest in the call.
 

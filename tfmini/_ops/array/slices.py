@@ -10,6 +10,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, INDEX, NUMBER, int64
 from tfmini._core.errors import ShapeError, UnimplementedError
 from tfmini._core.indices import Index, as_index, sizes_in, static_int
@@ -128,6 +129,7 @@ def _item(index: Index, position: int) -> Any:
     return reshape(index, [-1])[position]
 
 
+@dispatchable
 def slice(input_: Operand, begin: Any, size: Any, name: str | None = None) -> Tensor:
     """The block of shape `size` at `begin`. A size of -1 reaches to the end of its axis.
 
@@ -153,6 +155,7 @@ def slice(input_: Operand, begin: Any, size: Any, name: str | None = None) -> Te
     return _SLICE(input_, begin, size=size, origin=origin)
 
 
+@dispatchable
 def strided_slice(
     input_: Operand,
     begin: Any,

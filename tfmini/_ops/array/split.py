@@ -11,6 +11,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import as_index, static_int
@@ -89,6 +90,7 @@ _SPLIT = Op(
 )
 
 
+@dispatchable
 def split(
     value: Operand,
     num_or_size_splits: Any,

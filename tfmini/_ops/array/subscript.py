@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfmini._core import dtypes, rules
+from tfmini._core import dtypes, hooks, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import INDEX, int64
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, is_known, show, unknown
-from tfmini._core.tensor import OPS, Tensor, converts_to_tensor, provides
+from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Concrete, Origin, Value
 from tfmini._ops.array.dynamic_slices import (
     PASTE,
@@ -58,6 +58,7 @@ _BOUNDS = Op(
     lambda xp, *arrays: list(_bounds(*map(int, arrays))),
     elements=_bounds_elements,
     runs_on="host",
+    id="subscript_bounds",
 )
 
 
@@ -66,7 +67,9 @@ def _find_bad_place(xp: Namespace, x: Value, part: Value, index: Array, **attrs:
 
 
 # PASTE with PICK's check, which a graph drops along with a read that nothing uses.
-_PUT = dataclasses.replace(PASTE, name="assign", check=Check((2,), _find_bad_place), run=None)
+_PUT = dataclasses.replace(
+    PASTE, name="assign", check=Check((2,), _find_bad_place), run=None, id="assign_element"
+)
 
 
 class _Step(NamedTuple):
@@ -165,7 +168,6 @@ def _is_mask(key: Any) -> bool:
     return isinstance(key, bool) or getattr(key, "dtype", None) in (dtypes.bool,)
 
 
-@provides("[]")
 def subscript(x: Any, key: Any) -> Tensor:
     x = as_tensor(x)
     value = x._value
@@ -176,7 +178,7 @@ def subscript(x: Any, key: Any) -> Tensor:
                 return Tensor(Concrete.of(value.numpy()[key, ...], value.dtype, Origin.SIZES))
             return PICK(x, key, axis=0)
     elif _is_mask(key):
-        return OPS["boolean_mask"](x, key)
+        return hooks.boolean_mask(x, key)
     result = _walk(x, key)[1][-1]
     return IDENTITY(x) if result is x else result
 
@@ -217,5 +219,9 @@ def _stretch_kernel(xp: Namespace, value: Array, part: Value) -> Array:
 
 
 _STRETCH = Op(
-    "assign", {"value": dtypes.ANY, "slice": dtypes.SHAPE_OF}, _stretch_rule, _stretch_kernel
+    "assign",
+    {"value": dtypes.ANY, "slice": dtypes.SHAPE_OF},
+    _stretch_rule,
+    _stretch_kernel,
+    id="stretch",
 )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfmini._core import rules
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, DTypeSet, int32, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Namespace, Op
@@ -60,6 +61,7 @@ _UNTILE: Op = Op(
 )
 
 
+@dispatchable
 def tile(input: Operand, multiples: Any, name: str | None = None) -> Tensor:
     """Lay `multiples[i]` copies of a tensor end to end along each axis i.
 
@@ -97,6 +99,7 @@ _BROADCAST_TO = Op(
 )
 
 
+@dispatchable
 def broadcast_to(input: Operand, shape: Any, name: str | None = None) -> Tensor:
     """Stretch the axes of size 1, and add leading ones, to reach `shape`.
 

@@ -14,15 +14,16 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import hooks, rules
 from tfmini._core.context import HOST, context, setting
 from tfmini._core.convert import as_tensor, as_tensors
+from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
 from tfmini._core.dtypes import BOOL, EACH, FLOAT, INEXACT, NUMBER, REAL, STRING, DTypeSet
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import show
-from tfmini._core.tensor import OPS, Operand, Tensor, converts_to_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._engine.checks import STATUS_SIZE
 from tfmini._ops.array.create import get_static_value
@@ -65,7 +66,7 @@ def _assert(op: Op, message: Any, *operands: Operand) -> Any:
         if None not in known:  # it would fail in every call, so it fails now
             with setting(graph=None, device=HOST):
                 op(*map(Tensor, known), message=text)
-    return OPS["last_operation"]()
+    return hooks.last_operation()
 
 
 def _is_near(x: Array, y: Array, rtol: Array, atol: Array) -> Array:
@@ -90,6 +91,7 @@ _NEAR = _assertion(
 )
 
 
+@dispatchable
 def assert_equal(
     x: Operand, y: Operand, message: Any = None, summarize: Any = None, name: str | None = None
 ) -> Any:
@@ -102,6 +104,7 @@ def assert_equal(
     return _assert(_EQUAL, message, x, y)
 
 
+@dispatchable
 def assert_less(
     x: Operand, y: Operand, message: Any = None, summarize: Any = None, name: str | None = None
 ) -> Any:
@@ -112,6 +115,7 @@ def assert_less(
     return _assert(_LESS, message, x, y)
 
 
+@dispatchable
 def assert_less_equal(
     x: Operand, y: Operand, message: Any = None, summarize: Any = None, name: str | None = None
 ) -> Any:
@@ -122,6 +126,7 @@ def assert_less_equal(
     return _assert(_LESS_EQUAL, message, x, y)
 
 
+@dispatchable
 def assert_greater(
     x: Operand, y: Operand, message: Any = None, summarize: Any = None, name: str | None = None
 ) -> Any:
@@ -132,6 +137,7 @@ def assert_greater(
     return _assert(_GREATER, message, x, y)
 
 
+@dispatchable
 def assert_greater_equal(
     x: Operand, y: Operand, message: Any = None, summarize: Any = None, name: str | None = None
 ) -> Any:
@@ -142,6 +148,7 @@ def assert_greater_equal(
     return _assert(_GREATER_EQUAL, message, x, y)
 
 
+@dispatchable
 def assert_positive(
     x: Operand, message: Any = None, summarize: Any = None, name: str | None = None
 ) -> Any:
@@ -152,6 +159,7 @@ def assert_positive(
     return _assert(_POSITIVE, message, x)
 
 
+@dispatchable
 def assert_non_negative(
     x: Operand, message: Any = None, summarize: Any = None, name: str | None = None
 ) -> Any:
@@ -162,6 +170,7 @@ def assert_non_negative(
     return _assert(_NON_NEGATIVE, message, x)
 
 
+@dispatchable
 def assert_near(
     x: Operand,
     y: Operand,
@@ -210,6 +219,7 @@ _CHECK_NUMERICS: Op = Op(
 )
 
 
+@elementwise_dispatchable
 def check_numerics(tensor: Operand, message: Any, name: str | None = None) -> Tensor:
     """`tensor` itself, but raise if it holds NaN or an infinity, or if its gradient does.
 
@@ -219,6 +229,7 @@ def check_numerics(tensor: Operand, message: Any, name: str | None = None) -> Te
     return _CHECK_NUMERICS(tensor, message=preface(message))
 
 
+@dispatchable
 def assert_all_finite(x: Operand, message: Any, name: str | None = None) -> Tensor:
     """The same as check_numerics.
 
@@ -267,7 +278,14 @@ def _summary(first: Any, size: int, ndim: int) -> str:
 @functools.cache
 def _assert_op(tensors: int) -> Op:
     check = Check(tuple(range(1 + tensors)), _find_false)
-    return Op("Assert", {"condition": BOOL, "*data": EACH}, _assert_rule, check=check, effect=True)
+    return Op(
+        "Assert",
+        {"condition": BOOL, "*data": EACH},
+        _assert_rule,
+        check=check,
+        effect=True,
+        id=f"Assert_of_{tensors}",
+    )
 
 
 def _word(item: Any) -> str | None:
@@ -280,6 +298,7 @@ def _word(item: Any) -> str | None:
     return "None" if item is None else None
 
 
+@dispatchable
 def Assert(
     condition: Operand, data: Any, summarize: int | None = None, name: str | None = None
 ) -> Any:
@@ -298,4 +317,4 @@ def Assert(
     tensors = [item for item, word in zip(data, words) if word is None]
     shown = 3 if summarize is None else static_int(summarize, "Assert", "summarize")
     _assert_op(len(tensors))(condition, *tensors, words=words, summarize=shown)
-    return OPS["last_operation"]()
+    return hooks.last_operation()

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from tfmini._core import rules
+from tfmini._core import hooks, rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import SHAPE_OF
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Op
 from tfmini._core.shapes import Dimension
 from tfmini._core.sizes import Shape, Size, is_known, show
-from tfmini._core.tensor import OPS, Operand, converts_to_tensor
+from tfmini._core.tensor import Operand, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.debugging.assertions import preface
 
@@ -32,15 +33,17 @@ def _rank_rule(x: Value, *, rank: Shape, at_least: bool, message: str) -> list[V
 _RANK = Op("assert_rank", {"x": SHAPE_OF}, _rank_rule, indices=("rank",), effect=True)
 
 
+@dispatchable
 def assert_rank(x: Operand, rank: Any, message: Any = None, name: str | None = None) -> Any:
     """Raise unless `x` has this rank: while tracing if that is known, else in the call.
 
     >>> tf.debugging.assert_rank([[1, 2]], 2)
     """
     _RANK(x, rank=rank, at_least=False, message=preface(message))
-    return OPS["last_operation"]()
+    return hooks.last_operation()
 
 
+@dispatchable
 def assert_rank_at_least(
     x: Operand, rank: Any, message: Any = None, name: str | None = None
 ) -> Any:
@@ -49,7 +52,7 @@ def assert_rank_at_least(
     >>> tf.debugging.assert_rank_at_least([[1, 2]], 1)
     """
     _RANK(x, rank=rank, at_least=True, message=preface(message))
-    return OPS["last_operation"]()
+    return hooks.last_operation()
 
 
 # In a pattern: a size; None for any size; Ellipsis, first, for any leading axes; a position among
@@ -121,6 +124,7 @@ def _pattern(shape: Any, sizes: list[Any]) -> Pattern:
     return pattern
 
 
+@dispatchable
 def assert_shapes(
     shapes: Any,
     data: Any = None,
@@ -146,4 +150,4 @@ def assert_shapes(
     tensors = [as_tensor(x, op="assert_shapes", argument="shapes") for x, _ in pairs]
     text = "".join(map(preface, [message, *(() if data is None else data)]))
     _SHAPES(*tensors, patterns=patterns, sizes=sizes, message=text)
-    return OPS["last_operation"]()
+    return hooks.last_operation()

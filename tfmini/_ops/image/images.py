@@ -8,6 +8,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, INDEX, REAL, SHAPE_OF, as_dtype, float32, int64
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import as_index
@@ -37,12 +38,19 @@ def image_shape(sizes: Shape, argument: str = "image") -> Shape:
 
 def _image_check(name: str) -> Op:
     """The identity, but for refusing, at the latest in the call, what is no image."""
-    return Op(name, {"image": ANY}, lambda x: image_shape(x.shape), passes_gradient=True)
+    return Op(
+        name,
+        {"image": ANY},
+        lambda x: image_shape(x.shape),
+        passes_gradient=True,
+        id=f"{name}_input",
+    )
 
 
 _FLIPPED, _CROPPED = _image_check("flip"), _image_check("crop_to_bounding_box")
 
 
+@dispatchable
 def flip_left_right(image: Operand) -> Tensor:
     """Reverse the width of an image, or of each in a batch.
 
@@ -52,6 +60,7 @@ def flip_left_right(image: Operand) -> Tensor:
     return reverse(_FLIPPED(image), [-2])
 
 
+@dispatchable
 def flip_up_down(image: Operand) -> Tensor:
     """Reverse the height of an image, or of each in a batch.
 
@@ -67,6 +76,7 @@ def _flip_at_random(image: Operand, axis: int, seed: int | None) -> Tensor:
     return select(heads[..., None, None, None], reverse(image, [axis]), image)
 
 
+@dispatchable
 def random_flip_left_right(image: Operand, seed: int | None = None) -> Tensor:
     """Reverse the width half of the time, drawing for each image of a batch.
 
@@ -76,6 +86,7 @@ def random_flip_left_right(image: Operand, seed: int | None = None) -> Tensor:
     return _flip_at_random(image, -2, seed)
 
 
+@dispatchable
 def random_flip_up_down(image: Operand, seed: int | None = None) -> Tensor:
     """Reverse the height half of the time, drawing for each image of a batch.
 
@@ -107,6 +118,7 @@ _ROT90: Op = Op(
 )
 
 
+@dispatchable
 def rot90(image: Operand, k: Any = 1, name: str | None = None) -> Tensor:
     """Turn an image, or each in a batch, by `k` quarters, counter-clockwise.
 
@@ -145,11 +157,19 @@ def _find_outside(
 
 # Each gives `start`, if the window from there lies inside `x`.
 _BOX_START, _RANDOM_START = (
-    Op(name, {"offset": INDEX, "x": SHAPE_OF}, _start_rule, indices=("length",), check=check)
+    Op(
+        name,
+        {"offset": INDEX, "x": SHAPE_OF},
+        _start_rule,
+        indices=("length",),
+        check=check,
+        id=f"{name}_start",
+    )
     for name, check in [("crop_to_bounding_box", Check((0,), _find_outside)), ("random_crop", None)]
 )
 
 
+@dispatchable
 def crop_to_bounding_box(
     image: Operand,
     offset_height: Operand,
@@ -176,6 +196,7 @@ def crop_to_bounding_box(
     return x
 
 
+@dispatchable
 def random_crop(
     value: Operand, size: Any, seed: int | None = None, name: str | None = None
 ) -> Tensor:
@@ -208,6 +229,7 @@ def random_crop(
     return x
 
 
+@dispatchable
 def convert_image_dtype(
     image: Operand, dtype: Any, saturate: bool = False, name: str | None = None
 ) -> Tensor:
@@ -242,6 +264,7 @@ def _rgb_rule(x: Value) -> Shape:
 _RGB = Op("rgb_to_grayscale", {"images": REAL}, _rgb_rule, passes_gradient=True)
 
 
+@dispatchable
 def rgb_to_grayscale(images: Operand, name: str | None = None) -> Tensor:
     """The brightness of each pixel, as one channel of the same dtype.
 

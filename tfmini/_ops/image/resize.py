@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import BOOL, REAL, SHAPE_OF, float32
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
@@ -233,6 +234,7 @@ _RESIZE_BACK: Op = Op(
 )
 
 
+@dispatchable
 def resize(
     images: Operand,
     size: Any,

@@ -8,6 +8,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, INDEX
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
@@ -151,6 +152,7 @@ def _packed(op: Op, x: Operand, padding: Operand, **attrs: Any) -> Tensor:
     return op(x, padding, **attrs)
 
 
+@dispatchable
 def diag(
     diagonal: Operand,
     name: str | None = "diag",
@@ -173,6 +175,7 @@ def diag(
     )
 
 
+@dispatchable
 def diag_part(
     input: Operand,
     name: str | None = "diag_part",
@@ -188,6 +191,7 @@ def diag_part(
     return _packed(_DIAG_PART, input, padding_value, k=k, align=align, strict=True)
 
 
+@dispatchable
 def trace(x: Operand, name: str | None = None) -> Tensor:
     """The sum of each matrix's main diagonal.
 
@@ -233,6 +237,7 @@ _BAND_PART: Op = Op(
 )
 
 
+@dispatchable
 def band_part(
     input: Operand, num_lower: Operand, num_upper: Operand, name: str | None = None
 ) -> Tensor:

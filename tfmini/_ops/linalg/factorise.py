@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from tfmini._core import rules
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import INEXACT
 from tfmini._core.errors import UnimplementedError
 from tfmini._core.op import Array, Namespace, Op
@@ -70,6 +71,7 @@ _CHOLESKY = Op(
 )
 
 
+@dispatchable
 def cholesky(input: Operand, name: str | None = None) -> Tensor:
     """The lower triangular L for which L @ adjoint(L) is the matrix, of which it reads that half.
 
@@ -142,6 +144,7 @@ def _qr_pullback(upstreams: Any, results: Any, operands: Any, _: Any, *, full: b
 _QR = Op("qr", {"input": INEXACT}, _qr_rule, _qr_kernel, pullback=_qr_pullback, costly=True)
 
 
+@dispatchable
 def qr(input: Operand, full_matrices: bool = False, name: str | None = None) -> Qr:
     """Each matrix as `q`, with orthonormal columns, times the upper triangular `r`.
 
@@ -211,6 +214,7 @@ def _svd_pullback(
 _SVD = Op("svd", {"tensor": INEXACT}, _svd_rule, _svd_kernel, pullback=_svd_pullback, costly=True)
 
 
+@dispatchable
 def svd(
     tensor: Operand, full_matrices: bool = False, compute_uv: bool = True, name: str | None = None
 ) -> Any:
@@ -251,6 +255,7 @@ _EIGH = Op(
 )
 
 
+@dispatchable
 def eigh(tensor: Operand, name: str | None = None) -> tuple[Tensor, Tensor]:
     """The ascending eigenvalues, and the eigenvectors as columns, of Hermitian matrices.
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensors
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, NUMBER, as_dtype
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, show
-from tfmini._core.tensor import Operand, Tensor, provides
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import sum_like
 from tfmini._ops.array.cast import cast
@@ -97,7 +98,7 @@ _MATMUL = Op(
 )
 
 
-@provides("@")
+@dispatchable
 def matmul(
     a: Operand,
     b: Operand,
@@ -131,6 +132,7 @@ def matmul(
     )
 
 
+@dispatchable
 def matvec(
     a: Operand,
     b: Operand,
@@ -171,6 +173,7 @@ MOVE_AXES: Op = Op(
 )
 
 
+@dispatchable
 def matrix_transpose(
     a: Operand, name: str | None = "matrix_transpose", conjugate: bool = False
 ) -> Tensor:

@@ -7,6 +7,7 @@ import numbers
 from typing import Any
 
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.indices import static_index
 from tfmini._core.tensor import Operand, Tensor
@@ -28,6 +29,7 @@ def _spectral(x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
     return MOVE_AXES(greatest[..., None, None], source=(-2, -1), destination=axes)
 
 
+@dispatchable
 def norm(
     tensor: Operand,
     ord: Any = "euclidean",

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from tfmini._core import dtypes, rules
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import BOOL, INEXACT
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
@@ -134,12 +135,14 @@ def _refusing_singular(name: str, argument: str) -> Op:
         rules.same_shape,
         gradients=[lambda g, *_: g],
         check=Check((1,), lambda xp, result, singular: Fault(singular, describe)),
+        id=f"{name}_check",
     )
 
 
 _SOLVED, _INVERTED = _refusing_singular("solve", "matrix"), _refusing_singular("inv", "input")
 
 
+@dispatchable
 def solve(matrix: Operand, rhs: Operand, adjoint: bool = False, name: str | None = None) -> Tensor:
     """The x for which matrix @ x is rhs. A singular matrix raises, also in compiled code.
 
@@ -149,6 +152,7 @@ def solve(matrix: Operand, rhs: Operand, adjoint: bool = False, name: str | None
     return _SOLVED(*_SOLVE(matrix, rhs, adjoint=bool(adjoint)))
 
 
+@dispatchable
 def inv(input: Operand, adjoint: bool = False, name: str | None = None) -> Tensor:
     """The inverse of each matrix, or of its adjoint. A singular one raises, also when compiled.
 
@@ -197,6 +201,7 @@ _TRIANGULAR = Op(
 )
 
 
+@dispatchable
 def triangular_solve(
     matrix: Operand,
     rhs: Operand,
@@ -227,6 +232,7 @@ _DET = Op(
 )
 
 
+@dispatchable
 def det(input: Operand, name: str | None = None) -> Tensor:
     """The determinant of each matrix. Its gradient needs the inverse, as in TensorFlow.
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import NUMBER, SHAPE_OF
 from tfmini._core.errors import ShapeError, brief
 from tfmini._core.limits import HIGHEST_RANK
@@ -114,6 +115,7 @@ _SOLVED = Op(
 )
 
 
+@dispatchable
 def tensordot(a: Operand, b: Operand, axes: Any, name: str | None = None) -> Tensor:
     """The sum of products over paired axes: two lists of them, or how many, where `a` meets `b`.
 

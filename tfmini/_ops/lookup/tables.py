@@ -75,10 +75,18 @@ def _find_integers(xp: Namespace, keys: Array, table: Array, values: Array) -> A
 
 # `values` ends with the default. Integer keys are searched for, which XLA can do within a program.
 _FIND_STRINGS = Op(
-    "lookup", {"keys": STRING, "table": VARIANT, "values": EACH}, _rule, _find_strings
+    "lookup",
+    {"keys": STRING, "table": VARIANT, "values": EACH},
+    _rule,
+    _find_strings,
+    id="lookup_strings",
 )
 _FIND_INTEGERS = Op(
-    "lookup", {"keys": INTEGER, "table": INTEGER, "values": EACH}, _rule, _find_integers
+    "lookup",
+    {"keys": INTEGER, "table": INTEGER, "values": EACH},
+    _rule,
+    _find_integers,
+    id="lookup_integers",
 )
 
 

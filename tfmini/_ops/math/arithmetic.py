@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from tfmini._core.convert import as_tensor, as_tensors
+from tfmini._core.dispatch import elementwise_dispatchable
 from tfmini._core.dtypes import (
     COMPLEX,
     INEXACT,
@@ -23,7 +24,7 @@ from tfmini._core.dtypes import (
 from tfmini._core.errors import ArgumentError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Size, exact_quotient, floor_quotient, is_nonnegative, unknown
-from tfmini._core.tensor import OPS, Operand, Tensor, converts_to_tensor, provides
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._ops.array.broadcast import elementwise
 from tfmini._ops.array.cast import cast
 
@@ -136,18 +137,9 @@ _NEGATIVE = elementwise(
     elements=lambda xp, x: -x,
 )
 _CONJ = elementwise("conj", {"x": COMPLEX}, lambda xp, x: xp.conj(x), lambda g, *_: conj(g))
-OPS.update(
-    {
-        "+": ADD,
-        "-": SUBTRACT,
-        "*": _MULTIPLY,
-        "//": _FLOORDIV,
-        "%": _FLOORMOD,
-        "negative": _NEGATIVE,
-    }
-)
 
 
+@elementwise_dispatchable
 def add(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x + y. Shapes broadcast, dtypes must be equal, and strings are joined.
 
@@ -157,6 +149,7 @@ def add(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return ADD(x, y)
 
 
+@elementwise_dispatchable
 def subtract(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x - y.
 
@@ -166,6 +159,7 @@ def subtract(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return SUBTRACT(x, y)
 
 
+@elementwise_dispatchable
 def multiply(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x * y, element by element.
 
@@ -175,7 +169,7 @@ def multiply(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return _MULTIPLY(x, y)
 
 
-@provides("/")
+@elementwise_dispatchable
 def truediv(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x / y. Integers of up to 16 bits give float32, and wider ones float64.
 
@@ -185,6 +179,7 @@ def truediv(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return true_division(_DIVIDE, x, y)
 
 
+@elementwise_dispatchable
 def divide(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x / y, as Python's operator has it.
 
@@ -194,6 +189,7 @@ def divide(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return truediv(x if converts_to_tensor(y) else as_tensor(x, op="divide", argument="x"), y)
 
 
+@elementwise_dispatchable
 def floordiv(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x // y, rounded down. An integer divisor of zero raises.
 
@@ -203,6 +199,7 @@ def floordiv(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return _FLOORDIV(x, y)
 
 
+@elementwise_dispatchable
 def floormod(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x % y, which has the sign of y. An integer divisor of zero raises.
 
@@ -212,6 +209,7 @@ def floormod(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return _FLOORMOD(x, y)
 
 
+@elementwise_dispatchable
 def negative(x: Operand, name: str | None = None) -> Tensor:
     """-x.
 
@@ -221,6 +219,7 @@ def negative(x: Operand, name: str | None = None) -> Tensor:
     return _NEGATIVE(x)
 
 
+@elementwise_dispatchable
 def conj(x: Operand, name: str | None = None) -> Tensor:
     """The complex conjugate. Real numbers stay as they are.
 

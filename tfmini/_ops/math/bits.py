@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tfmini._core.dispatch import elementwise_dispatchable
 from tfmini._core.dtypes import INTEGER
 from tfmini._core.op import Array, Namespace
 from tfmini._core.tensor import Operand, Tensor
@@ -21,6 +22,7 @@ _LEFT_SHIFT = elementwise("left_shift", _PAIR, lambda xp, x, y: x << _distance(x
 _RIGHT_SHIFT = elementwise("right_shift", _PAIR, lambda xp, x, y: x >> _distance(xp, y))
 
 
+@elementwise_dispatchable
 def bitwise_and(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """The bits that are set in both.
 
@@ -30,6 +32,7 @@ def bitwise_and(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return _BITWISE_AND(x, y)
 
 
+@elementwise_dispatchable
 def bitwise_or(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """The bits that are set in either.
 
@@ -39,6 +42,7 @@ def bitwise_or(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return _BITWISE_OR(x, y)
 
 
+@elementwise_dispatchable
 def bitwise_xor(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """The bits that are set in exactly one.
 
@@ -48,6 +52,7 @@ def bitwise_xor(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return _BITWISE_XOR(x, y)
 
 
+@elementwise_dispatchable
 def invert(x: Operand, name: str | None = None) -> Tensor:
     """Every bit flipped.
 
@@ -57,6 +62,7 @@ def invert(x: Operand, name: str | None = None) -> Tensor:
     return _INVERT(x)
 
 
+@elementwise_dispatchable
 def left_shift(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x << y, with y held between 0 and one less than the width of the dtype.
 
@@ -66,6 +72,7 @@ def left_shift(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return _LEFT_SHIFT(x, y)
 
 
+@elementwise_dispatchable
 def right_shift(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x >> y, which keeps the sign, with y held as in left_shift.
 

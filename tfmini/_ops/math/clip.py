@@ -9,6 +9,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
 from tfmini._core.dtypes import ANY, SHAPE_OF, DType, as_dtype, float32
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Op
@@ -53,6 +54,7 @@ def _fitting(op: str, t: Tensor, argument: str, limit: Tensor) -> Tensor:
     return limit if limit._value.shape == () else _FITS[op](limit, t, argument=argument)
 
 
+@elementwise_dispatchable
 def clip_by_value(
     t: Any, clip_value_min: Operand, clip_value_max: Operand, name: str | None = None
 ) -> Any:
@@ -86,6 +88,7 @@ def _cast_limit(op: str, clip_norm: Operand, dtype: DType) -> Tensor:
     return cast(as_tensor(clip_norm, hint=dtype, op=op, argument="clip_norm"), dtype)
 
 
+@dispatchable
 def clip_by_norm(t: Any, clip_norm: Operand, axes: Any = None, name: str | None = None) -> Any:
     """Scale down so that the Euclidean norm over `axes`, or over all, is at most `clip_norm`.
 
@@ -114,6 +117,7 @@ def _listed(op: str, t_list: Any) -> list[Any]:
     return list(t_list)
 
 
+@dispatchable
 def global_norm(t_list: Any, name: str | None = None) -> Tensor:
     """The Euclidean norm of all the elements of several tensors. A None among them is skipped.
 
@@ -125,6 +129,7 @@ def global_norm(t_list: Any, name: str | None = None) -> Tensor:
     return sqrt(add_n(sums)) if sums else constant(0.0)
 
 
+@dispatchable
 def clip_by_global_norm(
     t_list: Any, clip_norm: Operand, use_norm: Operand = None, name: str | None = None
 ) -> tuple[list[Any], Tensor]:
@@ -150,6 +155,7 @@ def clip_by_global_norm(
     return [t if t is None else scaled(t) for t in t_list], norm
 
 
+@dispatchable
 def l2_normalize(
     x: Operand,
     axis: Any = None,
@@ -185,6 +191,7 @@ def _exact_range(dtype: DType) -> tuple[Any, Any]:
     return number(dtype.min), number(dtype.max)
 
 
+@elementwise_dispatchable
 def saturate_cast(value: Operand, dtype: Any, name: str | None = None) -> Tensor:
     """tf.cast, but a value beyond the range of `dtype` becomes its least or greatest.
 

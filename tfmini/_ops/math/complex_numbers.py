@@ -7,6 +7,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import elementwise_dispatchable
 from tfmini._core.dtypes import COMPLEX, DTypeSet, complex64, complex128, float32, float64
 from tfmini._core.errors import ArgumentError
 from tfmini._core.op import Array, Namespace, Op
@@ -61,6 +62,7 @@ _IMAG: Op = Op(
 )
 
 
+@elementwise_dispatchable
 def complex(real: Operand, imag: Operand, name: str | None = None) -> Tensor:
     """Complex numbers from float32 or float64 parts.
 
@@ -77,6 +79,7 @@ def _numbers(op: str, input: Operand) -> Tensor:
     return x
 
 
+@elementwise_dispatchable
 def real(input: Operand, name: str | None = None) -> Tensor:
     """The real part. Real numbers stay as they are.
 
@@ -87,6 +90,7 @@ def real(input: Operand, name: str | None = None) -> Tensor:
     return _REAL(x) if x.dtype.is_complex else x
 
 
+@elementwise_dispatchable
 def imag(input: Operand, name: str | None = None) -> Tensor:
     """The imaginary part, which is zero for real numbers.
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import SHAPE_OF, DTypeSet, as_dtype, int32, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import as_index
@@ -86,6 +87,7 @@ _BINS = Op(
 )
 
 
+@dispatchable
 def bincount(
     arr: Operand,
     weights: Operand = None,
@@ -183,6 +185,7 @@ _CELLS = Op(
 )
 
 
+@dispatchable
 def confusion_matrix(
     labels: Operand,
     predictions: Operand,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfmini._core import rules
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import NUMBER, int32
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, is_known
@@ -75,6 +76,7 @@ _CUMPROD: Op = Op(
 )
 
 
+@dispatchable
 def cumsum(
     x: Operand,
     axis: Any = 0,
@@ -90,6 +92,7 @@ def cumsum(
     return _CUMSUM(x, axis=axis, exclusive=bool(exclusive), reverse=bool(reverse))
 
 
+@dispatchable
 def cumprod(
     x: Operand,
     axis: Any = 0,

@@ -9,11 +9,12 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
 from tfmini._core.dtypes import COMPLEX, FLOAT, INEXACT, NUMBER, REAL, SIGNED, DTypeSet
 from tfmini._core.errors import ArgumentError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, Size, is_nonnegative, unknown
-from tfmini._core.tensor import Operand, Tensor, provides
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import elementwise
 from tfmini._ops.array.cast import cast
@@ -113,6 +114,7 @@ _MODULUS = Op(
     real_valued,
     lambda xp, x: xp.abs(x),
     gradients=[lambda g, y, x: divide_no_nan(cast(g, x.dtype) * x, cast(y, x.dtype))],
+    id="complex_abs",
 )
 _SIGN: Op = elementwise(
     "sign", {"x": SIGNED | FLOAT}, lambda xp, x: xp.sign(x), lambda g, _, x: zeros_like(x)
@@ -204,7 +206,7 @@ _ADD_N = Op(
 )
 
 
-@provides("abs")
+@elementwise_dispatchable
 def abs(x: Operand, name: str | None = None) -> Tensor:
     """The magnitude, which is real also for complex numbers.
 
@@ -215,6 +217,7 @@ def abs(x: Operand, name: str | None = None) -> Tensor:
     return _MODULUS(x) if x.dtype.is_complex else _ABS(x)
 
 
+@elementwise_dispatchable
 def sign(x: Operand, name: str | None = None) -> Tensor:
     """-1, 0 or 1; for complex numbers, x / |x|.
 
@@ -225,6 +228,7 @@ def sign(x: Operand, name: str | None = None) -> Tensor:
     return divide_no_nan(x, cast(_MODULUS(x), x.dtype)) if x.dtype.is_complex else _SIGN(x)
 
 
+@elementwise_dispatchable
 def square(x: Operand, name: str | None = None) -> Tensor:
     """x * x.
 
@@ -234,6 +238,7 @@ def square(x: Operand, name: str | None = None) -> Tensor:
     return _SQUARE(x)
 
 
+@elementwise_dispatchable
 def sqrt(x: Operand, name: str | None = None) -> Tensor:
     """The square root.
 
@@ -243,6 +248,7 @@ def sqrt(x: Operand, name: str | None = None) -> Tensor:
     return _SQRT(x)
 
 
+@elementwise_dispatchable
 def rsqrt(x: Operand, name: str | None = None) -> Tensor:
     """1 / sqrt(x).
 
@@ -252,6 +258,7 @@ def rsqrt(x: Operand, name: str | None = None) -> Tensor:
     return _RSQRT(x)
 
 
+@elementwise_dispatchable
 def reciprocal(x: Operand, name: str | None = None) -> Tensor:
     """1 / x.
 
@@ -261,6 +268,7 @@ def reciprocal(x: Operand, name: str | None = None) -> Tensor:
     return _RECIPROCAL(x)
 
 
+@elementwise_dispatchable
 def exp(x: Operand, name: str | None = None) -> Tensor:
     """e to the power of x.
 
@@ -270,6 +278,7 @@ def exp(x: Operand, name: str | None = None) -> Tensor:
     return _EXP(x)
 
 
+@elementwise_dispatchable
 def expm1(x: Operand, name: str | None = None) -> Tensor:
     """exp(x) - 1, accurate also near 0.
 
@@ -279,6 +288,7 @@ def expm1(x: Operand, name: str | None = None) -> Tensor:
     return _EXPM1(x)
 
 
+@elementwise_dispatchable
 def log(x: Operand, name: str | None = None) -> Tensor:
     """The natural logarithm.
 
@@ -288,6 +298,7 @@ def log(x: Operand, name: str | None = None) -> Tensor:
     return _LOG(x)
 
 
+@elementwise_dispatchable
 def log1p(x: Operand, name: str | None = None) -> Tensor:
     """log(1 + x), accurate also near 0.
 
@@ -297,7 +308,7 @@ def log1p(x: Operand, name: str | None = None) -> Tensor:
     return _LOG1P(x)
 
 
-@provides("**")
+@elementwise_dispatchable
 def pow(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x ** y. A negative power of an integer raises.
 
@@ -310,6 +321,7 @@ def pow(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return _POW(x, y)
 
 
+@elementwise_dispatchable
 def maximum(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """The greater of x and y, or NaN if either is. At a tie the gradient goes to x.
 
@@ -319,6 +331,7 @@ def maximum(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return _MAXIMUM(x, y)
 
 
+@elementwise_dispatchable
 def minimum(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """The lesser of x and y, or NaN if either is. At a tie the gradient goes to x.
 
@@ -328,6 +341,7 @@ def minimum(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return _MINIMUM(x, y)
 
 
+@elementwise_dispatchable
 def squared_difference(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """|x - y| squared.
 
@@ -337,6 +351,7 @@ def squared_difference(x: Operand, y: Operand, name: str | None = None) -> Tenso
     return _SQUARED_DIFFERENCE(x, y)
 
 
+@elementwise_dispatchable
 def divide_no_nan(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x / y, or 0 where y is 0.
 
@@ -346,6 +361,7 @@ def divide_no_nan(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return true_division(_DIVIDE_NO_NAN, x, y)
 
 
+@elementwise_dispatchable
 def multiply_no_nan(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x * y, or 0 where y is 0, even if x is infinite or NaN.
 
@@ -355,6 +371,7 @@ def multiply_no_nan(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return _MULTIPLY_NO_NAN(x, y)
 
 
+@elementwise_dispatchable
 def xlogy(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x * log(y), or 0 where x is 0.
 
@@ -364,6 +381,7 @@ def xlogy(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return _XLOGY(x, y)
 
 
+@dispatchable
 def add_n(inputs: Any, name: str | None = None) -> Tensor:
     """The sum of a list of tensors of one shape.
 

@@ -10,10 +10,11 @@ import numpy as np
 
 from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensors, wrap
+from tfmini._core.dispatch import elementwise_dispatchable
 from tfmini._core.dtypes import BOOL, INTEGER, NUMBER, REAL, STRING, DTypeSet
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Op
-from tfmini._core.tensor import OPS, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.broadcast import elementwise
 
 
@@ -23,26 +24,33 @@ def _binary(name: str, family: DTypeSet, function: Callable[..., Any], **options
 
 _EQUAL = _binary("equal", NUMBER | BOOL | STRING, operator.eq, dtype=dtypes.bool)
 _NOT_EQUAL = _binary("not_equal", NUMBER | BOOL | STRING, operator.ne, dtype=dtypes.bool)
-LESS = OPS["<"] = _binary("less", REAL, operator.lt, dtype=dtypes.bool)
-_LESS_EQUAL = OPS["<="] = _binary("less_equal", REAL, operator.le, dtype=dtypes.bool)
-_GREATER = OPS[">"] = _binary("greater", REAL, operator.gt, dtype=dtypes.bool)
-_GREATER_EQUAL = OPS[">="] = _binary("greater_equal", REAL, operator.ge, dtype=dtypes.bool)
+LESS = _binary("less", REAL, operator.lt, dtype=dtypes.bool)
+LESS_EQUAL = _binary("less_equal", REAL, operator.le, dtype=dtypes.bool)
+GREATER = _binary("greater", REAL, operator.gt, dtype=dtypes.bool)
+GREATER_EQUAL = _binary("greater_equal", REAL, operator.ge, dtype=dtypes.bool)
 _AND = _binary("logical_and", BOOL, operator.and_)
 _OR = _binary("logical_or", BOOL, operator.or_)
 _XOR = _binary("logical_xor", BOOL, operator.xor)
 _NOT = elementwise("logical_not", {"x": BOOL}, lambda xp, x: ~x)
 
+
+def _operator(op: Op) -> Callable[[Operand, Operand], Tensor]:
+    return elementwise_dispatchable(lambda x, y: op(x, y))
+
+
 # The operators are logical on booleans and bitwise on integers.
-OPS["&"] = _binary("and", BOOL | INTEGER, operator.and_)
-OPS["|"] = _binary("or", BOOL | INTEGER, operator.or_)
-OPS["^"] = _binary("xor", BOOL | INTEGER, operator.xor)
-OPS["~"] = elementwise("invert", {"x": BOOL | INTEGER}, lambda xp, x: ~x)
+and_operator = _operator(_binary("and", BOOL | INTEGER, operator.and_))
+or_operator = _operator(_binary("or", BOOL | INTEGER, operator.or_))
+xor_operator = _operator(_binary("xor", BOOL | INTEGER, operator.xor))
+_INVERT = elementwise("invert", {"x": BOOL | INTEGER}, lambda xp, x: ~x, id="invert_operator")
+invert_operator = elementwise_dispatchable(lambda x: _INVERT(x))
 
 
-def _equality_operator(op: Op, otherwise: bool) -> Callable[[Any, Any], Tensor]:
+def _equality_operator(op: Op, otherwise: bool) -> Callable[[Operand, Operand], Tensor]:
     """As in TensorFlow, `==` on static shapes that cannot broadcast is a scalar, and no error."""
 
-    def compare(x: Any, y: Any) -> Tensor:
+    @elementwise_dispatchable
+    def compare(x: Operand, y: Operand) -> Tensor:
         try:
             return op(x, y)
         except ShapeError:
@@ -62,9 +70,11 @@ def _broadcastable(x: Tensor, y: Tensor) -> bool:
     return True
 
 
-OPS["=="], OPS["!="] = _equality_operator(_EQUAL, False), _equality_operator(_NOT_EQUAL, True)
+equal_operator = _equality_operator(_EQUAL, False)
+not_equal_operator = _equality_operator(_NOT_EQUAL, True)
 
 
+@elementwise_dispatchable
 def equal(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x == y, element by element.
 
@@ -74,6 +84,7 @@ def equal(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return _EQUAL(x, y)
 
 
+@elementwise_dispatchable
 def not_equal(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x != y, element by element.
 
@@ -83,6 +94,7 @@ def not_equal(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return _NOT_EQUAL(x, y)
 
 
+@elementwise_dispatchable
 def less(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x < y, element by element.
 
@@ -92,33 +104,37 @@ def less(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return LESS(x, y)
 
 
+@elementwise_dispatchable
 def less_equal(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x <= y, element by element.
 
     >>> tf.less_equal([2, 3], 2).numpy().tolist()
     [True, False]
     """
-    return _LESS_EQUAL(x, y)
+    return LESS_EQUAL(x, y)
 
 
+@elementwise_dispatchable
 def greater(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x > y, element by element.
 
     >>> tf.greater([2, 3], 2).numpy().tolist()
     [False, True]
     """
-    return _GREATER(x, y)
+    return GREATER(x, y)
 
 
+@elementwise_dispatchable
 def greater_equal(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x >= y, element by element.
 
     >>> tf.greater_equal([1, 2], 2).numpy().tolist()
     [False, True]
     """
-    return _GREATER_EQUAL(x, y)
+    return GREATER_EQUAL(x, y)
 
 
+@elementwise_dispatchable
 def logical_and(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x and y, element by element.
 
@@ -128,6 +144,7 @@ def logical_and(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return _AND(x, y)
 
 
+@elementwise_dispatchable
 def logical_or(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x or y, element by element.
 
@@ -137,6 +154,7 @@ def logical_or(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return _OR(x, y)
 
 
+@elementwise_dispatchable
 def logical_xor(x: Operand, y: Operand, name: str | None = "LogicalXor") -> Tensor:
     """Exactly one of x and y, element by element.
 
@@ -146,6 +164,7 @@ def logical_xor(x: Operand, y: Operand, name: str | None = "LogicalXor") -> Tens
     return _XOR(x, y)
 
 
+@elementwise_dispatchable
 def logical_not(x: Operand, name: str | None = None) -> Tensor:
     """not x, element by element.
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, DType, DTypeSet
 from tfmini._core.op import Op
 from tfmini._core.sizes import Shape, all_known, unknown
@@ -52,6 +53,7 @@ def reduction(
         kernel,
         indices=("axis",),
         gradients=gradients,
+        reduces=True,
         **options,
     )
 
@@ -93,6 +95,7 @@ _SUM = reduction(
 )
 
 
+@dispatchable
 def reduce_sum(
     input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:

@@ -11,6 +11,7 @@ import numpy as np
 
 from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import BOOL, FLOAT, INEXACT, NUMBER, REAL, SHAPE_OF, as_dtype
 from tfmini._core.errors import ArgumentError
 from tfmini._core.op import Array, Namespace, Op
@@ -194,6 +195,7 @@ _ALL = reduction("reduce_all", BOOL, lambda xp, x, **attrs: x.all(**attrs))
 _ANY = reduction("reduce_any", BOOL, lambda xp, x, **attrs: x.any(**attrs))
 
 
+@dispatchable
 def reduce_mean(
     input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -205,6 +207,7 @@ def reduce_mean(
     return reduce(_MEAN, input_tensor, axis, keepdims)
 
 
+@dispatchable
 def reduce_max(
     input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -216,6 +219,7 @@ def reduce_max(
     return reduce(_MAX, input_tensor, axis, keepdims)
 
 
+@dispatchable
 def reduce_min(
     input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -227,6 +231,7 @@ def reduce_min(
     return reduce(_MIN, input_tensor, axis, keepdims)
 
 
+@dispatchable
 def reduce_prod(
     input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -238,6 +243,7 @@ def reduce_prod(
     return reduce(_PROD, input_tensor, axis, keepdims)
 
 
+@dispatchable
 def reduce_all(
     input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -249,6 +255,7 @@ def reduce_all(
     return reduce(_ALL, input_tensor, axis, keepdims)
 
 
+@dispatchable
 def reduce_any(
     input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -260,6 +267,7 @@ def reduce_any(
     return reduce(_ANY, input_tensor, axis, keepdims)
 
 
+@dispatchable
 def reduce_logsumexp(
     input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -281,6 +289,7 @@ def _variance(op: str, x: Operand, axis: Any, keepdims: bool) -> Tensor:
     return reduce_mean(real(gap * conj(gap)) if x.dtype.is_complex else square(gap), axis, keepdims)
 
 
+@dispatchable
 def reduce_variance(
     input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -292,6 +301,7 @@ def reduce_variance(
     return _variance("reduce_variance", input_tensor, axis, keepdims)
 
 
+@dispatchable
 def reduce_std(
     input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -303,6 +313,7 @@ def reduce_std(
     return sqrt(_variance("reduce_std", input_tensor, axis, keepdims))
 
 
+@dispatchable
 def count_nonzero(
     input: Operand,
     axis: Any = None,

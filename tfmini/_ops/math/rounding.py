@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from tfmini._core import dtypes
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import elementwise_dispatchable
 from tfmini._core.dtypes import FLOAT
-from tfmini._core.tensor import Operand, Tensor, provides
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.broadcast import elementwise
 
 _FLOOR = elementwise("floor", {"x": FLOAT}, lambda xp, x: xp.floor(x))
@@ -17,6 +18,7 @@ _IS_INF = elementwise("is_inf", {"x": FLOAT}, lambda xp, x: xp.isinf(x), dtype=d
 _IS_FINITE = elementwise("is_finite", {"x": FLOAT}, lambda xp, x: xp.isfinite(x), dtype=dtypes.bool)
 
 
+@elementwise_dispatchable
 def floor(x: Operand, name: str | None = None) -> Tensor:
     """The greatest whole number that is not above x.
 
@@ -26,6 +28,7 @@ def floor(x: Operand, name: str | None = None) -> Tensor:
     return _FLOOR(x)
 
 
+@elementwise_dispatchable
 def ceil(x: Operand, name: str | None = None) -> Tensor:
     """The least whole number that is not below x.
 
@@ -35,6 +38,7 @@ def ceil(x: Operand, name: str | None = None) -> Tensor:
     return _CEIL(x)
 
 
+@elementwise_dispatchable
 def rint(x: Operand, name: str | None = None) -> Tensor:
     """The nearest whole number to a float. Halves go to the even one.
 
@@ -44,7 +48,7 @@ def rint(x: Operand, name: str | None = None) -> Tensor:
     return _RINT(x)
 
 
-@provides("round")
+@elementwise_dispatchable
 def round(x: Operand, name: str | None = None) -> Tensor:
     """The nearest whole number. Halves go to the even one, and integers stay as they are.
 
@@ -55,6 +59,7 @@ def round(x: Operand, name: str | None = None) -> Tensor:
     return x if x.dtype.is_integer else _ROUND(x)
 
 
+@elementwise_dispatchable
 def is_nan(x: Operand, name: str | None = None) -> Tensor:
     """Which elements are NaN.
 
@@ -64,6 +69,7 @@ def is_nan(x: Operand, name: str | None = None) -> Tensor:
     return _IS_NAN(x)
 
 
+@elementwise_dispatchable
 def is_inf(x: Operand, name: str | None = None) -> Tensor:
     """Which elements are infinite.
 
@@ -73,6 +79,7 @@ def is_inf(x: Operand, name: str | None = None) -> Tensor:
     return _IS_INF(x)
 
 
+@elementwise_dispatchable
 def is_finite(x: Operand, name: str | None = None) -> Tensor:
     """Which elements are neither infinite nor NaN.
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import INEXACT, NUMBER, REAL, SIGNED, DTypeSet, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
@@ -180,6 +181,7 @@ def _with_counter(op: Op) -> tuple[Op, Op]:
         lambda xp, ids: ids.max(initial=-1).astype(np.int64) + 1,
         check=Check((0,), _find_disorder),
         runs_on="host",  # so that programs are keyed by the count, and not by all the ids
+        id=f"{op.name}_count",
     )
 
 
@@ -200,6 +202,7 @@ def _unsorted(op: Op, data: Operand, segment_ids: Operand, num_segments: Any) ->
     return op(data, as_indices(segment_ids, op.name, "segment_ids"), num_segments=num_segments)
 
 
+@dispatchable
 def segment_sum(data: Operand, segment_ids: Operand, name: str | None = None) -> Tensor:
     """The sum of the rows of each id. Ids must not fall, and the last sets the result's length.
 
@@ -209,6 +212,7 @@ def segment_sum(data: Operand, segment_ids: Operand, name: str | None = None) ->
     return _sorted(*_SORTED_SUM, data, segment_ids)
 
 
+@dispatchable
 def segment_mean(data: Operand, segment_ids: Operand, name: str | None = None) -> Tensor:
     """The mean of the rows of each sorted id, or 0 if it has none.
 
@@ -218,6 +222,7 @@ def segment_mean(data: Operand, segment_ids: Operand, name: str | None = None) -
     return _sorted(*_SORTED_MEAN, data, segment_ids)
 
 
+@dispatchable
 def segment_max(data: Operand, segment_ids: Operand, name: str | None = None) -> Tensor:
     """The greatest of the rows of each sorted id, or 0 if it has none.
 
@@ -227,6 +232,7 @@ def segment_max(data: Operand, segment_ids: Operand, name: str | None = None) ->
     return _sorted(*_SORTED_MAX, data, segment_ids)
 
 
+@dispatchable
 def segment_min(data: Operand, segment_ids: Operand, name: str | None = None) -> Tensor:
     """The least of the rows of each sorted id, or 0 if it has none.
 
@@ -236,6 +242,7 @@ def segment_min(data: Operand, segment_ids: Operand, name: str | None = None) ->
     return _sorted(*_SORTED_MIN, data, segment_ids)
 
 
+@dispatchable
 def unsorted_segment_sum(
     data: Operand, segment_ids: Operand, num_segments: Any, name: str | None = None
 ) -> Tensor:
@@ -247,6 +254,7 @@ def unsorted_segment_sum(
     return _unsorted(_SUM, data, segment_ids, num_segments)
 
 
+@dispatchable
 def unsorted_segment_mean(
     data: Operand, segment_ids: Operand, num_segments: Any, name: str | None = None
 ) -> Tensor:
@@ -259,6 +267,7 @@ def unsorted_segment_mean(
     return _unsorted(_MEAN, data, segment_ids, num_segments)
 
 
+@dispatchable
 def unsorted_segment_max(
     data: Operand, segment_ids: Operand, num_segments: Any, name: str | None = None
 ) -> Tensor:
@@ -270,6 +279,7 @@ def unsorted_segment_max(
     return _unsorted(_MAX, data, segment_ids, num_segments)
 
 
+@dispatchable
 def unsorted_segment_min(
     data: Operand, segment_ids: Operand, num_segments: Any, name: str | None = None
 ) -> Tensor:

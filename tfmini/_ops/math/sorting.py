@@ -14,6 +14,7 @@ import numpy as np
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.devices import on_cpu
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import (
     BOOL,
     FLOAT,
@@ -80,6 +81,7 @@ def _arg_op(name: str, worst: float) -> Op:
 _ARGMAX, _ARGMIN = _arg_op("argmax", -np.inf), _arg_op("argmin", np.inf)
 
 
+@dispatchable
 def argmax(
     input: Operand, axis: Any = None, output_type: Any = int64, name: str | None = None
 ) -> Tensor:
@@ -91,6 +93,7 @@ def argmax(
     return _ARGMAX(input, axis=0 if axis is None else axis, output_type=as_dtype(output_type))
 
 
+@dispatchable
 def argmin(
     input: Operand, axis: Any = None, output_type: Any = int64, name: str | None = None
 ) -> Tensor:
@@ -192,6 +195,7 @@ def _ordered(op: Op, values: Operand, axis: Any, direction: str) -> Tensor:
     return op(values, axis=static_int(axis, op.name, "axis"), descending=direction == "DESCENDING")
 
 
+@dispatchable
 def sort(
     values: Operand, axis: Any = -1, direction: str = "ASCENDING", name: str | None = None
 ) -> Tensor:
@@ -203,6 +207,7 @@ def sort(
     return _ordered(_SORT, values, axis, direction)
 
 
+@dispatchable
 def argsort(
     values: Operand,
     axis: Any = -1,
@@ -275,6 +280,7 @@ _TOP_K = Op(
 )
 
 
+@dispatchable
 def top_k(
     input: Operand,
     k: Any = 1,
@@ -326,6 +332,7 @@ _SEARCHSORTED = Op(
 )
 
 
+@dispatchable
 def searchsorted(
     sorted_sequence: Operand,
     values: Operand,
@@ -377,6 +384,7 @@ _INVERT_PERMUTATION = Op(
 )
 
 
+@dispatchable
 def invert_permutation(x: Operand, name: str | None = None) -> Tensor:
     """The permutation that undoes `x`.
 

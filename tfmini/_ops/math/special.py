@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from tfmini._core.dispatch import elementwise_dispatchable
 from tfmini._core.dtypes import FLOAT
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor
@@ -71,6 +72,7 @@ _POLYGAMMA: Op = elementwise(
 )
 
 
+@elementwise_dispatchable
 def sigmoid(x: Operand, name: str | None = None) -> Tensor:
     """1 / (1 + exp(-x)).
 
@@ -80,6 +82,7 @@ def sigmoid(x: Operand, name: str | None = None) -> Tensor:
     return _SIGMOID(x)
 
 
+@elementwise_dispatchable
 def softplus(features: Operand, name: str | None = None) -> Tensor:
     """log(1 + exp(features)), with no overflow.
 
@@ -89,6 +92,7 @@ def softplus(features: Operand, name: str | None = None) -> Tensor:
     return _SOFTPLUS(features)
 
 
+@elementwise_dispatchable
 def log_sigmoid(x: Operand, name: str | None = None) -> Tensor:
     """log(sigmoid(x)), with no underflow.
 
@@ -98,6 +102,7 @@ def log_sigmoid(x: Operand, name: str | None = None) -> Tensor:
     return _LOG_SIGMOID(x)
 
 
+@elementwise_dispatchable
 def erf(x: Operand, name: str | None = None) -> Tensor:
     """The Gauss error function.
 
@@ -107,6 +112,7 @@ def erf(x: Operand, name: str | None = None) -> Tensor:
     return _ERF(x)
 
 
+@elementwise_dispatchable
 def erfc(x: Operand, name: str | None = None) -> Tensor:
     """1 - erf(x), accurate also for large x.
 
@@ -116,6 +122,7 @@ def erfc(x: Operand, name: str | None = None) -> Tensor:
     return _ERFC(x)
 
 
+@elementwise_dispatchable
 def lgamma(x: Operand, name: str | None = None) -> Tensor:
     """The logarithm of the magnitude of the gamma function.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tfmini._core.dispatch import elementwise_dispatchable
 from tfmini._core.dtypes import FLOAT
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.broadcast import elementwise
@@ -31,6 +32,7 @@ _ATAN2 = elementwise(
 )
 
 
+@elementwise_dispatchable
 def sin(x: Operand, name: str | None = None) -> Tensor:
     """The sine of an angle in radians.
 
@@ -40,6 +42,7 @@ def sin(x: Operand, name: str | None = None) -> Tensor:
     return _SIN(x)
 
 
+@elementwise_dispatchable
 def cos(x: Operand, name: str | None = None) -> Tensor:
     """The cosine of an angle in radians.
 
@@ -49,6 +52,7 @@ def cos(x: Operand, name: str | None = None) -> Tensor:
     return _COS(x)
 
 
+@elementwise_dispatchable
 def tan(x: Operand, name: str | None = None) -> Tensor:
     """The tangent of an angle in radians.
 
@@ -58,6 +62,7 @@ def tan(x: Operand, name: str | None = None) -> Tensor:
     return _TAN(x)
 
 
+@elementwise_dispatchable
 def asin(x: Operand, name: str | None = None) -> Tensor:
     """The inverse of sin, from -pi/2 to pi/2.
 
@@ -67,6 +72,7 @@ def asin(x: Operand, name: str | None = None) -> Tensor:
     return _ASIN(x)
 
 
+@elementwise_dispatchable
 def acos(x: Operand, name: str | None = None) -> Tensor:
     """The inverse of cos, from 0 to pi.
 
@@ -76,6 +82,7 @@ def acos(x: Operand, name: str | None = None) -> Tensor:
     return _ACOS(x)
 
 
+@elementwise_dispatchable
 def atan(x: Operand, name: str | None = None) -> Tensor:
     """The inverse of tan, from -pi/2 to pi/2.
 
@@ -85,6 +92,7 @@ def atan(x: Operand, name: str | None = None) -> Tensor:
     return _ATAN(x)
 
 
+@elementwise_dispatchable
 def sinh(x: Operand, name: str | None = None) -> Tensor:
     """The hyperbolic sine.
 
@@ -94,6 +102,7 @@ def sinh(x: Operand, name: str | None = None) -> Tensor:
     return _SINH(x)
 
 
+@elementwise_dispatchable
 def cosh(x: Operand, name: str | None = None) -> Tensor:
     """The hyperbolic cosine.
 
@@ -103,6 +112,7 @@ def cosh(x: Operand, name: str | None = None) -> Tensor:
     return _COSH(x)
 
 
+@elementwise_dispatchable
 def tanh(x: Operand, name: str | None = None) -> Tensor:
     """The hyperbolic tangent.
 
@@ -112,6 +122,7 @@ def tanh(x: Operand, name: str | None = None) -> Tensor:
     return _TANH(x)
 
 
+@elementwise_dispatchable
 def asinh(x: Operand, name: str | None = None) -> Tensor:
     """The inverse of sinh.
 
@@ -121,6 +132,7 @@ def asinh(x: Operand, name: str | None = None) -> Tensor:
     return _ASINH(x)
 
 
+@elementwise_dispatchable
 def acosh(x: Operand, name: str | None = None) -> Tensor:
     """The inverse of cosh.
 
@@ -130,6 +142,7 @@ def acosh(x: Operand, name: str | None = None) -> Tensor:
     return _ACOSH(x)
 
 
+@elementwise_dispatchable
 def atanh(x: Operand, name: str | None = None) -> Tensor:
     """The inverse of tanh.
 
@@ -139,6 +152,7 @@ def atanh(x: Operand, name: str | None = None) -> Tensor:
     return _ATANH(x)
 
 
+@elementwise_dispatchable
 def atan2(y: Operand, x: Operand, name: str | None = None) -> Tensor:
     """The angle of the point (x, y), from -pi to pi.
 

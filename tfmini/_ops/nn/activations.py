@@ -11,6 +11,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import elementwise_dispatchable
 from tfmini._core.dtypes import FLOAT, REAL, DTypeSet, float32
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
@@ -29,6 +30,7 @@ def _activation(
     slope: Callable[..., Array],
     curvature: Callable[[Tensor], Tensor] | None = None,
     of_result: bool = False,
+    id: str = "",
 ) -> Op:
     """Declare `kernel`, whose derivative is the kernel `slope`, whose own is `curvature` or 0.
 
@@ -36,7 +38,7 @@ def _activation(
     keeps alive anyway.
     """
     backward: Op = Op(
-        f"{name}_gradient",
+        f"{id or name}_gradient",
         {"features": family, "gradients": family},
         rules.same_shape,
         lambda xp, at, g: g * slope(xp, widened(at)),
@@ -51,6 +53,7 @@ def _activation(
         rules.same_shape,
         lambda xp, x: kernel(xp, widened(x)),
         gradients=[lambda g, y, x: backward(y if of_result else x, g)],
+        id=id,
     )
 
 
@@ -60,6 +63,7 @@ _RELU6 = _activation(
 )
 
 
+@elementwise_dispatchable
 def relu(features: Operand, name: str | None = None) -> Tensor:
     """max(features, 0).
 
@@ -69,6 +73,7 @@ def relu(features: Operand, name: str | None = None) -> Tensor:
     return _RELU(features)
 
 
+@elementwise_dispatchable
 def relu6(features: Operand, name: str | None = None) -> Tensor:
     """The features, clipped to between 0 and 6.
 
@@ -93,6 +98,7 @@ _LEAK: Op = Op(
 )
 
 
+@elementwise_dispatchable
 def leaky_relu(features: Operand, alpha: Operand = 0.2, name: str | None = None) -> Tensor:
     """The features, times `alpha` where they are negative. Integers become float32.
 
@@ -126,6 +132,7 @@ _ELU = _exponential_unit("elu", 1.0, 1.0)
 _SELU = _exponential_unit("selu", 1.0507009873554805, 1.7580993408473768)
 
 
+@elementwise_dispatchable
 def elu(features: Operand, name: str | None = None) -> Tensor:
     """The features, or exp(features) - 1 where they are negative.
 
@@ -135,6 +142,7 @@ def elu(features: Operand, name: str | None = None) -> Tensor:
     return _ELU(features)
 
 
+@elementwise_dispatchable
 def selu(features: Operand, name: str | None = None) -> Tensor:
     """elu, scaled so that standard normal features keep their mean and variance.
 
@@ -196,9 +204,11 @@ _APPROXIMATE_GELU = _activation(
     lambda xp, x: 0.5 * x * (1 + xp.tanh(_cubic(x))),
     _approximate_slope,
     _approximate_curvature,
+    id="approximate_gelu",
 )
 
 
+@elementwise_dispatchable
 def gelu(features: Operand, approximate: bool = False, name: str | None = None) -> Tensor:
     """The features times the normal distribution function of them, or its tanh approximation.
 
@@ -208,6 +218,7 @@ def gelu(features: Operand, approximate: bool = False, name: str | None = None) 
     return (_APPROXIMATE_GELU if approximate else _GELU)(features)
 
 
+@elementwise_dispatchable
 def silu(features: Operand, beta: Operand = 1.0) -> Tensor:
     """features * sigmoid(beta * features), also known as swish.
 

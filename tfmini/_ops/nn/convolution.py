@@ -10,6 +10,7 @@ from typing import Any
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensors
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import FLOAT, DTypeSet, int32, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.indices import as_index
@@ -146,6 +147,7 @@ def _convolve(op: Op, spatial: int, x: Operand, filters: Operand, *arguments: An
     return op(x, filters, geometry=geometry)
 
 
+@dispatchable
 def conv1d(
     input: Operand,
     filters: Operand,
@@ -163,6 +165,7 @@ def conv1d(
     return _convolve(_CONV1D, 1, input, filters, stride, padding, data_format, dilations)
 
 
+@dispatchable
 def conv2d(
     input: Operand,
     filters: Operand,
@@ -182,6 +185,7 @@ def conv2d(
     return _convolve(_CONV2D, 2, input, filters, strides, padding, data_format, dilations)
 
 
+@dispatchable
 def depthwise_conv2d(
     input: Operand,
     filter: Operand,
@@ -200,6 +204,7 @@ def depthwise_conv2d(
     return _convolve(_DEPTHWISE, 2, input, filter, strides, padding, data_format, dilations)
 
 
+@dispatchable
 def conv2d_transpose(
     input: Operand,
     filters: Operand,

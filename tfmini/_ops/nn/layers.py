@@ -7,6 +7,7 @@ from typing import Any
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor, as_tensors
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, FLOAT, NUMBER, DTypeSet, float32, float64, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import as_index, static_int
@@ -48,6 +49,7 @@ _ALIGNED = Op(
 )
 
 
+@dispatchable
 def bias_add(
     value: Operand, bias: Operand, data_format: str | None = None, name: str | None = None
 ) -> Tensor:
@@ -108,6 +110,7 @@ def _completed(sizes: Any, x: Tensor) -> Any:
     return [shapes.size_along(x, i) if n is None else n for i, n in enumerate(sizes, -len(sizes))]
 
 
+@dispatchable
 def dropout(
     x: Operand,
     rate: Operand,
@@ -138,6 +141,7 @@ def dropout(
     return _DROP(x, rate, noise)
 
 
+@dispatchable
 def moments(
     x: Operand, axes: Any, shift: Any = None, keepdims: bool = False, name: str | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -162,6 +166,7 @@ def moments(
     return cast(mean, x.dtype), cast(variance, x.dtype)
 
 
+@dispatchable
 def batch_normalization(
     x: Operand,
     mean: Operand,
@@ -184,6 +189,7 @@ def batch_normalization(
     return x * cast(factor, x.dtype) + cast(shift, x.dtype)
 
 
+@dispatchable
 def embedding_lookup(
     params: Any, ids: Operand, max_norm: Operand = None, name: str | None = None
 ) -> Tensor:
@@ -258,6 +264,7 @@ def _move_blocks(to_depth: bool, x: Operand, block_size: Any, data_format: Any) 
     return op(x, block=block, channels_first=first, to_depth=to_depth)
 
 
+@dispatchable
 def depth_to_space(
     input: Operand, block_size: Any, data_format: str = "NHWC", name: str | None = None
 ) -> Tensor:
@@ -269,6 +276,7 @@ def depth_to_space(
     return _move_blocks(False, input, block_size, data_format)
 
 
+@dispatchable
 def space_to_depth(
     input: Operand, block_size: Any, data_format: str = "NHWC", name: str | None = None
 ) -> Tensor:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import FLOAT, INDEX
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
@@ -123,6 +124,7 @@ def _given(op: str, labels: Operand, logits: Operand) -> None:
         raise ArgumentError(f"{op}: pass both `labels` and `logits`; one of them is None.")
 
 
+@dispatchable
 def sparse_softmax_cross_entropy_with_logits(
     labels: Operand, logits: Operand, name: str | None = None
 ) -> Tensor:
@@ -186,6 +188,7 @@ _DENSE = Op(
 )
 
 
+@dispatchable
 def softmax_cross_entropy_with_logits(
     labels: Operand, logits: Operand, axis: Any = -1, name: str | None = None
 ) -> Tensor:
@@ -227,6 +230,7 @@ _SIGMOID = Op(
 )
 
 
+@dispatchable
 def sigmoid_cross_entropy_with_logits(
     labels: Operand = None, logits: Operand = None, name: str | None = None
 ) -> Tensor:
@@ -250,6 +254,7 @@ _L2_LOSS = Op(
 )
 
 
+@dispatchable
 def l2_loss(t: Operand, name: str | None = None) -> Tensor:
     """Half the sum of the squares.
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import FLOAT, REAL, SHAPE_OF
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
@@ -251,6 +252,7 @@ def _pool(
     return op(x, window=Window(*[(f[0], f[-1], *f[1:-1]) if first else f for f in fields]))
 
 
+@dispatchable
 def max_pool(
     input: Operand,
     ksize: Any,
@@ -269,6 +271,7 @@ def max_pool(
     return _pool(_MAX_POOL, None, input, ksize, strides, padding, data_format)
 
 
+@dispatchable
 def max_pool2d(
     input: Operand,
     ksize: Any,
@@ -285,6 +288,7 @@ def max_pool2d(
     return _pool(_MAX_POOL, 2, input, ksize, strides, padding, data_format)
 
 
+@dispatchable
 def avg_pool(
     input: Operand,
     ksize: Any,
@@ -301,6 +305,7 @@ def avg_pool(
     return _pool(_AVG_POOL, None, input, ksize, strides, padding, data_format)
 
 
+@dispatchable
 def avg_pool2d(
     input: Operand,
     ksize: Any,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfmini._core import rules
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import FLOAT
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, is_known
@@ -91,6 +92,7 @@ _SOFTMAX = Op(
 )
 
 
+@dispatchable
 def softmax(logits: Operand, axis: Any = None, name: str | None = None) -> Tensor:
     """exp(logits), scaled to sum to 1 along an axis, by default the last.
 
@@ -117,6 +119,7 @@ _LOG_SOFTMAX = Op(
 )
 
 
+@dispatchable
 def log_softmax(logits: Operand, axis: Any = None, name: str | None = None) -> Tensor:
     """The logarithm of softmax, without its underflow.
 

@@ -125,6 +125,7 @@ INTEGERS = Op(
     indices=("shape",),
     check=Check((1, 2), _find_empty_range),
     costly=True,
+    id="random.integers",
 )
 
 

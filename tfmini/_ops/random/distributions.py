@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor, operand_value
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import FLOAT, DType, DTypeSet, as_dtype, float32, int64
 from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
 from tfmini._core.indices import as_index
@@ -108,6 +109,7 @@ def _stateful(op: str, seed: Any) -> tuple[str, Source]:
     return op, functools.partial(draw_from_stream, op, seed)
 
 
+@dispatchable
 def uniform(
     shape: Any,
     minval: Operand = 0,
@@ -125,6 +127,7 @@ def uniform(
     return sample_uniform(*_stateful("random.uniform", seed), shape, minval, maxval, dtype)
 
 
+@dispatchable
 def normal(
     shape: Any,
     mean: Operand = 0.0,
@@ -141,6 +144,7 @@ def normal(
     return sample_normal(*_stateful("random.normal", seed), shape, mean, stddev, dtype)
 
 
+@dispatchable
 def truncated_normal(
     shape: Any,
     mean: Operand = 0.0,
@@ -157,6 +161,7 @@ def truncated_normal(
     return sample_normal(*_stateful("random.truncated_normal", seed), shape, mean, stddev, dtype)
 
 
+@dispatchable
 def categorical(
     logits: Operand,
     num_samples: Any,
@@ -172,6 +177,7 @@ def categorical(
     return _sample_classes(*_stateful("random.categorical", seed), logits, num_samples, dtype)
 
 
+@dispatchable
 def shuffle(value: Operand, seed: int | None = None, name: str | None = None) -> Tensor:
     """The rows in a random order. Unlike TensorFlow's, it has a gradient.
 
@@ -200,6 +206,7 @@ def _stateless(op: str, seed: Operand, alg: Any = None) -> tuple[str, Source]:
     return op, lambda sample: sample(key)
 
 
+@dispatchable
 def stateless_uniform(
     shape: Any,
     seed: Operand,
@@ -219,6 +226,7 @@ def stateless_uniform(
     return sample_uniform(op, source, shape, minval, maxval, dtype)
 
 
+@dispatchable
 def stateless_normal(
     shape: Any,
     seed: Operand,

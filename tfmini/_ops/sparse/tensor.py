@@ -9,10 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from tfmini._core import dtypes, rules
+from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatch_for, dispatchable
 from tfmini._core.dtypes import ANY, DType, DTypeSet, int64
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
-from tfmini._core.nest import Composite
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, show, unknown
@@ -22,7 +23,7 @@ from tfmini._core.values import Concrete, Value
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import get_static_value, zeros
 from tfmini._ops.array.scatter import GATHER_ND
-from tfmini._ops.array.shapes import ensure_shape, identity, shape, size
+from tfmini._ops.array.shapes import ensure_shape, identity, rank, shape, size
 from tfmini._ops.math.reduce import reduce_sum
 from tfmini._ops.math.reductions import reduce_prod
 
@@ -38,6 +39,7 @@ class SparseTensor(Composite):
     """
 
     __slots__ = ("indices", "values", "dense_shape", "_declared")
+    _is_tensor, _to_dense = True, "Use tf.sparse.to_dense."
 
     def __init__(self, indices: Operand, values: Operand, dense_shape: Operand) -> None:
         op = "SparseTensor"
@@ -96,12 +98,12 @@ class SparseTensor(Composite):
         made._declared = self._declared
         return made
 
-    _with_values = with_values
+    @property
+    def _type_spec(self) -> SparseTensorSpec:
+        return SparseTensorSpec(self.shape, self.dtype)
 
-    def _measured(self, name: str, out_type: DType) -> Tensor:
-        """What tf.shape, tf.size and tf.rank give."""
-        measure: Any = {"shape": identity, "size": reduce_prod, "rank": size}[name]
-        return cast(measure(self.dense_shape), out_type)
+    def _printed(self) -> dict[str, Any]:
+        return {"indices": self.indices, "values": self.values, "shape": self.dense_shape}
 
     def _components(self) -> Sequence[Any]:
         return [self.indices, self.values, self.dense_shape]
@@ -118,16 +120,31 @@ class SparseTensor(Composite):
             return self.shape._sizes if _is_eager(self.dense_shape) else None
         return self._declared._sizes
 
-    def __array__(self, *_: Any, **__: Any) -> np.ndarray:
-        raise ArgumentError(
-            "is a SparseTensor, where a dense one is needed: use tf.sparse.to_dense."
-        )
-
     def __repr__(self) -> str:
         return (
             f"SparseTensor(indices={self.indices}, values={self.values}, "
             f"dense_shape={self.dense_shape})"
         )
+
+
+@dispatch_for(cast, SparseTensor)
+def _cast(x: SparseTensor, dtype: Any) -> SparseTensor:
+    return x.with_values(cast(x.values, dtype))
+
+
+@dispatch_for(shape, SparseTensor)
+def _shape(input: SparseTensor, out_type: Any) -> Tensor:
+    return cast(identity(input.dense_shape), out_type or dtypes.int32)
+
+
+@dispatch_for(size, SparseTensor)
+def _size(input: SparseTensor, out_type: Any) -> Tensor:
+    return cast(reduce_prod(input.dense_shape), out_type or dtypes.int32)
+
+
+@dispatch_for(rank, SparseTensor)
+def _rank(input: SparseTensor) -> Tensor:
+    return size(input.dense_shape)
 
 
 def _is_eager(x: Any) -> bool:
@@ -257,6 +274,7 @@ def _require_sparse(x: Any, op: str) -> None:
         raise ArgumentError(f"{op}: `sp_input` is {brief(x)}, but must be a SparseTensor.")
 
 
+@dispatchable
 def to_dense(
     sp_input: SparseTensor,
     default_value: Operand = None,
@@ -293,6 +311,7 @@ _PRESENT = Op(
 )
 
 
+@dispatchable
 def from_dense(tensor: Operand, name: str | None = None) -> SparseTensor:
     """The elements that are not zero, or not empty strings.
 
@@ -313,6 +332,7 @@ _ORDER = Op(
 )
 
 
+@dispatchable
 def reorder(sp_input: SparseTensor, name: str | None = None) -> SparseTensor:
     """The same elements in row-major order.
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
 from tfmini._core.dtypes import BOOL, NUMBER, STRING, DType, DTypeSet, as_dtype, int32, string
 from tfmini._core.errors import (
     ArgumentError,
@@ -73,6 +74,7 @@ _length = _elementwise(
 )
 
 
+@elementwise_dispatchable
 def lower(input: Operand, encoding: str = "", name: str | None = None) -> Tensor:
     """Lower-case the ASCII letters, or with encoding="utf-8" all letters.
 
@@ -82,6 +84,7 @@ def lower(input: Operand, encoding: str = "", name: str | None = None) -> Tensor
     return _lower(input, "encoding", encoding)
 
 
+@elementwise_dispatchable
 def upper(input: Operand, encoding: str = "", name: str | None = None) -> Tensor:
     """Upper-case the ASCII letters, or with encoding="utf-8" all letters.
 
@@ -91,6 +94,7 @@ def upper(input: Operand, encoding: str = "", name: str | None = None) -> Tensor
     return _upper(input, "encoding", encoding)
 
 
+@elementwise_dispatchable
 def strip(input: Operand, name: str | None = None) -> Tensor:
     """Drop the ASCII white space at both ends.
 
@@ -100,6 +104,7 @@ def strip(input: Operand, name: str | None = None) -> Tensor:
     return _strip(input)
 
 
+@elementwise_dispatchable
 def length(input: Operand, unit: str = "BYTE", name: str | None = None) -> Tensor:
     """The length of each string in bytes, or with unit="UTF8_CHAR" in code points.
 
@@ -128,9 +133,17 @@ def _split_kernel(xp: Namespace, x: Array, sep: Array, *, maxsplit: int) -> Arra
     return np.fromiter(parts, object, len(parts))
 
 
-_SPLIT = Op("split", {"input": STRING, "sep": STRING}, _split_rule, _split_kernel, runs_on="host")
+_SPLIT = Op(
+    "split",
+    {"input": STRING, "sep": STRING},
+    _split_rule,
+    _split_kernel,
+    runs_on="host",
+    id="string_split",
+)
 
 
+@dispatchable
 def split(
     input: Operand, sep: Operand = None, maxsplit: int = -1, name: str | None = None
 ) -> Tensor:
@@ -160,9 +173,10 @@ def _join_kernel(xp: Namespace, *inputs: Array, separator: bytes) -> Array:
     return np.fromiter(map(separator.join, zip(*columns)), object, count).reshape(shape)
 
 
-_JOIN = Op("join", {"*inputs": STRING}, _join_rule, _join_kernel, runs_on="host")
+_JOIN = Op("join", {"*inputs": STRING}, _join_rule, _join_kernel, runs_on="host", id="string_join")
 
 
+@dispatchable
 def join(inputs: Any, separator: Any = "", name: str | None = None) -> Tensor:
     """Join tensors of one shape, or scalars, element by element.
 
@@ -197,6 +211,7 @@ _REDUCE_JOIN = Op(
 )
 
 
+@dispatchable
 def reduce_join(
     inputs: Operand,
     axis: Any = None,
@@ -271,6 +286,7 @@ def _to_number_kernel(xp: Namespace, x: Array, *, out_type: DType) -> Array:
 _TO_NUMBER = Op("to_number", {"input": STRING}, _to_number_rule, _to_number_kernel, runs_on="host")
 
 
+@elementwise_dispatchable
 def to_number(input: Operand, out_type: Any = dtypes.float32, name: str | None = None) -> Tensor:
     """The number that each string spells.
 
@@ -301,6 +317,7 @@ _AS_STRING = Op(
 )
 
 
+@elementwise_dispatchable
 def as_string(
     input: Operand,
     precision: int = -1,

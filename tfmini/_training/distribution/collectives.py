@@ -24,11 +24,15 @@ from tfmini._ops.array.create import zeros_like
 from tfmini._ops.array.scatter import IndexedSlices
 from tfmini._ops.array.shapes import shape
 from tfmini._ops.math.reduce import reduce_sum
-from tfmini._ops.variables import Variable, VariableAggregation, VariableSynchronization
+from tfmini._ops.variables import (
+    ASSIGN_ADD,
+    ASSIGN_SUB,
+    Variable,
+    VariableAggregation,
+    VariableSynchronization,
+)
 from tfmini._training.distribution import mesh, turns
 from tfmini._training.distribution.group import FIRST, GATHER, SUM, ReplicaGroup
-
-_COUNTING = ("assign_add", "assign_sub")
 
 
 class ReduceOp(enum.Enum):
@@ -138,6 +142,7 @@ _COLLECTIVES = {
         _collective_rule,
         pullback=_collective_pullback,
         control=_Collective,
+        across_replicas=True,
         run=_collective_run,
     )
     for how, name in {SUM: "all_reduce", GATHER: "all_gather", FIRST: "broadcast"}.items()
@@ -222,7 +227,7 @@ class ReplicaContext:
         group, how = self.strategy._group, variable.aggregation
         in_step = context.graph is not None or turns.current.turn is not None
         on_read = variable.synchronization is VariableSynchronization.ON_READ
-        if variable._strategy is not self.strategy and op and op.name in _COUNTING:
+        if variable._strategy is not self.strategy and op in (ASSIGN_ADD, ASSIGN_SUB):
             how, on_read = VariableAggregation.SUM, False  # each replica adds to the one variable
         elif in_step:
             self._check_owned(variable)

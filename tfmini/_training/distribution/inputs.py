@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from tfmini._core.composite import Composite
 from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
-from tfmini._core.nest import Composite
 from tfmini._core.spec import TensorSpec
 from tfmini._data import elements
 from tfmini._data.dataset import Dataset, build

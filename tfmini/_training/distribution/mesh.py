@@ -84,9 +84,7 @@ class MeshStep:
         )
         self.writes = list(plan.writes)
         self.cells = [cell for cell in plan.reads | plan.writes if cell is not group.id]
-        self.fed = [
-            position for position, need in enumerate(plan.needs) if need == needs.Origin.DATA
-        ]
+        self.fed = [position for position, need in enumerate(plan.needs) if need == needs.Need.DATA]
         self.diverging = self._diverging()
         self.programs: dict[Any, _Program | None] = {}
         self.placed: dict[int, Any] = {}  # the last value of each shared input
@@ -126,7 +124,7 @@ class MeshStep:
 
     def _key(self, row: list[Any]) -> list[Any]:
         return [
-            need and (value.shape, need == needs.KNOWN and repr(value.numpy().tolist()))
+            need and (value.shape, need == needs.Need.KNOWN and repr(value.numpy().tolist()))
             for value, need in zip(row, self.plan.needs)
         ]
 
@@ -139,9 +137,9 @@ class MeshStep:
         builder.state = dict(zip(cells, builder.arguments[len(self.fed) :]))
         fed, operands = iter(builder.arguments), []
         for value, need in zip(row, plan.needs):
-            known = value.numpy() if need == needs.KNOWN else None
+            known = value.numpy() if need == needs.Need.KNOWN else None
             rest = Slot(value.dtype, value.shape, known=known) if need else None
-            operands.append(next(fed) if need == needs.Origin.DATA else rest)
+            operands.append(next(fed) if need == needs.Need.DATA else rest)
         try:
             outputs = plan.emit(builder, operands)
         except (CannotCompile, OpError):  # taking turns, the replicas run it or raise the error

@@ -72,6 +72,7 @@ _SHARE = Op(
     effect=True,
     control=_Share,
     run=_share_run,
+    across_replicas=True,
 )
 
 

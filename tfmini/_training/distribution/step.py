@@ -110,4 +110,4 @@ def _run_pullback(*_: Any, **__: Any) -> list[Any]:
     )
 
 
-_RUN = control_op("strategy.run", _run_rule, _Run, _run_pullback)
+_RUN = control_op("strategy.run", _run_rule, _Run, _run_pullback, across_replicas=True)

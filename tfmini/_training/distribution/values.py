@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tfmini._core import nest
+from tfmini._core.composite import Composite
+from tfmini._core.dtypes import DType
 from tfmini._core.errors import ArgumentError
 from tfmini._core.spec import TypeSpec
 from tfmini._core.tensor import Tensor
@@ -16,7 +18,7 @@ _NO_TENSOR = (
 )
 
 
-class PerReplica(nest.Composite):
+class PerReplica(Composite):
     """What a distributed dataset or `strategy.run` gives. `values` has an item for each replica."""
 
     def __init__(self, values: Sequence[Any]) -> None:
@@ -32,7 +34,7 @@ class PerReplica(nest.Composite):
     def dtype(self) -> Any:
         return self.values[0].dtype
 
-    def __tf_tensor__(self) -> Tensor:
+    def __tf_tensor__(self, dtype: DType | None = None, name: str | None = None) -> Tensor:
         raise ArgumentError(_NO_TENSOR)
 
     def __getattr__(self, name: str) -> Any:

@@ -1,0 +1,3 @@
+"""Names that load on first use."""
+
+NAMES: dict[str, dict[str, str]] = {}
