@@ -211,3 +211,17 @@ def test_writers_in_other_processes(writer):
         timeout=300,
     )
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_a_version_1_training_run_resumes(late):
+    w, optimizer = V([0.0, 0.0]), tf.optimizers.Adam(9.0)
+    rows, generator = iter(tf.data.Dataset.range(9).shuffle(9)), tf.random.Generator.from_seed(0)
+    None if late else optimizer.build([w])
+    checkpoint = Checkpoint(w=w, optimizer=optimizer, rows=rows, generator=generator)
+    status = checkpoint.read(HERE / "checkpoints" / "version_1_training")
+    optimizer.apply([tf.constant([3.0, 1.0])], [w])
+    status.assert_consumed()
+    np.testing.assert_allclose(w, [0.04111946, 2.633163], rtol=1e-4)
+    assert [int(row) for row in rows] == [8, 7, 2, 6, 0, 3, 4]
+    assert generator.state.numpy().tolist() == [517, 0, 0]

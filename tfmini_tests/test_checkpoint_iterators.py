@@ -50,5 +50,6 @@ def test_errors_and_steps_in_a_function_count(tmp_path):
     for _ in range(2):
         assert take(iterator, 9) == [6, 4, 3]
         checkpoint.read(path)
-    with pytest.raises(tf.errors.UnimplementedError, match="iterator while tracing"):
-        tf.function(lambda: checkpoint.write(path))()
+    tf.function(lambda: (next(iterator), checkpoint.write(path)))()
+    take(iterator, 9), checkpoint.read(path)
+    assert take(iterator, 9) == [4, 3]

@@ -91,3 +91,12 @@ def test_initializers_follow_their_arguments():
 def test_bad_arguments(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_variables_in_a_deque_are_found_and_saved(tmp_path):
+    model = tf.Module()
+    model.queue = collections.deque([tf.Variable(1), tf.Variable(2)])
+    prefix = tf.train.Checkpoint(model).write(tmp_path / "c")
+    model.queue[1].assign(0)
+    tf.train.Checkpoint(model).read(prefix).assert_consumed()
+    assert [int(v) for v in model.variables] == [1, 2]

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import json
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +22,7 @@ from tfmini._core.errors import (
 )
 from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Tensor
+from tfmini._core.trackable import Trackable
 from tfmini._data import elements
 from tfmini._data.elements import Handle, HandleSpec, Row
 from tfmini._data.stages import Run, Stage
@@ -117,7 +118,7 @@ class IteratorSpec(HandleSpec):
         return f"IteratorSpec({self.element_spec!r})"
 
 
-class Iterator(Handle):
+class Iterator(Handle, Trackable):
     """What `iter(dataset)` gives. It also works in a tf.function, as an argument or made there.
 
     >>> numbers = iter(tf.data.Dataset.range(3))
@@ -197,6 +198,16 @@ class Iterator(Handle):
 
         return advance
 
+    def _serialize_to_tensors(self) -> dict[str, Tensor]:
+        def tell(cursor: Cursor) -> Row:
+            return [np.array(cursor.tell(), object)]
+
+        specs = [TensorSpec([], dtypes.string)]
+        return {"position": on_host("position", tell, [self._handle], specs)[0]}
+
+    def _restore_from_tensors(self, restored_tensors: Mapping[str, Tensor]) -> None:
+        array_of(self._handle).item().seek(array_of(restored_tensors["position"]).item())
+
     @functools.cached_property
     def _type_spec(self) -> IteratorSpec:
         return IteratorSpec(self._spec)
@@ -205,7 +216,7 @@ class Iterator(Handle):
         return self._of(components[0], self._spec)
 
 
-class NumpyIterator:
+class NumpyIterator(Trackable):
     """What `as_numpy_iterator` gives: elements of read-only arrays, with sparse ones made dense.
 
     >>> tf.data.Dataset.range(3).batch(2).as_numpy_iterator().next()
@@ -214,6 +225,9 @@ class NumpyIterator:
 
     def __init__(self, dataset: Any) -> None:
         self._iterator = iter(dataset)
+
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        return {"_iterator": self._iterator}
 
     def __iter__(self) -> Self:
         return self

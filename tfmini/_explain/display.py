@@ -15,11 +15,11 @@ from tfmini._core.errors import brief
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Tensor
+from tfmini._core.trackable import unwatched
 from tfmini._core.values import Concrete
 from tfmini._explain.markup import Markup, dim, joined, page, table, tag
 from tfmini._ops.variables import Variable
 from tfmini._training.module import PLAIN, Module
-from tfmini._training.tracking import unwatched
 
 _ROWS, _COLUMNS, _SLICES, _ENTRIES, _CHARACTERS = 10, 12, 6, 60, 20  # the most that are shown
 _BLUE, _ORANGE = "3b8eea", "e8912d"  # translucent, so that text stays legible in any theme

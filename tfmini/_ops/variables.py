@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import itertools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tfmini._core import rules
@@ -18,6 +18,7 @@ from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, show
 from tfmini._core.state import Cell
 from tfmini._core.tensor import Operand, Tensor, TensorLike, converts_to_tensor, numpy_text
+from tfmini._core.trackable import VARIABLE_VALUE, Trackable
 from tfmini._core.values import Concrete, Value
 from tfmini._engine.eager import update
 from tfmini._ops.array.broadcast import broadcast_like
@@ -93,7 +94,7 @@ def _scatter_nd(how: str, summary: str) -> Callable[..., Any]:
     return method
 
 
-class Variable(TensorLike):
+class Variable(TensorLike, Trackable):
     """A tensor that can be assigned to, and that tapes watch. Every update is atomic.
 
     >>> v = tf.Variable([1.0, 2.0])
@@ -183,6 +184,12 @@ class Variable(TensorLike):
 
     def __tf_tensor__(self, dtype: DType | None = None, name: str | None = None) -> Tensor:
         return self._cell.read()
+
+    def _serialize_to_tensors(self) -> dict[str, Variable]:
+        return {VARIABLE_VALUE: self}
+
+    def _restore_from_tensors(self, restored_tensors: Mapping[str, Tensor]) -> None:
+        self.assign(restored_tensors[VARIABLE_VALUE])
 
     def set_shape(self, shape: Any) -> None:
         """Declare more of the static shape."""
@@ -274,6 +281,11 @@ class Variable(TensorLike):
         if context.graph is None:
             raise TypeError("Variable is unhashable, since == is elementwise. Use variable.ref().")
         return id(self)
+
+    def __copy__(self) -> Variable:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))  # the cell too, so that an assignment shows in both
+        return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = {key: item for key, item in vars(self).items() if key != "_cell"}

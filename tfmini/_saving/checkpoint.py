@@ -14,19 +14,19 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.context import context, setting
-from tfmini._core.dtypes import EACH, STRING, int64, variant
+from tfmini._core.dtypes import EACH, STRING, int64
 from tfmini._core.errors import ArgumentError, UnimplementedError, brief
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.state import LOCK, transaction
-from tfmini._core.tensor import converts_to_tensor
+from tfmini._core.state import transaction
+from tfmini._core.tensor import TensorLike, converts_to_tensor
+from tfmini._core.trackable import AutoTrackable, Trackable, announce, children_of, is_trackable
 from tfmini._core.values import Value
 from tfmini._io.files import accessing, as_path
 from tfmini._ops.variables import Variable
-from tfmini._saving import objects
-from tfmini._saving.directory import Index, locate, present, writing
-from tfmini._saving.positions import Position
+from tfmini._saving import objects, storage
+from tfmini._saving.directory import Index, opened, present, writing
+from tfmini._saving.reader import GRAPH_KEY
 from tfmini._saving.restoration import COUNTER, Restoration, Status
-from tfmini._training.tracking import Trackable, announce
 
 
 def _check_call(op: str, options: Any, traced: str = "") -> None:
@@ -41,7 +41,7 @@ def _check_call(op: str, options: Any, traced: str = "") -> None:
 
 
 def _arrays(graph: bytes, keys: Iterable[str], values: Iterable[Array]) -> dict[str, Array]:
-    return {objects.GRAPH_KEY: np.array(graph, object), **dict(zip(keys, values))}
+    return {GRAPH_KEY: np.array(graph, object), **dict(zip(keys, values))}
 
 
 def _write(prefix: Any, arrays: dict[str, Array]) -> str:
@@ -72,7 +72,7 @@ _WRITE = Op(
 _ADVICE = "Call it outside, or use Checkpoint.write."
 
 
-class Checkpoint(Trackable):
+class Checkpoint(AutoTrackable):
     """Saves and restores the variables that can be reached from its arguments.
 
     It follows modules, optimizers, random generators, iterators, lists, tuples and dicts. A value
@@ -91,29 +91,33 @@ class Checkpoint(Trackable):
 
     def __init__(self, root: Any = None, **kwargs: Any) -> None:
         for name, thing in (kwargs if root is None else {"root": root, **kwargs}).items():
-            if not objects.is_trackable(thing):
+            if not is_trackable(thing):
                 raise ArgumentError(
                     f"Checkpoint: `{name}` is {brief(thing)}, which cannot be saved. Pass a "
                     "Variable, a Module, an optimizer, a Generator, an iterator of a dataset, or "
                     "lists and dicts of them."
                 )
-        self._root = None if isinstance(root, Variable) else root
-        if isinstance(root, Variable):
+        is_leaf = isinstance(root, Trackable) and bool(root._serialize_to_tensors())
+        self._root = None if is_leaf else root
+        if is_leaf:
             vars(self)[""] = root
+        lent = {} if self._root is None else children_of(root)
         for name, thing in kwargs.items():
             if name == COUNTER or callable(getattr(Checkpoint, name, None)):
                 raise ArgumentError(f"Checkpoint: `{name}` is taken. Give the object another name.")
-            for part in objects.merged(self)[1:]:
-                items = objects.contents(part)
-                key = objects.key_in(items, name)
-                if key is not None and items[key] is not thing and objects.is_trackable(items[key]):
-                    raise ArgumentError(
-                        f"Checkpoint: `root` has a different `{name}` already. Rename one of them."
-                    )
+            if lent.get(name, thing) is not thing:
+                raise ArgumentError(
+                    f"Checkpoint: `root` has a different `{name}` already. Rename one of them."
+                )
             setattr(self, name, thing)
 
-    def _checkpoint_root(self) -> Any:
+    def _trackable_root(self) -> Any:
         return getattr(self, "_root", None)
+
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        own, root = super()._trackable_children(save_type), self._trackable_root()
+        lent = {} if root is None else children_of(root, save_type, **kwargs)
+        return own | {name: child for name, child in lent.items() if name not in own}
 
     @property
     def save_counter(self) -> Variable:
@@ -124,18 +128,13 @@ class Checkpoint(Trackable):
             announce(self, COUNTER)
         return vars(self)[COUNTER]
 
-    def _describe(self, op: str) -> tuple[bytes, dict[str, Variable]]:
-        description = objects.Description(self)
-        for key, variable in description.variables.items():
-            if variable.dtype is variant:
-                raise ArgumentError(f"{op}: {key} is a variant, which cannot be saved.")
-        return description.text(op), description.variables
+    def _describe(self, op: str) -> tuple[bytes, dict[str, TensorLike]]:
+        nodes, tensors = objects.Walk(self).saved(op)
+        return storage.graph_text(nodes), tensors
 
     def _snapshot(self, op: str) -> dict[str, Array]:
-        graph, variables = self._describe(op)
-        with setting(tapes=()), LOCK:  # no other thread's step falls between two variables
-            values = [variable.read_value()._value for variable in variables.values()]
-        return _arrays(graph, variables, [value.numpy() for value in values])
+        graph, tensors = self._describe(op)
+        return _arrays(graph, tensors, objects.snapshot(tensors.values()))
 
     def write(self, file_prefix: Any, options: Any = None) -> Any:
         """Write `file_prefix`.safetensors, unnumbered and unlisted. It works in a tf.function."""
@@ -143,17 +142,13 @@ class Checkpoint(Trackable):
         _check_call(op, options)
         if context.graph is None:
             return _write(file_prefix, self._snapshot(op))
-        graph, variables = self._describe(op)
-        if any(isinstance(variable._cell, Position) for variable in variables.values()):
-            raise UnimplementedError(
-                f"{op} cannot save an iterator while tracing. Call it outside."
-            )
+        graph, tensors = self._describe(op)
         prefix = (
             file_prefix
             if converts_to_tensor(file_prefix)
             else os.fsencode(as_path(file_prefix, op))
         )
-        return _WRITE(prefix, *variables.values(), graph=graph, keys=tuple(variables))
+        return _WRITE(prefix, *tensors.values(), graph=graph, keys=tuple(tensors))
 
     def save(self, file_prefix: Any, options: Any = None) -> str:
         """Write a numbered checkpoint, make it its directory's latest, and return its prefix."""
@@ -189,8 +184,8 @@ class Checkpoint(Trackable):
         if save_path is None:
             return Status(self, None)
         with accessing(save_path, op) as prefix:
-            restoration = Restoration(locate(prefix, op), op)
-        if COUNTER in restoration.nodes[0]:
+            restoration = Restoration(opened(prefix, op))
+        if restoration.nodes and COUNTER in restoration.nodes[0].children:
             self.save_counter  # noqa: B018
         restoration.start(self)
         return Status(self, restoration)

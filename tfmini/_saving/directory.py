@@ -18,6 +18,7 @@ import numpy as np
 from tfmini._core.errors import DataLossError, NotFoundError, OpError, UnimplementedError
 from tfmini._io.files import accessing
 from tfmini._saving import storage
+from tfmini._saving.reader import Reader
 
 _INDEX, _LOCK, _STAGING = "checkpoint.json", ".checkpoint.lock", ".checkpoint.partial"
 _TENSORFLOWS_INDEX = "checkpoint"
@@ -154,12 +155,12 @@ def _written_by_tensorflow(op: str, path: str) -> OpError:
     )
 
 
-def locate(prefix: str, op: str) -> str:
-    """The file of the checkpoint at `prefix`."""
+def opened(prefix: str, op: str) -> Reader:
+    """The checkpoint at `prefix`."""
     if os.path.isfile(prefix + storage.SUFFIX):
-        return prefix + storage.SUFFIX
+        return storage.File(prefix + storage.SUFFIX, op)
     if prefix.endswith(storage.SUFFIX) and os.path.isfile(prefix):
-        return prefix
+        return storage.File(prefix, op)
     stem = prefix.rpartition(".data-")[0] or prefix.removesuffix(".index")
     signs = (f"{stem}.index", os.path.join(prefix, "saved_model.pb"))
     if any(map(os.path.isfile, signs)):
@@ -187,12 +188,11 @@ def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -
 
 
 @contextmanager
-def _inspecting(path: Any, op: str) -> Iterator[storage.Reader]:
+def _inspecting(path: Any, op: str) -> Iterator[Reader]:
     with accessing(path, op) as prefix:
         if os.path.isdir(prefix) and not os.path.isfile(prefix + storage.SUFFIX):
             prefix = Index.read(prefix, op).newest(prefix, op) or prefix
-        with storage.reading(locate(prefix, op), op) as reader:
-            yield reader
+        yield opened(prefix, op)
 
 
 def list_variables(ckpt_dir_or_file: Any) -> list[tuple[str, list[int]]]:
@@ -202,7 +202,7 @@ def list_variables(ckpt_dir_or_file: Any) -> list[tuple[str, list[int]]]:
     [('_CHECKPOINTABLE_OBJECT_GRAPH', []), ('w/.ATTRIBUTES/VARIABLE_VALUE', [2])]
     """
     with _inspecting(ckpt_dir_or_file, "list_variables") as reader:
-        return sorted(reader.shapes.items())
+        return sorted((key, list(entry.shape)) for key, entry in reader.entries.items())
 
 
 def load_variable(ckpt_dir_or_file: Any, name: str) -> Any:
@@ -214,7 +214,7 @@ def load_variable(ckpt_dir_or_file: Any, name: str) -> Any:
     """
     key = str(name).removesuffix(":0")
     with _inspecting(ckpt_dir_or_file, "load_variable") as reader:
-        if key not in reader.shapes:
+        if key not in reader.entries:
             raise NotFoundError(
                 f"load_variable: {ckpt_dir_or_file} has no key {key!r}. tf.train.list_variables "
                 "gives those that it has."

@@ -1,165 +1,161 @@
-"""The graph of objects that a checkpoint holds: who has which variable under which name."""
+"""The graph of objects that a file holds: who has which state under which name."""
 
 from __future__ import annotations
 
 import collections
-import json
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfmini._core.context import setting
+from tfmini._core.dtypes import variant
 from tfmini._core.errors import ArgumentError, brief
-from tfmini._data.iterators import Iterator
-from tfmini._ops.random.generator import Generator
-from tfmini._ops.variables import Variable
-from tfmini._saving.positions import position_of
-from tfmini._training.module import PLAIN
-from tfmini._training.optimizer import Optimizer
-from tfmini._training.tracking import Trackable, unwatched
+from tfmini._core.state import LOCK
+from tfmini._core.tensor import TensorLike
+from tfmini._core.trackable import (
+    VARIABLE_VALUE,
+    Trackable,
+    children_of,
+    is_trackable,
+    unwatched,
+    wraps_variable,
+)
 
-GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
-VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
+VALUE = f"/.ATTRIBUTES/{VARIABLE_VALUE}"
 SLOTS = "_slots"
 
-# A variable's key, or the positions of an object's children by their names. The root comes first.
-Node: TypeAlias = str | dict[str, int]
 
+class Node(NamedTuple):
+    """A saved object. In a list of them, the root comes first."""
 
-def is_trackable(thing: Any) -> bool:
-    return isinstance(thing, Variable | Trackable | Generator | Iterator | list | tuple | Mapping)
+    children: dict[str, int]  # their positions in the list, by name
+    keys: dict[str, str]  # of its own tensors, by name
 
 
 def merged(holder: Any) -> list[Any]:
     """The objects whose children count as those of `holder`."""
-    root = holder._checkpoint_root() if isinstance(holder, Trackable) else None
+    root = holder._trackable_root() if isinstance(holder, Trackable) else None
     return [holder] if root is None else [holder, *merged(root)]
 
 
-def contents(holder: Any) -> Any:
-    """The list, tuple or mapping in which `holder` has its children."""
-    if isinstance(holder, Trackable):
-        return vars(holder)
-    if isinstance(holder, Generator):
-        return {"_state_var": holder.state}
-    if isinstance(holder, Iterator):
-        return position_of(holder)
-    if isinstance(holder, tuple) and hasattr(holder, "_fields"):
-        return dict(zip(holder._fields, holder))
-    return unwatched(holder)
+def is_pending(thing: Any) -> bool:
+    """Whether it is a Keras variable that has no value yet."""
+    return wraps_variable(type(thing)) and thing._value is None
 
 
-def key_in(items: Any, name: str) -> Any:
-    """The key or index that `name` stands for in some contents, or None if they lack it."""
-    number = int(name) if name.removeprefix("-").isdecimal() and len(name) < 100 else None
-    if isinstance(items, Mapping):
-        return name if name in items else number if number in items else None
-    return number if number is not None and 0 <= number < len(items) else None
+def state_of(thing: Any) -> Mapping[str, TensorLike]:
+    if not isinstance(thing, Trackable) or is_pending(thing):
+        return {}
+    return thing._serialize_to_tensors()
+
+
+def snapshot(tensors: Iterable[TensorLike]) -> list[np.ndarray]:
+    with setting(tapes=()), LOCK:  # no other thread's step falls between two variables
+        values: list[Any] = [tensor.__tf_tensor__()._value for tensor in tensors]
+    return [value.numpy() for value in values]
 
 
 def _escaped(name: object) -> str:
     return str(name).replace(".", "..").replace("/", ".S")
 
 
-class Description:
-    """The nodes and the variables that can be reached from `root`, each by its shortest path."""
+class Walk:
+    """The objects that can be reached from `root`, each by its shortest path."""
 
-    def __init__(self, root: Trackable) -> None:
-        self._things: list[Any] = [root]
-        self._paths = [""]
-        self._edges: list[dict[Any, int]] = [{}]
-        self._positions = {id(part): 0 for part in merged(root)}
-        self._optimizers: list[tuple[int, Optimizer]] = []
+    def __init__(self, root: Any, children: Callable[[Any], dict[Any, Any]] = children_of) -> None:
+        self.things: list[Any] = [root]
+        self.paths = [""]
+        self.edges: list[dict[Any, int]] = [{}]
+        self.positions = {id(part): 0 for part in merged(root)}
+        self._children = children
         self._visit(0)
         # Slots are named after their variables, so that their order does not matter.
-        first = len(self._things)
-        for position, optimizer in self._optimizers:
-            groups = {self._label(v, i): slots for i, (v, slots) in enumerate(optimizer._groups())}
-            self._link(position, [(SLOTS, groups)])
+        first = len(self.things)
+        for position, thing in enumerate(self.things[:first]):
+            for part in merged(thing):
+                if isinstance(part, Trackable) and (groups := part._trackable_slots()):
+                    named = {self._label(v, i): slots for i, (v, slots) in enumerate(groups)}
+                    self._link(position, {SLOTS: named})
         self._visit(first)
-        self.variables: dict[str, Variable] = {
-            path + VALUE: thing
-            for path, thing in zip(self._paths, self._things)
-            if isinstance(thing, Variable)
-        }
 
-    def _label(self, variable: Variable, order: int) -> str:
-        position = self._positions.get(id(variable))
-        return f".{order}" if position is None else self._paths[position]
+    def _label(self, variable: Trackable, order: int) -> str:
+        position = self.positions.get(id(variable))
+        return f".{order}" if position is None else self.paths[position]
 
     def _visit(self, position: int) -> None:
-        while position < len(self._things):
-            thing = self._things[position]
-            for part in [] if isinstance(thing, Variable) else merged(thing):
-                items = contents(part)
-                self._link(
-                    position, items.items() if isinstance(items, Mapping) else enumerate(items)
-                )
-                if isinstance(part, Optimizer):
-                    self._optimizers.append((position, part))
+        while position < len(self.things):
+            self._link(position, self._children(self.things[position]))
             position += 1
 
-    def _link(self, parent: int, children: Iterable[tuple[Any, Any]]) -> None:
-        for name, child in children:
-            if type(child) in PLAIN or not is_trackable(child := unwatched(child)):
-                continue
-            if name in self._edges[parent]:  # a Checkpoint's own attribute hides its root's
-                continue
-            if id(child) not in self._positions:
-                self._positions[id(child)] = len(self._things)
-                self._things.append(child)
-                self._paths.append(f"{self._paths[parent]}{'/' if parent else ''}{_escaped(name)}")
-                self._edges.append({})
-            self._edges[parent][name] = self._positions[id(child)]
+    def _link(self, parent: int, children: Mapping[Any, Any]) -> None:
+        for name, child in children.items():
+            if id(child := unwatched(child)) not in self.positions:
+                self.positions[id(child)] = len(self.things)
+                self.things.append(child)
+                self.paths.append(f"{self.paths[parent]}{'/' if parent else ''}{_escaped(name)}")
+                self.edges.append({})
+            self.edges[parent][name] = self.positions[id(child)]
 
-    def _useful(self) -> list[int]:
-        """The root, and the objects from which a variable can be reached."""
+    def leading_to(self, wanted: Iterable[int]) -> dict[int, int]:
+        """New numbers for the root, and for the objects from which one of `wanted` is reached."""
         parents = collections.defaultdict(list)
-        for parent, edges in enumerate(self._edges):
+        for parent, edges in enumerate(self.edges):
             for child in edges.values():
                 parents[child].append(parent)
-        stack = [at for at, thing in enumerate(self._things) if isinstance(thing, Variable)]
-        found = {0}
+        stack, found = list(wanted), {0}
         while stack:
             if (position := stack.pop()) not in found:
                 found.add(position)
                 stack += parents[position]
-        return sorted(found)
+        return {position: number for number, position in enumerate(sorted(found))}
 
-    def text(self, op: str) -> bytes:
-        numbers = {position: number for number, position in enumerate(self._useful())}
-        nodes: list[Node] = []
-        for position in numbers:
-            if isinstance(self._things[position], Variable):
-                nodes.append(self._paths[position] + VALUE)
-                continue
-            edges = {
-                k: numbers[child] for k, child in self._edges[position].items() if child in numbers
-            }
-            nodes.append(self._named(edges, position, op))
-        return json.dumps(nodes, separators=(",", ":")).encode()
-
-    def _named(self, edges: dict[Any, int], position: int, op: str) -> dict[str, int]:
+    def named_edges(self, position: int, numbers: Mapping[int, int], op: str) -> dict[str, int]:
         named: dict[str, int] = {}
-        for key, child in edges.items():
+        for key, child in self.edges[position].items():
+            if child not in numbers:
+                continue
             if not (isinstance(key, str) or type(key) is int) or str(key) in named:
                 raise ArgumentError(
-                    f"{op}: the dict at {self._paths[position]} holds variables under the key "
+                    f"{op}: the dict at {self.paths[position]} holds variables under the key "
                     f"{brief(key)}. Use strings or ints as keys, and never both 1 and '1'."
                 )
-            named[key if isinstance(key, str) else str(key)] = child
+            named[key if isinstance(key, str) else str(key)] = numbers[child]
         return named
 
+    def saved(self, op: str) -> tuple[list[Node], dict[str, TensorLike]]:
+        """The nodes of a checkpoint, and its tensors by their keys."""
+        states = list(map(state_of, self.things))
+        numbers = self.leading_to(position for position, state in enumerate(states) if state)
+        nodes, tensors = [], {}
+        for position in numbers:
+            path, keys = self.paths[position], {}
+            for name, tensor in states[position].items():
+                where = path if name == VARIABLE_VALUE else f"{path}/{_escaped(name)}"
+                if tensor.dtype is variant:
+                    raise ArgumentError(f"{op}: {where} is a variant, which cannot be saved.")
+                keys[name], tensors[where + VALUE] = where + VALUE, tensor
+            nodes.append(Node(self.named_edges(position, numbers, op), keys))
+        return nodes, tensors
 
-def parse(arrays: Mapping[str, np.ndarray]) -> list[Node]:
-    """The nodes of a file. A graph that does not fit its arrays raises ValueError."""
-    nodes = json.loads(arrays[GRAPH_KEY].item())
 
-    def sound(node: Any) -> bool:
-        if isinstance(node, dict):
-            return all(type(child) is int and 0 <= child < len(nodes) for child in node.values())
-        return node in arrays
+class TrackableView:
+    """The objects that a checkpoint of `root` follows.
 
-    if not (isinstance(nodes[0], dict) and all(map(sound, nodes))):
-        raise ValueError("its object graph is malformed")
-    return nodes
+    >>> list(tf.train.TrackableView.children(tf.train.Checkpoint(w=tf.Variable(1))))
+    ['w']
+    """
+
+    def __init__(self, root: Any) -> None:
+        if not is_trackable(root):
+            raise ArgumentError(f"TrackableView: `root` is {brief(root)}, which holds no state.")
+        self.root = root
+
+    @classmethod
+    def children(cls, obj: Any, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        """What `obj` holds, by name."""
+        return {str(name): child for name, child in children_of(obj, save_type, **kwargs).items()}
+
+    def descendants(self) -> list[Any]:
+        """The root and all below it, breadth first."""
+        return Walk(self.root, self.children).things

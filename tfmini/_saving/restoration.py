@@ -6,101 +6,172 @@ import collections
 import functools
 import logging
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
-from tfmini._core import rules
+from tfmini._core import rules, trackable
 from tfmini._core.context import setting
 from tfmini._core.convert import wrap
-from tfmini._core.dtypes import as_dtype
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.sizes import show
-from tfmini._core.state import LOCK, transaction
+from tfmini._core.state import LOCK
+from tfmini._core.tensor import Tensor, TensorLike
+from tfmini._core.trackable import ANYTHING, VARIABLE_VALUE, AutoTrackable, Trackable, unwatched
 from tfmini._ops.variables import Variable
-from tfmini._saving import objects, storage
-from tfmini._saving.objects import SLOTS, VALUE
-from tfmini._training import tracking
-from tfmini._training.optimizer import Optimizer
-from tfmini._training.tracking import Trackable
+from tfmini._saving import objects, slots
+from tfmini._saving.objects import SLOTS, VALUE, Node
+from tfmini._saving.reader import GRAPH_KEY, Reader
 
 COUNTER = "save_counter"
 
 
 class _Place(NamedTuple):
-    """A live object, where it is held, and the saved node that it stands for."""
+    """A live object, the saved node that it stands for, and where it is held."""
 
     thing: Any
     node: int
-    items: Any = None
+    holder: Any = None
     key: Any = None
 
 
-class Restoration:
-    """One restore. It holds the arrays that no variable has taken, and keeps no object alive."""
+class _Taker(NamedTuple):
+    """An object with state, what that is now, and under which keys the file has it."""
 
-    def __init__(self, path: str, op: str) -> None:
-        with storage.reading(path, op) as reader:
-            self.unused = {key: reader.array(key) for key in reader.shapes}
-            self.nodes = objects.parse(self.unused)
-        del self.unused[objects.GRAPH_KEY]
-        self.path, self.op = path, op
+    thing: Trackable
+    state: Mapping[str, TensorLike]
+    keys: dict[str, str]
+
+
+class Restoration:
+    """One restore. It keeps the file open for what is made later, and keeps no object alive."""
+
+    def __init__(self, reader: Reader) -> None:
+        reader.verify()
+        self.reader, self.path, self.op = reader, reader.path, reader.op
+        self.nodes = slots.in_both_forms(reader.nodes())  # none, if it goes by variables' names
+        self.unused = dict.fromkeys(key for key in reader.entries if key != GRAPH_KEY)
         self.bound: dict[int, tuple[weakref.ref[Any], int]] = {}
+        self._late = False
 
     def node_of(self, thing: Any) -> int | None:
         reference, node = self.bound.get(id(thing), (None, None))
         return node if reference is not None and reference() is thing else None
 
+    def bind(self, thing: Trackable, node: int) -> None:
+        self.bound[id(thing)] = weakref.ref(thing), node
+
     def start(self, root: Trackable) -> None:
-        _Walk(self).run([_Place(root, 0)])
+        if self.nodes:
+            _Match(self).run([_Place(root, 0)])
+        else:
+            self._by_name(root)
+        self._late = True
+
+    def _by_name(self, root: Any) -> None:
+        takers, things = [], objects.Walk(root).things
+        for thing in things:
+            state = objects.state_of(thing) if self.node_of(thing) is None else {}
+            variable = state.get(VARIABLE_VALUE)
+            if isinstance(variable, Variable) and (key := variable.name[:-2]) in self.unused:
+                takers.append(_Taker(thing, state, {VARIABLE_VALUE: key}))
+        self.assign(takers)
+        for taker in takers:
+            self.bind(taker.thing, -1)
+        for thing in things if self.unused else ():
+            for part in objects.merged(thing):
+                if isinstance(part, AutoTrackable):
+                    trackable.awaited(part)[ANYTHING] = self._by_name
 
     def arrived(self, name: str, node: int, holder: Any) -> None:
-        walk = _Walk(self)
-        if isinstance(holder, Optimizer) and name == SLOTS:
-            walk.optimizers.append((holder, node))
-            walk.run([])
-        elif place := walk.child(holder, name, node):
-            walk.run([place])
-            if not isinstance(place.thing, list | tuple | dict):  # those may be replaced once more
-                tracking.forget(holder, name)
+        match = _Match(self)
+        if name == SLOTS and isinstance(holder, Trackable) and holder._trackable_slots():
+            match.optimizers.append((holder, node))
+            match.run([])
+        elif place := match.child(holder, name, node):
+            match.run([place])
+            if isinstance(place.thing, Trackable):  # a container may be replaced once more
+                trackable.forget(holder, name)
+
+    def initialized(self, node: int, wrapper: Any) -> None:
+        if not objects.is_pending(wrapper):
+            trackable.forget(wrapper, "_value")
+            _Match(self).run([_Place(wrapper, node)])
+
+    def assign(self, takers: list[_Taker]) -> None:
+        """Change nothing unless every value fits. Hold one variable's value at a time."""
+        for taker in takers:
+            for name, key in taker.keys.items():
+                self._check(taker.state[name], key)
+        variables = [taker for taker in takers if VARIABLE_VALUE in taker.keys]
+        others = [taker for taker in takers if VARIABLE_VALUE not in taker.keys]
+        # Like making a variable, this happens now, and stands even if a call around it fails.
+        with setting(graph=None, tapes=(), undo=None, replica=None):
+            for done, taker in enumerate(others):  # which alone may refuse what they are given
+                try:
+                    self._give(taker)
+                except BaseException:
+                    for thing, state, _ in others[:done]:
+                        thing._restore_from_tensors(
+                            {name: value.__tf_tensor__() for name, value in state.items()}
+                        )
+                    raise
+            with LOCK:
+                for taker in variables:
+                    self._give(taker)
+        for key in (key for taker in takers for key in taker.keys.values()):
+            self.unused.pop(key, None)
+        if not self.unused:
+            self.reader.close()
+
+    def _give(self, taker: _Taker) -> None:
+        taker.thing._restore_from_tensors({n: self._tensor(key) for n, key in taker.keys.items()})
+
+    def _tensor(self, key: str) -> Tensor:
+        return wrap(self.reader.array(key, verify=self._late), self.reader.entries[key].dtype)
+
+    def _check(self, target: TensorLike, key: str) -> None:
+        dtype, shape, _ = self.reader.entries[key]
+        name = target.name if isinstance(target, Variable) else "what takes it"
+        where = f"{self.op}: {key.removesuffix(VALUE)} in {self.path}"
+        way_out = (
+            "No variable was changed. Make the variable as it was when saved, or leave it out of "
+            "the Checkpoint and assign it from tf.train.load_variable."
+        )
+        if dtype is not target.dtype:
+            raise ArgumentError(
+                f"{where} is {dtype.name}, but {name} is {target.dtype.name}. {way_out}"
+            )
+        if isinstance(target, Variable) and not rules.compatible(target._cell.shape, shape):
+            raise ShapeError(
+                f"{where} has shape {show(shape)}, but {name} has {show(target._cell.shape)}. "
+                f"{way_out}"
+            )
 
 
-class _Walk:
-    """Finds all that matches, and changes nothing unless every value fits its variable."""
+class _Match:
+    """Finds all that matches below some places, restores it, and listens for the rest."""
 
     def __init__(self, restoration: Restoration) -> None:
         self.restoration, self.nodes = restoration, restoration.nodes
-        self.matched: dict[int, _Place] = {}  # variables and Trackables, by their ids
+        self.matched: dict[int, _Place] = {}  # Trackables, by their ids
         self.holders: dict[tuple[int, int], _Place] = {}
-        self.optimizers: list[tuple[Optimizer, int]] = []
+        self.optimizers: list[tuple[Trackable, int]] = []
+        self.takers: list[_Taker] = []
+        self.pending: list[_Place] = []
+        self._children: dict[int, tuple[Any, dict[str, tuple[Any, Any]]]] = {}
 
     def run(self, places: list[_Place]) -> None:
         self._follow(places)
         for optimizer, node in self.optimizers:
             self._follow(self._slots(optimizer, node))
         restoration = self.restoration
-        takers = [
-            (place.thing, key)
-            for place in self.matched.values()
-            if isinstance(key := self.nodes[place.node], str)
-        ]
-        for variable, key in takers:
-            self._check(variable, key)
-        # Like making a variable, this happens now, and stands even if a call around it fails.
-        with setting(graph=None, tapes=(), undo=None, replica=None), LOCK, transaction():
-            for variable, key in takers:
-                variable.assign(wrap(restoration.unused[key], variable.dtype))
-        for _, key in takers:
-            restoration.unused.pop(key, None)
-        for identity, place in self.matched.items():
-            restoration.bound[identity] = weakref.ref(place.thing), place.node
+        restoration.assign(self.takers)
+        for place in self.matched.values():
+            restoration.bind(place.thing, place.node)
         for place in self.holders.values():
             self._await(place)
-
-    def _edges(self, node: int) -> dict[str, int]:
-        edges = self.nodes[node]
-        return edges if isinstance(edges, dict) else {}
+        for thing, node, _, _ in self.pending:
+            trackable.awaited(thing)["_value"] = functools.partial(restoration.initialized, node)
 
     def _node_of(self, thing: Any) -> int | None:
         place = self.matched.get(id(thing))
@@ -108,84 +179,97 @@ class _Walk:
 
     def child(self, holder: Any, name: str, node: int) -> _Place | None:
         """What `holder` has under `name`, if it is of the same kind as the saved `node`."""
-        for part in objects.merged(holder):
-            items = objects.contents(part)
-            key = objects.key_in(items, name)
-            if key is not None and objects.is_trackable(thing := items[key]):
-                alike = isinstance(thing, Variable) == isinstance(self.nodes[node], str)
-                return _Place(thing, node, items, key) if alike else None
-        return None
+        if id(holder) not in self._children:
+            found = trackable.children_of(holder).items()
+            self._children[id(holder)] = holder, {str(key): (key, item) for key, item in found}
+        key, thing = self._children[id(holder)][1].get(name, (None, None))
+        is_variable = isinstance(thing, Variable) or trackable.wraps_variable(type(thing))
+        if thing is None or is_variable != (VARIABLE_VALUE in self.nodes[node].keys):
+            return None
+        return _Place(thing, node, holder, key)
 
     def _follow(self, places: Iterable[_Place]) -> None:
         queue = collections.deque(places)
         while queue:
             place = queue.popleft()
             thing, saved = place.thing, self.nodes[place.node]
-            taken = isinstance(saved, str) and saved not in self.restoration.unused
-            visit = id(tracking.unwatched(thing)), place.node
-            if taken or visit in self.holders or self._node_of(thing) is not None:
+            visit = id(unwatched(thing)), place.node
+            if visit in self.holders or self._node_of(thing) is not None:
                 continue
-            if isinstance(thing, Variable | Trackable):
+            if objects.is_pending(thing):
+                self.pending.append(place)
+                continue
+            if state := objects.state_of(thing):
+                keys = {name: self._key(saved, name) for name in state}
+                if not all(key in self.restoration.unused for key in keys.values()):
+                    if saved.keys and VARIABLE_VALUE not in saved.keys:
+                        self._passed_over(saved)
+                    continue
+                self.takers.append(_Taker(thing, state, keys))
+            if isinstance(thing, Trackable):
                 self.matched[id(thing)] = place
-            if isinstance(saved, str):
+            if not saved.children:
                 continue
             self.holders[visit] = place
-            queue += filter(None, (self.child(thing, name, node) for name, node in saved.items()))
-            for part in objects.merged(thing):
-                if isinstance(part, Optimizer) and SLOTS in saved:
-                    self.optimizers.append((part, saved[SLOTS]))
+            queue += filter(None, (self.child(thing, *edge) for edge in saved.children.items()))
+            for part in objects.merged(thing) if SLOTS in saved.children else ():
+                if isinstance(part, Trackable) and part._trackable_slots():
+                    self.optimizers.append((part, saved.children[SLOTS]))
 
-    def _slots(self, optimizer: Optimizer, node: int) -> list[_Place]:
+    def _key(self, saved: Node, name: str) -> str:
+        """Where the file has the tensor `name` of an object, or the empty string."""
+        if name in saved.children:
+            return self.nodes[saved.children[name]].keys.get(VARIABLE_VALUE, "")
+        if name.startswith("-") and len(saved.keys) == 1:  # TensorFlow lists a table's two as one
+            return next(iter(saved.keys.values())) + name
+        return saved.keys.get(name, "")
+
+    def _passed_over(self, saved: Node) -> None:
+        logging.getLogger("tfmini").warning(
+            "%s of %s is in a form of TensorFlow's own, so that object was not restored. An "
+            "iterator goes on from where it is.",
+            _listed(saved.keys.values()),
+            self.restoration.path,
+        )
+
+    def _slots(self, optimizer: Trackable, node: int) -> list[_Place]:
         """Slots follow their variables. Those of variables that were not restored go by order."""
-        saved, groups = self._edges(node), optimizer._groups()
+        saved, groups = self.nodes[node].children, optimizer._trackable_slots() or ()
         nodes = [self._node_of(variable) for variable, _ in groups]
-        labels = [None if n is None else str(self.nodes[n]).removesuffix(VALUE) for n in nodes]
+        labels = [None if n is None else slots.label(self.nodes[n]) for n in nodes]
         spoken_for = set(labels)
         for position, label in zip(range(len(groups)), saved):
             if labels[position] is None and label not in spoken_for:
                 labels[position] = label
         return [_Place(g[1], saved[label]) for g, label in zip(groups, labels) if label in saved]
 
-    def _check(self, variable: Variable, key: str) -> None:
-        restoration = self.restoration
-        array = restoration.unused[key]
-        where = f"{restoration.op}: {key.removesuffix(VALUE)} in {restoration.path}"
-        way_out = (
-            "No variable was changed. Make the variable as it was when saved, or leave it out of "
-            "the Checkpoint and assign it from tf.train.load_variable."
-        )
-        if (dtype := as_dtype(array.dtype)) is not variable.dtype:
-            raise ArgumentError(
-                f"{where} is {dtype.name}, but {variable.name} is {variable.dtype.name}. {way_out}"
-            )
-        if not rules.compatible(variable._cell.shape, array.shape):
-            raise ShapeError(
-                f"{where} has shape {show(array.shape)}, but {variable.name} has "
-                f"{show(variable._cell.shape)}. {way_out}"
-            )
-
     def _await(self, place: _Place) -> None:
         """Listen for the children that `place` lacks, in the stead of any earlier restore."""
-        holder, edges = place.thing, self._edges(place.node)
+        holder, edges = place.thing, self.nodes[place.node].children
         for part in objects.merged(holder):
-            for name in edges:
-                tracking.forget(part, name)
+            for name in (*edges, ANYTHING):
+                trackable.forget(part, name)
         if not self.restoration.unused:
             return
         children = {name: self.child(holder, name, node) for name, node in edges.items()}
-        listeners: list[Any] = [
-            part for part in objects.merged(holder) if isinstance(part, Trackable)
-        ]
-        if isinstance(holder, list | dict) and isinstance(place.items, list | dict):
-            if None not in children.values():
-                return
-            place.items[place.key] = holder = tracking.watched(holder)
-            listeners = [holder]
+        listeners: list[Any] = [p for p in objects.merged(holder) if isinstance(p, Trackable)]
+        if isinstance(holder, list | dict) and None in children.values():
+            listeners = _watch(place)
         for name, child in children.items():
-            if child is None or isinstance(child.thing, list | tuple | dict):
+            if child is None or not isinstance(child.thing, Trackable):
                 for listener in listeners:
                     arrived = functools.partial(self.restoration.arrived, name, edges[name])
-                    tracking.awaited(listener)[name] = arrived
+                    trackable.awaited(listener)[name] = arrived
+
+
+def _watch(place: _Place) -> list[trackable.Watched]:
+    """Put a proxy where a list or a dict is held, if that place can be changed."""
+    for part in objects.merged(place.holder):
+        items = vars(part) if isinstance(part, AutoTrackable) else unwatched(part)
+        if isinstance(items, list) or (isinstance(items, dict) and place.key in items):
+            items[place.key] = proxy = trackable.watched(place.thing)
+            return [proxy]
+    return []
 
 
 def _listed(keys: Iterable[str]) -> str:
@@ -194,7 +278,7 @@ def _listed(keys: Iterable[str]) -> str:
     return ", ".join(paths[:10]) + (f" and {len(paths) - 10} more" if len(paths) > 10 else "")
 
 
-def _warn_of_unused(path: str, unused: dict[str, np.ndarray]) -> None:
+def _warn_of_unused(path: str, unused: Iterable[str]) -> None:
     if listed := _listed(unused):
         logging.getLogger("tfmini").warning(
             "No variable took these values of %s: %s. If that is meant, call expect_partial() on "
@@ -231,8 +315,14 @@ class Status:
 
     def assert_existing_objects_matched(self) -> Self:
         """Raise AssertionError unless every variable that exists now has been restored."""
-        restoration, variables = self._made(), objects.Description(self._root).variables
-        if listed := _listed(k for k, v in variables.items() if restoration.node_of(v) is None):
+        restoration, walk = self._made(), objects.Walk(self._root)
+        missed = (
+            path
+            for path, thing in zip(walk.paths, walk.things)
+            if restoration.node_of(thing) is None and objects.state_of(thing)
+            if not thing._state_is_optional
+        )
+        if listed := _listed(missed):
             raise AssertionError(
                 f"These variables were not restored from {restoration.path}: {listed}. Compare "
                 "their paths with tf.train.list_variables."
@@ -243,7 +333,7 @@ class Status:
         """Raise AssertionError if nothing but the Checkpoint itself has been matched."""
         restoration = self._made()
         matched = {node for _, node in restoration.bound.values()} - {0}
-        if all(restoration.nodes[node] == COUNTER + VALUE for node in matched):
+        if all(n >= 0 and slots.label(restoration.nodes[n]) == COUNTER for n in matched):
             raise AssertionError(
                 f"Nothing in {restoration.path} matches an object of this Checkpoint. Compare the "
                 "names of its arguments with tf.train.list_variables."

@@ -6,15 +6,16 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tfmini._core.dtypes import as_dtype
+from tfmini._core.dtypes import as_dtype, string
 from tfmini._core.errors import DataLossError, UnimplementedError
+from tfmini._core.trackable import VARIABLE_VALUE
 from tfmini._io.arrays import decode, encode
+from tfmini._saving.objects import Node
+from tfmini._saving.reader import Entry, Piece, Reader
 
 SUFFIX = ".safetensors"
 _FORMAT, _VERSION = "tfmini-checkpoint", 1
@@ -54,46 +55,65 @@ def write(path: str, arrays: Mapping[str, np.ndarray]) -> None:
         os.fsync(file.fileno())
 
 
-class Reader:
-    """An open file. Whatever it gives has passed its checksum."""
+def graph_text(nodes: Sequence[Node]) -> bytes:
+    """A variable is its key. Any other object's tensors are listed among its children."""
+    listed: list[str | dict[str, int]] = []
+    others: list[str] = []
+    for node in nodes:
+        edges = {name: len(nodes) + len(others) + i for i, name in enumerate(node.keys)}
+        if list(node.keys) == [VARIABLE_VALUE]:
+            listed.append(node.keys[VARIABLE_VALUE])
+        else:
+            listed.append(node.children | edges)
+            others += node.keys.values()
+    return json.dumps(listed + others, separators=(",", ":")).encode()
 
-    def __init__(self, file: Any, path: str, op: str) -> None:
-        self._file, metadata = file, file.metadata() or {}
+
+class File(Reader):
+    """A checkpoint in tfmini's own format."""
+
+    def _read_index(self) -> dict[str, Entry]:
+        import safetensors
+
+        file = self._open(self.path)
+        try:
+            with safetensors.safe_open(self.path, framework="numpy") as checked:
+                metadata = checked.metadata() or {}
+        except safetensors.SafetensorError as error:
+            raise ValueError(error) from None
         if metadata.get("format") != _FORMAT:
             raise DataLossError(
-                f"{op}: {path} is a safetensors file, but is damaged or no tfmini checkpoint. To "
-                "use its arrays, read them with safetensors.numpy.load_file and assign them."
+                f"{self.op}: {self.path} is a safetensors file, but is damaged or no tfmini "
+                "checkpoint. To use its arrays, read them with safetensors.numpy.load_file and "
+                "assign them."
             )
         if int(metadata["version"]) != _VERSION:
             raise UnimplementedError(
-                f"{op}: {path} has format version {metadata['version']}, and this tfmini reads "
-                f"version {_VERSION}. Upgrade tfmini-jax."
+                f"{self.op}: {self.path} has format version {metadata['version']}, and this tfmini "
+                f"reads version {_VERSION}. Upgrade tfmini-jax."
             )
         if str(zlib.crc32(metadata["manifest"].encode())) != metadata["manifest_crc32"]:
             raise ValueError("its manifest fails its checksum")
-        self._entries = json.loads(metadata["manifest"])
-        if self._entries.keys() != set(file.keys()):
+        start = 8 + int.from_bytes(file.read(8), "little")
+        header, manifest = json.loads(file.read(start - 8)), json.loads(metadata["manifest"])
+        if manifest.keys() != header.keys() - {"__metadata__"}:
             raise ValueError("its tensors are not those of its manifest")
-        self.shapes: dict[str, list[int]] = {k: e["shape"] for k, e in self._entries.items()}
+        entries = {}
+        for key, entry in manifest.items():
+            begin, end = header[key]["data_offsets"]
+            piece = Piece(file, start + begin, end - begin, entry["crc32"], tuple(entry["shape"]))
+            entries[key] = Entry(as_dtype(entry["dtype"]), piece.shape, [piece])
+        return entries
 
-    def array(self, key: str) -> np.ndarray:
-        entry, stored = self._entries[key], self._file.get_tensor(key)
-        if _checksum(stored) != entry["crc32"]:
-            raise ValueError(f"{key} fails its checksum")
-        return decode(stored, as_dtype(entry["dtype"]), entry["shape"])
+    def _extend(self, checksum: int, data: np.ndarray) -> int:
+        return zlib.crc32(data.data, checksum)
 
+    def _strings(self, data: np.ndarray, piece: Piece) -> np.ndarray:
+        self._confirm(self._extend(0, data), piece)
+        return decode(data, string, list(piece.shape))
 
-@contextmanager
-def reading(path: str, op: str) -> Iterator[Reader]:
-    """Open a file. In the block, what Python raises on malformed data becomes a DataLossError."""
-    import safetensors
-
-    open(path, "rb").close()  # safetensors calls every failure to open "No such file"
-    try:
-        with safetensors.safe_open(path, framework="numpy") as file:
-            yield Reader(file, path, op)
-    except (safetensors.SafetensorError, ValueError, LookupError, TypeError) as error:
-        raise DataLossError(
-            f"{op}: {path} is damaged or cut short ({error}). No variable was changed. Restore an "
-            "earlier checkpoint, or delete this file so that the one before it is the latest."
-        ) from None
+    def _parse_graph(self, text: bytes) -> list[Node]:
+        return [
+            Node({}, {VARIABLE_VALUE: node}) if isinstance(node, str) else Node(dict(node), {})
+            for node in json.loads(text)
+        ]

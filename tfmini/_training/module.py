@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import re
@@ -11,9 +12,9 @@ from typing import Any
 from tfmini._core import hooks
 from tfmini._core.context import context
 from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.trackable import PLAIN, AutoTrackable, Trackable, unwatched, wraps_variable
 from tfmini._graph import autograph
 from tfmini._ops.variables import Variable
-from tfmini._training.tracking import Trackable, unwatched
 
 
 class name_scope:
@@ -46,7 +47,7 @@ def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<!^)(?=[A-Z][a-z])", "_", name).lower()
 
 
-class Module(Trackable):
+class Module(AutoTrackable):
     """A named holder of variables and other modules, in attributes and their lists and dicts.
 
     >>> class Scale(tf.Module):
@@ -82,15 +83,15 @@ class Module(Trackable):
     @property
     def variables(self) -> tuple[Variable, ...]:
         """Its own variables in the order of their attributes' names, then its submodules'."""
-        return tuple([part for part in _parts(self) if isinstance(part, Variable)])
+        return tuple(_variables(self))
 
     @property
     def trainable_variables(self) -> tuple[Variable, ...]:
-        return tuple([v for v in _parts(self) if isinstance(v, Variable) and v.trainable])
+        return tuple([v for v in _variables(self) if v.trainable])
 
     @property
     def non_trainable_variables(self) -> tuple[Variable, ...]:
-        return tuple([v for v in _parts(self) if isinstance(v, Variable) and not v.trainable])
+        return tuple([v for v in _variables(self) if not v.trainable])
 
     @property
     def submodules(self) -> tuple[Module, ...]:
@@ -113,11 +114,12 @@ class Module(Trackable):
         return scoped
 
 
-PLAIN = frozenset({str, bytes, int, float, bool, type(None)})
+def _variables(root: Module) -> list[Variable]:
+    return [part for part in _parts(root) if not isinstance(part, Module)]
 
 
 def _parts(root: Module) -> Iterator[Variable | Module]:
-    """Each variable and module below `root` once, in TensorFlow's order."""
+    """Each variable and module below `root` once, in TensorFlow's order. Keras's count too."""
     seen: dict[int, Any] = {id(root): root}
     modules = [root]
     while modules:
@@ -129,11 +131,17 @@ def _parts(root: Module) -> Iterator[Variable | Module]:
             seen[id(item)] = item
             if isinstance(item, Variable):
                 yield item
+            elif wraps_variable(type(item)):
+                if item._value is None or id(item._value) not in seen:
+                    seen[id(item._value)] = item._value
+                    yield item
             elif isinstance(item, Module):
                 yield item
                 found.append(item)
-            elif isinstance(item, list | tuple):
-                stack += item[::-1]
+            elif isinstance(item, list | tuple | collections.deque):
+                stack += reversed(item)
+            elif isinstance(item, Trackable) and hasattr(type(item), "trainable_variables"):
+                stack += reversed(item.variables)  # type: ignore[attr-defined]
             elif isinstance(item, Mapping):
                 stack += _values(item)[::-1]
         modules += found[::-1]

@@ -19,6 +19,7 @@ from tfmini._core.errors import ArgumentError, UnimplementedError, brief
 from tfmini._core.op import Op
 from tfmini._core.state import LOCK
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
+from tfmini._core.trackable import AutoTrackable, announce
 from tfmini._graph.control.branches import cond
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import zeros_like
@@ -26,7 +27,6 @@ from tfmini._ops.array.scatter import IndexedSlices
 from tfmini._ops.variables import Variable
 from tfmini._training.gradients import clipped, fitted, like, scaled
 from tfmini._training.module import snake_case
-from tfmini._training.tracking import Trackable, announce
 
 _AVERAGE, _ACCUMULATOR = "average", "gradient_accumulator"
 
@@ -63,7 +63,7 @@ def _wants_step(function: Callable[..., Any]) -> bool:
     return False
 
 
-class Optimizer(Trackable):
+class Optimizer(AutoTrackable):
     """The base of SGD, Adam, AdamW and RMSprop, which follow Keras 3's update rules.
 
     `learning_rate` is a number, a variable, a function of nothing or a function of the step.
@@ -211,7 +211,7 @@ class Optimizer(Trackable):
     def _slot_order(self, names: tuple[str, ...]) -> list[tuple[str, ...]]:
         return [(name,) for name in names]
 
-    def _groups(self) -> list[tuple[Variable, dict[str, Variable]]]:
+    def _trackable_slots(self) -> list[tuple[Variable, dict[str, Variable]]]:
         return [(entry.variable, entry.slots) for entry in self._entries.by_id.values()]
 
     def exclude_from_weight_decay(
@@ -280,7 +280,7 @@ class Optimizer(Trackable):
         if not grads:
             return
         if trainable_variables is None:
-            trainable_variables = [variable for variable, _ in self._groups()]
+            trainable_variables = [variable for variable, _ in self._trackable_slots()]
         variables = self._checked(trainable_variables, "A pair is (gradient, variable).")
         if len(grads) != len(variables):
             raise ArgumentError(
@@ -377,19 +377,19 @@ class Optimizer(Trackable):
 
         def update() -> None:
             self._update([total / steps for total in sums], entries)
-            for _, slots in self._groups():
+            for _, slots in self._trackable_slots():
                 slots[_ACCUMULATOR].assign(zeros_like(slots[_ACCUMULATOR]))
 
         cond((self._iterations + 1) % steps == 0, update, lambda: None)
 
     def _average(self) -> None:
         started = self.iterations != 0
-        for variable, slots in self._groups():
+        for variable, slots in self._trackable_slots():
             momentum = cast(started, variable.dtype) * like(self.ema_momentum, variable)
             slots[_AVERAGE].assign(momentum * slots[_AVERAGE] + (1 - momentum) * variable)
         if self.ema_overwrite_frequency:
             due = (self.iterations + 1) % self.ema_overwrite_frequency == 0
-            variables = [variable for variable, _ in self._groups()]
+            variables = [variable for variable, _ in self._trackable_slots()]
             cond(due, lambda: self.finalize_variable_values(variables), lambda: None)
 
     def finalize_variable_values(self, var_list: Iterable[Variable]) -> None:

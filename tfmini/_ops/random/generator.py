@@ -16,6 +16,7 @@ from tfmini._core.indices import as_index, static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
+from tfmini._core.trackable import Trackable
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import zeros_like
@@ -88,7 +89,7 @@ def _keyed(key: Any, counter: Any) -> Tensor:
     return concat([counter, key], 0)
 
 
-class Generator:
+class Generator(Trackable):
     """Random numbers from a state of their own: a variable, which set_seed leaves alone.
 
     >>> a, b = tf.random.Generator.from_seed(1), tf.random.Generator.from_seed(1)
@@ -110,6 +111,9 @@ class Generator:
             words = _as_state(state if copy_from is None else copy_from.state)
             self._state_var = Variable(words, trainable=False, name="StateVar")
         self._state_var._is_random_state = True  # type: ignore[attr-defined]
+
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        return {"_state_var": self._state_var}
 
     @classmethod
     def from_state(cls, state: Any, alg: Any) -> Self:

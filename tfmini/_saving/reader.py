@@ -1,0 +1,180 @@
+"""Reading the tensors of a checkpoint, in either format, one at a time and trusting nothing."""
+
+from __future__ import annotations
+
+import math
+import os
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from tfmini._core.dtypes import DType, string, variant
+from tfmini._core.errors import DataLossError, NotFoundError, OpError, UnimplementedError
+from tfmini._core.sizes import KnownShape
+from tfmini._saving.objects import Node
+
+GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
+_CHUNK = 1 << 18  # bytes that are summed while they are still in the processor's cache
+_MALFORMED = ValueError, LookupError, TypeError, OverflowError, RecursionError, OpError
+
+
+class Piece(NamedTuple):
+    """The bytes of a tensor, or of the part `where` of a partitioned one."""
+
+    file: BinaryIO
+    offset: int
+    size: int
+    checksum: int
+    shape: KnownShape
+    where: tuple[slice, ...] = ()
+
+
+class Entry(NamedTuple):
+    dtype: DType
+    shape: KnownShape
+    pieces: list[Piece]
+
+
+class Reader:
+    """An open checkpoint, as tf.train.load_checkpoint gives it.
+
+    Its files stay open while it lives, so it still reads after a manager has deleted them.
+    """
+
+    def __init__(self, path: str, op: str) -> None:
+        self.path, self.op = path, op
+        self._files, self._lock = ExitStack(), threading.Lock()
+        self.close = weakref.finalize(self, self._files.close)
+        with self._parsing():
+            self.entries = self._read_index()
+            for key, entry in self.entries.items():
+                _check_sizes(key, entry)
+
+    def _read_index(self) -> dict[str, Entry]:
+        raise NotImplementedError
+
+    def _extend(self, checksum: int, data: np.ndarray) -> int:
+        raise NotImplementedError
+
+    def _strings(self, data: np.ndarray, piece: Piece) -> np.ndarray:
+        raise NotImplementedError
+
+    def _parse_graph(self, text: bytes) -> list[Node]:
+        raise NotImplementedError
+
+    def _open(self, path: str) -> BinaryIO:
+        return self._files.enter_context(open(path, "rb"))
+
+    @contextmanager
+    def _parsing(self, key: str = "") -> Iterator[None]:
+        """In the block, what Python raises on malformed data becomes a DataLossError."""
+        try:
+            yield
+        except (DataLossError, UnimplementedError, NotFoundError):
+            raise
+        except _MALFORMED as error:
+            raise DataLossError(
+                f"{self.op}: {self.path} is damaged or cut short ({key and f'{key}: '}{error}). No "
+                "variable was changed. Restore an earlier checkpoint, or delete this file so that "
+                "the one before it is the latest."
+            ) from None
+
+    def _confirm(self, checksum: int, piece: Piece) -> None:
+        if checksum != piece.checksum:
+            raise ValueError("it fails its checksum")
+
+    def _read(self, piece: Piece, start: int, into: np.ndarray) -> np.ndarray:
+        with self._lock:
+            piece.file.seek(piece.offset + start)
+            if piece.file.readinto(into.data) != into.size:  # type: ignore[attr-defined]
+                raise ValueError("the file ends early")
+        return into
+
+    def verify(self) -> None:
+        """Test every checksum, in little memory."""
+        chunk = np.empty(_CHUNK, np.uint8)
+        for key, entry in self.entries.items():
+            with self._parsing(key):
+                for piece in entry.pieces if entry.dtype is not variant else ():
+                    if entry.dtype is string:
+                        self._piece(piece, string, True)
+                        continue
+                    checksum = 0
+                    for start in range(0, piece.size, _CHUNK):
+                        data = self._read(piece, start, chunk[: piece.size - start])
+                        checksum = self._extend(checksum, data)
+                    self._confirm(checksum, piece)
+
+    def _piece(self, piece: Piece, dtype: DType, verify: bool) -> np.ndarray:
+        data = self._read(piece, 0, np.empty(piece.size, np.uint8))
+        if dtype is string:
+            return self._strings(data, piece)
+        if verify:
+            self._confirm(self._extend(0, data), piece)
+        return data.view(dtype.numpy).reshape(piece.shape)
+
+    def array(self, key: str, verify: bool = True) -> np.ndarray:
+        dtype, shape, pieces = self.entries[key]
+        if dtype is variant:
+            raise UnimplementedError(
+                f"{self.op}: {key} in {self.path} is a variant, such as the state of an iterator, "
+                "which only TensorFlow can read."
+            )
+        with self._parsing(key):
+            if len(pieces) == 1 and pieces[0].shape == shape:
+                return self._piece(pieces[0], dtype, verify)
+            whole = np.full(shape, b"" if dtype is string else 0, dtype.numpy)
+            for piece in pieces:
+                whole[piece.where] = self._piece(piece, dtype, verify)
+            return whole
+
+    def nodes(self) -> list[Node]:
+        """The saved objects. A checkpoint that goes by variables' names has none."""
+        if GRAPH_KEY not in self.entries:
+            return []
+        with self._parsing():
+            nodes = self._parse_graph(self.array(GRAPH_KEY).item())
+            edges = [child for node in nodes for child in node.children.values()]
+            if not (nodes and all(type(at) is int and 0 <= at < len(nodes) for at in edges)):
+                raise ValueError("its object graph is malformed")
+        return nodes
+
+    def has_tensor(self, name: str) -> bool:
+        return name in self.entries
+
+    def get_tensor(self, name: str) -> Any:
+        """The array under a key."""
+        key = name.decode() if isinstance(name, bytes) else name
+        if key not in self.entries:
+            raise NotFoundError(
+                f"{self.op}: {self.path} has no key {key!r}. tf.train.list_variables gives those "
+                "that it has."
+            )
+        return self.array(key)[()]
+
+    def get_variable_to_shape_map(self) -> dict[str, list[int]]:
+        return {key: list(entry.shape) for key, entry in self.entries.items()}
+
+    def get_variable_to_dtype_map(self) -> dict[str, DType]:
+        return {key: entry.dtype for key, entry in self.entries.items()}
+
+    def debug_string(self) -> bytes:
+        lines = [f"{k} ({e.dtype.name}) {list(e.shape)}\n" for k, e in sorted(self.entries.items())]
+        return "".join(lines).encode()
+
+
+def _check_sizes(key: str, entry: Entry) -> None:
+    """Nothing may claim more memory than its file has bytes."""
+    for piece in entry.pieces:
+        count, length = math.prod(piece.shape), os.fstat(piece.file.fileno()).st_size
+        counted = entry.dtype in (string, variant)
+        fits = count <= piece.size if counted else count * entry.dtype.numpy.itemsize == piece.size
+        inside = 0 <= piece.offset <= piece.offset + piece.size <= length
+        if not (fits and inside) or min(piece.shape, default=0) < 0:
+            raise ValueError(f"{key} does not fit the bytes that the file has for it")
+    if math.prod(entry.shape) != sum(math.prod(piece.shape) for piece in entry.pieces):
+        raise ValueError(f"the parts of {key} do not make up its shape")
