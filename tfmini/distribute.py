@@ -1,16 +1,20 @@
 """Data-parallel training, on several devices and several hosts."""
 
 from tfmini._core import missing as _missing
-from tfmini._training.distribution.collectives import ReduceOp
-from tfmini._training.distribution.inputs import InputContext
+from tfmini._training.distribution.collectives import ReduceOp, ReplicaContext
+from tfmini._training.distribution.inputs import DistributedDataset, DistributedIterator, InputContext
 from tfmini._training.distribution.strategy import (
     MirroredStrategy,
     MultiWorkerMirroredStrategy,
     OneDeviceStrategy,
     Strategy,
+    StrategyExtended,
+    TPUStrategy,
     get_replica_context,
     get_strategy,
     has_strategy,
+    in_cross_replica_context,
 )
+from tfmini._training.distribution.values import DistributedValues
 
 __getattr__, __dir__ = _missing.namespace(__name__)

@@ -1,11 +1,10 @@
-"""Optimizers with Keras 3's update rules. This module is also tf.keras.optimizers."""
+"""Keras's optimizers, and also tf.keras.optimizers. The five classes here need no Keras."""
 
-from tfmini._core import missing as _missing
+from tfmini._compat.keras import loading as _loading
+from tfmini._core import hooks as _hooks
 from tfmini._training.algorithms import SGD, Adam, AdamW, RMSprop
 from tfmini._training.optimizer import Optimizer
 
-__getattr__, __dir__ = _missing.namespace(
-    __name__,
-    advice="It has SGD, Adam, AdamW and RMSprop. For a schedule, pass a function of the step as "
-    "`learning_rate`. Keras 3 on JAX has the rest.",
-)
+_hooks.to_keras = _loading.to_keras
+__path__: list[str] = []  # for `from tfmini.optimizers.schedules import ...`
+__getattr__, __dir__ = _loading.namespace(__name__, "optimizers")

@@ -1,3 +1,3 @@
 """Names that load on first use."""
 
-NAMES: dict[str, dict[str, str]] = {}
+NAMES: dict[str, dict[str, str]] = {"tfmini": {"variable_creator_scope": "tfmini._ops.variables"}}

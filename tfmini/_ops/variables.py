@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import enum
+import functools
+import inspect
 import itertools
+import threading
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from tfmini._core import rules
@@ -27,6 +31,13 @@ from tfmini._ops.array.shapes import IDENTITY, expand_dims
 from tfmini._ops.array.subscript import assignment, subscript
 
 _serials = itertools.count()
+
+
+class _Creators(threading.local):
+    stack: tuple[Callable[..., Any], ...] = ()  # outermost first
+
+
+_creators = _Creators()
 
 
 class VariableSynchronization(enum.Enum):
@@ -120,6 +131,8 @@ class Variable(TensorLike, Trackable):
         shape: Any = None,
         experimental_enable_variable_lifting: bool = True,
     ) -> None:
+        if "_cell" in vars(self):  # a creator has made it
+            return
         if variable_def is not None or not experimental_enable_variable_lifting:
             raise UnimplementedError(
                 "Variable: tfmini has no `variable_def`, and always lifts out of functions."
@@ -149,6 +162,19 @@ class Variable(TensorLike, Trackable):
             context.strategy._adopt(self)
         if context.graph is not None:
             context.graph.made(self)
+
+    @functools.wraps(__init__)
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls is not Variable or not _creators.stack:
+            return super().__new__(cls)
+        bound = inspect.signature(cls).bind(*args, **kwargs)
+        bound.apply_defaults()
+        return _create(_creators.stack, **bound.arguments)
+
+    @property
+    def _unique_id(self) -> str:
+        """What Keras's optimizers know it by."""
+        return f"{self.name}_{self._serial}"
 
     @property
     def dtype(self) -> DType:
@@ -302,6 +328,35 @@ class Variable(TensorLike, Trackable):
         if context.graph is not None:
             return f"{head}>"
         return f"{head}, numpy={numpy_text(self._cell.value.numpy(), repr)}>"
+
+
+def _create(stack: tuple[Callable[..., Any], ...], /, **arguments: Any) -> Any:
+    if stack:
+        return stack[-1](functools.partial(_create, stack[:-1]), **arguments)
+    made = object.__new__(Variable)
+    Variable.__init__(made, **arguments)
+    return made
+
+
+@contextmanager
+def variable_creator_scope(variable_creator: Callable[..., Any]) -> Iterator[None]:
+    """In this block, tf.Variable gives `variable_creator(next_creator, **arguments)`.
+
+    >>> with tf.variable_creator_scope(lambda make, **given: make(**given | {"trainable": False})):
+    ...     tf.Variable(1.0).trainable
+    False
+    """
+    if not callable(variable_creator):
+        raise ArgumentError(
+            f"variable_creator_scope: `variable_creator` is {brief(variable_creator)}. Pass a "
+            "function of (next_creator, **kwargs)."
+        )
+    outer = _creators.stack
+    try:
+        _creators.stack = (*outer, variable_creator)
+        yield
+    finally:
+        _creators.stack = outer
 
 
 def _initial(initial_value: Any, dtype: DType | None) -> Concrete:

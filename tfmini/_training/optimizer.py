@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import abc
+import contextlib
 import inspect
 import numbers
 import re
 import warnings
+import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import hooks, rules
 from tfmini._core.context import context, setting
 from tfmini._core.convert import as_tensor, operand_value
 from tfmini._core.dtypes import float32, float64, int64
-from tfmini._core.errors import ArgumentError, UnimplementedError, brief
+from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.op import Op
+from tfmini._core.spec import acts_as_variable
 from tfmini._core.state import LOCK
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.trackable import AutoTrackable, announce
@@ -63,10 +67,28 @@ def _wants_step(function: Callable[..., Any]) -> bool:
     return False
 
 
-class Optimizer(AutoTrackable):
+def _in_keras(name: str) -> Callable[..., Any]:
+    def method(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        return getattr(hooks.to_keras(self), name)(self, *args, **kwargs)
+
+    method.__doc__ = "Keras's method. Calling it turns this optimizer into Keras's."
+    return method
+
+
+def _of_keras(variables: Any) -> bool:
+    return isinstance(variables, list | tuple) and any(map(acts_as_variable, variables))
+
+
+def _listed(variables: Any) -> Any:
+    return list(variables) if isinstance(variables, Iterable) and not converts_to_tensor(variables) else variables
+
+
+class Optimizer(AutoTrackable, metaclass=abc.ABCMeta):
     """The base of SGD, Adam, AdamW and RMSprop, which follow Keras 3's update rules.
 
     `learning_rate` is a number, a variable, a function of nothing or a function of the step.
+    An optimizer turns into Keras's when it meets a Keras model or variable, and a subclass that
+    has its own `update_step` is Keras's from the start.
 
     >>> w, optimizer = tf.Variable(1.0), tf.optimizers.SGD(lambda step: 0.5)
     >>> int(optimizer.apply_gradients([(1.0, w)])), float(w)
@@ -79,6 +101,25 @@ class Optimizer(AutoTrackable):
         *("ema_momentum", "ema_overwrite_frequency", "loss_scale_factor"),
         "gradient_accumulation_steps",
     )
+    _alive: ClassVar[weakref.WeakSet[Optimizer]] = weakref.WeakSet()
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls._needs_keras():
+            with contextlib.suppress(AttributeError):  # making an instance says why
+                hooks.to_keras(cls)
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        if cls._needs_keras():
+            theirs = hooks.to_keras(cls)
+            return (theirs if cls is Optimizer else cls)(*args, **kwargs)
+        made = super().__new__(cls)
+        Optimizer._alive.add(made)
+        return made
+
+    @classmethod
+    def _needs_keras(cls) -> bool:
+        return cls._rule is Optimizer._rule or cls.update_step is not Optimizer.update_step
 
     def __init__(
         self,
@@ -96,11 +137,6 @@ class Optimizer(AutoTrackable):
         **kwargs: Any,
     ) -> None:
         self._label = label = type(self).__name__
-        if type(self)._rule is Optimizer._rule or hasattr(self, "update_step"):
-            raise UnimplementedError(
-                f"{label}: tfmini calls no `update_step`. Use SGD, Adam, AdamW or RMSprop, or "
-                "write the rule as a tf.Module that assigns to the variables."
-            )
         if kwargs:
             raise ArgumentError(
                 f"{label}: there is no argument `{next(iter(kwargs))}`. The rate is "
@@ -201,6 +237,9 @@ class Optimizer(AutoTrackable):
     @property
     def variables(self) -> list[Variable]:
         """The step count, the learning rate and the slots, in Keras' order."""
+        return self._state()
+
+    def _state(self) -> list[Variable]:
         entries = self._entries.by_id.values()
         found = [v for v in (self._iterations, self._learning_rate) if isinstance(v, Variable)]
         groups = [(_AVERAGE,), (_ACCUMULATOR,), *self._slot_order(self._slot_names())]
@@ -218,6 +257,8 @@ class Optimizer(AutoTrackable):
         self, var_list: Iterable[Variable] | None = None, var_names: Iterable[str] | None = None
     ) -> None:
         """Spare these variables, and those in whose names one of these patterns occurs."""
+        if _of_keras(var_list := _listed(var_list)):
+            return hooks.to_keras(self).exclude_from_weight_decay(self, var_list, var_names)
         if self.built:
             raise ArgumentError(f"{self._label}: call exclude_from_weight_decay before any step.")
         patterns = [var_names] if isinstance(var_names, str) else list(var_names or ())
@@ -235,6 +276,8 @@ class Optimizer(AutoTrackable):
 
     def build(self, variables: Iterable[Variable]) -> None:
         """Make the slots for these variables. The first step does it otherwise."""
+        if _of_keras(variables := _listed(variables)):
+            return hooks.to_keras(self).build(self, variables)
         if self.built:
             return
         undecayed, entries = {id(variable) for variable in self._entries.undecayed}, []
@@ -279,6 +322,8 @@ class Optimizer(AutoTrackable):
         grads = list(grads)
         if not grads:
             return
+        if _of_keras(trainable_variables := _listed(trainable_variables)):
+            return hooks.to_keras(self).apply(self, grads, trainable_variables)
         if trainable_variables is None:
             trainable_variables = [variable for variable, _ in self._trackable_slots()]
         variables = self._checked(trainable_variables, "A pair is (gradient, variable).")
@@ -297,6 +342,8 @@ class Optimizer(AutoTrackable):
         with setting(tapes=()):
             gradients = [fitted(g, v, self._label) for g, v in present]
             self.build(variables)
+            if Optimizer not in type(self).__mro__:  # a subclass's `build` has called on Keras
+                return hooks.to_keras(self).apply(self, grads, variables)
             for variable in variables:
                 self._entry(variable)
             if missing:
@@ -409,4 +456,15 @@ class Optimizer(AutoTrackable):
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
+        if isinstance(config.get("learning_rate"), dict):  # a schedule, as Keras writes it
+            theirs = hooks.to_keras(cls)
+            return (cls if issubclass(cls, theirs) else theirs).from_config(config, custom_objects)
         return cls(**config)
+
+    update_step, set_weights = _in_keras("update_step"), _in_keras("set_weights")
+    assign, assign_add, assign_sub = map(_in_keras, ("assign", "assign_add", "assign_sub"))
+    add_variable = _in_keras("add_variable")
+    add_variable_from_reference = _in_keras("add_variable_from_reference")
+    add_optimizer_variables = _in_keras("add_optimizer_variables")
+    save_own_variables = _in_keras("save_own_variables")
+    load_own_variables = _in_keras("load_own_variables")

@@ -26,4 +26,10 @@ def __dir__() -> list[str]:
 
 
 def __getattr__(name: str) -> object:
+    if name in ("initializers", "losses", "metrics"):
+        raise AttributeError(
+            f"tfmini has no tf.compat.v1.{name}. Use tf.keras.{name}, which has other arguments."
+        )
+    if name == "keras":
+        return _root.keras
     return _adapted(name, getattr(_root, name)) if name in dir(_root) else _find(name)

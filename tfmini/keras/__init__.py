@@ -1,14 +1,12 @@
-"""Of Keras, the optimizers alone."""
+"""Keras 3 on tfmini. It is imported when one of its names is first asked for."""
 
 import sys as _sys
 
 from tfmini import optimizers
-from tfmini._core import missing as _missing
+from tfmini._compat.keras import loading as _loading
+from tfmini.keras import backend
+from tfmini.optimizers import Optimizer
 
 _sys.modules[f"{__name__}.optimizers"] = optimizers  # for `from tfmini.keras.optimizers import ...`
 
-__getattr__, __dir__ = _missing.namespace(
-    __name__,
-    advice="Of Keras it has only tf.keras.optimizers. For layers, models and the rest, use Keras 3 "
-    "on JAX: pip install keras, set KERAS_BACKEND=jax, and import keras. Or build on tf.Module.",
-)
+__getattr__, __dir__ = _loading.namespace(__name__)

@@ -159,7 +159,11 @@ def _across(
 
 
 class ReplicaContext:
-    """What tf.distribute.get_replica_context gives inside a step."""
+    """What tf.distribute.get_replica_context gives inside a step.
+
+    >>> tf.distribute.get_replica_context().num_replicas_in_sync
+    1
+    """
 
     def __init__(self, strategy: Any) -> None:
         self.strategy = strategy
@@ -217,9 +221,12 @@ class ReplicaContext:
     def _apply_gradients(self, apply: Callable[..., None], gradients: Any, variables: Any) -> None:
         for variable in variables:
             self._check_owned(variable)
+        self._with_sums(lambda totals: apply(totals, variables), gradients)
+
+    def _with_sums(self, step: Callable[[Any], None], gradients: Any) -> None:
         totals = self.all_reduce(ReduceOp.SUM, gradients)
         with setting(replica=None):  # every replica now computes the same
-            apply(totals, variables)
+            step(totals)
 
     def _update_variable(
         self, variable: Variable, op: Op | None, operands: Any, attrs: Any

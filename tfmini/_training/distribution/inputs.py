@@ -13,7 +13,7 @@ import numpy as np
 from tfmini._core.composite import Composite
 from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
 from tfmini._core.spec import TensorSpec
-from tfmini._data import elements
+from tfmini._data import elements, iterators
 from tfmini._data.dataset import Dataset, build
 from tfmini._data.elements import NoneTensorSpec, Row
 from tfmini._data.stages import UNKNOWN, Run, Stage
@@ -45,7 +45,13 @@ class InputContext:
 
 
 class DistributedDataset(Composite):
-    """Something to iterate over, eagerly or in a tf.function, and to pass to strategy.run."""
+    """Something to iterate over, eagerly or in a tf.function, and to pass to strategy.run.
+
+    >>> spread = tf.distribute.get_strategy().experimental_distribute_dataset(
+    ...     tf.data.Dataset.range(4).batch(2))
+    >>> isinstance(spread, tf.distribute.DistributedDataset), int(spread.cardinality)
+    (True, 2)
+    """
 
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
@@ -74,6 +80,9 @@ class DistributedDataset(Composite):
 
     def _signature(self) -> Hashable:
         return self._dataset._signature()
+
+
+DistributedIterator = iterators.Iterator  # its elements hold PerReplica values, and nothing else differs
 
 
 def distributed(group: ReplicaGroup, dataset: Any, op: str, splits: bool) -> DistributedDataset:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -115,7 +116,7 @@ def _sum(group: ReplicaGroup, terms: list[Tensor], op: str) -> Tensor:
     return add_n(terms)
 
 
-def reduced(group: ReplicaGroup, value: Any, mean: bool, axis: int | None) -> Any:
+def reduced(group: ReplicaGroup, value: Any, mean: bool, axis: tuple[int, ...] | None) -> Any:
     if mean and axis is None and _merging(group, value) not in (None, SUM):
         return value
     op, value = "strategy.reduce", copies(group, value)
@@ -133,7 +134,8 @@ def reduced(group: ReplicaGroup, value: Any, mean: bool, axis: int | None) -> An
     total = _sum(group, [reduce_sum(part, axis) for part in parts], op)
     if not mean:
         return total
-    return total / cast(_sum(group, [shape(part, int64)[axis] for part in parts], op), total.dtype)
+    counts = [math.prod([shape(part, int64)[each] for each in axis]) for part in parts]
+    return total / cast(_sum(group, [as_tensor(n, int64) for n in counts], op), total.dtype)
 
 
 def gathered(group: ReplicaGroup, value: Any, axis: int) -> Any:

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import jax
@@ -16,7 +16,7 @@ from tfmini._core.context import context, setting
 from tfmini._core.devices import default_device, devices_of, find_device
 from tfmini._core.dtypes import INEXACT
 from tfmini._core.errors import ArgumentError, UnimplementedError, brief
-from tfmini._core.indices import static_int
+from tfmini._core.indices import static_index, static_int
 from tfmini._graph import autograph
 from tfmini._graph.function import BoundFunction, Function
 from tfmini._ops.random import state as random_state
@@ -38,6 +38,49 @@ class ValueContext:
     num_replicas_in_sync: int
 
 
+@dataclasses.dataclass(frozen=True)
+class StrategyExtended:
+    """What `strategy.extended` gives.
+
+    >>> v = tf.Variable(1)
+    >>> int(tf.distribute.get_strategy().extended.update(v, lambda v, n: v.assign_add(n), (2,)))
+    3
+    """
+
+    _strategy: Strategy
+
+    @property
+    def worker_devices(self) -> tuple[str, ...]:
+        """The devices of this worker's replicas."""
+        return tuple(device.name for device in self._strategy._group.devices)
+
+    @property
+    def num_hosts(self) -> int:
+        return self._strategy._group.workers.count
+
+    def _in_multi_worker_mode(self) -> bool:
+        return self.num_hosts > 1
+
+    def colocate_vars_with(self, colocate_with_variable: Variable) -> AbstractContextManager[None]:
+        """A `with` block whose variables belong to the same strategy as this one."""
+        return setting(strategy=colocate_with_variable._strategy, replica=None)
+
+    def update(
+        self,
+        var: Variable,
+        fn: Callable[..., Any],
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        group: bool = True,
+    ) -> Any:
+        """Call `fn(var, *args, **kwargs)`, whose arguments must be equal on all replicas."""
+        if context.replica is not None:
+            context.replica._check_owned(getattr(var, "_value", var))
+        with setting(replica=None):
+            result = fn(var, *args, **(kwargs or {}))
+        return result if group else (result,)
+
+
 class Strategy:
     """The base of all strategies: a set of replicas that run each step together.
 
@@ -55,6 +98,11 @@ class Strategy:
     def num_replicas_in_sync(self) -> int:
         """How many replicas there are, on all workers."""
         return self._group.size
+
+    @property
+    def extended(self) -> StrategyExtended:
+        """What optimizers use."""
+        return StrategyExtended(self)
 
     def _check_alone(self, op: str) -> None:
         if context.strategy not in (None, self):
@@ -130,12 +178,12 @@ class Strategy:
             with setting(device=group.devices[0] if elsewhere else context.device):
                 return (fn if eager else autograph.converted(fn))(*rows[0][0], **rows[0][1])
 
-    def reduce(self, reduce_op: Any, value: Any, axis: int | None) -> Any:
-        """The sum or the mean over replicas, and with `axis` also along that axis."""
+    def reduce(self, reduce_op: Any, value: Any, axis: int | Sequence[int] | None) -> Any:
+        """The sum or the mean over replicas, and with `axis` also along that axis or those axes."""
         self._check_outside_steps("strategy.reduce")
         mean = as_reduce_op(reduce_op, "strategy.reduce") is ReduceOp.MEAN
-        axis = None if axis is None else static_int(axis, "strategy.reduce", "axis")
-        return nest.map_structure(lambda leaf: reduced(self._group, leaf, mean, axis), value)
+        axes = None if axis is None else static_index(axis, "strategy.reduce", "axis")
+        return nest.map_structure(lambda leaf: reduced(self._group, leaf, mean, axes), value)
 
     def gather(self, value: Any, axis: int) -> Any:
         """The values of all replicas, joined along `axis`."""
@@ -240,6 +288,33 @@ class MirroredStrategy(Strategy):
         super().__init__(ReplicaGroup(found, Workers()))
 
 
+class TPUStrategy(MirroredStrategy):
+    """A replica on each TPU core of this host.
+
+    >>> isinstance(tf.distribute.get_strategy(), tf.distribute.TPUStrategy)
+    False
+    """
+
+    def __init__(
+        self,
+        tpu_cluster_resolver: Any = None,
+        experimental_device_assignment: Any = None,
+        experimental_spmd_xla_partitioning: bool = False,
+    ) -> None:
+        if experimental_device_assignment is not None or experimental_spmd_xla_partitioning:
+            raise UnimplementedError(
+                "TPUStrategy: each replica has one core. Leave `experimental_device_assignment` "
+                "and `experimental_spmd_xla_partitioning` out."
+            )
+        if not devices_of("TPU"):
+            raise ArgumentError(
+                "TPUStrategy: JAX finds no TPU. Install tfmini's `tpu` extra on a TPU machine, or "
+                "use MirroredStrategy."
+            )
+        super().__init__([device.name for device in devices_of("TPU")])
+        self.cluster_resolver = tpu_cluster_resolver
+
+
 class MultiWorkerMirroredStrategy(Strategy):
     """A replica on each device of every process that the environment variable TF_CONFIG lists.
 
@@ -297,3 +372,12 @@ def get_replica_context() -> ReplicaContext | None:
     0
     """
     return _default()._replica if context.strategy is None else context.replica
+
+
+def in_cross_replica_context() -> bool:
+    """Whether this is a strategy's scope, outside `run`.
+
+    >>> tf.distribute.in_cross_replica_context()
+    False
+    """
+    return get_replica_context() is None

@@ -18,7 +18,15 @@ _NO_TENSOR = (
 )
 
 
-class PerReplica(Composite):
+class DistributedValues(Composite):
+    """The base of whatever holds a value for each replica.
+
+    >>> isinstance(tf.ones([]), tf.distribute.DistributedValues)
+    False
+    """
+
+
+class PerReplica(DistributedValues):
     """What a distributed dataset or `strategy.run` gives. `values` has an item for each replica."""
 
     def __init__(self, values: Sequence[Any]) -> None:
@@ -29,6 +37,9 @@ class PerReplica(Composite):
 
     def _with_components(self, components: Sequence[Any]) -> PerReplica:
         return PerReplica(components)
+
+    def _printed(self) -> dict[str, Any]:
+        return {str(replica): value for replica, value in enumerate(self.values)}
 
     @property
     def dtype(self) -> Any:

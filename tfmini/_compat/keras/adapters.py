@@ -1,0 +1,59 @@
+"""The few functions of Keras that tfmini replaces."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from keras.src.trainers import data_adapters
+from keras.src.trainers.data_adapters import data_adapter_utils
+from keras.src.utils import dataset_utils
+
+from tfmini._core.context import context
+from tfmini._core.spec import is_tensor
+from tfmini._data.dataset import Dataset
+from tfmini._training.distribution.inputs import DistributedDataset
+
+
+def adapt(serving: bool) -> None:
+    """`serving` says that tfmini is the backend, and not only a source of data."""
+    # Keras knows these by the names of their modules.
+    root = sys.modules["tfmini"]
+    data_adapter_utils.is_tensorflow_tensor = is_tensor
+    data_adapter_utils.is_tensorflow_ragged = lambda x: isinstance(x, root.RaggedTensor)
+    data_adapter_utils.is_tensorflow_sparse = lambda x: isinstance(x, root.SparseTensor)
+    data_adapters.is_tf_dataset = lambda x: isinstance(x, Dataset | DistributedDataset)
+    dataset_utils.is_tf_dataset = lambda x: isinstance(x, Dataset)
+    if not serving:
+        return
+
+    from keras.src.backend.tensorflow import optimizer, rnn
+    from keras.src.optimizers import LossScaleOptimizer
+
+    rnn._is_gpu_available = lambda: False  # cuDNN's fused RNNs are TensorFlow's; XLA runs the loop
+    LossScaleOptimizer._common_apply = _on_sums(LossScaleOptimizer._common_apply, lambda _: True)
+    optimizer.TFOptimizer._backend_apply_gradients = _on_sums(
+        optimizer.TFOptimizer._backend_apply_gradients, lambda o: o.gradient_accumulation_steps
+    )
+
+
+def _on_sums(apply: Callable[..., None], branches: Callable[[Any], object]) -> Callable[..., None]:
+    """Sum the replicas' gradients before a step that branches, where Keras would do it inside.
+
+    So all replicas take the same branch and keep equal accumulators, and the step stays one program.
+    """
+
+    @functools.wraps(apply)
+    def summed(self: Any, grads: Sequence[Any], trainable_variables: Any = None) -> None:
+        if context.replica is None or not branches(self):
+            return apply(self, grads, trainable_variables)
+
+        def step(totals: list[Any]) -> None:
+            found = iter(totals)
+            apply(self, [g if g is None else next(found) for g in grads], trainable_variables)
+
+        return context.replica._with_sums(step, [g for g in grads if g is not None])
+
+    return summed

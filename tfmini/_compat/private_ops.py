@@ -1,0 +1,88 @@
+"""The ops that Keras takes from TensorFlow's private modules, in terms of public ones."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tfmini._core.convert import as_tensor, as_tensors
+from tfmini._core.dtypes import DType, int64
+from tfmini._core.errors import ShapeError
+from tfmini._core.tensor import Operand, Tensor
+from tfmini._ops.array.cast import cast
+from tfmini._ops.array.create import range as range_
+from tfmini._ops.array.dynamic_slices import PASTE, WINDOW, size_along
+from tfmini._ops.array.gather import gather
+from tfmini._ops.array.join import concat
+from tfmini._ops.array.masks import unique
+from tfmini._ops.array.repeat import repeat
+from tfmini._ops.array.shapes import shape, size
+from tfmini._ops.debugging.assertions import assert_equal, assert_less_equal
+from tfmini._ops.math.clip import clip_by_value
+from tfmini._ops.math.cumulative import cumprod, cumsum
+from tfmini._ops.math.reduce import reduce_sum
+from tfmini._ops.math.segments import unsorted_segment_sum
+from tfmini._ops.math.sorting import argsort, searchsorted
+
+
+def dynamic_update_slice(operand: Operand, update: Operand, start_indices: Operand) -> Tensor:
+    """`operand` with `update` written in at a corner, which moves as far as it must to fit."""
+    op = "slice_update"
+    x, part = as_tensors(op, operand=operand, update=update)
+    start = cast(as_tensor(start_indices, op=op, argument="start_indices"), int64)
+    rank = x.shape.rank
+    if rank is None or part.shape.rank != rank or not start.shape.is_compatible_with([rank]):
+        raise ShapeError(
+            f"{op}: the operand, the update and the start have shapes {x.shape}, {part.shape} and "
+            f"{start.shape}. Pass two tensors of one known rank, and a start for each axis."
+        )
+    room = shape(x, int64) - shape(part, int64)
+    assert_less_equal(-room, cast(0, int64), f"{op}: the update is larger than the operand.")
+    start = clip_by_value(start, 0, room)
+
+    def pasted(x: Tensor, axis: int) -> Tensor:
+        if axis == rank:
+            return part
+        if x._value.shape[axis] == part._value.shape[axis]:
+            return pasted(x, axis + 1)
+        window = WINDOW(x, start[axis], axis=axis, length=size_along(part, axis))
+        return PASTE(x, pasted(window, axis + 1), start[axis], axis=axis, add=False)
+
+    return pasted(x, 0)
+
+
+class Entries(NamedTuple):
+    """A sparse matrix, or a batch of them."""
+
+    indices: Tensor
+    values: Tensor
+    dense_shape: Tensor
+
+
+def _strides(sizes: Tensor) -> Tensor:
+    return cumprod(sizes, exclusive=True, reverse=True)
+
+
+def sparse_product(a: Entries, b: Entries, type: DType) -> Entries:
+    """The matrix product: each entry of `a` meets the entries in the matching row of `b`."""
+    rows = b.dense_shape[:-1]
+    assert_equal(
+        concat([a.dense_shape[:-2], a.dense_shape[-1:]], 0),
+        rows,
+        "matmul: the sparse matrices' batch sizes and inner sizes must be equal.",
+    )
+    wanted = reduce_sum(concat([a.indices[:, :-2], a.indices[:, -1:]], 1) * _strides(rows), 1)
+    row_of = reduce_sum(b.indices[:, :-1] * _strides(rows), 1)
+    order = argsort(row_of, stable=True)
+    first, last = (searchsorted(gather(row_of, order), wanted, side) for side in ("left", "right"))
+    left = repeat(range_(size(wanted)), last - first)
+    offsets = first - cumsum(last - first, exclusive=True)
+    right = gather(order, range_(size(left)) + gather(offsets, left))
+
+    sizes = concat([a.dense_shape[:-1], b.dense_shape[-1:]], 0)
+    places = concat([gather(a.indices[:, :-1], left), gather(b.indices[:, -1:], right)], 1)
+    flat = reduce_sum(places * _strides(sizes), 1)
+    order = argsort(flat, stable=True)
+    found, segments = unique(gather(flat, order))
+    terms = gather(gather(a.values, left) * gather(b.values, right), order)
+    values = unsorted_segment_sum(terms, segments, size(found))
+    return Entries(found[:, None] // _strides(sizes) % sizes, values, sizes)

@@ -1,0 +1,20 @@
+"""All of tfmini's names: `import tfmini.compat.v2 as tf`."""
+
+import tfmini as _root
+
+__path__: list[str] = []
+
+
+def enable_v2_behavior() -> None:
+    """Do nothing, as TensorFlow 2's behaviour is the default.
+
+    >>> tf.compat.v2.enable_v2_behavior()
+    """
+
+
+def __dir__() -> list[str]:
+    return sorted([*dir(_root), "enable_v2_behavior"])
+
+
+def __getattr__(name: str) -> object:
+    return getattr(_root, name)

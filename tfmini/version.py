@@ -1,0 +1,8 @@
+"""The release of TensorFlow that tfmini follows, and after the plus sign its own."""
+
+import tfmini as _root
+from tfmini._core import missing as _missing
+
+VERSION = _root.__version__
+
+__getattr__, __dir__ = _missing.namespace(__name__)
