@@ -2,7 +2,11 @@
 
 from tfmini._core import missing as _missing
 from tfmini._training.distribution.collectives import ReduceOp, ReplicaContext
-from tfmini._training.distribution.inputs import DistributedDataset, DistributedIterator, InputContext
+from tfmini._training.distribution.inputs import (
+    DistributedDataset,
+    DistributedIterator,
+    InputContext,
+)
 from tfmini._training.distribution.strategy import (
     MirroredStrategy,
     MultiWorkerMirroredStrategy,

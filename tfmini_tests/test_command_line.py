@@ -1,6 +1,7 @@
 """`python -m tfmini`, and tfmini under the name tensorflow."""
 
 import json
+import os
 import subprocess
 import sys
 import textwrap
@@ -22,20 +23,12 @@ import beside, tfmini
 assert tf is tfmini and relu is tfmini.nn.relu and v1.__spec__.name == "tfmini.compat.v1"
 assert train is v1.train
 try:
-    from tensorflow.keras.optimizers import schedules
-except ImportError as error:
-    print(error)
-try:
-    import tensorflow.saved_model
+    import tensorflow.lite
 except ModuleNotFoundError as error:
     print(error)
 try:
-    from tensorflow.keras import layers
+    from tensorflow.nn import nope
 except ImportError as error:
-    print(error)
-try:
-    tf.keras.backend.mean
-except AttributeError as error:
     print(error)
 
 def mix(x):
@@ -48,6 +41,7 @@ traced = tf.function(mix, input_signature=[tf.TensorSpec([None, None, 4])])
 x = np.arange(24, dtype="float32").reshape(2, 3, 4)
 for f in (mix, traced):
     np.testing.assert_array_equal(f(tf.constant(x)), mix(x))
+assert "keras" not in sys.modules
 print(__name__, sys.argv[1:])
 raise KeyError("the end")
 """
@@ -62,11 +56,29 @@ def test_run_gives_a_script_tfmini_and_its_arguments(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     done = python("-m", "tfmini", "run", tmp_path / "script.py", "--help", "--", "a b")
     assert done.stderr.endswith("KeyError: 'the end'\n") and "runpy" not in done.stderr
-    assert "tfmini has no tf.saved_model" in done.stdout
-    assert "For a schedule, pass a function" in done.stdout
-    assert "no tf.keras.layers. Of Keras" in done.stdout
-    assert "no tf.keras.backend. Of Keras" in done.stdout
+    assert "tfmini has no tf.lite" in done.stdout and "tfmini has no tf.nn.nope" in done.stdout
     assert done.stdout.endswith("__main__ ['--help', '--', 'a b']\n") and done.returncode == 1
+
+
+CHILDREN = """
+import multiprocessing, sys
+import tensorflow as tf
+
+def work(_):
+    return tf.__name__, int(tf.add(1, 2))
+
+if __name__ == "__main__":
+    with multiprocessing.get_context(sys.argv[1]).Pool(1) as pool:
+        print(*pool.map(work, [0]), sys.argv[0].endswith("job.py"))
+"""
+
+
+@pytest.mark.parametrize("method", ["spawn", pytest.param("forkserver", marks=pytest.mark.slow)])
+def test_run_takes_a_module_and_reaches_its_children(method, tmp_path, monkeypatch):
+    (tmp_path / "job.py").write_text(CHILDREN)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), *sys.path]))
+    done = python("-m", "tfmini", "run", "-m", "job", method)
+    assert done.stdout == "('tfmini', 3) True\n", done.stderr
 
 
 def test_the_extension_loads_and_unloads(tmp_path):
@@ -76,7 +88,7 @@ def test_the_extension_loads_and_unloads(tmp_path):
         shell = IPython.InteractiveShell(config=quiet, ipython_dir=sys.argv[1])
         shell.run_cell("%load_ext tfmini\\nimport tensorflow.math as m\\nprint(m.__name__)")
         shell.run_cell("import tensorflow.keras\\n%unload_ext tfmini")
-        assert "tensorflow" not in sys.modules and "backend" not in dir(sys.modules["tfmini.keras"])
+        assert "tensorflow" not in sys.modules
         sys.modules["tensorflow"] = types.ModuleType("tensorflow")
         shell.run_cell("%load_ext tfmini")
     """

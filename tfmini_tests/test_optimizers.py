@@ -254,14 +254,6 @@ def test_bad_arguments_are_named(name, arguments):
         getattr(tf.optimizers, name)(**arguments)
 
 
-def test_a_rule_of_ones_own_is_refused_and_not_ignored():
-    class Mine(tf.optimizers.Adam):
-        def update_step(self, gradient, variable, learning_rate): ...
-
-    with pytest.raises(tf.errors.UnimplementedError, match="update_step"):
-        Mine()
-
-
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 def test_a_copy_trains_the_copies_of_its_variables(clone):
     w, optimizer = tf.Variable(1.0), tf.optimizers.Adam(0.1)
@@ -278,13 +270,13 @@ def test_config_and_names():
     assert optimizer.variables[2].name == "mine/w_0_momentum:0"
 
 
-def test_keras_has_the_optimizers_alone_and_safetensors_loads_late():
+def test_the_optimizers_need_no_keras_and_safetensors_loads_late():
     assert tf.keras.optimizers is tf.optimizers
-    with pytest.raises(AttributeError, match="Keras 3 on JAX"):
-        tf.keras.Sequential  # noqa: B018
     program = (
         "import sys, tfmini as tf; from tfmini.keras.optimizers import Adam; tf.train.Checkpoint();"
-        "assert Adam is tf.optimizers.Adam and not {'safetensors', 'keras'} & set(sys.modules)"
+        "Adam().apply([1.0], [tf.Variable(1.0)]); dir(tf.keras), dir(tf.optimizers);"
+        "assert Adam is tf.optimizers.Adam;"
+        "assert not {'safetensors', 'keras', 'tensorflow'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
 

@@ -13,11 +13,9 @@ from typing import Any
 # Namespaces whose submodules are no files of tfmini.
 _FORWARDING = ("tfmini.keras.", "tfmini.optimizers.", "tfmini.compat.v2.")
 # Once one of these modules has run, the function of _compat/keras/loading.py that follows.
-_AFTER = {
-    "keras.src.backend.config": "after_config",
-    "keras.src.optimizers": "after_optimizers",
-    "keras": "after_keras",
-}
+_AFTER = {"keras.src.optimizers": "after_optimizers", "keras": "after_keras"}
+# Keras imports this once it has chosen its backend, and before anything of TensorFlow.
+_AFTER_CHOICE = "keras.src.backend.common"
 
 
 def is_aliased() -> bool:
@@ -38,6 +36,10 @@ def _module(name: str) -> ModuleType:
     if not isinstance(found, ModuleType) or any(part.startswith("_") for part in parts):
         raise ModuleNotFoundError(f"No module named {name!r} in tfmini.", name=name)
     return found
+
+
+def _loading() -> ModuleType:
+    return importlib.import_module("tfmini._compat.keras.loading")
 
 
 class _Alias:
@@ -64,14 +66,15 @@ class _Followed:
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        loading = importlib.import_module("tfmini._compat.keras.loading")
-        getattr(loading, _AFTER[module.__name__])(module)
+        getattr(_loading(), _AFTER[module.__name__])(module)
 
 
 class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        if name == _AFTER_CHOICE:
+            _loading().after_choice()
         if name in _AFTER:
             others = (each for each in sys.meta_path if each is not self)
             spec = next(filter(None, (each.find_spec(name, path) for each in others)), None)

@@ -87,7 +87,6 @@ def _lacking(name: str, way_out: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-
 _INTERNAL = SimpleNamespace(
     CompositeTensor=Composite,
     EagerTensor=EagerTensor,

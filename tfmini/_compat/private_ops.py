@@ -10,12 +10,12 @@ from tfmini._core.errors import ShapeError
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import range as range_
-from tfmini._ops.array.dynamic_slices import PASTE, WINDOW, size_along
+from tfmini._ops.array.dynamic_slices import PASTE, WINDOW
 from tfmini._ops.array.gather import gather
 from tfmini._ops.array.join import concat
 from tfmini._ops.array.masks import unique
 from tfmini._ops.array.repeat import repeat
-from tfmini._ops.array.shapes import shape, size
+from tfmini._ops.array.shapes import shape, size, size_along
 from tfmini._ops.debugging.assertions import assert_equal, assert_less_equal
 from tfmini._ops.math.clip import clip_by_value
 from tfmini._ops.math.cumulative import cumprod, cumsum

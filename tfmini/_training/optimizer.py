@@ -76,11 +76,12 @@ def _in_keras(name: str) -> Callable[..., Any]:
 
 
 def _of_keras(variables: Any) -> bool:
-    return isinstance(variables, list | tuple) and any(map(acts_as_variable, variables))
+    return isinstance(variables, list) and any(map(acts_as_variable, variables))
 
 
 def _listed(variables: Any) -> Any:
-    return list(variables) if isinstance(variables, Iterable) and not converts_to_tensor(variables) else variables
+    is_several = isinstance(variables, Iterable) and not converts_to_tensor(variables)
+    return list(variables) if is_several else variables
 
 
 class Optimizer(AutoTrackable, metaclass=abc.ABCMeta):
@@ -110,9 +111,8 @@ class Optimizer(AutoTrackable, metaclass=abc.ABCMeta):
                 hooks.to_keras(cls)
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        if cls._needs_keras():
-            theirs = hooks.to_keras(cls)
-            return (theirs if cls is Optimizer else cls)(*args, **kwargs)
+        if cls._needs_keras():  # the base itself, or a subclass that Keras could not take
+            return hooks.to_keras(cls)(*args, **kwargs)
         made = super().__new__(cls)
         Optimizer._alive.add(made)
         return made

@@ -42,7 +42,7 @@ def adapt(serving: bool) -> None:
 def _on_sums(apply: Callable[..., None], branches: Callable[[Any], object]) -> Callable[..., None]:
     """Sum the replicas' gradients before a step that branches, where Keras would do it inside.
 
-    So all replicas take the same branch and keep equal accumulators, and the step stays one program.
+    So all replicas take one branch and keep equal accumulators, and the step stays one program.
     """
 
     @functools.wraps(apply)

@@ -28,10 +28,10 @@ def is_serving() -> bool:
     return _serving
 
 
-def after_config(config: ModuleType) -> None:
+def after_choice() -> None:
     """Keras has chosen its backend, and has not imported it yet."""
     global _serving
-    if config.backend() != "tensorflow" or has_real_tensorflow():
+    if _obstacle() is not None:
         return
     if _asked or imports.is_aliased() or importlib.util.find_spec("tensorflow") is None:
         sys.modules["tensorflow"] = sys.modules["tfmini"]

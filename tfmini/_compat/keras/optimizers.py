@@ -23,7 +23,14 @@ from tfmini._training.module import snake_case
 from tfmini._training.optimizer import Optimizer
 
 _OURS: tuple[type[Optimizer], ...] = (AdamW, Adam, SGD, RMSprop, Optimizer)
-_FIELDS = "_label _entries _undecayed_names _rate_wants_step _iterations _learning_rate".split()
+_FIELDS = [
+    "_label",
+    "_entries",
+    "_undecayed_names",
+    "_rate_wants_step",
+    "_iterations",
+    "_learning_rate",
+]
 
 
 @register_keras_serializable("tfmini")
@@ -83,7 +90,9 @@ def convert(target: Optimizer | type[Optimizer]) -> Any:
     elif _is_ours(cls):
         # Its methods call super(), so the class itself must change, and all its instances with it.
         roots = tuple(c for c in cls.__mro__ if c not in _OURS and {*c.__bases__} & {*_OURS})
-        pending = [_reborn(each, type(each)) for each in Optimizer._alive if isinstance(each, roots)]
+        pending = [
+            _reborn(each, type(each)) for each in Optimizer._alive if isinstance(each, roots)
+        ]
         for root in roots:
             root.__bases__ = tuple(_theirs(b) if b in _OURS else b for b in root.__bases__)
         for finish in pending:

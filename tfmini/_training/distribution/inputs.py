@@ -82,7 +82,9 @@ class DistributedDataset(Composite):
         return self._dataset._signature()
 
 
-DistributedIterator = iterators.Iterator  # its elements hold PerReplica values, and nothing else differs
+DistributedIterator = (
+    iterators.Iterator
+)  # its elements hold PerReplica values, and nothing else differs
 
 
 def distributed(group: ReplicaGroup, dataset: Any, op: str, splits: bool) -> DistributedDataset:
