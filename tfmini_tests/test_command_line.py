@@ -9,6 +9,7 @@ import textwrap
 import pytest
 
 from tfmini.__main__ import main
+from tfmini._compat.keras import loading
 
 SCRIPT = """
 import sys
@@ -125,7 +126,7 @@ def check(tmp_path, monkeypatch, capsys):
 def test_check_follows_imports_and_scopes(check):
     source = """\ufeffdef early(): return flow.lite.X
 import tensorflow as flow, tensorflow.python.ops
-from tensorflow import data, ragged as r
+from tensorflow import data, feature_column as r
 from tensorflow.math import reduce_sum, zeta2
 m = flow.math
 m.nope(flow.reshape, flow.float32.max, "flow.text")  # flow.comment
@@ -138,14 +139,25 @@ raise SystemExit("never run")
         [
             "a.py:1: tf.lite.X",
             "a.py:2: tf.python.ops",
-            "a.py:3: tf.ragged",
+            "a.py:3: tf.feature_column",
             "a.py:4: tf.math.zeta2",
             "a.py:6: tf.math.nope",
             "a.py:8: tf.data.Dataset.nope",
-            "a.py:8: tf.ragged.constant",
+            "a.py:8: tf.feature_column.constant",
             "1 file: tfmini lacks 7 names.",
         ],
     )
+
+
+def test_check_knows_keras_without_importing_it(check):
+    source = """import tensorflow as tf, keras
+from tensorflow.keras.layers import Dense, CuDNNLSTM
+tf.keras.Model.fit, tf.keras.backend.mean, tf.losses.Huber, keras.src.ops, keras.ops.sum
+tf.optimizers.schedules.CosineDecay, tf.compat.v2.keras.Input, tf.metrics.Nope, keras.engine
+"""
+    lacking = ["a.py:2: tf.keras.layers.CuDNNLSTM", "a.py:4: tf.keras.engine"]
+    assert check("a.py", source)[1][:-1] == [*lacking, "a.py:4: tf.metrics.Nope"]
+    assert not loading.is_serving()
 
 
 def test_check_reads_notebooks_with_magics(check):
@@ -171,12 +183,13 @@ def test_check_reads_notebooks_with_magics(check):
     ("name", "content", "status", "line"),
     [
         ("a.py", b"# coding: latin-1\nimport tensorflow # \xe9", 0, "1 file: no name is missing."),
+        ("a.py", "from helpers import tf; tf.nope", 0, "1 file: found no import of TensorFlow"),
         ("a.py", "\nprint 1", 2, "a.py:2: syntax error"),
         ("a.py", b"\xff\x00", 2, "a.py:1: "),
         ("a.py", "1" + "+1" * 5000, 2, "a.py:1: cannot be parsed"),
         ("a.ipynb", "[]", 2, "a.ipynb: is not a notebook"),
     ],
-    ids=["latin-1", "syntax", "binary", "deep", "json"],
+    ids=["latin-1", "no import", "syntax", "binary", "deep", "json"],
 )
 def test_check_names_what_it_cannot_read(check, name, content, status, line):
     found, lines = check(name, content)

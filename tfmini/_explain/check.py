@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import importlib
+import importlib.util
 import json
 import os
 import re
@@ -15,7 +16,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 Dotted = tuple[str, ...]  # a name below `tf`
-_ROOTS = ("tensorflow", "tfmini")
+_ROOTS: dict[str, Dotted] = {"tensorflow": (), "tfmini": (), "keras": ("keras",)}
+_OF_KERAS = ("initializers", "losses", "metrics", "optimizers")
 _TIMED = re.compile(r"^(\s*(?:[\w, ]+=\s*)?)%(?:time|timeit|prun)\s+(?:-[nrp]\s*\d+\s+|-\w\s+)*")
 _MAGIC = re.compile(r"\s*(?:[\w, ]+=\s*)?[%!?]|[^#]*\?\s*$|\s*(?:pip|conda|cd|ls|pwd)\b")
 _PYTHON_CELL = re.compile(r"%%(?:time|timeit|capture|prun|writefile\s.*\.py)\b")
@@ -28,8 +30,39 @@ class Finding(NamedTuple):
 
 
 @functools.cache
+def _keras_members(package: str) -> dict[str, str] | None:
+    """The full name of each member of a package of Keras's API, which is a list of imports."""
+    spec = importlib.util.find_spec("keras")
+    if spec is None or spec.origin is None:
+        return {}
+    file = Path(spec.origin).parents[1].joinpath(*package.split("."), "__init__.py")
+    if not file.is_file():
+        return None
+    imports = [n for n in ast.parse(file.read_bytes()).body if isinstance(n, ast.ImportFrom)]
+    return {a.asname or a.name: f"{n.module}.{a.name}" for n in imports for a in n.names}
+
+
+def _keras_lack(name: Dotted) -> str | None:
+    """Keras's source tells its names, whatever its backend, and importing it would take seconds."""
+    package = "keras._tf_keras.keras"
+    for part in () if name[:1] == ("src",) else name:
+        if (members := _keras_members(package)) is None:
+            break
+        if part not in members:
+            return "Keras 3 has no such name."
+        package = members[part]
+    return None
+
+
+@functools.cache
 def _lack(name: Dotted) -> str | None:
     """Advice, perhaps empty, if tfmini lacks the name."""
+    if name[:2] == ("compat", "v2") and name[2:] != ("enable_v2_behavior",):
+        return _lack(name[2:])
+    if name[:3] == ("compat", "v1", "keras"):
+        return _lack(name[2:])
+    if name and name[0] in ("keras", *_OF_KERAS):
+        return _keras_lack(name[name[0] == "keras" :])
     try:
         functools.reduce(getattr, name, importlib.import_module("tfmini"))
     except AttributeError as error:
@@ -68,15 +101,16 @@ class _Names(ast.NodeVisitor):
             root, *rest = each.name.split(".")
             self.scope.pop(each.asname or root, None)
             if root in _ROOTS:
-                self.scope[each.asname or root] = tuple(rest) if each.asname else ()
-                self.used.append((each.lineno, tuple(rest)))
+                name = (*_ROOTS[root], *rest)
+                self.scope[each.asname or root] = name if each.asname else _ROOTS[root]
+                self.used.append((each.lineno, name))
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
         root, *rest = (node.module or "").split(".")
         for each in node.names:
             self.scope.pop(each.asname or each.name, None)
             if root in _ROOTS and not node.level:
-                name = (*rest, each.name) if each.name != "*" else tuple(rest)
+                name = (*_ROOTS[root], *rest, *[each.name] * (each.name != "*"))
                 self.scope[each.asname or each.name] = name
                 self.used.append((each.lineno, name))
 
@@ -162,7 +196,7 @@ def _sources(path: Path) -> list[tuple[str, Any]]:
     ]
 
 
-def _check_file(path: Path) -> Iterator[Finding]:
+def _check_file(path: Path, used: set[Dotted]) -> Iterator[Finding]:
     try:
         sources = _sources(path)
     except OSError as error:
@@ -181,6 +215,7 @@ def _check_file(path: Path) -> Iterator[Finding]:
         except (ValueError, RecursionError, MemoryError) as error:
             yield Finding(f"{start}1", f"cannot be parsed: {type(error).__name__}: {error}")
         for line, name in sorted(set(names.used)):
+            used.add(name)
             if (advice := _lack(name)) is not None:
                 yield Finding(f"{start}{line}", advice, ".".join(("tf", *name)))
 
@@ -205,8 +240,9 @@ def files_in(paths: Sequence[str]) -> Iterator[Path]:
 def check(paths: Sequence[str]) -> int:
     """Print the findings. The status is 1 if a name is lacking, and 2 if a file is unreadable."""
     files, lacking, advised, unread = [*files_in(paths)], set(), set(), 0
+    used: set[Dotted] = set()
     for path in files:
-        for place, text, name in _check_file(path):
+        for place, text, name in _check_file(path, used):
             if name:
                 lacking.add(name)
                 print(f"{place}: {name}" + f"  ({text})" * bool(text and text not in advised))
@@ -215,6 +251,8 @@ def check(paths: Sequence[str]) -> int:
                 unread += 1
                 print(f"{place}: {text}")
     verdict = f"tfmini lacks {_counted(len(lacking), 'name')}" if lacking else "no name is missing"
+    if not used:
+        verdict = "found no import of TensorFlow or Keras, so there was nothing to check"
     if unread:
         verdict += f"; {_counted(unread, 'file or cell', 'files or cells')} could not be read"
     print(f"{_counted(len(files), 'file')}: {verdict}.")

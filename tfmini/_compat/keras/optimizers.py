@@ -23,14 +23,7 @@ from tfmini._training.module import snake_case
 from tfmini._training.optimizer import Optimizer
 
 _OURS: tuple[type[Optimizer], ...] = (AdamW, Adam, SGD, RMSprop, Optimizer)
-_FIELDS = [
-    "_label",
-    "_entries",
-    "_undecayed_names",
-    "_rate_wants_step",
-    "_iterations",
-    "_learning_rate",
-]
+_FIELDS = ("_label", "_entries", "_undecayed_names", "_rate_wants_step", "_learning_rate")
 
 
 @register_keras_serializable("tfmini")

@@ -82,9 +82,7 @@ class DistributedDataset(Composite):
         return self._dataset._signature()
 
 
-DistributedIterator = (
-    iterators.Iterator
-)  # its elements hold PerReplica values, and nothing else differs
+DistributedIterator = iterators.Iterator  # only its elements differ, holding PerReplica values
 
 
 def distributed(group: ReplicaGroup, dataset: Any, op: str, splits: bool) -> DistributedDataset:
