@@ -2,7 +2,14 @@
 
 from tfmini._core import missing as _missing
 from tfmini._saving.checkpoint import Checkpoint, CheckpointManager
-from tfmini._saving.directory import latest_checkpoint, list_variables, load_variable
+from tfmini._saving.directory import (
+    get_checkpoint_state,
+    latest_checkpoint,
+    list_variables,
+    load_checkpoint,
+    load_variable,
+)
+from tfmini._saving.objects import TrackableView
 
 __getattr__, __dir__ = _missing.namespace(
     __name__,

@@ -132,44 +132,6 @@ def test_a_damaged_index_is_named(text):
             call(".")
 
 
-def test_tensorflows_files_are_recognised():
-    for name in ("checkpoint", "ckpt-1.index", "ckpt-1.data-00000-of-00001"):
-        Path(name).touch()
-    for call in (
-        lambda: Checkpoint().restore("ckpt-1"),
-        lambda: Checkpoint().restore("ckpt-1.index"),
-        lambda: tf.train.list_variables("."),
-        lambda: tf.train.latest_checkpoint("."),
-        lambda: tf.train.CheckpointManager(Checkpoint(), ".", 1),
-    ):
-        with pytest.raises(tf.errors.UnimplementedError, match="written by TensorFlow.*np.savez"):
-            call()
-
-
-def test_tensorflows_values_carry_over_as_the_message_says():
-    tensorflow = pytest.importorskip("tensorflow")
-
-    def make(tf, n):
-        model = tf.Module()
-        model.z, model.inner = tf.Variable([n, n]), tf.Module()
-        model.inner.items = [tf.Variable(n + i) for i in range(11)] + [{"b": tf.Variable(-n)}]
-        return model
-
-    theirs, ours = make(tensorflow, 5), make(tf, 0)
-    prefix = tensorflow.train.Checkpoint(model=theirs).save("theirs/c")
-    with pytest.raises(tf.errors.UnimplementedError, match="written by TensorFlow"):
-        Checkpoint(model=ours).restore(prefix)
-    np.savez("values.npz", *[v.numpy() for v in theirs.variables])
-    with np.load("values.npz") as arrays:
-        for v, array in zip(ours.variables, arrays.values(), strict=True):
-            v.assign(array)
-    saved = Checkpoint(model=ours).save("ours/c")
-    assert tf.train.list_variables(saved) == tensorflow.train.list_variables(prefix)
-    for key, _ in tf.train.list_variables(saved)[1:]:
-        expected = tensorflow.train.load_variable(prefix, key)
-        np.testing.assert_array_equal(tf.train.load_variable(saved, key), expected)
-
-
 @pytest.mark.parametrize(
     ("function", "call"), [("fsync", 0), ("fsync", 2), ("replace", 0), ("replace", 1)]
 )

@@ -24,7 +24,7 @@ from tfmini._core.values import Value
 from tfmini._io.files import accessing, as_path
 from tfmini._ops.variables import Variable
 from tfmini._saving import objects, storage
-from tfmini._saving.directory import Index, opened, present, writing
+from tfmini._saving.directory import Index, opened, present, tensorflows, writing
 from tfmini._saving.reader import GRAPH_KEY
 from tfmini._saving.restoration import COUNTER, Restoration, Status
 
@@ -76,8 +76,8 @@ class Checkpoint(AutoTrackable):
     """Saves and restores the variables that can be reached from its arguments.
 
     It follows modules, optimizers, random generators, iterators, lists, tuples and dicts. A value
-    whose variable does not exist yet is restored as soon as that is attached. The file is
-    safetensors, not TensorFlow's format.
+    whose variable does not exist yet is restored as soon as that is attached. It reads
+    TensorFlow's format too, and writes safetensors.
 
     >>> step = tf.Variable(7)
     >>> checkpoint = tf.train.Checkpoint(step=step)
@@ -268,8 +268,10 @@ class CheckpointManager:
 
     @property
     def checkpoints(self) -> list[str]:
-        """The prefixes that it manages, oldest first."""
-        return present(self._directory, self._own(self._index))
+        """The prefixes that it manages, oldest first, after those of TensorFlow, which all stay."""
+        own = present(self._directory, self._own(self._index))
+        listed = tensorflows(self._directory, "CheckpointManager") + own
+        return listed[-max(self._max_to_keep, len(own)) :] if own and self._max_to_keep else listed
 
     def _own(self, index: Index) -> list[str]:
         """Another manager's checkpoints, such as "best" beside "ckpt", are left alone."""

@@ -6,6 +6,7 @@ import dataclasses
 import errno
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -15,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._core.errors import DataLossError, NotFoundError, OpError, UnimplementedError
+from tfmini._core.errors import DataLossError, NotFoundError, UnimplementedError
 from tfmini._io.files import accessing
 from tfmini._saving import storage
 from tfmini._saving.reader import Reader
@@ -60,10 +61,41 @@ class Index:
         return index
 
     def newest(self, directory: str, op: str) -> str | None:
-        found = present(directory, [*self.managed, self.latest])
-        if not found and os.path.isfile(os.path.join(directory, _TENSORFLOWS_INDEX)):
-            raise _written_by_tensorflow(op, directory)  # None would start training afresh
+        """The latest of ours, or else of TensorFlow's, from which ours go on."""
+        found = present(directory, [*self.managed, self.latest]) or tensorflows(directory, op)
         return found[-1] if found else None
+
+
+def _state(directory: str, op: str, name: str = _TENSORFLOWS_INDEX) -> Any:
+    """TensorFlow's list of a directory, or None. Its paths are taken to lie in the directory."""
+    from google.protobuf import text_format
+
+    from tfmini._io.messages import message
+
+    if not os.path.isfile(path := os.path.join(directory, name)):
+        return None
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            state = text_format.Parse(file.read(), message("CheckpointState")())
+    except (ValueError, text_format.ParseError) as error:
+        raise DataLossError(
+            f"{op}: {path} is damaged ({error}). It only lists TensorFlow's checkpoints: delete "
+            "it, and restore one by its prefix."
+        ) from None
+    for_here = [state.model_checkpoint_path, *state.all_model_checkpoint_paths]
+    paths = [os.path.join(directory, re.split(r"[/\\]", each)[-1]) for each in for_here]
+    state.model_checkpoint_path, state.all_model_checkpoint_paths[:] = paths[0], paths[1:]
+    return state
+
+
+def tensorflows(directory: str, op: str, name: str = _TENSORFLOWS_INDEX) -> list[str]:
+    """The prefixes that TensorFlow has listed and that exist, the latest last."""
+    if not os.path.isfile(os.path.join(directory, name)):
+        return []
+    state = _state(directory, op, name)
+    latest, earlier = state.model_checkpoint_path, state.all_model_checkpoint_paths
+    listed = [*(prefix for prefix in earlier if prefix != latest), latest]
+    return [prefix for prefix in listed if os.path.isfile(f"{prefix}.index")]
 
 
 def present(directory: str, names: Iterable[str | None]) -> list[str]:
@@ -146,25 +178,18 @@ def _turn(directory: str, wanted: bool) -> Iterator[bool]:
                 fcntl.flock(file, fcntl.LOCK_UN)
 
 
-def _written_by_tensorflow(op: str, path: str) -> OpError:
-    return UnimplementedError(
-        f"{op}: {path} was written by TensorFlow, whose format tfmini does not read. To carry the "
-        "values over, restore it in TensorFlow and run np.savez('values.npz', *[v.numpy() for v in "
-        "model.variables]). Then, in tfmini: for v, array in zip(model.variables, "
-        "np.load('values.npz').values(), strict=True): v.assign(array). Save to a new directory."
-    )
-
-
 def opened(prefix: str, op: str) -> Reader:
     """The checkpoint at `prefix`."""
     if os.path.isfile(prefix + storage.SUFFIX):
         return storage.File(prefix + storage.SUFFIX, op)
     if prefix.endswith(storage.SUFFIX) and os.path.isfile(prefix):
         return storage.File(prefix, op)
-    stem = prefix.rpartition(".data-")[0] or prefix.removesuffix(".index")
-    signs = (f"{stem}.index", os.path.join(prefix, "saved_model.pb"))
-    if any(map(os.path.isfile, signs)):
-        raise _written_by_tensorflow(op, prefix)
+    stem = re.sub(r"\.(index|data-\d+-of-\d+)$", "", prefix)
+    for each in (prefix, stem, os.path.join(prefix, "variables", "variables")):
+        if os.path.isfile(f"{each}.index"):
+            from tfmini._saving.bundle import Bundle
+
+            return Bundle(each, op)
     directory = prefix if os.path.isdir(prefix) else os.path.dirname(prefix)
     newest = Index.read(directory, op).newest(directory, op)
     way_out = f"The latest in that directory is {newest}" if newest else "Pass what save returned"
@@ -183,16 +208,51 @@ def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -
     """
     op = "latest_checkpoint"
     with accessing(checkpoint_dir, op) as directory:
-        name = _INDEX if latest_filename in (None, _TENSORFLOWS_INDEX) else str(latest_filename)
-        return Index.read(directory, op, name).newest(directory, op)
+        if latest_filename in (None, _TENSORFLOWS_INDEX, _INDEX):
+            return Index.read(directory, op).newest(directory, op)
+        if str(latest_filename).endswith(".json"):
+            return Index.read(directory, op, latest_filename).newest(directory, op)
+        return next(reversed(tensorflows(directory, op, latest_filename)), None)
 
 
-@contextmanager
-def _inspecting(path: Any, op: str) -> Iterator[Reader]:
+def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None) -> Any:
+    """The `model_checkpoint_path` and `all_model_checkpoint_paths` of a directory, or None.
+
+    >>> _ = tf.train.Checkpoint().save("stated/run")
+    >>> tf.train.get_checkpoint_state("stated").model_checkpoint_path
+    'stated/run-1'
+    """
+    from tfmini._io.messages import message
+
+    op = "get_checkpoint_state"
+    with accessing(checkpoint_dir, op) as directory:
+        index = Index.read(directory, op)
+        if index.latest is None or latest_filename not in (None, _TENSORFLOWS_INDEX):
+            return _state(directory, op, latest_filename or _TENSORFLOWS_INDEX)
+    names = [*(name for name in index.managed if name != index.latest), index.latest]
+    return message("CheckpointState")(
+        model_checkpoint_path=os.path.join(directory, index.latest),
+        all_model_checkpoint_paths=[os.path.join(directory, name) for name in names],
+        all_model_checkpoint_timestamps=index.managed.values(),
+        last_preserved_timestamp=index.preserved,
+    )
+
+
+def _inspected(path: Any, op: str) -> Reader:
     with accessing(path, op) as prefix:
         if os.path.isdir(prefix) and not os.path.isfile(prefix + storage.SUFFIX):
             prefix = Index.read(prefix, op).newest(prefix, op) or prefix
-        yield opened(prefix, op)
+        return opened(prefix, op)
+
+
+def load_checkpoint(ckpt_dir_or_file: Any) -> Reader:
+    """A reader of the tensors in a checkpoint, or in the latest of a directory.
+
+    >>> reader = tf.train.load_checkpoint(tf.train.Checkpoint(w=tf.Variable(7)).write("read"))
+    >>> int(reader.get_tensor("w/.ATTRIBUTES/VARIABLE_VALUE"))
+    7
+    """
+    return _inspected(ckpt_dir_or_file, "load_checkpoint")
 
 
 def list_variables(ckpt_dir_or_file: Any) -> list[tuple[str, list[int]]]:
@@ -201,8 +261,9 @@ def list_variables(ckpt_dir_or_file: Any) -> list[tuple[str, list[int]]]:
     >>> tf.train.list_variables(tf.train.Checkpoint(w=tf.Variable([1, 2])).write("listed"))
     [('_CHECKPOINTABLE_OBJECT_GRAPH', []), ('w/.ATTRIBUTES/VARIABLE_VALUE', [2])]
     """
-    with _inspecting(ckpt_dir_or_file, "list_variables") as reader:
-        return sorted((key, list(entry.shape)) for key, entry in reader.entries.items())
+    return sorted(
+        _inspected(ckpt_dir_or_file, "list_variables").get_variable_to_shape_map().items()
+    )
 
 
 def load_variable(ckpt_dir_or_file: Any, name: str) -> Any:
@@ -212,11 +273,4 @@ def load_variable(ckpt_dir_or_file: Any, name: str) -> Any:
     >>> tf.train.load_variable(prefix, "w/.ATTRIBUTES/VARIABLE_VALUE").tolist()
     [1, 2]
     """
-    key = str(name).removesuffix(":0")
-    with _inspecting(ckpt_dir_or_file, "load_variable") as reader:
-        if key not in reader.entries:
-            raise NotFoundError(
-                f"load_variable: {ckpt_dir_or_file} has no key {key!r}. tf.train.list_variables "
-                "gives those that it has."
-            )
-        return reader.array(key)[()]
+    return _inspected(ckpt_dir_or_file, "load_variable").get_tensor(str(name).removesuffix(":0"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 import threading
@@ -11,15 +12,35 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 from tfmini._core.dtypes import DType, string, variant
-from tfmini._core.errors import DataLossError, NotFoundError, OpError, UnimplementedError
+from tfmini._core.errors import (
+    DataLossError,
+    NotFoundError,
+    OpError,
+    PermissionDeniedError,
+    UnimplementedError,
+)
 from tfmini._core.sizes import KnownShape
 from tfmini._saving.objects import Node
 
 GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _CHUNK = 1 << 18  # bytes that are summed while they are still in the processor's cache
-_MALFORMED = ValueError, LookupError, TypeError, OverflowError, RecursionError, OpError
+MALFORMED = ValueError, LookupError, TypeError, OverflowError, RecursionError, OpError, DecodeError
+
+
+def inside(folder: str, path: str, op: str) -> str:
+    """`path`, which a file in `folder` has named, if it is a plain file that lies there."""
+    home = os.path.realpath(folder)
+    if os.path.commonpath([home, os.path.realpath(path)]) != home:
+        raise PermissionDeniedError(
+            f"{op}: {path} leads out of {folder or os.curdir}, and loading reads nothing outside "
+            "that folder. If it is a link that you trust, copy the folder with `cp -rL`."
+        )
+    if os.path.exists(path) and not os.path.isfile(path):  # a pipe would never end
+        raise DataLossError(f"{op}: {path} is not a plain file.")
+    return path
 
 
 class Piece(NamedTuple):
@@ -53,6 +74,7 @@ class Reader:
             self.entries = self._read_index()
             for key, entry in self.entries.items():
                 _check_sizes(key, entry)
+            _check_overlap([piece for entry in self.entries.values() for piece in entry.pieces])
 
     def _read_index(self) -> dict[str, Entry]:
         raise NotImplementedError
@@ -74,9 +96,9 @@ class Reader:
         """In the block, what Python raises on malformed data becomes a DataLossError."""
         try:
             yield
-        except (DataLossError, UnimplementedError, NotFoundError):
+        except (DataLossError, UnimplementedError, PermissionDeniedError):
             raise
-        except _MALFORMED as error:
+        except MALFORMED as error:
             raise DataLossError(
                 f"{self.op}: {self.path} is damaged or cut short ({key and f'{key}: '}{error}). No "
                 "variable was changed. Restore an earlier checkpoint, or delete this file so that "
@@ -122,7 +144,7 @@ class Reader:
         if dtype is variant:
             raise UnimplementedError(
                 f"{self.op}: {key} in {self.path} is a variant, such as the state of an iterator, "
-                "which only TensorFlow can read."
+                "or has another dtype that tfmini lacks."
             )
         with self._parsing(key):
             if len(pieces) == 1 and pieces[0].shape == shape:
@@ -178,3 +200,13 @@ def _check_sizes(key: str, entry: Entry) -> None:
             raise ValueError(f"{key} does not fit the bytes that the file has for it")
     if math.prod(entry.shape) != sum(math.prod(piece.shape) for piece in entry.pieces):
         raise ValueError(f"the parts of {key} do not make up its shape")
+
+
+def _check_overlap(pieces: list[Piece]) -> None:
+    """Or a small file could fill the memory with copies of itself."""
+    spans = sorted(
+        (piece.file.fileno(), piece.offset, piece.size) for piece in pieces if piece.size
+    )
+    for (file, offset, size), (other, following, _) in itertools.pairwise(spans):
+        if file == other and offset + size > following:
+            raise ValueError("two tensors claim the same bytes")

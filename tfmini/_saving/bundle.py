@@ -1,0 +1,149 @@
+"""TensorFlow's checkpoint format: an index, and shards that hold the tensors' bytes."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import os
+from collections.abc import Iterable
+from typing import Any, BinaryIO
+
+import numpy as np
+from google_crc32c import extend
+
+from tfmini._core.dtypes import DType, as_dtype, variant
+from tfmini._core.errors import ArgumentError, UnimplementedError
+from tfmini._core.trackable import VARIABLE_VALUE
+from tfmini._io.messages import message, shape_fields
+from tfmini._saving import table
+from tfmini._saving.objects import Node
+from tfmini._saving.reader import Entry, Piece, Reader, inside
+
+INDEX = ".index"
+
+
+def _shard(prefix: str, number: int, count: int) -> str:
+    return f"{prefix}.data-{number:05}-of-{count:05}"
+
+
+def _signed(number: int) -> bytes:
+    """An integer whose bytes sort as it does, and begin with as many ones as they are."""
+    size = (~number if number < 0 else number).bit_length() // 7 + 1
+    return (number % 256**size ^ (2**size - 1) << 7 * size).to_bytes(size, "big")
+
+
+def _key_of_part(key: bytes, extents: list[tuple[int, int]]) -> bytes:
+    rank = bytes([1, len(extents)]) if extents else b"\0"
+    return b"\0" + key + b"\0\1" + rank + b"".join(map(_signed, itertools.chain(*extents)))
+
+
+def _dtype(number: int) -> DType:
+    try:
+        return as_dtype(number)
+    except ArgumentError:  # quantized, or of 8 bits and fewer: listed, but not read
+        return variant
+
+
+def _lengths(lengths: Iterable[int]) -> tuple[int, bytes]:
+    """The checksum of strings up to where their bytes begin, and the four bytes that end there."""
+    crc = extend(0, np.array(list(lengths), "<u4").tobytes())
+    seal = table.masked(crc).to_bytes(4, "little")
+    return extend(crc, seal), seal
+
+
+class Bundle(Reader):
+    """A checkpoint that TensorFlow wrote, or the variables of a SavedModel."""
+
+    def _read_index(self) -> dict[str, Entry]:
+        with open(inside(os.path.dirname(self.path), self.path + INDEX, self.op), "rb") as file:
+            rows = table.parse(file.read())
+        header = message("BundleHeader").FromString(rows.pop(b""))
+        if header.big or header.version.min_consumer > 1:
+            raise UnimplementedError(
+                f"{self.op}: {self.path} is big-endian or of a later version. Save it again with "
+                "TensorFlow 2 on a little-endian machine."
+            )
+
+        @functools.cache
+        def shard(number: int) -> BinaryIO:
+            path = _shard(self.path, number, header.num_shards)
+            if not os.path.exists(path):
+                raise ValueError(f"{path} is missing")
+            return self._open(inside(os.path.dirname(self.path), path, self.op))
+
+        def piece(row: Any, where: tuple[slice, ...] = ()) -> Piece:
+            shape = tuple(dim.size for dim in row.shape.dim)
+            return Piece(shard(row.shard), row.offset, row.size, row.crc32c, shape, where)
+
+        def part(key: bytes, extents: Any, shape: tuple[int, ...]) -> Piece:
+            spans = [(e.start, e.length if e.HasField("length") else -1) for e in extents]
+            where = tuple(slice(start, None if n < 0 else start + n) for start, n in spans)
+            found = piece(parse(rows.pop(_key_of_part(key, spans))), where)
+            if found.shape != tuple(len(range(n)[s]) for n, s in zip(shape, where, strict=True)):
+                raise ValueError(f"a part of {key.decode()} lies outside it")
+            return found
+
+        entries, parse = {}, message("BundleEntry").FromString
+        for key in [key for key in rows if key[0]]:  # the others are parts
+            row = parse(rows[key])
+            shape = tuple(dim.size for dim in row.shape.dim)
+            pieces = [part(key, each.extent, shape) for each in row.slices] or [piece(row)]
+            entries[key.decode()] = Entry(_dtype(row.dtype), shape, pieces)
+        return entries
+
+    def _extend(self, checksum: int, data: np.ndarray) -> int:
+        return extend(checksum, data)
+
+    def _confirm(self, checksum: int, piece: Piece) -> None:
+        super()._confirm(table.masked(checksum), piece)
+
+    def _strings(self, data: np.ndarray, piece: Piece) -> np.ndarray:
+        text = data.tobytes()
+        lengths, at = table.varints(text, 0, math.prod(piece.shape))
+        crc, seal = _lengths(lengths)
+        if text[at : at + 4] != seal or at + 4 + sum(lengths) != len(text):
+            raise ValueError("the lengths of its strings are wrong")
+        self._confirm(extend(crc, data[at + 4 :]), piece)
+        ends = itertools.pairwise(itertools.accumulate(lengths, initial=at + 4))
+        return np.array([text[start:end] for start, end in ends], object).reshape(piece.shape)
+
+    def _parse_graph(self, text: bytes) -> list[Node]:
+        nodes = [
+            Node(
+                {child.local_name: child.node_id for child in node.children},
+                {each.name: each.checkpoint_key for each in node.attributes},
+            )
+            for node in message("trackable_object_graph.TrackableObjectGraph")
+            .FromString(text)
+            .nodes
+        ]
+        if VARIABLE_VALUE in nodes[0].keys:  # the root is a variable, which we hold as a child
+            nodes.append(Node({}, nodes[0].keys))
+            nodes[0] = Node(nodes[0].children | {"": len(nodes) - 1}, {})
+        return nodes
+
+
+def write(prefix: str, arrays: Iterable[tuple[str, np.ndarray]]) -> None:
+    """Write an index and one shard."""
+    header = message("BundleHeader")(num_shards=1, version={"producer": 1})
+    rows = {b"": header.SerializeToString()}
+    with open(_shard(prefix, 0, 1), "wb") as file:
+        for key, array in arrays:
+            offset, crc = file.tell(), 0
+            if array.dtype.hasobject:
+                crc, seal = _lengths(map(len, array.flat))
+                file.write(b"".join(table.varint(len(item)) for item in array.flat) + seal)
+                data = np.frombuffer(b"".join(array.flat), np.uint8)
+            else:
+                data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+            file.write(data.data)
+            rows[key.encode()] = message("BundleEntry")(
+                dtype=as_dtype(array.dtype).as_datatype_enum,
+                shape=shape_fields(array.shape),
+                offset=offset,
+                size=file.tell() - offset,
+                crc32c=table.masked(extend(crc, data)),
+            ).SerializeToString()
+    with open(prefix + INDEX, "wb") as file:
+        file.write(table.serialize(rows))
