@@ -374,12 +374,12 @@ def test_flat_map_needs_a_dataset():
         Dataset.range(3).flat_map(tf.abs)
 
 
-def test_options_have_only_the_settings_of_order():
+def test_options_refuse_what_is_no_setting():
     options = tf.data.Options()
     options.experimental_deterministic = False
     assert options.deterministic is False
-    with pytest.raises(AttributeError, match="only `deterministic`"):
-        options.threading.private_threadpool_size = 2
+    with pytest.raises(AttributeError, match="only autotune"):
+        options.determinism = True
 
 
 def test_a_trace_serves_datasets_of_better_known_shapes():

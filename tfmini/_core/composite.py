@@ -33,6 +33,10 @@ class Composite:
         """Its type, as signatures and datasets state it."""
         raise TypeError(f"A {type(self).__name__} has no TypeSpec. Pass the tensors that it holds.")
 
+    def _numpy(self) -> Any:
+        """What Dataset.as_numpy_iterator gives for it."""
+        return self
+
     def _printed(self) -> dict[str, Any] | None:
         """The fields that tf.print shows, if it can show this."""
         return None

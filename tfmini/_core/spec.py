@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import abc
-from typing import Any
+import functools
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, Self, TypeAlias
 
-from tfmini._core import dtypes, hooks, tensor
+import numpy as np
+
+from tfmini._core import dtypes, hooks, nest, tensor
 from tfmini._core.composite import Composite
+from tfmini._core.convert import as_tensor
+from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, unknown
+
+Parts: TypeAlias = list[np.ndarray]  # the data of a value: an array for each tensor in it
 
 
 class TypeSpec(abc.ABC):
@@ -18,8 +26,128 @@ class TypeSpec(abc.ABC):
     def _template(self) -> Any:
         """An object of this type with a TensorSpec in place of each tensor."""
 
+    def _serialize(self) -> tuple[Any, ...]:
+        """The arguments that make this spec, with shapes as TensorShapes. All below uses them."""
+        return tuple(vars(self).values())
 
-class TensorSpec(TypeSpec):
+    @property
+    def value_type(self) -> type:
+        return type(self._template())
+
+    @classmethod
+    def from_value(cls, value: Any) -> TypeSpec:
+        return type_spec_from_value(value)
+
+    def is_compatible_with(self, spec_or_value: Any) -> bool:
+        """Whether some value is of both types."""
+        other = getattr(spec_or_value, "_type_spec", spec_or_value)
+        return _joined(self, other, _if_compatible) is not _MISFIT
+
+    def is_subtype_of(self, other: Any) -> bool:
+        """Whether every value of this type is of the other."""
+        return self.most_specific_common_supertype([other]) == other
+
+    def most_specific_common_supertype(self, others: Sequence[TypeSpec]) -> Self | None:
+        """The narrowest spec that covers this and `others`, if there is one."""
+        join = functools.partial(_joined, shapes=TensorShape.most_specific_compatible_shape)
+        found = functools.reduce(join, others, self)
+        return None if found is _MISFIT else found
+
+    def most_specific_compatible_type(self, other: TypeSpec) -> Self:
+        found = self.most_specific_common_supertype([other])
+        if found is None:
+            raise ArgumentError(f"No type covers both {self} and {other}.")
+        return found
+
+    def _key(self) -> Hashable:
+        return _hashable(self._serialize())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, type(self)) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self._serialize()))})"
+
+
+_MISFIT: Any = object()
+
+
+def _hashable(field: Any) -> Hashable:
+    items = nest.children(field)
+    if items is None:
+        return field._sizes if isinstance(field, TensorShape) else field
+    return _keys(field), *map(_hashable, items)
+
+
+def _keys(container: object) -> frozenset[Hashable] | None:
+    return frozenset(container) if isinstance(container, Mapping) else None
+
+
+def _if_compatible(a: TensorShape, b: TensorShape) -> TensorShape:
+    return a if a.is_compatible_with(b) else _MISFIT
+
+
+def _joined(a: Any, b: Any, shapes: Callable[[TensorShape, TensorShape], TensorShape]) -> Any:
+    """`a` with `shapes(its, b's)` for each shape, or _MISFIT if they differ in anything else."""
+    if isinstance(a, TensorShape) and isinstance(b, TensorShape):
+        return shapes(a, b)
+    if isinstance(a, TypeSpec) and type(a) is type(b):
+        fields = _joined(a._serialize(), b._serialize(), shapes)
+        return fields if fields is _MISFIT else type(a)(*fields)
+    mine, theirs = nest.children(a), nest.children(b)
+    if mine is None or theirs is None or len(mine) != len(theirs) or _keys(a) != _keys(b):
+        return a if type(a) is type(b) and a == b else _MISFIT
+    items = [_joined(x, y, shapes) for x, y in zip(mine, theirs)]
+    return _MISFIT if any(item is _MISFIT for item in items) else nest.rebuild(a, items)
+
+
+class BatchableSpec(TypeSpec):
+    """A type whose values a dataset can stack, and slice along their first axis.
+
+    A pipeline handles their Parts. By default each part has that axis, and is stacked by itself.
+    """
+
+    @property
+    @abc.abstractmethod
+    def shape(self) -> TensorShape: ...
+
+    @abc.abstractmethod
+    def _batch(self, size: int | None) -> BatchableSpec:
+        """The type of `size` values, stacked."""
+
+    @abc.abstractmethod
+    def _unbatch(self) -> BatchableSpec:
+        """The type of one slice."""
+
+    def _stack(self, values: Sequence[Parts]) -> Parts:
+        """Values of this type as one. An error's text goes on from the name of the element."""
+        return [*map(stacked, zip(*values))]
+
+    def _length(self, value: Parts) -> int | None:
+        """The number of slices, or None for a scalar."""
+        return len(value[0]) if value[0].ndim else None
+
+    def _unstack(self, value: Parts) -> Callable[[int], Parts]:
+        """A function from a position to that slice."""
+        return lambda position: [part[position, ...] for part in value]
+
+
+def stacked(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    first = arrays[0]
+    for position, array in enumerate(arrays):
+        if array.shape != first.shape:
+            raise ShapeError(
+                f"has shape {list(first.shape)} at position 0 of a batch, and {list(array.shape)} "
+                f"at position {position}. Use padded_batch or ragged_batch, or give all elements "
+                "one shape."
+            )
+    return np.stack(arrays) if first.dtype.hasobject else np.array(arrays, first.dtype)
+
+
+class TensorSpec(BatchableSpec):
     """A dtype and a static shape. A size given as a name is None, and one size in all arguments.
 
     >>> tf.TensorSpec([None, 3]).is_compatible_with(tf.ones([5, 3]))
@@ -76,6 +204,15 @@ class TensorSpec(TypeSpec):
     def _template(self) -> TensorSpec:
         return self
 
+    def _serialize(self) -> tuple[TensorShape, dtypes.DType]:
+        return self._shape, self._dtype
+
+    def _batch(self, size: int | None) -> TensorSpec:
+        return TensorSpec(TensorShape([size]) + self._shape, self._dtype)
+
+    def _unbatch(self) -> TensorSpec:
+        return TensorSpec(self._shape[1:], self._dtype)
+
     def _written(self) -> tuple[Any, ...] | None:
         """The shape as it was given, names included."""
         sizes = self._shape._sizes
@@ -92,18 +229,28 @@ class TensorSpec(TypeSpec):
     def _key(self) -> tuple[Any, ...]:
         return self._written(), self._dtype, self._name
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, TensorSpec) and self._key() == other._key()
-
-    def __hash__(self) -> int:
-        return hash(self._key())
-
     def _repr_html_(self) -> str | None:
         return hooks.html(self)
 
     def __repr__(self) -> str:
         shape = self._written() if self._names else self._shape
         return f"TensorSpec(shape={shape}, dtype={self._dtype!r}, name={self._name!r})"
+
+
+def type_spec_from_value(value: Any) -> TypeSpec:
+    """The spec of a composite, or of a tensor or whatever converts to one.
+
+    >>> tf.type_spec_from_value(tf.ragged.constant([[1], []]))
+    RaggedTensorSpec(TensorShape([2, None]), tf.int32, 1, tf.int64)
+    """
+    if isinstance(value, Composite):
+        return value._type_spec
+    if isinstance(value, list) and value and all(isinstance(x, Composite) for x in value):
+        first, *others = (each._type_spec for each in value)
+        if isinstance(first, BatchableSpec) and all(other == first for other in others):
+            return first._batch(len(value))
+        raise ArgumentError(f"type_spec_from_value: the items of {brief(value)} differ in type.")
+    return TensorSpec.from_tensor(as_tensor(value, op="type_spec_from_value"))
 
 
 def acts_as_variable(x: object) -> bool:

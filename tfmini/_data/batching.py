@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import itertools
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from tfmini._core.errors import (
 )
 from tfmini._core.indices import static_index
 from tfmini._core.shapes import TensorShape
-from tfmini._core.spec import TensorSpec
+from tfmini._core.spec import TensorSpec, stacked
 from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._data import elements
@@ -31,7 +31,6 @@ from tfmini._data.stages import AUTOTUNE, UNKNOWN, Run, Stage, at_least
 from tfmini._data.threads import autotuned, in_order, thread_count
 from tfmini._data.traced import Function
 from tfmini._ops.array.create import get_static_value, zeros
-from tfmini._ops.sparse.tensor import SparseTensorSpec
 
 Join = Callable[[list[Row]], Row]
 
@@ -44,34 +43,15 @@ def stacker(spec: Any) -> Join:
     places = elements.places(spec)
 
     def join(rows: list[Row]) -> Row:
-        columns = list(zip(*rows))
         batch: Row = []
         for path, leaf, part in places:
-            stack = _stack_sparse if isinstance(leaf, SparseTensorSpec) else _stack
-            batch += stack(path, *columns[part])
+            try:
+                batch += leaf._stack([row[part] for row in rows] if len(places) > 1 else rows)
+            except ShapeError as error:
+                raise error._reworded(f"batch: {path} ") from None
         return batch
 
     return join
-
-
-def _stack(path: str, arrays: Sequence[np.ndarray]) -> Row:
-    first = arrays[0]
-    for position, array in enumerate(arrays):
-        if array.shape != first.shape:
-            raise ShapeError(
-                f"batch: {path} has shape {list(first.shape)} at position 0 of a batch, and "
-                f"{list(array.shape)} at position {position}. Use padded_batch, or give all "
-                "elements one shape."
-            )
-    return [np.stack(arrays) if first.dtype.hasobject else np.array(arrays, first.dtype)]
-
-
-def _stack_sparse(path: str, indices: Sequence[Any], values: Sequence[Any], shapes: Any) -> Row:
-    if len(ranks := sorted(set(map(len, shapes)))) > 1:
-        raise ShapeError(f"batch: the sparse {path} has the ranks {ranks} in one batch.")
-    owners = np.repeat(np.arange(len(values)), list(map(len, values)))
-    dense_shape = np.array([len(values), *np.max(shapes, axis=0)], np.int64)
-    return [np.column_stack([owners, np.concatenate(indices)]), np.concatenate(values), dense_shape]
 
 
 def _batches(
@@ -97,12 +77,39 @@ def _batches(
 
 
 def batch(source: Stage, size: int, drop: bool, calls: int | None, spec: Any) -> Stage:
-    return _batches(source, "batch", size, drop, calls, stacker(spec), whole=True)
+    whole = elements.is_stacked_by_parts(spec)
+    return _batches(source, "batch", size, drop, calls, stacker(spec), whole)
 
 
 def batch_spec(spec: Any, size: Any, drop: Any) -> Any:
     length = size if drop is True and isinstance(size, int) and size > 0 else None
-    return elements.reshaped(spec, TensorShape([length]).concatenate)
+    return elements.rebatched(spec, "batch", lambda leaf: leaf._batch(length))
+
+
+def as_ragged(spec: Any, splits_dtype: Any) -> tuple[Any, Callable[..., Any] | None]:
+    """`spec` with its open dense leaves ragged, and a function for `map`, if any is needed."""
+    from tfmini._ops.ragged import RaggedTensor, RaggedTensorSpec
+
+    def leaf_spec(path: str, leaf: Any) -> Any:
+        if not isinstance(leaf, TensorSpec) or leaf.shape.is_fully_defined():
+            return leaf
+        if leaf.shape.rank is None:
+            raise ShapeError(f"ragged_batch: the rank of {path} is unknown. Use tf.ensure_shape.")
+        last = max(axis for axis, size in enumerate(leaf.shape) if size is None)
+        return RaggedTensorSpec(leaf.shape, leaf.dtype, last, splits_dtype)
+
+    old = elements.leaves(spec)
+    new = [*map(leaf_spec, elements.paths(spec), old)]
+    ranks = [0 if a is b else b.ragged_rank for a, b in zip(old, new)]
+
+    def convert(*element: Any) -> Any:
+        leaves = [
+            RaggedTensor.from_tensor(x, ragged_rank=k, row_splits_dtype=splits_dtype) if k else x
+            for x, k in zip(elements.leaves(element), ranks)
+        ]
+        return elements.with_leaves(spec, leaves)
+
+    return elements.with_leaves(spec, new), convert if any(ranks) else None
 
 
 class Padding:
@@ -114,7 +121,7 @@ class Padding:
             if not isinstance(leaf, TensorSpec):
                 raise ArgumentError(
                     f"{op}: {path} is of {leaf}, and only dense tensors can be padded. Use "
-                    "tf.sparse.to_dense, or batch."
+                    "batch, or make it dense first."
                 )
         given = (
             [leaf.shape for leaf in specs]
@@ -201,7 +208,7 @@ class Padding:
             )
         sizes = tuple([seen if n < 0 else n for n, seen in zip(wanted, longest)])
         if shapes.count(sizes) == len(shapes):
-            return _stack(path, arrays)[0]
+            return stacked(arrays)
         limits.check_memory(
             Value(as_dtype(int64 if fill.dtype.hasobject else fill.dtype), (len(arrays), *sizes))
         )

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import functools
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,22 +13,35 @@ from tfmini._core import dtypes, hooks
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import NUMBER, int64
-from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.errors import ArgumentError, DataLossError, brief
+from tfmini._core.indices import static_index
 from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Tensor
+from tfmini._core.trackable import Trackable
 from tfmini._core.values import Concrete
-from tfmini._data import batching, caching, elements, mapping, slicing, sources, stages, threads
+from tfmini._data import (
+    batching,
+    caching,
+    choosing,
+    elements,
+    grouping,
+    mapping,
+    slicing,
+    sources,
+    stages,
+    threads,
+)
 from tfmini._data.elements import DatasetSpec, Handle
-from tfmini._data.iterators import HANDLE, Iterator, NumpyIterator
+from tfmini._data.iterators import Iterator, NumpyIterator
 from tfmini._data.options import Options
 from tfmini._data.stages import Stage
-from tfmini._data.traced import Traced, array_of, integers, on_host, scalar
+from tfmini._data.traced import HANDLE, Traced, array_of, integers, on_host, scalar
 from tfmini._graph.control.tensor_array import TensorArray
 
 
-def from_handle(handle: Any, spec: Any) -> Dataset:
+def from_handle(handle: Any, spec: Any, options: Options | None = None) -> Dataset:
     made = object.__new__(Dataset)
-    made._handle, made._spec = handle, spec
+    made._handle, made._spec, made._options = handle, spec, options
     return made
 
 
@@ -34,9 +49,15 @@ def build(op: str, spec: Any, stage: Callable[..., Stage], *arguments: Any) -> D
     """The dataset of `stage(*arguments)`, which gets the stage of each dataset among them."""
     if not elements.flat_specs(spec):
         raise ArgumentError(f"{op}: the elements would be {spec}, but need at least one tensor.")
+
+    def make(*found: Any) -> elements.Row:
+        before = tuple([each for each in found if isinstance(each, Stage)])
+        return [np.array(threads.linked(stage(*found), before, op), object)]
+
     given = [each._handle if isinstance(each, Dataset) else each for each in arguments]
-    (handle,) = on_host(op, lambda *found: [np.array(stage(*found), object)], given, [HANDLE])
-    return from_handle(handle, spec)
+    options = [each._options for each in arguments if isinstance(each, Dataset) and each._options]
+    merged = functools.reduce(Options.merge, options) if options else None
+    return from_handle(on_host(op, make, given, [HANDLE])[0], spec, merged)
 
 
 def _flag(value: Any, op: str, argument: str = "drop_remainder") -> Any:
@@ -50,7 +71,25 @@ def _require_dataset(value: Any, op: str, what: str) -> Any:
     return value
 
 
-class Dataset(Handle):
+def _several(datasets: Any, op: str) -> tuple[list[Dataset], Any]:
+    """A list of datasets whose elements are alike, and a spec that covers them."""
+    if not isinstance(datasets, list | tuple) or not datasets:
+        raise ArgumentError(f"{op}: `datasets` is {brief(datasets)}, but must be a list of them.")
+    spec, *others = (_require_dataset(each, op, "`datasets` has")._spec for each in datasets)
+    for other in others:
+        spec = elements.require_common_spec(spec, other, op, "the datasets")
+    return list(datasets), spec
+
+
+def _integer_valued(op: str, argument: str, function: Any, spec: Any) -> Traced:
+    traced = Traced(op, argument, function, spec)
+    result = traced.result
+    if not (isinstance(result, TensorSpec) and result.dtype.is_integer) or result.shape.rank:
+        raise ArgumentError(f"{op}: `{argument}` must return an integer scalar, not {result}.")
+    return traced
+
+
+class Dataset(Handle, Trackable):
     """A lazy sequence of elements, each a tensor or tuples and dicts of tensors.
 
     >>> squares = tf.data.Dataset.range(5).map(lambda n: n * n).batch(2)
@@ -59,6 +98,10 @@ class Dataset(Handle):
 
     Elements always keep their order, whatever `deterministic` says.
     """
+
+    _options: Options | None = None
+    _batch_size: Any  # only the result of `batch` has it, which is how Keras tells
+    _state_is_optional = True
 
     def __init__(self, variant_tensor: Any) -> None:
         raise TypeError("Make a Dataset with Dataset.from_tensor_slices, from_generator or range.")
@@ -124,6 +167,56 @@ class Dataset(Handle):
         return build("range", TensorSpec([], dtype), sources.counting, *bounds, dtype)
 
     @staticmethod
+    def counter(
+        start: Any = 0, step: Any = 1, dtype: Any = int64, name: str | None = None
+    ) -> Dataset:
+        """`start`, `start + step` and so on, for ever."""
+        spec, bounds = TensorSpec([], dtype), integers("counter", start=start, step=step)
+        return build("counter", spec, sources.counter, *bounds, spec.dtype)
+
+    @staticmethod
+    def random(
+        seed: Any = None, rerandomize_each_iteration: bool | None = None, name: str | None = None
+    ) -> Dataset:
+        """Endless random int64 numbers below 2**32, which are not TensorFlow's."""
+        given = scalar(seed, "random", "seed"), bool(rerandomize_each_iteration)
+        return build("random", TensorSpec([], int64), choosing.random_numbers, *given)
+
+    @staticmethod
+    def choose_from_datasets(
+        datasets: Sequence[Dataset], choice_dataset: Dataset, stop_on_empty_dataset: bool = True
+    ) -> Dataset:
+        """For each number in `choice_dataset`, the next element of that one of `datasets`."""
+        op = "choose_from_datasets"
+        parts, spec = _several(datasets, op)
+        choice = _require_dataset(choice_dataset, op, "`choice_dataset` is")._spec
+        if choice != TensorSpec([], int64):
+            raise ArgumentError(f"{op}: `choice_dataset` has {choice}, but needs int64 scalars.")
+        return build(op, spec, choosing.chosen, choice_dataset, bool(stop_on_empty_dataset), *parts)
+
+    @staticmethod
+    def sample_from_datasets(
+        datasets: Sequence[Dataset],
+        weights: Any = None,
+        seed: Any = None,
+        stop_on_empty_dataset: bool = False,
+        rerandomize_each_iteration: bool | None = None,
+    ) -> Dataset:
+        """Each element from a dataset drawn by `weights`, a vector or a dataset of vectors."""
+        op = "sample_from_datasets"
+        parts, spec = _several(datasets, op)
+        if not isinstance(weights, Dataset):
+            weights = [1.0] * len(parts) if weights is None else weights
+            weights = Dataset.from_tensors(as_tensor(weights, op=op, argument="weights")).repeat()
+        shares = weights._spec
+        if not isinstance(shares, TensorSpec) or not shares.shape.is_compatible_with([len(parts)]):
+            raise ArgumentError(f"{op}: `weights` has {shares}, but needs one for each dataset.")
+        if not shares.dtype.is_floating:
+            raise ArgumentError(f"{op}: `weights` are {shares.dtype.name}, but must be floats.")
+        flags = bool(stop_on_empty_dataset), bool(rerandomize_each_iteration)
+        return build(op, spec, choosing.sampled, weights, scalar(seed, op, "seed"), *flags, *parts)
+
+    @staticmethod
     def zip(*args: Any, datasets: Any = None, name: str | None = None) -> Dataset:
         """Elements of several datasets side by side, nested as those are, until one ends."""
         if bool(args) == (datasets is not None):
@@ -159,15 +252,81 @@ class Dataset(Handle):
         calls = scalar(num_parallel_calls, "map", "num_parallel_calls")
         return build("map", function.result, mapping.mapped, self, function, calls)
 
-    def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
-        """The elements for which `predicate` is true."""
-        function = Traced("filter", "predicate", predicate, self._spec)
+    def _tested(self, op: str, predicate: Callable[..., Any]) -> Dataset:
+        function = Traced(op, "predicate", predicate, self._spec)
         if not TensorSpec([], dtypes.bool).is_compatible_with(function.result):
             raise ArgumentError(
-                f"filter: `predicate` must return a bool scalar, but returns {function.result}. "
+                f"{op}: `predicate` must return a bool scalar, but returns {function.result}. "
                 "Use a comparison, tf.reduce_all or tf.reduce_any."
             )
-        return build("filter", self._spec, mapping.filtered, self, function)
+        return build(op, self._spec, mapping.filtered, self, function, op)
+
+    def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
+        """The elements for which `predicate` is true."""
+        return self._tested("filter", predicate)
+
+    def take_while(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
+        """The elements before the first for which `predicate` is false."""
+        return self._tested("take_while", predicate)
+
+    def unique(self, name: str | None = None) -> Dataset:
+        """The first of each distinct element, which is one tensor of integers or strings."""
+        spec = self._spec
+        if not isinstance(spec, TensorSpec) or spec.dtype not in dtypes.INTEGER | dtypes.STRING:
+            raise ArgumentError(f"unique: the elements are {spec}, and not integers or strings.")
+        return build("unique", spec, choosing.unique, self)
+
+    def scan(self, initial_state: Any, scan_func: Any, name: str | None = None) -> Dataset:
+        """As map, with a state: `scan_func(state, element)` gives the next state and an element.
+
+        >>> sums = tf.data.Dataset.range(4).scan(np.int64(0), lambda s, x: (s + x, s + x))
+        >>> [int(n) for n in sums]
+        [0, 1, 3, 6]
+        """
+        state = elements.as_element(initial_state, "scan", "initial_state")
+        function, _ = mapping.with_state("scan", elements.spec_of(state), self._spec, scan_func)
+        row = elements.tensors_of(state)
+        return build("scan", function.result[1], mapping.scanned, self, row, function)
+
+    def rejection_resample(
+        self,
+        class_func: Callable[..., Any],
+        target_dist: Any,
+        initial_dist: Any = None,
+        seed: Any = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Pairs of a class and an element, with elements dropped to reach the shares asked for."""
+        op = "rejection_resample"
+        class_of = _integer_valued(op, "class_func", class_func, self._spec)
+        given = {"target_dist": target_dist, "initial_dist": initial_dist}
+        shares = [as_tensor(x, op=op, argument=key) for key, x in given.items() if x is not None]
+        spec, seed = (class_of.result, self._spec), scalar(seed, op, "seed")
+        return build(op, spec, choosing.resampled, self, class_of, shares, seed)
+
+    def group_by_window(
+        self,
+        key_func: Callable[..., Any],
+        reduce_func: Callable[[Tensor, Dataset], Dataset],
+        window_size: Any = None,
+        window_size_func: Callable[[Tensor], Any] | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """The elements of `reduce_func(key, window)`, for windows of elements that share a key.
+
+        >>> numbers = tf.data.Dataset.range(4)
+        >>> pairs = numbers.group_by_window(lambda n: n % 2, lambda _, window: window.batch(2), 2)
+        >>> [x.numpy().tolist() for x in pairs]
+        [[0, 2], [1, 3]]
+        """
+        op, key = "group_by_window", TensorSpec([], int64)
+        if (window_size is None) == (window_size_func is None):
+            raise ArgumentError(f"{op}: pass either `window_size` or `window_size_func`.")
+        key_of = _integer_valued(op, "key_func", key_func, self._spec)
+        size_for = window_size_func or (lambda _: window_size)
+        size_of = _integer_valued(op, "window_size", size_for, key)
+        spec = key, DatasetSpec(self._spec)
+        return build(op, spec, grouping.windows, self, key_of, size_of).flat_map(reduce_func)
 
     def _map_to_datasets(self, op: str, map_func: Any) -> tuple[Dataset, Any]:
         function = Traced(op, "map_func", map_func, self._spec)
@@ -218,7 +377,37 @@ class Dataset(Handle):
         (size,), drop = integers("batch", batch_size=batch_size), _flag(drop_remainder, "batch")
         calls = scalar(num_parallel_calls, "batch", "num_parallel_calls")
         spec = batching.batch_spec(self._spec, size, drop)
-        return build("batch", spec, batching.batch, self, size, drop, calls, self._spec)
+        made = build("batch", spec, batching.batch, self, size, drop, calls, self._spec)
+        made._batch_size = as_tensor(size, hint=int64)
+        return made
+
+    def ragged_batch(
+        self,
+        batch_size: Any,
+        drop_remainder: Any = False,
+        row_splits_dtype: Any = int64,
+        name: str | None = None,
+    ) -> Dataset:
+        """As batch, but tensors with a size that is None become RaggedTensors.
+
+        >>> next(iter(tf.data.Dataset.range(1, 3).map(tf.range).ragged_batch(2)))
+        <tf.RaggedTensor [[0], [0, 1]]>
+        """
+        spec, convert = batching.as_ragged(self._spec, row_splits_dtype)
+        rows = self if convert is None else self.map(convert)
+        return from_handle(rows._handle, spec, self._options).batch(batch_size, drop_remainder)
+
+    def rebatch(
+        self, batch_size: Any, drop_remainder: Any = False, name: str | None = None
+    ) -> Dataset:
+        """As `unbatch().batch(batch_size)`. A list of sizes is gone through again and again."""
+        op = "rebatch"
+        sizes, drop = static_index(batch_size, op, "batch_size"), _flag(drop_remainder, op)
+        stages.at_least(1, min(sizes, default=0), op, "batch_size")
+        sliced, length = slicing.sliced_spec(self._spec, op)
+        even = len(set(sizes)) == 1 and (drop is True or bool(length and length % sizes[0] == 0))
+        spec = batching.batch_spec(sliced, sizes[0], even)
+        return build(op, spec, grouping.rebatched, self, sizes, drop, self._spec)
 
     def padded_batch(
         self,
@@ -361,12 +550,18 @@ class Dataset(Handle):
         )
 
     def with_options(self, options: Options, name: str | None = None) -> Dataset:
-        """The same elements: every pipeline keeps its order, which meets any Options."""
-        if not isinstance(options, Options):
-            raise ArgumentError(
-                f"with_options: `options` is {brief(options)}, not tf.data.Options."
-            )
-        return from_handle(self._handle, self._spec)
+        """The same elements, with these options over any that were set before."""
+        return from_handle(self._handle, self._spec, self.options().merge(options))
+
+    def options(self) -> Options:
+        """A copy of the options of this dataset and of those before it."""
+        return Options().merge(self._options or Options())
+
+    def get_single_element(self, name: str | None = None) -> Any:
+        """The element of a dataset that has exactly one."""
+        specs = elements.flat_specs(self._spec)
+        found = on_host("get_single_element", mapping.single, [self._handle], specs)
+        return elements.packer(self._spec)(iter(found))
 
     def reduce(self, initial_state: Any, reduce_func: Any, name: str | None = None) -> Any:
         """Fold the elements into a state, with `reduce_func(state, element)`.
@@ -377,7 +572,9 @@ class Dataset(Handle):
         if any(isinstance(leaf, TensorArray) for leaf in elements.leaves(initial_state)):
             return mapping.reduced_by_a_loop(self, initial_state, reduce_func)
         state = elements.as_element(initial_state, "reduce", "initial_state")
-        function, spec = mapping.reducer(elements.spec_of(state), self._spec, reduce_func)
+        function, spec = mapping.with_state(
+            "reduce", elements.spec_of(state), self._spec, reduce_func
+        )
         given = [self._handle, elements.tensors_of(state), function]
         found = on_host("reduce", mapping.reduced, given, elements.flat_specs(spec))
         return elements.packer(spec)(iter(found))
@@ -423,16 +620,32 @@ class Dataset(Handle):
         return DatasetSpec(self._spec, self._handle.shape)
 
     def _with_components(self, components: Sequence[Any]) -> Any:
-        return from_handle(components[0], self._spec)
+        return from_handle(components[0], self._spec, self._options)
+
+    def _random_stages(self) -> list[stages.Passes]:
+        return array_of(self._handle).item().all_passes()
+
+    def _serialize_to_tensors(self) -> dict[str, Tensor]:
+        """What decides the order of its next epoch."""
+        if not isinstance(self._handle._value, Concrete) or not self._random_stages():
+            return {}
+        return {"epochs": as_tensor(json.dumps([each.tell() for each in self._random_stages()]))}
+
+    def _restore_from_tensors(self, restored_tensors: Mapping[str, Tensor]) -> None:
+        own = self._random_stages()
+        try:
+            saved = [(str(s), int(n)) for s, n in json.loads(restored_tensors["epochs"].numpy())]
+        except (OverflowError, TypeError, ValueError):
+            raise DataLossError(
+                "The saved order of a dataset is damaged. Restore without the dataset."
+            ) from None
+        if len(saved) != len(own):
+            raise ArgumentError(
+                f"The saved dataset had {len(saved)} stages that shuffle or sample, and this one "
+                f"has {len(own)}. Restore without the dataset."
+            )
+        for passes, state in zip(own, saved):
+            passes.seek(*state)
 
     def _repr_html_(self) -> str | None:
         return hooks.html(self)
-
-
-def cardinality(dataset: Dataset) -> Tensor:
-    """`dataset.cardinality()`.
-
-    >>> int(tf.data.experimental.cardinality(tf.data.Dataset.range(5).batch(2)))
-    3
-    """
-    return _require_dataset(dataset, "cardinality", "`dataset` is").cardinality()

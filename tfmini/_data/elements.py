@@ -1,12 +1,12 @@
 """The elements of datasets: their specs, and their flat form, a row of NumPy arrays.
 
-Tuples and mappings are structure. Unlike in tf.nest, a list is not: it becomes one tensor.
+Structure is as in tf.nest, except that a list is none: it becomes one tensor.
 """
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, MappingView, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,12 +17,11 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import variant
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.shapes import TensorShape
-from tfmini._core.spec import TensorSpec, TypeSpec
+from tfmini._core.spec import BatchableSpec, TensorSpec, TypeSpec
 from tfmini._core.tensor import Tensor
 from tfmini._ops.array.join import stack
-from tfmini._ops.sparse.tensor import SparseTensor, SparseTensorSpec
 
-Row: TypeAlias = list[np.ndarray]  # an array for each tensor, and three for each sparse one
+Row: TypeAlias = list[np.ndarray]  # the Parts of each leaf, one after another
 
 
 class NoneTensorSpec(TypeSpec):
@@ -31,56 +30,26 @@ class NoneTensorSpec(TypeSpec):
     def _template(self) -> None:
         return None
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, NoneTensorSpec)
-
-    def __hash__(self) -> int:
-        return 0
-
-    def __repr__(self) -> str:
-        return "NoneTensorSpec()"
-
 
 class HandleSpec(TypeSpec):
-    """The type of a dataset or an iterator, which crosses graphs as one variant tensor."""
+    """The type of a dataset, an iterator or an Optional, which crosses graphs as one tensor."""
 
     dtype = variant
 
-    def __init__(self, element_spec: Any, shape: Any = ()) -> None:
+    def __init__(self, element_spec: Any) -> None:
         check_spec(element_spec, type(self).__name__, "element_spec")
-        self._element_spec, self.shape = element_spec, TensorShape(shape)
+        self._element_spec = element_spec
 
     @property
     def element_spec(self) -> Any:
         return self._element_spec
 
-    @classmethod
-    def from_value(cls, value: Any) -> Any:
-        return value._type_spec
-
-    def is_compatible_with(self, spec_or_value: Any) -> bool:
-        other = getattr(spec_or_value, "_type_spec", spec_or_value)
-        return (
-            type(other) is type(self)
-            and common_spec(self.element_spec, other.element_spec) is not None
-            and all(
-                mine.is_compatible_with(theirs)
-                for mine, theirs in zip(leaves(self.element_spec), leaves(other.element_spec))
-                if not isinstance(mine, NoneTensorSpec)
-            )
-        )
-
-    def _key(self) -> Hashable:
-        return type(self), structure_key(self.element_spec), self.shape._sizes
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, HandleSpec) and self._key() == other._key()
-
-    def __hash__(self) -> int:
-        return hash(self._key())
+    @property
+    def shape(self) -> TensorShape:
+        return TensorShape(())
 
 
-class DatasetSpec(HandleSpec):
+class DatasetSpec(HandleSpec, BatchableSpec):
     """The type of a dataset, for an `input_signature` or as the element of another dataset.
 
     >>> tf.data.Dataset.range(4).window(2).element_spec
@@ -88,13 +57,21 @@ class DatasetSpec(HandleSpec):
     """
 
     def __init__(self, element_spec: Any, dataset_shape: Any = ()) -> None:
-        super().__init__(element_spec, dataset_shape)
+        super().__init__(element_spec)
+        self._shape = TensorShape(dataset_shape)
+
+    @property
+    def shape(self) -> TensorShape:
+        return self._shape
 
     def _template(self) -> Any:
         return hooks.dataset(TensorSpec(self.shape, variant), self.element_spec)
 
-    def __repr__(self) -> str:
-        return f"DatasetSpec({self.element_spec!r}, {self.shape!r})"
+    def _batch(self, size: int | None) -> DatasetSpec:
+        return DatasetSpec(self.element_spec, TensorShape([size]) + self.shape)
+
+    def _unbatch(self) -> DatasetSpec:
+        return DatasetSpec(self.element_spec, self.shape[1:])
 
 
 class Handle(Composite):
@@ -120,7 +97,9 @@ class Handle(Composite):
 
 
 def children(structure: Any) -> Sequence[Any] | None:
-    return nest.children(structure) if isinstance(structure, tuple | Mapping) else None
+    if structure.__class__ is Tensor or isinstance(structure, list | MappingView):
+        return None
+    return nest.children(structure)
 
 
 def leaves(structure: Any, depth: int = 0) -> list[Any]:
@@ -161,8 +140,9 @@ def structure_key(spec: Any) -> Any:
     items = children(spec)
     if items is None:
         return spec
-    keys = tuple(nest.sorted_keys(spec)) if isinstance(spec, Mapping) else None
-    return type(spec), keys, tuple(map(structure_key, items))
+    label = tuple(nest.sorted_keys(spec)) if isinstance(spec, Mapping) else None
+    label = spec.__tf_flatten__()[0] if hasattr(spec, "__tf_flatten__") else label
+    return type(spec), label, tuple(map(structure_key, items))
 
 
 def paths(structure: Any, prefix: str = "element") -> list[str]:
@@ -186,7 +166,7 @@ def as_element(value: Any, op: str, argument: str) -> Any:
     """`value` with tensors in place of its arrays, numbers and lists."""
 
     def convert(leaf: Any) -> Any:
-        if leaf is None or isinstance(leaf, SparseTensor) or _is_dataset(leaf):
+        if leaf is None or (isinstance(leaf, Composite) and _has_spec(leaf)):
             return leaf
         if isinstance(leaf, list) and leaf and all(map(_is_dataset, leaf)):
             spec = leaf[0].element_spec
@@ -198,6 +178,10 @@ def as_element(value: Any, op: str, argument: str) -> Any:
     return map_leaves(convert, value)
 
 
+def _has_spec(value: Composite) -> bool:
+    return type(value)._type_spec is not Composite._type_spec
+
+
 def _is_dataset(value: Any) -> bool:
     return isinstance(value, Handle) and isinstance(value._type_spec, DatasetSpec)
 
@@ -206,8 +190,6 @@ def spec_of(element: Any) -> Any:
     def spec(leaf: Any) -> Any:
         if isinstance(leaf, Tensor):
             return TensorSpec.from_tensor(leaf)
-        if isinstance(leaf, SparseTensor):
-            return SparseTensorSpec.from_value(leaf)
         return NoneTensorSpec() if leaf is None else leaf._type_spec
 
     return map_leaves(spec, element)
@@ -244,17 +226,22 @@ def packer(spec: Any) -> Callable[[Iterator[Any]], Any]:
     return lambda tensors: nest.rebuild(spec, [part(tensors) for part in parts])
 
 
-def reshaped(spec: Any, change: Callable[[TensorShape], Any]) -> Any:
-    """`spec` with `change(shape)` for the shape of each leaf."""
+def rebatched(spec: Any, op: str, change: Callable[[BatchableSpec], BatchableSpec]) -> Any:
+    """`spec` with `change` of each leaf, which adds or takes away a first axis."""
 
-    def leaf_spec(leaf: Any) -> Any:
-        if isinstance(leaf, DatasetSpec):
-            return DatasetSpec(leaf.element_spec, change(leaf.shape))
-        if isinstance(leaf, NoneTensorSpec):
-            return leaf
-        return type(leaf)(change(leaf.shape), leaf.dtype)
+    def changed(path: str, leaf: TypeSpec) -> TypeSpec:
+        if not isinstance(leaf, BatchableSpec | NoneTensorSpec):
+            raise ArgumentError(
+                f"{op}: {path} is of {leaf}, which has no axes. Pass the tensors that it holds."
+            )
+        return change(leaf) if isinstance(leaf, BatchableSpec) else leaf
 
-    return map_leaves(leaf_spec, spec)
+    return with_leaves(spec, [*map(changed, paths(spec), leaves(spec))])
+
+
+def is_stacked_by_parts(spec: Any) -> bool:
+    """Whether each array of a batch is the stack of that array of each row."""
+    return all(type(leaf)._stack is BatchableSpec._stack for _, leaf, _ in places(spec))
 
 
 def common_spec(a: Any, b: Any) -> Any:
@@ -262,18 +249,10 @@ def common_spec(a: Any, b: Any) -> Any:
     theirs = leaves_like(a, b)
     if theirs is None:
         return None
-    found = list(map(_common_leaf, leaves(a), theirs))
+    found = [
+        x if x == y else x.most_specific_common_supertype([y]) for x, y in zip(leaves(a), theirs)
+    ]
     return None if any(leaf is None for leaf in found) else with_leaves(a, found)
-
-
-def _common_leaf(a: Any, b: Any) -> Any:
-    if type(a) is not type(b) or a == b:
-        return a if a == b else None
-    shape = a.shape.most_specific_compatible_shape(b.shape)
-    if isinstance(a, DatasetSpec):
-        inner = common_spec(a.element_spec, b.element_spec)
-        return None if inner is None else DatasetSpec(inner, shape)
-    return type(a)(shape, a.dtype) if a.dtype is b.dtype else None
 
 
 def require_common_spec(a: Any, b: Any, op: str, what: str) -> Any:

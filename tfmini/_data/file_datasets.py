@@ -44,7 +44,7 @@ class _FileDataset(Dataset):
             scalar(num_parallel_reads, op, "num_parallel_reads"),
         )
         made = build(op, _TEXT, sources.contents, filenames, *settings, op, type(self)._read)
-        self._handle, self._spec = made._handle, _TEXT
+        vars(self).update(vars(made))
 
 
 class TFRecordDataset(_FileDataset):

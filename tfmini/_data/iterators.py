@@ -25,13 +25,12 @@ from tfmini._core.tensor import Tensor
 from tfmini._core.trackable import Trackable
 from tfmini._data import elements
 from tfmini._data.elements import Handle, HandleSpec, Row
+from tfmini._data.optional import Optional, holding
 from tfmini._data.stages import Run, Stage
 from tfmini._data.threads import in_pipeline
-from tfmini._data.traced import array_of, on_host
+from tfmini._data.traced import HANDLE, array_of, on_host
 from tfmini._ops.random.state import next_key
-from tfmini._ops.sparse.tensor import SparseTensor, to_dense
 
-HANDLE = TensorSpec([], dtypes.variant)
 MOST_TRACED_STEPS = 5000
 
 
@@ -108,14 +107,8 @@ class IteratorSpec(HandleSpec):
     True
     """
 
-    def __init__(self, element_spec: Any) -> None:
-        super().__init__(element_spec)
-
     def _template(self) -> Iterator:
         return Iterator._of(HANDLE, self.element_spec)
-
-    def __repr__(self) -> str:
-        return f"IteratorSpec({self.element_spec!r})"
 
 
 class Iterator(Handle, Trackable):
@@ -151,6 +144,11 @@ class Iterator(Handle, Trackable):
     def get_next(self) -> Any:
         """The next element, or OutOfRangeError."""
         return self._pack(iter(on_host("get_next", _next_row, [self._handle], self._specs)))
+
+    def get_next_as_optional(self) -> Optional:
+        """The next element in an Optional, which is empty after the last."""
+        found = on_host("get_next", lambda cursor: holding(cursor.next()), [self._handle], [HANDLE])
+        return Optional._of(found[0], self._spec)
 
     def __iter__(self) -> Self:
         return self
@@ -241,9 +239,9 @@ class NumpyIterator(Trackable):
 def _as_numpy(leaf: Any) -> Any:
     if leaf is None:
         return None
-    if isinstance(leaf, SparseTensor):
+    if not isinstance(leaf, Tensor):
         with in_pipeline():
-            leaf = to_dense(leaf, validate_indices=False)
+            return leaf._numpy()
     view = array_of(leaf).view()
     view.flags.writeable = False
     return view[()]

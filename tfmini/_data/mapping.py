@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tfmini._core.context import context
-from tfmini._core.errors import ShapeError
+from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError
 from tfmini._data.elements import Row, require_common_spec
 from tfmini._data.stages import AUTOTUNE, INFINITE, UNKNOWN, Run, Stage, at_least, flattened
 from tfmini._data.threads import (
@@ -41,7 +41,9 @@ def mapped(source: Stage, function: Function, calls: int | None = None) -> Stage
     return Stage(source.count, items)
 
 
-def filtered(source: Stage, predicate: Function) -> Stage:
+def filtered(source: Stage, predicate: Function, op: str) -> Stage:
+    """For filter, or for take_while, which ends at the first element that fails."""
+
     def items(run: Run) -> Iterator[Row]:
         call, given = predicate.for_pass(run), enumerate(source.rows(run.fork(0)))
 
@@ -50,16 +52,33 @@ def filtered(source: Stage, predicate: Function) -> Stage:
                 (keep,) = call(numbered)
                 if keep.ndim:
                     raise ShapeError(
-                        f"filter: `predicate` must return a scalar, but gave shape {keep.shape}. "
+                        f"{op}: `predicate` must return a scalar, but gave shape {keep.shape}. "
                         "Use tf.reduce_all or tf.reduce_any."
                     )
                 if keep:
                     return numbered[1]
+                if op == "take_while":
+                    break
             return None
 
         return iter(step, None)
 
     return Stage(UNKNOWN, items)
+
+
+def scanned(source: Stage, initial: Row, function: Function) -> Stage:
+    def items(run: Run) -> Iterator[Row]:
+        call, state = function.for_pass(run), initial
+
+        def step(position: int, row: Row) -> Row:
+            nonlocal state
+            results = call((position, state + row))
+            state = results[: len(state)]
+            return results[len(state) :]
+
+        return map(step, itertools.count(), source.rows(run.fork(0)))
+
+    return Stage(source.count, items)
 
 
 def _opened(datasets: Stage, run: Run) -> Iterator[Iterator[Row]]:
@@ -152,17 +171,38 @@ def reduced(source: Stage, state: Row, function: Function) -> Row:
     return state
 
 
+def single(source: Stage) -> Row:
+    run = Run(next_key())
+    try:
+        with in_pipeline():
+            rows = list(itertools.islice(source.rows(run), 2))
+    finally:
+        run.cancel()
+    if len(rows) != 1:
+        raise InvalidArgumentError(
+            f"get_single_element: the dataset has {'more than one element' if rows else 'none'}. "
+            "Use take(1), or batch it into one."
+        )
+    return rows[0]
+
+
 def reduced_by_a_loop(dataset: Any, state: Any, function: Any) -> Any:
     """For a state with a TensorArray, which is no element of a dataset."""
     trace = functools.partial(fold, dataset, autograph.converted(function), state)
     return staged("reduce", trace) if context.graph is None else trace()
 
 
-def reducer(state_spec: Any, element_spec: Any, function: Any) -> tuple[Traced, Any]:
-    """`function` traced for a state spec that also covers its result, and that spec."""
+def with_state(op: str, state_spec: Any, element_spec: Any, function: Any) -> tuple[Traced, Any]:
+    """A function of reduce or scan, traced for a state spec that covers its own; and that spec."""
     while True:
-        traced = Traced("reduce", "reduce_func", function, (state_spec, element_spec))
-        wider = require_common_spec(state_spec, traced.result, "reduce", "the old and new state")
+        traced = Traced(op, f"{op}_func", function, (state_spec, element_spec))
+        if op == "scan" and not (isinstance(traced.result, tuple) and len(traced.result) == 2):
+            raise ArgumentError(
+                "scan: `scan_func` must return a pair of the new state and an element, but "
+                f"returns {traced.result}."
+            )
+        new = traced.result[0] if op == "scan" else traced.result
+        wider = require_common_spec(state_spec, new, op, "the old and new state")
         if wider == state_spec:
             return traced, state_spec
         state_spec = wider

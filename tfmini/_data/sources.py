@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tfmini._core import nest
+from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import DType, as_dtype, string
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, OpError, UnknownError, brief
@@ -32,6 +34,14 @@ def counting(start: int, stop: int, step: int, dtype: DType) -> Stage:
     return Stage(
         max(0, -((start - stop) // step)),
         lambda run: iter(range(start, stop, step)),
+        lambda numbers: [np.array(numbers, np.int64).astype(dtype.numpy, copy=False)],
+    )
+
+
+def counter(start: int, step: int, dtype: DType) -> Stage:
+    return Stage(
+        stages.INFINITE,
+        lambda run: itertools.count(start, step),
         lambda numbers: [np.array(numbers, np.int64).astype(dtype.numpy, copy=False)],
     )
 
@@ -83,8 +93,10 @@ def generated(arguments: Row, generator: Callable[..., Any], spec: Any) -> Stage
 def _arrays(value: Any, path: str, spec: Any) -> Row:
     if value is None and isinstance(spec, NoneTensorSpec):
         return []
-    if isinstance(spec, TensorSpec):
-        value = _yielded_tensor(value, spec.dtype, path)
+    if isinstance(template := spec._template(), TensorSpec):
+        value = _yielded_tensor(value, template.dtype, path)
+    elif hasattr(spec, "_from_nested") and not isinstance(value, Composite):
+        value = spec._from_nested(value)
     if isinstance(spec, NoneTensorSpec) or not spec.is_compatible_with(value):
         what = f"shape {value.shape}" if isinstance(spec, TensorSpec) else brief(value)
         raise ArgumentError(

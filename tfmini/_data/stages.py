@@ -37,6 +37,25 @@ class Passes:
         self.restarts, self.seeding = restarts, random_state.last_seeding
         self.numbers = itertools.count()
 
+    @classmethod
+    def seeded(cls, seed: int | None) -> Passes:
+        """For a stage that draws: by its own seed, or else by tf.random's stream."""
+        key = random_state.next_key() if seed is None else (random_state.last_seeding.seed, seed)
+        return cls(seed=str(key))
+
+    def draws(self, run: Run, anew: bool) -> random.Random:
+        """The random numbers of one pass, which with `anew` are not those of the last."""
+        epoch = run.number(self) if anew else 0
+        return random.Random(f"{run.visit(self)[0]} {epoch}")
+
+    def tell(self) -> tuple[str, int]:
+        """The seed, and the number of the next iterator."""
+        self.seek(self.seed, number := self.next())
+        return self.seed, number
+
+    def seek(self, seed: str, number: int) -> None:
+        self.seed, self.numbers = seed, itertools.count(number)
+
     def next(self) -> int:
         if self.restarts and self.seeding is not random_state.last_seeding:
             self.seeding, self.numbers = random_state.last_seeding, itertools.count()
@@ -95,13 +114,26 @@ class Stage:
     """`count` elements, which `items(run)` yields afresh on each call.
 
     The items are rows, unless there is a `lookup`. Then they are integers, which are cheap to
-    shuffle, and `lookup` gives the row for one of them, or the whole batch for a list.
+    shuffle, and `lookup` gives the row for one of them, or, if the rows are stacked by parts,
+    the whole batch for a list.
     """
 
     count: int
     items: Callable[[Run], Iterator[Any]]
     lookup: Callable[[Any], Row] | None = None
     parts: tuple[Stage, ...] = ()  # of a concatenation
+    passes: Passes | None = None  # of a stage that draws random numbers
+    sources: tuple[Stage, ...] = ()
+    depth: int = 0  # the longest chain of stages that an element comes through
+
+    def all_passes(self) -> list[Passes]:
+        """Those of this stage and of all before it, in an order that the program decides."""
+        seen, waiting = {self: None}, [self]
+        while waiting:
+            new = dict.fromkeys(each for each in waiting.pop().sources if each not in seen)
+            seen |= new
+            waiting += new
+        return list(dict.fromkeys(stage.passes for stage in seen if stage.passes))
 
     def rows(self, run: Run) -> Iterator[Row]:
         return self.items(run) if self.lookup is None else map(self.lookup, self.items(run))
@@ -220,13 +252,10 @@ def shuffle(source: Stage, buffer_size: int, seed: int | None, reshuffle: bool) 
         raise InvalidArgumentError(
             "shuffle: an infinite dataset does not fit in a buffer. Shuffle before repeat."
         )
-    key = random_state.next_key() if seed is None else (random_state.last_seeding.seed, seed)
-    passes = Passes(seed=str(key))
+    passes = Passes.seeded(seed)
 
     def items(run: Run) -> Iterator[Any]:
-        epoch = run.number(passes) if reshuffle else 0
-        draw = random.Random(f"{run.visit(passes)[0]} {epoch}").random
-        given = source.items(run)
+        draw, given = passes.draws(run, reshuffle).random, source.items(run)
         buffer: list[Any] = []
 
         def step() -> Any:
@@ -240,7 +269,7 @@ def shuffle(source: Stage, buffer_size: int, seed: int | None, reshuffle: bool) 
 
         return iter(step, None)
 
-    return Stage(source.count, items, source.lookup)
+    return Stage(source.count, items, source.lookup, passes=passes)
 
 
 def concatenate(*sources: Stage) -> Stage:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import dataclasses
 import itertools
 import os
 import threading
@@ -14,12 +15,15 @@ from queue import SimpleQueue
 from typing import Any
 
 from tfmini._core.context import HOST, setting
-from tfmini._data.stages import AUTOTUNE, Run, Stage, at_least, interrupted
+from tfmini._core.errors import ResourceExhaustedError
+from tfmini._data.stages import AUTOTUNE, Run, Stage, at_least, flattened, interrupted
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 MOST_THREADS = 128  # of one stage
 _AUTOTUNED = min(max(CORES, 2), 8)  # more threads than this only queue for the interpreter
 _WORTH_A_THREAD, _STREAK = 0.001, 8  # seconds for one call, so many times in a row
+_STAGES_PER_THREAD = 64  # each takes a few of the thousand frames that Python allows a thread
+DEEPEST = 20_000  # stages
 
 _pools: weakref.WeakSet[_Pool] = weakref.WeakSet()
 
@@ -153,6 +157,25 @@ def prefetch(source: Stage, buffer_size: int | None) -> Stage:
     depth = _AUTOTUNED if buffer_size is None or buffer_size == AUTOTUNE else buffer_size
     at_least(0, depth, "prefetch", "buffer_size", "tf.data.AUTOTUNE")
     return Stage(source.count, lambda run: Ahead(run, source.rows(run), depth)) if depth else source
+
+
+def linked(stage: Stage, sources: tuple[Stage, ...], op: str) -> Stage:
+    """`stage`, told what it reads. A long chain goes on in a new thread, with a new stack."""
+    depth = 1 + max((each.depth for each in sources), default=0)
+    if stage.parts:  # a concatenation reads its parts, and not the one that it lengthens
+        depth = max(each.depth + (not each.parts) for each in sources)
+    if depth > DEEPEST:
+        raise ResourceExhaustedError(
+            f"{op}: this would be stage {depth:,} of a pipeline, and the limit is {DEEPEST:,}. If "
+            "a loop adds stages to one dataset, let each turn start from the first dataset."
+        )
+    if depth % _STAGES_PER_THREAD:
+        return dataclasses.replace(stage, sources=sources, depth=depth)
+
+    def items(run: Run) -> Iterator[Any]:
+        return Ahead(run, flattened(map(stage.items, [run])), 1)
+
+    return dataclasses.replace(stage, items=items, parts=(), sources=sources, depth=depth)
 
 
 @atexit.register

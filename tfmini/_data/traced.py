@@ -10,7 +10,7 @@ import numpy as np
 
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor, wrap
-from tfmini._core.dtypes import EACH, int64, string
+from tfmini._core.dtypes import EACH, int64, string, variant
 from tfmini._core.dtypes import bool as bool_
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Op
@@ -29,6 +29,7 @@ from tfmini._graph.plan.plan import Plan
 from tfmini._ops.array.create import get_static_value
 from tfmini._ops.random.state import private_streams
 
+HANDLE = TensorSpec([], variant)
 _REMEMBERED = 1024  # sets of shapes, for each function
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import shutil
-from collections.abc import Iterator
-from typing import IO, Any, Self
+from collections.abc import Callable, Iterator
+from stat import S_ISDIR
+from typing import IO, Any, NamedTuple, Self
 
 from tfmini._core.errors import (
     AlreadyExistsError,
@@ -150,6 +152,61 @@ def makedirs(path: Any) -> None:
             os.makedirs(local or ".", exist_ok=True)
         except FileExistsError:
             os.listdir(local)  # says that it is not a folder
+
+
+def mkdir(path: Any) -> None:
+    """Make a folder in one that exists, unless it is there already.
+
+    >>> tf.io.gfile.mkdir("runs")
+    """
+    with accessing(path, "mkdir") as local:
+        if not os.path.isdir(local or "."):
+            os.mkdir(local)
+
+
+def join(path: Any, *paths: Any) -> str:
+    """Join the parts of a path, or of a URL.
+
+    >>> tf.io.gfile.join("gs://bucket", "runs", "first")
+    'gs://bucket/runs/first'
+    """
+    first, *rest = map(os.fsdecode, (path, *paths))
+    return (posixpath if "://" in first[1:] else os.path).join(first, *rest)
+
+
+class FileStatistics(NamedTuple):
+    length: int
+    mtime_nsec: int
+    is_directory: bool
+
+
+def stat(path: Any) -> FileStatistics:
+    """A file's `length`, `mtime_nsec` and `is_directory`.
+
+    >>> tf.io.write_file("five", "hello")
+    >>> tf.io.gfile.stat("five").length
+    5
+    """
+    with accessing(path, "stat") as local:
+        found = os.stat(local)
+    return FileStatistics(found.st_size, found.st_mtime_ns, S_ISDIR(found.st_mode))
+
+
+def walk(
+    top: Any, topdown: bool = True, onerror: Callable[[Exception], object] | None = None
+) -> Iterator[tuple[str, list[str], list[str]]]:
+    """Each folder under `top`, with the sorted names of its folders and files. Links are followed.
+
+    >>> tf.io.write_file("tree/branch/leaf", "")
+    >>> list(tf.io.gfile.walk("tree"))
+    [('tree', ['branch'], []), ('tree/branch', [], ['leaf'])]
+    """
+    local = as_path(top, "walk")
+    report = onerror and (lambda error: onerror(file_error(error, "walk", local)))
+    for found in os.walk(local, topdown, report, followlinks=True):
+        found[1].sort()
+        found[2].sort()
+        yield found
 
 
 def listdir(path: Any) -> list[str]:

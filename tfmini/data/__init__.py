@@ -5,7 +5,7 @@ from tfmini._data.dataset import Dataset
 from tfmini._data.elements import DatasetSpec
 from tfmini._data.file_datasets import TextLineDataset, TFRecordDataset
 from tfmini._data.iterators import Iterator, IteratorSpec, NumpyIterator
-from tfmini._data.options import Options
+from tfmini._data.options import Options, ThreadingOptions
 from tfmini._data.stages import AUTOTUNE, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
 
 __getattr__, __dir__ = _missing.namespace(__name__)

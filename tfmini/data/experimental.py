@@ -1,7 +1,25 @@
-"""Older spellings of names in tf.data."""
+"""Less used parts of tf.data, and older spellings."""
 
 from tfmini._core import missing as _missing
-from tfmini._data.dataset import cardinality
+from tfmini._data.experimental import (
+    Counter,
+    assert_cardinality,
+    cardinality,
+    dense_to_ragged_batch,
+    ignore_errors,
+    sample_from_datasets,
+)
+from tfmini._data.optional import Optional
+from tfmini._data.options import (
+    AutoShardPolicy,
+    AutotuneAlgorithm,
+    AutotuneOptions,
+    DistributeOptions,
+    ExternalStatePolicy,
+    OptimizationOptions,
+    ServiceOptions,
+    ThreadingOptions,
+)
 from tfmini._data.stages import AUTOTUNE, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
 
 __getattr__, __dir__ = _missing.namespace(__name__)

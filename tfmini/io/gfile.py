@@ -7,11 +7,15 @@ from tfmini._io.gfile import (
     copy,
     exists,
     isdir,
+    join,
     listdir,
     makedirs,
+    mkdir,
     remove,
     rename,
     rmtree,
+    stat,
+    walk,
 )
 
 __getattr__, __dir__ = _missing.namespace(__name__)

@@ -1,9 +1,9 @@
-"""SparseTensor, as far as input pipelines need it."""
+"""SparseTensor, its spec, and its conversions."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError,
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, show, unknown
-from tfmini._core.spec import TensorSpec, TypeSpec
+from tfmini._core.spec import BatchableSpec, Parts, TensorSpec
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Concrete, Value
 from tfmini._ops.array.cast import cast
@@ -102,6 +102,9 @@ class SparseTensor(Composite):
     def _type_spec(self) -> SparseTensorSpec:
         return SparseTensorSpec(self.shape, self.dtype)
 
+    def _numpy(self) -> np.ndarray:
+        return to_dense(self, validate_indices=False).numpy()
+
     def _printed(self) -> dict[str, Any]:
         return {"indices": self.indices, "values": self.values, "shape": self.dense_shape}
 
@@ -158,7 +161,7 @@ def _check_parts(indices: Value, values: Value, rank: Any) -> None:
     rules.merge_size(width, rank, "the lengths of `dense_shape` and of each row of `indices`")
 
 
-class SparseTensorSpec(TypeSpec):
+class SparseTensorSpec(BatchableSpec):
     """The static shape and the dtype of a SparseTensor.
 
     >>> tf.SparseTensorSpec([None, 3], tf.int64)
@@ -176,37 +179,47 @@ class SparseTensorSpec(TypeSpec):
     def dtype(self) -> DType:
         return self._dtype
 
-    @property
-    def value_type(self) -> type:
-        return SparseTensor
-
-    @classmethod
-    def from_value(cls, value: SparseTensor) -> SparseTensorSpec:
-        return cls(value.shape, value.dtype)
-
-    def is_compatible_with(self, spec_or_value: Any) -> bool:
-        return (
-            isinstance(spec_or_value, SparseTensor | SparseTensorSpec)
-            and self.dtype is spec_or_value.dtype
-            and self.shape.is_compatible_with(spec_or_value.shape)
-        )
-
     def _template(self) -> SparseTensor:
         rank = self.shape.rank
         indices, dense_shape = TensorSpec([None, rank], int64), TensorSpec([rank], int64)
         return SparseTensor._of(indices, TensorSpec([None], self.dtype), dense_shape, self.shape)
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, SparseTensorSpec) and self._key() == other._key()
+    def _batch(self, size: int | None) -> SparseTensorSpec:
+        return SparseTensorSpec(TensorShape([size]) + self.shape, self.dtype)
 
-    def __hash__(self) -> int:
-        return hash(self._key())
+    def _unbatch(self) -> SparseTensorSpec:
+        return SparseTensorSpec(self.shape[1:], self.dtype)
 
-    def _key(self) -> tuple[Any, ...]:
-        return self._shape._sizes, self._dtype
+    def _stack(self, values: Sequence[Parts]) -> Parts:
+        indices, data, shapes = zip(*values)
+        if len(ranks := sorted(set(map(len, shapes)))) > 1:
+            raise ShapeError(f"is sparse, and has the ranks {ranks} in one batch.")
+        owners = np.repeat(np.arange(len(data)), list(map(len, data)))
+        dense_shape = np.array([len(data), *np.max(shapes, axis=0)], np.int64)
+        return [
+            np.column_stack([owners, np.concatenate(indices)]),
+            np.concatenate(data),
+            dense_shape,
+        ]
 
-    def __repr__(self) -> str:
-        return f"SparseTensorSpec({self.shape!r}, {self.dtype!r})"
+    def _length(self, value: Parts) -> int | None:
+        return int(value[2][0]) if len(value[2]) else None
+
+    def _unstack(self, value: Parts) -> Callable[[int], Parts]:
+        indices, data, dense_shape = value
+        order = np.argsort(indices[:, 0], kind="stable")
+        owners, indices, data = indices[order, 0], indices[order, 1:], data[order]
+        if len(owners) and not 0 <= owners[0] <= owners[-1] < dense_shape[0]:
+            raise InvalidArgumentError(
+                f"A SparseTensor of shape {dense_shape.tolist()} cannot be sliced: its first "
+                f"indices run from {owners[0]} to {owners[-1]}."
+            )
+
+        def one(position: int) -> Parts:
+            part = slice(*owners.searchsorted([position, position + 1]))
+            return [indices[part], data[part], dense_shape[1:]]
+
+        return one
 
 
 _COORDINATES = DTypeSet(int64, shared=False)

@@ -1,0 +1,5 @@
+"""Types that TensorFlow calls experimental."""
+
+from tfmini._core import missing as _missing
+
+__getattr__, __dir__ = _missing.namespace(__name__, {"Optional": "tfmini._data.optional"})
