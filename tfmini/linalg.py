@@ -2,12 +2,30 @@
 
 from tfmini._core import missing as _missing
 from tfmini._ops.array.grids import eye
-from tfmini._ops.linalg.diagonals import band_part, diag, diag_part, trace
+from tfmini._ops.linalg.diagonals import (
+    band_part,
+    diag,
+    diag_part,
+    set_diag,
+    tensor_diag,
+    tensor_diag_part,
+    trace,
+)
 from tfmini._ops.linalg.einsum import einsum
-from tfmini._ops.linalg.factorise import cholesky, eigh, qr, svd
-from tfmini._ops.linalg.matmul import matmul, matrix_transpose, matvec
-from tfmini._ops.linalg.norm import norm
-from tfmini._ops.linalg.solve import det, inv, solve, triangular_solve
+from tfmini._ops.linalg.factorise import cholesky, eigh, eigvalsh, qr, svd
+from tfmini._ops.linalg.general import eig, eigvals, expm, lu, lu_solve, sqrtm
+from tfmini._ops.linalg.least_squares import lstsq, matrix_rank, pinv
+from tfmini._ops.linalg.matmul import adjoint, cross, matmul, matrix_transpose, matvec
+from tfmini._ops.linalg.norm import norm, normalize
+from tfmini._ops.linalg.solve import (
+    cholesky_solve,
+    det,
+    inv,
+    logdet,
+    slogdet,
+    solve,
+    triangular_solve,
+)
 from tfmini._ops.linalg.tensordot import tensordot
 from tfmini._ops.math.clip import global_norm, l2_normalize
 

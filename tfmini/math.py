@@ -16,7 +16,7 @@ from tfmini._ops.math.arithmetic import floormod as mod
 from tfmini._ops.math.clip import l2_normalize
 from tfmini._ops.math.complex_numbers import imag, real
 from tfmini._ops.math.counting import bincount, confusion_matrix
-from tfmini._ops.math.cumulative import cumprod, cumsum
+from tfmini._ops.math.cumulative import cumprod, cumsum, cumulative_logsumexp
 from tfmini._ops.math.elementwise import (
     abs,
     add_n,
@@ -36,6 +36,22 @@ from tfmini._ops.math.elementwise import (
     square,
     squared_difference,
     xlogy,
+)
+from tfmini._ops.math.formulas import (
+    accumulate_n,
+    angle,
+    in_top_k,
+    is_non_decreasing,
+    is_strictly_increasing,
+    nextafter,
+    polyval,
+    reciprocal_no_nan,
+    reduce_euclidean_norm,
+    scalar_mul,
+    softsign,
+    xdivy,
+    xlog1py,
+    zero_fraction,
 )
 from tfmini._ops.math.logic import (
     equal,
@@ -67,14 +83,28 @@ from tfmini._ops.math.segments import (
     segment_max,
     segment_mean,
     segment_min,
+    segment_prod,
     segment_sum,
     unsorted_segment_max,
     unsorted_segment_mean,
     unsorted_segment_min,
+    unsorted_segment_prod,
     unsorted_segment_sum,
 )
 from tfmini._ops.math.sorting import argmax, argmin, invert_permutation, top_k
-from tfmini._ops.math.special import erf, erfc, lgamma, log_sigmoid, sigmoid, softplus
+from tfmini._ops.math.special import digamma, erf, erfc, lgamma, log_sigmoid, sigmoid, softplus
+from tfmini._ops.math.statistics import (
+    bessel_i0,
+    bessel_i0e,
+    bessel_i1,
+    bessel_i1e,
+    betainc,
+    erfinv,
+    igamma,
+    igammac,
+    lbeta,
+    ndtri,
+)
 from tfmini._ops.math.trigonometry import (
     acos,
     acosh,

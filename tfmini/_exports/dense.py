@@ -1,3 +1,13 @@
 """Names that load on first use."""
 
-NAMES: dict[str, dict[str, str]] = {}
+_ROOT = {
+    "array.blocks": "batch_to_space required_space_to_batch_paddings space_to_batch",
+    "linalg.general": "eig eigvals",
+    "math.arithmetic": "realdiv",
+    "math.formulas": "scalar_mul truncatediv truncatemod",
+}
+NAMES: dict[str, dict[str, str]] = {
+    "tfmini": {
+        name: f"tfmini._ops.{home}" for home, names in _ROOT.items() for name in names.split()
+    },
+}

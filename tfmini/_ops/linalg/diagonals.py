@@ -6,18 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._core import rules
-from tfmini._core.convert import as_tensor
+from tfmini._core import dtypes, rules
+from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import ANY, INDEX
+from tfmini._core.dtypes import ANY, INDEX, NUMBER, SHAPE_OF
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, all_known, is_known, is_nonnegative, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
-from tfmini._ops.array.shapes import size_along
+from tfmini._ops.array.checked import checker
+from tfmini._ops.array.create import ones_like
+from tfmini._ops.array.join import concat
+from tfmini._ops.array.reshape import reshape
+from tfmini._ops.array.select import select
+from tfmini._ops.array.shapes import rank, reshape_like, shape, size_along
 from tfmini._ops.math.elementwise import greater_size, lesser_size
 from tfmini._ops.math.reduce import reduce_sum
+from tfmini._ops.math.reductions import reduce_prod
 
 _ALIGNMENTS = ("RIGHT_LEFT", "LEFT_RIGHT", "LEFT_LEFT", "RIGHT_RIGHT")
 
@@ -247,3 +253,84 @@ def band_part(
     [[1, 0], [3, 4]]
     """
     return _BAND_PART(input, num_lower, num_upper)
+
+
+def _set_diag_rule(x: Value, diagonal: Value, *, k: Shape) -> Shape:
+    wanted = _part_rule(x, Value(x.dtype, ()), k=k, align="", strict=True)
+    if not rules.compatible(wanted, diagonal.shape):
+        raise ShapeError(
+            f"`diagonal` has shape {show(diagonal.shape)}, but those diagonals of `input` "
+            f"{show(x.shape)} have {show(wanted)}."
+        )
+    if x.shape is None or diagonal.shape is None:
+        return x.shape
+    batch = len(x.shape) - 2
+    return (
+        *rules.merge(x.shape[:batch], diagonal.shape[:batch], "the batch axes"),
+        *x.shape[batch:],
+    )
+
+
+_TO_SET = checker("set_diag", _set_diag_rule, ("k",), input=ANY, diagonal=SHAPE_OF)
+
+
+@dispatchable
+def set_diag(
+    input: Operand,
+    diagonal: Operand,
+    name: str | None = "set_diag",
+    k: Operand = 0,
+    align: str = "RIGHT_LEFT",
+) -> Tensor:
+    """The matrices with diagonal `k`, or a band in the form that `diag` takes, replaced.
+
+    >>> tf.linalg.set_diag([[1, 2], [3, 4]], [8, 9]).numpy().tolist()
+    [[8, 2], [3, 9]]
+    """
+    x, diagonal = as_tensors("set_diag", input=input, diagonal=diagonal)
+    x = _TO_SET(x, diagonal, k=k)
+    new, chosen = (
+        diag(each, None, k, size_along(x, -2), size_along(x, -1), align=align)
+        for each in (diagonal, ones_like(diagonal, dtypes.bool))
+    )
+    return reshape_like(select(chosen, new, x), x)
+
+
+_DIAGONAL = checker(
+    "tensor_diag", lambda x: rules.at_least(x.shape, 1, "diagonal"), diagonal=NUMBER
+)
+
+
+@dispatchable
+def tensor_diag(diagonal: Operand, name: str | None = None) -> Tensor:
+    """A tensor of twice the rank, which holds diagonal[i] at [i, i] and zeros elsewhere.
+
+    >>> tf.linalg.tensor_diag(tf.ones([2, 3])).shape
+    TensorShape([2, 3, 2, 3])
+    """
+    x = _DIAGONAL(diagonal)
+    return reshape(diag(reshape(x, [-1])), concat([shape(x), shape(x)], 0))
+
+
+def _halves_rule(x: Value) -> Shape:
+    if x.shape is None:
+        return None
+    first, second = x.shape[: len(x.shape) // 2], x.shape[len(x.shape) // 2 :]
+    if not first or not rules.compatible(first, second):
+        raise ShapeError(f"`input` has shape {show(x.shape)}, whose two halves must be equal.")
+    return rules.merge(first, second, "") * 2
+
+
+_HALVED = checker("tensor_diag_part", _halves_rule, input=NUMBER)
+
+
+@dispatchable
+def tensor_diag_part(input: Operand, name: str | None = None) -> Tensor:
+    """The inverse of tensor_diag: the elements at [i, i], where i has half the axes.
+
+    >>> tf.linalg.tensor_diag_part([[1, 2], [3, 4]]).numpy().tolist()
+    [1, 4]
+    """
+    x = _HALVED(input)
+    half = shape(x)[: rank(x) // 2]
+    return reshape(diag_part(reshape(x, [reduce_prod(half)] * 2)), half)

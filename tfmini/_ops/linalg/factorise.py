@@ -22,7 +22,7 @@ from tfmini._ops.array.join import concat, or_zeros
 from tfmini._ops.array.shapes import size_along
 from tfmini._ops.linalg.diagonals import band_part, diag, diag_part
 from tfmini._ops.linalg.lapack import in_small_batches
-from tfmini._ops.linalg.matmul import matmul, matrix_transpose
+from tfmini._ops.linalg.matmul import adjoint, matmul
 from tfmini._ops.linalg.solve import square_shape, triangular_solve
 from tfmini._ops.math.elementwise import divide_no_nan, lesser_size
 from tfmini._ops.math.precision import rounded_once, widened
@@ -32,10 +32,6 @@ Qr = collections.namedtuple("Qr", ["q", "r"])
 
 class NoGradientError(UnimplementedError, NotImplementedError):
     """A result has no derivative."""
-
-
-def _adjoint(x: Tensor) -> Tensor:
-    return matrix_transpose(x, conjugate=True)
 
 
 def _lower_half(x: Tensor) -> Tensor:
@@ -57,8 +53,8 @@ def _cholesky_kernel(xp: Namespace, x: Array) -> Array:
 
 def _cholesky_gradient(g: Tensor, factor: Tensor, _: Tensor) -> Tensor:
     inner = triangular_solve(factor, _lower_half(matmul(factor, g, adjoint_a=True)), adjoint=True)
-    whole = triangular_solve(factor, _adjoint(inner), adjoint=True)
-    return 0.5 * (whole + _adjoint(whole))
+    whole = triangular_solve(factor, adjoint(inner), adjoint=True)
+    return 0.5 * (whole + adjoint(whole))
 
 
 _CHOLESKY = Op(
@@ -137,8 +133,8 @@ def _qr_pullback(upstreams: Any, results: Any, operands: Any, _: Any, *, full: b
     square, of_square, of_rest = r[..., :count], of_r[..., :count], of_r[..., count:]
     of_q += matmul(operands[0][..., count:], of_rest, adjoint_b=True)
     half = _lower_half(matmul(square, of_square, adjoint_b=True) - matmul(of_q, q, adjoint_a=True))
-    left = triangular_solve(square, _adjoint(of_q + q @ (half + _adjoint(half))), lower=False)
-    return [concat([_adjoint(left), q @ of_rest], -1)]
+    left = triangular_solve(square, adjoint(of_q + q @ (half + adjoint(half))), lower=False)
+    return [concat([adjoint(left), q @ of_rest], -1)]
 
 
 _QR = Op("qr", {"input": INEXACT}, _qr_rule, _qr_kernel, pullback=_qr_pullback, costly=True)
@@ -154,7 +150,7 @@ def qr(input: Operand, full_matrices: bool = False, name: str | None = None) -> 
     return Qr(*_QR(input, full=bool(full_matrices)))
 
 
-def _if_finite(xp: Namespace, factorise: Callable[[Array], Any], x: Array) -> list[Array]:
+def if_finite(xp: Namespace, factorise: Callable[[Array], Any], x: Array) -> list[Array]:
     """The factors, or NaN for a matrix that is not finite: LAPACK may raise or loop on those."""
     finite = xp.isfinite(x).all((-2, -1))
 
@@ -164,7 +160,7 @@ def _if_finite(xp: Namespace, factorise: Callable[[Array], Any], x: Array) -> li
     return [where_finite(y, np.nan) for y in factorise(where_finite(widened(x), 0))]
 
 
-def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
+def over_gaps(x: Tensor, values: Tensor) -> Tensor:
     """x[i, j] / (values[j] - values[i]), and 0 where those are equal."""
     return divide_no_nan(x, values[..., None, :] - values[..., None])
 
@@ -183,8 +179,8 @@ def _svd_kernel(xp: Namespace, x: Array, *, full: bool, vectors: bool) -> list[A
     if not x.size:
         return _identities(xp, _svd_rule(x, full=full, vectors=vectors))
     if not vectors:
-        return _if_finite(xp, lambda x: [xp.linalg.svd(x, compute_uv=False)], x)
-    u, s, adjoint_v = _if_finite(xp, lambda x: xp.linalg.svd(x, full_matrices=full), x)
+        return if_finite(xp, lambda x: [xp.linalg.svd(x, compute_uv=False)], x)
+    u, s, adjoint_v = if_finite(xp, lambda x: xp.linalg.svd(x, full_matrices=full), x)
     return [s, u, adjoint_v.conj().mT]
 
 
@@ -202,8 +198,8 @@ def _svd_pullback(
     s = cast(s, dtype)
     across, down = s[..., None, :], s[..., None]
     turn_u, turn_v = matmul(u, of_u, adjoint_a=True), matmul(v, of_v, adjoint_a=True)
-    skew_u, skew_v = turn_u - _adjoint(turn_u), turn_v - _adjoint(turn_v)
-    core = diag(cast(of_s, dtype)) + _over_gaps(skew_u * across + down * skew_v, s * s)
+    skew_u, skew_v = turn_u - adjoint(turn_u), turn_v - adjoint(turn_v)
+    core = diag(cast(of_s, dtype)) + over_gaps(skew_u * across + down * skew_v, s * s)
     if dtype.is_complex:  # the phase that u and v share
         core += divide_no_nan(band_part(skew_u - skew_v, 0, 0), 4 * across)
     left = u @ core + divide_no_nan(of_u - u @ turn_u, across)
@@ -237,7 +233,7 @@ def _eigh_rule(x: Value) -> list[Value]:
 @in_small_batches
 def _eigh_kernel(xp: Namespace, x: Array) -> list[Array]:
     options = {} if xp is np else {"symmetrize_input": False}
-    return _if_finite(xp, lambda x: xp.linalg.eigh(x, **options), xp.tril(x))
+    return if_finite(xp, lambda x: xp.linalg.eigh(x, **options), xp.tril(x))
 
 
 def _eigh_pullback(upstreams: Any, results: Any, *_: Any) -> list[Tensor]:
@@ -245,9 +241,9 @@ def _eigh_pullback(upstreams: Any, results: Any, *_: Any) -> list[Tensor]:
     of_values, of_vectors = or_zeros(upstreams, results)
     core = diag(of_values)
     if upstreams[1] is not None:
-        core += _over_gaps(matmul(vectors, of_vectors, adjoint_a=True), values)
+        core += over_gaps(matmul(vectors, of_vectors, adjoint_a=True), values)
     whole = matmul(vectors @ core, vectors, adjoint_b=True)
-    return [_lower_half(whole + _adjoint(whole))]
+    return [_lower_half(whole + adjoint(whole))]
 
 
 _EIGH = Op(
@@ -266,3 +262,13 @@ def eigh(tensor: Operand, name: str | None = None) -> tuple[Tensor, Tensor]:
     """
     values, vectors = _EIGH(tensor)
     return values, vectors
+
+
+@dispatchable
+def eigvalsh(tensor: Operand, name: str | None = None) -> Tensor:
+    """The eigenvalues that eigh gives.
+
+    >>> tf.linalg.eigvalsh([[2.0, 1.0], [1.0, 2.0]]).numpy().round(4).tolist()
+    [1.0, 3.0]
+    """
+    return eigh(tensor)[0]

@@ -21,11 +21,20 @@ _UNSHARED = 2000  # JAX shares out no batch whose longest sides, cubed, add up t
 
 
 def in_small_batches(kernel: Callable[..., Any]) -> Callable[..., Any]:
-    """The kernel, run on so few matrices at a time that each call stays on its thread."""
+    """The kernel, run on so few matrices at a time that each call stays on its thread.
+
+    Its matrix products have full precision, whatever an accelerator's default.
+    """
+
+    def precise(xp: Namespace, *arrays: Array, **attrs: Any) -> Any:
+        if xp is np:
+            return kernel(xp, *arrays, **attrs)
+        with jax.default_matmul_precision("highest"):
+            return (careful if _CAN_HANG else kernel)(xp, *arrays, **attrs)
 
     def careful(xp: Namespace, *arrays: Array, **attrs: Any) -> Any:
         at_once = functools.partial(kernel, xp, **attrs)
-        if xp is np or not all(x.size for x in arrays):
+        if not all(x.size for x in arrays):
             return at_once(*arrays)
         batch = np.broadcast_shapes(*[x.shape[:-2] for x in arrays])
         step = max(1, _UNSHARED // max(n for x in arrays for n in x.shape[-2:]) ** 3)
@@ -41,4 +50,4 @@ def in_small_batches(kernel: Callable[..., Any]) -> Callable[..., Any]:
 
         return jax.lax.platform_dependent(*arrays, cpu=in_turn, default=at_once)
 
-    return careful if _CAN_HANG else kernel
+    return precise

@@ -9,7 +9,7 @@ import numpy as np
 from tfmini._core import rules
 from tfmini._core.convert import as_tensors
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import ANY, NUMBER, as_dtype
+from tfmini._core.dtypes import ANY, NUMBER, REAL, SHAPE_OF, as_dtype
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, show
@@ -17,6 +17,8 @@ from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import sum_like
 from tfmini._ops.array.cast import cast
+from tfmini._ops.array.checked import checker
+from tfmini._ops.array.join import stack, unstack
 from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.shapes import expand_dims, size_along, squeeze
 from tfmini._ops.math.arithmetic import conj
@@ -184,3 +186,35 @@ def matrix_transpose(
     """
     result = MOVE_AXES(a, source=(-2, -1), destination=(-1, -2))
     return conj(result) if conjugate and result.dtype.is_complex else result
+
+
+@dispatchable
+def adjoint(matrix: Operand, name: str | None = None) -> Tensor:
+    """The conjugate transpose of each matrix.
+
+    >>> tf.linalg.adjoint([[1j, 2]]).numpy().tolist()
+    [[-1j], [(2-0j)]]
+    """
+    return matrix_transpose(matrix, conjugate=True)
+
+
+def _cross_rule(a: Value, b: Value) -> Shape:
+    shape = rules.merge(a.shape, b.shape, "`a` and `b`")
+    if shape is not None and (not shape or rules.differ(shape[-1], 3)):
+        raise ShapeError(f"`a` and `b` have shape {show(shape)}, but their last size must be 3.")
+    return shape and (*shape[:-1], 3)
+
+
+_CROSSED = checker("cross", _cross_rule, a=REAL, b=SHAPE_OF)
+
+
+@dispatchable
+def cross(a: Operand, b: Operand, name: str | None = None) -> Tensor:
+    """The cross product of vectors of three elements, along the last axis.
+
+    >>> tf.linalg.cross([1, 0, 0], [0, 1, 0]).numpy().tolist()
+    [0, 0, 1]
+    """
+    a, b = as_tensors("cross", a=a, b=b)
+    (x, y, z), (u, v, w) = unstack(_CROSSED(a, b), 3, -1), unstack(_CROSSED(b, a), 3, -1)
+    return stack([y * w - z * v, z * u - x * w, x * v - y * u], -1)

@@ -11,6 +11,7 @@ from tfmini._core.dispatch import dispatchable
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.indices import static_index
 from tfmini._core.tensor import Operand, Tensor
+from tfmini._ops.array.cast import cast
 from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import squeeze
 from tfmini._ops.linalg.factorise import svd
@@ -75,3 +76,20 @@ def norm(
     if ord in (1, math.inf):
         return (reduce_sum if ord == 1 else reduce_max)(x, axes, keepdims)
     return reduce_sum(x ** float(ord), axes, keepdims) ** (1 / float(ord))
+
+
+@dispatchable
+def normalize(
+    tensor: Operand,
+    ord: str | float = "euclidean",
+    axis: Operand | None = None,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The tensor divided by its norm, and that norm with its axes kept.
+
+    >>> [each.numpy().tolist() for each in tf.linalg.normalize([1.0, 3.0], 1)]
+    [[0.25, 0.75], [4.0]]
+    """
+    x = as_tensor(tensor, op="normalize", argument="tensor")
+    length = cast(norm(x, ord, axis, keepdims=True), x.dtype)
+    return x / length, length

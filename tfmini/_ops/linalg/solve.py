@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -16,6 +16,7 @@ from tfmini._core.sizes import Shape, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import sum_like
+from tfmini._ops.array.join import or_zeros
 from tfmini._ops.linalg.diagonals import band_part
 from tfmini._ops.linalg.lapack import in_small_batches
 from tfmini._ops.linalg.matmul import matmul
@@ -120,7 +121,7 @@ _INVERSE = Op(
 )
 
 
-def _refusing_singular(name: str, argument: str) -> Op:
+def refusing_singular(name: str, argument: str) -> Op:
     """An op that passes a result on. Only the factorisation shows a matrix to be singular."""
 
     def describe(at: list[int]) -> str:
@@ -139,7 +140,7 @@ def _refusing_singular(name: str, argument: str) -> Op:
     )
 
 
-_SOLVED, _INVERTED = _refusing_singular("solve", "matrix"), _refusing_singular("inv", "input")
+_SOLVED, _INVERTED = refusing_singular("solve", "matrix"), refusing_singular("inv", "input")
 
 
 @dispatchable
@@ -240,3 +241,70 @@ def det(input: Operand, name: str | None = None) -> Tensor:
     -2.0
     """
     return _DET(input)
+
+
+class LogMatrixDeterminant(NamedTuple):
+    """What slogdet returns."""
+
+    sign: Tensor
+    log_abs_determinant: Tensor
+
+
+def _slogdet_rule(x: Value) -> list[Value]:
+    shape = square_shape(x.shape, "input")
+    return [Value(x.dtype, shape and shape[:-2]) for _ in range(2)]
+
+
+@in_small_batches
+def _slogdet_kernel(xp: Namespace, x: Array) -> list[Array]:
+    if not x.size:
+        return [xp.ones(x.shape[:-2], x.dtype), xp.zeros(x.shape[:-2], x.dtype)]
+    return list(xp.linalg.slogdet(widened(x)))
+
+
+def _slogdet_pullback(gs: Any, results: Any, operands: Any, _: Any) -> list[Tensor | None]:
+    (x,), (of_sign, of_log) = operands, or_zeros(gs, results)
+    if x.dtype.is_complex:  # the logarithm is real, and the sign turns with the imaginary part
+        turn = of_sign * conj(results[0])
+        of_log = (of_log + conj(of_log) + turn - conj(turn)) / 2
+    return [of_log[..., None, None] * inv(x, adjoint=True)]
+
+
+_SLOGDET = Op(
+    "slogdet",
+    {"input": INEXACT},
+    _slogdet_rule,
+    _slogdet_kernel,
+    pullback=_slogdet_pullback,
+    costly=True,
+)
+
+
+@dispatchable
+def slogdet(input: Operand, name: str | None = None) -> LogMatrixDeterminant:
+    """The sign of each determinant and the logarithm of its magnitude, with no overflow.
+
+    >>> [round(float(each), 4) for each in tf.linalg.slogdet([[1.0, 2.0], [3.0, 4.0]])]
+    [-1.0, 0.6931]
+    """
+    return LogMatrixDeterminant(*_SLOGDET(input))
+
+
+@dispatchable
+def logdet(matrix: Operand, name: str | None = None) -> Tensor:
+    """The logarithm of the determinant of each positive definite matrix.
+
+    >>> round(float(tf.linalg.logdet([[2.0, 0.0], [0.0, 1.0]])), 4)
+    0.6931
+    """
+    return slogdet(matrix)[1]
+
+
+@dispatchable
+def cholesky_solve(chol: Operand, rhs: Operand, name: str | None = None) -> Tensor:
+    """solve, given the matrix's Cholesky factor.
+
+    >>> tf.linalg.cholesky_solve([[2.0]], [[8.0]]).numpy().tolist()
+    [[2.0]]
+    """
+    return triangular_solve(chol, triangular_solve(chol, rhs), adjoint=True)

@@ -84,7 +84,7 @@ def _find_zero_divisor(xp: Namespace, x: Any, y: Array) -> Fault:
     )
 
 
-_NO_ZERO_DIVISOR = Check((1,), _find_zero_divisor, INTEGER)
+NO_ZERO_DIVISOR = Check((1,), _find_zero_divisor, INTEGER)
 _ADDABLE = NUMBER | STRING | VARIANT
 
 ADD = elementwise(
@@ -117,7 +117,7 @@ _FLOORDIV = elementwise(
     "floordiv",
     {"x": REAL, "y": REAL},
     _floordiv,
-    check=_NO_ZERO_DIVISOR,
+    check=NO_ZERO_DIVISOR,
     elements=lambda xp, x, y: np.frompyfunc(floor_quotient, 2, 1)(x, y),
 )
 _FLOORMOD = elementwise(
@@ -126,7 +126,7 @@ _FLOORMOD = elementwise(
     lambda xp, x, y: x % y,
     lambda g, *_: g,
     lambda g, _, x, y: -g * (x // y),
-    check=_NO_ZERO_DIVISOR,
+    check=NO_ZERO_DIVISOR,
     elements=lambda xp, x, y: np.frompyfunc(_size_remainder, 2, 1)(x, y),
 )
 _NEGATIVE = elementwise(
@@ -232,3 +232,13 @@ def conj(x: Operand, name: str | None = None) -> Tensor:
     if not x.dtype.is_numeric:
         raise ArgumentError(f"conj: `x` is {x.dtype.name}, but must hold numbers. Use tf.cast.")
     return x
+
+
+@elementwise_dispatchable
+def realdiv(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """x / y, for floats and complex numbers alone.
+
+    >>> float(tf.realdiv(1.0, 4.0))
+    0.25
+    """
+    return _DIVIDE(x, y)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import NUMBER, int32
+from tfmini._core.dtypes import FLOAT, NUMBER, int32
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, is_known
 from tfmini._core.tensor import Operand, Tensor
@@ -18,7 +20,7 @@ from tfmini._ops.array.cast import cast
 from tfmini._ops.array.dynamic_slices import along
 from tfmini._ops.array.select import select
 from tfmini._ops.math.arithmetic import conj
-from tfmini._ops.math.elementwise import divide_no_nan
+from tfmini._ops.math.elementwise import divide_no_nan, exp, log
 from tfmini._ops.math.precision import rounded_once
 
 
@@ -29,7 +31,9 @@ def _running_rule(x: Value, *, axis: Shape, exclusive: bool, reverse: bool) -> S
     return x.shape
 
 
-def _running_kernel(method: str, start: int) -> Callable[..., Array]:
+def _running_kernel(
+    scan: Callable[[Namespace, Array, int], Array], start: float
+) -> Callable[..., Array]:
     def kernel(
         xp: Namespace, x: Array, *, axis: tuple[int], exclusive: bool, reverse: bool
     ) -> Array:
@@ -38,7 +42,7 @@ def _running_kernel(method: str, start: int) -> Callable[..., Array]:
         if exclusive:
             first = xp.full(rules.replaced(x.shape, position, 1), start, x.dtype)
             x = xp.concatenate([first, x[along(position, x.ndim, np.s_[:-1])]], position)
-        x = getattr(x, method)(position, x.dtype)
+        x = scan(xp, x, position)
         return xp.flip(x, position) if reverse else x
 
     return rounded_once(kernel)
@@ -60,7 +64,7 @@ _CUMSUM = Op(
     "cumsum",
     {"x": NUMBER},
     _running_rule,
-    _running_kernel("cumsum", 0),
+    _running_kernel(lambda xp, x, axis: x.cumsum(axis, x.dtype), 0),
     indices=("axis",),
     gradients=[_cumsum_gradient],
     costly=True,
@@ -69,9 +73,35 @@ _CUMPROD: Op = Op(
     "cumprod",
     {"x": NUMBER},
     _running_rule,
-    _running_kernel("cumprod", 1),
+    _running_kernel(lambda xp, x, axis: x.cumprod(axis, x.dtype), 1),
     indices=("axis",),
     gradients=[_cumprod_gradient],
+    costly=True,
+)
+
+
+def _log_sums(xp: Namespace, x: Array, axis: int) -> Array:
+    return np.logaddexp.accumulate(x, axis) if xp is np else jax.lax.cumlogsumexp(x, axis)
+
+
+def _log_sums_gradient(g: Tensor, y: Tensor, x: Tensor, *, reverse: bool, **attrs: Any) -> Tensor:
+    """A running sum of g * exp(x - y), in logarithms: one for each sign of g."""
+
+    def of_positive(g: Tensor) -> Tensor:
+        counts = (g > 0) & (y > -math.inf)
+        logs = select(counts, log(select(counts, g, 1)) - y, -math.inf)
+        return exp(_LOG_SUMS(logs, reverse=not reverse, **attrs) + x)
+
+    return of_positive(g) - of_positive(-g)
+
+
+_LOG_SUMS: Op = Op(
+    "cumulative_logsumexp",
+    {"x": FLOAT},
+    _running_rule,
+    _running_kernel(_log_sums, -math.inf),
+    indices=("axis",),
+    gradients=[_log_sums_gradient],
     costly=True,
 )
 
@@ -79,7 +109,7 @@ _CUMPROD: Op = Op(
 @dispatchable
 def cumsum(
     x: Operand,
-    axis: Any = 0,
+    axis: Operand = 0,
     exclusive: bool = False,
     reverse: bool = False,
     name: str | None = None,
@@ -95,7 +125,7 @@ def cumsum(
 @dispatchable
 def cumprod(
     x: Operand,
-    axis: Any = 0,
+    axis: Operand = 0,
     exclusive: bool = False,
     reverse: bool = False,
     name: str | None = None,
@@ -106,3 +136,19 @@ def cumprod(
     [24, 12, 4]
     """
     return _CUMPROD(x, axis=axis, exclusive=bool(exclusive), reverse=bool(reverse))
+
+
+@dispatchable
+def cumulative_logsumexp(
+    x: Operand,
+    axis: Operand = 0,
+    exclusive: bool = False,
+    reverse: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """log(cumsum(exp(x))) along an axis, with no overflow.
+
+    >>> tf.math.cumulative_logsumexp([0.0, 1000.0]).numpy().tolist()
+    [0.0, 1000.0]
+    """
+    return _LOG_SUMS(x, axis=axis, exclusive=bool(exclusive), reverse=bool(reverse))

@@ -20,13 +20,14 @@ from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.gather import as_indices
 from tfmini._ops.array.scatter import as_positions, combined_at
+from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import ensure_shape, size_along
-from tfmini._ops.math.arithmetic import for_true_division, quotient, truncated_quotient
+from tfmini._ops.math.arithmetic import conj, for_true_division, quotient, truncated_quotient
 from tfmini._ops.math.elementwise import maximum
 from tfmini._ops.math.precision import widened
 
 _IDS = DTypeSet(*SIGNED.members, shared=False)
-_UFUNCS = {"add": np.add, "max": np.maximum, "min": np.minimum}
+_UFUNCS = {"add": np.add, "max": np.maximum, "min": np.minimum, "multiply": np.multiply}
 
 
 def _segment_rule(data: Value, ids: Value, *, num_segments: Shape) -> Shape:
@@ -109,6 +110,22 @@ def _extreme_gradient(g: Tensor, y: Tensor, data: Tensor, ids: Tensor, **attrs: 
     return chosen * _SPREAD(g / maximum(_SUM(chosen, ids, **attrs), 1), ids, mean=False)
 
 
+def _product_op(name: str) -> Op:
+    def kernel(xp: Namespace, data: Array, ids: Array, *, num_segments: tuple[int]) -> Array:
+        return _combined(xp, "multiply", 1, widened(data), ids, num_segments[0])
+
+    return _declared(name, NUMBER, kernel, _product_gradient, costly=True)
+
+
+def _product_gradient(g: Tensor, y: Tensor, data: Tensor, ids: Tensor, **attrs: Any) -> Tensor:
+    """The product of the others. Dividing cannot find it at a zero; only a lone zero has any."""
+    zero = data == 0
+    nonzero, zeros = select(zero, 1, data), _SUM(cast(zero, data.dtype), ids, **attrs)
+    at_zero = select(zeros == 1, g * conj(_PROD(nonzero, ids, **attrs)), 0)
+    elsewhere = _SPREAD(g * conj(y), ids, mean=False) / conj(nonzero)
+    return select(zero, _SPREAD(at_zero, ids, mean=False), elsewhere)
+
+
 def _declared(name: str, family: DTypeSet, kernel: Any, gradient: Any, costly: bool) -> Op:
     return Op(
         name,
@@ -153,6 +170,7 @@ _SUM = _sum_op("unsorted_segment_sum", mean=False)
 _MEAN = _sum_op("unsorted_segment_mean", mean=True)
 _MAX = _extreme_op("unsorted_segment_max", "max", empty_is_zero=False)
 _MIN = _extreme_op("unsorted_segment_min", "min", empty_is_zero=False)
+_PROD = _product_op("unsorted_segment_prod")
 
 
 def _find_disorder(xp: Namespace, ids: Array) -> Fault:
@@ -189,6 +207,7 @@ _SORTED_SUM = _with_counter(_sum_op("segment_sum", mean=False))
 _SORTED_MEAN = _with_counter(_sum_op("segment_mean", mean=True))
 _SORTED_MAX = _with_counter(_extreme_op("segment_max", "max", empty_is_zero=True))
 _SORTED_MIN = _with_counter(_extreme_op("segment_min", "min", empty_is_zero=True))
+_SORTED_PROD = _with_counter(_product_op("segment_prod"))
 
 
 def _sorted(op: Op, counter: Op, data: Operand, segment_ids: Operand) -> Tensor:
@@ -198,7 +217,7 @@ def _sorted(op: Op, counter: Op, data: Operand, segment_ids: Operand) -> Tensor:
     return op(data, ids, num_segments=counter(ids))
 
 
-def _unsorted(op: Op, data: Operand, segment_ids: Operand, num_segments: Any) -> Tensor:
+def _unsorted(op: Op, data: Operand, segment_ids: Operand, num_segments: Operand) -> Tensor:
     return op(data, as_indices(segment_ids, op.name, "segment_ids"), num_segments=num_segments)
 
 
@@ -244,7 +263,7 @@ def segment_min(data: Operand, segment_ids: Operand, name: str | None = None) ->
 
 @dispatchable
 def unsorted_segment_sum(
-    data: Operand, segment_ids: Operand, num_segments: Any, name: str | None = None
+    data: Operand, segment_ids: Operand, num_segments: Operand, name: str | None = None
 ) -> Tensor:
     """The sum of the rows of each id, in any order. A negative id drops its row.
 
@@ -256,7 +275,7 @@ def unsorted_segment_sum(
 
 @dispatchable
 def unsorted_segment_mean(
-    data: Operand, segment_ids: Operand, num_segments: Any, name: str | None = None
+    data: Operand, segment_ids: Operand, num_segments: Operand, name: str | None = None
 ) -> Tensor:
     """The mean of the rows of each id, or 0 if it has none. Integers divide as in tf.truediv.
 
@@ -269,7 +288,7 @@ def unsorted_segment_mean(
 
 @dispatchable
 def unsorted_segment_max(
-    data: Operand, segment_ids: Operand, num_segments: Any, name: str | None = None
+    data: Operand, segment_ids: Operand, num_segments: Operand, name: str | None = None
 ) -> Tensor:
     """The greatest of the rows of each id, and never less than the dtype's least finite value.
 
@@ -281,7 +300,7 @@ def unsorted_segment_max(
 
 @dispatchable
 def unsorted_segment_min(
-    data: Operand, segment_ids: Operand, num_segments: Any, name: str | None = None
+    data: Operand, segment_ids: Operand, num_segments: Operand, name: str | None = None
 ) -> Tensor:
     """The least of the rows of each id, and never more than the dtype's greatest finite value.
 
@@ -289,3 +308,25 @@ def unsorted_segment_min(
     [2, 1]
     """
     return _unsorted(_MIN, data, segment_ids, num_segments)
+
+
+@dispatchable
+def segment_prod(data: Operand, segment_ids: Operand, name: str | None = None) -> Tensor:
+    """The product of the rows of each sorted id, or 1 if it has none.
+
+    >>> tf.math.segment_prod([2, 3, 4], [0, 0, 2]).numpy().tolist()
+    [6, 1, 4]
+    """
+    return _sorted(*_SORTED_PROD, data, segment_ids)
+
+
+@dispatchable
+def unsorted_segment_prod(
+    data: Operand, segment_ids: Operand, num_segments: Operand, name: str | None = None
+) -> Tensor:
+    """The product of the rows of each id, or 1 if it has none.
+
+    >>> tf.math.unsorted_segment_prod([2, 3, 4], [1, 0, 1], 2).numpy().tolist()
+    [3, 8]
+    """
+    return _unsorted(_PROD, data, segment_ids, num_segments)

@@ -20,12 +20,12 @@ from tfmini._ops.math.elementwise import exp, smooth, square
 from tfmini._ops.math.precision import rounded_once
 
 
-def _special(xp: Namespace) -> Any:
+def special(xp: Namespace) -> Any:
     return importlib.import_module("scipy.special" if xp is np else "jax.scipy.special")
 
 
-def _from_scipy(name: str) -> Callable[..., Array]:
-    return lambda xp, x: getattr(_special(xp), name)(x)
+def from_scipy(name: str) -> Callable[..., Array]:
+    return lambda xp, x: getattr(special(xp), name)(x)
 
 
 def _sigmoid_kernel(xp: Namespace, x: Array) -> Array:
@@ -37,13 +37,13 @@ def _softplus_kernel(xp: Namespace, x: Array) -> Array:
 
 
 def _lgamma_kernel(xp: Namespace, x: Array) -> Array:
-    return xp.where(xp.isinf(x), np.inf, _special(xp).gammaln(x))
+    return xp.where(xp.isinf(x), np.inf, special(xp).gammaln(x))
 
 
 def _polygamma_kernel(xp: Namespace, x: Array, *, order: int) -> Array:
     if order:
-        return _special(xp).polygamma(order, x)
-    return xp.where(x == 0, -np.inf, _special(xp).digamma(x))
+        return special(xp).polygamma(order, x)
+    return xp.where(x == 0, -np.inf, special(xp).digamma(x))
 
 
 _SIGMOID = smooth("sigmoid", lambda g, y, x: g * conj(y * (1 - y)), _sigmoid_kernel)
@@ -58,10 +58,8 @@ _LOG_SIGMOID = smooth(
     "log_sigmoid", lambda g, _, x: g * sigmoid(-x), lambda xp, x: -_softplus_kernel(xp, -x), FLOAT
 )
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
-_ERF = smooth("erf", lambda g, _, x: g * _ERF_SLOPE * exp(-square(x)), _from_scipy("erf"), FLOAT)
-_ERFC = smooth(
-    "erfc", lambda g, _, x: g * -_ERF_SLOPE * exp(-square(x)), _from_scipy("erfc"), FLOAT
-)
+_ERF = smooth("erf", lambda g, _, x: g * _ERF_SLOPE * exp(-square(x)), from_scipy("erf"), FLOAT)
+_ERFC = smooth("erfc", lambda g, _, x: g * -_ERF_SLOPE * exp(-square(x)), from_scipy("erfc"), FLOAT)
 _LGAMMA = smooth("lgamma", lambda g, _, x: g * _POLYGAMMA(x, order=0), _lgamma_kernel, FLOAT)
 _POLYGAMMA: Op = elementwise(
     "polygamma",
@@ -130,3 +128,13 @@ def lgamma(x: Operand, name: str | None = None) -> Tensor:
     1.7918
     """
     return _LGAMMA(x)
+
+
+@elementwise_dispatchable
+def digamma(x: Operand, name: str | None = None) -> Tensor:
+    """The derivative of lgamma.
+
+    >>> round(float(tf.math.digamma(1.0)), 4)
+    -0.5772
+    """
+    return _POLYGAMMA(x, order=0)

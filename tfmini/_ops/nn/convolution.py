@@ -30,7 +30,7 @@ def _result_shape(x: Shape, filters: Shape, geometry: Geometry, argument: str = 
     spatial = len(geometry.strides)
     x = rules.with_rank(x, geometry.batch_rank + spatial + 1, argument)
     filters = rules.with_rank(filters, spatial + 2, "filters")
-    (batch, sizes, channels), (each, count) = geometry.parts(x), filters[-2:]
+    (batch, _, channels), (each, count) = geometry.parts(x), filters[-2:]
     if 0 in filters or channels == 0:
         raise ShapeError(
             f"`{argument}` has shape {show(x)} and `filters` {show(filters)}, but neither the "
@@ -49,8 +49,7 @@ def _result_shape(x: Shape, filters: Shape, geometry: Geometry, argument: str = 
             f"`filters` {show(filters)} splits {channels} channels into {channels // each} groups, "
             f"so its last size must be a multiple of {channels // each}."
         )
-    axes = sizes, geometry.spans(filters), geometry.strides, geometry.padding
-    places = tuple(map(sliding.positions, *axes))
+    places = geometry.places(x, filters)
     return (*batch, count, *places) if geometry.channels_first else (*batch, *places, count)
 
 
@@ -93,14 +92,14 @@ def _convolution(name: str) -> Op:
             lambda g, _, x, filters, *, geometry: _for_input(g, filters, x, geometry),
             lambda g, _, x, filters, *, geometry: _for_filters(x, g, filters, geometry),
         ],
-        runs_on="xla",
         costly=True,
     )
 
 
 _CONV1D, _CONV2D, _DEPTHWISE = map(_convolution, ("conv1d", "conv2d", "depthwise_conv2d"))
+_CONV3D = _convolution("conv3d")
 _TRANSPOSED = Op(
-    "conv2d_transpose",
+    "conv_transpose",
     {"input": _CONVOLVED, "filters": _CONVOLVED},
     _transposed_rule,
     kernels.for_input,
@@ -109,7 +108,7 @@ _TRANSPOSED = Op(
         lambda h, _, g, filters, *, shape, geometry: _CONV2D(h, filters, geometry=geometry),
         lambda h, _, g, filters, *, shape, geometry: _for_filters(h, g, filters, geometry),
     ],
-    runs_on="xla",
+    id="conv2d_transpose",
     costly=True,
 )
 _FOR_FILTERS = Op(
@@ -122,13 +121,17 @@ _FOR_FILTERS = Op(
         lambda h, _, x, g, *, shape, geometry: _for_input(g, h, x, geometry),
         lambda h, _, x, g, *, shape, geometry: _CONV2D(x, h, geometry=geometry),
     ],
-    runs_on="xla",
     costly=True,
 )
 
 
 def _geometry(
-    op: Op, spatial: int, strides: Any, padding: Any, data_format: Any, dilations: Any
+    op: Op,
+    spatial: int,
+    strides: Operand | None,
+    padding: sliding.PaddingLike,
+    data_format: str | None,
+    dilations: Operand | None,
 ) -> Geometry:
     first = sliding.is_channels_first(op.name, data_format, spatial)
     strides, dilations = (
@@ -147,14 +150,33 @@ def _convolve(op: Op, spatial: int, x: Operand, filters: Operand, *arguments: An
     return op(x, filters, geometry=geometry)
 
 
+def _transposed(
+    spatial: int, x: Operand, filters: Operand, shape: Operand, *arguments: Any
+) -> Tensor:
+    geometry = _geometry(_TRANSPOSED, spatial, *arguments)
+    sizes = as_index(shape, _TRANSPOSED.name, "output_shape")
+    return _TRANSPOSED(x, filters, shape=sizes, geometry=geometry)
+
+
+def _spatial_rank(op: str, x: Tensor, filters: Tensor, data_format: str | None) -> int:
+    if filters.ndim is None:
+        return sliding.spatial_rank(op, x, data_format)
+    if not 3 <= filters.ndim <= 5:
+        raise ShapeError(
+            f"{op}: `filters` has shape {filters.shape}, but must have 1 to 3 spatial axes and "
+            "two of channels."
+        )
+    return filters.ndim - 2
+
+
 @dispatchable
 def conv1d(
     input: Operand,
     filters: Operand,
-    stride: Any,
-    padding: Any,
+    stride: Operand,
+    padding: sliding.PaddingLike,
     data_format: str | None = "NWC",
-    dilations: Any = None,
+    dilations: Operand | None = None,
     name: str | None = None,
 ) -> Tensor:
     """Slide filters of shape [width, input channels, output channels] along sequences.
@@ -169,10 +191,10 @@ def conv1d(
 def conv2d(
     input: Operand,
     filters: Operand,
-    strides: Any,
-    padding: Any,
+    strides: Operand,
+    padding: sliding.PaddingLike,
     data_format: str | None = "NHWC",
-    dilations: Any = None,
+    dilations: Operand | None = None,
     name: str | None = None,
 ) -> Tensor:
     """Slide filters of shape [height, width, input channels, output channels] over images.
@@ -189,10 +211,10 @@ def conv2d(
 def depthwise_conv2d(
     input: Operand,
     filter: Operand,
-    strides: Any,
-    padding: Any,
+    strides: Operand,
+    padding: sliding.PaddingLike,
     data_format: str | None = None,
-    dilations: Any = None,
+    dilations: Operand | None = None,
     name: str | None = None,
 ) -> Tensor:
     """Convolve each channel apart, with filters of shape [height, width, channels, multiplier].
@@ -208,11 +230,11 @@ def depthwise_conv2d(
 def conv2d_transpose(
     input: Operand,
     filters: Operand,
-    output_shape: Any,
-    strides: Any,
-    padding: Any = "SAME",
+    output_shape: Operand,
+    strides: Operand,
+    padding: sliding.PaddingLike = "SAME",
     data_format: str | None = "NHWC",
-    dilations: Any = None,
+    dilations: Operand | None = None,
     name: str | None = None,
 ) -> Tensor:
     """The transpose of conv2d, with filters of shape [height, width, outputs, inputs].
@@ -223,6 +245,108 @@ def conv2d_transpose(
     >>> tf.nn.conv2d_transpose(x, filters, [8, 14, 14, 2], 2).shape
     TensorShape([8, 14, 14, 2])
     """
-    geometry = _geometry(_TRANSPOSED, 2, strides, padding, data_format, dilations)
-    shape = as_index(output_shape, _TRANSPOSED.name, "output_shape")
-    return _TRANSPOSED(input, filters, shape=shape, geometry=geometry)
+    return _transposed(2, input, filters, output_shape, strides, padding, data_format, dilations)
+
+
+@dispatchable
+def conv1d_transpose(
+    input: Operand,
+    filters: Operand,
+    output_shape: Operand,
+    strides: Operand,
+    padding: sliding.PaddingLike = "SAME",
+    data_format: str | None = "NWC",
+    dilations: Operand | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """The transpose of conv1d. The filters' last axes are (outputs, inputs).
+
+    >>> x, filters = tf.ones([8, 7, 4]), tf.ones([3, 2, 4])
+    >>> tf.nn.conv1d_transpose(x, filters, [8, 14, 2], 2).shape
+    TensorShape([8, 14, 2])
+    """
+    return _transposed(1, input, filters, output_shape, strides, padding, data_format, dilations)
+
+
+@dispatchable
+def conv3d_transpose(
+    input: Operand,
+    filters: Operand,
+    output_shape: Operand,
+    strides: Operand,
+    padding: sliding.PaddingLike = "SAME",
+    data_format: str | None = "NDHWC",
+    dilations: Operand | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """The transpose of conv3d. The filters' last axes are (outputs, inputs).
+
+    >>> x, filters = tf.ones([1, 2, 2, 2, 4]), tf.ones([3, 3, 3, 2, 4])
+    >>> tf.nn.conv3d_transpose(x, filters, [1, 4, 4, 4, 2], 2).shape
+    TensorShape([1, 4, 4, 4, 2])
+    """
+    return _transposed(3, input, filters, output_shape, strides, padding, data_format, dilations)
+
+
+@dispatchable
+def conv3d(
+    input: Operand,
+    filters: Operand,
+    strides: Operand,
+    padding: sliding.PaddingLike,
+    data_format: str | None = "NDHWC",
+    dilations: Operand | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Slide filters of shape [depth, height, width, input channels, output channels] over volumes.
+
+    >>> tf.nn.conv3d(tf.ones([1, 4, 4, 4, 1]), tf.ones([3, 3, 3, 1, 8]), [1] * 5, "VALID").shape
+    TensorShape([1, 2, 2, 2, 8])
+    """
+    return _convolve(_CONV3D, 3, input, filters, strides, padding, data_format, dilations)
+
+
+@dispatchable
+def convolution(
+    input: Operand,
+    filters: Operand,
+    strides: Operand | None = None,
+    padding: sliding.PaddingLike = "VALID",
+    data_format: str | None = None,
+    dilations: Operand | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """conv1d, conv2d or conv3d, by the rank of the filters. Strides and dilations may combine.
+
+    >>> tf.nn.convolution(tf.ones([8, 10, 3]), tf.ones([3, 3, 16]), dilations=2).shape
+    TensorShape([8, 6, 16])
+    """
+    x, filters = as_tensors("convolution", input=input, filters=filters)
+    spatial = _spatial_rank("convolution", x, filters, data_format)
+    op = (_CONV1D, _CONV2D, _CONV3D)[spatial - 1]
+    return _convolve(op, spatial, x, filters, strides, padding, data_format, dilations)
+
+
+@dispatchable
+def conv_transpose(
+    input: Operand,
+    filters: Operand,
+    output_shape: Operand,
+    strides: Operand,
+    padding: sliding.PaddingLike = "SAME",
+    data_format: str | None = None,
+    dilations: Operand | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """The transpose of convolution, over as many axes as `output_shape` has.
+
+    >>> tf.nn.conv_transpose(tf.ones([8, 7, 4]), tf.ones([3, 2, 4]), [8, 14, 2], 2).shape
+    TensorShape([8, 14, 2])
+    """
+    x, filters = as_tensors("conv_transpose", input=input, filters=filters)
+    sizes = as_index(output_shape, "conv_transpose", "output_shape")
+    if isinstance(sizes, tuple) and 3 <= len(sizes) <= 5:
+        spatial = len(sizes) - 2
+    else:
+        spatial = _spatial_rank("conv_transpose", x, filters, data_format)
+    return _transposed(spatial, x, filters, sizes, strides, padding, data_format, dilations)

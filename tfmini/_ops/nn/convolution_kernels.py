@@ -1,9 +1,12 @@
-"""A convolution and its two transposes, in the forms that XLA runs quickly."""
+"""A convolution and its two transposes, in the forms that XLA runs quickly, or else on NumPy."""
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +14,9 @@ import numpy as np
 
 from tfmini._core.devices import on_cpu
 from tfmini._core.op import Array, Namespace
-from tfmini._core.sizes import Shape
+from tfmini._core.sizes import KnownShape, Size, Sizes
 from tfmini._ops.math.precision import widened
+from tfmini._ops.nn import convolution_on_numpy as on_numpy
 from tfmini._ops.nn import sliding
 
 # XLA's CPU convolution vectorises over input channels, and is several times slower than these
@@ -22,6 +26,7 @@ _MOST_ALONE = 128  # added up, where each channel has a single filter
 _LONGEST_STEP = 16
 # The CPU's gradient for the filters slows down severalfold once its operands outgrow the cache.
 _PART_BYTES, _MOST_PARTS = 2**19, 8
+S = TypeVar("S", bound=Size)
 
 
 class Geometry(NamedTuple):
@@ -34,28 +39,42 @@ class Geometry(NamedTuple):
     depthwise: bool  # the filters' last axes are (channels, multiplier)
     batch_rank: int
 
-    def parts(self, shape: Shape) -> tuple[Shape, Shape, Any]:
+    def parts(self, shape: tuple[S, ...]) -> tuple[tuple[S, ...], tuple[S, ...], S]:
         """The batch axes, the spatial axes and the channels."""
         batch, rest = shape[: self.batch_rank], shape[self.batch_rank :]
         return (batch, rest[1:], rest[0]) if self.channels_first else (batch, rest[:-1], rest[-1])
 
-    def spans(self, filters: Shape) -> list[Any]:
+    def spans(self, filters: Sizes) -> list[Any]:
         return [(n - 1) * dilation + 1 for n, dilation in zip(filters, self.dilations)]
 
-    def pads(self, x: Shape, filters: Shape) -> list[tuple[int, int]]:
+    def pads(self, x: KnownShape, filters: KnownShape) -> list[tuple[int, int]]:
         axes = self.parts(x)[1], self.spans(filters), self.strides, self.padding
         return list(map(sliding.amounts, *axes))
+
+    def places(self, x: Sizes, filters: Sizes) -> tuple[Any, ...]:
+        """The spatial sizes of the result."""
+        axes = self.parts(x)[1], self.spans(filters), self.strides, self.padding
+        return tuple(map(sliding.positions, *axes))
+
+
+@functools.lru_cache(256)
+def _overlaps(x: KnownShape, filters: KnownShape, geometry: Geometry) -> list[sliding.Overlap]:
+    axes = geometry.pads(x, filters), geometry.spans(filters), geometry.dilations
+    offsets = [range(-before, span - before, step) for (before, _), span, step in zip(*axes)]
+    sizes, places = geometry.parts(x)[1], geometry.places(x, filters)
+    taps = itertools.product(*map(sliding.overlaps, sizes, places, geometry.strides, offsets))
+    return [(tuple(a for a, _ in tap), tuple(b for _, b in tap)) for tap in taps]
 
 
 def _plain(x: Array, geometry: Geometry) -> Array:
     """`x` with one batch axis and its channels last."""
     x = x.reshape(math.prod(x.shape[: geometry.batch_rank]), *x.shape[geometry.batch_rank :])
-    return jnp.moveaxis(x, 1, -1) if geometry.channels_first else x
+    return x.transpose(0, *range(2, x.ndim), 1) if geometry.channels_first else x
 
 
-def _laid_out(y: Array, batch: Shape, geometry: Geometry) -> Array:
+def _laid_out(y: Array, batch: KnownShape, geometry: Geometry) -> Array:
     """The inverse of `_plain`."""
-    y = jnp.moveaxis(y, -1, 1) if geometry.channels_first else y
+    y = y.transpose(0, y.ndim - 1, *range(1, y.ndim - 1)) if geometry.channels_first else y
     return y.reshape(*batch, *y.shape[1:])
 
 
@@ -65,15 +84,44 @@ def _grouped(filters: Array, geometry: Geometry) -> Array:
 
 
 def _working(*arrays: Array) -> list[Array]:
-    return [widened(x) if on_cpu() else x for x in arrays]
+    return [widened(x) if isinstance(x, np.ndarray) or on_cpu() else x for x in arrays]
 
 
-def _slid(x: Array, filters: Array, strides: Any, pads: Any, **options: Any) -> Array:
+def _multiplied_out(
+    x: Array,
+    filters: Array,
+    strides: Sequence[int],
+    pads: Sequence[tuple[int, int]],
+    **options: Any,
+) -> Array:
+    """A convolution as a product for each tap, since accelerators convolve no integers."""
+    gaps = options.get("lhs_dilation", [1] * len(pads))
+    edges = [(*pad, gap - 1) for pad, gap in zip(pads, gaps)]
+    x = jax.lax.pad(x, x.dtype.type(0), [(0, 0, 0), *edges, (0, 0, 0)])
+    *window, each, count = filters.shape
+    groups = x.shape[-1] // each
+    seen = sliding.taps(x, *[(1, *axes, 1) for axes in (window, strides, options["rhs_dilation"])])
+    y: Array = sum(
+        (tap.reshape(*tap.shape[:-1], groups, each, 1) * weights.swapaxes(0, 1)).sum(-2, x.dtype)
+        for tap, weights in zip(seen, filters.reshape(-1, each, groups, count // groups))
+    )
+    return y.reshape(*y.shape[:-2], count)
+
+
+def _slid(
+    x: Array,
+    filters: Array,
+    strides: Sequence[int],
+    pads: Sequence[tuple[int, int]],
+    **options: Any,
+) -> Array:
     """XLA's convolution, always in this one order of axes.
 
     Inside a loop or a branch the CPU runs any other order tens of times slower. JAX's own
     transposes use other orders, and so the gradients are written out here.
     """
+    if x.dtype.kind == "i" and not on_cpu():
+        return _multiplied_out(x, filters, strides, pads, **options)
     axes = "DHW"[2 - x.ndim :]
     layouts = f"N{axes}C", f"{axes}IO", f"N{axes}C"
     return jax.lax.conv_general_dilated(
@@ -86,13 +134,13 @@ def _may_unroll(geometry: Geometry) -> bool:
     return max(geometry.strides + geometry.dilations) <= _LONGEST_STEP and on_cpu()
 
 
-def _adds_up(filters: Shape, channels: int, geometry: Geometry) -> bool:
+def _adds_up(filters: KnownShape, channels: int, geometry: Geometry) -> bool:
     """Whether these filters each read one channel, and are small enough to unroll."""
     most = _MOST_ALONE if filters[-1] == channels else _MOST_ADDED_UP
     return filters[-2] == 1 and math.prod(filters[:-2]) <= most and _may_unroll(geometry)
 
 
-def _added_up(x: Array, weights: Array, strides: Any, dilations: Any) -> Array:
+def _added_up(x: Array, weights: Array, strides: Sequence[int], dilations: Sequence[int]) -> Array:
     """A convolution within each channel, as a sum of shifted inputs.
 
     The last axes of both the padded `x` and of `weights` are channels and their multiples.
@@ -108,7 +156,11 @@ def _added_up(x: Array, weights: Array, strides: Any, dilations: Any) -> Array:
 def forward(xp: Namespace, x: Array, filters: Array, *, geometry: Geometry) -> Array:
     x, filters = _working(x, filters)
     batch, pads = x.shape[: geometry.batch_rank], geometry.pads(x.shape, filters.shape)
-    x, filters = _plain(x, geometry), _grouped(filters, geometry)
+    given, x, filters = x.shape, _plain(x, geometry), _grouped(filters, geometry)
+    if xp is np:
+        shape = (len(x), *geometry.places(given, filters.shape), filters.shape[-1])
+        y = on_numpy.forward(x, filters, shape, _overlaps(given, filters.shape, geometry))
+        return _laid_out(y, batch, geometry)
     if _adds_up(filters.shape, x.shape[-1], geometry):
         weights = filters.reshape(*filters.shape[:-2], x.shape[-1], -1)
         x = sliding.padded(x, [(0, 0), *pads, (0, 0)])[..., None]
@@ -121,7 +173,9 @@ def forward(xp: Namespace, x: Array, filters: Array, *, geometry: Geometry) -> A
     return _laid_out(_slid(x, filters, geometry.strides, pads, **options), batch, geometry)
 
 
-def _margins(x: Shape, filters: Shape, g: Shape, geometry: Geometry) -> list[tuple[int, int, int]]:
+def _margins(
+    x: KnownShape, filters: KnownShape, g: KnownShape, geometry: Geometry
+) -> list[tuple[int, int, int]]:
     """For each spatial axis: the filters' span, the padding before, and how far the input reaches
     beyond the start of the last window.
     """
@@ -134,15 +188,21 @@ def _margins(x: Shape, filters: Shape, g: Shape, geometry: Geometry) -> list[tup
     ]
 
 
-def for_input(xp: Namespace, g: Array, filters: Array, *, shape: Shape, geometry: Any) -> Array:
+def for_input(
+    xp: Namespace, g: Array, filters: Array, *, shape: KnownShape, geometry: Geometry
+) -> Array:
     shape = (len(g), *shape[1:])  # for a batch of -1
     if not g.size:
-        return jnp.zeros(shape, g.dtype)
+        return xp.zeros(shape, g.dtype)
     g, filters = _working(g, filters)
     margins = _margins(shape, filters.shape, g.shape, geometry)
     pads = [(span - 1 - before, beyond - 1) for span, before, beyond in margins]
-    filters, (batch, _, channels) = _grouped(filters, geometry), geometry.parts(shape)
+    filters, (batch, sizes, channels) = _grouped(filters, geometry), geometry.parts(shape)
     (*window, each, _), g = filters.shape, _plain(g, geometry)
+    if xp is np:
+        taps = _overlaps(shape, filters.shape, geometry)
+        x = on_numpy.for_input(g, filters, (len(g), *sizes, channels), taps)
+        return _laid_out(x, batch, geometry)
     turned = jnp.flip(filters, range(len(window))).reshape(*window, each, channels // each, -1)
     if _adds_up(filters.shape, channels, geometry):
         gaps = [(*pad, stride - 1) for pad, stride in zip(pads, geometry.strides)]
@@ -164,7 +224,7 @@ def for_input(xp: Namespace, g: Array, filters: Array, *, shape: Shape, geometry
     return _laid_out(x[:, *[slice(e, None) for e in early]], batch, geometry)
 
 
-def _tap_by_tap(x: Array, g: Array, shape: Shape, geometry: Geometry) -> Array:
+def _tap_by_tap(x: Array, g: Array, shape: KnownShape, geometry: Geometry) -> Array:
     """The gradient of filters that each read one channel: for each tap, a sum of products."""
     x = sliding.padded(_plain(x, geometry), [(0, 0), *geometry.pads(x.shape, shape), (0, 0)])
     g = _plain(g, geometry)
@@ -180,12 +240,17 @@ def _tap_by_tap(x: Array, g: Array, shape: Shape, geometry: Geometry) -> Array:
     return jax.lax.map(of_tap, starts.astype(np.int32)).reshape(shape)
 
 
-def for_filters(xp: Namespace, x: Array, g: Array, *, shape: Shape, geometry: Any) -> Array:
+def for_filters(
+    xp: Namespace, x: Array, g: Array, *, shape: KnownShape, geometry: Geometry
+) -> Array:
     if not g.size or not x.size:
-        return jnp.zeros(shape, g.dtype)
+        return xp.zeros(shape, g.dtype)
     x, g = _working(x, g)
     channels = geometry.parts(x.shape)[2]
     groups = channels if geometry.depthwise else channels // shape[-2]
+    if xp is np:
+        taps, x, g = _overlaps(x.shape, shape, geometry), _plain(x, geometry), _plain(g, geometry)
+        return on_numpy.for_filters(x, g, channels // groups, taps).reshape(shape)
     if groups == 1 and math.prod(shape[:-1]) <= _MOST_STACKED and _may_unroll(geometry):
         pads = [(0, 0), (0, 0), *geometry.pads(x.shape, shape)]
         planes = sliding.padded(jnp.moveaxis(_plain(x, geometry), -1, 0), pads)

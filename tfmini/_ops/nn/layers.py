@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
+from collections.abc import Callable
 from typing import Any
 
 from tfmini._core import rules
@@ -27,7 +29,7 @@ from tfmini._ops.math.precision import rounded_once
 from tfmini._ops.math.reduce import all_axes, kept
 from tfmini._ops.math.reductions import reduce_mean
 from tfmini._ops.nn import sliding
-from tfmini._ops.random.distributions import uniform
+from tfmini._ops.random.distributions import stateless_uniform, uniform
 
 
 def _aligned_rule(bias: Value, value: Value, *, channels_first: bool) -> Shape:
@@ -125,6 +127,29 @@ def dropout(
     >>> sorted(set(tf.nn.dropout(tf.ones([100]), 0.5).numpy().tolist()))
     [0.0, 2.0]
     """
+    return _dropped(x, rate, noise_shape, functools.partial(uniform, seed=seed))
+
+
+@dispatchable
+def stateless_dropout(
+    x: Operand,
+    rate: Operand,
+    seed: Operand,
+    rng_alg: Any = None,
+    noise_shape: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """dropout, with a mask that two integers decide.
+
+    >>> tf.nn.experimental.stateless_dropout(tf.ones([4]), 0.5, [1, 2]).shape
+    TensorShape([4])
+    """
+    return _dropped(
+        x, rate, noise_shape, functools.partial(stateless_uniform, seed=seed, alg=rng_alg)
+    )
+
+
+def _dropped(x: Operand, rate: Operand, noise_shape: Any, draw: Callable[..., Tensor]) -> Tensor:
     x = as_tensor(x, op="dropout", argument="x")
     if x.dtype not in FLOAT:
         raise ArgumentError(f"dropout: `x` is {x.dtype.name}, but must be one of {FLOAT}.")
@@ -137,7 +162,7 @@ def dropout(
         noise_shape = x._value.shape if all_known(x._value.shape) else shapes.shape(x, int64)
     else:
         noise_shape = as_index(_completed(noise_shape, x), "dropout", "noise_shape")
-    noise = uniform(noise_shape, dtype=float64 if x.dtype is float64 else float32, seed=seed)
+    noise = draw(noise_shape, dtype=float64 if x.dtype is float64 else float32)
     return _DROP(x, rate, noise)
 
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tfmini._core import rules
-from tfmini._core.convert import as_tensor
+from tfmini._core.context import context
+from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import FLOAT, INDEX
+from tfmini._core.dtypes import FLOAT, INDEX, SHAPE_OF
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, show
@@ -18,12 +20,15 @@ from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import sum_like
 from tfmini._ops.array.cast import cast
+from tfmini._ops.array.checked import checker
 from tfmini._ops.array.create import ones_like
 from tfmini._ops.array.scatter import out_of_range
+from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import expand_dims
+from tfmini._ops.math.elementwise import exp, log
 from tfmini._ops.math.precision import widened
 from tfmini._ops.math.reduce import reduce_sum, reduced_shape
-from tfmini._ops.math.special import sigmoid
+from tfmini._ops.math.special import sigmoid, softplus
 from tfmini._ops.nn.softmax import SOFTMAX_BACKWARD, log_softmax, needs_no_shift, shifted, sum_along
 
 # Both softmax cross entropies give the probabilities as a second result, which their gradients
@@ -262,3 +267,60 @@ def l2_loss(t: Operand, name: str | None = None) -> Tensor:
     12.5
     """
     return _L2_LOSS(t)
+
+
+def _same_shape(name: str, first: str, second: str) -> Op:
+    def rule(a: Value, b: Value) -> Shape:
+        return rules.merge(a.shape, b.shape, f"`{first}` and `{second}`")
+
+    return checker(name, rule, (), **{first: FLOAT, second: SHAPE_OF})
+
+
+_WEIGHTED = _same_shape("weighted_cross_entropy_with_logits", "logits", "labels")
+_POISSON = _same_shape("log_poisson_loss", "log_input", "targets")
+
+
+@dispatchable
+def weighted_cross_entropy_with_logits(
+    labels: Operand, logits: Operand, pos_weight: Operand, name: str | None = None
+) -> Tensor:
+    """sigmoid_cross_entropy_with_logits, with the loss on positive labels times `pos_weight`.
+
+    >>> tf.nn.weighted_cross_entropy_with_logits([1.0], [-100.0], 2.0).numpy().tolist()
+    [200.0]
+    """
+    logits, labels = as_tensors(_WEIGHTED.name, logits=logits, labels=labels)
+    logits = _WEIGHTED(logits, labels)
+    return labels * pos_weight * softplus(-logits) + (1 - labels) * softplus(logits)
+
+
+@dispatchable
+def log_poisson_loss(
+    targets: Operand, log_input: Operand, compute_full_loss: bool = False, name: str | None = None
+) -> Tensor:
+    """Minus the log likelihood of counts under rates exp(log_input); if full, with Stirling's term.
+
+    >>> float(tf.nn.log_poisson_loss(3.0, 0.0))
+    1.0
+    """
+    logs, targets = as_tensors(_POISSON.name, log_input=log_input, targets=targets)
+    logs = _POISSON(logs, targets)
+    loss = exp(logs) - logs * targets
+    if not compute_full_loss:
+        return loss
+    small = (targets >= 0) & (targets <= 1)
+    counts = select(small, 1, targets)
+    return loss + select(small, 0, counts * log(counts) - counts + log(2 * math.pi * counts) / 2)
+
+
+@dispatchable
+def scale_regularization_loss(regularization_loss: Operand) -> Tensor:
+    """The sum of the losses over the number of replicas, whose gradients are then added up.
+
+    >>> float(tf.nn.scale_regularization_loss([1.0, 2.0]))
+    3.0
+    """
+    if context.strategy is not None and context.replica is None:
+        raise RuntimeError("scale_regularization_loss: call it inside strategy.run.")
+    replicas = 1 if context.strategy is None else context.strategy.num_replicas_in_sync
+    return reduce_sum(regularization_loss) / replicas

@@ -3,248 +3,44 @@
 from __future__ import annotations
 
 import functools
-import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-import jax
-import jax.numpy as jnp
-import numpy as np
-
-from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import FLOAT, REAL, SHAPE_OF
-from tfmini._core.errors import ArgumentError, ShapeError, brief
-from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.sizes import Shape
+from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.indices import static_index
+from tfmini._core.op import Op
 from tfmini._core.tensor import Operand, Tensor
-from tfmini._core.values import Value
-from tfmini._ops.array.create import zeros_like
-from tfmini._ops.math.arithmetic import quotient
-from tfmini._ops.math.precision import widened
+from tfmini._ops.array.dynamic_slices import along
+from tfmini._ops.math.elementwise import add_n, maximum
 from tfmini._ops.nn import sliding
-
-# Up to this many elements, a window is unrolled into elementwise steps, which XLA fuses. On the CPU
-# that makes the gradient of max pooling many times faster than XLA's select-and-scatter.
-_MOST_UNROLLED = 25
-
-
-class Window(NamedTuple):
-    """Each field holds an item for every axis."""
-
-    sizes: tuple[int, ...]
-    strides: tuple[int, ...]
-    padding: tuple[sliding.Padding, ...]
-
-    def pads(self, shape: Shape) -> list[tuple[int, int]]:
-        return list(map(sliding.amounts, shape, *self))
-
-    def pooled(self, shape: Shape) -> Shape:
-        return tuple(map(sliding.positions, shape, *self))
-
-    def trimmed(self, shape: Shape) -> Window:
-        """The same windows, less the places that lie in the padding wherever they slide."""
-        axes = []
-        for n, count, size, stride, (before, _) in zip(
-            shape, self.pooled(shape), *self[:2], self.pads(shape)
-        ):
-            travel = max(count - 1, 0) * stride
-            size = max(min(size - before, n) + min(before, travel), 1)
-            before = min(before, travel)
-            after = max(travel + size - before - n, 0)
-            axes.append((size, stride if count > 1 else max(size, before + n), (before, after)))
-        return Window(*zip(*axes))
-
-    @property
-    def unrolled(self) -> bool:
-        return math.prod(self.sizes) <= _MOST_UNROLLED
-
-
-def _rule(x: Value, *_: Value, window: Window) -> Shape:
-    return window.pooled(rules.with_rank(x.shape, len(window.sizes), "input"))
-
-
-def _lowest(x: Array) -> Array:
-    return np.asarray(np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf, x.dtype)
-
-
-def _taps(x: Array, window: Window) -> list[Array]:
-    x = sliding.padded(x, window.pads(x.shape), _lowest(x))
-    return sliding.taps(x, window.sizes, window.strides)
-
-
-def _spread(
-    share: Callable[..., Array], arrays: list[Array], shape: Shape, window: Window
-) -> Array:
-    """The sum, in the input's shape, of what each window gives to each of its places.
-
-    `share` gives that from the place's number and the pooled `arrays`, lined up with the place.
-    """
-    pooled, before = arrays[0].shape, [pad[0] for pad in window.pads(shape)]
-    if window.sizes == window.strides:  # the windows tile the input
-        place: Any = np.arange(math.prod(window.sizes), dtype=np.int32)
-        place = place.reshape([n for size in window.sizes for n in (1, size)])
-        tiles = share(place, *[jnp.expand_dims(y, range(1, 2 * y.ndim, 2)) for y in arrays])
-        tiles = jnp.broadcast_to(tiles, [n for pair in zip(pooled, window.sizes) for n in pair])
-        whole = tiles.reshape(np.multiply(pooled, window.sizes))
-        return sliding.padded(
-            whole, [(-b, n + b - m) for b, n, m in zip(before, shape, whole.shape)]
-        )
-    pads = [
-        (size - 1 - b, n + b - (count - 1) * stride - 1, stride - 1)
-        for b, n, count, size, stride in zip(before, shape, pooled, *window[:2])
-    ]
-    # One padded array serves all places, or XLA would compute it anew for each.
-    wide = [jax.lax.pad(y, y.dtype.type(0), pads) for y in arrays]
-    seen = [sliding.taps(y, window.sizes, [1] * y.ndim)[::-1] for y in wide]
-    return functools.reduce(jnp.add, map(share, range(math.prod(window.sizes)), *seen))
-
-
-def _first_maxima(x: Array, window: Window) -> tuple[Array, Array]:
-    """Each window's greatest element and its flat position. NaN wins, and the first of equals."""
-
-    def better(a: Any, b: Any) -> Any:
-        wins = (a[0] > b[0]) | (a[0] != a[0]) | ((a[0] == b[0]) & (a[1] < b[1]))
-        return jax.lax.select(wins, a[0], b[0]), jax.lax.select(wins, a[1], b[1])
-
-    pairs, start = (x, jnp.arange(x.size).reshape(x.shape)), (_lowest(x), np.int64(x.size))
-    pads = window.pads(x.shape)
-    return jax.lax.reduce_window(pairs, start, better, window.sizes, window.strides, pads)
-
-
-def _max_kernel(xp: Namespace, x: Array, *, window: Window) -> Array:
-    window = window.trimmed(x.shape)
-    if window.unrolled:
-        return functools.reduce(jnp.maximum, _taps(x, window))
-    return _first_maxima(x, window)[0]
-
-
-def _max_backward_kernel(xp: Namespace, x: Array, g: Array, *, window: Window) -> Array:
-    if not g.size:
-        return jnp.zeros_like(x)
-    window = window.trimmed(x.shape)
-    if not window.unrolled:
-        flat = jnp.zeros(x.size, g.dtype).at[_first_maxima(x, window)[1]].add(g, mode="drop")
-        return flat.reshape(x.shape)
-    # Not by comparing with the saved maxima: `x` may be computed again, and round differently.
-    best, *others = _taps(x, window)
-    winner = jnp.zeros(g.shape, np.int32)
-    for place, tap in enumerate(others, 1):
-        winner, best = jnp.where(tap > best, place, winner), jnp.maximum(best, tap)
-    return _spread(
-        lambda place, winner, g: jnp.where(winner == place, g, 0), [winner, g], x.shape, window
-    )
-
-
-def _at_maxima_kernel(xp: Namespace, x: Array, h: Array, *, window: Window) -> Array:
-    return jnp.take(
-        h.ravel(), _first_maxima(x, window.trimmed(x.shape))[1], mode="fill", fill_value=0
-    )
-
-
-def _linear_in_second(name: str, rule: Any, kernel: Any, transpose: Callable[[], Op]) -> Op:
-    return Op(
-        name,
-        {"input": REAL, "gradients": REAL},
-        rule,
-        kernel,
-        gradients=[
-            lambda h, _, x, *__, window: zeros_like(x),
-            lambda h, _, x, g, *, window: transpose()(x, h, window=window),
-        ],
-        runs_on="xla",
-    )
-
-
-# The first sends each window's gradient to its maximum; the second fetches from there.
-_TO_MAXIMA: Op = _linear_in_second(
-    "max_pool_gradient", rules.same_shape, _max_backward_kernel, lambda: _AT_MAXIMA
-)
-_AT_MAXIMA: Op = _linear_in_second("max_pool_at", _rule, _at_maxima_kernel, lambda: _TO_MAXIMA)
-_MAX_POOL = Op(
-    "max_pool",
-    {"input": REAL},
-    _rule,
-    _max_kernel,
-    gradients=[lambda g, _, x, *, window: _TO_MAXIMA(x, g, window=window)],
-    runs_on="xla",
-    costly=True,
-)
-
-
-def _shared(y: Array, shape: Shape, window: Window) -> Array:
-    """`y` divided by the number of elements, padding aside, in each window."""
-    counts = []
-    for size, places, length, stride, pad in zip(shape, y.shape, *window[:2], window.pads(shape)):
-        starts = np.arange(places if any(pad) else 1) * stride - pad[0]
-        counts.append((np.minimum(starts + length, size) - np.maximum(starts, 0)).astype(y.dtype))
-    return quotient(jnp, y, math.prod(jnp.ix_(*counts)))
-
-
-def _sums(x: Array, window: Window) -> Array:
-    zero, pads = x.dtype.type(0), window.pads(x.shape)
-    return jax.lax.reduce_window(x, zero, jax.lax.add, window.sizes, window.strides, pads)
-
-
-def _average_kernel(xp: Namespace, x: Array, *, window: Window) -> Array:
-    window = window.trimmed(x.shape)
-    return _shared(_sums(widened(x), window), x.shape, window)
-
-
-def _average_backward_kernel(xp: Namespace, x: Value, g: Array, *, window: Window) -> Array:
-    if not g.size:
-        return jnp.zeros(x.shape, g.dtype)
-    window = window.trimmed(x.shape)
-    g = _shared(widened(g), x.shape, window)
-    if window.unrolled or window.sizes == window.strides:
-        return _spread(lambda _, g: g, [g], x.shape, window)
-    like = jax.ShapeDtypeStruct(x.shape, g.dtype)
-    return jax.linear_transpose(lambda x: _sums(x, window), like)(g)[0]
-
-
-_AVG_POOL: Op = Op(
-    "avg_pool",
-    {"input": FLOAT},
-    _rule,
-    _average_kernel,
-    gradients=[lambda g, _, x, *, window: _AVG_BACKWARD(x, g, window=window)],
-    runs_on="xla",
-)
-_AVG_BACKWARD: Op = Op(
-    "avg_pool_gradient",
-    {"input": SHAPE_OF, "gradients": FLOAT},
-    lambda x, g, *, window: Value(g.dtype, x.shape),
-    _average_backward_kernel,
-    gradients=[None, lambda h, *_, window: _AVG_POOL(h, window=window)],
-    runs_on="xla",
-)
+from tfmini._ops.nn.pooling_kernels import AVG_POOL, MAX_POOL, Window
 
 
 def _pool(
-    op: Op, spatial: int | None, x: Operand, ksize: Any, strides: Any, padding: Any, layout: Any
+    op: Op,
+    spatial: int | None,
+    x: Operand,
+    ksize: Operand,
+    strides: Operand,
+    padding: sliding.PaddingLike,
+    layout: str | None,
 ) -> Tensor:
     x = as_tensor(x, op=op.name, argument="input")
-    if spatial is None:
-        axes = layout if x._value.shape is None and isinstance(layout, str) else x._value.shape
-        if axes is None or not 3 <= len(axes) <= 5:
-            raise ShapeError(
-                f"{op.name}: `input` has shape {x.shape}, but must have a batch axis, 1 to 3 "
-                "spatial axes and channels. If its rank is unknown, pass `data_format`."
-            )
-        spatial = len(axes) - 2
+    spatial = spatial or sliding.spatial_rank(op.name, x, layout)
     first = sliding.is_channels_first(op.name, layout, spatial)
     sizes = sliding.per_axis(op.name, "ksize", ksize, spatial, first)
     strides = sliding.per_axis(op.name, "strides", strides, spatial, first)
     pads: Any = sliding.paddings(op.name, padding, spatial, first)
     if not isinstance(padding, str | bytes) and (
-        op is _AVG_POOL or any(max(pad) >= size for pad, size in zip(pads, sizes[1:]))
+        op is AVG_POOL or any(max(pad) >= size for pad, size in zip(pads, sizes[1:]))
     ):
         raise ArgumentError(
             f"{op.name}: `padding` is {brief(padding)}, but only max pooling takes amounts, and "
             "they must be less than `ksize`. Use 'SAME', 'VALID' or tf.pad."
         )
-    across_channels = op is _MAX_POOL and max(sizes[:-1] + strides[:-1]) == 1
+    across_channels = op is MAX_POOL and max(sizes[:-1] + strides[:-1]) == 1
     if not (across_channels and sizes == strides):
         sliding.only_spatial(op.name, "ksize", sizes)
         sliding.only_spatial(op.name, "strides", strides)
@@ -255,9 +51,9 @@ def _pool(
 @dispatchable
 def max_pool(
     input: Operand,
-    ksize: Any,
-    strides: Any,
-    padding: Any,
+    ksize: Operand,
+    strides: Operand,
+    padding: sliding.PaddingLike,
     data_format: str | None = None,
     name: str | None = None,
 ) -> Tensor:
@@ -268,15 +64,15 @@ def max_pool(
     >>> tf.nn.max_pool([[[1.0], [3.0], [2.0]]], 2, 2, "SAME").numpy().tolist()
     [[[3.0], [2.0]]]
     """
-    return _pool(_MAX_POOL, None, input, ksize, strides, padding, data_format)
+    return _pool(MAX_POOL, None, input, ksize, strides, padding, data_format)
 
 
 @dispatchable
 def max_pool2d(
     input: Operand,
-    ksize: Any,
-    strides: Any,
-    padding: Any,
+    ksize: Operand,
+    strides: Operand,
+    padding: sliding.PaddingLike,
     data_format: str | None = "NHWC",
     name: str | None = None,
 ) -> Tensor:
@@ -285,15 +81,15 @@ def max_pool2d(
     >>> tf.nn.max_pool2d(tf.ones([8, 28, 28, 3]), 2, 2, "VALID").shape
     TensorShape([8, 14, 14, 3])
     """
-    return _pool(_MAX_POOL, 2, input, ksize, strides, padding, data_format)
+    return _pool(MAX_POOL, 2, input, ksize, strides, padding, data_format)
 
 
 @dispatchable
 def avg_pool(
     input: Operand,
-    ksize: Any,
-    strides: Any,
-    padding: Any,
+    ksize: Operand,
+    strides: Operand,
+    padding: sliding.PaddingLike,
     data_format: str | None = None,
     name: str | None = None,
 ) -> Tensor:
@@ -302,15 +98,15 @@ def avg_pool(
     >>> tf.nn.avg_pool([[[1.0], [3.0], [5.0]]], 2, 2, "SAME").numpy().tolist()
     [[[2.0], [5.0]]]
     """
-    return _pool(_AVG_POOL, None, input, ksize, strides, padding, data_format)
+    return _pool(AVG_POOL, None, input, ksize, strides, padding, data_format)
 
 
 @dispatchable
 def avg_pool2d(
     input: Operand,
-    ksize: Any,
-    strides: Any,
-    padding: Any,
+    ksize: Operand,
+    strides: Operand,
+    padding: sliding.PaddingLike,
     data_format: str | None = "NHWC",
     name: str | None = None,
 ) -> Tensor:
@@ -319,4 +115,113 @@ def avg_pool2d(
     >>> tf.nn.avg_pool2d(tf.ones([8, 28, 28, 3]), 2, 2, "VALID").shape
     TensorShape([8, 14, 14, 3])
     """
-    return _pool(_AVG_POOL, 2, input, ksize, strides, padding, data_format)
+    return _pool(AVG_POOL, 2, input, ksize, strides, padding, data_format)
+
+
+@dispatchable
+def max_pool1d(
+    input: Operand,
+    ksize: Operand,
+    strides: Operand,
+    padding: sliding.PaddingLike,
+    data_format: str | None = "NWC",
+    name: str | None = None,
+) -> Tensor:
+    """max_pool on sequences.
+
+    >>> tf.nn.max_pool1d(tf.ones([8, 10, 3]), 2, 2, "VALID").shape
+    TensorShape([8, 5, 3])
+    """
+    return _pool(MAX_POOL, 1, input, ksize, strides, padding, data_format)
+
+
+@dispatchable
+def max_pool3d(
+    input: Operand,
+    ksize: Operand,
+    strides: Operand,
+    padding: sliding.PaddingLike,
+    data_format: str | None = "NDHWC",
+    name: str | None = None,
+) -> Tensor:
+    """max_pool on volumes.
+
+    >>> tf.nn.max_pool3d(tf.ones([1, 4, 4, 4, 3]), 2, 2, "VALID").shape
+    TensorShape([1, 2, 2, 2, 3])
+    """
+    return _pool(MAX_POOL, 3, input, ksize, strides, padding, data_format)
+
+
+@dispatchable
+def avg_pool1d(
+    input: Operand,
+    ksize: Operand,
+    strides: Operand,
+    padding: sliding.PaddingLike,
+    data_format: str | None = "NWC",
+    name: str | None = None,
+) -> Tensor:
+    """avg_pool on sequences.
+
+    >>> tf.nn.avg_pool1d(tf.ones([8, 10, 3]), 2, 2, "VALID").shape
+    TensorShape([8, 5, 3])
+    """
+    return _pool(AVG_POOL, 1, input, ksize, strides, padding, data_format)
+
+
+@dispatchable
+def avg_pool3d(
+    input: Operand,
+    ksize: Operand,
+    strides: Operand,
+    padding: sliding.PaddingLike,
+    data_format: str | None = "NDHWC",
+    name: str | None = None,
+) -> Tensor:
+    """avg_pool on volumes.
+
+    >>> tf.nn.avg_pool3d(tf.ones([1, 4, 4, 4, 3]), 2, 2, "VALID").shape
+    TensorShape([1, 2, 2, 2, 3])
+    """
+    return _pool(AVG_POOL, 3, input, ksize, strides, padding, data_format)
+
+
+@dispatchable
+def pool(
+    input: Operand,
+    window_shape: Sequence[int],
+    pooling_type: str,
+    strides: Sequence[int] | None = None,
+    padding: str = "VALID",
+    data_format: str | None = None,
+    dilations: Sequence[int] | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """ "MAX" or "AVG" pooling over as many axes as `window_shape` has, with dilations if "VALID".
+
+    >>> tf.nn.pool([[[1.0], [9.0], [3.0]]], [2], "AVG", dilations=[2]).numpy().tolist()
+    [[[2.0]]]
+    """
+    window = static_index(window_shape, "pool", "window_shape")
+    if pooling_type not in ("MAX", "AVG") or not 1 <= len(window) <= 3:
+        raise ArgumentError(
+            f"pool: `pooling_type` is {brief(pooling_type)} and `window_shape` {list(window)}, but "
+            "they must be 'MAX' or 'AVG', and 1 to 3 sizes."
+        )
+    op, spatial = MAX_POOL if pooling_type == "MAX" else AVG_POOL, len(window)
+    gaps = sliding.per_axis("pool", "dilations", dilations, spatial, False)[1:-1]
+    steps = sliding.per_axis("pool", "strides", strides, spatial, False)[1:-1]
+    if max(gaps) == 1:
+        return _pool(op, spatial, input, window, steps, padding, data_format)
+    if padding != "VALID" or max(steps) > 1 or min(window) < 1:
+        raise ArgumentError(
+            f"pool: with `dilations` {list(gaps)}, `padding` must be 'VALID', the strides 1 and "
+            "the window not empty. Use tf.pad before, and slice after."
+        )
+    x = _pool(op, spatial, input, 1, 1, padding, data_format)  # checks the rank and the dtype
+    first = 2 if sliding.is_channels_first("pool", data_format, spatial) else 1
+    for axis, (size, gap) in reversed(list(enumerate(zip(window, gaps), first))):
+        keys = [slice(tap * gap, (tap + 1 - size) * gap or None) for tap in range(size)]
+        taps = [x[along(axis, spatial + 2, key)] for key in keys]
+        x = functools.reduce(maximum, taps) if op is MAX_POOL else add_n(taps) / size
+    return x

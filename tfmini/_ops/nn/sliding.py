@@ -13,9 +13,13 @@ from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, b
 from tfmini._core.indices import static_index
 from tfmini._core.op import Array
 from tfmini._core.sizes import Size, is_known
+from tfmini._core.tensor import Operand, Tensor
 
 # Along one axis: "SAME", or the amounts before and after.
 Padding: TypeAlias = "str | tuple[int, int]"
+PaddingLike: TypeAlias = str | bytes | Sequence[Sequence[int]]
+# For one tap, along each axis: the places at which it is inside the input, and what it sees.
+Overlap: TypeAlias = tuple[tuple[slice, ...], tuple[slice, ...]]
 _FORMATS = {1: ("NWC", "NCW"), 2: ("NHWC", "NCHW"), 3: ("NDHWC", "NCDHW")}
 _LONGEST = 2**31 - 1
 
@@ -24,7 +28,7 @@ class OnlySpatialError(UnimplementedError, ShapeError):
     """A stride, window or padding is given for the batch or the channels."""
 
 
-def is_channels_first(op: str, data_format: Any, spatial: int) -> bool:
+def is_channels_first(op: str, data_format: str | None, spatial: int) -> bool:
     allowed = _FORMATS[spatial] + (_FORMATS[2] if spatial == 1 else ())
     if data_format is not None and data_format not in allowed:
         raise ArgumentError(
@@ -38,7 +42,9 @@ def _channels_last(values: Sequence[Any], channels_first: bool) -> tuple[Any, ..
     return (values[0], *values[2:], values[1]) if channels_first else tuple(values)
 
 
-def per_axis(op: str, argument: str, value: Any, spatial: int, first: bool) -> tuple[int, ...]:
+def per_axis(
+    op: str, argument: str, value: Operand | None, spatial: int, first: bool
+) -> tuple[int, ...]:
     """A stride, dilation or window size for the batch, each spatial axis and the channels."""
     given = (1,) if value is None else static_index(value, op, argument)
     if len(given) not in (1, spatial, spatial + 2) or not all(0 < n <= _LONGEST for n in given):
@@ -63,7 +69,9 @@ def only_spatial(
     return tuple(values[1:-1])
 
 
-def paddings(op: str, padding: Any, spatial: int, channels_first: bool) -> tuple[Padding, ...]:
+def paddings(
+    op: str, padding: PaddingLike, spatial: int, channels_first: bool
+) -> tuple[Padding, ...]:
     """The padding of each spatial axis."""
     if isinstance(padding, str | bytes):
         word = padding.decode(errors="replace") if isinstance(padding, bytes) else padding
@@ -98,6 +106,26 @@ def amounts(size: int, span: int, stride: int, padding: Padding) -> tuple[int, i
         return padding
     total = max((positions(size, span, stride, padding) - 1) * stride + span - size, 0)
     return total // 2, total - total // 2
+
+
+def overlaps(size: int, places: int, stride: int, offsets: range) -> list[tuple[slice, slice]]:
+    """Along one axis, the Overlap of each tap. At the first place, the taps are at `offsets`."""
+    found = []
+    for offset in offsets:
+        first, last = max(-(offset // stride), 0), min((size - 1 - offset) // stride, places - 1)
+        seen = slice(first * stride + offset, last * stride + offset + 1, stride)
+        found.append((slice(first, last + 1), seen) if first <= last else (slice(0), slice(0)))
+    return found
+
+
+def spatial_rank(op: str, x: Tensor, data_format: object) -> int:
+    axes = data_format if x.ndim is None and isinstance(data_format, str) else x._value.shape
+    if axes is None or not 3 <= len(axes) <= 5:
+        raise ShapeError(
+            f"{op}: `input` has shape {x.shape}, but must have a batch axis, 1 to 3 spatial axes "
+            "and channels. If its rank is unknown, pass `data_format`."
+        )
+    return len(axes) - 2
 
 
 def padded(x: Array, pads: Sequence[tuple[int, int]], value: Any = 0) -> Array:

@@ -243,3 +243,22 @@ def stateless_normal(
     """
     op, source = _stateless("random.stateless_normal", seed, alg)
     return sample_normal(op, source, shape, mean, stddev, dtype)
+
+
+@dispatchable
+def stateless_truncated_normal(
+    shape: Any,
+    seed: Operand,
+    mean: Operand = 0.0,
+    stddev: Operand = 1.0,
+    dtype: Any = float32,
+    name: str | None = None,
+    alg: Any = "auto_select",
+) -> Tensor:
+    """truncated_normal numbers that two integers decide.
+
+    >>> tf.random.stateless_truncated_normal([2, 3], seed=[1, 2]).shape
+    TensorShape([2, 3])
+    """
+    op, source = _stateless("random.stateless_truncated_normal", seed, alg)
+    return sample_normal(op, source, shape, mean, stddev, dtype)

@@ -1,9 +1,12 @@
 """Draws that the families of mathematical ops share."""
 
+import functools
+
 import numpy as np
 
-from tfmini_tests.op_table import array, call
+from tfmini_tests.op_table import Row, array, call
 
+QuickRow = functools.partial(Row, draws=2)
 MATRIX = array([[0.25, -0.5, 0.75], [-0.125, 0.5, 0.875]])
 OTHER = array([1.5, -2.0, 0.5])
 INTEGERS = array([[7, -7, 0], [3, 12, -1]])

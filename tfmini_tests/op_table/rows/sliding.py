@@ -6,7 +6,7 @@ import numpy as np
 
 from tfmini_tests.op_table import FLOAT, Row, array, call
 
-SlowRow = functools.partial(Row, draws=1)  # every call compiles
+SlowRow = functools.partial(Row, draws=1)  # the recorded answers are long
 IMAGES = array(np.cos(np.arange(120)).reshape(2, 5, 6, 2))
 FILTERS = array(np.sin(np.arange(48)).reshape(3, 2, 2, 4))
 EMPTY = {
@@ -64,18 +64,24 @@ def draw_depthwise(r):
     )
 
 
-def draw_transposed(r):
-    dtype, padding = r.dtype(("float32", "float64")), r.choice(["SAME", "VALID"])
-    window, strides = [r.int(1, 3), r.int(1, 3)], [r.int(1, 3), r.int(1, 3)]
-    shape, inputs = [r.size(2, empty=0.04), r.int(3, 7), r.int(3, 7), r.int(1, 3)], r.int(1, 3)
-    sizes = [
-        -(-(n - (k - 1) * (padding == "VALID")) // stride) + r.chance(0.03)
-        for n, k, stride in zip(shape[1:], window, strides)
-    ]
-    x, filters = [shape[0], *sizes, inputs], [*window, shape[-1], inputs]
-    return call(
-        r.tensor(dtype, x), r.tensor(dtype, filters), r.index(shape), spelt(r, strides), padding
-    )
+def transposed(spatial):
+    def draw(r):
+        dtype, padding = r.dtype(("float32", "float64")), r.choice(["SAME", "VALID"])
+        window, strides = ([r.int(1, 3) for _ in range(spatial)] for _ in range(2))
+        shape, inputs = (
+            [r.size(2, empty=0.04), *[r.int(3, 7) for _ in window], r.int(1, 3)],
+            r.int(1, 3),
+        )
+        sizes = [
+            -(-(n - (k - 1) * (padding == "VALID")) // stride) + r.chance(0.03)
+            for n, k, stride in zip(shape[1:], window, strides)
+        ]
+        x, filters = [shape[0], *sizes, inputs], [*window, shape[-1], inputs]
+        return call(
+            r.tensor(dtype, x), r.tensor(dtype, filters), r.index(shape), spelt(r, strides), padding
+        )
+
+    return draw
 
 
 def pooling(greatest, ranks):
@@ -101,17 +107,23 @@ def overhangs(d):
     return (d.kind, d.mode) == ("gradient value", "eager") and np.max(ksize) > min(x.shape[1:-1])
 
 
-def pooling_row(name, ranks, samples=()):
-    return SlowRow(
-        name,
-        pooling("max" in name, ranks),
-        differs=EMPTY
+def pooling_differences(name):
+    return (
+        EMPTY
         | {"Every rank takes every dtype.": lambda d: d.kind == "extra dtype"}
         | (
             {"In 3-D, TensorFlow gives each of equal maxima the gradient.": ties_in_3d}
             if "max" in name
             else {"TensorFlow's gradient miscounts a window longer than the input.": overhangs}
-        ),
+        )
+    )
+
+
+def pooling_row(name, ranks, samples=()):
+    return SlowRow(
+        name,
+        pooling("max" in name, ranks),
+        differs=pooling_differences(name),
         samples=[call(IMAGES, 2, 2, "SAME", "NHWC"), *samples],
         bad=[call(IMAGES, 0, 1, "SAME"), call(IMAGES, 2, 2, "same"), call(IMAGES, 9, 1, "VALID")],
     )
@@ -152,7 +164,7 @@ ROWS = [
     ),
     SlowRow(
         "nn.conv2d_transpose",
-        draw_transposed,
+        transposed(2),
         differs=EMPTY
         | {
             "`output_shape` may be int64.": lambda d: (

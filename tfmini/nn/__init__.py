@@ -1,13 +1,30 @@
 """Activations, losses, convolutions and pooling."""
 
 from tfmini._core import missing as _missing
+from tfmini._ops.array.blocks import space_to_batch
 from tfmini._ops.math.clip import l2_normalize
+from tfmini._ops.math.formulas import in_top_k, softsign, zero_fraction
 from tfmini._ops.math.sorting import top_k
 from tfmini._ops.math.special import sigmoid, softplus
 from tfmini._ops.math.trigonometry import tanh
 from tfmini._ops.nn.activations import elu, gelu, leaky_relu, relu, relu6, selu, silu
 from tfmini._ops.nn.activations import silu as swish
-from tfmini._ops.nn.convolution import conv1d, conv2d, conv2d_transpose, depthwise_conv2d
+from tfmini._ops.nn.convolution import (
+    conv1d,
+    conv1d_transpose,
+    conv2d,
+    conv2d_transpose,
+    conv3d,
+    conv3d_transpose,
+    conv_transpose,
+    convolution,
+    depthwise_conv2d,
+)
+from tfmini._ops.nn.convolution_variants import (
+    atrous_conv2d,
+    atrous_conv2d_transpose,
+    separable_conv2d,
+)
 from tfmini._ops.nn.layers import (
     batch_normalization,
     bias_add,
@@ -19,11 +36,24 @@ from tfmini._ops.nn.layers import (
 )
 from tfmini._ops.nn.losses import (
     l2_loss,
+    log_poisson_loss,
+    scale_regularization_loss,
     sigmoid_cross_entropy_with_logits,
     softmax_cross_entropy_with_logits,
     sparse_softmax_cross_entropy_with_logits,
+    weighted_cross_entropy_with_logits,
 )
-from tfmini._ops.nn.pooling import avg_pool, avg_pool2d, max_pool, max_pool2d
+from tfmini._ops.nn.pooling import (
+    avg_pool,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    max_pool,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+    pool,
+)
 from tfmini._ops.nn.softmax import log_softmax, softmax
 
 __getattr__, __dir__ = _missing.namespace(

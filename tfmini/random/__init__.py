@@ -7,6 +7,7 @@ from tfmini._ops.random.distributions import (
     normal,
     shuffle,
     stateless_normal,
+    stateless_truncated_normal,
     stateless_uniform,
     truncated_normal,
     uniform,
