@@ -110,13 +110,6 @@ class Optimizer(AutoTrackable, metaclass=abc.ABCMeta):
             with contextlib.suppress(AttributeError):  # making an instance says why
                 hooks.to_keras(cls)
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        if cls._needs_keras():  # the base itself, or a subclass that Keras could not take
-            return hooks.to_keras(cls)(*args, **kwargs)
-        made = super().__new__(cls)
-        Optimizer._alive.add(made)
-        return made
-
     @classmethod
     def _needs_keras(cls) -> bool:
         return cls._rule is Optimizer._rule or cls.update_step is not Optimizer.update_step
@@ -137,6 +130,11 @@ class Optimizer(AutoTrackable, metaclass=abc.ABCMeta):
         **kwargs: Any,
     ) -> None:
         self._label = label = type(self).__name__
+        if type(self) is Optimizer:
+            raise UnimplementedError("Optimizer has no rule. Subclass it, with an `update_step`.")
+        if self._needs_keras():
+            hooks.to_keras(type(self))  # raises, or the class would be Keras's by now
+        self._alive.add(self)
         if kwargs:
             raise ArgumentError(
                 f"{label}: there is no argument `{next(iter(kwargs))}`. The rate is "
@@ -164,6 +162,10 @@ class Optimizer(AutoTrackable, metaclass=abc.ABCMeta):
         self._iterations = self._variable(lambda: 0, "iteration", int64)
         self._learning_rate: Any = None
         self.learning_rate = learning_rate
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._alive.add(self)
 
     def _number(self, argument: str, value: Any, optional: bool = False) -> Any:
         if isinstance(value, np.ndarray) and value.ndim == 0:
