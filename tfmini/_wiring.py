@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tfmini._core import hooks
+from tfmini._engine import forks
 from tfmini._engine.eager import runner
 from tfmini._graph.jacobian import jacobians
 from tfmini._graph.lifting import lift
@@ -26,6 +27,8 @@ def _on_first_use(module: str, name: str) -> Callable[..., Any]:
 
 
 def connect() -> None:
+    forks.watch()
+
     hooks.add, hooks.sub, hooks.mul = arithmetic.add, arithmetic.subtract, arithmetic.multiply
     hooks.truediv, hooks.floordiv = arithmetic.truediv, arithmetic.floordiv
     hooks.mod, hooks.pow, hooks.matmul = arithmetic.floormod, elementwise.pow, matmul

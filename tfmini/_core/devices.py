@@ -9,14 +9,18 @@ from typing import Any, NamedTuple
 
 import jax
 
-from tfmini._core.context import setting
-from tfmini._core.errors import InvalidArgumentError, brief
+from tfmini._core.context import HOST, context, setting
+from tfmini._core.errors import FailedPreconditionError, InvalidArgumentError, brief
 
 _TYPES = ("CPU", "GPU", "TPU")
 _NAME = re.compile(
     r"(?:/?(?:job|replica|task):\w+)*/?(?:(?:physical_)?device:)?([a-z_]+)(?::(\d+|\*))?", re.I
 )
 
+# The settings of JAX that choose another program for the same call.
+JAX_DEVICE, PRECISION = jax.default_device, jax.default_matmul_precision
+forked = False  # whether this process was forked from one in which XLA ran
+has_accelerator = False  # known once there is a default device
 
 # JAX 0.12 has the first of these, and deprecates the second.
 _NEW, _OLD = "make_single_device_sharding", "SingleDeviceSharding"
@@ -61,12 +65,54 @@ def devices_of(device_type: str) -> tuple[Device, ...]:
 
 @functools.cache
 def default_device() -> Device:
-    return (devices_of(jax.default_backend().upper()) or devices_of("CPU"))[0]
+    global has_accelerator
+    found = next(each for kind in _TYPES[::-1] if (each := devices_of(kind)))[0]
+    has_accelerator = found.type != "CPU"
+    return found
+
+
+def current_device() -> Device:
+    """Where an op would run now: under tf.device, under jax.default_device, or by default."""
+    default, scope, chosen = default_device(), context.device, JAX_DEVICE.value
+    if isinstance(scope, Device):
+        return scope
+    if scope is HOST:
+        return devices_of("CPU")[0]
+    if chosen is None:
+        return default
+    chosen = jax.local_devices(backend=chosen)[0] if isinstance(chosen, str) else chosen
+    return device_of(_sharding_on(chosen)) or default
+
+
+def matmul_precision(device: Device) -> str | None:
+    """That of float32 products: what JAX is set to, or else the device's own."""
+    return PRECISION.value
 
 
 def on_cpu() -> bool:
     """Whether kernels should take the forms that suit XLA's CPU."""
-    return jax.default_backend() == "cpu"
+    return current_device().type == "CPU"
+
+
+def jax_has_started() -> bool:
+    """Whether JAX has made its backends. It tells that only by refusing to change them."""
+    if devices_of.cache_info().currsize:
+        return True
+    count = jax.config.values["jax_num_cpu_devices"]
+    try:
+        jax.config.update("jax_num_cpu_devices", abs(count) + 1)
+    except RuntimeError:
+        return True
+    jax.config.update("jax_num_cpu_devices", count)
+    return False
+
+
+def refuse_after_fork(action: str) -> None:
+    if forked:
+        raise FailedPreconditionError(
+            f"{action} needs XLA, whose threads did not survive os.fork, so this process runs on "
+            'NumPy alone. Start it with multiprocessing.get_context("spawn") instead.'
+        )
 
 
 @functools.cache

@@ -6,6 +6,8 @@ import linecache
 import os
 import reprlib
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 
@@ -131,6 +133,17 @@ class ArgumentError(InvalidArgumentError, TypeError, ValueError):
     """An argument has the wrong type or dtype, or cannot become a tensor."""
 
 
+@contextmanager
+def out_of_memory_as_error() -> Iterator[None]:
+    """XLA's word for it, as TensorFlow's class."""
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
+            raise
+        raise ResourceExhaustedError(f"{error} Work in smaller batches.") from None
+
+
 class Source(NamedTuple):
     """A line of the user's program."""
 
@@ -145,13 +158,13 @@ class Source(NamedTuple):
         return f'\n  File "{self.file}", line {self.line}\n    {self.text}'.rstrip()
 
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 def user_source() -> Source | None:
     """The innermost line on the stack that is not tfmini's own."""
     frame: Any = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and frame.f_code.co_filename.startswith(PACKAGE):
         frame = frame.f_back
     return frame and Source(frame.f_code.co_filename, frame.f_lineno)
 

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.extend.core
 
+from tfmini._core import devices
 from tfmini._core.devices import Device, default_device, device_of
 from tfmini._core.dtypes import as_dtype
 from tfmini._core.errors import ArgumentError
@@ -72,6 +73,7 @@ def from_jax(array: Any) -> Concrete:
 
 def put(array: Any, device: Device) -> jax.Array:
     """`array` on `device`: never narrowed to 32 bits, and not a tracer under a user's jax.jit."""
+    devices.refuse_after_fork("A JAX array")
     with jax.enable_x64(True), jax.ensure_compile_time_eval():
         return jax.device_put(array, device.sharding)
 
@@ -85,6 +87,7 @@ def to_jax(value: Concrete) -> jax.Array:
         return put(value.numpy(), buffer.device or default_device())
     if value.key.stored == value.shape:
         return buffer.array
+    devices.refuse_after_fork("A JAX array")
     with jax.enable_x64(True):
         return buffer.array.reshape(value.shape)
 
@@ -93,7 +96,7 @@ def moved(value: Any, device: Device) -> Any:
     """`value` on `device`, if it is something that a device can hold."""
     if not isinstance(value, Concrete) or value.dtype.numpy.hasobject:
         return value
-    if value.buffer.device is device or value.key.origin is not Origin.DATA:
+    if value.buffer.device is device or value.key.origin is not Origin.DATA or devices.forked:
         return value
     buffer = Buffer(put(value.buffer.array, device), device)
     buffer.exposed = value.buffer.exposed = True  # CPU devices may share the memory

@@ -11,7 +11,7 @@ from tfmini._core import interop, rules
 from tfmini._core.context import context, setting
 from tfmini._core.devices import Device
 from tfmini._core.dtypes import ANY
-from tfmini._core.errors import ArgumentError, ShapeError
+from tfmini._core.errors import ArgumentError, OutOfRangeError, ShapeError
 from tfmini._core.op import Attrs, Op
 from tfmini._core.sizes import Shape, show, with_fresh_symbols
 from tfmini._core.tensor import Tensor
@@ -25,11 +25,11 @@ LOCK = threading.RLock()
 class Cell(Value):
     """Holds one concrete value after another. On a tape, it stands for all reads of itself."""
 
-    __slots__ = ("value", "name", "owner", "device", "updaters", "__weakref__")
+    __slots__ = ("value", "version", "name", "owner", "device", "updaters", "__weakref__")
 
     def __init__(self, value: Concrete, shape: Shape, name: str, owner: Any = None) -> None:
         super().__init__(value.dtype, shape)
-        self.name = name
+        self.name, self.version = name, object()  # each write has a version of its own
         # One that is made under tf.device stays there.
         self.device = context.device if isinstance(context.device, Device) else None
         self.value = self._storable(value).alias()
@@ -54,32 +54,62 @@ class Cell(Value):
 
     def store(self, value: Concrete) -> None:
         value = self._storable(value)
-        if context.undo is not None:
-            context.undo.setdefault(self, self.value)
-        self.value = value
+        undo = context.undo
+        if undo is not None:
+            undo.note(self)
+        self.value, self.version = value, object()
+        if undo is not None:
+            undo.versions[self] = undo.versions[self][0], self.version
 
 
 class Journal(dict[Cell, Concrete]):
-    """The old value of each cell that a transaction has written."""
+    """The value to which each cell that a transaction has written goes back, should that fail.
 
-    outer: Journal | None  # of the transaction around it
+    A cell goes back no further than another thread's last update of it, which is never undone.
+    """
+
+    def __init__(self, outer: Journal | None) -> None:
+        self.outer = outer  # of the transaction around it
+        self.versions: dict[Cell, tuple[object, object]] = {}  # of that value, and the one written
+
+    def note(self, cell: Cell) -> None:
+        """Before a write."""
+        if cell not in self or self.versions[cell][1] is not cell.version:
+            self.versions[cell] = cell.version, cell.version
+            self[cell] = cell.value
+
+    def roll_back(self) -> None:
+        with LOCK:
+            for cell, value in self.items():
+                old, written = self.versions[cell]
+                if cell.version is written:
+                    cell.value, cell.version = value, old
+
+    def commit(self) -> None:
+        outer = self.outer
+        if outer is None:
+            return
+        for cell, value in self.items():
+            old, written = self.versions[cell]
+            if cell in outer and outer.versions[cell][1] is old:
+                old, value = outer.versions[cell][0], outer[cell]
+            outer.versions[cell], outer[cell] = (old, written), value
 
 
 @contextmanager
 def transaction() -> Iterator[None]:
-    """If the block fails, every cell that it wrote gets its old value back."""
-    undo = Journal()
-    outer = undo.outer = context.undo
+    """If the block fails, its writes are undone. Running out of data is no failure."""
+    undo = Journal(context.undo)
     try:
         with setting(undo=undo):
             yield
-    except BaseException:
-        with LOCK:
-            for cell, value in undo.items():
-                cell.value = value
+    except OutOfRangeError:
+        undo.commit()
         raise
-    if outer is not None:
-        outer.update({**undo, **outer})
+    except BaseException:
+        undo.roll_back()
+        raise
+    undo.commit()
 
 
 def _read_rule(*, variables: tuple[Cell]) -> Value:

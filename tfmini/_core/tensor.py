@@ -9,7 +9,7 @@ from typing import Any, Protocol, Self, TypeAlias, TypeGuard
 import jax
 import numpy as np
 
-from tfmini._core import hooks, interop
+from tfmini._core import devices, hooks, interop
 from tfmini._core.context import context
 from tfmini._core.devices import default_device, devices_of
 from tfmini._core.dtypes import DType, as_dtype
@@ -110,7 +110,7 @@ class TensorLike(Operators):
     def block_until_ready(self) -> Self:
         """Wait until the data has been computed."""
         array = self._concrete("be waited for").buffer.array
-        if hasattr(array, "block_until_ready"):
+        if hasattr(array, "block_until_ready") and not devices.forked:
             array.block_until_ready()
         return self
 

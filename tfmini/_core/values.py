@@ -5,16 +5,15 @@ from __future__ import annotations
 import enum
 import math
 import operator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfmini._core import devices
+from tfmini._core.devices import Device
 from tfmini._core.dtypes import DType
 from tfmini._core.errors import OperatorNotAllowedInGraphError
 from tfmini._core.sizes import Shape, all_known, show
-
-if TYPE_CHECKING:
-    from tfmini._core.devices import Device
 
 SMALL = 128  # up to this many elements, constants are inlined and integers are followed as sizes
 
@@ -75,6 +74,10 @@ class Buffer:
         self.array, self.device, self.host = array, device, host
         self.exposed = self.staged = False
 
+    @property
+    def is_readable_after_fork(self) -> bool:
+        return self.device is not None and self.device.type == "CPU" and self.array.is_ready()
+
 
 class Concrete(Value):
     """A value that has data."""
@@ -109,6 +112,8 @@ class Concrete(Value):
                     "its value cannot be read, or decide a size or a branch. Pass it as a static "
                     "argument, or take sizes from tf.shape."
                 )
+            if devices.forked and not self.buffer.is_readable_after_fork:
+                devices.refuse_after_fork("Reading a tensor that a device holds")
             array = np.asarray(self.buffer.array)
         return array if array.shape == self.shape else array.reshape(self.shape)
 

@@ -1,45 +1,41 @@
 """Which engine runs a program.
 
-XLA does, except under frequent recompilation on the CPU: once an op or a function has compiled
-five shapes, a further small one runs on NumPy until it has recurred often enough to earn a compile.
-So does an eager op on very many tensors, such as a long stack, which takes XLA quadratic time.
-The rule counts calls, per thread, and never seconds, so a program gives the same bits every time.
+XLA does, once that pays: a program runs on NumPy until what it has cost there reaches the price of
+compiling it. Both are estimates, counted in each thread. No clock and no cache is asked, so a
+program gives the same bits on every run.
 """
 
 from __future__ import annotations
 
 import functools
+import math
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, Protocol, TypeAlias, TypeVar
 
-from tfmini._core import interop
+from tfmini._core import devices, interop
 from tfmini._core.context import HOST, context
-from tfmini._core.devices import Device, default_device
+from tfmini._core.devices import Device
 from tfmini._core.errors import ArgumentError
 from tfmini._core.values import Origin
-from tfmini._engine import host, xla
+from tfmini._engine import costs, host, xla
+from tfmini._engine.costs import Tally, TooCostly
 from tfmini._engine.program import Program
 from tfmini._engine.settings import settings
 
-SHAPES_COMPILED_AT_ONCE = 5  # shapes that compile on their first call
-LARGE = 2**20  # elements in one tensor, from which a shape always compiles
-CALLS_BEFORE_COMPILE = 200  # calls after which a small shape compiles
-WIDE = 64  # operands and results, above which a lone op is not worth its compile
-_WORTH_A_CALL = 2**14  # elements that count as one more call
+COMPILED_AT_FIRST_SIGHT = 4  # of each thread's programs, if they have at most _SHORT steps
+_SHORT = 16
+WIDE = 64  # operands and results of a lone op, above which XLA takes quadratic time to compile
 _REMEMBERED = 1024  # shapes, for each op or function
 
-Launch = Callable[[Sequence[Any]], list[Any]]
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+Launch: TypeAlias = Callable[[Sequence[Any]], list[Any]]
+OnNumPy: TypeAlias = Callable[[Sequence[Any], Tally], list[Any]]
+Build: TypeAlias = Callable[[Sequence[Any]], Program | Launch]
 
 
-class _PerThread(threading.local):
-    def __init__(self) -> None:
-        self.chosen: dict[Hashable, Launch] = {}
-        self.credit: dict[Hashable, int] = {}
-        self.compiled = 0
-
-
-def keep(table: dict[Any, Any], key: Hashable, entry: Any, most: int = _REMEMBERED) -> Any:
+def keep(table: dict[K, V], key: K, entry: V, most: int = _REMEMBERED) -> V:
     """Enter something in a table that forgets its oldest entries."""
     if len(table) >= most and key not in table:
         for old in list(table)[: most // 4 + 1]:
@@ -48,85 +44,209 @@ def keep(table: dict[Any, Any], key: Hashable, entry: Any, most: int = _REMEMBER
     return entry
 
 
-class Programs:
-    """The programs of one op, or of one piece of a graph, by the kinds of their arguments.
+class _Chosen(threading.local):
+    def __init__(self) -> None:
+        self.chosen: dict[Hashable, Any] = {}
 
-    Callers look in `thread.chosen` first, and ask `choose` only for what is not there.
-    """
 
-    def __init__(
-        self, always_compile: bool = False, length: int = 1, sized_by_data: bool = False
-    ) -> None:
-        self.always_compile = always_compile
-        self.sized_by_data = sized_by_data  # even a large shape may then never come again
-        self.most_uncompiled = max(16, min(_REMEMBERED, 32_768 // length))
-        self.executables: dict[Hashable, xla.Executable] = {}
+class PerThread:
+    """What each thread has chosen, in `thread.chosen`, for as long as the settings stay."""
+
+    def __init__(self) -> None:
         self.reconsider()
         settings.dependents.add(self)
 
     def reconsider(self) -> None:
-        self.thread = _PerThread()
-        self.uncompiled: dict[Hashable, Any] = {}
+        self.thread = _Chosen()
 
-    def choose(self, key: Hashable, build: Callable[[], Program | Launch]) -> Launch:
-        thread, shared_key = self.thread, (key, settings.checks)
+
+class Observer(Protocol):
+    def compiled_at_once(self, price: float) -> None:
+        """A shape has been compiled for its first call."""
+
+    def used_again(self, price: float) -> None:
+        """Such a shape has come a second time."""
+
+
+class _FirstSights(threading.local):
+    left = COMPILED_AT_FIRST_SIGHT
+
+
+first_sights = _FirstSights()
+
+
+class Programs(PerThread):
+    """The programs of one op, or of one piece of a graph, by the keys of their arguments.
+
+    Callers look in `thread.chosen` first, and ask `choose` only for what is not there. One that
+    `holds_lock` gets xla.Unready in place of a wait for the compiler.
+    """
+
+    def __init__(
+        self,
+        always_compile: bool = False,
+        length: int = 1,
+        holds_lock: bool = False,
+        observer: Observer | None = None,
+    ) -> None:
+        super().__init__()
+        self.always_compile, self.holds_lock, self.observer = always_compile, holds_lock, observer
+        self.most_uncompiled = max(16, min(_REMEMBERED, 32_768 // length))
+        self.executables: dict[Hashable, xla.Executable] = {}
+
+    def reconsider(self) -> None:
+        super().reconsider()
+        self.uncompiled: dict[Hashable, Program | Launch] = {}
+
+    def compiles_at_once(self, steps: int) -> str:
+        """Why a program of so many steps would not start on NumPy, if that is so."""
+        if devices.forked:
+            return ""
+        if self.always_compile:
+            return "jit_compile asks for it"
+        if context.device is HOST:
+            return ""
+        if settings.engine == "xla":
+            return 'the engine is set to "xla"'
+        if devices.PRECISION.value is not None:
+            return "jax.default_matmul_precision is set"
+        if first_sights.left and steps <= _SHORT:
+            return "it is among this thread's first programs"
+        return ""
+
+    def defer(self, key: Hashable, build: Build, on_numpy: OnNumPy, steps: int) -> Launch:
+        """Start on NumPy with no program: `build` is called only when compiling pays."""
+        trial = Trial(self, key, build, on_numpy, steps)
+        return keep(self.thread.chosen, key, trial.launch)
+
+    def built(self, key: Hashable, build: Build, values: Sequence[Any]) -> Program | Launch:
+        shared_key = key, settings.program_key()
         executable = self.executables.get(shared_key)
-        program = executable.program if executable else self.uncompiled.get(shared_key)
-        if program is None:
-            program = keep(self.uncompiled, shared_key, build(), self.most_uncompiled)
-        if not isinstance(program, Program):
-            return keep(thread.chosen, key, program)
+        found = executable.program if executable else self.uncompiled.get(shared_key)
+        return found or keep(self.uncompiled, shared_key, build(values), self.most_uncompiled)
 
-        scope = context.device
-        device = scope if isinstance(scope, Device) else default_device()
+    def executable(self, key: Hashable, program: Program) -> xla.Executable:
+        shared_key = key, settings.program_key()
+        found = self.executables.get(shared_key)
+        made = found or xla.Executable(program, devices.current_device(), self.holds_lock)
+        return keep(self.executables, shared_key, made)
+
+    def choose(self, key: Hashable, build: Build, values: Sequence[Any]) -> Launch:
+        program, chosen = self.built(key, build, values), self.thread.chosen
+        if not isinstance(program, Program):
+            return keep(chosen, key, program)
+        if launch := self.without_xla(program):
+            if program.width <= WIDE:
+                return keep(chosen, key, launch)
+            self.uncompiled.pop((key, settings.program_key()), None)
+            return keep(chosen, key, launch, _REMEMBERED * WIDE // program.width + 1)
+        if not self.compiles_at_once(program.length):
+            return self.defer(key, build, functools.partial(host.run, program), program.length)
+        first_sights.left = max(first_sights.left - 1, 0)
+        return self.compile_at_once(key, program)
+
+    def without_xla(self, program: Program) -> Launch | None:
+        """How to run a program that is never compiled, if it is one."""
         if not program.steps:
-            launch: Launch = program.assemble
-        elif program.traced:
+            return placed(program.assemble)
+        if program.traced:
             if program.host_only:
                 raise ArgumentError(
                     "An op on strings, a callback, or an op whose shape depends on values cannot "
                     "run on data that jax.jit, jax.vmap or jax.grad is tracing. Use tf.function."
                 )
-            launch = functools.partial(xla.run_inline, program)
-        elif (
-            program.host_only
-            or program.origin is Origin.SIZES
-            or len(program.steps) == len(program.early_checks)  # nothing is left to compile
-            or (scope is HOST and not self.always_compile)
-        ):
-            launch = functools.partial(host.run, program)
-        elif program.width > WIDE and not self.always_compile and _numpy_may_stand_in():
-            self.uncompiled.pop(shared_key, None)
-            launch = _placed(functools.partial(host.run, program), scope)
-            return keep(thread.chosen, key, launch, _REMEMBERED * WIDE // program.width + 1)
-        elif self.defers_compile(key) and (program.largest < LARGE or self.sized_by_data):
-            self.count_call(key, program.largest)
-            return _placed(functools.partial(host.run, program), scope)
-        else:
-            thread.compiled += 1
-            executable = executable or xla.Executable(program, device)
-            launch = keep(self.executables, shared_key, executable).launcher()
-        return keep(thread.chosen, key, _placed(launch, scope))
+            return functools.partial(xla.run_inline, program)
+        only_checks = len(program.steps) == len(program.early_checks)
+        stays = program.host_only or program.origin is Origin.SIZES or only_checks or devices.forked
+        if not self.always_compile:
+            too_wide = program.width > WIDE and settings.engine == "auto"
+            stays = stays or too_wide or context.device is HOST
+        return placed(functools.partial(host.run, program)) if stays else None
 
-    def defers_compile(self, key: Hashable) -> bool:
-        """Whether a call runs on NumPy, unless it proves large."""
-        if self.always_compile or context.device is HOST:
-            return not self.always_compile
-        thread = self.thread
-        storm = thread.compiled >= SHAPES_COMPILED_AT_ONCE and _numpy_may_stand_in()
-        return storm and thread.credit.get(key, 0) < CALLS_BEFORE_COMPILE - 1
+    def compile_at_once(self, key: Hashable, program: Program) -> Launch:
+        launch, observer = placed(self.executable(key, program).launcher()), self.observer
+        chosen, price, calls = self.thread.chosen, costs.price(program.length), 0
+        if observer is None:
+            return keep(chosen, key, launch)
 
-    def count_call(self, key: Hashable, largest: int) -> None:
-        credit = self.thread.credit
-        keep(credit, key, credit.get(key, 0) + 1 + min(largest, LARGE) // _WORTH_A_CALL)
+        def observed(values: Sequence[Any]) -> list[Any]:
+            nonlocal calls
+            results = launch(values)
+            calls += 1
+            if calls == 1:
+                observer.compiled_at_once(price)
+            else:
+                observer.used_again(price)
+                chosen[key] = launch
+            return results
+
+        observed.is_provisional = True  # type: ignore[attr-defined]
+        return keep(chosen, key, observed)
 
 
-def _numpy_may_stand_in() -> bool:
-    return settings.engine == "auto" and (context.device or default_device()).type == "CPU"
+class Trial:
+    """One thread's calls of a program on NumPy, until compiling it has paid.
+
+    A small program starts to compile at half the price, in the background, and takes over one price
+    later. A large one, which would hold up the exit of the process, is waited for at its price.
+    """
+
+    __slots__ = ("programs", "key", "build", "on_numpy", "price", "cost", "due", "executable")
+
+    def __init__(
+        self, programs: Programs, key: Hashable, build: Build, on_numpy: OnNumPy, steps: int
+    ) -> None:
+        self.programs, self.key, self.build, self.on_numpy = programs, key, build, on_numpy
+        self.price = math.inf if devices.forked else costs.price(steps)
+        self.cost, self.due = 0.0, self.price / (2 if steps <= xla.SMALL_PROGRAM else 1)
+        self.executable: xla.Executable | None = None
+
+    def launch(self, values: Sequence[Any]) -> list[Any]:
+        if self.cost >= self.due and (launch := self._advance(values)):
+            return launch(values)
+        tally = Tally(self.price)
+        try:
+            if devices.has_accelerator:
+                tally.add(costs.of_transfers(values))
+            results = self.on_numpy(values, tally)
+        except TooCostly:  # a program changes nothing until it has ended, so it can start again
+            return self._change_over(values, at_once=not self.cost)(values)
+        self.cost += tally.cost
+        scope = context.device
+        return [interop.moved(r, scope) for r in results] if scope.__class__ is Device else results
+
+    launch.is_provisional = True  # type: ignore[attr-defined]
+
+    def _advance(self, values: Sequence[Any]) -> Launch | None:
+        programs = self.programs
+        if self.executable is None and self.due < self.price:
+            program = programs.built(self.key, self.build, values)
+            if isinstance(program, Program) and not programs.without_xla(program):
+                self.executable = programs.executable(self.key, program)
+                self.due = self.cost + self.price
+                self.executable.compile_ahead()
+                return None
+        return self._change_over(values, at_once=False)
+
+    def _change_over(self, values: Sequence[Any], at_once: bool) -> Launch:
+        programs, key = self.programs, self.key
+        program = programs.built(key, self.build, values)
+        assert isinstance(program, Program)
+        launch = programs.without_xla(program)
+        if launch is None and at_once:
+            return programs.compile_at_once(key, program)
+        launch = launch or placed(programs.executable(key, program).launcher())
+        return keep(programs.thread.chosen, key, launch)
 
 
-def _placed(launch: Launch, scope: Any) -> Launch:
+def is_final(launch: Launch | None) -> bool:
+    """Whether a launch will serve its key from now on."""
+    return launch is not None and not hasattr(launch, "is_provisional")
+
+
+def placed(launch: Launch) -> Launch:
     """Under tf.device, results that no executable made are moved there too."""
+    scope = context.device
     if not isinstance(scope, Device):
         return launch
     return lambda values: [interop.moved(value, scope) for value in launch(values)]

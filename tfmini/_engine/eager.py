@@ -10,6 +10,7 @@ from typing import Any
 
 from tfmini._core import interop, limits
 from tfmini._core.context import context
+from tfmini._core.devices import JAX_DEVICE, PRECISION
 from tfmini._core.dtypes import SHAPE_OF
 from tfmini._core.op import Attrs, Op, as_list
 from tfmini._core.state import ASSIGN, LOCK, Cell
@@ -25,7 +26,7 @@ def runner(op: Op, cell: weakref.ref[Cell] | None = None) -> Callable[..., Any]:
     programs = Programs(always_compile=op.runs_on == "xla")
     several = False
 
-    def build(values: Sequence[Any], attrs: Attrs) -> Program | Launch:
+    def build(attrs: Attrs, values: Sequence[Any]) -> Program | Launch:
         nonlocal several
         for name in op.indices:
             if attrs[name].__class__ is Tensor:
@@ -50,15 +51,18 @@ def runner(op: Op, cell: weakref.ref[Cell] | None = None) -> Callable[..., Any]:
 
     def run(values: Sequence[Any], attrs: Attrs) -> Any:
         key: Any
+        scope = context.device or JAX_DEVICE.value
+        if op.costly:  # no other op has a product in it
+            scope = scope, PRECISION.value
         if len(values) == 1:
-            key = (context.device, values[0].key, *attrs.items())
+            key = (scope, values[0].key, *attrs.items())
         elif len(values) == 2 and not attrs:
-            key = (context.device, values[0].key, values[1].key)
+            key = (scope, values[0].key, values[1].key)
         else:
-            key = (context.device, *attrs.items(), *map(key_of, values))
+            key = (scope, *attrs.items(), *map(key_of, values))
         launch = programs.thread.chosen.get(key)
         if launch is None:
-            launch = programs.choose(key, functools.partial(build, values, attrs))
+            launch = programs.choose(key, functools.partial(build, attrs), values)
         return launch(values) if several else launch(values)[0]
 
     return run

@@ -1,4 +1,4 @@
-"""The NumPy engine: strings, callbacks, arithmetic on shapes, pipelines and rare shapes."""
+"""The NumPy engine: strings, callbacks, arithmetic on shapes, pipelines and first calls."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from tfmini._core.errors import ResourceExhaustedError
 from tfmini._core.values import Buffer, Concrete
+from tfmini._engine.costs import Tally
 from tfmini._engine.program import Frame, Program
 
 
@@ -18,9 +19,11 @@ def _stored_array(value: Concrete) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def run(program: Program, values: Sequence[Any]) -> list[Any]:
+def run(program: Program, values: Sequence[Any], tally: Tally | None = None) -> list[Any]:
+    if tally:
+        tally.add(program.cost)
     try:
-        frame = program.run(np, [_stored_array(values[i]) for i in program.inputs])
+        frame = program.run(np, [_stored_array(values[i]) for i in program.inputs], None, tally)
     except MemoryError as error:
         raise ResourceExhaustedError(f"Out of memory. {error} Work in smaller batches.") from None
     return program.assemble(values, [Buffer(a, None, a) for a in program.arrays_in(frame)])

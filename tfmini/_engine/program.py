@@ -21,7 +21,7 @@ from tfmini._core.op import Array, Attrs, Namespace, Op, as_list
 from tfmini._core.sizes import Shape, all_known
 from tfmini._core.state import Cell
 from tfmini._core.values import Buffer, Concrete, Origin, Value, ValueKey, is_small
-from tfmini._engine import checks
+from tfmini._engine import checks, costs
 from tfmini._engine.settings import settings
 
 _CHECKED_ON_HOST = 4096  # elements: reading so few costs less than reading a status array
@@ -63,13 +63,14 @@ class Slot(Value):
 class Frame:
     """One run of a program."""
 
-    __slots__ = ("xp", "registers", "status", "faults")
+    __slots__ = ("xp", "registers", "status", "faults", "tally")
 
     def __init__(self, xp: Namespace, size: int) -> None:
         self.xp = xp
         self.registers: list[Array] = [None] * size
         self.status: Array = None  # under XLA, the first failed check so far
         self.faults: list[checks.Report] = []
+        self.tally: costs.Tally | None = None  # on NumPy, what the steps of loops are charged to
 
     def get(self, slot: Slot) -> Array:
         if slot.register is None:
@@ -97,7 +98,9 @@ class Builder:
         self.state: dict[Cell, Slot] = {}
         self.depth = 0  # of branches and loop bodies
         self.has_checks = self.host_only = False
-        self.largest = 0
+        self.length = self.largest = 0  # the kernels, in branches and loops too; the most elements
+        self.cost = 0.0  # on NumPy, less the steps of loops
+        self.loops = False
 
     def fresh(self, value: Value) -> Slot:
         self.size += 1
@@ -140,7 +143,8 @@ class Builder:
 
         if op.in_place:
             slots[0].update = Update(op, operands, attrs)
-        self.largest = max(self.largest, *counts, 0)
+        self.largest = max(self.largest, *counts, *map(costs.count, operands), 0)
+        self.length, self.cost = self.length + 1, self.cost + costs.of_step(op, operands, results)
         self.host_only = self.host_only or needs_host(op, operands, results)
         self.steps.append(step)
         return slots
@@ -250,7 +254,8 @@ class Program:
             for slot in self.arguments
             if slot.register is not None and (self.host_only or not slot.dtype.numpy.hasobject)
         ]
-        self.largest = max([builder.largest, *(math.prod(slot.shape) for slot in self.arguments)])
+        self.largest, self.length, self.cost = builder.largest, builder.length, builder.cost
+        self.loops = builder.loops
         self.traced = any(builder.keys[i].origin is Origin.JAX_TRACER for i in self.inputs)
         self.origin, self.updates = Origin.JAX_TRACER if self.traced else origin, updates
         self.width = 0  # if it is one eager op, the number of its operands and results
@@ -279,9 +284,15 @@ class Program:
         )
         return ValueKey(slot.dtype, slot.shape, slot.stored, origin), position
 
-    def run(self, xp: Namespace, arrays: Sequence[Array], status: Array = None) -> Frame:
+    def run(
+        self,
+        xp: Namespace,
+        arrays: Sequence[Array],
+        status: Array = None,
+        tally: costs.Tally | None = None,
+    ) -> Frame:
         frame = Frame(xp, self.size)
-        frame.status = status
+        frame.status, frame.tally = status, tally
         for register, array in zip(self.inputs, arrays):
             frame.registers[register] = array
         for step in self.steps:

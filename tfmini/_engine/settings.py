@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Hashable
 from typing import Any
 
 from tfmini._core.errors import brief
@@ -16,6 +17,14 @@ class _Settings:
     def __init__(self) -> None:
         self.dependents: weakref.WeakSet[Any] = weakref.WeakSet()  # caches that assume the above
 
+    def changed(self) -> None:
+        for cache in list(self.dependents):
+            cache.reconsider()
+
+    def program_key(self) -> Hashable:
+        """Those that change what is compiled."""
+        return self.checks
+
 
 settings = _Settings()
 
@@ -23,12 +32,11 @@ settings = _Settings()
 def _change(name: str, value: Any) -> None:
     if getattr(settings, name) != value:
         setattr(settings, name, value)
-        for cache in list(settings.dependents):
-            cache.reconsider()
+        settings.changed()
 
 
 def set_engine(engine: str) -> None:
-    """Choose "xla" to compile every shape, or "auto" to let NumPy run small, rare ones on the CPU.
+    """Choose "xla" to compile every program, or "auto" to run on NumPy until compiling pays.
 
     >>> tf.config.set_engine("auto")
     """

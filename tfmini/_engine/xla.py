@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import collections
+import functools
 import signal
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,26 +15,30 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tfmini._core import interop, limits
+from tfmini._core import devices, interop, limits
+from tfmini._core.context import setting
 from tfmini._core.devices import Device
-from tfmini._core.errors import ResourceExhaustedError
+from tfmini._core.errors import out_of_memory_as_error
 from tfmini._core.values import Buffer, Concrete
-from tfmini._engine import buffers, checks, host
+from tfmini._engine import buffers, checks, compiler, host
 from tfmini._engine.program import Builder, Frame, Program, Slot
 
-# Loaded code takes about 3 memory mappings, and 2 more per fusion. Linux allows a process 65,530,
-# and JAX crashes at that limit.
-MOST_MAPPINGS = 20_000
-_new: Any = object.__new__
+MOST_MAPPINGS = 20_000  # of memory. Linux allows a process 65,530, and JAX crashes at that limit.
 DONATED_FROM = 2**20  # bytes: below this, a new buffer costs less than the bookkeeping
+SMALL_PROGRAM = 500  # steps: up to so many compile in the background, which an exit waits for
+_TINY = 64  # elements: up to so many, optimised code is no quicker, and takes 3 to 7 times as long
+_UNOPTIMISED: compiler.Options = {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_use_fusion_emitters": False,
+}
+_new: Any = object.__new__
 
 
-@contextmanager
-def kernel_rules() -> Iterator[None]:
-    """What kernels assume of JAX, whatever the user has configured."""
-    with jax.enable_x64(True), jax.numpy_rank_promotion("allow"):  # noqa: SIM117
-        with jax.numpy_dtype_promotion("standard"):
-            yield
+class Unready(Exception):
+    """The caller must let go of its lock, call `prepare`, and try again."""
+
+    def __init__(self, prepare: Callable[[], object]) -> None:
+        self.prepare = prepare
 
 
 def run_inline(program: Program, values: Sequence[Any]) -> list[Any]:
@@ -43,7 +48,7 @@ def run_inline(program: Program, values: Sequence[Any]) -> list[Any]:
         buffer.exposed = True  # JAX may keep it as a constant
     # A constant goes where the tracers are, whichever device an earlier op moved it to.
     arrays = [buffer.array if buffer.host is None else buffer.host for buffer in given]
-    with kernel_rules():
+    with compiler.kernel_rules():
         frame = program.run(jnp, [*map(jnp.asarray, arrays)])
     made = [interop.from_jax(array).buffer for array in program.arrays_in(frame)]
     return [*map(interop.settled, program.assemble(values, made))]
@@ -57,35 +62,38 @@ def lower_in_full(builder: Builder, outputs: Sequence[Slot], device: Device) -> 
         frame = program.run(jnp, arrays, checks.all_clear() if program.has_checks else None)
         return *map(frame.get, outputs), frame.status
 
-    return _lower(jax.jit(main), _types([program.arguments[i] for i in program.inputs], device))
+    with setting(device=device):
+        return compiler.lower(main, _types([program.arguments[i] for i in program.inputs], device))
 
 
-def _types(slots: Sequence[Slot], device: Device) -> list[Any]:
+def _types(slots: Sequence[Slot], device: Device) -> list[jax.ShapeDtypeStruct]:
     return [jax.ShapeDtypeStruct(s.stored, s.dtype.numpy, sharding=device.sharding) for s in slots]
 
 
-def _lower(jitted: Any, types: Sequence[Any]) -> Any:
-    with kernel_rules(), jax.core.eval_context():
-        return jitted.lower(*types)
-
-
 class Compiled:
-    """One loaded executable. `call` is None once the cache has evicted it."""
+    """A place for one executable. `call` is None before it is loaded, and after its eviction."""
 
-    __slots__ = ("call", "reports", "used", "__weakref__")
+    __slots__ = ("call", "loaded", "pending", "reports", "used", "__weakref__")
 
     def __init__(self) -> None:
-        self.call: Any = None
+        self.call: Callable[..., Any] | None = None
+        self.loaded: compiler.Loaded | None = None
+        self.pending: compiler.Compilation | None = None
         self.reports: list[checks.Report] = []
         self.used = True
 
-    def load(self, jitted: Any, types: Sequence[Any]) -> Any:
-        """Compile a function for arguments of these types, and enter it in the cache."""
-        lowered = _lower(jitted, types)
-        with jax.enable_x64(True):
-            call = lowered.compile()
-        self.call = call.__call__  # bound, it is quicker to call
-        cache.admit(self, 3 + 2 * (call.as_text() or "").count(" fusion("))
+    def load(self, start: Callable[[], compiler.Compilation]) -> Callable[..., Any]:
+        """Wait for the compilation under way, or else for a new one, and enter it in the cache."""
+        pending = self.pending = self.pending or start()
+        try:
+            with out_of_memory_as_error():
+                loaded = pending.wait()
+        except Exception:
+            self.pending = None
+            raise
+        call = loaded.executable.__call__  # bound, it is quicker to call
+        self.call, self.loaded, self.pending = call, loaded, None
+        cache.admit(self, loaded.mappings)
         return call
 
 
@@ -110,7 +118,7 @@ class _Cache:
                     continue
                 self.mappings -= cost
                 if entry is not None:
-                    entry.call = None
+                    entry.call = entry.loaded = None
             self.entries.append((weakref.ref(compiled), mappings))
 
 
@@ -120,8 +128,9 @@ cache = _Cache()
 class Executable:
     """A program on one device."""
 
-    def __init__(self, program: Program, device: Device) -> None:
-        self.program, self.device = program, device
+    def __init__(self, program: Program, device: Device, holds_lock: bool = False) -> None:
+        self.program, self.device, self.holds_lock = program, device, holds_lock
+        self.precision = devices.matmul_precision(device)
         self.inputs, self.early_checks = program.inputs, bool(program.early_checks)
         self.has_checks = program.has_checks
         # Large variables are updated in place: (argument, result) of each.
@@ -143,11 +152,11 @@ class Executable:
         )
         self.plain, self.reusing = Compiled(), Compiled()
 
-    def jitted(self, reports: list[checks.Report], reusing: bool = False) -> tuple[Any, list[Any]]:
-        """The function that XLA compiles, and the types of its arguments."""
-        program, gates, donated = self.program, self.gates, self.donated
+    def lower(
+        self, compiled: Compiled, platforms: tuple[str, ...] | None = None
+    ) -> jax.stages.Lowered:
+        program, gates, donated, reports = self.program, self.gates, self.donated, compiled.reports
 
-        # A function and a jax.jit of its own, or JAX's caches would outlive eviction.
         def main(*arrays: Any) -> Any:
             frame = program.run(jnp, arrays, checks.all_clear() if program.has_checks else None)
             results = program.arrays_in(frame)
@@ -160,12 +169,48 @@ class Executable:
 
         slots = [program.arguments[i] for i in self.inputs]
         donate = [self.inputs.index(argument) for argument in donated]
-        if reusing and self.reused is not None:
+        if compiled is self.reusing and self.reused is not None:
             donate.append(len(slots))
             slots.append(program.results[self.reused])
-        sharding = self.device.sharding
-        jitted = jax.jit(main, donate_argnums=donate, keep_unused=True, out_shardings=sharding)
-        return jitted, _types(slots, self.device)
+        with setting(device=self.device), jax.default_matmul_precision(self.precision):
+            return compiler.lower(
+                main,
+                _types(slots, self.device),
+                platforms,
+                donate_argnums=donate,
+                keep_unused=True,
+                out_shardings=self.device.sharding,
+            )
+
+    def _start(self, compiled: Compiled, in_background: bool = False) -> compiler.Compilation:
+        program, options = self.program, None
+        if self.device.type == "CPU" and program.largest <= _TINY and not program.loops:
+            options = _UNOPTIMISED
+        lowered = self.lower(compiled)
+        return compiler.compile_lowered(lowered, [self.device.jax], options, in_background)
+
+    def _unlocked(self, work: Callable[[], Any]) -> Any:
+        if self.holds_lock:
+            raise Unready(work)
+        return work()
+
+    def compile_ahead(self, compiled: Compiled | None = None) -> None:
+        """Have it compiled in the background, for a later launch."""
+        target = compiled or self.plain
+
+        def start() -> None:
+            target.pending = self._start(target, in_background=True)
+
+        if not (target.call or target.pending):
+            self._unlocked(start)
+
+    def _can_reuse(self) -> bool:
+        """The variant that writes into a dead buffer gives the same bits, so none waits for it."""
+        reusing = self.reusing
+        if reusing.call or self.program.length > SMALL_PROGRAM:
+            return True
+        self.compile_ahead(reusing)
+        return (pending := reusing.pending) is None or pending.done()
 
     def launch(self, values: Sequence[Any]) -> list[Any]:
         program, device, compiled = self.program, self.device, self.plain
@@ -186,14 +231,14 @@ class Executable:
             if argument in spoken_for or values[argument].buffer.device is not device:
                 position = self.inputs.index(argument)
                 arrays[position] = _copy(arrays[position], device)
-        if self.reused is not None:
+        if self.reused is not None and (compiled.call or self.reusing.call):
             dead = buffers.dead_array(program.results[self.reused], device)
-            if dead is not None:
+            if dead is not None and self._can_reuse():
                 arrays.append(dead)
                 compiled = self.reusing
         compiled.used = True
-        call = compiled.call or compiled.load(
-            *self.jitted(compiled.reports, compiled is self.reusing)
+        call = compiled.call or self._unlocked(
+            functools.partial(compiled.load, functools.partial(self._start, compiled))
         )
         if not self.donated:
             return self._finish(values, compiled, invoke(call, arrays, staged))
@@ -230,7 +275,10 @@ class Executable:
             compiled.used = True
             # Two constructors, written out: they would be a tenth of an eager op's time.
             buffer, value = _new(Buffer), _new(Concrete)
-            buffer.array = call(first.array) if count == 1 else call(first.array, last.array)
+            try:
+                buffer.array = call(first.array) if count == 1 else call(first.array, last.array)
+            except Exception:  # out of memory, or jax_debug_nans: the long way knows both
+                return launch(values)
             buffer.device, buffer.host = device, None
             buffer.exposed = buffer.staged = False
             value.dtype, value.shape, value.key = dtype, shape, key
@@ -240,20 +288,20 @@ class Executable:
         return launch_one if count in (1, 2) and program.largest <= 2**20 else launch
 
 
-def invoke(call: Any, arrays: list[Any], staged: bool) -> Any:
+def invoke(call: Callable[..., Any], arrays: list[Any], staged: bool) -> Any:
     try:
-        if not staged:
+        if not (staged or jax.debug_nans.value or jax.debug_infs.value):
             return call(*arrays)
-        with jax.enable_x64(True):  # or 64-bit NumPy arguments are refused
+        # Without the first, 64-bit NumPy arguments are refused.
+        with jax.enable_x64(True), jax.debug_nans(False), jax.debug_infs(False):
             return call(*arrays)
-    except jax.errors.JaxRuntimeError as error:
-        if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
+    except jax.errors.JaxRuntimeError:
+        with out_of_memory_as_error():
             raise
-        raise ResourceExhaustedError(f"{error} Work in smaller batches.") from None
 
 
 def _copy(array: Any, device: Device) -> Any:
-    with jax.enable_x64(True), jax.core.eval_context():
+    with compiler.kernel_rules(), jax.core.eval_context():
         return jnp.array(interop.put(array, device), copy=True)
 
 

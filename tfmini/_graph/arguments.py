@@ -103,6 +103,10 @@ def covers(wide: Any, narrow: Any) -> bool:
     return narrow.is_subtype_of(wide) if isinstance(narrow, TensorSpec) else wide == narrow
 
 
+def has_specs(key: Any) -> bool:
+    return isinstance(key, TensorSpec) or (isinstance(key, tuple) and any(map(has_specs, key)))
+
+
 def is_dead(found: Any) -> bool:
     """Whether a structure key names an object that is gone, so that no call can match it again."""
     if isinstance(found, Identity):

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tfmini._core.context import context
-from tfmini._core.devices import default_device, find_device
+from tfmini._core.devices import current_device, find_device
 from tfmini._core.errors import ShapeError, brief
 from tfmini._core.values import Buffer, Concrete, Origin, ValueKey
-from tfmini._engine import xla
+from tfmini._engine import compiler, xla
 from tfmini._engine.program import Builder
 from tfmini._graph.concrete import ConcreteFunction
 from tfmini._graph.plan.needs import Need
@@ -53,9 +52,11 @@ def compiler_ir(
             f"compiler IR: {trace.name} is not one XLA program, as {cut.reason}. tf.explain shows "
             "its pieces."
         ) from None
-    device = find_device(device_name) if device_name else context.device or default_device()
+    device = find_device(device_name) if device_name else current_device()
     lowered = xla.lower_in_full(builder, outputs, device)
-    return lowered.compile().as_text() if stage == "optimized_hlo" else lowered.as_text(stage)
+    if stage != "optimized_hlo":
+        return lowered.as_text(stage)
+    return compiler.compile_lowered(lowered, [device.jax]).wait().executable.as_text() or ""
 
 
 def _example(leaf: Any) -> Any:

@@ -5,26 +5,33 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import os
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
-from tfmini._core import nest
+from tfmini._core import nest, tracebacks
 from tfmini._core.context import context
+from tfmini._core.devices import JAX_DEVICE, PRECISION
 from tfmini._core.errors import ArgumentError, UnimplementedError, brief
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Origin, key_of
-from tfmini._engine.choice import Programs, keep
+from tfmini._engine.choice import PerThread, keep
 from tfmini._engine.settings import settings
 from tfmini._graph import arguments, autograph
 from tfmini._graph.compiler_ir import compiler_ir
 from tfmini._graph.concrete import ConcreteFunction, restructure
+from tfmini._graph.graph import Graph
 from tfmini._graph.plan.history import History
 from tfmini._graph.plan.plan import Plan
+from tfmini._graph.traces import Traces
 from tfmini._graph.under_jax import for_values
+
+# How to run a call of tensors alone, the values that it captures, and the structure of its results.
+Shortcut: TypeAlias = tuple[Callable[[list[Any]], list[Any]], list[Any], Any]
 
 
 class Function:
@@ -48,14 +55,14 @@ class Function:
         self._start()
 
     def _start(self) -> None:
-        self._traces: dict[Hashable, list[ConcreteFunction]] = {}
+        self._traces = Traces()
         self._served: dict[Hashable, ConcreteFunction] = {}  # by structure, dtypes and shapes
-        self._shortcuts: Any = Programs()  # the same for calls with tensors alone
+        self._shortcuts = PerThread()  # the same for calls with tensors alone
         self._only: ConcreteFunction | None = None  # a lone trace, which takes tensors alone
         self._methods: dict[int, Function] = {}
         self._trace_count = 0
         self._history = History(self._name)
-        self._lock = threading.RLock()
+        self._locks: dict[int, threading.RLock] = {}  # by process, as a fork may find one held
 
     def _body(self, convert: bool = False) -> Callable[..., Any]:
         body = self.python_function
@@ -69,43 +76,58 @@ class Function:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if settings.functions_run_eagerly:
             return self._body()(*args, **kwargs)
-        key = None
-        if not (kwargs or context.tapes or context.strategy or context.graph or context.device):
-            values = []
-            for arg in args:
-                if arg.__class__ is not Tensor:
-                    break
-                values.append(arg._value)
-            else:
-                key = tuple(map(key_of, values))
-                if found := self._shortcuts.thread.chosen.get(key) or self._covered(key):
-                    run, captures, template = found
-                    results = run(values + captures)
-                    if template.__class__ is Tensor:
-                        return Tensor(results[0])
-                    return restructure(template, [*map(Tensor, results)])
-        trace, tensors, lasting = self._select(args, kwargs, calling=True)
-        result = trace._call(tensors)
+        try:
+            key = None
+            in_scope = context.tapes or context.strategy or context.graph or context.device
+            if not (kwargs or in_scope or JAX_DEVICE.value or PRECISION.value):
+                values = []
+                for arg in args:
+                    if arg.__class__ is not Tensor:
+                        break
+                    values.append(arg._value)
+                else:
+                    key = tuple(map(key_of, values))
+                    if found := self._shortcuts.thread.chosen.get(key) or self._covered(key):
+                        run, captures, template = found
+                        results = run(values + captures)
+                        if template.__class__ is Tensor:
+                            return Tensor(results[0])
+                        return restructure(template, [*map(Tensor, results)])
+            trace, tensors, lasting = self._select(args, kwargs, calling=True)
+            result = trace._call(tensors)
+        except Exception as error:
+            tracebacks.hide_own_frames(error)
+            raise
         if key is not None and lasting and len(tensors) == len(args) and self._has_fixed_defaults:
             graph = for_values(trace.graph, values)
-            captures = list(graph.captures)
-            run = Plan.of(graph, graph.outputs, self._jit_compile).shortest_run(values + captures)
-            keep(self._shortcuts.thread.chosen, key, (run, captures, trace.structured_outputs))
-            if sum(map(len, self._traces.values())) == 1 and graph is trace.graph:
+            self._shortcut(key, trace, graph)
+            if len(self._traces) == 1 and graph is trace.graph:
                 self._only = trace
         return result
 
-    def _covered(self, kinds: tuple[Any, ...]) -> Any:
+    def _shortcut(self, key: Hashable, trace: ConcreteFunction, graph: Graph) -> Shortcut:
+        chosen, rest = (
+            self._shortcuts.thread.chosen,
+            (list(graph.captures), trace.structured_outputs),
+        )
+        plan = (
+            trace._plan
+            if graph is trace.graph
+            else Plan.of(graph, graph.outputs, self._jit_compile)
+        )
+        run = plan.shortest_run(lambda shorter: keep(chosen, key, (shorter, *rest)))
+        return keep(chosen, key, (run, *rest))
+
+    def _covered(self, keys: tuple[Any, ...]) -> Shortcut | None:
         """A shortcut for new shapes, if there is one trace and they plainly fit it."""
         trace = self._only
-        if trace is None or len(kinds) != len(trace._specs):
+        if trace is None or len(keys) != len(trace._specs):
             return None
-        for (dtype, shape, _, origin), spec in zip(kinds, trace._specs):
+        for (dtype, shape, _, origin), spec in zip(keys, trace._specs):
             fits = dtype is spec.dtype and TensorShape._of(shape).is_subtype_of(spec.shape)
             if not fits or spec._names or origin is Origin.JAX_TRACER:
                 return None
-        found = trace._plan.run, list(trace.graph.captures), trace.structured_outputs
-        return keep(self._shortcuts.thread.chosen, kinds, found)
+        return self._shortcut(keys, trace, trace.graph)
 
     @functools.cached_property
     def _has_fixed_defaults(self) -> bool:
@@ -148,24 +170,19 @@ class Function:
         if trace is not None and calling and trace._is_usable():
             return trace, leaves, True
         specs = [x if isinstance(x, TensorSpec) else TensorSpec.from_tensor(x) for x in leaves]
-        with self._lock:
-            peers = [each for each in self._traces.get(family, []) if each._is_usable()]
+        with self._locks.setdefault(os.getpid(), threading.RLock()):
             if signature is not None:
                 specs = self._signature_specs(signature, structure_key, named, leaves)
-            trace = first = _best(peers, specs, exact=not calling or signature is not None)
-            if trace is None and calling and signature is None:
-                wider = (ts for o, ts in self._traces.items() if arguments.covers(o, family))
-                usable = [each for traces in wider for each in traces if each._is_usable()]
-                trace = first = _best(usable, specs, exact=False)
+            exact = not calling or signature is not None
+            trace = first = self._traces.find(family, specs, exact)
             if trace is None:
                 if self._reduce_retracing and signature is None:
-                    specs = _relaxed(specs, peers)
+                    specs = self._traces.relaxed(family, specs)
                 first, trace = self._trace(named, specs, leaves)
                 self._history.traced(trace, calling)
                 if trace._holds_tracers():
                     return first if calling else trace, leaves, False
-                self._traces = {k: v for k, v in self._traces.items() if not arguments.is_dead(k)}
-                self._traces[family] = [*peers, trace]
+                self._traces.add(family, trace)
                 self._served.clear()
                 self._shortcuts.reconsider()
                 self._only = None
@@ -224,7 +241,11 @@ class Function:
         """The trace for these arguments, any of which may be a TensorSpec."""
         if not args and not kwargs and self.input_signature is not None:
             args = self.input_signature
-        return self._select(args, kwargs, calling=False)[0]
+        try:
+            return self._select(args, kwargs, calling=False)[0]
+        except Exception as error:
+            tracebacks.hide_own_frames(error)
+            raise
 
     def experimental_get_tracing_count(self) -> int:
         """How many traces there have been."""
@@ -232,8 +253,7 @@ class Function:
 
     def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
         """The signature of each trace, one to a line."""
-        traces = [trace for peers in self._traces.values() for trace in peers]
-        return "\n".join(trace.pretty_printed_signature(verbose) for trace in traces)
+        return "\n".join(trace.pretty_printed_signature(verbose) for trace in self._traces)
 
     def experimental_get_compiler_ir(self, *args: Any, **kwargs: Any) -> Callable[..., str]:
         """A function from `stage` to the "stablehlo", "hlo" or "optimized_hlo" of this call."""
@@ -292,37 +312,6 @@ class BoundFunction:
 
     def __hash__(self) -> int:
         return id(self._function)
-
-
-def _best(
-    traces: list[ConcreteFunction], specs: list[TensorSpec], exact: bool
-) -> ConcreteFunction | None:
-    """The most specific trace that takes tensors of these specs."""
-
-    def within(narrow: Sequence[TensorSpec], wide: Sequence[TensorSpec]) -> bool:
-        return all(
-            a.is_subtype_of(b) and (not b._names or a._names == b._names)
-            for a, b in zip(narrow, wide)
-        )
-
-    best = None
-    for trace in traces:
-        fits = within(specs, trace._specs) and (not exact or within(trace._specs, specs))
-        if fits and (best is None or within(trace._specs, best._specs)):
-            best = trace
-    return best
-
-
-def _relaxed(specs: list[TensorSpec], traces: list[ConcreteFunction]) -> list[TensorSpec]:
-    """Specs that also cover every earlier trace of the same dtypes."""
-    for trace in traces:
-        if all(a.dtype is b.dtype for a, b in zip(specs, trace._specs)):
-            pairs = zip(specs, trace._specs)
-            specs = [
-                TensorSpec(a.shape.most_specific_compatible_shape(b.shape), a.dtype)
-                for a, b in pairs
-            ]
-    return specs
 
 
 def function(

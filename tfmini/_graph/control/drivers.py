@@ -14,8 +14,7 @@ import numpy as np
 from tfmini._core import dtypes, limits
 from tfmini._core.op import Array, Attrs
 from tfmini._core.values import Concrete, Origin, Value
-from tfmini._engine import checks
-from tfmini._engine.choice import LARGE
+from tfmini._engine import checks, costs
 from tfmini._engine.program import Builder, Frame, Slot, Step
 from tfmini._graph.control.accumulators import Accumulators
 from tfmini._graph.control.lists import boxed, is_unallocated
@@ -25,7 +24,7 @@ from tfmini._graph.plan.piece import CannotCompile
 from tfmini._graph.plan.plan import Plan
 from tfmini._graph.replay import saved_values
 
-_STEP_COST = 1024  # one step of a loop on NumPy costs about as much as this many elements
+_CONTROL_STEPS = 8  # a branch or a loop takes about as long to compile as so many kernels
 
 
 @contextmanager
@@ -141,6 +140,7 @@ class Case:
                 frame.set(slot, array)
 
         builder.steps.append(step)
+        builder.length += _CONTROL_STEPS
         builder.state.update(zip(self.writes, results[len(self.wanted) :]))
         found = dict(zip(self.wanted, results))
         return [found.get(position) for position in range(len(self.dtypes))]
@@ -222,8 +222,9 @@ class Loop:
         limit, captures = operands[0], operands[1 + self.count :]
         first = [*(operands[1 + j] for j in self.live), *(builder.state[c] for c in self.writes)]
         _on_device([*first, *captures, *(builder.state[cell] for cell in self.reads)])
-        counter, likes = builder.fresh(limit), first
+        counter, likes, cost, before = builder.fresh(limit), first, builder.cost, builder.length
         while True:  # again whenever the body allocates a TensorArray
+            builder.cost, builder.length = costs.STEP, before + _CONTROL_STEPS
             carries = [builder.fresh(like) for like in likes]
             given = dict(zip(self.live, carries))
             with _nested(builder) as steps:
@@ -241,7 +242,7 @@ class Loop:
                 break
 
         length = None if limit.register is not None or self.tested else max(int(limit.known), 0)
-        builder.largest = max(builder.largest, LARGE if length is None else length * _STEP_COST)
+        step_cost, builder.cost, builder.loops = builder.cost, cost, True
         histories, recorded = [], []
         for slot, need in zip(outputs[len(self.live) :], self.histories.values()):
             value = Slot(slot.dtype, (length, *slot.shape))
@@ -275,7 +276,11 @@ class Loop:
             )
             rows: list[Any] = []
             if xp is np:
+                if frame.tally and not self.tested:  # so that a long loop is given up at once
+                    frame.tally.add(step_cost * max(int(most), 0))
                 while goes_on(state):
+                    if frame.tally and self.tested:
+                        frame.tally.add(step_cost)
                     state, row = advance(state)
                     rows += [row] if row else []
                 stacks = [

@@ -20,26 +20,14 @@ from tfmini._core.op import Array, Attrs, as_list
 from tfmini._core.sizes import all_known
 from tfmini._core.state import ASSIGN, READ, Cell
 from tfmini._core.values import SMALL, Value
-from tfmini._engine import checks
+from tfmini._engine import checks, costs
 from tfmini._engine.choice import keep
+from tfmini._engine.costs import Tally
 from tfmini._engine.settings import settings
 from tfmini._graph.graph import Node, Symbolic
 from tfmini._graph.plan.needs import Need, Task
 
 _shape = operator.attrgetter("shape")
-
-
-class TooLarge(Exception):
-    """A result would have so many elements that it is worth compiling for."""
-
-
-class Tally:
-    """The largest result of one run, and the size at which to give up."""
-
-    __slots__ = ("largest", "limit")
-
-    def __init__(self, limit: float = math.inf) -> None:
-        self.largest, self.limit = 0, limit
 
 
 Step = Callable[[Sequence[Array], Tally | None], Sequence[Array]]
@@ -112,8 +100,8 @@ def _taking(places: list[int]) -> Callable[[list[Array]], Sequence[Array]]:
 
 
 # What a node's rule made of one set of shapes and index values: the operands' dtypes and shapes,
-# the attributes, the results' shapes, the largest count, and the results if data does not matter.
-_Inferred: TypeAlias = tuple[list[Value], Attrs, list[Any], int, list[Any]]
+# the attributes, the results' shapes, the cost, and the results if data does not matter.
+_Inferred: TypeAlias = tuple[list[Value], Attrs, list[Any], float, list[Any]]
 
 
 def index_values(node: Node, arrays: Sequence[Array]) -> Attrs:
@@ -144,18 +132,25 @@ def _infer(task: Task, arrays: Sequence[Array]) -> _Inferred:
         if shape.__class__ is tuple and len(shape) <= limits.HIGHEST_RANK:
             count = math.prod(shape)
             if count.__class__ is int and 0 < count <= 2**24:
-                return values, attrs, [shape], count if op.kernel else 0, []
+                made = [Value(node.results[0].dtype, shape)]
+                return (
+                    values,
+                    attrs,
+                    [shape],
+                    costs.of_step(op, values, made) if op.kernel else 0,
+                    [],
+                )
     results = as_list(op.infer(values, attrs, True))
     shapes = [result.shape for result in results]
     if task.need == Need.SHAPE:
         return values, attrs, shapes, 0, results
     if op.kernel is None or op.effect or (op.runs_on == "host" and not all(map(all_known, shapes))):
         return values, attrs, shapes, 0, []
-    largest = max(map(math.prod, shapes))
+    any_elements = any(map(math.prod, shapes))
     for result in results:
         limits.check_memory(result, op.name)
-    empty = [] if largest else [np.zeros(each.shape, each.dtype.numpy) for each in results]
-    return values, attrs, shapes, largest, empty
+    empty = [] if any_elements else [np.zeros(each.shape, each.dtype.numpy) for each in results]
+    return values, attrs, shapes, costs.of_step(op, values, results), empty
 
 
 def _step(task: Task, tables: dict[Hashable, dict[Any, _Inferred]], remembered: int) -> Step:
@@ -183,11 +178,9 @@ def _step(task: Task, tables: dict[Hashable, dict[Any, _Inferred]], remembered: 
             )
         except OpError as error:
             raise error._reworded(after=str(node.source or "")) from None
-        values, attrs, shapes, largest, known = inferred
-        if tally and largest > tally.largest:
-            tally.largest = largest
-            if largest >= tally.limit:
-                raise TooLarge
+        values, attrs, shapes, cost, known = inferred
+        if tally:
+            tally.add(cost)
         operands = arrays[:count] if indexed else arrays
         if check and settings.checks and key not in passed:
             seen = [a if i in check.reads else values[i] for i, a in enumerate(operands)]
@@ -210,7 +203,7 @@ def _step(task: Task, tables: dict[Hashable, dict[Any, _Inferred]], remembered: 
             results = [np.asarray(found, stored[0])]
         else:
             results = [*map(np.asarray, found or (), stored)]
-        if fixed and largest <= SMALL:
+        if fixed and all([array.size <= SMALL for array in results]):
             known[:] = results
         return results
 

@@ -17,7 +17,9 @@ from tfmini._core.errors import brief
 from tfmini._core.sizes import is_known
 from tfmini._graph.arguments import Identity
 
-_MANY = 5  # traces, or programs of one piece
+_MANY = 5  # traces
+_MANY_PROGRAMS = 10  # that ran once: more than a set of buckets gives while it is first met
+_NOTICED = 250_000  # microseconds of compiling, by estimate
 _KEPT = 20  # changes of each kind
 
 
@@ -39,7 +41,8 @@ class History:
     def __init__(self, name: str) -> None:
         self.name = name
         self.retraces: collections.deque[Change] = collections.deque(maxlen=_KEPT)
-        self.recompiles: collections.deque[Change] = collections.deque(maxlen=_KEPT)
+        self._latest: collections.deque[Any] = collections.deque(maxlen=_KEPT)  # new shapes
+        self._used_once, self._wasted = 0, 0.0  # programs, and the price of compiling them
         self._traces, self._warned = 0, False
         self._last_trace: dict[str, Any] | None = None
         self._pieces: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
@@ -59,23 +62,40 @@ class History:
                 self._warn(f"has been traced {self._traces} times", self.retraces)
 
     def specialised(self, piece: Any, values: Sequence[Any]) -> None:
+        """A piece of the graph has met values of a new key."""
+        if context.device is HOST or any(map(interop.is_tracer, values)):
+            return
         now = [value.shape for value in values[: len(piece.inputs)]]
         known = {position: values[position].numpy().tolist() for position in piece.keyed}
-        count, before, known_before = self._pieces.get(piece, (0, now, known))
-        changes = [c for each in zip(piece.inputs, before, now) for c in _size_changes(*each)]
-        changes += [
-            _value_change(piece.inputs[position], known_before[position], value)
-            for position, value in known.items()
-            if value != known_before[position]
-        ]
-        count += bool(changes) or not count
-        self._pieces[piece] = count, now, known
-        self.recompiles.extend(dict.fromkeys(changes))
-        if changes and count >= _MANY:
-            self._warn(f"has been compiled {count} times", self.recompiles)
+        before, known_before = self._pieces.get(piece, (now, known))
+        self._pieces[piece] = now, known
+        self._latest.append((piece.inputs, before, now, known_before, known))
+
+    @property
+    def recompiles(self) -> list[Change]:
+        """They are worded only now, since new shapes may come at every call."""
+        found: list[Change] = []
+        for inputs, before, now, known_before, known in list(self._latest):
+            changes = [c for each in zip(inputs, before, now) for c in _size_changes(*each)]
+            changes += [
+                _value_change(inputs[position], known_before[position], value)
+                for position, value in known.items()
+                if value != known_before[position]
+            ]
+            found += dict.fromkeys(changes)
+        return found[-_KEPT:]
+
+    def compiled_at_once(self, price: float) -> None:
+        self._used_once, self._wasted = self._used_once + 1, self._wasted + price
+        if self._used_once >= _MANY_PROGRAMS and self._wasted >= _NOTICED and not self._warned:
+            what = f"has compiled {self._used_once} programs that ran only once"
+            self._warn(what, _with_cure_for_growth(self.recompiles))
+
+    def used_again(self, price: float) -> None:
+        self._used_once, self._wasted = self._used_once - 1, self._wasted - price
 
     def _warn(self, what: str, changes: Sequence[Change]) -> None:
-        if self._warned:
+        if self._warned or not changes:
             return
         self._warned = True
         from absl import logging
@@ -94,16 +114,24 @@ class History:
         )
 
 
-def specialised(piece: Any, values: Sequence[Any]) -> None:
-    """A piece of a graph is about to get a program for these values."""
-    if context.device is HOST or not piece.inputs or any(map(interop.is_tracer, values)):
-        return
-    if all(task.on_host or not (task.node.op.kernel or task.control) for task in piece.tasks):
-        return
-    for graph in piece.inputs[0].graph.lineage():
-        if "history" in graph.memo:
-            graph.memo["history"].specialised(piece, values)
-            return
+def of(piece: Any) -> History | None:
+    """That of the function which a piece belongs to, if the piece has anything to compile."""
+    if not piece.inputs or all(
+        t.on_host or not (t.node.op.kernel or t.control) for t in piece.tasks
+    ):
+        return None
+    found = (graph.memo.get("history") for graph in piece.inputs[0].graph.lineage())
+    return next(filter(None, found), None)
+
+
+def _with_cure_for_growth(changes: list[Change]) -> list[Change]:
+    """Padding is no help where a size grows by the same step at each call, as a cache does."""
+    steps = collections.defaultdict(list)
+    for change in changes:
+        if change.old.isdigit() and change.new.isdigit():
+            steps[change.subject].append(int(change.new) - int(change.old))
+    growing = {s for s, each in steps.items() if len(set(each[-3:])) == 1 and each[-1] > 0}
+    return [c._replace(cure=_GROWING) if c.subject in growing else c for c in changes]
 
 
 _CLOSURE = Change(
@@ -113,6 +141,10 @@ _CLOSURE = Change(
     "Pass that tensor as an argument.",
 )
 _RELAX = "Give input_signature a None for that size, or set reduce_retracing=True."
+_GROWING = (
+    "It grows at each call: allocate its greatest size once, write into that with "
+    'tf.tensor_scatter_nd_update, and mask the rest. Or drop jit_compile and the "xla" engine.'
+)
 _FIXED = "Keep it fixed, or make one function for each of a few cases."
 
 

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import functools
-import math
 import weakref
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfmini._core import interop
 from tfmini._core.context import HOST, context
+from tfmini._core.devices import JAX_DEVICE, PRECISION
 from tfmini._core.dtypes import DType, variant
 from tfmini._core.errors import OpError
 from tfmini._core.op import as_list
 from tfmini._core.sizes import all_known
 from tfmini._core.state import ASSIGN, LOCK, READ, Cell
 from tfmini._core.values import Concrete, Origin, Value, key_of
-from tfmini._engine.choice import LARGE, Programs, keep
+from tfmini._engine.choice import Launch, Programs, keep
+from tfmini._engine.costs import Tally
 from tfmini._engine.program import Builder, Program, Slot, is_size_like
+from tfmini._engine.xla import Unready
 from tfmini._graph.graph import KnownFrom, Symbolic
 from tfmini._graph.plan import direct, history
 from tfmini._graph.plan.needs import Need, Task
@@ -137,7 +139,10 @@ class Piece:
         reads, writes = touched_cells(tasks)
         self.cells, self.writes = list(reads | writes), list(writes)
         self.needs += [Need.DATA] * len(self.cells)  # their values follow the inputs
-        self.programs = Programs(always_compile, len(tasks), stretch.sized_by_data)
+        self.history = history.of(self)
+        self.programs = Programs(always_compile, len(tasks), bool(self.cells), self.history)
+        self.sized_by_data = stretch.sized_by_data
+        self.length = sum(t.need == Need.DATA and t.node.op.kernel is not None for t in tasks)
         self.is_whole = False  # a lesser piece that only does arithmetic on sizes stays on the host
         self.interprets, self.on_host = direct.can_interpret(tasks), any(t.on_host for t in tasks)
         self.splits: dict[Any, Any] = {}
@@ -147,47 +152,54 @@ class Piece:
             return self._launch(values)(values)
         if self.writes:
             interop.refuse_update(self.writes[0].name)
-        with LOCK:
-            if context.undo is not None:
-                for cell in self.writes:
-                    context.undo.setdefault(cell, cell.value)
-            arguments = values + [cell.value for cell in self.cells]
-            launch = self._launch(arguments)
-            if launch not in self.splits.values():
-                results = launch(arguments)
-                count = len(self.outputs)
-                try:
-                    self._store(results[count:])
-                except KeyboardInterrupt:
-                    self._store(results[count:])
-                    raise
-                return results[:count]
-        return launch(values)
+        while True:
+            try:
+                with LOCK:
+                    arguments = values + [cell.value for cell in self.cells]
+                    launch = self._launch(arguments)
+                    if launch not in self.splits.values():
+                        return self._run_and_store(launch, arguments)
+            except Unready as unready:
+                prepare = unready.prepare
+            else:
+                return launch(values)
+            prepare()
 
-    def chosen(self, values: list[Any]) -> Any:
-        """What runs it from now on for any values of these kinds, if that is decided and pure."""
-        return None if self.cells else self.programs.thread.chosen.get((None, *map(key_of, values)))
+    def _run_and_store(self, launch: Launch, arguments: list[Any]) -> list[Any]:
+        if context.undo is not None:
+            for cell in self.writes:
+                context.undo.note(cell)  # which also keeps its buffer from being donated
+        results, count = launch(arguments), len(self.outputs)
+        try:
+            self._store(results[count:])
+        except KeyboardInterrupt:
+            self._store(results[count:])
+            raise
+        return results[:count]
 
     def _store(self, values: list[Any]) -> None:
         for cell, value in zip(self.writes, values):
             cell.store(value)
 
-    def _launch(self, values: list[Any]) -> Any:
-        key = (context.device, *map(key_of, values))
+    def key(self, values: Sequence[Any]) -> tuple[Hashable, ...]:
+        key = (context.device or JAX_DEVICE.value, PRECISION.value, *map(key_of, values))
         if self.keyed:
             key += tuple([_fingerprint(values[position].numpy()) for position in self.keyed])
-        launch = self.programs.thread.chosen.get(key)
+        return key
+
+    def _launch(self, values: list[Any]) -> Launch:
+        programs, key = self.programs, self.key(values)
+        launch = programs.thread.chosen.get(key)
         if launch is not None:
             return launch
-        if self.interprets and self.on_host and self._takes(values):
-            return keep(self.programs.thread.chosen, key, self._interpret)
-        if self.interprets and self.programs.defers_compile(key) and self._takes(values):
-            return functools.partial(self._held_back, key)
-        return self.programs.choose(key, functools.partial(self._new, values))
-
-    def _new(self, values: Sequence[Any]) -> Any:
-        history.specialised(self, values)
-        return self.build(values)
+        if self.history:
+            self.history.specialised(self, values)
+        if self.interprets and self._takes(values):
+            if self.on_host or (context.device is HOST and not programs.always_compile):
+                return keep(programs.thread.chosen, key, self._interpret)
+            if not programs.compiles_at_once(self.length):
+                return programs.defer(key, self.build, self._interpret, self.length)
+        return programs.choose(key, self.build, values)
 
     def _takes(self, values: list[Any]) -> bool:
         """Whether these are plain values of the traced dtypes, as the interpreter assumes."""
@@ -199,7 +211,7 @@ class Piece:
     @functools.cached_property
     def _interpreter(self) -> Callable[..., list[Any]]:
         # The sizes that a mask gives recur, where those of changing arguments seldom do.
-        remembered = self.programs.most_uncompiled if self.programs.sized_by_data else 4
+        remembered = self.programs.most_uncompiled if self.sized_by_data else 4
         return direct.interpreter(
             self.tasks, [*self.inputs, *self.cells], [*self.outputs, *self.writes], remembered
         )
@@ -213,23 +225,12 @@ class Piece:
         outputs += [(cell.dtype, False) for cell in self.writes]
         return [(dtype, Origin.SIZES if is_size else Origin.DATA) for dtype, is_size in outputs]
 
-    def _interpret(self, values: list[Any], tally: direct.Tally | None = None) -> list[Any]:
+    def _interpret(self, values: Sequence[Any], tally: Tally | None = None) -> list[Any]:
         given = [v if need == Need.SHAPE else v.numpy() for v, need in zip(values, self.needs)]
         return [
             Concrete.of(array, *made) if array.__class__ is np.ndarray else array
-            for array, made in zip(self._interpreter(given, tally or direct.Tally()), self._made)
+            for array, made in zip(self._interpreter(given, tally or Tally()), self._made)
         ]
-
-    def _held_back(self, key: Any, values: list[Any]) -> list[Any]:
-        """Interpret, and count the call towards a compile, unless it proves worth one at once."""
-        compiles = not (context.device is HOST or self.programs.sized_by_data)
-        tally = direct.Tally(LARGE if compiles else math.inf)
-        try:
-            results = self._interpret(values, tally)
-        except direct.TooLarge:
-            return self.programs.choose(key, functools.partial(self._new, values))(values)
-        self.programs.count_call(key, tally.largest)
-        return results
 
     def build(self, values: Sequence[Any]) -> Any:
         builder = Builder(

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from tfmini._core.context import HOST, context
 from tfmini._core.sizes import Symbol, is_known
-from tfmini._core.state import transaction
+from tfmini._core.state import ASSIGN, READ, transaction
 from tfmini._core.values import Concrete
+from tfmini._engine.choice import Launch, is_final
 from tfmini._engine.program import Builder, Slot
 from tfmini._graph.graph import Graph, Node, Symbolic
 from tfmini._graph.plan.needs import Need, Task, analyse
@@ -54,15 +55,16 @@ def _stretches(
         computes = task.need != Need.KNOWN and (node.op.kernel or task.control)
         placed = not all_on_host and (task.on_host or computes)
         why = alone or closed
-        if not why and any(
-            n == Need.KNOWN and v in computed for v, n in zip(task.inputs, task.needs)
-        ):
+        known = [value for value, need in zip(task.inputs, task.needs) if need == Need.KNOWN]
+        decides = any(value.node and value.node.op is READ for value in known)
+        if not why and not computed.isdisjoint(known):
             why = f"data decides a size for {name}"
         if not why and placed and on_host not in (None, task.on_host):
             why = f"{name} runs on the host" if task.on_host else "the host has done its part"
         if why or not stretches:
-            stretches.append(Stretch([], why, sized and not alone))
-            computed, on_host = set(), None
+            reads = [] if alone or decides else _trailing_reads(stretches)
+            stretches.append(Stretch(reads, why, sized and not alone))
+            computed, on_host = {r for each in reads for r in each.node.results}, None
         stretches[-1].tasks.append(task)
         on_host = task.on_host if placed else on_host
         if task.need != Need.KNOWN:
@@ -70,6 +72,16 @@ def _stretches(
         sized = task.on_host and not alone and node.is_sized_by_data
         closed = f"data decides the shape of {name}" if sized else alone
     return stretches if all_on_host else _cut_where_sizes_settle(stretches)
+
+
+def _trailing_reads(stretches: list[Stretch]) -> list[Task]:
+    """Take off the reads that end the last stretch: assign_add must read and write in one piece."""
+    tasks = stretches[-1].tasks if stretches else []
+    kept = len(tasks)
+    while kept > 1 and tasks[kept - 1].node.op is READ:
+        kept -= 1
+    reads, tasks[kept:] = tasks[kept:], []
+    return reads
 
 
 def _cut_where_sizes_settle(stretches: list[Stretch]) -> list[Stretch]:
@@ -84,7 +96,8 @@ def _cut_where_sizes_settle(stretches: list[Stretch]) -> list[Stretch]:
             fixed |= read - varying
             if read & varying or task.node.op.runs_on == "host":
                 varying |= made - fixed
-            end = position if (read | made) & varying else end
+            assigns = end == position - 1 > 0 and task.node.op is ASSIGN
+            end = position if (read | made) & varying or assigns else end
         rest = stretch.tasks[end:]
         if end and any(task.node.op.kernel or task.control for task in rest):
             found.append(stretch._replace(tasks=stretch.tasks[:end]))
@@ -145,7 +158,8 @@ class Schedule:
         self.wiring = [(step.run, [place[value] for value in step.inputs]) for step in self.steps]
         self.results = [place[value] for value in outputs]
         direct = only and only.inputs == list(inputs) and only.outputs == list(outputs)
-        self.run: Any = only.run if only and direct and not self.undoes else self.__call__
+        self.alone = only if isinstance(only, Piece) and direct else None  # it needs no wiring
+        self.run: Callable[[list[Any]], list[Any]] = self.alone.run if self.alone else self.__call__
 
     def __call__(self, values: Sequence[Any]) -> list[Any]:
         if not self.undoes:
@@ -213,11 +227,19 @@ class Plan:
     def run(self, values: list[Any]) -> list[Any]:
         return (self.host_schedule if context.device is HOST else self.schedule).run(values)
 
-    def shortest_run(self, values: list[Any]) -> Any:
-        """`run` for this thread and values of these kinds, with what is decided left out."""
-        run = self.schedule.run
-        piece = getattr(run, "__self__", None)
-        return (piece.chosen(values) if isinstance(piece, Piece) else None) or run
+    def shortest_run(self, found: Callable[[Launch], None]) -> Callable[[list[Any]], list[Any]]:
+        """`run` for this thread and values of one key. `found` is told of a shorter way still."""
+        piece = self.schedule.alone
+        if piece is None or piece.cells or piece.keyed:
+            return self.schedule.run
+
+        def run(values: list[Any]) -> list[Any]:
+            results = piece.run(values)
+            if is_final(launch := piece.programs.thread.chosen.get(piece.key(values))):
+                found(launch)
+            return results
+
+        return run
 
     def emit(self, builder: Builder, operands: Sequence[Slot | None]) -> list[Slot]:
         """Add all of it to another program."""

@@ -13,11 +13,12 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from tfmini._core import interop
-from tfmini._core.devices import device_of
+from tfmini._core.context import setting
+from tfmini._core.devices import PRECISION, device_of, matmul_precision
 from tfmini._core.errors import OpError
 from tfmini._core.state import ASSIGN, LOCK, READ, Cell
 from tfmini._core.values import Buffer, Concrete, Origin, ValueKey
-from tfmini._engine import checks, xla
+from tfmini._engine import checks, compiler, xla
 from tfmini._engine.choice import keep
 from tfmini._engine.program import Builder, Program, Slot
 from tfmini._engine.settings import settings
@@ -109,12 +110,21 @@ class MeshStep:
 
     def run(self, rows: list[list[Any]]) -> list[list[Concrete]] | None:
         """Each replica's outputs for its inputs, or None unless all can run one program."""
+        while True:
+            try:
+                return self._run(rows)
+            except xla.Unready as unready:
+                prepare = unready.prepare
+            prepare()
+
+    def _run(self, rows: list[list[Any]]) -> list[list[Concrete]] | None:
         with LOCK:
             with self.group.workers.failing_together():
                 keys = [self._key(row) for row in rows]
                 program = None
                 if self.plan.compiles_whole and keys.count(keys[0]) == len(keys):
-                    key = (settings.checks, *keys[0], *[cell.value.shape for cell in self.cells])
+                    shapes = [cell.value.shape for cell in self.cells]
+                    key = (settings.program_key(), PRECISION.value, *keys[0], *shapes)
                     if key not in self.programs:
                         keep(self.programs, key, self._build(rows[0], key))
                     program = self.programs[key]
@@ -155,7 +165,13 @@ class MeshStep:
         ]
         arrays += map(self._state, self.cells)
         program.compiled.used = True
-        call = program.compiled.call or program.compile(arrays)
+        call = program.compiled.call
+        if call is None:
+            types = [jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=a.sharding) for a in arrays]
+            start = functools.partial(program.compile, types)
+            if self.group.workers.count == 1:  # workers have agreed already, and cannot again
+                raise xla.Unready(functools.partial(program.compiled.load, start))
+            call = program.compiled.load(start)
         with self.group.workers.in_touch():
             outputs, state, status = xla.invoke(call, arrays, False)
             # A lost worker must show before any variable changes, and on the CPU queued
@@ -231,7 +247,7 @@ class _Program:
             repr((key, builder.collectives, merged, builder.has_checks)).encode()
         )
 
-    def compile(self, arrays: list[Any]) -> Any:
+    def compile(self, types: list[jax.ShapeDtypeStruct]) -> compiler.Compilation:
         step, program, compiled = self.step, self.program, self.compiled
         group, first_cell = step.group, len(step.fed)
 
@@ -256,8 +272,11 @@ class _Program:
         mapped = jax.shard_map(
             replica,
             mesh=step.whole.mesh,
-            in_specs=tuple(array.sharding.spec for array in arrays),
+            in_specs=tuple(each.sharding.spec for each in types),
             out_specs=tuple(sharding.spec for sharding in shardings),
             check_vma=False,
         )
-        return compiled.load(jax.jit(mapped, keep_unused=True, out_shardings=shardings), arrays)
+        device = group.devices[0]
+        with setting(device=device), jax.default_matmul_precision(matmul_precision(device)):
+            lowered = compiler.lower(mapped, types, keep_unused=True, out_shardings=shardings)
+        return compiler.compile_lowered(lowered, list(step.whole.mesh.devices.flat))

@@ -1,0 +1,198 @@
+"""The one way to an executable: lower a function, then find it in memory, on disk or through XLA.
+
+XLA compiles on other threads than the caller's, so that Ctrl-C returns at once. They are no
+daemons, since a process that exits around a thread inside XLA aborts.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import platform
+import re
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import jax
+
+from tfmini._core import devices
+from tfmini._engine import disk
+
+Options: TypeAlias = dict[str, bool | int | str]
+
+# The settings of JAX that reach XLA beside the lowered text.
+_SETTINGS = """jax_disable_most_optimizations jax_optimization_level jax_memory_fitting_level
+    jax_exec_time_optimization_effort jax_memory_fitting_effort""".split()  # noqa: SIM905
+_lacking: set[str] = set()  # options that this XLA does not have
+_loaded: weakref.WeakValueDictionary[str, Loaded] = weakref.WeakValueDictionary()
+
+
+@contextlib.contextmanager
+def kernel_rules() -> Iterator[None]:
+    """What kernels assume of JAX, whatever the user has configured."""
+    with (
+        jax.enable_x64(True),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.check_tracer_leaks(False),  # a frame keeps the registers of a branch after its trace
+        jax.disable_jit(False),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+    ):
+        yield
+
+
+def lower(
+    function: Callable[..., Any],
+    types: Sequence[Any],
+    platforms: tuple[str, ...] | None = None,
+    **jit_options: Any,
+) -> jax.stages.Lowered:
+    """`function` must be made for this call, or JAX's caches would outlive its eviction."""
+    devices.refuse_after_fork("Compiling")
+    with kernel_rules(), jax.no_tracing(False), jax.core.eval_context():
+        return jax.jit(function, **jit_options).trace(*types).lower(lowering_platforms=platforms)
+
+
+class Loaded:
+    """An executable, which equal programs share while any of them holds it."""
+
+    def __init__(self, executable: jax.stages.Compiled) -> None:
+        self.executable = executable
+        # Loaded code takes about 3 memory mappings, and 2 more for each fusion.
+        self.mappings = 3 + 2 * (executable.as_text() or "").count(" fusion(")
+
+
+class Compilation(Future[Loaded]):
+    """Waiting for one that is still in the queue starts it at once."""
+
+    def __init__(self, job: Callable[[], Loaded]) -> None:
+        super().__init__()
+        self._jobs = [job]
+
+    def run(self) -> None:
+        """Do the work, unless another thread has taken it."""
+        try:
+            job = self._jobs.pop()
+        except IndexError:
+            return
+        try:
+            self.set_result(job())
+        except BaseException as error:
+            self.set_exception(error)
+
+    def wait(self) -> Loaded:
+        if self._jobs and not _started(self.run):
+            self.run()
+        return self.result()
+
+
+def _started(work: Callable[[], None]) -> bool:
+    """Start a thread, unless the process is on its way out."""
+    if not threading.main_thread().is_alive():
+        return False
+    threading.Thread(target=work, name="tfmini compiler", daemon=False).start()
+    return True
+
+
+class _Background:
+    """One compilation at a time, on a thread that ends with the queue or with the program."""
+
+    def __init__(self) -> None:
+        self.queue: collections.deque[weakref.ref[Compilation]] = collections.deque()
+        self.lock, self.busy = threading.Lock(), False
+
+    def add(self, compilation: Compilation) -> None:
+        with self.lock:
+            self.queue.append(weakref.ref(compilation))
+            self.busy = self.busy or _started(self._work)
+
+    def _work(self) -> None:
+        while True:
+            with self.lock:
+                if not (self.queue and threading.main_thread().is_alive()):
+                    self.busy = False
+                    return
+                compilation = self.queue.popleft()()
+            if compilation is not None:
+                compilation.run()
+
+
+_background = _Background()
+
+
+def compile_lowered(
+    lowered: jax.stages.Lowered,
+    on: Sequence[jax.Device],
+    options: Options | None = None,
+    in_background: bool = False,
+) -> Compilation:
+    """An executable for these devices. Unless `in_background`, it is made when it is waited for."""
+    settings = [jax.config.values.get(name) for name in _SETTINGS]
+    compilation = Compilation(functools.partial(_load, lowered, on, options or {}, settings))
+    if in_background:
+        _background.add(compilation)
+    return compilation
+
+
+def _load(
+    lowered: jax.stages.Lowered, on: Sequence[jax.Device], options: Options, settings: list[object]
+) -> Loaded:
+    # The text, since a kernel may change under its op's id.
+    shape = lowered.in_tree, lowered.out_tree, [(d.id, d.device_kind) for d in on]
+    flags = options, settings, os.environ.get("XLA_FLAGS"), on[0].client.platform_version
+    key = hashlib.sha256(repr((_machine(), flags, shape, lowered.as_text())).encode()).hexdigest()
+    loaded = _loaded.get(key)
+    if loaded is None:
+        with kernel_rules():
+            loaded = _loaded[key] = Loaded(_stored_or_compiled(key, lowered, on, options))
+    return loaded
+
+
+def _stored_or_compiled(
+    key: str, lowered: jax.stages.Lowered, on: Sequence[jax.Device], options: Options
+) -> jax.stages.Compiled:
+    from jax.experimental import serialize_executable
+
+    folder = disk.directory() if len({device.process_index for device in on}) == 1 else None
+    if folder and (entry := disk.read(folder, key)):
+        with contextlib.suppress(Exception):  # it is whole, but this JAX cannot load it
+            trees = lowered.in_tree, lowered.out_tree
+            return serialize_executable.deserialize_and_load(entry, *trees, on[0].client, on)
+    executable = _compile(lowered, options)
+    if folder:
+        with contextlib.suppress(ValueError, RuntimeError, pickle.PicklingError):
+            disk.write(folder, key, serialize_executable.serialize(executable)[0])
+    return executable
+
+
+def _compile(lowered: jax.stages.Lowered, options: Options) -> jax.stages.Compiled:
+    """Options only make things quicker, so an XLA that lacks one goes without."""
+    while True:
+        given = {name: value for name, value in options.items() if name not in _lacking}
+        try:
+            return lowered.compile(given or None)
+        except jax.errors.JaxRuntimeError as error:
+            refused = [name for name in given if name in str(error)]
+            if not refused:
+                raise
+            _lacking.update(refused)
+
+
+@functools.cache
+def _machine() -> tuple[object, ...]:
+    """All that decides XLA's code for a CPU. It splits loops by the number of cores."""
+    described = Path("/proc/cpuinfo")
+    text = described.read_text() if described.exists() else platform.node()
+    features = sorted(set(re.findall(r"^(?:model name|flags|Features|CPU part).*", text, re.M)))
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    versions = jax.__version__, jax.lib.__version__, platform.python_version()
+    return *versions, platform.machine(), features or text, cores
