@@ -4,6 +4,7 @@ from tfmini import _wiring
 from tfmini._autodiff.tape import GradientTape, UnconnectedGradients
 from tfmini._core import missing as _missing
 from tfmini._core.context import executing_eagerly, init_scope
+from tfmini._core.convert import register_tensor_conversion_function
 from tfmini._core.devices import device
 from tfmini._core.dtypes import (
     DType,
@@ -28,19 +29,20 @@ from tfmini._core.dtypes import (
     uint64,
     variant,
 )
+from tfmini._core.logs import get_logger
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec, TypeSpec, is_tensor
 from tfmini._core.tensor import Tensor
 from tfmini._graph.callbacks import numpy_function, py_function
-from tfmini._graph.control.branches import cond, switch_case
+from tfmini._graph.control.branches import case, cond, switch_case
 from tfmini._graph.control.loops import while_loop
-from tfmini._graph.control.mapping import map_fn, scan
+from tfmini._graph.control.mapping import foldl, foldr, map_fn, scan
 from tfmini._graph.control.tensor_array import TensorArray
-from tfmini._graph.custom_gradient import custom_gradient
+from tfmini._graph.custom_gradient import custom_gradient, recompute_grad
 from tfmini._graph.function import function
 from tfmini._graph.gradients import gradients
 from tfmini._graph.printing import print_ as print
-from tfmini._graph.v1.graph import Graph, control_dependencies, group, no_op
+from tfmini._graph.v1.graph import Graph, control_dependencies, group, inside_function, no_op
 from tfmini._ops.array.bitcast import bitcast
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import (
@@ -153,7 +155,7 @@ from tfmini._training.module import Module, name_scope
 
 _wiring.connect()
 
-__version__ = "0.1.0"
+__version__ = "2.22.0+tfmini.0.2.0"
 newaxis = None
 
 __getattr__, __dir__ = _missing.namespace(
@@ -162,6 +164,7 @@ __getattr__, __dir__ = _missing.namespace(
         "SparseTensor": "tfmini._ops.sparse.tensor",
         "SparseTensorSpec": "tfmini._ops.sparse.tensor",
         "as_string": "tfmini._ops.strings.strings",
+        "vectorized_map": "tfmini._graph.control.vectorized",
         "explain": "tfmini._explain.explain",
     },
 )

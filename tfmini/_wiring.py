@@ -6,6 +6,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
+from tfmini._compat import imports
 from tfmini._core import hooks
 from tfmini._engine import forks
 from tfmini._engine.eager import runner
@@ -28,6 +29,7 @@ def _on_first_use(module: str, name: str) -> Callable[..., Any]:
 
 def connect() -> None:
     forks.watch()
+    imports.watch()
 
     hooks.add, hooks.sub, hooks.mul = arithmetic.add, arithmetic.subtract, arithmetic.multiply
     hooks.truediv, hooks.floordiv = arithmetic.truediv, arithmetic.floordiv
@@ -45,4 +47,5 @@ def connect() -> None:
     hooks.runner, hooks.lift, hooks.jacobians = runner, lift, jacobians
     hooks.evaluate, hooks.last_operation = evaluate, last_operation
     hooks.dataset = _on_first_use("tfmini._data.dataset", "from_handle")
+    hooks.to_keras = _on_first_use("tfmini._compat.keras.loading", "to_keras")
     hooks.html = _on_first_use("tfmini._explain.display", "render")

@@ -4,17 +4,24 @@ import os
 import signal
 
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
+os.environ.setdefault("TFMINI_CACHE", os.path.abspath(f"{__file__}/../../.xla_cache"))
 # A shell starts a background job with SIGINT ignored, which the tests of Ctrl-C would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 import pytest  # noqa: E402
 
 import tfmini as tf  # noqa: E402
+from tfmini._engine import choice  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--engine", choices=["auto", "xla"], default="auto", help="see set_engine")
 
 
 @pytest.fixture(autouse=True)
-def _default_settings():
+def _default_settings(request):
+    tf.config.set_engine(request.config.getoption("engine"))
+    choice.first_sights.left = 0  # or the order of tests would matter
     yield
-    tf.config.set_engine("auto")
     tf.config.set_runtime_checks(True)
     tf.config.run_functions_eagerly(False)

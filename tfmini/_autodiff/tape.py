@@ -7,13 +7,14 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
-from tfmini._autodiff.backward import Recording, dense, summed
+from tfmini._autodiff.backward import DIFFERENTIABLE, Recording, dense, summed
 from tfmini._core import hooks, nest, rules
+from tfmini._core.composite import Composite
 from tfmini._core.context import context, setting
 from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, OpError, brief
 from tfmini._core.spec import acts_as_variable
-from tfmini._core.tensor import Tensor
+from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import broadcast_like
 from tfmini._ops.array.create import ones_like
@@ -26,7 +27,7 @@ class UnconnectedGradients(enum.Enum):
     NONE, ZERO = "none", "zero"
 
 
-def _value_of(source: Any, method: str, tracked: Collection[Value] = ()) -> Value:
+def value_of(source: Any, method: str, tracked: Collection[Value] = ()) -> Value:
     if acts_as_variable(source):
         source = source.value
     if isinstance(source, Variable):
@@ -37,9 +38,35 @@ def _value_of(source: Any, method: str, tracked: Collection[Value] = ()) -> Valu
             value = value.previous
         return value
     raise ArgumentError(
-        f"GradientTape.{method}: {brief(source)} is neither a tensor nor a variable. Convert it "
+        f"{method}: {brief(source)} is neither a tensor nor a variable. Convert it "
         "with tf.constant first, and compute with the result."
     )
+
+
+def _carries_gradient(part: Any) -> bool:
+    return part is not None and part.dtype in DIFFERENTIABLE
+
+
+def _parts(structure: Any) -> list[Any]:
+    """Its tensors, and of a composite's those that have gradients: values, and not indices."""
+    found = []
+    for leaf in nest.flatten(structure):
+        whole = not isinstance(leaf, Composite) or converts_to_tensor(leaf)
+        found += [leaf] if whole else filter(_carries_gradient, nest.flatten(leaf, True))
+    return found
+
+
+def _gradient_like(source: Any, gradients: Iterator[Any]) -> Any:
+    """The next gradient, or for a composite the next few, in the places of its values."""
+    if not isinstance(source, Composite) or converts_to_tensor(source):
+        return next(gradients)
+    parts = nest.flatten(source, True)
+    found = {i: next(gradients) for i, part in enumerate(parts) if _carries_gradient(part)}
+    if all(gradient is None for gradient in found.values()):
+        return None
+    for i, gradient in found.items():
+        parts[i] = dense([] if gradient is None else [gradient], parts[i])
+    return nest.fill(source, iter(parts))
 
 
 def seed_for(target: Tensor, given: Any) -> Tensor:
@@ -91,7 +118,7 @@ class GradientTape:
     def watch(self, tensor: Any) -> None:
         """Record the ops on these tensors or variables too."""
         for leaf in nest.flatten(tensor, expand_composites=True):
-            self._open("watch").watch(_value_of(leaf, "watch"))
+            self._open("watch").watch(value_of(leaf, "GradientTape.watch"))
 
     def watched_variables(self) -> tuple[Variable, ...]:
         """The watched variables, in the order of their making."""
@@ -132,15 +159,13 @@ class GradientTape:
         """The gradient of the sum of `target` for each of `sources`, nested as they are."""
         recording = self._open("gradient")
         zeros = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
-        leaves = nest.flatten(sources)
-        values = [_value_of(leaf, "gradient", recording.tracked) for leaf in leaves]
+        leaves = _parts(sources)
+        values = [value_of(leaf, "GradientTape.gradient", recording.tracked) for leaf in leaves]
         if target is None:
             raise ArgumentError("GradientTape.gradient: `target` is None. Return the loss.")
         with setting(tapes=(recording,)):  # a target may be a variable, which must be read
-            targets = [as_tensor(t, op="gradient", argument="target") for t in nest.flatten(target)]
-        given = (
-            [None] * len(targets) if output_gradients is None else nest.flatten(output_gradients)
-        )
+            targets = [as_tensor(t, op="gradient", argument="target") for t in _parts(target)]
+        given = [None] * len(targets) if output_gradients is None else _parts(output_gradients)
         if len(targets) == 1 and not nest.is_nested(target) and len(given) != 1:
             given = [output_gradients]
         if len(given) != len(targets):
@@ -160,7 +185,8 @@ class GradientTape:
             dense(each, leaf) if zeros and not each else summed(each, leaf)
             for each, leaf in zip(terms, leaves)
         ]
-        return nest.fill(sources, iter(gradients), expand=False)
+        found = iter(gradients)
+        return nest.map_structure(lambda source: _gradient_like(source, found), sources)
 
     def jacobian(
         self,
@@ -194,7 +220,7 @@ class GradientTape:
     ) -> list[Any]:
         recording = self._open(method)
         zeros = UnconnectedGradients(unconnected) is UnconnectedGradients.ZERO
-        values = [_value_of(leaf, method, recording.tracked) for leaf in leaves]
+        values = [value_of(leaf, f"GradientTape.{method}", recording.tracked) for leaf in leaves]
         with setting(tapes=(recording,)):
             target = as_tensor(target, op=method, argument="target")
         if not self._persistent:

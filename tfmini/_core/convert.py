@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -105,6 +105,32 @@ def operand_value(value: Any, dtype: DType | None, op: str, argument: str) -> Va
     return found
 
 
+_registered: list[tuple[int, Any, Callable[..., Any]]] = []
+
+
+def register_tensor_conversion_function(
+    base_type: Any, conversion_func: Callable[..., Any], priority: int = 100
+) -> None:
+    """Let ops take objects of a class, through `conversion_func(value, dtype, name, as_ref)`.
+
+    >>> class Pair: ...
+    >>> tf.register_tensor_conversion_function(Pair, lambda pair, **_: tf.constant([1, 2]))
+    >>> int(tf.reduce_sum(Pair()))
+    3
+    """
+    classes = base_type if isinstance(base_type, tuple) else (base_type,)
+    own = (int, float, np.generic, np.ndarray)
+    if not callable(conversion_func) or not all(
+        isinstance(each, type) and not issubclass(each, own) for each in classes
+    ):
+        raise ArgumentError(
+            "register_tensor_conversion_function: pass a class that is no number or array, and a "
+            f"function, not {brief(base_type)} and {brief(conversion_func)}."
+        )
+    _registered.append((priority, classes, conversion_func))
+    _registered.sort(key=lambda entry: entry[0])
+
+
 def _convert(value: Any, dtype: DType | None, truncate: bool) -> Tensor:
     if converts_to_tensor(value):
         tensor = value.__tf_tensor__(dtype, None)
@@ -116,6 +142,11 @@ def _convert(value: Any, dtype: DType | None, truncate: bool) -> Tensor:
                 f"never converted implicitly: use tf.cast(..., {dtype!r})."
             )
         return tensor
+    for _, classes, function in _registered:
+        if isinstance(value, classes):
+            found = function(value, dtype=dtype, name=None, as_ref=False)
+            if found is not NotImplemented:
+                return _convert(found, dtype, truncate)
     if isinstance(value, np.ndarray | np.generic):
         return _from_numpy(np.asarray(value), dtype, truncate)
     if isinstance(value, _SEQUENCES):
@@ -171,6 +202,12 @@ def _scalar_kind(cls: type) -> str | None:
 
 
 def _from_numpy(array: np.ndarray, dtype: DType | None, truncate: bool) -> Tensor:
+    if (
+        array.dtype.hasobject
+        and array.size
+        and isinstance(array.flat[0], (*_SEQUENCES, np.ndarray))
+    ):
+        return _from_sequence(array.tolist(), dtype)  # as a DataFrame's column of lists is
     if array.dtype.kind in "OSUT":
         strings = dtypes.string if array.size == 0 else None
         return _from_scalars(array.ravel().tolist(), array.shape, dtype or strings)
@@ -223,7 +260,7 @@ def _from_sequence(value: Any, dtype: DType | None) -> Tensor:
     if classes == {np.ndarray} and len({(a.shape, a.dtype) for a in items}) == 1:
         return _from_arrays(np.array(items).reshape(*shape, *items[0].shape), dtype)
     if not any(
-        issubclass(cls, (*_SEQUENCES, Composite))
+        issubclass(cls, (*_SEQUENCES, Composite, *(each for _, each, _ in _registered)))
         or (not _scalar_kind(cls) and (hasattr(cls, "__array__") or hasattr(cls, "__tf_tensor__")))
         for cls in classes
     ):

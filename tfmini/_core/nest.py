@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence
+import contextlib
+import copy
+from collections.abc import Callable, Hashable, Iterator, Mapping, MappingView, Sequence
 from typing import Any
 
 from tfmini._core.composite import Composite
@@ -20,9 +22,18 @@ def children(structure: Any, expand_composites: bool = False) -> Sequence[Any] |
         return [structure[key] for key in sorted_keys(structure)]
     if isinstance(structure, MappingView):
         return list(structure)  # type: ignore[call-overload]
-    if expand_composites and isinstance(structure, Composite):
-        return structure._components()
-    return None
+    if isinstance(structure, Composite):
+        return structure._components() if expand_composites else None
+    return structure.__tf_flatten__()[1] if hasattr(type(structure), "__tf_flatten__") else None
+
+
+def metadata(structure: Any) -> Hashable:
+    """What two containers of one type must share, beside the number of their children."""
+    if isinstance(structure, Mapping):
+        return tuple(sorted_keys(structure))
+    if isinstance(structure, Composite):
+        return structure._signature()
+    return structure.__tf_flatten__()[0] if hasattr(type(structure), "__tf_flatten__") else None
 
 
 def sorted_keys(mapping: Mapping[Any, Any]) -> list[Any]:
@@ -44,8 +55,32 @@ def rebuild(structure: Any, items: list[Any]) -> Any:
         ordered = {key: by_key[key] for key in structure}
         if isinstance(structure, collections.defaultdict):
             return kind(structure.default_factory, ordered)
-        return kind(ordered)
+        return ordered if kind is dict else _mapping_like(structure, ordered)
+    if hasattr(kind, "__tf_flatten__"):
+        return kind.__tf_unflatten__(metadata(structure), tuple(items))
     return structure._with_components(items) if isinstance(structure, Composite) else items
+
+
+def _mapping_like(structure: Mapping[Any, Any], items: dict[Any, Any]) -> Mapping[Any, Any]:
+    """A class of the user's may take a dict, take its keys by name, or take something else."""
+    kind: Any = type(structure)
+
+    def copied() -> Any:
+        made = copy.copy(structure)
+        for key, item in items.items():
+            made[key] = item  # type: ignore[index]
+        return made
+
+    copies = [copied] if isinstance(structure, dict | collections.UserDict) else []
+    for make in (lambda: kind(items), lambda: kind(**items), *copies):
+        with contextlib.suppress(TypeError, ValueError):
+            made = make()
+            if made.keys() == items.keys() and not any(made[key] is items for key in items):
+                return made
+    raise ArgumentError(
+        f"nest: a {kind.__name__} cannot be made again from its items. Let its constructor take a "
+        "dict, or pass dict(...) of it."
+    )
 
 
 def check_depth(depth: int) -> None:
@@ -56,12 +91,12 @@ def check_depth(depth: int) -> None:
 
 
 def is_nested(seq: Any) -> bool:
-    """Whether `seq` is a list, a tuple or a mapping.
+    """Whether `seq` is a list, a tuple, a mapping, or an object with `__tf_flatten__`.
 
     >>> tf.nest.is_nested({"a": 1}), tf.nest.is_nested("a")
     (True, False)
     """
-    return isinstance(seq, list | tuple | Mapping | MappingView)
+    return children(seq) is not None
 
 
 def listed(items: Any) -> list[Any]:
@@ -131,7 +166,8 @@ def mismatch(a: Any, b: Any, check_types: bool, expand: bool, depth: int = 0) ->
 
 
 def _label(container: Any) -> Any:
-    return type(container).__name__, getattr(container, "_fields", None)
+    own = metadata(container) if hasattr(type(container), "__tf_flatten__") else None
+    return type(container).__name__, getattr(container, "_fields", own)
 
 
 def assert_same_structure(

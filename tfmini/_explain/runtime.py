@@ -22,6 +22,7 @@ from tfmini._core.op import as_list
 from tfmini._core.sizes import Shape, Size, Symbol, all_known, is_known
 from tfmini._core.state import ASSIGN, READ, Cell
 from tfmini._core.values import Concrete, Origin, Value
+from tfmini._graph.control.branches import CASE
 from tfmini._graph.control.loop_op import LOOP
 from tfmini._graph.graph import Graph, Node, Symbolic
 from tfmini._graph.plan.direct import index_values
@@ -162,7 +163,7 @@ class Walk(dict[Symbolic, Seen]):
             given = [*operands[: len(step.arguments)], *operands[len(operands) - count :]]
             self.inner[step] = Walk(step, given, dict(self.state))
             raise Unavailable
-        if node.graphs:
+        if node.op is CASE or node.op is LOOP:
             return (self._loop if is_loop(node) else self._branch)(node, operands)
 
         attrs = index_values(node, [self[v].data.get().numpy() for v in node.indices.values()])

@@ -16,7 +16,7 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import DType
 from tfmini._core.errors import ArgumentError, OpError, brief
 from tfmini._core.shapes import TensorShape
-from tfmini._core.spec import TensorSpec, TypeSpec
+from tfmini._core.spec import TensorSpec, TypeSpec, acts_as_variable
 from tfmini._core.tensor import Tensor, TensorLike, converts_to_tensor
 
 _BY_VALUE = (bool, int, str, bytes, type(None), DType, TensorShape, range)
@@ -27,7 +27,9 @@ class Identity:
     """Any other object in a structure key: equal to itself or its equals, and not kept alive."""
 
     def __init__(self, thing: Any) -> None:
-        self.by_identity = isinstance(thing, TensorLike)  # whose == is elementwise
+        self.by_identity = isinstance(thing, TensorLike) or acts_as_variable(
+            thing
+        )  # whose == is elementwise
         try:
             self.get: Callable[[], Any] = (
                 weakref.WeakMethod if inspect.ismethod(thing) else weakref.ref
@@ -91,8 +93,7 @@ def structure_key(item: Any, leaves: list[Any], depth: int = 0) -> Any:
     if children is None:
         return Identity(item)
     nest.check_depth(depth)
-    label: Any = tuple(nest.sorted_keys(item)) if isinstance(item, Mapping) else None
-    label = item._signature() if isinstance(item, Composite) else label
+    label = nest.metadata(item)
     return type(item), label, tuple([structure_key(child, leaves, depth + 1) for child in children])
 
 

@@ -17,6 +17,7 @@ from tfmini._core.op import Op
 from tfmini._core.sizes import Shape, is_known
 from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Tensor
+from tfmini._core.trackable import Trackable
 from tfmini._core.values import Concrete, Value
 from tfmini._graph import arguments
 from tfmini._graph.graph import Graph, Symbolic
@@ -187,7 +188,7 @@ def _entries(item: Any) -> list[Any]:
     return nest.flatten(item) if nest.is_nested(item) else []
 
 
-class ConcreteFunction:
+class ConcreteFunction(Trackable):
     """A function traced for one signature. Its results' static shapes are in `structured_outputs`.
 
     >>> double = tf.function(lambda x: x * 2).get_concrete_function(tf.TensorSpec([None]))
@@ -349,6 +350,12 @@ class ConcreteFunction:
     @property
     def trainable_variables(self) -> tuple[Any, ...]:
         return tuple(variable for variable in self.variables if variable.trainable)
+
+    def add_to_graph(self, g: Any = None, overwrite: bool = False) -> None:
+        """Nothing to do: a call inlines the trace into whatever graph it is made in."""
+
+    def add_gradient_functions_to_graph(self, g: Any = None) -> None:
+        """Nothing to do: gradients are traced when they are asked for."""
 
     def pretty_printed_signature(self, verbose: bool = True) -> str:
         given = ", ".join(f"{name.lstrip('*')}={spec!r}" for name, spec in self._signature.items())

@@ -9,6 +9,7 @@ from typing import Any
 
 from tfmini._autodiff.backward import Recording
 from tfmini._autodiff.custom import CUSTOM_GRADIENT, Backward
+from tfmini._autodiff.tape import GradientTape
 from tfmini._core import interop, nest
 from tfmini._core.context import context, setting
 from tfmini._core.convert import as_tensor
@@ -20,6 +21,7 @@ from tfmini._graph.graph import Graph
 from tfmini._graph.replay import replay
 from tfmini._graph.under_jax import with_gradient
 from tfmini._ops.array.scatter import IndexedSlices
+from tfmini._ops.array.shapes import IDENTITY
 
 
 def _checked(found: Any, likes: Sequence[Any], what: str) -> list[Any]:
@@ -42,7 +44,9 @@ def _checked(found: Any, likes: Sequence[Any], what: str) -> list[Any]:
     ]
 
 
-def _as_backward(gradient: Callable[..., Any], leaves: list[Any], variables: list[Any]) -> Backward:
+def _as_backward(
+    gradient: Callable[..., Any], leaves: list[Any], by_keyword: list[Any], variables: list[Any]
+) -> Backward:
     parameters = inspect.signature(gradient).parameters
     takes = "variables" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     if variables and not takes:
@@ -55,8 +59,13 @@ def _as_backward(gradient: Callable[..., Any], leaves: list[Any], variables: lis
         found, more = (
             gradient(*upstreams, variables=variables) if variables else (gradient(*upstreams), [])
         )
-        pairs = zip(_checked(found, leaves, "arguments"), leaves)
-        return [g for g, leaf in pairs if converts_to_tensor(leaf)], _checked(
+        # The gradient function may answer for the keyword arguments too, or for their tensors.
+        tensors = [leaf for leaf in by_keyword if converts_to_tensor(leaf)]
+        extra = len(nest.flatten(found)) - len(leaves)
+        answered = leaves + (tensors if extra == len(tensors) else by_keyword if extra else [])
+        pairs = zip(_checked(found, answered, "arguments"), answered)
+        gradients = [g for g, leaf in pairs if converts_to_tensor(leaf)]
+        return gradients + [None] * len(tensors) * (not extra), _checked(
             more, variables, "variables"
         )
 
@@ -107,7 +116,8 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
     """
     if f is None:
         return custom_gradient
-    is_method = next(iter(inspect.signature(f).parameters), None) == "self"
+    order = list(inspect.signature(f).parameters)
+    is_method = order[:1] == ["self"]
 
     @functools.wraps(f)
     def decorated(*args: Any, **kwargs: Any) -> Any:
@@ -125,9 +135,11 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
                 "result and a gradient function."
             )
         leaves = nest.flatten(args[is_method:])
-        operands = [leaf for leaf in leaves if converts_to_tensor(leaf)]
+        names = [name for name in dict.fromkeys([*order, *kwargs]) if name in kwargs]
+        by_keyword = nest.flatten([kwargs[name] for name in names])
+        operands = [leaf for leaf in leaves + by_keyword if converts_to_tensor(leaf)]
         results = [as_tensor(leaf, op="custom_gradient") for leaf in nest.flatten(returned[0])]
-        backward = _as_backward(returned[1], leaves, list(recording.variables.values()))
+        backward = _as_backward(returned[1], leaves, by_keyword, list(recording.variables.values()))
         if context.graph is None and any([interop.is_tracer(t._value) for t in operands]):
             results = _for_jax(backward, operands, results)
         backward, captures = (backward, []) if context.graph is None else _traced(backward, results)
@@ -143,3 +155,45 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
         )
 
     return decorated
+
+
+def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorate a function so that a tape keeps only its arguments, and runs it again for gradients.
+
+    A compiled function computes cheap ops again anyway, and XLA may merge the two runs.
+
+    >>> x = tf.Variable(3.0)
+    >>> with tf.GradientTape() as tape:
+    ...     y = tf.recompute_grad(tf.square)(x)
+    >>> float(tape.gradient(y, x))
+    6.0
+    """
+    if not callable(f):
+        raise ArgumentError(f"recompute_grad: `f` is {brief(f)}, which cannot be called.")
+
+    def decorated(*args: Any, **kwargs: Any) -> Any:
+        leaves = nest.flatten((args, kwargs))
+        places = [i for i, leaf in enumerate(leaves) if converts_to_tensor(leaf)]
+
+        def run(tensors: Sequence[Tensor]) -> Any:
+            given = dict(zip(places, tensors))
+            filled = [given.get(i, leaf) for i, leaf in enumerate(leaves)]
+            positional, named = nest.pack_sequence_as((args, kwargs), filled)
+            return (f if context.graph is None else autograph.converted(f))(*positional, **named)
+
+        @custom_gradient
+        def forgetting(*tensors: Tensor) -> Any:
+            def gradient(*upstreams: Tensor, variables: Sequence[Any] = ()) -> Any:
+                with GradientTape() as tape:
+                    inputs = [*map(IDENTITY, tensors)]
+                    tape.watch([inputs, variables])
+                    results = nest.flatten(run(inputs))
+                found = tape.gradient(results, [inputs, list(variables)], list(upstreams))
+                return found if variables else found[0]
+
+            with setting(tapes=context.tapes[-1:]):  # the one that looks for variables
+                return run(tensors), gradient
+
+        return forgetting(*(leaves[i] for i in places))
+
+    return functools.update_wrapper(decorated, f, updated=())

@@ -18,6 +18,7 @@ from tfmini._core.errors import ArgumentError, UnimplementedError, brief
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Tensor
+from tfmini._core.trackable import Trackable
 from tfmini._core.values import Origin, key_of
 from tfmini._engine.choice import PerThread, keep
 from tfmini._engine.settings import settings
@@ -34,7 +35,7 @@ from tfmini._graph.under_jax import for_values
 Shortcut: TypeAlias = tuple[Callable[[list[Any]], list[Any]], list[Any], Any]
 
 
-class Function:
+class Function(Trackable):
     """A Python function traced once for each kind of call, and compiled. See tf.function."""
 
     def __init__(
@@ -246,6 +247,10 @@ class Function:
         except Exception as error:
             tracebacks.hide_own_frames(error)
             raise
+
+    def _trackable_children(self, save_type: str = "checkpoint", **_: Any) -> dict[str, object]:
+        traces = () if save_type == "checkpoint" else self._traces
+        return {f"trace_{number}": trace for number, trace in enumerate(traces)}
 
     def experimental_get_tracing_count(self) -> int:
         """How many traces there have been."""

@@ -73,9 +73,15 @@ class Symbolic(Value):
 
     def leaked(self) -> LeakedTensorError:
         made = f" It was made here:{self.node.source}" if self.node and self.node.source else ""
+        way_out = "Return it from there, or keep it in a tf.Variable."
+        if any(graph.is_loop_body for graph in self.graph.lineage()):
+            way_out = (
+                "A loop over a tensor is traced once, so it cannot fill a Python list or dict: "
+                "collect its values in a tf.TensorArray."
+            )
         return LeakedTensorError(
             f"{Tensor(self)!r} is out of scope: it belongs to the trace of {self.graph.name}, and "
-            f"has no value outside. Return it from there, or keep it in a tf.Variable.{made}"
+            f"has no value outside. {way_out}{made}"
         )
 
 
@@ -125,7 +131,7 @@ class Graph:
         self.arguments: list[Symbolic] = []
         self.captures: dict[Value, Symbolic] = {}
         self.outputs: list[Symbolic] = []
-        self.has_effect = self.makes_variables = False
+        self.has_effect = self.makes_variables = self.is_loop_body = False
         # While it is traced: the call's own values for its arguments, and what `lift` has run.
         self.given: dict[Symbolic, Value] = {}
         self.lifted: dict[Node, list[Tensor]] = {}

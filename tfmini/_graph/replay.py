@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from tfmini._autodiff.backward import DIFFERENTIABLE, Recording
@@ -62,9 +62,10 @@ def saved_values(graph: Graph) -> list[Symbolic]:
 def pull_back(
     graph: Graph,
     inputs: Sequence[Tensor],
-    saved: Sequence[Tensor],
+    saved: Sequence[Tensor] | None,
     upstreams: Iterable[tuple[Symbolic, Any]],
     sources: Sequence[Value],
+    fit: Callable[[Tensor, Tensor], Tensor] = lambda upstream, result: upstream,
 ) -> list[list[Any]]:
     """The terms of the gradients of some of a graph's inputs and cells."""
     recording = Recording()
@@ -75,7 +76,8 @@ def pull_back(
         recording.watch(value)
     with setting(tapes=(*context.tapes, recording)):
         environment = replay(graph, inputs, saved)
-    return recording.backward([(environment[v]._value, g) for v, g in upstreams], watched)
+    seeds = [(environment[v]._value, fit(g, environment[v])) for v, g in upstreams]
+    return recording.backward(seeds, watched)
 
 
 def _edges(node: Node) -> list[Value]:

@@ -21,7 +21,7 @@ from tfmini._graph.autograph.rewrite import OPERATORS, SITES, Rewriter
 # Packages that never branch on a traced tensor. Converting them would only cost time.
 _LIBRARIES = frozenset(
     {"tfmini", "jax", "jaxlib", "numpy", "scipy", "ml_dtypes", "absl", "google", "PIL"}
-    | {"pandas", "matplotlib", "einops", "tqdm", "IPython", "_pytest"}
+    | {"pandas", "matplotlib", "einops", "tqdm", "IPython", "_pytest", "keras", "optree"}
 )
 _STANDARD = (sysconfig.get_path("stdlib"), "<frozen")
 _CONVERTIBLE = frozenset(
@@ -168,6 +168,23 @@ def to_code(entity: Any, recursive: bool = True, experimental_optional_features:
     if (found := _rewritten(function)) is None:
         raise ArgumentError(f"to_code: {function.__name__} cannot be converted: {_NO_SOURCE}.")
     return ast.unparse(found[0])
+
+
+def to_graph(
+    entity: Any, recursive: bool = True, experimental_optional_features: Any = None
+) -> Any:
+    """A function as AutoGraph rewrites it, to be called while tracing.
+
+    >>> size = tf.autograph.to_graph(lambda x: x if x > 0 else -x)
+    >>> size(-2)
+    2
+    """
+    if not recursive or experimental_optional_features is not None or not callable(entity):
+        raise ArgumentError(
+            "to_graph: pass a function alone. tfmini always converts callees, and has no optional "
+            "features."
+        )
+    return converted(entity)
 
 
 def do_not_convert(func: Callable[..., Any] | None = None) -> Any:

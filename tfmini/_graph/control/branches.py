@@ -10,16 +10,25 @@ from tfmini._autodiff.backward import dense
 from tfmini._core import dtypes, interop, nest, rules
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import ANY, SHAPE_OF
 from tfmini._core.errors import ArgumentError, brief
-from tfmini._core.sizes import with_fresh_symbols
+from tfmini._core.op import Op
+from tfmini._core.sizes import Shape, with_fresh_symbols
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._graph.concrete import finish, restructure, staged
 from tfmini._graph.control.drivers import Case
+from tfmini._graph.control.lists import is_unallocated
 from tfmini._graph.control.subgraphs import as_predicate, control_op, hoist_reads
-from tfmini._graph.graph import Graph, translated
+from tfmini._graph.graph import Graph, Symbolic, translated
 from tfmini._graph.replay import influencing, pull_back, saved_values
-from tfmini._ops.array.shapes import ensure_shape
+from tfmini._ops.array.broadcast import sum_like
+from tfmini._ops.array.cast import cast
+from tfmini._ops.array.join import stack
+from tfmini._ops.array.shapes import ensure_shape, surely_same_shape
+from tfmini._ops.debugging.assertions import Assert
+from tfmini._ops.math.reduce import reduce_sum
+from tfmini._ops.math.sorting import argmax
 
 
 def _case_rule(index: Value, *captures: Value, graphs: tuple[Graph, ...], **_: Any) -> list[Value]:
@@ -30,6 +39,32 @@ def _case_rule(index: Value, *captures: Value, graphs: tuple[Graph, ...], **_: A
     return results + [
         Value(v.dtype, with_fresh_symbols(v.shape)) for g in graphs for v in saved_values(g)
     ]
+
+
+def _fit_rule(upstream: Value, result: Value) -> Shape:
+    if isinstance(upstream, Symbolic) or upstream.shape == ():
+        return result.shape
+    if is_unallocated(upstream.shape) or is_unallocated(result.shape):
+        return upstream.shape
+    return rules.merge(upstream.shape, result.shape, "a branch's result and its gradient")
+
+
+# An upstream is shaped like the result of the branch that ran. In any other it may not fit, and
+# this error then has the host drive the backward pass, which never enters that branch.
+_FIT: Op = Op(
+    "cond",
+    {"upstream": ANY, "result": SHAPE_OF},
+    _fit_rule,
+    lambda xp, upstream, result: xp.broadcast_to(upstream, result.shape),
+    id="branch_upstream",
+    gradients=[lambda g, _, upstream, result: sum_like(g, upstream)],
+    conforms=True,
+)
+
+
+def _fitted(upstream: Tensor, result: Tensor) -> Tensor:
+    fits = upstream.dtype is dtypes.variant or surely_same_shape(upstream, result)
+    return upstream if fits else _FIT(upstream, result)
 
 
 def _case_pullback(
@@ -59,7 +94,9 @@ def _case_pullback(
     def backward(
         graph: Graph, seeded: list[Any], mine: list[Any], known: list[Tensor]
     ) -> list[Tensor]:
-        terms = pull_back(graph, captures, known, seeded, [mine[place] for place in places])
+        terms = pull_back(
+            graph, captures, known, seeded, [mine[place] for place in places], _fitted
+        )
         return [dense(each, like) for each, like in zip(terms, likes)]
 
     functions = [
@@ -70,7 +107,7 @@ def _case_pullback(
     return [None, *map(found.get, range(len(wanted) - 1))]
 
 
-_CASE = control_op("cond", _case_rule, Case, _case_pullback)
+CASE = control_op("cond", _case_rule, Case, _case_pullback)
 
 
 def _traced_case(op: str, index: Tensor, functions: Sequence[Callable[[], Any]]) -> Any:
@@ -87,7 +124,7 @@ def _traced_case(op: str, index: Tensor, functions: Sequence[Callable[[], Any]])
         graph.captures = {value: graph.own(value) for value in outer}
     cells = tuple({cell: None for graph in graphs for cell in graph.differentiable_cells()})
     return restructure(
-        template, _CASE(index, *map(Tensor, outer), graphs=tuple(graphs), variables=cells)
+        template, CASE(index, *map(Tensor, outer), graphs=tuple(graphs), variables=cells)
     )
 
 
@@ -167,3 +204,36 @@ def switch_case(
     if interop.is_tracer(index._value):
         return staged("switch_case", lambda: _traced_case("switch_case", index, functions))
     return functions[int(index) if 0 <= int(index) < len(functions) else -1]()
+
+
+def case(
+    pred_fn_pairs: Sequence[tuple[Operand, Callable[[], Any]]],
+    default: Callable[[], Any] | None = None,
+    exclusive: bool = False,
+    strict: bool = False,
+    name: str = "case",
+) -> Any:
+    """Run the function of the first true predicate, or else `default`.
+
+    >>> x = tf.constant(3)
+    >>> int(tf.case([(x < 0, lambda: -x), (x < 5, lambda: x * 2)], default=lambda: x))
+    6
+    """
+    pairs = list(pred_fn_pairs.items() if isinstance(pred_fn_pairs, Mapping) else pred_fn_pairs)
+    if not (pairs or default) or not all(isinstance(p, tuple) and len(p) == 2 for p in pairs):
+        raise ArgumentError(
+            f"case: `pred_fn_pairs` is {brief(pred_fn_pairs)}, but must be a list of (predicate, "
+            "function) tuples."
+        )
+    functions = [_callable("case", "pred_fn_pairs", function) for _, function in pairs]
+    tests = [*(as_predicate(test, "case", "pred_fn_pairs") for test, _ in pairs), as_tensor(True)]
+    truths = cast(stack(tests), dtypes.int32)
+    if exclusive:
+        Assert(
+            reduce_sum(truths) <= 2, ["case: several predicates are true, but `exclusive` is set."]
+        )
+    if default is None:
+        Assert(reduce_sum(truths) >= 2, ["case: no predicate is true. Give a `default`."])
+    result = switch_case(argmax(truths), functions or [default], default if functions else None)
+    lone = isinstance(result, list | tuple) and len(result) == 1 and not hasattr(result, "_fields")
+    return result[0] if lone and not strict and context.graph is not None else result

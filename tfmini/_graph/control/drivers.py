@@ -28,7 +28,7 @@ _CONTROL_STEPS = 8  # a branch or a loop takes about as long to compile as so ma
 
 
 @contextmanager
-def _nested(builder: Builder) -> Iterator[list[Step]]:
+def nested(builder: Builder) -> Iterator[list[Step]]:
     """Collect steps and assignments apart from those around them."""
     outer = builder.steps, builder.state
     builder.steps, builder.state = [], dict(builder.state)
@@ -111,7 +111,7 @@ class Case:
         _on_device([*captures, *(builder.state[cell] for cell in self.reads | self.writes)])
         branches = []
         for plan, places in zip(self.plans, self.places):
-            with _nested(builder) as steps:
+            with nested(builder) as steps:
                 found = dict(zip(places, plan.emit(builder, captures)))
                 outputs = [*map(found.get, self.wanted), *(builder.state[c] for c in self.writes)]
             _on_device(outputs)
@@ -227,7 +227,7 @@ class Loop:
             builder.cost, builder.length = costs.STEP, before + _CONTROL_STEPS
             carries = [builder.fresh(like) for like in likes]
             given = dict(zip(self.live, carries))
-            with _nested(builder) as steps:
+            with nested(builder) as steps:
                 builder.state.update(zip(self.writes, carries[len(self.live) :]))
                 outputs = self.plan.emit(
                     builder, [counter, *map(given.get, range(self.count)), *captures]

@@ -124,6 +124,7 @@ LOOP = control_op("while_loop", _loop_rule, Loop, _loop_pullback)
 def new_body(first: Sequence[Tensor], shapes: Sequence[Shape]) -> tuple[Graph, list[Tensor]]:
     """An empty loop body, with its step counter and its carries."""
     body = Graph("a loop body", context.graph, conditional=True)
+    body.is_loop_body = True
     body.argument(dtypes.int64, (), "step", varies=True)
     for tensor, shape in zip(first, shapes):
         carry = body.argument(tensor.dtype, with_fresh_symbols(shape), "carry", varies=True)

@@ -9,6 +9,7 @@ from typing import Any
 from tfmini._core import nest, rules
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import SHAPE_OF, as_dtype, int64
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.op import Op
@@ -90,6 +91,7 @@ def _rows(elems: Any, step: Any) -> Any:
     return nest.map_structure(lambda x: row(x, step), elems)
 
 
+@dispatchable
 def map_fn(
     fn: Callable[[Any], Any],
     elems: Any,
@@ -157,3 +159,57 @@ def scan(
         result = nest.map_structure(lambda x, rest: concat([x[None], rest], 0), first, result)
     result = nest.map_structure(lambda x: flip(x, [0]), result) if reverse else result
     return result if back_prop else nest.map_structure(stop_gradient, result)
+
+
+def _fold(op: str, fn: Any, elems: Any, initializer: Any, back_prop: bool) -> Any:
+    fn, elems, length = _prepared(op, fn, elems)
+    elems = nest.map_structure(lambda x: flip(x, [0]), elems) if op == "foldr" else elems
+    total = initializer
+    if initializer is None:
+        total = nest.map_structure(lambda x: x[0], elems)
+        elems, length = nest.map_structure(lambda x: x[1:], elems), length - 1
+    total = nest.map_structure(lambda x: as_tensor(x, op=op, argument="initializer"), total)
+
+    def body(step: Any, total: Any) -> list[Any]:
+        return [fn(total, _rows(elems, step))]
+
+    if context.graph is None:
+        for step in range(int(length)):
+            (total,) = body(step, total)
+    else:
+        (total,) = traced_loop(None, body, [total], limit=length, names=["the accumulator"])
+    return total if back_prop else nest.map_structure(stop_gradient, total)
+
+
+def foldl(
+    fn: Callable[[Any, Any], Any],
+    elems: Any,
+    initializer: Any = None,
+    parallel_iterations: int = 10,
+    back_prop: bool = True,
+    swap_memory: bool = False,
+    name: str | None = None,
+) -> Any:
+    """Fold `fn(accumulator, row)` over the rows of `elems`, from the first.
+
+    >>> int(tf.foldl(lambda total, x: total * 10 + x, tf.constant([1, 2, 3])))
+    123
+    """
+    return _fold("foldl", fn, elems, initializer, back_prop)
+
+
+def foldr(
+    fn: Callable[[Any, Any], Any],
+    elems: Any,
+    initializer: Any = None,
+    parallel_iterations: int = 10,
+    back_prop: bool = True,
+    swap_memory: bool = False,
+    name: str | None = None,
+) -> Any:
+    """Fold `fn(accumulator, row)` over the rows of `elems`, from the last.
+
+    >>> int(tf.foldr(lambda total, x: total * 10 + x, tf.constant([1, 2, 3])))
+    321
+    """
+    return _fold("foldr", fn, elems, initializer, back_prop)

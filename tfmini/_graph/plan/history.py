@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from tfmini._core import interop
 from tfmini._core.context import HOST, context
 from tfmini._core.errors import brief
+from tfmini._core.logs import get_logger
 from tfmini._core.sizes import is_known
 from tfmini._graph.arguments import Identity
 
@@ -98,14 +99,12 @@ class History:
         if self._warned or not changes:
             return
         self._warned = True
-        from absl import logging
-
         changes = list(changes)
         ((subject, _),) = collections.Counter(c.subject for c in changes).most_common(1)
         mine = [change for change in changes if change.subject == subject][-4:]
         values = ", ".join([mine[0].old, *(change.new for change in mine)])
         cause = f"{subject} keeps changing ({values})" if mine[0].old else subject
-        logging.warning(
+        get_logger().warning(
             "tf.function %s %s: %s. %s tf.explain shows more.",
             self.name,
             what,

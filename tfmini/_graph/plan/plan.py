@@ -14,7 +14,7 @@ from tfmini._engine.choice import Launch, is_final
 from tfmini._engine.program import Builder, Slot
 from tfmini._graph.graph import Graph, Node, Symbolic
 from tfmini._graph.plan.needs import Need, Task, analyse
-from tfmini._graph.plan.piece import Piece, Slots, Stretch, emit, touched_cells
+from tfmini._graph.plan.piece import CannotCompile, Piece, Slots, Stretch, emit, touched_cells
 
 
 class Driven:
@@ -244,5 +244,8 @@ class Plan:
     def emit(self, builder: Builder, operands: Sequence[Slot | None]) -> list[Slot]:
         """Add all of it to another program."""
         slots = Slots(zip(self.inputs, operands))
+        for value, slot in slots.items():  # what a branch saved is a mere scalar if it never ran
+            if slot is not None and value.shape and slot.shape == ():
+                raise CannotCompile("it reads what a branch that did not run would have saved")
         emit(builder, self.tasks, slots)
         return [slots[value] for value in self.outputs]

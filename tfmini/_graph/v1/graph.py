@@ -381,3 +381,12 @@ def assign_sub(
     -1
     """
     return _variable(ref, "assign_sub").assign_sub(value)
+
+
+def inside_function() -> bool:
+    """Whether a tf.function is being traced.
+
+    >>> tf.inside_function(), bool(tf.function(tf.inside_function)())
+    (False, True)
+    """
+    return context.graph is not None and not isinstance(context.graph, Graph)
