@@ -2,4 +2,11 @@
 
 from tfmini._core import missing as _missing
 
-__getattr__, __dir__ = _missing.namespace(__name__, {"Optional": "tfmini._data.optional"})
+__getattr__, __dir__ = _missing.namespace(
+    __name__,
+    {
+        "DynamicRaggedShape": "tfmini._ops.ragged.shape",
+        "Optional": "tfmini._data.optional",
+        "RowPartition": "tfmini._ops.ragged.partition",
+    },
+)
