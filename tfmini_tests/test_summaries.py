@@ -43,7 +43,7 @@ def test_each_kind_is_written(wrap, tmp_path):
         b"1",
         [[0, 255]],
     )
-    with wave.open(io.BytesIO(found["sound"][2][0, 0])) as sound:
+    with wave.open(io.BytesIO(found["sound"][2].flat[0])) as sound:
         assert np.frombuffer(sound.readframes(9), "<i2").tolist() == [0, 32767, 8192, 32767]
     assert found["note"][1:] == ["text", "héllo".encode()]
 
@@ -60,15 +60,14 @@ def test_a_step_that_is_not_recorded_stays_in_its_executable(tmp_path):
 
     for _ in range(7):
         train(tf.ones([1_000_000]))
+    program = train.experimental_get_compiler_ir(tf.ones([1_000_000]))("stablehlo")
     writer.close()
     assert [(n, float(x)) for tag, n, _, x in events(tmp_path) if tag == "x"] == [
         (0, 0),
         (3, 3),
         (6, 6),
     ]
-    assert "callback" in train.experimental_get_compiler_ir(tf.ones([3]))(
-        "stablehlo"
-    )  # one program
+    assert "callback" in program and "stablehlo.case" in program
     with pytest.raises(RuntimeError, match="closed"):
         writer.set_as_default()
 

@@ -134,7 +134,7 @@ def create_file_writer(
     op, suffix = "create_file_writer", ".v2" if filename_suffix is None else filename_suffix
     if experimental_mesh is not None or not isinstance(suffix, str) or os.sep in suffix:
         raise ArgumentError(
-            f"{op}: `filename_suffix` must be the end of a file's name, and `experimental_mesh` None."
+            f"{op}: `filename_suffix` must be part of a file's name, and `experimental_mesh` None."
         )
     message("event.Event")  # which may be missing, and must then leave no file
     with accessing(logdir, op) as directory:

@@ -1,0 +1,174 @@
+"""Functional control flow, and the lists and optionals that it carries."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tfmini as tf
+from tfmini._core.context import context
+from tfmini._core.dtypes import DType, variant
+from tfmini._core.errors import UnimplementedError
+from tfmini._core.tensor import Tensor
+from tfmini._graph.control.loops import traced_loop
+from tfmini._graph.control.tensor_array import TensorArray
+from tfmini._graph.graph import Graph
+from tfmini._ops.array.shapes import size_along
+from tfmini._raw_ops.table import raw_op, raw_ops
+
+
+class _Optional:
+    """What a branch hands to its gradient. The other branches have nothing in its place."""
+
+    def __init__(self, values: Sequence[Tensor] | None = None) -> None:
+        self.values = values
+
+
+def _branch(choose: Callable[..., Any], functions: Sequence[Any], inputs: Any, Tout: Any) -> Any:
+    blanks: dict[int, list[DType]] = {}
+    for function in functions if variant in Tout and context.graph else ():
+        with Graph("a branch", context.graph, conditional=True).tracing():
+            for at, result in enumerate(function(*inputs)):
+                if isinstance(result, _Optional):
+                    blanks[at] = [x.dtype for x in result.values or ()] or blanks.get(at, [])
+
+    def run(function: Any) -> list[Any]:
+        results = list(tf.nest.flatten(function(*inputs)))
+        for at, dtypes in blanks.items():
+            results[at] = list(results[at].values or (tf.zeros([], dtype) for dtype in dtypes))
+        return results
+
+    results = choose([functools.partial(run, function) for function in functions])
+    return [_Optional(result) if at in blanks else result for at, result in enumerate(results)]
+
+
+@raw_op("If", "StatelessIf")
+def _if(cond: Tensor, inputs: list[Any], then_branch: Any, else_branch: Any, Tout: Any) -> Any:
+    return _branch(lambda both: tf.cond(cond, *both), [then_branch, else_branch], inputs, Tout)
+
+
+@raw_op("Case", "StatelessCase")
+def _case(index: Tensor, inputs: list[Any], branches: list[Any], Tout: Any) -> Any:
+    return _branch(functools.partial(tf.switch_case, index), branches, inputs, Tout)
+
+
+@raw_op("While", "StatelessWhile")
+def _while(inputs: list[Any], cond: Any, body: Any) -> list[Any]:
+    """What a loop hands on unchanged stays outside it, and keeps all that is known of it."""
+    unchanged = getattr(body, "unchanged", ())
+    changing = [
+        at
+        for at, item in enumerate(inputs)
+        if isinstance(item, Tensor | TensorArray) and at not in unchanged
+    ]
+    # A test against maximum_iterations becomes the limit, so that the steps can be counted.
+    bounded = getattr(cond, "without_limit", None) if 1 in unchanged else None
+
+    def whole(state: Sequence[Any]) -> list[Any]:
+        given = dict(zip(changing, state))
+        return [given.get(at, item) for at, item in enumerate(inputs)]
+
+    def test(*state: Any) -> Tensor:
+        return tf.nest.flatten((bounded or cond)(*whole(state)))[0]
+
+    def step(_: Any, *state: Any) -> list[Any]:
+        results = tf.nest.flatten(body(*whole(state)))
+        return [results[at] for at in changing]
+
+    first, limit = [inputs[at] for at in changing], inputs[1] - inputs[0] if bounded else None
+    if context.graph is None:
+        advance = functools.partial(step, None)
+        return whole(tf.while_loop(test, advance, first, maximum_iterations=limit))
+    return whole(traced_loop(test, step, first, limit=limit, relaxes=True))
+
+
+def _shape(element_shape: Tensor) -> Any:
+    """What tracing knows of a shape that is given as -1, or as a vector with -1 for None."""
+    if not element_shape.shape.rank or (count := element_shape.shape[0]) is None:
+        return None
+    sizes = tf.get_static_value(element_shape, partial=True)
+    return [
+        None if n is None or n < 0 else int(n) for n in ([None] * count if sizes is None else sizes)
+    ]
+
+
+def _list(dtype: DType, size: Any, element_shape: Tensor, growing: bool) -> TensorArray:
+    """Where nothing in a function makes a list grow, its lists are buffers on the device."""
+    if dtype is variant:
+        raise UnimplementedError(
+            "tfmini has no TensorList of lists or of ragged tensors. TensorFlow makes those for "
+            "map_fn over ragged rows, and for a gradient, inside the function, of a loop that "
+            "fills a TensorArray."
+        )
+    shape = _shape(element_shape)
+    return TensorArray(dtype, size, growing, False, infer_shape=not growing, element_shape=shape)
+
+
+@raw_op("TensorListFromTensor")
+def _from_tensor(x: Tensor, element_shape: Tensor, growing: bool = True) -> TensorArray:
+    return _list(x.dtype, size_along(x, 0), element_shape, growing).unstack(x)
+
+
+@raw_op("TensorListScatterV2")
+def _scattered(x: Tensor, at: Tensor, shape: Tensor, size: Tensor, growing: bool = True) -> Any:
+    size = tf.maximum(size, tf.maximum(tf.reduce_max(at), -1) + 1)
+    return _list(x.dtype, size, shape, growing).scatter(at, x)
+
+
+def _resized(items: TensorArray, size: Tensor) -> TensorArray:
+    data = items._as_data()._data
+    blank = TensorArray(items.dtype, tf.maximum(size - items.size(), 0), True)._as_data()._data
+    return items._with_components([tf.concat([data, blank], 0)[:size]])
+
+
+def _zeros_like(x: Any) -> Any:
+    if isinstance(x, _Optional):
+        return _Optional(x.values and [*map(_zeros_like, x.values)])
+    return tf.nest.map_structure(tf.zeros_like, x, expand_composites=True)
+
+
+def _add(inputs: list[Any]) -> Any:
+    return tf.nest.map_structure(lambda *xs: sum(xs[1:], xs[0]), *inputs, expand_composites=True)
+
+
+def _shaped(x: Tensor, element_shape: Tensor, rows: bool = False) -> Tensor:
+    shape = _shape(element_shape)
+    return x if shape is None else tf.ensure_shape(x, [None] * rows + shape)
+
+
+@raw_op("TensorListConcatV2")
+def _concatenated(items: TensorArray, element_shape: Tensor, leading_dims: Tensor) -> Any:
+    lengths = tf.map_fn(lambda at: tf.shape(items.read(at))[0], tf.range(items.size()))
+    return items.concat(), lengths
+
+
+GROWS = {"TensorListPushBack", "TensorListResize", "TensorListSplit", "TensorListConcatV2"}
+
+raw_ops({
+    "PartitionedCall StatefulPartitionedCall": lambda inputs, f: f(*inputs),
+    "ZerosLike": _zeros_like,
+    "AddN": lambda inputs: tf.add_n(inputs) if isinstance(inputs[0], Tensor) else _add(inputs),
+    "OptionalNone": lambda: _Optional(),
+    "OptionalFromValue": lambda values: _Optional(values),
+    "OptionalGetValue": lambda optional: optional.values,
+    "TensorListReserve": lambda shape, size, element_dtype, growing=True: _list(
+        element_dtype, size, shape, growing
+    ),
+    "EmptyTensorList": lambda shape, most, element_dtype: _list(element_dtype, 0, shape, True),
+    "TensorListGetItem": lambda items, at, shape: _shaped(items.read(at), shape),
+    "TensorListSetItem": lambda items, at, x, resize_if_index_out_of_bounds: items.write(at, x),
+    "TensorListPushBack": lambda items, x: items.write(items.size(), x),
+    "TensorListPopBack": lambda items, shape: (
+        _resized(items, items.size() - 1), _shaped(items.read(items.size() - 1), shape)
+    ),
+    "TensorListStack": lambda items, shape, num_elements: _shaped(items.stack(), shape, True),
+    "TensorListGather": lambda items, at, shape: _shaped(items.gather(at), shape, True),
+    "TensorListScatterIntoExistingList": lambda items, x, at: items.scatter(at, x),
+    "TensorListSplit": lambda x, shape, lengths: _list(x.dtype, 0, shape, True).split(x, lengths),
+    "TensorListLength": lambda items: items.size(),
+    "TensorListResize": _resized,
+    "TensorListElementShape": lambda items: -1 if items.element_shape.rank is None else [
+        -1 if size is None else size for size in items.element_shape.as_list()
+    ],
+})  # fmt: skip

@@ -1,0 +1,196 @@
+"""The table of op types, and how one of them is applied.
+
+An entry takes the op's inputs by position, and by keyword those attributes that it names,
+or all of them for `**attrs`. Its results are cast to the dtypes that the op declares.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import tfmini as tf
+from tfmini._core import nest
+from tfmini._core.convert import as_tensor, shared_dtype
+from tfmini._core.dtypes import as_dtype
+from tfmini._core.errors import ArgumentError, UnimplementedError, brief
+from tfmini._core.tensor import Tensor
+from tfmini._raw_ops.signatures import RESOURCE, VARIANT, Signature, signature
+
+F = TypeVar("F", bound=Callable[..., Any])
+# A function, or the path of one after `tf.`, with `attribute=argument` for each that it renames.
+Entry: TypeAlias = "str | Callable[..., Any]"
+
+_entries: dict[str, Entry] = {}
+# Attributes that change no result.
+_HINTS = """use_cudnn_on_gpu use_locking grad_a grad_b grad_x grad_y parallel_iterations container
+shared_name validate_indices validate_shape sorted output_shapes config config_proto executor_type
+use_node_name_sharing fancy_upscaling dct_method sparse_gradient a_is_sparse b_is_sparse
+debug_name allowed_devices""".split()  # noqa: SIM905
+
+
+def raw_op(*names: str) -> Callable[[F], F]:
+    """Decorate the function that serves some op types."""
+
+    def register(function: F) -> F:
+        _entries.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+def raw_ops(entries: Mapping[str, Entry]) -> None:
+    """Enter many. A key may hold several op types."""
+    _entries.update({name: entry for names, entry in entries.items() for name in names.split()})
+
+
+def by_name(namespace: str, names: str) -> dict[str, Entry]:
+    """Entries for op types such as IsNan, whose functions are spelt alike: math.is_nan."""
+    spelt = (["_" * c.isupper() + c.lower() for c in name] for name in names.split())
+    return {name: f"{namespace}.{''.join(s)[1:]}" for name, s in zip(names.split(), spelt)}
+
+
+@functools.cache
+def entries() -> Mapping[str, Entry]:
+    for module in pkgutil.iter_modules(importlib.import_module(__package__).__path__):
+        importlib.import_module(f"{__package__}.{module.name}")
+    return _entries
+
+
+@functools.cache
+def resolved(name: str) -> tuple[Callable[..., Any], dict[str, str]]:
+    """An op type's function, and the keyword for each attribute that it takes."""
+    entry, renamed = entries()[name], []
+    if isinstance(entry, str):
+        path, *renamed = entry.split()
+        function: Any = functools.reduce(getattr, path.split("."), tf)
+    else:
+        function = entry
+    declared, parameters = signature(name), inspect.signature(function).parameters.values()
+    rest = [parameter.name for parameter in parameters][len(declared.inputs) :]
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        rest = list(declared.kinds)
+    return function, {key: key for key in rest} | dict(pair.split("=") for pair in renamed)
+
+
+def _decoded(kind: str, value: Any) -> Any:
+    if kind == "type" and value not in (RESOURCE, None):
+        return as_dtype(value)
+    if kind == "list(type)":
+        return [_decoded("type", each) for each in value]
+    return value
+
+
+def ignored(name: str, attrs: Mapping[str, Any]) -> list[str]:
+    """The attributes that would change the result, and that the op type's function lacks."""
+    declared, taken = signature(name), resolved(name)[1]
+    counts = {argument.count for argument in (*declared.inputs, *declared.outputs)}
+    return [
+        f"{key}={brief(attrs[key])}"
+        for key, default in declared.defaults.items()
+        if key not in taken and key not in _HINTS and key not in counts
+        if "type" not in declared.kinds[key] and attrs.get(key, default) != default
+    ]
+
+
+def apply(name: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> list[Any]:
+    """The results, flat. `inputs` has one item or list for each input, and `attrs` has all."""
+    declared, (function, taken) = signature(name), resolved(name)
+    if lacking := ignored(name, attrs):
+        raise UnimplementedError(f"{name}: tfmini does not have it with {', '.join(lacking)}.")
+    given = {
+        keyword: _decoded(declared.kinds.get(key, ""), attrs[key])
+        for key, keyword in taken.items()
+        if key in attrs
+    }
+    results = function(*inputs, **given)
+    types = [each for output in declared.outputs for each in declared.types(output, attrs)]
+    return [
+        result if dtype in (RESOURCE, VARIANT) else tf.cast(result, as_dtype(dtype))
+        for result, dtype in zip(nest.flatten(results) if types else (), types, strict=True)
+    ]
+
+
+def _converted(declared: Signature, given: Mapping[str, Any]) -> list[Any]:
+    """What is no tensor takes the dtype of the inputs that share its type."""
+    inputs = []
+    for argument in declared.inputs:
+        peers = [given[each.name] for each in declared.inputs if each.type == argument.type]
+        if argument.type in (RESOURCE, VARIANT):
+            inputs.append(given[argument.name])
+            continue
+        if isinstance(argument.type, int):
+            dtype = as_dtype(argument.type)
+        elif declared.kinds[argument.type] == "type":
+            dtype = shared_dtype(peers[0] if argument.count else peers)
+        else:
+            dtype = None
+        convert = functools.partial(
+            as_tensor, dtype=dtype, op=declared.name, argument=argument.name
+        )
+        value = given[argument.name]
+        inputs.append([*map(convert, value)] if declared.is_list(argument) else convert(value))
+    return inputs
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [*map(_number, value)]
+    return value.dtype.as_datatype_enum if isinstance(value, Tensor) else VARIANT
+
+
+def _encoded(kind: str, value: Any) -> Any:
+    if kind.startswith("list("):
+        return [_encoded(kind[5:-1], each) for each in value]
+    if kind == "type":
+        return as_dtype(value).as_datatype_enum
+    return value.decode() if isinstance(value, bytes) else value
+
+
+@functools.cache
+def public(op_type: str) -> Callable[..., Any]:
+    """The function tf.raw_ops.<op_type>."""
+    declared = signature(op_type)
+    names = [argument.name for argument in declared.inputs]
+    outputs = [argument.name for argument in declared.outputs]
+    record: Any = collections.namedtuple(op_type, outputs, rename=True)  # type: ignore[misc]
+
+    def function(*args: Any, name: str | None = None, **given: Any) -> Any:
+        if args or not set(names) <= given.keys() <= {*names, *declared.kinds}:
+            raise TypeError(
+                f"{op_type} takes only keywords: the inputs {names}, and the attributes "
+                f"{list(declared.kinds)}. It got {len(args)} by position, and {list(given)}."
+            )
+        inputs = _converted(declared, given)
+        attrs = declared.defaults | declared.implied([*map(_number, inputs)])
+        for key in given.keys() - names:
+            attrs |= {} if given[key] is None else {key: _encoded(declared.kinds[key], given[key])}
+        if missing := declared.kinds.keys() - attrs.keys():
+            raise ArgumentError(f"{op_type}: the attributes {sorted(missing)} are missing.")
+        groups = declared.grouped(declared.outputs, apply(op_type, inputs, attrs), attrs)
+        return record(*groups) if len(groups) > 1 else groups[0] if groups else None
+
+    function.__name__ = function.__qualname__ = op_type
+    function.__doc__ = f"TensorFlow's op {op_type}, from {names} to {outputs}. It takes keywords."
+    return function
+
+
+def pulled_back(function: Callable[[Any], Tensor], x: Any, upstream: Any) -> Any:
+    """The gradient for `x`: this serves the op types that TensorFlow's own gradients use."""
+    x = tf.nest.map_structure(tf.identity, x)
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(x)
+        y = function(x)
+    return tf.nest.map_structure(tf.convert_to_tensor, tape.gradient(y, x, upstream, "zero"))
+
+
+def static(x: Any, what: str) -> Any:
+    """The value of an input that tfmini needs while tracing."""
+    if (value := tf.get_static_value(x)) is None:
+        raise UnimplementedError(f"tfmini needs a constant for {what}, but it is {x!r}.")
+    return value.tolist() if hasattr(value, "tolist") else value
