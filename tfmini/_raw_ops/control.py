@@ -143,7 +143,7 @@ def _concatenated(items: TensorArray, element_shape: Tensor, leading_dims: Tenso
     return items.concat(), lengths
 
 
-GROWS = {"TensorListPushBack", "TensorListResize", "TensorListSplit", "TensorListConcatV2"}
+GROWS = {"TensorListResize", "TensorListSplit", "TensorListConcatV2"}
 
 raw_ops({
     "PartitionedCall StatefulPartitionedCall": lambda inputs, f: f(*inputs),

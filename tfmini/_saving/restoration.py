@@ -57,6 +57,11 @@ class Restoration:
         reference, node = self.bound.get(id(thing), (None, None))
         return node if reference is not None and reference() is thing else None
 
+    def has_restored(self, thing: Any) -> bool:
+        """Whether it has restored `thing`, or the variable that Keras has since wrapped in it."""
+        wrapped = [thing._value] if trackable.wraps_variable(type(thing)) else []
+        return any(self.node_of(each) is not None for each in (thing, *wrapped))
+
     def bind(self, thing: Trackable, node: int) -> None:
         self.bound[id(thing)] = weakref.ref(thing), node
 
@@ -319,7 +324,7 @@ class Status:
         missed = (
             path
             for path, thing in zip(walk.paths, walk.things)
-            if restoration.node_of(thing) is None and objects.state_of(thing)
+            if not restoration.has_restored(thing) and objects.state_of(thing)
             if not thing._state_is_optional
         )
         if listed := _listed(missed):

@@ -1,0 +1,1 @@
+"""SavedModel: an object with its functions, as TensorFlow serves it."""

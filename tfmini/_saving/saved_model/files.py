@@ -1,0 +1,102 @@
+"""What surrounds a SavedModel's graph: its folder, its assets, and the options for both ways."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from typing import Any
+
+from tfmini._core.convert import as_tensor
+from tfmini._core.errors import ArgumentError, UnimplementedError, brief
+from tfmini._core.tensor import Tensor
+from tfmini._core.trackable import Trackable
+from tfmini._io.files import as_path
+
+GRAPH, ASSETS, VARIABLES = "saved_model.pb", "assets", os.path.join("variables", "variables")
+
+
+def contains_saved_model(export_dir: Any) -> bool:
+    """Whether a folder holds a SavedModel's graph.
+
+    >>> tf.saved_model.contains_saved_model(".")
+    False
+    """
+    path = os.path.join(as_path(export_dir, "contains_saved_model"), GRAPH)
+    return os.path.isfile(path) or os.path.isfile(f"{path}txt")
+
+
+class Asset(Trackable):
+    """A file that is saved with the object that holds it. After loading, the path is the copy's.
+
+    >>> tf.saved_model.Asset("/words.txt").asset_path.numpy()
+    b'/words.txt'
+    """
+
+    def __init__(self, path: Any) -> None:
+        self.asset_path = as_tensor(os.fsencode(os.path.abspath(as_path(path, "Asset"))))
+
+    def __tf_tensor__(self, dtype: Any = None, name: str | None = None) -> Tensor:
+        return self.asset_path
+
+    def __fspath__(self) -> str:
+        return os.fsdecode(self.asset_path.numpy())
+
+
+class _Options:
+    """The fields in `_LACKING` must keep their defaults."""
+
+    _LACKING: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in self._LACKING:
+            if getattr(self, name):
+                raise UnimplementedError(f"{type(self).__name__}: tfmini has no `{name}`.")
+
+    @classmethod
+    def _of(cls, options: Any, op: str) -> Any:
+        if not isinstance(options, cls | None):
+            raise ArgumentError(f"{op}: `options` is {brief(options)}, not a {cls.__name__}.")
+        return options or cls()
+
+
+@dataclasses.dataclass
+class SaveOptions(_Options):
+    """How to save. Devices and namespaces are never written, so options for those change nothing.
+
+    >>> tf.saved_model.SaveOptions(experimental_custom_gradients=False).function_aliases
+    """
+
+    namespace_whitelist: Any = None
+    save_debug_info: bool = False
+    function_aliases: Any = None
+    experimental_debug_stripper: bool = False
+    experimental_io_device: str | None = None
+    experimental_variable_policy: Any = None
+    experimental_custom_gradients: bool = True
+    experimental_image_format: bool = False
+    experimental_skip_saver: bool = False
+    experimental_sharding_callback: Any = None
+    _LACKING = (
+        *("save_debug_info", "experimental_debug_stripper", "experimental_image_format"),
+        "experimental_sharding_callback",
+    )
+
+
+@dataclasses.dataclass
+class LoadOptions(_Options):
+    """How to load. `allow_file_ops`, which is tfmini's own, lets the model read and write any file.
+
+    >>> tf.saved_model.LoadOptions().allow_file_ops
+    False
+    """
+
+    allow_partial_checkpoint: bool = False
+    experimental_io_device: str | None = None
+    experimental_skip_checkpoint: bool = False
+    experimental_variable_policy: Any = None
+    experimental_load_function_aliases: bool = False
+    allow_file_ops: bool = False
+    _LACKING = (
+        *("allow_partial_checkpoint", "experimental_skip_checkpoint"),
+        "experimental_load_function_aliases",
+    )

@@ -1,0 +1,167 @@
+"""The arguments and results of saved functions: as messages, and as flat lists of tensors."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+import tfmini as tf
+from tfmini._core import nest
+from tfmini._core.composite import Composite
+from tfmini._core.dtypes import DType, as_dtype
+from tfmini._core.errors import ArgumentError, UnimplementedError, brief
+from tfmini._core.shapes import TensorShape
+from tfmini._core.spec import TensorSpec, TypeSpec
+from tfmini._core.tensor import Tensor
+from tfmini._io.messages import make_ndarray, shape_fields, shape_of
+
+_SPARSE, _RAGGED = 1, 3  # TensorFlow's numbers for these classes of spec
+_SCALARS = {bool: "bool_value", int: "int64_value", float: "float64_value", str: "string_value"}
+
+
+class Foreign:
+    """A type that tfmini lacks. The rest of a model loads all the same."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def decode(value: Any) -> Any:
+    """What a StructuredValue stands for."""
+    match kind := value.WhichOneof("kind"), kind and getattr(value, kind):
+        case "none_value" | None, _:
+            return None
+        case "tensor_shape_value", shape:
+            return shape_of(shape)
+        case "tensor_dtype_value", dtype:
+            return as_dtype(dtype)
+        case "tensor_spec_value" | "bounded_tensor_spec_value", spec:
+            try:
+                return TensorSpec(shape_of(spec.shape), as_dtype(spec.dtype), spec.name or None)
+            except ArgumentError:
+                return Foreign(f"a tensor of dtype number {spec.dtype}")
+        case "list_value" | "tuple_value", items:
+            return (list if kind == "list_value" else tuple)(map(decode, items.values))
+        case "dict_value", items:
+            return {key: decode(item) for key, item in sorted(items.fields.items())}
+        case "named_tuple_value", record:
+            made: Any = collections.namedtuple(record.name, [pair.key for pair in record.values])  # type: ignore[misc]
+            return made(*[decode(pair.value) for pair in record.values])
+        case "type_spec_value", spec if spec.type_spec_class in (_SPARSE, _RAGGED):
+            sparse = spec.type_spec_class == _SPARSE
+            return (tf.SparseTensorSpec if sparse else tf.RaggedTensorSpec)(
+                *decode(spec.type_state)
+            )
+        case "type_spec_value", spec:
+            return Foreign(spec.type_spec_class_name or "a TypeSpec")
+        case "tensor_value" | "numpy_value", tensor:
+            return make_ndarray(tensor)
+        case _, scalar:
+            return scalar
+
+
+def encode(item: Any) -> dict[str, Any]:
+    """The fields of a StructuredValue."""
+    item = item.item() if isinstance(item, np.generic) else item
+    if item is None:
+        return {"none_value": {}}
+    if type(item) in _SCALARS:
+        return {_SCALARS[type(item)]: item}
+    if isinstance(item, TensorShape):
+        return {"tensor_shape_value": shape_fields(item)}
+    if isinstance(item, DType):
+        return {"tensor_dtype_value": item.as_datatype_enum}
+    if isinstance(item, TensorSpec):
+        spec = {"shape": shape_fields(item.shape), "dtype": item.dtype.as_datatype_enum}
+        return {"tensor_spec_value": {"name": item.name or "", **spec}}
+    if isinstance(item, tf.SparseTensorSpec | tf.RaggedTensorSpec):
+        sparse = isinstance(item, tf.SparseTensorSpec)
+        rest = () if sparse else (item.ragged_rank, item.row_splits_dtype)
+        return {
+            "type_spec_value": {
+                "type_spec_class": _SPARSE if sparse else _RAGGED,
+                "type_spec_class_name": type(item).__name__,
+                "type_state": encode((item.shape, item.dtype, *rest)),
+                "num_flat_components": len(flat_specs(item)),
+            }
+        }
+    if isinstance(item, tuple) and hasattr(item, "_fields"):
+        pairs = [{"key": key, "value": encode(each)} for key, each in zip(item._fields, item)]
+        return {"named_tuple_value": {"name": type(item).__name__, "values": pairs}}
+    if isinstance(item, list | tuple):
+        kind = "list_value" if isinstance(item, list) else "tuple_value"
+        return {kind: {"values": [*map(encode, item)]}}
+    if isinstance(item, Mapping) and all(isinstance(key, str) for key in item):
+        return {"dict_value": {"fields": {key: encode(each) for key, each in item.items()}}}
+    raise UnimplementedError(
+        f"a SavedModel cannot describe {brief(item)}. Use tensors, sparse and ragged ones, numbers, "
+        "strings, None, and lists, tuples and dicts of them."
+    )
+
+
+def spec_of(item: Any) -> Any:
+    """A structure with a spec in the place of each tensor."""
+
+    def described(leaf: Any) -> Any:
+        if isinstance(leaf, Tensor | tf.IndexedSlices):
+            return TensorSpec(leaf.shape, leaf.dtype)
+        return leaf._type_spec if isinstance(leaf, Composite) else leaf
+
+    return nest.map_structure(described, item)
+
+
+def flat_specs(structure: Any) -> list[TensorSpec]:
+    """The tensors that TensorFlow passes for a structure of specs, in its order."""
+    specs = []
+    for leaf in nest.flatten(structure):
+        if isinstance(leaf, TensorSpec):
+            specs.append(leaf)
+        elif isinstance(leaf, tf.SparseTensorSpec):
+            rank = leaf.shape.rank
+            specs += [TensorSpec([None, rank], tf.int64), TensorSpec([None], leaf.dtype)]
+            specs.append(TensorSpec([rank], tf.int64))
+        elif isinstance(leaf, tf.RaggedTensorSpec):
+            inner = TensorShape([None]).concatenate(leaf.shape[leaf.ragged_rank + 1 :])
+            specs.append(TensorSpec(inner, leaf.dtype))
+            specs += [TensorSpec([None], leaf.row_splits_dtype)] * leaf.ragged_rank
+        elif isinstance(leaf, TypeSpec | Foreign):
+            raise UnimplementedError(f"a saved function of tfmini cannot take or return {leaf!r}.")
+    return specs
+
+
+def flat_tensors(structure: Any) -> list[Tensor]:
+    tensors = []
+    for leaf in nest.flatten(structure):
+        if isinstance(leaf, Tensor | tf.IndexedSlices):
+            tensors.append(leaf.__tf_tensor__())
+        elif isinstance(leaf, tf.SparseTensor):
+            tensors += [leaf.indices, leaf.values, leaf.dense_shape]
+        elif isinstance(leaf, tf.RaggedTensor):
+            tensors += [leaf.flat_values, *leaf.nested_row_splits]
+    return tensors
+
+
+def packed(structure: Any, tensors: Iterator[Tensor]) -> Any:
+    """A structure of specs, with values made of `tensors`."""
+
+    def value(leaf: Any) -> Any:
+        parts = [_at_least(next(tensors), spec.shape) for spec in flat_specs(leaf)]
+        if isinstance(leaf, tf.SparseTensorSpec):
+            made = tf.SparseTensor(*parts)
+            made.set_shape(leaf.shape)
+            return made
+        if isinstance(leaf, tf.RaggedTensorSpec):
+            return tf.RaggedTensor.from_nested_row_splits(parts[0], parts[1:], validate=False)
+        return parts[0] if parts else leaf
+
+    return nest.map_structure(value, structure)
+
+
+def _at_least(x: Tensor, shape: TensorShape) -> Tensor:
+    return x if x.shape.is_subtype_of(shape) else tf.ensure_shape(x, shape)
