@@ -12,6 +12,9 @@ from tfmini._ops.image.images import (
     random_flip_up_down,
     rgb_to_grayscale,
     rot90,
+    stateless_random_crop,
+    stateless_random_flip_left_right,
+    stateless_random_flip_up_down,
 )
 from tfmini._ops.image.resize import ResizeMethod, resize
 

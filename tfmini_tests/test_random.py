@@ -9,7 +9,7 @@ from scipy import special
 
 import tfmini as tf
 from tfmini._core.context import HOST, setting
-from tfmini._ops.random import bits as random_bits
+from tfmini._ops.random import philox
 from tfmini._ops.random.state import next_key, private_streams
 
 COUNT = 20_000
@@ -53,10 +53,16 @@ def distance(sample, cdf):
     return abs(cdf(ordered) - np.linspace(0, 1, len(ordered))).max() * np.sqrt(len(ordered))
 
 
-def test_the_generator_is_splitmix64():
-    counters = np.arange(1, 4, dtype=np.uint64) * random_bits._GAMMA
-    expected = [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4, 0x06C45D188009454F]
-    assert random_bits._mix(counters).tolist() == expected
+@pytest.mark.parametrize("count", [1, 20])
+def test_the_generator_is_philox(count):
+    """The published answer for a counter and a key of all ones; the next counter wraps to 0."""
+    words = np.stack(philox.words(np, np.full(3, -1), count + 1, 4), 1)
+    assert words[0].tolist() == [0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD]
+    assert words[1].tolist() == np.ravel(philox.words(np, np.array([0, 0, -1]), 1, 4)).tolist()
+
+
+def test_pipeline_keys_are_those_of_the_first_release():
+    assert [next_key(), next_key()] == [17681173093652035881, 8447973513185416472]
 
 
 @pytest.mark.parametrize("name", DRAWS)

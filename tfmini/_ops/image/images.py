@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import ANY, INDEX, REAL, SHAPE_OF, as_dtype, float32, int64
+from tfmini._core.dtypes import ANY, INDEX, REAL, SHAPE_OF, as_dtype, float32, int32, int64
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import as_index
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
@@ -21,9 +23,10 @@ from tfmini._ops.array.dynamic_slices import WINDOW
 from tfmini._ops.array.reorder import reverse
 from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import ensure_shape, shape, size_along
+from tfmini._ops.array.shapes import rank as rank_of
 from tfmini._ops.math.clip import saturate_cast
 from tfmini._ops.math.reduce import reduce_sum
-from tfmini._ops.random.distributions import uniform
+from tfmini._ops.random.distributions import stateless_uniform, uniform
 
 
 def image_shape(sizes: Shape, argument: str = "image") -> Shape:
@@ -70,9 +73,10 @@ def flip_up_down(image: Operand) -> Tensor:
     return reverse(_FLIPPED(image), [-3])
 
 
-def _flip_at_random(image: Operand, axis: int, seed: int | None) -> Tensor:
+def _flip_at_random(image: Operand, axis: int, draw: Callable[..., Tensor]) -> Tensor:
     image = _FLIPPED(image)
-    heads = uniform(shape(image)[:-3], seed=seed) < 0.5
+    drawn = draw(shape(image)[:-3])
+    heads = select(rank_of(image) == 3, drawn < 0.5, drawn > 0.5)  # as TensorFlow has it
     return select(heads[..., None, None, None], reverse(image, [axis]), image)
 
 
@@ -83,7 +87,7 @@ def random_flip_left_right(image: Operand, seed: int | None = None) -> Tensor:
     >>> tf.image.random_flip_left_right(tf.ones([8, 4, 6, 3])).shape
     TensorShape([8, 4, 6, 3])
     """
-    return _flip_at_random(image, -2, seed)
+    return _flip_at_random(image, -2, functools.partial(uniform, seed=seed))
 
 
 @dispatchable
@@ -93,7 +97,7 @@ def random_flip_up_down(image: Operand, seed: int | None = None) -> Tensor:
     >>> tf.image.random_flip_up_down(tf.ones([4, 6, 3])).shape
     TensorShape([4, 6, 3])
     """
-    return _flip_at_random(image, -3, seed)
+    return _flip_at_random(image, -3, functools.partial(uniform, seed=seed))
 
 
 def _rot90_rule(x: Value, *, k: Shape, way: int) -> Shape:
@@ -205,6 +209,10 @@ def random_crop(
     >>> tf.image.random_crop(tf.ones([8, 8, 3]), [4, 5, 3]).shape
     TensorShape([4, 5, 3])
     """
+    return _crop_at_random(value, size, functools.partial(uniform, seed=seed))
+
+
+def _crop_at_random(value: Operand, size: Operand, draw: Callable[..., Tensor]) -> Tensor:
     x = as_tensor(value, op="random_crop", argument="value")
     sizes = as_index(size, "random_crop", "size")
     count = len(sizes) if isinstance(sizes, tuple) else sizes.shape.with_rank(1)[0]
@@ -218,14 +226,19 @@ def random_crop(
         )
     x = ensure_shape(x, [None] * rank) if x.shape.rank is None else x
     sizes = ensure_shape(sizes, [rank]) if count is None else sizes
-    draws = uniform([rank], maxval=2**62, dtype=int64, seed=seed)
+    draws = draw([rank], maxval=int32.max, dtype=int32)
     for axis in range(rank):
         length, whole = sizes[axis], size_along(x, axis)
         if type(length) is type(whole) is int and length == whole:
             continue
-        draw = _RANDOM_START(draws[axis], x, axis=axis, length=length, least=0)
+        start = _RANDOM_START(draws[axis], x, axis=axis, length=length, least=0)
         room = whole - (length if isinstance(length, int) else cast(length, int64)) + 1
-        x = WINDOW(x, draw % room, axis=axis, length=length)
+        x = WINDOW(
+            x,
+            start % (room if isinstance(room, int) else cast(room, int32)),
+            axis=axis,
+            length=length,
+        )
     return x
 
 
@@ -274,3 +287,35 @@ def rgb_to_grayscale(images: Operand, name: str | None = None) -> Tensor:
     x = _RGB(images)
     grey = reduce_sum(convert_image_dtype(x, float32) * [0.2989, 0.587, 0.114], -1, keepdims=True)
     return convert_image_dtype(grey, x.dtype)
+
+
+@dispatchable
+def stateless_random_flip_left_right(image: Operand, seed: Operand) -> Tensor:
+    """random_flip_left_right, decided by two integers.
+
+    >>> tf.image.stateless_random_flip_left_right([[[1], [2]]], [2, 3]).numpy().tolist()
+    [[[2], [1]]]
+    """
+    return _flip_at_random(image, -2, functools.partial(stateless_uniform, seed=seed))
+
+
+@dispatchable
+def stateless_random_flip_up_down(image: Operand, seed: Operand) -> Tensor:
+    """random_flip_up_down, decided by two integers.
+
+    >>> tf.image.stateless_random_flip_up_down([[[1]], [[2]]], [2, 3]).numpy().tolist()
+    [[[2]], [[1]]]
+    """
+    return _flip_at_random(image, -3, functools.partial(stateless_uniform, seed=seed))
+
+
+@dispatchable
+def stateless_random_crop(
+    value: Operand, size: Operand, seed: Operand, name: str | None = None
+) -> Tensor:
+    """random_crop, from a place that two integers decide.
+
+    >>> tf.image.stateless_random_crop(tf.ones([8, 8, 3]), [4, 5, 3], [1, 2]).shape
+    TensorShape([4, 5, 3])
+    """
+    return _crop_at_random(value, size, functools.partial(stateless_uniform, seed=seed))

@@ -126,7 +126,9 @@ def _eig_rule(x: Value) -> list[Value]:
 
 def _eig_kernel(xp: Namespace, x: Array) -> list[Array]:
     values, vectors = if_finite(np, np.linalg.eig, x)
-    order = np.lexsort((values.imag, values.real, abs(values)))
+    if x.dtype.kind != "c":
+        return [values, vectors]
+    order = np.argsort(abs(values))  # as TensorFlow does for complex matrices alone
     return [
         np.take_along_axis(values, order, -1),
         np.take_along_axis(vectors, order[..., None, :], -1),
@@ -160,12 +162,12 @@ _EIG = Op(
 
 @dispatchable
 def eig(tensor: Operand, name: str | None = None) -> tuple[Tensor, Tensor]:
-    """The complex eigenvalues, by rising magnitude, and the eigenvectors as columns.
+    """The complex eigenvalues of each matrix, and the eigenvectors as columns.
 
-    The vectors' phases, and the order of values of one magnitude, may differ from TensorFlow's.
+    The vectors' phases, and the order of a real matrix's values, may differ from TensorFlow's.
 
     >>> tf.linalg.eig([[2.0, 1.0], [0.0, 1.0]])[0].numpy().tolist()
-    [(1+0j), (2+0j)]
+    [(2+0j), (1+0j)]
     """
     values, vectors = _EIG(tensor)
     return values, vectors
@@ -176,7 +178,7 @@ def eigvals(tensor: Operand, name: str | None = None) -> Tensor:
     """The eigenvalues that eig gives.
 
     >>> tf.linalg.eigvals([[0.0, -1.0], [1.0, 0.0]]).numpy().imag.tolist()
-    [-1.0, 1.0]
+    [1.0, -1.0]
     """
     return eig(tensor)[0]
 

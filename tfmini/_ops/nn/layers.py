@@ -10,7 +10,7 @@ from typing import Any
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import ANY, FLOAT, NUMBER, DTypeSet, float32, float64, int64
+from tfmini._core.dtypes import ANY, FLOAT, NUMBER, float32, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import as_index, static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
@@ -30,6 +30,7 @@ from tfmini._ops.math.reduce import all_axes, kept
 from tfmini._ops.math.reductions import reduce_mean
 from tfmini._ops.nn import sliding
 from tfmini._ops.random.distributions import stateless_uniform, uniform
+from tfmini._ops.random.state import pass_over
 
 
 def _aligned_rule(bias: Value, value: Value, *, channels_first: bool) -> Shape:
@@ -87,7 +88,7 @@ def _bad_rate(rate: Any) -> str:
 
 _DROP: Op = Op(
     "dropout",
-    {"x": FLOAT, "rate": FLOAT, "noise": DTypeSet(float32, float64)},
+    {"x": FLOAT, "rate": FLOAT, "noise": FLOAT},
     _drop_rule,
     rounded_once(lambda xp, x, rate, noise: xp.where(noise >= rate, x * (1 / (1 - rate)), 0)),
     gradients=[
@@ -127,6 +128,8 @@ def dropout(
     >>> sorted(set(tf.nn.dropout(tf.ones([100]), 0.5).numpy().tolist()))
     [0.0, 2.0]
     """
+    if isinstance(rate, numbers.Real) and rate == 0:
+        pass_over(seed)
     return _dropped(x, rate, noise_shape, functools.partial(uniform, seed=seed))
 
 
@@ -162,7 +165,7 @@ def _dropped(x: Operand, rate: Operand, noise_shape: Any, draw: Callable[..., Te
         noise_shape = x._value.shape if all_known(x._value.shape) else shapes.shape(x, int64)
     else:
         noise_shape = as_index(_completed(noise_shape, x), "dropout", "noise_shape")
-    noise = draw(noise_shape, dtype=float64 if x.dtype is float64 else float32)
+    noise = draw(noise_shape, dtype=x.dtype)
     return _DROP(x, rate, noise)
 
 

@@ -1,90 +1,142 @@
-"""The pure functions from a key to random numbers, the same on either engine.
-
-The generator is SplitMix64 (Steele, Lea and Flood, 2014): element `i` of a draw is a hash of
-`key + i * _GAMMA`. Its eight integer operations fuse into whatever reads them, compile quickly, and
-are cheap on NumPy too, where Philox or Threefry would take a hundred.
-"""
+"""The pure functions from a key, or a seed, to random numbers: TensorFlow's on the CPU."""
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import jax
 import ml_dtypes
 import numpy as np
 
 from tfmini._core import rules
-from tfmini._core.dtypes import FLOAT, INDEX, DType, DTypeSet, int32, int64
+from tfmini._core.devices import on_cpu
+from tfmini._core.dtypes import (
+    FLOAT,
+    INDEX,
+    SHAPE_OF,
+    DType,
+    DTypeSet,
+    as_dtype,
+    float64,
+    int32,
+    int64,
+)
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
-from tfmini._core.sizes import Shape, show
+from tfmini._core.sizes import KnownShape, Shape, show
 from tfmini._core.values import Value
+from tfmini._ops.random import philox
 
-_GAMMA = np.uint64(0x9E3779B97F4A7C15)
-_FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 WHOLE = DTypeSet(int32, int64)
+RESERVED = 256  # blocks of the stream that a draw sets aside for each of its numbers
+_LEAST_FRACTION = 1e-7  # whose logarithm a normal draw takes
+_SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(9))]
 
 
-def _mix(z: Array) -> Array:
-    z = z ^ (z >> np.uint64(30))
-    z *= _FIRST
-    z ^= z >> np.uint64(27)
-    z *= _SECOND
-    z ^= z >> np.uint64(31)
-    return z
+def _width(dtype: DType) -> int:
+    """The words that one number takes."""
+    return 2 if dtype.size == 8 else 1
 
 
-def digest(words: Iterable[Array]) -> Array:
-    """One uint64 from several."""
-    key = _GAMMA
-    for word in words:
-        key = _mix(key + word) + _GAMMA
-    return key
+def _joined(low: Array, high: Array) -> Array:
+    return low.astype(np.uint64) | high.astype(np.uint64) << np.uint64(32)
 
 
-def bits(xp: Namespace, key: Array, shape: tuple[int, ...]) -> Array:
-    """Random uint64s, decided by a vector of integers."""
-    counters = xp.arange(math.prod(shape), dtype=np.uint64)
-    counters *= _GAMMA
-    counters += digest(key.astype(np.int64).astype(np.uint64))
-    return _mix(counters).reshape(shape)
+def _integers(xp: Namespace, key: Array, shape: KnownShape, dtype: DType) -> Array:
+    """Unsigned integers as wide as `dtype`."""
+    words = philox.words(xp, key, math.prod(shape), _width(dtype))
+    return (_joined(*words) if len(words) == 2 else words[0]).reshape(shape)
 
 
-def _fraction(words: Array, digits: int) -> Array:
-    """Multiples of 2**-digits in [0, 1). Narrow signed integers become floats much sooner."""
-    whole, real = (np.int32, np.float32) if digits <= 24 else (np.int64, np.float64)
-    return (words >> np.uint64(64 - digits)).astype(whole).astype(real) * real(2.0**-digits)
+def _fraction(words: Sequence[Array], digits: int = 23) -> Array:
+    """In [0, 1), from the low bits of one word, or in float64 from two."""
+    if len(words) == 2:
+        mantissa = _joined(words[1], words[0] & np.uint32(2**20 - 1))
+        return mantissa.astype(np.int64).astype(np.float64) * 2.0**-52
+    # Signed integers become floats much sooner.
+    mantissa = (words[0] & np.uint32(2**digits - 1)).astype(np.int32)
+    return mantissa.astype(np.float32) * np.float32(2.0**-digits)
 
 
-def _uniform(xp: Namespace, words: Array, dtype: DType) -> Array:
+def _uniform(xp: Namespace, key: Array, shape: KnownShape, dtype: DType) -> Array:
     if dtype.is_integer:
-        return words.astype(dtype.numpy)
-    return _fraction(words, ml_dtypes.finfo(dtype.numpy).nmant + 1)
+        return _integers(xp, key, shape, dtype).astype(dtype.numpy)
+    words = philox.words(xp, key, math.prod(shape), _width(dtype))
+    return _fraction(words, ml_dtypes.finfo(dtype.numpy).nmant).reshape(shape)
 
 
-def _normal(xp: Namespace, words: Array, dtype: DType, mass: float = 1.0) -> Array:
-    """The quantiles of uniform numbers within the central `mass` of the distribution."""
-    digits = 52 if dtype.size == 8 else 24
-    centred = (_fraction(words, digits) * 2 - (1 - 2.0**-digits)) * mass  # never -1 or 1
-    if xp is not np:
-        return jax.lax.erf_inv(centred) * math.sqrt(2)
-    from scipy.special import ndtri
-
-    return ndtri(0.5 + 0.5 * centred.astype(np.float64))
+def _polar(xp: Namespace, words: Sequence[Array]) -> tuple[Array, Array]:
+    """Box and Muller's radius and angle, rounded where TensorFlow rounds them."""
+    u, v = _fraction(words[: len(words) // 2]), _fraction(words[len(words) // 2 :])
+    real, wide = u.dtype, np.float64 if xp is np or on_cpu() else u.dtype
+    u = xp.maximum(u, real.type(_LEAST_FRACTION))
+    logs = np.log(u, dtype=wide).astype(real) if xp is np else xp.log(u)
+    return xp.sqrt(-2 * logs), (v.astype(wide) * (2 * math.pi)).astype(real)
 
 
-def _truncated_normal(xp: Namespace, words: Array, dtype: DType) -> Array:
-    return xp.clip(_normal(xp, words, dtype, math.erf(math.sqrt(2))), -2, 2)
+def _sine(xp: Namespace, angle: Array, cosine: Array) -> Array:
+    """The sine, or where `cosine` holds the cosine, correctly rounded."""
+    if xp is np:
+        return (np.cos if cosine else np.sin)(angle, dtype=np.float64).astype(angle.dtype)
+    if angle.dtype == np.float64 or not on_cpu():
+        return xp.where(cosine, xp.cos(angle), xp.sin(angle))
+    # XLA's own sine is not vectorised on the CPU.
+    turned = angle.astype(np.float64) + xp.where(cosine, math.pi / 2, 0)
+    halves = xp.floor(turned * (1 / math.pi) + 0.5)
+    rest = turned - halves * math.pi
+    sine = rest * functools.reduce(lambda total, term: total * (rest * rest) + term, _SINE)
+    return xp.where(halves == 1, -sine, sine).astype(np.float32)
+
+
+def _normal(xp: Namespace, key: Array, shape: KnownShape, dtype: DType) -> Array:
+    count, width = math.prod(shape), 2 * _width(dtype)
+    if xp is np:
+        radius, angle = _polar(np, philox.words(np, key, (count + 1) // 2, width))
+        pairs = np.stack([radius * _sine(np, angle, cosine) for cosine in (False, True)], 1)
+        return pairs.ravel()[:count].reshape(shape)
+    radius, angle = _polar(xp, philox.words(xp, key, count, width, repeats=2))
+    return (radius * _sine(xp, angle, (philox.numbered(xp, count) & 1) != 0)).reshape(shape)
+
+
+def _truncated_normal(xp: Namespace, key: Array, shape: KnownShape, dtype: DType) -> Array:
+    """Each group of as many numbers as a block gives has a stretch of the stream to itself, and
+    takes from there the first normal numbers that are within bounds.
+    """
+    count, width, words = math.prod(shape), 2 * _width(dtype), philox.unpacked(xp, key)
+    size = 8 // width
+    starts = philox.numbered(xp, -(-count // size), RESERVED * size // 4)
+    slots = np.arange(size, dtype=np.int32)[:, None]
+
+    def one_block(offsets: Array, kept: Array, filled: Array) -> tuple[Array, Array, Array]:
+        block = philox.blocks(xp, words, offsets)
+        for start in range(0, 4, width):
+            radius, angle = _polar(xp, block[start : start + width])
+            for cosine in (False, True):
+                number = radius * _sine(xp, angle, cosine)
+                kept, filled = xp.where(filled == slots, number, kept), filled + (abs(number) < 2)
+        return offsets + 1, kept, filled
+
+    real = np.float64 if dtype.size == 8 else np.float32
+    state = starts, xp.zeros((size, len(starts)), real), xp.zeros(len(starts), np.int32)
+    if xp is np:
+        offsets, kept, filled = one_block(*state)
+        while len(short := np.flatnonzero(filled < size)):
+            offsets[short], kept[:, short], filled[short] = one_block(
+                offsets[short], kept[:, short], filled[short]
+            )
+    else:
+        kept = jax.lax.while_loop(lambda s: (s[2] < size).any(), lambda s: one_block(*s), state)[1]
+    return kept.T.ravel()[:count].reshape(shape)
 
 
 def _distribution(name: str, transform: Callable[..., Array]) -> Op:
     def rule(key: Value, *, shape: Shape, dtype: DType) -> Value:
         return Value(dtype, rules.as_sizes(shape, "shape"))
 
-    def kernel(xp: Namespace, key: Array, *, shape: tuple[int, ...], dtype: DType) -> Array:
-        return transform(xp, bits(xp, key, shape), dtype)
+    def kernel(xp: Namespace, key: Array, *, shape: KnownShape, dtype: DType) -> Array:
+        return transform(xp, key, shape, dtype)
 
     return Op(name, {"seed": INDEX}, rule, kernel, indices=("shape",), costly=True)
 
@@ -101,13 +153,16 @@ def _integers_rule(key: Value, low: Value, high: Value, *, shape: Shape) -> Valu
 
 
 def _integers_kernel(
-    xp: Namespace, key: Array, low: Array, high: Array, *, shape: tuple[int, ...]
+    xp: Namespace, key: Array, low: Array, high: Array, *, shape: KnownShape
 ) -> Array:
-    first, last = (bound.astype(np.int64).astype(np.uint64) for bound in (low, high))
-    return (first + bits(xp, key, shape) % xp.maximum(last - first, np.uint64(1))).astype(low.dtype)
+    drawn = _integers(xp, key, shape, as_dtype(low.dtype))
+    first, last = low.astype(drawn.dtype), high.astype(drawn.dtype)
+    return (first + drawn % xp.maximum(last - first, drawn.dtype.type(1))).astype(low.dtype)
 
 
-def _find_empty_range(xp: Namespace, key: Value, low: Array, high: Array, *, shape: Shape) -> Fault:
+def _find_empty_range(
+    xp: Namespace, key: Value, low: Array, high: Array, *, shape: KnownShape
+) -> Fault:
     return Fault(
         (low >= high) & (0 not in shape),
         lambda _, low, high: (
@@ -130,9 +185,33 @@ INTEGERS = Op(
 
 
 def _permutation_kernel(xp: Namespace, key: Array, *, shape: tuple[int]) -> Array:
-    # Positions ride in the low bits, since both engines sort one array far sooner than two.
-    low = np.uint64(2 ** shape[0].bit_length() - 1)
-    return xp.sort((bits(xp, key, shape) & ~low) | xp.arange(shape[0], dtype=np.uint64)) & low
+    """The outcome of Fisher and Yates's swaps, all at once.
+
+    Step i swaps places i and j[i], and leaves at i for good what was at j[i]. That is j[i] itself,
+    unless an earlier step aimed there too: then it is what that step found at its own place, which
+    in turn came from the last step that aimed at that place, and so on.
+    """
+    (count,) = shape
+    steps = xp.arange(count, dtype=np.int64)
+    targets = steps + philox.words(xp, key, count, 1)[0] % (count - steps)
+    # Steps ride in the low bits, since both engines sort one array far sooner than two.
+    packed = xp.sort(targets << count.bit_length() | steps)
+    targets, by_target = packed >> count.bit_length(), packed & (2 ** count.bit_length() - 1)
+    if xp is np:
+        origins = steps.copy()
+        origins[targets] = by_target  # the last of equal targets wins
+        while ((further := origins[origins]) != origins).any():
+            origins = further
+    else:
+        last = xp.where(xp.append(targets[1:], count) != targets, targets, count)
+        origins = steps.at[last].set(by_target, mode="drop")
+        origins = jax.lax.while_loop(lambda o: (o[o] != o).any(), lambda o: o[o], origins)
+    again = (xp.roll(targets, 1) == targets) & (steps > 0)
+    found = xp.where(again, origins[xp.roll(by_target, 1)], targets)
+    if xp is not np:
+        return steps.at[by_target].set(found)
+    steps[by_target] = found
+    return steps
 
 
 PERMUTATION = Op(
@@ -149,7 +228,7 @@ def _categorical_rule(key: Value, logits: Value, *, num_samples: Shape, dtype: D
     rows, classes = rules.with_rank(logits.shape, 2, "logits")
     if classes == 0:
         raise ShapeError(f"`logits` has shape {show(logits.shape)}, so there is no class to draw.")
-    (count,) = rules.as_sizes((rules.only(num_samples, "num_samples"),), "num_samples")
+    count = rules.only(rules.as_sizes(num_samples, "num_samples"), "num_samples")
     return Value(dtype, (rows, count))
 
 
@@ -160,7 +239,7 @@ def _categorical_kernel(
     logits = xp.where(xp.isfinite(logits), logits.astype(np.float64), -np.inf)
     top = logits.max(1, keepdims=True, initial=np.finfo(np.float64).min)
     bounds = xp.cumsum(xp.exp(logits - top), 1)
-    draws = _fraction(bits(xp, key, (len(logits), *num_samples)), 53) * bounds[:, -1:]
+    draws = _uniform(xp, key, (len(logits), *num_samples), float64) * bounds[:, -1:]
     if min(num_samples[0], logits.shape[1]) <= 8:
         return (bounds[:, None] <= draws[..., None]).sum(2)
     if xp is np:
@@ -178,14 +257,40 @@ CATEGORICAL = Op(
 )
 
 
-def _fold_kernel(xp: Namespace, key: Array, word: Array) -> Any:
-    return xp.concatenate([key.astype(np.int64), word.astype(np.int64)[None]])
+def _fold_kernel(xp: Namespace, key: Array, word: Array) -> Array:
+    other = xp.stack([word.astype(np.int64), key[2] * 0, key[2]])
+    return xp.concatenate([key[:2], _integers(xp, other, (1,), int64).astype(np.int64)])
 
 
 # A key that gives other numbers for each `word`.
-FOLD = Op(
-    "random.fold",
-    {"seed": INDEX, "word": INDEX},
-    lambda key, word: Value(int64, (key.shape[0] + 1,)),
-    _fold_kernel,
+FOLD = Op("random.fold", {"seed": INDEX, "word": INDEX}, rules.same_shape, _fold_kernel)
+
+
+def _moved(xp: Namespace, key: Array, blocks: Array) -> Array:
+    low, high, rest = key.astype(np.uint64)
+    moved = low + blocks
+    return xp.stack([moved, high + (moved < low), rest]).astype(np.int64)
+
+
+def _skip_rule(key: Value, delta: Value) -> Shape:
+    rules.with_rank(delta.shape, 0, "delta")
+    return key.shape
+
+
+def _advance_kernel(xp: Namespace, key: Array, drawn: Array, *, shuffled: bool) -> Array:
+    count = math.prod(drawn.shape)
+    return _moved(xp, key, np.uint64((count + 2) // 4 if shuffled else count * RESERVED))
+
+
+# The key after `delta` numbers, and after those of a draw. A shuffle takes only what it uses.
+SKIP = Op(
+    "Generator.skip",
+    {"state": INDEX, "delta": INDEX},
+    _skip_rule,
+    lambda xp, key, delta: _moved(
+        xp, key, delta.astype(np.int64).astype(np.uint64) * np.uint64(RESERVED)
+    ),
+)
+ADVANCE = Op(
+    "random.advance", {"state": INDEX, "drawn": SHAPE_OF}, rules.same_shape, _advance_kernel
 )

@@ -18,25 +18,30 @@ from tfmini._core.sizes import Shape, show
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.gather import take
-from tfmini._ops.array.shapes import identity, size_along
+from tfmini._ops.array.join import stack
+from tfmini._ops.array.shapes import ensure_shape, identity, size_along
 from tfmini._ops.random import bits as random_bits
 from tfmini._ops.random.bits import WHOLE
-from tfmini._ops.random.state import draw_from_stream
+from tfmini._ops.random.state import Sample, draw_from_stream
 
-# `source(sample)` is `sample(key)`, for a key of its choosing.
-Source: TypeAlias = Callable[[Callable[[Tensor], Tensor]], Tensor]
+# `source(dtype, sample)` is `sample(key)`, for a key of its choosing.
+Source: TypeAlias = Callable[[DType, Sample], Tensor]
 FULL_RANGE = WHOLE | DTypeSet(dtypes.uint32, dtypes.uint64)
 
 
 class Algorithm(enum.Enum):
-    """TensorFlow's generators. tfmini has one, which stands in for TensorFlow's default, Philox."""
+    """TensorFlow's generators. tfmini has Philox, which is also what AUTO_SELECT picks."""
 
     PHILOX, THREEFRY, AUTO_SELECT = 1, 2, 3
 
 
 def check_algorithm(op: str, alg: Any) -> None:
     """Accept the ways to spell TensorFlow's default."""
-    spelling = alg.lower().replace("-", "_") if isinstance(alg, str) else getattr(alg, "value", alg)
+    spelling = (
+        alg.strip().lower().replace("-", "_")
+        if isinstance(alg, str)
+        else getattr(alg, "value", alg)
+    )
     if spelling in ("threefry", 2):
         raise UnimplementedError(f"{op}: tfmini has no Threefry generator. Leave `alg` out.")
     if spelling not in (None, "philox", 1, "auto_select", "autoselect", 3):
@@ -64,56 +69,59 @@ _UNIFORM_DTYPES = FLOAT | WHOLE
 
 
 def sample_uniform(
-    op: str, source: Source, shape: Any, minval: Operand, maxval: Operand, dtype: Any
+    op: str,
+    source: Source,
+    shape: Operand,
+    minval: Operand | None,
+    maxval: Operand | None,
+    dtype: Any,
 ) -> Tensor:
     shape, whole_range = as_index(shape, op, "shape"), minval is None and maxval is None
     dtype = checked_dtype(op, dtype, FULL_RANGE if whole_range else _UNIFORM_DTYPES)
     if dtype.is_floating and maxval is None:
         maxval = 1
     if whole_range or (dtype.is_floating and _is(minval, 0) and _is(maxval, 1)):
-        return source(lambda key: random_bits.UNIFORM(key, shape=shape, dtype=dtype))
-    if maxval is None:
-        raise ArgumentError(f"{op}: `maxval` is None, but {dtype.name} needs one.")
+        return source(dtype, lambda key: random_bits.UNIFORM(key, shape=shape, dtype=dtype))
+    if minval is None or maxval is None:
+        missing = "minval" if minval is None else "maxval"
+        raise ArgumentError(f"{op}: `{missing}` is None, but {dtype.name} needs one.")
     low, high = _parameter(op, "minval", minval, dtype), _parameter(op, "maxval", maxval, dtype)
     if dtype.is_integer:
-        return source(lambda key: random_bits.INTEGERS(key, low, high, shape=shape))
-    return source(
-        lambda key: random_bits.UNIFORM(key, shape=shape, dtype=dtype) * (high - low) + low
-    )
+        return source(dtype, lambda key: random_bits.INTEGERS(key, low, high, shape=shape))
+    unit = source(dtype, lambda key: random_bits.UNIFORM(key, shape=shape, dtype=dtype))
+    return unit * (high - low) + low
 
 
 def sample_normal(
-    op: str, source: Source, shape: Any, mean: Operand, stddev: Operand, dtype: Any
+    op: str, source: Source, shape: Operand, mean: Operand, stddev: Operand, dtype: Any
 ) -> Tensor:
     """Normal numbers, truncated if that is in the name of `op`."""
     standard = random_bits.TRUNCATED_NORMAL if "truncated" in op else random_bits.NORMAL
     shape, dtype = as_index(shape, op, "shape"), checked_dtype(op, dtype, FLOAT)
     scale = None if _is(stddev, 1) else _parameter(op, "stddev", stddev, dtype)
     shift = None if _is(mean, 0) else _parameter(op, "mean", mean, dtype)
-
-    def sample(key: Tensor) -> Tensor:
-        result = standard(key, shape=shape, dtype=dtype)
-        result = result if scale is None else result * scale
-        return result if shift is None else result + shift
-
-    return source(sample)
+    result = source(dtype, lambda key: standard(key, shape=shape, dtype=dtype))
+    result = result if scale is None else result * scale
+    return result if shift is None else result + shift
 
 
-def _sample_classes(op: str, source: Source, logits: Operand, count: Any, dtype: Any) -> Tensor:
+def _sample_classes(op: str, source: Source, logits: Operand, count: Operand, dtype: Any) -> Tensor:
     logits, count = as_tensor(logits, op=op, argument="logits"), as_index(count, op, "num_samples")
     dtype = checked_dtype(op, int64 if dtype is None else dtype, WHOLE)
-    return source(lambda key: random_bits.CATEGORICAL(key, logits, num_samples=count, dtype=dtype))
+    return source(
+        dtype, lambda key: random_bits.CATEGORICAL(key, logits, num_samples=count, dtype=dtype)
+    )
 
 
-def _stateful(op: str, seed: Any) -> tuple[str, Source]:
+def stateful(op: str, seed: int | None) -> tuple[str, Source]:
     return op, functools.partial(draw_from_stream, op, seed)
 
 
 @dispatchable
 def uniform(
-    shape: Any,
-    minval: Operand = 0,
-    maxval: Operand = None,
+    shape: Operand,
+    minval: Operand | None = 0,
+    maxval: Operand | None = None,
     dtype: Any = float32,
     seed: int | None = None,
     name: str | None = None,
@@ -124,12 +132,12 @@ def uniform(
     [7, 7, 7]
     """
     minval = 0 if minval is None and maxval is None else minval
-    return sample_uniform(*_stateful("random.uniform", seed), shape, minval, maxval, dtype)
+    return sample_uniform(*stateful("random.uniform", seed), shape, minval, maxval, dtype)
 
 
 @dispatchable
 def normal(
-    shape: Any,
+    shape: Operand,
     mean: Operand = 0.0,
     stddev: Operand = 1.0,
     dtype: Any = float32,
@@ -141,12 +149,12 @@ def normal(
     >>> tf.random.normal([2, 3], stddev=0.1).shape
     TensorShape([2, 3])
     """
-    return sample_normal(*_stateful("random.normal", seed), shape, mean, stddev, dtype)
+    return sample_normal(*stateful("random.normal", seed), shape, mean, stddev, dtype)
 
 
 @dispatchable
 def truncated_normal(
-    shape: Any,
+    shape: Operand,
     mean: Operand = 0.0,
     stddev: Operand = 1.0,
     dtype: Any = float32,
@@ -158,13 +166,13 @@ def truncated_normal(
     >>> bool(abs(tf.random.truncated_normal([100]).numpy()).max() <= 2)
     True
     """
-    return sample_normal(*_stateful("random.truncated_normal", seed), shape, mean, stddev, dtype)
+    return sample_normal(*stateful("random.truncated_normal", seed), shape, mean, stddev, dtype)
 
 
 @dispatchable
 def categorical(
     logits: Operand,
-    num_samples: Any,
+    num_samples: Operand,
     dtype: Any = None,
     seed: int | None = None,
     name: str | None = None,
@@ -174,7 +182,7 @@ def categorical(
     >>> tf.random.categorical([[-np.inf, 0.0]], 3).numpy().tolist()
     [[1, 1, 1]]
     """
-    return _sample_classes(*_stateful("random.categorical", seed), logits, num_samples, dtype)
+    return _sample_classes(*stateful("random.categorical", seed), logits, num_samples, dtype)
 
 
 @dispatchable
@@ -184,11 +192,14 @@ def shuffle(value: Operand, seed: int | None = None, name: str | None = None) ->
     >>> sorted(tf.random.shuffle([3, 1, 2]).numpy().tolist())
     [1, 2, 3]
     """
-    value = as_tensor(value, op="random.shuffle")
-    if value.shape.rank == 0:
-        return identity(value)
-    sample = functools.partial(random_bits.PERMUTATION, shape=size_along(value, 0))
-    return take(value, draw_from_stream("random.shuffle", seed, sample), 0)
+    return _shuffled(*stateful("random.shuffle", seed), value)
+
+
+def _shuffled(op: str, source: Source, value: Operand) -> Tensor:
+    rows = as_tensor(value, op=op)
+    count = 0 if rows.shape.rank == 0 else size_along(rows, 0)
+    order = source(rows.dtype, functools.partial(random_bits.PERMUTATION, shape=count))
+    return identity(rows) if rows.shape.rank == 0 else take(rows, order, 0)
 
 
 def _seed_rule(seed: Value) -> Shape:
@@ -200,18 +211,18 @@ def _seed_rule(seed: Value) -> Shape:
 _SEED = Op("random", {"seed": WHOLE}, _seed_rule)
 
 
-def _stateless(op: str, seed: Operand, alg: Any = None) -> tuple[str, Source]:
+def stateless(op: str, seed: Operand, alg: Any = None) -> tuple[str, Source]:
     check_algorithm(op, alg)
     key = _SEED(seed)
-    return op, lambda sample: sample(key)
+    return op, lambda _, sample: sample(key)
 
 
 @dispatchable
 def stateless_uniform(
-    shape: Any,
+    shape: Operand,
     seed: Operand,
-    minval: Operand = 0,
-    maxval: Operand = None,
+    minval: Operand | None = 0,
+    maxval: Operand | None = None,
     dtype: Any = float32,
     name: str | None = None,
     alg: Any = "auto_select",
@@ -222,13 +233,13 @@ def stateless_uniform(
     >>> bool(draw() == draw())
     True
     """
-    op, source = _stateless("random.stateless_uniform", seed, alg)
+    op, source = stateless("random.stateless_uniform", seed, alg)
     return sample_uniform(op, source, shape, minval, maxval, dtype)
 
 
 @dispatchable
 def stateless_normal(
-    shape: Any,
+    shape: Operand,
     seed: Operand,
     mean: Operand = 0.0,
     stddev: Operand = 1.0,
@@ -241,13 +252,13 @@ def stateless_normal(
     >>> tf.random.stateless_normal([2, 3], seed=[1, 2]).shape
     TensorShape([2, 3])
     """
-    op, source = _stateless("random.stateless_normal", seed, alg)
+    op, source = stateless("random.stateless_normal", seed, alg)
     return sample_normal(op, source, shape, mean, stddev, dtype)
 
 
 @dispatchable
 def stateless_truncated_normal(
-    shape: Any,
+    shape: Operand,
     seed: Operand,
     mean: Operand = 0.0,
     stddev: Operand = 1.0,
@@ -260,5 +271,60 @@ def stateless_truncated_normal(
     >>> tf.random.stateless_truncated_normal([2, 3], seed=[1, 2]).shape
     TensorShape([2, 3])
     """
-    op, source = _stateless("random.stateless_truncated_normal", seed, alg)
+    op, source = stateless("random.stateless_truncated_normal", seed, alg)
     return sample_normal(op, source, shape, mean, stddev, dtype)
+
+
+@dispatchable
+def stateless_categorical(
+    logits: Operand,
+    num_samples: Operand,
+    seed: Operand,
+    dtype: Any = int64,
+    name: str | None = None,
+) -> Tensor:
+    """categorical classes that two integers decide.
+
+    >>> tf.random.stateless_categorical([[-np.inf, 0.0]], 2, [1, 2]).numpy().tolist()
+    [[1, 1]]
+    """
+    return _sample_classes(
+        *stateless("random.stateless_categorical", seed), logits, num_samples, dtype
+    )
+
+
+@dispatchable
+def stateless_shuffle(
+    value: Operand, seed: Operand, alg: Any = "auto_select", name: str | None = None
+) -> Tensor:
+    """The rows in an order that two integers decide.
+
+    >>> sorted(tf.random.experimental.stateless_shuffle([3, 1, 2], [1, 2]).numpy().tolist())
+    [1, 2, 3]
+    """
+    return _shuffled(*stateless("random.stateless_shuffle", seed, alg), value)
+
+
+@dispatchable
+def split(seed: Operand, num: Operand = 2, alg: Any = "auto_select") -> Tensor:
+    """`num` new seeds, as rows, for draws that are to be independent.
+
+    >>> tf.random.split([1, 2], 3).shape
+    TensorShape([3, 2])
+    """
+    seed = as_tensor(seed, op="random.split", argument="seed")
+    return stateless_uniform([num, 2], seed, None, None, seed.dtype, alg=alg)
+
+
+@dispatchable
+def fold_in(seed: Operand, data: Operand, alg: Any = "auto_select") -> Tensor:
+    """A new seed for each integer `data`, such as a step or a replica.
+
+    >>> int(tf.random.fold_in([1, 2], 7)[1])
+    7
+    """
+    data = as_tensor(data, op="random.fold_in", argument="data")
+    checked_dtype("random.fold_in", data.dtype, FULL_RANGE)
+    return stack(
+        [stateless_uniform([], seed, None, None, data.dtype, alg=alg), ensure_shape(data, [])]
+    )

@@ -3,50 +3,35 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core.context import init_scope
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import INDEX, float32, int64, uint64
+from tfmini._core.dtypes import DType, float32, int32, int64, uint64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import as_index, static_int
-from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.sizes import Shape
+from tfmini._core.state import LOCK
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.trackable import Trackable
-from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import zeros_like
 from tfmini._ops.array.join import concat, stack
 from tfmini._ops.array.reshape import reshape
-from tfmini._ops.array.shapes import size
+from tfmini._ops.array.shapes import ensure_shape
+from tfmini._ops.random.bits import SKIP
+from tfmini._ops.random.counts import sample_binomial
 from tfmini._ops.random.distributions import (
     Algorithm,
     check_algorithm,
     sample_normal,
     sample_uniform,
 )
-from tfmini._ops.random.state import draw
+from tfmini._ops.random.state import Sample, draw
 from tfmini._ops.variables import Variable
 
 _WORDS = 3  # as TensorFlow lays out Philox's state: a counter's low and high halves, then a key
-
-
-def _skip_rule(state: Value, delta: Value) -> Shape:
-    rules.with_rank(delta.shape, 0, "delta")
-    return state.shape
-
-
-def _skip_kernel(xp: Namespace, state: Array, delta: Array) -> Array:
-    low, high, key = state.astype(np.uint64)
-    moved = low + delta.astype(np.int64).astype(np.uint64) * np.uint64(256)  # TensorFlow's stride
-    return xp.stack([moved, high + (moved < low), key])
-
-
-_SKIP = Op("Generator.skip", {"state": INDEX, "delta": INDEX}, _skip_rule, _skip_kernel)
 
 
 def _words(value: Any, argument: str) -> Tensor:
@@ -161,31 +146,34 @@ class Generator(Trackable):
 
     def skip(self, delta: Operand) -> Tensor:
         """Advance as a draw of `delta` numbers would, and return the state before."""
-        return draw(
-            self.state._cell, lambda state, _: _SKIP(state, delta), lambda key: key[:_WORDS]
-        )
+        with LOCK:
+            before = self.state._cell.read()
+            self.state._cell.assign(SKIP(before, delta))
+        return before
 
-    def _draw(self, sample: Callable[[Tensor], Tensor]) -> Tensor:
-        return draw(self.state._cell, lambda state, drawn: _SKIP(state, size(drawn, int64)), sample)
+    def _draw(self, dtype: DType, sample: Sample) -> Tensor:
+        return draw(self.state._cell, sample)
 
     def uniform(
         self,
-        shape: Any,
-        minval: Operand = 0,
-        maxval: Operand = None,
+        shape: Operand,
+        minval: Operand | None = 0,
+        maxval: Operand | None = None,
         dtype: Any = float32,
         name: str | None = None,
     ) -> Tensor:
         """As tf.random.uniform. With both bounds None, any integer of `dtype`."""
         return sample_uniform("Generator.uniform", self._draw, shape, minval, maxval, dtype)
 
-    def uniform_full_int(self, shape: Any, dtype: Any = uint64, name: str | None = None) -> Tensor:
+    def uniform_full_int(
+        self, shape: Operand, dtype: Any = uint64, name: str | None = None
+    ) -> Tensor:
         """Any integers of `dtype`."""
         return sample_uniform("Generator.uniform_full_int", self._draw, shape, None, None, dtype)
 
     def normal(
         self,
-        shape: Any,
+        shape: Operand,
         mean: Operand = 0.0,
         stddev: Operand = 1.0,
         dtype: Any = float32,
@@ -196,7 +184,7 @@ class Generator(Trackable):
 
     def truncated_normal(
         self,
-        shape: Any,
+        shape: Operand,
         mean: Operand = 0.0,
         stddev: Operand = 1.0,
         dtype: Any = float32,
@@ -205,7 +193,18 @@ class Generator(Trackable):
         """As tf.random.truncated_normal."""
         return sample_normal("Generator.truncated_normal", self._draw, shape, mean, stddev, dtype)
 
-    def make_seeds(self, count: Any = 1) -> Tensor:
+    def binomial(
+        self,
+        shape: Operand,
+        counts: Operand,
+        probs: Operand,
+        dtype: Any = int32,
+        name: str | None = None,
+    ) -> Tensor:
+        """As tf.random.stateless_binomial."""
+        return sample_binomial("Generator.binomial", self._draw, shape, counts, probs, dtype)
+
+    def make_seeds(self, count: Operand = 1) -> Tensor:
         """Seeds for the stateless functions, as the columns of a [2, count] matrix."""
         keys = self.uniform_full_int([count], int64)
         return stack([keys, zeros_like(keys)])
@@ -214,3 +213,40 @@ class Generator(Trackable):
         """New generators, independent of this one and of each other."""
         keys = self.uniform_full_int([static_int(count, "Generator.split", "count")], int64)
         return [Generator.from_key_counter(key, [0, 0], None) for key in keys]
+
+
+_global: Generator | None = None
+
+
+def create_rng_state(seed: Operand, alg: Any) -> Tensor:
+    """The state that Generator.from_seed starts from.
+
+    >>> tf.random.create_rng_state([1, 2], "philox").numpy().tolist()
+    [0, 1, 2]
+    """
+    check_algorithm("random.create_rng_state", alg)
+    return ensure_shape(_seeded(seed), [_WORDS])
+
+
+def get_global_generator() -> Generator:
+    """The generator that a whole program may share. It starts from an unpredictable state.
+
+    >>> tf.random.get_global_generator() is tf.random.get_global_generator()
+    True
+    """
+    global _global
+    with LOCK, init_scope():
+        if _global is None:
+            _global = Generator.from_non_deterministic_state()
+        return _global
+
+
+def set_global_generator(generator: Generator) -> None:
+    """Replace the global generator. Functions that are traced already keep the old one.
+
+    >>> tf.random.set_global_generator(tf.random.Generator.from_seed(7))
+    >>> tf.random.get_global_generator().state.numpy().tolist()
+    [7, 0, 0]
+    """
+    global _global
+    _global = generator

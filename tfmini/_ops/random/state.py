@@ -1,81 +1,104 @@
 """The streams behind tf.random's stateful functions, and TensorFlow's rules for seeding them.
 
-Eager draws share one stream, and so do the draws of each traced function. A draw with a `seed` of
-its own has a stream apart: eagerly one for each op and seed, and in a graph one for each node.
+A stream starts from two seeds: the global one, and the op's. In a graph each draw has a stream, and
+those without a `seed` are numbered. Eagerly, there is one for each op, dtype and `seed`, and a draw
+without a `seed` gets a fresh stream, whose seed Python's `random` picks from the global one.
 """
 
 from __future__ import annotations
 
+import itertools
+import random
 import secrets
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfmini._core import rules
 from tfmini._core.context import context
-from tfmini._core.dtypes import INDEX, int64
+from tfmini._core.dtypes import DType, int64
 from tfmini._core.indices import static_int
-from tfmini._core.op import Op
 from tfmini._core.state import LOCK, Cell
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete
-from tfmini._ops.random.bits import FOLD, digest
+from tfmini._ops.random.bits import ADVANCE, FOLD
 
-_EAGER, _TRACED, _SEEDED, _PIPELINES = range(4)
-_STEP = np.array([0, 1], np.int64)
+Sample: TypeAlias = Callable[[Tensor], Tensor]  # draws with a key
+_SEEDS = 2**31 - 1  # TensorFlow takes seeds modulo this
+_DEFAULT_SEED = 87654321  # TensorFlow's global seed, for a draw that has only its own
+_PIPELINES, _MASK, _GAMMA = 3, 2**64 - 1, 0x9E3779B97F4A7C15
 
 
-class _Seeding(NamedTuple):
+def _digest(*words: int) -> int:
+    """64 bits from several integers, by SplitMix64's hash. Saved iterators rely on these."""
+    key = _GAMMA
+    for word in words:
+        z = (key + word) & _MASK
+        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 & _MASK
+        z = (z ^ z >> 27) * 0x94D049BB133111EB & _MASK
+        key = ((z ^ z >> 31) + _GAMMA) & _MASK
+    return key
+
+
+def _packed(*words: int) -> Concrete:
+    return Concrete.of(np.array(words, np.uint64).view(np.int64), int64)
+
+
+class _Seeding:
     """One call of set_seed. A stream that last saw another one starts over."""
 
-    seed: int | None
-    eager: dict[tuple[str, int], _Stream]
+    def __init__(self, seed: int | None) -> None:
+        self.seed, self.eager = seed, dict[Hashable, _Stream]()
+        self._op_seeds = random.Random(seed)
+        self.move_on()
+
+    def move_on(self) -> None:
+        """Pick the key of the next eager draw that has no seed."""
+        op_seed = None if self.seed is None else self._op_seeds.randint(0, _SEEDS) % _SEEDS
+        self.upcoming = self.key(op_seed, False)
+
+    def key(self, op_seed: int | None, is_given: bool) -> Concrete:
+        if op_seed is None or (self.seed is None and not is_given):
+            return _packed(0, secrets.randbits(64), secrets.randbits(64))
+        seed = _DEFAULT_SEED if self.seed is None else self.seed % _SEEDS
+        return _packed(0, op_seed if seed or op_seed else _SEEDS, seed)
 
 
 class _Thread(threading.local):
     private: tuple[int, int, dict[_Stream, Concrete]] | None = None  # see private_streams
 
 
-last_seeding, _thread = _Seeding(None, {}), _Thread()
-
-
-@np.errstate(over="ignore")
-def _start(*words: int) -> Concrete:
-    key = digest([np.uint64(word % 2**64) for word in words])
-    return Concrete.of(np.array([key, 0], np.uint64).view(np.int64), int64)
-
-
 class _Stream(Cell):
-    """Holds a key and the number of draws made with it.
+    """Holds a key. `is_given` tells whether its op seed is the user's.
 
     Graphs hold their cells for good, so it is `value` that follows set_seed and private_streams.
     """
 
-    __slots__ = ("use", "seed", "shared", "seeding")
+    __slots__ = ("op_seed", "is_given", "shared", "seeding")
 
-    def __init__(self, use: int, seed: int = 0) -> None:
-        super().__init__(Concrete.of(_STEP, int64), (2,), "the random state")
-        self.use, self.seed = use, seed
+    def __init__(self, op_seed: int, is_given: bool = False, words: int = 3) -> None:
+        super().__init__(_packed(*[0] * words), (words,), "the random state")
+        self.op_seed, self.is_given = op_seed, is_given
         self.seeding: _Seeding | None = None
 
-    def _origin(self) -> tuple[int, ...]:
-        if last_seeding.seed is None and self.use != _SEEDED:
-            return (secrets.randbits(64),)
-        return self.use, self.seed, last_seeding.seed is None, last_seeding.seed or 0
+    def _start(self) -> Concrete:
+        return last_seeding.key(self.op_seed, self.is_given)
+
+    def _private_start(self, key: int, position: int, number: int) -> Concrete:
+        origin = self._start().numpy().tolist() if self.is_given else (key, number)
+        return _packed(0, _digest(*origin), position & _MASK)
 
     @property
     def value(self) -> Concrete:
         if _thread.private is not None:
             key, position, values = _thread.private
             if self not in values:
-                origin = self._origin() if self.use == _SEEDED else (key, len(values))
-                values[self] = _start(*origin, position)
+                values[self] = self._private_start(key, position, len(values))
             return values[self]
         if self.seeding is not last_seeding:
-            self.shared, self.seeding = _start(*self._origin()), last_seeding
+            self.shared, self.seeding = self._start(), last_seeding
         return self.shared
 
     @value.setter
@@ -86,64 +109,96 @@ class _Stream(Cell):
             _thread.private[2][self] = value
 
 
-_eager, pipeline_keys = _Stream(_EAGER), _Stream(_PIPELINES)
-_ADVANCE = Op("random.advance", {"state": INDEX}, rules.same_shape, lambda xp, x: x + _STEP)
+class _PipelineKeys(_Stream):
+    """Holds 64 bits, and the number of keys that were made of them."""
+
+    __slots__ = ()
+
+    def _start(self) -> Concrete:
+        seed = last_seeding.seed
+        return _packed(secrets.randbits(64) if seed is None else _digest(_PIPELINES, 0, 0, seed), 0)
+
+    def _private_start(self, key: int, position: int, number: int) -> Concrete:
+        return _packed(_digest(key, number, position), 0)
+
+
+last_seeding, _thread = _Seeding(None), _Thread()
+_private_eager, pipeline_keys = _Stream(0), _PipelineKeys(0, words=2)
 
 
 def set_seed(seed: int | None) -> None:
     """Restart every stream of random numbers from `seed`, or with None unpredictably.
 
-    The numbers are not TensorFlow's. A new seed also reaches functions that are traced already.
+    Unlike in TensorFlow, a new seed also reaches functions that are traced already.
 
-    >>> tf.random.set_seed(1)
-    >>> first = tf.random.normal([])
-    >>> tf.random.set_seed(1)
-    >>> bool(tf.random.normal([]) == first)
-    True
+    >>> tf.random.set_seed(1234)
+    >>> round(float(tf.random.uniform([])), 6)
+    0.538039
     """
     global last_seeding
     seed = None if seed is None else static_int(seed, "random.set_seed", "seed")
     with LOCK:
-        last_seeding = _Seeding(seed, {})
+        last_seeding = _Seeding(seed)
 
 
-def _advance(state: Tensor, drawn: Tensor) -> Tensor:
-    return _ADVANCE(state)
+def _for_replica(key: Tensor) -> Tensor:
+    return FOLD(key, context.replica.replica_id_in_sync_group) if context.replica else key
 
 
-def draw(
-    cell: Cell, advance: Callable[[Tensor, Tensor], Tensor], sample: Callable[[Tensor], Tensor]
-) -> Tensor:
-    """`sample(key)` for the key in `cell`, which if that succeeds gets `advance(key, drawn)`."""
-    replica = context.replica and context.replica.replica_id_in_sync_group
+def draw(cell: Cell, sample: Sample, shuffled: bool = False) -> Tensor:
+    """`sample(key)` for the key in `cell`, which moves on if that succeeds."""
     with LOCK:
-        state = cell.read()
-        result = sample(state if replica is None else FOLD(state, replica))
-        cell.assign(advance(state, result))
+        key = cell.read()
+        result = sample(_for_replica(key))
+        cell.assign(ADVANCE(key, result, shuffled=shuffled))
     return result
 
 
-def draw_from_stream(op: str, seed: Any, sample: Callable[[Tensor], Tensor]) -> Tensor:
+def _next_op_seed(graph: Any) -> int:
+    """TensorFlow's numbering at a function's top level. Inside that, it would start over and
+    repeat the numbers outside: so branches, loop bodies and nested functions count on from far above.
+    """
+    *_, outermost = graph.lineage()
+    first = 0 if graph is outermost else _SEEDS + 1
+    return next(outermost.memo.setdefault(("op seeds", first), itertools.count(first)))
+
+
+def draw_from_stream(op: str, seed: int | None, dtype: DType, sample: Sample) -> Tensor:
     """`sample(key)`, with the next key of the stream that the seeding rules choose."""
     graph = context.graph
     if seed is not None:
-        seed = static_int(seed, op, "seed")
-        stream = _Stream(_SEEDED, seed)
-        stream = last_seeding.eager.setdefault((op, seed), stream) if graph is None else stream
-        return draw(stream, _advance, sample)
-    if graph is None:
-        return draw(_eager, _advance, sample)
-    # Branches, loop bodies and functions traced inside this one draw from its stream too.
-    *_, outermost = graph.lineage()
-    return draw(outermost.memo.setdefault("random stream", _Stream(_TRACED)), _advance, sample)
+        seed = static_int(seed, op, "seed") % _SEEDS
+        stream = _Stream(seed, is_given=True)
+        stream = (
+            last_seeding.eager.setdefault((op, dtype, seed), stream) if graph is None else stream
+        )
+    elif graph is not None:
+        stream = _Stream(_next_op_seed(graph))
+    elif _thread.private is not None:
+        stream = _private_eager
+    else:
+        with LOCK:
+            result = sample(_for_replica(Tensor(last_seeding.upcoming)))
+            last_seeding.move_on()
+        return result
+    return draw(stream, sample, shuffled=op == "random.shuffle")
+
+
+def pass_over(seed: int | None) -> None:
+    """Stand for a draw that is not needed, so that later ones get the seeds that they would."""
+    if seed is None and context.graph is not None:
+        _next_op_seed(context.graph)
+    elif seed is None and _thread.private is None:
+        with LOCK:
+            last_seeding.move_on()
 
 
 def next_key() -> int:
     """64 bits for an input pipeline. They follow set_seed, and leave tf.random's streams alone."""
     with LOCK:
-        state = pipeline_keys.value.numpy()
-        pipeline_keys.value = Concrete.of(state + _STEP, int64)
-    return int(_start(*state.tolist()).numpy()[0]) % 2**64
+        bits, count = pipeline_keys.value.numpy().tolist()
+        pipeline_keys.value = _packed(bits & _MASK, count + 1)
+    return _digest(bits, count)
 
 
 @contextmanager

@@ -1,0 +1,220 @@
+"""Gamma, Poisson and binomial numbers, which NumPy's samplers draw on the host.
+
+They follow the seeding rules, and have TensorFlow's distributions but not its digits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from tfmini._core import rules
+from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatchable
+from tfmini._core.dtypes import FLOAT, INDEX, DType, DTypeSet, float32, int32
+from tfmini._core.errors import ShapeError, Source
+from tfmini._core.indices import as_index
+from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.sizes import KnownShape, Shape, show
+from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.values import Value
+from tfmini._ops.array.broadcast import sum_like
+from tfmini._ops.array.create import zeros_like
+from tfmini._ops.array.select import select
+from tfmini._ops.array.shapes import reshape_like
+from tfmini._ops.math.elementwise import divide_no_nan, maximum
+from tfmini._ops.math.statistics import IGAMMA_BY_A, gamma_density
+from tfmini._ops.random import philox
+from tfmini._ops.random.bits import WHOLE
+from tfmini._ops.random.distributions import checked_dtype, stateful, stateless
+
+_COUNTED = DTypeSet(*(FLOAT | WHOLE).members, shared=False)
+
+
+def host_generator(key: Array) -> np.random.Generator:
+    return np.random.Generator(np.random.PCG64(list(philox.unpacked(np, key))))
+
+
+def _sampler(
+    name: str, parameters: Sequence[str], sample: Callable[..., Array], **options: Any
+) -> Op:
+    """With `appended` the parameters' shape follows `shape`; otherwise they broadcast to it."""
+
+    def rule(key: Value, *values: Value, shape: Shape, dtype: DType, appended: bool) -> Value:
+        shape, own = rules.as_sizes(shape, "shape"), rules.elementwise(*values)
+        if appended:
+            return Value(dtype, None if shape is None or own is None else shape + own)
+        if not rules.compatible(shape, rules.broadcast(shape, own)):
+            raise ShapeError(
+                f"`shape` is {show(shape)}, but must end with that of the parameters, {show(own)}."
+            )
+        return Value(dtype, shape)
+
+    def kernel(
+        xp: Namespace, key: Array, *arrays: Array, shape: KnownShape, dtype: DType, appended: bool
+    ) -> Array:
+        shape += np.broadcast_shapes(*[x.shape for x in arrays]) if appended else ()
+        drawn = sample(host_generator(key), shape, *[x.astype(np.float64) for x in arrays])
+        return (
+            drawn
+            if dtype.is_floating
+            else np.clip(np.nan_to_num(drawn), 0, np.nextafter(dtype.max + 1.0, 0))
+        )
+
+    operands = {"seed": INDEX, **dict.fromkeys(parameters, _COUNTED)}
+    return Op(
+        name, operands, rule, kernel, indices=("shape",), runs_on="host", costly=True, **options
+    )
+
+
+def _gamma(numbers: np.random.Generator, shape: KnownShape, alpha: Array) -> Array:
+    return np.where(alpha > 0, numbers.standard_gamma(np.where(alpha > 0, alpha, 1), shape), np.nan)
+
+
+def _poisson(numbers: np.random.Generator, shape: KnownShape, rate: Array) -> Array:
+    drawable = (rate > 0) & (rate < 1e18)  # above that, the spread is below a float32's precision
+    return np.where(
+        drawable, numbers.poisson(np.where(drawable, rate, 0), shape), np.maximum(rate, 0)
+    )
+
+
+def _binomial(
+    numbers: np.random.Generator, shape: KnownShape, counts: Array, probs: Array
+) -> Array:
+    trials = np.clip(np.nan_to_num(counts), 0, 2**62).astype(np.int64)
+    drawn = numbers.binomial(trials, np.clip(np.nan_to_num(probs), 0, 1), shape)
+    return np.where(np.isnan(counts + probs), np.nan, drawn)
+
+
+def _gamma_gradient(g: Tensor, drawn: Tensor, key: Tensor, alpha: Tensor, **_: Any) -> Tensor:
+    """A sample moves with `alpha` so as to stay at its quantile."""
+    slope = -divide_no_nan(IGAMMA_BY_A(alpha, drawn), gamma_density(alpha, drawn))
+    return sum_like(g * select(drawn > 0, slope, 0), alpha)
+
+
+_GAMMA = _sampler("random.gamma", ["alpha"], _gamma, gradients=[None, _gamma_gradient])
+_POISSON = _sampler("random.poisson", ["lam"], _poisson)
+_BINOMIAL = _sampler("random.binomial", ["counts", "probs"], _binomial)
+
+
+def _sample_gamma(
+    op: str,
+    source: Source,
+    shape: Operand,
+    alpha: Operand,
+    beta: Operand | None,
+    dtype: Any,
+    appended: bool,
+) -> Tensor:
+    sizes, dtype = as_index(shape, op, "shape"), checked_dtype(op, dtype, FLOAT)
+    alpha = as_tensor(alpha, dtype, op=op, argument="alpha")
+    rate = as_tensor(1 if beta is None else beta, dtype, op=op, argument="beta")
+    alpha = alpha if beta is None else alpha + zeros_like(rate)
+    drawn = source(
+        dtype, lambda key: _GAMMA(key, alpha, shape=sizes, dtype=dtype, appended=appended)
+    )
+    return maximum(reshape_like(drawn / rate, drawn), float(ml_dtypes.finfo(dtype.numpy).tiny))
+
+
+def _sample_poisson(
+    op: str, source: Source, shape: Operand, lam: Operand, dtype: Any, appended: bool
+) -> Tensor:
+    sizes, dtype = as_index(shape, op, "shape"), checked_dtype(op, dtype, _COUNTED)
+    return source(
+        dtype, lambda key: _POISSON(key, lam, shape=sizes, dtype=dtype, appended=appended)
+    )
+
+
+def sample_binomial(
+    op: str, source: Source, shape: Operand, counts: Operand, probs: Operand, dtype: Any
+) -> Tensor:
+    sizes, dtype = as_index(shape, op, "shape"), checked_dtype(op, dtype, _COUNTED)
+    return source(
+        dtype, lambda key: _BINOMIAL(key, counts, probs, shape=sizes, dtype=dtype, appended=False)
+    )
+
+
+@dispatchable
+def gamma(
+    shape: Operand,
+    alpha: Operand,
+    beta: Operand | None = None,
+    dtype: Any = float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Gamma numbers of shape `alpha` and rate `beta`: `shape` of them for each pair of those.
+
+    >>> tf.random.gamma([10], [0.5, 1.5]).shape
+    TensorShape([10, 2])
+    """
+    return _sample_gamma(*stateful("random.gamma", seed), shape, alpha, beta, dtype, True)
+
+
+@dispatchable
+def poisson(
+    shape: Operand,
+    lam: Operand,
+    dtype: Any = float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Poisson counts: `shape` of them for each rate in `lam`.
+
+    >>> tf.random.poisson([10], [0.5, 1.5]).shape
+    TensorShape([10, 2])
+    """
+    return _sample_poisson(*stateful("random.poisson", seed), shape, lam, dtype, True)
+
+
+@dispatchable
+def stateless_gamma(
+    shape: Operand,
+    seed: Operand,
+    alpha: Operand,
+    beta: Operand | None = None,
+    dtype: Any = float32,
+    name: str | None = None,
+) -> Tensor:
+    """Gamma numbers that two integers decide. `shape` includes that of the parameters.
+
+    >>> tf.random.stateless_gamma([10, 2], [1, 2], [0.5, 1.5]).shape
+    TensorShape([10, 2])
+    """
+    return _sample_gamma(
+        *stateless("random.stateless_gamma", seed), shape, alpha, beta, dtype, False
+    )
+
+
+@dispatchable
+def stateless_poisson(
+    shape: Operand, seed: Operand, lam: Operand, dtype: Any = int32, name: str | None = None
+) -> Tensor:
+    """Poisson counts that two integers decide. `shape` includes that of `lam`.
+
+    >>> tf.random.stateless_poisson([2], [1, 2], 0.0).numpy().tolist()
+    [0, 0]
+    """
+    return _sample_poisson(*stateless("random.stateless_poisson", seed), shape, lam, dtype, False)
+
+
+@dispatchable
+def stateless_binomial(
+    shape: Operand,
+    seed: Operand,
+    counts: Operand,
+    probs: Operand,
+    output_dtype: Any = int32,
+    name: str | None = None,
+) -> Tensor:
+    """The successes in `counts` trials of chance `probs`, which two integers decide.
+
+    >>> tf.random.stateless_binomial([2], [1, 2], 5, [0.0, 1.0]).numpy().tolist()
+    [0, 5]
+    """
+    return sample_binomial(
+        *stateless("random.stateless_binomial", seed), shape, counts, probs, output_dtype
+    )

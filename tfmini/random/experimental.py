@@ -1,0 +1,14 @@
+"""A stateless shuffle, and older names of what tf.random has."""
+
+from tfmini._core import missing as _missing
+from tfmini._ops.random.distributions import Algorithm, stateless_shuffle
+from tfmini._ops.random.distributions import fold_in as stateless_fold_in
+from tfmini._ops.random.distributions import split as stateless_split
+from tfmini._ops.random.generator import (
+    Generator,
+    create_rng_state,
+    get_global_generator,
+    set_global_generator,
+)
+
+__getattr__, __dir__ = _missing.namespace(__name__)
