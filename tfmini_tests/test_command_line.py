@@ -152,7 +152,7 @@ raise SystemExit("never run")
 def test_check_knows_keras_without_importing_it(check):
     source = """import tensorflow as tf, keras
 from tensorflow.keras.layers import Dense, CuDNNLSTM
-tf.keras.Model.fit, tf.keras.backend.mean, tf.losses.Huber, keras.src.ops, keras.ops.sum
+tf.keras.Model.fit, tf.keras.backend.mean, tf.losses.Huber, keras.src.ops, keras.saving
 tf.optimizers.schedules.CosineDecay, tf.compat.v2.keras.Input, tf.metrics.Nope, keras.engine
 """
     lacking = ["a.py:2: tf.keras.layers.CuDNNLSTM", "a.py:4: tf.keras.engine"]

@@ -45,6 +45,8 @@ def _keras_members(package: str) -> dict[str, str] | None:
 def _keras_lack(name: Dotted) -> str | None:
     """Keras's source tells its names, whatever its backend, and importing it would take seconds."""
     package = "keras._tf_keras.keras"
+    if name and name[0] not in (_keras_members(package) or ()):
+        package = "keras"
     for part in () if name[:1] == ("src",) else name:
         if (members := _keras_members(package)) is None:
             break

@@ -107,6 +107,8 @@ def namespace(module: str, *path: str) -> tuple[Callable[[str], Any], Callable[[
         if name.startswith("_") and (name != "__version__" or path):
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
         home = theirs(f"{spelling}.{name}")
+        if not path and not hasattr(home, name):  # `from tfmini import keras` serves for both
+            home = sys.modules["keras"]
         if not hasattr(home, name):
             version = sys.modules["keras"].__version__
             raise AttributeError(f"tfmini has no {spelling}.{name}. Keras {version} has none.")
