@@ -62,13 +62,14 @@ def test_fit_takes_the_steps_of_plain_descent(data, options):
 
 
 def test_a_training_step_is_one_executable(capsys):
+    tf.config.set_engine("xla")
     stack = [layers.Dense(4), layers.BatchNormalization(), layers.Dropout(0.5), layers.Dense(2)]
     model = keras.Sequential([keras.Input([3]), *stack])
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile("adam", loss, metrics=["accuracy"])
     labels = (Y[:, 0] > 0).astype("int64")
     report = tf.explain(model.train_step, (tf.constant(X), tf.constant(labels)))
-    assert [part.engine for part in report.parts] == ["compiled by XLA"]
+    assert [part.engine for part in report.pieces] == ["compiled by XLA"]
     model.fit(X, labels, 8, verbose=2)
     with compiles(0):
         model.fit(X, labels, 8, verbose=1)
