@@ -418,3 +418,13 @@ def test_what_cannot_run_says_why(strategy, message):
         v = tf.Variable([1.0], aggregation=Aggregation.SUM)
     with pytest.raises((tf.errors.OpError, RuntimeError), match=message):
         REFUSED[message](strategy, v)
+
+
+def test_reduce_takes_several_axes_and_print_shows_each_replica(strategy, capsys):
+    rows = strategy.experimental_distribute_values_from_function(
+        lambda given: tf.fill([given.replica_id_in_sync_group, 2], 3.0)
+    )
+    assert float(strategy.reduce("SUM", rows, (0, 1))) == 36
+    assert float(strategy.reduce("MEAN", rows, [0, -1])) == 3
+    tf.print(rows)
+    assert "1=[[3 3]]" in capsys.readouterr().err

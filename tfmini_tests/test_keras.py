@@ -70,7 +70,7 @@ def test_tensorflow_itself_is_kept(python):
 
 
 def test_the_version_is_tensorflows():
-    assert tf.version.VERSION == tf.__version__ and tf.__version__.startswith("2.22.0+tfmini.")
+    assert tf.__version__ == tf.version.VERSION and tf.__version__.startswith("2.22.0+tfmini.")
 
 
 def test_text_and_bytes():
@@ -80,7 +80,7 @@ def test_text_and_bytes():
 
 
 def test_compat_v1_does_not_pass_keras_losses_for_its_own():
-    with raises(AttributeError, "tf.keras.losses"):
+    with raises(AttributeError, "tf.compat.v1.losses", "tf.keras"):
         tf.compat.v1.losses  # noqa: B018
 
 

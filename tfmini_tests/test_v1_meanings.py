@@ -8,7 +8,7 @@ import pytest
 
 import tfmini as tf
 from docs import make_api
-from tfmini._graph.v1.meanings import POSITIONAL, RENAMED
+from tfmini._graph.v1.meanings import _MEANINGS, RENAMED, positional
 from tfmini_tests.support import expect_none, raises
 
 v1 = tf.compat.v1
@@ -51,6 +51,15 @@ def test_initializers_have_their_old_defaults():
     assert 0.45 < np.mean(v1.random_uniform_initializer(seed=1)([1000])) < 0.55
 
 
+def test_arguments_that_changed_places():
+    x = tf.reshape(tf.range(4.0), [1, 4, 1])
+    assert v1.nn.in_top_k([[0.1, 0.9]], [1], 1).numpy().tolist() == [True]
+    assert v1.nn.pool(x, [2], "MAX", "VALID", [2]).numpy().ravel().tolist() == [2, 3]
+    sums = v1.nn.convolution(x, filter=tf.ones([2, 1, 1]), padding="VALID", dilation_rate=[2])
+    assert sums.numpy().ravel().tolist() == [2, 4]
+    assert v1.random_normal_initializer(dtype=tf.float64)([1]).dtype == tf.float64
+
+
 def test_old_keywords_work_and_moved_positions_are_refused():
     x = tf.ones([2, 3])
     assert v1.reduce_sum(x, reduction_indices=1, keep_dims=True).shape == (2, 1)
@@ -74,10 +83,14 @@ def test_every_moved_argument_is_listed():
                 theirs = functools.reduce(getattr, parts, tensorflow.compat.v1)
             except AttributeError:
                 continue
-            if not inspect.isfunction(ours) or inspect.isclass(theirs) or name == "dropout":
+            if (
+                not inspect.isfunction(ours)
+                or inspect.isclass(theirs)
+                or ".".join(parts) in _MEANINGS
+            ):
                 continue
             new, old = (list(inspect.signature(f).parameters) for f in (ours, theirs))
-            pairs = list(zip(old, new))[1 : POSITIONAL.get(name)]
+            pairs = list(zip(old, new))[1 : positional(".".join(parts))]
             if any(b not in (a, RENAMED.get(a)) for a, b in pairs) and "kwargs" not in old:
                 moved.append(f"{path}.{name}: {old} against {new}")
     expect_none(moved)

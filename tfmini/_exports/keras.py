@@ -1,3 +1,9 @@
 """Names that load on first use."""
 
-NAMES: dict[str, dict[str, str]] = {"tfmini": {"variable_creator_scope": "tfmini._ops.variables"}}
+_CLUSTERS = "tfmini._training.distribution.clusters"
+
+NAMES: dict[str, dict[str, str]] = {
+    "tfmini": {"variable_creator_scope": "tfmini._ops.variables"},
+    "tfmini.config": {"experimental_connect_to_cluster": _CLUSTERS},
+    "tfmini.train": {"ClusterSpec": _CLUSTERS},
+}

@@ -18,6 +18,32 @@ from tfmini._graph.v1.meanings import adapted as _adapted
 from tfmini._graph.v1.session import Session
 
 reverse_v2 = _adapted("reverse_v2", _root.reverse)
+
+
+def sparse_placeholder(dtype: object, shape: object = None, name: str | None = None) -> object:
+    """A SparseTensor whose three tensors are placeholders.
+
+    >>> with tf.Graph().as_default():
+    ...     tf.compat.v1.sparse_placeholder(tf.float32, [None, 3]).shape
+    TensorShape([None, 3])
+    """
+    static = _root.TensorShape(shape)
+    parts = {"indices": ("int64", [None, static.rank]), "values": (dtype, [None])}
+    parts["shape"] = ("int64", [static.rank])
+    made = _root.SparseTensor(*[placeholder(*v, name and f"{name}/{k}") for k, v in parts.items()])
+    made.set_shape(static)
+    return made
+
+
+def sparse_concat(axis: int, sp_inputs: object, name: str | None = None) -> object:
+    """tf.sparse.concat, under its old name.
+
+    >>> tf.compat.v1.sparse_concat(0, [tf.sparse.from_dense([1])] * 2).shape
+    TensorShape([2])
+    """
+    return _root.sparse.concat(axis, sp_inputs, name=name)
+
+
 _find, _own = _missing.namespace(__name__)
 
 
@@ -26,10 +52,4 @@ def __dir__() -> list[str]:
 
 
 def __getattr__(name: str) -> object:
-    if name in ("initializers", "losses", "metrics"):
-        raise AttributeError(
-            f"tfmini has no tf.compat.v1.{name}. Use tf.keras.{name}, which has other arguments."
-        )
-    if name == "keras":
-        return _root.keras
     return _adapted(name, getattr(_root, name)) if name in dir(_root) else _find(name)

@@ -9,11 +9,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-import jax
-
 from tfmini._core import nest
 from tfmini._core.context import context, setting
-from tfmini._core.devices import default_device, devices_of, find_device
+from tfmini._core.devices import Device, default_device, devices_of, find_device
 from tfmini._core.dtypes import INEXACT
 from tfmini._core.errors import ArgumentError, UnimplementedError, brief
 from tfmini._core.indices import static_index, static_int
@@ -21,7 +19,7 @@ from tfmini._graph import autograph
 from tfmini._graph.function import BoundFunction, Function
 from tfmini._ops.random import state as random_state
 from tfmini._ops.variables import Variable, VariableAggregation
-from tfmini._training.distribution import inputs, turns, workers
+from tfmini._training.distribution import clusters, inputs, turns, workers
 from tfmini._training.distribution.collectives import ReduceOp, ReplicaContext, as_reduce_op
 from tfmini._training.distribution.group import ReplicaGroup
 from tfmini._training.distribution.reduction import copies, gathered, reduced
@@ -32,10 +30,14 @@ from tfmini._training.distribution.workers import Workers
 
 @dataclasses.dataclass(frozen=True)
 class ValueContext:
-    """What the function given to `experimental_distribute_values_from_function` is told."""
+    """What the function given to `experimental_distribute_values_from_function` is told.
 
-    replica_id_in_sync_group: int
-    num_replicas_in_sync: int
+    >>> tf.distribute.experimental.ValueContext(1, 4).replica_id_in_sync_group
+    1
+    """
+
+    replica_id_in_sync_group: int = 0
+    num_replicas_in_sync: int = 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +55,10 @@ class StrategyExtended:
     def worker_devices(self) -> tuple[str, ...]:
         """The devices of this worker's replicas."""
         return tuple(device.name for device in self._strategy._group.devices)
+
+    @property
+    def num_replicas_per_host(self) -> int:
+        return len(self._strategy._group.devices)
 
     @property
     def num_hosts(self) -> int:
@@ -266,14 +272,14 @@ class MirroredStrategy(Strategy):
     >>> int(strategy.reduce("SUM", squares, axis=0))
     91
 
-    XLA chooses how devices communicate, so `cross_device_ops` must be None.
+    XLA chooses how devices communicate, whichever `cross_device_ops` is given.
     """
 
     def __init__(self, devices: Sequence[Any] | None = None, cross_device_ops: Any = None) -> None:
-        if cross_device_ops is not None:
+        if not isinstance(cross_device_ops, clusters.CrossDeviceOps | None):
             raise UnimplementedError(
-                "MirroredStrategy: XLA chooses how devices communicate. Leave "
-                "`cross_device_ops` out."
+                f"MirroredStrategy: `cross_device_ops` is {brief(cross_device_ops)}. Leave it out, "
+                "since XLA chooses how devices communicate."
             )
         found = []
         if isinstance(devices, list | tuple | None):  # a list of a machine's GPUs may be empty
@@ -288,8 +294,44 @@ class MirroredStrategy(Strategy):
         super().__init__(ReplicaGroup(found, Workers()))
 
 
-class TPUStrategy(MirroredStrategy):
-    """A replica on each TPU core of this host.
+def _across_workers(op: str, devices: Sequence[Device], peers: Workers) -> ReplicaGroup:
+    if peers.count > 1:
+        # Shuffles without a seed take the chief's keys, so that all split the same batches.
+        mine = [{0: random_state.pipeline_keys.value}]
+        found = peers.share("making the strategy", len(devices), mine)
+        if len(set(counts := [count for count, _ in found])) > 1:
+            raise ArgumentError(
+                f"{op}: the workers have {counts} devices, but must all have as many. Hide some, "
+                "as with CUDA_VISIBLE_DEVICES."
+            )
+        random_state.pipeline_keys.value = found[0][1][0][0]
+    return ReplicaGroup(devices, peers)
+
+
+class MultiWorkerMirroredStrategy(Strategy):
+    """A replica on each device of every process that the environment variable TF_CONFIG lists.
+
+    Make it before any op runs. Without TF_CONFIG it spans the processes that JAX has joined, as on
+    a TPU pod, or else this one.
+
+    >>> tf.distribute.MultiWorkerMirroredStrategy().cluster_resolver.task_id is None
+    True
+    """
+
+    def __init__(self, cluster_resolver: Any = None, communication_options: Any = None) -> None:
+        op, resolver = "MultiWorkerMirroredStrategy", clusters.TFConfigClusterResolver
+        if not isinstance(cluster_resolver, resolver | None) or communication_options is not None:
+            raise UnimplementedError(
+                f"{op}: TF_CONFIG gives the cluster, and XLA chooses how it communicates. Leave "
+                "`cluster_resolver` and `communication_options` out."
+            )
+        self.cluster_resolver = cluster_resolver or resolver()
+        peers = workers.connect(self.cluster_resolver._cluster)
+        super().__init__(_across_workers(op, devices_of(default_device().type), peers))
+
+
+class TPUStrategy(Strategy):
+    """A replica on each TPU core. On a pod, run the same program on every host.
 
     >>> isinstance(tf.distribute.get_strategy(), tf.distribute.TPUStrategy)
     False
@@ -306,45 +348,8 @@ class TPUStrategy(MirroredStrategy):
                 "TPUStrategy: each replica has one core. Leave `experimental_device_assignment` "
                 "and `experimental_spmd_xla_partitioning` out."
             )
-        if not devices_of("TPU"):
-            raise ArgumentError(
-                "TPUStrategy: JAX finds no TPU. Install tfmini's `tpu` extra on a TPU machine, or "
-                "use MirroredStrategy."
-            )
-        super().__init__([device.name for device in devices_of("TPU")])
-        self.cluster_resolver = tpu_cluster_resolver
-
-
-class MultiWorkerMirroredStrategy(Strategy):
-    """A replica on each device of every process that the environment variable TF_CONFIG lists.
-
-    Make it before any op runs. Without TF_CONFIG it is a MirroredStrategy.
-
-    >>> tf.distribute.MultiWorkerMirroredStrategy().cluster_resolver.task_id is None
-    True
-    """
-
-    def __init__(self, cluster_resolver: Any = None, communication_options: Any = None) -> None:
-        if cluster_resolver is not None or communication_options is not None:
-            raise UnimplementedError(
-                "MultiWorkerMirroredStrategy: TF_CONFIG gives the cluster, and XLA chooses how it "
-                "communicates. Leave `cluster_resolver` and `communication_options` out."
-            )
-        self.cluster_resolver = cluster = workers.read_cluster()
-        alone = len(cluster.addresses) <= 1 and jax.process_count() == 1
-        peers = Workers() if alone else workers.connect(cluster)
-        devices = devices_of(default_device().type)
-        if peers.count > 1:
-            # Shuffles without a seed take the chief's keys, so that all split the same batches.
-            mine = [{0: random_state.pipeline_keys.value}]
-            found = peers.share("making the strategy", len(devices), mine)
-            if len(set(counts := [count for count, _ in found])) > 1:
-                raise ArgumentError(
-                    f"MultiWorkerMirroredStrategy: the workers have {counts} devices, but must all "
-                    "have as many. Hide some, as with CUDA_VISIBLE_DEVICES."
-                )
-            random_state.pipeline_keys.value = found[0][1][0][0]
-        super().__init__(ReplicaGroup(devices, peers))
+        self.cluster_resolver, op = tpu_cluster_resolver, "TPUStrategy"
+        super().__init__(_across_workers(op, clusters.tpus(op), workers.of_this_job()))
 
 
 def get_strategy() -> Strategy:

@@ -8,6 +8,7 @@ import itertools
 import json
 import os
 import re
+import socket
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
@@ -47,16 +48,19 @@ class Cluster(NamedTuple):
     rank: int = 0
     task_type: str | None = None
     task_id: int | None = None
+    jobs: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
 
-def read_cluster() -> Cluster:
+def read_cluster(kind: str | None = None, index: int | None = None) -> Cluster:
+    """`kind` and `index` replace the task's type and index."""
     text = os.environ.get("TF_CONFIG") or "{}"
     try:
         config = json.loads(text)
         jobs = config.get("cluster", {})
         if not jobs.keys():
-            return Cluster()
-        kind, index = config["task"]["type"], int(config["task"]["index"])
+            return Cluster(task_type=kind, task_id=index)
+        kind = kind or config["task"]["type"]
+        index = int(config["task"]["index"] if index is None else index)
         tasks = [(job, i) for job in ("chief", "worker") for i in range(len(jobs.get(job, ())))]
         addresses = tuple(jobs[job][i] for job, i in tasks)
     except (ValueError, LookupError, TypeError, AttributeError):
@@ -71,17 +75,33 @@ def read_cluster() -> Cluster:
         raise ArgumentError(
             f"{_OP}: TF_CONFIG makes this process {kind} {index}, but its cluster has only {tasks}."
         )
-    return Cluster(addresses, tasks.index((kind, index)), kind, index)
+    listed = tuple((job, tuple(each)) for job, each in jobs.items())
+    return Cluster(addresses, tasks.index((kind, index)), kind, index, listed)
 
 
-@functools.cache
+def _bind_address(advertised: str) -> str:
+    """The chief listens on all interfaces only if none has its address, as behind NAT."""
+    host, _, port = advertised.rpartition(":")
+    family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+    try:
+        with socket.socket(family) as probe:
+            probe.bind((host.strip("[]"), 0))
+    except OSError:
+        return f"[::]:{port}"
+    return advertised
+
+
 def connect(cluster: Cluster) -> Workers:
     """Start jax.distributed, unless the program has done that itself."""
-    if not jax.distributed.is_initialized():
+    if not cluster.addresses:
+        return of_this_job()
+    if len(cluster.addresses) > 1 and not jax.distributed.is_initialized():
         try:
             jax.distributed.initialize(
                 coordinator_address=cluster.addresses[0],
-                coordinator_bind_address=cluster.addresses[0],
+                coordinator_bind_address=None
+                if cluster.rank
+                else _bind_address(cluster.addresses[0]),
                 num_processes=len(cluster.addresses),
                 process_id=cluster.rank,
                 cluster_detection_method="deactivate",
@@ -97,7 +117,13 @@ def connect(cluster: Cluster) -> Workers:
             f"{_OP}: JAX runs as process {jax.process_index()} of {jax.process_count()}, but "
             f"TF_CONFIG says {cluster.rank} of {len(cluster.addresses)}. Make them agree."
         )
-    workers = Workers(len(cluster.addresses), cluster.rank)
+    return of_this_job()
+
+
+@functools.cache
+def of_this_job() -> Workers:
+    """The processes that JAX has joined: by `connect`, by the program's call, or on a TPU pod."""
+    workers = Workers(jax.process_count(), jax.process_index())
     atexit.register(workers.leave)
     return workers
 

@@ -1,6 +1,12 @@
 """Data-parallel training, on several devices and several hosts."""
 
 from tfmini._core import missing as _missing
+from tfmini._training.distribution.clusters import (
+    CrossDeviceOps,
+    HierarchicalCopyAllReduce,
+    NcclAllReduce,
+    ReductionToOneDevice,
+)
 from tfmini._training.distribution.collectives import ReduceOp, ReplicaContext
 from tfmini._training.distribution.inputs import (
     DistributedDataset,
