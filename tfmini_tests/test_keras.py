@@ -58,7 +58,7 @@ def test_run_serves_import_keras(python, tmp_path):
 
 @pytest.mark.slow
 def test_another_backend_is_kept(python):
-    kept = "import keras, sys\nassert keras.ops.ones(1).device and 'tfmini' not in str(sys.modules.get('tensorflow'))"
+    kept = "import keras, jax\nassert isinstance(keras.ops.ones(1), jax.Array)"
     said = python("-c", "import tfmini as tf" + REFUSED + kept, backend="jax")
     assert said.count("KERAS_BACKEND=tensorflow") == 2
 

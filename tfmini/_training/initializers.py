@@ -13,11 +13,9 @@ from tfmini._ops.random import distributions as random
 
 class _Initializer:
     _ARGUMENTS: tuple[str, ...] = ()
-    _default_dtype: Any = None  # tf.compat.v1 sets it, and it then replaces float32
 
     def _dtype(self, dtype: Any, family: DTypeSet, kwargs: dict[str, Any]) -> DType:
         self._refuse(kwargs)
-        dtype = (self._default_dtype or dtype) if dtype is float32 else dtype
         if as_dtype(dtype) not in family:
             raise ArgumentError(
                 f"{type(self).__name__}: `dtype` is {as_dtype(dtype).name}, but must be one of "

@@ -30,13 +30,26 @@ def adapt(serving: bool) -> None:
         return
 
     from keras.src.backend.tensorflow import optimizer, rnn
+    from keras.src.callbacks import TensorBoard
     from keras.src.optimizers import LossScaleOptimizer
 
     rnn._is_gpu_available = lambda: False  # cuDNN's fused RNNs are TensorFlow's; XLA runs the loop
+    TensorBoard._start_trace, TensorBoard._stop_trace = _start_profile, _stop_profile
     LossScaleOptimizer._common_apply = _on_sums(LossScaleOptimizer._common_apply, lambda _: True)
     optimizer.TFOptimizer._backend_apply_gradients = _on_sums(
         optimizer.TFOptimizer._backend_apply_gradients, lambda o: o.gradient_accumulation_steps
     )
+
+
+def _start_profile(callback: Any) -> None:
+    """Keras would record TensorFlow's graph as well."""
+    callback._start_profiler(logdir=callback._train_dir)
+    callback._is_tracing = True
+
+
+def _stop_profile(callback: Any, batch: int | None = None) -> None:
+    callback._stop_profiler()
+    callback._is_tracing = False
 
 
 def _on_sums(apply: Callable[..., None], branches: Callable[[Any], object]) -> Callable[..., None]:

@@ -174,9 +174,11 @@ def _without_repeats(path: Any) -> Any:
 
 def _initializer(new: Any, first: Operand, second: Operand, seed: Any, dtype: Any) -> Any:
     """TensorFlow 1's takes the default dtype when it is made."""
-    made = new(first, second, seed)
-    made._default_dtype = dtype
-    return made
+
+    def call(self: Any, shape: Any, dtype: Any = dtype, **kwargs: Any) -> Any:
+        return new.__call__(self, shape, dtype, **kwargs)
+
+    return type(new.__name__, (new,), {"__call__": call})(first, second, seed)
 
 
 _MEANINGS: dict[str, Callable[..., Any]] = {

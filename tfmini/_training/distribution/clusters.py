@@ -109,7 +109,7 @@ def tpus(op: str) -> Sequence[Any]:
 
 
 class TPUClusterResolver:
-    """The TPUs of the VM that this runs on. Without any, it raises ValueError, as scripts expect."""
+    """The TPUs of this machine. Without any, it raises ValueError, as scripts expect."""
 
     task_type = "worker"
 

@@ -1,0 +1,9 @@
+"""What tf.function and get_concrete_function give."""
+
+from tfmini._core import missing as _missing
+from tfmini._graph.concrete import ConcreteFunction
+from tfmini._graph.function import Function as GenericFunction
+
+PolymorphicFunction = GenericFunction
+
+__getattr__, __dir__ = _missing.namespace(__name__)
