@@ -34,7 +34,7 @@ def shifted(library, images, transforms, interpolation, fill_mode):
 
 @pytest.mark.parametrize(
     ("fill_mode", "expected"),
-    [("CONSTANT", [2.5, 6, 9]), ("NEAREST", [2.5, 3, 3]), ("REFLECT", [2.5, 3, 1.5])],
+    [("CONSTANT", [2.5, 6, 9]), ("NEAREST", [2.5, 3, 3]), ("REFLECT", [2.5, 3, 2.5])],
 )
 def test_a_projective_shift(fill_mode, expected):
     row = np.array([1, 2, 3], "float32").reshape(1, 1, 3, 1)

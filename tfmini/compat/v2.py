@@ -13,7 +13,7 @@ def enable_v2_behavior() -> None:
 
 
 def __dir__() -> list[str]:
-    return sorted([*dir(_root), "enable_v2_behavior"])
+    return ["enable_v2_behavior"]  # with the root's names, a walk over namespaces would never end
 
 
 def __getattr__(name: str) -> object:
