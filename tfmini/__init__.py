@@ -5,6 +5,7 @@ from tfmini._autodiff.tape import GradientTape, UnconnectedGradients
 from tfmini._core import missing as _missing
 from tfmini._core.context import executing_eagerly, init_scope
 from tfmini._core.convert import register_tensor_conversion_function
+from tfmini._core.device_names import DeviceSpec
 from tfmini._core.devices import device
 from tfmini._core.dtypes import (
     DType,

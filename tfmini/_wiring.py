@@ -21,6 +21,7 @@ from tfmini._ops.array.shapes import ensure_shape
 from tfmini._ops.array.subscript import subscript
 from tfmini._ops.linalg.matmul import matmul
 from tfmini._ops.math import arithmetic, elementwise, logic, rounding
+from tfmini._ops.placement import gather_beside_variables
 
 
 def _on_first_use(module: str, name: str) -> Callable[..., Any]:
@@ -30,6 +31,7 @@ def _on_first_use(module: str, name: str) -> Callable[..., Any]:
 def connect() -> None:
     forks.watch()
     imports.watch()
+    gather_beside_variables()
 
     hooks.add, hooks.sub, hooks.mul = arithmetic.add, arithmetic.subtract, arithmetic.multiply
     hooks.truediv, hooks.floordiv = arithmetic.truediv, arithmetic.floordiv

@@ -49,7 +49,7 @@ def _carries_gradient(part: Any) -> bool:
 
 def _parts(structure: Any) -> list[Any]:
     """Its tensors, and of a composite's those that have gradients: values, and not indices."""
-    found = []
+    found: list[Any] = []
     for leaf in nest.flatten(structure):
         whole = not isinstance(leaf, Composite) or converts_to_tensor(leaf)
         found += [leaf] if whole else filter(_carries_gradient, nest.flatten(leaf, True))

@@ -3,25 +3,35 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any, Final, Literal
+
+if TYPE_CHECKING:
+    from collections import deque
+
+    from tfmini._autodiff.backward import Recording
+    from tfmini._core.devices import Device
+    from tfmini._core.errors import Source
+    from tfmini._core.state import Journal
+    from tfmini._graph.graph import Graph
 
 
 class _Context(threading.local):
     graph: Any = None  # the graph being traced
-    replaying: Any = None  # the line that new nodes stand for, while a graph is replayed
-    tapes: tuple[Any, ...] = ()  # the tapes that record, outermost first
-    device: Any = None  # the Device of the innermost tf.device scope, or HOST
-    undo: Any = None  # the Journal of what the running call overwrote, should it fail
+    replaying: Source | None = None  # the line that new nodes stand for, while a graph is replayed
+    tapes: tuple[Recording, ...] = ()  # the tapes that record, outermost first
+    device: Device | Literal["host"] | None = None  # of the innermost tf.device scope
+    unchecked: deque[Callable[[], None]] | None = None  # the checks that are deferred
+    undo: Journal | None = None  # what the running call overwrote, should it fail
     scope = ""  # the names of the enclosing tf.name_scope blocks, each followed by a slash
-    failures: list[Any] | None = None  # for tf.explain: (error, graph) of each trace that failed
+    failures: list[tuple[Exception, Graph]] | None = None  # for tf.explain: the traces that failed
     strategy: Any = None  # the distribution strategy whose scope this is
     replica: Any = None  # the replica context, inside strategy.run
 
 
 context = _Context()
-HOST = "host"  # as the device: run on NumPy and never compile, as input pipelines do
+HOST: Final = "host"  # as the device: run on NumPy and never compile, as input pipelines do
 
 
 @contextmanager

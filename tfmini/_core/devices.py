@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import functools
-import re
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 
 from tfmini._core.context import HOST, context, setting
+from tfmini._core.device_names import DeviceSpec
 from tfmini._core.errors import FailedPreconditionError, InvalidArgumentError, brief
+from tfmini._core.logs import get_logger
 
-_TYPES = ("CPU", "GPU", "TPU")
-_NAME = re.compile(
-    r"(?:/?(?:job|replica|task):\w+)*/?(?:(?:physical_)?device:)?([a-z_]+)(?::(\d+|\*))?", re.I
-)
+TYPES = ("CPU", "GPU", "TPU")
 
 # The settings of JAX that choose another program for the same call.
 JAX_DEVICE, PRECISION = jax.default_device, jax.default_matmul_precision
+_soft_placement = True
 forked = False  # whether this process was forked from one in which XLA ran
 has_accelerator = False  # known once there is a default device
 
@@ -30,7 +29,7 @@ _sharding_on = getattr(jax.sharding, _NEW if hasattr(jax.sharding, _NEW) else _O
 class Device:
     """One JAX device of this process."""
 
-    def __init__(self, device_type: str, number: int, device: Any) -> None:
+    def __init__(self, device_type: str, number: int, device: jax.Device) -> None:
         self.type, self.label, self.jax = device_type, f"{device_type}:{number}", device
         self.name = f"/job:localhost/replica:0/task:0/device:{self.label}"
         self.sharding = _sharding_on(device)
@@ -40,33 +39,55 @@ class MissingDeviceError(InvalidArgumentError, RuntimeError):
     """The device that was asked for does not exist."""
 
 
-class PhysicalDevice(NamedTuple):
-    """A device of this machine."""
+def discover(device_type: str) -> list[jax.Device]:
+    """JAX's devices of one type. Tests put CPU devices in the place of accelerators here."""
+    try:
+        return jax.local_devices(backend=device_type.lower())
+    except RuntimeError:
+        return []
 
-    name: str
-    device_type: str
+
+class _Physical:
+    """The devices as they were first found, and what tf.config has made of them."""
+
+    def __init__(self) -> None:
+        self.counts: dict[str, int] = {}
+        self.started_elsewhere = False  # JAX was in use before, so it cannot start again
+        self.hidden: set[tuple[str, int]] = set()
+        self.parts: dict[tuple[str, int], int] = {}
+
+    def count(self, device_type: str) -> int:
+        if not self.counts:
+            self.started_elsewhere = jax_has_started()
+            self.counts = {kind: len(discover(kind)) for kind in TYPES}
+        return self.counts[device_type]
+
+    def logical(self, device_type: str) -> list[jax.Device]:
+        """Each part of a CPU is a device of JAX's, and the parts of a GPU share one."""
+        places = [(device_type, number) for number in range(self.count(device_type))]
+        parts = [place for place in places for _ in range(self.parts.get(place, 1))]
+        found = discover(device_type)
+        found = found if device_type == "CPU" else [found[number] for _, number in parts]
+        return [device for device, place in zip(found, parts) if place not in self.hidden]
 
 
-class LogicalDevice(NamedTuple):
-    """A device that tf.device can name."""
-
-    name: str
-    device_type: str
+physical = _Physical()
 
 
 @functools.cache
 def devices_of(device_type: str) -> tuple[Device, ...]:
-    try:
-        found = jax.local_devices(backend=device_type.lower()) if device_type in _TYPES else []
-    except RuntimeError:
-        found = []
+    found = physical.logical(device_type) if device_type in TYPES else []
     return tuple(Device(device_type, number, device) for number, device in enumerate(found))
+
+
+def are_fixed() -> bool:
+    return devices_of.cache_info().currsize > 0
 
 
 @functools.cache
 def default_device() -> Device:
     global has_accelerator
-    found = next(each for kind in _TYPES[::-1] if (each := devices_of(kind)))[0]
+    found = next(each for kind in TYPES[::-1] if (each := devices_of(kind)))[0]
     has_accelerator = found.type != "CPU"
     return found
 
@@ -84,11 +105,6 @@ def current_device() -> Device:
     return device_of(_sharding_on(chosen)) or default
 
 
-def matmul_precision(device: Device) -> str | None:
-    """That of float32 products: what JAX is set to, or else the device's own."""
-    return PRECISION.value
-
-
 def on_cpu() -> bool:
     """Whether kernels should take the forms that suit XLA's CPU."""
     return current_device().type == "CPU"
@@ -96,7 +112,7 @@ def on_cpu() -> bool:
 
 def jax_has_started() -> bool:
     """Whether JAX has made its backends. It tells that only by refusing to change them."""
-    if devices_of.cache_info().currsize:
+    if physical.counts:
         return True
     count = jax.config.values["jax_num_cpu_devices"]
     try:
@@ -118,21 +134,25 @@ def refuse_after_fork(action: str) -> None:
 @functools.cache
 def device_of(sharding: Any) -> Device | None:
     """The device that holds an array with this sharding, if exactly one does."""
-    found = (d for kind in _TYPES for d in devices_of(kind) if sharding.device_set == {d.jax})
+    found = (d for kind in TYPES for d in devices_of(kind) if sharding.device_set == {d.jax})
     return next(found, None)
 
 
-def find_device(name: Any) -> Device:
+def _spec(name: object) -> DeviceSpec:
     text = getattr(name, "name", name)
-    match = _NAME.fullmatch(text) if isinstance(text, str) else None
-    if match is None or match[1].upper() not in _TYPES:
+    if not isinstance(text, str | DeviceSpec):
         raise ValueError(f'device: {brief(name)} names no device. Write "CPU:0" or "/GPU:0".')
-    device_type, number = match[1].upper(), int((match[2] or "0").replace("*", "0"))
+    return DeviceSpec.from_string(text) if isinstance(text, str) else text
+
+
+def find_device(name: str | DeviceSpec | tuple[str, str]) -> Device:
+    spec = _spec(name)
+    device_type, number = spec.device_type or current_device().type, spec.device_index or 0
     found = devices_of(device_type)
     if number < len(found):
         return found[number]
     if device_type == "CPU":
-        way_out = "Set JAX_NUM_CPU_DEVICES before starting Python to get more CPU devices."
+        way_out = "For more, use tf.config.set_logical_device_configuration or JAX_NUM_CPU_DEVICES."
     elif found:
         way_out = "Choose one of those."
     else:
@@ -141,43 +161,52 @@ def find_device(name: Any) -> Device:
             f"If this machine has a {device_type}, install tfmini-jax with its {extra} extra, "
             f'or add JAX\'s plugin: pip install "jax[{"cuda13" if extra == "cuda" else extra}]".'
         )
-    present = ", ".join(d.label for kind in _TYPES for d in devices_of(kind))
+    present = ", ".join(d.label for kind in TYPES for d in devices_of(kind))
     raise MissingDeviceError(
         f"device: there is no {device_type}:{number}, only {present}. {way_out}"
     )
 
 
+@functools.cache
+def _warn_of_fallback(problem: str) -> None:
+    get_logger().warning("%s Its ops run on %s.", problem, default_device().label)
+
+
 def device(device_name: Any) -> AbstractContextManager[None]:
     """Run the ops and functions of a `with` block on one device.
 
-    A compiled function runs whole on the device of its caller.
+    One that is missing gives a warning and the default device, unless soft placement is off.
 
     >>> with tf.device("CPU:0"):
     ...     tf.ones([2]).device
     '/job:localhost/replica:0/task:0/device:CPU:0'
     """
-    if device_name == "":
+    if device_name is None:
+        return setting(device=None)
+    if _spec(device_name).device_type is None:
         return nullcontext()
-    return setting(device=None if device_name is None else find_device(device_name))
+    try:
+        return setting(device=find_device(device_name))
+    except MissingDeviceError as error:
+        if not _soft_placement:
+            raise
+        _warn_of_fallback(str(error))
+        return setting(device=default_device())
 
 
-def _listed(device_type: str | None) -> list[Device]:
-    return [d for kind in _TYPES if device_type in (None, kind) for d in devices_of(kind)]
+def set_soft_device_placement(enabled: bool) -> None:
+    """Turn off the fallback from a missing device to the default one.
 
-
-def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice]:
-    """The devices of this process, or those of one type.
-
-    >>> tf.config.list_physical_devices("CPU")[0]
-    PhysicalDevice(name='/physical_device:CPU:0', device_type='CPU')
+    >>> tf.config.set_soft_device_placement(True)
     """
-    return [PhysicalDevice(f"/physical_device:{d.label}", d.type) for d in _listed(device_type)]
+    global _soft_placement
+    _soft_placement = bool(enabled)
 
 
-def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
-    """The devices that tf.device can name, or those of one type.
+def get_soft_device_placement() -> bool:
+    """Whether tf.device of a missing device falls back to the default one.
 
-    >>> tf.config.list_logical_devices("CPU")[0]
-    LogicalDevice(name='/device:CPU:0', device_type='CPU')
+    >>> tf.config.get_soft_device_placement()
+    True
     """
-    return [LogicalDevice(f"/device:{d.label}", d.type) for d in _listed(device_type)]
+    return _soft_placement

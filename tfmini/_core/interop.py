@@ -8,9 +8,9 @@ import jax
 import jax.extend.core
 
 from tfmini._core import devices
-from tfmini._core.devices import Device, default_device, device_of
+from tfmini._core.devices import Device, device_of
 from tfmini._core.dtypes import as_dtype
-from tfmini._core.errors import ArgumentError
+from tfmini._core.errors import ArgumentError, out_of_memory_as_error
 from tfmini._core.values import Buffer, Concrete, Origin, Value, ValueKey
 
 _trace_state = jax.extend.core.get_opaque_trace_state
@@ -74,7 +74,7 @@ def from_jax(array: Any) -> Concrete:
 def put(array: Any, device: Device) -> jax.Array:
     """`array` on `device`: never narrowed to 32 bits, and not a tracer under a user's jax.jit."""
     devices.refuse_after_fork("A JAX array")
-    with jax.enable_x64(True), jax.ensure_compile_time_eval():
+    with jax.enable_x64(True), jax.ensure_compile_time_eval(), out_of_memory_as_error():
         return jax.device_put(array, device.sharding)
 
 
@@ -84,7 +84,7 @@ def to_jax(value: Concrete) -> jax.Array:
     buffer = value.buffer
     buffer.exposed = True
     if buffer.host is not None and (buffer.device is None or value.key.stored != value.shape):
-        return put(value.numpy(), buffer.device or default_device())
+        return put(value.numpy(), buffer.device or devices.current_device())
     if value.key.stored == value.shape:
         return buffer.array
     devices.refuse_after_fork("A JAX array")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import os
+from typing import cast
 
 from tfmini._core.errors import ResourceExhaustedError, ShapeError
-from tfmini._core.sizes import Shape, is_known, show
+from tfmini._core.sizes import KnownShape, Sizes, is_known, show
 from tfmini._core.values import Value
 
 HIGHEST_RANK = 64  # NumPy's
@@ -17,15 +18,15 @@ MEMORY = (
 
 
 def byte_count(value: Value) -> int:
-    return math.prod(value.shape) * value.dtype.numpy.itemsize
+    return math.prod(value.known_shape) * value.dtype.numpy.itemsize
 
 
-def check_shape(shape: Shape, item_size: int) -> None:
+def check_shape(shape: Sizes, item_size: int) -> None:
     if len(shape) > HIGHEST_RANK:
         raise ShapeError(
             f"rank {len(shape)} is above the limit of {HIGHEST_RANK}. Merge some axes."
         )
-    count = math.prod(shape)
+    count = math.prod(cast(KnownShape, shape))  # a Poly, where a size is unknown
     if count.__class__ is not int or not count:
         count = math.prod([size for size in shape if size and is_known(size)])
     if count * item_size >= _MOST_BYTES:

@@ -66,8 +66,8 @@ class Operators:
     __le__, __ge__ = _binary("le", "__ge__"), _binary("ge", "__le__")
     __neg__, __abs__, __invert__ = _unary("neg"), _unary("abs"), _unary("invert")
 
-    def __eq__(self, other: Any) -> Any:
+    def __eq__(self: Any, other: Any) -> Any:
         return False if other is None else hooks.eq(self, other)
 
-    def __ne__(self, other: Any) -> Any:
+    def __ne__(self: Any, other: Any) -> Any:
         return True if other is None else hooks.ne(self, other)

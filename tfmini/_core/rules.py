@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 from tfmini._core.errors import ShapeError
-from tfmini._core.sizes import Shape, Size, is_known, show, unknown
+from tfmini._core.sizes import Shape, Size, Sizes, is_known, show, unknown
 from tfmini._core.values import Value
+
+S = TypeVar("S", bound=Shape)
 
 
 def same_shape(x: Value, *_: Value, **__: Any) -> Shape:
@@ -78,11 +80,11 @@ def join(a: Shape, b: Shape) -> Shape:
     return tuple(m if m == n else unknown() for m, n in zip(a, b))
 
 
-def unknown_sizes(rank: int) -> Shape:
+def unknown_sizes(rank: int) -> Sizes:
     return tuple(unknown() for _ in range(rank))
 
 
-def with_rank(shape: Shape, rank: int, argument: str) -> Shape:
+def with_rank(shape: Shape, rank: int, argument: str) -> Sizes:
     """`shape`, which must have this rank."""
     if shape is None:
         return unknown_sizes(rank)
@@ -92,7 +94,7 @@ def with_rank(shape: Shape, rank: int, argument: str) -> Shape:
     return shape
 
 
-def at_least(shape: Shape, rank: int, argument: str) -> Shape:
+def at_least(shape: S, rank: int, argument: str) -> S:
     """`shape`, which must have this rank or more."""
     if shape is not None and len(shape) < rank:
         raise ShapeError(
@@ -102,7 +104,7 @@ def at_least(shape: Shape, rank: int, argument: str) -> Shape:
     return shape
 
 
-def axis_in(axis: int, shape: Shape, argument: str = "axis", *, new: bool = False) -> int:
+def axis_in(axis: int, shape: Sizes, argument: str = "axis", *, new: bool = False) -> int:
     """`axis` counted from the front of `shape`; a `new` axis may also follow the last."""
     rank = len(shape) + new
     if not -rank <= axis < rank:
@@ -111,7 +113,7 @@ def axis_in(axis: int, shape: Shape, argument: str = "axis", *, new: bool = Fals
     return axis % rank
 
 
-def axes_in(axes: Iterable[Size], shape: Shape, argument: str = "axis") -> tuple[int, ...]:
+def axes_in(axes: Iterable[Size], shape: Sizes, argument: str = "axis") -> tuple[int, ...]:
     """Those of `axes` that are known, counted from the front. None may occur twice."""
     found = tuple([axis_in(axis, shape, argument) for axis in axes if is_known(axis)])
     if len(set(found)) < len(found):
@@ -131,14 +133,13 @@ def only(index: Shape, argument: str) -> Size:
     return index[0]
 
 
-def as_sizes(index: Shape, argument: str) -> Shape:
+def as_sizes(index: S, argument: str) -> S:
     """An index operand that is to be a shape."""
-    for size in index or ():
-        if is_known(size) and size < 0:
-            raise ShapeError(f"`{argument}` is {list(index)}, but a size cannot be negative.")
+    if index and any(is_known(size) and size < 0 for size in index):
+        raise ShapeError(f"`{argument}` is {list(index)}, but a size cannot be negative.")
     return index
 
 
-def replaced(shape: Shape, axis: int, *sizes: Size) -> Shape:
+def replaced(shape: Sizes, axis: int, *sizes: Size) -> Sizes:
     """`shape` with `sizes`, which may be none or several, in place of one axis."""
     return (*shape[:axis], *sizes, *shape[axis + 1 :])

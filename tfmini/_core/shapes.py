@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from tfmini._core import hooks, rules
 from tfmini._core.errors import ShapeError, brief
-from tfmini._core.sizes import Poly, Shape, unknown
+from tfmini._core.sizes import Poly, Shape, Size, unknown
 
 
 def _as_size(value: Any) -> int | None:
@@ -119,14 +119,17 @@ class TensorShape:
             self._sizes = (_as_size(dims),)
 
     @staticmethod
-    def _of(shape: Shape) -> TensorShape:
+    def _of(shape: Sequence[Size | None] | None) -> TensorShape:
         made = object.__new__(TensorShape)
-        made._sizes = shape and tuple([None if n.__class__ is Poly else n for n in shape])
+        made._sizes = (
+            None if shape is None else tuple([None if isinstance(n, Poly) else n for n in shape])
+        )
         return made
 
     def _symbolic(self) -> Shape:
         """This shape as rules take it, with a fresh symbol for each None."""
-        return self._sizes and tuple([unknown() if n is None else n for n in self._sizes])
+        sizes = self._sizes
+        return None if sizes is None else tuple([unknown() if n is None else n for n in sizes])
 
     def _known(self, wanted: str) -> tuple[int | None, ...]:
         if self._sizes is None:
@@ -181,10 +184,10 @@ class TensorShape:
         return self._of(None if mine is None or theirs is None else mine + theirs)
 
     def with_rank(self, rank: int) -> TensorShape:
-        return self._of(rules.with_rank(self._sizes, rank, "the tensor"))
+        return self._of(rules.with_rank(self._symbolic(), rank, "the tensor"))
 
     def with_rank_at_least(self, rank: int) -> TensorShape:
-        return self._of(rules.at_least(self._sizes, rank, "the tensor"))
+        return self._of(rules.at_least(self._symbolic(), rank, "the tensor"))
 
     def with_rank_at_most(self, rank: int) -> TensorShape:
         if len(self._sizes or ()) > rank:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
 if TYPE_CHECKING:
@@ -174,6 +174,6 @@ def with_fresh_symbols(shape: Shape) -> Shape:
     return shape and tuple(size if is_known(size) else unknown() for size in shape)
 
 
-def show(shape: Shape) -> str:
+def show(shape: Sequence[Size | None] | None) -> str:
     """A shape as messages print it: (batch, 8*time, None)."""
     return "<unknown>" if shape is None else str(tuple(shape))

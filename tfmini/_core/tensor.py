@@ -13,10 +13,10 @@ from tfmini._core import devices, hooks, interop
 from tfmini._core.context import context
 from tfmini._core.devices import default_device, devices_of
 from tfmini._core.dtypes import DType, as_dtype
-from tfmini._core.errors import OperatorNotAllowedInGraphError
+from tfmini._core.errors import OperatorNotAllowedInGraphError, out_of_memory_as_error
 from tfmini._core.operators import Operators
 from tfmini._core.shapes import TensorShape
-from tfmini._core.values import Concrete, Origin, Value
+from tfmini._core.values import Concrete, Origin, Value, raise_deferred
 
 Scalar: TypeAlias = complex | str | bytes | np.generic
 
@@ -111,7 +111,9 @@ class TensorLike(Operators):
         """Wait until the data has been computed."""
         array = self._concrete("be waited for").buffer.array
         if hasattr(array, "block_until_ready") and not devices.forked:
-            array.block_until_ready()
+            raise_deferred()
+            with out_of_memory_as_error():
+                array.block_until_ready()
         return self
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:

@@ -5,15 +5,16 @@ from __future__ import annotations
 import enum
 import math
 import operator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard, cast
 
 import numpy as np
 
 from tfmini._core import devices
+from tfmini._core.context import context
 from tfmini._core.devices import Device
 from tfmini._core.dtypes import DType
-from tfmini._core.errors import OperatorNotAllowedInGraphError
-from tfmini._core.sizes import Shape, all_known, show
+from tfmini._core.errors import OperatorNotAllowedInGraphError, out_of_memory_as_error
+from tfmini._core.sizes import KnownShape, Shape, all_known, show
 
 SMALL = 128  # up to this many elements, constants are inlined and integers are followed as sizes
 
@@ -27,8 +28,24 @@ class Origin(enum.IntEnum):
 key_of = operator.attrgetter("key")
 
 
-def is_small(shape: Shape) -> bool:
+def is_small(shape: Shape) -> TypeGuard[KnownShape]:
     return all_known(shape) and math.prod(shape) <= SMALL
+
+
+def to_host(array: Any) -> np.ndarray:
+    """Wait for a JAX array and read it. Only now may a device say that it ran out of memory."""
+    try:
+        return np.asarray(array)
+    except (RuntimeError, ValueError):
+        with out_of_memory_as_error():
+            raise
+
+
+def raise_deferred() -> None:
+    """Raise for the first failure among the checks that this thread has not waited for."""
+    waiting, context.unchecked = context.unchecked, None
+    for check in waiting or ():
+        check()
 
 
 class Value:
@@ -38,6 +55,11 @@ class Value:
 
     def __init__(self, dtype: DType, shape: Shape) -> None:
         self.dtype, self.shape = dtype, shape
+
+    @property
+    def known_shape(self) -> KnownShape:
+        """The shape at run time, as kernels and checks see it."""
+        return cast(KnownShape, self.shape)
 
     @property
     def key(self) -> Any:
@@ -55,8 +77,8 @@ class Value:
 
 class ValueKey(NamedTuple):
     dtype: DType
-    shape: tuple[int, ...]
-    stored: tuple[int, ...]  # the shape of the buffer, which an eager reshape leaves alone
+    shape: KnownShape
+    stored: KnownShape  # the shape of the buffer, which an eager reshape leaves alone
     origin: Origin
 
 
@@ -84,6 +106,7 @@ class Concrete(Value):
 
     __slots__ = ("key", "buffer")
     key: ValueKey
+    shape: KnownShape
 
     def __init__(self, key: ValueKey, buffer: Buffer) -> None:
         self.dtype, self.shape, self.key, self.buffer = key[0], key[1], key, buffer
@@ -96,7 +119,7 @@ class Concrete(Value):
     @classmethod
     def shape_only(cls, like: Value) -> Concrete:
         """Stands in, at no cost in memory, for a value of which only the shape matters."""
-        return cls.of(np.broadcast_to(np.zeros((), like.dtype.numpy), like.shape), like.dtype)
+        return cls.of(np.broadcast_to(np.zeros((), like.dtype.numpy), like.known_shape), like.dtype)
 
     def alias(self) -> Concrete:
         """The same data under a new identity."""
@@ -114,7 +137,9 @@ class Concrete(Value):
                 )
             if devices.forked and not self.buffer.is_readable_after_fork:
                 devices.refuse_after_fork("Reading a tensor that a device holds")
-            array = np.asarray(self.buffer.array)
+            if context.unchecked:
+                raise_deferred()
+            array = to_host(self.buffer.array)
         return array if array.shape == self.shape else array.reshape(self.shape)
 
     @property

@@ -6,6 +6,8 @@ element, then the bits of its witnesses. One array, because each costs a wait fo
 
 from __future__ import annotations
 
+import collections
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,9 +15,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tfmini._core.context import context
 from tfmini._core.errors import InvalidArgumentError, Source
 from tfmini._core.op import Array, Fault
+from tfmini._core.values import to_host
+from tfmini._engine.settings import settings
 
+_MOST_DEFERRED = 1024
 STATUS_SIZE = 18  # room for 16 real witnesses, which tf.Assert fills
 
 
@@ -84,3 +90,21 @@ def error_in(status: np.ndarray, reports: list[Report]) -> InvalidArgumentError 
         witnesses.append(words[:parts].astype(f"int{8 * dtype.itemsize // parts}").view(dtype)[0])
         words = words[parts:]
     return report.error(int(status[1]), witnesses)
+
+
+def _raise_for(status: Array, reports: list[Report]) -> None:
+    for each in to_host(status).reshape(-1, STATUS_SIZE):  # a mesh has one for each replica
+        if error := error_in(each, reports):
+            raise error
+
+
+def report(status: Array, reports: list[Report]) -> None:
+    """Wait for an executable's checks and raise, or leave that to this thread's next read."""
+    if settings.checks != "deferred":
+        _raise_for(status, reports)
+        return
+    if context.unchecked is None:
+        context.unchecked = collections.deque()
+    context.unchecked.append(functools.partial(_raise_for, status, reports))
+    if len(context.unchecked) > _MOST_DEFERRED:  # the device has long finished that one
+        context.unchecked.popleft()()

@@ -239,9 +239,9 @@ class Trial:
         return keep(programs.thread.chosen, key, launch)
 
 
-def is_final(launch: Launch | None) -> bool:
+def is_final(launch: Launch) -> bool:
     """Whether a launch will serve its key from now on."""
-    return launch is not None and not hasattr(launch, "is_provisional")
+    return not hasattr(launch, "is_provisional")
 
 
 def placed(launch: Launch) -> Launch:

@@ -19,7 +19,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import jax
 
@@ -146,10 +146,13 @@ def compile_lowered(
 def _load(
     lowered: jax.stages.Lowered, on: Sequence[jax.Device], options: Options, settings: list[object]
 ) -> Loaded:
-    # The text, since a kernel may change under its op's id.
+    text = lowered.as_text()  # and not the ops' ids, under which a kernel may change
+    if re.search(r"python_\w*callback", text):  # it calls this process's own Python objects
+        with kernel_rules():
+            return Loaded(_compile(lowered, options))
     shape = lowered.in_tree, lowered.out_tree, [(d.id, d.device_kind) for d in on]
     flags = options, settings, os.environ.get("XLA_FLAGS"), on[0].client.platform_version
-    key = hashlib.sha256(repr((_machine(), flags, shape, lowered.as_text())).encode()).hexdigest()
+    key = hashlib.sha256(repr((_machine(), flags, shape, text)).encode()).hexdigest()
     loaded = _loaded.get(key)
     if loaded is None:
         with kernel_rules():
@@ -179,7 +182,7 @@ def _compile(lowered: jax.stages.Lowered, options: Options) -> jax.stages.Compil
     while True:
         given = {name: value for name, value in options.items() if name not in _lacking}
         try:
-            return lowered.compile(given or None)
+            return lowered.compile(cast(Any, given or None))
         except jax.errors.JaxRuntimeError as error:
             refused = [name for name in given if name in str(error)]
             if not refused:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tfmini._core import interop, limits
-from tfmini._core.context import context
+from tfmini._core.context import context, setting
 from tfmini._core.devices import JAX_DEVICE, PRECISION
 from tfmini._core.dtypes import SHAPE_OF
 from tfmini._core.op import Attrs, Op, as_list
@@ -18,6 +18,7 @@ from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete, Origin, Value, ValueKey, is_small, key_of
 from tfmini._engine.choice import Launch, Programs
 from tfmini._engine.program import Builder, Program, is_size_like
+from tfmini._engine.settings import log_placement, settings
 from tfmini._engine.xla import DONATED_FROM
 
 
@@ -34,7 +35,7 @@ def runner(op: Op, cell: weakref.ref[Cell] | None = None) -> Callable[..., Any]:
         results = op.infer(values, attrs)
         several = results.__class__ is list
         if op.kernel is None and op.check is None and not several and context.device is None:
-            return _view(ValueKey(values[0].dtype, results.shape, *values[0].key[2:]))  # type: ignore[union-attr]
+            return _view(values[0].key._replace(shape=as_list(results)[0].shape))
         read = [op.operand(position)[1] is not SHAPE_OF for position in range(len(values))]
         builder = Builder(
             [v if is_read else Value(v.dtype, v.shape) for v, is_read in zip(values, read)]
@@ -62,6 +63,8 @@ def runner(op: Op, cell: weakref.ref[Cell] | None = None) -> Callable[..., Any]:
             key = (scope, *attrs.items(), *map(key_of, values))
         launch = programs.thread.chosen.get(key)
         if launch is None:
+            if settings.logs_placement:
+                log_placement([op.name])
             launch = programs.choose(key, functools.partial(build, attrs), values)
         return launch(values) if several else launch(values)[0]
 
@@ -81,6 +84,9 @@ def _is_arithmetic_on_sizes(op: Op, operands: Sequence[Any], results: Sequence[A
 
 def update(cell: Cell, op: Op, *operands: Any, **attrs: Any) -> None:
     """Atomically replace a cell's value by `op(value, *operands)`, in place where that pays."""
+    if cell.device not in (None, context.device):  # beside the variable, so that it stays put
+        with setting(device=cell.device):
+            return update(cell, op, *operands, **attrs)
     if context.graph is not None:
         cell.assign(op(cell.read(), *operands, **attrs))
         return

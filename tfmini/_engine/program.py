@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from tfmini._core.context import HOST, context, setting
 from tfmini._core.dtypes import SHAPE_OF, DType, as_dtype
 from tfmini._core.errors import InternalError, OpError, Source
 from tfmini._core.op import Array, Attrs, Namespace, Op, as_list
-from tfmini._core.sizes import Shape, all_known
+from tfmini._core.sizes import KnownShape, Shape, all_known
 from tfmini._core.state import Cell
 from tfmini._core.values import Buffer, Concrete, Origin, Value, ValueKey, is_small
 from tfmini._engine import checks, costs
@@ -39,12 +39,15 @@ class Slot(Value):
     """A value while a program is built: in a register, or `known` already, or just a shape."""
 
     __slots__ = ("register", "stored", "known", "update")
+    shape: KnownShape  # but for the last result of a piece on the host, which data may size
 
     def __init__(
         self, dtype: DType, shape: Shape, register: int | None = None, known: Array = None
     ) -> None:
-        self.dtype, self.shape, self.register, self.known = dtype, shape, register, known
-        self.stored = shape  # the shape of the array in the register
+        self.dtype, self.register, self.known = dtype, register, known
+        self.shape = self.stored = cast(
+            KnownShape, shape
+        )  # the second is that of the register's array
         self.update: Update | None = None
 
     @property
@@ -172,6 +175,7 @@ class Builder:
             return
         early = not (self.depth or self.has_checks) and max(registers) < len(self.arguments)
         early = early and sum(math.prod(slot.shape) for slot in read) <= _CHECKED_ON_HOST
+        early = early and settings.checks != "deferred"  # to read an argument is to wait
         if early:
             self.early_checks.append(step)
             self.checked_early |= registers

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Iterable
+from typing import Any, Literal
 
+from tfmini._core.devices import PRECISION, Device, current_device
 from tfmini._core.errors import brief
 
 
 class _Settings:
     engine = "auto"
-    checks = True
-    functions_run_eagerly = False
+    checks: bool | Literal["deferred"] = True
+    tensor_float_32 = True
+    deterministic = logs_placement = functions_run_eagerly = False
 
     def __init__(self) -> None:
         self.dependents: weakref.WeakSet[Any] = weakref.WeakSet()  # caches that assume the above
@@ -23,7 +26,20 @@ class _Settings:
 
     def program_key(self) -> Hashable:
         """Those that change what is compiled."""
-        return self.checks
+        return self.checks, self.tensor_float_32, self.deterministic
+
+    def matmul_precision(self, device: Device) -> str | None:
+        """That of float32 products: what JAX is set to, or else the device's own or the fullest."""
+        return PRECISION.value or (
+            None if self.tensor_float_32 or device.type == "CPU" else "highest"
+        )
+
+    def compiler_options(self, device: Device) -> dict[str, bool | int | str]:
+        return (
+            {"xla_gpu_deterministic_ops": True}
+            if self.deterministic and device.type == "GPU"
+            else {}
+        )
 
 
 settings = _Settings()
@@ -45,15 +61,19 @@ def set_engine(engine: str) -> None:
     _change("engine", engine)
 
 
-def set_runtime_checks(enabled: bool) -> None:
+def set_runtime_checks(enabled: bool | Literal["deferred"]) -> None:
     """Turn off, for speed, the checks of indices and divisors and the tf.debugging assertions.
 
-    Without them, a bad value gives an unspecified result.
+    Without them, a bad value gives an unspecified result. With "deferred", a compiled call does not
+    wait for its checks: a failure is raised when this thread next reads a tensor from a device,
+    and by then the failed call and later ones may have changed variables.
 
     >>> tf.config.set_runtime_checks(True)
     """
-    if not isinstance(enabled, bool):
-        raise TypeError(f"set_runtime_checks: `enabled` is {brief(enabled)}, but must be a bool.")
+    if not isinstance(enabled, bool) and enabled != "deferred":
+        raise TypeError(
+            f'set_runtime_checks: `enabled` is {brief(enabled)}, but must be a bool or "deferred".'
+        )
     _change("checks", enabled)
 
 
@@ -72,3 +92,47 @@ def functions_run_eagerly() -> bool:
     False
     """
     return settings.functions_run_eagerly
+
+
+def enable_tensor_float_32_execution(enabled: bool) -> None:
+    """Turn off the rounding of float32 products' inputs: to TF32 on a GPU, to bfloat16 on a TPU.
+
+    >>> tf.config.experimental.enable_tensor_float_32_execution(True)
+    """
+    _change("tensor_float_32", bool(enabled))
+
+
+def tensor_float_32_execution_enabled() -> bool:
+    """Whether accelerators may round the inputs of float32 products.
+
+    >>> tf.config.experimental.tensor_float_32_execution_enabled()
+    True
+    """
+    return settings.tensor_float_32
+
+
+def enable_op_determinism() -> None:
+    """Have a GPU give the same bits on every run, as CPUs and TPUs do. It costs some speed."""
+    _change("deterministic", True)
+
+
+def set_log_device_placement(enabled: bool) -> None:
+    """Write to sys.stderr where each op and each piece of a function runs, once for each shape.
+
+    >>> tf.debugging.set_log_device_placement(False)
+    """
+    _change("logs_placement", bool(enabled))
+
+
+def get_log_device_placement() -> bool:
+    """Whether set_log_device_placement is on.
+
+    >>> tf.debugging.get_log_device_placement()
+    False
+    """
+    return settings.logs_placement
+
+
+def log_placement(ops: Iterable[str]) -> None:
+    for name in ops:
+        print(f"Executing op {name} in device {current_device().name}", file=sys.stderr)

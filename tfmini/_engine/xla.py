@@ -13,15 +13,15 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from tfmini._core import devices, interop, limits
+from tfmini._core import interop, limits
 from tfmini._core.context import setting
 from tfmini._core.devices import Device
 from tfmini._core.errors import out_of_memory_as_error
 from tfmini._core.values import Buffer, Concrete
 from tfmini._engine import buffers, checks, compiler, host
 from tfmini._engine.program import Builder, Frame, Program, Slot
+from tfmini._engine.settings import settings
 
 MOST_MAPPINGS = 20_000  # of memory. Linux allows a process 65,530, and JAX crashes at that limit.
 DONATED_FROM = 2**20  # bytes: below this, a new buffer costs less than the bookkeeping
@@ -130,7 +130,10 @@ class Executable:
 
     def __init__(self, program: Program, device: Device, holds_lock: bool = False) -> None:
         self.program, self.device, self.holds_lock = program, device, holds_lock
-        self.precision = devices.matmul_precision(device)
+        self.precision = settings.matmul_precision(device)
+        self.options = settings.compiler_options(device)
+        if device.type == "CPU" and program.largest <= _TINY and not program.loops:
+            self.options |= _UNOPTIMISED
         self.inputs, self.early_checks = program.inputs, bool(program.early_checks)
         self.has_checks = program.has_checks
         # Large variables are updated in place: (argument, result) of each.
@@ -183,11 +186,8 @@ class Executable:
             )
 
     def _start(self, compiled: Compiled, in_background: bool = False) -> compiler.Compilation:
-        program, options = self.program, None
-        if self.device.type == "CPU" and program.largest <= _TINY and not program.loops:
-            options = _UNOPTIMISED
         lowered = self.lower(compiled)
-        return compiler.compile_lowered(lowered, [self.device.jax], options, in_background)
+        return compiler.compile_lowered(lowered, [self.device.jax], self.options, in_background)
 
     def _unlocked(self, work: Callable[[], Any]) -> Any:
         if self.holds_lock:
@@ -251,9 +251,8 @@ class Executable:
         made = [Buffer(array, self.device) for array in results]
         for argument, position in self.donated.items():  # the old buffer is gone, come what may
             self.cells[argument]().value = Concrete(values[argument].key, made[position])
-        error = self.has_checks and checks.error_in(np.asarray(results[-1]), compiled.reports)
-        if error:
-            raise error
+        if self.has_checks:
+            checks.report(results[-1], compiled.reports)
         if self.reused is not None:
             buffers.remember(made[self.reused], self.program.results[self.reused])
         return self.program.assemble(values, made)

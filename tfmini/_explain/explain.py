@@ -136,7 +136,8 @@ def _specialised(piece: Piece, walk: Walk) -> Any:
     if not all(all_known(each.shape) for each in seen):
         return None
     values = [
-        Concrete(ValueKey(s.dtype, s.shape, s.shape, Origin.DATA), Buffer(None, None)) for s in seen
+        Concrete(ValueKey(s.dtype, s.known_shape, s.known_shape, Origin.DATA), Buffer(None, None))
+        for s in seen
     ]
     try:
         with setting(graph=None, tapes=(), device=HOST):

@@ -78,10 +78,9 @@ class Seen(Value):
 
 def lone_symbol(size: Size) -> Symbol | None:
     """The symbol that `size` is, if it is just one."""
-    terms = {} if is_known(size) else size.terms
-    return (
-        size.symbols[0] if [(len(m), factor) for m, factor in terms.items()] == [(1, 1)] else None
-    )
+    if is_known(size) or [(len(m), factor) for m, factor in size.terms.items()] != [(1, 1)]:
+        return None
+    return size.symbols[0]
 
 
 def substituted(size: Size, meaning: Callable[[Symbol], Size]) -> Size:

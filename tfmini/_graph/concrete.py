@@ -14,7 +14,7 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import EACH, SHAPE_OF
 from tfmini._core.errors import ArgumentError, OpError, brief
 from tfmini._core.op import Op
-from tfmini._core.sizes import Shape, is_known
+from tfmini._core.sizes import Shape, is_known, unknown
 from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Tensor
 from tfmini._core.trackable import Trackable
@@ -176,7 +176,7 @@ def _named_sizes_rule(*values: Value, names: tuple[Any, ...]) -> list[Value]:
     sizes: dict[str, Any] = {}
     for value, named in zip(values, names):
         for axis, name in named:
-            size = value.shape[axis]
+            size = value.shape[axis] if value.shape else unknown()
             sizes[name] = rules.merge_size(sizes.get(name, size), size, f"the sizes named {name!r}")
     return []
 

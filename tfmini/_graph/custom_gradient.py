@@ -137,7 +137,7 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
         leaves = nest.flatten(args[is_method:])
         names = [name for name in dict.fromkeys([*order, *kwargs]) if name in kwargs]
         by_keyword = nest.flatten([kwargs[name] for name in names])
-        operands = [leaf for leaf in leaves + by_keyword if converts_to_tensor(leaf)]
+        operands = [as_tensor(leaf) for leaf in leaves + by_keyword if converts_to_tensor(leaf)]
         results = [as_tensor(leaf, op="custom_gradient") for leaf in nest.flatten(returned[0])]
         backward = _as_backward(returned[1], leaves, by_keyword, list(recording.variables.values()))
         if context.graph is None and any([interop.is_tracer(t._value) for t in operands]):

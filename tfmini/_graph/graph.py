@@ -13,6 +13,7 @@ import numpy as np
 
 from tfmini._core import hooks, rules
 from tfmini._core.context import HOST, context, setting
+from tfmini._core.devices import Device
 from tfmini._core.dtypes import SHAPE_OF, DType
 from tfmini._core.errors import OpError, ShapeError, Source, user_source
 from tfmini._core.indices import sizes_in
@@ -62,8 +63,8 @@ class Symbolic(Value):
         if self._elements is None and is_size_like(self):
             if self.constant is not None:
                 return self.constant.elements
-            self._elements = np.empty(self.shape, object)
-            for index in np.ndindex(self.shape):
+            self._elements = np.empty(self.known_shape, object)
+            for index in np.ndindex(self.known_shape):
                 self._elements[index] = unknown(signed=not self.dtype.is_unsigned)
         return self._elements
 
@@ -96,6 +97,7 @@ class Node:
     results: list[Symbolic]
     source: Source | None
     saved_results: list[Symbolic] | None = None  # the op does not run: these are its results
+    device: Device | None = None  # where it must run, if not wherever its graph does
 
     @property
     def inputs(self) -> list[Symbolic]:
@@ -125,6 +127,9 @@ class Graph:
 
     def __init__(self, name: str, parent: Graph | None = None, conditional: bool = False) -> None:
         self.name, self.parent = name, parent
+        self.scope: object = (
+            parent.scope if parent else context.device
+        )  # tf.device around the trace
         # Whether it may never run, as a branch or a loop body.
         self.conditional: bool = conditional or bool(parent and parent.conditional)
         self.nodes: list[Node] = []
@@ -227,6 +232,10 @@ class Graph:
         indices = {k: self.own(attrs[k]._value) for k in op.indices if attrs[k].__class__ is Tensor}
         static = {key: item for key, item in attrs.items() if key not in indices}
         node = Node(op, operands, static, indices, [], context.replaying or user_source())
+        if op is READ or op is ASSIGN:
+            node.device = attrs["variables"][0].device
+        elif isinstance(context.device, Device) and context.device is not self.scope:
+            node.device = context.device
         if saved_results is None:
             found = self._infer(node)
         else:
@@ -366,7 +375,7 @@ def _follow_sizes(node: Node) -> None:
     elif op.elements is None or (found := op.elements(np, *operands, **node.attrs)) is None:
         return
     for result, array in zip(node.results, as_list(found)):
-        elements = np.array(array, object).reshape(result.shape)
+        elements = np.array(array, object).reshape(result.known_shape)
         if result.dtype.name in ("int32", "int64") and all(
             not is_known(size) or result.dtype.min <= size <= result.dtype.max
             for size in elements.flat

@@ -26,7 +26,7 @@ class Environment(dict[Value, Tensor]):
         attrs = node.attrs | {name: self[value] for name, value in node.indices.items()}
         if node.saved_results is not None:
             known = [self[value] for value in node.saved_results]
-        with setting(replaying=node.source):
+        with setting(replaying=node.source, device=node.device or context.device):
             if known is None:
                 results = as_list(node.op(*operands, **attrs))
             else:

@@ -1,11 +1,17 @@
 """Devices, engines and checks."""
 
 from tfmini._core import missing as _missing
-from tfmini._core.devices import (
+from tfmini._core.devices import get_soft_device_placement, set_soft_device_placement
+from tfmini._engine.device_config import (
     LogicalDevice,
+    LogicalDeviceConfiguration,
     PhysicalDevice,
+    get_logical_device_configuration,
+    get_visible_devices,
     list_logical_devices,
     list_physical_devices,
+    set_logical_device_configuration,
+    set_visible_devices,
 )
 from tfmini._engine.settings import (
     functions_run_eagerly,

@@ -1,6 +1,29 @@
 """Devices, their memory and their precision."""
 
 from tfmini._core import missing as _missing
-from tfmini._core.devices import list_logical_devices, list_physical_devices
+from tfmini._engine.device_config import (
+    LogicalDeviceConfiguration as VirtualDeviceConfiguration,
+)
+from tfmini._engine.device_config import (
+    get_device_details,
+    get_memory_growth,
+    get_memory_info,
+    get_visible_devices,
+    list_logical_devices,
+    list_physical_devices,
+    set_memory_growth,
+    set_visible_devices,
+)
+from tfmini._engine.device_config import (
+    get_logical_device_configuration as get_virtual_device_configuration,
+)
+from tfmini._engine.device_config import (
+    set_logical_device_configuration as set_virtual_device_configuration,
+)
+from tfmini._engine.settings import (
+    enable_op_determinism,
+    enable_tensor_float_32_execution,
+    tensor_float_32_execution_enabled,
+)
 
 __getattr__, __dir__ = _missing.namespace(__name__)

@@ -124,7 +124,7 @@ def stand_in(like: Any, outside: Sequence[Value]) -> Any:
         if is_known(wanted):
             return wanted
         for value in outside:
-            if wanted in (value.shape or ()):
+            if value.shape and wanted in value.shape:
                 return shape(Tensor(value))[value.shape.index(wanted)]
         return 0
 

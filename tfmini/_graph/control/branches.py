@@ -234,6 +234,10 @@ def case(
         )
     if default is None:
         Assert(reduce_sum(truths) >= 2, ["case: no predicate is true. Give a `default`."])
-    result = switch_case(argmax(truths), functions or [default], default if functions else None)
+    result = switch_case(
+        argmax(truths),
+        functions or [_callable("case", "default", default)],
+        default if functions else None,
+    )
     lone = isinstance(result, list | tuple) and len(result) == 1 and not hasattr(result, "_fields")
     return result[0] if lone and not strict and context.graph is not None else result

@@ -245,7 +245,7 @@ class Loop:
         step_cost, builder.cost, builder.loops = builder.cost, cost, True
         histories, recorded = [], []
         for slot, need in zip(outputs[len(self.live) :], self.histories.values()):
-            value = Slot(slot.dtype, (length, *slot.shape))
+            value = Slot(slot.dtype, (length or 0, *slot.shape))
             histories.append(builder.fresh(value) if need == Need.DATA else value)
             if need == Need.DATA:
                 limits.check_memory(value, "while_loop")

@@ -168,7 +168,7 @@ def traced_loop(
     body: Callable[..., Sequence[Any]],
     state: Sequence[Any],
     *,
-    limit: Operand = None,
+    limit: Operand | None = None,
     invariants: Sequence[Any] | None = None,
     names: Sequence[str] | None = None,
     relaxes: bool = False,
@@ -254,7 +254,7 @@ def while_loop(
     parallel_iterations: int = 10,
     back_prop: bool = True,
     swap_memory: bool = False,
-    maximum_iterations: Operand = None,
+    maximum_iterations: Operand | None = None,
     name: str | None = None,
 ) -> Any:
     """Repeat `body` while `cond` holds. Traced with fixed shapes it is one XLA loop.
@@ -277,7 +277,7 @@ def while_loop(
     def advance(_: Any, *state: Any) -> Sequence[Any]:
         return nest.listed(body(*state))
 
-    def trace(state: Any, limit: Operand) -> list[Any]:
+    def trace(state: Any, limit: Operand | None) -> list[Any]:
         invariants = shape_invariants
         if invariants is not None and len(nest.children(invariants) or ()) != len(loop_vars):
             raise ArgumentError(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +12,7 @@ from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import SHAPE_OF, as_dtype, int64
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.op import Op
-from tfmini._core.sizes import unknown
+from tfmini._core.sizes import Size, is_known, unknown
 from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Value
@@ -27,13 +26,15 @@ from tfmini._ops.array.shapes import stop_gradient
 
 def _length_rule(*elems: Value) -> Value:
     shapes = [rules.at_least(value.shape, 1, "elems") for value in elems]
-    merge = functools.partial(rules.merge_size, what="the first sizes of `elems`")
-    functools.reduce(merge, [shape[0] for shape in shapes if shape], unknown())
+    length: Size = unknown()
+    for shape in filter(None, shapes):
+        length = rules.merge_size(length, shape[0], "the first sizes of `elems`")
     return Value(int64, ())
 
 
 def _length(xp: Any, *elems: Value) -> Any:
-    return next((x.shape[0] for x in elems if isinstance(x.shape[0], int)), elems[0].shape[0])
+    lengths = [x.shape[0] for x in elems if x.shape]
+    return next(filter(is_known, lengths), lengths[0])
 
 
 _LENGTH = Op("loop over", {"*elems": SHAPE_OF}, _length_rule, _length, elements=_length)

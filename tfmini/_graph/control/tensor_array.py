@@ -14,7 +14,7 @@ from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import ANY, INDEX, SHAPE_OF, DType, as_dtype
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, OutOfRangeError, ShapeError
-from tfmini._core.indices import as_index
+from tfmini._core.indices import as_index, static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, is_known, show, unknown
@@ -48,7 +48,7 @@ def _allocate_rule(buffer: Value, *like: Value, element: TensorShape) -> Shape:
     wanted = like[0].shape if like else element._symbolic()
     size = unknown() if buffer.shape is None else buffer.shape[0]
     if buffer.shape is not None and not is_unallocated(buffer.shape):
-        return (size, *rules.merge(buffer.shape[1:], wanted, "all elements"))
+        return (size, *(rules.merge(buffer.shape[1:], wanted, "all elements") or ()))
     if like or buffer.shape is None or not is_known(size) or element.is_fully_defined():
         return None if wanted is None else (size, *wanted)
     if size:
@@ -62,7 +62,7 @@ def _allocate_rule(buffer: Value, *like: Value, element: TensorShape) -> Shape:
 def _allocate_kernel(xp: Namespace, buffer: Array, *like: Value, element: TensorShape) -> Array:
     if not is_unallocated(buffer.shape):
         return buffer
-    sizes = (len(buffer), *(like[0].shape if like else element))
+    sizes = (len(buffer), *(like[0].known_shape if like else element))
     return xp.full(sizes, b"" if buffer.dtype.hasobject else 0, buffer.dtype)
 
 
@@ -87,9 +87,9 @@ _IF_ALLOCATED: Op = Op(
 
 def _find_outside(xp: Namespace, index: Array, buffer: Value) -> Fault:
     return Fault(
-        out_of_range(index, buffer.shape[0]),
+        out_of_range(index, buffer.known_shape[0]),
         lambda _, found: (
-            f"index {found} is out of range for size {buffer.shape[0]}. To let it "
+            f"index {found} is out of range for size {buffer.known_shape[0]}. To let it "
             "grow, make it with dynamic_size=True."
         ),
         (index,),
@@ -124,7 +124,7 @@ class TensorArray(Composite):
     def __init__(
         self,
         dtype: Any,
-        size: Operand = None,
+        size: Operand | None = None,
         dynamic_size: bool | None = None,
         clear_after_read: bool | None = None,
         tensor_array_name: str | None = None,
@@ -150,10 +150,10 @@ class TensorArray(Composite):
         self._data: Any = None
         length = index if self._size is None else self._size
         if context.graph is None:
-            limits.check_memory(Value(dtypes.int64, (self._size,)))
+            limits.check_memory(Value(dtypes.int64, (self._size or 0,)))
             self._items = [None] * self._size  # type: ignore[operator]
         elif self._dynamic or not self._uniform:
-            self._data = _EMPTY_LIST(size=length)
+            self._data = _EMPTY_LIST(size=length, dtype=self._dtype)
         else:
             known = self._element.is_fully_defined()
             self._data = zeros([length, *(self._element if known else UNALLOCATED)], self._dtype)
@@ -238,7 +238,7 @@ class TensorArray(Composite):
 
     def _position(self, index: Operand, grow: bool = False) -> int:
         position, size = (
-            rules.only(as_index(index, "TensorArray", "index"), "index"),
+            static_int(index, "TensorArray", "index"),
             len(self._items or ()),
         )
         if position < 0 or (position >= size and not grow):
@@ -429,8 +429,10 @@ def _scalar(index: Tensor) -> Tensor:
 _EMPTY_LIST = Op(
     "TensorArray",
     {},
-    lambda *, size: Value(dtypes.variant, rules.as_sizes((rules.only(size, "size"),), "size")),
-    lambda xp, *, size: np.zeros(size, object),
+    lambda *, size, dtype: Value(
+        dtypes.variant, rules.as_sizes((rules.only(size, "size"),), "size")
+    ),
+    lambda xp, *, size, dtype: np.zeros(size, object),
     indices=("size",),
     id="empty_list",
 )

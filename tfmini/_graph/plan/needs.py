@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from tfmini._core.dtypes import SHAPE_OF
@@ -47,7 +47,7 @@ class Task(NamedTuple):
 def analyse(
     nodes: Sequence[Node],
     given: Collection[Symbolic],
-    outputs: dict[Symbolic, int],
+    outputs: Mapping[Symbolic, int],
     effects: Collection[Node] | None,
     always_compile: bool,
 ) -> tuple[list[Task], dict[Symbolic, int]]:
@@ -86,7 +86,7 @@ def _repeats(nodes: Sequence[Node], given: Collection[Symbolic]) -> dict[Symboli
             continue
         attrs = [(name, item.__class__, item) for name, item in node.attrs.items()]
         inputs = map(identity, (*node.operands, *node.indices.values()))
-        earlier = seen.setdefault((op, *attrs, *node.indices, *inputs), node)
+        earlier = seen.setdefault((op, node.device, *attrs, *node.indices, *inputs), node)
         if earlier is not node:
             first.update(zip(node.results, earlier.results))
     return first

@@ -11,7 +11,7 @@ import numpy as np
 
 from tfmini._core import interop
 from tfmini._core.context import HOST, context
-from tfmini._core.devices import JAX_DEVICE, PRECISION
+from tfmini._core.devices import JAX_DEVICE, PRECISION, Device
 from tfmini._core.dtypes import DType, variant
 from tfmini._core.errors import OpError
 from tfmini._core.op import as_list
@@ -21,6 +21,7 @@ from tfmini._core.values import Concrete, Origin, Value, key_of
 from tfmini._engine.choice import Launch, Programs, keep
 from tfmini._engine.costs import Tally
 from tfmini._engine.program import Builder, Program, Slot, is_size_like
+from tfmini._engine.settings import log_placement, settings
 from tfmini._engine.xla import Unready
 from tfmini._graph.graph import KnownFrom, Symbolic
 from tfmini._graph.plan import direct, history
@@ -109,6 +110,7 @@ class Stretch(NamedTuple):
     tasks: list[Task]
     why: str  # it is cut from the one before
     sized_by_data: bool = False  # it follows an op, such as a mask, whose shape data decides
+    device: Device | None = None  # where it runs, if not where its caller does
 
 
 class Piece:
@@ -126,7 +128,7 @@ class Piece:
         split: Callable[[Piece, Task, str], Any],
     ) -> None:
         tasks = self.tasks = stretch.tasks
-        self.why, self.split = stretch.why, split
+        self.why, self.split, self.device = stretch.why, split, stretch.device
         made = {r: None for task in tasks for r in task.node.results if r not in given}
         uses: dict[Symbolic, int] = {}
         for task in tasks:
@@ -192,6 +194,8 @@ class Piece:
         launch = programs.thread.chosen.get(key)
         if launch is not None:
             return launch
+        if settings.logs_placement:
+            log_placement(task.node.op.name for task in self.tasks if task.node.op.kernel)
         if self.history:
             self.history.specialised(self, values)
         if self.interprets and self._takes(values):
@@ -217,7 +221,7 @@ class Piece:
         )
 
     @functools.cached_property
-    def _made(self) -> list[tuple[DType, str]]:
+    def _made(self) -> list[tuple[DType, Origin]]:
         """The dtype and the origin of each result."""
         outputs = [
             (v.dtype, v.static == KnownFrom.SHAPES and is_size_like(v)) for v in self.outputs

@@ -6,7 +6,8 @@ import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from tfmini._core.context import HOST, context
+from tfmini._core.context import HOST, context, setting
+from tfmini._core.devices import Device, current_device, default_device
 from tfmini._core.sizes import Symbol, is_known
 from tfmini._core.state import ASSIGN, READ, transaction
 from tfmini._core.values import Concrete
@@ -20,9 +21,10 @@ from tfmini._graph.plan.piece import CannotCompile, Piece, Slots, Stretch, emit,
 class Driven:
     """A branch or a loop that the host drives."""
 
-    def __init__(self, task: Task, wanted: Collection[Symbolic], why: str) -> None:
+    def __init__(self, stretch: Stretch, wanted: Collection[Symbolic]) -> None:
+        (task,) = stretch.tasks
         assert task.control is not None
-        self.tasks, self.why = [task], why
+        self.tasks, self.why, self.device = stretch.tasks, stretch.why, stretch.device
         self.control, self.writes = task.control, task.control.writes
         self.inputs = [value for value, need in zip(task.inputs, task.needs) if need]
         self.outputs = [result for result in task.node.results if result in wanted]
@@ -42,9 +44,16 @@ def _alone(task: Task) -> str:
 
 
 def _stretches(
-    tasks: Sequence[Task], given: Collection[Symbolic], forced: dict[Node, str], all_on_host: bool
+    tasks: Sequence[Task],
+    given: Collection[Symbolic],
+    forced: dict[Node, str],
+    home: Device | str | None,
 ) -> list[Stretch]:
-    """Tasks in stretches. Each node in `forced` is one of its own, for the reason given."""
+    """Tasks in stretches. Each node in `forced` is one of its own, for the reason given.
+
+    `home` is the caller's device, HOST in a pipeline, or None if no task names a device.
+    """
+    all_on_host = home is HOST
     stretches: list[Stretch] = []
     computed: set[Symbolic] = set()  # in this stretch, and not known until it has run
     on_host = None  # whether this stretch runs there, once a task has decided that
@@ -61,9 +70,15 @@ def _stretches(
             why = f"data decides a size for {name}"
         if not why and placed and on_host not in (None, task.on_host):
             why = f"{name} runs on the host" if task.on_host else "the host has done its part"
+        device = stretches[-1].device if stretches else None
+        if not all_on_host and (computes or node.op is READ or node.op is ASSIGN):
+            before, device = device, None if node.device is home else node.device
+            if not why and stretches and device is not before:
+                why = f"{name} runs on {device.label if device else 'another device'}"
+        decides = decides or (bool(stretches) and device is not stretches[-1].device)
         if why or not stretches:
             reads = [] if alone or decides else _trailing_reads(stretches)
-            stretches.append(Stretch(reads, why, sized and not alone))
+            stretches.append(Stretch(reads, why, sized and not alone, device))
             computed, on_host = {r for each in reads for r in each.node.results}, None
         stretches[-1].tasks.append(task)
         on_host = task.on_host if placed else on_host
@@ -101,7 +116,9 @@ def _cut_where_sizes_settle(stretches: list[Stretch]) -> list[Stretch]:
         rest = stretch.tasks[end:]
         if end and any(task.node.op.kernel or task.control for task in rest):
             found.append(stretch._replace(tasks=stretch.tasks[:end]))
-            found.append(Stretch(rest, "the sizes that data decides end here"))
+            found.append(
+                Stretch(rest, "the sizes that data decides end here", False, stretch.device)
+            )
         else:
             found.append(stretch)
     return found
@@ -110,6 +127,14 @@ def _cut_where_sizes_settle(stretches: list[Stretch]) -> list[Stretch]:
 def _symbols(values: Sequence[Symbolic]) -> set[Symbol]:
     sizes = (size for value in values for size in value.shape or () if not is_known(size))
     return {symbol for size in sizes for symbol in size.symbols}
+
+
+def _placed(step: Piece | Driven) -> Callable[[list[Any]], list[Any]]:
+    def run(values: list[Any]) -> list[Any]:
+        with setting(device=step.device):
+            return step.run(values)
+
+    return run if step.device else step.run
 
 
 class Schedule:
@@ -121,7 +146,7 @@ class Schedule:
         inputs: Sequence[Symbolic],
         outputs: Sequence[Symbolic],
         always_compile: bool,
-        all_on_host: bool = False,
+        home: Device | str | None = None,
         forced: dict[Node, str] | None = None,
     ) -> None:
         cuts, given = forced or {}, set(inputs)
@@ -129,15 +154,15 @@ class Schedule:
         def split(piece: Piece, task: Task, why: str) -> Schedule:
             more = {**cuts, task.node: why}
             return Schedule(
-                piece.tasks, piece.inputs, piece.outputs, always_compile, all_on_host, more
+                piece.tasks, piece.inputs, piece.outputs, always_compile, piece.device or home, more
             )
 
         self.steps: list[Piece | Driven] = []
         wanted = set(outputs) - given
-        for stretch in reversed(_stretches(tasks, given, cuts, all_on_host)):
+        for stretch in reversed(_stretches(tasks, given, cuts, home)):
             first = stretch.tasks[0]
             if first.control and (first.on_host or first.node in cuts):
-                self.steps.append(Driven(first, wanted, stretch.why))
+                self.steps.append(Driven(stretch, wanted))
             else:
                 self.steps.append(Piece(stretch, wanted, given, always_compile, split))
             wanted.update(value for value in self.steps[-1].inputs if value not in given)
@@ -155,10 +180,14 @@ class Schedule:
         constants = [value for value in wanted.difference(made) if value not in place]
         self.constants = [value.constant for value in constants]
         place.update({value: len(inputs) + i for i, value in enumerate([*constants, *made])})
-        self.wiring = [(step.run, [place[value] for value in step.inputs]) for step in self.steps]
+        self.wiring = [
+            (_placed(step), [place[value] for value in step.inputs]) for step in self.steps
+        ]
         self.results = [place[value] for value in outputs]
         direct = only and only.inputs == list(inputs) and only.outputs == list(outputs)
-        self.alone = only if isinstance(only, Piece) and direct else None  # it needs no wiring
+        self.alone = (
+            only if isinstance(only, Piece) and direct and not only.device else None
+        )  # it needs no wiring
         self.run: Callable[[list[Any]], list[Any]] = self.alone.run if self.alone else self.__call__
 
     def __call__(self, values: Sequence[Any]) -> list[Any]:
@@ -194,6 +223,8 @@ class Plan:
         self.tasks, needs = analyse(nodes, set(inputs), wanted, effects, always_compile)
         self.needs = [needs.get(value, Need.NOTHING) for value in inputs]
         self.reads, self.writes = touched_cells(self.tasks)
+        self.names_devices = any(task.node.device for task in self.tasks)
+        self._schedules: dict[Device | str | None, Schedule] = {}
 
     @classmethod
     def of(
@@ -211,21 +242,33 @@ class Plan:
             )
         return graph.memo[key]
 
-    @functools.cached_property
+    @property
     def schedule(self) -> Schedule:
-        return Schedule(self.tasks, self.inputs, self.outputs, self.always_compile)
-
-    @functools.cached_property
-    def host_schedule(self) -> Schedule:
-        return Schedule(self.tasks, self.inputs, self.outputs, False, all_on_host=True)
+        """The one for a call from this thread's device."""
+        home = HOST if context.device is HOST else current_device() if self.names_devices else None
+        if home not in self._schedules:
+            made = Schedule(
+                self.tasks,
+                self.inputs,
+                self.outputs,
+                self.always_compile and home is not HOST,
+                home,
+            )
+            self._schedules.setdefault(home, made)
+        return self._schedules[home]
 
     @functools.cached_property
     def compiles_whole(self) -> bool:
-        on_host = any(task.on_host for task in self.tasks)
-        return not on_host and len(_stretches(self.tasks, set(self.inputs), {}, False)) <= 1
+        scopes = (
+            v.graph.scope for task in self.tasks if task.node.device for v in task.node.results
+        )
+        home = next((s if isinstance(s, Device) else default_device() for s in scopes), None)
+        stretches = _stretches(self.tasks, set(self.inputs), {}, home)
+        elsewhere = any(stretch.device for stretch in stretches)
+        return len(stretches) <= 1 and not (elsewhere or any(task.on_host for task in self.tasks))
 
     def run(self, values: list[Any]) -> list[Any]:
-        return (self.host_schedule if context.device is HOST else self.schedule).run(values)
+        return self.schedule.run(values)
 
     def shortest_run(self, found: Callable[[Launch], None]) -> Callable[[list[Any]], list[Any]]:
         """`run` for this thread and values of one key. `found` is told of a shorter way still."""
@@ -235,7 +278,8 @@ class Plan:
 
         def run(values: list[Any]) -> list[Any]:
             results = piece.run(values)
-            if is_final(launch := piece.programs.thread.chosen.get(piece.key(values))):
+            launch = piece.programs.thread.chosen.get(piece.key(values))
+            if launch and is_final(launch):
                 found(launch)
             return results
 

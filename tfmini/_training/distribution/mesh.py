@@ -14,7 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from tfmini._core import interop
 from tfmini._core.context import setting
-from tfmini._core.devices import PRECISION, device_of, matmul_precision
+from tfmini._core.devices import PRECISION, device_of
 from tfmini._core.errors import OpError
 from tfmini._core.state import ASSIGN, LOCK, READ, Cell
 from tfmini._core.values import Buffer, Concrete, Origin, ValueKey
@@ -80,9 +80,12 @@ class MeshStep:
 
     def __init__(self, group: ReplicaGroup, plan: Plan, count: int) -> None:
         self.group, self.plan, self.count = group, plan, count
-        self.split, self.whole = (
-            _sharding(group.devices, group.workers.count, spec) for spec in (_SPLIT, _WHOLE)
-        )
+        # The logical devices of one GPU make no mesh.
+        self.has_mesh = len({device.jax for device in group.devices}) == len(group.devices)
+        if self.has_mesh:
+            self.split, self.whole = (
+                _sharding(group.devices, group.workers.count, spec) for spec in (_SPLIT, _WHOLE)
+            )
         self.writes = list(plan.writes)
         self.cells = [cell for cell in plan.reads | plan.writes if cell is not group.id]
         self.fed = [position for position, need in enumerate(plan.needs) if need == needs.Need.DATA]
@@ -122,7 +125,7 @@ class MeshStep:
             with self.group.workers.failing_together():
                 keys = [self._key(row) for row in rows]
                 program = None
-                if self.plan.compiles_whole and keys.count(keys[0]) == len(keys):
+                if self.has_mesh and self.plan.compiles_whole and keys.count(keys[0]) == len(keys):
                     shapes = [cell.value.shape for cell in self.cells]
                     key = (settings.program_key(), PRECISION.value, *keys[0], *shapes)
                     if key not in self.programs:
@@ -178,9 +181,8 @@ class MeshStep:
             # collectives can starve each other of threads.
             if self.group.workers.count > 1 or self.group.devices[0].type == "CPU":
                 jax.block_until_ready((outputs, state, status))
-        for each in () if status is None else np.asarray(status.addressable_data(0)):
-            if error := checks.error_in(each, program.compiled.reports):
-                raise error
+        if status is not None:
+            checks.report(status.addressable_data(0), program.compiled.reports)
         with xla.uninterrupted():
             for cell, slot, array in zip(self.writes, program.state, state):
                 cell.store(_held(slot, _Mirrored(array)))
@@ -277,6 +279,11 @@ class _Program:
             check_vma=False,
         )
         device = group.devices[0]
-        with setting(device=device), jax.default_matmul_precision(matmul_precision(device)):
+        with (
+            setting(device=device),
+            jax.default_matmul_precision(settings.matmul_precision(device)),
+        ):
             lowered = compiler.lower(mapped, types, keep_unused=True, out_shardings=shardings)
-        return compiler.compile_lowered(lowered, list(step.whole.mesh.devices.flat))
+        return compiler.compile_lowered(
+            lowered, list(step.whole.mesh.devices.flat), settings.compiler_options(device)
+        )
