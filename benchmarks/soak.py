@@ -80,13 +80,14 @@ def rows_of_a_large_variable(scale: float) -> str:
     compiled = tf.function(lambda rows: (table.scatter_add(rows), None)[1])
     times = []
     for update in (table.scatter_add, compiled):
-        update(rows)
+        for _ in range(200):  # until it is compiled
+            update(rows)
         address, start = table._cell.value.buffer.array.unsafe_buffer_pointer(), time.perf_counter()
         for _ in range(100):
             update(rows)
         assert table._cell.value.buffer.array.unsafe_buffer_pointer() == address
         times.append((time.perf_counter() - start) * 10)
-    assert float(table[5, 0]) == 202
+    assert float(table[5, 0]) == 600
     return f"in place, in {times[0]:.2f} ms eagerly and {times[1]:.2f} ms in a function"
 
 

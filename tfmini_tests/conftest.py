@@ -20,8 +20,10 @@ def pytest_addoption(parser):
 
 @pytest.fixture(autouse=True)
 def _default_settings(request):
-    tf.config.set_engine(request.config.getoption("engine"))
+    marked = next(request.node.iter_markers("engine"), None)
+    tf.config.set_engine(marked.args[0] if marked else request.config.getoption("engine"))
     choice.first_sights.left = 0  # or the order of tests would matter
     yield
     tf.config.set_runtime_checks(True)
     tf.config.run_functions_eagerly(False)
+    tf.config.set_soft_device_placement(True)

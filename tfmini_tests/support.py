@@ -1,6 +1,12 @@
 """Small tools that several test files share."""
 
+import os
+import subprocess
+import sys
+import threading
 from contextlib import contextmanager
+from pathlib import Path
+from textwrap import dedent
 
 import numpy as np
 import pytest
@@ -8,6 +14,8 @@ import pytest
 import tfmini as tf
 from tfmini._core.context import HOST, setting
 from tfmini._engine import xla
+
+ROOT = Path(__file__).parent.parent
 
 
 def on_numpy():
@@ -44,6 +52,27 @@ def compiles(count):
     before = xla.cache.compilations
     yield
     assert xla.cache.compilations - before == count
+
+
+def wait_for_the_compiler():
+    for thread in threading.enumerate():
+        if thread.name == "tfmini compiler":
+            thread.join()
+
+
+def run_python(code, *arguments, check=True, **environment):
+    """A new process that runs `code` after `import numpy as np, tfmini as tf`."""
+    command = [
+        sys.executable,
+        "-c",
+        f"import numpy as np, tfmini as tf\n{dedent(code)}",
+        *arguments,
+    ]
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | environment, cwd=ROOT
+    )
+    assert not (check and done.returncode), done.stderr
+    return done
 
 
 def counted(body, **options):

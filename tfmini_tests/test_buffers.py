@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import tfmini as tf
+from tfmini_tests.support import wait_for_the_compiler
 
+pytestmark = pytest.mark.engine("xla")
 ROWS = np.arange(2**21, dtype=np.float32).reshape(2048, 1024)  # 8 MB: worth reusing
 FLIPPED = ROWS[::-1]
 
@@ -54,6 +56,9 @@ HOLDERS = {
 
 def test_a_dead_result_is_written_into():
     x = tf.constant(ROWS)
+    for _ in range(3):  # the variant that reuses a buffer compiles in the background
+        tf.reverse(x, [0]).block_until_ready()
+        wait_for_the_compiler()
     addresses = {address(tf.reverse(x, [0]).block_until_ready()) for _ in range(6)}
     assert len(addresses) == 1
 

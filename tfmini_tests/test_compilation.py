@@ -1,4 +1,4 @@
-"""What XLA compiles and when: executables, cut graphs, compile storms and the compiler's IR."""
+"""What XLA compiles and when: executables, cut graphs and the compiler's IR."""
 
 import numpy as np
 import pytest
@@ -14,6 +14,7 @@ def vector(size):
     return tf.constant(np.arange(size, dtype=np.float32))
 
 
+@pytest.mark.engine("xla")
 def test_a_function_is_one_executable_for_each_shape():
     inner = tf.function(lambda x: tf.reverse(x, [1]))
 
@@ -75,52 +76,6 @@ def test_a_shape_passed_as_an_argument_is_read_on_each_call():
     assert function.experimental_get_tracing_count() == 1
 
 
-def stormy(**options):
-    """A function that has compiled its handful of shapes."""
-    function = tf.function(lambda x: x * 2, input_signature=VECTOR, **options)
-    with compiles(choice.SHAPES_COMPILED_AT_ONCE):
-        for size in range(1, choice.SHAPES_COMPILED_AT_ONCE + 1):
-            function(vector(size))
-    return function
-
-
-def test_in_a_storm_a_small_shape_must_earn_its_compile():
-    function = stormy()
-    with compiles(0):
-        for size in range(20, 40):
-            assert values(function(vector(size))) == list(range(0, 2 * size, 2))
-        for _ in range(choice.CALLS_BEFORE_COMPILE - 1):
-            function(vector(50))
-    with compiles(1):
-        function(vector(50))
-    with compiles(1):
-        function(vector(choice.LARGE))
-
-
-def test_an_eager_op_weathers_a_storm_too():
-    for size in range(100, 100 + choice.SHAPES_COMPILED_AT_ONCE):
-        tf.reverse(vector(size), [0])
-    with compiles(0):
-        for size in range(200, 220):
-            assert values(tf.reverse(vector(size), [0]))[0] == size - 1
-
-
-def test_jit_compile_always_compiles():
-    function = stormy(jit_compile=True)
-    with compiles(1):
-        function(vector(20))
-
-
-def test_set_engine():
-    function = stormy()
-    function(vector(20))
-    tf.config.set_engine("xla")
-    with compiles(1):
-        function(vector(20)), function(vector(1))
-    with raises(ValueError, "'numpy'", '"auto"', '"xla"'):
-        tf.config.set_engine("numpy")
-
-
 def test_an_evicted_executable_compiles_again(monkeypatch):
     monkeypatch.setattr(xla, "cache", type(xla.cache)())
     monkeypatch.setattr(xla, "MOST_MAPPINGS", 8)
@@ -130,6 +85,7 @@ def test_an_evicted_executable_compiles_again(monkeypatch):
             assert values(function(vector(size)))[-1] == 2 * (size - 1)
 
 
+@pytest.mark.engine("xla")
 def test_reusing_a_large_dead_buffer_spares_live_results():
     x = vector(2**21)
     kept = [
@@ -161,6 +117,7 @@ def test_compiler_ir(stage, words):
         regroup.experimental_get_compiler_ir(tf.ones([2, 3, 4]))(stage="assembly")
 
 
+@pytest.mark.engine("auto")
 def test_an_eager_op_on_very_many_tensors_is_not_compiled():
     table = np.arange(3000 * 2, dtype=np.float32).reshape(-1, 2)
     with compiles(0):

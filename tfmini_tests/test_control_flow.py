@@ -155,6 +155,7 @@ def test_traced_agrees_with_eager_to_second_order(program):
 @pytest.mark.parametrize(
     "program", [branch, counted, until, declared_array, array_written_in_a_branch]
 )
+@pytest.mark.engine("xla")
 def test_fixed_shapes_make_one_executable(program):
     x, function = tf.constant(X), traced(program)
     before = xla.cache.compilations
@@ -177,6 +178,7 @@ def test_a_differentiated_loop_is_not_unrolled():
     assert lines(5) == lines(5000)
 
 
+@pytest.mark.engine("xla")
 def test_a_run_time_count_compiles_once():
     power = tf.function(
         lambda n: tf.while_loop(lambda i, y: i < n, lambda i, y: (i + 1, y * 2.0), (0, 1.0))[1]
@@ -339,6 +341,7 @@ def test_the_gradient_of_a_long_list_takes_linear_memory(grows):
     assert peak(1600) < 6 * peak(400)
 
 
+@pytest.mark.engine("xla")
 def test_a_loop_that_the_host_drives_writes_large_carries_in_place(monkeypatch):
     @tf.function
     def scaled(x):

@@ -96,14 +96,20 @@ def test_strings_stay_on_the_host():
 
 
 @pytest.mark.parametrize(("kind", "plugin"), [("GPU", "jax[cuda"), ("TPU", "jax[tpu]")])
-def test_a_missing_accelerator_says_what_to_install(kind, plugin):
+def test_a_missing_accelerator_falls_back_or_says_what_to_install(kind, plugin, caplog):
     if tf.config.list_physical_devices(kind):
         pytest.skip(f"this machine has a {kind}")
+    for _ in range(2):
+        with tf.device(f"/{kind}:0"):
+            assert number_of(tf.ones([1])) == 0
+    assert len(caplog.records) == 1 and plugin in caplog.text
+    tf.config.set_soft_device_placement(False)
     with raises(RuntimeError, f"no {kind}:0", "CPU:3", "tfmini-jax", plugin):
         tf.device(f"/{kind}:0")
 
 
 def test_other_bad_devices():
+    tf.config.set_soft_device_placement(False)
     with raises(tf.errors.InvalidArgumentError, "CPU:4", "JAX_NUM_CPU_DEVICES"):
         tf.device("CPU:4")
     for name in ("abacus", "CPU:x", "CPU:-1", 0):
@@ -115,7 +121,7 @@ def test_other_bad_devices():
 @pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
 @pytest.mark.parametrize("traced", [False, True])
 def test_reshape_and_reverse_lower_for_each_platform(platform, dtype, traced, monkeypatch):
-    """What is exported is the very function that tfmini compiles for the call."""
+    """What is lowered is the very function that tfmini compiles for the call."""
 
     def regroup(x):
         y = tf.reshape(x, [tf.shape(x, tf.int64)[0], -1])
@@ -137,10 +143,5 @@ def test_reshape_and_reverse_lower_for_each_platform(platform, dtype, traced, mo
     finally:
         tf.config.set_engine("auto")
     (executable,) = launched
-    jitted, types = executable.jitted([])
-    with xla.kernel_rules():
-        exported = jax.export.export(jitted, platforms=[platform])(*types)
-    assert exported.platforms == (platform,)
-    assert [(a.shape, a.dtype.name) for a in exported.out_avals] == [((2, 12), dtype)]
-    assert "stablehlo.reshape" in exported.mlir_module()
-    assert "stablehlo.reverse" in exported.mlir_module()
+    text = executable.lower(executable.plain, (platform,)).as_text()
+    assert "stablehlo.reshape" in text and "stablehlo.reverse" in text and "tensor<2x12x" in text

@@ -57,7 +57,7 @@ def test_a_size_from_data_is_marked_and_cuts_the_graph():
     report = tf.explain(signature([None])(lambda x: tf.boolean_mask(x, x > 0) * 2), [1.0, -1, 2])
     assert shapes(report, "multiply") == ("(n1,)", "(2,)")
     assert sum("n1 unknown from here: data decides it" in row.note for row in report.rows) == 1
-    assert [piece.engine for piece in report.pieces][:2] == ["compiled by XLA", "run on the host"]
+    assert "XLA" in report.pieces[0].engine and report.pieces[1].engine == "run on the host"
     assert "Cut because data decides the shape" in str(report)
 
 
@@ -162,15 +162,39 @@ def test_retracing_warns_once(argument, words, caplog):
     assert "Retraced because" in str(tf.explain(f, kept[0]))
 
 
-def test_recompiling_warns_once(caplog):
-    f = signature([2, "time"])(lambda x: x + 1)
+@pytest.mark.engine("xla")
+def test_recompiling_warns_once_and_its_advice_fits(caplog):
+    ragged, cache = (signature([2, "time"])(lambda x: x + 1) for _ in range(2))
     g = tf.function(lambda n: tf.ones([n]) * 2)
-    for n in range(1, 9):
-        f([[0.0] * n] * 2), g(tf.constant(n))
-    first, second = (record.getMessage() for record in caplog.records)
-    assert "the size 'time' of `x` keeps changing (1, 2, 3, 4, 5)" in first and "Pad" in first
-    assert "the size given by `n`" in second
-    assert "Recompiled because the size 'time'" in str(tf.explain(f))
+    for step, n in enumerate([3, 1, 4, 15, 9, 2, 6, 5, 8, 7, 11, 10], 1):
+        ragged([[0.0] * n] * 2), cache([[0.0] * step] * 2), g(tf.constant(n))
+    first, second, third = (record.getMessage() for record in caplog.records)
+    assert "the size 'time' of `x` keeps changing (2, 6, 5, 8, 7)" in first and "Pad" in first
+    assert "It grows at each call" in second and "Pad" not in second
+    assert "the size given by `n`" in third
+    assert "Recompiled because the size 'time'" in str(tf.explain(ragged))
+
+
+@pytest.mark.parametrize(("engine", "calls"), [("auto", 1), ("xla", 2)])
+def test_no_warning_where_compiling_costs_nothing_or_buckets_recur(engine, calls, caplog):
+    tf.config.set_engine(engine)
+    f = signature([2, "time"])(lambda x: x + 1)
+    for n in sorted([*range(1, 14)] * calls):
+        f(tf.constant([[0.0] * n] * 2))
+    assert not caplog.records
+
+
+@pytest.mark.engine("auto")
+def test_the_engine_and_its_reason():
+    f, x = tf.function(lambda x: x * 2), tf.ones([3])
+    assert "one piece, run on NumPy until XLA pays" in str(tf.explain(f, x))
+    for _ in range(200):
+        f(x)
+    assert "its calls have cost 12% of a compile" in str(tf.explain(f, x))
+    for _ in range(3000):
+        f(x)
+    assert "compiled by XLA, as its calls have paid for that" in str(tf.explain(f, x))
+    assert "as jit_compile asks" in str(tf.explain(tf.function(tf.exp, jit_compile=True), x))
 
 
 def test_deliberate_traces_and_pipelines_do_not_warn(caplog):

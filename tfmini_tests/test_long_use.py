@@ -27,6 +27,7 @@ def test_interruptions_in_a_process_of_their_own():
     assert b"next call works" in subprocess.check_output([sys.executable, "-c", code], cwd=root)
 
 
+@pytest.mark.engine("xla")
 def test_evicted_executables_compile_again(monkeypatch):
     monkeypatch.setattr(xla, "MOST_MAPPINGS", 20)
     functions = [tf.function(lambda x, n=n: x + n, autograph=False) for n in range(8)]
@@ -37,6 +38,7 @@ def test_evicted_executables_compile_again(monkeypatch):
     assert xla.cache.compilations == before + 1 and xla.cache.mappings <= 20
 
 
+@pytest.mark.engine("xla")
 def test_a_dropped_model_frees_its_variables_and_executables():
     class Model(tf.Module):
         def __init__(self):

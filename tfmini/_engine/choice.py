@@ -26,6 +26,7 @@ from tfmini._engine.settings import settings
 COMPILED_AT_FIRST_SIGHT = 4  # of each thread's programs, if they have at most _SHORT steps
 _SHORT = 16
 WIDE = 64  # operands and results of a lone op, above which XLA takes quadratic time to compile
+_LARGE = "one call costs more than compiling"
 _REMEMBERED = 1024  # shapes, for each op or function
 
 K = TypeVar("K", bound=Hashable)
@@ -47,6 +48,7 @@ def keep(table: dict[K, V], key: K, entry: V, most: int = _REMEMBERED) -> V:
 class _Chosen(threading.local):
     def __init__(self) -> None:
         self.chosen: dict[Hashable, Any] = {}
+        self.reasons: dict[Hashable, str] = {}  # why each of those that are compiled is
 
 
 class PerThread:
@@ -140,10 +142,10 @@ class Programs(PerThread):
                 return keep(chosen, key, launch)
             self.uncompiled.pop((key, settings.program_key()), None)
             return keep(chosen, key, launch, _REMEMBERED * WIDE // program.width + 1)
-        if not self.compiles_at_once(program.length):
+        if not (reason := self.compiles_at_once(program.length)):
             return self.defer(key, build, functools.partial(host.run, program), program.length)
         first_sights.left = max(first_sights.left - 1, 0)
-        return self.compile_at_once(key, program)
+        return self.compile_at_once(key, program, reason)
 
     def without_xla(self, program: Program) -> Launch | None:
         """How to run a program that is never compiled, if it is one."""
@@ -163,7 +165,8 @@ class Programs(PerThread):
             stays = stays or too_wide or context.device is HOST
         return placed(functools.partial(host.run, program)) if stays else None
 
-    def compile_at_once(self, key: Hashable, program: Program) -> Launch:
+    def compile_at_once(self, key: Hashable, program: Program, reason: str) -> Launch:
+        keep(self.thread.reasons, key, reason)
         launch, observer = placed(self.executable(key, program).launcher()), self.observer
         chosen, price, calls = self.thread.chosen, costs.price(program.length), 0
         if observer is None:
@@ -182,6 +185,18 @@ class Programs(PerThread):
 
         observed.is_provisional = True  # type: ignore[attr-defined]
         return keep(chosen, key, observed)
+
+    def engine(self, key: Hashable | None, program: Program | None, steps: int) -> str:
+        """In words, what would run this thread's next call with this key, and why."""
+        trial = getattr(self.thread.chosen.get(key), "__self__", None)
+        if isinstance(trial, Trial):
+            share = min(trial.cost / trial.price, 1.0)
+            return f"run on NumPy until XLA pays: its calls have cost {share:.0%} of a compile"
+        is_large = program is not None and costs.CALL + program.cost > costs.price(steps)
+        reason = self.thread.reasons.get(key) or self.compiles_at_once(steps) or _LARGE * is_large
+        if reason:
+            return f"compiled by XLA, as {reason}"
+        return "run on NumPy until XLA pays" if program else "compiled by XLA once that pays"
 
 
 class Trial:
@@ -234,7 +249,9 @@ class Trial:
         assert isinstance(program, Program)
         launch = programs.without_xla(program)
         if launch is None and at_once:
-            return programs.compile_at_once(key, program)
+            return programs.compile_at_once(key, program, _LARGE)
+        if launch is None:
+            keep(programs.thread.reasons, key, "its calls have paid for that")
         launch = launch or placed(programs.executable(key, program).launcher())
         return keep(programs.thread.chosen, key, launch)
 

@@ -12,6 +12,7 @@ from tfmini._core.errors import ArgumentError, OpError, Source, brief
 from tfmini._core.sizes import all_known
 from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.values import Buffer, Concrete, Origin, ValueKey
+from tfmini._engine.program import Program
 from tfmini._explain.report import Part, Report
 from tfmini._explain.rows import Lister, Row
 from tfmini._explain.runtime import Seen, Unavailable, Walk, is_loop, is_step
@@ -21,7 +22,7 @@ from tfmini._graph.function import function as traced
 from tfmini._graph.graph import Graph, KnownFrom, Node
 from tfmini._graph.plan.needs import Need
 from tfmini._graph.plan.piece import Piece
-from tfmini._graph.plan.plan import Plan, Schedule
+from tfmini._graph.plan.plan import Driven, Plan, Schedule
 
 
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
@@ -100,7 +101,7 @@ def _survey(trace: ConcreteFunction, leaves: list[Any]) -> tuple[list[Row], list
             rows[-1] = rows[-1]._replace(runtime_shape="")
         elif error is None and node in piece:
             error = _failure(node, walk)
-    return rows, [Part(_engine(step), why) for step, why in steps], error
+    return rows, [part for _, part in steps], error
 
 
 def _is_folded(node: Node) -> bool:
@@ -119,15 +120,15 @@ def _failure(node: Node, walk: Walk) -> OpError | None:
     return None
 
 
-def _steps(steps: Sequence[Any], why: str, walk: Walk | None) -> Iterator[tuple[Any, str]]:
+def _steps(steps: Sequence[Any], why: str, walk: Walk | None) -> Iterator[tuple[Any, Part]]:
     """The steps of a schedule, with the further cuts that the shapes of this call bring."""
     for position, step in enumerate(steps):
         reason = step.why or why * (position == 0)
-        split = _specialised(step, walk) if isinstance(step, Piece) and walk is not None else None
-        if isinstance(split, Schedule):
-            yield from _steps(split.steps, reason, walk)
+        built = _specialised(step, walk) if isinstance(step, Piece) and walk is not None else None
+        if isinstance(built, Schedule):
+            yield from _steps(built.steps, reason, walk)
         else:
-            yield step, reason
+            yield step, Part(_engine(step, built), reason)
 
 
 def _specialised(piece: Piece, walk: Walk) -> Any:
@@ -148,7 +149,7 @@ def _specialised(piece: Piece, walk: Walk) -> Any:
         return None
 
 
-def _engine(step: Any) -> str:
+def _engine(step: Piece | Driven, program: Program | None) -> str:
     if not isinstance(step, Piece):
         return "run on each replica" if is_step(step.tasks[0].node) else "driven by the host"
     if any(task.on_host for task in step.tasks):
@@ -157,7 +158,13 @@ def _engine(step: Any) -> str:
         t.control or (t.node.op.kernel and t.need not in (Need.SHAPE, Need.KNOWN))
         for t in step.tasks
     )
-    return "compiled by XLA" if works else "nothing to compute"
+    if not works:
+        return "nothing to compute"
+    # Of the keys that this thread has met, the latest with these shapes.
+    shapes = program and [slot.shape for slot in program.arguments]
+    keys = reversed(list(step.programs.thread.chosen))
+    key = next((k for k in keys if step.shapes_in(k) == shapes), None)
+    return step.programs.engine(key, program, step.length)
 
 
 def _rows_so_far(graphs: list[Graph], error: Exception) -> Iterator[Row]:

@@ -58,7 +58,7 @@ class Report:
         title = f"piece {piece + 1}, {engine}"
         # One that only takes up again after a step on the host has that step's reason.
         resumes = (
-            piece and why == self.pieces[piece - 1].why and engine.endswith(("XLA", "compute"))
+            piece and why == self.pieces[piece - 1].why and ("XLA" in engine or "compute" in engine)
         )
         if resumes or not why:
             return title

@@ -334,7 +334,7 @@ def function(
 ) -> Any:
     """Trace a Python function once for each kind of call, and run it compiled by XLA.
 
-    Every function is compiled; `jit_compile=True` only keeps rare small shapes off NumPy too.
+    It runs on NumPy until compiling pays, or with `jit_compile=True` is compiled at once.
 
     >>> @tf.function(input_signature=[tf.TensorSpec([None, 2])])
     ... def flip(x):

@@ -15,7 +15,7 @@ from tfmini._core.devices import JAX_DEVICE, PRECISION, Device
 from tfmini._core.dtypes import DType, variant
 from tfmini._core.errors import OpError
 from tfmini._core.op import as_list
-from tfmini._core.sizes import all_known
+from tfmini._core.sizes import KnownShape, all_known
 from tfmini._core.state import ASSIGN, LOCK, READ, Cell
 from tfmini._core.values import Concrete, Origin, Value, key_of
 from tfmini._engine.choice import Launch, Programs, keep
@@ -188,6 +188,9 @@ class Piece:
         if self.keyed:
             key += tuple([_fingerprint(values[position].numpy()) for position in self.keyed])
         return key
+
+    def shapes_in(self, key: Any) -> list[KnownShape]:
+        return [each.shape for each in key[2 : 2 + len(self.needs)]]
 
     def _launch(self, values: list[Any]) -> Launch:
         programs, key = self.programs, self.key(values)

@@ -1,0 +1,226 @@
+"""When a program runs on NumPy, when it compiles, and what the compiler's threads promise."""
+
+import threading
+
+import jax
+import numpy as np
+import pytest
+
+import tfmini as tf
+from tfmini._engine import choice, compiler, xla
+from tfmini_tests.support import compiles, raises, run_python, values
+
+pytestmark = pytest.mark.engine("auto")
+VECTOR = [tf.TensorSpec([None])]
+
+
+def vector(size):
+    return tf.constant(np.arange(size, dtype=np.float32))
+
+
+def in_a_thread(work):
+    found = []
+    thread = threading.Thread(target=lambda: found.append(work()))
+    thread.start()
+    thread.join()
+    return found[0]
+
+
+def calls_until_compiled(call):
+    before = xla.cache.compilations
+    return next(n for n in range(1, 10_000) if call() is None or xla.cache.compilations > before)
+
+
+def test_the_first_programs_of_a_thread_compile_and_later_ones_wait():
+    double = tf.function(lambda x: x * 2, input_signature=VECTOR)
+    with compiles(choice.COMPILED_AT_FIRST_SIGHT):
+        found = in_a_thread(lambda: [values(double(vector(n)))[-1] for n in range(1, 30)])
+    assert found == list(range(0, 58, 2))
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_steady_work_changes_over_at_a_count_that_only_its_cost_decides(traced):
+    def count(size):
+        x = vector(size)
+        return calls_until_compiled(lambda f=tf.function(tf.cos) if traced else tf.cos: f(x))
+
+    small, again, larger = count(77), count(78), count(2**18 + 1)
+    assert 1000 < small < 3000 and abs(small - again) < 5 and 10 < larger < 200
+
+
+def test_large_work_compiles_at_once():
+    x = tf.constant(np.ones([1500, 1500], np.float32))
+    with compiles(2):
+        assert values((x @ x)[0, 0]) == values(tf.function(tf.matmul)(x, x)[0, 0]) == 1500
+
+
+def test_a_loop_compiles_when_it_proves_long():
+    counter = tf.Variable(0)
+
+    @tf.function
+    def halve(x):
+        while x > 1:
+            x -= 1
+            counter.assign_add(1)
+        return x
+
+    with compiles(0):
+        halve(tf.constant(5.0))
+    with compiles(1):
+        halve(tf.constant(1e6))
+    assert values(counter) == 4 + 999_999  # nothing of the run that was given up remains
+
+
+def test_a_loop_whose_values_grow_compiles_nothing():
+    @tf.function
+    def grow(x, n):
+        for _ in tf.range(n):
+            tf.autograph.experimental.set_loop_options(shape_invariants=[(x, [None])])
+            x = tf.concat([x, x[-1:] + 1], 0)
+        return x
+
+    with compiles(0):
+        assert values(grow(vector(1), tf.constant(40))) == list(range(41))
+
+
+def test_jit_compile_and_the_xla_engine_compile_every_shape():
+    with compiles(1):
+        tf.function(lambda x: x * 2, jit_compile=True)(vector(20))
+    function = tf.function(lambda x: x * 2)
+    function(vector(20))
+    tf.config.set_engine("xla")
+    with compiles(1):
+        function(vector(20))
+    with raises(ValueError, "'numpy'", '"auto"', '"xla"'):
+        tf.config.set_engine("numpy")
+
+
+def test_other_threads_update_variables_while_a_function_compiles(monkeypatch):
+    mine, theirs, load = tf.Variable(1.0), tf.Variable(0), compiler._load
+
+    def slow(*arguments):
+        theirs.assign(7)  # on the compiler's thread: it would wait for ever for a held lock
+        return load(*arguments)
+
+    monkeypatch.setattr(compiler, "_load", slow)
+    assert values(tf.function(lambda: mine.assign_add(1.0), jit_compile=True)()) == 2
+    assert values(theirs) == 7
+
+
+def test_an_option_that_xla_lacks_is_left_out(monkeypatch):
+    monkeypatch.setattr(xla, "_UNOPTIMISED", {"xla_no_such_option": True})
+    monkeypatch.setenv("TFMINI_CACHE", "off")
+    assert values(tf.function(lambda x: x * 41, jit_compile=True)(vector(2))) == [0, 41]
+
+
+def test_the_precision_of_products_holds_for_its_block_only(monkeypatch):
+    lowered, lower = [], compiler.lower
+    monkeypatch.setattr(
+        compiler, "lower", lambda *a, **k: lowered.append(lower(*a, **k)) or lowered[-1]
+    )
+    tf.config.set_engine("xla")
+    x = tf.constant(np.ones([3, 3], np.float32))
+    for product in (tf.matmul, tf.function(tf.matmul)):
+        for precision in (None, "highest", None, "highest"):
+            with jax.default_matmul_precision(precision):
+                product(x[:2], x)
+    texts = [text for each in lowered if "dot_general" in (text := each.as_text())]
+    assert ["HIGHEST" in text for text in texts] == [False, True] * 2
+
+
+@pytest.mark.parametrize(
+    "setting", ["disable_jit", "debug_nans", "debug_infs", "check_tracer_leaks"]
+)
+def test_the_debugging_settings_of_jax_change_nothing(setting):
+    tf.config.set_engine("xla")
+
+    @tf.function
+    def work(x):
+        for _ in tf.range(2):
+            x = x / 0 if x[0] > 0 else x - x
+        return x
+
+    with getattr(jax, setting)(True):
+        for _ in range(3):
+            assert (
+                str(values([work(vector(2) + 1), vector(2) * 1 / 0.0]))
+                == "[[inf, inf], [nan, inf]]"
+            )
+
+
+_STEADY = """
+    import hashlib, jax
+    count = []
+    jax.monitoring.register_event_duration_secs_listener(
+        lambda name, *_, **__: count.append("backend_compile" in name))
+    step = tf.function(lambda x: tf.tanh(x @ x / 70 + 0.1) / tf.reduce_sum(tf.exp(x), 0) * 90)
+    x, digest = tf.constant(np.sin(np.arange(4096, dtype="f")).reshape(64, 64)), hashlib.sha256()
+    for _ in range(1500):
+        digest.update((x := step(x)).numpy().tobytes())
+    print(digest.hexdigest(), sum(count))
+"""
+
+
+def test_the_same_bits_with_a_cold_a_warm_and_no_cache(tmp_path):
+    code = "    tf._engine.choice.first_sights.left = 0" + _STEADY
+    runs = [
+        run_python(code, TFMINI_CACHE=str(each)).stdout.split()
+        for each in (tmp_path, tmp_path, "off")
+    ]
+    assert len({digest for digest, _ in runs}) == 1
+    assert [int(count) > 0 for _, count in runs] == [True, False, True]
+
+
+_SLOW_COMPILER = """
+    import os, signal, threading, time
+    from tfmini._engine import choice, compiler
+    load, started = compiler._load, threading.Event()
+
+    def slow(*arguments):
+        print("compiling", flush=True)
+        started.set()
+        time.sleep(1)
+        return load(*arguments)
+
+    choice.first_sights.left, compiler._load = 0, slow
+    x = tf.constant([1.0, 2.0])
+"""
+
+
+def test_exit_drops_the_queue_and_a_fork_in_mid_compilation_runs_on_numpy():
+    done = run_python(
+        _SLOW_COMPILER
+        + """
+    for op in (tf.negative, tf.square, tf.abs):
+        for _ in range(1000):
+            op(x)
+    started.wait()
+    if (child := os.fork()) == 0:
+        signal.alarm(20)
+        for _ in range(3000):
+            y = tf.negative(x)
+        z = tf.function(tf.square, jit_compile=True)(y)
+        try:
+            z.to_jax()
+        except tf.errors.FailedPreconditionError as error:
+            print(z.numpy().tolist(), "spawn" in str(error), flush=True)
+        os._exit(0)
+    os.waitpid(child, 0)
+    """
+    )
+    assert "[1.0, 4.0] True" in done.stdout and done.stdout.count("compiling") < 3
+
+
+def test_ctrl_c_does_not_wait_for_the_compiler():
+    done = run_python(
+        _SLOW_COMPILER
+        + """
+    threading.Thread(target=lambda: started.wait() and os.kill(os.getpid(), signal.SIGINT)).start()
+    function, loaded = tf.function(tf.square, jit_compile=True), len(compiler._loaded)
+    try:
+        function(x)
+    except KeyboardInterrupt:
+        print(len(compiler._loaded) == loaded, function(x).numpy().tolist())
+    """
+    )
+    assert done.stdout.splitlines() == ["compiling", "True [1.0, 4.0]"]
