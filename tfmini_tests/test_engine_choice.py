@@ -41,8 +41,8 @@ def test_the_first_programs_of_a_thread_compile_and_later_ones_wait():
 @pytest.mark.parametrize("traced", [False, True])
 def test_steady_work_changes_over_at_a_count_that_only_its_cost_decides(traced):
     def count(size):
-        x = vector(size)
-        return calls_until_compiled(lambda f=tf.function(tf.cos) if traced else tf.cos: f(x))
+        x, work = vector(size), tf.function(tf.cos) if traced else tf.cos
+        return calls_until_compiled(lambda: work(x))
 
     small, again, larger = count(77), count(78), count(2**18 + 1)
     assert 1000 < small < 3000 and abs(small - again) < 5 and 10 < larger < 200

@@ -31,7 +31,7 @@ def test_rows_have_source_symbols_and_runtime_shapes():
     assert shapes(report, "reshape") == ("(batch, 8*x_1, 8)", "(3, 16, 8)")
     assert last(report, "reshape").source.text.startswith("return tf.reshape")
     assert last(report, "shape").note == "= [batch, x_1, 64]"
-    assert str(report).startswith("heads: one piece, compiled by XLA")
+    assert str(report).startswith("heads: one piece, ") and "XLA" in report.pieces[0].engine
     assert "run-time" in str(report) and "run-time" not in str(tf.explain(heads))
 
 

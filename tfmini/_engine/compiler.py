@@ -36,16 +36,20 @@ _loaded: weakref.WeakValueDictionary[str, Loaded] = weakref.WeakValueDictionary(
 
 
 @contextlib.contextmanager
+def call_rules() -> Iterator[None]:
+    """What the call of an executable assumes of JAX."""
+    with jax.enable_x64(True), jax.disable_jit(False), jax.debug_nans(False), jax.debug_infs(False):
+        yield
+
+
+@contextlib.contextmanager
 def kernel_rules() -> Iterator[None]:
     """What kernels assume of JAX, whatever the user has configured."""
     with (
-        jax.enable_x64(True),
+        call_rules(),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
         jax.check_tracer_leaks(False),  # a frame keeps the registers of a branch after its trace
-        jax.disable_jit(False),
-        jax.debug_nans(False),
-        jax.debug_infs(False),
     ):
         yield
 

@@ -276,7 +276,9 @@ class Executable:
             buffer, value = _new(Buffer), _new(Concrete)
             try:
                 buffer.array = call(first.array) if count == 1 else call(first.array, last.array)
-            except Exception:  # out of memory, or jax_debug_nans: the long way knows both
+            except (
+                Exception
+            ):  # out of memory, or a debugging setting of JAX: the long way knows both
                 return launch(values)
             buffer.device, buffer.host = device, None
             buffer.exposed = buffer.staged = False
@@ -289,10 +291,12 @@ class Executable:
 
 def invoke(call: Callable[..., Any], arrays: list[Any], staged: bool) -> Any:
     try:
-        if not (staged or jax.debug_nans.value or jax.debug_infs.value):
+        if jax.debug_nans.value or jax.debug_infs.value or jax.config.jax_disable_jit:  # type: ignore[attr-defined]
+            with compiler.call_rules():
+                return call(*arrays)
+        if not staged:
             return call(*arrays)
-        # Without the first, 64-bit NumPy arguments are refused.
-        with jax.enable_x64(True), jax.debug_nans(False), jax.debug_infs(False):
+        with jax.enable_x64(True):  # or 64-bit NumPy arguments are refused
             return call(*arrays)
     except jax.errors.JaxRuntimeError:
         with out_of_memory_as_error():
