@@ -5,6 +5,10 @@ NAMES: dict[str, dict[str, str]] = {
         "OptionalSpec": "tfmini._data.optional",
         "RaggedTensor": "tfmini._ops.ragged",
         "RaggedTensorSpec": "tfmini._ops.ragged",
+        "edit_distance": "tfmini._ops.sparse.sets",
         "type_spec_from_value": "tfmini._core.spec",
     },
+    "tfmini.nn": dict.fromkeys(
+        ("embedding_lookup_sparse", "safe_embedding_lookup_sparse"), "tfmini._ops.sparse.embeddings"
+    ),
 }

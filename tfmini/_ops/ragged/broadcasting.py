@@ -49,7 +49,7 @@ def with_partitions(values: Any, partitions: Sequence[RowPartition]) -> Any:
 
 
 def map_flat_values(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Call `op` with the flat values of ragged arguments, which are split alike, and split its result.
+    """Call `op` on the flat values of ragged arguments that are split alike, and split its result.
 
     >>> tf.ragged.map_flat_values(tf.multiply, tf.ragged.constant([[1, 2], [3]]), 10)
     <tf.RaggedTensor [[10, 20], [30]]>

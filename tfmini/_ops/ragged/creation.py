@@ -29,10 +29,10 @@ def _is_row(item: object) -> bool:
     return isinstance(item, list | tuple) or bool(getattr(item, "ndim", 0))
 
 
-def _opened(rows: list[Any]) -> list[Any]:
-    if rows and all(isinstance(row, np.ndarray) and row.ndim == 1 for row in rows):
-        if len({row.dtype for row in rows}) == 1 and rows[0].dtype.kind in "biufc":
-            return np.concatenate(rows)  # type: ignore[return-value]
+def _opened(rows: list[Any]) -> list[Any] | np.ndarray:
+    vectors = all(isinstance(row, np.ndarray) and row.ndim == 1 for row in rows)
+    if vectors and len({row.dtype for row in rows}) == 1 and rows[0].dtype.kind in "biufc":
+        return np.concatenate(rows)
     opened = (row.numpy() if isinstance(row, Tensor) else row for row in rows)
     return [*itertools.chain.from_iterable(opened)]
 

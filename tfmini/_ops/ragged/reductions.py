@@ -18,6 +18,7 @@ from tfmini._ops.array.masks import boolean_mask
 from tfmini._ops.array.shapes import expand_dims, stop_gradient
 from tfmini._ops.linalg.matmul import matmul
 from tfmini._ops.math import reductions, segments
+from tfmini._ops.math.counting import bincount
 from tfmini._ops.math.cumulative import cumprod, cumsum
 from tfmini._ops.math.elementwise import exp, log, maximum, sqrt
 from tfmini._ops.math.reduce import reduce_sum
@@ -35,6 +36,7 @@ from tfmini._ops.ragged.tensor import (
     with_ragged_rank,
 )
 from tfmini._ops.runs import Count
+from tfmini._ops.sparse.counting import dense_bincount
 
 Combine: TypeAlias = Callable[[Tensor, Tensor, Count], Tensor]  # data, ids, the number of segments
 
@@ -187,3 +189,6 @@ def _matmul(a: Any, b: Any, **how: Any) -> Any:
         return NotImplemented
     b = as_ragged_or_tensor(b, "matmul", "b", a.dtype)
     return a.with_flat_values(matmul(a.flat_values, b, **how)) if b.ndim == 2 else NotImplemented
+
+
+dispatch_for(bincount, RaggedTensor)(dense_bincount)

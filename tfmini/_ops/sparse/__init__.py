@@ -1,1 +1,3 @@
-"""SparseTensor and its ops."""
+"""Sparse tensors, as ops on their dense parts. Importing any of it registers all the handlers."""
+
+from tfmini._ops.sparse import counting, tensor

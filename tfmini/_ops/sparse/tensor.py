@@ -11,7 +11,7 @@ import numpy as np
 from tfmini._core import dtypes, rules
 from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
-from tfmini._core.dispatch import dispatch_for, dispatchable
+from tfmini._core.dispatch import dispatch_for, dispatch_for_elementwise, dispatchable
 from tfmini._core.dtypes import ANY, DType, DTypeSet, int64
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
@@ -20,12 +20,18 @@ from tfmini._core.sizes import Shape, show, unknown
 from tfmini._core.spec import BatchableSpec, Parts, TensorSpec
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Concrete, Value
+from tfmini._ops import runs
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import get_static_value, zeros
+from tfmini._ops.array.gather import take
+from tfmini._ops.array.masks import boolean_mask
+from tfmini._ops.array.pad import pad
 from tfmini._ops.array.scatter import GATHER_ND
 from tfmini._ops.array.shapes import ensure_shape, identity, rank, shape, size
+from tfmini._ops.math.cumulative import cumsum
 from tfmini._ops.math.reduce import reduce_sum
-from tfmini._ops.math.reductions import reduce_prod
+from tfmini._ops.math.reductions import reduce_any, reduce_prod
+from tfmini._ops.math.segments import unsorted_segment_sum
 
 
 class SparseTensor(Composite):
@@ -35,7 +41,8 @@ class SparseTensor(Composite):
     >>> tf.sparse.to_dense(x).numpy().tolist()
     [[0, 7, 0], [0, 0, 8]]
 
-    It passes through functions, datasets and tf.cast. For any other op, make it dense.
+    tf.sparse has its ops. It also takes `*` and `/` by a dense tensor, tf.cast, and the ops such as
+    tf.abs and tf.tanh that leave 0 alone.
     """
 
     __slots__ = ("indices", "values", "dense_shape", "_declared")
@@ -85,6 +92,28 @@ class SparseTensor(Composite):
         # A declaration outlives _with_components, which may bring the sizes of another tensor.
         return found.merge_with(declared) if found.is_compatible_with(declared) else found
 
+    @classmethod
+    def from_value(cls, sparse_tensor_value: Any) -> Self:
+        value = sparse_tensor_value
+        return cls(value.indices, value.values, value.dense_shape)
+
+    def _facing(self, dense: Operand, op: str) -> Tensor:
+        """The elements of `dense`, which must broadcast to this shape, at these indices."""
+        other = as_tensor(dense, hint=self.dtype, op=op, argument="y")
+        rank, own = other.ndim, sizes_of(self, op)
+        if rank is None or rank > len(own):
+            raise ShapeError(f"{op}: shape {other.shape} does not broadcast to {self.shape}.")
+        sizes, wanted = runs.sizes_of(other), self.dense_shape[len(own) - rank :]
+        misfit = f"{op}: a dense size of {{}} does not broadcast to a sparse one of {{}}."
+        runs.require((sizes == wanted) | (sizes == 1), misfit, sizes, wanted)
+        return GATHER_ND(other, self.indices[:, len(own) - rank :] * cast(sizes != 1, int64))
+
+    def __mul__(self, y: Operand) -> SparseTensor:
+        return self.with_values(self.values * self._facing(y, "multiply"))
+
+    def __truediv__(self, y: Operand) -> SparseTensor:
+        return self.with_values(self.values / self._facing(y, "divide"))
+
     def get_shape(self) -> TensorShape:
         return self.shape
 
@@ -133,6 +162,17 @@ class SparseTensor(Composite):
 @dispatch_for(cast, SparseTensor)
 def _cast(x: SparseTensor, dtype: Any) -> SparseTensor:
     return x.with_values(cast(x.values, dtype))
+
+
+_KEEPING_ZERO = {"abs", "bessel_i1e", "erf", "negative", "sign", "sqrt", "square", "tanh"}
+
+
+@dispatch_for_elementwise(SparseTensor)
+def _on_values(function: Callable[..., Tensor], named: dict[str, Any]) -> Any:
+    if function.__name__ not in _KEEPING_ZERO:
+        return NotImplemented
+    (x,) = named.values()
+    return x.with_values(function(x.values))
 
 
 @dispatch_for(shape, SparseTensor)
@@ -282,9 +322,18 @@ _TO_DENSE = Op(
 )
 
 
-def _require_sparse(x: Any, op: str) -> None:
+def sparse_input(x: object, op: str, argument: str = "sp_input") -> SparseTensor:
     if not isinstance(x, SparseTensor):
-        raise ArgumentError(f"{op}: `sp_input` is {brief(x)}, but must be a SparseTensor.")
+        raise ArgumentError(f"{op}: `{argument}` is {brief(x)}, but must be a SparseTensor.")
+    return x
+
+
+def sizes_of(x: SparseTensor, op: str, rank: int | None = None) -> list[runs.Count]:
+    """Its sizes, as ints where they are static. The rank must be, or else be given."""
+    if x.shape.rank is None and rank is None:
+        raise ShapeError(f"{op}: the rank of a SparseTensor is unknown. Use its set_shape method.")
+    static = [None] * (rank or 0) if x.shape.rank is None else x.shape
+    return [x.dense_shape[axis] if size is None else size for axis, size in enumerate(static)]
 
 
 @dispatchable
@@ -299,7 +348,7 @@ def to_dense(
     >>> tf.sparse.to_dense(tf.SparseTensor([[1]], ["b"], [3]), "-").numpy().tolist()
     [b'-', b'b', b'-']
     """
-    _require_sparse(sp_input, "to_dense")
+    sparse_input(sp_input, "to_dense")
     dense = _TO_DENSE(
         sp_input.values,
         zeros([], sp_input.dtype) if default_value is None else default_value,
@@ -336,11 +385,21 @@ def from_dense(tensor: Operand, name: str | None = None) -> SparseTensor:
     return SparseTensor(indices, GATHER_ND(tensor, indices), shape(tensor, int64))
 
 
+def _order_kernel(xp: Namespace, indices: Array) -> Array:
+    least, most = indices.min(initial=0), int(indices.max(initial=0))
+    if least < 0 or (most + 1) ** indices.shape[1] >= 2**63:
+        return np.lexsort(indices.T[::-1])[:, None]
+    keys = np.zeros(len(indices), np.int64)  # one key sorts in linear time, if it is nearly sorted
+    for column in indices.T:
+        keys = keys * (most + 1) + column
+    return keys.argsort(kind="stable")[:, None]
+
+
 _ORDER = Op(
     "reorder",
     {"indices": _COORDINATES},
     lambda indices: (rules.with_rank(indices.shape, 2, "indices")[0], 1),
-    lambda xp, indices: np.lexsort((np.zeros(len(indices)), *indices.T[::-1]))[:, None],
+    _order_kernel,
     runs_on="host",
 )
 
@@ -352,7 +411,16 @@ def reorder(sp_input: SparseTensor, name: str | None = None) -> SparseTensor:
     >>> tf.sparse.reorder(tf.SparseTensor([[2], [0]], [7, 8], [3])).values.numpy().tolist()
     [8, 7]
     """
-    _require_sparse(sp_input, "reorder")
+    sparse_input(sp_input, "reorder")
     order = _ORDER(sp_input.indices)
     indices, values = GATHER_ND(sp_input.indices, order), GATHER_ND(sp_input.values, order)
     return sp_input._with_components([indices, values, sp_input.dense_shape])
+
+
+def distinct(indices: Tensor) -> tuple[Tensor, Tensor]:
+    """The distinct rows of `indices` in row-major order, and the place of each row among them."""
+    order = _ORDER(indices)[:, 0]
+    rows, count = take(indices, order, 0), runs.length(order)
+    first = pad(reduce_any(rows[1:] != rows[:-1], 1), [[1, 0]], constant_values=True)[:count]
+    places = unsorted_segment_sum(cumsum(cast(first, int64)) - 1, order, count)
+    return boolean_mask(rows, first), places

@@ -16,12 +16,11 @@ from tfmini._core.errors import (
     ArgumentError,
     InvalidArgumentError,
     ShapeError,
-    UnimplementedError,
     brief,
 )
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.sizes import Shape, show, unknown
+from tfmini._core.sizes import Shape
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.math.reduce import all_axes, reduced_shape
@@ -37,8 +36,15 @@ def as_bytes(text: Any, op: str, argument: str) -> bytes:
     return text.encode() if isinstance(text, str) else bytes(text)
 
 
-def _each(function: Callable[[Any], Any], x: Array, dtype: Any = object) -> Array:
+def each(function: Callable[[Any], Any], x: Array, dtype: Any = object) -> Array:
     return np.fromiter(map(function, x.ravel().tolist()), dtype, x.size).reshape(x.shape)
+
+
+def on_values(function: Callable[[Any], Tensor], x: Any) -> Any:
+    """`function` of a tensor, or of the values of a ragged or a sparse one."""
+    return (
+        x.with_values(on_values(function, x.values)) if hasattr(x, "with_values") else function(x)
+    )
 
 
 def _elementwise(name: str, dtype: DType, ways: dict[str, Callable[[bytes], Any]]) -> Any:
@@ -47,7 +53,7 @@ def _elementwise(name: str, dtype: DType, ways: dict[str, Callable[[bytes], Any]
         name,
         {"input": STRING},
         lambda x, *, way: Value(dtype, x.shape),
-        lambda xp, x, *, way: _each(ways[way], x, dtype.numpy),
+        lambda xp, x, *, way: each(ways[way], x, dtype.numpy),
         runs_on="host",
     )
 
@@ -112,50 +118,6 @@ def length(input: Operand, unit: str = "BYTE", name: str | None = None) -> Tenso
     (3, 2)
     """
     return _length(input, "unit", unit)
-
-
-def _split_rule(x: Value, sep: Value, *, maxsplit: int) -> Shape:
-    rules.with_rank(sep.shape, 0, "sep")
-    if x.shape:
-        raise UnimplementedError(
-            f"`input` has shape {show(x.shape)}, and splitting more than a scalar gives a "
-            "RaggedTensor, which tfmini lacks. Split each string in Dataset.map, then use "
-            "padded_batch."
-        )
-    return (unknown(),)
-
-
-def _split_kernel(xp: Namespace, x: Array, sep: Array, *, maxsplit: int) -> Array:
-    text, separator = x.item(), sep.item() or None
-    parts = text.split(separator, maxsplit) if maxsplit else [text]
-    if len(parts) == maxsplit and separator is None:
-        parts.append(b"")  # TensorFlow keeps what follows the last split, even if that is nothing
-    return np.fromiter(parts, object, len(parts))
-
-
-_SPLIT = Op(
-    "split",
-    {"input": STRING, "sep": STRING},
-    _split_rule,
-    _split_kernel,
-    runs_on="host",
-    id="string_split",
-)
-
-
-@dispatchable
-def split(
-    input: Operand, sep: Operand = None, maxsplit: int = -1, name: str | None = None
-) -> Tensor:
-    """The parts of one string between separators, or by default between runs of white space.
-
-    >>> tf.strings.split("a,b,,c", ",").numpy().tolist()
-    [b'a', b'b', b'', b'c']
-
-    `input` must be a scalar, since tfmini has no RaggedTensor.
-    """
-    most = max(-1, min(static_int(maxsplit, "split", "maxsplit"), 2**31))
-    return _SPLIT(input, b"" if sep is None else sep, maxsplit=most)
 
 
 def _join_rule(*inputs: Value, separator: bytes) -> Shape:
@@ -302,10 +264,10 @@ def _as_string_kernel(xp: Namespace, x: Array, *, pattern: bytes) -> Array:
         return spaced % number
 
     if x.dtype.kind == "b":
-        return _each(lambda flag: b"true" if flag else b"false", x)
+        return each(lambda flag: b"true" if flag else b"false", x)
     if x.dtype.kind == "c":
-        return _each(lambda z: b"(%s,%s)" % (real(z.real), real(z.imag)), x)
-    return _each(pattern.__mod__ if x.dtype.kind in "iuO" else real, x)
+        return each(lambda z: b"(%s,%s)" % (real(z.real), real(z.imag)), x)
+    return each(pattern.__mod__ if x.dtype.kind in "iuO" else real, x)
 
 
 _AS_STRING = Op(

@@ -1,0 +1,86 @@
+"""Counting the values of dense, ragged and sparse tensors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatch_for, dispatchable
+from tfmini._core.dtypes import as_dtype, int64
+from tfmini._core.errors import ArgumentError, ShapeError
+from tfmini._core.tensor import Operand, Tensor
+from tfmini._ops import runs
+from tfmini._ops.array.cast import cast
+from tfmini._ops.array.create import ones, ones_like
+from tfmini._ops.array.join import concat
+from tfmini._ops.array.masks import boolean_mask, where
+from tfmini._ops.array.reshape import reshape
+from tfmini._ops.math import counting
+from tfmini._ops.math.elementwise import maximum, minimum
+from tfmini._ops.math.segments import unsorted_segment_sum
+from tfmini._ops.runs import require
+from tfmini._ops.sparse.tensor import SparseTensor, distinct, sizes_of, to_dense
+
+
+def as_sparse(x: Any) -> Any:
+    """A RaggedTensor as a SparseTensor, and anything else as it is."""
+    return x.to_sparse() if hasattr(type(x), "to_sparse") else x
+
+
+def all_present(x: Any, op: str, argument: str) -> SparseTensor:
+    """A dense, ragged or sparse tensor as a SparseTensor that has even its zeros."""
+    if isinstance(x := as_sparse(x), SparseTensor):
+        return x
+    dense = as_tensor(x, op=op, argument=argument)
+    sizes = runs.sizes_of(dense)
+    return SparseTensor(where(ones(sizes, "bool")), reshape(dense, [-1]), sizes)
+
+
+@dispatchable
+def bincount(
+    values: Any,
+    weights: Any = None,
+    axis: int | None = 0,
+    minlength: Operand | None = None,
+    maxlength: Operand | None = None,
+    binary_output: bool = False,
+    name: str | None = None,
+) -> SparseTensor:
+    """How often each integer occurs: in all, or with `axis=-1` in each row.
+
+    >>> counts = tf.sparse.bincount([7, 2, 7])
+    >>> counts.indices.numpy().tolist(), counts.values.numpy().tolist()
+    ([[2], [7]], [1, 2])
+    """
+    op = "bincount"
+    x = all_present(values, op, "values")
+    sizes = sizes_of(x, op)
+    if not x.dtype.is_integer or axis not in (None, 0, -1) or (axis and len(sizes) > 2):
+        raise ArgumentError(
+            f"{op}: `values` is {x.dtype.name} of shape {x.shape}, and `axis` is {axis}. It takes "
+            "integers, and the axis 0, or for a vector or a matrix -1."
+        )
+    if weights is not None and binary_output:
+        raise ArgumentError(f"{op}: pass `weights` or `binary_output`, but not both.")
+    bins, outer = cast(x.values, int64), len(sizes) - 1 if axis else 0
+    require(bins >= 0, f"{op}: `values` has {{}}, but only 0 and above are counted.", bins)
+    shares = ones_like(bins) if weights is None else all_present(weights, op, "weights").values
+    if not shares.shape.is_compatible_with(bins.shape):
+        raise ShapeError(f"{op}: there are {shares.shape} weights for {bins.shape} values.")
+    indices, size = concat([x.indices[:, :outer], bins[:, None]], 1), runs.greatest(bins, -1) + 1
+    if minlength is not None:
+        size = maximum(size, runs.as_count(minlength, int64, op, "minlength"))
+    if maxlength is not None:
+        size = minimum(size, runs.as_count(maxlength, int64, op, "maxlength"))
+        indices, shares = (boolean_mask(each, bins < size) for each in (indices, shares))
+    indices, places = distinct(indices)
+    totals = unsorted_segment_sum(shares, places, runs.length(indices))
+    return SparseTensor(
+        indices, minimum(totals, 1) if binary_output else totals, [*sizes[:outer], size]
+    )
+
+
+@dispatch_for(counting.bincount, SparseTensor)
+def dense_bincount(arr: Any, weights: Any, dtype: Any, **how: Any) -> Tensor:
+    counts = to_dense(bincount(arr, weights, **how), validate_indices=False)
+    return cast(counts, as_dtype(dtype)) if weights is None else counts

@@ -1,0 +1,105 @@
+"""Looking up and combining the embeddings of a varying number of ids."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from tfmini._core.dispatch import dispatchable
+from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.tensor import Operand, Tensor
+from tfmini._ops import runs
+from tfmini._ops.array.cast import cast
+from tfmini._ops.array.create import ones_like
+from tfmini._ops.array.join import concat
+from tfmini._ops.array.masks import boolean_mask
+from tfmini._ops.array.reshape import reshape
+from tfmini._ops.array.select import select
+from tfmini._ops.math.elementwise import divide_no_nan, sqrt
+from tfmini._ops.math.segments import unsorted_segment_sum
+from tfmini._ops.nn.layers import embedding_lookup
+from tfmini._ops.runs import Count
+from tfmini._ops.sparse import arranging
+from tfmini._ops.sparse.arithmetic import along_first
+from tfmini._ops.sparse.counting import as_sparse
+from tfmini._ops.sparse.tensor import SparseTensor, sizes_of, sparse_input
+
+
+def _operands(op: str, ids: Any, weights: Any, combiner: Any) -> tuple[SparseTensor, Tensor | None]:
+    if combiner not in ("sum", "mean", "sqrtn"):
+        raise ArgumentError(f"{op}: `combiner` is {brief(combiner)}, not 'sum', 'mean' or 'sqrtn'.")
+    found = sparse_input(as_sparse(ids), op, "the ids")
+    if weights is None:
+        return found, None
+    values = sparse_input(as_sparse(weights), op, "the weights").values
+    if not values.shape.is_compatible_with(found.values.shape):
+        raise ShapeError(f"{op}: there are {values.shape} weights for {found.values.shape} ids.")
+    return found, values
+
+
+def _combined(
+    found: Tensor, weights: Tensor | None, rows: Tensor, count: Count, how: str
+) -> Tensor:
+    shares = along_first(cast(ones_like(rows) if weights is None else weights, found.dtype), found)
+    sums = unsorted_segment_sum(found if weights is None else found * shares, rows, count)
+    if how == "sum":
+        return sums
+    norms = unsorted_segment_sum(shares if how == "mean" else shares * shares, rows, count)
+    return divide_no_nan(sums, norms if how == "mean" else sqrt(norms))
+
+
+@dispatchable
+def embedding_lookup_sparse(
+    params: Any,
+    sp_ids: Any,
+    sp_weights: Any,
+    combiner: str | None = None,
+    max_norm: Operand | None = None,
+    name: str | None = None,
+    allow_fast_lookup: bool = False,
+) -> Tensor:
+    """For each row of sparse or ragged ids, up to the last with any, the mean of their embeddings.
+
+    >>> tf.nn.embedding_lookup_sparse(tf.eye(2), tf.ragged.constant([[0, 1]]), None).numpy()
+    array([[0.5, 0.5]], dtype=float32)
+    """
+    ids, weights = _operands("embedding_lookup_sparse", sp_ids, sp_weights, combiner or "mean")
+    found, rows = embedding_lookup(params, ids.values, max_norm), ids.indices[:, 0]
+    return _combined(found, weights, rows, runs.greatest(rows, -1) + 1, combiner or "mean")
+
+
+@dispatchable
+def safe_embedding_lookup_sparse(
+    embedding_weights: Any,
+    sparse_ids: Any,
+    sparse_weights: Any = None,
+    combiner: str = "mean",
+    default_id: int | None = None,
+    max_norm: Operand | None = None,
+    name: str | None = None,
+    allow_fast_lookup: bool = False,
+) -> Tensor:
+    """As embedding_lookup_sparse along the last axis, less negative ids. Empty rows give zeros.
+
+    Unless `combiner` is "sum", ids whose weight is not above 0 are left out too.
+
+    >>> ids = tf.ragged.constant([[1], [-1]])
+    >>> tf.nn.safe_embedding_lookup_sparse(tf.eye(2), ids).numpy().tolist()
+    [[0.0, 1.0], [0.0, 0.0]]
+    """
+    op = "safe_embedding_lookup_sparse"
+    ids, weights = _operands(op, sparse_ids, sparse_weights, combiner)
+    *outer, last = sizes_of(ids, op)
+    count = math.prod(outer)
+    rows = (ids if len(outer) == 1 else arranging.reshape(ids, [count, last])).indices[:, 0]
+    valid = ids.values >= 0
+    if weights is not None:
+        valid = valid if combiner == "sum" else valid & (weights > 0)
+        weights = boolean_mask(weights, valid)
+    rows = boolean_mask(rows, valid)
+    found = embedding_lookup(embedding_weights, boolean_mask(ids.values, valid), max_norm)
+    result = _combined(found, weights, rows, count, combiner)
+    if default_id is not None:
+        default = embedding_lookup(embedding_weights, [default_id], max_norm)
+        result = select(along_first(runs.tally(rows, count) == 0, result), default, result)
+    return reshape(result, concat([outer, runs.sizes_of(result)[1:]], 0))

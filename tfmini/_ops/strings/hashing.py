@@ -1,0 +1,75 @@
+"""Hashes of strings. They equal TensorFlow's, since trained embeddings depend on them."""
+
+from __future__ import annotations
+
+import struct
+from typing import Any
+
+import farmhash
+import numpy as np
+import siphash24
+
+from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
+from tfmini._core.dtypes import STRING, int64, uint64
+from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.indices import static_int
+from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.values import Value
+from tfmini._ops.strings.strings import each, on_values
+
+
+def _fast(xp: Namespace, x: Array, *, num_buckets: int) -> Array:
+    return each(farmhash.fingerprint64, x, np.uint64) % np.uint64(num_buckets)
+
+
+def _strong(xp: Namespace, x: Array, *, num_buckets: int, key: tuple[int, int]) -> Array:
+    secret = struct.pack("<2Q", *(word % 2**64 for word in key))
+    digests = b"".join([siphash24.siphash24(text, key=secret).digest() for text in x.flat])
+    return np.frombuffer(digests, "<u8").reshape(x.shape) % np.uint64(num_buckets)
+
+
+_FAST, _STRONG = (
+    Op(name, {"input": STRING}, lambda x, **_: Value(int64, x.shape), kernel, runs_on="host")
+    for name, kernel in (("to_hash_bucket_fast", _fast), ("to_hash_bucket_strong", _strong))
+)
+fingerprint = Op(
+    "fingerprint",
+    {"input": STRING},
+    lambda x: Value(uint64, x.shape),
+    lambda xp, x: each(farmhash.fingerprint64, x, np.uint64),
+    runs_on="host",
+)
+
+
+def _buckets(num_buckets: Any, op: str) -> int:
+    count = static_int(num_buckets, op, "num_buckets")
+    if not 0 < count < 2**63:
+        raise ArgumentError(f"{op}: `num_buckets` is {count}, but must be 1 or more.")
+    return count
+
+
+@elementwise_dispatchable
+def to_hash_bucket_fast(input: Operand, num_buckets: int, name: str | None = None) -> Tensor:
+    """Each string's FarmHash fingerprint, modulo `num_buckets`.
+
+    >>> tf.strings.to_hash_bucket_fast(["cat", "cat"], 1000).shape
+    TensorShape([2])
+    """
+    return _FAST(input, num_buckets=_buckets(num_buckets, "to_hash_bucket_fast"))
+
+
+@dispatchable
+def to_hash_bucket_strong(
+    input: Operand, num_buckets: int, key: Any, name: str | None = None
+) -> Tensor:
+    """Each string's SipHash under a `key` of two integers, modulo `num_buckets`.
+
+    >>> tf.strings.to_hash_bucket_strong(["cat", "cat"], 1000, [1, 2]).shape
+    TensorShape([2])
+    """
+    op = "to_hash_bucket_strong"
+    if not isinstance(key, list | tuple) or len(key) != 2:
+        raise ArgumentError(f"{op}: `key` is {brief(key)}, but must be a list of two integers.")
+    words, count = tuple(static_int(word, op, "key") for word in key), _buckets(num_buckets, op)
+    return on_values(lambda x: _STRONG(x, num_buckets=count, key=words), input)

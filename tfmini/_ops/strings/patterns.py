@@ -1,0 +1,117 @@
+"""Regular expressions, in RE2's syntax and in linear time."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+import re2
+
+from tfmini._core import dtypes, rules
+from tfmini._core.dispatch import elementwise_dispatchable
+from tfmini._core.dtypes import STRING
+from tfmini._core.errors import InvalidArgumentError, brief
+from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.values import Value
+from tfmini._ops.strings.strings import each
+
+# One set of ASCII characters, as for dropping punctuation, means the same to Python's quicker `re`.
+_ASCII_SET = re.compile(rb"\[(?!\^)(?:\\[!-/:-@\[-`{-~]|[ -Z^-~])++\](\+?)")
+_ESCAPE = re.compile(rb"\\(.?)", re.DOTALL)
+
+
+@functools.lru_cache(256)
+def _compiled(op: str, pattern: bytes) -> Any:
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace")
+        raise InvalidArgumentError(
+            f"{op}: `pattern` is {brief(pattern)}, which RE2 cannot read: {reason}. It has no "
+            "look-around and no back-references."
+        ) from None
+
+
+@functools.lru_cache(256)
+def _replacer(pattern: bytes, rewrite: bytes, everywhere: bool) -> Callable[[bytes], bytes]:
+    compiled, parts = _compiled("regex_replace", pattern), _ESCAPE.split(rewrite)
+    groups = {b"%d" % n: n for n in range(min(compiled.groups, 9) + 1)}
+    if unknown := set(parts[1::2]) - {b"\\", *groups}:
+        raise InvalidArgumentError(
+            f"regex_replace: `rewrite` is {brief(rewrite)}, but after a backslash it may have only "
+            f"another, or a group from 0 to {len(groups) - 1}, and not {unknown.pop()!r}."
+        )
+    if len(parts) == 1 and (simple := _ASCII_SET.fullmatch(pattern)):
+        members = bytes(c for c in range(128) if compiled.fullmatch(bytes([c])))
+        quick = re.compile(b"[%s]%s" % (re.escape(members), simple[1]))
+        return functools.partial(quick.sub, rewrite, count=0 if everywhere else 1)
+
+    def replace(text: bytes) -> bytes:
+        pieces, copied, position, last = [], 0, 0, -1
+        while position <= len(text) and (match := compiled.search(text, position)):
+            start, end = match.span()
+            if end == last:  # an empty match may not touch the one before
+                position += 1
+                while position < len(text) and text[position] & 0xC0 == 0x80:
+                    position += 1
+                continue
+            pieces += text[copied:start], parts[0]
+            for escape, literal in zip(parts[1::2], parts[2::2]):
+                pieces += escape if escape == b"\\" else match[groups[escape]] or b"", literal
+            copied = position = last = end
+            if not everywhere:
+                break
+        return b"".join([*pieces, text[copied:]])
+
+    return replace
+
+
+def _rule(x: Value, *scalars: Value, **_: Any) -> Value:
+    for scalar, argument in zip(scalars, ("pattern", "rewrite")):
+        rules.with_rank(scalar.shape, 0, argument)
+    return Value(x.dtype if len(scalars) > 1 else dtypes.bool, x.shape)
+
+
+def _replace(xp: Namespace, x: Array, pattern: Array, rewrite: Array, *, everywhere: bool) -> Array:
+    return each(_replacer(pattern.item(), rewrite.item(), everywhere), x)
+
+
+def _match(xp: Namespace, x: Array, pattern: Array) -> Array:
+    match = _compiled("regex_full_match", pattern.item()).fullmatch
+    return each(lambda text: match(text) is not None, x, bool)
+
+
+_SEARCHED = {"input": STRING, "pattern": STRING}
+_REPLACE = Op("regex_replace", {**_SEARCHED, "rewrite": STRING}, _rule, _replace, runs_on="host")
+_MATCH = Op("regex_full_match", _SEARCHED, _rule, _match, runs_on="host")
+
+
+@elementwise_dispatchable
+def regex_replace(
+    input: Operand,
+    pattern: Operand,
+    rewrite: Operand,
+    replace_global: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    r"""Replace each match, or only the first. In `rewrite`, \1 to \9 are groups and \0 is the match.
+
+    >>> tf.strings.regex_replace("one, two", r"(\w+), (\w+)", r"\2 \1").numpy()
+    b'two one'
+    """
+    return _REPLACE(input, pattern, rewrite, everywhere=bool(replace_global))
+
+
+@elementwise_dispatchable
+def regex_full_match(input: Operand, pattern: Operand, name: str | None = None) -> Tensor:
+    """Whether the whole of each string matches.
+
+    >>> tf.strings.regex_full_match(["a.png", "a.png.txt"], ".*png").numpy().tolist()
+    [True, False]
+    """
+    return _MATCH(input, pattern)
