@@ -255,7 +255,6 @@ def test_csv_defaults_are_any_values_in_order():
         ('1,2, "a"', ["quote"]),
         ('1,2,"a', ["quote"]),
         ("1,2,a\n3", ["line break"]),
-        ('1,2,"' + "a" * 200_000 + '"', ["csv.field_size_limit"]),
     ],
     ids=lambda each: str(each)[:20],
 )
@@ -270,13 +269,6 @@ def test_join_takes_a_tensor_of_any_length():
     assert values(tf.strings.join(tf.constant([["a", "b"], ["c", "d"]]))) == [b"ac", b"bd"]
     with raises(ValueError, "join", "`inputs`", "list"):
         tf.strings.join("a")
-
-
-def test_what_needs_a_ragged_tensor_says_so():
-    with raises(tf.errors.UnimplementedError, "RaggedTensor", "padded_batch"):
-        tf.strings.split(["a b", "c"])
-    with raises(AttributeError, "RaggedTensor"):
-        tf.io.RaggedFeature  # noqa: B018
 
 
 def test_a_sparse_tensor_is_filtered_and_batched():

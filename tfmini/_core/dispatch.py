@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
+from tfmini._core import tracebacks
 from tfmini._core.context import context
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -61,35 +62,42 @@ def _public(function: F, shared: Handlers) -> F:
 
     @functools.wraps(function)
     def public(*args: Any, **kwargs: Any) -> Any:
-        if own or shared:
-            given = (*args, *kwargs.values()) if kwargs else args
-            for table in (own, shared):
-                for handler in _matching(table, given) if table else ():
+        try:
+            if (own or shared) and (handlers := _matching(own, shared, args, kwargs)):
+                for handler in handlers:
                     result = handler(public, _by_name(function, args, kwargs))
                     if result is not NotImplemented:
                         return result
-        if name_at is None or not (kwargs or len(args) > name_at) or context.graph is None:
-            return function(*args, **kwargs)
-        graph, name = context.graph, args[name_at] if len(args) > name_at else kwargs.get("name")
-        first = len(graph.nodes)
-        result = function(*args, **kwargs)
-        if isinstance(name, str) and name:
-            graph.name_last(first, result, name)
-        return result
+            graph = context.graph
+            if name_at is None or not (kwargs or len(args) > name_at) or graph is None:
+                return function(*args, **kwargs)
+            name = args[name_at] if len(args) > name_at else kwargs.get("name")
+            first = len(graph.nodes)
+            result = function(*args, **kwargs)
+            if isinstance(name, str) and name:
+                graph.name_last(first, result, name)
+            return result
+        except Exception as error:
+            tracebacks.hide_own_frames(error)
+            raise
 
     _of_function[public] = own
     return cast(F, public)
 
 
-def _matching(table: Handlers, arguments: Iterable[object]) -> list[Callable[..., Any]]:
-    found = []
-    for argument in arguments:
+def _matching(
+    own: Handlers, shared: Handlers, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> list[Callable[..., Any]]:
+    kinds: list[type] = []
+    for argument in (*args, *kwargs.values()) if kwargs else args:
         kind = argument.__class__
-        if kind in table:
-            found.append(table[kind])
-        elif kind is list or kind is tuple:
-            found += [table[each] for each in table.keys() & map(type, cast(list, argument))]
-    return found
+        if kind is list or kind is tuple:
+            kinds += set(map(type, argument))
+        elif kind in own or kind in shared:
+            kinds.append(kind)
+    if not kinds:
+        return []
+    return [table[kind] for table in (own, shared) for kind in kinds if kind in table]
 
 
 _signature = functools.cache(inspect.signature)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tfmini._core.dtypes import string
@@ -10,15 +10,27 @@ from tfmini._core.errors import ArgumentError
 from tfmini._core.spec import TensorSpec
 from tfmini._data import sources
 from tfmini._data.dataset import Dataset, build
-from tfmini._data.traced import scalar
-from tfmini._io.lines import read_lines
+from tfmini._data.traced import integers, scalar
+from tfmini._io.lines import read_fixed, read_lines
 from tfmini._io.records import read_records
 
 _TEXT = TensorSpec([], string)
 
 
+def as_filenames(filenames: Any, op: str) -> Dataset:
+    if not isinstance(filenames, Dataset):
+        return build(op, _TEXT, sources.named, [sources.as_paths(filenames, op, "filenames")])
+    if not _TEXT.is_compatible_with(filenames.element_spec):
+        raise ArgumentError(
+            f"{op}: `filenames` is a dataset of {filenames.element_spec}, but each element must "
+            "be one string."
+        )
+    return filenames
+
+
 class _FileDataset(Dataset):
-    _read: Callable[[Any, str], Iterator[bytes]]
+    _read: Callable[..., Iterator[bytes]]
+    _sizes: Sequence[Any] = ()  # further arguments of `_read`
 
     def __init__(
         self,
@@ -29,21 +41,13 @@ class _FileDataset(Dataset):
         name: str | None = None,
     ) -> None:
         op = type(self).__name__
-        if not isinstance(filenames, Dataset):
-            filenames = build(
-                op, _TEXT, sources.named, [sources.as_paths(filenames, op, "filenames")]
-            )
-        elif not _TEXT.is_compatible_with(filenames.element_spec):
-            raise ArgumentError(
-                f"{op}: `filenames` is a dataset of {filenames.element_spec}, but each element "
-                "must be one string."
-            )
         settings = (
             scalar(compression_type, op, "compression_type", string),
             scalar(buffer_size, op, "buffer_size"),
             scalar(num_parallel_reads, op, "num_parallel_reads"),
         )
-        made = build(op, _TEXT, sources.contents, filenames, *settings, op, type(self)._read)
+        given = as_filenames(filenames, op), *settings, op, type(self)._read, *self._sizes
+        made = build(op, _TEXT, sources.contents, *given)
         vars(self).update(vars(made))
 
 
@@ -70,3 +74,32 @@ class TextLineDataset(_FileDataset):
     """
 
     _read = staticmethod(read_lines)
+
+
+class FixedLengthRecordDataset(_FileDataset):
+    """The records of binary files, as strings of `record_bytes` each.
+
+    >>> tf.io.write_file("pairs.bin", "#abcd")
+    >>> list(tf.data.FixedLengthRecordDataset("pairs.bin", 2, header_bytes=1).as_numpy_iterator())
+    [b'ab', b'cd']
+    """
+
+    _read = staticmethod(read_fixed)
+
+    def __init__(
+        self,
+        filenames: Any,
+        record_bytes: Any,
+        header_bytes: Any = None,
+        footer_bytes: Any = None,
+        buffer_size: Any = None,
+        compression_type: Any = None,
+        num_parallel_reads: Any = None,
+        name: str | None = None,
+    ) -> None:
+        op = "FixedLengthRecordDataset"
+        ends = [0 if each is None else each for each in (header_bytes, footer_bytes)]
+        self._sizes = integers(
+            op, record_bytes=record_bytes, header_bytes=ends[0], footer_bytes=ends[1]
+        )
+        super().__init__(filenames, compression_type, buffer_size, num_parallel_reads)

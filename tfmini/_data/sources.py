@@ -145,18 +145,30 @@ def contents(
     buffer_size: int | None,
     reads: int | None,
     op: str,
-    read: Callable[[Any, str], Iterator[bytes]],
+    read: Callable[..., Iterator[bytes]],
+    *sizes: int,
 ) -> Stage:
     """The records or lines of each file that `files` names."""
     kind = as_compression(compression, op)
     thread_count(reads, op, "num_parallel_reads")
     stages.at_least(-1, buffer_size or 0, op, "buffer_size")
+    for least, size, argument in zip((1, 0, 0), sizes, ("record", "header", "footer")):
+        stages.at_least(least, size, op, f"{argument}_bytes")
+
+    def rows(path: bytes) -> Iterator[Row]:
+        return ([np.array(data, object)] for data in read(path, kind, *sizes))
+
+    each = opened(files, rows)
+    return mapping.chained(each) if reads is None else mapping.interleaved(each, reads, 1, reads)
+
+
+def opened(files: Stage, rows: Callable[[bytes], Iterator[Row]]) -> Stage:
+    """For each file a dataset of its `rows`, which is empty if the file is another worker's."""
 
     def one_file(row: Row) -> Row:
-        def rows(run: Run) -> Iterator[Row]:
-            return ([np.array(data, object)] for data in read(row[0].item(), kind))
+        def items(run: Run) -> Iterator[Row]:
+            return iter(()) if run.reads and not run.reads(row[0].item()) else rows(row[0].item())
 
-        return [np.array(Stage(UNKNOWN, rows), object)]
+        return [np.array(Stage(UNKNOWN, items), object)]
 
-    each = Stage(UNKNOWN, lambda run: map(one_file, files.rows(run)))
-    return mapping.chained(each) if reads is None else mapping.interleaved(each, reads, 1, reads)
+    return Stage(UNKNOWN, lambda run: map(one_file, files.rows(run)))

@@ -75,10 +75,11 @@ class Run:
     starts: dict[str, Any] = field(default_factory=dict)
     met: collections.Counter[int] = field(default_factory=collections.Counter)
     born: int = field(default_factory=_births.__next__)
+    reads: Callable[[bytes], bool] | None = None  # which files are this worker's
 
     def fork(self, branch: int) -> Run:
         shared = self.cancelled, self.pools, self.visits, self.starts, self.met, self.born
-        return Run(hash((self.key, branch)), *shared)
+        return Run(hash((self.key, branch)), *shared, self.reads)
 
     def visit(self, passes: Passes) -> tuple[str, int, Iterator[int]]:
         """A stage's seed, which iterator over it this is, and a count of its epochs."""
@@ -106,7 +107,10 @@ class Run:
 
 
 def interrupted() -> CancelledError:
-    return CancelledError("This iterator was interrupted. Make a new one with iter(dataset).")
+    return CancelledError(
+        "This iterator was interrupted, or its threads are those of the process before a fork. "
+        "Make a new one with iter(dataset)."
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)

@@ -178,6 +178,16 @@ def linked(stage: Stage, sources: tuple[Stage, ...], op: str) -> Stage:
     return dataclasses.replace(stage, items=items, parts=(), sources=sources, depth=depth)
 
 
+def _forget_threads() -> None:
+    """A forked process has none of its parent's threads, and must not wait for them."""
+    for pool in list(_pools):
+        pool.stopped, pool.threads = True, []
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)
+
+
 @atexit.register
 def _stop_all() -> None:
     """A thread that is inside compiled code when the interpreter ends can abort the process."""

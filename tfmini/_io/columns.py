@@ -1,60 +1,116 @@
-"""decode_csv: lines of delimited text to a tensor for each column."""
+"""Records of delimited text, and a tensor for each of their columns."""
 
 from __future__ import annotations
 
 import codecs
-import csv
 import functools
-import math
-from collections.abc import Iterable, Mapping, Set
-from typing import Any
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tfmini._core import dtypes
+from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import STRING, DTypeSet, string
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
 from tfmini._core.indices import static_index
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.sizes import all_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._io.lines import LONGEST_LINE, read_lines
 from tfmini._ops.strings.strings import as_bytes, parse_numbers
 
 _COLUMN = DTypeSet(dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64, string, shared=False)
 
-
-def _quoted_fields(line: bytes, delimiter: bytes) -> list[bytes]:
-    # Latin-1 gives each byte a character of its own, so text in any encoding comes back unchanged.
-    texts = next(csv.reader([line.decode("latin-1")], delimiter=chr(delimiter[0]), strict=True))
-    fields, position = [text.encode("latin-1") for text in texts], 0
-    for field in fields:
-        # The csv module takes a stray quote for text, and would read `1, "a"` as 1 and ` "a"`.
-        if b'"' in field:
-            quoted = b'"%s"' % field.replace(b'"', b'""')
-            if (position := line.find(quoted, position)) < 0:
-                raise csv.Error(f"{brief(field)} holds a quote, but does not begin with one")
-            position += len(quoted)
-    return fields
+Numbered: TypeAlias = tuple[int, bytes]  # a record, after the number of its first line
 
 
-def _fields(record: bytes, delimiter: bytes, quotes: bool) -> list[bytes]:
+class Dialect(NamedTuple):
+    """How records are written, and which of their fields are wanted."""
+
+    delimiter: bytes
+    quotes: bool
+    missing: bytes
+    selected: tuple[int, ...]
+    width: int | None  # the number of fields, unless any after the selected ones will do
+
+    @classmethod
+    def of(
+        cls,
+        op: str,
+        count: int,
+        field_delim: Any,
+        quotes: Any,
+        na_value: Any,
+        select: Any,
+        exclude: Any,
+    ) -> Dialect:
+        delimiter = as_bytes(field_delim, op, "field_delim")
+        if len(delimiter) != 1 or delimiter in (b'\r\n"' if quotes else b"\r\n"):
+            raise ArgumentError(
+                f"{op}: `field_delim` is {field_delim!r}, but must be one byte, and neither a "
+                "quote nor a line break."
+            )
+        if select is not None and exclude is not None:
+            raise ArgumentError(f"{op}: pass `select_cols` or `exclude_cols`, but not both.")
+        excluded = () if exclude is None else static_index(exclude, op, "exclude_cols")
+        width = count + len(excluded)
+        selected = tuple(at for at in range(width) if at not in excluded)
+        selected = selected if select is None else static_index(select, op, "select_cols")
+        if len(selected) != count or any(a >= b for a, b in zip((-1, *selected), selected)):
+            raise ArgumentError(
+                f"{op}: `select_cols` or `exclude_cols` leaves columns {brief(list(selected))}, "
+                f"but there must be {count}, one for each default, from 0 and in rising order."
+            )
+        missing = as_bytes(na_value, op, "na_value")
+        return cls(delimiter, bool(quotes), missing, selected, width if select is None else None)
+
+
+# The csv module limits the size of a field for the whole process, and takes a stray quote for text.
+@functools.cache
+def _field_pattern(delimiter: bytes) -> re.Pattern[bytes]:
+    end = re.escape(delimiter)
+    return re.compile(rb'(?:"((?:[^"]++|"")*+)"|([^"\r\n%s]*+))(%s|\Z)' % (end, end))
+
+
+def fields(record: bytes, dialect: Dialect, blame: Callable[[], str]) -> list[bytes]:
     line = record.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
-    if quotes and b'"' in line:
-        return _quoted_fields(line, delimiter)
-    if b"\n" in line or b"\r" in line:
-        raise csv.Error("it holds a line break outside quotes")
-    return line.split(delimiter) if line else []
-
-
-def _malformed(error: csv.Error) -> str:
-    if "field limit" in str(error):
-        return f"has a {error}. Raise the limit with csv.field_size_limit(size)."
-    return (
-        f"is not one line of CSV: {error}. Quote whole fields and double the quotes inside them, "
-        "or check field_delim and use_quote_delim."
+    fault = "it holds a line break outside quotes"
+    if dialect.quotes and b'"' in line:
+        found, position, next_field = [], 0, _field_pattern(dialect.delimiter).match
+        while match := next_field(line, position):
+            found.append(match[2] if match[1] is None else match[1].replace(b'""', b'"'))
+            if not match[3]:
+                return found
+            position = match.end()
+        fault = f"the field at {brief(line[position:])} has a stray quote or line break"
+    elif b"\n" not in line and b"\r" not in line:
+        return line.split(dialect.delimiter) if line else []
+    raise InvalidArgumentError(
+        f"{blame()} is not one line of CSV: {fault}. Quote whole fields and double the quotes "
+        "inside them, or check field_delim and use_quote_delim."
     )
+
+
+def read_records(
+    path: Any, compression: str, dialect: Dialect, skip_blank: bool
+) -> Iterator[Numbered]:
+    """The records of a file. One goes on over the ends of lines for as long as a quote is open."""
+    numbered = enumerate(read_lines(path, compression, "CsvDataset"), 1)
+    complete = rb'(?:"(?:[^"]++|"")*+"|[^"%s]*+)%s' % ((re.escape(dialect.delimiter),) * 2)
+    is_open = re.compile(rb'(?:%s)*+"(?:[^"]++|"")*+' % complete).fullmatch
+    for number, line in numbered:
+        if dialect.quotes and b'"' in line and is_open(line):
+            parts, size = [line], len(line)
+            for _, more in numbered:
+                parts.append(more)
+                if (size := size + len(more) + 1) > LONGEST_LINE or not is_open(b'"' + more):
+                    break
+            line = b"\n".join(parts)
+        if line.strip(b" ") or not skip_blank:
+            yield number, line or b'""' * dialect.quotes
 
 
 def _wrong_count(record: bytes, found: int, needed: int, delimiter: bytes) -> str:
@@ -71,49 +127,29 @@ def _wrong_count(record: bytes, found: int, needed: int, delimiter: bytes) -> st
 
 
 def _rule(records: Value, *defaults: Value, **_: Any) -> list[Value]:
-    for position, default in enumerate(defaults):
-        if all_known(default.shape) and (len(default.shape) > 1 or math.prod(default.shape) > 1):
-            raise ShapeError(
-                f"`record_defaults[{position}]` has shape {show(default.shape)}, but must hold one "
-                "value, or none for a column that is required."
-            )
     return [Value(default.dtype, records.shape) for default in defaults]
 
 
-def _kernel(
-    xp: Namespace,
-    records: Array,
-    *defaults: Array,
-    delimiter: bytes,
-    quotes: bool,
-    missing: bytes,
-    selected: tuple[int, ...],
+def parse(
+    lines: list[bytes], defaults: Sequence[Array], dialect: Dialect, blame: Callable[[int], str]
 ) -> list[Array]:
-    lines = records.ravel().tolist()
-
-    def blame(row: int) -> str:
-        return (
-            f"decode_csv: {f'record {row}' if records.ndim else 'the record'} {brief(lines[row])}"
-        )
+    """A vector for each selected column. `blame(row)` says which record a message is about."""
 
     def blame_field(column: int, row: int) -> str:
         return f"{blame(row)}: field {column}"
 
-    rows, needed = [], selected[-1] + 1 if selected else len(defaults)
+    rows, needed, missing = [], dialect.width or dialect.selected[-1] + 1, dialect.missing
     for row, line in enumerate(lines):
-        try:
-            fields = _fields(line, delimiter, quotes)
-        except csv.Error as error:
-            raise InvalidArgumentError(f"{blame(row)} {_malformed(error)}") from None
-        if len(fields) != needed and (len(fields) < needed or not selected):
+        found = fields(line, dialect, functools.partial(blame, row))
+        if len(found) != needed and (len(found) < needed or dialect.width):
             raise InvalidArgumentError(
-                f"{blame(row)} {_wrong_count(line, len(fields), needed, delimiter)}"
+                f"{blame(row)} {_wrong_count(line, len(found), needed, dialect.delimiter)}"
             )
-        rows.append(fields)
+        rows.append(found)
 
     results = []
-    for column, default in zip(selected or range(needed), defaults):
-        items = [fields[column] for fields in rows]
+    for column, default in zip(dialect.selected, defaults):
+        items = [found[column] for found in rows]
         where, gaps = functools.partial(blame_field, column), []
         if b"" in items or missing in items:
             gaps = [row for row, item in enumerate(items) if item in (b"", missing)]
@@ -129,8 +165,40 @@ def _kernel(
             values = parse_numbers(items, dtypes.as_dtype(default.dtype), where)
         if gaps:
             values[gaps] = default.ravel()
-        results.append(values.reshape(records.shape))
+        results.append(values)
     return results
+
+
+def _kernel(xp: Namespace, records: Array, *defaults: Array, dialect: Dialect) -> list[Array]:
+    lines = records.ravel().tolist()
+
+    def blame(row: int) -> str:
+        return (
+            f"decode_csv: {f'record {row}' if records.ndim else 'the record'} {brief(lines[row])}"
+        )
+
+    return [column.reshape(records.shape) for column in parse(lines, defaults, dialect, blame)]
+
+
+def as_defaults(record_defaults: Any, op: str) -> list[Tensor]:
+    listed = not isinstance(record_defaults, str | bytes | Mapping | Set)
+    given = list(record_defaults) if listed and isinstance(record_defaults, Iterable) else []
+    if not given or any(isinstance(default, dtypes.DType) for default in given):
+        raise ArgumentError(
+            f"{op}: `record_defaults` is {brief(record_defaults)}, but must list a value for each "
+            'column, such as [0, 0.0, ""]. Write tf.constant([], dtype) for one that is required.'
+        )
+    defaults = [as_tensor(each, op=op, argument="record_defaults") for each in given]
+    for position, default in enumerate(defaults):
+        where = f"{op}: `record_defaults[{position}]`"
+        if default.dtype not in _COLUMN:
+            raise ArgumentError(f"{where} is {default.dtype.name}, but must be one of {_COLUMN}.")
+        if (default.ndim or 0) > 1 or (default.shape.num_elements() or 0) > 1:
+            raise ShapeError(
+                f"{where} has shape {default.shape}, but must hold one value, or none for a column "
+                "that is required."
+            )
+    return defaults
 
 
 _DECODE_CSV = Op(
@@ -155,32 +223,6 @@ def decode_csv(
 
     A line end after a record, and a byte-order mark before it, are dropped.
     """
-    op = "decode_csv"
-    listed = not isinstance(record_defaults, str | bytes | Mapping | Set)
-    defaults = list(record_defaults) if listed and isinstance(record_defaults, Iterable) else []
-    if not defaults or any(isinstance(default, dtypes.DType) for default in defaults):
-        raise ArgumentError(
-            f"{op}: `record_defaults` is {brief(record_defaults)}, but must list a value for each "
-            'column, such as [0, 0.0, ""]. Write tf.constant([], dtype) for one that is required.'
-        )
-    delimiter = as_bytes(field_delim, op, "field_delim")
-    if len(delimiter) != 1 or delimiter in (b'\r\n"' if use_quote_delim else b"\r\n"):
-        raise ArgumentError(
-            f"{op}: `field_delim` is {field_delim!r}, but must be one byte, and neither a quote "
-            "nor a line break."
-        )
-    selected = () if select_cols is None else static_index(select_cols, op, "select_cols")
-    rising = all(a < b for a, b in zip((-1, *selected), selected))
-    if select_cols is not None and (len(selected) != len(defaults) or not rising):
-        raise ArgumentError(
-            f"{op}: `select_cols` is {brief(list(selected))}, but must be {len(defaults)} column "
-            "numbers, one for each default, counted from 0 and in rising order."
-        )
-    return _DECODE_CSV(
-        records,
-        *defaults,
-        delimiter=delimiter,
-        quotes=bool(use_quote_delim),
-        missing=as_bytes(na_value, op, "na_value"),
-        selected=selected,
-    )
+    defaults = as_defaults(record_defaults, op := "decode_csv")
+    how = field_delim, use_quote_delim, na_value, select_cols, None
+    return _DECODE_CSV(records, *defaults, dialect=Dialect.of(op, len(defaults), *how))

@@ -19,7 +19,8 @@ from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import all_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
-from tfmini._io.protos import Example
+from tfmini._io.protos import Example, RawExample
+from tfmini._ops.sparse.arranging import expand_dims
 from tfmini._ops.sparse.tensor import SparseTensor
 
 
@@ -83,7 +84,7 @@ def _declare(key: Any, feature: Any, defaults: list[Tensor], op: str) -> _Field:
     if form is None or not isinstance(key, str):
         raise ArgumentError(
             f"{where} is {brief(feature)}, but `features` must map each str to a FixedLenFeature, "
-            "a FixedLenSequenceFeature or a VarLenFeature."
+            "a FixedLenSequenceFeature, a VarLenFeature or a RaggedFeature."
         )
     dtype = as_dtype(feature.dtype)
     if dtype not in _LISTS:
@@ -150,10 +151,18 @@ class _Misfit(Exception):
     """What is wrong with one Example. The kernel adds which one it is."""
 
 
+def _features(record: bytes) -> Mapping[str, Any]:
+    try:
+        return Example.FromString(record).features.feature
+    except (DecodeError, UnicodeDecodeError):  # protobuf refuses a key that is not UTF-8
+        entries = RawExample.FromString(record).features.feature
+        return {each.key.decode(errors="surrogateescape"): each.value for each in entries}
+
+
 def _read(record: bytes, fields: tuple[_Field, ...], defaults: tuple[Array, ...]) -> list[Array]:
     """The values of each field in one Example, as flat arrays."""
     try:
-        present = Example.FromString(record).features.feature
+        present = _features(record)
     except (DecodeError, UnicodeDecodeError):
         raise _Misfit(
             f"{brief(record)} is not a serialised Example. Pass what example.SerializeToString() "
@@ -280,20 +289,36 @@ def _parse(op: Op, serialized: Any, features: Any, example_names: Any) -> dict[s
             f"{op.name}: `features` is {brief(features)}, but must be a dict such as "
             '{"label": tf.io.FixedLenFeature([], tf.int64)}.'
         )
+    ragged = {key: each for key, each in features.items() if hasattr(each, "_assembled")}
+    declared = [pair for pair in features.items() if pair[0] not in ragged]
+    declared += [(k, VarLenFeature(t)) for key, each in ragged.items() for k, t in each._keys(key)]
     defaults: list[Tensor] = []
-    fields = [_declare(key, feature, defaults, op.name) for key, feature in features.items()]
-    fields.sort(key=lambda field: (field.form is not VarLenFeature, field.key))  # as in TensorFlow
+    fields = [_declare(key, feature, defaults, op.name) for key, feature in declared]
+    own = fields[: len(features) - len(ragged)]
+    # As in TensorFlow, the sparse ones come first.
+    fields = sorted(dict.fromkeys(fields), key=lambda f: (f.form is not VarLenFeature, f.key))
     serialized = as_tensor(serialized, string, op=op.name, argument="serialized")
     names = _NO_NAMES if example_names is None else example_names
     results = iter(op(serialized, names, *defaults, fields=tuple(fields), single=op is _PARSE_ONE))
-    return {
-        field.key: (
+    found: dict[_Field, Any] = {
+        field: (
             SparseTensor._of(next(results), next(results), next(results))
             if field.form is VarLenFeature
             else next(results)
         )
         for field in fields
     }
+    single = op is _PARSE_ONE or serialized.ndim == 0
+
+    def matrix(key: str, dtype: Any) -> SparseTensor:
+        x = found[_declare(key, VarLenFeature(dtype), [], op.name)]
+        return expand_dims(x, 0) if single else x
+
+    parsed = {field.key: value for field, value in found.items() if field in own}
+    for key, feature in ragged.items():
+        rows = feature._assembled(key, matrix)
+        parsed[key] = rows.values if single else rows
+    return parsed
 
 
 @dispatchable

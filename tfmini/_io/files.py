@@ -18,6 +18,7 @@ from tfmini._core.dtypes import STRING, string
 from tfmini._core.errors import ArgumentError, ResourceExhaustedError, UnimplementedError, brief
 from tfmini._core.limits import MEMORY
 from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.sizes import unknown
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 
@@ -158,3 +159,24 @@ def write_file(filename: Operand, contents: Operand, name: str | None = None) ->
     True
     """
     _WRITE(_path_operand(filename), contents)
+
+
+_MATCHING = Op(
+    "matching_files",
+    {"pattern": STRING},
+    lambda pattern: (unknown(),),
+    lambda xp, pattern: np.array(sorted(map(os.fsencode, glob(pattern.ravel()))), object),
+    runs_on="host",
+    effect=True,
+)
+
+
+@dispatchable
+def matching_files(pattern: Operand, name: str | None = None) -> Tensor:
+    """The paths that match a glob pattern, or any of several, sorted.
+
+    >>> tf.io.write_file("found/a.txt", "")
+    >>> tf.io.matching_files("found/*.txt").numpy().tolist()
+    [b'found/a.txt']
+    """
+    return _MATCHING(_path_operand(pattern))

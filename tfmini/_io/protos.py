@@ -26,6 +26,13 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
     "Features": {"feature": (1, "*Features.FeatureEntry")},
     "Features.FeatureEntry": {"key": (1, "string"), "value": (2, "Feature")},
     "Example": {"features": (1, "Features")},
+    "FeatureList": {"feature": (1, "*Feature")},
+    "FeatureLists": {"feature_list": (1, "*FeatureLists.FeatureListEntry")},
+    "FeatureLists.FeatureListEntry": {"key": (1, "string"), "value": (2, "FeatureList")},
+    "SequenceExample": {"context": (1, "Features"), "feature_lists": (2, "FeatureLists")},
+    "RawEntry": {"key": (1, "bytes"), "value": (2, "Feature")},
+    "RawFeatures": {"feature": (1, "*RawEntry")},
+    "RawExample": {"features": (1, "RawFeatures")},
     "Dim": {"size": (1, "int64")},
     "TensorShapeProto": {"dim": (2, "*Dim"), "unknown_rank": (3, "bool")},
     "TensorProto": {
@@ -93,4 +100,8 @@ Int64List = _message("Int64List", "A feature's int64 numbers, in `value`.")
 Feature = _message("Feature", "One of `bytes_list`, `float_list` and `int64_list`.")
 Features = _message("Features", "A map from keys to features, in `feature`.")
 Example = _message("Example", "One record's `features`. SerializeToString gives its bytes.")
+FeatureList = _message("FeatureList", "A Feature for each step, in `feature`.")
+FeatureLists = _message("FeatureLists", "A map from keys to FeatureLists, in `feature_list`.")
+SequenceExample = _message("SequenceExample", "One record's `context` and `feature_lists`.")
+RawExample = _message("RawExample", "An Example whose keys need not be UTF-8.")
 TensorProto = _message("TensorProto", "A tensor, as tf.io.serialize_tensor writes it.")

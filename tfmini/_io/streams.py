@@ -62,6 +62,28 @@ class Stream:
     offset: int = 0
 
 
+def is_compressed(stream: Stream) -> bool:
+    """Whether a file that has not been read yet begins with a header, and is no text."""
+    if compression_of(stream.start) != "ZLIB" or stream.start.startswith(b"x\x9c"):
+        return bool(compression_of(stream.start))
+    inflater = zlib.decompressobj()  # the other headers of ZLIB could also begin a text
+    start = stream.file.peek(_BLOCK)  # type: ignore[attr-defined]
+    try:
+        inflater.decompress(start)
+    except zlib.error:
+        return False
+    return inflater.eof or len(start) >= _BLOCK
+
+
+def read_up_to(stream: Stream, count: int) -> bytes:
+    """As `read`, which would allocate all that is asked for."""
+    pieces = []
+    while count and (piece := stream.contents.read(min(count, 2**24))):
+        pieces.append(piece)
+        count -= len(piece)
+    return b"".join(pieces)
+
+
 @contextmanager
 def reading(path: Any, compression: str, op: str, item: str, first: int) -> Iterator[Stream]:
     """Turns Damaged into a DataLossError that names the `item`, which is numbered from `first`."""

@@ -1,6 +1,7 @@
 """Files, records, Examples, CSV and encoded images."""
 
 from tfmini._core import missing as _missing
+from tfmini._io.base64 import decode_base64, encode_base64
 from tfmini._io.columns import decode_csv
 from tfmini._io.examples import (
     FixedLenFeature,
@@ -9,9 +10,11 @@ from tfmini._io.examples import (
     parse_example,
     parse_single_example,
 )
-from tfmini._io.files import read_file, write_file
+from tfmini._io.files import matching_files, read_file, write_file
 from tfmini._io.image_files import decode_image, decode_jpeg, decode_png, encode_png
+from tfmini._io.ragged_features import RaggedFeature
 from tfmini._io.raw import decode_raw, parse_tensor, serialize_tensor
 from tfmini._io.records import TFRecordOptions, TFRecordWriter
+from tfmini._io.sequence_examples import parse_sequence_example, parse_single_sequence_example
 
 __getattr__, __dir__ = _missing.namespace(__name__)

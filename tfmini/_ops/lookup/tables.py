@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,13 @@ from tfmini._core.dtypes import EACH, INTEGER, STRING, VARIANT, DType, as_dtype,
 from tfmini._core.errors import ArgumentError, FailedPreconditionError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.trackable import Trackable
 from tfmini._core.values import Value
+from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import constant, get_static_value
-from tfmini._ops.sparse.tensor import SparseTensor
+from tfmini._ops.array.select import select
+from tfmini._ops.strings.hashing import to_hash_bucket_fast
+from tfmini._ops.strings.strings import as_string, on_values
 
 
 class KeyValueTensorInitializer:
@@ -33,29 +38,44 @@ class KeyValueTensorInitializer:
         name: str | None = None,
     ) -> None:
         op = "KeyValueTensorInitializer"
-        self._keys = _known(keys, key_dtype, op, "keys")
-        self._values = _known(values, value_dtype, op, "values")
-        self.key_dtype, self.value_dtype = as_dtype(self._keys.dtype), as_dtype(self._values.dtype)
-        if self.key_dtype is not string and not self.key_dtype.is_integer:
-            raise ArgumentError(
-                f"{op}: `keys` are {self.key_dtype.name}, but must be strings or integers."
-            )
+        self._keys = known(keys, key_dtype, op, "keys")
+        self._values = known(values, value_dtype, op, "values")
+        self._key_dtype = check_key_dtype(as_dtype(self._keys.dtype), op)
+        self._value_dtype = as_dtype(self._values.dtype)
         if self._keys.shape != self._values.shape:
             raise ShapeError(
                 f"{op}: `keys` have shape {self._keys.shape} and `values` {self._values.shape}. "
                 "Give one scalar value for each key."
             )
 
+    @property
+    def key_dtype(self) -> DType:
+        return self._key_dtype
 
-def _known(value: Operand, dtype: Any, op: str, argument: str) -> np.ndarray:
+    @property
+    def value_dtype(self) -> DType:
+        return self._value_dtype
+
+    def initialize(self, table: StaticHashTable) -> None:
+        """Fill a table that is being made."""
+        table._fill(self._keys.ravel(), self._values.ravel(), "StaticHashTable: item {}".format)
+
+
+def check_key_dtype(dtype: DType, op: str) -> DType:
+    if dtype is not string and not dtype.is_integer:
+        raise ArgumentError(f"{op}: the `keys` are {dtype.name}, but must be strings or integers.")
+    return dtype
+
+
+def known(value: Operand, dtype: Any, op: str, argument: str) -> np.ndarray:
     tensor = as_tensor(value, None if dtype is None else as_dtype(dtype), op=op, argument=argument)
-    known = get_static_value(tensor)
-    if known is None:
+    found = get_static_value(tensor)
+    if found is None:
         raise ArgumentError(
             f"{op}: `{argument}` must be known while tracing, but is {tensor!r}. Make the table "
             "outside the traced function."
         )
-    return np.asarray(known, tensor.dtype.numpy)
+    return np.asarray(found, tensor.dtype.numpy)
 
 
 def _rule(keys: Value, table: Value, values: Value) -> Value:
@@ -90,7 +110,25 @@ _FIND_INTEGERS = Op(
 )
 
 
-class StaticHashTable:
+class Table(Trackable):
+    """What all tables share."""
+
+    def __init__(self, key_dtype: DType, value_dtype: DType, name: str) -> None:
+        self.key_dtype, self.value_dtype, self.name = key_dtype, value_dtype, name
+
+    def _each(self, keys: Any, find: Callable[[Tensor], Tensor]) -> Any:
+        return on_values(
+            lambda x: find(as_tensor(x, self.key_dtype, op="lookup", argument="keys")), keys
+        )
+
+    def __getitem__(self, keys: Any) -> Any:
+        return self.lookup(keys)
+
+    lookup: Callable[..., Any]
+    __iter__ = None  # or Python would iterate by looking up 0, 1, 2 and so on, for ever
+
+
+class StaticHashTable(Table):
     """Maps each key to its value, and any other to `default_value`.
 
     >>> pairs = tf.lookup.KeyValueTensorInitializer(["cat", "dog"], [1, 2])
@@ -111,36 +149,29 @@ class StaticHashTable:
                 f"{op}: `initializer` is {brief(initializer)}, but must be a "
                 "tf.lookup.KeyValueTensorInitializer(keys, values)."
             )
-        self.name = name or "hash_table"
-        self.key_dtype: DType = initializer.key_dtype
-        self.value_dtype: DType = initializer.value_dtype
-        default = _known(default_value, self.value_dtype, op, "default_value")
+        super().__init__(initializer.key_dtype, initializer.value_dtype, name or "hash_table")
+        default = known(default_value, self.value_dtype, op, "default_value")
         if default.ndim:
             raise ShapeError(
                 f"{op}: `default_value` must be a scalar, but has shape {default.shape}."
             )
         self.default_value = wrap(default, self.value_dtype)
+        self._fill(np.empty(0, self.key_dtype.numpy), np.empty(0, self.value_dtype.numpy), str)
+        initializer.initialize(self)
 
-        keys, values = _distinct(initializer._keys.ravel(), initializer._values.ravel())
-        self._pairs = keys, values
+    def _fill(self, keys: np.ndarray, values: np.ndarray, blame: Callable[[int], str]) -> None:
+        keys, values = self._pairs = _distinct(keys, values, blame)
+        default = np.array([self.default_value.numpy()], values.dtype)
         if self.key_dtype is string:
             self._table = wrap_object(dict(zip(keys.tolist(), itertools.count())))
         else:  # an empty table gets one key, whose row holds the default
             self._table = wrap(keys if len(keys) else np.zeros(1, keys.dtype), self.key_dtype)
-        self._values = wrap(np.concatenate([values, default[None]]), self.value_dtype)
+        self._values = wrap(np.concatenate([values, default]), self.value_dtype)
 
     def lookup(self, keys: Any, name: str | None = None) -> Any:
-        """The value of each key, in the shape of `keys`, which may be a SparseTensor."""
-        if isinstance(keys, SparseTensor):
-            return keys.with_values(self.lookup(keys.values))
-        keys = as_tensor(keys, self.key_dtype, op="lookup", argument="keys")
+        """The value of each key, in the shape of `keys`, which may be ragged or sparse."""
         find = _FIND_STRINGS if self.key_dtype is string else _FIND_INTEGERS
-        return find(keys, self._table, self._values)
-
-    def __getitem__(self, keys: Any) -> Any:
-        return self.lookup(keys)
-
-    __iter__ = None  # or Python would iterate by looking up 0, 1, 2 and so on, for ever
+        return self._each(keys, lambda x: find(x, self._table, self._values))
 
     def size(self, name: str | None = None) -> Tensor:
         """The number of keys."""
@@ -151,13 +182,61 @@ class StaticHashTable:
         return constant(self._pairs[0], self.key_dtype), constant(self._pairs[1], self.value_dtype)
 
 
-def _distinct(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+class StaticVocabularyTable(Table):
+    """Maps each key to its id, and hashes any other to one of `num_oov_buckets` ids after those.
+
+    >>> words = tf.lookup.KeyValueTensorInitializer(["cat", "dog"], [0, 1], value_dtype=tf.int64)
+    >>> tf.lookup.StaticVocabularyTable(words, 1).lookup(["dog", "eel"]).numpy().tolist()
+    [1, 2]
+    """
+
+    def __init__(
+        self,
+        initializer: KeyValueTensorInitializer | None,
+        num_oov_buckets: int,
+        lookup_key_dtype: Any = None,
+        name: str | None = None,
+        experimental_is_anonymous: bool = False,
+    ) -> None:
+        op = "StaticVocabularyTable"
+        if num_oov_buckets < 1:
+            raise ArgumentError(f"{op}: `num_oov_buckets` is {num_oov_buckets}, not 1 or more.")
+        if initializer is None:
+            initializer = KeyValueTensorInitializer([], [], lookup_key_dtype or string, int64)
+        if getattr(initializer, "value_dtype", int64) is not int64:
+            raise ArgumentError(f"{op}: the ids are {initializer.value_dtype.name}, not int64.")
+        self._table, self._buckets = StaticHashTable(initializer, -1), num_oov_buckets
+        key_dtype = check_key_dtype(as_dtype(lookup_key_dtype or initializer.key_dtype), op)
+        if key_dtype.is_integer != initializer.key_dtype.is_integer:
+            raise ArgumentError(
+                f"{op}: `lookup_key_dtype` is {key_dtype.name}, for {initializer.key_dtype.name}."
+            )
+        super().__init__(key_dtype, int64, name or "string_to_id")
+
+    def lookup(self, keys: Any, name: str | None = None) -> Any:
+        """The id of each key, in the shape of `keys`, which may be ragged or sparse."""
+
+        def find(x: Tensor) -> Tensor:
+            ids = self._table.lookup(cast(x, self._table.key_dtype))
+            buckets = to_hash_bucket_fast(x if x.dtype is string else as_string(x), self._buckets)
+            return select(ids == -1, buckets + self._table.size(), ids)
+
+        return self._each(keys, find)
+
+    def size(self, name: str | None = None) -> Tensor:
+        """The number of ids, buckets included."""
+        return self._table.size() + self._buckets
+
+
+def _distinct(
+    keys: np.ndarray, values: np.ndarray, blame: Callable[[int], str]
+) -> tuple[np.ndarray, np.ndarray]:
     unique, first, owner = np.unique(keys, return_index=True, return_inverse=True)
     clashes = (values[first[owner]] != values) & (first[owner] != np.arange(len(keys)))
     if clashes.any():
-        at = clashes.argmax()
+        at = int(clashes.argmax())
         raise FailedPreconditionError(
-            f"StaticHashTable: the key {brief(keys.item(at))} has both the value "
+            f"{blame(at)}: the key {brief(keys.item(at))} has both the value "
             f"{brief(values.item(first[owner[at]]))} and {brief(values.item(at))}. Give it once."
         )
     return unique, values[first]

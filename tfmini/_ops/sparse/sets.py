@@ -67,7 +67,7 @@ def _set_kernel(xp: Namespace, *parts: Array, operation: str, validate: bool) ->
     outer = a_shape[:-1]
     if (outer != b_shape[:-1]).any():
         raise ShapeError(
-            f"sets: the shapes {a_shape.tolist()} and {b_shape.tolist()} may differ only at the end."
+            f"sets: the shapes {a_shape.tolist()} and {b_shape.tolist()} may differ only last."
         )
     kinds, *codes = _coded(a, b)
     used, *groups = _coded(

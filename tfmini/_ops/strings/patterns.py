@@ -99,7 +99,7 @@ def regex_replace(
     replace_global: bool = True,
     name: str | None = None,
 ) -> Tensor:
-    r"""Replace each match, or only the first. In `rewrite`, \1 to \9 are groups and \0 is the match.
+    r"""Replace each match, or only the first. In `rewrite`, \1 to \9 are groups, and \0 is all.
 
     >>> tf.strings.regex_replace("one, two", r"(\w+), (\w+)", r"\2 \1").numpy()
     b'two one'

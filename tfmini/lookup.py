@@ -1,6 +1,0 @@
-"""Tables from keys to values."""
-
-from tfmini._core import missing as _missing
-from tfmini._ops.lookup.tables import KeyValueTensorInitializer, StaticHashTable
-
-__getattr__, __dir__ = _missing.namespace(__name__)
