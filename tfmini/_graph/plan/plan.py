@@ -13,6 +13,7 @@ from tfmini._core.state import ASSIGN, READ, transaction
 from tfmini._core.values import Concrete
 from tfmini._engine.choice import Launch, is_final
 from tfmini._engine.program import Builder, Slot
+from tfmini._graph import padding
 from tfmini._graph.graph import Graph, Node, Symbolic
 from tfmini._graph.plan.needs import Need, Task, analyse
 from tfmini._graph.plan.piece import CannotCompile, Piece, Slots, Stretch, emit, touched_cells
@@ -224,6 +225,7 @@ class Plan:
         self.needs = [needs.get(value, Need.NOTHING) for value in inputs]
         self.reads, self.writes = touched_cells(self.tasks)
         self.names_devices = any(task.node.device for task in self.tasks)
+        self.has_masks = any(task.node.op.id in padding.MASKS for task in self.tasks)
         self._schedules: dict[Device | str | None, Schedule] = {}
 
     @classmethod
@@ -245,6 +247,8 @@ class Plan:
     @property
     def schedule(self) -> Schedule:
         """The one for a call from this thread's device."""
+        if self.has_masks and current_device().type != "CPU" and self._padded:
+            return self._padded.schedule
         home = HOST if context.device is HOST else current_device() if self.names_devices else None
         if home not in self._schedules:
             made = Schedule(
@@ -256,6 +260,15 @@ class Plan:
             )
             self._schedules.setdefault(home, made)
         return self._schedules[home]
+
+    @functools.cached_property
+    def _padded(self) -> Plan | None:
+        graph = None if self.shape_only else padding.padded(self.tasks, self.inputs, self.outputs)
+        if graph is None:
+            return None
+        plan = Plan.of(graph, graph.outputs, always_compile=True)  # it meets few shapes
+        plan.has_masks = False
+        return plan
 
     @functools.cached_property
     def compiles_whole(self) -> bool:
