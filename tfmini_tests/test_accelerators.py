@@ -58,7 +58,8 @@ def test_a_gpu_is_limited_and_split():
     import jax, tfmini_tests.stand_ins
     from tfmini._engine import device_config
     device_config._statistics = lambda *_: {"bytes_limit": 6 * 2**30}  # three quarters of it
-    gpu, limit = tf.config.list_physical_devices("GPU")[0], tf.config.LogicalDeviceConfiguration(1024)
+    gpu = tf.config.list_physical_devices("GPU")[0]
+    limit = tf.config.LogicalDeviceConfiguration(1024)
     tf.config.set_logical_device_configuration(gpu, [limit] * 2)
     strategy = tf.distribute.MirroredStrategy()
     total = strategy.reduce("SUM", tf.function(lambda: strategy.run(lambda: tf.ones([])))(), None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import importlib
 import pkgutil
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,18 @@ from tfmini import _exports
 
 # IPython looks these up on the package. They are no part of `dir(tf)`.
 _EXTENSION = {"load_ipython_extension": "install", "unload_ipython_extension": "uninstall"}
+# What stays out, and the way round.
+_LEFT_OUT = [
+    (r"\.lite$", "Write the model with tf.saved_model.save, and convert that with TensorFlow."),
+    (r"\.dtensor$", "Use tf.distribute.MirroredStrategy, or shard with JAX around tfmini's ops."),
+    (r"\.feature_column$", "Use tf.keras.utils.FeatureSpace, or Keras's preprocessing layers."),
+    (r"\.LinearOperator", "Make the matrix, and use tf.matmul, tf.linalg.solve and their kin."),
+    (r"experimental\.numpy$", "Use NumPy on x.numpy(), or jax.numpy on x.to_jax()."),
+    (
+        r"ParameterServer|CentralStorage|\.coordinator$",
+        "It has no parameter servers: use tf.distribute.MultiWorkerMirroredStrategy.",
+    ),
+]
 
 
 def _submodules(module: str) -> list[str]:
@@ -50,22 +63,20 @@ def namespace(
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
         if name in _submodules(module):
             return importlib.import_module(f"{module}.{name}")
-        spelling = _spelling(module)
-        if "ragged" in name.lower() or name in ("unicode_split", "bytes_split", "unicode_decode"):
-            raise AttributeError(
-                f"tfmini has no {spelling}.{name}, since it has no RaggedTensor. Work on one "
-                "element at a time in Dataset.map, then use padded_batch; for Examples, use "
-                "tf.io.VarLenFeature."
-            )
-        near = _elsewhere(name) + [
-            f"{spelling}.{n}" for n in difflib.get_close_matches(name, names())
-        ]
-        way_out = advice or (f"Did you mean {' or '.join(near[:3])}?" if near else "")
-        raise AttributeError(f"tfmini has no {spelling}.{name}. {way_out}".strip())
+        path = f"{_spelling(module)}.{name}"
+        way_out = next((way for words, way in _LEFT_OUT if re.search(words, path)), advice)
+        # Python adds a guess of its own to an error that has a name.
+        raise AttributeError(f"tfmini has no {path}. {way_out or guess(name)}".strip(), name="")
+
+    def guess(name: str) -> str:
+        typos = difflib.get_close_matches(name, names(), cutoff=0.85)
+        near = [f"{_spelling(module)}.{each}" for each in typos if abs(len(each) - len(name)) < 3]
+        near = _elsewhere(name) + near
+        return f"Did you mean {' or '.join(near[:3])}?" if near else ""
 
     return find, names
 
 
 def _elsewhere(name: str) -> list[str]:
     modules = ["tfmini", *(f"tfmini.{each}" for each in ("math", "nn", "linalg", "random"))]
-    return [f"{_spelling(m)}.{name}" for m in modules if name in vars(importlib.import_module(m))]
+    return [f"{_spelling(m)}.{name}" for m in modules if name in dir(importlib.import_module(m))]

@@ -77,15 +77,28 @@ def _template(item: Any) -> Any:
     return item._template() if isinstance(item, TypeSpec) else item
 
 
-def structure_key(item: Any, leaves: list[Any], depth: int = 0) -> Any:
-    """All of `item` but its tensors and specs, which go to `leaves`."""
+def type_of(item: object) -> TypeSpec | None:
+    """The type by which a ragged or sparse tensor is traced, whatever sizes its parts have."""
+    typed = isinstance(item, Composite) and type(item)._type_spec is not Composite._type_spec
+    return item._type_spec if isinstance(item, Composite) and typed and item._is_tensor else None
+
+
+def structure_key(
+    item: Any, leaves: list[Any], declared: dict[int, TensorSpec] | None = None, depth: int = 0
+) -> Any:
+    """All of `item` but its tensors and specs, which go to `leaves`.
+
+    `declared` gets, by position among those, the specs that the types of composites give them.
+    """
     if item.__class__ in _BY_VALUE:
         return item.__class__, item
     if item.__class__ is float or item.__class__ is complex:
         return item.__class__, repr(item)  # NaN equals itself here, and 0.0 is not -0.0
     if item.__class__ is set or item.__class__ is slice:
         return item.__class__, frozenset(item) if item.__class__ is set else repr(item)
-    item = _template(item)
+    if declared is not None and (spec := type_of(item)):
+        declared.update(enumerate(filter(None, nest.flatten(spec._template(), True)), len(leaves)))
+    item, declared = _template(item), None if isinstance(item, TypeSpec) else declared
     if _is_tensor_argument(item):
         leaves.append(item if isinstance(item, TensorSpec) else as_tensor(item).__tf_tensor__())
         return TENSOR
@@ -94,7 +107,11 @@ def structure_key(item: Any, leaves: list[Any], depth: int = 0) -> Any:
         return Identity(item)
     nest.check_depth(depth)
     label = nest.metadata(item)
-    return type(item), label, tuple([structure_key(child, leaves, depth + 1) for child in children])
+    return (
+        type(item),
+        label,
+        tuple([structure_key(child, leaves, declared, depth + 1) for child in children]),
+    )
 
 
 def covers(wide: Any, narrow: Any) -> bool:

@@ -13,7 +13,7 @@ from tfmini._core.errors import ArgumentError
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
-from tfmini._graph.printing import _summary as summary
+from tfmini._graph.printing import summary
 
 
 def _ragged(flat: Array, levels: list[Array], start: int, stop: int, edge: int) -> str:

@@ -153,8 +153,12 @@ class Function(Trackable):
         """The trace for a call, the call's tensors, and whether it serves later calls too."""
         named, signature = self._bind(args, kwargs)
         leaves: list[Any] = []
+        declared: dict[int, TensorSpec] = {}
         structure_key = tuple(
-            [(name, arguments.structure_key(item, leaves)) for name, item in named.items()]
+            [
+                (name, arguments.structure_key(item, leaves, declared))
+                for name, item in named.items()
+            ]
         )
         if calling and any(leaf.__class__ is TensorSpec for leaf in leaves):
             raise ArgumentError(
@@ -163,14 +167,15 @@ class Function(Trackable):
         # A strategy and a replica change what assignments, draws and optimizers trace to.
         scope = context.replica or context.strategy
         family = structure_key if scope is None else (structure_key, arguments.Identity(scope))
+        typed = [declared.get(i, leaf) for i, leaf in enumerate(leaves)] if declared else leaves
         key = (
             family,
-            *[x if x.__class__ is TensorSpec else (x.dtype, x.shape._sizes) for x in leaves],
+            *[x if x.__class__ is TensorSpec else (x.dtype, x.shape._sizes) for x in typed],
         )
         trace = self._served.get(key)
         if trace is not None and calling and trace._is_usable():
             return trace, leaves, True
-        specs = [x if isinstance(x, TensorSpec) else TensorSpec.from_tensor(x) for x in leaves]
+        specs = [x if isinstance(x, TensorSpec) else TensorSpec.from_tensor(x) for x in typed]
         with self._locks.setdefault(os.getpid(), threading.RLock()):
             if signature is not None:
                 specs = self._signature_specs(signature, structure_key, named, leaves)

@@ -17,7 +17,7 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import EACH
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.op import Array, Op
-from tfmini._core.tensor import converts_to_tensor
+from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._graph.v1.graph import Operation, last_operation
 
 _HOLE = "\0"  # which repr escapes, so that no other text holds it
@@ -51,7 +51,7 @@ def _element(item: Any) -> str:
     return text if kind(text) == kind(item) else f"{float(item):.{exact}g}"
 
 
-def _summary(array: Array, edge: int, depth: int = 1) -> str:
+def summary(array: Array, edge: int, depth: int = 1) -> str:
     """The first and last `edge` entries along each axis."""
     if not isinstance(array, np.ndarray):
         return _element(array)
@@ -59,7 +59,7 @@ def _summary(array: Array, edge: int, depth: int = 1) -> str:
     shown = range(count) if edge < 0 or count <= 2 * edge else [*range(edge), None]
     shown = [*shown, *range(count - edge, count)] if None in shown else shown
     between = "\n" * (array.ndim - 1) + " " * depth if array.ndim > 1 else " "
-    entries = ["..." if i is None else _summary(array[i], edge, depth + 1) for i in shown]
+    entries = ["..." if i is None else summary(array[i], edge, depth + 1) for i in shown]
     return f"[{between.join(entries)}]"
 
 
@@ -83,10 +83,14 @@ def _writer(stream: Any) -> Callable[[str], Any]:
     )
 
 
-def _show(*arrays: Array, parts: tuple[str, ...], edge: int, bare: bool, write: Any) -> list[Any]:
+def _show(
+    *arrays: Array, parts: tuple[str, ...], edge: int, bare: tuple[int, ...], write: Any
+) -> list[Any]:
     texts = [
-        _text(a[()]) if bare and not a.ndim and isinstance(a[()], bytes) else _summary(a[()], edge)
-        for a in arrays
+        _text(a[()])
+        if at in bare and not a.ndim and isinstance(a[()], bytes)
+        else summary(a[()], edge)
+        for at, a in enumerate(arrays)
     ]
     write("".join(part + text for part, text in zip(parts, [*texts, ""])))
     return []
@@ -119,9 +123,15 @@ def print_(
     >>> tf.function(lambda x: tf.print("x:", x, output_stream=sys.stdout))(tf.range(10))
     x: [0 1 2 ... 7 8 9]
     """
-    tensors, layouts = [], []
+    tensors: list[Tensor] = []
+    layouts, unquoted = [], set()
 
     def hole(leaf: Any) -> Any:
+        if hasattr(leaf, "ragged_rank"):
+            from tfmini._graph import formatting
+
+            leaf = formatting.format("{}", leaf, summarize=3 if summarize is None else summarize)
+            unquoted.add(len(tensors))
         if isinstance(leaf, Composite):
             return _composite(leaf, hole)
         if not converts_to_tensor(leaf):
@@ -141,7 +151,7 @@ def print_(
         *tensors,
         parts=tuple(parts),
         edge=3 if summarize is None else int(summarize),
-        bare=len(inputs) == 1 and converts_to_tensor(inputs[0]),
+        bare=(0,) if len(inputs) == 1 and converts_to_tensor(inputs[0]) else tuple(unquoted),
         write=_writer(sys.stderr if output_stream is None else output_stream),
     )
     return context.graph and last_operation(name)

@@ -17,6 +17,7 @@ from tfmini._core.sizes import Shape
 from tfmini._core.spec import TypeSpec
 from tfmini._core.state import READ
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
+from tfmini._graph.arguments import type_of
 from tfmini._graph.concrete import call, restructure, staged
 from tfmini._graph.control.branches import cond
 from tfmini._graph.control.loop_op import add_loop, new_body
@@ -68,6 +69,8 @@ def _carries(item: Any, invariant: Any, name: str) -> list[_Carry]:
         first = item if item.shape.is_subtype_of(shape) else ensure_shape(item, shape)
         return [_Carry(name, first, shape._symbolic(), True)]
     children = nest.children(item, True) or ()
+    if (own := type_of(item)) and not isinstance(invariant, TypeSpec):  # None, or a shape for it
+        invariant = own if invariant is None else type(own)(invariant, *own._serialize()[1:])
     if hasattr(item, "_loop_invariants"):
         parts = item._loop_invariants()
     elif isinstance(invariant, TypeSpec):

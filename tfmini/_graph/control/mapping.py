@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tfmini._core import nest, rules
+from tfmini._core.composite import Composite
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
@@ -13,7 +14,7 @@ from tfmini._core.dtypes import SHAPE_OF, as_dtype, int64
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.op import Op
 from tfmini._core.sizes import Size, is_known, unknown
-from tfmini._core.spec import TensorSpec
+from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._graph import autograph
@@ -109,8 +110,18 @@ def map_fn(
     >>> tf.map_fn(tf.reduce_sum, tf.constant([[1, 2], [3, 4]])).numpy().tolist()
     [3, 7]
     """
-    fn, elems, length = _prepared("map_fn", fn, elems)
     signature = dtype if fn_output_signature is None else fn_output_signature
+    leaves = nest.flatten([elems, signature])
+    if any(isinstance(x, Composite | TypeSpec) and not isinstance(x, TensorSpec) for x in leaves):
+        from tfmini._graph.control.ragged_mapping import map_rows
+
+        result = map_rows(fn, elems, signature)
+        return (
+            result
+            if back_prop
+            else nest.map_structure(stop_gradient, result, expand_composites=True)
+        )
+    fn, elems, length = _prepared("map_fn", fn, elems)
     signature = nest.map_structure(lambda x: x.dtype, elems) if signature is None else signature
     specs = nest.map_structure(
         lambda s: s if isinstance(s, TensorSpec) else TensorSpec(None, as_dtype(s)), signature

@@ -12,7 +12,7 @@ from tfmini._core.sizes import Symbol, is_known
 from tfmini._core.state import ASSIGN, READ, transaction
 from tfmini._core.values import Concrete
 from tfmini._engine.choice import Launch, is_final
-from tfmini._engine.program import Builder, Slot
+from tfmini._engine.program import Builder, Slot, needs_host
 from tfmini._graph import padding
 from tfmini._graph.graph import Graph, Node, Symbolic
 from tfmini._graph.plan.needs import Need, Task, analyse
@@ -55,6 +55,8 @@ def _stretches(
     `home` is the caller's device, HOST in a pipeline, or None if no task names a device.
     """
     all_on_host = home is HOST
+    mixed = not all_on_host and any(task.on_host for task in tasks)
+    accelerated = mixed and default_device().type != "CPU"
     stretches: list[Stretch] = []
     computed: set[Symbolic] = set()  # in this stretch, and not known until it has run
     on_host = None  # whether this stretch runs there, once a task has decided that
@@ -63,7 +65,9 @@ def _stretches(
         node, name = task.node, task.node.op.name
         alone = forced.get(node) or _alone(task)
         computes = task.need != Need.KNOWN and (node.op.kernel or task.control)
-        placed = not all_on_host and (task.on_host or computes)
+        # A view or a read among the host's tasks would bring a whole tensor from the accelerator.
+        views = accelerated and task.need == Need.DATA and not needs_host(node.op, (), node.results)
+        placed = not all_on_host and (task.on_host or computes or views)
         why = alone or closed
         known = [value for value, need in zip(task.inputs, task.needs) if need == Need.KNOWN]
         decides = any(value.node and value.node.op is READ for value in known)
