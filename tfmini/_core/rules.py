@@ -135,8 +135,9 @@ def only(index: Shape, argument: str) -> Size:
 
 def as_sizes(index: S, argument: str) -> S:
     """An index operand that is to be a shape."""
-    if index and any(is_known(size) and size < 0 for size in index):
-        raise ShapeError(f"`{argument}` is {list(index)}, but a size cannot be negative.")
+    sizes: Shape = index
+    if sizes and any(is_known(size) and size < 0 for size in sizes):
+        raise ShapeError(f"`{argument}` is {list(sizes)}, but a size cannot be negative.")
     return index
 
 

@@ -70,7 +70,8 @@ def _carries(item: Any, invariant: Any, name: str) -> list[_Carry]:
         return [_Carry(name, first, shape._symbolic(), True)]
     children = nest.children(item, True) or ()
     if (own := type_of(item)) and not isinstance(invariant, TypeSpec):  # None, or a shape for it
-        invariant = own if invariant is None else type(own)(invariant, *own._serialize()[1:])
+        kind: Callable[..., TypeSpec] = type(own)
+        invariant = own if invariant is None else kind(invariant, *own._serialize()[1:])
     if hasattr(item, "_loop_invariants"):
         parts = item._loop_invariants()
     elif isinstance(invariant, TypeSpec):
