@@ -1,7 +1,7 @@
 """Time every row, or those whose names hold one of the given words, and print a table.
 
 A module `*_rows.py` here lists its ROWS. It may also have `notes()`, which gives further figures
-as lines of text.
+as lines of text, and a `MEAN` target for the geometric mean of its rows.
 """
 
 from __future__ import annotations
@@ -9,9 +9,10 @@ from __future__ import annotations
 import argparse
 import importlib
 import os
+import statistics
 from pathlib import Path
 
-from benchmarks.harness import Row, Timing, duration, measure
+from benchmarks.harness import Reported, Row, Timing, duration, measure
 
 PEERS = ("TensorFlow", "JAX")
 
@@ -27,13 +28,13 @@ def _share(ratio: float | None, target: float | None) -> str:
     )
 
 
-def _line(row: Row, timing: Timing) -> str:
+def _line(row: Row | Reported, timing: Timing) -> str:
     shares = map(_share, map(timing.ratio, PEERS), (row.of_tensorflow, row.of_jax))
     firsts = " / ".join(map(duration, timing.first.values()))
     return f"| {' | '.join([row.name, duration(timing.steady['tfmini']), *shares, firsts])} |"
 
 
-def _chart(measured: list[tuple[Row, Timing]], path: Path) -> None:
+def _chart(measured: list[tuple[Row | Reported, Timing]], path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 1 + 0.3 * len(measured)), layout="constrained")
@@ -68,10 +69,15 @@ def main() -> None:
             measured.append((row, measure(row)))
             print(_line(*measured[-1]), flush=True)
     for module in modules:
+        ratios = [t.ratio("TensorFlow") or 0 for row, t in measured if row in module.ROWS]
+        if ratios and hasattr(module, "MEAN"):
+            mean = _share(statistics.geometric_mean(ratios), module.MEAN)
+            print(f"| geometric mean of {len(ratios)} everyday ops | | {mean} | | |")
+    for module in modules:
         if hasattr(module, "notes") and (not options.words or "notes" in options.words):
             print("", *module.notes(), sep="\n")
     if options.chart:
-        _chart(measured, options.chart)
+        _chart([each for each in measured if not each[0].name.startswith("op: ")], options.chart)
 
 
 if __name__ == "__main__":

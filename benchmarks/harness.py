@@ -25,12 +25,22 @@ class Row(NamedTuple):
     in_jax: Callable[[], Work] | None = None
     of_tensorflow: float | None = None  # the targets: at most this share of the peer's time
     of_jax: float | None = None
-    warm_up: int = 250  # calls before timing, enough for any shape to earn its compile
+    warm_up: int = 3000  # calls before timing, enough for any program to be compiled
     calls: int | None = None  # in a turn; by default as many as fill it
     turn: float = 0.1  # seconds
     jax_calls: int | None = None  # the same for JAX, where each of its calls compiles
     tolerance: float = 1e-4
     awaited: bool = False  # wait for every result, and not just the last of a turn
+
+
+@dataclass(frozen=True)
+class Reported:
+    """Work that other processes time. `seconds()` gives tfmini's and TensorFlow's."""
+
+    name: str
+    seconds: Callable[[], tuple[float, float]]
+    of_tensorflow: float
+    of_jax: None = None
 
 
 class Timing(NamedTuple):
@@ -69,7 +79,9 @@ def _turn(work: Work, calls: int, awaited: bool) -> float:
     return (time.perf_counter() - start) / calls
 
 
-def measure(row: Row) -> Timing:
+def measure(row: Row | Reported) -> Timing:
+    if isinstance(row, Reported):
+        return Timing({}, dict(zip(("tfmini", "TensorFlow"), row.seconds())))
     import tensorflow
 
     import tfmini

@@ -153,8 +153,8 @@ def _row(name: str, model: Model, compiled: bool, *targets: float | None, warm_u
 
 
 ROWS = [
-    _row("784-128-10 network, tf.function", DENSE, True, 0.6, 1.25, warm_up=20),
-    _row("784-128-10 network, eagerly", DENSE, False, 0.6, None, warm_up=250),
-    _row("two-layer transformer", TRANSFORMER, True, 0.6, 1.15, warm_up=3),
-    _row("convolutional network", CONVOLUTIONAL, True, 0.9, 1.0, warm_up=3),
+    _row("784-128-10 network, tf.function", DENSE, True, 0.6, 1.25, warm_up=500),
+    _row("784-128-10 network, eagerly", DENSE, False, 0.6, None, warm_up=3000),
+    _row("two-layer transformer", TRANSFORMER, True, 0.6, 1.15, warm_up=150),
+    _row("convolutional network", CONVOLUTIONAL, True, 0.9, 1.0, warm_up=150),
 ]

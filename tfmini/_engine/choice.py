@@ -25,6 +25,7 @@ from tfmini._engine.settings import settings
 
 COMPILED_AT_FIRST_SIGHT = 4  # of each thread's programs, if they have at most _SHORT steps
 _SHORT = 16
+_HEAVY, _HURRIED = 800.0, 8  # microseconds a call; and so many shapes of one op or function
 WIDE = 64  # operands and results of a lone op, above which XLA takes quadratic time to compile
 _LARGE = "one call costs more than compiling"
 _REMEMBERED = 1024  # shapes, for each op or function
@@ -48,6 +49,7 @@ def keep(table: dict[K, V], key: K, entry: V, most: int = _REMEMBERED) -> V:
 class _Chosen(threading.local):
     def __init__(self) -> None:
         self.chosen: dict[Hashable, Any] = {}
+        self.hurried = 0
         self.reasons: dict[Hashable, str] = {}  # why each of those that are compiled is
 
 
@@ -203,10 +205,11 @@ class Trial:
     """One thread's calls of a program on NumPy, until compiling it has paid.
 
     A small program starts to compile at half the price, in the background, and takes over one price
-    later. A large one, which would hold up the exit of the process, is waited for at its price.
+    later. A long one, which would hold up the exit of the process, is waited for at its price. A
+    short one on large tensors gains so much from XLA's threads that a few calls are proof enough.
     """
 
-    __slots__ = ("programs", "key", "build", "on_numpy", "price", "cost", "due", "executable")
+    __slots__ = ("programs", "key", "build", "on_numpy", "price", "cost", "due", "lead", "steps")
 
     def __init__(
         self, programs: Programs, key: Hashable, build: Build, on_numpy: OnNumPy, steps: int
@@ -214,7 +217,8 @@ class Trial:
         self.programs, self.key, self.build, self.on_numpy = programs, key, build, on_numpy
         self.price = math.inf if devices.forked else costs.price(steps)
         self.cost, self.due = 0.0, self.price / (2 if steps <= xla.SMALL_PROGRAM else 1)
-        self.executable: xla.Executable | None = None
+        self.lead = self.price if steps <= xla.SMALL_PROGRAM else 0.0  # of the background compile
+        self.steps = steps
 
     def launch(self, values: Sequence[Any]) -> list[Any]:
         if self.cost >= self.due and (launch := self._advance(values)):
@@ -226,20 +230,28 @@ class Trial:
             results = self.on_numpy(values, tally)
         except TooCostly:  # a program changes nothing until it has ended, so it can start again
             return self._change_over(values, at_once=not self.cost)(values)
+        if not self.cost and tally.cost >= _HEAVY and self.steps <= _SHORT:
+            self._hurry(tally.cost)
         self.cost += tally.cost
         scope = context.device
         return [interop.moved(r, scope) for r in results] if scope.__class__ is Device else results
 
     launch.is_provisional = True  # type: ignore[attr-defined]
 
+    def _hurry(self, cost: float) -> None:
+        """Compile from the second call, for the sixth, unless shapes keep changing."""
+        thread = self.programs.thread
+        if thread.hurried < _HURRIED and self.price < math.inf:
+            thread.hurried += 1
+            self.due, self.lead = min(self.due, cost), min(self.lead, 3.5 * cost)
+
     def _advance(self, values: Sequence[Any]) -> Launch | None:
         programs = self.programs
-        if self.executable is None and self.due < self.price:
+        if self.lead:
             program = programs.built(self.key, self.build, values)
             if isinstance(program, Program) and not programs.without_xla(program):
-                self.executable = programs.executable(self.key, program)
-                self.due = self.cost + self.price
-                self.executable.compile_ahead()
+                self.due, self.lead = self.cost + self.lead, 0.0
+                programs.executable(self.key, program).compile_ahead()
                 return None
         return self._change_over(values, at_once=False)
 

@@ -194,14 +194,16 @@ class Executable:
             raise Unready(work)
         return work()
 
-    def compile_ahead(self, compiled: Compiled | None = None) -> None:
+    def compile_ahead(self) -> None:
         """Have it compiled in the background, for a later launch."""
-        target = compiled or self.plain
+        variants = [self.plain] if self.reused is None else [self.plain, self.reusing]
+        lacking = [each for each in variants if not (each.call or each.pending)]
 
         def start() -> None:
-            target.pending = self._start(target, in_background=True)
+            for each in lacking:
+                each.pending = self._start(each, in_background=True)
 
-        if not (target.call or target.pending):
+        if lacking:
             self._unlocked(start)
 
     def _can_reuse(self) -> bool:
@@ -209,7 +211,7 @@ class Executable:
         reusing = self.reusing
         if reusing.call or self.program.length > SMALL_PROGRAM:
             return True
-        self.compile_ahead(reusing)
+        self.compile_ahead()
         return (pending := reusing.pending) is None or pending.done()
 
     def launch(self, values: Sequence[Any]) -> list[Any]:

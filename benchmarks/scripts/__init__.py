@@ -1,0 +1,1 @@
+"""Programs that say `import tensorflow`, and are timed under it and under `tfmini run`."""
