@@ -1,6 +1,11 @@
 """Assertions about values and shapes."""
 
 from tfmini._core import missing as _missing
+from tfmini._core.tracebacks import (
+    disable_traceback_filtering,
+    enable_traceback_filtering,
+    is_traceback_filtering_enabled,
+)
 from tfmini._ops.debugging.assertions import (
     Assert,
     assert_all_finite,
@@ -10,10 +15,21 @@ from tfmini._ops.debugging.assertions import (
     assert_less,
     assert_less_equal,
     assert_near,
+    assert_negative,
     assert_non_negative,
+    assert_non_positive,
+    assert_none_equal,
     assert_positive,
     check_numerics,
 )
-from tfmini._ops.debugging.shape_assertions import assert_rank, assert_rank_at_least, assert_shapes
+from tfmini._ops.debugging.shape_assertions import (
+    assert_integer,
+    assert_rank,
+    assert_rank_at_least,
+    assert_rank_in,
+    assert_scalar,
+    assert_shapes,
+    assert_type,
+)
 
 __getattr__, __dir__ = _missing.namespace(__name__)

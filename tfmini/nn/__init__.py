@@ -25,15 +25,19 @@ from tfmini._ops.nn.convolution_variants import (
     atrous_conv2d_transpose,
     separable_conv2d,
 )
+from tfmini._ops.nn.ctc import ctc_beam_search_decoder, ctc_greedy_decoder, ctc_loss
 from tfmini._ops.nn.layers import (
     batch_normalization,
     bias_add,
     depth_to_space,
     dropout,
     embedding_lookup,
+    local_response_normalization,
     moments,
     space_to_depth,
+    weighted_moments,
 )
+from tfmini._ops.nn.layers import local_response_normalization as lrn
 from tfmini._ops.nn.losses import (
     l2_loss,
     log_poisson_loss,
@@ -54,6 +58,7 @@ from tfmini._ops.nn.pooling import (
     max_pool3d,
     pool,
 )
+from tfmini._ops.nn.sampled import nce_loss, sampled_softmax_loss
 from tfmini._ops.nn.softmax import log_softmax, softmax
 
 __getattr__, __dir__ = _missing.namespace(

@@ -1,6 +1,7 @@
 """Random numbers, by TensorFlow's seeding rules."""
 
 from tfmini._core import missing as _missing
+from tfmini._ops.random.candidates import log_uniform_candidate_sampler
 from tfmini._ops.random.counts import (
     gamma,
     poisson,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -14,13 +15,13 @@ from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, int32
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import Index, as_index
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.sizes import Shape, Size, is_known, show
+from tfmini._core.sizes import KnownShape, Shape, Size, is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.create import zero_of
 from tfmini._ops.array.dynamic_slices import along
 from tfmini._ops.array.reshape import reshape
-from tfmini._ops.array.shapes import ensure_shape
+from tfmini._ops.array.shapes import ensure_shape, size_along
 
 # How many elements at the edge each mode leaves out of its mirror image.
 _SKIPPED = {"CONSTANT": 0, "SYMMETRIC": 0, "REFLECT": 1}
@@ -148,3 +149,62 @@ def pad(
     if mode != "CONSTANT" or (np.isscalar(constant_values) and constant_values == 0):
         constant_values = zero_of(tensor.dtype)
     return _PAD(tensor, constant_values, paddings=_flat_paddings(paddings), mode=mode)
+
+
+def _fitted_rule(x: Value, value: Value, *, starts: Shape, sizes: Shape, last: int) -> Shape:
+    rules.with_rank(value.shape, 0, "pad_value")
+    if x.shape is None or sizes is None:
+        return x.shape and rules.unknown_sizes(len(x.shape))
+    end = len(x.shape) + last + 1
+    rules.at_least(x.shape, len(sizes) - last - 1, "input")
+    rules.as_sizes(sizes, "size")
+    return (*x.shape[: end - len(sizes)], *sizes, *x.shape[end:])
+
+
+def _fitted_kernel(
+    xp: Namespace, x: Array, value: Array, *, starts: KnownShape, sizes: KnownShape, last: int
+) -> Array:
+    first = x.ndim + last + 1 - len(sizes)
+    kept, paddings = [slice(None)] * x.ndim, [0] * 2 * x.ndim
+    for axis, (start, size) in enumerate(zip(starts, sizes), first):
+        before = min(max(start, 0), size)
+        kept[axis] = slice(max(-start, 0), max(size - start, 0))
+        paddings[2 * axis : 2 * axis + 2] = (
+            before,
+            size - before - len(range(x.shape[axis])[kept[axis]]),
+        )
+    return _pad_kernel(xp, x[tuple(kept)], value, paddings=tuple(paddings), mode="CONSTANT")
+
+
+def _fitted_gradient(
+    g: Tensor, _: Tensor, x: Tensor, value: Tensor, *, starts: Index, sizes: Index, last: int
+) -> Tensor:
+    count = len(sizes) if isinstance(sizes, tuple) else sizes.shape[0]
+    back = [-starts[i] for i in range(count)]
+    return fitted(g, [size_along(x, last + 1 - count + i) for i in range(count)], back, last)
+
+
+_FITTED = Op(
+    "pad",
+    {"input": ANY, "pad_value": ANY},
+    _fitted_rule,
+    _fitted_kernel,
+    indices=("starts", "sizes"),
+    gradients=[_fitted_gradient],
+    id="fitted",
+)
+
+
+def fitted(
+    x: Tensor,
+    sizes: Sequence[int | Tensor],
+    starts: Sequence[int | Tensor] | None = None,
+    last: int = -1,
+    value: Operand = 0,
+) -> Tensor:
+    """`x` padded or cut to `sizes`, along the axes up to `last`, which counts from the end.
+
+    Its first element goes to `starts`. Unlike pad and slice, this needs no rank.
+    """
+    value = zero_of(x.dtype) if isinstance(value, int) and value == 0 else value
+    return _FITTED(x, value, starts=starts or [0] * len(sizes), sizes=sizes, last=last)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -231,3 +232,17 @@ def ensure_shape(x: Operand, shape: Any, name: str | None = None) -> Tensor:
     TensorShape([2, 3])
     """
     return _ENSURE_SHAPE(as_tensor(x, op="ensure_shape", argument="x"), shape=TensorShape(shape))
+
+
+@dispatchable
+def identity_n(input: Sequence[Operand], name: str | None = None) -> list[Tensor]:
+    """The identity of each tensor in a list.
+
+    >>> [each.numpy().tolist() for each in tf.identity_n([1, [2.0]])]
+    [1, [2.0]]
+    """
+    if not isinstance(input, list | tuple):
+        raise ArgumentError(
+            f"identity_n: `input` is {brief(input)}, but must be a list of tensors."
+        )
+    return [IDENTITY(each) for each in input]

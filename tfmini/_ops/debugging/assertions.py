@@ -83,6 +83,9 @@ _GREATER = _assertion("assert_greater", _ORDERED, "x > y", operator.gt)
 _GREATER_EQUAL = _assertion("assert_greater_equal", _ORDERED, "x >= y", operator.ge)
 _POSITIVE = _assertion("assert_positive", {"x": REAL}, "x > 0", lambda x: x > 0)
 _NON_NEGATIVE = _assertion("assert_non_negative", {"x": REAL}, "x >= 0", lambda x: x >= 0)
+_NEGATIVE = _assertion("assert_negative", {"x": REAL}, "x < 0", lambda x: x < 0)
+_NON_POSITIVE = _assertion("assert_non_positive", {"x": REAL}, "x <= 0", lambda x: x <= 0)
+_NONE_EQUAL = _assertion("assert_none_equal", _COMPARABLE, "x != y", operator.ne)
 _NEAR = _assertion(
     "assert_near",
     {"x": INEXACT, "y": INEXACT, "rtol": FLOAT, "atol": FLOAT},
@@ -168,6 +171,39 @@ def assert_non_negative(
     >>> tf.debugging.assert_non_negative([0, 2])
     """
     return _assert(_NON_NEGATIVE, message, x)
+
+
+@dispatchable
+def assert_negative(
+    x: Operand, message: Any = None, summarize: Any = None, name: str | None = None
+) -> Any:
+    """Raise InvalidArgumentError, with the first offending element, unless x < 0 everywhere.
+
+    >>> tf.debugging.assert_negative([-1, -2])
+    """
+    return _assert(_NEGATIVE, message, x)
+
+
+@dispatchable
+def assert_non_positive(
+    x: Operand, message: Any = None, summarize: Any = None, name: str | None = None
+) -> Any:
+    """Raise InvalidArgumentError, with the first offending element, unless x <= 0 everywhere.
+
+    >>> tf.debugging.assert_non_positive([-1, 0])
+    """
+    return _assert(_NON_POSITIVE, message, x)
+
+
+@dispatchable
+def assert_none_equal(
+    x: Operand, y: Operand, summarize: Any = None, message: Any = None, name: str | None = None
+) -> Any:
+    """Raise InvalidArgumentError, with the first offending element, unless x != y everywhere.
+
+    >>> tf.debugging.assert_none_equal([1, 2], 3)
+    """
+    return _assert(_NONE_EQUAL, message, x, y)
 
 
 @dispatchable

@@ -6,13 +6,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from tfmini._core import hooks, rules
+from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import SHAPE_OF
+from tfmini._core.dtypes import SHAPE_OF, DType, as_dtype
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Op
 from tfmini._core.shapes import Dimension
-from tfmini._core.sizes import Shape, Size, is_known, show
+from tfmini._core.sizes import Shape, Size, all_known, is_known, show
 from tfmini._core.tensor import Operand, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.debugging.assertions import preface
@@ -151,3 +152,64 @@ def assert_shapes(
     text = "".join(map(preface, [message, *(() if data is None else data)]))
     _SHAPES(*tensors, patterns=patterns, sizes=sizes, message=text)
     return hooks.last_operation()
+
+
+def _ranks_rule(x: Value, *, ranks: Shape, message: str) -> list[Value]:
+    if x.shape is not None and all_known(ranks) and len(x.shape) not in ranks:
+        raise ShapeError(
+            f"{message}`x` must have a rank in {list(ranks)}, but has shape {show(x.shape)}."
+        )
+    return []
+
+
+_RANKS = Op("assert_rank_in", {"x": SHAPE_OF}, _ranks_rule, indices=("ranks",), effect=True)
+
+
+@dispatchable
+def assert_rank_in(x: Operand, ranks: Operand, message: Any = None, name: str | None = None) -> Any:
+    """Raise unless `x` has one of these ranks.
+
+    >>> tf.debugging.assert_rank_in([1, 2], [0, 1])
+    """
+    _RANKS(x, ranks=ranks, message=preface(message))
+    return hooks.last_operation()
+
+
+@dispatchable
+def assert_scalar(tensor: Operand, message: Any = None, name: str | None = None) -> None:
+    """Raise unless `tensor` has rank 0.
+
+    >>> tf.debugging.assert_scalar(7)
+    """
+    _RANK(tensor, rank=0, at_least=False, message=preface(message))
+
+
+def _dtype_of(x: Any, op: str) -> DType:
+    return x.dtype if isinstance(x, Composite) else as_tensor(x, op=op).dtype
+
+
+@dispatchable
+def assert_type(
+    tensor: Operand, tf_type: Any, message: Any = None, name: str | None = None
+) -> None:
+    """Raise TypeError unless `tensor` has this dtype.
+
+    >>> tf.debugging.assert_type([1, 2], tf.int32)
+    """
+    found, wanted = _dtype_of(tensor, "assert_type"), as_dtype(tf_type)
+    if found is not wanted:
+        raise ArgumentError(
+            f"assert_type: {preface(message)}`tensor` is {found.name}, but must be {wanted.name}."
+        )
+
+
+@dispatchable
+def assert_integer(x: Operand, message: Any = None, name: str | None = None) -> None:
+    """Raise TypeError unless `x` has an integer dtype.
+
+    >>> tf.debugging.assert_integer([1, 2])
+    """
+    if not (found := _dtype_of(x, "assert_integer")).is_integer:
+        raise ArgumentError(
+            f"assert_integer: {preface(message)}`x` is {found.name}, but must hold integers."
+        )

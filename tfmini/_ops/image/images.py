@@ -11,7 +11,7 @@ import numpy as np
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import ANY, INDEX, REAL, SHAPE_OF, as_dtype, float32, int32, int64
+from tfmini._core.dtypes import ANY, INDEX, REAL, SHAPE_OF, as_dtype, int32, int64
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import as_index
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
@@ -19,13 +19,13 @@ from tfmini._core.sizes import Shape, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
+from tfmini._ops.array.checked import checker
 from tfmini._ops.array.dynamic_slices import WINDOW
 from tfmini._ops.array.reorder import reverse
 from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import ensure_shape, shape, size_along
 from tfmini._ops.array.shapes import rank as rank_of
 from tfmini._ops.math.clip import saturate_cast
-from tfmini._ops.math.reduce import reduce_sum
 from tfmini._ops.random.distributions import stateless_uniform, uniform
 
 
@@ -39,18 +39,12 @@ def image_shape(sizes: Shape, argument: str = "image") -> Shape:
     return sizes
 
 
-def _image_check(name: str) -> Op:
+def image_check(name: str) -> Op:
     """The identity, but for refusing, at the latest in the call, what is no image."""
-    return Op(
-        name,
-        {"image": ANY},
-        lambda x: image_shape(x.shape),
-        passes_gradient=True,
-        id=f"{name}_input",
-    )
+    return checker(name, lambda x: image_shape(x.shape), image=ANY)
 
 
-_FLIPPED, _CROPPED = _image_check("flip"), _image_check("crop_to_bounding_box")
+_FLIPPED, _CROPPED = image_check("flip"), image_check("crop_to_bounding_box")
 
 
 @dispatchable
@@ -266,27 +260,6 @@ def convert_image_dtype(
         return cast(x, dtype) * (1 / x.dtype.max)
     old, new = x.dtype.max + 1, dtype.max + 1
     return narrow(x // (old // new), dtype) if old > new else narrow(x, dtype) * (new // old)
-
-
-def _rgb_rule(x: Value) -> Shape:
-    if x.shape is not None and (not x.shape or rules.differ(x.shape[-1], 3)):
-        raise ShapeError(f"`images` have shape {show(x.shape)}, but need 3 channels, last.")
-    return x.shape
-
-
-_RGB = Op("rgb_to_grayscale", {"images": REAL}, _rgb_rule, passes_gradient=True)
-
-
-@dispatchable
-def rgb_to_grayscale(images: Operand, name: str | None = None) -> Tensor:
-    """The brightness of each pixel, as one channel of the same dtype.
-
-    >>> tf.image.rgb_to_grayscale(np.uint8([[[0, 255, 0]]])).numpy().tolist()
-    [[[149]]]
-    """
-    x = _RGB(images)
-    grey = reduce_sum(convert_image_dtype(x, float32) * [0.2989, 0.587, 0.114], -1, keepdims=True)
-    return convert_image_dtype(grey, x.dtype)
 
 
 @dispatchable

@@ -21,12 +21,15 @@ from tfmini._core.values import Value
 from tfmini._ops.array import create, shapes
 from tfmini._ops.array.broadcast import sum_like
 from tfmini._ops.array.cast import cast
+from tfmini._ops.array.checked import checker
+from tfmini._ops.array.create import zeros_like
 from tfmini._ops.array.gather import as_indices, gather
 from tfmini._ops.array.join import concat
+from tfmini._ops.array.pad import fitted
 from tfmini._ops.math.clip import clip_by_norm
-from tfmini._ops.math.elementwise import rsqrt, squared_difference
+from tfmini._ops.math.elementwise import add_n, divide_no_nan, rsqrt, squared_difference
 from tfmini._ops.math.precision import rounded_once
-from tfmini._ops.math.reduce import all_axes, kept
+from tfmini._ops.math.reduce import all_axes, kept, reduce_sum
 from tfmini._ops.math.reductions import reduce_mean
 from tfmini._ops.nn import sliding
 from tfmini._ops.random.distributions import stateless_uniform, uniform
@@ -314,3 +317,61 @@ def space_to_depth(
     TensorShape([1, 3, 3, 8])
     """
     return _move_blocks(True, input, block_size, data_format)
+
+
+@dispatchable
+def weighted_moments(
+    x: Operand,
+    axes: Operand,
+    frequency_weights: Operand,
+    keepdims: bool = False,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """moments, with each element counted as often as its weight says. Weights broadcast.
+
+    >>> [float(each) for each in tf.nn.weighted_moments([0.0, 4.0], [0], [3.0, 1.0])]
+    [1.0, 3.0]
+    """
+    x = as_tensor(x, op="weighted_moments", argument="x")
+    wide = cast(x, float32) if x.dtype.is_floating and x.dtype.size == 2 else x
+    weights = cast(frequency_weights, wide.dtype) + zeros_like(wide)
+
+    def mean_of(values: Tensor) -> Tensor:
+        return divide_no_nan(
+            *[reduce_sum(each, axes, keepdims) for each in (weights * values, weights)]
+        )
+
+    mean = mean_of(wide)
+    variance = mean_of(squared_difference(wide, kept(mean, weights, axes, keepdims)))
+    return cast(mean, x.dtype), cast(variance, x.dtype)
+
+
+_NORMALIZED = checker(
+    "local_response_normalization", lambda x: rules.with_rank(x.shape, 4, "input"), input=FLOAT
+)
+
+
+@dispatchable
+def local_response_normalization(
+    input: Operand,
+    depth_radius: int = 5,
+    bias: float = 1,
+    alpha: float = 1,
+    beta: float = 0.5,
+    name: str | None = None,
+) -> Tensor:
+    """input / (bias + alpha * s) ** beta, where s sums the squares of the channels within reach.
+
+    >>> round(float(tf.nn.local_response_normalization([[[[3.0, 4.0]]]], bias=0)[0, 0, 0, 0]), 4)
+    0.6
+    """
+    x, radius = _NORMALIZED(input), static_int(depth_radius, _NORMALIZED.name, "depth_radius")
+    if radius < 0:
+        raise ArgumentError(
+            f"{_NORMALIZED.name}: `depth_radius` is {radius}, but cannot be negative."
+        )
+    wide, depth = cast(x, float32) if x.dtype.size == 2 else x, shapes.size_along(x, -1)
+    radius = min(radius, depth) if isinstance(depth, int) else radius
+    squares = fitted(wide * wide, [depth + 2 * radius], [radius])
+    sums = add_n([fitted(squares, [depth], [-start]) for start in range(2 * radius + 1)])
+    return cast(wide * (bias + alpha * sums) ** -beta, x.dtype)

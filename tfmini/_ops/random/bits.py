@@ -277,12 +277,13 @@ def _skip_rule(key: Value, delta: Value) -> Shape:
     return key.shape
 
 
-def _advance_kernel(xp: Namespace, key: Array, drawn: Array, *, shuffled: bool) -> Array:
+def _advance_kernel(xp: Namespace, key: Array, drawn: Array, *, blocks: int | None) -> Array:
     count = math.prod(drawn.shape)
-    return _moved(xp, key, np.uint64((count + 2) // 4 if shuffled else count * RESERVED))
+    return _moved(xp, key, np.uint64((count + 2) // 4 if blocks is None else count * blocks))
 
 
-# The key after `delta` numbers, and after those of a draw. A shuffle takes only what it uses.
+# The key after `delta` numbers; and after a draw that takes so many `blocks` for each number, or
+# with None only what a shuffle uses.
 SKIP = Op(
     "Generator.skip",
     {"state": INDEX, "delta": INDEX},

@@ -192,7 +192,8 @@ def shuffle(value: Operand, seed: int | None = None, name: str | None = None) ->
     >>> sorted(tf.random.shuffle([3, 1, 2]).numpy().tolist())
     [1, 2, 3]
     """
-    return _shuffled(*stateful("random.shuffle", seed), value)
+    source = functools.partial(draw_from_stream, "random.shuffle", seed, blocks=None)
+    return _shuffled("random.shuffle", source, value)
 
 
 def _shuffled(op: str, source: Source, value: Operand) -> Tensor:

@@ -7,7 +7,7 @@ holds two integers, and stands for the key that one block of a fixed stream make
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import jax
@@ -116,3 +116,11 @@ def words(xp: Namespace, key: Array, count: int, width: int, repeats: int = 1) -
         second = (items & (2 // width)) != 0
         found = tuple(xp.where(second, b, a) for a, b in zip(found[:2], found[2:]))
     return (xp.where((items & 1) != 0, found[1], found[0]),) if width == 1 else found
+
+
+def each_word(key: Array) -> Iterator[int]:
+    """The stream without end, for a kernel on the host that cannot tell how much it will need."""
+    words, start, count = unpacked(np, key), 0, 2
+    while True:
+        yield from _blocks_on_host(words, start + numbered(np, count)).ravel().tolist()
+        start, count = start + count, min(4 * count, _CACHED)

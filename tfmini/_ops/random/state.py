@@ -23,7 +23,7 @@ from tfmini._core.indices import static_int
 from tfmini._core.state import LOCK, Cell
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete
-from tfmini._ops.random.bits import ADVANCE, FOLD
+from tfmini._ops.random.bits import ADVANCE, FOLD, RESERVED
 
 Sample: TypeAlias = Callable[[Tensor], Tensor]  # draws with a key
 _SEEDS = 2**31 - 1  # TensorFlow takes seeds modulo this
@@ -145,12 +145,12 @@ def _for_replica(key: Tensor) -> Tensor:
     return FOLD(key, context.replica.replica_id_in_sync_group) if context.replica else key
 
 
-def draw(cell: Cell, sample: Sample, shuffled: bool = False) -> Tensor:
+def draw(cell: Cell, sample: Sample, blocks: int | None = RESERVED) -> Tensor:
     """`sample(key)` for the key in `cell`, which moves on if that succeeds."""
     with LOCK:
         key = cell.read()
         result = sample(_for_replica(key))
-        cell.assign(ADVANCE(key, result, shuffled=shuffled))
+        cell.assign(ADVANCE(key, result, blocks=blocks))
     return result
 
 
@@ -163,7 +163,9 @@ def _next_op_seed(graph: Any) -> int:
     return next(outermost.memo.setdefault(("op seeds", first), itertools.count(first)))
 
 
-def draw_from_stream(op: str, seed: int | None, dtype: DType, sample: Sample) -> Tensor:
+def draw_from_stream(
+    op: str, seed: int | None, dtype: DType, sample: Sample, blocks: int | None = RESERVED
+) -> Tensor:
     """`sample(key)`, with the next key of the stream that the seeding rules choose."""
     graph = context.graph
     if seed is not None:
@@ -181,7 +183,19 @@ def draw_from_stream(op: str, seed: int | None, dtype: DType, sample: Sample) ->
             result = sample(_for_replica(Tensor(last_seeding.upcoming)))
             last_seeding.move_on()
         return result
-    return draw(stream, sample, shuffled=op == "random.shuffle")
+    return draw(stream, sample, blocks)
+
+
+def reserve(op: str, seed: int | None, dtype: DType, blocks: int) -> Tensor:
+    """The next key of that stream, for a draw that takes a fixed number of blocks."""
+    keys: list[Tensor] = []
+
+    def sample(key: Tensor) -> Tensor:
+        keys.append(key)
+        return key[0]
+
+    draw_from_stream(op, seed, dtype, sample, blocks)
+    return keys[0]
 
 
 def pass_over(seed: int | None) -> None:
