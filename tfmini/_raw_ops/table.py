@@ -116,7 +116,7 @@ def apply(name: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> list[An
     ]
 
 
-def _converted(declared: Signature, given: Mapping[str, Any]) -> list[Any]:
+def converted(declared: Signature, given: Mapping[str, Any]) -> list[Any]:
     """What is no tensor takes the dtype of the inputs that share its type."""
     inputs = []
     for argument in declared.inputs:
@@ -138,15 +138,15 @@ def _converted(declared: Signature, given: Mapping[str, Any]) -> list[Any]:
     return inputs
 
 
-def _number(value: Any) -> Any:
+def numbers(value: Any) -> Any:
     if isinstance(value, list | tuple):
-        return [*map(_number, value)]
+        return [*map(numbers, value)]
     return value.dtype.as_datatype_enum if isinstance(value, Tensor) else VARIANT
 
 
-def _encoded(kind: str, value: Any) -> Any:
+def encoded(kind: str, value: Any) -> Any:
     if kind.startswith("list("):
-        return [_encoded(kind[5:-1], each) for each in value]
+        return [encoded(kind[5:-1], each) for each in value]
     if kind == "type":
         return as_dtype(value).as_datatype_enum
     return value.decode() if isinstance(value, bytes) else value
@@ -166,10 +166,10 @@ def public(op_type: str) -> Callable[..., Any]:
                 f"{op_type} takes only keywords: the inputs {names}, and the attributes "
                 f"{list(declared.kinds)}. It got {len(args)} by position, and {list(given)}."
             )
-        inputs = _converted(declared, given)
-        attrs = declared.defaults | declared.implied([*map(_number, inputs)])
+        inputs = converted(declared, given)
+        attrs = declared.defaults | declared.implied(numbers(inputs))
         for key in given.keys() - names:
-            attrs |= {} if given[key] is None else {key: _encoded(declared.kinds[key], given[key])}
+            attrs |= {} if given[key] is None else {key: encoded(declared.kinds[key], given[key])}
         if missing := declared.kinds.keys() - attrs.keys():
             raise ArgumentError(f"{op_type}: the attributes {sorted(missing)} are missing.")
         groups = declared.grouped(declared.outputs, apply(op_type, inputs, attrs), attrs)

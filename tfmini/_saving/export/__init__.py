@@ -1,0 +1,1 @@
+"""tfmini's graphs as TensorFlow's functions, made of its plain ops."""
