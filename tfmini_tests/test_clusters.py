@@ -69,8 +69,40 @@ def test_a_tpu_script_runs_on_stand_ins(monkeypatch):
     assert int(strategy.reduce("SUM", ids, None)) == 6
 
 
-def test_a_pod_needs_no_tf_config(monkeypatch):
+@pytest.fixture
+def second_of_two(monkeypatch):
+    """This process is worker 1 of a pod, and worker 0 says whatever it says."""
     peers = workers.Workers(2, 1)
-    monkeypatch.setattr(peers, "share", lambda activity, note, rows: [(note, rows)] * 2)
+    monkeypatch.setattr(peers, "share", lambda activity, note=None, rows=(): [(note, rows)] * 2)
     monkeypatch.setattr(workers, "of_this_job", lambda: peers)
-    assert tf.distribute.MultiWorkerMirroredStrategy().num_replicas_in_sync == 8
+    return tf.distribute.MultiWorkerMirroredStrategy()
+
+
+def test_a_pod_needs_no_tf_config(second_of_two):
+    assert second_of_two.num_replicas_in_sync == 8
+
+
+def own_rows(strategy, dataset, policy):
+    options = tf.data.Options()
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy[policy]
+    batches = strategy.experimental_distribute_dataset(dataset.with_options(options).batch(8))
+    return [row for batch in batches for part in batch.values for row in part.numpy().tolist()]
+
+
+def test_a_worker_reads_only_its_own_files(second_of_two, tmp_path):
+    paths = [tmp_path / f"part-{number}-of-4.txt" for number in range(4)]
+    for number in (1, 3):  # opening another would fail
+        paths[number].write_text(f"{number}a\n{number}b\n")
+    names = tf.data.Dataset.from_tensor_slices([str(path) for path in paths])
+    for lines in (tf.data.TextLineDataset(names), names.flat_map(tf.data.TextLineDataset)):
+        assert own_rows(second_of_two, lines, "FILE") == [b"1a", b"1b", b"3a", b"3b"]
+    with raises(ValueError, "words.txt", "Number them"):
+        own_rows(second_of_two, tf.data.TextLineDataset(str(tmp_path / "words.txt")), "FILE")
+
+
+def test_the_other_policies(second_of_two):
+    numbers = tf.data.Dataset.range(8)
+    assert own_rows(second_of_two, numbers, "AUTO") == [4, 5, 6, 7]
+    assert own_rows(second_of_two, numbers, "OFF") == list(range(8))
+    with raises(ValueError, "no file", "DATA"):
+        own_rows(second_of_two, numbers, "FILE")

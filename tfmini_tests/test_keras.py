@@ -85,6 +85,10 @@ def test_compat_v1_does_not_pass_keras_losses_for_its_own():
 
 
 def test_variable_creators_nest_innermost_first():
+    class Tagged(tf.Variable):
+        def __init__(self, tag):
+            self.tag = tag
+
     def naming(suffix):
         return lambda make, name, **rest: make(name=f"{name}_{suffix}", **rest)
 
@@ -92,4 +96,6 @@ def test_variable_creators_nest_innermost_first():
         assert tf.Variable(1.0, name="v").name == "v_inner_outer:0"
     with tf.variable_creator_scope(lambda make, initial_value, **rest: initial_value):
         assert tf.Variable(3) == 3
+    with tf.variable_creator_scope(lambda make, **rest: Tagged("tag")):
+        assert tf.Variable(3).tag == "tag"
     assert tf.Variable(1.0, name="v").name == "v:0"

@@ -76,7 +76,7 @@ def test_every_moved_argument_is_listed():
     tensorflow = pytest.importorskip("tensorflow")
     moved = []
     for path, members in make_api.namespaces():
-        for name in members:
+        for name in members if path != "tf.raw_ops" else ():  # which take only keywords
             parts = f"{path}.{name}".split(".")[1:]
             try:
                 ours = functools.reduce(getattr, parts, v1)

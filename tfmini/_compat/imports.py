@@ -26,7 +26,7 @@ def is_aliased() -> bool:
 def _module(name: str) -> ModuleType:
     """The module of tfmini that stands for `name`. An error spells it as TensorFlow does."""
     parts = name.split(".")[1:]
-    if name.startswith(("tensorflow.python", "tensorflow.compiler")):
+    if name.startswith(("tensorflow.python", "tensorflow.compiler", "tensorflow.core")):
         return importlib.import_module("tfmini._compat.internals").module(name)
     name = ".".join(["tensorflow", *parts])
     try:
@@ -83,7 +83,8 @@ class _Finder:
             return spec
         if name.startswith("tfmini."):
             # A `from` import drops the advice in our AttributeError, and then seeks a submodule.
-            ours = (name.startswith(_FORWARDING) or is_aliased()) and not _is_file(name, path)
+            ours = (name.startswith(_FORWARDING) or is_aliased()) and "._" not in name
+            ours = ours and not _is_file(name, path)
         else:
             ours = name.startswith("tensorflow.") and is_aliased()
         if not ours:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType, SimpleNamespace
@@ -18,9 +19,11 @@ from tfmini._core.errors import UnimplementedError
 from tfmini._core.spec import is_tensor
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete
+from tfmini._engine import settings
 from tfmini._graph import graph as tracing
 from tfmini._graph.control.branches import cond
 from tfmini._graph.v1 import graph as v1
+from tfmini._io.records import read_records
 from tfmini._ops.array.create import get_static_value
 from tfmini._training.optimizer import Optimizer
 
@@ -115,8 +118,12 @@ _MODULES: dict[str, dict[str, Any]] = {
     },
     # Errors are raised by the call that causes them, so there is nothing to wait for.
     "python.eager.context": {"async_wait": lambda: None, "context": _EagerContext},
-    # Keras asks only to learn whether `jit_compile` is safe, which here it always is.
-    "python.framework.config": {"is_op_determinism_enabled": lambda: False},
+    "python.framework.config": {
+        "is_op_determinism_enabled": lambda: settings.settings.deterministic,
+        "enable_op_determinism": settings.enable_op_determinism,
+        "disable_op_determinism": lambda: settings._change("deterministic", False),
+    },
+    "python.lib.io.tf_record": {"tf_record_iterator": lambda path: read_records(path)},
     "python.ops.linalg.sparse.sparse_csr_matrix_ops": {
         "sparse_tensor_to_csr_sparse_matrix": private_ops.Entries,
         "sparse_matrix_sparse_mat_mul": private_ops.sparse_product,
@@ -131,6 +138,9 @@ _MODULES: dict[str, dict[str, Any]] = {
 }
 
 
+_PROTOS = ("core.util.event_pb2", "core.framework.summary_pb2")  # TensorBoard has the same
+
+
 def _made(name: str, members: dict[str, Any], way_out: str) -> ModuleType:
     def lacking(member: str) -> NoReturn:
         raise AttributeError(f"tfmini has no {name}.{member}. {way_out}")
@@ -143,13 +153,15 @@ def _made(name: str, members: dict[str, Any], way_out: str) -> ModuleType:
 def module(name: str) -> ModuleType:
     """One of TensorFlow's private modules, or a package above one."""
     path, way_out = name.removeprefix("tensorflow."), "Use TensorFlow's public names."
-    if not any(f"{known}.".startswith(f"{path}.") for known in _MODULES):
+    if path in _PROTOS:
+        return importlib.import_module(f"tensorboard.compat.proto.{path.rpartition('.')[2]}")
+    if not any(f"{known}.".startswith(f"{path}.") for known in (*_MODULES, *_PROTOS)):
         raise ModuleNotFoundError(f"No module named {name!r} in tfmini. {way_out}", name=name)
     return _made(name, _MODULES.get(path, {}), way_out)
 
 
 def _select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Tensor:
-    from keras.src.backend.tensorflow.ops.numpy import where
+    from keras.src.ops import where
 
     if not condlist or len(condlist) != len(choicelist):
         raise ValueError(

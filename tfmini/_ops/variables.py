@@ -105,7 +105,18 @@ def _scatter_nd(how: str, summary: str) -> Callable[..., Any]:
     return method
 
 
-class Variable(TensorLike, Trackable):
+class _Creatable(type):
+    """A metaclass, since after `__new__` Python would initialise a creator's variable again."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls is not Variable or not _creators.stack:
+            return super().__call__(*args, **kwargs)
+        bound = inspect.signature(cls).bind(*args, **kwargs)
+        bound.apply_defaults()
+        return _create(_creators.stack, **bound.arguments)
+
+
+class Variable(TensorLike, Trackable, metaclass=_Creatable):
     """A tensor that can be assigned to, and that tapes watch. Every update is atomic.
 
     >>> v = tf.Variable([1.0, 2.0])
@@ -131,8 +142,6 @@ class Variable(TensorLike, Trackable):
         shape: Any = None,
         experimental_enable_variable_lifting: bool = True,
     ) -> None:
-        if "_cell" in vars(self):  # a creator has made it
-            return
         if variable_def is not None or not experimental_enable_variable_lifting:
             raise UnimplementedError(
                 "Variable: tfmini has no `variable_def`, and always lifts out of functions."
@@ -162,14 +171,6 @@ class Variable(TensorLike, Trackable):
             context.strategy._adopt(self)
         if context.graph is not None:
             context.graph.made(self)
-
-    @functools.wraps(__init__)
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        if cls is not Variable or not _creators.stack:
-            return super().__new__(cls)
-        bound = inspect.signature(cls).bind(*args, **kwargs)
-        bound.apply_defaults()
-        return _create(_creators.stack, **bound.arguments)
 
     @property
     def _unique_id(self) -> str:
@@ -330,12 +331,13 @@ class Variable(TensorLike, Trackable):
         return f"{head}, numpy={numpy_text(self._cell.value.numpy(), repr)}>"
 
 
+functools.update_wrapper(_Creatable.__call__, Variable.__init__)  # for inspect.signature
+
+
 def _create(stack: tuple[Callable[..., Any], ...], /, **arguments: Any) -> Any:
     if stack:
         return stack[-1](functools.partial(_create, stack[:-1]), **arguments)
-    made = object.__new__(Variable)
-    Variable.__init__(made, **arguments)
-    return made
+    return type.__call__(Variable, **arguments)
 
 
 @contextmanager

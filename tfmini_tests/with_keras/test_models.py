@@ -14,9 +14,8 @@ layers = keras.layers
 
 
 def test_every_spelling_gives_one_class():
-    from tensorflow.keras.layers import Dense as aliased
-
     import tfmini.compat.v2.keras.losses as losses
+    from tensorflow.keras.layers import Dense as aliased
     from tfmini.keras.layers import Dense
     from tfmini.keras.optimizers.schedules import CosineDecay
 
@@ -69,7 +68,7 @@ def test_a_training_step_is_one_executable(capsys):
     model.compile("adam", loss, metrics=["accuracy"])
     labels = (Y[:, 0] > 0).astype("int64")
     report = tf.explain(model.train_step, (tf.constant(X), tf.constant(labels)))
-    assert [part.engine for part in report.pieces] == ["compiled by XLA"]
+    assert len(report.pieces) == 1 and report.pieces[0].engine.startswith("compiled by XLA")
     model.fit(X, labels, 8, verbose=2)
     with compiles(0):
         model.fit(X, labels, 8, verbose=1)

@@ -5,7 +5,7 @@ import pytest
 
 import tfmini as tf
 from tfmini import keras
-from tfmini_tests.support import on_numpy
+from tfmini_tests.support import on_numpy, raises
 from tfmini_tests.with_keras.models import X, Y, assert_same_weights, line
 
 
@@ -72,6 +72,8 @@ def test_compile_keeps_the_object_and_its_variables():
     assert_same_weights(model, line())
     optimizer.learning_rate = 0.25
     assert float(rate) == 0.25
+    with raises(ValueError, "`momentum` is a variable"):
+        model.compile(tf.optimizers.SGD(momentum=rate), "mse")
 
 
 @keras.saving.register_keras_serializable("tests")

@@ -18,11 +18,15 @@ from keras.src.saving.object_registration import register_keras_serializable
 
 from tfmini._core.context import setting
 from tfmini._core.convert import as_tensor
+from tfmini._core.errors import ArgumentError
+from tfmini._core.tensor import Tensor
+from tfmini._ops.variables import Variable
 from tfmini._training.algorithms import SGD, Adam, AdamW, RMSprop
 from tfmini._training.module import snake_case
 from tfmini._training.optimizer import Optimizer
 
 _OURS: tuple[type[Optimizer], ...] = (AdamW, Adam, SGD, RMSprop, Optimizer)
+_DECIDING = ("momentum", "clipnorm", "clipvalue", "global_clipnorm")  # Keras has `if`s on them
 _FIELDS = ("_label", "_entries", "_undecayed_names", "_rate_wants_step", "_learning_rate")
 
 
@@ -93,12 +97,22 @@ def convert(target: Optimizer | type[Optimizer]) -> Any:
     return theirs
 
 
+def _setting(optimizer: Optimizer, name: str) -> Any:
+    value = getattr(optimizer, name)
+    if isinstance(value, Variable) and name in _DECIDING:
+        raise ArgumentError(
+            f"{type(optimizer).__name__}: `{name}` is a variable, but Keras needs a number. Pass "
+            "one, or train plain tf.Variables in a loop of your own."
+        )
+    return float(value) if isinstance(value, Tensor) else value
+
+
 def _reborn(optimizer: Any, cls: type) -> Callable[[], None]:
     """Read what our optimizer holds. The result makes it a `cls` of Keras's that holds the same."""
     if "_learning_rate" not in vars(optimizer):  # its constructor has failed, or has yet to run
         return lambda: None
     theirs, rate, state = _theirs(cls), optimizer._learning_rate, optimizer._state()
-    settings = {name: getattr(optimizer, name) for name in optimizer._SHARED + optimizer._OWN}
+    settings = {name: _setting(optimizer, name) for name in optimizer._SHARED + optimizer._OWN}
     if (name := settings.pop("name")) == snake_case(type(optimizer).__name__):
         name = None
     named = {"name": name} if name else {}
@@ -116,7 +130,7 @@ def _reborn(optimizer: Any, cls: type) -> Callable[[], None]:
         optimizer.__class__ = cls
         with setting(graph=None, tapes=(), replica=None, scope="", strategy=state[0]._strategy):
             theirs.__init__(optimizer, rate if callable(rate) else 0.0, **named)
-            for key, value in settings.items():  # which may be tensors, as Keras's checks forbid
+            for key, value in settings.items():  # which may be variables, as Keras's checks forbid
                 setattr(optimizer, key, value)
             if spared or patterns:
                 theirs.exclude_from_weight_decay(optimizer, spared, patterns)

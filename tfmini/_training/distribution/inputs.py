@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
+import itertools
+import os
+import re
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
@@ -16,6 +18,7 @@ from tfmini._core.spec import TensorSpec
 from tfmini._data import elements, iterators
 from tfmini._data.dataset import Dataset, build
 from tfmini._data.elements import NoneTensorSpec, Row
+from tfmini._data.options import AutoShardPolicy
 from tfmini._data.stages import UNKNOWN, Run, Stage
 from tfmini._training.distribution.group import ReplicaGroup
 from tfmini._training.distribution.values import PerReplicaSpec
@@ -107,8 +110,49 @@ def distributed(group: ReplicaGroup, dataset: Any, op: str, splits: bool) -> Dis
         each = TensorSpec(sizes, leaf.dtype)
         return each if count == 1 else PerReplicaSpec(*[each] * count)
 
-    stage = functools.partial(_stage, group, op, splits, elements.flat_specs(spec))
+    def stage(source: Stage) -> Stage:
+        if (
+            splits
+            and group.workers.count > 1
+            and policy in (AutoShardPolicy.FILE, AutoShardPolicy.OFF)
+        ):
+            parts = _own_parts(group, op, policy is AutoShardPolicy.FILE, source)
+            return _stage(group, op, False, elements.flat_specs(spec), parts)
+        return _stage(group, op, splits, elements.flat_specs(spec), source)
+
+    policy = dataset.options().experimental_distribute.auto_shard_policy
     return DistributedDataset(build(op, elements.map_leaves(leaf_spec, spec), stage, dataset))
+
+
+def _own_parts(group: ReplicaGroup, op: str, by_file: bool, source: Stage) -> Stage:
+    """Batches that this worker has to itself, each cut into a part for every replica of the job."""
+
+    def items(run: Run) -> Iterator[Row]:
+        asked = False
+
+        def reads(path: bytes) -> bool:
+            nonlocal asked
+            # By the name alone, since the workers' threads may meet the files in any order.
+            asked, numbers = True, re.findall(rb"\d+", os.path.basename(path))
+            if not numbers:
+                raise ArgumentError(
+                    f"{op}: AutoShardPolicy.FILE deals files by the numbers in their names, and "
+                    f"{brief(path)} has none. Number them, or use AutoShardPolicy.DATA."
+                )
+            return sum(map(int, numbers)) % group.workers.count == group.workers.rank
+
+        def parts(row: Row) -> list[Row]:
+            if by_file and not asked:
+                raise ArgumentError(
+                    f"{op}: the policy is AutoShardPolicy.FILE, but the rows come from no file. "
+                    "Use AutoShardPolicy.DATA."
+                )
+            return _split(group, op, row, range(group.size))
+
+        rows = source.rows(dataclasses.replace(run, reads=reads) if by_file else run)
+        return itertools.chain.from_iterable(map(parts, rows))
+
+    return Stage(UNKNOWN, items)
 
 
 def _stage(
@@ -125,7 +169,7 @@ def _stage(
             nonlocal last, first
             with workers.failing_together():
                 taken = [row for _ in range(1 if splits else count) if (row := next(rows, None))]
-                parts = _split(group, op, taken[0]) if splits and taken else taken
+                parts = _split(group, op, taken[0], group.ids) if splits and taken else taken
             compared = splits and first and workers.count > 1
             mark = bool(taken) and (1 + checksum(taken[0]) if compared else True)
             # All workers go on for as long as any has data.
@@ -149,12 +193,12 @@ def _stage(
     return Stage(steps if splits or workers.count == 1 else UNKNOWN, items)
 
 
-def _split(group: ReplicaGroup, op: str, row: Row) -> list[Row]:
+def _split(group: ReplicaGroup, op: str, row: Row, ids: range) -> list[Row]:
     """As in TensorFlow, the first replicas get the quotient rounded up, and the last the rest."""
     if not all(array.ndim for array in row):
         raise ShapeError(f"{op}: an element holds a scalar, which has no rows. Call `batch` first.")
     sizes = [-(-len(array) // group.size) for array in row]
-    return [[a[i * size : (i + 1) * size] for a, size in zip(row, sizes)] for i in group.ids]
+    return [[a[i * size : (i + 1) * size] for a, size in zip(row, sizes)] for i in ids]
 
 
 def _empty(op: str, specs: list[TensorSpec], like: Row | None) -> Row:

@@ -9,7 +9,7 @@ from tfmini._core import nest
 from tfmini._core.composite import Composite
 from tfmini._core.dtypes import DType
 from tfmini._core.errors import ArgumentError
-from tfmini._core.spec import TypeSpec
+from tfmini._core.spec import TypeSpec, type_spec_from_value
 from tfmini._core.tensor import Tensor
 
 _NO_TENSOR = (
@@ -37,6 +37,10 @@ class PerReplica(DistributedValues):
 
     def _with_components(self, components: Sequence[Any]) -> PerReplica:
         return PerReplica(components)
+
+    @property
+    def _type_spec(self) -> PerReplicaSpec:
+        return PerReplicaSpec(*map(type_spec_from_value, self.values))
 
     def _printed(self) -> dict[str, Any]:
         return {str(replica): value for replica, value in enumerate(self.values)}
