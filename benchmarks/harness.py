@@ -33,8 +33,7 @@ class Row(NamedTuple):
     awaited: bool = False  # wait for every result, and not just the last of a turn
 
 
-@dataclass(frozen=True)
-class Reported:
+class Reported(NamedTuple):
     """Work that other processes time. `seconds()` gives tfmini's and TensorFlow's."""
 
     name: str

@@ -133,3 +133,25 @@ def test_a_function_returns_the_old_value_of_a_variable_that_it_updates():
         return old
 
     assert np.array_equal(swap(), FLIPPED) and np.array_equal(swap(), FLIPPED + 1)
+
+
+def test_a_mesh_step_updates_a_large_variable_in_place_unless_it_is_held_or_fails():
+    strategy = tf.distribute.MirroredStrategy()
+    with strategy.scope():
+        table = tf.Variable(ROWS[:512], aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA)
+
+    def step(index):
+        table.assign_add(tf.ones_like(table))
+        return tf.gather([1.0, 2.0], index)
+
+    run = tf.function(lambda index: strategy.reduce("SUM", strategy.run(step, (index,)), None))
+    first = tf.constant(0)
+    run(first), run(first)
+    before = address(table)
+    run(first)
+    assert address(table) == before
+    held, exported = table.read_value(), (run(first), table.to_jax())[1]
+    run(first)
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        run(tf.constant(5))
+    assert [np.asarray(x)[0, 0] for x in (held, exported, table)] == [3, 4, 5]

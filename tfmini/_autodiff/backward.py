@@ -7,7 +7,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from tfmini._core.dtypes import INEXACT, VARIANT
+from tfmini._core.dtypes import FLOAT8, INEXACT, VARIANT
 from tfmini._core.op import Attrs, Op
 from tfmini._core.sizes import all_known
 from tfmini._core.state import Cell
@@ -19,7 +19,7 @@ from tfmini._ops.array.dynamic_slices import Patch
 from tfmini._ops.array.join import concat
 from tfmini._ops.array.scatter import IndexedSlices
 
-DIFFERENTIABLE = (INEXACT | VARIANT).members
+DIFFERENTIABLE = (INEXACT | FLOAT8 | VARIANT).members
 
 
 class Entry(NamedTuple):

@@ -33,7 +33,7 @@ def value_of(source: Any, method: str, tracked: Collection[Value] = ()) -> Value
     if isinstance(source, Variable):
         return source._cell
     if isinstance(source, Tensor):
-        value = source._value
+        value: Any = source._value
         while getattr(value, "previous", None) in tracked:  # as it was before set_shape
             value = value.previous
         return value

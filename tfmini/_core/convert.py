@@ -266,7 +266,15 @@ def _from_sequence(value: Any, dtype: DType | None) -> Tensor:
     ):
         return _from_scalars(items, tuple(shape), dtype)
     dtype = dtype or shared_dtype(nest.flatten(items)) or _convert(items[:1], None, False).dtype
+    if all(_widens(item, dtype) for item in items):  # eager scalars count by their values
+        return _from_scalars([item.numpy().item() for item in items], tuple(shape), dtype)
     return hooks.stack([_convert(row, dtype, False) for row in value])
+
+
+def _widens(item: object, dtype: DType) -> bool:
+    value = item._value if isinstance(item, Tensor) else None
+    readable = isinstance(value, Concrete) and not interop.is_tracer(value) and value.shape == ()
+    return readable and value is not None and value.dtype.is_integer and dtype.is_floating
 
 
 def _from_arrays(stacked: np.ndarray, dtype: DType | None) -> Tensor:

@@ -11,7 +11,7 @@ import jax
 from tfmini._core.context import HOST, context, setting
 from tfmini._core.device_names import DeviceSpec
 from tfmini._core.errors import FailedPreconditionError, InvalidArgumentError, brief
-from tfmini._core.logs import get_logger
+from tfmini._core.logs import warn
 
 TYPES = ("CPU", "GPU", "TPU")
 
@@ -169,7 +169,7 @@ def find_device(name: str | DeviceSpec | tuple[str, str]) -> Device:
 
 @functools.cache
 def _warn_of_fallback(problem: str) -> None:
-    get_logger().warning("%s Its ops run on %s.", problem, default_device().label)
+    warn(f"{problem} Its ops run on {default_device().label}.")
 
 
 def device(device_name: Any) -> AbstractContextManager[None]:

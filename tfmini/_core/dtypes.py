@@ -104,8 +104,25 @@ bfloat16, uint16 = _define("bfloat16", 14, ml_dtypes.bfloat16), _define("uint16"
 complex128, float16 = _define("complex128", 18), _define("float16", 19)
 uint32, uint64 = _define("uint32", 22), _define("uint64", 23)
 variant = _define("variant", 21, object)  # Python objects on the host: datasets, loop histories
+float8_e5m2 = _define("float8_e5m2", 24, ml_dtypes.float8_e5m2)
+float8_e4m3fn = _define("float8_e4m3fn", 25, ml_dtypes.float8_e4m3fn)
 half, double = float16, float64
 _BY_KEY.update({"half": half, "double": double, "float": float32, float: float32, int: int32})
+
+
+class _Quantized(DType):
+    """A name that libraries put in their tables. No tensor has it."""
+
+    is_quantized = True
+
+    def __new__(cls, name: str) -> _Quantized:
+        made = object.__new__(cls)
+        made.name = name
+        return made
+
+
+qint8, qint16, qint32 = map(_Quantized, ("qint8", "qint16", "qint32"))
+quint8, quint16 = map(_Quantized, ("quint8", "quint16"))
 
 
 def as_dtype(type_value: Any) -> DType:
@@ -116,6 +133,8 @@ def as_dtype(type_value: Any) -> DType:
     """
     if type_value.__class__ is DType:
         return type_value
+    if isinstance(type_value, _Quantized):
+        raise ArgumentError(f"tfmini has no tensors of {type_value!r}. Use integers and a scale.")
     try:
         found = _BY_KEY.get(type_value)
         if found is None and type_value is not None:
@@ -151,7 +170,8 @@ FLOAT = DTypeSet(float16, bfloat16, float32, float64)
 COMPLEX = DTypeSet(complex64, complex128)
 INEXACT, REAL = FLOAT | COMPLEX, INTEGER | FLOAT
 NUMBER = REAL | COMPLEX
-ANY = NUMBER | BOOL | STRING | VARIANT
+FLOAT8 = DTypeSet(float8_e4m3fn, float8_e5m2)  # for storage: cast them before any arithmetic
+ANY = NUMBER | FLOAT8 | BOOL | STRING | VARIANT
 # Each of these operands has a dtype of its own.
 EACH = DTypeSet(*ANY.members, shared=False)
 INDEX = DTypeSet(*INTEGER.members, shared=False)

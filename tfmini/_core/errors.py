@@ -161,10 +161,19 @@ class Source(NamedTuple):
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
+_not_the_users: tuple[str, ...] = (PACKAGE,)
+
+
+def skip_in_sources(*folders: str) -> None:
+    """Have `user_source` look past a library's wrappers of ops too."""
+    global _not_the_users
+    _not_the_users += folders
+
+
 def user_source() -> Source | None:
     """The innermost line on the stack that is not tfmini's own."""
     frame: Any = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith(PACKAGE):
+    while frame is not None and frame.f_code.co_filename.startswith(_not_the_users):
         frame = frame.f_back
     return frame and Source(frame.f_code.co_filename, frame.f_lineno)
 

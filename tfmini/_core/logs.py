@@ -12,3 +12,9 @@ def get_logger() -> logging.Logger:
     'tensorflow'
     """
     return logging.getLogger("tensorflow")
+
+
+def warn(message: str) -> None:
+    """Log a warning, unless this logger or absl's has been silenced."""
+    if logging.getLogger("absl").isEnabledFor(logging.WARNING):
+        get_logger().warning("%s", message)

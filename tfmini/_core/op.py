@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from tfmini._core import hooks, limits
 from tfmini._core.context import context
@@ -18,6 +18,9 @@ from tfmini._core.errors import ArgumentError, OpError
 from tfmini._core.indices import as_index
 from tfmini._core.tensor import Tensor, TensorLike
 from tfmini._core.values import Value
+
+if TYPE_CHECKING:
+    from tfmini._graph.plan.needs import Control
 
 Array: TypeAlias = Any  # of NumPy or JAX, according to `xp`
 Namespace: TypeAlias = Any  # `xp`: numpy or jax.numpy
@@ -99,8 +102,8 @@ class Op:
     reduces: bool = False
     refined_by: str | None = None
     across_replicas: bool = False
-    control: Any = None
-    run: Any = None  # `run(values, attrs)` runs it eagerly; the engine supplies this on first use
+    control: Callable[[Sequence[Value], Attrs, list[int], bool], Control] | None = None
+    run: Run = None  # type: ignore[assignment]  # eagerly; by default the engine's
     declared: list[tuple[str, DTypeSet]] = field(init=False)
     differentiable: bool = field(init=False)
 
@@ -143,7 +146,7 @@ class Op:
         """Take `known` for this op's results: it does not run, but is differentiated as usual."""
         values, results = self.convert(operands, attrs), [t._value for t in known]
         if context.graph is None:
-            results = [result.alias() for result in results]
+            results = [tensor._eager.alias() for tensor in known]
         else:
             results = context.graph.add(self, values, attrs, saved_results=results)
         for tape in context.tapes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol, Self, TypeAlias, TypeGuard
+from typing import Any, Protocol, Self, TypeAlias, TypeGuard, cast
 
 import jax
 import numpy as np
@@ -203,7 +203,7 @@ class Tensor(TensorLike):
 
     __slots__ = ("_value", "__weakref__", "__dict__")  # libraries set attributes, as Keras a mask
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: Value) -> None:
         self._value = value
 
     def __init_subclass__(cls) -> None:
@@ -219,6 +219,11 @@ class Tensor(TensorLike):
     @property
     def shape(self) -> TensorShape:
         return TensorShape._of(self._value.shape)
+
+    @property
+    def _eager(self) -> Concrete:
+        """Its value, for code that knows that no graph is being traced."""
+        return cast(Concrete, self._value)
 
     @property
     def device(self) -> str:
@@ -266,7 +271,7 @@ class Tensor(TensorLike):
         return _unpickle, (self._concrete("be pickled").numpy(), self.dtype.name)
 
     def _data(self) -> Any:
-        value = self._value
+        value = self._eager
         return value.buffer.array if interop.is_tracer(value) else value.numpy()
 
     def __repr__(self) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 
 from tfmini._core import interop, limits
 from tfmini._core.devices import Device
+from tfmini._core.state import Cell
 from tfmini._core.values import Buffer, Value
 
 _KEPT_ON_HOST = 2**16  # bytes: a smaller constant stays readable there after it has moved
@@ -54,6 +55,12 @@ def only_holder(holder: Any) -> bool:
         and _references(holder.buffer, "array") == _ALONE
         and not holder.buffer.exposed
     )
+
+
+def is_only_value(cell: Cell) -> bool:
+    """Whether a cell alone holds its value, and that value alone its buffer."""
+    alone = _references(cell, "value") == _references(cell.value, "buffer") == _ALONE
+    return alone and not cell.value.buffer.exposed
 
 
 def held_by_cell_alone(cell: Any, values: Any, position: int) -> bool:

@@ -83,7 +83,7 @@ def _numpy_kernel(xp: Namespace, *arrays: Array, func: Any, types: tuple[DType, 
                     f"numpy_function: result {position} of `func` is {result.dtype.name}, but "
                     f"`Tout` says {dtype.name}. Convert it with .astype, or change `Tout`."
                 )
-            results.append(result._value.numpy())
+            results.append(result._eager.numpy())
     return results
 
 
@@ -125,7 +125,7 @@ def _tensor_run(values: Sequence[Any], attrs: Attrs) -> list[Concrete]:
             )
         ]
     kept = wrap_object(_Run(recording, inputs, outputs))
-    return [tensor._value.alias() for tensor in (*outputs, kept)]
+    return [tensor._eager.alias() for tensor in (*outputs, kept)]
 
 
 def _tensor_kernel(xp: Namespace, *arrays: Array, given: tuple[DType, ...], **attrs: Any) -> Any:
@@ -140,7 +140,7 @@ class _Backward:
         self.seeded, self.wanted = seeded, wanted
 
     def __call__(self, kept: Tensor, *tensors: Tensor) -> list[Tensor]:
-        run = kept._value.numpy().item()
+        run = kept._eager.numpy().item()
         upstreams = tensors[len(run.inputs) :]
         seeds = [(run.outputs[i]._value, g) for i, g in zip(self.seeded, upstreams)]
         sources = [run.inputs[i] for i in self.wanted]

@@ -98,7 +98,7 @@ def _traced(backward: Backward, results: Sequence[Tensor]) -> tuple[Backward, li
 def _for_jax(backward: Backward, operands: list[Tensor], results: list[Tensor]) -> list[Tensor]:
     """`results` under jax.custom_vjp, whose backward function may close over no tracer."""
     replayed, captures = _traced(backward, results)
-    arrays = ([interop.to_jax(t._value) for t in group] for group in (results, operands, captures))
+    arrays = ([interop.to_jax(t._eager) for t in group] for group in (results, operands, captures))
     return [Tensor(interop.from_jax(array)) for array in with_gradient(replayed, *arrays)]
 
 

@@ -293,7 +293,7 @@ class Function(Trackable):
         )
 
 
-class BoundFunction:
+class BoundFunction(Trackable):
     """A tf.function as the method of one object, with traces of its own."""
 
     def __init__(self, function: Function, instance: Any) -> None:
@@ -307,6 +307,9 @@ class BoundFunction:
 
     def experimental_get_compiler_ir(self, *args: Any, **kwargs: Any) -> Callable[..., str]:
         return self._function.experimental_get_compiler_ir(*args, **kwargs)
+
+    def _trackable_children(self, save_type: str = "checkpoint", **_: Any) -> dict[str, object]:
+        return self._function._trackable_children(save_type)
 
     @property
     def python_function(self) -> Callable[..., Any]:

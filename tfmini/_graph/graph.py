@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -283,9 +283,10 @@ class Graph:
 
     def rebind(self, tensor: Tensor, value: Symbolic) -> None:
         """Point a handle at a checked value: for good in its own graph, else for this trace."""
-        if tensor._value.graph is not self:
-            self._rebound.append((tensor, tensor._value))
-        value.previous, tensor._value = tensor._value, value
+        old = cast(Symbolic, tensor._value)
+        if old.graph is not self:
+            self._rebound.append((tensor, old))
+        value.previous, tensor._value = old, value
 
     def made(self, variable: Any) -> None:
         """A variable was made. Only a TensorFlow 1 graph cares."""

@@ -17,7 +17,7 @@ from tfmini._core.context import setting
 from tfmini._core.dtypes import INDEX, int64
 from tfmini._core.errors import OpError
 from tfmini._core.op import Array, Namespace, Op, as_list
-from tfmini._core.sizes import Size, is_known, unknown
+from tfmini._core.sizes import Size, Sizes, is_known, unknown
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._graph.graph import Graph, Node, Symbolic
@@ -68,6 +68,12 @@ class _Unfit(Exception):
     """The padding would show."""
 
 
+def _sizes(x: Tensor) -> Sizes:
+    if x._value.shape is None:
+        raise _Unfit
+    return x._value.shape
+
+
 class _Padded(Environment):
     """Replays tasks on padded rows. `rows` has each padded size's real rows, and their count."""
 
@@ -103,7 +109,7 @@ class _Padded(Environment):
 
     def _on_rows(self, node: Node, operands: list[Tensor]) -> list[Tensor]:
         op, axes = node.op, [*map(self.axis, operands)]
-        sizes = {x._value.shape[axis] for x, axis in zip(operands, axes) if axis is not None}
+        sizes = {_sizes(x)[axis] for x, axis in zip(operands, axes) if axis is not None}
         if len(sizes) != 1 or node.indices or node.device:
             raise _Unfit
         (size,) = sizes
@@ -112,7 +118,7 @@ class _Padded(Environment):
             return [self._measure(node, operands[0], size, count)]
         kept = _probed(node, operands, size)
         first, axis = next((x, axis) for x, axis in zip(operands, axes) if axis is not None)
-        named = np.atleast_1d(node.attrs.get("axis", ())).astype(int) % len(first._value.shape)
+        named = np.atleast_1d(node.attrs.get("axis", ())).astype(int) % len(_sizes(first))
         if None not in kept and kept:
             fits = op.rule is rules.elementwise or (op.id in _AT_INDICES and axes[0] is None)
             fits = fits or (op.id in _RESHAPES and {*axes, *kept} <= {0, None})
@@ -142,7 +148,7 @@ class _Padded(Environment):
     def _measure(self, node: Node, x: Tensor, size: Size, count: Tensor) -> Tensor:
         sizes = [
             count if each == size else cast(size_along(x, axis), int64)
-            for axis, each in enumerate(x._value.shape)
+            for axis, each in enumerate(_sizes(x))
         ]
         if node.op.id == "size_along":
             return sizes[node.attrs["axis"]]
@@ -157,15 +163,13 @@ def _probed(node: Node, operands: list[Tensor], size: Size) -> list[int | None]:
     def concrete(each: Size) -> int:
         return each if is_known(each) else others.setdefault(each, 2 + len(others))
 
-    if any(x._value.shape is None for x in operands):
-        raise _Unfit
-    values = [Value(x.dtype, tuple(map(concrete, x._value.shape))) for x in operands]
+    values = [Value(x.dtype, tuple(map(concrete, _sizes(x)))) for x in operands]
     shapes = [result.shape or () for result in as_list(node.op.infer(values, node.attrs))]
     return [shape.index(_PROBE) if _PROBE in shape else None for shape in shapes]
 
 
 def _zeroed(x: Tensor, axis: int, real: Tensor) -> Tensor:
-    for _ in x._value.shape[axis + 1 :]:
+    for _ in _sizes(x)[axis + 1 :]:
         real = expand_dims(real, -1)
     return select(real, x, zeros_like(x))
 

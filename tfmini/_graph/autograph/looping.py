@@ -64,7 +64,12 @@ def rows_of(iterable: Any) -> Rows | None:
     def count() -> Tensor:
         found = Tensor(node.indices["count"]) if node.indices else node.attrs["count"][0]
         counted = node.indices and node.indices["count"].node
-        if counted and counted.op is STEPS and x.dtype.is_integer and _varies(found._value):
+        if (
+            counted
+            and counted.op is STEPS
+            and x.dtype.is_integer
+            and _varies(node.indices["count"])
+        ):
             return _steps(*(cast(Tensor(bound), dtypes.int64) for bound in counted.operands))
         return reshape(as_tensor(found, dtypes.int64), [])
 

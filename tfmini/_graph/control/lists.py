@@ -222,7 +222,7 @@ def _join(sequence: Concrete, like: Concrete, *, new_axis: bool, dtype: DType, *
     parts = [Tensor(box.value) if box else zeros(shape, dtype) for box, shape in pairs]
     if not parts:
         return zeros((0, *like.shape[1:]), dtype)._value
-    return (stack(parts) if new_axis else concat(parts, 0))._value.alias()
+    return (stack(parts) if new_axis else concat(parts, 0))._eager.alias()
 
 
 def _parts(x: Concrete, like: Concrete, *, new_axis: bool) -> Concrete:

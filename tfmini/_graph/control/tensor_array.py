@@ -141,9 +141,10 @@ class TensorArray(Composite):
         self._dynamic, self._uniform = bool(dynamic_size), bool(infer_shape)
         self._clears = clear_after_read is None or bool(clear_after_read)
         index = as_index(size, "TensorArray", "size")
-        self._size = (
+        known = (
             rules.only(rules.as_sizes(index, "size"), "size") if isinstance(index, tuple) else None
         )
+        self._size = known if isinstance(known, int) else None
         # Eagerly it is a Python list that writes change, as TensorFlow's is. Else it is `_data`.
         self._items: list[Tensor | None] | None = None
         self._cleared: set[int] = set()
@@ -355,7 +356,7 @@ class TensorArray(Composite):
         at = as_tensor(indices, hint=dtypes.int32, op="TensorArray.scatter", argument="indices")
         rows = self._checked(value, "scatter")
         rules.merge_size(
-            at._value.shape[0] if at.shape else unknown(),
+            at._value.shape[0] if at._value.shape else unknown(),
             (rows._value.shape or (unknown(),))[0],
             "TensorArray.scatter: the numbers of indices and of rows",
         )

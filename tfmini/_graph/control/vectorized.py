@@ -74,7 +74,7 @@ class Vectorized:
                 zeros([0, *(size or 0 for size in Tensor(v).shape)], v.dtype)
                 for v in self.body.outputs
             ]
-        return [each._value.alias() for each in stacks]
+        return [each._eager.alias() for each in stacks]
 
     def emit(self, builder: Builder, operands: list[Any]) -> list[Slot]:
         elems, captures = operands[: self.count], operands[self.count :]
@@ -201,7 +201,7 @@ def vectorized_map(
         tensors = [as_tensor(x, op=op, argument="elems") for x in nest.flatten(elems)]
         if any(x.shape.rank == 0 for x in tensors):
             raise ArgumentError(f"{op}: `elems` holds a scalar, which has no rows.")
-        if len({x._value.shape[0] if x.shape else object() for x in tensors}) > 1:
+        if len({x._value.shape[0] if x._value.shape else object() for x in tensors}) > 1:
             length = functools.reduce(broadcast_dynamic_shape, [shape(x)[:1] for x in tensors])
             tensors = [broadcast_to(x, concat([length, shape(x)[1:]], 0)) for x in tensors]
         body = autograph.converted(fn)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from tfmini._core import interop
 from tfmini._core.context import HOST, context
 from tfmini._core.errors import brief
-from tfmini._core.logs import get_logger
+from tfmini._core.logs import warn
 from tfmini._core.sizes import is_known
 from tfmini._graph.arguments import Identity
 
@@ -104,13 +104,7 @@ class History:
         mine = [change for change in changes if change.subject == subject][-4:]
         values = ", ".join([mine[0].old, *(change.new for change in mine)])
         cause = f"{subject} keeps changing ({values})" if mine[0].old else subject
-        get_logger().warning(
-            "tf.function %s %s: %s. %s tf.explain shows more.",
-            self.name,
-            what,
-            cause,
-            mine[-1].cure,
-        )
+        warn(f"tf.function {self.name} {what}: {cause}. {mine[-1].cure} tf.explain shows more.")
 
 
 def of(piece: Any) -> History | None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from tfmini._core.context import HOST, context, setting
 from tfmini._core.devices import Device, current_device, default_device
-from tfmini._core.sizes import Symbol, is_known
+from tfmini._core.sizes import Symbol, all_known, is_known
 from tfmini._core.state import ASSIGN, READ, transaction
 from tfmini._core.values import Concrete
 from tfmini._engine.choice import Launch, is_final
@@ -134,6 +135,22 @@ def _symbols(values: Sequence[Symbolic]) -> set[Symbol]:
     return {symbol for size in sizes for symbol in size.symbols}
 
 
+def _is_atomic(step: Piece | Driven) -> bool:
+    return isinstance(step, Piece) or step.tasks[0].node.op.across_replicas
+
+
+def _is_harmless(step: Piece | Driven) -> bool:
+    """Whether it writes no variable, and can fail for no value and no shape."""
+    return not step.writes and not any(
+        task.on_host
+        or task.control
+        or task.node.indices
+        or task.node.op.check_for(task.node.operands)
+        or not all(all_known(value.shape) for value in task.inputs)
+        for task in step.tasks
+    )
+
+
 def _placed(step: Piece | Driven) -> Callable[[list[Any]], list[Any]]:
     def run(values: list[Any]) -> list[Any]:
         with setting(device=step.device):
@@ -175,10 +192,10 @@ class Schedule:
         only = self.steps[0] if len(self.steps) == 1 else None
         if isinstance(only, Piece):
             only.is_whole = True
-        # A lone program that fails has written nothing, and may donate buffers.
-        self.undoes = any(
-            s.writes and (s is not self.steps[-1] or isinstance(s, Driven)) for s in self.steps
-        )
+        # A step that fails has written nothing. So if none can fail after the only one that writes,
+        # nothing need be kept for a rollback, and buffers may be donated.
+        rest = list(itertools.dropwhile(lambda step: not step.writes, self.steps))
+        self.undoes = bool(rest) and not (_is_atomic(rest[0]) and all(map(_is_harmless, rest[1:])))
 
         made = [value for step in self.steps for value in step.outputs]
         place = {value: position for position, value in enumerate(inputs)}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import zlib
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import jax
@@ -12,13 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from tfmini._core import interop
-from tfmini._core.context import setting
+from tfmini._core import interop, limits
+from tfmini._core.context import context, setting
 from tfmini._core.devices import PRECISION, device_of
 from tfmini._core.errors import OpError
 from tfmini._core.state import ASSIGN, LOCK, READ, Cell
 from tfmini._core.values import Buffer, Concrete, Origin, ValueKey
-from tfmini._engine import checks, compiler, xla
+from tfmini._engine import buffers, checks, compiler, xla
 from tfmini._engine.choice import keep
 from tfmini._engine.program import Builder, Program, Slot
 from tfmini._engine.settings import settings
@@ -57,10 +58,17 @@ class _Mirrored(Buffer):
 
     __slots__ = ("whole",)
 
-    def __init__(self, whole: Any) -> None:
+    def __init__(self, whole: Any, exposed: bool = True) -> None:
         part = whole.addressable_data(0)
         super().__init__(part, device_of(part.sharding))
-        self.whole, self.exposed = whole, True
+        self.whole, self.exposed = whole, exposed
+
+
+def _is_alone(cell: Cell, sharding: NamedSharding) -> bool:
+    """Whether nothing but a cell can read its array on the mesh, so that it may be donated."""
+    if context.undo is not None or not isinstance(cell.value.buffer, _Mirrored):
+        return False
+    return cell.value.buffer.whole.sharding == sharding and buffers.is_only_value(cell)
 
 
 def _held(like: Any, buffer: Buffer) -> Concrete:
@@ -166,7 +174,9 @@ class MeshStep:
             else self._shared(i, rows[0][i])
             for i in self.fed
         ]
-        arrays += map(self._state, self.cells)
+        for cell in self.cells:
+            is_ours = cell not in program.donated or _is_alone(cell, self.whole)
+            arrays.append(self._state(cell) if is_ours else self._copy(cell))
         program.compiled.used = True
         call = program.compiled.call
         if call is None:
@@ -175,8 +185,16 @@ class MeshStep:
             if self.group.workers.count == 1:  # workers have agreed already, and cannot again
                 raise xla.Unready(functools.partial(program.compiled.load, start))
             call = program.compiled.load(start)
-        with self.group.workers.in_touch():
+        with (
+            self.group.workers.in_touch(),
+            xla.uninterrupted() if program.donated else nullcontext(),
+        ):
             outputs, state, status = xla.invoke(call, arrays, False)
+            for cell, slot, array in zip(self.writes, program.state, state):
+                if cell in program.donated:  # its old value, if a check has failed
+                    if context.undo is not None:
+                        context.undo.note(cell)
+                    cell.value = _held(slot, _Mirrored(array, exposed=False))
             # A lost worker must show before any variable changes, and on the CPU queued
             # collectives can starve each other of threads.
             if self.group.workers.count > 1 or self.group.devices[0].type == "CPU":
@@ -185,7 +203,7 @@ class MeshStep:
             checks.report(status.addressable_data(0), program.compiled.reports)
         with xla.uninterrupted():
             for cell, slot, array in zip(self.writes, program.state, state):
-                cell.store(_held(slot, _Mirrored(array)))
+                cell.store(cell.value if cell in program.donated else _held(slot, _Mirrored(array)))
         results: list[list[Concrete]] = [[] for _ in rows]
         for slot, array in zip(program.outputs, outputs):
             parts = {shard.device: shard.data for shard in array.addressable_shards}
@@ -229,6 +247,10 @@ class MeshStep:
             self.placed[position] = (value.buffer, whole := self._mirrored(value))
         return whole
 
+    def _copy(self, cell: Cell) -> Any:
+        with compiler.kernel_rules(), jax.core.eval_context():
+            return jnp.array(self._mirrored(cell.value), copy=True)
+
     def _state(self, cell: Cell) -> Any:
         value = cell.value
         whole = self._mirrored(value)
@@ -243,6 +265,15 @@ class _Program:
     def __init__(self, step: MeshStep, builder: MeshBuilder, outputs: list[Any], key: Any) -> None:
         self.step, self.outputs = step, outputs
         self.state = [builder.state[cell] for cell in step.writes]
+        # A worker that is lost in mid-step must leave the others their variables.
+        self.donated = [
+            cell
+            for cell, slot in zip(step.writes, self.state)
+            if step.group.workers.count == 1
+            and cell.device is None
+            and slot.shape == cell.value.shape
+            and limits.byte_count(slot) >= xla.DONATED_FROM
+        ]
         self.program, self.compiled = Program(builder, []), xla.Compiled()
         merged = [slot for cell, slot in zip(step.writes, self.state) if cell in step.diverging]
         self.mark = zlib.crc32(
@@ -268,6 +299,10 @@ class _Program:
                 for cell, array in zip(step.writes, map(frame.get, self.state))
             ]
             status = None if frame.status is None else jax.lax.all_gather(frame.status, _AXIS)
+            for cell in self.donated:
+                at, old = step.writes.index(cell), given[first_cell + step.cells.index(cell)]
+                if status is not None:
+                    state[at] = jnp.where(checks.passed(status.T).all(), state[at], old)
             return [jnp.atleast_1d(frame.get(slot)) for slot in self.outputs], state, status
 
         shardings = (step.split, step.whole, step.whole)
@@ -278,12 +313,14 @@ class _Program:
             out_specs=tuple(sharding.spec for sharding in shardings),
             check_vma=False,
         )
-        device = group.devices[0]
+        device, donated = group.devices[0], [first_cell + step.cells.index(c) for c in self.donated]
         with (
             setting(device=device),
             jax.default_matmul_precision(settings.matmul_precision(device)),
         ):
-            lowered = compiler.lower(mapped, types, keep_unused=True, out_shardings=shardings)
+            lowered = compiler.lower(
+                mapped, types, keep_unused=True, out_shardings=shardings, donate_argnums=donated
+            )
         return compiler.compile_lowered(
             lowered, list(step.whole.mesh.devices.flat), settings.compiler_options(device)
         )
