@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import statistics
 import time
 from collections.abc import Callable
@@ -78,14 +79,14 @@ def _turn(work: Work, calls: int, awaited: bool) -> float:
     return (time.perf_counter() - start) / calls
 
 
-def measure(row: Row | Reported) -> Timing:
+def measure(row: Row | Reported, with_tensorflow: bool = True) -> Timing:
     if isinstance(row, Reported):
         return Timing({}, dict(zip(("tfmini", "TensorFlow"), row.seconds())))
-    import tensorflow
-
     import tfmini
 
-    works = {"tfmini": row.program(tfmini), "TensorFlow": row.program(tensorflow)}
+    works = {"tfmini": row.program(tfmini)}
+    if with_tensorflow:
+        works["TensorFlow"] = row.program(importlib.import_module("tensorflow"))
     if row.in_jax:
         works["JAX"] = row.in_jax()
     first, results, calls = {}, {}, {}
@@ -95,9 +96,10 @@ def measure(row: Row | Reported) -> Timing:
         first[name] = time.perf_counter() - start
         results[name] = [np.array(leaf) for leaf in _leaves(result)]
         del result
+    peer = "TensorFlow" if with_tensorflow else "JAX"
     for name, found in results.items():
-        for mine, theirs in zip(found, results["TensorFlow"], strict=True):
-            message, tolerance = f"{row.name}: {name} disagrees with TensorFlow", row.tolerance
+        for mine, theirs in zip(found, results[peer], strict=True):
+            message, tolerance = f"{row.name}: {name} disagrees with {peer}", row.tolerance
             np.testing.assert_allclose(mine, theirs, tolerance, tolerance, err_msg=message)
     results.clear()
     for name, work in works.items():

@@ -146,15 +146,13 @@ def test_precision_and_determinism_reach_the_compiler_for_a_gpu_alone(monkeypatc
     monkeypatch.setattr(compiler, "compile_lowered", spy)
     monkeypatch.setattr(tf._engine.settings.settings, "deterministic", False)
     product, x = tf.function(tf.matmul, jit_compile=True), np.ones([2, 2], "f")
+    tf.config.experimental.enable_tensor_float_32_execution(True)
     product(x, x)
     tf.config.experimental.enable_op_determinism()
     tf.config.experimental.enable_tensor_float_32_execution(False)
-    try:
+    product(x, x)
+    with tf.device("CPU:0"):
         product(x, x)
-        with tf.device("CPU:0"):
-            product(x, x)
-    finally:
-        tf.config.experimental.enable_tensor_float_32_execution(True)
     assert seen == [(False, False), (True, True), (False, False)]
 
 

@@ -23,6 +23,7 @@ def _default_settings(request):
     marked = next(request.node.iter_markers("engine"), None)
     tf.config.set_engine(marked.args[0] if marked else request.config.getoption("engine"))
     choice.first_sights.left = 0  # or the order of tests would matter
+    tf.config.experimental.enable_tensor_float_32_execution(False)  # tolerances are float32's
     yield
     tf.config.set_runtime_checks(True)
     tf.config.run_functions_eagerly(False)

@@ -105,6 +105,7 @@ def enable_tensor_float_32_execution(enabled: bool) -> None:
 def tensor_float_32_execution_enabled() -> bool:
     """Whether accelerators may round the inputs of float32 products.
 
+    >>> tf.config.experimental.enable_tensor_float_32_execution(True)
     >>> tf.config.experimental.tensor_float_32_execution_enabled()
     True
     """

@@ -22,7 +22,7 @@ def _source(x: Any, argument: str) -> Value:
         raise ArgumentError(
             f"gradients: `{argument}` holds {brief(x)}, which is neither a tensor nor a variable."
         )
-    value = x._value
+    value: Any = x._value
     while getattr(value, "previous", None) is not None:  # as it was before set_shape
         value = value.previous
     return context.graph.own(value)
