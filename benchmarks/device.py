@@ -35,14 +35,11 @@ def main() -> int:
     print(f"\nOn {tf.ones([]).device}, {jax.devices()[0].device_kind}:")
     for row in [*core_rows.ROWS, *shape_rows.ROWS, *training_rows.ROWS]:
         if row.in_jax:
-            timing = measure(row, with_tensorflow=False)
-            print(
-                f"{row.name}: {duration(timing.steady['tfmini'])}, {timing.ratio('JAX'):.2f} of JAX's time"
-            )
+            ours, theirs = measure(row, with_tensorflow=False).steady.values()
+            print(f"{row.name}: {duration(ours)}, {ours / theirs:.2f} of JAX's time")
     for row in map(_bandwidth, range(4)):
-        print(
-            f"{row.name}: {1 / measure(row, with_tensorflow=False).ratio('JAX'):.0%} of its bandwidth"
-        )
+        ours, copying = measure(row, with_tensorflow=False).steady.values()
+        print(f"{row.name}: {copying / ours:.0%} of its bandwidth")
     return status.returncode
 
 

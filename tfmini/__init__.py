@@ -35,7 +35,7 @@ from tfmini._core.dtypes import (
     uint64,
     variant,
 )
-from tfmini._core.logs import get_logger
+from tfmini._core.errors import get_logger
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec, TypeSpec, is_tensor
 from tfmini._core.tensor import Tensor

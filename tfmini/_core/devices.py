@@ -10,8 +10,7 @@ import jax
 
 from tfmini._core.context import HOST, context, setting
 from tfmini._core.device_names import DeviceSpec
-from tfmini._core.errors import FailedPreconditionError, InvalidArgumentError, brief
-from tfmini._core.logs import warn
+from tfmini._core.errors import FailedPreconditionError, InvalidArgumentError, brief, warn
 
 TYPES = ("CPU", "GPU", "TPU")
 

@@ -1,8 +1,9 @@
-"""TensorFlow's error classes, and the few that tfmini derives from them."""
+"""TensorFlow's error classes, the few that tfmini derives from them, and its warnings."""
 
 from __future__ import annotations
 
 import linecache
+import logging
 import os
 import reprlib
 import sys
@@ -186,3 +187,18 @@ _brief.maxstring = _brief.maxother = 100
 def brief(value: object) -> str:
     """`repr`, cut to a length that suits a message."""
     return _brief.repr(value)
+
+
+def get_logger() -> logging.Logger:
+    """The logger of tfmini's warnings. It has TensorFlow's name, so that settings carry over.
+
+    >>> tf.get_logger().name
+    'tensorflow'
+    """
+    return logging.getLogger("tensorflow")
+
+
+def warn(message: str) -> None:
+    """Log a warning, unless this logger or absl's has been silenced."""
+    if logging.getLogger("absl").isEnabledFor(logging.WARNING):
+        get_logger().warning("%s", message)

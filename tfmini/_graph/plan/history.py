@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 
 from tfmini._core import interop
 from tfmini._core.context import HOST, context
-from tfmini._core.errors import brief
-from tfmini._core.logs import warn
+from tfmini._core.errors import brief, warn
 from tfmini._core.sizes import is_known
 from tfmini._graph.arguments import Identity
 
