@@ -32,6 +32,7 @@ _HINTS = """use_cudnn_on_gpu use_locking grad_a grad_b grad_x grad_y parallel_it
 shared_name validate_indices validate_shape sorted output_shapes config config_proto executor_type
 use_node_name_sharing fancy_upscaling dct_method sparse_gradient a_is_sparse b_is_sparse
 debug_name allowed_devices""".split()  # noqa: SIM905
+_TEXT = {"pattern", "rewrite", "separator", "left_pad", "right_pad"}  # which may be any bytes
 
 
 def raw_op(*names: str) -> Callable[[F], F]:
@@ -73,6 +74,7 @@ def resolved(name: str) -> tuple[Callable[..., Any], dict[str, str]]:
         function = entry
     declared, parameters = signature(name), inspect.signature(function).parameters.values()
     rest = [parameter.name for parameter in parameters][len(declared.inputs) :]
+    rest += [parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
         rest = list(declared.kinds)
     return function, {key: key for key in rest} | dict(pair.split("=") for pair in renamed)
@@ -108,6 +110,8 @@ def apply(name: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> list[An
         for key, keyword in taken.items()
         if key in attrs
     }
+    for key in given.keys() & _TEXT:
+        given[key] = given[key].encode(errors="surrogateescape")
     results = function(*inputs, **given)
     types = [each for output in declared.outputs for each in declared.types(output, attrs)]
     return [
@@ -149,7 +153,7 @@ def encoded(kind: str, value: Any) -> Any:
         return [encoded(kind[5:-1], each) for each in value]
     if kind == "type":
         return as_dtype(value).as_datatype_enum
-    return value.decode() if isinstance(value, bytes) else value
+    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
 
 
 @functools.cache

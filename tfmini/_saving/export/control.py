@@ -17,7 +17,7 @@ from tfmini._graph.control.vectorized import as_loop
 from tfmini._graph.graph import Graph, Node
 from tfmini._graph.replay import saved_values
 from tfmini._io.messages import message
-from tfmini._raw_ops.signatures import VARIANT
+from tfmini._raw_ops.signatures import RESOURCE, VARIANT
 from tfmini._saving.export.table import (
     export,
     exports,
@@ -29,7 +29,7 @@ from tfmini._saving.export.table import (
     sizes,
     writes,
 )
-from tfmini._saving.export.writer import Ref, Unwritable, Writer, set_attribute
+from tfmini._saving.export.writer import Held, Ref, Unwritable, Writer, set_attribute
 
 _INT32, _INT64, _BOOL = 3, 9, 10
 
@@ -40,12 +40,6 @@ def _shape(value: Value) -> TensorShape:
 
 def _arguments(writer: Writer, refs: Sequence[Ref], shapes: Sequence[Any]) -> list[Ref]:
     return [writer.argument(ref, shape) for ref, shape in zip(refs, shapes, strict=True)]
-
-
-def _operands(writer: Writer, values: Sequence[Any]) -> list[Ref]:
-    """A table's object is no tensor. The exporter that needs it finds it among the captures."""
-    objects = [v.dtype is tf.variant and v not in writer.refs for v in values]
-    return [writer.constant(False) if skip else writer.ref(v) for v, skip in zip(values, objects)]
 
 
 def _no_steps(writer: Writer, dtype: int) -> Ref:
@@ -64,7 +58,7 @@ def _blank(writer: Writer, like: Ref) -> Ref:
 def _cond(writer: Writer, node: Node) -> list[Ref]:
     """Beside the results, a branch gives what a gradient in the same function reads of it."""
     graphs, count = node.graphs, len(node.graphs[0].outputs)
-    index, *captures = _operands(writer, node.operands)
+    index, *captures = map(writer.ref, node.operands)
     saved = [(graph, value) for graph in graphs for value in saved_values(graph)]
     places = [at for at, result in enumerate(node.results) if result in writer.needed]
     branches, found = [Writer(writer.functions, "branch") for _ in graphs], []
@@ -112,7 +106,7 @@ def _loop(writer: Writer, node: Node) -> list[Ref]:
     firsts = [
         writer.constant(0, np.int32),
         writer.constant(-1, np.int32),
-        *_operands(writer, node.operands),
+        *map(writer.ref, node.operands),
     ]
     shapes = [(), (), (), *map(_shape, graph.inputs[1:])]
     body, test = Writer(writer.functions, "while_body"), Writer(writer.functions, "while_cond")
@@ -159,6 +153,8 @@ def _vectorized(*operands: Tensor, graphs: tuple[Graph]) -> list[Tensor]:
 @writes("read")
 def _read(writer: Writer, node: Node) -> list[Ref]:
     (cell,) = node.attrs["variables"]
+    if cell.dtype is tf.variant:  # a table
+        return [writer.held(cell, Held(RESOURCE))]
     if cell.owner is not None:
         return writer.emit(
             "ReadVariableOp", writer.variable(cell), dtype=cell.dtype.as_datatype_enum
@@ -170,7 +166,9 @@ def _read(writer: Writer, node: Node) -> list[Ref]:
 @writes("assign")
 def _assign(writer: Writer, node: Node) -> list[Ref]:
     value = writer.ref(node.operands[0])
-    writer.emit("AssignVariableOp", writer.variable(*node.attrs["variables"]), value, effect=True)
+    if value.dtype != RESOURCE:  # else a table has changed in place
+        handle = writer.variable(*node.attrs["variables"])
+        writer.emit("AssignVariableOp", handle, value, effect=True)
     return [value]
 
 
@@ -207,7 +205,7 @@ def _custom_gradient(writer: Writer, node: Node) -> list[Ref]:
         gradients = [None if g is None else tf.convert_to_tensor(g) for g in tf.nest.flatten(found)]
         graph.outputs = [graph.own(g._value) for g in gradients if g is not None]
     backward = Writer(functions, "gradient")
-    captures = writer.returned(_operands(writer, list(graph.captures)))
+    captures = writer.returned(map(writer.ref, graph.captures))
     writer.pinned += [ref.name for ref in captures]
     given = _arguments(backward, inputs + captures, [*map(_shape, graph.inputs)])
     backward.finish(backward.returned(backward.lower(graph, given, graph.outputs)))

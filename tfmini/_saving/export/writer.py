@@ -21,6 +21,7 @@ from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete, Value, is_small
 from tfmini._graph.graph import Graph, Node, Symbolic
 from tfmini._io.messages import message, shape_fields, tensor_fields
+from tfmini._ops.random.state import _Stream
 from tfmini._raw_ops.signatures import RESOURCE, VARIANT, signature
 from tfmini._saving.export.table import RAW, REASONS, WRITERS, exporter
 
@@ -96,7 +97,7 @@ def _is_kept(node: Node) -> bool:
     if node.op is RAW:
         return not node.results or node.attrs["op_type"] == "CheckNumerics"
     if node.op is ASSIGN:  # TensorFlow keeps the state of its random ops inside them
-        return node.attrs["variables"][0].owner is not None
+        return not isinstance(node.attrs["variables"][0], _Stream)
     return any(_is_kept(each) for graph in node.graphs for each in graph.nodes) or (
         node.has_effect and not node.graphs
     )
@@ -171,7 +172,7 @@ class Writer:
         return self.held(known)
 
     def cast(self, ref: Ref, dtype: int) -> Ref:
-        if ref.dtype in (dtype, VARIANT):
+        if ref.dtype in (dtype, RESOURCE, VARIANT):
             return ref
         return self.emit("Cast", ref, DstT=dtype)[0]
 
@@ -241,7 +242,7 @@ class Writer:
                 live.append(node)
                 self.needed.update(node.inputs)
         for outer, inner in graph.captures.items():
-            if inner not in self.refs and inner in self.needed and not _is_object(outer):
+            if inner not in self.refs and inner in self.needed:
                 self.refs[inner] = self.ref(outer)
         for node in reversed(live):
             try:
@@ -341,11 +342,6 @@ class Writer:
     def returned(self, refs: Iterable[Ref]) -> list[Ref]:
         """Results of their own, as TensorFlow's gradients of functions expect."""
         return [ref._replace(name=self.emit("Identity", ref)[0].name) for ref in refs]
-
-
-def _is_object(value: Value) -> bool:
-    """A Python object, such as a table's, which the exporter of its op takes as it is."""
-    return isinstance(value, Concrete) and value.dtype.as_datatype_enum == VARIANT
 
 
 def _with_kernel(op: str, dtype: int, have: Sequence[int]) -> int:

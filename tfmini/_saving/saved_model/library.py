@@ -315,7 +315,7 @@ class _Frame:
 
     def _with_gradient(self, tensors: list[Any], kind: str) -> list[Any]:
         library, name = self.library, self.library.gradients.get(kind, "")
-        described = library.described[name] if name in library.described else None
+        described = library.described.get(name)
         captures = [*map(self._captured, described.bound_inputs)] if described else [None]
 
         def gradient(*upstreams: Tensor) -> list[Any]:

@@ -45,15 +45,17 @@ class _LoadedCallable(Loaded):
 class _Resource(AutoTrackable):
     """A table, which only the model's functions use."""
 
-    _self_untracked = frozenset({"_create_resource", "_initialize", "_destroy_resource"})
     handle: Table | None = None
+
+    @property
+    def _mutable_table(self) -> Any:
+        return self.handle and self.handle.mutable
 
     def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
         return {}
 
     def _serialize_to_tensors(self) -> Mapping[str, TensorLike]:
-        table = self.handle and self.handle.mutable
-        return {} if table is None else table._serialize_to_tensors()
+        return {} if self._mutable_table is None else self._mutable_table._serialize_to_tensors()
 
     def _restore_from_tensors(self, restored_tensors: Mapping[str, Tensor]) -> None:
         if self.handle is not None:

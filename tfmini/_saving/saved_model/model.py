@@ -11,25 +11,29 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._core.dtypes import string
-from tfmini._core.errors import NotFoundError, ResourceExhaustedError
+from tfmini._core.dtypes import string, variant
+from tfmini._core.errors import ArgumentError, NotFoundError, ResourceExhaustedError
 from tfmini._core.shapes import TensorShape
 from tfmini._core.state import Cell
 from tfmini._core.tensor import Tensor
-from tfmini._core.trackable import VARIABLE_VALUE
+from tfmini._core.trackable import VARIABLE_VALUE, Trackable
 from tfmini._core.values import Concrete
 from tfmini._graph.graph import Graph
 from tfmini._io.messages import message, shape_fields
+from tfmini._ops.lookup.mutable import MutableHashTable
 from tfmini._ops.variables import Variable
 from tfmini._saving import objects
+from tfmini._saving.export.tables import Rows
 from tfmini._saving.export.writer import Functions, Ref, Writer
 from tfmini._saving.reader import GRAPH_KEY
+from tfmini._saving.saved_model import resources
 from tfmini._saving.saved_model.files import Asset, SaveOptions
 from tfmini._saving.saved_model.structures import encode, flat_specs, flat_tensors, packed, spec_of
 
 _PRODUCER, _VERSION = 2474, "2.22.0"  # of the TensorFlow whose op types these are
 _LARGEST = 2**31 - 1  # a protocol buffer
 _INIT, _STRING = "__saved_model_init_op", string.as_datatype_enum
+_PARTS = ("-keys", "-values")
 _CONTAINERS = {Mapping: "trackable_dict_wrapper", Sequence: "trackable_list_wrapper"}
 
 
@@ -44,15 +48,24 @@ def _info(ref: Ref, shape: Any) -> dict[str, Any]:
 
 
 class Model:
-    def __init__(self, options: SaveOptions, assets: Sequence[Asset]) -> None:
-        paths = [asset.asset_path.numpy() for asset in assets]
+    def __init__(self, options: SaveOptions, things: Sequence[Any]) -> None:
+        paths = [thing.asset_path.numpy() for thing in things if isinstance(thing, Asset)]
+        found = [
+            getattr(thing, "_mutable_table", thing)
+            for thing in things
+            if isinstance(thing, Trackable)
+        ]
+        self._tables = {
+            table._cell: table for table in found if isinstance(table, MutableHashTable)
+        }
+        self._pairs: dict[int, tuple[str, MutableHashTable]] = {}  # as `_state`, for those
         self.functions = Functions(options.experimental_custom_gradients, paths)
         self.meta = message("meta_graph.MetaGraphDef")()
         self.nodes, self.top = self.meta.object_graph_def.nodes, Writer(self.functions, "", True)
         self.names: dict[Any, str] = {}  # of the function that each trace became
         self.aliases: dict[str, str] = {}
         self.assets: dict[str, str] = {}  # the source of each copy
-        self.starts: list[str] = []  # the nodes that fill tables when a server starts
+        self.starts: list[str] = []  # the functions that fill tables when a server starts
         self._writers: dict[str, Writer] = {}
         self._held: dict[
             Hashable, tuple[int, Ref]
@@ -77,13 +90,18 @@ class Model:
         self.names[body] = writer.name
         return writer.name
 
-    def describe(self, writer: Writer, inputs: Any, outputs: Any) -> None:
+    def describe(self, writer: Writer, inputs: Any, outputs: Any) -> Any:
         made = message("saved_object_graph.SavedConcreteFunction")
         described = made(
             canonicalized_input_signature=encode(inputs), output_signature=encode(outputs)
         )
         self.meta.object_graph_def.concrete_functions[writer.name].CopyFrom(described)
         self._writers[writer.name] = writer
+        return self.meta.object_graph_def.concrete_functions[writer.name]
+
+    @staticmethod
+    def structured(fields: Mapping[str, Any]) -> Any:
+        return message("struct.StructuredValue")(**fields)
 
     def node(self, children: Mapping[str, int], **fields: Any) -> int:
         edges = [{"local_name": name, "node_id": number} for name, number in children.items()]
@@ -138,15 +156,22 @@ class Model:
         """The object and the node for something that a function has captured."""
         if key not in self._held:
             path = f"_captured/{len(self._extra)}"
-            if isinstance(key, Cell):
+            if key in self._tables:
+                self._held[key] = resources.mutable_table(self, self._tables[key])
+                self._pairs[self._held[key][0]] = f"{path}/.ATTRIBUTES/table", self._tables[key]
+            elif isinstance(key, Rows):
+                self._held[key] = resources.static_table(self, key)
+            elif isinstance(key, Cell) and key.dtype is variant:
+                raise ArgumentError(
+                    f"a function uses {key.name}, which must then be an attribute of `obj`."
+                )
+            elif isinstance(key, Cell):
                 self._variable(key, key.owner and key.owner(), path, {})
             elif isinstance(key, Concrete):
                 (ref,) = self.top.emit("Const", value=key.numpy(), dtype=key.dtype.as_datatype_enum)
                 self._held[key] = self.node({}, constant={"operation": ref.name[:-2]}), ref
             elif isinstance(key, bytes):
                 self._asset(key)
-            else:
-                self._held[key] = key.write(self)  # type: ignore[attr-defined]
             self._extra[str(len(self._extra))] = self._held[key][0]
         return self._held[key]
 
@@ -212,6 +237,8 @@ class Model:
                 )
                 described[writer.name].bound_inputs.append(number)
         bound: set[str] = set()
+        for cell in self._tables:
+            self.held(cell)
         while waiting := [name for name in self._writers if name not in bound]:
             for name in waiting:  # a table adds functions of its own
                 described[name].bound_inputs.extend(
@@ -250,10 +277,19 @@ class Model:
                 assigned.append(next(reversed(top.nodes)))
         (saved,) = top.emit("Identity", prefix, name="save")
         top.nodes[saved.name[:-2]].input.extend(f"^{name}" for name in saving)
-        saver = self.meta.saver_def
+        for key, table in self._pairs.values():
+            names = [
+                top.constant(each, object)
+                for each in ([f"{key}{n}".encode() for n in _PARTS], [b""] * 2)
+            ]
+            dtypes = [table.key_dtype.as_datatype_enum, table.value_dtype.as_datatype_enum]
+            pairs = top.emit("RestoreV2", prefix, *names, dtypes=dtypes)
+            top.emit("LookupTableImportV2", self._held[table._cell][1], *pairs)
+            assigned.append(next(reversed(top.nodes)))
+        saver, starts = self.meta.saver_def, [self.call(name, [])[0] for name in self.starts]
         saver.filename_tensor_name, saver.save_tensor_name = prefix.name, saved.name
         saver.restore_op_name, saver.version = self._group("restore_all", assigned), saver.V2
-        self.meta.signature_def[_INIT].outputs[_INIT].name = self._group("init_all", self.starts)
+        self.meta.signature_def[_INIT].outputs[_INIT].name = self._group("init_all", starts)
 
     def _checkpoint(self) -> dict[str, np.ndarray]:
         graph = message("trackable_object_graph.TrackableObjectGraph")()
@@ -264,8 +300,12 @@ class Model:
                 saved.attributes.add(
                     name=VARIABLE_VALUE, full_name=cell.name[:-2], checkpoint_key=key
                 )
+            if number in self._pairs:
+                saved.attributes.add(name="table", checkpoint_key=self._pairs[number][0])
         values = objects.snapshot(cell.read() for _, cell in self._state.values())
         arrays = dict(zip([key for key, _ in self._state.values()], values))
+        for key, table in self._pairs.values():
+            arrays |= {key + part: x for part, x in zip(_PARTS, objects.snapshot(table.export()))}
         return arrays | {GRAPH_KEY: np.array(graph.SerializeToString(), object)}
 
     def files(self) -> tuple[bytes, dict[str, np.ndarray], dict[str, str]]:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import inspect
 import logging
 import types
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfmini._core import nest
 from tfmini._core.context import context, setting
@@ -18,24 +17,20 @@ from tfmini._graph.concrete import ConcreteFunction
 from tfmini._graph.function import BoundFunction, Function
 from tfmini._io.files import accessing
 from tfmini._saving import objects
-from tfmini._saving.saved_model.files import Asset, SaveOptions
+from tfmini._saving.saved_model.files import SaveOptions
 from tfmini._saving.saved_model.functions import Restored, RestoredTrace
 from tfmini._saving.saved_model.model import Model
 from tfmini._saving.saved_model.publishing import publish
-from tfmini._saving.saved_model.structures import encode, flat_specs, packed, spec_of
+from tfmini._saving.saved_model.structures import (
+    encode,
+    flat_specs,
+    packed,
+    python_signature,
+    spec_of,
+)
 
 _OP, _DEFAULT = "saved_model.save", "serving_default"
 _FUNCTIONS = (Function, BoundFunction, ConcreteFunction)
-
-
-class FullArgSpec(NamedTuple):
-    args: list[str]
-    varargs: str | None
-    varkw: str | None
-    defaults: tuple[Any, ...] | None
-    kwonlyargs: list[str]
-    kwonlydefaults: dict[str, Any] | None
-    annotations: dict[str, Any]
 
 
 def _children(thing: Any) -> dict[Any, Any]:
@@ -100,25 +95,8 @@ def _keywords(specs: Any) -> list[str]:
     return names
 
 
-def _python_signature(function: Any) -> dict[str, Any]:
-    parameters, kinds = function._parameters.signature.parameters.values(), inspect.Parameter
-
-    def named(*wanted: Any) -> list[str]:
-        return [p.name for p in parameters if p.kind in wanted]
-
-    defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-    positional, only = (
-        named(kinds.POSITIONAL_ONLY, kinds.POSITIONAL_OR_KEYWORD),
-        named(kinds.KEYWORD_ONLY),
-    )
-    spec = FullArgSpec(
-        positional,
-        *[next(iter(named(kind)), None) for kind in (kinds.VAR_POSITIONAL, kinds.VAR_KEYWORD)],
-        tuple(defaults[name] for name in positional if name in defaults) or None,
-        only,
-        {name: defaults[name] for name in only if name in defaults} or None,
-        {},
-    )
+def _function_spec(function: Any) -> dict[str, Any]:
+    spec = python_signature(function._parameters.signature.parameters.values())
     return {"fullargspec": encode(spec), "input_signature": encode(function.input_signature)}
 
 
@@ -132,7 +110,7 @@ def _described(model: Model, function: Any) -> dict[str, Any] | None:
         keywords = _keywords(specs)
         bare = {"argument_keywords": keywords, "allowed_positional_arguments": len(keywords)}
         return {"bare_concrete_function": {"concrete_function_name": names[0], **bare}}
-    return {"function": {"concrete_functions": names, "function_spec": _python_signature(function)}}
+    return {"function": {"concrete_functions": names, "function_spec": _function_spec(function)}}
 
 
 def _as_signature(key: str, function: Any) -> tuple[Any, Callable[..., Any]]:
@@ -206,7 +184,7 @@ def _model(root: Trackable, given: Any, options: SaveOptions) -> Model:
             k: v for k, v in _children(thing).items() if thing is not root or k != "signatures"
         },
     )
-    model = Model(options, [thing for thing in walk.things if isinstance(thing, Asset)])
+    model = Model(options, walk.things)
     fields = {
         at: _described(model, thing) if isinstance(thing, _FUNCTIONS) else {}
         for at, thing in enumerate(walk.things)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping
+from inspect import Parameter
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,35 @@ class Foreign:
 
     def __repr__(self) -> str:
         return self.name
+
+
+class FullArgSpec(NamedTuple):
+    """A Python signature, as TensorFlow saves it."""
+
+    args: list[str]
+    varargs: str | None
+    varkw: str | None
+    defaults: tuple[Any, ...] | None
+    kwonlyargs: list[str]
+    kwonlydefaults: dict[str, Any] | None
+    annotations: dict[str, Any]
+
+
+def python_signature(parameters: Collection[Parameter]) -> FullArgSpec:
+    def named(*kinds: Any) -> list[str]:
+        return [p.name for p in parameters if p.kind in kinds]
+
+    defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+    positional = named(Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+    return FullArgSpec(
+        positional,
+        next(iter(named(Parameter.VAR_POSITIONAL)), None),
+        next(iter(named(Parameter.VAR_KEYWORD)), None),
+        tuple(defaults[name] for name in positional if name in defaults) or None,
+        named(Parameter.KEYWORD_ONLY),
+        {name: item for name, item in defaults.items() if name not in positional} or None,
+        {},
+    )
 
 
 def decode(value: Any) -> Any:
@@ -100,8 +130,8 @@ def encode(item: Any) -> dict[str, Any]:
     if isinstance(item, Mapping) and all(isinstance(key, str) for key in item):
         return {"dict_value": {"fields": {key: encode(each) for key, each in item.items()}}}
     raise UnimplementedError(
-        f"a SavedModel cannot describe {brief(item)}. Use tensors, sparse and ragged ones, numbers, "
-        "strings, None, and lists, tuples and dicts of them."
+        f"a SavedModel cannot describe {brief(item)}. Use tensors, sparse and ragged ones, "
+        "numbers, strings, None, and lists, tuples and dicts of them."
     )
 
 

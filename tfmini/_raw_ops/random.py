@@ -1,0 +1,92 @@
+"""Op types that draw random numbers. They give TensorFlow's, as tfmini's functions do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import tfmini as tf
+from tfmini._core.dtypes import DType
+from tfmini._core.errors import UnimplementedError
+from tfmini._core.op import BY_ID
+from tfmini._core.tensor import Tensor
+from tfmini._ops.random import bits, distributions, state
+from tfmini._raw_ops.table import raw_op, raw_ops, static
+
+_THREEFRY = 2
+
+
+def _key(key: Tensor, counter: Tensor, alg: Tensor) -> Tensor:
+    if static(alg, "`alg`") == _THREEFRY:
+        raise UnimplementedError("tfmini has no ThreeFry generator. Use Philox.")
+    return tf.reshape(tf.cast(tf.concat([counter[:2], key], 0), tf.int64), [3])
+
+
+def _stateless(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda shape, key, counter, alg, dtype: op(
+        _key(key, counter, alg), shape=shape, dtype=dtype
+    )
+
+
+def _seed(seed: int, seed2: int) -> int | None:
+    """The op's own seed. TensorFlow also saves the global one, which set_seed now gives."""
+    return seed2 if seed or seed2 else None
+
+
+def _stateful(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def function(
+        shape: Tensor, *bounds: Tensor, seed: int, seed2: int, dtype: Any = None
+    ) -> Tensor:
+        attrs = {} if bounds else {"dtype": dtype}
+        sample = lambda key: op(key, *bounds, shape=shape, **attrs)  # noqa: E731
+        return state.draw_from_stream("random", _seed(seed, seed2), dtype, sample)
+
+    return function
+
+
+@raw_op("StatelessRandomGetKeyCounter")
+def _key_and_counter(seed: Tensor) -> tuple[Tensor, Tensor]:
+    key = BY_ID["random"](seed)
+    return key[2:], key[:2]
+
+
+@raw_op("RngReadAndSkip")
+def _read_and_skip(variable: Any, alg: Tensor, delta: Tensor) -> Tensor:
+    before = variable.read_value()
+    variable.assign(bits.SKIP(before, delta))
+    return before
+
+
+@raw_op("StatelessRandomGammaV3")
+def _gamma(
+    shape: Tensor, key: Tensor, counter: Tensor, alg: Tensor, alpha: Tensor, dtype: DType
+) -> Tensor:
+    return tf.random.stateless_gamma(shape, _key(key, counter, alg)[1:], alpha, dtype=dtype)
+
+
+raw_ops({
+    "RandomUniform": _stateful(bits.UNIFORM),
+    "RandomUniformInt": _stateful(bits.INTEGERS),
+    "RandomStandardNormal": _stateful(bits.NORMAL),
+    "TruncatedNormal": _stateful(bits.TRUNCATED_NORMAL),
+    "RandomShuffle": lambda x, seed, seed2: distributions.shuffle(x, _seed(seed, seed2)),
+    "Multinomial": lambda logits, count, seed, seed2: tf.random.categorical(logits, count, seed=_seed(seed, seed2)),
+    "RandomGamma": lambda shape, alpha, seed, seed2: tf.random.gamma(shape, alpha, None, alpha.dtype, _seed(seed, seed2)),
+    "RandomPoissonV2": lambda shape, rate, seed, seed2, dtype: tf.random.poisson(shape, rate, dtype, _seed(seed, seed2)),
+    "StatelessRandomGetAlg": lambda: 1,
+    "StatelessRandomUniformV2 StatelessRandomUniformFullIntV2": _stateless(bits.UNIFORM),
+    "StatelessRandomNormalV2": _stateless(bits.NORMAL),
+    "StatelessTruncatedNormalV2": _stateless(bits.TRUNCATED_NORMAL),
+    "StatelessRandomUniformIntV2": lambda shape, key, counter, alg, low, high: bits.INTEGERS(
+        _key(key, counter, alg), low, high, shape=shape
+    ),
+    "StatelessShuffle": lambda x, *key: x if x.shape.rank == 0 else tf.gather(
+        x, bits.PERMUTATION(_key(*key), shape=tf.shape(x)[0])
+    ),
+    "StatelessMultinomial": "random.stateless_categorical",
+    "StatelessRandomUniform": "random.stateless_uniform",
+    "StatelessRandomNormal": "random.stateless_normal",
+    "StatelessRandomGammaV2": "random.stateless_gamma",
+    "StatelessRandomPoisson": "random.stateless_poisson",
+    "StatelessRandomBinomial": "random.stateless_binomial dtype=output_dtype",
+})  # fmt: skip
