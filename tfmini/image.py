@@ -1,7 +1,22 @@
 """Decoding, resizing, cropping and flipping images."""
 
 from tfmini._core import missing as _missing
-from tfmini._io.image_files import decode_image, decode_jpeg, decode_png, encode_png
+from tfmini._io.image_files import (
+    decode_bmp,
+    decode_gif,
+    decode_image,
+    decode_jpeg,
+    decode_png,
+    encode_png,
+)
+from tfmini._io.jpeg import (
+    adjust_jpeg_quality,
+    decode_and_crop_jpeg,
+    encode_jpeg,
+    extract_jpeg_shape,
+    is_jpeg,
+    random_jpeg_quality,
+)
 from tfmini._ops.image.boxes import (
     combined_non_max_suppression,
     draw_bounding_boxes,

@@ -15,4 +15,12 @@ NAMES: dict[str, dict[str, str]] = {
     "tfmini": {
         name: f"tfmini._ops.{home}" for home, names in _ROOT.items() for name in names.split()
     },
+    "tfmini.io": {
+        **dict.fromkeys(["decode_bmp", "decode_gif"], "tfmini._io.image_files"),
+        **dict.fromkeys(
+            ["decode_and_crop_jpeg", "encode_jpeg", "extract_jpeg_shape", "is_jpeg"],
+            "tfmini._io.jpeg",
+        ),
+    },
+    "tfmini.train": {"ExponentialMovingAverage": "tfmini._training.moving_average"},
 }

@@ -1,11 +1,10 @@
-"""Encoded images to tensors and back, by Pillow, which loads on first use."""
+"""Encoded images to tensors and back."""
 
 from __future__ import annotations
 
-import importlib
 import io
-import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -25,191 +24,42 @@ from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._io.pixels import decode
 from tfmini._ops.image.images import convert_image_dtype
-
-MOST_PIXELS = 2**27  # in all frames together
-_SIGNATURES = {b"\x89PNG": "Png", b"\xff\xd8\xff": "Jpeg", b"GIF8": "Gif", b"BM": "Bmp"}
-_CHANNELS_OF_PNG_TYPE = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
-
-
-def _format_of(data: bytes) -> str:
-    if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
-        return "WebP"
-    for signature, name in _SIGNATURES.items():
-        if data.startswith(signature):
-            return name
-    raise ValueError(
-        f"{brief(data)} is not PNG, JPEG, GIF, BMP or WebP. For a path, use tf.io.read_file "
-        "first; for bare pixels, use tf.io.decode_raw"
-    )
-
-
-def _open(data: bytes, name: str) -> Any:
-    """Only the header is read. No other of Pillow's many decoders ever sees the data."""
-    plugin = importlib.import_module(f"PIL.{name}ImagePlugin")
-    image = getattr(plugin, f"{name}ImageFile")(io.BytesIO(data))
-    _check_size(image, 1)
-    return image
-
-
-def _check_size(image: Any, frames: int) -> None:
-    if image.width * image.height * frames > MOST_PIXELS:
-        raise ValueError(
-            f"it claims {f'{frames} frames of ' * (frames > 1)}{image.height} x {image.width} "
-            f"pixels, which is above the limit of {MOST_PIXELS:,}"
-        )
-
-
-def _pixels(image: Any, mode: str | None = None) -> Array:
-    return np.atleast_3d(np.asarray(image if mode in (None, image.mode) else image.convert(mode)))
-
-
-def _pixel_chunks(data: bytes) -> Iterator[bytes]:
-    """A PNG's chunks less its metadata. Pillow refuses large metadata, and skips the checksums."""
-    position, kind = 8, b""
-    while kind != b"IEND":
-        size = int.from_bytes(data[position : position + 4]) + 12
-        chunk = data[position : position + size]
-        position, kind = position + size, chunk[4:8]
-        if len(chunk) < size:
-            raise ValueError("the file is truncated")
-        if kind[:1].isupper() or kind == b"tRNS":
-            if zlib.crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:]):
-                raise ValueError(f"its chunk {kind!r} does not match its checksum")
-            yield chunk
-
-
-def _png(data: bytes, channels: int) -> Array:
-    chunks = list(_pixel_chunks(data))
-    data = b"".join([data[:8], *chunks])
-    image = _open(data, "Png")
-    if data[24] == 16:
-        pixels = _deep_png(data, image)
-    elif image.mode == "P" or (channels == 4 and "transparency" in image.info):
-        pixels = _pixels(image, "RGBA" if "transparency" in image.info else "RGB")
-    else:
-        pixels = _pixels(image, "L" if image.mode == "1" else None)
-    _check_rows(data, chunks, image)
-    return pixels
-
-
-def _deep_png(data: bytes, image: Any) -> Array:
-    """Pillow keeps 8 bits of each colour, so the other 8 take a second pass."""
-    if image.mode.startswith("I"):
-        return _pixels(image).astype(np.uint16)
-    other, grey = _open(data, "Png"), data[25] == 4
-    other.tile = [other.tile[0]._replace(args="RGBA" if grey else f"{image.mode};16L")]
-    if grey:
-        return _pixels(other).view(">u2").astype(np.uint16)
-    return _pixels(image).astype(np.uint16) << 8 | _pixels(other)
-
-
-def _check_rows(data: bytes, chunks: list[bytes], image: Any) -> None:
-    """Pillow leaves black the rows that a PNG claims and does not hold."""
-    if any(image.crop((0, image.height - 1, image.width, image.height)).tobytes()):
-        return
-    bits = image.width * data[24] * _CHANNELS_OF_PNG_TYPE[data[25]]
-    size = image.height * (1 + (bits + 7) // 8)
-    deflated = b"".join(chunk[8:-4] for chunk in chunks if chunk[4:8] == b"IDAT")
-    if len(zlib.decompressobj().decompress(deflated, size)) < size:
-        raise ValueError(f"it holds fewer than the {image.height} rows that it claims")
-
-
-def _jpeg(data: bytes, channels: int, ratio: int) -> Array:
-    if channels == 4:
-        raise ValueError("a JPEG has no alpha, and `channels` is 4. Pass 0, 1 or 3")
-    image = _open(data, "Jpeg")
-    width, height = image.size
-    image.draft("L" if channels == 1 else None, (max(width // ratio, 1), max(height // ratio, 1)))
-    if min(width, height) < ratio:  # Pillow has scaled by less than was asked
-        image = image.resize((-(-width // ratio), -(-height // ratio)))
-    if image.mode != "CMYK":
-        return _pixels(image)
-    inks = _pixels(image).astype(np.uint16)
-    light = 255 - inks if "adobe" in image.info else inks
-    return (light[..., :3] * light[..., 3:] // 255).astype(np.uint8)
-
-
-def _frames(data: bytes, name: str, every: bool) -> Array:
-    image = _open(data, name)
-    count = image.n_frames if every else 1
-    _check_size(image, count)
-    frames = []
-    for frame in range(count):
-        image.seek(frame)
-        _check_size(image, count)  # a frame of a GIF can enlarge the canvas
-        if name == "Gif":  # what is transparent is black
-            pixels = _pixels(image, "RGBA")
-            frames.append(pixels[..., :3] * (pixels[..., 3:] > 0))
-        else:
-            frames.append(_pixels(image))
-    return np.stack(frames)
-
-
-def _with_channels(pixels: Array, channels: int) -> Array:
-    present = pixels.shape[-1]
-    if channels in (0, present):
-        return pixels
-    colour = pixels[..., : 3 if present > 2 else 1]
-    if channels == 1 and present > 2:  # libpng's arithmetic
-        rounding = 2**14 if pixels.dtype == np.uint16 else 0
-        grey = (colour @ np.array([9797, 19234, 3737], np.uint32) + rounding) >> 15
-        return grey[..., None].astype(pixels.dtype)
-    result = np.full((*pixels.shape[:-1], channels), np.iinfo(pixels.dtype).max, pixels.dtype)
-    result[..., :3] = colour
-    if channels == 4 and present == 2:
-        result[..., 3] = pixels[..., 1]
-    return result
-
-
-def _with_dtype(pixels: Array, dtype: DType, name: str) -> Array:
-    if pixels.dtype == dtype.numpy:
-        return pixels
-    if dtype is float32:
-        return pixels.astype(np.float32) / np.float32(np.iinfo(pixels.dtype).max)
-    if dtype is uint8:
-        return (pixels >> 8).astype(np.uint8)
-    return pixels * np.uint16(257 if name == "Png" else 256)  # TensorFlow's factors
-
-
-def _decode(data: bytes, channels: int, dtype: DType, ratio: int, frames: str) -> Array:
-    name = _format_of(data)
-    if name == "Png":
-        pixels = _png(data, channels)
-    elif name == "Jpeg":
-        pixels = _jpeg(data, channels, ratio)
-    elif name == "Bmp":
-        image = _open(data, name)
-        pixels = _pixels(image, {"1": "L", "P": "RGB"}.get(image.mode))
-    else:
-        pixels = _frames(data, name, frames != "first")
-        if frames == "only" and len(pixels) > 1:
-            raise ValueError(f"it is an animation of {len(pixels)} frames. Use tf.io.decode_image")
-        pixels = pixels if frames == "all" else pixels[0]
-    return _with_dtype(_with_channels(pixels, channels), dtype, name)
 
 
 def _decode_rule(contents: Value, *, channels: int, dtype: DType, frames: str, **_: Any) -> Value:
     rules.with_rank(contents.shape, 0, "contents")
     if channels not in (0, 1, 3, 4):
         raise ArgumentError(f"`channels` is {channels}, but must be 1, 3, 4, or 0 for the file's.")
-    return Value(dtype, None if frames == "all" else (unknown(), unknown(), channels or unknown()))
+    sizes = unknown(), unknown(), channels or unknown()
+    return Value(
+        dtype, None if frames == "all" else (unknown(), *sizes) if frames == "axis" else sizes
+    )
+
+
+@contextmanager
+def reporting_damage(op: str) -> Iterator[None]:
+    try:
+        yield
+    except (ImportError, MemoryError):
+        raise
+    except Exception as error:  # Pillow meets damage with errors of a dozen classes
+        reason = str(error).rstrip(".") or type(error).__name__
+        raise InvalidArgumentError(f"{op}: `contents` cannot be decoded: {reason}.") from None
 
 
 def _decoder(name: str) -> Op:
     def kernel(xp: Namespace, contents: Array, **attrs: Any) -> Array:
-        try:
-            return _decode(contents.item(), **attrs)
-        except (ImportError, MemoryError):
-            raise
-        except Exception as error:  # Pillow meets damage with errors of a dozen classes
-            reason = str(error).rstrip(".") or type(error).__name__
-            raise InvalidArgumentError(f"{name}: `contents` cannot be decoded: {reason}.") from None
+        with reporting_damage(name):
+            return decode(contents.item(), **attrs)
 
     return Op(name, {"contents": STRING}, _decode_rule, kernel, runs_on="host", costly=True)
 
 
-_IMAGE, _PNG, _JPEG = map(_decoder, ("decode_image", "decode_png", "decode_jpeg"))
+_IMAGE, _PNG, _JPEG, _BMP, _GIF = (
+    _decoder(f"decode_{kind}") for kind in ("image", "png", "jpeg", "bmp", "gif")
+)
 
 
 def _channels(channels: Any, op: str) -> int:
@@ -297,6 +147,32 @@ def decode_jpeg(
             raise UnimplementedError(f"{op}: tfmini lacks {option}. Leave that argument out.")
     channels = _channels(channels, op)
     return _JPEG(contents, channels=channels, dtype=uint8, ratio=int(ratio), frames="only")
+
+
+@dispatchable
+def decode_bmp(contents: Operand, channels: int = 0, name: str | None = None) -> Tensor:
+    """A BMP, or any other still image, as (height, width, channels).
+
+    With `channels` 0, one with a palette gives the positions in that; with 3, its colours.
+
+    >>> from PIL import Image
+    >>> Image.new("RGB", (6, 4)).save("plain.bmp")
+    >>> tf.io.decode_bmp(tf.io.read_file("plain.bmp")).shape
+    TensorShape([4, 6, 3])
+    """
+    return _BMP(
+        contents, channels=_channels(channels, "decode_bmp"), dtype=uint8, ratio=1, frames="only"
+    )
+
+
+@dispatchable
+def decode_gif(contents: Operand, name: str | None = None) -> Tensor:
+    """A GIF, or any other image, as (frames, height, width, 3).
+
+    >>> tf.io.decode_gif(tf.io.encode_png(tf.zeros([4, 6, 1], tf.uint8))).shape
+    TensorShape([1, 4, 6, 3])
+    """
+    return _GIF(contents, channels=3, dtype=uint8, ratio=1, frames="axis")
 
 
 def _encode_rule(image: Value, *, compression: int) -> Value:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
 
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import elementwise_dispatchable
-from tfmini._core.dtypes import ANY, DType, as_dtype
-from tfmini._core.errors import UnimplementedError
+from tfmini._core.dtypes import ANY, DType, as_dtype, float64, int64
+from tfmini._core.errors import ArgumentError, UnimplementedError
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
@@ -61,6 +62,15 @@ _CAST: Op = Op(
 )
 
 
+def _with_all_digits(x: Operand, target: DType) -> Tensor:
+    """Python's numbers have more digits than the dtypes that they get by default."""
+    if target.real_dtype.size == 8 and isinstance(x, int | float | list | tuple):
+        for dtype in (target, int64, float64):
+            with contextlib.suppress(ArgumentError):
+                return as_tensor(x, dtype)
+    return as_tensor(x, op="cast", argument="x")
+
+
 @elementwise_dispatchable
 def cast(x: Operand, dtype: Any, name: str | None = None) -> Tensor:
     """Convert to another dtype. Fractions are cut off, and integers wrap.
@@ -69,5 +79,5 @@ def cast(x: Operand, dtype: Any, name: str | None = None) -> Tensor:
     [1, -1]
     """
     dtype = as_dtype(dtype)
-    x = as_tensor(x, op="cast", argument="x")
+    x = x if isinstance(x, Tensor) else _with_all_digits(x, dtype)
     return x if x.dtype is dtype else _CAST(x, dtype=dtype)

@@ -282,7 +282,8 @@ def combined_non_max_suppression(
 ) -> CombinedNonMaxSuppression:
     """non_max_suppression within each class of each image, and then the best of all, padded.
 
-    >>> found = tf.image.combined_non_max_suppression(tf.ones([2, 9, 1, 4]), tf.ones([2, 9, 3]), 1, 5)
+    >>> boxes, scores = tf.ones([2, 9, 1, 4]), tf.ones([2, 9, 3])
+    >>> found = tf.image.combined_non_max_suppression(boxes, scores, 1, 5)
     >>> found.nmsed_boxes.shape, found.valid_detections.numpy().tolist()
     (TensorShape([2, 5, 4]), [3, 3])
     """

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from tfmini._core.convert import as_tensor, as_tensors
+from tfmini._core.devices import on_cpu
 from tfmini._core.dispatch import elementwise_dispatchable
 from tfmini._core.dtypes import (
     COMPLEX,
@@ -44,8 +45,8 @@ def _times(xp: Namespace, x: Array, y: Array) -> Array:
 
 
 def quotient(xp: Namespace, x: Array, y: Array) -> Array:
-    """x / y. Left to itself XLA multiplies by a reciprocal, and 41 / 41 comes out below 1."""
-    if xp is not np:
+    """x / y. Left to itself XLA's CPU multiplies by a reciprocal, and 41 / 41 comes out below 1."""
+    if xp is not np and on_cpu():
         y = jax.lax.optimization_barrier(xp.broadcast_to(y, np.broadcast_shapes(x.shape, y.shape)))
     return x / y
 

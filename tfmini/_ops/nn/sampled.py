@@ -57,7 +57,7 @@ def _sampled_logits(
     remove_hits: bool,
     seed: int | None,
 ) -> dict[str, Tensor]:
-    """The logits of the true classes and then the sampled, less the log of their expected counts."""
+    """The logits of the true classes and then the sampled, less their log expected counts."""
     (num_sampled, num_classes, num_true), true = counts, cast(labels, int64)
     x = op(inputs, true, num_true=num_true)
     true = ensure_shape(true, [None, num_true])

@@ -23,6 +23,7 @@ from tfmini._core.indices import static_int
 from tfmini._core.state import LOCK, Cell
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete
+from tfmini._engine.settings import settings
 from tfmini._ops.random.bits import ADVANCE, FOLD, RESERVED
 
 Sample: TypeAlias = Callable[[Tensor], Tensor]  # draws with a key
@@ -156,7 +157,7 @@ def draw(cell: Cell, sample: Sample, blocks: int | None = RESERVED) -> Tensor:
 
 def _next_op_seed(graph: Any) -> int:
     """TensorFlow's numbering at a function's top level. Inside that, it would start over and
-    repeat the numbers outside: so branches, loop bodies and nested functions count on from far above.
+    repeat the numbers outside: so branches, loop bodies and nested functions count from far above.
     """
     *_, outermost = graph.lineage()
     first = 0 if graph is outermost else _SEEDS + 1
@@ -168,6 +169,8 @@ def draw_from_stream(
 ) -> Tensor:
     """`sample(key)`, with the next key of the stream that the seeding rules choose."""
     graph = context.graph
+    if seed is None and last_seeding.seed is None and settings.deterministic:
+        raise RuntimeError(f"{op}: determinism is enabled, so call tf.random.set_seed first.")
     if seed is not None:
         seed = static_int(seed, op, "seed") % _SEEDS
         stream = _Stream(seed, is_given=True)

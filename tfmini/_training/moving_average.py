@@ -1,0 +1,97 @@
+"""ExponentialMovingAverage: smoothed copies of variables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from tfmini._core.context import init_scope
+from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import FLOAT, as_dtype, float32
+from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.tensor import Operand
+from tfmini._graph.v1.graph import group
+from tfmini._ops.array.cast import cast
+from tfmini._ops.math.elementwise import minimum
+from tfmini._ops.variables import Variable, VariableAggregation
+
+
+class ExponentialMovingAverage:
+    """Keeps for each variable an average, which each `apply` moves towards it by `1 - decay`.
+
+    With `num_updates`, the decay is at most `(1 + num_updates) / (10 + num_updates)`. An average
+    starts at its variable's value and so has no bias: as in TensorFlow, `zero_debias` changes
+    nothing.
+
+    >>> weight, smoothed = tf.Variable(0.0), tf.train.ExponentialMovingAverage(0.75)
+    >>> smoothed.apply([weight])
+    >>> _ = weight.assign(4.0)
+    >>> smoothed.apply([weight])
+    >>> float(smoothed.average(weight))
+    1.0
+    """
+
+    def __init__(
+        self,
+        decay: Operand,
+        num_updates: Operand | None = None,
+        zero_debias: bool = False,
+        name: str = "ExponentialMovingAverage",
+    ) -> None:
+        self._decay, self._num_updates, self._name = decay, num_updates, name
+        self._averages: dict[int, tuple[object, Variable]] = {}  # by id, with what keeps it taken
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def apply(self, var_list: Iterable[Variable] | None = None) -> Any:
+        """Update the averages of these variables, and make those that are new."""
+        if var_list is None:
+            raise ArgumentError(
+                "ExponentialMovingAverage.apply: pass the variables, as `var_list`."
+            )
+        decay = cast(self._decay, float32)
+        if self._num_updates is not None:
+            updates = cast(self._num_updates, float32)
+            decay = minimum(decay, (1 + updates) / (10 + updates))
+        moved = []
+        for variable in var_list:
+            average = self.average(variable)
+            average = self._new_average(variable) if average is None else average
+            moved.append(average.assign_sub((average - variable) * cast(1 - decay, average.dtype)))
+        return group(*moved)
+
+    def _new_average(self, variable: Variable) -> Variable:
+        if not hasattr(variable, "assign") or as_dtype(variable.dtype) not in FLOAT:
+            raise ArgumentError(
+                f"ExponentialMovingAverage.apply: `var_list` holds {brief(variable)}, but must "
+                "hold variables of floats."
+            )
+        with init_scope():
+            average = Variable(
+                as_tensor(variable),
+                trainable=False,
+                name=self.average_name(variable),
+                aggregation=VariableAggregation.ONLY_FIRST_REPLICA,
+            )
+        self._averages[id(variable)] = variable, average
+        return average
+
+    def average(self, var: Variable) -> Variable | None:
+        """The variable that holds the average of `var`, or None before `apply` has seen it."""
+        return self._averages[id(var)][1] if id(var) in self._averages else None
+
+    def average_name(self, var: Variable) -> str:
+        """The name of that variable."""
+        return f"{var.name.removesuffix(':0')}/{self.name}"
+
+    def variables_to_restore(
+        self, moving_avg_variables: Iterable[Variable] | None = None
+    ) -> dict[str, Variable]:
+        """Each variable under its average's name; by default, those that have an average."""
+        known: Any = [variable for variable, _ in self._averages.values()]
+        return {
+            self.average_name(v): v
+            for v in (known if moving_avg_variables is None else moving_avg_variables)
+        }

@@ -1,0 +1,8 @@
+"""A base class for tests, a check of gradients, and questions about the GPU."""
+
+from tfmini._autodiff.finite_differences import compute_gradient
+from tfmini._core import missing as _missing
+
+__getattr__, __dir__ = _missing.namespace(
+    __name__, dict.fromkeys(["TestCase", "main"], "tfmini._compat.testing")
+)
