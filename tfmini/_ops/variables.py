@@ -172,6 +172,11 @@ class Variable(TensorLike, Trackable, metaclass=_Creatable):
         if context.graph is not None:
             context.graph.made(self)
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "read_value" in vars(cls) and "__tf_tensor__" not in vars(cls):  # it may have no cell
+            cls.__tf_tensor__ = lambda self, *_, **__: self.read_value()  # type: ignore[method-assign]
+
     @property
     def _unique_id(self) -> str:
         """What Keras's optimizers know it by."""
