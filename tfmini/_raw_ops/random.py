@@ -28,7 +28,7 @@ def _stateless(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
     )
 
 
-def _seed(seed: int, seed2: int) -> int | None:
+def op_seed(seed: int, seed2: int) -> int | None:
     """The op's own seed. TensorFlow also saves the global one, which set_seed now gives."""
     return seed2 if seed or seed2 else None
 
@@ -39,7 +39,7 @@ def _stateful(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
     ) -> Tensor:
         attrs = {} if bounds else {"dtype": dtype}
         sample = lambda key: op(key, *bounds, shape=shape, **attrs)  # noqa: E731
-        return state.draw_from_stream("random", _seed(seed, seed2), dtype, sample)
+        return state.draw_from_stream("random", op_seed(seed, seed2), dtype, sample)
 
     return function
 
@@ -69,10 +69,10 @@ raw_ops({
     "RandomUniformInt": _stateful(bits.INTEGERS),
     "RandomStandardNormal": _stateful(bits.NORMAL),
     "TruncatedNormal": _stateful(bits.TRUNCATED_NORMAL),
-    "RandomShuffle": lambda x, seed, seed2: distributions.shuffle(x, _seed(seed, seed2)),
-    "Multinomial": lambda logits, count, seed, seed2: tf.random.categorical(logits, count, seed=_seed(seed, seed2)),
-    "RandomGamma": lambda shape, alpha, seed, seed2: tf.random.gamma(shape, alpha, None, alpha.dtype, _seed(seed, seed2)),
-    "RandomPoissonV2": lambda shape, rate, seed, seed2, dtype: tf.random.poisson(shape, rate, dtype, _seed(seed, seed2)),
+    "RandomShuffle": lambda x, seed, seed2: distributions.shuffle(x, op_seed(seed, seed2)),
+    "Multinomial": lambda logits, count, seed, seed2: tf.random.categorical(logits, count, seed=op_seed(seed, seed2)),
+    "RandomGamma": lambda shape, alpha, seed, seed2: tf.random.gamma(shape, alpha, None, alpha.dtype, op_seed(seed, seed2)),
+    "RandomPoissonV2": lambda shape, rate, seed, seed2, dtype: tf.random.poisson(shape, rate, dtype, op_seed(seed, seed2)),
     "StatelessRandomGetAlg": lambda: 1,
     "StatelessRandomUniformV2 StatelessRandomUniformFullIntV2": _stateless(bits.UNIFORM),
     "StatelessRandomNormalV2": _stateless(bits.NORMAL),

@@ -14,6 +14,7 @@ import tfmini
 from tfmini_tests.op_table import run
 from tfmini_tests.op_table.draw import INEXACT, Draw
 from tfmini_tests.op_table.row import dtype_name, families, rows_of
+from tfmini_tests.support import on_numpy
 
 
 def calls(row, draws):
@@ -116,7 +117,6 @@ def main():
     parser.add_argument("--draws", type=int, default=2)
     parser.add_argument("--mode", choices=run.MODES, default="none")
     given, total, failed = parser.parse_args(), 0, 0
-    tfmini.config.set_engine("numpy")
     for family in families():
         for row in rows_of(family):
             if not given.names or {family, row.name} & set(given.names):
@@ -127,4 +127,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with on_numpy():
+        main()

@@ -291,4 +291,5 @@ refuse({
     ),
     "it writes files of this process. Leave it out of the saved function": "summary, Checkpoint.write",
     "it is in no graph": "call, custom_vjp, detach, raw",
+    "it belongs to an input pipeline. Pass the elements as arguments": "pad_positions",
 })  # fmt: skip

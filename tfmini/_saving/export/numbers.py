@@ -273,6 +273,12 @@ export({
     "assert_greater_equal": _assertion(operator.ge, "x >= y"),
     "assert_positive": _assertion(lambda x: x > 0, "x > 0"),
     "assert_non_negative": _assertion(lambda x: x >= 0, "x >= 0"),
+    "assert_negative": _assertion(lambda x: x < 0, "x < 0"),
+    "assert_non_positive": _assertion(lambda x: x <= 0, "x <= 0"),
+    "assert_none_equal": _assertion(tf.not_equal, "x != y"),
+    "assert_rank_in": lambda x, ranks, message: raw.Assert(
+        tf.reduce_any(vector(ranks) == rank(x)), [f"{message}rank:", tf.rank(x)]
+    ),
     "assert_near": _assertion(lambda x, y, rtol, atol: abs(x - y) < atol + rtol * abs(y), "x ~ y"),
     "require": lambda holds, a, b, message: raw.Assert(tf.reduce_all(holds), [message, a, b]),
     "check_numerics": "CheckNumerics",

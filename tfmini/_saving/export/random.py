@@ -26,7 +26,7 @@ from tfmini._saving.export.table import (
 _PHILOX = 1
 
 
-def _seeds(key: Tensor) -> dict[str, int] | None:
+def seeds(key: Tensor) -> dict[str, int] | None:
     """The attributes of a stateful op, if `key` is the stream of one."""
     node = getattr(key._value, "node", None)
     if not (node and node.op is READ and (stream := node.attrs["variables"][0]).owner is None):
@@ -39,8 +39,8 @@ def _seeds(key: Tensor) -> dict[str, int] | None:
 
 def _draw(stateful: str, stateless: str) -> Callable[..., Tensor]:
     def exporter(key: Tensor, *bounds: Tensor, shape: Index, **dtype: DType) -> Tensor:
-        if (seeds := _seeds(key)) and stateful:
-            return getattr(raw, stateful)(vector(shape), *bounds, **seeds, **dtype)
+        if (given := seeds(key)) and stateful:
+            return getattr(raw, stateful)(vector(shape), *bounds, **given, **dtype)
         words = tf.cast(key, tf.uint64)
         return getattr(raw, stateless)(
             vector(shape), words[2:], words[:2], _PHILOX, *bounds, **dtype
@@ -66,16 +66,16 @@ def _key(seed: Tensor) -> Tensor:
 
 @exports("random.shuffle")
 def _permutation(key: Tensor, shape: Index) -> Tensor:
-    if seeds := _seeds(key):
-        return raw.RandomShuffle(counting(one(shape)), **seeds)
+    if given := seeds(key):
+        return raw.RandomShuffle(counting(one(shape)), **given)
     words = tf.cast(key, tf.uint64)
     return raw.StatelessShuffle(counting(one(shape)), words[2:], words[:2], _PHILOX)
 
 
 @exports("random.categorical")
 def _categorical(key: Tensor, logits: Tensor, num_samples: Index, dtype: DType) -> Tensor:
-    if seeds := _seeds(key):
-        return raw.Multinomial(logits, tf.cast(one(num_samples), tf.int32), **seeds)
+    if given := seeds(key):
+        return raw.Multinomial(logits, tf.cast(one(num_samples), tf.int32), **given)
     logits = tf.cast(logits, tf.float64)
     bounds = tf.cumsum(tf.exp(logits - tf.reduce_max(logits, 1, True)), 1)
     draws = _uniform(key, joined(sizes(logits)[:1], [one(num_samples)]), tf.float64)

@@ -1,0 +1,218 @@
+"""Exporters of the ops on pictures, sound and sequences of labels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import tfmini as tf
+from tfmini._core.dtypes import DType
+from tfmini._core.tensor import Tensor
+from tfmini._raw_ops.table import pulled_back
+from tfmini._saving.export.random import seeds
+from tfmini._saving.export.table import (
+    Index,
+    as_rows,
+    counting,
+    export,
+    exports,
+    joined,
+    moved,
+    one,
+    rank,
+    raw,
+    sizes,
+    vector,
+    with_rows,
+)
+
+_NEVER = -1e30  # the logarithm of 0, but with a gradient
+# The op types that resize without a filter's kernel, and those of their gradients.
+_RESIZES = {
+    "bilinear": ("ResizeBilinear", "ResizeBilinearGrad"),
+    "bicubic": ("ResizeBicubic", "ResizeBicubicGrad"),
+    "nearest": ("ResizeNearestNeighbor", "ResizeNearestNeighborGrad"),
+}
+_KERNELS = {"bilinear": "triangle", "bicubic": "keyscubic"}
+
+
+def _int32(x: Any) -> Tensor:
+    return tf.cast(x, tf.int32)
+
+
+def _scaling(new: Tensor, x: Tensor, method: str, antialias: bool) -> tuple[list[Tensor], Any]:
+    scale = tf.cast(new, tf.float32) / tf.cast(sizes(x)[1:3], tf.float32)
+    return [scale, tf.zeros([2])], {
+        "kernel_type": _KERNELS.get(method, method),
+        "antialias": antialias,
+    }
+
+
+@exports("resize")
+def _resize(images: Tensor, size: Index, keep_aspect: bool, method: str, antialias: bool) -> Tensor:
+    x, new = images if images.shape.rank == 4 else as_rows(images, 3), _int32(vector(size))
+    if keep_aspect:
+        old = tf.cast(sizes(x)[1:3], tf.float32)
+        new = _int32(tf.round(tf.reduce_min(tf.cast(new, tf.float32) / old) * old))
+    if method == "area":
+        y = raw.ResizeArea(x, new)
+    elif method == "nearest" or (method in _RESIZES and not antialias):
+        y = getattr(raw, _RESIZES[method][0])(x, new, half_pixel_centers=True)
+    else:
+        inputs, attrs = _scaling(new, x, method, antialias)
+        y = raw.ScaleAndTranslate(x, new, *inputs, **attrs)
+    return y if x is images else with_rows(y, images, 3)
+
+
+@exports("resize_gradient")
+def _resize_gradient(g: Tensor, images: Tensor, method: str, antialias: bool, **_: Any) -> Tensor:
+    g, x = tf.cast(as_rows(g, 3), tf.float32), tf.cast(as_rows(images, 3), tf.float32)
+    if method == "nearest" or (method in _RESIZES and not antialias):
+        like = tf.shape(x)[1:3] if method == "nearest" else x
+        found = getattr(raw, _RESIZES[method][1])(g, like, half_pixel_centers=True)
+    else:
+        inputs, attrs = _scaling(sizes(g)[1:3], x, "box" if method == "area" else method, antialias)
+        found = raw.ScaleAndTranslateGrad(g, x, *inputs, **attrs)
+    return tf.reshape(found, sizes(images))
+
+
+@exports("rot90")
+def _rot90(x: Tensor, k: Index, way: int) -> Tensor:
+    turns = [
+        lambda: x,
+        lambda: moved(tf.reverse(x, [-2]), -2, -3),
+        lambda: tf.reverse(x, [-3, -2]),
+        lambda: tf.reverse(moved(x, -2, -3), [-2]),
+    ]
+    return (
+        tf.switch_case(_int32(way * one(k) % 4), turns)
+        if isinstance(k, Tensor)
+        else turns[way * one(k) % 4]()
+    )
+
+
+@exports("fitted")
+def _fitted(x: Tensor, value: Tensor, starts: Index, sizes: Index, last: int) -> Tensor:
+    """`x`, moved along some axes to `starts`, and padded or cut to `sizes`."""
+    shape, wanted = tf.shape(x, tf.int64), vector(sizes)
+    others = [[rank(x) + last + 1 - tf.size(wanted, tf.int64), -1 - last]]
+    start, size = tf.pad(vector(starts), others), tf.pad(wanted + 1, others) - 1
+    size = tf.where(size < 0, shape, size)
+    margins = tf.maximum(tf.stack([start, size - start - shape], 1), 0)
+    return tf.slice(tf.pad(x, margins, constant_values=value), tf.maximum(-start, 0), size)
+
+
+def _fourier(kind: str, count: int) -> Callable[..., Tensor]:
+    """FFT, FFT2D, FFT3D, IFFT, IFFT2D, IFFT3D, RFFT, RFFT2D, RFFT3D, IRFFT, IRFFT2D or IRFFT3D."""
+    return getattr(raw, kind + ("", "2D", "3D")[count - 1])
+
+
+def _frame_places(count: Any, length: Any, step: Index) -> Tensor:
+    return counting(count)[:, None] * one(step) + counting(length)
+
+
+@exports("frame")
+def _frame(x: Tensor, length: Index, step: Index) -> Tensor:
+    count = tf.maximum((sizes(x)[-1] - one(length)) // one(step) + 1, 0)
+    return tf.gather(x, _frame_places(count, one(length), step), axis=-1)
+
+
+@exports("overlap_and_add")
+def _overlap_and_add(x: Tensor, step: Index) -> Tensor:
+    count, length = sizes(x)[-2], sizes(x)[-1]
+    places, total = _frame_places(count, length, step), (count - 1) * one(step) + length
+    return moved(tf.math.unsorted_segment_sum(moved(x, (-2, -1), (0, 1)), places, total), 0, -1)
+
+
+@exports("ctc_loss")
+def _ctc_loss(
+    logs: Tensor, labels: Tensor, label_length: Tensor, logit_length: Tensor, blank: int
+) -> Any:
+    """The states are the labels with a blank around each. A path stays, moves on, or skips one."""
+    classes, states = sizes(logs)[2], counting(2 * sizes(labels)[1] + 1)
+    letters = tf.pad(tf.clip_by_value(tf.cast(labels, tf.int64), 0, classes - 1), [[0, 0], [0, 1]])
+    spelt = tf.where(states % 2 == 1, tf.gather(letters, states // 2, axis=1), blank % classes)
+    skips = (states % 2 == 1) & (states > 1) & (spelt != tf.roll(spelt, 2, 1))
+    left = 2 * tf.cast(label_length, tf.int64)[:, None] - states
+
+    def loss(logs: Tensor) -> Tensor:
+        def step(t: Tensor, alpha: Tensor) -> list[Tensor]:
+            ways = [
+                alpha,
+                *(
+                    tf.where(ok, tf.roll(alpha, by, 1), _NEVER)
+                    for by, ok in ((1, states > 0), (2, skips))
+                ),
+            ]
+            reached = tf.reduce_logsumexp(ways, 0) + tf.gather(logs[t], spelt, batch_dims=1)
+            return [t + 1, tf.where(t < tf.cast(logit_length, tf.int64)[:, None], reached, alpha)]
+
+        start = tf.where(states == 0, tf.zeros_like(spelt, logs.dtype), _NEVER)
+        frames, shapes = sizes(logs)[0], [tf.TensorShape([]), tf.TensorShape(None)]
+        alpha = tf.while_loop(
+            lambda t, _: t < frames, step, [tf.constant(0, tf.int64), start], shapes
+        )[1]
+        return -tf.reduce_logsumexp(tf.where((left == 0) | (left == 1), alpha, _NEVER), 1)
+
+    return [loss(logs), -pulled_back(loss, logs, tf.ones(sizes(logs)[1:2], logs.dtype))]
+
+
+@exports("ctc_beam_search_decoder")
+def _beam_search(logits: Tensor, lengths: Tensor, paths: int, width: int) -> Any:
+    attrs = {"beam_width": width, "top_paths": paths, "merge_repeated": False}
+    *parts, scores = raw.CTCBeamSearchDecoder(logits, _int32(lengths), **attrs)
+    return [*zip(*parts), scores]
+
+
+def _decoder(op_type: str) -> Callable[..., Tensor]:
+    def exporter(contents: Tensor, channels: int, dtype: DType, ratio: int, frames: str) -> Tensor:
+        attrs: dict[str, Any] = {"ratio": ratio} if op_type == "DecodeJpeg" else {"dtype": dtype}
+        attrs |= {"expand_animations": frames == "all"} if op_type == "DecodeImage" else {}
+        return getattr(raw, op_type)(contents, channels=channels, **attrs)
+
+    return exporter
+
+
+def _flat_rows(x: Tensor, ids: Tensor, **_: Any) -> Tensor:
+    return tf.reshape(x, joined([tf.size(ids)], sizes(x)[rank(ids) :]))
+
+
+export({
+    "fft": lambda x, rank, inverse: _fourier("IFFT" if inverse else "FFT", rank)(x),
+    "rfft": lambda x, rank: _fourier("RFFT", rank)(
+        x, tf.shape(x)[-rank:], Tcomplex=tf.complex128 if x.dtype is tf.float64 else tf.complex64
+    ),
+    "irfft": lambda x, length, rank: _fourier("IRFFT", rank)(
+        x, _int32(joined(sizes(x)[-rank:-1], vector(length))), Treal=x.dtype.real_dtype
+    ),
+    "crop_to_bounding_box_start random_crop_start": lambda offset, *_, **__: offset,
+    "dynamic_partition_rows dynamic_stitch_rows": _flat_rows,
+    "non_max_suppression": lambda boxes, scores, *limits, most: raw.NonMaxSuppressionV5(
+        boxes, scores, _int32(one(most)), *[tf.cast(each, boxes.dtype) for each in limits]
+    ),
+    "combined_non_max_suppression": lambda boxes, scores, *limits, most, pad_per_class, clip: (
+        raw.CombinedNonMaxSuppression(
+            boxes, scores, *tf.unstack(_int32(vector(most)), 2), *limits, pad_per_class=pad_per_class, clip_boxes=clip
+        )
+    ),
+    "draw_bounding_boxes": "DrawBoundingBoxesV2",
+    "sample_distorted_bounding_box": lambda key, *inputs, aspects, shares, attempts, use_image: (
+        raw.SampleDistortedBoundingBoxV2(
+            *inputs, aspect_ratio_range=aspects, area_range=shares, max_attempts=attempts,
+            use_image_if_no_bounding_boxes=use_image, **seeds(key) or {},
+        )
+    ),
+    "log_uniform_candidate_sampler": lambda key, classes, num_true, count, unique, limit: (
+        raw.LogUniformCandidateSampler(
+            tf.cast(classes, tf.int64), num_true=num_true, num_sampled=count, unique=unique,
+            range_max=limit, **seeds(key) or {},
+        )
+    ),
+    "ctc_greedy_decoder": lambda logits, lengths, paths, blank, merge: raw.CTCGreedyDecoder(
+        logits, _int32(lengths), merge_repeated=merge, blank_index=blank
+    ),
+    "decode_image": _decoder("DecodeImage"),
+    "decode_png": _decoder("DecodePng"),
+    "decode_jpeg": _decoder("DecodeJpeg"),
+    "encode_png": "EncodePng",
+})  # fmt: skip
