@@ -312,6 +312,7 @@ def _parse(op: Op, serialized: Any, features: Any, example_names: Any) -> dict[s
 
     def matrix(key: str, dtype: Any) -> SparseTensor:
         x = found[_declare(key, VarLenFeature(dtype), [], op.name)]
+        x.set_shape([None] if single else serialized.shape.with_rank(1) + [None])
         return expand_dims(x, 0) if single else x
 
     parsed = {field.key: value for field, value in found.items() if field in own}

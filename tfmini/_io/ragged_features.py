@@ -19,7 +19,7 @@ from tfmini._ops.math.reductions import reduce_max
 from tfmini._ops.ragged import RaggedTensor
 from tfmini._ops.ragged.partition import RowPartition
 from tfmini._ops.runs import require
-from tfmini._ops.sparse.tensor import SparseTensor
+from tfmini._ops.sparse.tensor import SparseTensor, sizes_of
 
 
 class RowSplits(NamedTuple):
@@ -104,8 +104,8 @@ class RaggedFeature(_Fields):
 
 
 def _rows(x: SparseTensor) -> RaggedTensor:
-    count = x.shape[0] if x.shape[0] is not None else x.dense_shape[0]
-    return RaggedTensor.from_value_rowids(x.values, x.indices[:, 0], count, validate=False)
+    lengths = runs.tally(x.indices[:, 0], sizes_of(x, "RaggedFeature", 2)[0])
+    return RaggedTensor(x.values, RowPartition(runs.splits_of(lengths)))
 
 
 def _lengths(kind: Any, given: Any, counts: Tensor) -> Any:

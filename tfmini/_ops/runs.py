@@ -88,6 +88,14 @@ def greatest(x: Tensor, at_least: int = 0) -> Tensor:
     return maximum(reduce_max(x), at_least)
 
 
+def rows_at(x: Tensor, ids: Tensor, op: str) -> Tensor:
+    """As tf.gather, with a dense gradient."""
+    count = length(x, ids.dtype)
+    outside = f"{op}: the index {{}} is out of range for {{}} rows."
+    require((ids >= 0) & (ids < count), outside, ids, count)
+    return take(x, ids, 0)
+
+
 def splits_of(lengths: Tensor) -> Tensor:
     return pad(cumsum(lengths), [[1, 0]])
 

@@ -17,6 +17,7 @@ from tfmini._ops import runs
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.gather import take
 from tfmini._ops.array.reshape import reshape
+from tfmini._ops.array.shapes import stop_gradient
 from tfmini._ops.array.tile import broadcast_to
 from tfmini._ops.math.elementwise import maximum
 from tfmini._ops.math.rounding import ceil
@@ -70,7 +71,7 @@ def constant(
     inner = None if inner_shape is None else tuple(inner_shape)
     depth = ragged_rank
     if depth is None:
-        depth = max(len(levels) - 1 - len(inner or ()), 0 if len(items) else 1)
+        depth = max(len(levels) - 1 - len(inner or ()), int(bool(inner) and not len(items)))
     if not len(items):  # nothing tells the rank, so the arguments do
         levels += [np.zeros(0, kind.numpy)] * (depth + 1 + len(inner or ()) - len(levels))
     if not isinstance(depth, int) or not 0 <= depth < max(len(levels), 1):
@@ -123,7 +124,7 @@ def range_(
             "scalars or vectors of one length, of int32, int64, float32 or float64."
         )
     widest = max((x.dtype for x in found), key=_WIDENING.index)
-    start, limit, delta = (reshape(cast(x, widest), [-1]) for x in found)
+    start, limit, delta = (reshape(cast(stop_gradient(x), widest), [-1]) for x in found)
     require(delta != 0, f"{op}: `deltas` has 0, so a row would never end.")
     if widest.is_integer:
         counts = -((cast(start, int64) - cast(limit, int64)) // cast(delta, int64))

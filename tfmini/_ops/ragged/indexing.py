@@ -42,13 +42,19 @@ class RowIndexError(ShapeError, IndexError):
 
 
 def take_rows(x: Ragged, ids: Tensor) -> Any:
-    """The rows of `x` that a vector of ids names."""
+    """The rows of `x` that a vector of ids names, which are surely in range."""
     if not isinstance(x, RaggedTensor):
-        return gather(x, ids)
-    limits = gather(x.row_limits(), ids)
+        return take(x, ids, 0)
     starts = take(x.row_splits, ids, 0)
-    places, splits = runs.spans(starts, limits - starts)
+    places, splits = runs.spans(starts, take(x.row_splits, ids + 1, 0) - starts)
     return RaggedTensor(take_rows(x.values, places), RowPartition(splits, x._rows._width))
+
+
+def _checked_rows(x: Ragged, ids: Tensor, op: str) -> Ragged:
+    count = row_count(x, ids.dtype)
+    outside = f"{op}: `indices` has {{}}, which is out of range for {{}} rows."
+    require((ids >= 0) & (ids < count), outside, ids, count)
+    return take_rows(x, ids)
 
 
 def within_rows(
@@ -191,7 +197,7 @@ def _gathered(x: Ragged, indices: Ragged, axis: int, batch: int) -> Ragged:
     if axis == 0:
         if isinstance(indices, RaggedTensor):
             return indices.with_flat_values(_gathered(x, indices.flat_values, 0, 0))
-        return _each(indices, rank, lambda ids: take_rows(x, ids), dtype)
+        return _each(indices, rank, lambda ids: _checked_rows(x, ids, "gather"), dtype)
     x = with_ragged_rank(x, 1, dtype)
     if batch > 1:
         indices = with_ragged_rank(indices, 1, dtype)
@@ -254,7 +260,7 @@ def _gather_nd(params: Any, indices: Any, batch_dims: Any, bad_indices_policy: A
         for axis in range(1, depth):
             level = with_ragged_rank(inner, 1, dtype)
             inner, at = level.values, _positions(level, at, coordinates[:, axis], op)
-        return take_rows(inner, at)
+        return _checked_rows(inner, at, op)
 
     return _each(ids, rank - 1, find, dtype)
 

@@ -15,7 +15,7 @@ from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import ones_like, zeros
 from tfmini._ops.array.gather import take
 from tfmini._ops.array.masks import boolean_mask
-from tfmini._ops.array.shapes import expand_dims, stop_gradient
+from tfmini._ops.array.shapes import expand_dims, reshape_like, stop_gradient
 from tfmini._ops.linalg.matmul import matmul
 from tfmini._ops.math import reductions, segments
 from tfmini._ops.math.counting import bincount
@@ -174,7 +174,7 @@ def _register_scan(dense: Any, neutral: int) -> None:
             return x.with_values(dense(x.values, axis - 1, **how))
         padded = dense(x.to_tensor(zeros([], x.dtype) + neutral), axis, **how)
         found = RaggedTensor.from_tensor(padded, x.nested_row_lengths())
-        return x.with_flat_values(found.flat_values)
+        return x.with_flat_values(reshape_like(found.flat_values, x.flat_values))
 
 
 _register_scan(cumsum, 0)

@@ -180,18 +180,16 @@ def sparse_dense_matmul(
     require(sizes[inner] == depth, misfit, sizes[inner], depth)
     rows, weights = x.indices[:, outer], conj(x.values) if adjoint_a else x.values
     require(rows >= 0, f"{op}: `sp_a` has the index {{}}, which is negative.", rows)
-    return weighted_sums(dense, x.indices[:, inner], weights, rows, sizes[outer])
-
-
-def weighted_sums(table: Tensor, ids: Tensor, weights: Tensor, rows: Tensor, count: Any) -> Tensor:
-    return unsorted_segment_sum(gather(table, ids) * weights[:, None], rows, count)
+    products = runs.rows_at(dense, x.indices[:, inner], op) * weights[:, None]
+    return unsorted_segment_sum(products, rows, sizes[outer])
 
 
 def _by_segment(
-    op: str, data: Any, indices: Any, segment_ids: Any, count: Any
+    op: str, data: Any, indices: Any, segment_ids: Any, count: Any, sparse_gradient: bool
 ) -> tuple[Tensor, Tensor]:
     """The sum of the chosen rows in each segment, and their number, which broadcasts with it."""
-    chosen = gather(data, ensure_shape(as_indices(indices, op), [None]))
+    x, rows = as_tensor(data, op=op, argument="data"), ensure_shape(as_indices(indices, op), [None])
+    chosen = gather(x, rows) if sparse_gradient else runs.rows_at(x, rows, op)
     ids = ensure_shape(as_indices(segment_ids, op, "segment_ids"), [None])
     if not chosen.dtype.is_floating and op != "segment_sum":
         raise ArgumentError(
@@ -219,12 +217,12 @@ def segment_sum(
     name: str | None = None,
     sparse_gradient: bool = False,
 ) -> Tensor:
-    """tf.math.segment_sum of the rows of `data` at `indices`. The gradient is as tf.gather's.
+    """tf.math.segment_sum of the rows of `data` at `indices`.
 
     >>> tf.sparse.segment_sum([1, 2, 3], [0, 2, 2], [0, 0, 1]).numpy().tolist()
     [4, 3]
     """
-    return _by_segment("segment_sum", data, indices, segment_ids, num_segments)[0]
+    return _by_segment("segment_sum", data, indices, segment_ids, num_segments, sparse_gradient)[0]
 
 
 @dispatchable
@@ -241,7 +239,9 @@ def segment_mean(
     >>> tf.sparse.segment_mean([1.0, 2.0, 3.0], [0, 2, 2], [0, 0, 1]).numpy().tolist()
     [2.0, 3.0]
     """
-    sums, numbers = _by_segment("segment_mean", data, indices, segment_ids, num_segments)
+    sums, numbers = _by_segment(
+        "segment_mean", data, indices, segment_ids, num_segments, sparse_gradient
+    )
     return sums / numbers
 
 
@@ -259,5 +259,7 @@ def segment_sqrt_n(
     >>> tf.sparse.segment_sqrt_n([3.0], [0, 0, 0, 0], [0, 0, 0, 0]).numpy().tolist()
     [6.0]
     """
-    sums, numbers = _by_segment("segment_sqrt_n", data, indices, segment_ids, num_segments)
+    sums, numbers = _by_segment(
+        "segment_sqrt_n", data, indices, segment_ids, num_segments, sparse_gradient
+    )
     return sums / elementwise.sqrt(numbers)

@@ -48,6 +48,8 @@ def bincount(
 ) -> SparseTensor:
     """How often each integer occurs: in all, or with `axis=-1` in each row.
 
+    With `maxlength` the result has that length, and values from there on are left out.
+
     >>> counts = tf.sparse.bincount([7, 2, 7])
     >>> counts.indices.numpy().tolist(), counts.values.numpy().tolist()
     ([[2], [7]], [1, 2])
@@ -64,14 +66,14 @@ def bincount(
         raise ArgumentError(f"{op}: pass `weights` or `binary_output`, but not both.")
     bins, outer = cast(x.values, int64), len(sizes) - 1 if axis else 0
     require(bins >= 0, f"{op}: `values` has {{}}, but only 0 and above are counted.", bins)
-    shares = ones_like(bins) if weights is None else all_present(weights, op, "weights").values
+    shares = ones_like(x.values) if weights is None else all_present(weights, op, "weights").values
     if not shares.shape.is_compatible_with(bins.shape):
         raise ShapeError(f"{op}: there are {shares.shape} weights for {bins.shape} values.")
-    indices, size = concat([x.indices[:, :outer], bins[:, None]], 1), runs.greatest(bins, -1) + 1
+    indices, size = concat([x.indices[:, :outer], bins[:, None]], 1), runs.greatest(bins) + 1
     if minlength is not None:
         size = maximum(size, runs.as_count(minlength, int64, op, "minlength"))
     if maxlength is not None:
-        size = minimum(size, runs.as_count(maxlength, int64, op, "maxlength"))
+        size = as_tensor(runs.as_count(maxlength, int64, op, "maxlength"), int64)
         indices, shares = (boolean_mask(each, bins < size) for each in (indices, shares))
     indices, places = distinct(indices)
     totals = unsorted_segment_sum(shares, places, runs.length(indices))
@@ -81,6 +83,9 @@ def bincount(
 
 
 @dispatch_for(counting.bincount, SparseTensor)
-def dense_bincount(arr: Any, weights: Any, dtype: Any, **how: Any) -> Tensor:
-    counts = to_dense(bincount(arr, weights, **how), validate_indices=False)
+def dense_bincount(arr: Any, weights: Any, dtype: Any, maxlength: Any, **how: Any) -> Tensor:
+    size = runs.greatest(cast(all_present(arr, "bincount", "arr").values, int64), -1) + 1
+    size = size if how["minlength"] is None else maximum(size, cast(how["minlength"], int64))
+    size = size if maxlength is None else minimum(size, cast(maxlength, int64))
+    counts = to_dense(bincount(arr, weights, maxlength=size, **how), validate_indices=False)
     return cast(counts, as_dtype(dtype)) if weights is None else counts

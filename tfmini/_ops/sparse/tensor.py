@@ -26,9 +26,10 @@ from tfmini._ops.array.create import get_static_value, zeros
 from tfmini._ops.array.gather import take
 from tfmini._ops.array.masks import boolean_mask
 from tfmini._ops.array.pad import pad
+from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.scatter import GATHER_ND
 from tfmini._ops.array.shapes import ensure_shape, identity, rank, shape, size
-from tfmini._ops.math.cumulative import cumsum
+from tfmini._ops.math.cumulative import cumprod, cumsum
 from tfmini._ops.math.reduce import reduce_sum
 from tfmini._ops.math.reductions import reduce_any, reduce_prod
 from tfmini._ops.math.segments import unsorted_segment_sum
@@ -106,7 +107,9 @@ class SparseTensor(Composite):
         sizes, wanted = runs.sizes_of(other), self.dense_shape[len(own) - rank :]
         misfit = f"{op}: a dense size of {{}} does not broadcast to a sparse one of {{}}."
         runs.require((sizes == wanted) | (sizes == 1), misfit, sizes, wanted)
-        return GATHER_ND(other, self.indices[:, len(own) - rank :] * cast(sizes != 1, int64))
+        strides = cumprod(sizes, exclusive=True, reverse=True) * cast(sizes != 1, int64)
+        places = reduce_sum(self.indices[:, len(own) - rank :] * strides, 1)
+        return runs.rows_at(reshape(other, [-1]), places, op)
 
     def __mul__(self, y: Operand) -> SparseTensor:
         return self.with_values(self.values * self._facing(y, "multiply"))
@@ -412,8 +415,8 @@ def reorder(sp_input: SparseTensor, name: str | None = None) -> SparseTensor:
     [8, 7]
     """
     sparse_input(sp_input, "reorder")
-    order = _ORDER(sp_input.indices)
-    indices, values = GATHER_ND(sp_input.indices, order), GATHER_ND(sp_input.values, order)
+    order = _ORDER(sp_input.indices)[:, 0]
+    indices, values = take(sp_input.indices, order, 0), take(sp_input.values, order, 0)
     return sp_input._with_components([indices, values, sp_input.dense_shape])
 
 

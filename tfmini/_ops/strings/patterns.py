@@ -16,7 +16,7 @@ from tfmini._core.errors import InvalidArgumentError, brief
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
-from tfmini._ops.strings.strings import each
+from tfmini._ops.strings.strings import as_bytes, each
 
 # One set of ASCII characters, as for dropping punctuation, means the same to Python's quicker `re`.
 _ASCII_SET = re.compile(rb"\[(?!\^)(?:\\[!-/:-@\[-`{-~]|[ -Z^-~])++\](\+?)")
@@ -91,6 +91,12 @@ _REPLACE = Op("regex_replace", {**_SEARCHED, "rewrite": STRING}, _rule, _replace
 _MATCH = Op("regex_full_match", _SEARCHED, _rule, _match, runs_on="host")
 
 
+def _check(op: str, pattern: Operand) -> None:
+    """A pattern that is written out is refused at once, and not at the first string."""
+    if isinstance(pattern, str | bytes):
+        _compiled(op, as_bytes(pattern, op, "pattern"))
+
+
 @elementwise_dispatchable
 def regex_replace(
     input: Operand,
@@ -104,6 +110,7 @@ def regex_replace(
     >>> tf.strings.regex_replace("one, two", r"(\w+), (\w+)", r"\2 \1").numpy()
     b'two one'
     """
+    _check("regex_replace", pattern)
     return _REPLACE(input, pattern, rewrite, everywhere=bool(replace_global))
 
 
@@ -114,4 +121,5 @@ def regex_full_match(input: Operand, pattern: Operand, name: str | None = None) 
     >>> tf.strings.regex_full_match(["a.png", "a.png.txt"], ".*png").numpy().tolist()
     [True, False]
     """
+    _check("regex_full_match", pattern)
     return _MATCH(input, pattern)

@@ -97,13 +97,14 @@ def parse_sequences(tf, lengths, _, single=False):
             lists = example.feature_lists.feature_list
             lists["pair"].feature.append(numbers(tf, [count, 7]))
             lists["some"].feature.append(numbers(tf, range(count)))
+            lists["rows"].feature.append(numbers(tf, range(count)))
         return example.SerializeToString()
 
     context = {"n": tf.io.FixedLenFeature([], tf.int64)}
     lists = {
         "pair": tf.io.FixedLenSequenceFeature([2], tf.int64, True),
         "some": tf.io.VarLenFeature(tf.int64),
-        "rows": tf.io.RaggedFeature(tf.int64, "some"),
+        "rows": tf.io.RaggedFeature(tf.int64),
     }
     records = [*map(record, lengths)]
     if single:
@@ -112,10 +113,19 @@ def parse_sequences(tf, lengths, _, single=False):
 
 
 def draw_format(r):
-    x = ragged(r, "int32") if r.chance(0.3) else r.tensor(r.choice(("int32", "string")))
+    x = (
+        ragged(r, "int32")
+        if r.chance(0.3)
+        else r.choice((r.tensor("int32"), texts(r, [7], PIECES[:5])))
+    )
     return call("<{}>", [x], summarize=r.choice((1, 3, -1)))
 
 
+SEPARATED = {
+    "TensorFlow puts no separator after empty strings that come first.": lambda d: (
+        d.kind == "value" and b"" in d.call.arrays[0]
+    )
+}
 ROWS = [
     row("strings.split/ragged", lambda r: call(words(r), r.choice((None, ",")), r.int(-1, 2))),
     row("strings.bytes_split", lambda r: call(words(r))),
@@ -127,12 +137,24 @@ ROWS = [
         bad=[call(array(b"a"), "(?=a)", "")],
     ),
     row("strings.regex_full_match", lambda r: call(words(r), r.choice(PATTERNS))),
-    Row("strings.substr", draw_substr, bad=[call(array(b"a"), 2, 1)], draws=2),
+    Row(
+        "strings.substr",
+        draw_substr,
+        bad=[call(array(b"a"), 2, 1)],
+        draws=2,
+        differs={
+            "TensorFlow refuses a negative `len` after a negative `pos` in characters.": lambda d: (
+                d.kind == "accepted" and (d.call.args[2] < 0).any()
+            )
+        },
+    ),
     row("strings.ngrams", draw_ngrams, bad=[call(ranked(array([b"a"])), 0)]),
     row(
-        "strings.reduce_join/ragged", lambda r: call(ragged(r, "string"), r.int(-1, 1), False, "-")
+        "strings.reduce_join/ragged",
+        lambda r: call(ragged(r, "string"), r.int(-1, 1), False, "-"),
+        differs=SEPARATED,
     ),
-    row("strings.unsorted_segment_join", draw_segment_join),
+    row("strings.unsorted_segment_join", draw_segment_join, differs=SEPARATED),
     row("strings.format", draw_format, bad=[call("{} {}", [array(1)])]),
     row("strings.to_hash_bucket_fast", lambda r: call(words(r), r.choice((7, 2**63 - 1)))),
     row("strings.to_hash_bucket_strong", lambda r: call(words(r), 10**9, [r.int(0, 99), 2**62])),

@@ -182,3 +182,21 @@ ROWS = [
         lambda r: call(array(sorted(r.int(0, 3) for _ in "abc")), r.choice((None, 5))),
     ),
 ]
+
+DIFFERS = {
+    "The gradient of the values is always dense.": lambda d: d.kind == "gradient form",
+    "TensorFlow keeps too many axes for axis=None.": lambda d: (
+        d.kind == "shape" and d.call.args[1] is None and d.call.args[2] is True
+    ),
+    "As for a dense tensor, a deviation of 0 has no slope.": lambda d: (
+        d.mode == "finite differences" and d.ours != d.ours
+    ),
+    "The splits are int64 also for a stack of vectors.": lambda d: (
+        d.kind == "dtype" and isinstance(d.call.args[0], list) and d.expected.dtype == "int32"
+    ),
+    "A padding broadcasts, and any axis can be padded.": lambda d: (
+        d.kind == "accepted" and "are incompatible" in d.expected.message
+    ),
+}
+for each in ROWS:
+    each.differs |= DIFFERS

@@ -7,6 +7,8 @@ from tfmini_tests.op_table.rows._composites import NUMBERS, ragged, ranked, row,
 
 X = sparse_of([[0, 1], [2, 0]], [1.0, 2.0], [3, 2])
 
+DENSE = {"The gradient of the values is always dense.": lambda d: d.kind == "gradient form"}
+
 
 def with_rank(more):
     return lambda r: call(x := sparse(r), *more(r, x["rank"], x["shape"].tolist()))
@@ -121,7 +123,11 @@ ROWS = [
     row("sparse.sparse_dense_matmul", draw_matmul, bad=[call(X, ranked(array([[1.0]])))]),
     *(row(f"sparse.segment_{name}", draw_segments) for name in ("sum", "mean", "sqrt_n")),
     row("sparse.bincount", draw_bincount, bad=[call(ranked(array([-1])))]),
-    row("sparse.concat", draw_concat),
+    row(
+        "sparse.concat",
+        draw_concat,
+        differs={"TensorFlow has no gradient.": lambda d: d.expected is None},
+    ),
     row("sparse.cross", lambda r: call(draw_crossed(r), None, r.choice((None, "-")))),
     row(
         "sparse.cross_hashed",
@@ -145,7 +151,11 @@ ROWS = [
         with_rank(lambda r, _, n: [r.choice(([-1], n[::-1], [1, -1, n[0]], [math.prod(n), 1]))]),
         bad=[call(X, [4, -1])],
     ),
-    row("sparse.retain", lambda r: call(x := sparse(r), r.tensor("bool", x["values"].shape))),
+    row(
+        "sparse.retain",
+        lambda r: call(x := sparse(r), r.tensor("bool", x["values"].shape)),
+        differs=DENSE,
+    ),
     row("sparse.slice", with_rank(lambda r, _, n: [[r.int(0, 3) for _ in n] for _ in "ab"])),
     row("sparse.split", with_rank(lambda r, rank, _: [r.int(1, 2), r.axis(rank, 0)])),
     row("sparse.to_indicator", lambda r: call(sparse(r, "int64", [2, 3], low=0, high=3), 4)),
@@ -154,5 +164,5 @@ ROWS = [
     row("sets.size", lambda r: call(draw_sets(r).args[1])),
     row("edit_distance", draw_distance),
     row("nn.embedding_lookup_sparse", draw_embedding(0)),
-    row("nn.safe_embedding_lookup_sparse", draw_embedding(-1)),
+    row("nn.safe_embedding_lookup_sparse", draw_embedding(-1), differs=DENSE),
 ]
