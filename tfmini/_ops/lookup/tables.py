@@ -149,7 +149,8 @@ class StaticHashTable(Table):
                 f"{op}: `initializer` is {brief(initializer)}, but must be a "
                 "tf.lookup.KeyValueTensorInitializer(keys, values)."
             )
-        super().__init__(initializer.key_dtype, initializer.value_dtype, name or "hash_table")
+        keys, values = as_dtype(initializer.key_dtype), as_dtype(initializer.value_dtype)
+        super().__init__(keys, values, name or "hash_table")
         default = known(default_value, self.value_dtype, op, "default_value")
         if default.ndim:
             raise ShapeError(

@@ -92,7 +92,7 @@ def _register(dense: Any, combine: Combine) -> None:
 
 
 _register(reduce_sum, segments.unsorted_segment_sum)
-_register(reductions.reduce_prod, lambda *args: segments.unsorted_segment_prod(*args))
+_register(reductions.reduce_prod, segments.unsorted_segment_prod)
 _register(reductions.reduce_max, segments.unsorted_segment_max)
 _register(reductions.reduce_min, segments.unsorted_segment_min)
 _register(reductions.reduce_any, _logical(segments.unsorted_segment_max))
@@ -144,9 +144,8 @@ def _register_segments(combine: Any) -> None:
         return by_segment(combine, take_rows(x, kept), take(ids, kept, 0), total)
 
 
-for _name in ("sum", "max", "min", "mean", "prod", "sqrt_n"):
-    if hasattr(segments, f"unsorted_segment_{_name}"):
-        _register_segments(getattr(segments, f"unsorted_segment_{_name}"))
+for _name in ("sum", "max", "min", "mean", "prod"):
+    _register_segments(getattr(segments, f"unsorted_segment_{_name}"))
 
 
 def _shifted(logits: Any, axis: Any) -> Any:
