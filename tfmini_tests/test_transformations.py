@@ -164,3 +164,13 @@ def test_gradients_through_branches_that_differ_in_shape(sizes, index):
     arguments = tf.ones([4, 4]) / 2, tf.ones([5]) / 3, tf.constant(index)
     for found, wanted in zip(tf.function(slopes, specs)(*arguments), slopes(*arguments)):
         np.testing.assert_allclose(found, wanted, rtol=1e-4)
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_branches_may_return_slices_of_other_widths_or_a_dense_tensor(dense):
+    def slices(dtype):
+        return tf.IndexedSlices([2.0], tf.constant([1], dtype), tf.constant([2], dtype))
+
+    other = (lambda: tf.constant([0.0, 2.0])) if dense else lambda: slices(tf.int64)
+    choose = tf.function(lambda p: tf.cond(p, lambda: slices(tf.int32), other))
+    assert [values(choose(tf.constant(p))) for p in (True, False)] == [[0, 2]] * 2

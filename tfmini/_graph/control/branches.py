@@ -25,6 +25,7 @@ from tfmini._graph.replay import influencing, pull_back, saved_values
 from tfmini._ops.array.broadcast import sum_like
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.join import stack
+from tfmini._ops.array.scatter import IndexedSlices
 from tfmini._ops.array.shapes import ensure_shape, surely_same_shape
 from tfmini._ops.debugging.assertions import Assert
 from tfmini._ops.math.reduce import reduce_sum
@@ -113,12 +114,18 @@ CASE = control_op("cond", _case_rule, Case, _case_pullback)
 def _traced_case(op: str, index: Tensor, functions: Sequence[Callable[[], Any]]) -> Any:
     """Trace every branch. Those of cond are (false, true), and the true one is traced first."""
     graphs = [Graph(f"a branch of {op}", context.graph, conditional=True) for _ in functions]
-    templates = {}
+    returned, templates = {}, []
     for position in reversed(range(len(graphs))) if op == "cond" else range(len(graphs)):
         with graphs[position].tracing():
-            templates[position] = finish(graphs[position], functions[position]())
+            returned[position] = nest.map_structure(_as_of_now, functions[position]())
+    columns = list(zip(*map(nest.flatten, returned.values())))
+    for position, result in returned.items():
+        with graphs[position].tracing():
+            leaves = nest.flatten(result)
+            leaves[: len(columns)] = map(_like_its_peers, leaves, columns)
+            templates.append(finish(graphs[position], nest.pack_sequence_as(result, leaves)))
         hoist_reads(graphs[position])
-    template = functools.reduce(functools.partial(_agreed, op), templates.values())
+    template = functools.reduce(functools.partial(_agreed, op), templates)
     outer = list({value: None for graph in graphs for value in graph.captures})
     for graph in graphs:
         graph.captures = {value: graph.own(value) for value in outer}
@@ -126,6 +133,24 @@ def _traced_case(op: str, index: Tensor, functions: Sequence[Callable[[], Any]])
     return restructure(
         template, CASE(index, *map(Tensor, outer), graphs=tuple(graphs), variables=cells)
     )
+
+
+def _as_of_now(leaf: object) -> object:
+    """A handle that set_shape has changed goes back to its old value when the branch ends."""
+    return Tensor(leaf._value) if isinstance(leaf, Tensor) else leaf
+
+
+def _like_its_peers(leaf: object, peers: Sequence[object]) -> object:
+    """IndexedSlices become dense beside a tensor, and get int64 indices beside other widths."""
+    if not isinstance(leaf, IndexedSlices):
+        return leaf
+    if any(isinstance(peer, Tensor) for peer in peers):
+        return as_tensor(leaf)
+    slices = [peer for peer in peers if isinstance(peer, IndexedSlices)]
+    if len({(x.indices.dtype, getattr(x.dense_shape, "dtype", None)) for x in slices}) == 1:
+        return leaf
+    sizes = None if leaf.dense_shape is None else cast(leaf.dense_shape, dtypes.int64)
+    return IndexedSlices(leaf.values, cast(leaf.indices, dtypes.int64), sizes)
 
 
 def _agreed(op: str, first: Any, second: Any) -> Any:
