@@ -84,6 +84,21 @@ def test_a_shape_error_in_a_layer_names_its_cure():
         Pairs()(keras.Input([4]))
 
 
+@pytest.mark.parametrize(
+    ("activation", "loss"),
+    [(tf.nn.softmax, "categorical_crossentropy"), (tf.sigmoid, "binary_crossentropy")],
+)
+def test_a_loss_finds_the_logits_behind_an_op(activation, loss):
+    @tf.function
+    def slope(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            found = keras.losses.get(loss)(tf.constant([[0.0, 1.0]]), activation(x * 100))
+        return tape.gradient(found, x)
+
+    assert slope(tf.constant([[1.0, -1.0]])).numpy()[0, 0] >= 50
+
+
 def test_a_stateful_rnn_goes_on_where_it_stopped():
     x, layer = X.reshape(2, 8, 3), layers.GRU(2, stateful=True)
     with on_numpy():

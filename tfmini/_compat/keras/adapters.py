@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,9 +13,13 @@ from keras.src.trainers.data_adapters import data_adapter_utils
 from keras.src.utils import dataset_utils
 
 from tfmini._core.context import context
+from tfmini._core.errors import skip_in_sources
 from tfmini._core.spec import is_tensor
+from tfmini._core.tensor import Tensor
 from tfmini._data.dataset import Dataset
 from tfmini._training.distribution.inputs import DistributedDataset
+
+_LOSSES = ("keras.src.backend.tensorflow.ops.nn", "keras.src.backend.tensorflow.nn")
 
 
 def adapt(serving: bool) -> None:
@@ -33,12 +38,34 @@ def adapt(serving: bool) -> None:
     from keras.src.callbacks import TensorBoard
     from keras.src.optimizers import LossScaleOptimizer
 
+    folder = os.path.dirname(sys.modules["keras.src"].__file__ or "")
+    skip_in_sources(*(os.path.join(folder, name) for name in ("backend", "ops", "tree", "utils")))
+    for module in filter(None, map(sys.modules.get, _LOSSES)):
+        module._get_logits = _seeing_ops(module._get_logits)  # type: ignore[attr-defined]
     rnn._is_gpu_available = lambda: False  # cuDNN's fused RNNs are TensorFlow's; XLA runs the loop
     TensorBoard._start_trace, TensorBoard._stop_trace = _start_profile, _stop_profile
     LossScaleOptimizer._common_apply = _on_sums(LossScaleOptimizer._common_apply, lambda _: True)
     optimizer.TFOptimizer._backend_apply_gradients = _on_sums(
         optimizer.TFOptimizer._backend_apply_gradients, lambda o: o.gradient_accumulation_steps
     )
+
+
+def _seeing_ops(get_logits: Callable[..., Any]) -> Callable[..., Any]:
+    """A traced cross-entropy of tf.nn.softmax or tf.sigmoid goes back to the logits.
+
+    Keras reads that from `tensor.op`, and would otherwise clip, which ends the gradient.
+    """
+
+    def find(output: Any, from_logits: bool, op_type: str, fn_name: str) -> Any:
+        node = getattr(output._value, "node", None) if isinstance(output, Tensor) else None
+        if node is not None and node.op.id == op_type.lower() and node.operands[0].node:
+            last = (-1,), (output.shape.rank and output.shape.rank - 1,)
+            if node.attrs.get("axis", (-1,)) in last and not hasattr(output, "_keras_logits"):
+                output = Tensor(output._value)
+                output._keras_logits = Tensor(node.operands[0])
+        return get_logits(output, from_logits, op_type, fn_name)
+
+    return find
 
 
 def _start_profile(callback: Any) -> None:
