@@ -70,15 +70,17 @@ def _agreed(tensorflow, row, call):
     return loosest, not _differ(*slopes, row, loosest)
 
 
+def _body(tf, row, call):
+    return lambda *tensors: run._apply(tf, row, call, tensors)
+
+
 def faults(tensorflow, direction, row, draws, mode):
     """What goes wrong with a row's calls, which share one model. Also how many were sent."""
     writer, reader = (tfmini, tensorflow)[:: 1 if direction == "out" else -1]
     module, sent, found = writer.Module(), {}, []
     for number, call in enumerate(calls(row, draws)):
         specs = [writer.TensorSpec(run.MODES[mode](x.shape), dtype_name(x)) for x in call.arrays]
-        function = writer.function(
-            lambda *xs, call=call: run._apply(writer, row, call, xs), specs, autograph=False
-        )
+        function = writer.function(_body(writer, row, call), specs, autograph=False)
         if agreed := _agreed(tensorflow, row, call):
             expected = run.attempt(_answers, writer, function, call)
             if not isinstance(expected, run.Failure):
@@ -91,7 +93,7 @@ def faults(tensorflow, direction, row, draws, mode):
         if isinstance(loaded, run.Failure):
             return [f"{row.name}: {loaded.message}"], len(sent)
         for name, (call, expected, loosest, slopes) in sent.items():
-            got = run.attempt(_answers, reader, getattr(loaded, name), call)
+            got = run.attempt(_answers, reader, getattr(loaded, name, None), call)
             fault = (
                 got.message
                 if isinstance(got, run.Failure)

@@ -173,6 +173,24 @@ def _decoder(op_type: str) -> Callable[..., Tensor]:
     return exporter
 
 
+@exports("encode_jpeg")
+def _encode_jpeg(image: Tensor, quality: Tensor, **options: Any) -> Tensor:
+    if (known := tf.get_static_value(quality)) is None:
+        return raw.EncodeJpegVariableQuality(image, _int32(quality))
+    return raw.EncodeJpeg(
+        image,
+        quality=int(known),
+        format=options["format"],
+        progressive=options["progressive"],
+        optimize_size=options["optimize"],
+        chroma_downsampling=bool(options["subsampling"]),
+        density_unit=("in", "cm")[options["unit"] - 1],
+        x_density=options["dpi"][0],
+        y_density=options["dpi"][1],
+        xmp_metadata=options["xmp"],
+    )
+
+
 def _flat_rows(x: Tensor, ids: Tensor, **_: Any) -> Tensor:
     return tf.reshape(x, joined([tf.size(ids)], sizes(x)[rank(ids) :]))
 
@@ -214,5 +232,13 @@ export({
     "decode_image": _decoder("DecodeImage"),
     "decode_png": _decoder("DecodePng"),
     "decode_jpeg": _decoder("DecodeJpeg"),
+    "decode_bmp": lambda contents, channels, **_: raw.DecodeBmp(contents, channels=channels),
+    "decode_gif": lambda contents, **_: raw.DecodeGif(contents),
     "encode_png": "EncodePng",
+    "extract_jpeg_shape": lambda contents, dtype: raw.ExtractJpegShape(contents),
+    "is_jpeg": lambda contents: tf.strings.substr(contents, 0, 3) == b"\xff\xd8\xff",
+    "decode_wav": lambda contents, samples, channels: raw.DecodeWav(
+        contents, desired_channels=channels, desired_samples=samples
+    ),
+    "encode_wav": lambda audio, rate: raw.EncodeWav(audio, _int32(rate)),
 })  # fmt: skip
