@@ -8,12 +8,11 @@ from typing import Any
 import tfmini as tf
 from tfmini._core.dtypes import DType
 from tfmini._core.errors import UnimplementedError
-from tfmini._core.op import BY_ID
 from tfmini._core.tensor import Tensor
 from tfmini._ops.random import bits, distributions, state
 from tfmini._raw_ops.table import raw_op, raw_ops, static
 
-_THREEFRY = 2
+_THREEFRY, _SCRAMBLER = 2, 0x02461E293EC8F720
 
 
 def _key(key: Tensor, counter: Tensor, alg: Tensor) -> Tensor:
@@ -46,8 +45,10 @@ def _stateful(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 @raw_op("StatelessRandomGetKeyCounter")
 def _key_and_counter(seed: Tensor) -> tuple[Tensor, Tensor]:
-    key = BY_ID["random"](seed)
-    return key[2:], key[:2]
+    """One block of Philox, with the seed for its counter, scrambles the seed."""
+    start = tf.concat([tf.cast(seed, tf.int64), [_SCRAMBLER]], 0)
+    mixed = bits.UNIFORM(tf.reshape(start, [3]), shape=(2,), dtype=tf.int64)
+    return mixed[:1], mixed * [0, 1]
 
 
 @raw_op("RngReadAndSkip")

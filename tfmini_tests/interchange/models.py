@@ -121,7 +121,9 @@ def keras_attention(tf):
         y = layers.MultiHeadAttention(2, 3, dropout=0.1)(x, x, use_causal_mask=True)
         y = layers.LayerNormalization()(x + y)
         y = layers.Dense(4, "gelu")(layers.Attention()([y, y]))
-        return layers.GlobalAveragePooling1D()(layers.Conv1D(2, 2, padding="causal", dilation_rate=2)(y))
+        return layers.GlobalAveragePooling1D()(
+            layers.Conv1D(2, 2, padding="causal", dilation_rate=2)(y)
+        )
 
     return _keras(tf, [None, 4], call=block)
 

@@ -70,8 +70,15 @@ def _agreed(tensorflow, row, call):
     return loosest, not _differ(*slopes, row, loosest)
 
 
-def _body(tf, row, call):
-    return lambda *tensors: run._apply(tf, row, call, tensors)
+def _traced(tf, row, call, mode):
+    specs = [tf.TensorSpec(run.MODES[mode](x.shape), dtype_name(x)) for x in call.arrays]
+    return tf.function(lambda *xs: run._apply(tf, row, call, xs), specs, autograph=False)
+
+
+def _fails_alone(tensorflow, row, call, mode):
+    """Whether TensorFlow cannot trace or differentiate the call for such sizes, with no file."""
+    found = run.attempt(_answers, tensorflow, _traced(tensorflow, row, call, mode), call)
+    return isinstance(found, run.Failure) or isinstance(found[1], run.Failure)
 
 
 def faults(tensorflow, direction, row, draws, mode):
@@ -79,8 +86,7 @@ def faults(tensorflow, direction, row, draws, mode):
     writer, reader = (tfmini, tensorflow)[:: 1 if direction == "out" else -1]
     module, sent, found = writer.Module(), {}, []
     for number, call in enumerate(calls(row, draws)):
-        specs = [writer.TensorSpec(run.MODES[mode](x.shape), dtype_name(x)) for x in call.arrays]
-        function = writer.function(_body(writer, row, call), specs, autograph=False)
+        function = _traced(writer, row, call, mode)
         if agreed := _agreed(tensorflow, row, call):
             expected = run.attempt(_answers, writer, function, call)
             if not isinstance(expected, run.Failure):
@@ -91,7 +97,8 @@ def faults(tensorflow, direction, row, draws, mode):
             lambda: writer.saved_model.save(module, folder, {}) or reader.saved_model.load(folder)
         )
         if isinstance(loaded, run.Failure):
-            return [f"{row.name}: {loaded.message}"], len(sent)
+            excused = any(_fails_alone(tensorflow, row, each[0], mode) for each in sent.values())
+            return [] if excused else [f"{row.name}: {loaded.message}"], len(sent)
         for name, (call, expected, loosest, slopes) in sent.items():
             got = run.attempt(_answers, reader, getattr(loaded, name, None), call)
             fault = (
@@ -106,7 +113,8 @@ def faults(tensorflow, direction, row, draws, mode):
                     else _differ(expected[1], got[1], row, loosest)
                 )
                 fault = fault and f"gradient: {fault}"
-            found += [f"{row.name}: {fault}\n    {str(call)[:200]}"] if fault else []
+            if fault and not (direction == "out" and _fails_alone(tensorflow, row, call, mode)):
+                found.append(f"{row.name}: {fault}\n    {str(call)[:200]}")
     return found, len(sent)
 
 

@@ -25,14 +25,18 @@ def odd_model():
     Path("words.txt").write_text("owl\nelk\n")
     module, text = tf.Module(), [tf.TensorSpec([], tf.string)]
     words = tf.lookup.TextFileInitializer("words.txt", tf.string, -2, tf.int64, -1)
-    module.table, module.file = tf.lookup.StaticHashTable(words, -1), tf.saved_model.Asset("words.txt")
+    module.table, module.file = (
+        tf.lookup.StaticHashTable(words, -1),
+        tf.saved_model.Asset("words.txt"),
+    )
     module.find = tf.function(module.table.lookup, input_signature=text)
     module.own = tf.function(lambda: tf.io.read_file(module.file), input_signature=[])
     module.read = tf.function(lambda path: tf.io.read_file(path), input_signature=text)
     module.write = tf.function(lambda path: tf.io.write_file(path, "x"), input_signature=text)
     inner = tf.function(lambda x: tf.math.zeta(x, x))
     module.exotic = tf.function(
-        lambda x: tf.numpy_function(abs, [inner(x)], tf.float32), input_signature=[tf.TensorSpec([])]
+        lambda x: tf.numpy_function(abs, [inner(x)], tf.float32),
+        input_signature=[tf.TensorSpec([])],
     )
     module.__call__ = tf.function(lambda x, *, twice=False: x * (1 + twice))
     for twice in (False, True):
@@ -46,12 +50,18 @@ def checkpoints():
     tf.train.Checkpoint(dtypes=dtypes).write("checkpoints/dtypes")
     policy = tf.train.experimental.MaxShardSizePolicy(max_shard_size=200)
     wide = tf.train.Checkpoint(w=tf.Variable(np.arange(140, dtype=np.int32).reshape(70, 2)))
-    wide.write("checkpoints/shards", tf.train.CheckpointOptions(experimental_sharding_callback=policy))
+    wide.write(
+        "checkpoints/shards", tf.train.CheckpointOptions(experimental_sharding_callback=policy)
+    )
     named = {"dense/kernel": tf.Variable([1.0, 2.0]), "step": tf.Variable(7)}
-    tf.compat.v1.train.Saver(named).save(None, "checkpoints/by_name", write_meta_graph=False, write_state=False)
+    tf.compat.v1.train.Saver(named).save(
+        None, "checkpoints/by_name", write_meta_graph=False, write_state=False
+    )
 
     model, optimizer = keras_run(tf)
-    manager = tf.train.CheckpointManager(tf.train.Checkpoint(model=model, optimizer=optimizer), "run", 2)
+    manager = tf.train.CheckpointManager(
+        tf.train.Checkpoint(model=model, optimizer=optimizer), "run", 2
+    )
     for _ in range(3):
         keras_step(tf, model, optimizer)
         manager.save()

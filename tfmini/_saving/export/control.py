@@ -144,6 +144,11 @@ def _loop(writer: Writer, node: Node) -> list[Ref]:
     return [*results[3 : 3 + count], writer.cast(results[0], _INT64), *rest]
 
 
+@exports("loop over")
+def _length(*elems: Tensor) -> Tensor:
+    return sizes(elems[0])[0]
+
+
 @exports("vectorized_map")
 def _vectorized(*operands: Tensor, graphs: tuple[Graph]) -> list[Tensor]:
     count = len(graphs[0].arguments)

@@ -37,13 +37,19 @@ def seeds(key: Tensor) -> dict[str, int] | None:
     return {"seed": seed, "seed2": op_seed}
 
 
+def _key_and_counter(key: Tensor) -> list[Tensor]:
+    if key.shape == [2]:  # a stateless op's seed
+        return raw.StatelessRandomGetKeyCounter(key)
+    words = tf.cast(key, tf.uint64)
+    return [words[2:], words[:2]]
+
+
 def _draw(stateful: str, stateless: str) -> Callable[..., Tensor]:
     def exporter(key: Tensor, *bounds: Tensor, shape: Index, **dtype: DType) -> Tensor:
         if (given := seeds(key)) and stateful:
             return getattr(raw, stateful)(vector(shape), *bounds, **given, **dtype)
-        words = tf.cast(key, tf.uint64)
         return getattr(raw, stateless)(
-            vector(shape), words[2:], words[:2], _PHILOX, *bounds, **dtype
+            vector(shape), *_key_and_counter(key), _PHILOX, *bounds, **dtype
         )
 
     return exporter
@@ -58,18 +64,11 @@ def _uniform(key: Tensor, shape: Index, dtype: DType) -> Tensor:
     return draw(key, shape=shape, dtype=dtype)
 
 
-@exports("random")
-def _key(seed: Tensor) -> Tensor:
-    key, counter = raw.StatelessRandomGetKeyCounter(seed)
-    return tf.concat([counter, key], 0)
-
-
 @exports("random.shuffle")
 def _permutation(key: Tensor, shape: Index) -> Tensor:
     if given := seeds(key):
         return raw.RandomShuffle(counting(one(shape)), **given)
-    words = tf.cast(key, tf.uint64)
-    return raw.StatelessShuffle(counting(one(shape)), words[2:], words[:2], _PHILOX)
+    return raw.StatelessShuffle(counting(one(shape)), *_key_and_counter(key), _PHILOX)
 
 
 @exports("random.categorical")
@@ -104,13 +103,16 @@ def _skipped(key: Tensor, blocks: Any) -> Tensor:
 
 
 export({
+    "random": lambda seed: tf.ensure_shape(seed, [2]),
     "random.normal": _draw("RandomStandardNormal", "StatelessRandomNormalV2"),
     "random.truncated_normal": _draw("TruncatedNormal", "StatelessTruncatedNormalV2"),
     "random.integers": _draw("RandomUniformInt", "StatelessRandomUniformIntV2"),
     "random.gamma": _sampler("StatelessRandomGammaV2"),
     "random.poisson": _sampler("StatelessRandomPoisson"),
     "random.binomial": _sampler("StatelessRandomBinomial"),
-    "random.advance": lambda key, drawn, shuffled: _skipped(key, tf.size(drawn, tf.int64) * RESERVED),
+    "random.advance": lambda key, drawn, blocks: _skipped(
+        key, (tf.size(drawn) + 2) // 4 if blocks is None else tf.size(drawn, tf.int64) * blocks
+    ),
     "Generator.skip": lambda key, delta: _skipped(key, one(delta) * RESERVED),
     "random.fold": lambda key, word: joined(
         key[:2], _whole_range(joined([word, 0, key[2]]), shape=(1,), dtype=tf.int64)
