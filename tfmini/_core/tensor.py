@@ -140,6 +140,10 @@ class TensorLike(Operators):
         return bool(array.size and array.item())
 
     def __int__(self) -> int:
+        value = self.__tf_tensor__()._value
+        # Libraries call int() where tf.get_static_value has an answer, and ours has more of them.
+        if getattr(value, "node", None) and (folded := getattr(value, "constant", None)):
+            return int(Tensor(folded))
         return int(self._scalar("become a Python int"))
 
     def __float__(self) -> float:
