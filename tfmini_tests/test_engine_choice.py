@@ -44,8 +44,8 @@ def test_steady_work_changes_over_at_a_count_that_only_its_cost_decides(traced):
         x, work = vector(size), tf.function(tf.cos) if traced else tf.cos
         return calls_until_compiled(lambda: work(x))
 
-    small, again, larger = count(77), count(78), count(2**18 + 1)
-    assert 1000 < small < 3000 and abs(small - again) < 5 and 10 < larger < 200
+    small, again, larger, large = map(count, [77, 78, 2**15 + 1, 2**20 + 1])
+    assert 1000 < small < 3000 and abs(small - again) < 5 and 50 < larger < 500 and large == 6
 
 
 def test_large_work_compiles_at_once():

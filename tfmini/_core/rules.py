@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from tfmini._core.errors import ShapeError
 from tfmini._core.sizes import Shape, Size, Sizes, is_known, show, unknown
@@ -26,6 +26,10 @@ def elementwise(*operands: Value, **_: Any) -> Shape:
     return shape
 
 
+@overload
+def broadcast(a: Sizes, b: Sizes) -> Sizes: ...
+@overload
+def broadcast(a: Shape, b: Shape) -> Shape: ...
 def broadcast(a: Shape, b: Shape) -> Shape:
     if a is None or b is None:
         return None
@@ -64,6 +68,10 @@ def merge_size(a: Size, b: Size, what: str) -> Size:
     return b if is_known(b) else a
 
 
+@overload
+def merge(a: Sizes, b: Shape, what: str) -> Sizes: ...
+@overload
+def merge(a: Shape, b: Shape, what: str) -> Shape: ...
 def merge(a: Shape, b: Shape, what: str) -> Shape:
     """All that is known from two shapes that must be equal."""
     if a is None or b is None or a == b:
