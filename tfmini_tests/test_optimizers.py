@@ -263,6 +263,11 @@ def test_a_copy_trains_the_copies_of_its_variables(clone):
     assert float(w) == float(other_w)
 
 
+def test_the_base_class_has_no_rule():
+    with pytest.raises(tf.errors.UnimplementedError, match="update_step"):
+        tf.optimizers.Optimizer(0.1)
+
+
 def test_config_and_names():
     optimizer = tf.optimizers.AdamW(0.5, amsgrad=True, name="mine")
     assert type(optimizer).from_config(optimizer.get_config()).get_config()["amsgrad"]

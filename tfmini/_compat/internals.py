@@ -13,7 +13,8 @@ import ml_dtypes
 from tfmini._compat import private_ops
 from tfmini._core import hooks, trackable
 from tfmini._core.composite import Composite
-from tfmini._core.context import HOST, context, executing_eagerly, init_scope
+from tfmini._core.context import context, executing_eagerly, init_scope
+from tfmini._core.devices import Device
 from tfmini._core.dtypes import as_dtype
 from tfmini._core.errors import UnimplementedError
 from tfmini._core.spec import is_tensor
@@ -77,7 +78,7 @@ class _EagerContext:
     @property
     def device_spec(self) -> SimpleNamespace:
         device = context.device
-        return SimpleNamespace(device_type="CPU" if device is HOST else device and device.type)
+        return SimpleNamespace(device_type=device.type if isinstance(device, Device) else None)
 
     def clear_kernel_cache(self) -> None:
         """Executables are shared by all models, and the cache bounds itself."""

@@ -42,7 +42,7 @@ def dynamic_update_slice(operand: Operand, update: Operand, start_indices: Opera
     def pasted(x: Tensor, axis: int) -> Tensor:
         if axis == rank:
             return part
-        if x._value.shape[axis] == part._value.shape[axis]:
+        if x.shape[axis] is not None and x.shape[axis] == part.shape[axis]:
             return pasted(x, axis + 1)
         window = WINDOW(x, start[axis], axis=axis, length=size_along(part, axis))
         return PASTE(x, pasted(window, axis + 1), start[axis], axis=axis, add=False)

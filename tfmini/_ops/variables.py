@@ -10,7 +10,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 from tfmini._core import rules
 from tfmini._core.context import context, init_scope
@@ -301,13 +301,13 @@ class Variable(TensorLike, Trackable, metaclass=_Creatable):
     def __setitem__(self, key: Any, value: Any) -> None:
         raise TypeError("A variable takes no item assignment. Write v[...].assign(value).")
 
-    def __iadd__(self, other: Any) -> Any:
+    def _in_place(self, other: object) -> NoReturn:
         raise RuntimeError(
             "`+=` and its kin would replace the variable by a tensor. Use v.assign_add, "
             "v.assign_sub or v.assign to change it."
         )
 
-    __isub__ = __imul__ = __itruediv__ = __ipow__ = __iadd__
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _in_place
 
     def __hash__(self) -> int:
         if context.graph is None:
@@ -372,12 +372,12 @@ def _initial(initial_value: Any, dtype: DType | None) -> Concrete:
     if context.graph is not None:
         tensor = context.graph.lift(tensor)
     with init_scope():
-        return IDENTITY(tensor)._value
+        return IDENTITY(tensor)._eager
 
 
 def _restore(cls: type[Variable], value: Tensor, shape: TensorShape, name: str) -> Variable:
     made = object.__new__(cls)
-    made._cell = Cell(value._value, shape._symbolic(), name, weakref.ref(made))
+    made._cell = Cell(value._eager, shape._symbolic(), name, weakref.ref(made))
     return made
 
 

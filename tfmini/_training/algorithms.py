@@ -32,7 +32,7 @@ class SGD(Optimizer):
         learning_rate: Any = 0.01,
         momentum: Operand = 0.0,
         nesterov: bool = False,
-        weight_decay: Operand = None,
+        weight_decay: Operand | None = None,
         clipnorm: float | None = None,
         clipvalue: float | None = None,
         global_clipnorm: float | None = None,
@@ -76,7 +76,7 @@ class Adam(Optimizer):
         beta_2: Operand = 0.999,
         epsilon: Operand = 1e-07,
         amsgrad: bool = False,
-        weight_decay: Operand = None,
+        weight_decay: Operand | None = None,
         clipnorm: float | None = None,
         clipvalue: float | None = None,
         global_clipnorm: float | None = None,
@@ -166,7 +166,7 @@ class RMSprop(Optimizer):
         momentum: Operand = 0.0,
         epsilon: Operand = 1e-07,
         centered: bool = False,
-        weight_decay: Operand = None,
+        weight_decay: Operand | None = None,
         clipnorm: float | None = None,
         clipvalue: float | None = None,
         global_clipnorm: float | None = None,
@@ -185,8 +185,8 @@ class RMSprop(Optimizer):
         )  # fmt: skip
         self.rho, self.momentum = self._fraction("rho", rho), self._fraction("momentum", momentum)
         self.epsilon, self.centered = self._number("epsilon", epsilon), centered
-        if not converts_to_tensor(epsilon) and epsilon <= 0:
-            raise ArgumentError(f"RMSprop: `epsilon` is {epsilon}, but must be positive.")
+        if not converts_to_tensor(self.epsilon) and self.epsilon <= 0:
+            raise ArgumentError(f"RMSprop: `epsilon` is {self.epsilon}, but must be positive.")
 
     def build(self, var_list: Iterable[Variable]) -> None:
         """Make the slots for these variables. The first step does it otherwise."""

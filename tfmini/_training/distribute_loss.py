@@ -19,7 +19,9 @@ _OP = "compute_average_loss"
 
 
 def compute_average_loss(
-    per_example_loss: Operand, sample_weight: Operand = None, global_batch_size: Operand = None
+    per_example_loss: Operand,
+    sample_weight: Operand | None = None,
+    global_batch_size: Operand | None = None,
 ) -> Tensor:
     """The sum of this replica's weighted losses, over the size of the global batch.
 

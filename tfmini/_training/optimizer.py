@@ -18,7 +18,7 @@ from tfmini._core import hooks, rules
 from tfmini._core.context import context, setting
 from tfmini._core.convert import as_tensor, operand_value
 from tfmini._core.dtypes import float32, float64, int64
-from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.errors import ArgumentError, UnimplementedError, brief
 from tfmini._core.op import Op
 from tfmini._core.spec import acts_as_variable
 from tfmini._core.state import LOCK
@@ -117,7 +117,7 @@ class Optimizer(AutoTrackable, metaclass=abc.ABCMeta):
     def __init__(
         self,
         learning_rate: Any,
-        weight_decay: Operand = None,
+        weight_decay: Operand | None = None,
         clipnorm: float | None = None,
         clipvalue: float | None = None,
         global_clipnorm: float | None = None,

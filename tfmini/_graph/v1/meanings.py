@@ -85,7 +85,11 @@ def _dropout(
 
 
 def _where(
-    new: Any, condition: Operand, x: Operand = None, y: Operand = None, name: str | None = None
+    new: Any,
+    condition: Operand,
+    x: Operand | None = None,
+    y: Operand | None = None,
+    name: str | None = None,
 ) -> Any:
     """A vector chooses rows, where TensorFlow 2 broadcasts it along the last axis."""
     if x is None or y is None:

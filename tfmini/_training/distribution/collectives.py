@@ -78,8 +78,10 @@ class _Collective:
     on_host, is_collective = False, True
 
     def __init__(self, operands: Sequence[Value], attrs: Attrs, wanted: list[int], _: bool) -> None:
-        self.attrs, self.needs = attrs, [Need.DATA] * len(operands)
-        self.reads, self.writes = {}, {}  # type: ignore[var-annotated]
+        self.attrs = attrs
+        self.needs: list[int] = [Need.DATA] * len(operands)
+        self.reads: dict[Cell, None] = {}
+        self.writes: dict[Cell, None] = {}
 
     def drive(self, values: list[Any]) -> list[Any]:
         return _collective_run(values, self.attrs)
@@ -95,7 +97,8 @@ class _Collective:
         for slot in operands:
             found = slot.shape
             if how == GATHER:
-                found = rules.replaced(found, at := rules.axis_in(axis, found), found[at] * size)
+                at = rules.axis_in(axis, found)
+                found = (*found[:at], found[at] * size, *found[at + 1 :])
             results.append(builder.fresh(Value(slot.dtype, found)))
 
         def step(frame: Frame) -> None:

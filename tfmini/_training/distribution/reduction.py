@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import EACH, int64
 from tfmini._core.errors import ArgumentError, UnimplementedError, brief
 from tfmini._core.op import Attrs, Op
 from tfmini._core.sizes import all_known, unknown, with_fresh_symbols
+from tfmini._core.state import Cell
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
+from tfmini._engine.program import Builder
 from tfmini._graph.plan.needs import Need
+from tfmini._graph.plan.piece import CannotCompile
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import zeros_like
 from tfmini._ops.array.join import concat
@@ -51,8 +54,13 @@ class _Share:
     on_host = True
 
     def __init__(self, operands: Sequence[Value], attrs: Attrs, wanted: list[int], _: bool) -> None:
-        self.attrs, self.needs = attrs, [Need.DATA] * len(operands)
-        self.reads, self.writes = {}, {}  # type: ignore[var-annotated]
+        self.attrs = attrs
+        self.needs: list[int] = [Need.DATA] * len(operands)
+        self.reads: dict[Cell, None] = {}
+        self.writes: dict[Cell, None] = {}
+
+    def emit(self, builder: Builder, operands: list[Any]) -> NoReturn:
+        raise CannotCompile("the workers meet here")
 
     def drive(self, values: list[Any]) -> list[Any]:
         return _share_run(values, self.attrs)

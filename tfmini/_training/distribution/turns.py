@@ -176,10 +176,10 @@ def _combined(group: ReplicaGroup, values: list[Concrete], how: str, axis: int =
         return values[0]
     with group.between_turns():
         if how == GATHER:
-            return concat([Tensor(value) for value in values], axis)._value
+            return concat([Tensor(value) for value in values], axis)._eager
         check_one_shape([v.shape for v in values], "all_reduce", "Reduce over the batch first.")
         total = add_n([Tensor(value) for value in values])
-        return (total / len(values) if how == MEAN else total)._value
+        return (total / len(values) if how == MEAN else total)._eager
 
 
 def _first_copy(group: ReplicaGroup, cell: Cell, replica: int) -> Concrete:
