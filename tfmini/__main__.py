@@ -39,7 +39,9 @@ def main(argv: list[str]) -> int:
     run.add_argument("script")
     run.add_argument("args", nargs="*", default=[], help="the script's own arguments")
     checker = commands.add_parser("check", help="list the tf names that tfmini lacks")
-    checker.add_argument("paths", nargs="+", metavar="path", help="script, notebook or directory")
+    checker.add_argument(
+        "paths", nargs="+", metavar="path", help="script, notebook, SavedModel or directory"
+    )
     ours = len(argv) if argv[:1] != ["run"] else 3 if argv[1:2] == ["-m"] else 2
     options = parser.parse_args(argv[:ours])
     if options.command == "check":

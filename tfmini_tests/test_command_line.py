@@ -8,6 +8,7 @@ import textwrap
 
 import pytest
 
+import tfmini as tf
 from tfmini.__main__ import main
 from tfmini._compat.keras import loading
 
@@ -158,6 +159,17 @@ tf.optimizers.schedules.CosineDecay, tf.compat.v2.keras.Input, tf.metrics.Nope, 
     lacking = ["a.py:2: tf.keras.layers.CuDNNLSTM", "a.py:4: tf.keras.engine"]
     assert check("a.py", source)[1][:-1] == [*lacking, "a.py:4: tf.metrics.Nope"]
     assert not loading.is_serving()
+
+
+def test_check_reads_saved_models(check, tmp_path):
+    model = tf.Module()
+    model.wave = tf.function(lambda x: tf.sinh(x), input_signature=[tf.TensorSpec([])])
+    tf.saved_model.save(model, tmp_path)
+    graph = (tmp_path / "saved_model.pb").read_bytes()
+    assert check("saved_model.pb", graph) == (0, ["1 file: no name is missing."])
+    status, lines = check("saved_model.pb", graph.replace(b"Sinh", b"Nope"))
+    assert status == 1 and "saved_model.pb:wave: tf.raw_ops.Nope" in lines
+    assert check("saved_model.pb", graph[:50])[0] == 2
 
 
 def test_check_reads_notebooks_with_magics(check):

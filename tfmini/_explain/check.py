@@ -1,4 +1,4 @@
-"""The TensorFlow names in scripts and notebooks that tfmini lacks. Nothing is run."""
+"""The TensorFlow names in scripts, notebooks and SavedModels that tfmini lacks. Nothing is run."""
 
 from __future__ import annotations
 
@@ -15,8 +15,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tfmini._core.errors import OpError
+
 Dotted = tuple[str, ...]  # a name below `tf`
 _ROOTS: dict[str, Dotted] = {"tensorflow": (), "tfmini": (), "keras": ("keras",)}
+_MODEL = "saved_model.pb"
 _OF_KERAS = ("initializers", "losses", "metrics", "optimizers")
 _TIMED = re.compile(r"^(\s*(?:[\w, ]+=\s*)?)%(?:time|timeit|prun)\s+(?:-[nrp]\s*\d+\s+|-\w\s+)*")
 _MAGIC = re.compile(r"\s*(?:[\w, ]+=\s*)?[%!?]|[^#]*\?\s*$|\s*(?:pip|conda|cd|ls|pwd)\b")
@@ -222,6 +225,17 @@ def _check_file(path: Path, used: set[Dotted]) -> Iterator[Finding]:
                 yield Finding(f"{start}{line}", advice, ".".join(("tf", *name)))
 
 
+def _check_saved_model(path: Path, used: set[Dotted]) -> Iterator[Finding]:
+    from tfmini._saving.saved_model.loading import missing_ops
+
+    used.add(("saved_model", "load"))
+    try:
+        for function, types in missing_ops(os.fspath(path.parent)).items():
+            yield from (Finding(f"{path}:{function}", "", f"tf.raw_ops.{each}") for each in types)
+    except OpError as error:
+        yield Finding(str(path), f"cannot be read: {error}")
+
+
 def files_in(paths: Sequence[str]) -> Iterator[Path]:
     """Directories are searched, less hidden ones and virtual environments."""
     for path in paths:
@@ -234,7 +248,9 @@ def files_in(paths: Sequence[str]) -> Iterator[Path]:
                 if name[0] != "." and not Path(folder, name, "pyvenv.cfg").exists()
             )
             found = [
-                Path(folder, name) for name in sorted(files) if name.endswith((".py", ".ipynb"))
+                Path(folder, name)
+                for name in sorted(files)
+                if name.endswith((".py", ".ipynb")) or name == _MODEL
             ]
             yield from filter(Path.is_file, found)
 
@@ -244,7 +260,8 @@ def check(paths: Sequence[str]) -> int:
     files, lacking, advised, unread = [*files_in(paths)], set(), set(), 0
     used: set[Dotted] = set()
     for path in files:
-        for place, text, name in _check_file(path, used):
+        read = _check_saved_model if path.name == _MODEL else _check_file
+        for place, text, name in read(path, used):
             if name:
                 lacking.add(name)
                 print(f"{place}: {name}" + f"  ({text})" * bool(text and text not in advised))
