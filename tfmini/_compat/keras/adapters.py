@@ -10,7 +10,7 @@ from typing import Any
 
 from keras.src.trainers import data_adapters
 from keras.src.trainers.data_adapters import data_adapter_utils
-from keras.src.utils import dataset_utils
+from keras.src.utils import dataset_utils, tf_utils
 
 from tfmini._core.context import context
 from tfmini._core.errors import skip_in_sources
@@ -28,6 +28,7 @@ def adapt(serving: bool) -> None:
     root = sys.modules["tfmini"]
     data_adapter_utils.is_tensorflow_tensor = is_tensor
     data_adapter_utils.is_tensorflow_ragged = lambda x: isinstance(x, root.RaggedTensor)
+    tf_utils.is_ragged_tensor = data_adapter_utils.is_tensorflow_ragged
     data_adapter_utils.is_tensorflow_sparse = lambda x: isinstance(x, root.SparseTensor)
     data_adapters.is_tf_dataset = lambda x: isinstance(x, Dataset | DistributedDataset)
     dataset_utils.is_tf_dataset = lambda x: isinstance(x, Dataset)
