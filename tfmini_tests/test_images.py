@@ -16,6 +16,7 @@ from tfmini_tests.test_records import mutated, peak_memory
 
 InvalidArgumentError = tf.errors.InvalidArgumentError
 PIXELS = np.random.default_rng(0).integers(0, 256, (19, 27, 4), np.uint8)
+GAMMAS = [(b"sRGB", b"\0"), *[(b"gAMA", struct.pack(">I", g)) for g in (45455, 55556, 10**5)]]
 
 
 def encoded(format, mode, frames=1, **options):
@@ -27,7 +28,7 @@ def encoded(format, mode, frames=1, **options):
     return file.getvalue()
 
 
-def png(height, width, depth, colour_type, rows):
+def png(height, width, depth, colour_type, rows, *more):
     def chunk(kind, body):
         return (
             struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
@@ -35,12 +36,16 @@ def png(height, width, depth, colour_type, rows):
 
     head = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0)
     data = zlib.compress(b"".join(b"\0" + row for row in rows))
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", head) + chunk(b"IDAT", data) + chunk(b"IEND", b"")
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        chunk(*each) for each in [(b"IHDR", head), *more, (b"IDAT", data), (b"IEND", b"")]
+    )
 
 
-def noise_png(depth, colour_type):
+def noise_png(depth, colour_type, *more):
     size = 8 * depth * {0: 1, 2: 3, 4: 2, 6: 4}[colour_type] // 8
-    return png(3, 8, depth, colour_type, [random.Random(i).randbytes(size) for i in range(3)])
+    return png(
+        3, 8, depth, colour_type, [random.Random(i).randbytes(size) for i in range(3)], *more
+    )
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +58,7 @@ def test_pngs_decode_as_in_tensorflow(tensorflow):
     files |= {kind: noise_png(*kind) for kind in [(2, 0), (4, 0), *((16, t) for t in (0, 2, 4, 6))]}
     clear = {"P": 0, "L": 127, "RGB": tuple(PIXELS[0, 0, :3].tolist())}
     files |= {f"{mode} clear": encoded("PNG", mode, transparency=t) for mode, t in clear.items()}
+    files |= {(t, c): noise_png(8, t, c) for t in (2, 6) for c in GAMMAS}
     for name, data in files.items():
         # TensorFlow gives a grey PNG of under 8 bits an alpha that is nearly transparent.
         for channels in (0, 1, 3) if data[24] < 8 else (0, 1, 3, 4):
@@ -78,6 +84,7 @@ def test_jpegs_decode_as_with_tensorflows_accurate_method(tensorflow):
 def test_other_formats_decode_as_in_tensorflow(tensorflow):
     files = [encoded("GIF", "P", 2), encoded("GIF", "P", transparency=0), encoded("BMP", "RGB")]
     files += [encoded("BMP", "L"), encoded("WEBP", "RGBA", lossless=True), encoded("WEBP", "RGB")]
+    files += [encoded("BMP", "P"), encoded("BMP", "RGBA"), encoded("WEBP", "RGB", 2)]
     for data in files:
         for dtype in ("uint8",) if b"WEBP" in data else ("uint8", "uint16", "float32"):
             for expand in (True, False):
@@ -190,3 +197,19 @@ def test_moving_a_box_compiles_nothing():
         np.testing.assert_array_equal(
             tf.image.crop_to_bounding_box(image, 3, 5, 4, 4), PIXELS[3:7, 5:9]
         )
+
+
+def test_grey_is_mixed_in_light_if_a_png_tells_its_gamma():
+    red = [[255, 0, 0]]
+    greys = [
+        values(tf.io.decode_png(png(1, 1, 8, 2, map(bytes, red), *more), 1))
+        for more in ([], GAMMAS[:1])
+    ]
+    assert greys == [[[[76]]], [[[147]]]]
+
+
+def test_channels_are_those_that_the_file_stores():
+    files = encoded("BMP", "P"), encoded("BMP", "RGBA"), encoded("WEBP", "RGB", 2)
+    assert [tf.io.decode_image(data).shape[-1] for data in files] == [1, 4, 4]
+    colours = Image.open(io.BytesIO(files[0])).convert("RGB")
+    np.testing.assert_array_equal(tf.io.decode_bmp(files[0], 3), colours)

@@ -71,6 +71,10 @@ def pictures(tf):
     batch = np.arange(72, dtype="float32").reshape(6, 3, 4, 1)
     found = [tf.image.random_flip_left_right(batch), tf.image.random_crop(batch, [2, 2, 2, 1])]
     found += [tf.image.random_flip_up_down(each) for each in batch]
+    for _ in range(3):
+        found += tf.image.sample_distorted_bounding_box([90, 70, 3], [[[0.1, 0.2, 0.6, 0.9]]], 4)
+        found += tf.random.log_uniform_candidate_sampler([[1, 7]], 2, 5, True, 20, seed=2)
+    found.append(tf.image.random_brightness(batch[0], 0.5))
     return [*found, tf.nn.experimental.stateless_dropout(batch[0], 0.3, [4, 5])]
 
 

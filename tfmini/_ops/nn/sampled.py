@@ -18,7 +18,7 @@ from tfmini._ops.array.create import ones_like, zeros_like
 from tfmini._ops.array.join import concat
 from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.select import select
-from tfmini._ops.array.shapes import ensure_shape, reshape_like, size_along, stop_gradient
+from tfmini._ops.array.shapes import ensure_shape, size_along, stop_gradient
 from tfmini._ops.linalg.matmul import matmul
 from tfmini._ops.math.elementwise import log
 from tfmini._ops.math.reduce import reduce_sum
@@ -65,8 +65,11 @@ def _sampled_logits(
         sampled_values = log_uniform_candidate_sampler(
             true, num_true, num_sampled, True, num_classes, seed
         )
-    drawn, true_counts, drawn_counts = (stop_gradient(each) for each in sampled_values)
-    drawn = ensure_shape(cast(drawn, int64), [None])
+    drawn, true_counts, drawn_counts = (
+        ensure_shape(stop_gradient(each), [None] * rank)
+        for each, rank in zip(sampled_values, (1, 2, 1))
+    )
+    drawn = cast(drawn, int64)
     ids, count = concat([reshape(true, [-1]), drawn], 0), size_along(true, 0) * num_true
     rows = ensure_shape(cast(embedding_lookup(weights, ids), x.dtype), [None, None])
     shifts = ensure_shape(cast(embedding_lookup(biases, ids), x.dtype), [None])
@@ -76,7 +79,7 @@ def _sampled_logits(
     if remove_hits:
         of_drawn = select(reduce_any(true[..., None] == drawn, 1), x.dtype.min / 2, of_drawn)
     of_true, of_drawn = (
-        reshape_like(logits - cast(log(expected), x.dtype), logits)
+        logits - cast(log(expected), x.dtype)
         for logits, expected in ((of_true, true_counts), (of_drawn, drawn_counts))
     )
     targets = concat([ones_like(of_true) / num_true, zeros_like(of_drawn)], 1)

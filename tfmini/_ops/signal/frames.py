@@ -132,6 +132,7 @@ def frame(
         count = -(-size_along(x, -1) // step)
         x = fitted(x, [greater_of((count - 1) * step + length, 0)], value=pad_value)
     frames = _FRAME(x, length=length, step=step)
+    frames = fitted(frames, [count], last=-2) if pad_end else frames  # for the static shape
     if position == -1:
         return frames
     first = position - (position < 0)

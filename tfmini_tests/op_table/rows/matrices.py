@@ -3,7 +3,7 @@
 import numpy as np
 
 from tfmini_tests.op_table import REAL, array, call
-from tfmini_tests.op_table.rows._math import MORE_DTYPES, QuickRow
+from tfmini_tests.op_table.rows._math import MORE_DTYPES, WRONG_COMPLEX_GRADIENT, QuickRow
 from tfmini_tests.op_table.rows.linalg import ALIGNMENTS, BLOCK, LAPACK, SINGULAR, SQUARES
 
 
@@ -12,7 +12,7 @@ def row(name, draw, *samples, differs=(), **options):
         f"linalg.{name}",
         draw,
         samples=samples,
-        differs=MORE_DTYPES | dict(differs),
+        differs=MORE_DTYPES | WRONG_COMPLEX_GRADIENT | dict(differs),
         tolerance=10,
         **options,
     )
@@ -74,9 +74,13 @@ def draw_normalize(r):
 
 
 def rebuilt(tf, x):
-    """The values, and what vectors of any phase give."""
+    """The values in order, and what vectors of any phase give."""
     values, vectors = tf.linalg.eig(x)
-    return values, tf.abs(vectors) ** 2
+    order = tf.argsort(tf.math.real(values))
+    place = tf.one_hot(order, tf.shape(order)[-1], dtype=values.dtype.real_dtype)
+    return tf.linalg.matvec(tf.cast(place, values.dtype), values), tf.matmul(
+        tf.abs(vectors) ** 2, place, transpose_b=True
+    )
 
 
 def solved_by_lu(tf, x, rhs):
@@ -112,8 +116,19 @@ ROWS = [
     row("lu", draw_shuffled, call(SQUARES), bad=[call(SINGULAR), call(BLOCK)]),
     row("lu_solve", draw_system, call(SQUARES, BLOCK), apply=solved_by_lu),
     row("eig", draw_square, call(array([[1.0, 2], [0.5, 4]])), apply=rebuilt, bad=[call(BLOCK)]),
-    row("eigvals", draw_square, call(array([[1.0, 2], [0.5, 4]]))),
-    row("expm", lambda r: call(squares(r) / 4), call(SQUARES), bad=[call(BLOCK)]),
+    row(
+        "eigvals",
+        draw_square,
+        call(array([[1.0, 2], [0.5, 4]])),
+        apply=lambda tf, x: tf.reduce_sum(tf.linalg.eigvals(x) ** 2, -1),
+    ),
+    row(
+        "expm",
+        lambda r: call(squares(r) / 4),
+        call(SQUARES),
+        differs={"An empty matrix has an empty gradient.": lambda d: not d.call.args[0].size},
+        bad=[call(BLOCK)],
+    ),
     row("sqrtm", draw_square, call(SQUARES), bad=[call(BLOCK)]),
     row(
         "matrix_rank",

@@ -8,16 +8,15 @@ from tfmini_tests.op_table.rows._math import (
     MATRIX,
     MORE_DTYPES,
     OTHER,
+    WRONG_COMPLEX_GRADIENT,
     QuickRow,
-    against_tensorflow,
     binary,
+    kinds,
     unary,
 )
 
 WIDE = ("float32", "float64")
-NOT_FINITE = {
-    "TensorFlow mistakes some infinities and NaN.": against_tensorflow(lambda x: ~np.isfinite(x))
-}
+ZERO_DIVISOR = {"TensorFlow calls a divisor of zero an internal error.": kinds("error class")}
 
 
 def plain(dtypes, *limits, least=0):
@@ -31,7 +30,13 @@ def plain(dtypes, *limits, least=0):
 
 
 def row(name, draw, *samples, differs=(), **options):
-    return QuickRow(name, draw, samples=samples, differs=MORE_DTYPES | dict(differs), **options)
+    return QuickRow(
+        name,
+        draw,
+        samples=samples,
+        differs=MORE_DTYPES | WRONG_COMPLEX_GRADIENT | dict(differs),
+        **options,
+    )
 
 
 def draw_running(r):
@@ -85,8 +90,15 @@ ROWS = [
         call(INTEGERS, 5),
         call(MATRIX, 0.3),
         bad=[call(INTEGERS, 0)],
+        differs=ZERO_DIVISOR,
     ),
-    row("truncatediv", binary(REAL), call(INTEGERS, -5), bad=[call(INTEGERS, 0)]),
+    row(
+        "truncatediv",
+        binary(REAL),
+        call(INTEGERS, -5),
+        bad=[call(INTEGERS, 0)],
+        differs=ZERO_DIVISOR,
+    ),
     row("realdiv", plain(INEXACT, (-3, 3), (1, 3)), call(MATRIX, OTHER)),
     row("math.nextafter", plain(WIDE, (-3, 3), (4, 5)), call(MATRIX, OTHER)),
     row("math.angle", plain((*WIDE, *COMPLEX), (-3, 3)), call(array([1j, -1 - 1j], "complex64"))),

@@ -1,4 +1,4 @@
-"""The dtypes, shapes and errors of tf.random. test_random.py tests its numbers."""
+"""tf.random. test_seeds.py tests the numbers of its stateful functions."""
 
 from tfmini_tests.op_table import ANY, FLOAT, WHOLE, Row, array, call, const, dtype
 
@@ -63,7 +63,6 @@ ROWS = [
         lambda r: call(sizes(r), seed(r), **uniform_options(r)),
         samples=[call([2], array([1, 2])), call([2], [1, 2], None, None, dtype("uint64"))],
         bad=[call([2], [1]), call([2], [1.0, 2.0]), call([2], [1, 2], alg="mersenne")],
-        random=True,
         differs=UNRANKED,
     ),
     Row(
@@ -71,7 +70,6 @@ ROWS = [
         lambda r: call(sizes(r), seed(r), **normal_options(r)),
         samples=[call([2], array([1, 2], "int64"))],
         bad=[call([2], 1)],
-        random=True,
         differs=UNRANKED,
     ),
     Row(

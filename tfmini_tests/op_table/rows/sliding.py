@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from tfmini_tests.op_table import FLOAT, Row, array, call
+from tfmini_tests.op_table.rows._math import MORE_DTYPES
 
 SlowRow = functools.partial(Row, draws=1)  # the recorded answers are long
 IMAGES = array(np.cos(np.arange(120)).reshape(2, 5, 6, 2))
@@ -158,7 +159,7 @@ ROWS = [
     SlowRow(
         "nn.depthwise_conv2d",
         draw_depthwise,
-        differs=EMPTY,
+        differs=EMPTY | MORE_DTYPES,
         samples=[call(IMAGES, FILTERS, [1, 2, 2, 1], "SAME")],
         bad=[call(IMAGES, FILTERS[:, :, :1], [1, 1, 1, 1], "SAME")],
     ),

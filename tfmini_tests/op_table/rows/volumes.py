@@ -3,7 +3,7 @@
 import numpy as np
 
 from tfmini_tests.op_table import NUMBER, array, call
-from tfmini_tests.op_table.rows._math import QuickRow
+from tfmini_tests.op_table.rows._math import MORE_DTYPES, QuickRow
 from tfmini_tests.op_table.rows.sliding import (
     EMPTY,
     FILTERS,
@@ -27,6 +27,7 @@ COMBINED = {
         and (d.call.kwargs.get("dilations") or d.call.args[0].shape[-1] != d.call.args[1].shape[-2])
     )
 }
+UNRANKED = {"TensorFlow too needs some rank.": lambda d: d.mode == "unranked"}
 
 
 def draw_conv3d(r):
@@ -124,7 +125,7 @@ ROWS = [
     QuickRow(
         "nn.convolution",
         draw_convolution,
-        differs=EMPTY | COMBINED,
+        differs=EMPTY | COMBINED | UNRANKED,
         samples=[call(IMAGES, FILTERS, padding="SAME", dilations=2), call(IMAGES, FILTERS[0])],
         bad=[call(IMAGES[0, 0], FILTERS[0, 0])],
     ),
@@ -143,13 +144,13 @@ ROWS = [
     QuickRow(
         "nn.conv_transpose",
         lambda r: transposed(r.int(1, 3))(r),
-        differs=TRANSPOSED,
+        differs=TRANSPOSED | UNRANKED,
         samples=[call(IMAGES, FILTERS.mT, [2, 5, 6, 4], 1)],
     ),
     QuickRow(
         "nn.separable_conv2d",
         draw_separable,
-        differs=EMPTY,
+        differs=EMPTY | MORE_DTYPES,
         samples=[call(IMAGES, FILTERS[..., :1], FILTERS[:1, :1], [1] * 4, "SAME")],
     ),
     QuickRow(
