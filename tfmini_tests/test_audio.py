@@ -69,7 +69,7 @@ def test_a_mutated_file_is_decoded_or_refused():
     r = random.Random(0)
     for _ in range(300):
         try:
-            assert tf.audio.decode_wav(mutated(r, CLEAN)).audio.shape.rank == 2
+            assert tf.audio.decode_wav(mutated(CLEAN, r)).audio.shape.rank == 2
         except tf.errors.InvalidArgumentError as error:
             assert "cannot be decoded" in str(error)
 

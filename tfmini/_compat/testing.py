@@ -336,9 +336,9 @@ class TestCase(absltest.TestCase):
         self.assertEqual(expected, validate_message, msg)
 
     @contextmanager
-    def assertRaisesWithPredicateMatch(
+    def assertRaisesWithPredicateMatch(  # type: ignore[override]
         self, exception_type: type[BaseException], expected_err_re_or_predicate: Expected
-    ) -> Iterator[None]:  # type: ignore[override]
+    ) -> Iterator[None]:
         """The block raises this, with a message that has the pattern or an error that passes."""
         with self.assertRaises(exception_type) as caught:
             yield

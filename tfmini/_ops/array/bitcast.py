@@ -12,12 +12,12 @@ from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import NUMBER, DType, as_dtype
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.sizes import Shape, show
+from tfmini._core.sizes import Sizes, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 
 
-def _recast_shape(sizes: Shape, old: int, new: int) -> Shape:
+def _recast_shape(sizes: Sizes, old: int, new: int) -> Sizes:
     return sizes if old == new else (*sizes, old // new) if old > new else sizes[:-1]
 
 

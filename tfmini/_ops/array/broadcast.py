@@ -32,7 +32,7 @@ def spread(xp: Namespace, x: Array, shape: tuple[int, ...]) -> Array:
 
 
 def _sum_like_kernel(xp: Namespace, x: Array, like: Value) -> Array:
-    padded = (1,) * (x.ndim - len(like.shape)) + like.shape
+    padded = (1,) * (x.ndim - len(like.known_shape)) + like.known_shape
     axes = tuple([axis for axis, size in enumerate(padded) if size != x.shape[axis]])
     return (total(xp, x, axes) if axes else x).reshape(like.shape)
 

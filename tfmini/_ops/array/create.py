@@ -91,7 +91,7 @@ def get_static_value(tensor: Any, partial: bool = False) -> Any:
     value = tensor._value
     if isinstance(value, Concrete):
         return tensor.numpy()
-    if (known := value.constant or _literal_behind(value)) is not None:
+    if (known := getattr(value, "constant", None) or _literal_behind(value)) is not None:
         return Tensor(known).numpy()
     elements = value.elements
     if elements is not None and all(map(is_known, elements.flat)):
@@ -161,7 +161,7 @@ def _filled_like(op: str, number: int, x: Operand, dtype: Any, layout: Any) -> T
 
 
 @dispatchable
-def fill(dims: Any, value: Operand, name: str | None = None, layout: Any = None) -> Tensor:
+def fill(dims: Operand, value: Operand, name: str | None = None, layout: Any = None) -> Tensor:
     """A tensor of one scalar, repeated.
 
     >>> tf.fill([2, 3], 7).numpy().tolist()
@@ -173,7 +173,7 @@ def fill(dims: Any, value: Operand, name: str | None = None, layout: Any = None)
 
 @dispatchable
 def zeros(
-    shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None
+    shape: Operand, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None
 ) -> Tensor:
     """A tensor of zeros, or of empty strings.
 
@@ -185,7 +185,7 @@ def zeros(
 
 @dispatchable
 def ones(
-    shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None
+    shape: Operand, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None
 ) -> Tensor:
     """A tensor of ones.
 
@@ -307,7 +307,7 @@ def _constant_cast(x: Tensor, dtype: DType) -> Tensor:
 @dispatchable
 def range(
     start: Operand,
-    limit: Operand = None,
+    limit: Operand | None = None,
     delta: Operand = 1,
     dtype: Any = None,
     name: str | None = "range",

@@ -16,7 +16,7 @@ from tfmini._core import rules
 from tfmini._core.dtypes import ANY, INDEX
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
-from tfmini._core.sizes import Shape, is_known, show, unknown
+from tfmini._core.sizes import Shape, Sizes, is_known, show, unknown
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.create import zeros_like
@@ -39,15 +39,15 @@ def as_start(start: Array, size: int) -> Array:
     return start.astype(np.int32 if size < 2**31 else np.int64)
 
 
-def _subscripted_axis(x: Value, axis: int) -> int:
-    if not -len(x.shape) <= axis < len(x.shape):
-        raise ShapeError(f"there are too many indices for shape {show(x.shape)}.")
-    return axis % len(x.shape)
+def _subscripted_axis(sizes: Sizes, axis: int) -> int:
+    if not -len(sizes) <= axis < len(sizes):
+        raise ShapeError(f"there are too many indices for shape {show(sizes)}.")
+    return axis % len(sizes)
 
 
 def _pick_rule(x: Value, index: Value, *, axis: int) -> Shape:
     rules.with_rank(index.shape, 0, "index")
-    return None if x.shape is None else rules.replaced(x.shape, _subscripted_axis(x, axis))
+    return None if x.shape is None else rules.replaced(x.shape, _subscripted_axis(x.shape, axis))
 
 
 def _pick_kernel(xp: Namespace, x: Array, index: Array, *, axis: int) -> Array:
@@ -65,7 +65,7 @@ def _pick_elements(xp: Namespace, x: Array, index: Array, *, axis: int) -> Array
 
 
 def find_bad_index(xp: Namespace, x: Value, index: Array, *, axis: int) -> Fault:
-    size = x.shape[axis]
+    size = x.known_shape[axis]
     wide = index if index.dtype == np.uint64 else index.astype(np.int64)
     return Fault(
         (wide >= size) if index.dtype.kind == "u" else (wide < -size) | (wide >= size),
@@ -100,7 +100,7 @@ ROW = Op("row", PICK.operands, _pick_rule, _pick_kernel, gradients=[_pick_gradie
 def _window_rule(x: Value, start: Value, *, axis: int, length: Shape) -> Shape:
     if x.shape is None:
         return None
-    return rules.replaced(x.shape, _subscripted_axis(x, axis), rules.only(length, "length"))
+    return rules.replaced(x.shape, _subscripted_axis(x.shape, axis), rules.only(length, "length"))
 
 
 def _clamped(start: Array, length: int, size: int) -> slice:
@@ -185,7 +185,7 @@ def _stride_rule(x: Value, *, axis: int, step: Shape) -> Shape:
     by = rules.only(step, "step")
     if x.shape is None:
         return None
-    axis = _subscripted_axis(x, axis)
+    axis = _subscripted_axis(x.shape, axis)
     size = (x.shape[axis] + abs(by) - 1) // abs(by) if is_known(by) else unknown()
     return rules.replaced(x.shape, axis, size)
 

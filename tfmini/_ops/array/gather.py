@@ -15,7 +15,7 @@ from tfmini._core.dtypes import ANY, INDEX, NUMBER, SHAPE_OF, int32, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
-from tfmini._core.sizes import Shape, is_known, show, unknown
+from tfmini._core.sizes import Shape, Sizes, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.dynamic_slices import Patch, along
@@ -30,7 +30,7 @@ from tfmini._ops.array.scatter import (
 )
 
 
-def _batch_rank(batch_dims: int, indices: Shape) -> int:
+def _batch_rank(batch_dims: int, indices: Sizes) -> int:
     if not -len(indices) <= batch_dims <= len(indices):
         raise ShapeError(
             f"`batch_dims` {batch_dims} is out of range for `indices` of shape {show(indices)}. "
@@ -63,10 +63,10 @@ def _gather_rule(x: Value, indices: Value, *, axis: Shape, batch_dims: int) -> S
 def _find_bad_index(
     xp: Namespace, x: Value, indices: Array, *, axis: tuple[int], batch_dims: int
 ) -> Fault:
-    position = axis[0] % len(x.shape)
-    size = x.shape[position]
+    position = axis[0] % len(x.known_shape)
+    size = x.known_shape[position]
     return Fault(
-        out_of_range(indices, size) & (0 not in rules.replaced(x.shape, position)),
+        out_of_range(indices, size) & (0 not in rules.replaced(x.known_shape, position)),
         lambda at, found: (
             f"`indices`{at or ''} = {found} is out of range for axis {position} of shape "
             f"{show(x.shape)}. It must be in [0, {size})."
@@ -186,7 +186,7 @@ def gather(
     params: Operand,
     indices: Operand,
     validate_indices: Any = None,
-    axis: Any = None,
+    axis: Operand | None = None,
     batch_dims: Any = 0,
     name: str | None = None,
 ) -> Tensor:

@@ -13,7 +13,7 @@ from tfmini._core.dtypes import ANY, INDEX, INEXACT, DType, as_dtype
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.sizes import Shape, Size, is_known, show
+from tfmini._core.sizes import KnownShape, Shape, Size, is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array import create
@@ -71,10 +71,10 @@ _ONE_HOT = Op(
 @dispatchable
 def one_hot(
     indices: Operand,
-    depth: Any,
-    on_value: Operand = None,
-    off_value: Operand = None,
-    axis: Any = None,
+    depth: Operand,
+    on_value: Operand | None = None,
+    off_value: Operand | None = None,
+    axis: Operand | None = None,
     dtype: Any = None,
     name: str | None = None,
 ) -> Tensor:
@@ -107,7 +107,10 @@ def one_hot(
 
 @dispatchable
 def sequence_mask(
-    lengths: Operand, maxlen: Operand = None, dtype: Any = dtypes.bool, name: str | None = None
+    lengths: Operand,
+    maxlen: Operand | None = None,
+    dtype: Any = dtypes.bool,
+    name: str | None = None,
 ) -> Tensor:
     """A new last axis that is true at the first `lengths` of `maxlen` steps, or of the longest's.
 
@@ -136,7 +139,12 @@ def _eye_rule(*, num_rows: Shape, num_columns: Shape, batch_shape: Shape, dtype:
 
 
 def _eye_kernel(
-    xp: Namespace, *, num_rows: Shape, num_columns: Shape, batch_shape: Shape, dtype: DType
+    xp: Namespace,
+    *,
+    num_rows: KnownShape,
+    num_columns: KnownShape,
+    batch_shape: KnownShape,
+    dtype: DType,
 ) -> Array:
     matrix = xp.eye(*num_rows, *num_columns, dtype=dtype.numpy)
     return xp.broadcast_to(matrix, (*batch_shape, *matrix.shape))
@@ -147,9 +155,9 @@ _EYE = Op("eye", {}, _eye_rule, _eye_kernel, indices=("num_rows", "num_columns",
 
 @dispatchable
 def eye(
-    num_rows: Any,
-    num_columns: Any = None,
-    batch_shape: Any = None,
+    num_rows: Operand,
+    num_columns: Operand | None = None,
+    batch_shape: Operand | None = None,
     dtype: Any = dtypes.float32,
     name: str | None = None,
 ) -> Tensor:

@@ -56,7 +56,7 @@ def _concat_kernel(xp: Namespace, *arrays: Array, axis: tuple[int]) -> Array:
 
 
 def _split_like_kernel(xp: Namespace, x: Array, *parts: Value, axis: tuple[int]) -> list[Array]:
-    offsets = list(itertools.accumulate(part.shape[axis[0]] for part in parts[:-1]))
+    offsets = list(itertools.accumulate(part.known_shape[axis[0]] for part in parts[:-1]))
     return list(xp.split(x, offsets, axis[0]))
 
 
@@ -80,7 +80,7 @@ _SPLIT_LIKE: Op = Op(
 
 
 @dispatchable
-def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
+def concat(values: Any, axis: Operand, name: str | None = "concat") -> Tensor:
     """Join tensors along an axis that they have.
 
     >>> tf.concat([tf.ones([2, 3]), tf.ones([2, 1])], axis=1).shape

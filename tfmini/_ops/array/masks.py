@@ -38,18 +38,26 @@ from tfmini._ops.array.shapes import view_gradient
 _TRUTH = BOOL | NUMBER
 
 
+def _where_kernel(xp: Namespace, x: Array) -> Array:
+    """NumPy finds positions in a vector of booleans several times sooner than coordinates."""
+    flat = np.flatnonzero(x if x.dtype == bool else x != 0)
+    found = np.empty((len(flat), x.ndim), np.int64)
+    for axis in reversed(range(x.ndim)):
+        outer = flat // (x.shape[axis] or 1)
+        found[:, axis], flat = flat - outer * x.shape[axis], outer
+    return found
+
+
 def _where_rule(condition: Value) -> Value:
     return Value(int64, (unknown(), unknown() if condition.shape is None else len(condition.shape)))
 
 
-_WHERE = Op(
-    "where", {"condition": _TRUTH}, _where_rule, lambda xp, x: np.argwhere(x), runs_on="host"
-)
+_WHERE = Op("where", {"condition": _TRUTH}, _where_rule, _where_kernel, runs_on="host")
 
 
 @dispatchable
 def where(
-    condition: Operand, x: Operand = None, y: Operand = None, name: str | None = None
+    condition: Operand, x: Operand | None = None, y: Operand | None = None, name: str | None = None
 ) -> Tensor:
     """`x` where `condition` holds and `y` elsewhere; with neither, the coordinates where it holds.
 
@@ -100,7 +108,7 @@ _POSITIONS = Op(
 
 @dispatchable
 def boolean_mask(
-    tensor: Operand, mask: Operand, axis: Any = None, name: str | None = "boolean_mask"
+    tensor: Operand, mask: Operand, axis: Operand | None = None, name: str | None = "boolean_mask"
 ) -> Tensor:
     """The slices where `mask` holds. It covers as many axes as it has, from `axis` on.
 
@@ -135,11 +143,23 @@ def _unique_rule(x: Value, *, out_idx: DType) -> list[Value]:
     return [Value(x.dtype, distinct), Value(out_idx, length), Value(out_idx, distinct)]
 
 
+def _unique_by_table(x: Array, slots: Array) -> list[Array]:
+    """Integers from a narrow range need no sorting."""
+    counts = np.bincount(slots)
+    table = np.full(len(counts), len(x), np.int32 if len(x) < 2**31 else np.int64)
+    np.minimum.at(table, slots, np.arange(len(x), dtype=table.dtype))
+    firsts = np.sort(table[counts > 0])
+    table[slots[firsts]] = np.arange(len(firsts))
+    return [x[firsts], table.take(slots), counts[slots[firsts]]]
+
+
 def _unique_kernel(xp: Namespace, x: Array, *, out_idx: DType) -> list[Array]:
     if x.dtype.hasobject:  # hashing strings beats sorting them
         places: dict[bytes, int] = {}
         idx = np.array([places.setdefault(item, len(places)) for item in x.tolist()], np.int64)
         return [np.array(list(places), object), idx, np.bincount(idx)]
+    if x.dtype.kind == "i" and x.size and int(x.max()) - int(least := x.min()) < 4 * x.size:
+        return _unique_by_table(x, np.subtract(x, least, dtype=np.intp))
     keys = x.astype(np.float32) if x.dtype.name == "bfloat16" else x  # which sorts NaN last
     _, firsts, groups, counts = np.unique(keys, True, True, True, equal_nan=False)
     order = firsts.argsort()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -27,7 +27,10 @@ from tfmini._ops.array.shapes import ensure_shape, size_along
 _SKIPPED = {"CONSTANT": 0, "SYMMETRIC": 0, "REFLECT": 1}
 
 
-def _pairs(paddings: Shape) -> list[tuple[Size, Size]]:
+S = TypeVar("S", bound=Size)
+
+
+def _pairs(paddings: tuple[S, ...]) -> list[tuple[S, S]]:
     return list(zip(paddings[::2], paddings[1::2]))
 
 
@@ -56,7 +59,7 @@ def _pad_rule(x: Value, value: Value, *, paddings: Shape, mode: str) -> Shape:
     return tuple(size + before + after for size, (before, after) in zip(sizes, pairs))
 
 
-def _inside(sizes: Shape, paddings: tuple[int, ...]) -> tuple[Any, ...]:
+def _inside(sizes: KnownShape, paddings: tuple[int, ...]) -> tuple[Any, ...]:
     return (*[slice(before, before + size) for size, before in zip(sizes, paddings[::2])], ...)
 
 
@@ -80,9 +83,9 @@ def _unpad_kernel(
     xp: Namespace, g: Array, x: Value, *, paddings: tuple[int, ...], mode: str
 ) -> Array:
     if mode == "CONSTANT":
-        return g[_inside(x.shape, paddings)]
+        return g[_inside(x.known_shape, paddings)]
     skipped = _SKIPPED[mode]
-    for axis, (size, (before, after)) in enumerate(zip(x.shape, _pairs(paddings))):
+    for axis, (size, (before, after)) in enumerate(zip(x.known_shape, _pairs(paddings))):
         left, g, right = xp.split(g, [before, before + size], axis)
         for margin, start in ((left, skipped), (right, size - skipped - after)):
             if margin.size:
@@ -131,7 +134,7 @@ def _flat_paddings(paddings: Any) -> Index:
 @dispatchable
 def pad(
     tensor: Operand,
-    paddings: Any,
+    paddings: Operand,
     mode: str = "CONSTANT",
     constant_values: Operand = 0,
     name: str | None = None,

@@ -43,7 +43,7 @@ _REVERSE = Op(
 
 
 @dispatchable
-def reverse(tensor: Operand, axis: Any, name: str | None = None) -> Tensor:
+def reverse(tensor: Operand, axis: Operand, name: str | None = None) -> Tensor:
     """Reverse the order of the elements along some axes, given as int32 or int64.
 
     >>> tf.reverse([[1, 2, 3], [4, 5, 6]], tf.constant([1], tf.int64)).numpy().tolist()
@@ -60,7 +60,7 @@ def _transpose_rule(x: Value, *, perm: Shape, inverse: bool) -> Shape:
         raise ShapeError(f"`perm` is {list(perm)}, but must name each axis of {show(sizes)} once.")
     axes = rules.axes_in(perm, sizes, "perm")
     if inverse:
-        perm = _inverted(axes) if len(axes) == len(perm) else rules.unknown_sizes(len(perm))
+        perm = tuple(_inverted(axes)) if len(axes) == len(perm) else rules.unknown_sizes(len(perm))
     return tuple(sizes[axis] if is_known(axis) else unknown() for axis in perm)
 
 
@@ -85,7 +85,7 @@ _TRANSPOSE: Op = Op(
 
 @dispatchable
 def transpose(
-    a: Operand, perm: Any = None, conjugate: bool = False, name: str | None = "transpose"
+    a: Operand, perm: Operand | None = None, conjugate: bool = False, name: str | None = "transpose"
 ) -> Tensor:
     """Permute the axes, or by default reverse their order.
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from tfmini._core import rules
@@ -88,7 +86,9 @@ _SOURCES = Op(
 
 
 @dispatchable
-def repeat(input: Operand, repeats: Operand, axis: Any = None, name: str | None = None) -> Tensor:
+def repeat(
+    input: Operand, repeats: Operand, axis: Operand | None = None, name: str | None = None
+) -> Tensor:
     """Repeat each slice along an axis, or each element, a number of times: one for all, or its own.
 
     >>> tf.repeat([1, 2, 3], [2, 0, 1]).numpy().tolist()
@@ -101,7 +101,7 @@ def repeat(input: Operand, repeats: Operand, axis: Any = None, name: str | None 
     x = reshape(x, [-1]) if axis is None else x if x.ndim else _AT_LEAST_VECTOR(x)
     axis = 0 if axis is None else static_int(axis, "repeat", "axis")
     try:
-        axis = axis if x.ndim is None else rules.axis_in(axis, x._value.shape)
+        axis = axis if x._value.shape is None else rules.axis_in(axis, x._value.shape)
     except ShapeError as error:
         raise error._reworded("repeat: ") from None
     if counts._value.shape not in ((), (1,)) or x.ndim is None:
@@ -112,5 +112,5 @@ def repeat(input: Operand, repeats: Operand, axis: Any = None, name: str | None 
     if count.__class__ is int and count < 0:
         raise ShapeError(f"repeat: `repeats` is {count}, but a count cannot be negative.")
     sizes = [size_along(x, each) for each in range(x.ndim)]
-    copies = broadcast_to(expand_dims(x, axis + 1), rules.replaced(sizes, axis, sizes[axis], count))
-    return reshape(copies, rules.replaced(sizes, axis, sizes[axis] * count))
+    copies = broadcast_to(expand_dims(x, axis + 1), [*sizes[: axis + 1], count, *sizes[axis + 1 :]])
+    return reshape(copies, [*sizes[:axis], sizes[axis] * count, *sizes[axis + 1 :]])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY
@@ -60,7 +60,7 @@ def _left_over(have: Shape, shape: Shape, given: list[Size], missing: Missing) -
         return unknown()
     if missing is not None:
         return missing[0] * math.prod([have[axis] for axis in missing[1]])
-    if not all_known(given) or (0 in given and not all_known(have)):
+    if not all_known(tuple(given)) or (0 in given and not all_known(have)):
         return unknown()
     # As in TensorFlow, zeros on both sides cancel: (0, 3, 4) to (0, -1, 2) is (0, 6, 2).
     count = math.prod([size for size in have if size != 0 or 0 not in given])
@@ -100,7 +100,7 @@ _RESHAPE = Op(
 
 
 @dispatchable
-def reshape(tensor: Operand, shape: Any, name: str | None = None) -> Tensor:
+def reshape(tensor: Operand, shape: Operand, name: str | None = None) -> Tensor:
     """The same elements in another shape, with no copy. One size may be -1, for what is left.
 
     Sizes may be any mix of integers, Dimensions and int32 or int64 tensors. Unknown sizes cancel,

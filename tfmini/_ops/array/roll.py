@@ -21,7 +21,8 @@ from tfmini._ops.array.scatter import as_positions, clamped
 
 
 def _roll_rule(x: Value, shift: Value, *, axis: Shape, back: bool) -> Shape:
-    if rules.at_least(x.shape, 1, "input") is not None:
+    rules.at_least(x.shape, 1, "input")
+    if x.shape is not None:
         for each in filter(is_known, axis or ()):
             rules.axis_in(each, x.shape)
     given = shift.shape and rules.with_rank(shift.shape, 1, "shift")
@@ -63,7 +64,7 @@ _ROLL: Op = Op(
 
 
 @dispatchable
-def roll(input: Operand, shift: Operand, axis: Any, name: str | None = None) -> Tensor:
+def roll(input: Operand, shift: Operand, axis: Operand, name: str | None = None) -> Tensor:
     """Move the elements along some axes. Those that pass the end come back at the start.
 
     >>> tf.roll([1, 2, 3, 4], shift=1, axis=0).numpy().tolist()
@@ -96,7 +97,7 @@ def _reverse_sequence_kernel(
 
 
 def _find_bad_length(xp: Namespace, x: Value, lengths: Array, *, seq_axis: int, **_: Any) -> Fault:
-    wide, size = lengths.astype(np.int64), x.shape[seq_axis]
+    wide, size = lengths.astype(np.int64), x.known_shape[seq_axis]
     return Fault(
         (wide < 0) | (wide > size),
         lambda at, found: (

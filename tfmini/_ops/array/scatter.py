@@ -64,7 +64,7 @@ def out_of_range(indices: Array, size: Any) -> Array:
     return indices.astype(np.uint64) >= size
 
 
-def _outside(x: Value, indices: Array) -> Array:
+def _outside(x: Array, indices: Array) -> Array:
     return out_of_range(indices, np.array(x.shape[: indices.shape[-1]], np.uint64))
 
 
@@ -75,7 +75,7 @@ def _find_bad_coordinate(
         np.False_ if ignore else _outside(x, indices),
         lambda at, found: (
             f"`indices`{at[:-1] or ''} holds {found}, which is out of range for axis "
-            f"{at[-1]} of shape {show(x.shape)}. It must be in [0, {x.shape[at[-1]]})."
+            f"{at[-1]} of shape {show(x.known_shape)}. It must be in [0, {x.known_shape[at[-1]]})."
         ),
         () if ignore else (indices,),
     )
@@ -103,6 +103,9 @@ def ascend_within(rows: np.ndarray, size: int) -> bool:
 
 def combined_at(combine: np.ufunc, x: Array, where: tuple[Array, ...], updates: Array) -> Array:
     """`combine.at` on a copy of `x`. It is many times quicker on vectors, so all is flattened."""
+    if x.ndim == len(where) == 1:
+        combine.at(result := x.copy(), where[0].ravel(), updates.ravel())
+        return result
     width = math.prod(x.shape[len(where) :])
     rows = np.ravel_multi_index(where, x.shape[: len(where)]).reshape(-1, 1)
     result = x.flatten()
@@ -234,7 +237,9 @@ class IndexedSlices(Composite):
 
     _is_tensor = True
 
-    def __init__(self, values: Operand, indices: Operand, dense_shape: Operand = None) -> None:
+    def __init__(
+        self, values: Operand, indices: Operand, dense_shape: Operand | None = None
+    ) -> None:
         self.values = as_tensor(values, op="IndexedSlices", argument="values")
         self.indices = as_tensor(indices, op="IndexedSlices", argument="indices")
         self.dense_shape = dense_shape if dense_shape is None else as_tensor(dense_shape)

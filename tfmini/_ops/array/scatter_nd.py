@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.indices import as_index
@@ -24,7 +22,7 @@ def _scatter(
 def scatter_nd(
     indices: Operand,
     updates: Operand,
-    shape: Any,
+    shape: Operand,
     bad_indices_policy: str = "",
     name: str | None = None,
 ) -> Tensor:

@@ -16,7 +16,7 @@ from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_index
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import TensorShape
-from tfmini._core.sizes import Shape, Size, all_known, is_known, show, unknown
+from tfmini._core.sizes import Shape, Size, Sizes, all_known, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 
@@ -42,7 +42,7 @@ def _measure(name: str, measure: Any, result_shape: Any) -> Op:
     return Op(name, {"input": SHAPE_OF}, rule, kernel, elements=kernel)
 
 
-def _size_along(static_shape: Shape, axis: int) -> Size:
+def _size_along(static_shape: Sizes, axis: int) -> Size:
     return static_shape[rules.axis_in(axis, static_shape)]
 
 
@@ -107,8 +107,8 @@ def rank(input: Operand, name: str | None = None) -> Tensor:
 def size_along(x: Tensor, axis: int) -> int | Tensor:
     """One size of `x`: an int if it is static, else an int64 scalar."""
     sizes = x._value.shape
-    if sizes is not None and -len(sizes) <= axis < len(sizes) and is_known(sizes[axis]):
-        return sizes[axis]
+    if sizes is not None and -len(sizes) <= axis < len(sizes) and is_known(found := sizes[axis]):
+        return found
     return _SIZE_ALONG(x, out_type=int64, axis=axis)
 
 
@@ -179,7 +179,7 @@ _EXPAND_DIMS = Op(
 
 
 @dispatchable
-def expand_dims(input: Operand, axis: Any, name: str | None = None) -> Tensor:
+def expand_dims(input: Operand, axis: Operand, name: str | None = None) -> Tensor:
     """Insert an axis of size 1.
 
     >>> tf.expand_dims(tf.ones([2, 3]), -1).shape
@@ -205,7 +205,7 @@ _SQUEEZE = Op("squeeze", {"input": ANY}, _squeeze_rule, gradients=[view_gradient
 
 
 @dispatchable
-def squeeze(input: Operand, axis: Any = None, name: str | None = None) -> Tensor:
+def squeeze(input: Operand, axis: Operand | None = None, name: str | None = None) -> Tensor:
     """Drop the given axes of size 1, or all of them.
 
     >>> tf.squeeze(tf.ones([1, 2, 1]), 0).shape

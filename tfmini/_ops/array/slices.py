@@ -15,7 +15,16 @@ from tfmini._core.dtypes import ANY, INDEX, NUMBER, int64
 from tfmini._core.errors import ShapeError, UnimplementedError
 from tfmini._core.indices import Index, as_index, sizes_in, static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
-from tfmini._core.sizes import Shape, Size, is_known, is_nonnegative, show, unknown
+from tfmini._core.sizes import (
+    KnownShape,
+    Shape,
+    Size,
+    Sizes,
+    is_known,
+    is_nonnegative,
+    show,
+    unknown,
+)
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
@@ -31,7 +40,7 @@ def _length(have: Size, asked: Size, origin: Size) -> Size:
     return asked if is_known(asked) or is_nonnegative(asked) else unknown()
 
 
-def _lengths(sizes: Shape, size: Shape, origin: Shape) -> Shape:
+def _lengths(sizes: Sizes, size: Sizes, origin: Shape) -> Sizes:
     return tuple(map(_length, sizes, size, origin or rules.unknown_sizes(len(sizes))))
 
 
@@ -56,21 +65,25 @@ def _slice_rule(x: Value, begin: Value, *, size: Shape, origin: Shape) -> Shape:
     return _lengths(sizes, size, origin)
 
 
-def _block(sizes: Shape, begin: Array, lengths: Shape) -> tuple[Any, ...]:
+def _block(sizes: KnownShape, begin: Array, lengths: KnownShape) -> tuple[Any, ...]:
     """The subscript of a block, moved inside the tensor as XLA would move it."""
     starts = [max(0, min(at, n - length)) for at, n, length in zip(begin.tolist(), sizes, lengths)]
     return (*[builtins.slice(at, at + length) for at, length in zip(starts, lengths)], ...)
 
 
-def _slice_kernel(xp: Namespace, x: Array, begin: Array, *, size: Shape, origin: Shape) -> Array:
-    lengths = _lengths(x.shape, size, origin)
+def _slice_kernel(
+    xp: Namespace, x: Array, begin: Array, *, size: KnownShape, origin: Shape
+) -> Array:
+    lengths = tuple(filter(is_known, _lengths(x.shape, size, origin)))
     if xp is np:
         return x[_block(x.shape, begin, lengths)]
     return jax.lax.dynamic_slice(x, list(begin), lengths, allow_negative_indices=False)
 
 
-def _find_overhang(xp: Namespace, x: Value, begin: Array, *, size: Shape, origin: Shape) -> Fault:
-    last = np.array([n - max(length, 0) for n, length in zip(x.shape, size)], np.int64)
+def _find_overhang(
+    xp: Namespace, x: Value, begin: Array, *, size: KnownShape, origin: Shape
+) -> Fault:
+    last = np.array([n - max(length, 0) for n, length in zip(x.known_shape, size)], np.int64)
     return Fault(
         (begin < 0) | (begin > last),
         lambda at, found: (
@@ -130,7 +143,7 @@ def _item(index: Index, position: int) -> Any:
 
 
 @dispatchable
-def slice(input_: Operand, begin: Any, size: Any, name: str | None = None) -> Tensor:
+def slice(input_: Operand, begin: Operand, size: Operand, name: str | None = None) -> Tensor:
     """The block of shape `size` at `begin`. A size of -1 reaches to the end of its axis.
 
     A new `begin` needs no new compile, and a block that overhangs raises also when compiled.
@@ -158,7 +171,7 @@ def slice(input_: Operand, begin: Any, size: Any, name: str | None = None) -> Te
 @dispatchable
 def strided_slice(
     input_: Operand,
-    begin: Any,
+    begin: Operand,
     end: Any,
     strides: Any = None,
     begin_mask: int = 0,

@@ -57,7 +57,8 @@ def _lengths(size: Size, num: int, sizes: Shape) -> list[Size]:
 
 def _split_rule(x: Value, *, num: int, sizes: Shape, axis: Shape) -> list[Value]:
     position = rules.only(axis, "axis")
-    if rules.at_least(x.shape, 1, "value") is None:
+    rules.at_least(x.shape, 1, "value")
+    if x.shape is None:
         return [Value(x.dtype, None)] * num
     if not is_known(position):
         return [Value(x.dtype, rules.unknown_sizes(len(x.shape))) for _ in range(num)]
@@ -93,7 +94,7 @@ _SPLIT = Op(
 @dispatchable
 def split(
     value: Operand,
-    num_or_size_splits: Any,
+    num_or_size_splits: Operand,
     axis: Any = 0,
     num: Any = None,
     name: str | None = "split",

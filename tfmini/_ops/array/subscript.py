@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -67,8 +66,15 @@ def _find_bad_place(xp: Namespace, x: Value, part: Value, index: Array, **attrs:
 
 
 # PASTE with PICK's check, which a graph drops along with a read that nothing uses.
-_PUT = dataclasses.replace(
-    PASTE, name="assign", check=Check((2,), _find_bad_place), run=None, id="assign_element"
+_PUT = Op(
+    "assign",
+    PASTE.operands,
+    PASTE.rule,
+    PASTE.kernel,
+    gradients=PASTE.gradients,
+    check=Check((2,), _find_bad_place),
+    in_place=PASTE.in_place,
+    id="assign_element",
 )
 
 

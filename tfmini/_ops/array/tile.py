@@ -20,7 +20,8 @@ from tfmini._ops.array.gather import as_indices
 
 
 def _tile_rule(x: Value, *, multiples: Shape) -> Shape:
-    if rules.as_sizes(multiples, "multiples") is None:
+    rules.as_sizes(multiples, "multiples")
+    if multiples is None:
         return x.shape and rules.unknown_sizes(len(x.shape))
     sizes = rules.unknown_sizes(len(multiples)) if x.shape is None else x.shape
     if len(multiples) != len(sizes):
@@ -38,7 +39,9 @@ def _tile_kernel(xp: Namespace, x: Array, *, multiples: tuple[int, ...]) -> Arra
 def _untile_kernel(xp: Namespace, g: Array, x: Value, *, multiples: tuple[int, ...]) -> Array:
     for axis, count in enumerate(multiples):
         if count != 1:
-            g = total(xp, g.reshape(rules.replaced(g.shape, axis, count, x.shape[axis])), (axis,))
+            g = total(
+                xp, g.reshape(rules.replaced(g.shape, axis, count, x.known_shape[axis])), (axis,)
+            )
     return g
 
 
@@ -62,7 +65,7 @@ _UNTILE: Op = Op(
 
 
 @dispatchable
-def tile(input: Operand, multiples: Any, name: str | None = None) -> Tensor:
+def tile(input: Operand, multiples: Operand, name: str | None = None) -> Tensor:
     """Lay `multiples[i]` copies of a tensor end to end along each axis i.
 
     >>> tf.tile([[1, 2]], [2, 2]).numpy().tolist()
@@ -72,7 +75,8 @@ def tile(input: Operand, multiples: Any, name: str | None = None) -> Tensor:
 
 
 def _broadcast_to_rule(x: Value, *, shape: Shape) -> Shape:
-    if rules.as_sizes(shape, "shape") is None or x.shape is None:
+    rules.as_sizes(shape, "shape")
+    if shape is None or x.shape is None:
         return shape
     extra = len(shape) - len(x.shape)
     fixed = [(i, n) for i, n in enumerate(x.shape, extra) if is_known(n) and n != 1]
@@ -100,7 +104,7 @@ _BROADCAST_TO = Op(
 
 
 @dispatchable
-def broadcast_to(input: Operand, shape: Any, name: str | None = None) -> Tensor:
+def broadcast_to(input: Operand, shape: Operand, name: str | None = None) -> Tensor:
     """Stretch the axes of size 1, and add leading ones, to reach `shape`.
 
     >>> tf.broadcast_to([1, 2], [2, 2]).numpy().tolist()

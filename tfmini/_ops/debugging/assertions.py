@@ -210,8 +210,8 @@ def assert_none_equal(
 def assert_near(
     x: Operand,
     y: Operand,
-    rtol: Operand = None,
-    atol: Operand = None,
+    rtol: Operand | None = None,
+    atol: Operand | None = None,
     message: Any = None,
     summarize: Any = None,
     name: str | None = None,

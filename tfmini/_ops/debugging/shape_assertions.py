@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from tfmini._core import hooks, rules
-from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import SHAPE_OF, DType, as_dtype
@@ -35,7 +34,7 @@ _RANK = Op("assert_rank", {"x": SHAPE_OF}, _rank_rule, indices=("rank",), effect
 
 
 @dispatchable
-def assert_rank(x: Operand, rank: Any, message: Any = None, name: str | None = None) -> Any:
+def assert_rank(x: Operand, rank: Operand, message: Any = None, name: str | None = None) -> Any:
     """Raise unless `x` has this rank: while tracing if that is known, else in the call.
 
     >>> tf.debugging.assert_rank([[1, 2]], 2)
@@ -46,7 +45,7 @@ def assert_rank(x: Operand, rank: Any, message: Any = None, name: str | None = N
 
 @dispatchable
 def assert_rank_at_least(
-    x: Operand, rank: Any, message: Any = None, name: str | None = None
+    x: Operand, rank: Operand, message: Any = None, name: str | None = None
 ) -> Any:
     """Raise unless `x` has this rank or a higher one.
 
@@ -185,7 +184,7 @@ def assert_scalar(tensor: Operand, message: Any = None, name: str | None = None)
 
 
 def _dtype_of(x: Any, op: str) -> DType:
-    return x.dtype if isinstance(x, Composite) else as_tensor(x, op=op).dtype
+    return as_dtype(x.dtype) if hasattr(x, "dtype") else as_tensor(x, op=op).dtype
 
 
 @dispatchable

@@ -312,7 +312,7 @@ def _draw_kernel(xp: Namespace, images: Array, boxes: Array, colors: Array) -> A
     canvas, (_, height, width, depth) = images.copy(), images.shape
     colors = colors if len(colors) else np.column_stack([_COLOURS, np.ones(len(_COLOURS))])
     corners = (
-        np.nan_to_num(boxes * np.float32([height - 1, width - 1] * 2), nan=-1)
+        np.nan_to_num(boxes * np.array([height - 1, width - 1] * 2, np.float32), nan=-1)
         .clip(-1, 2**31)
         .astype(int)
     )
@@ -409,9 +409,8 @@ def _sample_kernel(
             f"{brief(boxes.tolist())}, but the sides must be positive and the corners from 0 to 1. "
             "With no boxes, pass use_image_if_no_bounding_boxes=True."
         )
-    objects = (
-        (boxes if len(boxes) else np.float32([[0, 0, 1, 1]])) * np.float32(sides * 2)
-    ).astype(int)
+    scale = np.array(sides * 2, np.float32)
+    objects = ((boxes if len(boxes) else np.array([[0, 0, 1, 1]])) * scale).astype(int)
     areas, words = (objects[:, 2:] - objects[:, :2]).prod(1), philox.each_word(key)
     for _ in range(attempts):
         if box := _random_box(words, sides, **ranges):
@@ -425,7 +424,7 @@ def _sample_kernel(
     else:
         box = (0, 0, *sides)
     extent = np.array([box[2] - box[0], box[3] - box[1], -1])
-    return [np.array([*box[:2], 0]), extent, np.float32([[box]]) / np.float32(sides * 2)]
+    return [np.array([*box[:2], 0]), extent, np.array([[box]], np.float32) / scale]
 
 
 _SAMPLE = Op(

@@ -205,7 +205,7 @@ def _crops_rule(x: Value, boxes: Value, owners: Value, *, size: Shape) -> Shape:
     rules.merge_size(corners, 4, "the corners in `boxes` and (y1, x1, y2, x2)")
     rules.merge_size(
         count,
-        *rules.with_rank(owners.shape, 1, "box_indices"),
+        rules.with_rank(owners.shape, 1, "box_indices")[0],
         "the lengths of `boxes` and `box_indices`",
     )
     if size is not None and (len(size) != 2 or any(is_known(n) and n < 1 for n in size)):

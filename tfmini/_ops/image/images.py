@@ -15,7 +15,7 @@ from tfmini._core.dtypes import ANY, INDEX, REAL, SHAPE_OF, as_dtype, int32, int
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import as_index
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
-from tfmini._core.sizes import Shape, is_known, show, unknown
+from tfmini._core.sizes import Shape, Sizes, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
@@ -126,7 +126,7 @@ def rot90(image: Operand, k: Any = 1, name: str | None = None) -> Tensor:
     return _ROT90(image, k=k, way=1)
 
 
-def _outside(start: Any, length: int, sizes: Shape, axis: int) -> str:
+def _outside(start: Any, length: int, sizes: Sizes, axis: int) -> str:
     return (
         f"a window of {length}{'' if start is None else f' from {start}'} does not fit axis "
         f"{axis % len(sizes)} of shape {show(sizes)}. Crop less, or resize or pad first."
@@ -147,8 +147,8 @@ def _find_outside(
 ) -> Fault:
     wide = start.astype(np.int64)
     return Fault(
-        (wide < 0) | (wide > x.shape[axis] - length[0]),
-        lambda _, found: _outside(found, length[0], x.shape, axis),
+        (wide < 0) | (wide > x.known_shape[axis] - length[0]),
+        lambda _, found: _outside(found, length[0], x.known_shape, axis),
         (start,),
     )
 
@@ -172,8 +172,8 @@ def crop_to_bounding_box(
     image: Operand,
     offset_height: Operand,
     offset_width: Operand,
-    target_height: Any,
-    target_width: Any,
+    target_height: Operand,
+    target_width: Operand,
 ) -> Tensor:
     """A box of an image, or of each in a batch. Offsets may vary without a new compile.
 
@@ -188,7 +188,9 @@ def crop_to_bounding_box(
         if type(start) is int and start < 0:
             raise ShapeError(f"crop_to_bounding_box: an offset is {start}, but cannot be negative.")
         if type(start) is type(length) is type(size) is int and start > size - length:
-            raise ShapeError(f"crop_to_bounding_box: {_outside(start, length, x.shape, axis)}")
+            raise ShapeError(
+                f"crop_to_bounding_box: {_outside(start, length, x._value.shape or (), axis)}"
+            )
         start = _BOX_START(start, x, axis=axis, length=length, least=1)
         x = WINDOW(x, start, axis=axis, length=length)
     return x
@@ -196,7 +198,7 @@ def crop_to_bounding_box(
 
 @dispatchable
 def random_crop(
-    value: Operand, size: Any, seed: int | None = None, name: str | None = None
+    value: Operand, size: Operand, seed: int | None = None, name: str | None = None
 ) -> Tensor:
     """A part of shape `size`, which has a size for every axis, from a uniformly random place.
 

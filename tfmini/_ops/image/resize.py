@@ -13,7 +13,7 @@ from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import BOOL, REAL, SHAPE_OF, float32
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.sizes import Shape, all_known, is_known, show, unknown
+from tfmini._core.sizes import Shape, Sizes, all_known, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
@@ -147,10 +147,25 @@ def _corners(xp: Namespace, x: Array, rows: np.ndarray, columns: np.ndarray) -> 
     return _take(xp, _take(xp, x, columns, -2), rows, -3)
 
 
+def _across_on_numpy(x: Array, columns: _Taps) -> Array:
+    """With the channels folded into the width, since NumPy is slow along so short a last axis."""
+    channels, lines = x.shape[-1], x.reshape(*x.shape[:-2], -1)
+    places = (columns.sources.T[..., None] * channels + np.arange(channels)).reshape(2, -1)
+    left, right = (
+        lines.take(each, -1, mode="clip").astype(np.float32, copy=False) for each in places
+    )
+    right -= left
+    right *= columns.weights[:, 1].repeat(channels)
+    right += left
+    return right.reshape(*x.shape[:-2], -1, channels)
+
+
 def _interpolated(xp: Namespace, x: Array, rows: _Taps, columns: _Taps) -> Array:
     """TensorFlow's order of operations, under which a flat area keeps its value exactly."""
 
     def across(row: np.ndarray) -> Array:
+        if xp is np and len(row) * x.shape[-2] <= 4 * len(columns.sources) * x.shape[-3]:
+            return _across_on_numpy(x.take(row, -3), columns)
         left, right = (_corners(xp, x, row, each).astype(np.float32) for each in columns.sources.T)
         return left + (right - left) * columns.weights[:, 1:]
 
@@ -158,16 +173,16 @@ def _interpolated(xp: Namespace, x: Array, rows: _Taps, columns: _Taps) -> Array
     return top + (bottom - top) * rows.weights[:, 1:, None]
 
 
-def _new_size(static_shape: Shape, size: Shape, keep_aspect: bool) -> Shape:
+def _new_size(static_shape: Sizes, size: Shape, keep_aspect: bool) -> Sizes:
     if size is not None and (len(size) != 2 or not all(_is_side(n) for n in size)):
         raise ShapeError(
             f"`size` is {list(size)}, but must be a height and a width, from 1 to {_LONGEST_SIDE}."
         )
     old = static_shape[-3:-1]
-    if size is None or (keep_aspect and not all_known((*size, *old))):
-        return unknown(), unknown()
-    if not keep_aspect:
+    if size is not None and not keep_aspect:
         return size
+    if not (all_known(size) and all_known(old)):
+        return unknown(), unknown()
     factor = min(np.float32(n) / np.float32(m) for n, m in zip(size, old))
     height, width = (int(np.rint(factor * np.float32(m))) for m in old)
     if not (height and width):
@@ -211,7 +226,7 @@ def _kernel(
 def _back_kernel(
     xp: Namespace, g: Array, x: Value, *, method: str, antialias: bool, **_: Any
 ) -> Array:
-    pairs = zip(x.shape[-3:-1], g.shape[-3:-1])
+    pairs = zip(x.known_shape[-3:-1], g.shape[-3:-1])
     rows, columns = (_transposed(_taps(old, new, method, antialias), old) for old, new in pairs)
     return _separably(xp, g, rows, columns)
 
@@ -237,7 +252,7 @@ _RESIZE_BACK: Op = Op(
 @dispatchable
 def resize(
     images: Operand,
-    size: Any,
+    size: Operand,
     method: str = ResizeMethod.BILINEAR,
     preserve_aspect_ratio: bool = False,
     antialias: bool = False,

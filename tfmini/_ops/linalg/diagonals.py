@@ -52,12 +52,11 @@ def _diag_rule(
     shape, band = rules.at_least(diagonal.shape, 1, "diagonal"), _band(k)
     given = rules.only(rows, "num_rows"), rules.only(columns, "num_cols")
     if shape is None or band is None:
-        single = shape is not None and k is not None and len(k) == 1
-        return (*shape[:-1], unknown(), unknown()) if single else None
+        return (*shape[:-1], unknown(), unknown()) if shape and k and len(k) == 1 else None
     low, high = band
     if low != high and (len(shape) < 2 or rules.differ(shape[-2], high - low + 1)):
         raise ShapeError(
-            f"`k` {list(k)} names {high - low + 1} diagonals, but `diagonal` has shape "
+            f"`k` {[low, high]} names {high - low + 1} diagonals, but `diagonal` has shape "
             f"{show(shape)}. Its last axis but one must count them."
         )
     least = shape[-1] - min(high, 0), shape[-1] + max(low, 0)
@@ -67,7 +66,8 @@ def _diag_rule(
         m if n == -1 else n if is_known(n) or is_nonnegative(n) else unknown()
         for n, m in zip(given, least)
     ]
-    if all_known((*sizes, *least)) and min(sizes[0] - least[0], sizes[1] - least[1]) != 0:
+    spare = sizes[0] - least[0], sizes[1] - least[1]
+    if all_known((*sizes, *least)) and min(filter(is_known, spare)) != 0:
         raise ShapeError(
             f"`num_rows` and `num_cols` give {show(sizes)}, but these diagonals need {show(least)}."
             " Only one of the two may be larger; -1 stands for what is needed."
@@ -76,7 +76,10 @@ def _diag_rule(
 
 
 def _diag_kernel(xp: Namespace, diagonal: Array, padding: Array, **attrs: Any) -> Array:
-    shape, longest = _diag_rule(diagonal, padding, **attrs), diagonal.shape[-1]
+    shape, longest = (
+        tuple(filter(is_known, _diag_rule(diagonal, padding, **attrs) or ())),
+        diagonal.shape[-1],
+    )
     if not longest:
         return xp.broadcast_to(padding, shape)
     (rows, columns), low, high = shape[-2:], attrs["k"][0], attrs["k"][-1]
@@ -95,15 +98,14 @@ def _part_rule(x: Value, padding: Value, *, k: Shape, align: str, strict: bool =
     rules.with_rank(padding.shape, 0, "padding_value")
     shape, band = rules.at_least(x.shape, 2, "input"), _band(k)
     if shape is None or band is None:
-        single = shape is not None and k is not None and len(k) == 1
-        return (*shape[:-2], unknown()) if single else None
+        return (*shape[:-2], unknown()) if shape and k and len(k) == 1 else None
     (low, high), (rows, columns) = band, shape[-2:]
     below = low < 0 and is_known(rows) and -low >= rows
     above = high > 0 and is_known(columns) and high >= columns
     if strict and (below or above):  # diag takes such bands, so its gradient must
         raise ShapeError(
-            f"`k` is {list(k)}, but `input` {show(shape)} has the diagonals from {1 - rows} to "
-            f"{columns - 1}."
+            f"`k` is {list(k or ())}, but `input` {show(shape)} has the diagonals from {1 - rows} "
+            f"to {columns - 1}."
         )
     longest = lesser_size(rows + min(high, 0), columns - max(low, 0))
     return (*shape[:-2], longest) if low == high else (*shape[:-2], high - low + 1, longest)
@@ -114,7 +116,7 @@ def _part_kernel(
 ) -> Any:
     if k[0] == k[-1]:
         return xp.diagonal(x, k[0], -2, -1)
-    longest = _part_rule(x, padding, k=k, align=align)[-1]
+    longest = min(x.shape[-2] + min(k[-1], 0), x.shape[-1] - max(k[0], 0))
     each = xp.arange(k[-1], k[0] - 1, -1)[:, None]
     lengths = _lengths(xp, each, *x.shape[-2:])
     along = xp.arange(longest) - _indents(xp, each, longest - lengths, align)
@@ -224,7 +226,7 @@ def _band_part_kernel(xp: Namespace, x: Array, lower: Array, upper: Array) -> Ar
 
 def _find_wide_band(xp: Namespace, x: Value, lower: Array, upper: Array) -> Fault:
     return Fault(
-        (lower.astype(np.int64) > x.shape[-2]) | (upper.astype(np.int64) > x.shape[-1]),
+        (lower.astype(np.int64) > x.known_shape[-2]) | (upper.astype(np.int64) > x.known_shape[-1]),
         lambda _, below, above: (
             f"`num_lower` is {below} and `num_upper` {above}, but they cannot exceed the rows and "
             f"columns of `input` {show(x.shape)}. Pass -1 to keep a whole triangle."

@@ -19,7 +19,7 @@ from tfmini._core.convert import as_tensors
 from tfmini._core.dtypes import NUMBER, SHAPE_OF
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.sizes import Shape, Size, is_known, show, unknown
+from tfmini._core.sizes import Shape, Size, Sizes, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import total
@@ -190,7 +190,7 @@ def _multiplied(xp: Namespace, a: Array, b: Array, plan: _Plan) -> Array:
     return (product(xp, a, b) if inner else a * b).reshape(batch + rows + columns)
 
 
-def _ones(shape: Shape) -> tuple[bool, ...]:
+def _ones(shape: Sizes) -> tuple[bool, ...]:
     return tuple([size == 1 for size in shape])
 
 

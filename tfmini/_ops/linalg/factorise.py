@@ -101,7 +101,8 @@ def _thin(basis: Tensor, g: Tensor, count: Any, is_used: bool) -> tuple[Tensor, 
 
 
 def _qr_rule(x: Value, *, full: bool) -> list[Value]:
-    if rules.at_least(x.shape, 2, "input") is None:
+    rules.at_least(x.shape, 2, "input")
+    if x.shape is None:
         return [Value(x.dtype, None), Value(x.dtype, None)]
     *batch, rows, columns = x.shape
     inner = rows if full else lesser_size(rows, columns)
@@ -111,8 +112,8 @@ def _qr_rule(x: Value, *, full: bool) -> list[Value]:
 def _identities(xp: Namespace, results: Sequence[Value]) -> list[Array]:
     """The factors of an empty matrix."""
     return [
-        xp.broadcast_to(xp.eye(*r.shape[-2:]), r.shape) if all(r.shape) else xp.zeros(r.shape)
-        for r in results
+        xp.broadcast_to(xp.eye(*shape[-2:]), shape) if all(shape) else xp.zeros(shape)
+        for shape in (each.known_shape for each in results)
     ]
 
 
@@ -167,7 +168,8 @@ def over_gaps(x: Tensor, values: Tensor) -> Tensor:
 
 def _svd_rule(x: Value, *, full: bool, vectors: bool) -> list[Value]:
     shapes: list[Shape] = [None] * 3
-    if rules.at_least(x.shape, 2, "tensor") is not None:
+    rules.at_least(x.shape, 2, "tensor")
+    if x.shape is not None:
         batch, count = x.shape[:-2], lesser_size(*x.shape[-2:])
         shapes = [(*batch, count), *[(*batch, n, n if full else count) for n in x.shape[-2:]]]
     bases = [Value(x.dtype, shape) for shape in shapes[1:] if vectors]

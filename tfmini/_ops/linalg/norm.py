@@ -34,7 +34,7 @@ def _spectral(x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
 def norm(
     tensor: Operand,
     ord: Any = "euclidean",
-    axis: Any = None,
+    axis: Operand | None = None,
     keepdims: bool | None = None,
     name: str | None = None,
 ) -> Tensor:

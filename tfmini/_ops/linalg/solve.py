@@ -26,7 +26,8 @@ from tfmini._ops.math.precision import rounded_once, widened
 
 def square_shape(shape: Shape, argument: str) -> Shape:
     """`shape`, which must be that of square matrices."""
-    if rules.at_least(shape, 2, argument) is None:
+    rules.at_least(shape, 2, argument)
+    if shape is None:
         return None
     if rules.differ(*shape[-2:]):
         raise ShapeError(
@@ -56,7 +57,7 @@ def _with_flags(x: Value, shape: Shape) -> list[Value]:
 
 def _solve_rule(matrix: Value, rhs: Value, *, adjoint: bool) -> list[Value]:
     shape = _system_rule(matrix, rhs)
-    if shape is not None:
+    if shape and matrix.shape and rhs.shape:
         batch = rules.merge(
             matrix.shape[:-2], rhs.shape[:-2], "the batch axes of `matrix` and `rhs`"
         )
@@ -168,7 +169,10 @@ def _triangular_kernel(
     xp: Namespace, matrix: Array, rhs: Array, *, lower: bool, adjoint: bool
 ) -> Array:
     matrix, lower = (matrix.conj().mT, not lower) if adjoint else (matrix, lower)
-    shape, size = _system_rule(matrix, rhs), matrix.shape[-1]
+    shape, size = (
+        (*np.broadcast_shapes(matrix.shape[:-2], rhs.shape[:-2]), *rhs.shape[-2:]),
+        matrix.shape[-1],
+    )
     x = xp.broadcast_to(rhs, shape)
     if xp is not np:
         matrix = xp.broadcast_to(matrix, (*shape[:-1], size))

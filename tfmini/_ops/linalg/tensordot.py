@@ -40,7 +40,7 @@ def _tensordot_rule(a: Value, b: Value, **axes: Any) -> Shape:
         raise ShapeError(
             f"`axes` names {list(a_axes)} of `a` and {list(b_axes)} of `b`. Name as many of each."
         )
-    if None in (a.shape, b.shape, a_axes, b_axes):
+    if a.shape is None or b.shape is None or a_axes is None or b_axes is None:
         return None
     left, right = rules.axes_in(a_axes, a.shape, "axes"), rules.axes_in(b_axes, b.shape, "axes")
     if not all_known(a_axes + b_axes):
@@ -56,7 +56,7 @@ def _tensordot_rule(a: Value, b: Value, **axes: Any) -> Shape:
 
 
 def _tensordot_terms(a_rank: int, b_rank: int, **axes: Any) -> Terms:
-    a_axes, b_axes = _paired(**axes)
+    a_axes, b_axes = (filter(is_known, each or ()) for each in _paired(**axes))
     left = [chr(256 + i) for i in range(a_rank)]
     paired = {j % b_rank: left[i] for i, j in zip(a_axes, b_axes)}
     right = [paired.get(j, chr(512 + j)) for j in range(b_rank)]
@@ -116,7 +116,7 @@ _SOLVED = Op(
 
 
 @dispatchable
-def tensordot(a: Operand, b: Operand, axes: Any, name: str | None = None) -> Tensor:
+def tensordot(a: Operand, b: Operand, axes: Operand, name: str | None = None) -> Tensor:
     """The sum of products over paired axes: two lists of them, or how many, where `a` meets `b`.
 
     >>> tf.tensordot(tf.ones([2, 3, 4]), tf.ones([3, 5]), [[1], [0]]).shape

@@ -89,7 +89,9 @@ def _cast_limit(op: str, clip_norm: Operand, dtype: DType) -> Tensor:
 
 
 @dispatchable
-def clip_by_norm(t: Any, clip_norm: Operand, axes: Any = None, name: str | None = None) -> Any:
+def clip_by_norm(
+    t: Any, clip_norm: Operand, axes: Operand | None = None, name: str | None = None
+) -> Any:
     """Scale down so that the Euclidean norm over `axes`, or over all, is at most `clip_norm`.
 
     >>> tf.clip_by_norm([6.0, 8.0], 5.0).numpy().tolist()
@@ -131,7 +133,7 @@ def global_norm(t_list: Any, name: str | None = None) -> Tensor:
 
 @dispatchable
 def clip_by_global_norm(
-    t_list: Any, clip_norm: Operand, use_norm: Operand = None, name: str | None = None
+    t_list: Any, clip_norm: Operand, use_norm: Operand | None = None, name: str | None = None
 ) -> tuple[list[Any], Tensor]:
     """Scale tensors alike so that their global norm is at most `clip_norm`; also give that norm.
 
@@ -158,7 +160,7 @@ def clip_by_global_norm(
 @dispatchable
 def l2_normalize(
     x: Operand,
-    axis: Any = None,
+    axis: Operand | None = None,
     epsilon: Operand = 1e-12,
     name: str | None = None,
     dim: Any = None,

@@ -12,7 +12,7 @@ from tfmini._core.dtypes import SHAPE_OF, DTypeSet, as_dtype, int32, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import as_index
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
-from tfmini._core.sizes import Shape, is_known, show, unknown
+from tfmini._core.sizes import Shape, Size, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
@@ -90,9 +90,9 @@ _BINS = Op(
 @dispatchable
 def bincount(
     arr: Operand,
-    weights: Operand = None,
-    minlength: Any = None,
-    maxlength: Any = None,
+    weights: Operand | None = None,
+    minlength: Operand | None = None,
+    maxlength: Operand | None = None,
     dtype: Any = int32,
     name: str | None = None,
     axis: int | None = None,
@@ -142,7 +142,7 @@ def _bin_count(arr: Tensor, minlength: Any, maxlength: Any) -> Any:
 
 def _cells_rule(labels: Value, predictions: Value, weights: Value, *, classes: Shape) -> Shape:
     rules.as_sizes(classes, "num_classes")
-    count = unknown()
+    count: Size = unknown()
     for argument, x in (("labels", labels), ("predictions", predictions), ("weights", weights)):
         if x.shape is None:
             continue
@@ -189,8 +189,8 @@ _CELLS = Op(
 def confusion_matrix(
     labels: Operand,
     predictions: Operand,
-    num_classes: Any = None,
-    weights: Operand = None,
+    num_classes: Operand | None = None,
+    weights: Operand | None = None,
     dtype: Any = int32,
     name: str | None = None,
 ) -> Tensor:

@@ -70,7 +70,7 @@ def _pow_kernel(xp: Namespace, x: Array, y: Array) -> Array:
 
 def _find_negative_power(xp: Namespace, x: Value, y: Array) -> Fault:
     return Fault(
-        (y < 0) & (0 not in x.shape),
+        (y < 0) & (0 not in x.known_shape),
         lambda at, found: (
             f"`y`{at or ''} is {found}, but an integer has no negative power. Use tf.cast to make "
             "both floats."

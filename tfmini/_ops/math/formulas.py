@@ -183,7 +183,7 @@ def polyval(coeffs: list[Operand], x: Operand, name: str | None = None) -> Tenso
         )
     x = as_tensor(x, op="polyval", argument="x")
     if len(coeffs) < 2:
-        return coeffs[0] + x * 0 if coeffs else zeros_like(x)
+        return x * 0 + coeffs[0] if coeffs else zeros_like(x)
     result = x * coeffs[0] + coeffs[1]
     for coefficient in coeffs[2:]:
         result = result * x + coefficient

@@ -26,7 +26,7 @@ def reduced_shape(sizes: Shape, axis: Shape, keepdims: bool) -> Shape:
     if not all_known(axis):
         if keepdims:
             return tuple(1 if i in axes or n == 1 else unknown() for i, n in enumerate(sizes))
-        return rules.unknown_sizes(len(sizes) - len(axis))
+        return rules.unknown_sizes(len(sizes) - len(axis or ()))
     if keepdims:
         return tuple([1 if i in axes else n for i, n in enumerate(sizes)])
     return tuple([n for i, n in enumerate(sizes) if i not in axes])
@@ -97,7 +97,10 @@ _SUM = reduction(
 
 @dispatchable
 def reduce_sum(
-    input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
+    input_tensor: Operand,
+    axis: Operand | None = None,
+    keepdims: bool = False,
+    name: str | None = None,
 ) -> Tensor:
     """The sum over some axes, or all of them, in the input's dtype.
 

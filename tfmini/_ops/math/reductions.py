@@ -48,7 +48,7 @@ def _mean_kernel(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Arra
 
 def _share_kernel(xp: Namespace, g: Array, x: Value, *, axis: Axes, keepdims: bool) -> Array:
     g = widened(g if keepdims or not g.ndim else xp.expand_dims(g, axis))
-    return spread(xp, g / _count(x, axis), x.shape)
+    return spread(xp, g / _count(x, axis), x.known_shape)
 
 
 _MEAN: Op = reduction(
@@ -138,8 +138,10 @@ def _rows_kernel(xp: Namespace, x: Array, *, axis: Axes) -> Array:
 
 
 def _from_rows_kernel(xp: Namespace, rows: Array, like: Value, *, axis: Axes) -> Array:
-    order = _axes_last(len(like.shape), axis)
-    return rows.reshape([like.shape[each] for each in order]).transpose(np.argsort(order).tolist())
+    order = _axes_last(len(like.known_shape), axis)
+    return rows.reshape([like.known_shape[each] for each in order]).transpose(
+        np.argsort(order).tolist()
+    )
 
 
 # A matrix with one row for each result of a reduction, and the way back.
@@ -197,7 +199,10 @@ _ANY = reduction("reduce_any", BOOL, lambda xp, x, **attrs: x.any(**attrs))
 
 @dispatchable
 def reduce_mean(
-    input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
+    input_tensor: Operand,
+    axis: Operand | None = None,
+    keepdims: bool = False,
+    name: str | None = None,
 ) -> Tensor:
     """The mean over some axes, or all of them. That of integers is rounded towards zero.
 
@@ -209,7 +214,10 @@ def reduce_mean(
 
 @dispatchable
 def reduce_max(
-    input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
+    input_tensor: Operand,
+    axis: Operand | None = None,
+    keepdims: bool = False,
+    name: str | None = None,
 ) -> Tensor:
     """The greatest element over some axes, or all of them; NaN if there is one.
 
@@ -221,7 +229,10 @@ def reduce_max(
 
 @dispatchable
 def reduce_min(
-    input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
+    input_tensor: Operand,
+    axis: Operand | None = None,
+    keepdims: bool = False,
+    name: str | None = None,
 ) -> Tensor:
     """The least element over some axes, or all of them; NaN if there is one.
 
@@ -233,7 +244,10 @@ def reduce_min(
 
 @dispatchable
 def reduce_prod(
-    input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
+    input_tensor: Operand,
+    axis: Operand | None = None,
+    keepdims: bool = False,
+    name: str | None = None,
 ) -> Tensor:
     """The product over some axes, or all of them.
 
@@ -245,7 +259,10 @@ def reduce_prod(
 
 @dispatchable
 def reduce_all(
-    input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
+    input_tensor: Operand,
+    axis: Operand | None = None,
+    keepdims: bool = False,
+    name: str | None = None,
 ) -> Tensor:
     """Whether every element is true, over some axes or all of them.
 
@@ -257,7 +274,10 @@ def reduce_all(
 
 @dispatchable
 def reduce_any(
-    input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
+    input_tensor: Operand,
+    axis: Operand | None = None,
+    keepdims: bool = False,
+    name: str | None = None,
 ) -> Tensor:
     """Whether some element is true, over some axes or all of them.
 
@@ -269,7 +289,10 @@ def reduce_any(
 
 @dispatchable
 def reduce_logsumexp(
-    input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
+    input_tensor: Operand,
+    axis: Operand | None = None,
+    keepdims: bool = False,
+    name: str | None = None,
 ) -> Tensor:
     """log(sum(exp(x))) over some axes, or all of them, with no overflow.
 
@@ -291,7 +314,10 @@ def _variance(op: str, x: Operand, axis: Any, keepdims: bool) -> Tensor:
 
 @dispatchable
 def reduce_variance(
-    input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
+    input_tensor: Operand,
+    axis: Operand | None = None,
+    keepdims: bool = False,
+    name: str | None = None,
 ) -> Tensor:
     """The mean squared distance from the mean, over some axes or all of them.
 
@@ -303,7 +329,10 @@ def reduce_variance(
 
 @dispatchable
 def reduce_std(
-    input_tensor: Operand, axis: Any = None, keepdims: bool = False, name: str | None = None
+    input_tensor: Operand,
+    axis: Operand | None = None,
+    keepdims: bool = False,
+    name: str | None = None,
 ) -> Tensor:
     """The square root of reduce_variance.
 
@@ -316,7 +345,7 @@ def reduce_std(
 @dispatchable
 def count_nonzero(
     input: Operand,
-    axis: Any = None,
+    axis: Operand | None = None,
     keepdims: bool | None = None,
     dtype: Any = dtypes.int64,
     name: str | None = None,

@@ -52,9 +52,9 @@ def _must_hold(dtype: DType, argument: str, position: Size = 0) -> None:
 
 def _arg_rule(x: Value, *, axis: Shape, output_type: DType) -> Value:
     position = rules.only(axis, "axis")
-    size = unknown()
+    size: Size = unknown()
     if x.shape is not None and (is_known(position) or not x.shape):
-        size = x.shape[rules.axis_in(position if x.shape else 0, x.shape)]
+        size = x.shape[rules.axis_in(position if is_known(position) else 0, x.shape)]
     if size == 0:
         raise ShapeError(
             f"axis {position} of shape {show(x.shape)} is empty, so there is no element to choose. "
@@ -67,9 +67,12 @@ def _arg_rule(x: Value, *, axis: Shape, output_type: DType) -> Value:
 def _arg_op(name: str, worst: float) -> Op:
     def kernel(xp: Namespace, x: Array, *, axis: tuple[int], output_type: DType) -> Array:
         position = axis[0] % x.ndim
-        if x.dtype.kind not in "biu":
-            x = widened(x)
-            x = xp.where(xp.isnan(x), worst, x)
+        x, is_float = widened(x), x.dtype.kind not in "biu"
+        if xp is np:
+            found = getattr(x, name)(position, keepdims=True)
+            if not (is_float and np.isnan(np.take_along_axis(x, found, position)).any()):
+                return found.squeeze(position)
+        x = xp.where(xp.isnan(x), worst, x) if is_float else x
         if xp is np:
             return getattr(x, name)(position)
         # An int64 result fails under a user's jax.jit with x64 off.
@@ -83,7 +86,7 @@ _ARGMAX, _ARGMIN = _arg_op("argmax", -np.inf), _arg_op("argmin", np.inf)
 
 @dispatchable
 def argmax(
-    input: Operand, axis: Any = None, output_type: Any = int64, name: str | None = None
+    input: Operand, axis: Operand | None = None, output_type: Any = int64, name: str | None = None
 ) -> Tensor:
     """The position of the first greatest element along an axis, by default 0. NaN is skipped.
 
@@ -95,7 +98,7 @@ def argmax(
 
 @dispatchable
 def argmin(
-    input: Operand, axis: Any = None, output_type: Any = int64, name: str | None = None
+    input: Operand, axis: Operand | None = None, output_type: Any = int64, name: str | None = None
 ) -> Tensor:
     """The position of the first least element along an axis, by default 0. NaN is skipped.
 

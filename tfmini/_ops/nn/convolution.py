@@ -36,18 +36,18 @@ def _result_shape(x: Shape, filters: Shape, geometry: Geometry, argument: str = 
             f"`{argument}` has shape {show(x)} and `filters` {show(filters)}, but neither the "
             "channels nor the filters may be empty."
         )
-    known = all_known((channels, each))
-    if rules.differ(channels, each) if geometry.depthwise else known and channels % each:
+    groups, rest = divmod(channels, each) if is_known(channels) and is_known(each) else (1, 0)
+    if rules.differ(channels, each) if geometry.depthwise else rest:
         raise ShapeError(
             f"`{argument}` {show(x)} has {channels} channels, but axis {spatial} of `filters` "
             f"{show(filters)} is made for {each}. Check `data_format` and the filters' axes."
         )
     if geometry.depthwise:
         count *= rules.merge_size(channels, each, "")
-    elif known and is_known(count) and count % (channels // each):
+    elif is_known(count) and count % groups:
         raise ShapeError(
-            f"`filters` {show(filters)} splits {channels} channels into {channels // each} groups, "
-            f"so its last size must be a multiple of {channels // each}."
+            f"`filters` {show(filters)} splits {channels} channels into {groups} groups, "
+            f"so its last size must be a multiple of {groups}."
         )
     places = geometry.places(x, filters)
     return (*batch, count, *places) if geometry.channels_first else (*batch, *places, count)
@@ -138,8 +138,8 @@ def _geometry(
         sliding.only_spatial(op.name, name, sliding.per_axis(op.name, name, value, spatial, first))
         for name, value in (("strides", strides), ("dilations", dilations))
     )
-    padding = sliding.paddings(op.name, padding, spatial, first)
-    return Geometry(strides, dilations, padding, first, op is _DEPTHWISE, 1)
+    pads = sliding.paddings(op.name, padding, spatial, first)
+    return Geometry(strides, dilations, pads, first, op is _DEPTHWISE, 1)
 
 
 def _convolve(op: Op, spatial: int, x: Operand, filters: Operand, *arguments: Any) -> Tensor:

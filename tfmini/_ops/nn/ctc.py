@@ -161,7 +161,9 @@ def _loss_kernel(
             xp.zeros_like(logs).at[:, xp.arange(batch)[:, None], spelt].add(shares),
         ]
     totals = np.zeros_like(logs)
-    np.add.at(totals, (slice(None), np.arange(batch)[:, None], spelt), shares)
+    np.add.at(
+        totals.transpose(1, 2, 0), (np.arange(batch)[:, None], spelt), shares.transpose(1, 2, 0)
+    )
     return [-likelihood, totals]
 
 

@@ -38,7 +38,8 @@ from tfmini._ops.random.state import pass_over
 
 def _aligned_rule(bias: Value, value: Value, *, channels_first: bool) -> Shape:
     (size,) = rules.with_rank(bias.shape, 1, "bias")
-    if rules.at_least(value.shape, 2, "value") is None:
+    rules.at_least(value.shape, 2, "value")
+    if value.shape is None:
         return None if channels_first else (size,)
     axis = 1 if channels_first else len(value.shape) - 1
     if rules.differ(size, value.shape[axis]):
@@ -174,7 +175,11 @@ def _dropped(x: Operand, rate: Operand, noise_shape: Any, draw: Callable[..., Te
 
 @dispatchable
 def moments(
-    x: Operand, axes: Any, shift: Any = None, keepdims: bool = False, name: str | None = None
+    x: Operand,
+    axes: Operand,
+    shift: Operand | None = None,
+    keepdims: bool = False,
+    name: str | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The mean and the variance over some axes. `shift` changes no result, as in TensorFlow.
 
@@ -222,7 +227,7 @@ def batch_normalization(
 
 @dispatchable
 def embedding_lookup(
-    params: Any, ids: Operand, max_norm: Operand = None, name: str | None = None
+    params: Any, ids: Operand, max_norm: Operand | None = None, name: str | None = None
 ) -> Tensor:
     """The rows of a table that `ids` name, each scaled down to a norm of at most `max_norm`.
 
@@ -297,7 +302,7 @@ def _move_blocks(to_depth: bool, x: Operand, block_size: Any, data_format: Any) 
 
 @dispatchable
 def depth_to_space(
-    input: Operand, block_size: Any, data_format: str = "NHWC", name: str | None = None
+    input: Operand, block_size: Operand, data_format: str = "NHWC", name: str | None = None
 ) -> Tensor:
     """Spread each pixel's channels over a square block of pixels.
 
@@ -309,7 +314,7 @@ def depth_to_space(
 
 @dispatchable
 def space_to_depth(
-    input: Operand, block_size: Any, data_format: str = "NHWC", name: str | None = None
+    input: Operand, block_size: Operand, data_format: str = "NHWC", name: str | None = None
 ) -> Tensor:
     """Gather each square block of pixels into the channels of one pixel.
 
@@ -338,7 +343,7 @@ def weighted_moments(
 
     def mean_of(values: Tensor) -> Tensor:
         return divide_no_nan(
-            *[reduce_sum(each, axes, keepdims) for each in (weights * values, weights)]
+            reduce_sum(weights * values, axes, keepdims), reduce_sum(weights, axes, keepdims)
         )
 
     mean = mean_of(wide)

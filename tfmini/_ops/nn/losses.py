@@ -46,7 +46,8 @@ def _terms(xp: Namespace, logits: Array, axis: int) -> tuple[Array, Array, Array
 
 def _sparse_rule(logits: Value, labels: Value) -> list[Value]:
     shape = labels.shape
-    if rules.at_least(logits.shape, 1, "logits") is not None:
+    rules.at_least(logits.shape, 1, "logits")
+    if logits.shape is not None:
         if not rules.compatible(shape, logits.shape[:-1]):
             raise ShapeError(
                 f"`labels` has shape {show(shape)}, but `logits` {show(logits.shape)} needs "
@@ -78,7 +79,7 @@ def _sparse_kernel(xp: Namespace, logits: Array, labels: Array) -> list[Array]:
 
 
 def _find_bad_label(xp: Namespace, logits: Value, labels: Array) -> Fault:
-    classes = logits.shape[-1]
+    classes = logits.known_shape[-1]
     return Fault(
         out_of_range(labels, classes),
         lambda at, label: (
@@ -237,7 +238,7 @@ _SIGMOID = Op(
 
 @dispatchable
 def sigmoid_cross_entropy_with_logits(
-    labels: Operand = None, logits: Operand = None, name: str | None = None
+    labels: Operand | None = None, logits: Operand | None = None, name: str | None = None
 ) -> Tensor:
     """The cross entropy of each sigmoid(logit) against the probability that is its label.
 

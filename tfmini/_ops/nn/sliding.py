@@ -104,7 +104,7 @@ def amounts(size: int, span: int, stride: int, padding: Padding) -> tuple[int, i
     """The padding before and after. What is odd goes after."""
     if not isinstance(padding, str):
         return padding
-    total = max((positions(size, span, stride, padding) - 1) * stride + span - size, 0)
+    total = max((size - 1) // stride * stride + span - size, 0)
     return total // 2, total - total // 2
 
 

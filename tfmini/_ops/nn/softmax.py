@@ -21,7 +21,8 @@ from tfmini._ops.math.reduce import reduce_sum
 
 def _rule(logits: Value, *_: Value, axis: Shape) -> Shape:
     position = rules.only(axis, "axis")
-    if rules.at_least(logits.shape, 1, "logits") is not None and is_known(position):
+    rules.at_least(logits.shape, 1, "logits")
+    if logits.shape is not None and is_known(position):
         rules.axis_in(position, logits.shape)
     return logits.shape
 
@@ -93,7 +94,7 @@ _SOFTMAX = Op(
 
 
 @dispatchable
-def softmax(logits: Operand, axis: Any = None, name: str | None = None) -> Tensor:
+def softmax(logits: Operand, axis: Operand | None = None, name: str | None = None) -> Tensor:
     """exp(logits), scaled to sum to 1 along an axis, by default the last.
 
     >>> tf.nn.softmax([[3.0, 3.0], [0.0, -np.inf]]).numpy().tolist()
@@ -120,7 +121,7 @@ _LOG_SOFTMAX = Op(
 
 
 @dispatchable
-def log_softmax(logits: Operand, axis: Any = None, name: str | None = None) -> Tensor:
+def log_softmax(logits: Operand, axis: Operand | None = None, name: str | None = None) -> Tensor:
     """The logarithm of softmax, without its underflow.
 
     >>> tf.nn.log_softmax([0.0, -200.0]).numpy().tolist()

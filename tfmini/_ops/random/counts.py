@@ -15,7 +15,7 @@ from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import FLOAT, INDEX, DType, DTypeSet, float32, int32
-from tfmini._core.errors import ShapeError, Source
+from tfmini._core.errors import ShapeError
 from tfmini._core.indices import as_index
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import KnownShape, Shape, show
@@ -29,7 +29,7 @@ from tfmini._ops.math.elementwise import divide_no_nan, maximum
 from tfmini._ops.math.statistics import IGAMMA_BY_A, gamma_density
 from tfmini._ops.random import philox
 from tfmini._ops.random.bits import WHOLE
-from tfmini._ops.random.distributions import checked_dtype, stateful, stateless
+from tfmini._ops.random.distributions import Source, checked_dtype, stateful, stateless
 
 _COUNTED = DTypeSet(*(FLOAT | WHOLE).members, shared=False)
 

@@ -226,7 +226,7 @@ ROWS = [
         call(RGB[None], BOXES + np.float32(0.01), array([0, 0, 0]), [2, 2]),
         bad=[call(RGB[None], BOXES, array([0, 0, 1]), [2, 2])],
         differs={
-            "The nearest pixel has no slope by the box; TensorFlow gives the bilinear one.": lambda d: (
+            "The nearest pixel does not move with the box.": lambda d: (
                 d.kind == "gradient form" and "nearest" in d.call.args[4:5]
             )
         },
