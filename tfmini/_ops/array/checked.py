@@ -7,7 +7,7 @@ from collections.abc import Callable
 from tfmini._core.dtypes import DTypeSet, int64
 from tfmini._core.errors import ShapeError, brief
 from tfmini._core.indices import as_index
-from tfmini._core.op import Op
+from tfmini._core.op import Check, Op
 from tfmini._core.sizes import Shape
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.cast import cast
@@ -16,11 +16,17 @@ from tfmini._ops.math.elementwise import maximum, minimum
 
 
 def checker(
-    name: str, rule: Callable[..., Shape], indices: tuple[str, ...] = (), **operands: DTypeSet
+    name: str,
+    rule: Callable[..., Shape],
+    indices: tuple[str, ...] = (),
+    check: Check | None = None,
+    **operands: DTypeSet,
 ) -> Op:
     """Declare the identity on the first operand, with a rule that may also sharpen its shape."""
     gradients = [lambda g, *_, **__: g]
-    return Op(name, operands, rule, indices=indices, gradients=gradients, id=f"{name}_input")
+    return Op(
+        name, operands, rule, indices=indices, gradients=gradients, check=check, id=f"{name}_input"
+    )
 
 
 def one_index(value: Operand, op: str, argument: str, least: int | None = None) -> int | Tensor:

@@ -65,7 +65,7 @@ def _left_over(have: Shape, shape: Shape, given: list[Size], missing: Missing) -
     # As in TensorFlow, zeros on both sides cancel: (0, 3, 4) to (0, -1, 2) is (0, 6, 2).
     count = math.prod([size for size in have if size != 0 or 0 not in given])
     divisor = math.prod([size for size in given if size != 0])
-    if not is_known(count):
+    if not (is_known(count) and is_known(divisor)):
         return exact_quotient(count, divisor) or unknown()
     if count % divisor and 0 not in given:
         raise ShapeError(

@@ -10,9 +10,21 @@ import numpy as np
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import ANY, BOOL, NUMBER, REAL, SHAPE_OF, float32, float64, int32, int64
+from tfmini._core.dtypes import (
+    ANY,
+    BOOL,
+    INDEX,
+    NUMBER,
+    REAL,
+    SHAPE_OF,
+    float32,
+    float64,
+    int32,
+    int64,
+)
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import as_index
+from tfmini._core.op import Array, Check, Fault, Namespace
 from tfmini._core.sizes import Shape, is_known
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
@@ -20,10 +32,11 @@ from tfmini._ops.array import create
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.checked import checker, greater_of, one_index
 from tfmini._ops.array.create import get_static_value
-from tfmini._ops.array.gather import as_indices, gather, take
+from tfmini._ops.array.gather import as_indices, take
 from tfmini._ops.array.join import stack, unstack
 from tfmini._ops.array.pad import fitted
 from tfmini._ops.array.reshape import reshape
+from tfmini._ops.array.scatter import out_of_range
 from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import ensure_shape, size_along
 from tfmini._ops.debugging.assertions import Assert
@@ -213,8 +226,23 @@ def _crops_rule(x: Value, boxes: Value, owners: Value, *, size: Shape) -> Shape:
     return image_shape(rules.with_rank(x.shape, 4, "image"))
 
 
+def _find_bad_owner(xp: Namespace, x: Value, boxes: Value, owners: Array, **_: Shape) -> Fault:
+    batch = x.known_shape[0]
+    return Fault(
+        out_of_range(owners, batch),
+        lambda at, found: f"`box_indices`{at} = {found}, but the batch has {batch} images.",
+        (owners,),
+    )
+
+
 _TO_CROP = checker(
-    "crop_and_resize", _crops_rule, ("size",), image=REAL, boxes=SHAPE_OF, box_indices=SHAPE_OF
+    "crop_and_resize",
+    _crops_rule,
+    ("size",),
+    Check((2,), _find_bad_owner),
+    image=REAL,
+    boxes=SHAPE_OF,
+    box_indices=INDEX,
 )
 
 
@@ -263,9 +291,7 @@ def crop_and_resize(
         (at >= 0) & (at <= cast(n - 1, float32)) for at, n in ((rows, height), (columns, width))
     )
     rows, columns = select(in_rows, rows, 0), select(in_columns, columns, 0)
-    firsts = gather(
-        create.range(size_along(x, 0), dtype=int64) * height, ensure_shape(owners, [None])
-    )
+    firsts = cast(ensure_shape(owners, [None]), int64) * height
     pixels = reshape(x, [-1, size_along(x, -1)])
 
     def at(row: Tensor, column: Tensor) -> Tensor:

@@ -154,7 +154,8 @@ def matvec(
 
 
 def _move_rule(x: Value, *, source: tuple[int, ...], destination: tuple[int, ...]) -> Shape:
-    if rules.at_least(x.shape, len(source), "a") is None:
+    rules.at_least(x.shape, len(source), "a")
+    if x.shape is None:
         return None
     moved = rules.axes_in(source, x.shape)
     sizes = [size for axis, size in enumerate(x.shape) if axis not in moved]

@@ -140,7 +140,8 @@ def xdivy(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     [0.0, 0.5]
     """
     x, y = as_tensors("xdivy", x=x, y=y)
-    return realdiv(x, select((x == 0) & ((y == 0) | (y != y)), 1, y))
+    undefined = (x == 0) & ((y == 0) | (y != y))
+    return realdiv(select(undefined, 0, x), select(undefined, 1, y))
 
 
 @elementwise_dispatchable

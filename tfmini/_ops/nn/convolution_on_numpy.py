@@ -28,7 +28,7 @@ def _columns(x: Array, y: KnownShape, taps: Sequence[Overlap], each: int) -> Arr
     """(groups, places, taps * each)."""
     groups = x.shape[-1] // each
     by_group: Array = np.moveaxis(x.reshape(*x.shape[:-1], groups, each), -2, 0)
-    columns = np.zeros((groups, *y[:-1], len(taps), each), x.dtype)
+    columns: Array = np.zeros((groups, *y[:-1], len(taps), each), x.dtype)
     for number, (places, seen) in enumerate(taps):
         columns[:, :, *places, number] = by_group[:, :, *seen]
     return columns.reshape(groups, -1, len(taps) * each)

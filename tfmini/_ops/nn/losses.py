@@ -125,7 +125,7 @@ _SPARSE = Op(
 )
 
 
-def _given(op: str, labels: Operand, logits: Operand) -> None:
+def _given(op: str, labels: Operand | None, logits: Operand | None) -> None:
     if labels is None or logits is None:
         raise ArgumentError(f"{op}: pass both `labels` and `logits`; one of them is None.")
 
@@ -274,7 +274,7 @@ def _same_shape(name: str, first: str, second: str) -> Op:
     def rule(a: Value, b: Value) -> Shape:
         return rules.merge(a.shape, b.shape, f"`{first}` and `{second}`")
 
-    return checker(name, rule, (), **{first: FLOAT, second: SHAPE_OF})
+    return checker(name, rule, (), None, **{first: FLOAT, second: SHAPE_OF})
 
 
 _WEIGHTED = _same_shape("weighted_cross_entropy_with_logits", "logits", "labels")

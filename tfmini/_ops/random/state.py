@@ -17,6 +17,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tfmini._core import interop
 from tfmini._core.context import context
 from tfmini._core.dtypes import DType, int64
 from tfmini._core.indices import static_int
@@ -182,6 +183,7 @@ def draw_from_stream(
     elif _thread.private is not None:
         stream = _private_eager
     else:
+        interop.refuse_update(_private_eager.name)
         with LOCK:
             result = sample(_for_replica(Tensor(last_seeding.upcoming)))
             last_seeding.move_on()

@@ -50,6 +50,12 @@ def kinds(*names):
 
 
 MORE_DTYPES = {"tfmini takes every dtype of a kind.": kinds("extra dtype")}
+ODD_ERRORS = {
+    "A bad argument is an InvalidArgumentError.": lambda d: (
+        d.kind == "error class"
+        and d.expected.classes[0] in ("FailedPreconditionError", "OutOfRangeError", "InternalError")
+    )
+}
 WRONG_COMPLEX_GRADIENT = {
     "TensorFlow's complex gradient disagrees with finite differences.": lambda d: (
         (d.kind, d.mode) == ("gradient value", "eager") and d.ours.dtype.kind == "c"

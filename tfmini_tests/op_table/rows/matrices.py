@@ -3,7 +3,12 @@
 import numpy as np
 
 from tfmini_tests.op_table import REAL, array, call
-from tfmini_tests.op_table.rows._math import MORE_DTYPES, WRONG_COMPLEX_GRADIENT, QuickRow
+from tfmini_tests.op_table.rows._math import (
+    MORE_DTYPES,
+    ODD_ERRORS,
+    WRONG_COMPLEX_GRADIENT,
+    QuickRow,
+)
 from tfmini_tests.op_table.rows.linalg import ALIGNMENTS, BLOCK, LAPACK, SINGULAR, SQUARES
 
 
@@ -12,7 +17,7 @@ def row(name, draw, *samples, differs=(), **options):
         f"linalg.{name}",
         draw,
         samples=samples,
-        differs=MORE_DTYPES | WRONG_COMPLEX_GRADIENT | dict(differs),
+        differs=MORE_DTYPES | ODD_ERRORS | WRONG_COMPLEX_GRADIENT | dict(differs),
         tolerance=10,
         **options,
     )

@@ -7,16 +7,20 @@ from tfmini_tests.op_table.rows._math import (
     INTEGERS,
     MATRIX,
     MORE_DTYPES,
+    ODD_ERRORS,
     OTHER,
     WRONG_COMPLEX_GRADIENT,
     QuickRow,
     binary,
-    kinds,
     unary,
 )
 
 WIDE = ("float32", "float64")
-ZERO_DIVISOR = {"TensorFlow calls a divisor of zero an internal error.": kinds("error class")}
+AT_ZERO = {
+    "Where x is 0 the slope is the true one, or else 0.": lambda d: (
+        (d.kind, d.mode) == ("gradient value", "eager") and not d.call.args[0].all()
+    )
+}
 
 
 def plain(dtypes, *limits, least=0):
@@ -34,7 +38,7 @@ def row(name, draw, *samples, differs=(), **options):
         name,
         draw,
         samples=samples,
-        differs=MORE_DTYPES | WRONG_COMPLEX_GRADIENT | dict(differs),
+        differs=MORE_DTYPES | ODD_ERRORS | WRONG_COMPLEX_GRADIENT | dict(differs),
         **options,
     )
 
@@ -90,14 +94,12 @@ ROWS = [
         call(INTEGERS, 5),
         call(MATRIX, 0.3),
         bad=[call(INTEGERS, 0)],
-        differs=ZERO_DIVISOR,
     ),
     row(
         "truncatediv",
         binary(REAL),
         call(INTEGERS, -5),
         bad=[call(INTEGERS, 0)],
-        differs=ZERO_DIVISOR,
     ),
     row("realdiv", plain(INEXACT, (-3, 3), (1, 3)), call(MATRIX, OTHER)),
     row("math.nextafter", plain(WIDE, (-3, 3), (4, 5)), call(MATRIX, OTHER)),
@@ -105,12 +107,16 @@ ROWS = [
     row("math.softsign", plain(FLOAT, (-3, 3)), call(MATRIX)),
     row("math.reciprocal_no_nan", plain(INEXACT, (-3, 3)), call(array([0.0, 2.0]))),
     row(
-        "math.xdivy", plain(INEXACT, (-3, 3), (-3, 3)), call(array([0.0, 0, 2]), array([0.0, 2, 4]))
+        "math.xdivy",
+        plain(INEXACT, (-3, 3), (-3, 3)),
+        call(array([0.0, 0, 2]), array([0.0, 2, 4])),
+        differs=AT_ZERO,
     ),
     row(
         "math.xlog1py",
         plain(FLOAT, (-3, 3), (-0.9, 3)),
         call(array([0.0, 0, 2]), array([-1.0, 2, 4])),
+        differs=AT_ZERO,
     ),
     row("math.erfinv", unary(WIDE, low=-1.1, high=1.1), call(MATRIX)),
     row("math.ndtri", unary(WIDE, low=-0.1, high=1.1), call(abs(MATRIX))),

@@ -6,7 +6,12 @@ import numpy as np
 from PIL import Image
 
 from tfmini_tests.op_table import array, call
-from tfmini_tests.op_table.rows._math import MORE_DTYPES, QuickRow, kinds
+from tfmini_tests.op_table.rows._math import (
+    MORE_DTYPES,
+    ODD_ERRORS,
+    QuickRow,
+    kinds,
+)
 from tfmini_tests.op_table.rows.images import GREY, IMAGE, METHODS, image, size
 
 RGB = array(np.cos(np.arange(18) ** 2).reshape(2, 3, 3) / 2 + 0.45)
@@ -29,7 +34,11 @@ ONE_IMAGE = {
 
 def row(name, draw, *samples, differs=(), **options):
     return QuickRow(
-        f"image.{name}", draw, samples=samples, differs=MORE_DTYPES | dict(differs), **options
+        f"image.{name}",
+        draw,
+        samples=samples,
+        differs=MORE_DTYPES | ODD_ERRORS | dict(differs),
+        **options,
     )
 
 
@@ -165,7 +174,12 @@ ROWS = [
             floats,
             call(RGB),
             bad=[call(IMAGE)],
-            differs={"hsv_to_rgb has a gradient.": kinds("gradient form")},
+            differs={
+                "hsv_to_rgb has a gradient.": kinds("gradient form"),
+                "TensorFlow's slope is wrong at a negative channel.": lambda d: (
+                    (d.kind, d.mode) == ("gradient value", "eager") and (d.call.args[0] < 0).any()
+                ),
+            },
         )
         for name in ("rgb_to_hsv", "hsv_to_rgb", "rgb_to_yuv", "yuv_to_rgb")
     ],
