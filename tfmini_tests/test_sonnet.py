@@ -12,6 +12,7 @@ import pytest
 PROGRAMS = Path(__file__).with_name("sonnet_programs.py")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not importlib.util.find_spec("sonnet"), reason="needs dm-sonnet")
 def test_modules_train_alike():
     command = [sys.executable, "-m", "tfmini", "run", PROGRAMS]

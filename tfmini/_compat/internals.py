@@ -22,7 +22,9 @@ from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete
 from tfmini._engine import settings
 from tfmini._graph import graph as tracing
+from tfmini._graph.concrete import ConcreteFunction
 from tfmini._graph.control.branches import cond
+from tfmini._graph.function import Function
 from tfmini._graph.v1 import graph as v1
 from tfmini._io.records import read_records
 from tfmini._ops.array.create import get_static_value
@@ -174,9 +176,16 @@ def _select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0
     return default
 
 
+def _traces(function: Function) -> list[ConcreteFunction]:
+    if function.input_signature is not None:
+        return [function.get_concrete_function()]
+    return list(function._traces)
+
+
 def install() -> None:
-    """Add the names that Keras reads from `tf` itself."""
+    """Add the names that Keras reads from `tf` itself, and from its functions."""
     _root.__internal__ = _INTERNAL
+    Function._list_all_concrete_functions = _traces  # type: ignore[attr-defined]
     numpy = {"select": _select, "finfo": lambda dtype: ml_dtypes.finfo(as_dtype(dtype).numpy)}
     vars(_root.experimental).update(
         dtensor=_made("tf.experimental.dtensor", {}, _SHARDING),

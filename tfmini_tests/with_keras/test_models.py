@@ -108,6 +108,13 @@ def test_a_stateful_rnn_goes_on_where_it_stopped():
         np.testing.assert_allclose(layer(x[:, 5:]), whole, atol=1e-6)
 
 
+def test_an_exported_model_serves_as_a_layer(tmp_path, capsys):
+    model = line()
+    model.export(tmp_path)
+    assert "Endpoint 'serve'" in capsys.readouterr().out
+    np.testing.assert_allclose(layers.TFSMLayer(str(tmp_path))(X), model(X), atol=1e-6)
+
+
 def test_private_ops():
     a, b = X[:3] * (X[:3] > 0), X[3:6] * (X[3:6] < 0)
     with on_numpy():
