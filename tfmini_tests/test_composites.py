@@ -1,4 +1,4 @@
-"""A composite from outside tfmini, and the ragged and sparse ones, in functions, loops and datasets."""
+"""Composites in functions, loops and datasets: ragged, sparse, and one from outside tfmini."""
 
 import dataclasses
 
@@ -194,3 +194,8 @@ def test_ragged_constant_takes_arrays_and_refuses_a_list_that_holds_itself():
     endless.append(endless)
     with raises(ValueError, "depth"):
         constant(endless)
+
+
+def test_a_notebook_shows_each_innermost_row_after_its_indices():
+    html = constant([[["<b>"], []], [["x"] * 30]])._repr_html_()
+    assert all(each in html for each in ("(2, None, None)", "[0, 1]", "[1, 0]", "&lt;b&gt;", "⋯"))

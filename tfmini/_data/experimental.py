@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tfmini._core.devices import find_device
 from tfmini._core.dtypes import int64
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.tensor import Tensor
-from tfmini._data import choosing
+from tfmini._data import choosing, threads
 from tfmini._data.dataset import Dataset, build
-from tfmini._data.traced import integers
+from tfmini._data.traced import integers, scalar
 
 Transformation = Callable[[Dataset], Dataset]
 
@@ -81,3 +82,17 @@ def ignore_errors(log_warning: bool = False) -> Transformation:
     1
     """
     return lambda dataset: dataset.ignore_errors(log_warning)
+
+
+def prefetch_to_device(device: Any, buffer_size: Any = None) -> Transformation:
+    """For `apply`, as the last step: a thread copies the next elements to a device.
+
+    >>> ready = tf.data.Dataset.range(2).apply(tf.data.experimental.prefetch_to_device("/CPU:0"))
+    >>> next(iter(ready)).device.endswith("CPU:0")
+    True
+
+    In a tf.function, `next` takes the elements from the host, as after `prefetch`.
+    """
+    op = "prefetch_to_device"
+    given = find_device(device), scalar(buffer_size, op, "buffer_size")
+    return lambda data: build(op, data._spec, threads.prefetch_to, data, *given, data._spec)

@@ -68,8 +68,10 @@ def rebatched(source: Stage, sizes: tuple[int, ...], drop: bool, spec: Any) -> S
 
         def step() -> Row | None:
             wanted, taken = next(turns), []
-            while wanted and (held or (row := next(given, None)) is not None):
+            while wanted:
                 if not held:
+                    if (row := next(given, None)) is None:
+                        break
                     stage = slices(row)
                     held.append((row, stage, range(stage.count)))
                 whole, stage, left = held.popleft()

@@ -27,7 +27,7 @@ from tfmini._data import elements
 from tfmini._data.elements import Handle, HandleSpec, Row
 from tfmini._data.optional import Optional, holding
 from tfmini._data.stages import Run, Stage
-from tfmini._data.threads import in_pipeline
+from tfmini._data.threads import Placed, in_pipeline
 from tfmini._data.traced import HANDLE, array_of, on_host
 from tfmini._ops.random.state import next_key
 
@@ -160,6 +160,8 @@ class Iterator(Handle, Trackable):
         row = array_of(self._handle).item().next()
         if row is None:
             raise StopIteration
+        if isinstance(row, Placed):
+            return self._pack(map(Tensor, row.values))
         return self._pack(map(wrap, row, self._dtypes))
 
     next = __next__

@@ -14,8 +14,12 @@ from contextlib import AbstractContextManager
 from queue import SimpleQueue
 from typing import Any
 
+from tfmini._core import interop
 from tfmini._core.context import HOST, setting
+from tfmini._core.devices import Device
 from tfmini._core.errors import ResourceExhaustedError
+from tfmini._core.values import Concrete
+from tfmini._data.elements import Row, flat_specs
 from tfmini._data.stages import AUTOTUNE, Run, Stage, at_least, flattened, interrupted
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -157,6 +161,23 @@ def prefetch(source: Stage, buffer_size: int | None) -> Stage:
     depth = _AUTOTUNED if buffer_size is None or buffer_size == AUTOTUNE else buffer_size
     at_least(0, depth, "prefetch", "buffer_size", "tf.data.AUTOTUNE")
     return Stage(source.count, lambda run: Ahead(run, source.rows(run), depth)) if depth else source
+
+
+class Placed(list[Any]):
+    """A row that also has its arrays on a device, in `values`, for an iterator to give out."""
+
+    values: list[Concrete]
+
+
+def prefetch_to(source: Stage, device: Device, buffer_size: int | None, spec: Any) -> Stage:
+    dtypes = [each.dtype for each in flat_specs(spec)]
+
+    def placed(row: Row) -> Row:
+        made = Placed(row)
+        made.values = [interop.moved(each, device) for each in map(Concrete.of, row, dtypes)]
+        return made
+
+    return prefetch(Stage(source.count, lambda run: map(placed, source.rows(run))), buffer_size)
 
 
 def linked(stage: Stage, sources: tuple[Stage, ...], op: str) -> Stage:

@@ -22,7 +22,7 @@ from tfmini._data.elements import Row
 from tfmini._data.stages import Passes, Run
 from tfmini._engine.choice import keep
 from tfmini._graph import autograph
-from tfmini._graph.graph import Graph
+from tfmini._graph.graph import Graph, Symbolic
 from tfmini._graph.plan import direct
 from tfmini._graph.plan.needs import Need
 from tfmini._graph.plan.plan import Plan
@@ -170,9 +170,9 @@ def on_host(
 
 
 def array_of(tensor: Tensor) -> np.ndarray:
-    if not isinstance(tensor._value, Concrete):
+    if isinstance(tensor._value, Symbolic):
         raise tensor._value.leaked()
-    return tensor._value.numpy()
+    return tensor._eager.numpy()
 
 
 @functools.cache

@@ -36,6 +36,8 @@ def render(thing: Any) -> str | None:
         return page(_head("TensorShape", _sizes(thing._sizes)))
     if isinstance(thing, TensorSpec):
         return page(_head("TensorSpec", thing.dtype.name, _sizes(thing._written()), thing.name))
+    if hasattr(type(thing), "nested_row_splits"):
+        return _ragged(thing)
     return _module(thing) if isinstance(thing, Module) else _dataset(thing)
 
 
@@ -55,6 +57,33 @@ def _tensor(tensor: Any, value: Any, title: str, remark: str = "") -> str:
         return page(_head(*facts, dim("traced, with no value yet")))
     device = dim(tensor.device.rpartition("device:")[2])
     return page(_head(*facts, device, remark and dim(remark)), _slices(value))
+
+
+def _ragged(x: Any) -> str:
+    """A line for each innermost row, after its indices."""
+    facts = "RaggedTensor", x.dtype.name, f"shape={x.shape}"
+    parts = [part._value for part in x._components()]
+    if not all(isinstance(part, Concrete) and not interop.is_tracer(part) for part in parts):
+        return page(_head(*facts, dim("traced, with no value yet")))
+    flat, *outer, splits = (part.numpy() for part in parts)
+    count, rows, labels = len(splits) - 1, [], []
+    for row in _picks(count, _ROWS):
+        items = flat[splits[row] : splits[row + 1]].ravel()
+        rows.append((items[_picks(len(items), _COLUMNS)], len(items)))
+        index = [row]
+        for level in reversed(outer):
+            owner = int(level.searchsorted(index[0], "right")) - 1
+            index[:1] = owner, index[0] - int(level[owner])
+        labels.append(tag("td", dim(index)))
+    if not rows:
+        return page(_head(*facts), dim("no rows"))
+    shades = iter(_shades(np.concatenate([shown for shown, _ in rows])))
+    lines = []
+    for label, (shown, length) in zip(labels, rows):
+        cells = [tag("td", _text(each), style=next(shades)) for each in shown]
+        lines.append(tag("tr", label, *_elided(cells, length, tag("td", "⋯"))))
+    grid = tag("table", *_elided(lines, count, tag("tr", tag("td", "⋮"))), kind="grid")
+    return page(_head(*facts), grid)
 
 
 def _picks(size: int, most: int) -> list[int]:

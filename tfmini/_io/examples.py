@@ -16,7 +16,7 @@ from tfmini._core.dtypes import EACH, STRING, DType, as_dtype, float32, int64, s
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import TensorShape
-from tfmini._core.sizes import all_known, show, unknown
+from tfmini._core.sizes import Sizes, all_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._io.protos import Example, RawExample
@@ -133,7 +133,7 @@ def _rule(
             results += [Value(int64, (count, rank)), Value(field.dtype, (count,))]
             results.append(Value(int64, (rank,)))
         else:
-            own = field.shape if field.form is FixedLenFeature else (unknown(), *field.shape)
+            own: Sizes = field.shape if field.form is FixedLenFeature else (unknown(), *field.shape)
             results.append(Value(field.dtype, None if batch is None else (*batch, *own)))
     return results
 
@@ -324,7 +324,10 @@ def _parse(op: Op, serialized: Any, features: Any, example_names: Any) -> dict[s
 
 @dispatchable
 def parse_single_example(
-    serialized: Operand, features: Any, example_names: Operand = None, name: str | None = None
+    serialized: Operand,
+    features: Any,
+    example_names: Operand | None = None,
+    name: str | None = None,
 ) -> dict[str, Any]:
     """A tensor for each declared feature of one serialised Example.
 
@@ -339,7 +342,10 @@ def parse_single_example(
 
 @dispatchable
 def parse_example(
-    serialized: Operand, features: Any, example_names: Operand = None, name: str | None = None
+    serialized: Operand,
+    features: Any,
+    example_names: Operand | None = None,
+    name: str | None = None,
 ) -> dict[str, Any]:
     """A tensor for each declared feature of a vector of serialised Examples, with a row for each.
 

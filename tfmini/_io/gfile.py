@@ -202,7 +202,11 @@ def walk(
     [('tree', ['branch'], []), ('tree/branch', [], ['leaf'])]
     """
     local = as_path(top, "walk")
-    report = onerror and (lambda error: onerror(file_error(error, "walk", local)))
+
+    def report(error: OSError) -> None:
+        if onerror:
+            onerror(file_error(error, "walk", local))
+
     for found in os.walk(local, topdown, report, followlinks=True):
         found[1].sort()
         found[2].sort()

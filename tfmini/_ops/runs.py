@@ -5,6 +5,9 @@
 
 from __future__ import annotations
 
+import functools
+import operator
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,7 +17,7 @@ from tfmini._core.dtypes import BOOL, EACH, DType, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor
-from tfmini._ops.array import create
+from tfmini._ops.array import create, slices
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.gather import take
 from tfmini._ops.array.pad import pad
@@ -80,6 +83,10 @@ def sizes_of(x: Tensor) -> Tensor:
     return shape(x, int64)
 
 
+def product(counts: Iterable[Count]) -> Count:
+    return functools.reduce(operator.mul, counts, 1)
+
+
 def counting(count: Count, dtype: DType = int64) -> Tensor:
     return create.range(in_dtype(count, dtype), dtype=dtype)
 
@@ -107,7 +114,7 @@ def tally(ids: Tensor, count: Count) -> Tensor:
 
 def owners(splits: Tensor, total: Count) -> Tensor:
     """The run that each of the `total` positions is in."""
-    return cumsum(tally(splits[1:], total + 1))[:-1]
+    return slices.slice(cumsum(tally(splits[1:], total + 1)), [0], [total])
 
 
 def spans(starts: Tensor, lengths: Tensor, step: Count = 1) -> tuple[Tensor, Tensor]:

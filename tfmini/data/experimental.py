@@ -8,6 +8,7 @@ from tfmini._data.experimental import (
     cardinality,
     dense_to_ragged_batch,
     ignore_errors,
+    prefetch_to_device,
     sample_from_datasets,
 )
 from tfmini._data.optional import Optional

@@ -81,7 +81,9 @@ def _joined(spec: Any, pieces: list[Tensor], count: runs.Count) -> Any:
         pieces[0].set_shape([count if isinstance(count, int) else None] + pieces[0].shape[1:])
         return pieces[0]
     if isinstance(spec, SparseTensorSpec):
-        return SparseTensor(*pieces[:2], concat([[count], maximum(reduce_max(pieces[2], 0), 0)], 0))
+        return SparseTensor(
+            pieces[0], pieces[1], concat([[count], maximum(reduce_max(pieces[2], 0), 0)], 0)
+        )
     flat, *lengths = pieces
     lengths[0].set_shape([count if isinstance(count, int) else None])
     splits = [cast(runs.splits_of(each), spec.row_splits_dtype) for each in lengths]

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,7 +42,7 @@ def merged(x: Ragged, outer: int, inner: int) -> Ragged:
         return x
     if not isinstance(x, RaggedTensor):
         sizes = [runs.length(x, axis=axis) for axis in range(x.ndim or inner + 1)]
-        sizes[outer : inner + 1] = [functools.reduce(operator.mul, sizes[outer : inner + 1])]
+        sizes[outer : inner + 1] = [runs.product(sizes[outer : inner + 1])]
         rest = None if x.ndim else runs.sizes_of(x)[inner + 1 :]
         return reshape(x, sizes if rest is None else join.concat([sizes, rest], 0))
     if outer == 0:
@@ -185,7 +183,7 @@ def _tile(input: RaggedTensor, multiples: Any) -> Ragged:
 
 
 @dispatch_for(split, RaggedTensor)
-def _split(value: RaggedTensor, num_or_size_splits: Any, axis: Any, num: Any) -> list[Ragged]:
+def _split(value: Any, num_or_size_splits: Any, axis: Any, num: Any) -> list[Ragged]:
     op = "split"
     axis = axis_of(value, axis, op)
     size: Count = shapes.shape(value, int64)[axis]  # which raises for a ragged axis

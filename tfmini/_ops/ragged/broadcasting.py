@@ -83,9 +83,8 @@ def _is_one(size: Count | None) -> bool:
 def _stretched(sizes: Sequence[Count], op: str) -> Count:
     """The size that uniform sizes broadcast to."""
     others = [size for size in sizes if not _is_one(size)] or [1]
-    full = next((size for size in others if isinstance(size, int)), None)
-    if full is None:
-        full = functools.reduce(lambda a, b: select(a == 1, b, a), others)
+    known: list[Count] = [size for size in others if isinstance(size, int)]
+    full = functools.reduce(lambda a, b: select(a == 1, b, a), known[:1] or others)
     for size in others:
         misfit = f"{op}: the sizes {{}} and {{}} do not broadcast. They must be equal, or one 1."
         require(size is full or (size == full) | (size == 1), misfit, full, size)
@@ -93,11 +92,10 @@ def _stretched(sizes: Sequence[Count], op: str) -> Count:
 
 
 def _may_stretch(size: Count | None, among: Sequence[Count | None]) -> bool:
+    """Whether a size may be 1 where another is not. A ragged one, None, never stretches."""
     if size is None or (isinstance(size, int) and size != 1):
         return False
-    return not all(_is_one(other) or other is size for other in among) or (
-        _is_one(size) and not all(map(_is_one, among))
-    )
+    return not all(other is size or _is_one(other) for other in among)
 
 
 def _unless_one(places: Tensor, size: Count) -> Tensor:
@@ -169,7 +167,7 @@ def _common_rows(
 def _has_axes(value: object) -> bool:
     if converts_to_tensor(value):
         return as_tensor(value).ndim != 0
-    return isinstance(value, list | tuple) or bool(np.ndim(value) if hasattr(value, "ndim") else 0)
+    return isinstance(value, list | tuple) or bool(getattr(value, "ndim", 0))
 
 
 def on_flat_values(function: Callable[..., Any], named: dict[str, Any], op: str = "") -> Any:

@@ -120,7 +120,7 @@ def _rank(input: RaggedTensor) -> Tensor:
 
 
 @dispatch_for(shapes.ensure_shape, RaggedTensor)
-def _ensure_shape(x: RaggedTensor, shape: Any) -> RaggedTensor:
+def _ensure_shape(x: Any, shape: Any) -> RaggedTensor:
     wanted, rows = TensorShape(shape), x._rows
     if wanted.rank is None:
         return x

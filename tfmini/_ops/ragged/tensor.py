@@ -280,8 +280,9 @@ class RaggedTensor(Operators, Composite):
 
     def with_flat_values(self, new_values: RaggedOperand) -> RaggedTensor:
         inner = self._values
-        nested = isinstance(inner, RaggedTensor)
-        return self.with_values(inner.with_flat_values(new_values) if nested else new_values)
+        if isinstance(inner, RaggedTensor):
+            new_values = inner.with_flat_values(new_values)
+        return self.with_values(new_values)
 
     def with_row_splits_dtype(self, dtype: Any) -> RaggedTensor:
         rows = self._rows.with_dtype(dtype)
@@ -302,8 +303,7 @@ class RaggedTensor(Operators, Composite):
     def to_list(self) -> list[Any]:
         """Nested Python lists."""
         inner = self._values
-        nested = isinstance(inner, RaggedTensor)
-        return self._split(inner.to_list() if nested else inner.numpy().tolist())
+        return self._split(inner.numpy().tolist() if isinstance(inner, Tensor) else inner.to_list())
 
     def numpy(self) -> np.ndarray:
         """An array of objects, which are the rows, unless these have one length."""

@@ -116,7 +116,7 @@ def reduce_sum(
     keepdims: bool | None = None,
     output_is_sparse: bool = False,
     name: str | None = None,
-) -> SparseTensor | Tensor:
+) -> Any:
     """The sum along some axes, or all.
 
     >>> tf.sparse.reduce_sum(tf.sparse.eye(2, 3), 0).numpy().tolist()
@@ -132,7 +132,7 @@ def reduce_max(
     keepdims: bool | None = None,
     output_is_sparse: bool = False,
     name: str | None = None,
-) -> SparseTensor | Tensor:
+) -> Any:
     """The greatest of the elements that are present along some axes, or 0 where none is.
 
     >>> tf.sparse.reduce_max(tf.sparse.from_dense([[-3, 0], [0, 0]]), 1).numpy().tolist()

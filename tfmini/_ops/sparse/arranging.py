@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -124,14 +123,14 @@ def reshape(sp_input: SparseTensor, shape: Any, name: str | None = None) -> Spar
     """
     x = sparse_input(sp_input, op := "reshape")
     old, new = sizes_of(x, op), _counts(shape, op, "shape")
-    total, given = math.prod(old), abs(math.prod(new))
+    total, given = runs.product(old), runs.product([_larger(n, -n) for n in new])
     free = total // _larger(given, 1)
     wanted = as_tensor(new, int64)
     valid = reduce_all(wanted >= -1) & (reduce_sum(cast(wanted < 0, int64)) < 2)
     require(valid, f"{op}: in `shape`, one size may be -1, and no other negative.")
     new = [(free if n == -1 else n) if isinstance(n, int) else select(n < 0, free, n) for n in new]
     misfit = f"{op}: `sp_input` has {{}} places, and `shape` would have {{}}."
-    require(math.prod(new) == total, misfit, total, math.prod(new))
+    require(runs.product(new) == total, misfit, total, runs.product(new))
     flat = reduce_sum(x.indices * _strides(old), 1, keepdims=True)
     return SparseTensor(flat // _strides(new) % maximum(as_tensor(new, int64), 1), x.values, new)
 

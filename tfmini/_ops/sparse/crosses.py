@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import int64, string, uint64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
@@ -73,7 +74,7 @@ def _mixed(x: Tensor) -> Tensor:
     return x ^ right_shift(x, 47)
 
 
-def _chained(hashed: Any, value: Tensor) -> Tensor:
+def _chained(hashed: Tensor, value: Tensor) -> Tensor:
     """TensorFlow's way to join two fingerprints."""
     both = (_mixed(value * _MULTIPLIER) * _MULTIPLIER) ^ (hashed ^ _MULTIPLIER)
     return _mixed(_mixed(both * _MULTIPLIER) * _MULTIPLIER)
@@ -96,7 +97,7 @@ def cross_hashed(
         return fingerprint(values) if values.dtype is string else cast(cast(values, int64), uint64)
 
     def combine(chosen: list[Tensor]) -> Tensor:
-        hashed: Any = functools.reduce(_chained, chosen, np.uint64(key % 2**64))
+        hashed = functools.reduce(_chained, chosen, as_tensor(np.uint64(key % 2**64)))
         return cast(hashed % (buckets or int64.max), int64)
 
     return _crossed(op, inputs, convert, combine)

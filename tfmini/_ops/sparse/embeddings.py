@@ -7,7 +7,7 @@ from typing import Any
 
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.errors import ArgumentError, ShapeError, brief
-from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.tensor import Tensor
 from tfmini._ops import runs
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import ones_like
@@ -54,7 +54,7 @@ def embedding_lookup_sparse(
     sp_ids: Any,
     sp_weights: Any,
     combiner: str | None = None,
-    max_norm: Operand | None = None,
+    max_norm: Any = None,
     name: str | None = None,
     allow_fast_lookup: bool = False,
 ) -> Tensor:
@@ -75,7 +75,7 @@ def safe_embedding_lookup_sparse(
     sparse_weights: Any = None,
     combiner: str = "mean",
     default_id: int | None = None,
-    max_norm: Operand | None = None,
+    max_norm: Any = None,
     name: str | None = None,
     allow_fast_lookup: bool = False,
 ) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,6 @@ from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Size, is_known, unknown
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
-from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import ones_like
 from tfmini._ops.sparse.arithmetic import reduce_sum
 from tfmini._ops.sparse.counting import all_present
@@ -30,8 +30,8 @@ def _two_sparse(family: DTypeSet) -> dict[str, DTypeSet]:
 
 
 def _rank(parts: tuple[Value, ...]) -> Size:
-    ranks = [rules.with_rank(parts[at].shape, 1, "dense_shape")[0] for at in (2, 5)]
-    rank = rules.merge_size(*ranks, "the ranks of the operands")
+    a, b = [rules.with_rank(parts[at].shape, 1, "dense_shape")[0] for at in (2, 5)]
+    rank = rules.merge_size(a, b, "the ranks of the operands")
     if is_known(rank) and rank < 2:
         raise ShapeError("the operands must have rank 2 or more. Add a first axis.")
     return rank
@@ -59,7 +59,11 @@ def _set_rule(*parts: Value, **_: Any) -> list[Value]:
     return [Value(int64, (count, rank)), Value(parts[1].dtype, (count,)), Value(int64, (rank,))]
 
 
-_SET_FUNCTIONS = {"a-b": np.setdiff1d, "intersection": np.intersect1d, "union": np.union1d}
+_SET_FUNCTIONS: dict[str, Callable[..., Array]] = {
+    "a-b": np.setdiff1d,
+    "intersection": np.intersect1d,
+    "union": np.union1d,
+}
 
 
 def _set_kernel(xp: Namespace, *parts: Array, operation: str, validate: bool) -> list[Array]:
@@ -88,7 +92,7 @@ _SETS = Op("sets", _two_sparse(INTEGER | STRING), _set_rule, _set_kernel, runs_o
 def _combined(op: str, operation: str, a: Any, b: Any, validate: bool) -> SparseTensor:
     x, y = all_present(a, op, "a"), all_present(b, op, "b")
     made = _SETS(*x._components(), *y._components(), operation=operation, validate=bool(validate))
-    return SparseTensor._of(*made, x.shape[:-1] + [None])
+    return SparseTensor._of(made[0], made[1], made[2], x.shape[:-1] + [None])
 
 
 @dispatchable
@@ -130,7 +134,7 @@ def size(a: SparseTensor, validate_indices: bool = True) -> Tensor:
     [2]
     """
     each = _combined("size", "union", sparse_input(a, "size", "a"), a, validate_indices)
-    return cast(reduce_sum(each.with_values(ones_like(each.values, int32)), -1), int32)
+    return reduce_sum(each.with_values(ones_like(each.values, int32)), -1)
 
 
 def _distance_rule(*parts: Value, normalize: bool) -> Value:

@@ -342,7 +342,7 @@ def sizes_of(x: SparseTensor, op: str, rank: int | None = None) -> list[runs.Cou
 @dispatchable
 def to_dense(
     sp_input: SparseTensor,
-    default_value: Operand = None,
+    default_value: Operand | None = None,
     validate_indices: bool = True,
     name: str | None = None,
 ) -> Tensor:

@@ -52,7 +52,8 @@ def _replacer(pattern: bytes, rewrite: bytes, everywhere: bool) -> Callable[[byt
         return functools.partial(quick.sub, rewrite, count=0 if everywhere else 1)
 
     def replace(text: bytes) -> bytes:
-        pieces, copied, position, last = [], 0, 0, -1
+        pieces: list[bytes] = []
+        copied, position, last = 0, 0, -1
         while position <= len(text) and (match := compiled.search(text, position)):
             start, end = match.span()
             if end == last:  # an empty match may not touch the one before

@@ -222,8 +222,9 @@ def unsorted_segment_join(
 
 @dispatch_for(reduce_join, RaggedTensor)
 def _reduce_join(inputs: RaggedTensor, axis: Any, keepdims: bool, separator: Any) -> Ragged:
+    combine = functools.partial(unsorted_segment_join, separator=separator)
     dense = functools.wraps(reduce_join)(functools.partial(reduce_join, separator=separator))
-    return reduced(dense, lambda *a: unsorted_segment_join(*a, separator), inputs, axis, keepdims)
+    return reduced(dense, combine, inputs, axis, keepdims)
 
 
 @dispatch_for(join, RaggedTensor)
@@ -272,10 +273,12 @@ def ngrams(
         )
         return concat([left, rows, right], 1)
 
-    def of_rows(rows: RaggedTensor) -> RaggedTensor:
+    def of_rows(rows: RaggedTensor) -> Any:
         if isinstance(rows.values, RaggedTensor):
             return rows.with_values(of_rows(rows.values))
-        found = [_windows(padded(rows, min(margin, n - 1)), n, separator) for n in widths]
+        found: list[Any] = [
+            _windows(padded(rows, min(margin, n - 1)), n, separator) for n in widths
+        ]
         if preserve_short_sequences:
             short = (sum(each.row_lengths() for each in found) == 0) & (rows.row_lengths() > 0)
             whole = reduce_join(padded(rows, margin), 1, separator=separator)

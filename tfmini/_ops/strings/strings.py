@@ -20,7 +20,7 @@ from tfmini._core.errors import (
 )
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.sizes import Shape
+from tfmini._core.sizes import Shape, is_known
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.math.reduce import all_axes, reduced_shape
@@ -122,7 +122,7 @@ def length(input: Operand, unit: str = "BYTE", name: str | None = None) -> Tenso
 
 def _join_rule(*inputs: Value, separator: bytes) -> Shape:
     shapes = [x.shape for x in inputs if x.shape != ()]
-    shape = None if shapes else ()
+    shape: Shape = None if shapes else ()
     for other in shapes:
         shape = rules.merge(shape, other, "the `inputs` that are not scalars")
     return shape
@@ -156,7 +156,7 @@ def join(inputs: Any, separator: Any = "", name: str | None = None) -> Tensor:
 def _reduce_join_kernel(
     xp: Namespace, x: Array, *, axis: tuple[int, ...], keepdims: bool, separator: bytes
 ) -> Array:
-    shape = reduced_shape(x.shape, axis, keepdims)
+    shape = tuple(n for n in reduced_shape(x.shape, axis, keepdims) or () if is_known(n))
     # As in TensorFlow, the axis that is named first is joined first, and so varies fastest.
     moved = np.moveaxis(x, axis, range(-1, -len(axis) - 1, -1))
     rows = moved.reshape(math.prod(shape), -1).tolist()

@@ -169,7 +169,9 @@ def unicode_decode_with_offsets(
     return tuple(cut(op, input, _decoder(op, input_encoding, *how, True)))
 
 
-def _characters(op: str, input: RaggedOperand, how: tuple[Any, ...], offsets: bool) -> list[Ragged]:
+def _characters(
+    op: str, input: RaggedOperand, how: tuple[str, str, int], offsets: bool
+) -> list[Ragged]:
     decode, encode = _decoder(op, *how, False, offsets), _encoder(op, *how)
 
     def into(x: Tensor) -> list[Tensor]:
