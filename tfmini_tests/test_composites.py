@@ -199,3 +199,7 @@ def test_ragged_constant_takes_arrays_and_refuses_a_list_that_holds_itself():
 def test_a_notebook_shows_each_innermost_row_after_its_indices():
     html = constant([[["<b>"], []], [["x"] * 30]])._repr_html_()
     assert all(each in html for each in ("(2, None, None)", "[0, 1]", "[1, 0]", "&lt;b&gt;", "⋯"))
+
+
+def test_a_sparse_tensor_takes_sizes_from_tf_shape():
+    assert tf.SparseTensor([[0, 1]], [7], (tf.shape([1, 2])[0], 3)).shape == [2, 3]

@@ -115,12 +115,15 @@ def map_rows(fn: Callable[[Any], Any], elems: Any, signature: Any) -> Any:
         runs.require(count == other, "map_fn: `elems` have {} and {} rows.", count, other)
     fn = fn if context.graph is None else autograph.converted(fn)
 
+    seen: list[TensorShape] = []  # of an item of each piece
+
     def body(step: Any, arrays: list[list[TensorArray]]) -> list[Any]:
         step = as_tensor(step)
         result = fn(nest.map_structure(lambda x: _row(x, step), elems))
         if found := nest.mismatch(signature, result, False, False):
             raise ArgumentError(f"map_fn: `fn` does not return `fn_output_signature`: {found}.")
         pieces = [_pieces(spec, x, step) for spec, x in zip(specs, nest.flatten(result))]
+        seen[:] = [piece.shape[1:] for piece in nest.flatten(pieces)]
         return [nest.map_structure(lambda array, x: array.write(step, x), arrays, pieces)]
 
     arrays = [
@@ -135,5 +138,8 @@ def map_rows(fn: Callable[[Any], Any], elems: Any, signature: Any) -> Any:
             (arrays,) = body(step, arrays)
     else:
         (arrays,) = traced_loop(None, body, [arrays], limit=as_tensor(count), names=["results"])
-    joined = [_joined(s, [a.concat() for a in each], count) for s, each in zip(specs, arrays)]
+    pieces = nest.map_structure(TensorArray.concat, arrays)
+    for piece, shape in zip(nest.flatten(pieces), seen):
+        piece.set_shape(TensorShape([None]) + shape)
+    joined = [_joined(spec, each, count) for spec, each in zip(specs, pieces)]
     return nest.pack_sequence_as(signature, joined)

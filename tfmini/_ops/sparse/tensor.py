@@ -53,6 +53,8 @@ class SparseTensor(Composite):
         op = "SparseTensor"
         self.indices = as_tensor(indices, int64, op=op, argument="indices")
         self.values = as_tensor(values, op=op, argument="values")
+        if isinstance(dense_shape, list | tuple):  # which may hold sizes from tf.shape
+            dense_shape = [cast(n, int64) if isinstance(n, Tensor) else n for n in dense_shape]
         self.dense_shape = as_tensor(dense_shape, int64, op=op, argument="dense_shape")
         self._declared: TensorShape | None = None  # a static shape, if a spec has given one
         try:

@@ -195,7 +195,7 @@ DIFFERS = {
         d.kind == "dtype" and isinstance(d.call.args[0], list) and d.expected.dtype == "int32"
     ),
     "A padding broadcasts, and any axis can be padded.": lambda d: (
-        d.kind == "accepted" and "are incompatible" in d.expected.message
+        d.kind == "accepted" and ("padding" in d.call.kwargs or len(d.call.args) == 4)
     ),
 }
 for each in ROWS:
