@@ -154,7 +154,7 @@ def _loss_kernel(
     final = xp.where(ends, 0, xp.where(fits | (left < 0), never, _LOG_ZERO)).astype(logs.dtype)
     likelihood = special(xp).logsumexp(last + final, 1)
     paths = alphas + _scan(xp, backwards, final, (emitted, active), reverse=True)[1]
-    shares = xp.where(active, special(xp).softmax(paths, 2), 0) if frames else paths
+    shares = xp.where(active, special(xp).softmax(paths, axis=2), 0) if frames else paths
     if xp is not np:
         return [
             -likelihood,

@@ -19,7 +19,6 @@ from tfmini._core.dtypes import (
     DType,
     DTypeSet,
     as_dtype,
-    float64,
     int32,
     int64,
 )
@@ -235,11 +234,15 @@ def _categorical_rule(key: Value, logits: Value, *, num_samples: Shape, dtype: D
 def _categorical_kernel(
     xp: Namespace, key: Array, logits: Array, *, num_samples: tuple[int], dtype: DType
 ) -> Array:
-    # In float64, so that the engines' roundings do not choose different classes.
-    logits = xp.where(xp.isfinite(logits), logits.astype(np.float64), -np.inf)
-    top = logits.max(1, keepdims=True, initial=np.finfo(np.float64).min)
+    # In float64 on the CPU, so that the engines' roundings do not choose different classes.
+    real = np.float64 if xp is np or on_cpu() or logits.dtype == np.float64 else np.float32
+    logits = xp.where(xp.isfinite(logits), logits.astype(real), -np.inf)
+    top = logits.max(1, keepdims=True, initial=np.finfo(real).min)
     bounds = xp.cumsum(xp.exp(logits - top), 1)
-    draws = _uniform(xp, key, (len(logits), *num_samples), float64) * bounds[:, -1:]
+    high, low = philox.words(xp, key, len(logits) * num_samples[0], 2)
+    leading = high << np.uint32(3) | low >> np.uint32(29)  # the first 23 of a float64's digits
+    fractions = _fraction((high, low) if real is np.float64 else (leading,))
+    draws = fractions.reshape(len(logits), -1) * bounds[:, -1:]
     if min(num_samples[0], logits.shape[1]) <= 8:
         return (bounds[:, None] <= draws[..., None]).sum(2)
     if xp is np:
