@@ -115,6 +115,18 @@ def test_an_exported_model_serves_as_a_layer(tmp_path, capsys):
     np.testing.assert_allclose(layers.TFSMLayer(str(tmp_path))(X), model(X), atol=1e-6)
 
 
+@pytest.mark.slow
+def test_the_tensorboard_callback_writes_events_and_a_profile(tmp_path):
+    model = line()
+    model.compile("sgd", "mse")
+    board = keras.callbacks.TensorBoard(tmp_path, histogram_freq=1, profile_batch=2)
+    model.fit(X, Y, 4, verbose=0, callbacks=[board])
+    (events,) = tmp_path.glob("train/events.out.*")
+    assert b"epoch_loss" in events.read_bytes() and any(tmp_path.rglob("*.xplane.pb"))
+    with raises(tf.errors.UnavailableError, "start"):
+        tf.profiler.experimental.stop()
+
+
 def test_private_ops():
     a, b = X[:3] * (X[:3] > 0), X[3:6] * (X[3:6] < 0)
     with on_numpy():
