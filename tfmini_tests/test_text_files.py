@@ -35,7 +35,7 @@ def vocabulary(path, **options):
 def test_files_as_they_are_saved_read_as_clean_ones(saved, written):
     table = vocabulary(written(SAVED[saved](b"cat\ndog\n")))
     assert table[tf.ragged.constant([["dog", "eel"], ["cat"]])].to_list() == [[1, 2], [0]]
-    path = written(SAVED[saved](b'note,n,x\n"a,\n""b""",1,0.5\nc,,2\n'))
+    path = written(SAVED[saved](b'note,n,x\n"a,\n""b""",1,0.5\n,,\nc,,2\n'))
     (batch,) = experimental.make_csv_dataset(path, 9, num_epochs=1, shuffle=False)
     assert values(dict(batch)) == {"note": [b'a,\n"b"', b"c"], "n": [1, 0], "x": [0.5, 2]}
 

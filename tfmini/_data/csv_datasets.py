@@ -53,12 +53,17 @@ def _rows(
 
 
 def _tables(
-    files: Stage, compression: bytes | None, defaults: Row, header: bool, dialect: Dialect
+    files: Stage,
+    compression: bytes | None,
+    defaults: Row,
+    header: bool,
+    dialect: Dialect,
+    blank: bytes,
 ) -> Stage:
     kind = as_compression(compression, "CsvDataset")
 
     def rows(path: bytes) -> Iterator[Row]:
-        records = columns.read_records(path, kind, dialect, len(defaults) > 1)
+        records = columns.read_records(path, kind, dialect, blank)
         return _rows(path, itertools.islice(records, header, None), defaults, dialect)
 
     return mapping.chained(sources.opened(files, rows))
@@ -74,6 +79,8 @@ class CsvDataset(Dataset):
 
     A byte-order mark is dropped. So are blank lines, unless there is only one column.
     """
+
+    _skips_empty_rows = False
 
     def __init__(
         self,
@@ -98,8 +105,15 @@ class CsvDataset(Dataset):
         dialect = Dialect.of(op, len(defaults), *how)
         spec = tuple(TensorSpec([], each.dtype) for each in defaults)
         compression = scalar(compression_type, op, "compression_type", dtypes.string)
-        given = as_filenames(filenames, op), compression, defaults, bool(header), dialect
+        blank = (b" " + dialect.delimiter * self._skips_empty_rows) * (dialect.width != 1)
+        given = as_filenames(filenames, op), compression, defaults, bool(header), dialect, blank
         vars(self).update(vars(build(op, spec, _tables, *given)))
+
+
+class _WithInferredDefaults(CsvDataset):
+    """A spreadsheet saves an empty row as bare delimiters, which would become a row of zeros."""
+
+    _skips_empty_rows = True
 
 
 def _heads(
@@ -114,7 +128,7 @@ def _heads(
         [
             fields(path, *each)
             for each in itertools.islice(
-                columns.read_records(path, compression, dialect, True), count
+                columns.read_records(path, compression, dialect, b" "), count
             )
         ]
         for path in paths
@@ -201,8 +215,12 @@ def make_csv_dataset(
     heads = _heads(paths, as_compression(compression_type, op), dialect, count)
     names = _names(paths, heads, encoding) if column_names is None else list(column_names)
     if twice := [name for name, n in collections.Counter(names).items() if n > 1]:
-        raise ArgumentError(f"{op}: {paths[0]}: several columns are named {twice[0]!r}.")
+        raise ArgumentError(
+            f"{op}: {paths[0]}: several columns are named {twice[0]!r}. Line 1 must be the "
+            "header, with no title above it."
+        )
     selected = _selected(names, select_columns)
+    reader = _WithInferredDefaults if column_defaults is None else CsvDataset
     if column_defaults is None:
         rows = [row for head in heads for row in head[bool(header) :]][:num_rows_for_inference]
         rows = [row for row in rows if len(row) == len(names)]  # reading will refuse the others
@@ -219,7 +237,7 @@ def make_csv_dataset(
     how = header, field_delim, use_quote_delim, na_value, selected if select_columns else None
 
     def read(path: Tensor) -> Dataset:
-        records = CsvDataset(path, column_defaults, compression_type, None, *how)
+        records = reader(path, column_defaults, compression_type, None, *how)
         return records.ignore_errors() if ignore_errors else records
 
     def named(*batch: Tensor) -> Any:

@@ -94,10 +94,11 @@ def fields(record: bytes, dialect: Dialect, blame: Callable[[], str]) -> list[by
     )
 
 
-def read_records(
-    path: Any, compression: str, dialect: Dialect, skip_blank: bool
-) -> Iterator[Numbered]:
-    """The records of a file. One goes on over the ends of lines for as long as a quote is open."""
+def read_records(path: Any, compression: str, dialect: Dialect, blank: bytes) -> Iterator[Numbered]:
+    """The records of a file. One goes on over the ends of lines for as long as a quote is open.
+
+    Unless `blank` is empty, a line that has no other bytes than those is left out.
+    """
     numbered = enumerate(read_lines(path, compression, "CsvDataset"), 1)
     complete = rb'(?:"(?:[^"]++|"")*+"|[^"%s]*+)%s' % ((re.escape(dialect.delimiter),) * 2)
     is_open = re.compile(rb'(?:%s)*+"(?:[^"]++|"")*+' % complete).fullmatch
@@ -109,7 +110,7 @@ def read_records(
                 if (size := size + len(more) + 1) > LONGEST_LINE or not is_open(b'"' + more):
                     break
             line = b"\n".join(parts)
-        if line.strip(b" ") or not skip_blank:
+        if line.strip(blank) or not blank:
             yield number, line or b'""' * dialect.quotes
 
 
