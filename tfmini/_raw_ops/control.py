@@ -122,6 +122,12 @@ def _resized(items: TensorArray, size: Tensor) -> TensorArray:
     return items._with_components([tf.concat([data, blank], 0)[:size]])
 
 
+@raw_op("TensorListPopBack")
+def _popped(items: TensorArray, element_shape: Tensor) -> tuple[TensorArray, Tensor]:
+    rest = items._with_components([items._as_data()._data[:-1]])
+    return rest, _shaped(items.read(items.size() - 1), element_shape)
+
+
 def _zeros_like(x: Any) -> Any:
     if isinstance(x, _Optional):
         return _Optional(x.values and [*map(_zeros_like, x.values)])
@@ -159,9 +165,6 @@ raw_ops({
     "TensorListGetItem": lambda items, at, shape: _shaped(items.read(at), shape),
     "TensorListSetItem": lambda items, at, x, resize_if_index_out_of_bounds: items.write(at, x),
     "TensorListPushBack": lambda items, x: items.write(items.size(), x),
-    "TensorListPopBack": lambda items, shape: (
-        _resized(items, items.size() - 1), _shaped(items.read(items.size() - 1), shape)
-    ),
     "TensorListStack": lambda items, shape, num_elements: _shaped(items.stack(), shape, True),
     "TensorListGather": lambda items, at, shape: _shaped(items.gather(at), shape, True),
     "TensorListScatterIntoExistingList": lambda items, x, at: items.scatter(at, x),

@@ -143,6 +143,6 @@ def keras_mobile(tf):
         *(layers.DepthwiseConv2D(3, padding="same", activation="hard_swish"), layers.Dropout(0.5)),
         *(layers.SeparableConv2D(4, 2, dilation_rate=2, activation="swish"), layers.PReLU()),
         *(layers.Conv2DTranspose(2, 3, 2), layers.UpSampling2D(interpolation="bilinear")),
-        *(layers.GroupNormalization(2), layers.AveragePooling2D(), layers.GlobalMaxPooling2D()),
+        *(layers.GroupNormalization(2), layers.AveragePooling2D(2), layers.GlobalMaxPooling2D()),
         layers.Dense(2, "sigmoid"),
     )

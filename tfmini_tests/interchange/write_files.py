@@ -32,7 +32,9 @@ def odd_model():
     module.find = tf.function(module.table.lookup, input_signature=text)
     module.own = tf.function(lambda: tf.io.read_file(module.file), input_signature=[])
     module.read = tf.function(lambda path: tf.io.read_file(path), input_signature=text)
-    module.write = tf.function(lambda path: tf.io.write_file(path, "x"), input_signature=text)
+    module.write = tf.function(
+        lambda path: tf.io.write_file(path, "x") and None, input_signature=text
+    )
     inner = tf.function(lambda x: tf.math.zeta(x, x))
     module.exotic = tf.function(
         lambda x: tf.numpy_function(abs, [inner(x)], tf.float32),

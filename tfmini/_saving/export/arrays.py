@@ -65,6 +65,8 @@ def _bound(x: Tensor) -> Any:
 
 @exports("window")
 def _window(x: Tensor, start: Tensor, axis: int, length: Index) -> Tensor:
+    if x.dtype is tf.variant:  # a loaded list loses its last element
+        return raw.TensorListResize(x, tf.cast(one(length), tf.int32))
     bounds = getattr(start._value, "node", None)
     if bounds and bounds.op.id == "subscript_bounds":  # so that x[a:b] is one node again
         _, begin, end, step = map(Tensor, bounds.operands)
@@ -185,6 +187,14 @@ def _eye(num_rows: Index, num_columns: Index, batch_shape: Index, dtype: DType) 
     return tf.broadcast_to(matrix, joined(vector(batch_shape), sizes(matrix)))
 
 
+@exports("diag")
+def _diag(x: Tensor, padding: Tensor, k: Index, rows: Index, columns: Index, align: str) -> Tensor:
+    if not (isinstance(k, tuple) and k[0] == k[-1]):  # TensorFlow refuses a band of None diagonals
+        x = raw.PlaceholderWithDefault(x, shape=None)
+    numbers = [tf.cast(each, tf.int32) for each in (vector(k), one(rows), one(columns))]
+    return raw.MatrixDiagV3(x, *numbers, padding, align=align)
+
+
 def _unless_list(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda x, *rest, **attrs: x if x.dtype is tf.variant else function(x, *rest, **attrs)
 
@@ -267,9 +277,6 @@ export({
         raw.UnsortedSegmentSum, updates, tf.gather(_numbered(x), at, None, axis, batch_dims), x
     ),
     "slice_rows": lambda values, at, x: tf.reshape(values, joined([tf.size(at)], sizes(x)[1:])),
-    "diag": lambda x, padding, k, rows, columns, align: raw.MatrixDiagV3(
-        x, *[tf.cast(each, tf.int32) for each in (vector(k), one(rows), one(columns))], padding, align=align
-    ),
     "diag_part": lambda x, padding, k, align, strict: raw.MatrixDiagPartV3(
         x, tf.cast(vector(k), tf.int32), padding, align=align
     ),

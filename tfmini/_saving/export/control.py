@@ -108,7 +108,10 @@ def _loop(writer: Writer, node: Node) -> list[Ref]:
         writer.constant(-1, np.int32),
         *map(writer.ref, node.operands),
     ]
-    shapes = [(), (), (), *map(_shape, graph.inputs[1:])]
+    shapes: list[Any] = [(), (), (), *map(_shape, graph.inputs[1:])]
+    for at in range(3, 3 + count):  # or TensorFlow's optimiser takes the first shape for all
+        if shapes[at].rank is None and firsts[at].dtype != VARIANT:
+            (firsts[at],) = writer.emit("PlaceholderWithDefault", firsts[at], shape=None)
     body, test = Writer(writer.functions, "while_body"), Writer(writer.functions, "while_cond")
 
     counter, most, limit, *state = _arguments(body, firsts, shapes)

@@ -182,6 +182,8 @@ class Writer:
         """Add a node, with casts around it if TensorFlow lacks a kernel for its dtypes."""
         declared = signature(op)
         dtypes = [[r.dtype for r in x] if isinstance(x, list) else x.dtype for x in inputs]
+        if op in ("ConcatV2", "StridedSlice") and VARIANT in nest.flatten(dtypes):
+            raise Unwritable("TensorFlow neither joins nor slices lists.")
         wanted = declared.defaults | declared.implied(dtypes) | given
         attrs = wanted | {
             k: _with_kernel(op, wanted[k], have) for k, have in declared.dtypes.items()

@@ -14,7 +14,7 @@ from tfmini._core.convert import wrap
 from tfmini._core.errors import DataLossError, NotFoundError, OpError, UnimplementedError
 from tfmini._core.tensor import Tensor, TensorLike
 from tfmini._core.trackable import VARIABLE_VALUE, AutoTrackable
-from tfmini._io.files import accessing
+from tfmini._io.files import accessing, as_path
 from tfmini._io.messages import message, shape_of
 from tfmini._ops.variables import Variable
 from tfmini._raw_ops.state import Table
@@ -62,17 +62,17 @@ class _Resource(AutoTrackable):
             self.handle.fill(restored_tensors["-keys"], restored_tensors["-values"])
 
 
-def _meta_graph(folder: str, tags: Any) -> Any:
-    path = os.path.join(folder, GRAPH)
-    if not os.path.exists(path):
-        found = [
-            name
-            for name in ("saved_model.pbtxt", "saved_model.cpb")
-            if os.path.exists(os.path.join(folder, name))
-        ]
-        way_out = f"tfmini does not read {found[0]}" if found else "Pass the folder that holds it"
+def _folder(export_dir: Any) -> str:
+    folder = os.path.abspath(as_path(export_dir, _OP))
+    if not os.path.exists(path := os.path.join(folder, GRAPH)):
+        as_text = os.path.exists(f"{path}txt")
+        way_out = "tfmini does not read its text form" if as_text else "Pass the model's own folder"
         raise _NoModelError(f"{_OP}: there is no {path}. {way_out}.")
-    with open(inside(folder, path, _OP), "rb") as file:
+    return folder
+
+
+def _meta_graph(folder: str, tags: Any) -> Any:
+    with open(inside(folder, os.path.join(folder, GRAPH), _OP), "rb") as file:
         saved = message("SavedModel").FromString(file.read())
     metas = [*map(message("meta_graph.MetaGraphDef").FromString, saved.meta_graphs)]
     have = [set(meta.meta_info_def.tags) for meta in metas]
@@ -231,13 +231,13 @@ def load(export_dir: Any, tags: Any = None, options: LoadOptions | None = None) 
     """
     options = LoadOptions._of(options, _OP)
     eagerly = setting(graph=None, tapes=(), scope="", replica=None)
-    with accessing(export_dir, _OP) as folder, parsing(folder), eagerly:
-        return _Loader(os.path.abspath(folder), tags, options).load()
+    with accessing(_folder(export_dir), _OP) as folder, parsing(folder), eagerly:
+        return _Loader(folder, tags, options).load()
 
 
 def missing_ops(export_dir: Any) -> dict[str, list[str]]:
     """For each function of a SavedModel, by its path, the op types that tfmini lacks for it."""
-    with accessing(export_dir, _OP) as folder, parsing(folder):
+    with accessing(_folder(export_dir), _OP) as folder, parsing(folder):
         loader = _Loader(folder, None, LoadOptions())
         paths, queue, found = {0: ""}, collections.deque([0]), {}
         while queue:

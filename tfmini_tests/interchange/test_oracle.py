@@ -1,0 +1,50 @@
+"""Against TensorFlow itself, where that is installed."""
+
+import pytest
+
+import tfmini as tf
+from tfmini_tests.interchange import models, rows, trips
+from tfmini_tests.op_table.row import families, rows_of
+from tfmini_tests.support import on_numpy
+
+pytestmark = pytest.mark.slow
+MODELS = ["recurrence", "vocabulary", "growing_list", "training_step", "seeded_noise", "mapped"]
+GAPS = {
+    ("nn.softmax_cross_entropy_with_logits", "in"),  # TensorFlow saves a wrong shape for one sample
+    ("io.parse_sequence_example", "in"),
+    ("io.parse_single_sequence_example", "in"),
+    ("io.parse_sequence_example", "out"),
+    ("io.parse_single_sequence_example", "out"),
+}
+
+
+@pytest.fixture
+def tensorflow():
+    return pytest.importorskip("tensorflow")
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_tensorflow_loads_and_differentiates_what_tfmini_saves(name, tensorflow, tmp_path):
+    module, inputs = getattr(models, name)(tf)
+    tf.saved_model.save(module, tmp_path, module.serve)
+    found = trips.answers(tensorflow, tensorflow.saved_model.load(str(tmp_path)), inputs)
+    trips.assert_alike(found, trips.answers(tf, module, inputs))
+
+
+def test_a_server_needs_only_the_graph(tensorflow, tmp_path):
+    module, (lines, _) = models.vocabulary(tf)
+    tf.saved_model.save(module, tmp_path)
+    with tensorflow.compat.v1.Session(graph=tensorflow.Graph()) as session:
+        meta = tensorflow.compat.v1.saved_model.load(session, ["serve"], str(tmp_path))
+        served = meta.signature_def["serving_default"]
+        found = session.run(served.outputs["output_0"].name, {served.inputs["lines"].name: lines})
+    trips.assert_alike([found], [module.serve(lines).numpy()])
+
+
+@pytest.mark.parametrize("direction", ["out", "in"])
+@pytest.mark.parametrize("family", families())
+def test_every_row_makes_the_trip(family, direction, tensorflow):
+    chosen = [row for row in rows_of(family) if (row.name, direction) not in GAPS]
+    with on_numpy():
+        found = [rows.faults(tensorflow, direction, row, 0, "none")[0] for row in chosen]
+    assert not any(found)

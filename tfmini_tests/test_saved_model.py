@@ -1,0 +1,285 @@
+"""SavedModels: those that TensorFlow wrote, tfmini's own, and those that cannot be trusted."""
+
+import importlib
+import json
+import os
+import pkgutil
+import random
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tfmini as tf
+from tfmini._core.op import BY_ID
+from tfmini._io.messages import message
+from tfmini._raw_ops import table as raw_ops
+from tfmini._raw_ops.signatures import signature
+from tfmini._saving.export import table as exporters
+from tfmini._saving.saved_model.loading import missing_ops
+from tfmini_tests.interchange import models, trips
+
+FILES = Path(models.__file__).with_name("files")
+MODELS = ["recurrence", "vocabulary", "growing_list", "training_step", "seeded_noise"]
+save, load, Spec = tf.saved_model.save, tf.saved_model.load, tf.TensorSpec
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def scaler(factor):
+    module = tf.Module()
+    module.w = tf.Variable(factor)
+    module.scale = tf.function(lambda x: x * module.w, input_signature=[Spec([None])])
+    return module
+
+
+@pytest.mark.parametrize("writer", ["TensorFlow", "tfmini", "both in turn"])
+@pytest.mark.parametrize("name", MODELS)
+def test_a_loaded_model_answers_as_it_did_in_tensorflow(name, writer):
+    module, inputs = getattr(models, name)(tf)
+    if writer != "TensorFlow":
+        save(module if writer == "tfmini" else load(FILES / name), "m")
+    loaded = load(FILES / name if writer == "TensorFlow" else "m")
+    expected = json.loads((FILES / name / "answers.json").read_text())
+    trips.assert_alike(trips.answers(tf, loaded, inputs), expected)
+
+
+def test_a_loaded_model_is_fine_tuned_in_a_function_and_checkpointed():
+    loaded, optimizer = load(FILES / "recurrence"), tf.optimizers.SGD(0.5)
+    serve = loaded.signatures["serving_default"]
+    assert list(serve.structured_input_signature[1]) == ["x"]
+
+    @tf.function
+    def step(x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(serve(x=x)["last"])
+        optimizer.apply(tape.gradient(loss, loaded.trained), loaded.trained)
+        return loss
+
+    assert step(tf.ones([2, 2])) > step(tf.ones([2, 2]))
+    fresh = load(FILES / "recurrence")
+    tf.train.Checkpoint(fresh).read(tf.train.Checkpoint(loaded).write("c")).assert_consumed()
+    np.testing.assert_array_equal(fresh.trained[0], serve.trainable_variables[0])
+
+
+def test_traces_tables_and_assets():
+    odd = load(FILES / "odd")
+    assert odd([1.0, 2.0], twice=True).numpy().tolist() == [2, 4] and odd(tf.ones([1])) == 1
+    assert odd.find("elk") == 1 and odd.own() == b"owl\nelk\n"
+    with pytest.raises(ValueError, match="no saved trace takes.*TensorSpec"):
+        odd(tf.ones([1, 1]))
+    module = tf.Module()
+    module.file = odd.file
+    module.own = tf.function(lambda: tf.io.read_file(module.file), input_signature=[])
+    save(module, "a")
+    os.rename("a", "b")
+    Path("b/assets/words.txt").write_text("moved")
+    assert load("b").own() == b"moved"
+
+
+def test_missing_op_types_are_listed_together():
+    with pytest.raises(tf.errors.UnimplementedError, match="lacks: PyFunc, Zeta"):
+        load(FILES / "odd").exotic(2.0)
+    found = missing_ops(FILES / "odd")
+    assert {path: ops for path, ops in found.items() if ops} == {"exotic": ["PyFunc", "Zeta"]}
+
+
+def test_file_ops_need_the_callers_leave():
+    odd = load(FILES / "odd")
+    for function in (odd.write, odd.read):
+        with pytest.raises(tf.errors.PermissionDeniedError, match="allow_file_ops"):
+            function("mine")
+    assert not os.listdir()
+    trusted = load(FILES / "odd", options=tf.saved_model.LoadOptions(allow_file_ops=True))
+    trusted.write("mine")
+    assert trusted.read("mine") == b"x"
+
+
+def edited(name, change):
+    shutil.copytree(FILES / name, "m")
+    saved = message("SavedModel").FromString(Path("m/saved_model.pb").read_bytes())
+    meta = message("meta_graph.MetaGraphDef").FromString(saved.meta_graphs[0])
+    change(meta)
+    saved.meta_graphs[0] = meta.SerializeToString()
+    Path("m/saved_model.pb").write_bytes(saved.SerializeToString())
+    return "m"
+
+
+@pytest.mark.parametrize("link", [False, True])
+def test_nothing_outside_the_folder_is_read(link):
+    Path("mine").write_text("private")
+    edited("odd", lambda meta: link or setattr(meta.asset_file_def[0], "filename", "../../mine"))
+    if link:
+        os.remove("m/assets/words.txt")
+        os.symlink(os.path.abspath("mine"), "m/assets/words.txt")
+    with pytest.raises(tf.errors.PermissionDeniedError, match="leads out of"):
+        load("m")
+
+
+def test_a_function_that_calls_itself_is_damage():
+    def change(meta):
+        for function in meta.graph_def.library.function:
+            for node in function.node_def:
+                if "body" in node.attr:
+                    node.attr["body"].func.name = function.signature.name
+
+    with pytest.raises(tf.errors.DataLossError, match="calls itself"):
+        load(edited("growing_list", change)).serve(6)
+
+
+def test_damage_to_the_graph_gives_one_of_tensorflows_errors():
+    save(scaler(2.0), "m")
+    path, numbers = Path("m/saved_model.pb"), random.Random(0)
+    good = path.read_bytes()
+    for size in range(0, len(good), 37):
+        path.write_bytes(good[:size])
+        with pytest.raises(tf.errors.DataLossError):
+            load("m")
+    failures = 0
+    for _ in range(400):
+        data = bytearray(good)
+        data[numbers.randrange(len(data))] = numbers.randrange(256)
+        path.write_bytes(data)
+        try:
+            loaded = load("m")
+            for function in [f for f in vars(loaded).values() if hasattr(f, "concrete_functions")]:
+                function.concrete_functions  # noqa: B018
+        except tf.errors.OpError:
+            failures += 1
+    assert failures > 100
+
+
+def test_structured_arguments_and_signatures():
+    class Model(tf.Module):
+        @tf.function
+        def __call__(self, batch, scale=2):
+            rows = batch["rows"] * scale
+            return rows, {"sum": tf.sparse.reduce_sum(batch["cells"]), "nothing": None}
+
+        @tf.function(input_signature=[Spec([None], name="left"), Spec([None])])
+        def add(self, a, b):
+            return a + b, a - b
+
+    model = Model()
+    batch = {"rows": tf.ragged.constant([[1], [2, 3]]), "cells": tf.sparse.eye(2)}
+    model(batch), model(batch, 3)
+    save(model, "m")
+    loaded = load("m")
+    rows, rest = loaded(batch, scale=3)
+    assert (rows.to_list(), rest["sum"], rest["nothing"]) == ([[3], [6, 9]], 2, None)
+    served = loaded.signatures["serving_default"](left=tf.ones([2]), b=tf.ones([2]))
+    assert {k: v.numpy().tolist() for k, v in served.items()} == {
+        "output_0": [2, 2],
+        "output_1": [0, 0],
+    }
+
+
+def test_an_optimizers_step_is_saved():
+    module, optimizer = scaler(2.0), tf.optimizers.Adam(0.1)
+    module.step = tf.function(
+        lambda g: optimizer.apply([g], [module.w]), input_signature=[Spec([])]
+    )
+    save(module, "m")
+    loaded = load("m")
+    for each in (module, loaded):
+        each.step(1.0), each.step(-3.0)
+    np.testing.assert_allclose(loaded.w, module.w, 1e-6)
+
+
+def test_an_op_that_cannot_be_written_is_named_before_any_file_is_touched():
+    module = tf.Module()
+
+    @tf.function(input_signature=[Spec([])])
+    def function(x):
+        return tf.numpy_function(np.abs, [x], tf.float32)
+
+    module.function = function
+    with pytest.raises(tf.errors.UnimplementedError, match=r"(?s)numpy_function.*Python.*np\.abs"):
+        save(module, "m")
+    assert not os.listdir()
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: save(tf.function(abs), "m"), ValueError, "tf.Module"),
+        (lambda: save(scaler(1.0), "m", tf.function(abs)), ValueError, "input_signature"),
+        (lambda: save(scaler(1.0), "m", options=1), ValueError, "SaveOptions"),
+        (lambda: load("m"), OSError, "saved_model.pb"),
+        (lambda: load(FILES / "odd", ["train"]), tf.errors.NotFoundError, "serve"),
+    ],
+)
+def test_bad_arguments(call, error, words):
+    with pytest.raises(error, match=words):
+        call()
+    assert not os.listdir()
+
+
+@pytest.mark.parametrize("folder", ["m", "."])
+def test_a_second_save_keeps_the_users_other_files(folder):
+    save(scaler(1.0), folder)
+    Path(folder, "notes").write_text("mine")
+    save(scaler(2.0), folder)
+    assert load(folder).w == 2 and Path(folder, "notes").read_text() == "mine"
+    assert not list(Path().glob("**/.*"))
+
+
+KILLED = """
+import os, sys, tfmini as tf
+from tfmini._saving.saved_model import publishing, saving
+model = tf.Module(); model.w = tf.Variable(2.0); model.new = tf.Variable(2.0)
+def trace(frame, event, _):
+    global left
+    if frame.f_code.co_filename == publishing.__file__:
+        left -= event == "line"
+        return trace if left else os._exit(9)
+files = saving._model(model, None, tf.saved_model.SaveOptions()).files()
+for left in range(1, 500):
+    if not os.fork():
+        sys.settrace(trace); publishing.publish("m", *files); os._exit(0)
+    finished = not os.wait()[1]
+    loaded = tf.saved_model.load("m")
+    assert float(loaded.w) == 1 + hasattr(loaded, "new")
+    if finished:
+        sys.exit(left < 20)
+sys.exit(1)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="It forks, and folders must swap in one step.")
+def test_a_save_that_is_killed_at_any_line_leaves_a_whole_model():
+    save(scaler(1.0), "m")
+    subprocess.run([sys.executable, "-W", "ignore", "-c", KILLED], check=True, timeout=120)
+
+
+def test_each_op_has_an_exporter_or_a_reason():
+    for module in pkgutil.walk_packages(tf.__path__, "tfmini."):
+        if module.name.split(".")[1] in ("_ops", "_io", "_graph", "_data", "_training", "_saving"):
+            importlib.import_module(module.name)
+    known = {*exporters.exporters(), *exporters.WRITERS, *exporters.REASONS}
+    own = [op for op in BY_ID.values() if getattr(op.rule, "__module__", "").startswith("tfmini.")]
+    lacking = [op.id for op in own if op.id not in known and not exporters.exporter(op)]
+    assert [each for each in lacking if not each.startswith("data.")] == []
+    assert known - BY_ID.keys() == {"Assert"}
+
+
+def test_each_op_type_has_its_function_and_its_signature():
+    for name in raw_ops.entries():
+        assert callable(raw_ops.resolved(name)[0]) and signature(name).name == name
+
+
+def test_raw_ops_take_keywords_and_defaults():
+    assert tf.raw_ops.Reshape(tensor=[1, 2], shape=[2, 1]).shape == [2, 1]
+    assert tf.raw_ops.AddV2(x=1, y=tf.constant(2.0)) == 3.0
+    assert tf.raw_ops.TopKV2(input=[1.0, 5.0], k=1).indices.numpy().tolist() == [1]
+    with pytest.raises(TypeError, match="only keywords"):
+        tf.raw_ops.Abs([1])
+    with pytest.raises(tf.errors.UnimplementedError, match="Truncate=True"):
+        tf.raw_ops.Cast(x=1.0, DstT=tf.float16, Truncate=True)
