@@ -72,7 +72,7 @@ def test_traces_tables_and_assets():
     odd = load(FILES / "odd")
     assert odd([1.0, 2.0], twice=True).numpy().tolist() == [2, 4] and odd(tf.ones([1])) == 1
     assert odd.find("elk") == 1 and odd.own() == b"owl\nelk\n"
-    with pytest.raises(ValueError, match="no saved trace takes.*TensorSpec"):
+    with pytest.raises(ValueError, match="(?s)no saved trace takes.*TensorSpec"):
         odd(tf.ones([1, 1]))
     module = tf.Module()
     module.file = odd.file

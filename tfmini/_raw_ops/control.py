@@ -151,27 +151,33 @@ def _concatenated(items: TensorArray, element_shape: Tensor, leading_dims: Tenso
 
 GROWS = {"TensorListResize", "TensorListSplit", "TensorListConcatV2"}
 
-raw_ops({
-    "PartitionedCall StatefulPartitionedCall": lambda inputs, f: f(*inputs),
-    "ZerosLike": _zeros_like,
-    "AddN": lambda inputs: tf.add_n(inputs) if isinstance(inputs[0], Tensor) else _add(inputs),
-    "OptionalNone": lambda: _Optional(),
-    "OptionalFromValue": lambda values: _Optional(values),
-    "OptionalGetValue": lambda optional: optional.values,
-    "TensorListReserve": lambda shape, size, element_dtype, growing=True: _list(
-        element_dtype, size, shape, growing
-    ),
-    "EmptyTensorList": lambda shape, most, element_dtype: _list(element_dtype, 0, shape, True),
-    "TensorListGetItem": lambda items, at, shape: _shaped(items.read(at), shape),
-    "TensorListSetItem": lambda items, at, x, resize_if_index_out_of_bounds: items.write(at, x),
-    "TensorListPushBack": lambda items, x: items.write(items.size(), x),
-    "TensorListStack": lambda items, shape, num_elements: _shaped(items.stack(), shape, True),
-    "TensorListGather": lambda items, at, shape: _shaped(items.gather(at), shape, True),
-    "TensorListScatterIntoExistingList": lambda items, x, at: items.scatter(at, x),
-    "TensorListSplit": lambda x, shape, lengths: _list(x.dtype, 0, shape, True).split(x, lengths),
-    "TensorListLength": lambda items: items.size(),
-    "TensorListResize": _resized,
-    "TensorListElementShape": lambda items: -1 if items.element_shape.rank is None else [
-        -1 if size is None else size for size in items.element_shape.as_list()
-    ],
-})  # fmt: skip
+raw_ops(
+    {
+        "PartitionedCall StatefulPartitionedCall": lambda inputs, f: f(*inputs),
+        "ZerosLike": _zeros_like,
+        "AddN": lambda inputs: tf.add_n(inputs) if isinstance(inputs[0], Tensor) else _add(inputs),
+        "OptionalNone": lambda: _Optional(),
+        "OptionalFromValue": lambda values: _Optional(values),
+        "OptionalGetValue": lambda optional: optional.values,
+        "TensorListReserve": lambda shape, size, element_dtype, growing=True: _list(
+            element_dtype, size, shape, growing
+        ),
+        "EmptyTensorList": lambda shape, most, element_dtype: _list(element_dtype, 0, shape, True),
+        "TensorListGetItem": lambda items, at, shape: _shaped(items.read(at), shape),
+        "TensorListSetItem": lambda items, at, x, resize_if_index_out_of_bounds: items.write(at, x),
+        "TensorListPushBack": lambda items, x: items.write(items.size(), x),
+        "TensorListStack": lambda items, shape, num_elements: _shaped(items.stack(), shape, True),
+        "TensorListGather": lambda items, at, shape: _shaped(items.gather(at), shape, True),
+        "TensorListScatterIntoExistingList": lambda items, x, at: items.scatter(at, x),
+        "TensorListSplit": lambda x, shape, lengths: _list(x.dtype, 0, shape, True).split(
+            x, lengths
+        ),
+        "TensorListLength": lambda items: items.size(),
+        "TensorListResize": _resized,
+        "TensorListElementShape": lambda items: (
+            -1
+            if items.element_shape.rank is None
+            else [-1 if size is None else size for size in items.element_shape.as_list()]
+        ),
+    }
+)

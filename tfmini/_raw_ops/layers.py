@@ -111,23 +111,25 @@ def _sparse_cross_entropy(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tenso
     return loss, tf.nn.softmax(logits) - hot
 
 
-raw_ops({
-    **by_name("nn", "Relu Relu6 LeakyRelu Elu Selu Softmax LogSoftmax BiasAdd L2Loss"),
-    "LRN": "nn.local_response_normalization",
-    "InTopKV2": lambda predictions, targets, k: tf.math.in_top_k(targets, predictions, k),
-    "ReluGrad": lambda g, x: tf.where(x > 0, g, 0),
-    "Relu6Grad": lambda g, x: tf.where((x > 0) & (x < 6), g, 0),
-    "LeakyReluGrad": lambda g, x, alpha: tf.where(x > 0, g, g * alpha),
-    "EluGrad": lambda g, y: tf.where(y < 0, g * (y + 1), g),
-    "SeluGrad": lambda g, y: g * tf.where(y < 0, y + _SELU_FLOOR, _SELU_SCALE),
-    "SoftplusGrad": lambda g, x: g * tf.sigmoid(x),
-    "SoftsignGrad": lambda g, x: g / tf.square(1 + abs(x)),
-    "MaxPool MaxPool3D": _max_pool,
-    "AvgPool AvgPool3D": _avg_pool,
-    "MaxPoolGrad MaxPool3DGrad": lambda x, y, g, **attrs: pulled_back(
-        functools.partial(_max_pool, **attrs), x, g
-    ),
-    "AvgPoolGrad AvgPool3DGrad": lambda sizes, g, **attrs: pulled_back(
-        functools.partial(_avg_pool, **attrs), tf.zeros(sizes, g.dtype), g
-    ),
-})  # fmt: skip
+raw_ops(
+    {
+        **by_name("nn", "Relu Relu6 LeakyRelu Elu Selu Softmax LogSoftmax BiasAdd L2Loss"),
+        "LRN": "nn.local_response_normalization",
+        "InTopKV2": lambda predictions, targets, k: tf.math.in_top_k(targets, predictions, k),
+        "ReluGrad": lambda g, x: tf.where(x > 0, g, 0),
+        "Relu6Grad": lambda g, x: tf.where((x > 0) & (x < 6), g, 0),
+        "LeakyReluGrad": lambda g, x, alpha: tf.where(x > 0, g, g * alpha),
+        "EluGrad": lambda g, y: tf.where(y < 0, g * (y + 1), g),
+        "SeluGrad": lambda g, y: g * tf.where(y < 0, y + _SELU_FLOOR, _SELU_SCALE),
+        "SoftplusGrad": lambda g, x: g * tf.sigmoid(x),
+        "SoftsignGrad": lambda g, x: g / tf.square(1 + abs(x)),
+        "MaxPool MaxPool3D": _max_pool,
+        "AvgPool AvgPool3D": _avg_pool,
+        "MaxPoolGrad MaxPool3DGrad": lambda x, y, g, **attrs: pulled_back(
+            functools.partial(_max_pool, **attrs), x, g
+        ),
+        "AvgPoolGrad AvgPool3DGrad": lambda sizes, g, **attrs: pulled_back(
+            functools.partial(_avg_pool, **attrs), tf.zeros(sizes, g.dtype), g
+        ),
+    }
+)

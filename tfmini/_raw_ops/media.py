@@ -124,26 +124,30 @@ def _sampled_box(
     )
 
 
-raw_ops({
-    "ResizeBilinear": _resize("bilinear"),
-    "ResizeBicubic": _resize("bicubic"),
-    "ResizeNearestNeighbor": _resize("nearest"),
-    "ResizeArea": lambda x, size: tf.image.resize(x, size, "area"),
-    "ResizeBilinearGrad": _resize_gradient("bilinear"),
-    "ResizeBicubicGrad": _resize_gradient("bicubic"),
-    "ResizeNearestNeighborGrad": _resize_gradient("nearest"),
-    "RGBToHSV": "image.rgb_to_hsv",
-    "HSVToRGB": "image.hsv_to_rgb",
-    "AdjustContrastv2": "image.adjust_contrast",
-    **by_name("image", "AdjustHue AdjustSaturation CropAndResize CombinedNonMaxSuppression"),
-    "ExtractImagePatches": "image.extract_patches ksizes=sizes",
-    "DrawBoundingBoxesV2": "image.draw_bounding_boxes",
-    "NonMaxSuppressionV3": "image.non_max_suppression",
-    "LogUniformCandidateSampler": lambda classes, seed, seed2, **attrs: (
-        tf.random.log_uniform_candidate_sampler(classes, seed=op_seed(seed, seed2), **attrs)
-    ),
-    **by_name("io", "DecodeImage DecodePng DecodeJpeg DecodeGif DecodeBmp DecodeAndCropJpeg"),
-    **by_name("io", "EncodePng EncodeJpeg ExtractJpegShape"),
-    "EncodeJpegVariableQuality": lambda x, quality: tf.io.encode_jpeg(x, quality=static(quality, "`quality`")),
-    **by_name("audio", "DecodeWav EncodeWav"),
-})  # fmt: skip
+raw_ops(
+    {
+        "ResizeBilinear": _resize("bilinear"),
+        "ResizeBicubic": _resize("bicubic"),
+        "ResizeNearestNeighbor": _resize("nearest"),
+        "ResizeArea": lambda x, size: tf.image.resize(x, size, "area"),
+        "ResizeBilinearGrad": _resize_gradient("bilinear"),
+        "ResizeBicubicGrad": _resize_gradient("bicubic"),
+        "ResizeNearestNeighborGrad": _resize_gradient("nearest"),
+        "RGBToHSV": "image.rgb_to_hsv",
+        "HSVToRGB": "image.hsv_to_rgb",
+        "AdjustContrastv2": "image.adjust_contrast",
+        **by_name("image", "AdjustHue AdjustSaturation CropAndResize CombinedNonMaxSuppression"),
+        "ExtractImagePatches": "image.extract_patches ksizes=sizes",
+        "DrawBoundingBoxesV2": "image.draw_bounding_boxes",
+        "NonMaxSuppressionV3": "image.non_max_suppression",
+        "LogUniformCandidateSampler": lambda classes, seed, seed2, **attrs: (
+            tf.random.log_uniform_candidate_sampler(classes, seed=op_seed(seed, seed2), **attrs)
+        ),
+        **by_name("io", "DecodeImage DecodePng DecodeJpeg DecodeGif DecodeBmp DecodeAndCropJpeg"),
+        **by_name("io", "EncodePng EncodeJpeg ExtractJpegShape"),
+        "EncodeJpegVariableQuality": lambda x, quality: tf.io.encode_jpeg(
+            x, quality=static(quality, "`quality`")
+        ),
+        **by_name("audio", "DecodeWav EncodeWav"),
+    }
+)

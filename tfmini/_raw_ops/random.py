@@ -65,29 +65,39 @@ def _gamma(
     return tf.random.stateless_gamma(shape, _key(key, counter, alg)[1:], alpha, dtype=dtype)
 
 
-raw_ops({
-    "RandomUniform": _stateful(bits.UNIFORM),
-    "RandomUniformInt": _stateful(bits.INTEGERS),
-    "RandomStandardNormal": _stateful(bits.NORMAL),
-    "TruncatedNormal": _stateful(bits.TRUNCATED_NORMAL),
-    "RandomShuffle": lambda x, seed, seed2: distributions.shuffle(x, op_seed(seed, seed2)),
-    "Multinomial": lambda logits, count, seed, seed2: tf.random.categorical(logits, count, seed=op_seed(seed, seed2)),
-    "RandomGamma": lambda shape, alpha, seed, seed2: tf.random.gamma(shape, alpha, None, alpha.dtype, op_seed(seed, seed2)),
-    "RandomPoissonV2": lambda shape, rate, seed, seed2, dtype: tf.random.poisson(shape, rate, dtype, op_seed(seed, seed2)),
-    "StatelessRandomGetAlg": lambda: 1,
-    "StatelessRandomUniformV2 StatelessRandomUniformFullIntV2": _stateless(bits.UNIFORM),
-    "StatelessRandomNormalV2": _stateless(bits.NORMAL),
-    "StatelessTruncatedNormalV2": _stateless(bits.TRUNCATED_NORMAL),
-    "StatelessRandomUniformIntV2": lambda shape, key, counter, alg, low, high: bits.INTEGERS(
-        _key(key, counter, alg), low, high, shape=shape
-    ),
-    "StatelessShuffle": lambda x, *key: x if x.shape.rank == 0 else tf.gather(
-        x, bits.PERMUTATION(_key(*key), shape=tf.shape(x)[0])
-    ),
-    "StatelessMultinomial": "random.stateless_categorical",
-    "StatelessRandomUniform": "random.stateless_uniform",
-    "StatelessRandomNormal": "random.stateless_normal",
-    "StatelessRandomGammaV2": "random.stateless_gamma",
-    "StatelessRandomPoisson": "random.stateless_poisson",
-    "StatelessRandomBinomial": "random.stateless_binomial dtype=output_dtype",
-})  # fmt: skip
+raw_ops(
+    {
+        "RandomUniform": _stateful(bits.UNIFORM),
+        "RandomUniformInt": _stateful(bits.INTEGERS),
+        "RandomStandardNormal": _stateful(bits.NORMAL),
+        "TruncatedNormal": _stateful(bits.TRUNCATED_NORMAL),
+        "RandomShuffle": lambda x, seed, seed2: distributions.shuffle(x, op_seed(seed, seed2)),
+        "Multinomial": lambda logits, count, seed, seed2: tf.random.categorical(
+            logits, count, seed=op_seed(seed, seed2)
+        ),
+        "RandomGamma": lambda shape, alpha, seed, seed2: tf.random.gamma(
+            shape, alpha, None, alpha.dtype, op_seed(seed, seed2)
+        ),
+        "RandomPoissonV2": lambda shape, rate, seed, seed2, dtype: tf.random.poisson(
+            shape, rate, dtype, op_seed(seed, seed2)
+        ),
+        "StatelessRandomGetAlg": lambda: 1,
+        "StatelessRandomUniformV2 StatelessRandomUniformFullIntV2": _stateless(bits.UNIFORM),
+        "StatelessRandomNormalV2": _stateless(bits.NORMAL),
+        "StatelessTruncatedNormalV2": _stateless(bits.TRUNCATED_NORMAL),
+        "StatelessRandomUniformIntV2": lambda shape, key, counter, alg, low, high: bits.INTEGERS(
+            _key(key, counter, alg), low, high, shape=shape
+        ),
+        "StatelessShuffle": lambda x, *key: (
+            x
+            if x.shape.rank == 0
+            else tf.gather(x, bits.PERMUTATION(_key(*key), shape=tf.shape(x)[0]))
+        ),
+        "StatelessMultinomial": "random.stateless_categorical",
+        "StatelessRandomUniform": "random.stateless_uniform",
+        "StatelessRandomNormal": "random.stateless_normal",
+        "StatelessRandomGammaV2": "random.stateless_gamma",
+        "StatelessRandomPoisson": "random.stateless_poisson",
+        "StatelessRandomBinomial": "random.stateless_binomial dtype=output_dtype",
+    }
+)

@@ -146,40 +146,60 @@ def _reduced(name: str, sparse: bool) -> Callable[..., Any]:
     return _of_sparse(function)
 
 
-raw_ops({
-    "SparseReorder": _of_sparse(lambda x, **_: parts(tf.sparse.reorder(x))[:2]),
-    "SparseReshape": lambda at, old, new: parts(tf.sparse.reshape(_sparse(at, None, old), new))[::2],
-    "SparseSlice": _of_sparse(lambda x, start, size, **_: parts(tf.sparse.slice(x, start, size))),
-    "SparseSplit": lambda axis, *x, num_split: [
-        *zip(*map(parts, tf.sparse.split(_sparse(*x), num_split, static(axis, "the axis"))))
-    ],
-    "SparseConcat": lambda *xs, concat_dim: parts(tf.sparse.concat(concat_dim, [*map(_sparse, *xs)])),
-    "SparseSoftmax": _of_sparse(lambda x, **_: tf.sparse.softmax(x).values),
-    "SparseAdd": _of_two(lambda a, b, threshold, **_: parts(tf.sparse.add(a, b, threshold))),
-    "SparseSparseMaximum": _of_two(lambda a, b, **_: parts(tf.sparse.maximum(a, b))[:2]),
-    "SparseSparseMinimum": _of_two(lambda a, b, **_: parts(tf.sparse.minimum(a, b))[:2]),
-    "SparseTensorDenseAdd": _of_sparse(lambda a, b, **_: tf.sparse.add(a, b)),
-    "SparseTensorDenseMatMul": _of_sparse(
-        lambda a, b, adjoint_a, adjoint_b, **_: tf.sparse.sparse_dense_matmul(a, b, adjoint_a, adjoint_b)
-    ),
-    "SparseDenseCwiseAdd": _with_dense(tf.add),
-    "SparseDenseCwiseMul": _with_dense(tf.multiply),
-    "SparseDenseCwiseDiv": _with_dense(tf.divide),
-    "SparseReduceSum": _reduced("reduce_sum", False),
-    "SparseReduceSumSparse": _reduced("reduce_sum", True),
-    "SparseReduceMax": _reduced("reduce_max", False),
-    "SparseReduceMaxSparse": _reduced("reduce_max", True),
-    "SparseSegmentSum SparseSegmentSumWithNumSegments": _segments("sum"),
-    "SparseSegmentMean SparseSegmentMeanWithNumSegments": _segments("mean"),
-    "SparseSegmentSqrtN SparseSegmentSqrtNWithNumSegments": _segments("sqrt_n"),
-    "SparseCrossV2": lambda *xs: parts(tf.sparse.cross(_columns(*xs[:4]), separator=static(xs[4], "the separator"))),
-    "SparseBincount": _of_sparse(lambda x, n, weights, binary_output, **_: _counted(x, n, weights, binary_output)),
-    "RaggedBincount": lambda splits, x, n, weights, binary_output: _counted(_ragged(x, [splits]), n, weights, binary_output),
-    "DenseToDenseSetOperation": _set_operation,
-    "DenseToSparseSetOperation": lambda a, *b, T, **attrs: _set_operation(a, _sparse(*b), **attrs),
-    "SparseToSparseSetOperation": _of_two(lambda a, b, T, **attrs: _set_operation(a, b, **attrs)),
-    "SetSize": _of_sparse(lambda x, validate_indices, **_: tf.sets.size(x, validate_indices)),
-    "EditDistance": _of_two(lambda a, b, normalize, **_: tf.edit_distance(a, b, normalize)),
-    "RaggedRange": lambda *bounds: tf.nest.flatten(tf.ragged.range(*bounds), True)[::-1],
-    "RaggedTensorToSparse": lambda splits, values: parts(_ragged(values, splits).to_sparse()),
-})  # fmt: skip
+raw_ops(
+    {
+        "SparseReorder": _of_sparse(lambda x, **_: parts(tf.sparse.reorder(x))[:2]),
+        "SparseReshape": lambda at, old, new: parts(tf.sparse.reshape(_sparse(at, None, old), new))[
+            ::2
+        ],
+        "SparseSlice": _of_sparse(
+            lambda x, start, size, **_: parts(tf.sparse.slice(x, start, size))
+        ),
+        "SparseSplit": lambda axis, *x, num_split: [
+            *zip(*map(parts, tf.sparse.split(_sparse(*x), num_split, static(axis, "the axis"))))
+        ],
+        "SparseConcat": lambda *xs, concat_dim: parts(
+            tf.sparse.concat(concat_dim, [*map(_sparse, *xs)])
+        ),
+        "SparseSoftmax": _of_sparse(lambda x, **_: tf.sparse.softmax(x).values),
+        "SparseAdd": _of_two(lambda a, b, threshold, **_: parts(tf.sparse.add(a, b, threshold))),
+        "SparseSparseMaximum": _of_two(lambda a, b, **_: parts(tf.sparse.maximum(a, b))[:2]),
+        "SparseSparseMinimum": _of_two(lambda a, b, **_: parts(tf.sparse.minimum(a, b))[:2]),
+        "SparseTensorDenseAdd": _of_sparse(lambda a, b, **_: tf.sparse.add(a, b)),
+        "SparseTensorDenseMatMul": _of_sparse(
+            lambda a, b, adjoint_a, adjoint_b, **_: tf.sparse.sparse_dense_matmul(
+                a, b, adjoint_a, adjoint_b
+            )
+        ),
+        "SparseDenseCwiseAdd": _with_dense(tf.add),
+        "SparseDenseCwiseMul": _with_dense(tf.multiply),
+        "SparseDenseCwiseDiv": _with_dense(tf.divide),
+        "SparseReduceSum": _reduced("reduce_sum", False),
+        "SparseReduceSumSparse": _reduced("reduce_sum", True),
+        "SparseReduceMax": _reduced("reduce_max", False),
+        "SparseReduceMaxSparse": _reduced("reduce_max", True),
+        "SparseSegmentSum SparseSegmentSumWithNumSegments": _segments("sum"),
+        "SparseSegmentMean SparseSegmentMeanWithNumSegments": _segments("mean"),
+        "SparseSegmentSqrtN SparseSegmentSqrtNWithNumSegments": _segments("sqrt_n"),
+        "SparseCrossV2": lambda *xs: parts(
+            tf.sparse.cross(_columns(*xs[:4]), separator=static(xs[4], "the separator"))
+        ),
+        "SparseBincount": _of_sparse(
+            lambda x, n, weights, binary_output, **_: _counted(x, n, weights, binary_output)
+        ),
+        "RaggedBincount": lambda splits, x, n, weights, binary_output: _counted(
+            _ragged(x, [splits]), n, weights, binary_output
+        ),
+        "DenseToDenseSetOperation": _set_operation,
+        "DenseToSparseSetOperation": lambda a, *b, T, **attrs: _set_operation(
+            a, _sparse(*b), **attrs
+        ),
+        "SparseToSparseSetOperation": _of_two(
+            lambda a, b, T, **attrs: _set_operation(a, b, **attrs)
+        ),
+        "SetSize": _of_sparse(lambda x, validate_indices, **_: tf.sets.size(x, validate_indices)),
+        "EditDistance": _of_two(lambda a, b, normalize, **_: tf.edit_distance(a, b, normalize)),
+        "RaggedRange": lambda *bounds: tf.nest.flatten(tf.ragged.range(*bounds), True)[::-1],
+        "RaggedTensorToSparse": lambda splits, values: parts(_ragged(values, splits).to_sparse()),
+    }
+)

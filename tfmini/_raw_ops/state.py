@@ -88,31 +88,37 @@ def _print(text: Tensor, output_stream: str, end: str) -> None:
 
 _SCATTERS = ("Update", "Add", "Sub", "Min", "Max")
 
-raw_ops({
-    "ReadVariableOp": lambda variable: variable.read_value(),
-    "VariableShape": lambda variable, out_type: tf.shape(variable, out_type),
-    "VarIsInitializedOp": lambda variable: True,
-    "DisableCopyOnRead": lambda variable: None,
-    "AssignVariableOp": lambda variable, value: variable.assign(value),
-    "AssignAddVariableOp": lambda variable, value: variable.assign_add(value),
-    "AssignSubVariableOp": lambda variable, value: variable.assign_sub(value),
-    "ResourceGather": lambda variable, at, batch_dims: tf.gather(variable, at, batch_dims=batch_dims),
-    "ResourceGatherNd": lambda variable, at: tf.gather_nd(variable, at),
-    **{f"ResourceScatter{how}": _scatter(how.lower()) for how in (*_SCATTERS, "Mul", "Div")},
-    **{f"ResourceScatterNd{how}": _scatter_nd(how.lower()) for how in _SCATTERS},
-    "ResourceStridedSliceAssign": lambda variable, *rest, **masks: variable.assign(
-        with_slice(variable.read_value(), *rest, **masks)
-    ),
-    "HashTableV2 AnonymousHashTable": lambda key_dtype, value_dtype: Table(key_dtype, value_dtype),
-    "LookupTableImportV2 InitializeTableV2": Table.fill,
-    "LookupTableFindV2": Table.find,
-    "LookupTableSizeV2": lambda handle: handle.table.size(),
-    "LookupTableExportV2": lambda handle: handle.table.export(),
-    "LookupTableInsertV2": lambda handle, keys, values: handle.table.insert(keys, values),
-    "LookupTableRemoveV2": lambda handle, keys: handle.table.remove(keys),
-    "Assert": "Assert",
-    "CheckNumerics CheckNumericsV2": "debugging.check_numerics",
-    "ReadFile": "io.read_file",
-    "WriteFile": "io.write_file",
-    "MatchingFiles": "io.matching_files",
-})  # fmt: skip
+raw_ops(
+    {
+        "ReadVariableOp": lambda variable: variable.read_value(),
+        "VariableShape": lambda variable, out_type: tf.shape(variable, out_type),
+        "VarIsInitializedOp": lambda variable: True,
+        "DisableCopyOnRead": lambda variable: None,
+        "AssignVariableOp": lambda variable, value: variable.assign(value),
+        "AssignAddVariableOp": lambda variable, value: variable.assign_add(value),
+        "AssignSubVariableOp": lambda variable, value: variable.assign_sub(value),
+        "ResourceGather": lambda variable, at, batch_dims: tf.gather(
+            variable, at, batch_dims=batch_dims
+        ),
+        "ResourceGatherNd": lambda variable, at: tf.gather_nd(variable, at),
+        **{f"ResourceScatter{how}": _scatter(how.lower()) for how in (*_SCATTERS, "Mul", "Div")},
+        **{f"ResourceScatterNd{how}": _scatter_nd(how.lower()) for how in _SCATTERS},
+        "ResourceStridedSliceAssign": lambda variable, *rest, **masks: variable.assign(
+            with_slice(variable.read_value(), *rest, **masks)
+        ),
+        "HashTableV2 AnonymousHashTable": lambda key_dtype, value_dtype: Table(
+            key_dtype, value_dtype
+        ),
+        "LookupTableImportV2 InitializeTableV2": Table.fill,
+        "LookupTableFindV2": Table.find,
+        "LookupTableSizeV2": lambda handle: handle.table.size(),
+        "LookupTableExportV2": lambda handle: handle.table.export(),
+        "LookupTableInsertV2": lambda handle, keys, values: handle.table.insert(keys, values),
+        "LookupTableRemoveV2": lambda handle, keys: handle.table.remove(keys),
+        "Assert": "Assert",
+        "CheckNumerics CheckNumericsV2": "debugging.check_numerics",
+        "ReadFile": "io.read_file",
+        "WriteFile": "io.write_file",
+        "MatchingFiles": "io.matching_files",
+    }
+)

@@ -75,35 +75,39 @@ def _parse(serialized: Tensor, names: Tensor, *keys: Any, **attrs: Any) -> list[
     ]
 
 
-raw_ops({
-    "StringLower": "strings.lower",
-    "StringUpper": "strings.upper",
-    "StringStrip": "strings.strip",
-    "StringLength": "strings.length",
-    "StringJoin": "strings.join",
-    "StringFormat": lambda inputs, template, placeholder, summarize: tf.strings.format(
-        template, inputs, placeholder, summarize
-    ),
-    "ReduceJoin": "strings.reduce_join keep_dims=keepdims",
-    "StringToNumber": "strings.to_number",
-    "AsString": "as_string",
-    "StringSplitV2": lambda x, sep, maxsplit: parts(
-        tf.strings.split(_vector(x), sep, maxsplit).to_sparse()
-    ),
-    "StringToHashBucketFast": "strings.to_hash_bucket_fast",
-    "StringToHashBucketStrong": "strings.to_hash_bucket_strong",
-    "Fingerprint": lambda x, method: tf.bitcast(fingerprint(tf.ensure_shape(x, [None])), tf.uint8),
-    "RegexReplace StaticRegexReplace": lambda x, *given, replace_global, **attrs: (
-        tf.strings.regex_replace(x, *given, replace_global=replace_global, **attrs)
-    ),
-    "RegexFullMatch StaticRegexFullMatch": "strings.regex_full_match",
-    "UnicodeDecode": lambda x, **attrs: _decode(x, **attrs)[:2],
-    **by_name("strings", "Substr UnicodeTranscode UnsortedSegmentJoin"),
-    **by_name("io", "EncodeBase64 DecodeBase64 SerializeTensor ParseTensor DecodeRaw"),
-    "DecodePaddedRaw": lambda x, length, out_type, little_endian: tf.io.decode_raw(
-        x, out_type, little_endian, length
-    ),
-    "DecodeCSV": lambda records, defaults, select_cols, OUT_TYPE, **attrs: tf.io.decode_csv(
-        records, defaults, select_cols=select_cols or None, **attrs
-    ),
-})  # fmt: skip
+raw_ops(
+    {
+        "StringLower": "strings.lower",
+        "StringUpper": "strings.upper",
+        "StringStrip": "strings.strip",
+        "StringLength": "strings.length",
+        "StringJoin": "strings.join",
+        "StringFormat": lambda inputs, template, placeholder, summarize: tf.strings.format(
+            template, inputs, placeholder, summarize
+        ),
+        "ReduceJoin": "strings.reduce_join keep_dims=keepdims",
+        "StringToNumber": "strings.to_number",
+        "AsString": "as_string",
+        "StringSplitV2": lambda x, sep, maxsplit: parts(
+            tf.strings.split(_vector(x), sep, maxsplit).to_sparse()
+        ),
+        "StringToHashBucketFast": "strings.to_hash_bucket_fast",
+        "StringToHashBucketStrong": "strings.to_hash_bucket_strong",
+        "Fingerprint": lambda x, method: tf.bitcast(
+            fingerprint(tf.ensure_shape(x, [None])), tf.uint8
+        ),
+        "RegexReplace StaticRegexReplace": lambda x, *given, replace_global, **attrs: (
+            tf.strings.regex_replace(x, *given, replace_global=replace_global, **attrs)
+        ),
+        "RegexFullMatch StaticRegexFullMatch": "strings.regex_full_match",
+        "UnicodeDecode": lambda x, **attrs: _decode(x, **attrs)[:2],
+        **by_name("strings", "Substr UnicodeTranscode UnsortedSegmentJoin"),
+        **by_name("io", "EncodeBase64 DecodeBase64 SerializeTensor ParseTensor DecodeRaw"),
+        "DecodePaddedRaw": lambda x, length, out_type, little_endian: tf.io.decode_raw(
+            x, out_type, little_endian, length
+        ),
+        "DecodeCSV": lambda records, defaults, select_cols, OUT_TYPE, **attrs: tf.io.decode_csv(
+            records, defaults, select_cols=select_cols or None, **attrs
+        ),
+    }
+)

@@ -19,7 +19,9 @@ def test_a_run_resumes_into_a_model_and_an_optimizer_that_are_not_built(writer, 
         model, optimizer = trips.keras_run(tf)
         checkpoint = tf.train.Checkpoint(model=model, optimizer=optimizer)
         status = checkpoint.restore(prefix)
-        model(tf.ones([1, 2])) if prefix.startswith(str(RUN)) else model.compute_output_spec(tf.keras.Input([2]))
+        model(tf.ones([1, 2])) if prefix.startswith(str(RUN)) else model.compute_output_spec(
+            tf.keras.Input([2])
+        )
         optimizer.build(model.trainable_variables)
         status.assert_consumed()
         prefix = checkpoint.save(tmp_path / "c")
@@ -39,7 +41,9 @@ def test_a_module_finds_what_keras_holds():
 def test_an_exported_model_is_a_layer_again(tmp_path):
     layers = tf.keras.layers
     lookup = layers.StringLookup(vocabulary=["owl", "elk"])
-    model = tf.keras.Sequential([tf.keras.Input([2], dtype="string"), lookup, layers.Embedding(3, 2)])
+    model = tf.keras.Sequential(
+        [tf.keras.Input([2], dtype="string"), lookup, layers.Embedding(3, 2)]
+    )
     model.export(tmp_path, verbose=False)
     layer, words = layers.TFSMLayer(tmp_path), tf.constant([["elk", "ant"]])
     np.testing.assert_array_equal(layer(words), model(words))

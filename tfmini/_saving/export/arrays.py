@@ -199,86 +199,117 @@ def _unless_list(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda x, *rest, **attrs: x if x.dtype is tf.variant else function(x, *rest, **attrs)
 
 
-export({
-    **alike("InvertPermutation"),
-    "identity": first,
-    "stop_gradient": "StopGradient",
-    "ensure_shape": _unless_list(raw.EnsureShape),
-    "cast": lambda x, dtype: x != 0 if dtype.is_bool else raw.Cast(x, DstT=dtype),
-    "bitcast": lambda x, dtype: raw.Bitcast(x, type=dtype),
-    "shape": _shape,
-    "size": lambda x, out_type: raw.Size(x, out_type=out_type),
-    "rank": lambda x, out_type: raw.Rank(x),
-    "size_along": lambda x, out_type, axis: _pick(_shape(x), tf.constant(axis), 0),
-    "reshape_like": lambda x, like: raw.Reshape(x, sizes(like)),
-    "broadcast_like branch_upstream": _unless_list(lambda x, like: raw.BroadcastTo(x, tf.shape(like))),
-    "broadcast_to": lambda x, shape: raw.BroadcastTo(x, vector(shape)),
-    "broadcast_dynamic_shape": "BroadcastArgs",
-    "stretch": lambda x, like: tf.reshape(
-        tf.broadcast_to(x, joined(tf.ones_like(sizes(x)), sizes(like))), sizes(like)
-    ),
-    "expand_dims": lambda x, axis: raw.ExpandDims(x, one(axis)),
-    "squeeze": lambda x, axis: raw.Squeeze(x, squeeze_dims=axis),
-    "fill": lambda value, dims: raw.Fill(vector(dims), value),
-    "range": lambda start, delta, count: start + tf.cast(
-        raw.Range(np.int64(0), one(count), np.int64(1)), start.dtype
-    ) * delta,
-    "stride": lambda x, axis, step: _sliced(x, axis, step=one(step)),
-    "paste_strided": lambda x, part, axis, step: _placed(
-        x, part, _sliced(counting(sizes(x)[axis]), 0, step=one(step)), axis
-    ),
-    "slice": lambda x, begin, size, origin: raw.Slice(x, vector(begin), vector(size)),
-    "add_block": lambda x, part, begin: x + raw.Pad(
-        part, tf.stack([vector(begin), sizes(x) - sizes(part) - vector(begin)], 1)
-    ),
-    "concat": lambda *values, axis: raw.ConcatV2(values, tf.cast(one(axis), tf.int32)),
-    "split": lambda x, num, sizes, axis: (
-        raw.Split(tf.cast(one(axis), tf.int32), x, num_split=num)
-        if isinstance(sizes, tuple) and not sizes
-        else raw.SplitV(x, vector(sizes), tf.cast(one(axis), tf.int32), num_split=num)
-    ),
-    "split_like": lambda x, *parts, axis: tf.split(x, [sizes(p)[one(axis)] for p in parts], axis),
-    "stack": lambda *values, axis: raw.Pack(values, axis=axis),
-    "unstack": "Unpack",
-    "pack_index": lambda *items: raw.Pack([*map(one, items)]),
-    "reverse": lambda x, axis: raw.ReverseV2(x, vector(axis)),
-    "transpose": lambda x, perm, inverse: raw.Transpose(
-        x, (raw.InvertPermutation if inverse else first)(vector(perm) % tf.maximum(tf.cast(rank(x), tf.int64), 1))
-    ),
-    "matrix_transpose": moved,
-    "roll": lambda x, shift, axis, back: raw.Roll(x, vector(shift) * (-1) ** back, vector(axis)),
-    "reverse_sequence": lambda x, lengths, seq_axis, batch_axis: raw.ReverseSequence(
-        x, lengths, seq_dim=seq_axis, batch_dim=batch_axis
-    ),
-    "tile": lambda x, multiples: raw.Tile(x, vector(multiples)),
-    "repeat_input": lambda x: tf.reshape(x, joined(tf.ones([tf.maximum(1 - rank(x), 0)], tf.int64), sizes(x))),
-    "repeat_counts": lambda counts, size: tf.broadcast_to(counts, size),
-    "repeat_sources": lambda counts, total: tf.searchsorted(
-        tf.cumsum(counts), counting(one(total)), "right", tf.int64
-    ),
-    "pad": lambda x, value, paddings, mode: (
-        raw.PadV2(x, _pairs(paddings), value) if mode == "CONSTANT"
-        else raw.MirrorPad(x, _pairs(paddings), mode=mode)
-    ),
-    "unpad": lambda g, x, paddings, mode: (
-        raw.Slice(g, vector(paddings)[::2], sizes(x)) if mode == "CONSTANT"
-        else raw.MirrorPadGrad(g, _pairs(paddings), mode=mode)
-    ),
-    "space_to_batch": lambda x, block, edges: raw.SpaceToBatchND(x, tf.constant(block), tf.cast(_pairs(edges), tf.int32)),
-    "batch_to_space": lambda x, block, edges: raw.BatchToSpaceND(x, tf.constant(block), tf.cast(_pairs(edges), tf.int32)),
-    "one_hot": lambda at, on, off, depth, axis: raw.OneHot(at, tf.cast(one(depth), tf.int32), on, off, axis=axis),
-    "select": "SelectV2",
-    "where": "Where",
-    "mask_positions": lambda mask: tf.reshape(raw.Where(tf.reshape(mask, [-1])), [-1]),
-    "unique": "UniqueWithCounts",
-    "gather take": lambda x, at, axis, batch_dims: raw.GatherV2(x, at, one(axis), batch_dims=batch_dims),
-    "gather_nd": lambda x, at, ignore=False: raw.GatherNd(x, at, bad_indices_policy="IGNORE" * ignore),
-    "add_at": lambda x, at, updates, axis, batch_dims: x + _gathered(
-        raw.UnsortedSegmentSum, updates, tf.gather(_numbered(x), at, None, axis, batch_dims), x
-    ),
-    "slice_rows": lambda values, at, x: tf.reshape(values, joined([tf.size(at)], sizes(x)[1:])),
-    "diag_part": lambda x, padding, k, align, strict: raw.MatrixDiagPartV3(
-        x, tf.cast(vector(k), tf.int32), padding, align=align
-    ),
-    "band_part": "MatrixBandPart",
-})  # fmt: skip
+export(
+    {
+        **alike("InvertPermutation"),
+        "identity": first,
+        "stop_gradient": "StopGradient",
+        "ensure_shape": _unless_list(raw.EnsureShape),
+        "cast": lambda x, dtype: x != 0 if dtype.is_bool else raw.Cast(x, DstT=dtype),
+        "bitcast": lambda x, dtype: raw.Bitcast(x, type=dtype),
+        "shape": _shape,
+        "size": lambda x, out_type: raw.Size(x, out_type=out_type),
+        "rank": lambda x, out_type: raw.Rank(x),
+        "size_along": lambda x, out_type, axis: _pick(_shape(x), tf.constant(axis), 0),
+        "reshape_like": lambda x, like: raw.Reshape(x, sizes(like)),
+        "broadcast_like branch_upstream": _unless_list(
+            lambda x, like: raw.BroadcastTo(x, tf.shape(like))
+        ),
+        "broadcast_to": lambda x, shape: raw.BroadcastTo(x, vector(shape)),
+        "broadcast_dynamic_shape": "BroadcastArgs",
+        "stretch": lambda x, like: tf.reshape(
+            tf.broadcast_to(x, joined(tf.ones_like(sizes(x)), sizes(like))), sizes(like)
+        ),
+        "expand_dims": lambda x, axis: raw.ExpandDims(x, one(axis)),
+        "squeeze": lambda x, axis: raw.Squeeze(x, squeeze_dims=axis),
+        "fill": lambda value, dims: raw.Fill(vector(dims), value),
+        "range": lambda start, delta, count: (
+            start + tf.cast(raw.Range(np.int64(0), one(count), np.int64(1)), start.dtype) * delta
+        ),
+        "stride": lambda x, axis, step: _sliced(x, axis, step=one(step)),
+        "paste_strided": lambda x, part, axis, step: _placed(
+            x, part, _sliced(counting(sizes(x)[axis]), 0, step=one(step)), axis
+        ),
+        "slice": lambda x, begin, size, origin: raw.Slice(x, vector(begin), vector(size)),
+        "add_block": lambda x, part, begin: (
+            x + raw.Pad(part, tf.stack([vector(begin), sizes(x) - sizes(part) - vector(begin)], 1))
+        ),
+        "concat": lambda *values, axis: raw.ConcatV2(values, tf.cast(one(axis), tf.int32)),
+        "split": lambda x, num, sizes, axis: (
+            raw.Split(tf.cast(one(axis), tf.int32), x, num_split=num)
+            if isinstance(sizes, tuple) and not sizes
+            else raw.SplitV(x, vector(sizes), tf.cast(one(axis), tf.int32), num_split=num)
+        ),
+        "split_like": lambda x, *parts, axis: tf.split(
+            x, [sizes(p)[one(axis)] for p in parts], axis
+        ),
+        "stack": lambda *values, axis: raw.Pack(values, axis=axis),
+        "unstack": "Unpack",
+        "pack_index": lambda *items: raw.Pack([*map(one, items)]),
+        "reverse": lambda x, axis: raw.ReverseV2(x, vector(axis)),
+        "transpose": lambda x, perm, inverse: raw.Transpose(
+            x,
+            (raw.InvertPermutation if inverse else first)(
+                vector(perm) % tf.maximum(tf.cast(rank(x), tf.int64), 1)
+            ),
+        ),
+        "matrix_transpose": moved,
+        "roll": lambda x, shift, axis, back: raw.Roll(
+            x, vector(shift) * (-1) ** back, vector(axis)
+        ),
+        "reverse_sequence": lambda x, lengths, seq_axis, batch_axis: raw.ReverseSequence(
+            x, lengths, seq_dim=seq_axis, batch_dim=batch_axis
+        ),
+        "tile": lambda x, multiples: raw.Tile(x, vector(multiples)),
+        "repeat_input": lambda x: tf.reshape(
+            x, joined(tf.ones([tf.maximum(1 - rank(x), 0)], tf.int64), sizes(x))
+        ),
+        "repeat_counts": lambda counts, size: tf.broadcast_to(counts, size),
+        "repeat_sources": lambda counts, total: tf.searchsorted(
+            tf.cumsum(counts), counting(one(total)), "right", tf.int64
+        ),
+        "pad": lambda x, value, paddings, mode: (
+            raw.PadV2(x, _pairs(paddings), value)
+            if mode == "CONSTANT"
+            else raw.MirrorPad(x, _pairs(paddings), mode=mode)
+        ),
+        "unpad": lambda g, x, paddings, mode: (
+            raw.Slice(g, vector(paddings)[::2], sizes(x))
+            if mode == "CONSTANT"
+            else raw.MirrorPadGrad(g, _pairs(paddings), mode=mode)
+        ),
+        "space_to_batch": lambda x, block, edges: raw.SpaceToBatchND(
+            x, tf.constant(block), tf.cast(_pairs(edges), tf.int32)
+        ),
+        "batch_to_space": lambda x, block, edges: raw.BatchToSpaceND(
+            x, tf.constant(block), tf.cast(_pairs(edges), tf.int32)
+        ),
+        "one_hot": lambda at, on, off, depth, axis: raw.OneHot(
+            at, tf.cast(one(depth), tf.int32), on, off, axis=axis
+        ),
+        "select": "SelectV2",
+        "where": "Where",
+        "mask_positions": lambda mask: tf.reshape(raw.Where(tf.reshape(mask, [-1])), [-1]),
+        "unique": "UniqueWithCounts",
+        "gather take": lambda x, at, axis, batch_dims: raw.GatherV2(
+            x, at, one(axis), batch_dims=batch_dims
+        ),
+        "gather_nd": lambda x, at, ignore=False: raw.GatherNd(
+            x, at, bad_indices_policy="IGNORE" * ignore
+        ),
+        "add_at": lambda x, at, updates, axis, batch_dims: (
+            x
+            + _gathered(
+                raw.UnsortedSegmentSum,
+                updates,
+                tf.gather(_numbered(x), at, None, axis, batch_dims),
+                x,
+            )
+        ),
+        "slice_rows": lambda values, at, x: tf.reshape(values, joined([tf.size(at)], sizes(x)[1:])),
+        "diag_part": lambda x, padding, k, align, strict: raw.MatrixDiagPartV3(
+            x, tf.cast(vector(k), tf.int32), padding, align=align
+        ),
+        "band_part": "MatrixBandPart",
+    }
+)

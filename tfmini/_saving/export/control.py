@@ -284,20 +284,32 @@ def _empty_list(size: Any, dtype: DType) -> Tensor:
     return raw.TensorListReserve(-1, tf.cast(one(size), tf.int32), element_dtype=dtype)
 
 
-export({
-    "parts": lambda x, like, new_axis: raw.TensorListFromTensor(x, -1) if new_axis else raw.TensorListSplit(
-        x, -1, raw.TensorListConcatV2(like, -1, np.zeros(0, np.int64), element_dtype=x.dtype)[1]
-    ),
-    "if_allocated": lambda x, like: tf.cond(tf.size(like) > 0, lambda: x, lambda: tf.zeros_like(like, x.dtype)),
-    "index_inside_array": first,
-})  # fmt: skip
-refuse({
-    "it runs Python. Write it in tf ops": "numpy_function, pure_numpy_function, py_function",
-    "it belongs to a gradient of a TensorArray that grows. Give the array a fixed size": "clear",
-    "it runs under a distribution strategy. Trace the function outside strategy.run": (
-        "all_reduce, all_gather, broadcast, share, strategy.run"
-    ),
-    "it writes files of this process. Leave it out of the saved function": "summary, Checkpoint.write",
-    "it is in no graph": "call, custom_vjp, detach, raw",
-    "it belongs to an input pipeline. Pass the elements as arguments": "pad_positions",
-})  # fmt: skip
+export(
+    {
+        "parts": lambda x, like, new_axis: (
+            raw.TensorListFromTensor(x, -1)
+            if new_axis
+            else raw.TensorListSplit(
+                x,
+                -1,
+                raw.TensorListConcatV2(like, -1, np.zeros(0, np.int64), element_dtype=x.dtype)[1],
+            )
+        ),
+        "if_allocated": lambda x, like: tf.cond(
+            tf.size(like) > 0, lambda: x, lambda: tf.zeros_like(like, x.dtype)
+        ),
+        "index_inside_array": first,
+    }
+)
+refuse(
+    {
+        "it runs Python. Write it in tf ops": "numpy_function, pure_numpy_function, py_function",
+        "it belongs to a gradient of a TensorArray that grows. Give the array a fixed size": "clear",
+        "it runs under a distribution strategy. Trace the function outside strategy.run": (
+            "all_reduce, all_gather, broadcast, share, strategy.run"
+        ),
+        "it writes files of this process. Leave it out of the saved function": "summary, Checkpoint.write",
+        "it is in no graph": "call, custom_vjp, detach, raw",
+        "it belongs to an input pipeline. Pass the elements as arguments": "pad_positions",
+    }
+)

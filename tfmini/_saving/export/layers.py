@@ -239,36 +239,51 @@ def _blocks(x: Tensor, block: int, channels_first: bool, to_depth: bool) -> Tens
     return (raw.SpaceToDepth if to_depth else raw.DepthToSpace)(x, block_size=block)
 
 
-export({
-    **alike("Relu Relu6 Elu Selu L2Loss"),
-    "relu_gradient": lambda y, g: raw.ReluGrad(g, y),
-    "relu6_gradient": lambda y, g: raw.Relu6Grad(g, y),
-    "elu_gradient": lambda y, g: raw.EluGrad(g, y),
-    "selu_gradient": lambda y, g: raw.SeluGrad(g, y),
-    "normal_density": _density,
-    "gelu": lambda x: x * _cdf(x),
-    "gelu_gradient": lambda x, g: g * (_cdf(x) + x * _density(x)),
-    "approximate_gelu": _approximate_gelu,
-    "approximate_gelu_gradient": lambda x, g: pulled_back(_approximate_gelu, x, g),
-    "softmax": _on_last(raw.Softmax),
-    "log_softmax": _on_last(raw.LogSoftmax),
-    "softmax_gradient": lambda y, g, axis: (g - tf.reduce_sum(y * g, axis, True)) * y,
-    "softmax_cross_entropy_with_logits": lambda logits, labels, axis: [
-        -tf.reduce_sum(labels * tf.nn.log_softmax(logits, axis), axis), tf.nn.softmax(logits, axis)
-    ],
-    "sparse_softmax_cross_entropy_gradient": lambda y, g, labels: (
-        y - tf.one_hot(labels, sizes(y)[-1], dtype=y.dtype)
-    ) * g[..., None],
-    "sigmoid_cross_entropy_with_logits": lambda x, labels: (
-        tf.where(x >= 0, x, 0) - x * labels + tf.math.log1p(tf.exp(tf.where(x >= 0, -x, x)))
-    ),
-    "bias_add": lambda bias, x, channels_first: (
-        tf.reshape(bias, joined(sizes(bias), tf.ones([rank(x) - 2], tf.int64))) if channels_first else bias
-    ),
-    "dropout": lambda x, rate, noise: tf.where(noise >= tf.cast(rate, noise.dtype), x / (1 - rate), 0),
-    "max_pool": _pool("max_pool", _max, 0),
-    "max_pool_gradient": _pool("max_pool", lambda op, x, g: op("MaxPoolGrad", "MaxPool3DGrad", x, _max(op, x), g), 1),
-    "max_pool_at": _pool("max_pool", lambda op, x, g: op("MaxPoolGradGrad", "MaxPool3DGradGrad", x, _max(op, x), g), 2),
-    "avg_pool": _pool("avg_pool", lambda op, x, _: op("AvgPool", "AvgPool3D", x), 0),
-    "avg_pool_gradient": _pool("avg_pool", lambda op, x, g: op("AvgPoolGrad", "AvgPool3DGrad", tf.shape(x), g), 1),
-})  # fmt: skip
+export(
+    {
+        **alike("Relu Relu6 Elu Selu L2Loss"),
+        "relu_gradient": lambda y, g: raw.ReluGrad(g, y),
+        "relu6_gradient": lambda y, g: raw.Relu6Grad(g, y),
+        "elu_gradient": lambda y, g: raw.EluGrad(g, y),
+        "selu_gradient": lambda y, g: raw.SeluGrad(g, y),
+        "normal_density": _density,
+        "gelu": lambda x: x * _cdf(x),
+        "gelu_gradient": lambda x, g: g * (_cdf(x) + x * _density(x)),
+        "approximate_gelu": _approximate_gelu,
+        "approximate_gelu_gradient": lambda x, g: pulled_back(_approximate_gelu, x, g),
+        "softmax": _on_last(raw.Softmax),
+        "log_softmax": _on_last(raw.LogSoftmax),
+        "softmax_gradient": lambda y, g, axis: (g - tf.reduce_sum(y * g, axis, True)) * y,
+        "softmax_cross_entropy_with_logits": lambda logits, labels, axis: [
+            -tf.reduce_sum(labels * tf.nn.log_softmax(logits, axis), axis),
+            tf.nn.softmax(logits, axis),
+        ],
+        "sparse_softmax_cross_entropy_gradient": lambda y, g, labels: (
+            (y - tf.one_hot(labels, sizes(y)[-1], dtype=y.dtype)) * g[..., None]
+        ),
+        "sigmoid_cross_entropy_with_logits": lambda x, labels: (
+            tf.where(x >= 0, x, 0) - x * labels + tf.math.log1p(tf.exp(tf.where(x >= 0, -x, x)))
+        ),
+        "bias_add": lambda bias, x, channels_first: (
+            tf.reshape(bias, joined(sizes(bias), tf.ones([rank(x) - 2], tf.int64)))
+            if channels_first
+            else bias
+        ),
+        "dropout": lambda x, rate, noise: tf.where(
+            noise >= tf.cast(rate, noise.dtype), x / (1 - rate), 0
+        ),
+        "max_pool": _pool("max_pool", _max, 0),
+        "max_pool_gradient": _pool(
+            "max_pool", lambda op, x, g: op("MaxPoolGrad", "MaxPool3DGrad", x, _max(op, x), g), 1
+        ),
+        "max_pool_at": _pool(
+            "max_pool",
+            lambda op, x, g: op("MaxPoolGradGrad", "MaxPool3DGradGrad", x, _max(op, x), g),
+            2,
+        ),
+        "avg_pool": _pool("avg_pool", lambda op, x, _: op("AvgPool", "AvgPool3D", x), 0),
+        "avg_pool_gradient": _pool(
+            "avg_pool", lambda op, x, g: op("AvgPoolGrad", "AvgPool3DGrad", tf.shape(x), g), 1
+        ),
+    }
+)

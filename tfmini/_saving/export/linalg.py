@@ -109,16 +109,21 @@ def _lu(x: Tensor, dtype: DType) -> list[Tensor]:
     return raw.Lu(x, output_idx_type=dtype)
 
 
-export({
-    "solve": lambda matrix, rhs, adjoint: [raw.MatrixSolve(matrix, rhs, adjoint=adjoint), False],
-    "inv": lambda x, adjoint: [raw.MatrixInverse(x, adjoint=adjoint), False],
-    "solve_check inv_check lu_check gradient": first,
-    "triangular_solve": "MatrixTriangularSolve",
-    "det": "MatrixDeterminant",
-    "slogdet": "LogMatrixDeterminant",
-    "cholesky": "Cholesky",
-    "sqrtm": "MatrixSquareRoot",
-    "eigh": "SelfAdjointEigV2",
-    "qr": lambda x, full: raw.Qr(x, full_matrices=full),
-    "svd": lambda x, full, vectors: raw.Svd(x, full_matrices=full, compute_uv=vectors),
-})  # fmt: skip
+export(
+    {
+        "solve": lambda matrix, rhs, adjoint: [
+            raw.MatrixSolve(matrix, rhs, adjoint=adjoint),
+            False,
+        ],
+        "inv": lambda x, adjoint: [raw.MatrixInverse(x, adjoint=adjoint), False],
+        "solve_check inv_check lu_check gradient": first,
+        "triangular_solve": "MatrixTriangularSolve",
+        "det": "MatrixDeterminant",
+        "slogdet": "LogMatrixDeterminant",
+        "cholesky": "Cholesky",
+        "sqrtm": "MatrixSquareRoot",
+        "eigh": "SelfAdjointEigV2",
+        "qr": lambda x, full: raw.Qr(x, full_matrices=full),
+        "svd": lambda x, full, vectors: raw.Svd(x, full_matrices=full, compute_uv=vectors),
+    }
+)

@@ -195,50 +195,67 @@ def _flat_rows(x: Tensor, ids: Tensor, **_: Any) -> Tensor:
     return tf.reshape(x, joined([tf.size(ids)], sizes(x)[rank(ids) :]))
 
 
-export({
-    "fft": lambda x, rank, inverse: _fourier("IFFT" if inverse else "FFT", rank)(x),
-    "rfft": lambda x, rank: _fourier("RFFT", rank)(
-        x, tf.shape(x)[-rank:], Tcomplex=tf.complex128 if x.dtype is tf.float64 else tf.complex64
-    ),
-    "irfft": lambda x, length, rank: _fourier("IRFFT", rank)(
-        x, _int32(joined(sizes(x)[-rank:-1], vector(length))), Treal=x.dtype.real_dtype
-    ),
-    "crop_to_bounding_box_start random_crop_start": lambda offset, *_, **__: offset,
-    "dynamic_partition_rows dynamic_stitch_rows": _flat_rows,
-    "non_max_suppression": lambda boxes, scores, *limits, most: raw.NonMaxSuppressionV5(
-        boxes, scores, _int32(one(most)), *[tf.cast(each, boxes.dtype) for each in limits]
-    ),
-    "combined_non_max_suppression": lambda boxes, scores, *limits, most, pad_per_class, clip: (
-        raw.CombinedNonMaxSuppression(
-            boxes, scores, *tf.unstack(_int32(vector(most)), 2), *limits, pad_per_class=pad_per_class, clip_boxes=clip
-        )
-    ),
-    "draw_bounding_boxes": "DrawBoundingBoxesV2",
-    "sample_distorted_bounding_box": lambda key, *inputs, aspects, shares, attempts, use_image: (
-        raw.SampleDistortedBoundingBoxV2(
-            *inputs, aspect_ratio_range=aspects, area_range=shares, max_attempts=attempts,
-            use_image_if_no_bounding_boxes=use_image, **seeds(key) or {},
-        )
-    ),
-    "log_uniform_candidate_sampler": lambda key, classes, num_true, count, unique, limit: (
-        raw.LogUniformCandidateSampler(
-            tf.cast(classes, tf.int64), num_true=num_true, num_sampled=count, unique=unique,
-            range_max=limit, **seeds(key) or {},
-        )
-    ),
-    "ctc_greedy_decoder": lambda logits, lengths, paths, blank, merge: raw.CTCGreedyDecoder(
-        logits, _int32(lengths), merge_repeated=merge, blank_index=blank
-    ),
-    "decode_image": _decoder("DecodeImage"),
-    "decode_png": _decoder("DecodePng"),
-    "decode_jpeg": _decoder("DecodeJpeg"),
-    "decode_bmp": lambda contents, channels, **_: raw.DecodeBmp(contents, channels=channels),
-    "decode_gif": lambda contents, **_: raw.DecodeGif(contents),
-    "encode_png": "EncodePng",
-    "extract_jpeg_shape": lambda contents, dtype: raw.ExtractJpegShape(contents),
-    "is_jpeg": lambda contents: tf.strings.substr(contents, 0, 3) == b"\xff\xd8\xff",
-    "decode_wav": lambda contents, samples, channels: raw.DecodeWav(
-        contents, desired_channels=channels, desired_samples=samples
-    ),
-    "encode_wav": lambda audio, rate: raw.EncodeWav(audio, _int32(rate)),
-})  # fmt: skip
+export(
+    {
+        "fft": lambda x, rank, inverse: _fourier("IFFT" if inverse else "FFT", rank)(x),
+        "rfft": lambda x, rank: _fourier("RFFT", rank)(
+            x,
+            tf.shape(x)[-rank:],
+            Tcomplex=tf.complex128 if x.dtype is tf.float64 else tf.complex64,
+        ),
+        "irfft": lambda x, length, rank: _fourier("IRFFT", rank)(
+            x, _int32(joined(sizes(x)[-rank:-1], vector(length))), Treal=x.dtype.real_dtype
+        ),
+        "crop_to_bounding_box_start random_crop_start": lambda offset, *_, **__: offset,
+        "dynamic_partition_rows dynamic_stitch_rows": _flat_rows,
+        "non_max_suppression": lambda boxes, scores, *limits, most: raw.NonMaxSuppressionV5(
+            boxes, scores, _int32(one(most)), *[tf.cast(each, boxes.dtype) for each in limits]
+        ),
+        "combined_non_max_suppression": lambda boxes, scores, *limits, most, pad_per_class, clip: (
+            raw.CombinedNonMaxSuppression(
+                boxes,
+                scores,
+                *tf.unstack(_int32(vector(most)), 2),
+                *limits,
+                pad_per_class=pad_per_class,
+                clip_boxes=clip,
+            )
+        ),
+        "draw_bounding_boxes": "DrawBoundingBoxesV2",
+        "sample_distorted_bounding_box": lambda key, *inputs, aspects, shares, attempts, use_image: (
+            raw.SampleDistortedBoundingBoxV2(
+                *inputs,
+                aspect_ratio_range=aspects,
+                area_range=shares,
+                max_attempts=attempts,
+                use_image_if_no_bounding_boxes=use_image,
+                **seeds(key) or {},
+            )
+        ),
+        "log_uniform_candidate_sampler": lambda key, classes, num_true, count, unique, limit: (
+            raw.LogUniformCandidateSampler(
+                tf.cast(classes, tf.int64),
+                num_true=num_true,
+                num_sampled=count,
+                unique=unique,
+                range_max=limit,
+                **seeds(key) or {},
+            )
+        ),
+        "ctc_greedy_decoder": lambda logits, lengths, paths, blank, merge: raw.CTCGreedyDecoder(
+            logits, _int32(lengths), merge_repeated=merge, blank_index=blank
+        ),
+        "decode_image": _decoder("DecodeImage"),
+        "decode_png": _decoder("DecodePng"),
+        "decode_jpeg": _decoder("DecodeJpeg"),
+        "decode_bmp": lambda contents, channels, **_: raw.DecodeBmp(contents, channels=channels),
+        "decode_gif": lambda contents, **_: raw.DecodeGif(contents),
+        "encode_png": "EncodePng",
+        "extract_jpeg_shape": lambda contents, dtype: raw.ExtractJpegShape(contents),
+        "is_jpeg": lambda contents: tf.strings.substr(contents, 0, 3) == b"\xff\xd8\xff",
+        "decode_wav": lambda contents, samples, channels: raw.DecodeWav(
+            contents, desired_channels=channels, desired_samples=samples
+        ),
+        "encode_wav": lambda audio, rate: raw.EncodeWav(audio, _int32(rate)),
+    }
+)

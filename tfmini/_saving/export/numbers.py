@@ -209,78 +209,86 @@ def _named_sizes(*tensors: Tensor, names: Any) -> Any:
     return []
 
 
-export({
-    **alike("""Abs Sign Square Sqrt Rsqrt Reciprocal Exp Expm1 Log Log1p Pow Maximum Minimum Conj
+export(
+    {
+        **alike("""Abs Sign Square Sqrt Rsqrt Reciprocal Exp Expm1 Log Log1p Pow Maximum Minimum Conj
         SquaredDifference Xlogy Floor Ceil Rint IsNan IsInf IsFinite Equal NotEqual Less LessEqual
         Greater GreaterEqual LogicalAnd LogicalOr LogicalNot BitwiseAnd BitwiseOr BitwiseXor Invert
         LeftShift RightShift Sin Cos Tan Asin Acos Atan Atan2 Sinh Cosh Tanh Asinh Acosh Atanh
         Sigmoid Softplus Erf Erfc Erfinv Ndtri Lgamma Igamma Igammac BesselI0 BesselI0e BesselI1
         BesselI1e"""),
-    "add assign_add": lambda x, y: (
-        raw.AddN([x, y]) if x.dtype is tf.variant else (raw.Add if x.dtype is tf.string else raw.AddV2)(x, y)
-    ),
-    "add_n": lambda *xs: raw.AddN(xs),
-    "subtract assign_sub": "Sub",
-    "multiply": "Mul",
-    "divide": "RealDiv",
-    "floordiv": "FloorDiv",
-    "floormod": "FloorMod",
-    "truncatemod": "TruncateMod",
-    "negative": "Neg",
-    "round": lambda x: raw.Round(x) if x.dtype.is_floating else x,
-    "divide_no_nan": "DivNoNan",
-    "multiply_no_nan": "MulNoNan",
-    "nextafter": "NextAfter",
-    "igamma_gradient": "IgammaGradA",
-    "betainc": lambda *xs: raw.Betainc(*[tf.broadcast_to(x, sizes(sum(xs))) for x in xs]),
-    "polygamma": lambda x, order: raw.Polygamma(order, x) if order else raw.Digamma(x),
-    "log_sigmoid": lambda x: -tf.math.softplus(-x),
-    "complex": lambda x, y: raw.Complex(x, y, Tout=tf.complex128 if x.dtype is tf.float64 else tf.complex64),
-    "real": lambda x: raw.Real(x, Tout=x.dtype.real_dtype),
-    "imag": lambda x: raw.Imag(x, Tout=x.dtype.real_dtype),
-    "complex_abs": lambda x: raw.ComplexAbs(x, Tout=x.dtype.real_dtype),
-    "logical_xor": "NotEqual",
-    "and": _either("LogicalAnd", "BitwiseAnd"),
-    "or": _either("LogicalOr", "BitwiseOr"),
-    "xor": _either("NotEqual", "BitwiseXor"),
-    "invert_operator": _either("LogicalNot", "Invert"),
-    "clip_by_value clip_by_norm": first,
-    "reduce_sum": _reduction("Sum"),
-    "reduce_mean": _reduction("Mean"),
-    "reduce_prod": _reduction("Prod"),
-    "reduce_max": _reduction("Max"),
-    "reduce_min": _reduction("Min"),
-    "reduce_all": _reduction("All"),
-    "reduce_any": _reduction("Any"),
-    "keep_dims": _kept,
-    "cumsum": _running("Cumsum"),
-    "cumprod": _running("Cumprod"),
-    "cumulative_logsumexp": _running("CumulativeLogsumexp"),
-    "argmax": lambda x, axis, output_type: raw.ArgMax(x, tf.cast(one(axis), tf.int32)),
-    "argmin": lambda x, axis, output_type: raw.ArgMin(x, tf.cast(one(axis), tf.int32)),
-    "sort": lambda x, axis, descending: _take_along(x, _argsort(x, axis, descending), axis),
-    "top_k": lambda x, k, index_type: raw.TopKV2(x, tf.cast(one(k), tf.int32)),
-    **{key: f for how in ("Sum", "Max", "Min", "Prod") for key, f in _segments(how).items()},
-    "segment_mean": lambda x, ids, num_segments: raw.SegmentMean(x, ids),
-    "bins_needed segment_mean_count": _needed,
-    "confusion_matrix": lambda labels, found, _, classes: (
-        tf.reshape(labels, [-1]) * one(classes) + tf.reshape(found, [-1])
-    ),
-    "assert_equal": _assertion(tf.equal, "x == y"),
-    "assert_less": _assertion(operator.lt, "x < y"),
-    "assert_less_equal": _assertion(operator.le, "x <= y"),
-    "assert_greater": _assertion(operator.gt, "x > y"),
-    "assert_greater_equal": _assertion(operator.ge, "x >= y"),
-    "assert_positive": _assertion(lambda x: x > 0, "x > 0"),
-    "assert_non_negative": _assertion(lambda x: x >= 0, "x >= 0"),
-    "assert_negative": _assertion(lambda x: x < 0, "x < 0"),
-    "assert_non_positive": _assertion(lambda x: x <= 0, "x <= 0"),
-    "assert_none_equal": _assertion(tf.not_equal, "x != y"),
-    "assert_rank_in": lambda x, ranks, message: raw.Assert(
-        tf.reduce_any(vector(ranks) == rank(x)), [f"{message}rank:", tf.rank(x)]
-    ),
-    "assert_near": _assertion(lambda x, y, rtol, atol: abs(x - y) < atol + rtol * abs(y), "x ~ y"),
-    "require": lambda holds, a, b, message: raw.Assert(tf.reduce_all(holds), [message, a, b]),
-    "check_numerics": "CheckNumerics",
-    "no_op": lambda *_: [],
-})  # fmt: skip
+        "add assign_add": lambda x, y: (
+            raw.AddN([x, y])
+            if x.dtype is tf.variant
+            else (raw.Add if x.dtype is tf.string else raw.AddV2)(x, y)
+        ),
+        "add_n": lambda *xs: raw.AddN(xs),
+        "subtract assign_sub": "Sub",
+        "multiply": "Mul",
+        "divide": "RealDiv",
+        "floordiv": "FloorDiv",
+        "floormod": "FloorMod",
+        "truncatemod": "TruncateMod",
+        "negative": "Neg",
+        "round": lambda x: raw.Round(x) if x.dtype.is_floating else x,
+        "divide_no_nan": "DivNoNan",
+        "multiply_no_nan": "MulNoNan",
+        "nextafter": "NextAfter",
+        "igamma_gradient": "IgammaGradA",
+        "betainc": lambda *xs: raw.Betainc(*[tf.broadcast_to(x, sizes(sum(xs))) for x in xs]),
+        "polygamma": lambda x, order: raw.Polygamma(order, x) if order else raw.Digamma(x),
+        "log_sigmoid": lambda x: -tf.math.softplus(-x),
+        "complex": lambda x, y: raw.Complex(
+            x, y, Tout=tf.complex128 if x.dtype is tf.float64 else tf.complex64
+        ),
+        "real": lambda x: raw.Real(x, Tout=x.dtype.real_dtype),
+        "imag": lambda x: raw.Imag(x, Tout=x.dtype.real_dtype),
+        "complex_abs": lambda x: raw.ComplexAbs(x, Tout=x.dtype.real_dtype),
+        "logical_xor": "NotEqual",
+        "and": _either("LogicalAnd", "BitwiseAnd"),
+        "or": _either("LogicalOr", "BitwiseOr"),
+        "xor": _either("NotEqual", "BitwiseXor"),
+        "invert_operator": _either("LogicalNot", "Invert"),
+        "clip_by_value clip_by_norm": first,
+        "reduce_sum": _reduction("Sum"),
+        "reduce_mean": _reduction("Mean"),
+        "reduce_prod": _reduction("Prod"),
+        "reduce_max": _reduction("Max"),
+        "reduce_min": _reduction("Min"),
+        "reduce_all": _reduction("All"),
+        "reduce_any": _reduction("Any"),
+        "keep_dims": _kept,
+        "cumsum": _running("Cumsum"),
+        "cumprod": _running("Cumprod"),
+        "cumulative_logsumexp": _running("CumulativeLogsumexp"),
+        "argmax": lambda x, axis, output_type: raw.ArgMax(x, tf.cast(one(axis), tf.int32)),
+        "argmin": lambda x, axis, output_type: raw.ArgMin(x, tf.cast(one(axis), tf.int32)),
+        "sort": lambda x, axis, descending: _take_along(x, _argsort(x, axis, descending), axis),
+        "top_k": lambda x, k, index_type: raw.TopKV2(x, tf.cast(one(k), tf.int32)),
+        **{key: f for how in ("Sum", "Max", "Min", "Prod") for key, f in _segments(how).items()},
+        "segment_mean": lambda x, ids, num_segments: raw.SegmentMean(x, ids),
+        "bins_needed segment_mean_count": _needed,
+        "confusion_matrix": lambda labels, found, _, classes: (
+            tf.reshape(labels, [-1]) * one(classes) + tf.reshape(found, [-1])
+        ),
+        "assert_equal": _assertion(tf.equal, "x == y"),
+        "assert_less": _assertion(operator.lt, "x < y"),
+        "assert_less_equal": _assertion(operator.le, "x <= y"),
+        "assert_greater": _assertion(operator.gt, "x > y"),
+        "assert_greater_equal": _assertion(operator.ge, "x >= y"),
+        "assert_positive": _assertion(lambda x: x > 0, "x > 0"),
+        "assert_non_negative": _assertion(lambda x: x >= 0, "x >= 0"),
+        "assert_negative": _assertion(lambda x: x < 0, "x < 0"),
+        "assert_non_positive": _assertion(lambda x: x <= 0, "x <= 0"),
+        "assert_none_equal": _assertion(tf.not_equal, "x != y"),
+        "assert_rank_in": lambda x, ranks, message: raw.Assert(
+            tf.reduce_any(vector(ranks) == rank(x)), [f"{message}rank:", tf.rank(x)]
+        ),
+        "assert_near": _assertion(
+            lambda x, y, rtol, atol: abs(x - y) < atol + rtol * abs(y), "x ~ y"
+        ),
+        "require": lambda holds, a, b, message: raw.Assert(tf.reduce_all(holds), [message, a, b]),
+        "check_numerics": "CheckNumerics",
+        "no_op": lambda *_: [],
+    }
+)

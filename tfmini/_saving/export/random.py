@@ -102,19 +102,21 @@ def _skipped(key: Tensor, blocks: Any) -> Tensor:
     return key + joined([blocks, 0, 0])
 
 
-export({
-    "random": lambda seed: tf.ensure_shape(seed, [2]),
-    "random.normal": _draw("RandomStandardNormal", "StatelessRandomNormalV2"),
-    "random.truncated_normal": _draw("TruncatedNormal", "StatelessTruncatedNormalV2"),
-    "random.integers": _draw("RandomUniformInt", "StatelessRandomUniformIntV2"),
-    "random.gamma": _sampler("StatelessRandomGammaV2"),
-    "random.poisson": _sampler("StatelessRandomPoisson"),
-    "random.binomial": _sampler("StatelessRandomBinomial"),
-    "random.advance": lambda key, drawn, blocks: _skipped(
-        key, (tf.size(drawn) + 2) // 4 if blocks is None else tf.size(drawn, tf.int64) * blocks
-    ),
-    "Generator.skip": lambda key, delta: _skipped(key, one(delta) * RESERVED),
-    "random.fold": lambda key, word: joined(
-        key[:2], _whole_range(joined([word, 0, key[2]]), shape=(1,), dtype=tf.int64)
-    ),
-})  # fmt: skip
+export(
+    {
+        "random": lambda seed: tf.ensure_shape(seed, [2]),
+        "random.normal": _draw("RandomStandardNormal", "StatelessRandomNormalV2"),
+        "random.truncated_normal": _draw("TruncatedNormal", "StatelessTruncatedNormalV2"),
+        "random.integers": _draw("RandomUniformInt", "StatelessRandomUniformIntV2"),
+        "random.gamma": _sampler("StatelessRandomGammaV2"),
+        "random.poisson": _sampler("StatelessRandomPoisson"),
+        "random.binomial": _sampler("StatelessRandomBinomial"),
+        "random.advance": lambda key, drawn, blocks: _skipped(
+            key, (tf.size(drawn) + 2) // 4 if blocks is None else tf.size(drawn, tf.int64) * blocks
+        ),
+        "Generator.skip": lambda key, delta: _skipped(key, one(delta) * RESERVED),
+        "random.fold": lambda key, word: joined(
+            key[:2], _whole_range(joined([word, 0, key[2]]), shape=(1,), dtype=tf.int64)
+        ),
+    }
+)

@@ -98,44 +98,51 @@ def _order(indices: Tensor) -> Tensor:
     return tf.reshape(raw.SparseReorder(indices, counting(sizes(indices)[0]), shape)[1], [-1, 1])
 
 
-export({
-    **alike("EncodeBase64 DecodeBase64 RegexFullMatch Substr SerializeTensor ParseTensor"),
-    **alike("ReadFile WriteFile MatchingFiles EditDistance"),
-    "lower": lambda x, way: raw.StringLower(x, encoding=way),
-    "upper": lambda x, way: raw.StringUpper(x, encoding=way),
-    "strip": lambda x, way: raw.StringStrip(x),
-    "length": lambda x, way: raw.StringLength(x, unit=way),
-    "string_join": lambda *xs, separator: raw.StringJoin(xs, separator=separator),
-    "reduce_join": lambda x, axis, keepdims, separator: raw.ReduceJoin(
-        x, tf.cast(vector(axis), tf.int32), keep_dims=keepdims, separator=separator
-    ),
-    "unsorted_segment_join": lambda x, ids, num_segments, separator: raw.UnsortedSegmentJoin(
-        x, ids, one(num_segments), separator=separator
-    ),
-    "to_number": "StringToNumber",
-    "string_split": lambda x, sep, maxsplit: _rows(x, *raw.StringSplitV2(x, sep, maxsplit=min(maxsplit, 2**31 - 1))),
-    "bytes_split": lambda x: _rows(x, *raw.StringSplit(x, "", skip_empty=False)),
-    "regex_replace": lambda *xs, everywhere: raw.RegexReplace(*xs, replace_global=everywhere),
-    "to_hash_bucket_fast": "StringToHashBucketFast",
-    "to_hash_bucket_strong": lambda x, num_buckets, key: raw.StringToHashBucketStrong(
-        x, num_buckets=num_buckets, key=[(word + 2**63) % 2**64 - 2**63 for word in key]
-    ),
-    "fingerprint": lambda x: tf.reshape(
-        raw.Bitcast(raw.Fingerprint(tf.reshape(x, [-1]), "farmhash64"), type=tf.uint64), sizes(x)
-    ),
-    "unicode_encode": lambda codes, splits, encoding, errors, char: raw.UnicodeEncode(
-        codes, splits, output_encoding=encoding.upper(), errors=errors, replacement_char=char
-    ),
-    "string_format": _format,
-    "print": lambda *xs, parts, edge, **_: raw.PrintV2(_format(*xs, parts=parts, edge=edge), end=""),
-    "to_dense": lambda values, default, at, dense_shape, validate: raw.SparseToDense(
-        at, vector(dense_shape), values, default, validate_indices=validate
-    ),
-    "from_dense": lambda x: raw.Where(x != tf.zeros([], x.dtype)),
-    "sets": lambda *parts, operation, validate: raw.SparseToSparseSetOperation(
-        *parts, set_operation=operation, validate_indices=validate
-    ),
-})  # fmt: skip
+export(
+    {
+        **alike("EncodeBase64 DecodeBase64 RegexFullMatch Substr SerializeTensor ParseTensor"),
+        **alike("ReadFile WriteFile MatchingFiles EditDistance"),
+        "lower": lambda x, way: raw.StringLower(x, encoding=way),
+        "upper": lambda x, way: raw.StringUpper(x, encoding=way),
+        "strip": lambda x, way: raw.StringStrip(x),
+        "length": lambda x, way: raw.StringLength(x, unit=way),
+        "string_join": lambda *xs, separator: raw.StringJoin(xs, separator=separator),
+        "reduce_join": lambda x, axis, keepdims, separator: raw.ReduceJoin(
+            x, tf.cast(vector(axis), tf.int32), keep_dims=keepdims, separator=separator
+        ),
+        "unsorted_segment_join": lambda x, ids, num_segments, separator: raw.UnsortedSegmentJoin(
+            x, ids, one(num_segments), separator=separator
+        ),
+        "to_number": "StringToNumber",
+        "string_split": lambda x, sep, maxsplit: _rows(
+            x, *raw.StringSplitV2(x, sep, maxsplit=min(maxsplit, 2**31 - 1))
+        ),
+        "bytes_split": lambda x: _rows(x, *raw.StringSplit(x, "", skip_empty=False)),
+        "regex_replace": lambda *xs, everywhere: raw.RegexReplace(*xs, replace_global=everywhere),
+        "to_hash_bucket_fast": "StringToHashBucketFast",
+        "to_hash_bucket_strong": lambda x, num_buckets, key: raw.StringToHashBucketStrong(
+            x, num_buckets=num_buckets, key=[(word + 2**63) % 2**64 - 2**63 for word in key]
+        ),
+        "fingerprint": lambda x: tf.reshape(
+            raw.Bitcast(raw.Fingerprint(tf.reshape(x, [-1]), "farmhash64"), type=tf.uint64),
+            sizes(x),
+        ),
+        "unicode_encode": lambda codes, splits, encoding, errors, char: raw.UnicodeEncode(
+            codes, splits, output_encoding=encoding.upper(), errors=errors, replacement_char=char
+        ),
+        "string_format": _format,
+        "print": lambda *xs, parts, edge, **_: raw.PrintV2(
+            _format(*xs, parts=parts, edge=edge), end=""
+        ),
+        "to_dense": lambda values, default, at, dense_shape, validate: raw.SparseToDense(
+            at, vector(dense_shape), values, default, validate_indices=validate
+        ),
+        "from_dense": lambda x: raw.Where(x != tf.zeros([], x.dtype)),
+        "sets": lambda *parts, operation, validate: raw.SparseToSparseSetOperation(
+            *parts, set_operation=operation, validate_indices=validate
+        ),
+    }
+)
 refuse(
     {
         "tfmini does not write it. Use tf.io.parse_example with sequence features": "parse_sequence_example"
