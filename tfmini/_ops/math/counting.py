@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
@@ -64,6 +66,8 @@ def _bins_rule(arr: Value, weights: Value, *, length: Shape, per_row: bool) -> S
 def _bins_kernel(
     xp: Namespace, arr: Array, weights: Value, *, length: tuple[int], per_row: bool
 ) -> Array:
+    if xp is np and not per_row and arr.max() < length[0]:
+        return arr
     first = xp.arange(len(arr))[:, None] * length[0] if per_row and arr.ndim == 2 else 0
     return xp.where((arr >= 0) & (arr < length[0]), first + arr, -1)
 

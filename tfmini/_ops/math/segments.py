@@ -44,7 +44,7 @@ def _segment_rule(data: Value, ids: Value, *, num_segments: Shape) -> Shape:
 
 def _find_bad_id(xp: Namespace, data: Value, ids: Array, *, num_segments: tuple[int]) -> Fault:
     return Fault(
-        ids.astype(np.int64) >= num_segments[0],
+        ids >= np.int64(num_segments[0]),
         lambda at, found: (
             f"`segment_ids`{at or ''} = {found} is out of range. It must be below `num_segments`, "
             f"which is {num_segments[0]}; a negative id drops its row."
@@ -59,7 +59,8 @@ def _combined(xp: Namespace, how: str, start: Any, data: Array, ids: Array, coun
     if xp is not np:
         places = xp.full((count, *row), start, data.dtype).at[ids]
         return getattr(places, how)(data, mode="drop", wrap_negative_indices=False)
-    ids = np.where((ids >= 0) & (ids < count), ids, count)
+    if ids.min(initial=0) < 0 or ids.max(initial=0) >= count:
+        ids = np.where((ids >= 0) & (ids < count), ids, count)
     result = np.full((count + 1, *row), start, data.dtype)
     return combined_at(_UFUNCS[how], result, (ids.ravel(),), data)[:-1]
 
