@@ -6,6 +6,7 @@ The tests run the same trials at a small scale.
 from __future__ import annotations
 
 import argparse
+import functools
 import gc
 import os
 import random
@@ -13,6 +14,7 @@ import resource
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -63,7 +65,7 @@ def training_steps(scale: float) -> str:
 
 def large_functions_compiled_and_dropped(scale: float) -> str:
     def step(number: int) -> None:
-        @tf.function(autograph=False)
+        @tf.function(autograph=False, jit_compile=True)
         def large(x: tf.Tensor) -> tf.Tensor:
             for layer in range(40):
                 x = tf.tanh(x @ x + float(number + layer))
@@ -72,6 +74,62 @@ def large_functions_compiled_and_dropped(scale: float) -> str:
         large(tf.ones([8, 8]))
 
     return _levels_off(step, max(4, int(300 * scale)), 40)
+
+
+def loaded_models(scale: float) -> str:
+    module = tf.Module()
+    module.weights = tf.Variable(tf.ones([500, 500]))
+    module.apply = tf.function(lambda x: x @ module.weights, [tf.TensorSpec([None, 500])])
+    with tempfile.TemporaryDirectory() as folder:
+
+        def step(number: int) -> None:
+            module.weights.assign(tf.fill([500, 500], float(number)))
+            tf.saved_model.save(module, folder)
+            found = tf.saved_model.load(folder).apply(tf.ones([1 + number % 9, 500]))
+            assert float(found[0, 0]) == 500 * number
+
+        return _levels_off(step, max(4, int(400 * scale)), 30)
+
+
+def _in_a_new_process(trial: str, scale: float, **environment: str) -> str:
+    command = [sys.executable, "-c", f"from benchmarks import soak; print(soak.{trial}({scale}))"]
+    root, environment = Path(__file__).parent.parent, os.environ | environment
+    return subprocess.check_output(command, cwd=root, env=environment, text=True).strip()
+
+
+def _fit(scale: float) -> str:
+    keras, x = tf.keras, np.ones((640, 20), np.float32)
+
+    def step(_: int) -> None:
+        model = keras.Sequential([keras.layers.Dense(64, "relu"), keras.layers.Dense(1)])
+        model.compile("adam", "mse")
+        first, *_, last = model.fit(x, x[:, 0], epochs=3, verbose=0).history["loss"]
+        assert last < first
+        keras.backend.clear_session()
+
+    return _levels_off(step, max(4, int(100 * scale)), 30)
+
+
+def keras_models(scale: float) -> str:
+    return _in_a_new_process("_fit", scale)  # Keras takes the name `tensorflow` for its process
+
+
+def _fill_the_cache(scale: float) -> str:
+    from tfmini._engine import disk
+
+    disk.MOST_BYTES, count = 2**18, max(4, int(300 * scale))
+    for number in range(count):
+        scaled = tf.function(lambda x, n=number: x * n, jit_compile=True, autograph=False)
+        assert int(scaled(tf.constant(2))) == 2 * number
+    size = sum(path.stat().st_size for path in Path(disk.directory() or "").iterdir())
+    assert size <= disk.MOST_BYTES * 9 // 8
+    return f"{count} programs each, right in all, and {size / 2**10:.0f} KiB left of a bound of 256"
+
+
+def a_cache_that_three_processes_share(scale: float) -> str:
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(3) as pool:
+        run = functools.partial(_in_a_new_process, "_fill_the_cache", TFMINI_CACHE=folder)
+        return list(pool.map(run, [scale] * 3))[-1]
 
 
 def rows_of_a_large_variable(scale: float) -> str:
@@ -232,6 +290,9 @@ TRIALS = [
     eager_ops_at_many_shapes,
     training_steps,
     large_functions_compiled_and_dropped,
+    keras_models,
+    loaded_models,
+    a_cache_that_three_processes_share,
     rows_of_a_large_variable,
     long_traces,
     a_long_tape,

@@ -20,6 +20,7 @@ from tfmini._ops.array.masks import boolean_mask
 from tfmini._ops.array.shapes import ensure_shape
 from tfmini._ops.array.subscript import subscript
 from tfmini._ops.linalg.matmul import matmul
+from tfmini._ops.list_items import cast_item
 from tfmini._ops.math import arithmetic, elementwise, logic, rounding
 from tfmini._ops.placement import gather_beside_variables
 
@@ -44,7 +45,7 @@ def connect() -> None:
     hooks.round, hooks.getitem = rounding.round, subscript
 
     hooks.cast, hooks.stack, hooks.pack_index = cast, join.stack, join.pack_index
-    hooks.ensure_shape, hooks.boolean_mask = ensure_shape, boolean_mask
+    hooks.ensure_shape, hooks.boolean_mask, hooks.cast_item = ensure_shape, boolean_mask, cast_item
 
     hooks.runner, hooks.lift, hooks.jacobians = runner, lift, jacobians
     hooks.evaluate, hooks.last_operation = evaluate, last_operation

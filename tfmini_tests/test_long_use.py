@@ -13,9 +13,18 @@ from benchmarks import soak
 from tfmini._core.context import context
 from tfmini._engine import xla
 
+IN_NEW_PROCESSES = [soak.keras_models, soak.a_cache_that_three_processes_share]
+
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("trial", [t for t in soak.TRIALS if t is not soak.interruptions])
+@pytest.mark.parametrize(
+    "trial",
+    [
+        pytest.param(trial, marks=[pytest.mark.slow] * (trial in IN_NEW_PROCESSES))
+        for trial in soak.TRIALS
+        if trial is not soak.interruptions
+    ],
+)
 def test_trial(trial):
     assert trial(0.02 if trial is soak.large_functions_compiled_and_dropped else 0.05)
 

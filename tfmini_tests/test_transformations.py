@@ -174,3 +174,26 @@ def test_branches_may_return_slices_of_other_widths_or_a_dense_tensor(dense):
     other = (lambda: tf.constant([0.0, 2.0])) if dense else lambda: slices(tf.int64)
     choose = tf.function(lambda p: tf.cond(p, lambda: slices(tf.int32), other))
     assert [values(choose(tf.constant(p))) for p in (True, False)] == [[0, 2]] * 2
+
+
+def test_a_misfit_waits_in_a_branch_that_folded_sizes_rule_out():
+    @tf.function
+    def last(x):
+        x = tf.repeat(x, tf.reduce_prod(tf.shape(x)) % 3)
+        return tf.cond(tf.size(x) > 0, lambda: x[-1], lambda: 7.0), x[0] if tf.size(x) > 0 else 8.0
+
+    assert values(last(tf.ones([3]))) == (7, 8)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function])
+def test_tensors_in_a_list_take_its_dtype_but_lose_no_fraction(wrap):
+    halves = wrap(lambda x: tf.reshape(x, [tf.size(x) / 2, -1]))
+    assert halves(tf.ones([4])).shape == (2, 2)
+    with raises(tf.errors.InvalidArgumentError, "1.5", "//"):
+        halves(tf.ones([3]))
+    assert values(wrap(lambda n: tf.convert_to_tensor([[n], [2]], tf.float32))(tf.constant(1))) == [
+        [1],
+        [2],
+    ]
+    with raises(TypeError, "int32", "float32"):
+        wrap(lambda n: tf.convert_to_tensor([[tf.ones([])], [n]]))(tf.constant(1))

@@ -232,7 +232,9 @@ def _from_numpy(array: np.ndarray, dtype: DType | None, truncate: bool) -> Tenso
     return _literal(cast, dtype)
 
 
-def _from_sequence(value: Any, dtype: DType | None) -> Tensor:
+def _from_sequence(value: Any, dtype: DType | None, casts: bool = True) -> Tensor:
+    """With `casts`, the tensors in it take a `dtype` that is given."""
+    casts = casts and dtype is not None
     # The first elements give the shape, which bounds the work before any other is looked at.
     outline: list[int] = []
     first = value
@@ -266,15 +268,15 @@ def _from_sequence(value: Any, dtype: DType | None) -> Tensor:
     ):
         return _from_scalars(items, tuple(shape), dtype)
     dtype = dtype or shared_dtype(nest.flatten(items)) or _convert(items[:1], None, False).dtype
-    if all(_widens(item, dtype) for item in items):  # eager scalars count by their values
-        return _from_scalars([item.numpy().item() for item in items], tuple(shape), dtype)
-    return hooks.stack([_convert(row, dtype, False) for row in value])
+    return hooks.stack([_row(row, dtype, casts) for row in value])
 
 
-def _widens(item: object, dtype: DType) -> bool:
-    value = item._value if isinstance(item, Tensor) else None
-    readable = isinstance(value, Concrete) and not interop.is_tracer(value) and value.shape == ()
-    return readable and value is not None and value.dtype.is_integer and dtype.is_floating
+def _row(row: Any, dtype: DType, casts: bool) -> Tensor:
+    if isinstance(row, _SEQUENCES):
+        return _from_sequence(row, dtype, casts)
+    if casts and converts_to_tensor(row) and dtype in dtypes.REAL and _dtype_of(row) in dtypes.REAL:
+        return hooks.cast_item(as_tensor(row), dtype)
+    return _convert(row, dtype, False)
 
 
 def _from_arrays(stacked: np.ndarray, dtype: DType | None) -> Tensor:

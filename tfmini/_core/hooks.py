@@ -39,6 +39,7 @@ getitem: Callable[[Operand, object], Tensor]
 
 # Ops that conversion and subscripts are made of.
 cast: Callable[[Tensor, DType], Tensor]
+cast_item: Callable[[Tensor, DType], Tensor]
 stack: Callable[[Sequence[Tensor]], Tensor]
 pack_index: Callable[[Sequence[int | Tensor]], Tensor]
 ensure_shape: Callable[[Tensor, Any], Tensor]

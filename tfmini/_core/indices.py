@@ -11,6 +11,7 @@ import numpy as np
 
 from tfmini._core import hooks
 from tfmini._core.convert import NONE_IS_NO_SIZE, as_tensor
+from tfmini._core.dtypes import int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.shapes import Dimension, TensorShape
 from tfmini._core.sizes import Shape, all_known, is_known, show
@@ -73,6 +74,8 @@ def _from_items(items: Any, op: str, argument: str, bare: bool = False) -> Index
 def _item(item: Any, position: int | None, items: Any, op: str, argument: str) -> int | Tensor:
     if converts_to_tensor(item):
         tensor = as_tensor(item)
+        if position is not None and tensor.dtype.is_floating and not tensor._value.shape:
+            tensor = hooks.cast_item(tensor, int64)
         value = tensor._value
         if value.dtype.is_integer and not value.shape:
             if isinstance(value, Concrete):

@@ -17,7 +17,7 @@ def regroup(x):
     y = tf.reshape(x, [-1, size[2], size[1]])
     return tf.reverse(y, tf.constant([1], tf.int64))
 """,
-    "It is traced once, and XLA compiles it for each shape that it meets.": """\
+    "It is traced once, and serves every shape that fits.": """\
 print(regroup(tf.ones([10, 2, 3])).shape)
 print(regroup(tf.ones([10, 5, 4])).shape)
 """,
@@ -26,6 +26,13 @@ print(tf.explain(regroup, tf.ones([10, 5, 4])))
 """,
     "In the StableHLO, tf.shape has folded to constants.": """\
 print(regroup.experimental_get_compiler_ir(tf.ones([10, 5, 4]))("stablehlo"))
+""",
+    "tf.keras is Keras 3, and trains on tfmini.": """\
+x = tf.random.stateless_normal([256, 3], seed=[1, 2])
+model = tf.keras.Sequential([tf.keras.Input([3]), tf.keras.layers.Dense(1)])
+model.compile(tf.keras.optimizers.SGD(0.1), "mse")
+model.fit(x, x @ [[1.0], [2.0], [3.0]], epochs=10, verbose=0)
+print("learnt", model.get_weights()[0].ravel().round(2))
 """,
 }
 

@@ -68,7 +68,7 @@ class Function(Trackable):
     def _body(self, convert: bool = False) -> Callable[..., Any]:
         body = self.python_function
         body = body if self._instance is None else body.__get__(self._instance())
-        return autograph.converted(body) if convert and self._autograph else body
+        return autograph.converted(body, requested=True) if convert and self._autograph else body
 
     @functools.cached_property
     def _parameters(self) -> arguments.Parameters:

@@ -132,6 +132,7 @@ class Graph:
         )  # tf.device around the trace
         # Whether it may never run, as a branch or a loop body.
         self.conditional: bool = conditional or bool(parent and parent.conditional)
+        self.is_unreached: bool = bool(parent and parent.is_unreached)  # its test is known to fail
         self.nodes: list[Node] = []
         self.arguments: list[Symbolic] = []
         self.captures: dict[Value, Symbolic] = {}
@@ -256,12 +257,12 @@ class Graph:
                 raise
             # A misfit that only sharper knowledge finds waits until this code runs.
             try:
-                values = [Value(v.dtype, _as_tensorflow_knows(v)) for v in node.operands]
+                values = [Value(v.dtype, self._as_tensorflow_knows(v)) for v in node.operands]
                 sizes = {
                     k: v
                     and (
                         rules.unknown_sizes(len(v))
-                        if node.indices[k].refined
+                        if node.indices[k].refined or self.is_unreached
                         else with_fresh_symbols(v)
                     )
                     for k, v in sizes.items()
@@ -270,6 +271,11 @@ class Graph:
             except ShapeError:
                 pass
             raise
+
+    def _as_tensorflow_knows(self, value: Symbolic) -> Shape:
+        if (value.refined or self.is_unreached) and value.shape:
+            return rules.unknown_sizes(len(value.shape))
+        return with_fresh_symbols(value.shape)
 
     def name_last(self, first: int, result: object, name: str) -> None:
         """Give an op's `name` to the node that made its result, if that is not before `first`."""
@@ -309,12 +315,6 @@ def _is_inlined(value: Value) -> bool:
         return False
     inexact = value.dtype.is_floating or value.dtype.is_complex
     return is_small(value.shape) and (value.__class__ is Literal or not inexact)
-
-
-def _as_tensorflow_knows(value: Symbolic) -> Shape:
-    if value.refined and value.shape:
-        return rules.unknown_sizes(len(value.shape))
-    return with_fresh_symbols(value.shape)
 
 
 def _learn(node: Node) -> None:

@@ -16,7 +16,7 @@ from tfmini._graph.autograph.jumps import RESULT, RETURNED
 from tfmini._graph.autograph.variables import UNBOUND, Place, places, put, stand_in
 from tfmini._graph.concrete import call, finish, restructure
 from tfmini._graph.control.branches import cond
-from tfmini._graph.control.subgraphs import as_predicate
+from tfmini._graph.control.subgraphs import as_predicate, new_branches
 from tfmini._graph.graph import Graph
 from tfmini._ops.array.cast import cast
 from tfmini._ops.math.logic import logical_not
@@ -98,13 +98,15 @@ def _as_tensors(a: Any, b: Any, label: str, graphs: Sequence[Graph]) -> list[Any
     return both
 
 
-def _graphs() -> list[Graph]:
-    return [Graph("a branch of `if`", context.graph, conditional=True) for _ in range(2)]
+def _graphs(test: Tensor) -> list[Graph]:
+    """The true branch, and the false one."""
+    return new_branches("`if`", test, 2)[::-1]
 
 
 def branch(test: Any, bodies: Sequence[Later], kept: list[Place], rest: list[Place]) -> None:
     """Trace both bodies, and leave in `kept` what the one that runs will assign."""
-    test, graphs, sides = as_predicate(test, "if", "the condition"), _graphs(), []
+    test = as_predicate(test, "if", "the condition")
+    graphs, sides = _graphs(test), []
     everything = kept + rest
     before = [place.get() for place in everything]
     returned = []
@@ -141,7 +143,8 @@ def if_(test: Any, body: Later, orelse: Later, where: Sequence[Any]) -> None:
 def if_else(test: Any, body: Later, orelse: Later) -> Any:
     if not is_traced(test):
         return body() if test else orelse()
-    test, graphs, pair = as_predicate(test, "if", "the condition"), _graphs(), []
+    test = as_predicate(test, "if", "the condition")
+    graphs, pair = _graphs(test), []
     for graph, side in zip(graphs, (body, orelse)):
         with graph.tracing():
             pair.append(side())

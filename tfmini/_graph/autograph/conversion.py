@@ -93,8 +93,8 @@ def _convert(function: FunctionType) -> tuple[CodeType, Any] | str | None:
         return "it is nested too deeply"
 
 
-def _converted_function(function: FunctionType) -> Callable[..., Any]:
-    if _is_library(function):
+def _converted_function(function: FunctionType, requested: bool) -> Callable[..., Any]:
+    if _is_library(function) and not (requested and _package(function.__globals__) == "keras"):
         return _misplaced_options if function is set_loop_options else function
     original = function.__code__
     if id(original) not in _conversions:  # equal code may come from different files
@@ -119,11 +119,11 @@ def _converted_function(function: FunctionType) -> Callable[..., Any]:
     return made
 
 
-def converted(function: Any) -> Callable[..., Any]:
-    """What is called in place of `function` while tracing."""
+def converted(function: Any, requested: bool = False) -> Callable[..., Any]:
+    """What is called in place of `function` while tracing. Keras's only if `requested`."""
     kind = type(function)
     if kind is FunctionType:
-        return _converted_function(function)
+        return _converted_function(function, requested)
     if kind is MethodType:
         inner = converted(function.__func__)
         return function if inner is function.__func__ else MethodType(inner, function.__self__)

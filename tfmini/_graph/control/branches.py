@@ -19,7 +19,7 @@ from tfmini._core.values import Value
 from tfmini._graph.concrete import finish, restructure, staged
 from tfmini._graph.control.drivers import Case
 from tfmini._graph.control.lists import is_unallocated
-from tfmini._graph.control.subgraphs import as_predicate, control_op, hoist_reads
+from tfmini._graph.control.subgraphs import as_predicate, control_op, hoist_reads, new_branches
 from tfmini._graph.graph import Graph, Symbolic, translated
 from tfmini._graph.replay import influencing, pull_back, saved_values
 from tfmini._ops.array.broadcast import sum_like
@@ -113,7 +113,7 @@ CASE = control_op("cond", _case_rule, Case, _case_pullback)
 
 def _traced_case(op: str, index: Tensor, functions: Sequence[Callable[[], Any]]) -> Any:
     """Trace every branch. Those of cond are (false, true), and the true one is traced first."""
-    graphs = [Graph(f"a branch of {op}", context.graph, conditional=True) for _ in functions]
+    graphs = new_branches(op, index, len(functions))
     returned, templates = {}, []
     for position in reversed(range(len(graphs))) if op == "cond" else range(len(graphs)):
         with graphs[position].tracing():

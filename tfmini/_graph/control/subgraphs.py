@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tfmini._core import dtypes
+from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import EACH
 from tfmini._core.errors import ArgumentError, ShapeError
@@ -43,6 +44,18 @@ def hoist_reads(graph: Graph) -> None:
                 if cell not in outer:
                     outer[cell] = graph.own(cell.read()._value)
                 node.op, node.operands, node.attrs = IDENTITY, [outer[cell]], {}
+
+
+def new_branches(name: str, index: Tensor, count: int) -> list[Graph]:
+    """An empty graph for each value of `index`. The last also takes all that are out of range."""
+    graphs = [Graph(f"a branch of {name}", context.graph, conditional=True) for _ in range(count)]
+    # Only a result that was folded: TensorFlow need not know it, nor the sizes that it rests on.
+    known = getattr(index._value, "node", None) and getattr(index._value, "constant", None)
+    if known:
+        chosen = int(known.numpy())
+        for position, graph in enumerate(graphs):
+            graph.is_unreached |= position != (chosen if 0 <= chosen < count else count - 1)
+    return graphs
 
 
 def as_predicate(value: Operand, op: str, argument: str) -> Tensor:
