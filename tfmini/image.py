@@ -18,10 +18,7 @@ from tfmini._io.jpeg import (
     random_jpeg_quality,
 )
 from tfmini._ops.image.boxes import (
-    combined_non_max_suppression,
     draw_bounding_boxes,
-    non_max_suppression,
-    non_max_suppression_with_scores,
     sample_distorted_bounding_box,
 )
 from tfmini._ops.image.colours import (
@@ -76,5 +73,10 @@ from tfmini._ops.image.measures import (
     total_variation,
 )
 from tfmini._ops.image.resize import ResizeMethod, resize
+from tfmini._ops.image.suppression import (
+    combined_non_max_suppression,
+    non_max_suppression,
+    non_max_suppression_with_scores,
+)
 
 __getattr__, __dir__ = _missing.namespace(__name__)
