@@ -91,7 +91,7 @@ class AutoTrackable(Trackable):
     def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
         found = dict(vars(self))
         if save_type != "checkpoint":  # methods that are tf.functions
-            shared = collections.ChainMap(*map(vars, type(self).__mro__))  # type: ignore[arg-type]
+            shared = {k: v for kind in type(self).__mro__[::-1] for k, v in vars(kind).items()}
             found |= {k: getattr(self, k) for k, v in shared.items() if isinstance(v, Trackable)}
         return {k: v for k, v in found.items() if is_trackable(v) and k not in self._self_untracked}
 

@@ -36,7 +36,7 @@ def _offsets(concat_dim: Tensor, shape: list[Tensor]) -> list[Tensor]:
     return tf.unstack(tf.cumsum(sizes * along, exclusive=True), len(shape))
 
 
-def _positions(like: Tensor, bounds: tuple[Tensor, ...], masks: tuple[int, ...]) -> Tensor:
+def _positions(like: Tensor, bounds: Any, masks: Any) -> Tensor:
     return tf.strided_slice(tf.reshape(tf.range(tf.size(like)), tf.shape(like)), *bounds, *masks)
 
 

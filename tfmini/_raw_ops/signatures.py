@@ -19,7 +19,7 @@ RESOURCE, VARIANT = 20, 21  # dtypes go by their numbers here, as tfmini has no 
 class Argument(NamedTuple):
     name: str
     type: str | int  # the attribute that holds its dtype or its dtypes, or else the dtype
-    count: str = ""  # for a list of one dtype, the attribute that holds its length
+    length: str = ""  # for a list of one dtype, the attribute that holds its length
 
 
 class Signature(NamedTuple):
@@ -32,14 +32,14 @@ class Signature(NamedTuple):
     stateful: bool
 
     def is_list(self, argument: Argument) -> bool:
-        return bool(argument.count) or self.kinds.get(str(argument.type)) == "list(type)"
+        return bool(argument.length) or self.kinds.get(str(argument.type)) == "list(type)"
 
     def types(self, argument: Argument, attrs: Mapping[str, Any]) -> list[int]:
         """The dtype of each tensor of an argument."""
         found = attrs[argument.type] if isinstance(argument.type, str) else argument.type
         if isinstance(found, list | tuple):
             return list(found)
-        return [found] * (attrs[argument.count] if argument.count else 1)
+        return [found] * (attrs[argument.length] if argument.length else 1)
 
     def grouped(
         self, arguments: Sequence[Argument], flat: Sequence[T], attrs: Mapping[str, Any]

@@ -87,7 +87,7 @@ def _counted(x: Any, size: Tensor, weights: Any, binary_output: bool) -> Tensor:
 def _ragged_gather(
     splits: list[Tensor], values: Tensor, at: Tensor, OUTPUT_RAGGED_RANK: int
 ) -> Any:
-    rows = tf.gather(_ragged(values, splits), tf.reshape(at, [-1]))
+    rows: Any = tf.gather(_ragged(values, splits), tf.reshape(at, [-1]))
     sizes = tf.shape(at, splits[0].dtype)
     count = OUTPUT_RAGGED_RANK - len(splits)  # the axes of `at` after its first
     outer = [tf.range(tf.reduce_prod(sizes[: i + 1]) + 1) * sizes[i + 1] for i in range(count)]
@@ -102,7 +102,8 @@ def _padded(
     rows: list[Tensor],
     row_partition_types: list[str],
 ) -> Tensor:
-    count, levels = None, []
+    count: Any = None
+    levels = []
     for kind, each in zip(row_partition_types, rows):
         if kind != "FIRST_DIM_SIZE":
             levels.append((kind, each, count))

@@ -17,7 +17,7 @@ from typing import Any, TypeAlias, TypeVar
 import tfmini as tf
 from tfmini._core import nest
 from tfmini._core.convert import as_tensor, shared_dtype
-from tfmini._core.dtypes import as_dtype
+from tfmini._core.dtypes import DType, as_dtype
 from tfmini._core.errors import ArgumentError, UnimplementedError, brief
 from tfmini._core.tensor import Tensor
 from tfmini._raw_ops.signatures import RESOURCE, VARIANT, Signature, signature
@@ -91,7 +91,7 @@ def _decoded(kind: str, value: Any) -> Any:
 def ignored(name: str, attrs: Mapping[str, Any]) -> list[str]:
     """The attributes that would change the result, and that the op type's function lacks."""
     declared, taken = signature(name), resolved(name)[1]
-    counts = {argument.count for argument in (*declared.inputs, *declared.outputs)}
+    counts = {argument.length for argument in (*declared.inputs, *declared.outputs)}
     return [
         f"{key}={brief(attrs[key])}"
         for key, default in declared.defaults.items()
@@ -129,9 +129,9 @@ def converted(declared: Signature, given: Mapping[str, Any]) -> list[Any]:
             inputs.append(given[argument.name])
             continue
         if isinstance(argument.type, int):
-            dtype = as_dtype(argument.type)
+            dtype: DType | None = as_dtype(argument.type)
         elif declared.kinds[argument.type] == "type":
-            dtype = shared_dtype(peers[0] if argument.count else peers)
+            dtype = shared_dtype(peers[0] if argument.length else peers)
         else:
             dtype = None
         convert = functools.partial(

@@ -56,7 +56,7 @@ def _trailer(block: bytes) -> bytes:
 def parse(data: bytes) -> dict[bytes, bytes]:
     if len(data) < _FOOTER or not data.endswith(_MAGIC):
         raise ValueError("its index does not end as one does")
-    table, reached = {}, 0
+    table, reached = dict[bytes, bytes](), 0
     for _, handle in _entries(data, *varints(data, len(data) - _FOOTER, 4)[0][2:]):
         offset, size = varints(handle, 0, 2)[0]
         if offset < reached:

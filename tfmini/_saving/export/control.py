@@ -101,8 +101,8 @@ def _cond(writer: Writer, node: Node) -> list[Ref]:
 def _loop(writer: Writer, node: Node) -> list[Ref]:
     """TensorFlow's gradient takes the first two variables for a counter and its maximum."""
     (graph,), count = node.graphs, len(node.graphs[0].outputs)
-    recorded = zip(node.results[count + 1 :], [*graph.arguments[1:], *saved_values(graph)])
-    recorded = {history: value for history, value in recorded if history in writer.needed}  # type: ignore[assignment]
+    kept = zip(node.results[count + 1 :], [*graph.arguments[1:], *saved_values(graph)])
+    recorded = {history: value for history, value in kept if history in writer.needed}
     firsts = [
         writer.constant(0, np.int32),
         writer.constant(-1, np.int32),
@@ -116,7 +116,7 @@ def _loop(writer: Writer, node: Node) -> list[Ref]:
 
     counter, most, limit, *state = _arguments(body, firsts, shapes)
     given = [body.cast(counter, _INT64), *state]
-    found = body.lower(graph, given, [*graph.outputs, *recorded.values()])  # type: ignore[attr-defined]
+    found = body.lower(graph, given, [*graph.outputs, *recorded.values()])
     steps, found = found[count:], found[:count]
     lists = [_no_steps(writer, step.dtype)._replace(element=step) for step in steps]
     pushed = [
@@ -304,11 +304,11 @@ export(
 refuse(
     {
         "it runs Python. Write it in tf ops": "numpy_function, pure_numpy_function, py_function",
-        "it belongs to a gradient of a TensorArray that grows. Give the array a fixed size": "clear",
+        "it is the gradient of a TensorArray that grows. Give the array a fixed size": "clear",
         "it runs under a distribution strategy. Trace the function outside strategy.run": (
             "all_reduce, all_gather, broadcast, share, strategy.run"
         ),
-        "it writes files of this process. Leave it out of the saved function": "summary, Checkpoint.write",
+        "it writes files. Leave it out of the saved function": "summary, Checkpoint.write",
         "it is in no graph": "call, custom_vjp, detach, raw",
         "it belongs to an input pipeline. Pass the elements as arguments": "pad_positions",
     }

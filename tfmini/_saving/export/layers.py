@@ -159,7 +159,7 @@ def _pooled(kind: str, window: Window, x: Tensor) -> Tensor:
     """A pool, as one that is a step nearer to plain."""
     x, pool, (spans, strides, padding) = _ranked(x, len(window.sizes)), BY_ID[kind], window
     if (spans[-1], strides[-1]) != (1, 1) or padding[-1] not in ("SAME", (0, 0)):
-        last = Window(*[(each[0], *each[2:], each[1]) for each in window])
+        last = Window._make((each[0], *each[2:], each[1]) for each in window)
         return moved(pool(moved(x, 1, -1), window=last), -1, 1)
     if len(spans) == 3:
         taller = Window(

@@ -70,7 +70,8 @@ def _paired(a_axes: Index, b_axes: Index, packed: bool) -> tuple[Any, Any]:
 def _tensordot(a: Tensor, b: Tensor, **axes: Any) -> Tensor:
     pairs = list(zip((a, b), _paired(**axes)))
     free = [tf.gather(sizes(x), split_axes(x, summed)[0]) for x, summed in pairs]
-    return tf.reshape(tf.matmul(*[rows(*pair) for pair in pairs], transpose_b=True), joined(*free))
+    left, right = (rows(*pair) for pair in pairs)
+    return tf.reshape(tf.matmul(left, right, transpose_b=True), joined(*free))
 
 
 @exports("tensordot_gradient")

@@ -128,7 +128,7 @@ def _overlap_and_add(x: Tensor, step: Index) -> Tensor:
 def _ctc_loss(
     logs: Tensor, labels: Tensor, label_length: Tensor, logit_length: Tensor, blank: int
 ) -> Any:
-    """The states are the labels with a blank around each. A path stays, moves on, or skips one."""
+    """States are the labels with a blank around each. A path stays, moves on, or skips one."""
     classes, states = sizes(logs)[2], counting(2 * sizes(labels)[1] + 1)
     letters = tf.pad(tf.clip_by_value(tf.cast(labels, tf.int64), 0, classes - 1), [[0, 0], [0, 1]])
     spelt = tf.where(states % 2 == 1, tf.gather(letters, states // 2, axis=1), blank % classes)

@@ -143,8 +143,8 @@ def _either(logical: str, bitwise: str) -> Callable[..., Tensor]:
 
 
 def _segments(how: str) -> dict[str, Callable[..., Tensor]]:
-    """For SegmentSum, SegmentMax, SegmentMin and SegmentProd, and UnsortedSegmentMax,
-    UnsortedSegmentMin and their kin.
+    """SegmentSum, SegmentMax, SegmentMin or SegmentProd, with its unsorted twin:
+    UnsortedSegmentSum, UnsortedSegmentMax, UnsortedSegmentMin or UnsortedSegmentProd.
     """
     unsorted, ordered = getattr(raw, f"UnsortedSegment{how}"), getattr(raw, f"Segment{how}")
     return {

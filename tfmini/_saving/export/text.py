@@ -143,8 +143,4 @@ export(
         ),
     }
 )
-refuse(
-    {
-        "tfmini does not write it. Use tf.io.parse_example with sequence features": "parse_sequence_example"
-    }
-)
+refuse({"tfmini does not write it. Use tf.io.parse_example": "parse_sequence_example"})

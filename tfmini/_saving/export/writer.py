@@ -235,7 +235,7 @@ class Writer:
         return results
 
     def lower(self, graph: Graph, inputs: Sequence[Ref], wanted: Sequence[Value]) -> list[Ref]:
-        """Add the nodes that `wanted` and the effects need. Captures beyond `inputs` are looked up."""
+        """Add the nodes that `wanted` and the effects need. `inputs` may leave out captures."""
         self.refs.update(zip(graph.inputs, inputs))
         self.needed.update(wanted)
         live = []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -114,7 +114,9 @@ def _ranked(specs: Any) -> Any:
     """An input_signature, unless a rank is unknown: some ops need it, so each gets a trace."""
     leaves = nest.flatten(specs)
     return (
-        specs if all(isinstance(s, TypeSpec) and s.shape.rank is not None for s in leaves) else None
+        specs
+        if all(isinstance(s, TypeSpec) and cast(Any, s).shape.rank is not None for s in leaves)
+        else None
     )
 
 

@@ -265,9 +265,9 @@ class _Frame:
         declared, attrs, body = signature(node.op), _attrs(node), self.body
         flat = [self.value(reference) for reference in node.input if reference[0] != "^"]
         if any(
-            attrs[each.count] > _MOST_NODES
+            attrs[each.length] > _MOST_NODES
             for each in (*declared.inputs, *declared.outputs)
-            if each.count
+            if each.length
         ):
             raise ValueError(f"{node.name} claims too many tensors")
         for key, kind in declared.kinds.items():

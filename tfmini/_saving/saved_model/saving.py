@@ -104,7 +104,7 @@ def _described(model: Model, function: Any) -> dict[str, Any] | None:
     """The fields of a function's node."""
     traces = [trace for trace in _traces(function) if _describable(trace)]
     names = [model.function(trace.name, specs := _input_specs(trace), trace) for trace in traces]
-    if not traces:
+    if not traces and _traces(function):
         return None
     if isinstance(function, ConcreteFunction | RestoredTrace):
         keywords = _keywords(specs)
@@ -160,16 +160,23 @@ def _as_signature(key: str, function: Any) -> tuple[Any, Callable[..., Any]]:
 def _signatures(root: Any, given: Any) -> dict[str, tuple[Any, Callable[..., Any]]]:
     if given is None and isinstance(getattr(root, "signatures", None), types.MappingProxyType):
         given = root.signatures
-    given = getattr(root, "_default_save_signature", None) if given is None else given
+    if given is None and hasattr(type(root), "_default_save_signature"):  # a Keras model
+        try:
+            given = root._default_save_signature
+            return {} if given is None else _signatures(root, given)
+        except (TypeError, ValueError, AttributeError) as error:
+            logging.getLogger("tfmini").warning("%s writes no default signature: %s", _OP, error)
+            given = None
     if given is not None:
         named = given if isinstance(given, Mapping) else {_DEFAULT: given}
         return {key: _as_signature(key, function) for key, function in named.items()}
     found = []
     for child in _children(root).values():
         try:
-            found.append(_as_signature(_DEFAULT, child))
+            signature = _as_signature(_DEFAULT, child)
         except ArgumentError:
             continue
+        found += [signature] if _traces(child)[0].outputs else []
     return {_DEFAULT: found[0]} if len(found) == 1 else {}
 
 
@@ -217,8 +224,8 @@ def save(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None)
         raise UnimplementedError(f"{_OP} cannot run in a tf.function. Call it outside.")
     if not isinstance(obj, Trackable) or isinstance(obj, _FUNCTIONS):
         raise ArgumentError(
-            f"{_OP}: `obj` is {brief(obj)}, but must be a tf.Module, a Checkpoint or a Keras model. "
-            "Make a function an attribute of a tf.Module."
+            f"{_OP}: `obj` is {brief(obj)}, but must be a tf.Module, a Checkpoint or a Keras "
+            "model. Make a function an attribute of a tf.Module."
         )
     with (
         accessing(export_dir, _OP) as folder,
