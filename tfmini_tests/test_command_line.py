@@ -98,9 +98,10 @@ def test_the_extension_loads_and_unloads(tmp_path):
     assert done.stdout.startswith("tfmini.math\n") and "Restart the" in done.stdout, done.stderr
 
 
-def test_the_demo(capsys):
-    assert main(["demo"]) == 0
-    shown = capsys.readouterr().out
+def test_the_demo():
+    done = python("-m", "tfmini", "demo")  # in a process of its own, as it imports Keras
+    shown = done.stdout
+    assert done.returncode == 0 and "learnt [1. 2. 3.]" in shown, done.stderr
     assert shown.count("traced with x.shape = (10, None, None)") == 1
     assert "(10, columns, rows)  (10, 4, 5)" in shown and "stablehlo.reverse" in shown
 
