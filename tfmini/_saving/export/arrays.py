@@ -202,7 +202,7 @@ def _unless_list(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 export(
     {
         **alike("InvertPermutation"),
-        "identity": first,
+        "identity whole_number": first,
         "stop_gradient": "StopGradient",
         "ensure_shape": _unless_list(raw.EnsureShape),
         "cast": lambda x, dtype: x != 0 if dtype.is_bool else raw.Cast(x, DstT=dtype),

@@ -310,6 +310,6 @@ refuse(
         ),
         "it writes files. Leave it out of the saved function": "summary, Checkpoint.write",
         "it is in no graph": "call, custom_vjp, detach, raw",
-        "it belongs to an input pipeline. Pass the elements as arguments": "pad_positions",
+        "only plans for accelerators hold it": "pad_positions",
     }
 )

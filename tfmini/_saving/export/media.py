@@ -191,6 +191,18 @@ def _encode_jpeg(image: Tensor, quality: Tensor, **options: Any) -> Tensor:
     )
 
 
+@exports("sample_distorted_bounding_box")
+def _sampled_box(key: Tensor, *inputs: Tensor, **options: Any) -> Any:
+    return raw.SampleDistortedBoundingBoxV2(
+        *inputs,
+        aspect_ratio_range=options["aspects"],
+        area_range=options["shares"],
+        max_attempts=options["attempts"],
+        use_image_if_no_bounding_boxes=options["use_image"],
+        **seeds(key) or {},
+    )
+
+
 def _flat_rows(x: Tensor, ids: Tensor, **_: Any) -> Tensor:
     return tf.reshape(x, joined([tf.size(ids)], sizes(x)[rank(ids) :]))
 
@@ -222,16 +234,6 @@ export(
             )
         ),
         "draw_bounding_boxes": "DrawBoundingBoxesV2",
-        "sample_distorted_bounding_box": lambda key, *inputs, aspects, shares, attempts, use_image: (
-            raw.SampleDistortedBoundingBoxV2(
-                *inputs,
-                aspect_ratio_range=aspects,
-                area_range=shares,
-                max_attempts=attempts,
-                use_image_if_no_bounding_boxes=use_image,
-                **seeds(key) or {},
-            )
-        ),
         "log_uniform_candidate_sampler": lambda key, classes, num_true, count, unique, limit: (
             raw.LogUniformCandidateSampler(
                 tf.cast(classes, tf.int64),

@@ -211,12 +211,12 @@ def _named_sizes(*tensors: Tensor, names: Any) -> Any:
 
 export(
     {
-        **alike("""Abs Sign Square Sqrt Rsqrt Reciprocal Exp Expm1 Log Log1p Pow Maximum Minimum Conj
+        **alike("""Abs Sign Square Sqrt Rsqrt Reciprocal Exp Expm1 Log Log1p Pow Maximum Minimum
         SquaredDifference Xlogy Floor Ceil Rint IsNan IsInf IsFinite Equal NotEqual Less LessEqual
         Greater GreaterEqual LogicalAnd LogicalOr LogicalNot BitwiseAnd BitwiseOr BitwiseXor Invert
         LeftShift RightShift Sin Cos Tan Asin Acos Atan Atan2 Sinh Cosh Tanh Asinh Acosh Atanh
         Sigmoid Softplus Erf Erfc Erfinv Ndtri Lgamma Igamma Igammac BesselI0 BesselI0e BesselI1
-        BesselI1e"""),
+        BesselI1e Conj"""),
         "add assign_add": lambda x, y: (
             raw.AddN([x, y])
             if x.dtype is tf.variant

@@ -94,11 +94,12 @@ class Restored(Function):
                 except _Misfit:
                     continue
                 return _call(self._library, name, self._label, inputs)
-        options = "".join(f"\n  {a!r}, {k!r}" for a, k in self._saved.values())
+        traces = "".join(f"\n  {a!r}, {k!r}" for a, k in self._saved.values())
+        options = f":{traces}" if traces else " zero restored functions."
         raise ArgumentError(
             f"{self._label}: no saved trace takes {brief(args)}, {brief(kwargs)}. Call it as it "
             "was called before it was saved, or save it with an input_signature that has None for "
-            f"each size that varies. It has:{options or ' none'}"
+            f"each size that varies. It has{options}"
         )
 
     @property
