@@ -220,7 +220,7 @@ class RowPartition:
             require(mine == theirs, differ, mine, theirs)
 
     def __repr__(self) -> str:
-        return f"tf.RowPartition(row_splits={self._splits})"
+        return f"tf.RowPartition(row_splits={self._splits!s})"
 
 
 def uniform(count: Count, width: Count, dtype: DType = int64) -> RowPartition:

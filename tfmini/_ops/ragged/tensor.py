@@ -354,7 +354,7 @@ class RaggedTensor(Operators, Composite):
         parts = self._components()
         if all(isinstance(x, Tensor) and isinstance(x._value, Concrete) for x in parts):
             return f"<tf.RaggedTensor {_text(self.numpy())}>"
-        return f"tf.RaggedTensor(values={self._values}, row_splits={self.row_splits})"
+        return f"tf.RaggedTensor(values={self._values!s}, row_splits={self.row_splits!s})"
 
 
 def _text(item: Any) -> str:
