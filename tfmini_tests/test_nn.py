@@ -5,11 +5,13 @@ import re
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 
 import tfmini as tf
 from tfmini._core.context import HOST, setting
+from tfmini._ops.nn import convolution_kernels
 
 
 @pytest.fixture(autouse=True)
@@ -270,3 +272,21 @@ def test_an_arbitrary_basis_has_no_gradient():
 def test_einsum_orders_its_products_to_save_memory():
     tall = np.ones((300_000, 1), "float32")  # from the left, the first product would be 360 GB
     assert float(tf.einsum("ij,kl,im,kn->", tall, tall, tall, tall)) == pytest.approx(9e10)
+
+
+def test_integers_convolve_without_xlas_convolution_off_the_cpu(monkeypatch):
+    monkeypatch.setattr(convolution_kernels, "on_cpu", lambda: False)
+    numbers = np.random.default_rng(0)
+    x, filters = (
+        numbers.integers(-9, 9, shape, np.int32) for shape in [(2, 6, 5, 4), (2, 3, 2, 6)]
+    )
+    geometry = convolution_kernels.Geometry((2, 1), (1, 2), ("SAME",) * 2, False, False, 1)
+
+    def there_and_back(xp):
+        y = convolution_kernels.forward(xp, x, filters, geometry=geometry)
+        return y, convolution_kernels.for_input(xp, y, filters, shape=x.shape, geometry=geometry)
+
+    lowered = jax.jit(lambda: there_and_back(jax.numpy)).lower()
+    assert "stablehlo.convolution" not in lowered.as_text()
+    for found, expected in zip(lowered.compile()(), there_and_back(np)):
+        np.testing.assert_array_equal(found, expected, strict=True)
