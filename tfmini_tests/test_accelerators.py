@@ -15,6 +15,14 @@ from tfmini_tests.op_table.draw import draws
 from tfmini_tests.op_table.row import families, rows_of
 from tfmini_tests.support import ROOT, expect_none, raises, run_python
 
+# TensorFlow's edges of bins; a few scalars; and integers that float32 would round.
+WIDE_ON_PURPOSE = {
+    "histogram_fixed_width",
+    "histogram_fixed_width_bins",
+    "image.central_crop",
+    "math.reduce_euclidean_norm",
+}
+
 
 def test_on_stand_in_devices():
     command = "-m pytest -q -p tfmini_tests.stand_ins tfmini_tests/accelerator_paths.py"
@@ -136,6 +144,3 @@ def test_every_op_and_gradient_lowers_for_cuda_and_tpu(family, monkeypatch):
     tf.config.set_engine("auto")  # which forgets these launches
     expect_none(sorted(faults))
     assert lowered
-
-
-WIDE_ON_PURPOSE = set()

@@ -81,7 +81,7 @@ def _emit_op(builder: Builder, task: Task, operands: list[Any], open_end: bool) 
         return operands
     if op.runs_on != "xla" and not open_end and not all([all_known(r.shape) for r in results]):
         raise CannotCompile("its shape depends on values", task)
-    if task.need == Need.SHAPE and op.kernel is not None:
+    if task.need == Need.SHAPE and (op.kernel or op.check):
         return [Slot(result.dtype, result.shape) for result in results]
     fold = task.need == Need.KNOWN or (
         bool(results)
