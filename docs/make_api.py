@@ -26,11 +26,15 @@ ONLY_METHODS = {
     "Graph": {"as_default", "control_dependencies", "finalize", "get_tensor_by_name"},
     "IndexedSlices": {"device", "dtype", "shape"},
 }
+# Namespaces whose names are Keras's, or TensorFlow's op types.
+ELSEWHERE = {"tf.initializers", "tf.keras", "tf.losses", "tf.metrics", "tf.raw_ops"}
 INTRODUCTION = """\
 # API reference
 
 Every public name of `tfmini`, imported as `tf`. `python docs/make_api.py` writes this page from the
-code. `help()` on a name adds an example and any difference from TensorFlow.
+code. `help()` on a name adds an example and any difference from TensorFlow. `tf.keras`, `tf.losses`,
+`tf.metrics`, `tf.initializers` and the rest of `tf.optimizers` are [Keras's](keras.md), and
+`dir(tf.raw_ops)` lists the op types.
 
 Where a function hands its arguments straight to one op, their dtypes follow its description:
 """
@@ -42,7 +46,7 @@ def namespaces(module=tf, path="tf"):
     members = {name: getattr(module, name) for name in names if name[0] != "_"}
     yield path, {name: value for name, value in members.items() if not inspect.ismodule(value)}
     for name, value in members.items():
-        if inspect.ismodule(value):
+        if inspect.ismodule(value) and f"{path}.{name}" not in ELSEWHERE:
             yield from namespaces(value, f"{path}.{name}")
 
 

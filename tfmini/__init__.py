@@ -37,7 +37,7 @@ from tfmini._core.dtypes import (
 )
 from tfmini._core.errors import get_logger
 from tfmini._core.shapes import TensorShape
-from tfmini._core.spec import TensorSpec, TypeSpec, is_tensor
+from tfmini._core.spec import TensorSpec, TypeSpec, is_tensor, type_spec_from_value
 from tfmini._core.tensor import Tensor
 from tfmini._graph.callbacks import numpy_function, py_function
 from tfmini._graph.control.branches import case, cond, switch_case
@@ -84,6 +84,7 @@ from tfmini._ops.array.shapes import (
     ensure_shape,
     expand_dims,
     identity,
+    identity_n,
     rank,
     shape,
     shape_n,
@@ -105,7 +106,7 @@ from tfmini._ops.linalg.einsum import einsum
 from tfmini._ops.linalg.matmul import matmul
 from tfmini._ops.linalg.norm import norm
 from tfmini._ops.linalg.tensordot import tensordot
-from tfmini._ops.math.arithmetic import add, divide, multiply, negative, subtract, truediv
+from tfmini._ops.math.arithmetic import add, divide, multiply, negative, realdiv, subtract, truediv
 from tfmini._ops.math.clip import clip_by_global_norm, clip_by_norm, clip_by_value, saturate_cast
 from tfmini._ops.math.complex_numbers import complex
 from tfmini._ops.math.cumulative import cumsum
@@ -149,7 +150,12 @@ from tfmini._ops.math.trigonometry import (
     tan,
     tanh,
 )
-from tfmini._ops.variables import Variable, VariableAggregation, VariableSynchronization
+from tfmini._ops.variables import (
+    Variable,
+    VariableAggregation,
+    VariableSynchronization,
+    variable_creator_scope,
+)
 from tfmini._training.initializers import (
     constant_initializer,
     ones_initializer,
@@ -166,11 +172,22 @@ newaxis = None
 
 __getattr__, __dir__ = _missing.namespace(
     __name__,
-    {
-        "SparseTensor": "tfmini._ops.sparse.tensor",
-        "SparseTensorSpec": "tfmini._ops.sparse.tensor",
-        "as_string": "tfmini._ops.strings.strings",
-        "vectorized_map": "tfmini._graph.control.vectorized",
-        "explain": "tfmini._explain.explain",
-    },
+    _missing.homes(
+        {
+            "_data.optional": "OptionalSpec",
+            "_explain.explain": "explain",
+            "_graph.control.vectorized": "vectorized_map",
+            "_io.messages": "make_ndarray make_tensor_proto",
+            "_ops.array.blocks": """batch_to_space required_space_to_batch_paddings space_to_batch
+                space_to_batch_nd""",
+            "_ops.array.partitions": """dynamic_partition dynamic_stitch histogram_fixed_width
+                histogram_fixed_width_bins unravel_index""",
+            "_ops.linalg.general": "eig eigvals matrix_square_root",
+            "_ops.math.formulas": "scalar_mul truncatediv truncatemod",
+            "_ops.ragged": "RaggedTensor RaggedTensorSpec",
+            "_ops.sparse.sets": "edit_distance",
+            "_ops.sparse.tensor": "SparseTensor SparseTensorSpec",
+            "_ops.strings.strings": "as_string",
+        }
+    ),
 )

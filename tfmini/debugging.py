@@ -6,6 +6,7 @@ from tfmini._core.tracebacks import (
     enable_traceback_filtering,
     is_traceback_filtering_enabled,
 )
+from tfmini._engine.settings import get_log_device_placement, set_log_device_placement
 from tfmini._ops.debugging.assertions import (
     Assert,
     assert_all_finite,

@@ -13,8 +13,12 @@ from tfmini._saving.objects import TrackableView
 
 __getattr__, __dir__ = _missing.namespace(
     __name__,
-    dict.fromkeys(
-        ["BytesList", "Example", "Feature", "Features", "FloatList", "Int64List"],
-        "tfmini._io.protos",
+    _missing.homes(
+        {
+            "_io.protos": """BytesList Example Feature FeatureList FeatureLists Features FloatList
+                Int64List SequenceExample""",
+            "_training.distribution.clusters": "ClusterSpec",
+            "_training.moving_average": "ExponentialMovingAverage",
+        }
     ),
 )

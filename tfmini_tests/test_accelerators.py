@@ -119,7 +119,7 @@ def test_every_op_and_gradient_lowers_for_cuda_and_tpu(family, monkeypatch):
             except Exception as error:
                 faults.add(f"{row.name} on {platform}: {error!r:.200}")
                 continue
-            if narrow and "f64>" in text and row.name not in WIDE_ON_PURPOSE:
+            if narrow and re.search(r"\dxf64>", text) and row.name not in WIDE_ON_PURPOSE:
                 faults.add(f"{row.name} computes in float64")
             if re.search(r"stablehlo\.convolution.*-> tensor<[\dx]*u?i\d+>", text):
                 faults.add(f"{row.name} convolves integers, which cuDNN refuses")

@@ -14,6 +14,8 @@ from tfmini_tests.support import expect_none, raises
 
 _TEXT = Path(__file__).with_name("names.txt").read_text()
 GROUPS = {name: body.split() for name, body in re.findall(r"\[(\w+)\]([^[]*)", _TEXT)}
+# Asking for these would load Keras, as the tests in with_keras/ do.
+KERAS_NAMES = {"keras.layers", "keras.Model", "optimizers.schedules", "optimizers.Adagrad"}
 # What tfmini has and TensorFlow lacks.
 OWN_NAMES = {"tf.config.set_engine", "tf.config.set_runtime_checks", "tf.explain"}
 OTHER_SIGNATURES = {
@@ -37,12 +39,15 @@ def find(root, path):
 
 @pytest.fixture(scope="module")
 def tensorflow():
-    return pytest.importorskip("tensorflow")
+    found = pytest.importorskip("tensorflow")
+    assert found is not tf, "a test has loaded Keras into this process"
+    return found
 
 
 @pytest.mark.parametrize("group", GROUPS)
 def test_promised_names_exist(group):
-    expect_none(name for name in GROUPS[group] if find(tf, name) is MISSING)
+    names = [name for name in GROUPS[group] if name not in KERAS_NAMES]
+    expect_none(name for name in names if find(tf, name) is MISSING)
 
 
 def test_the_reference_is_current():
@@ -70,8 +75,12 @@ def test_every_function_and_class_has_a_docstring():
         ("math.reduce_summ", ["tf.math.reduce_summ", "tf.math.reduce_sum"]),
         ("log", ["tf.math.log"]),
         ("relu", ["tf.nn.relu"]),
-        ("saved_model", ["tfmini has no tf.saved_model"]),
-        ("keras.layers", ["tf.keras.layers", "Keras 3", "JAX"]),
+        ("lite", ["tfmini has no tf.lite", "tf.saved_model.save"]),
+        ("experimental.dtensor", ["MirroredStrategy"]),
+        ("experimental.numpy", ["jax.numpy"]),
+        ("feature_column", ["FeatureSpace"]),
+        ("linalg.LinearOperatorDiag", ["tf.linalg.solve"]),
+        ("distribute.ParameterServerStrategy", ["MultiWorkerMirroredStrategy"]),
     ],
 )
 def test_a_missing_name_says_so_and_suggests_others(path, words):
@@ -79,8 +88,15 @@ def test_a_missing_name_says_so_and_suggests_others(path, words):
         functools.reduce(getattr, path.split("."), tf)
 
 
+def test_only_a_likely_typo_gets_a_guess():
+    with pytest.raises(AttributeError, match=r"^tfmini has no tf.image.random_colour.$"):
+        tf.image.random_colour  # noqa: B018
+
+
 def test_every_namespace_reports_missing_names():
     for path, _ in make_api.namespaces():
+        if path == "tf.optimizers":
+            continue  # it asks Keras
         module = tf if path == "tf" else find(tf, path)
         with pytest.raises(AttributeError, match="tfmini has no tf.*no_such_name"):
             module.no_such_name  # noqa: B018

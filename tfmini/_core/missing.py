@@ -10,8 +10,6 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from tfmini import _exports
-
 # IPython looks these up on the package. They are no part of `dir(tf)`.
 _EXTENSION = {"load_ipython_extension": "install", "unload_ipython_extension": "uninstall"}
 # What stays out, and the way round.
@@ -37,6 +35,11 @@ def _spelling(module: str) -> str:
     return "tf" + module.removeprefix("tfmini")
 
 
+def homes(names: dict[str, str]) -> dict[str, str]:
+    """The `lazy` of a namespace, from the names that each of tfmini's modules holds."""
+    return {name: f"tfmini.{home}" for home, text in names.items() for name in text.split()}
+
+
 def namespace(
     module: str, lazy: dict[str, str] | None = None, advice: str = ""
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
@@ -44,17 +47,17 @@ def namespace(
 
     Submodules, and the names in `lazy`, which gives the module of each, load on first use.
     """
-    homes = {**(lazy or {}), **_exports.of(module)}
+    lazy = lazy or {}
 
     def names() -> list[str]:
         own = [
             name for name in vars(sys.modules[module]) if name[0] != "_" or name == "__version__"
         ]
-        return sorted({*own, *homes, *_submodules(module)})
+        return sorted({*own, *lazy, *_submodules(module)})
 
     def find(name: str) -> Any:
-        if name in homes:
-            found = getattr(importlib.import_module(homes[name]), name)
+        if name in lazy:
+            found = getattr(importlib.import_module(lazy[name]), name)
             setattr(sys.modules[module], name, found)
             return found
         if module == "tfmini" and name in _EXTENSION:

@@ -44,7 +44,9 @@ def sparse_concat(axis: int, sp_inputs: object, name: str | None = None) -> obje
     return _root.sparse.concat(axis, sp_inputs, name=name)
 
 
-_find, _own = _missing.namespace(__name__)
+_find, _own = _missing.namespace(
+    __name__, {"SummaryMetadata": "tensorboard.compat.proto.summary_pb2"}
+)
 
 
 def __dir__() -> list[str]:

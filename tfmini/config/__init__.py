@@ -20,4 +20,6 @@ from tfmini._engine.settings import (
     set_runtime_checks,
 )
 
-__getattr__, __dir__ = _missing.namespace(__name__)
+__getattr__, __dir__ = _missing.namespace(
+    __name__, _missing.homes({"_training.distribution.clusters": "experimental_connect_to_cluster"})
+)

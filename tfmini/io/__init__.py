@@ -11,7 +11,15 @@ from tfmini._io.examples import (
     parse_single_example,
 )
 from tfmini._io.files import matching_files, read_file, write_file
-from tfmini._io.image_files import decode_image, decode_jpeg, decode_png, encode_png
+from tfmini._io.image_files import (
+    decode_bmp,
+    decode_gif,
+    decode_image,
+    decode_jpeg,
+    decode_png,
+    encode_png,
+)
+from tfmini._io.jpeg import decode_and_crop_jpeg, encode_jpeg, extract_jpeg_shape, is_jpeg
 from tfmini._io.ragged_features import RaggedFeature
 from tfmini._io.raw import decode_raw, parse_tensor, serialize_tensor
 from tfmini._io.records import TFRecordOptions, TFRecordWriter

@@ -62,5 +62,11 @@ from tfmini._ops.nn.sampled import nce_loss, sampled_softmax_loss
 from tfmini._ops.nn.softmax import log_softmax, softmax
 
 __getattr__, __dir__ = _missing.namespace(
-    __name__, {"compute_average_loss": "tfmini._training.distribute_loss"}
+    __name__,
+    _missing.homes(
+        {
+            "_ops.sparse.embeddings": "embedding_lookup_sparse safe_embedding_lookup_sparse",
+            "_training.distribute_loss": "compute_average_loss",
+        }
+    ),
 )

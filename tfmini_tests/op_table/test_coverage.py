@@ -10,14 +10,20 @@ from tfmini_tests.support import expect_none
 
 # Namespaces and functions that are no ops, or that have tests of their own.
 NAMESPACES = """
-    autograph compat config data distribute image io keras lookup nest optimizers sparse strings
-    train
+    autograph compat config data distribute io.gfile keras lookup nest optimizers profiler
+    quantization raw_ops saved_model summary test tpu train
 """.split()  # noqa: SIM905
 FUNCTIONS = """
     as_dtype constant convert_to_tensor device executing_eagerly function get_static_value
-    init_scope is_tensor broadcast_static_shape custom_gradient name_scope random.set_seed as_string
-    cond switch_case while_loop map_fn scan print numpy_function py_function control_dependencies
-    group no_op gradients explain nn.compute_average_loss
+    init_scope is_tensor broadcast_static_shape custom_gradient name_scope random.set_seed
+    cond switch_case case while_loop map_fn scan foldl foldr vectorized_map recompute_grad print
+    numpy_function py_function control_dependencies group no_op gradients explain get_logger
+    inside_function register_tensor_conversion_function variable_creator_scope type_spec_from_value
+    make_ndarray make_tensor_proto nn.compute_average_loss nn.scale_regularization_loss
+    io.read_file io.write_file io.matching_files io.parse_tensor random.get_global_generator
+    random.set_global_generator debugging.enable_traceback_filtering
+    debugging.disable_traceback_filtering debugging.is_traceback_filtering_enabled
+    debugging.set_log_device_placement debugging.get_log_device_placement
 """.split()  # noqa: SIM905
 
 
@@ -29,7 +35,7 @@ def test_every_public_op_has_a_row():
         for value, paths in make_api.spellings().items()
         if not inspect.isclass(value)
         and value not in covered
-        and paths[0].split(".")[1] not in NAMESPACES
+        and not paths[0].startswith(tuple(f"tf.{name}." for name in NAMESPACES))
         and paths[0].removeprefix("tf.") not in FUNCTIONS
     ]
     expect_none(lacking)

@@ -189,3 +189,6 @@ _ALIKE = checker(
     input_shape=INDEX,
     block_shape=SHAPE_OF,
 )
+
+
+space_to_batch_nd = space_to_batch

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfmini._core import dtypes, hooks, rules
+from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import INDEX, int64
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
@@ -159,7 +160,8 @@ def _walk(x: Tensor, key: Any) -> tuple[list[_Step], list[Tensor]]:
 
 def _check_static_index(x: Tensor, step: _Step) -> None:
     size = x.shape[step.axis] if step.op is PICK and step.at.__class__ is int else None
-    if size is not None and not -size <= step.at < size:
+    waits = context.graph is not None and context.graph.is_unreached
+    if size is not None and not -size <= step.at < size and not waits:
         raise IndexOutOfRangeError(
             f"subscript: index {step.at} is out of range for axis {step.axis} of shape {x.shape}."
             + (f" Use {-size} to {size - 1}." if size else "")

@@ -247,3 +247,6 @@ def sqrtm(input: Operand, name: str | None = None) -> Tensor:
     [[2.0, 0.0], [0.0, 3.0]]
     """
     return _SQRTM(input)
+
+
+matrix_square_root = sqrtm
