@@ -115,7 +115,7 @@ def test_tensorflows_aliases_exist(tensorflow):
         f"{path}.{name}"
         for path, members in make_api.namespaces()
         # These two repeat much of the rest, and tfmini offers only a few of their names.
-        if not path.startswith(("tf.compat.v1", "tf.keras"))
+        if not path.startswith("tf.compat.v")
         and find(tensorflow, path) is not MISSING
         for name, value in vars(tensorflow if path == "tf" else find(tensorflow, path)).items()
         if id(value) in identities and name not in members and name[0] != "_"
