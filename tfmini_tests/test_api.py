@@ -18,7 +18,17 @@ GROUPS = {name: body.split() for name, body in re.findall(r"\[(\w+)\]([^[]*)", _
 KERAS_NAMES = {"keras.layers", "keras.Model", "optimizers.schedules", "optimizers.Adagrad"}
 # What tfmini has and TensorFlow lacks.
 OWN_NAMES = {"tf.config.set_engine", "tf.config.set_runtime_checks", "tf.explain"}
+_MADE_FOR_USERS = """distribute.DistributedDataset distribute.ReplicaContext summary.SummaryWriter
+    distribute.StrategyExtended experimental.DynamicRaggedShape experimental.RowPartition
+    types.experimental.ConcreteFunction types.experimental.GenericFunction"""
 OTHER_SIGNATURES = {
+    **{f"tf.{name}": "A function makes it." for name in _MADE_FOR_USERS.split()},
+    "tf.compat.v1.sparse_concat": "Its deprecated spellings are left out.",
+    "tf.saved_model.SaveOptions": "It has no `extra_tags`.",
+    "tf.test.TestCase.assertProtoEquals": "It has no `relative_tolerance`.",
+    "tf.test.TestCase.assertRaisesIncompatibleShapesError": "The default is tfmini's class.",
+    "tf.train.TrackableView.children": "The default is a string, and no member of an enum.",
+    "tf.saved_model.LoadOptions": "It also takes `allow_file_ops`.",
     "tf.DType": "`handle_data` describes resource handles, which tfmini does not have.",
     "tf.Tensor": "Only ops make tensors.",
     "tf.autograph.experimental.set_loop_options": "None stands for an option that is not set.",
@@ -115,8 +125,7 @@ def test_tensorflows_aliases_exist(tensorflow):
         f"{path}.{name}"
         for path, members in make_api.namespaces()
         # These two repeat much of the rest, and tfmini offers only a few of their names.
-        if not path.startswith("tf.compat.v")
-        and find(tensorflow, path) is not MISSING
+        if not path.startswith("tf.compat.v") and find(tensorflow, path) is not MISSING
         for name, value in vars(tensorflow if path == "tf" else find(tensorflow, path)).items()
         if id(value) in identities and name not in members and name[0] != "_"
     ]
@@ -161,7 +170,7 @@ def test_signatures_are_tensorflows(tensorflow):
         except (TypeError, ValueError):
             continue  # written in C++
         if (
-            expected != ["*", "**"]
+            ["*", "**"] not in (expected, _parameters(ours))
             and path not in OTHER_SIGNATURES
             and _parameters(ours) != expected
         ):

@@ -140,8 +140,10 @@ class TPUClusterResolver:
         """The same as the constructor."""
         return cls(tpu, zone, project)
 
-    def master(self) -> str:
-        """The empty string, which stands for this machine."""
+    def master(
+        self, task_type: str | None = None, task_id: int | None = None, rpc_layer: str | None = None
+    ) -> str:
+        """For any task the empty string, which stands for this machine."""
         return ""
 
     get_master = master
