@@ -8,6 +8,7 @@ from typing import Any
 import tfmini as tf
 from tfmini._core.dtypes import DType
 from tfmini._core.tensor import Tensor
+from tfmini._ops.nn.ctc import _LOG_ZERO
 from tfmini._raw_ops.table import pulled_back
 from tfmini._saving.export.random import seeds
 from tfmini._saving.export.table import (
@@ -152,7 +153,10 @@ def _ctc_loss(
         alpha = tf.while_loop(
             lambda t, _: t < frames, step, [tf.constant(0, tf.int64), start], shapes
         )[1]
-        return -tf.reduce_logsumexp(tf.where((left == 0) | (left == 1), alpha, _NEVER), 1)
+        ends = (left == 0) | (left == 1)
+        fits = tf.reduce_any(ends & (alpha > _NEVER / 2), 1, True)
+        unfinished = tf.where(fits | (left < 0), _NEVER, alpha + _LOG_ZERO)
+        return -tf.reduce_logsumexp(tf.where(ends, alpha, unfinished), 1)
 
     return [loss(logs), -pulled_back(loss, logs, tf.ones(sizes(logs)[1:2], logs.dtype))]
 
@@ -166,7 +170,11 @@ def _beam_search(logits: Tensor, lengths: Tensor, paths: int, width: int) -> Any
 
 def _decoder(op_type: str) -> Callable[..., Tensor]:
     def exporter(contents: Tensor, channels: int, dtype: DType, ratio: int, frames: str) -> Tensor:
-        attrs: dict[str, Any] = {"ratio": ratio} if op_type == "DecodeJpeg" else {"dtype": dtype}
+        attrs: dict[str, Any] = (
+            {"ratio": ratio, "dct_method": "INTEGER_ACCURATE"}
+            if op_type == "DecodeJpeg"
+            else {"dtype": dtype}
+        )
         attrs |= {"expand_animations": frames == "all"} if op_type == "DecodeImage" else {}
         return getattr(raw, op_type)(contents, channels=channels, **attrs)
 
