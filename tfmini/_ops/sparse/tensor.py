@@ -428,4 +428,4 @@ def distinct(indices: Tensor) -> tuple[Tensor, Tensor]:
     rows, count = take(indices, order, 0), runs.length(order)
     first = pad(reduce_any(rows[1:] != rows[:-1], 1), [[1, 0]], constant_values=True)[:count]
     places = unsorted_segment_sum(cumsum(cast(first, int64)) - 1, order, count)
-    return boolean_mask(rows, first), places
+    return take(indices, boolean_mask(order, first), 0), places

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import re2
 
 from tfmini._core import dtypes, rules
@@ -16,10 +17,9 @@ from tfmini._core.errors import InvalidArgumentError, brief
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.strings.simple_patterns import BETWEEN, translated
 from tfmini._ops.strings.strings import as_bytes, each
 
-# One set of ASCII characters, as for dropping punctuation, means the same to Python's quicker `re`.
-_ASCII_SET = re.compile(rb"\[(?!\^)(?:\\[!-/:-@\[-`{-~]|[ -Z^-~])++\](\+?)")
 _ESCAPE = re.compile(rb"\\(.?)", re.DOTALL)
 
 
@@ -38,7 +38,8 @@ def _compiled(op: str, pattern: bytes) -> Any:
 
 
 @functools.lru_cache(256)
-def _replacer(pattern: bytes, rewrite: bytes, everywhere: bool) -> Callable[[bytes], bytes]:
+def _replacer(pattern: bytes, rewrite: bytes, everywhere: bool) -> Callable[[Array], Array]:
+    """A function from a vector of strings to another."""
     compiled, parts = _compiled("regex_replace", pattern), _ESCAPE.split(rewrite)
     groups = {b"%d" % n: n for n in range(min(compiled.groups, 9) + 1)}
     if unknown := set(parts[1::2]) - {b"\\", *groups}:
@@ -46,10 +47,8 @@ def _replacer(pattern: bytes, rewrite: bytes, everywhere: bool) -> Callable[[byt
             f"regex_replace: `rewrite` is {brief(rewrite)}, but after a backslash it may have only "
             f"another, or a group from 0 to {len(groups) - 1}, and not {unknown.pop()!r}."
         )
-    if len(parts) == 1 and (simple := _ASCII_SET.fullmatch(pattern)):
-        members = bytes(c for c in range(128) if compiled.fullmatch(bytes([c])))
-        quick = re.compile(b"[%s]%s" % (re.escape(members), simple[1]))
-        return functools.partial(quick.sub, rewrite, count=0 if everywhere else 1)
+    items = [groups.get(part, part) if at % 2 else part for at, part in enumerate(parts)]
+    simple = translated(pattern, functools.partial(_compiled, "regex_replace"))
 
     def replace(text: bytes) -> bytes:
         pieces: list[bytes] = []
@@ -61,15 +60,28 @@ def _replacer(pattern: bytes, rewrite: bytes, everywhere: bool) -> Callable[[byt
                 while position < len(text) and text[position] & 0xC0 == 0x80:
                     position += 1
                 continue
-            pieces += text[copied:start], parts[0]
-            for escape, literal in zip(parts[1::2], parts[2::2]):
-                pieces += escape if escape == b"\\" else match[groups[escape]] or b"", literal
+            pieces.append(text[copied:start])
+            pieces += [item if isinstance(item, bytes) else match[item] or b"" for item in items]
             copied = position = last = end
             if not everywhere:
                 break
         return b"".join([*pieces, text[copied:]])
 
-    return replace
+    def replace_all(texts: Array) -> Array:
+        if simple is None or BETWEEN in rewrite:
+            return each(replace, texts)
+        served = simple.serves(texts)
+        chosen = texts[served].tolist()
+        joined = BETWEEN.join(chosen)
+        if joined.count(BETWEEN) != len(chosen) - 1:
+            return each(replace, texts)
+        results = np.empty_like(texts)
+        replaced = simple.replace(joined, items, everywhere).split(BETWEEN)
+        results[served] = np.fromiter(replaced, object, len(replaced))
+        results[~served] = each(replace, texts[~served])
+        return results
+
+    return replace_all
 
 
 def _rule(x: Value, *scalars: Value, **_: Any) -> Value:
@@ -79,7 +91,7 @@ def _rule(x: Value, *scalars: Value, **_: Any) -> Value:
 
 
 def _replace(xp: Namespace, x: Array, pattern: Array, rewrite: Array, *, everywhere: bool) -> Array:
-    return each(_replacer(pattern.item(), rewrite.item(), everywhere), x)
+    return _replacer(pattern.item(), rewrite.item(), everywhere)(x.ravel()).reshape(x.shape)
 
 
 def _match(xp: Namespace, x: Array, pattern: Array) -> Array:

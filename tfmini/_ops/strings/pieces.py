@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -39,7 +40,7 @@ from tfmini._ops.ragged.tensor import (
     rank_of,
     with_ragged_rank,
 )
-from tfmini._ops.strings.strings import as_bytes, join, reduce_join
+from tfmini._ops.strings.strings import as_bytes, each, join, reduce_join
 
 
 def cut(op: str, input: RaggedOperand, into: Callable[[Tensor], list[Tensor]]) -> list[Ragged]:
@@ -48,9 +49,9 @@ def cut(op: str, input: RaggedOperand, into: Callable[[Tensor], list[Tensor]]) -
     rank = rank_of(x, op)
     if isinstance(x, Tensor) and rank < 2:
         splits, *results = into(reshape(x, [-1]))
-        return [RaggedTensor(each, RowPartition(splits)) if rank else each for each in results]
+        return [RaggedTensor(part, RowPartition(splits)) if rank else part for part in results]
     whole = with_ragged_rank(x, rank - 1, x._rows.dtype if isinstance(x, RaggedTensor) else int64)
-    return [whole.with_flat_values(each) for each in cut(op, whole.flat_values, into)]
+    return [whole.with_flat_values(part) for part in cut(op, whole.flat_values, into)]
 
 
 def cut_rule(x: Value, *dtypes: Any) -> list[Value]:
@@ -69,11 +70,14 @@ def _split_rule(x: Value, sep: Value, *, maxsplit: int) -> list[Value]:
 
 def _split_kernel(xp: Namespace, x: Array, sep: Array, *, maxsplit: int) -> list[Array]:
     separator = sep.item() or None
-    rows = [text.split(separator, maxsplit) if maxsplit else [text] for text in x.tolist()]
-    if separator is None and maxsplit > 0:  # TensorFlow keeps the rest, even if that is nothing
-        rows = [parts + [b""] * (len(parts) == maxsplit) for parts in rows]
-    splits = splits_of(rows)
-    return [splits, np.fromiter(itertools.chain.from_iterable(rows), object, splits[-1])]
+    pieces: list[bytes] = []  # a list for each string would keep the garbage collector busy
+    splits, keeps_rest = [0], separator is None and maxsplit > 0
+    for text in x.tolist():
+        pieces += text.split(separator, maxsplit) if maxsplit else [text]
+        if keeps_rest and len(pieces) - splits[-1] == maxsplit:
+            pieces.append(b"")  # TensorFlow keeps the rest, even if that is nothing
+        splits.append(len(pieces))
+    return [np.array(splits, np.int64), np.fromiter(pieces, object, len(pieces))]
 
 
 _SPLIT = Op(
@@ -138,6 +142,11 @@ def _substr_kernel(xp: Namespace, x: Array, pos: Array, length: Array, *, unit: 
         lossless = "utf-8", "surrogateescape"
         return part(text.decode(*lossless), start, count).encode(*lossless)
 
+    if unit == "BYTE" and not pos.ndim and not length.ndim:
+        start, count = int(pos), int(length)
+        if not start or min(map(len, x.flat), default=0) >= abs(start):
+            to_end = count < 0 or start < 0 <= start + count
+            return each(operator.itemgetter(slice(start, None if to_end else start + count)), x)
     return np.frompyfunc(part if unit == "BYTE" else characters, 3, 1)(x, pos, length)
 
 

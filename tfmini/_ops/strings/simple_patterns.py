@@ -1,0 +1,98 @@
+"""Replacing simple patterns in many strings with one call of Python's `re`.
+
+RE2's binding takes microseconds for each match. A pattern is simple if it is made of ASCII, cannot
+match nothing, and repeats only single characters: then both engines find the same matches.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfmini._core.op import Array
+from tfmini._ops.strings.strings import each
+
+BETWEEN = b"\xff"  # joins the strings. It is in no UTF-8, and no translated pattern matches it.
+_MOST_STEPS = 4096  # of backtracking, for each byte, so that time stays linear
+_TOKEN = re.compile(
+    rb"""(?P<atom> \[\^?+(?:ESCAPE|[ -Z^-~])++\] | ESCAPE | [^][\\(){}|^$*+?\x80-\xff] )
+         (?P<times> (?:[*+?] | \{COUNT(?:,(?:COUNT)?)?\}) \?? )?
+       | \(\?: | [()|^$] | \\b""".replace(b"ESCAPE", rb"\\[dswDSWtnr!-/:-@\[-`{-~]").replace(
+        b"COUNT", rb"[1-9]\d*"
+    ),
+    re.VERBOSE,
+)
+_EDGES = {b"^": rb"(?<![^\xff])", b"$": rb"(?![^\xff])", rb"\b": rb"\b"}
+_BEYOND_ASCII = re.compile(rb"\A\.|\A\[\^|\\[DSW]")
+
+
+class Simple(NamedTuple):
+    """A pattern for `re`, and the strings in which it may stand for RE2's."""
+
+    pattern: bytes
+    longest: float
+    needs_ascii: bool
+
+    def serves(self, texts: Array) -> Array:
+        served = np.ones(len(texts), bool)
+        if self.longest < math.inf:
+            served &= each(len, texts, np.int64) <= self.longest
+        return served & each(bytes.isascii, texts, bool) if self.needs_ascii else served
+
+    def replace(self, joined: bytes, rewrite: Sequence[bytes | int], everywhere: bool) -> bytes:
+        """`rewrite` holds literal text and the numbers of groups."""
+        if everywhere and len(rewrite) == 1 and isinstance(rewrite[0], bytes):
+            return re.sub(self.pattern, rewrite[0], joined)
+        compiled = re.compile(b"(%s)(%s)" % (self.pattern, b"" if everywhere else rb"[^\xff]*"))
+        *found, last = compiled.split(joined)
+        step = compiled.groups + 1
+        columns = [
+            itertools.repeat(item) if isinstance(item, bytes) else found[item + 1 :: step]
+            for item in (-1, *rewrite, step - 2)  # the text before the match comes first
+            if item != b""
+        ]
+        return b"".join(filter(None, itertools.chain.from_iterable(zip(*columns)))) + last
+
+
+def translated(pattern: bytes, compile: Callable[[bytes], Any]) -> Simple | None:
+    """A valid pattern as a Simple, if it is one. RE2's `compile` says what each atom matches."""
+    tokens = list(_TOKEN.finditer(pattern))
+    if b"".join(token[0] for token in tokens) != pattern or len(tokens) > _MOST_STEPS:
+        return None
+    parts, branches, ways, loops, needs_ascii = [], [1], 1, 0, False
+    for token in tokens:
+        text, atom, times = token[0], token["atom"], token["times"] or b""
+        if atom:
+            members = bytes(filter(_matcher(compile(atom)), range(128)))
+            if not members:
+                return None
+            text = b"[%s]%s" % (re.escape(members), times)
+            needs_ascii |= bool(_BEYOND_ASCII.search(atom))
+            if times.startswith(b"?"):
+                ways *= 2
+            elif times and pattern[token.end() :].strip(b")"):  # the last is never taken back
+                loops += b"," in times or not times.startswith(b"{")
+        elif text.startswith(b"("):
+            branches.append(1)
+        elif text == b"|":
+            branches[-1] += 1
+        elif text == b")":
+            ways *= branches.pop()
+        if len(branches) > 32:  # `re` parses groups by recursion
+            return None
+        parts.append(_EDGES.get(text, text))
+    ways *= branches.pop()
+    bare = b"".join(b"(?:)" if token[0] in _EDGES else token[0] for token in tokens)
+    if ways > _MOST_STEPS or compile(bare).fullmatch(b""):
+        return None
+    longest = (_MOST_STEPS / ways) ** (1 / loops) if loops else math.inf
+    return Simple(b"".join(parts), longest, needs_ascii)
+
+
+def _matcher(compiled: Any) -> Callable[[int], Any]:
+    return lambda code: compiled.fullmatch(bytes([code]))
