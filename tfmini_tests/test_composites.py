@@ -203,3 +203,52 @@ def test_a_notebook_shows_each_innermost_row_after_its_indices():
 
 def test_a_sparse_tensor_takes_sizes_from_tf_shape():
     assert tf.SparseTensor([[0, 1]], [7], (tf.shape([1, 2])[0], 3)).shape == [2, 3]
+
+
+def test_explain_shows_a_ragged_or_sparse_argument_as_one():
+    rows = tf.explain(lambda x, k, s: k, constant([[1.0], []]), tf.ones([]), tf.sparse.eye(2)).rows
+    assert [(row.op, row.depth) for row in rows] == [
+        ("argument x", 0), ("x.values", 1), ("x.row_splits", 1), ("argument k", 0),
+        ("argument s", 0), ("s.indices", 1), ("s.values", 1), ("s.dense_shape", 1),
+    ]  # fmt: skip
+    assert (rows[0].static_shape, rows[0].note) == ("(2, None)", "a RaggedTensor")
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function])
+def test_a_gradient_passes_through_an_optional(wrap):
+    square = wrap(lambda x: tf.experimental.Optional.from_value({"y": x * x}).get_value()["y"])
+    x = tf.Variable(3.0)
+    with tf.GradientTape() as tape:
+        y = square(x)
+    assert float(tape.gradient(y, x)) == 6
+
+
+def test_a_numpy_iterator_goes_on_from_where_it_was_saved():
+    dataset = Dataset.range(9).shuffle(9)
+    first, second = dataset.as_numpy_iterator(), dataset.as_numpy_iterator()
+    next(first)
+    second.restore(first.save())
+    rest = list(first)
+    assert len(rest) == 8 and list(second) == rest
+
+
+@pytest.mark.parametrize(("row_shape", "width"), [([4], 4), ([None], 2), ([-1], 2)])
+def test_sparse_batch_keeps_zeros(row_shape, width):
+    batches = Dataset.range(3).map(tf.range).sparse_batch(3, row_shape)
+    (batch,) = batches
+    assert batches.element_spec.shape.as_list() == [None, 4 if width == 4 else None]
+    assert batch.indices.numpy().tolist() == [[1, 0], [2, 0], [2, 1]]
+    assert (batch.values.numpy().tolist(), batch.shape) == ([0, 0, 1], [3, width])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="2 does not fit into one of 1"):
+        list(Dataset.range(3).map(tf.range).sparse_batch(3, [1]))
+
+
+@pytest.mark.parametrize("lengths", [[2, 3], [2, (2, 1)], [2, 2, (1, 0, 2, 1), 3]])
+def test_a_ragged_shape_from_lengths(lengths):
+    shapes = tf.experimental.DynamicRaggedShape
+    shape = shapes.from_lengths(lengths).with_dtype(tf.int32)
+    assert (shape.static_lengths(), shape.dtype) == (lengths, tf.int32)
+    assert shapes.from_tensor(tf.ones(shape)).static_lengths() == lengths
+    if rows := shape.row_partitions:
+        assert shapes.from_row_partitions(rows).static_lengths() == lengths[: len(rows) + 1]
+        assert rows[-1].static_nvals == int(shape.inner_shape[0])

@@ -290,3 +290,16 @@ def bucketed(
         return iter(step, None)
 
     return Stage(UNKNOWN, items)
+
+
+def as_sparse(spec: Any, row_shape: Any) -> Callable[[Tensor], Any]:
+    """A function from an element to a SparseTensor of `row_shape` that holds all its values."""
+    from tfmini._ops.sparse.tensor import within  # which loads on first use
+
+    op = "sparse_batch"
+    if not isinstance(spec, TensorSpec):
+        raise ArgumentError(f"{op}: each element must be one tensor, but is {spec}.")
+    sizes = static_index([-1 if n is None else n for n in row_shape], op, "row_shape")
+    if spec.shape.rank not in (len(sizes), None) or min(sizes, default=0) < -1:
+        raise ShapeError(f"{op}: `row_shape` is {list(sizes)}, for elements of shape {spec.shape}.")
+    return lambda x: within(x, sizes, op)

@@ -13,15 +13,16 @@ import numpy as np
 
 from tfmini._core import dtypes
 from tfmini._core.context import context
-from tfmini._core.convert import wrap
+from tfmini._core.convert import as_tensor, wrap
 from tfmini._core.errors import (
     DataLossError,
     OperatorNotAllowedInGraphError,
     OpError,
     OutOfRangeError,
+    ShapeError,
 )
 from tfmini._core.spec import TensorSpec
-from tfmini._core.tensor import Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.trackable import Trackable
 from tfmini._data import elements
 from tfmini._data.elements import Handle, HandleSpec, Row
@@ -236,6 +237,17 @@ class NumpyIterator(Trackable):
         return elements.map_leaves(_as_numpy, next(self._iterator))
 
     next = __next__
+
+    def save(self) -> Tensor:
+        """Its position as a string, for `restore`."""
+        return self._iterator._serialize_to_tensors()["position"]
+
+    def restore(self, state: Operand) -> None:
+        """Go on from where `save` was called, on this or another iterator of such a dataset."""
+        position = as_tensor(state, dtypes.string, op="restore", argument="state")
+        if position.ndim:
+            raise ShapeError(f"restore: `state` has shape {position.shape}. Pass what save gave.")
+        self._iterator._restore_from_tensors({"position": position})
 
 
 def _as_numpy(leaf: Any) -> Any:

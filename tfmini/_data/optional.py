@@ -38,11 +38,13 @@ class Optional(Composite):
     >>> bool(maybe.has_value()), int(maybe.get_value())
     (True, 7)
 
-    No gradient passes through it.
+    A gradient passes from `from_value` to `get_value`, unless the Optional itself is an argument
+    or a result of a tf.function, a traced branch or a traced loop in between.
     """
 
     _handle: Any
     _element_spec: Any  # Keras assigns it while tracing, once it knows it
+    _tensors: list[Tensor] | None = None  # those that from_value was given, which tapes know
 
     def __init__(self) -> None:
         raise TypeError("Make an Optional with Optional.from_value or Optional.empty.")
@@ -57,8 +59,11 @@ class Optional(Composite):
     def from_value(value: Any) -> Optional:
         """One that holds `value`, which is converted as the element of a dataset is."""
         element = elements.as_element(value, "Optional.from_value", "value")
-        (handle,) = on_host("optional", holding, [elements.tensors_of(element)], [HANDLE])
-        return Optional._of(handle, elements.spec_of(element))
+        tensors = elements.tensors_of(element)
+        (handle,) = on_host("optional", holding, [tensors], [HANDLE])
+        made = Optional._of(handle, elements.spec_of(element))
+        made._tensors = tensors
+        return made
 
     @staticmethod
     def empty(element_spec: Any) -> Optional:
@@ -76,7 +81,9 @@ class Optional(Composite):
     def get_value(self, name: str | None = None) -> Any:
         """The element, or InvalidArgumentError."""
         spec = elements.NoneTensorSpec() if self._element_spec is None else self._element_spec
-        found = on_host("get_value", _held, [self._handle], elements.flat_specs(spec))
+        found = self._tensors
+        if found is None:
+            found = on_host("get_value", _held, [self._handle], elements.flat_specs(spec))
         return elements.packer(spec)(iter(found))
 
     @property

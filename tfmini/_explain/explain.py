@@ -92,7 +92,7 @@ def _survey(trace: ConcreteFunction, leaves: list[Any]) -> tuple[list[Row], list
     notes |= {task.node: "only its shape is used" for task in plan.tasks if task.need == Need.SHAPE}
 
     lister, error = Lister(), None
-    rows = [*lister.arguments(graph, walk)]
+    rows = [*lister.arguments(graph, walk, [*trace._signature.values()], trace._specs)]
     for node, row in lister.nodes(graph, walk, notes):
         if error is not None and row.depth == 0:
             walk = None

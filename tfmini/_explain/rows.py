@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
+from tfmini._core import nest
+from tfmini._core.composite import Composite
 from tfmini._core.errors import Source
 from tfmini._core.sizes import Shape, Size, Symbol, is_known, show, unknown
 from tfmini._core.state import ASSIGN, READ
@@ -40,6 +42,24 @@ def _why_unknown(node: Node) -> str:
     if node.indices:
         return "computed from " + " and ".join(f"`{name}`" for name in node.indices)
     return "it is no sum or product of known sizes"
+
+
+def _parts(whole: Any) -> list[str]:
+    """The attribute that gives each tensor of a ragged or a sparse one, in their order."""
+    depth = len(whole._components()) - 1
+    if not hasattr(whole, "row_splits"):
+        return ["indices", "values", "dense_shape"]
+    return ["flat_" * (depth > 1) + "values", *("values." * n + "row_splits" for n in range(depth))]
+
+
+def _wholes(signature: Any, specs: Sequence[Any]) -> dict[int, Any]:
+    """The ragged and sparse arguments, by the position of their first tensor among `specs`."""
+    positions = {id(spec): position for position, spec in enumerate(specs)}
+    return {
+        positions[id(leaf._components()[0])]: leaf
+        for leaf in nest.flatten(signature)
+        if isinstance(leaf, Composite) and hasattr(leaf, "with_values")
+    }
 
 
 class Lister:
@@ -81,10 +101,22 @@ class Lister:
         text = str(sizes if elements.ndim else sizes[0])
         return "" if "?" in text else f"= {text}"
 
-    def arguments(self, graph: Graph, walk: Walk | None) -> Iterator[Row]:
-        for value in graph.arguments:
-            self._introduce(value.shape, value.label)
-            yield self._row(f"argument {value.label}", [value], walk)
+    def arguments(
+        self, graph: Graph, walk: Walk | None, signature: Any = (), specs: Sequence[Any] = ()
+    ) -> Iterator[Row]:
+        """A row for each. If `signature` has a ragged or a sparse one, its parts go below it."""
+        wholes = _wholes(signature, specs)
+        parts: list[str] = []
+        for position, value in enumerate(graph.arguments):
+            if position in wholes:
+                whole, name = wholes[position], value.label
+                kind = f"a {type(whole).__name__}"
+                yield Row(f"argument {name}", whole.dtype.name, str(whole.shape), note=kind)
+                parts = [f"{name}.{part}" for part in _parts(whole)]
+            label, depth = (parts.pop(0), 1) if parts else (value.label, 0)
+            self._introduce(value.shape, label)
+            row = self._row(label if depth else f"argument {label}", [value], walk)
+            yield row._replace(depth=depth)
 
     def _row(self, op: str, values: list[Symbolic], walk: Walk | None) -> Row:
         seen = [] if walk is None else [walk[value].shape for value in values]

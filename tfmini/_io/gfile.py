@@ -123,6 +123,8 @@ class GFile:
             return line
         raise StopIteration
 
+    next = __next__
+
 
 def exists(path: Any) -> bool:
     """Whether there is a file or a folder at `path`.

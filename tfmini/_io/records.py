@@ -107,6 +107,12 @@ class TFRecordOptions:
         self.compression_level, self.compression_method = compression_level, compression_method
         self.mem_level, self.compression_strategy = mem_level, compression_strategy
 
+    @classmethod
+    def get_compression_type_string(cls, options: TFRecordOptions | str | None) -> str:
+        """The "GZIP", "ZLIB" or "" that TFRecordDataset takes."""
+        given = options.compression_type if isinstance(options, TFRecordOptions) else options
+        return streams.as_compression(given, "get_compression_type_string")
+
     def _deflater(self) -> Any:
         compression = streams.as_compression(self.compression_type, "TFRecordWriter")
         if not compression:

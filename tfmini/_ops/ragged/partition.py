@@ -11,6 +11,7 @@ from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops import runs
 from tfmini._ops.array.cast import cast
+from tfmini._ops.array.create import get_static_value
 from tfmini._ops.array.gather import take
 from tfmini._ops.array.join import concat
 from tfmini._ops.array.pad import pad
@@ -161,6 +162,11 @@ class RowPartition:
     def static_nrows(self) -> int | None:
         count = self._splits.shape[0]
         return None if count is None else count - 1
+
+    @property
+    def static_nvals(self) -> int | None:
+        splits = get_static_value(self._splits)
+        return None if splits is None else int(splits[-1])
 
     @property
     def static_uniform_row_length(self) -> int | None:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatch_for
-from tfmini._core.dtypes import DType, int32
-from tfmini._core.errors import ShapeError
+from tfmini._core.dtypes import DType, int32, int64
+from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.shapes import TensorShape
 from tfmini._core.tensor import Tensor
 from tfmini._ops.array import create, shapes
@@ -17,9 +18,9 @@ from tfmini._ops.array.cast import cast
 from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.tile import broadcast_to
 from tfmini._ops.ragged.broadcasting import broadcast, with_partitions
-from tfmini._ops.ragged.partition import RowPartition
-from tfmini._ops.ragged.tensor import RaggedTensor, as_ragged_or_tensor
-from tfmini._ops.runs import require
+from tfmini._ops.ragged.partition import RowPartition, splits_dtype, uniform
+from tfmini._ops.ragged.tensor import RaggedOperand, RaggedTensor, as_ragged_or_tensor
+from tfmini._ops.runs import in_dtype, require
 
 
 class DynamicRaggedShape(Composite):
@@ -32,9 +33,66 @@ class DynamicRaggedShape(Composite):
 
     _to_dense = "Take one size from it, as in tf.shape(x)[0], or use x.bounding_shape()."
 
-    def __init__(self, row_partitions: Sequence[RowPartition], inner_shape: Any) -> None:
-        self.row_partitions = tuple(row_partitions)
-        self.inner_shape: Tensor = as_tensor(inner_shape, hint=row_partitions[0].dtype)
+    def __init__(
+        self, row_partitions: Sequence[RowPartition], inner_shape: Any, dtype: Any = None
+    ) -> None:
+        own = row_partitions[0].dtype if row_partitions else getattr(inner_shape, "dtype", int64)
+        kind = splits_dtype(dtype or own, "DynamicRaggedShape")
+        self.row_partitions = tuple(rows.with_dtype(kind) for rows in row_partitions)
+        self.inner_shape: Tensor = cast(as_tensor(inner_shape, hint=kind), kind)
+
+    @classmethod
+    def from_tensor(cls, t: RaggedOperand, dtype: Any = None) -> DynamicRaggedShape:
+        """The shape of a tensor, ragged or not."""
+        x = as_ragged_or_tensor(t, "from_tensor", "t")
+        if isinstance(x, RaggedTensor):
+            return _shape(x, dtype or x._rows.dtype)
+        return cls((), shapes.shape(x, dtype or int32))
+
+    @classmethod
+    def from_row_partitions(
+        cls, row_partitions: Sequence[RowPartition], dtype: Any = None
+    ) -> DynamicRaggedShape:
+        """The shape whose flat values are scalars."""
+        if not row_partitions:
+            raise ArgumentError("from_row_partitions: `row_partitions` is empty. Pass one or more.")
+        misfit = "A row partition has {} values, but the next has {} rows."
+        for outer, inner in itertools.pairwise(row_partitions):
+            count = in_dtype(inner._count(), outer.dtype)
+            require(outer.nvals() == count, misfit, outer.nvals(), count)
+        return cls(row_partitions, row_partitions[-1].nvals()[None], dtype)
+
+    @classmethod
+    def from_lengths(
+        cls, lengths: Sequence[Any], num_row_partitions: int | None = None, dtype: Any = int64
+    ) -> DynamicRaggedShape:
+        """From a size for each axis, or for a ragged one the tuple of its sizes."""
+        op, ragged = "from_lengths", [at for at, n in enumerate(lengths) if isinstance(n, tuple)]
+        least, most = max(ragged, default=0), max(len(lengths) - 1, 0)
+        depth = least if num_row_partitions is None else num_row_partitions
+        sizes = [n for each in lengths for n in (each if isinstance(each, tuple) else [each])]
+        if 0 in ragged or not all(isinstance(n, int) and n >= 0 for n in sizes):
+            raise ArgumentError(
+                f"{op}: `lengths` is {brief(lengths)}, but must be a size, then sizes or tuples of "
+                "them."
+            )
+        if not least <= depth <= most:
+            raise ArgumentError(f"{op}: `num_row_partitions` is {depth}, not {least} to {most}.")
+        if not depth:
+            return cls((), list(lengths), dtype)
+        count, partitions = lengths[0], []
+        for each in lengths[1 : depth + 1]:
+            if not isinstance(each, tuple):
+                partitions.append(uniform(count, each))
+            elif len(each) == count:
+                partitions.append(RowPartition.from_row_lengths(list(each)))
+            else:
+                raise ShapeError(f"{op}: `lengths` has {brief(each)}, for {count} rows.")
+            count = sum(each) if isinstance(each, tuple) else count * each
+        return cls(partitions, [count, *lengths[depth + 1 :]], dtype)
+
+    def with_dtype(self, dtype: Any) -> DynamicRaggedShape:
+        return DynamicRaggedShape(self.row_partitions, self.inner_shape, dtype)
 
     @property
     def dtype(self) -> DType:
@@ -76,7 +134,7 @@ class DynamicRaggedShape(Composite):
                 f"shape: axis {axis} is ragged, so it has no one size. Use row_lengths or "
                 "bounding_shape."
             )
-        if axis > self.num_row_partitions:
+        if axis > self.num_row_partitions or not self.row_partitions:
             return self.inner_shape[axis - self.num_row_partitions]
         rows = self.row_partitions[max(axis - 1, 0)]
         return rows.uniform_row_length() if axis else rows.nrows()

@@ -43,14 +43,19 @@ def _same_shape(op: str, a: SparseTensor, b: SparseTensor | Tensor) -> None:
         require(a.dense_shape == other, differ, a.dense_shape, other)
 
 
-def _aligned(op: str, a: SparseTensor, b: SparseTensor) -> tuple[SparseTensor, Tensor, Tensor]:
-    """`a` at the indices of both, the values of `b` there, and the place of each given element."""
+def _union(op: str, a: SparseTensor, b: SparseTensor) -> tuple[Tensor, Tensor]:
+    """The indices of both, and the place among them of each element of `a` and then of `b`."""
     _same_shape(op, a, b)
-    indices, places = distinct(concat([a.indices, b.indices], 0))
+    return distinct(concat([a.indices, b.indices], 0))
+
+
+def _aligned(op: str, a: SparseTensor, b: SparseTensor) -> tuple[SparseTensor, Tensor]:
+    """`a` at the indices of both, and the values of `b` there."""
+    indices, places = _union(op, a, b)
     count, cut = runs.length(indices), runs.length(a.values)
     left = unsorted_segment_sum(a.values, places[:cut], count)
     right = unsorted_segment_sum(b.values, places[cut:], count)
-    return a._with_components([indices, left, a.dense_shape]), right, places
+    return a._with_components([indices, left, a.dense_shape]), right
 
 
 @dispatchable
@@ -65,11 +70,14 @@ def add(a: Any, b: Any, threshold: Operand = 0) -> SparseTensor | Tensor:
     if not isinstance(b, SparseTensor):
         _same_shape("add", x, dense := as_tensor(b, hint=x.dtype, op="add", argument="b"))
         return tensor_scatter_nd_add(dense, x.indices, x.values)
-    left, right, places = _aligned("add", x, b)
-    total = left.with_values(left.values + right)
+    if x.dtype is not b.dtype:
+        raise ArgumentError(f"add: `a` is {x.dtype.name} and `b` is {b.dtype.name}. Use tf.cast.")
+    indices, places = _union("add", x, b)
+    sums = unsorted_segment_sum(concat([x.values, b.values], 0), places, runs.length(indices))
+    total = x._with_components([indices, sums, x.dense_shape])
     if isinstance(threshold, int | float) and threshold <= 0:
         return total
-    alone = runs.tally(places, runs.length(right)) == 1
+    alone = runs.tally(places, runs.length(sums)) == 1
     return retain(total, alone | (abs(total.values) >= threshold))
 
 
@@ -81,7 +89,7 @@ def maximum(sp_a: SparseTensor, sp_b: SparseTensor, name: str | None = None) -> 
     array([0, 3], dtype=int32)
     """
     op = "maximum"
-    left, right, _ = _aligned(op, sparse_input(sp_a, op, "sp_a"), sparse_input(sp_b, op, "sp_b"))
+    left, right = _aligned(op, sparse_input(sp_a, op, "sp_a"), sparse_input(sp_b, op, "sp_b"))
     return left.with_values(elementwise.maximum(left.values, right))
 
 
@@ -93,7 +101,7 @@ def minimum(sp_a: SparseTensor, sp_b: SparseTensor, name: str | None = None) -> 
     array([0, 2], dtype=int32)
     """
     op = "minimum"
-    left, right, _ = _aligned(op, sparse_input(sp_a, op, "sp_a"), sparse_input(sp_b, op, "sp_b"))
+    left, right = _aligned(op, sparse_input(sp_a, op, "sp_a"), sparse_input(sp_b, op, "sp_b"))
     return left.with_values(elementwise.minimum(left.values, right))
 
 

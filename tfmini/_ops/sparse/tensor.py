@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self
 
@@ -22,7 +24,7 @@ from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Concrete, Value
 from tfmini._ops import runs
 from tfmini._ops.array.cast import cast
-from tfmini._ops.array.create import get_static_value, zeros
+from tfmini._ops.array.create import get_static_value, ones, zeros
 from tfmini._ops.array.gather import take
 from tfmini._ops.array.masks import boolean_mask
 from tfmini._ops.array.pad import pad
@@ -390,6 +392,15 @@ def from_dense(tensor: Operand, name: str | None = None) -> SparseTensor:
     return SparseTensor(indices, GATHER_ND(tensor, indices), shape(tensor, int64))
 
 
+def within(x: Tensor, sizes: Sequence[int], op: str) -> SparseTensor:
+    """All of `x`, zeros too, in a shape that is no smaller. A size of -1 stays as it is."""
+    x = ensure_shape(x, [None] * len(sizes))
+    own = runs.sizes_of(x)
+    room = as_tensor([own[axis] if n < 0 else n for axis, n in enumerate(sizes)], int64)
+    runs.require(own <= room, f"{op}: a size of {{}} does not fit into one of {{}}.", own, room)
+    return SparseTensor(_PRESENT(ones(own, dtypes.bool)), reshape(x, [-1]), room)
+
+
 def _order_kernel(xp: Namespace, indices: Array) -> Array:
     least, most = indices.min(initial=0), int(indices.max(initial=0))
     if least < 0 or (most + 1) ** indices.shape[1] >= 2**63:
@@ -425,7 +436,13 @@ def reorder(sp_input: SparseTensor, name: str | None = None) -> SparseTensor:
 def distinct(indices: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct rows of `indices` in row-major order, and the place of each row among them."""
     order = _ORDER(indices)[:, 0]
-    rows, count = take(indices, order, 0), runs.length(order)
-    first = pad(reduce_any(rows[1:] != rows[:-1], 1), [[1, 0]], constant_values=True)[:count]
+    count, width = runs.length(order), indices.shape[1]
+    if width:  # a reduction along so short an axis is slow
+        columns = [take(indices[:, axis], order, 0) for axis in range(width)]
+        differs = functools.reduce(operator.or_, [each[1:] != each[:-1] for each in columns])
+    else:
+        rows = take(indices, order, 0)
+        differs = reduce_any(rows[1:] != rows[:-1], 1)
+    first = pad(differs, [[1, 0]], constant_values=True)[:count]
     places = unsorted_segment_sum(cumsum(cast(first, int64)) - 1, order, count)
     return take(indices, boolean_mask(order, first), 0), places
