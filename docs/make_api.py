@@ -106,10 +106,11 @@ def _signature(function):
 
 
 def _summary(value):
-    if isinstance(value, enum.EnumType):
-        return f"{value.__doc__ or ''} One of {', '.join(f'`{item.name}`' for item in value)}."
     paragraph = " ".join(inspect.cleandoc(value.__doc__ or "").split("\n\n")[0].split())
-    return "" if paragraph.startswith(">>>") else re.split(r"(?<=\.) (?=[A-Z`])", paragraph)[0]
+    first = "" if paragraph.startswith(">>>") else re.split(r"(?<=\.) (?=[A-Z`])", paragraph)[0]
+    if isinstance(value, enum.EnumType):
+        return f"{first} One of {', '.join(f'`{item.name}`' for item in value)}."
+    return first
 
 
 def _dtype_names(family):

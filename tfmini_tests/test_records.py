@@ -332,3 +332,18 @@ def test_gfile_folders_and_patterns(tmp_path):
     assert gfile.isdir(tmp_path / "in") and not gfile.exists(tmp_path / "link")
     gfile.rmtree(tmp_path / "in")
     assert gfile.listdir(tmp_path) == []
+
+
+def test_the_old_iterator_follows_a_file_that_grows(tmp_path):
+    with tf.io.TFRecordWriter(tmp_path / "whole") as writer:
+        writer.write(b"one"), writer.write(b"two")
+    whole, path = (tmp_path / "whole").read_bytes(), tmp_path / "growing"
+    path.write_bytes(whole[:-2])
+    records = tf.compat.v1.io.tf_record_iterator(path)
+    assert next(records) == b"one"
+    with pytest.raises(tf.errors.DataLossError):
+        next(records)
+    path.write_bytes(whole)
+    assert list(records) == [b"two"]
+    path.write_bytes(whole * 2)
+    assert list(records) == [b"one", b"two"]

@@ -71,6 +71,7 @@ class Op:
     check: Run before the kernel, which must not raise on the same values when checks are off.
     elements: A kernel that works on object arrays of sizes, so that they keep their identity.
     runs_on: "host" for NumPy alone, as any op whose shape depends on data; "xla" for XLA alone.
+    quick_on_numpy: `quick_on_numpy(*values, **attrs)` tells if NumPy wins, eagerly on the CPU.
     in_place: For an update of the first operand, `in_place(xp, ok, *arrays, **attrs)`, which is
         the kernel if the scalar `ok` is true and otherwise changes nothing.
     conforms: Its result is its first operand whenever the two have one shape.
@@ -95,6 +96,7 @@ class Op:
     check: Check | None = None
     elements: Callable[..., Any] | None = None
     runs_on: Literal["any", "host", "xla"] = "any"
+    quick_on_numpy: Callable[..., bool] | None = None
     in_place: Callable[..., Any] | None = None
     conforms: bool = False
     effect: bool = False
@@ -113,7 +115,8 @@ class Op:
             raise ValueError(f"Two ops have the id {self.id!r}. Give one of them `id=`.")
         self.declared = list(self.operands.items())
         self.differentiable = bool(self.gradients or self.pullback or self.passes_gradient)
-        self.run = self.run or self._first_run
+        if self.run is None:
+            self.run = self._first_run
 
     def __call__(self, *operands: Any, **attrs: Any) -> Any:
         values = []

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor, wrap
-from tfmini._core.dtypes import EACH, int64, string, variant
+from tfmini._core.dtypes import EACH, float32, int64, string, uint8, variant
 from tfmini._core.dtypes import bool as bool_
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Op
@@ -22,7 +24,7 @@ from tfmini._data.elements import Row
 from tfmini._data.stages import Passes, Run
 from tfmini._engine.choice import keep
 from tfmini._graph import autograph
-from tfmini._graph.graph import Graph, Symbolic
+from tfmini._graph.graph import Graph, Node, Symbolic
 from tfmini._graph.plan import direct
 from tfmini._graph.plan.needs import Need
 from tfmini._graph.plan.plan import Plan
@@ -71,7 +73,33 @@ def _by_shapes(run: Callable[[Row], Row]) -> Callable[[Row], Row]:
     return remembered
 
 
+def _made_by(value: Symbolic, *ids: str) -> Node | None:
+    node = value.node
+    return node if node and node.op.id in ids and value.dtype is float32 else None
+
+
+def _resized_first(node: Node) -> list[Node]:
+    """`resize(cast(picture) * c)` as `resize(picture) * c`, which converts only what it reads."""
+    if node.op.id != "resize" or node.attrs["method"] == "nearest":
+        return [node]
+    scaling = _made_by(node.operands[0], "multiply", "divide")
+    cast = _made_by((scaling or node).operands[0], "cast")
+    if not (cast and cast.operands[0].dtype is uint8):
+        return [node]
+    if scaling is None:
+        return [replace(node, operands=cast.operands)]
+    factor = scaling.operands[1]
+    if factor.shape != () or not factor.constant or not 1e-9 < factor.constant.numpy() < 1e9:
+        return [node]
+    small = copy.copy(node.results[0])
+    return [
+        replace(node, operands=cast.operands, results=[small]),
+        replace(scaling, operands=[small, factor], results=node.results),
+    ]
+
+
 def _on_rows(graph: Graph) -> Callable[[Row], Row]:
+    graph.nodes = [each for node in graph.nodes for each in _resized_first(node)]
     plan = Plan.of(graph, graph.outputs, False)
     if plan.reads or plan.writes or not direct.can_interpret(plan.tasks):
         return functools.partial(_run_plan, plan)

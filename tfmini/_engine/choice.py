@@ -163,8 +163,8 @@ class Programs(PerThread):
         only_checks = len(program.steps) == len(program.early_checks)
         stays = program.host_only or program.origin is Origin.SIZES or only_checks or devices.forked
         if not self.always_compile:
-            too_wide = program.width > WIDE and settings.engine == "auto"
-            stays = stays or too_wide or context.device is HOST
+            never_pays = program.width > WIDE or program.is_quick_on_numpy
+            stays = stays or (never_pays and settings.engine == "auto") or context.device is HOST
         return placed(functools.partial(host.run, program)) if stays else None
 
     def compile_at_once(self, key: Hashable, program: Program, reason: str) -> Launch:

@@ -10,7 +10,7 @@ from typing import Any
 
 from tfmini._core import interop, limits
 from tfmini._core.context import context, setting
-from tfmini._core.devices import JAX_DEVICE, PRECISION
+from tfmini._core.devices import JAX_DEVICE, PRECISION, current_device
 from tfmini._core.dtypes import SHAPE_OF
 from tfmini._core.op import Attrs, Op, as_list
 from tfmini._core.state import ASSIGN, LOCK, Cell
@@ -48,6 +48,8 @@ def runner(op: Op, cell: weakref.ref[Cell] | None = None) -> Callable[..., Any]:
         )
         program = Program(builder, slots, origin, [(0, cell, slots[0])] if cell else ())
         program.width = len(values) + len(slots)
+        if op.quick_on_numpy and current_device().type == "CPU":
+            program.is_quick_on_numpy = op.quick_on_numpy(*values, **attrs)
         return program
 
     def run(values: Sequence[Any], attrs: Attrs) -> Any:

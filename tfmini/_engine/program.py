@@ -263,6 +263,7 @@ class Program:
         self.traced = any(builder.keys[i].origin is Origin.JAX_TRACER for i in self.inputs)
         self.origin, self.updates = Origin.JAX_TRACER if self.traced else origin, updates
         self.width = 0  # if it is one eager op, the number of its operands and results
+        self.is_quick_on_numpy = False  # likewise
         self.results: list[Slot] = []  # one for each array that the steps leave
         self.places: dict[int, int] = {}  # the position among those of each register
         self.outputs = [self._output(slot, builder.keys) for slot in outputs]

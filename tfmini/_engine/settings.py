@@ -7,8 +7,18 @@ import weakref
 from collections.abc import Hashable, Iterable
 from typing import Any, Literal
 
+import jax
+
 from tfmini._core.devices import PRECISION, Device, current_device
 from tfmini._core.errors import brief
+
+# JAX 0.10 gives convolutions to YNNPACK, which then took up to twice Eigen's time.
+_WITHOUT_CONVOLUTIONS = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"
+_ON_CPU = (
+    {"xla_cpu_experimental_ynn_fusion_type": _WITHOUT_CONVOLUTIONS}
+    if jax.__version_info__ < (0, 11)
+    else {}
+)
 
 
 class _Settings:
@@ -35,11 +45,10 @@ class _Settings:
         )
 
     def compiler_options(self, device: Device) -> dict[str, bool | int | str]:
-        return (
-            {"xla_gpu_deterministic_ops": True}
-            if self.deterministic and device.type == "GPU"
-            else {}
-        )
+        if device.type == "CPU":
+            return dict(_ON_CPU)
+        exact = self.deterministic and device.type == "GPU"
+        return {"xla_gpu_deterministic_ops": True} if exact else {}
 
 
 settings = _Settings()

@@ -10,6 +10,7 @@ from tfmini._core.errors import ShapeError, brief
 from tfmini._core.values import Buffer, Concrete, Origin, ValueKey
 from tfmini._engine import compiler, xla
 from tfmini._engine.program import Builder
+from tfmini._engine.settings import settings
 from tfmini._graph.concrete import ConcreteFunction
 from tfmini._graph.plan.needs import Need
 from tfmini._graph.plan.piece import CannotCompile
@@ -56,7 +57,8 @@ def compiler_ir(
     lowered = xla.lower_in_full(builder, outputs, device)
     if stage != "optimized_hlo":
         return lowered.as_text(stage)
-    return compiler.compile_lowered(lowered, [device.jax]).wait().executable.as_text() or ""
+    compilation = compiler.compile_lowered(lowered, [device.jax], settings.compiler_options(device))
+    return compilation.wait().executable.as_text() or ""
 
 
 def _example(leaf: Any) -> Any:

@@ -36,10 +36,14 @@ def _checksum(data: bytes) -> int:
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
-def read_records(path: Any, compression: str = "") -> Iterator[bytes]:
+def read_records(path: Any, compression: str = "", offset: int = 0) -> Iterator[bytes]:
     """The records of a file, up to the first bad one, for which it raises DataLossError."""
     with streams.reading(path, compression, "TFRecordDataset", "record", 0) as stream:
-        read = stream.contents.read
+        read, stream.offset = stream.contents.read, offset
+        if compression:
+            streams.read_up_to(stream, offset)
+        elif offset:
+            stream.file.seek(offset)
         while header := read(12):
             if len(header) < 12:
                 raise Damaged(f"the file ends after {len(header)} of its header's 12 bytes")
@@ -78,6 +82,30 @@ def _read_long(stream: Stream, length: int) -> bytes:
     while piece := contents.read(min(_READ_AT_ONCE, length - record.tell())):
         record.write(piece)
     return record.getvalue()
+
+
+class tf_record_iterator:
+    """The records of a file. After its end, or a cut record, it goes on if the file has grown.
+
+    >>> with tf.io.TFRecordWriter("log.tfrecord") as writer:
+    ...     writer.write(b"first")
+    >>> list(tf.compat.v1.io.tf_record_iterator("log.tfrecord"))
+    [b'first']
+    """
+
+    def __init__(self, path: Any, options: TFRecordOptions | str | None = None) -> None:
+        self._file = path, TFRecordOptions.get_compression_type_string(options)
+        self._records: Iterator[bytes] | None = None
+        self._offset = 0
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> bytes:
+        records, self._records = self._records or read_records(*self._file, self._offset), None
+        record = next(records)
+        self._records, self._offset = records, self._offset + len(record) + 16
+        return record
 
 
 class TFRecordOptions:

@@ -79,7 +79,7 @@ def _sequence_op(
         ) -> None:
             self.attrs, self.reads, self.writes = attrs, {}, {}  # type: ignore[var-annotated]
             self.on_host = on_stack is None or operands[0].dtype is dtypes.variant
-            self.needs = [Need.DATA] * len(operands)
+            self.needs: list[int] = [Need.DATA] * len(operands)
             may_be_history = not self.on_host or operands[0].shape is None
             if name == "element" and may_be_history and wanted == [Need.SHAPE]:
                 self.needs[0] = Need.SHAPE

@@ -13,7 +13,7 @@ from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Attrs, Op
 from tfmini._core.state import ASSIGN, READ
 from tfmini._core.tensor import Operand, Tensor
-from tfmini._graph.graph import Graph
+from tfmini._graph.graph import Graph, Symbolic
 from tfmini._graph.plan.needs import Need
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.reshape import reshape
@@ -50,8 +50,9 @@ def new_branches(name: str, index: Tensor, count: int) -> list[Graph]:
     """An empty graph for each value of `index`. The last also takes all that are out of range."""
     graphs = [Graph(f"a branch of {name}", context.graph, conditional=True) for _ in range(count)]
     # Only a result that was folded: TensorFlow need not know it, nor the sizes that it rests on.
-    known = getattr(index._value, "node", None) and getattr(index._value, "constant", None)
-    if known:
+    # In a tf.Graph, whose values have another class, a feed may yet change it.
+    value = index._value
+    if type(value) is Symbolic and value.node and (known := value.constant):
         chosen = int(known.numpy())
         for position, graph in enumerate(graphs):
             graph.is_unreached |= position != (chosen if 0 <= chosen < count else count - 1)

@@ -13,6 +13,7 @@ from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.errors import ArgumentError
 from tfmini._core.tensor import Operand
 from tfmini._graph.v1.graph import named
+from tfmini._io.records import tf_record_iterator
 from tfmini._ops.array.create import ones
 from tfmini._ops.array.create import range as range_
 from tfmini._ops.array.join import concat, stack, unstack
@@ -57,6 +58,7 @@ RENAMED = {
     "keep_dims": "keepdims",
     "msg": "message",
 }
+_DROPPED = {"io.tf_record_iterator": tf_record_iterator}  # by which TensorBoard reads its logs
 _LACKING = {
     "image.resize": "which puts pixels' corners where tf.image.resize puts their centres",
     "strings.split": "which gives a SparseTensor where tf.strings.split gives a vector",
@@ -223,7 +225,8 @@ class _Namespace(ModuleType):
         self._path, self._new = path, new
 
     def __getattr__(self, name: str) -> Any:
-        return adapted(f"{self._path}.{name}", getattr(self._new, name))
+        path = f"{self._path}.{name}"
+        return _DROPPED.get(path) or adapted(path, getattr(self._new, name))
 
     def __dir__(self) -> list[str]:
         return dir(self._new)

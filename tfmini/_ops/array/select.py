@@ -6,7 +6,7 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.dtypes import ANY, BOOL
-from tfmini._core.op import Op
+from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Size, is_known, is_nonnegative, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
@@ -19,11 +19,17 @@ def _select_size(condition: Size, a: Size, b: Size) -> Size:
     return a if a == b else unknown(signed=not (is_nonnegative(a) and is_nonnegative(b)))
 
 
+def _kernel(xp: Namespace, condition: Array, x: Array, y: Array) -> Array:
+    if xp is np and condition.size == 1 and condition.ndim <= x.ndim and x.shape == y.shape:
+        return x if condition else y
+    return xp.where(condition, x, y)
+
+
 _SELECT: Op = Op(
     "where",
     {"condition": BOOL, "x": ANY, "y": ANY},
     lambda condition, x, y: Value(x.dtype, rules.elementwise(condition, x, y)),
-    lambda xp, condition, x, y: xp.where(condition, x, y),
+    _kernel,
     gradients=[
         None,
         lambda g, _, condition, x, y: sum_like(_SELECT(condition, g, 0), x),

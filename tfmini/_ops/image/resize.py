@@ -85,7 +85,7 @@ def _filter_taps(old: int, new: int, method: str, antialias: bool) -> tuple[Arra
     return sources, weights / weights.sum(axis=1, keepdims=True)
 
 
-@functools.lru_cache(64)
+@functools.lru_cache(1024)
 def _taps(old: int, new: int, method: str, antialias: bool) -> _Taps:
     step = np.float32(old) / np.float32(new)
     if method == "nearest":
@@ -147,25 +147,30 @@ def _corners(xp: Namespace, x: Array, rows: np.ndarray, columns: np.ndarray) -> 
     return _take(xp, _take(xp, x, columns, -2), rows, -3)
 
 
-def _across_on_numpy(x: Array, columns: _Taps) -> Array:
+def _interpolated_on_numpy(x: Array, rows: _Taps, columns: _Taps) -> Array:
     """With the channels folded into the width, since NumPy is slow along so short a last axis."""
-    channels, lines = x.shape[-1], x.reshape(*x.shape[:-2], -1)
+    *batch, _, _, channels = x.shape
+    lines = x.take(rows.sources.T, -3).reshape(*batch, 2, len(rows.sources), -1)
     places = (columns.sources.T[..., None] * channels + np.arange(channels)).reshape(2, -1)
-    left, right = (
+    left, across = (
         lines.take(each, -1, mode="clip").astype(np.float32, copy=False) for each in places
     )
-    right -= left
-    right *= columns.weights[:, 1].repeat(channels)
-    right += left
-    return right.reshape(*x.shape[:-2], -1, channels)
+    across -= left
+    across *= columns.weights[:, 1].repeat(channels)
+    across += left
+    top = across[..., 0, :, :]
+    down = across[..., 1, :, :] - top
+    down *= rows.weights[:, 1:]
+    down += top
+    return down.reshape(*batch, len(rows.sources), -1, channels)
 
 
 def _interpolated(xp: Namespace, x: Array, rows: _Taps, columns: _Taps) -> Array:
     """TensorFlow's order of operations, under which a flat area keeps its value exactly."""
+    if xp is np and len(rows.sources) * x.shape[-2] <= 4 * len(columns.sources) * x.shape[-3]:
+        return _interpolated_on_numpy(x, rows, columns)
 
     def across(row: np.ndarray) -> Array:
-        if xp is np and len(row) * x.shape[-2] <= 4 * len(columns.sources) * x.shape[-3]:
-            return _across_on_numpy(x.take(row, -3), columns)
         left, right = (_corners(xp, x, row, each).astype(np.float32) for each in columns.sources.T)
         return left + (right - left) * columns.weights[:, 1:]
 

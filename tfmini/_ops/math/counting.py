@@ -10,11 +10,11 @@ import numpy as np
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import SHAPE_OF, DTypeSet, as_dtype, int32, int64
+from tfmini._core.dtypes import INDEX, SHAPE_OF, DTypeSet, as_dtype, int32, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import as_index
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
-from tfmini._core.sizes import Shape, Size, is_known, show, unknown
+from tfmini._core.sizes import Shape, Size, is_known, is_nonnegative, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
@@ -36,8 +36,8 @@ def _integers(x: Operand, op: str, argument: str) -> Tensor:
 # On the host, so that programs are keyed by this count, and not by all the data.
 _BINS_NEEDED = Op(
     "bins_needed",
-    {"x": _WIDE},
-    lambda x: (),
+    {"x": INDEX},
+    lambda x: Value(int64, ()),
     lambda xp, x: min(int(x.max(initial=-1)) + 1, int64.max),
     runs_on="host",
 )
@@ -72,7 +72,7 @@ def _bins_kernel(
     return xp.where((arr >= 0) & (arr < length[0]), first + arr, -1)
 
 
-def _find_negative(xp: Namespace, arr: Array, weights: Value, **_: Any) -> Fault:
+def _find_negative(xp: Namespace, arr: Array, *weights: Value, **_: Any) -> Fault:
     return Fault(
         arr < 0,
         lambda at, found: f"`arr`{at or ''} = {found}, but there is no bin below 0. Add an offset.",
@@ -86,6 +86,32 @@ _BINS = Op(
     {"arr": _WIDE, "weights": SHAPE_OF},
     _bins_rule,
     _bins_kernel,
+    indices=("length",),
+    check=Check((0,), _find_negative),
+)
+
+
+def _counts_rule(arr: Value, *, length: Shape) -> Value:
+    count = rules.only(rules.as_sizes(length, "maxlength"), "maxlength")
+    return Value(int64, (count if is_nonnegative(count) else unknown(),))
+
+
+def _counts_kernel(xp: Namespace, arr: Array, *, length: tuple[int]) -> Array:
+    if xp is not np:
+        bins = xp.zeros(length, np.int32 if arr.size < 2**31 else np.int64)
+        return bins.at[arr].add(1, mode="drop", wrap_negative_indices=False)
+    if arr.min(initial=0) < 0 or arr.max(initial=0) >= length[0]:
+        arr = arr[(arr >= 0) & (arr < length[0])]
+    return np.bincount(arr.ravel(), minlength=length[0])
+
+
+# The plain histogram, which needs no array of ones.
+_COUNTS = Op(
+    "bincount",
+    {"arr": INDEX},
+    _counts_rule,
+    _counts_kernel,
+    id="counts",
     indices=("length",),
     check=Check((0,), _find_negative),
 )
@@ -113,7 +139,12 @@ def bincount(
         raise ArgumentError(f"bincount: `axis` is {brief(axis)}, but must be None, 0 or -1.")
     if binary_output and weights is not None:
         raise ArgumentError("bincount: give either `weights` or `binary_output`, and not both.")
-    arr = _integers(arr, "bincount", "arr")
+    arr = as_tensor(arr, op="bincount", argument="arr")
+    if weights is None and axis != -1:
+        arr = arr if arr.dtype is int32 else cast(arr, int64)
+        counts = _COUNTS(arr, length=_bin_count(arr, minlength, maxlength))
+        return cast(counts != 0 if binary_output else counts, dtype)
+    arr = cast(arr, int64)
     if weights is not None:
         weights = as_tensor(weights, op="bincount", argument="weights")
         dtype = weights.dtype

@@ -6,6 +6,7 @@ NaN is skipped by argmax and argmin, and counts as the greatest number everywher
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -39,6 +40,8 @@ from tfmini._ops.math.precision import widened
 from tfmini._ops.math.reduce import reduced_shape
 
 _POSITIONS = DTypeSet(int16, uint16, int32, int64)
+_NARROWEST_BLOCK = 32
+_VECTORISED = ("float32", "float64", "int32", "int64")
 
 
 def _must_hold(dtype: DType, argument: str, position: Size = 0) -> None:
@@ -64,6 +67,35 @@ def _arg_rule(x: Value, *, axis: Shape, output_type: DType) -> Value:
     return Value(output_type, reduced_shape(x.shape, (position,), False))
 
 
+def _shortlist(xp: Namespace, x: Array, k: int, best: Callable[[Array], Array]) -> Array:
+    """The positions, in order, of a few blocks of the last axis that hold its `k` best elements.
+
+    XLA's CPU code finds a block's maximum many times sooner than a position. `best(blocks)` gives
+    the numbers of the `k` blocks to search, and what is left beyond the last block is added.
+    """
+    *batch, size = x.shape
+    width = max(math.isqrt(size // k), _NARROWEST_BLOCK)
+    count = size // width
+    chosen = xp.sort(best(x[..., : count * width].reshape(*batch, count, width)))
+    within = (chosen[..., None] * width + xp.arange(width, dtype=np.int32)).reshape(*batch, -1)
+    rest = xp.broadcast_to(xp.arange(count * width, size, dtype=np.int32), (*batch, size % width))
+    return xp.concatenate([within, rest], -1)
+
+
+def _is_long(x: Array, k: int) -> bool:
+    return 8 * _NARROWEST_BLOCK * k <= x.shape[-1] < 2**31 and x.dtype != bool and on_cpu()
+
+
+def _along(xp: Namespace, x: Array, positions: Array) -> Array:
+    return xp.take_along_axis(x, positions, -1, mode="promise_in_bounds")
+
+
+def _has_long_rows(x: Value, *, axis: Any, **_: Any) -> bool:
+    """Whether NumPy's vectorised sorts and searches apply."""
+    last = (axis if isinstance(axis, int) else axis[0]) in (-1, len(x.known_shape) - 1)
+    return last and x.dtype.name in _VECTORISED and math.prod(x.known_shape[-1:]) >= 64
+
+
 def _arg_op(name: str, worst: float) -> Op:
     def kernel(xp: Namespace, x: Array, *, axis: tuple[int], output_type: DType) -> Array:
         position = axis[0] % x.ndim
@@ -76,9 +108,18 @@ def _arg_op(name: str, worst: float) -> Op:
         if xp is np:
             return getattr(x, name)(position)
         # An int64 result fails under a user's jax.jit with x64 off.
-        return getattr(jax.lax, name)(x, position, np.int32 if x.shape[position] < 2**31 else int)
+        find, whole = getattr(jax.lax, name), np.int32 if x.shape[position] < 2**31 else int
+        if position < x.ndim - 1 or not _is_long(x, 1):
+            return find(x, position, whole)
 
-    return Op(name, {"input": REAL | BOOL}, _arg_rule, kernel, indices=("axis",))
+        def first(x: Array) -> Array:
+            return find(x, position, whole)[..., None]
+
+        places = _shortlist(xp, x, 1, lambda blocks: first(getattr(blocks, name[3:])(-1)))
+        return _along(xp, places, first(_along(xp, x, places)))[..., 0]
+
+    operands = {"input": REAL | BOOL}
+    return Op(name, operands, _arg_rule, kernel, indices=("axis",), quick_on_numpy=_has_long_rows)
 
 
 _ARGMAX, _ARGMIN = _arg_op("argmax", -np.inf), _arg_op("argmin", np.inf)
@@ -133,18 +174,18 @@ _PUT: Op = Op(
 )
 
 
-def _packs(x: Array) -> bool:
-    return x.dtype.itemsize <= 4 and x.size < 2**31 and on_cpu()
+def _packs(xp: Namespace, x: Array) -> bool:
+    return x.dtype.itemsize <= 4 and x.size < 2**31 and (x.size > 512 if xp is np else on_cpu())
 
 
 def _packed_argsort(xp: Namespace, x: Array, axis: int, descending: bool) -> Array:
     """Each position rides below its key: the CPU sorts one array of integers five times sooner."""
     if x.dtype.kind not in "iu":  # as integers in the same order, with both zeros and all NaN equal
-        bits = jax.lax.bitcast_convert_type(widened(x), np.int32)
-        x = xp.where(x != x, int32.max, xp.where(bits < 0, -(bits & int32.max), bits))
+        bits = widened(x).view(np.int32)
+        x = xp.where(x != x, int32.max, ((bits & int32.max) ^ (bits >> 31)) - (bits >> 31))
     keys = x.astype(np.int64) * (-(2**31) if descending else 2**31)
-    packed = keys | jax.lax.broadcasted_iota(np.int64, x.shape, axis % x.ndim)
-    return (jax.lax.sort(packed, axis) & int32.max).astype(np.int32)
+    positions = xp.arange(x.shape[axis], dtype=np.int64).reshape(-1, *[1] * (~axis % x.ndim))
+    return (xp.sort(keys | positions, axis, stable=False) & int32.max).astype(np.int32)
 
 
 def _sort_rule(x: Value, *, axis: int, descending: bool) -> Shape:
@@ -154,7 +195,7 @@ def _sort_rule(x: Value, *, axis: int, descending: bool) -> Shape:
 
 
 def _sort_kernel(xp: Namespace, x: Array, *, axis: int, descending: bool) -> Array:
-    if xp is not np and x.dtype.kind not in "iu" and _packs(x):
+    if xp is not np and x.dtype.kind not in "iu" and _packs(xp, x):
         positions = _packed_argsort(xp, x, axis, descending)
         return xp.take_along_axis(x, positions, axis, mode="promise_in_bounds")
     ascending = xp.sort(widened(x), axis)
@@ -168,9 +209,9 @@ def _argsort_rule(x: Value, *, axis: int, descending: bool) -> Value:
 
 
 def _argsort_kernel(xp: Namespace, x: Array, *, axis: int, descending: bool) -> Array:
+    if _packs(xp, x):
+        return _packed_argsort(xp, x, axis, descending)
     if xp is not np:
-        if _packs(x):
-            return _packed_argsort(xp, x, axis, descending)
         return xp.argsort(x, axis, descending=descending, dtype=np.int32)
     if not descending:
         return np.argsort(widened(x), axis, stable=True)
@@ -178,13 +219,21 @@ def _argsort_kernel(xp: Namespace, x: Array, *, axis: int, descending: bool) -> 
     return x.shape[axis] - 1 - np.flip(backwards, axis)
 
 
-_ARGSORT = Op("argsort", {"values": REAL}, _argsort_rule, _argsort_kernel, costly=True)
+_ARGSORT = Op(
+    "argsort",
+    {"values": REAL},
+    _argsort_rule,
+    _argsort_kernel,
+    quick_on_numpy=_has_long_rows,
+    costly=True,
+)
 _SORT = Op(
     "sort",
     {"values": REAL},
     _sort_rule,
     _sort_kernel,
     gradients=[lambda g, _, x, **attrs: _PUT(g, _ARGSORT(x, **attrs), x, axis=attrs["axis"])],
+    quick_on_numpy=_has_long_rows,
     costly=True,
 )
 
@@ -263,12 +312,28 @@ def _top_positions(x: np.ndarray, k: int) -> Array:
 
 def _top_k_kernel(xp: Namespace, x: Array, *, k: tuple[int], index_type: DType) -> list[Array]:
     keys = widened(x)
-    if xp is np:
-        positions = _top_positions(keys, k[0])
-    else:
+
+    def top(keys: Array) -> Array:
         if x.dtype.kind not in "iu":  # XLA goes by the sign bit of a zero or a NaN
             keys = xp.where(xp.isnan(keys), np.nan, xp.where(keys == 0, 0, keys))
-        positions = jax.lax.top_k(keys, k[0])[1]
+        return jax.lax.top_k(keys, k[0])[1]
+
+    def greatest(blocks: Array) -> Array:
+        """XLA's maximum may pass over a NaN, which a sum of magnitudes does not."""
+        found = blocks.max(-1)
+        return (
+            found
+            if x.dtype.kind in "iu"
+            else xp.where(xp.isnan(abs(blocks).sum(-1)), np.nan, found)
+        )
+
+    if xp is np:
+        positions = _top_positions(keys, k[0])
+    elif _is_long(x, k[0]):
+        places = _shortlist(xp, keys, k[0], lambda blocks: top(greatest(blocks)))
+        positions = _along(xp, places, top(_along(xp, keys, places)))
+    else:
+        positions = top(keys)
     return [xp.take_along_axis(x, positions, -1), positions]
 
 

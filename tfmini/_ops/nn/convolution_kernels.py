@@ -24,8 +24,6 @@ from tfmini._ops.nn import sliding
 _MOST_ADDED_UP, _MOST_STACKED = 25, 32
 _MOST_ALONE = 128  # added up, where each channel has a single filter
 _LONGEST_STEP = 16
-# The CPU's gradient for the filters slows down severalfold once its operands outgrow the cache.
-_PART_BYTES, _MOST_PARTS = 2**19, 8
 S = TypeVar("S", bound=Size)
 
 
@@ -188,6 +186,29 @@ def _margins(
     ]
 
 
+def _by_phase(g: Array, filters: Array, strides: Sequence[int], spans: Sequence[range]) -> Array:
+    """The transpose of a strided convolution, within `spans` of its padded input.
+
+    XLA would put zeros between the elements of `g`, and multiply by them. Here each place within
+    a stride gets channels of its own in a dense convolution, and they are interleaved after it.
+    """
+    *window, inputs, outputs = filters.shape
+    rank, taps = len(window), [-(-n // stride) for n, stride in zip(window, strides)]
+    lacking = [(0, m * stride - n) for m, stride, n in zip(taps, strides, window)]
+    split = jnp.pad(filters, [*lacking, (0, 0), (0, 0)])
+    split = split.reshape(*itertools.chain(*zip(taps, strides)), inputs, outputs)
+    split = split.transpose(*range(0, 2 * rank, 2), -1, *range(1, 2 * rank, 2), -2)
+    pads = [
+        (m - 1, max(-(-span.stop // stride) - n, 0))
+        for m, span, stride, n in zip(taps, spans, strides, g.shape[1:])
+    ]
+    y = _slid(g, jnp.flip(split, range(rank)).reshape(*taps, outputs, -1), [1] * rank, pads)
+    places, pairs = y.shape[1:-1], zip(range(1, rank + 1), range(rank + 1, 2 * rank + 1))
+    y = y.reshape(len(g), *places, *strides, inputs).transpose(0, *itertools.chain(*pairs), -1)
+    y = y.reshape(len(g), *np.multiply(places, strides), inputs)
+    return y[:, *[slice(span.start, span.stop) for span in spans]]
+
+
 def for_input(
     xp: Namespace, g: Array, filters: Array, *, shape: KnownShape, geometry: Geometry
 ) -> Array:
@@ -210,6 +231,10 @@ def for_input(
         g = g.reshape(*g.shape[:-1], *turned.shape[-2:])
         x = _added_up(g, turned[..., 0, :, :], [1] * len(window), geometry.dilations)
         return _laid_out(x.sum(-1, g.dtype), batch, geometry)
+    is_strided = max(geometry.strides) > 1 == max(geometry.dilations)
+    if is_strided and each == channels and _may_unroll(geometry):
+        spans = [range(before, before + n) for n, (_, before, _) in zip(sizes, margins)]
+        return _laid_out(_by_phase(g, filters, geometry.strides, spans), batch, geometry)
     # XLA takes such an axis for one of groups, and aborts on a small image: start one place early.
     early = [int((n, s, p[0]) == (2, 2, 0)) for n, s, p in zip(window, geometry.strides, pads)]
     x = _slid(
@@ -261,18 +286,12 @@ def for_filters(
     if groups == channels > 1 and _may_unroll(geometry):
         return _tap_by_tap(x, g, shape, geometry)
     margins = _margins(x.shape, shape, g.shape, geometry)
-
-    def summed_over_batch(x: Array, g: Array) -> Array:
-        return _slid(
-            x.swapaxes(0, -1),
-            jnp.moveaxis(g, 0, -2),
-            geometry.dilations,
-            [(before, span - beyond) for span, before, beyond in margins],
-            rhs_dilation=geometry.strides,
-            batch_group_count=groups,
-        )
-
-    x, g = _plain(x, geometry), _plain(g, geometry)
-    count = min(g.size * g.dtype.itemsize // _PART_BYTES, len(g), _MOST_PARTS) if on_cpu() else 1
-    first, *rest = map(summed_over_batch, *[jnp.array_split(a, count or 1) for a in (x, g)])
-    return jnp.moveaxis(sum(rest, first), 0, -2).reshape(shape)
+    found = _slid(
+        _plain(x, geometry).swapaxes(0, -1),
+        jnp.moveaxis(_plain(g, geometry), 0, -2),
+        geometry.dilations,
+        [(before, span - beyond) for span, before, beyond in margins],
+        rhs_dilation=geometry.strides,
+        batch_group_count=groups,
+    )
+    return jnp.moveaxis(found, 0, -2).reshape(shape)

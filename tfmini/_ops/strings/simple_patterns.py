@@ -68,7 +68,8 @@ def translated(pattern: bytes, compile: Callable[[bytes], Any]) -> Simple | None
     for token in tokens:
         text, atom, times = token[0], token["atom"], token["times"] or b""
         if atom:
-            members = bytes(filter(_matcher(compile(atom)), range(128)))
+            matches = _matcher(compile(atom))
+            members = bytes(code for code in range(128) if matches(code))
             if not members:
                 return None
             text = b"[%s]%s" % (re.escape(members), times)

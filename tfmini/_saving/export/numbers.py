@@ -134,6 +134,12 @@ def _bins(arr: Tensor, _: Tensor, length: Index, per_row: bool) -> Tensor:
     return tf.where((arr >= 0) & (arr < one(length)), start + arr, -1)
 
 
+@exports("counts")
+def _counts(arr: Tensor, length: Index) -> Tensor:
+    flat, size = tf.reshape(arr, [-1]), tf.cast(one(length), arr.dtype)
+    return raw.DenseBincount(flat, size, tf.zeros([0], tf.int64))
+
+
 def _needed(ids: Tensor) -> Tensor:
     return tf.maximum(tf.reduce_max(tf.cast(ids, tf.int64)), -1) + 1
 
