@@ -213,3 +213,15 @@ def test_channels_are_those_that_the_file_stores():
     assert [tf.io.decode_image(data).shape[-1] for data in files] == [1, 4, 4]
     colours = Image.open(io.BytesIO(files[0])).convert("RGB")
     np.testing.assert_array_equal(tf.io.decode_bmp(files[0], 3), colours)
+
+
+@pytest.mark.parametrize("method", ["bilinear", "bicubic", "area", "nearest"])
+def test_a_pipeline_that_converts_and_then_resizes_gives_the_eager_result(method):
+    def load(picture):
+        scaled, shrink = tf.image.convert_image_dtype(picture, tf.float32), tf.image.resize
+        others = tf.cast(picture, tf.float32), tf.cast(picture, tf.float32) / 255, scaled * -1
+        return scaled, *[shrink(each, [7, 9], method) for each in (scaled, *others)]
+
+    found = tf.data.Dataset.from_tensors(PIXELS).map(load).get_single_element()
+    for mine, eager in zip(found, load(tf.constant(PIXELS)), strict=True):
+        np.testing.assert_allclose(mine, eager, rtol=1e-5, atol=1e-6, strict=True)

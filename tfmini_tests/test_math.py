@@ -78,6 +78,36 @@ def test_top_k_of_long_rows_is_stable(distinct):
         np.testing.assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int32", "uint8"])
+@pytest.mark.parametrize("size", [4096, 5003])
+def test_searches_of_very_long_rows_find_the_first_of_equals(dtype, size):
+    x = RANDOM.integers(1, 200, (2, 3, size)).astype(dtype)
+    x[0, 0, -1], x[0, 1, -1], x[0, 2] = 250, 0, 7
+    if "float" in dtype:
+        x[1, 0, [5, 2000]] = np.nan
+
+    def search():
+        top = tf.math.top_k(x, 3, index_type=tf.int64).indices
+        return tf.concat([tf.stack([tf.argmax(x, -1), tf.argmin(x, -1)], -1), top], -1)
+
+    ranked = np.argsort(-np.nan_to_num(x.astype(float), nan=np.inf), stable=True)[..., :3]
+    extremes = [find(x.astype(float), -1, keepdims=True) for find in (np.nanargmax, np.nanargmin)]
+    for found in on_both_engines(search):
+        np.testing.assert_array_equal(found, np.concatenate([*extremes, ranked], -1))
+
+
+def test_a_long_argsort_is_stable():
+    x = RANDOM.choice(np.float32([-2.5, -0.0, 0, 1e-3, np.inf, -np.inf]), (3, 700))
+    for found in on_both_engines(lambda: [tf.argsort(x), tf.argsort(x, direction="DESCENDING")]):
+        np.testing.assert_array_equal(found, np.argsort([x, -x], stable=True))
+
+
+def test_bincount_leaves_out_what_is_past_maxlength():
+    x = RANDOM.integers(12, size=(40, 5))
+    for found in on_both_engines(lambda: tf.math.bincount(x, maxlength=9)):
+        np.testing.assert_array_equal(found, np.bincount(x.ravel())[:9])
+
+
 def test_sorting_takes_nan_for_the_greatest():
     x = [1.0, -np.nan, np.inf, -1.0, np.nan]
     for found in on_both_engines(lambda: [tf.argsort(x), tf.argsort(x, direction="DESCENDING")]):

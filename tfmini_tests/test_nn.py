@@ -103,11 +103,14 @@ def convolution_gradients(x, filters, **options):
 @pytest.mark.parametrize(
     ("images", "filters", "options"),
     [
-        ((7, 40, 40, 6), (3, 2, 6, 24), {"strides": 1}),  # a batch that is summed in uneven parts
+        ((7, 40, 40, 6), (3, 2, 6, 24), {"strides": 1}),
         ((2, 7, 6, 6), (3, 2, 2, 9), {"strides": [2, 3], "dilations": [2, 1]}),
         ((2, 3, 1, 9), (2, 2, 9, 2), {"strides": 2}),
+        ((2, 9, 8, 6), (4, 3, 6, 5), {"strides": [2, 3]}),
+        ((1, 10, 7, 9), (1, 5, 9, 4), {"strides": [3, 2]}),  # a stride that skips rows
     ],
 )
+@pytest.mark.engine("xla")
 def test_both_gradients_of_a_convolution_are_its_transposes(images, filters, options):
     at, steps = [normal(*images), normal(*filters)], [normal(*s, seed=1) for s in (images, filters)]
     _, gradients = convolution_gradients(*map(tf.constant, at), **options)

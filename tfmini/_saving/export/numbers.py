@@ -135,7 +135,7 @@ def _bins(arr: Tensor, _: Tensor, length: Index, per_row: bool) -> Tensor:
 
 
 @exports("counts")
-def _counts(arr: Tensor, length: Index) -> Tensor:
+def _plain_counts(arr: Tensor, length: Index) -> Tensor:
     flat, size = tf.reshape(arr, [-1]), tf.cast(one(length), arr.dtype)
     return raw.DenseBincount(flat, size, tf.zeros([0], tf.int64))
 

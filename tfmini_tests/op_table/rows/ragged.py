@@ -152,7 +152,7 @@ ROWS = [
     row("add/ragged", draw_broadcast, bad=[call(X, ragged_of([1.0] * 4, [2, 1, 1]))]),
     *(row(f"{name}/ragged", draw_reduction(None)) for name in ("reduce_sum", "reduce_max")),
     *(row(f"{name}/ragged", draw_reduction("int32")) for name in ("reduce_prod", "reduce_mean")),
-    row("math.reduce_std/ragged", draw_reduction("float64"), tolerance=1e3),
+    row("math.reduce_std/ragged", draw_reduction("float64"), samples=[call(X)], tolerance=1e3),
     row("reduce_all/ragged", draw_reduction("bool")),
     row("math.unsorted_segment_sum/ragged", draw_segments),
     row("cumsum/ragged", lambda r: call(ragged(r, depth=1), r.int(0, 1), r.chance(), r.chance())),
