@@ -1,7 +1,8 @@
-"""What Keras and Sonnet take from `tf.__internal__` and from TensorFlow's private modules."""
+"""What Keras, Sonnet and TensorBoard take from `tf.__internal__` and `tensorflow.python`."""
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import sys
 from collections.abc import Callable, Sequence
@@ -133,6 +134,8 @@ _MODULES: dict[str, dict[str, Any]] = {
         "csr_sparse_matrix_to_sparse_tensor": lambda entries, dtype: entries,
     },
     "python.ops.math_ops": {"is_nan": _root.math.is_nan},
+    # tfmini has no such warnings. Without this, TensorBoard's loader fails on its second file.
+    "python.util.deprecation": {"silence": contextlib.nullcontext},
     # Keras registers these as nests. tfmini leaves an attribute's list or dict as it is.
     "python.trackable.data_structures": {
         "ListWrapper": type("ListWrapper", (list,), {}),

@@ -179,3 +179,13 @@ def test_replicas_evaluate_and_predict_a_short_last_batch():
     error = x.sum(1) - y[:, 0]
     expected = [np.mean(error**2), np.mean(abs(error))]
     np.testing.assert_allclose(model.evaluate(x, y, 8, verbose=0), expected, rtol=1e-5)
+
+
+def test_tensorboard_reads_event_files_in_a_process_that_uses_keras(tmp_path):
+    from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
+
+    with tf.summary.create_file_writer(tmp_path).as_default():
+        tf.summary.scalar("loss", 0.5, 3)
+    (path,) = tmp_path.iterdir()
+    for _ in range(2):
+        assert [e.step for e in EventFileLoader(str(path)).Load() if e.summary.value] == [3]
