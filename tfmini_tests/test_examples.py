@@ -1,4 +1,7 @@
-"""Every example in a docstring, in the README and in docs/ runs as written."""
+"""Every example in a docstring, in the README and in docs/ runs as written.
+
+Those that import Keras run in with_keras/.
+"""
 
 import doctest
 import importlib
@@ -17,21 +20,30 @@ MODULES = [
     if ">>>" in Path(info.module_finder.find_spec(info.name).origin).read_text()
 ]
 PAGES = [p for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if ">>>" in p.read_text()]
+KERAS_PAGES = [page for page in PAGES if ">>> from tfmini import keras" in page.read_text()]
+KERAS_MODULES = [name for name in MODULES if name.startswith("tfmini.keras")]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
-@pytest.mark.parametrize("name", MODULES)
-def test_docstrings(name, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def run_docstrings(name):
     module = importlib.import_module(name)
-    result = doctest.testmod(module, globs={"tf": tf, "np": np}, optionflags=FLAGS)
-    assert not result.failed
+    return doctest.testmod(module, globs={"tf": tf, "np": np}, optionflags=FLAGS)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_pages(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def run_page(page):
     text = page.read_text().replace("\n```", "\n\n```")
     test = doctest.DocTestParser().get_doctest(text, {"tf": tf, "np": np}, page.name, str(page), 0)
-    result = doctest.DocTestRunner(optionflags=FLAGS).run(test)
+    return doctest.DocTestRunner(optionflags=FLAGS).run(test)
+
+
+@pytest.mark.parametrize("name", [name for name in MODULES if name not in KERAS_MODULES])
+def test_docstrings(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert not run_docstrings(name).failed
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if p not in KERAS_PAGES], ids=lambda p: p.name)
+def test_pages(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = run_page(page)
     assert result.attempted and not result.failed

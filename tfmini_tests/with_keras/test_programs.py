@@ -1,13 +1,12 @@
 """Whole Keras programs, against TensorFlow's recorded answers; and the manual's page."""
 
-import doctest
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import tfmini as tf
+from tfmini_tests import test_examples as examples
 from tfmini_tests.parity.answers import fault
 from tfmini_tests.with_keras import programs
 
@@ -24,10 +23,14 @@ def test_program(name):
     assert fault(getattr(programs, name), ANSWERS[name], tf) is None
 
 
-@pytest.mark.slow
-def test_the_manual(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", examples.KERAS_PAGES, ids=lambda page: page.name)
+def test_the_manual(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    text = (HERE.parents[1] / "docs/keras.md").read_text().replace("\n```", "\n\n```")
-    examples = doctest.DocTestParser().get_doctest(text, {"tf": tf, "np": np}, "keras", None, 0)
-    failed, tried = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples)
+    failed, tried = examples.run_page(page)
+    assert tried and not failed
+
+
+@pytest.mark.parametrize("name", examples.KERAS_MODULES)
+def test_docstrings(name):
+    failed, tried = examples.run_docstrings(name)
     assert tried and not failed
