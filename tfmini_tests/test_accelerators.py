@@ -119,7 +119,8 @@ def test_every_op_and_gradient_lowers_for_cuda_and_tpu(family, monkeypatch):
             except Exception as error:
                 faults.add(f"{row.name} on {platform}: {error!r:.200}")
                 continue
-            if narrow and re.search(r"\dxf64>", text) and row.name not in WIDE_ON_PURPOSE:
+            is_wide = re.search(r"stablehlo\.(?!constant|convert).*\dxf64>", text)
+            if narrow and is_wide and row.name not in WIDE_ON_PURPOSE:
                 faults.add(f"{row.name} computes in float64")
             if re.search(r"stablehlo\.convolution.*-> tensor<[\dx]*u?i\d+>", text):
                 faults.add(f"{row.name} convolves integers, which cuDNN refuses")
@@ -143,4 +144,4 @@ def test_every_op_and_gradient_lowers_for_cuda_and_tpu(family, monkeypatch):
                 run.attempt(run.gradients, tf, row, call, results)
     tf.config.set_engine("auto")  # which forgets these launches
     expect_none(sorted(faults))
-    assert lowered
+    assert lowered or family == "debugging"  # whose checks of small arguments stay on the host

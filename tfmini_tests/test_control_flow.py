@@ -316,6 +316,7 @@ def test_versions_of_a_growing_array_stay_apart():
 
 
 @pytest.mark.parametrize("grows", [True, False])
+@pytest.mark.engine("auto")  # "xla" would compile at each length
 def test_the_gradient_of_a_long_list_takes_linear_memory(grows):
     @tf.function
     def total(x, n):

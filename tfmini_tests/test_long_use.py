@@ -25,6 +25,7 @@ IN_NEW_PROCESSES = [soak.keras_models, soak.a_cache_that_three_processes_share]
         if trial is not soak.interruptions
     ],
 )
+@pytest.mark.engine("auto")
 def test_trial(trial):
     assert trial(0.02 if trial is soak.large_functions_compiled_and_dropped else 0.05)
 
