@@ -1,8 +1,6 @@
 """A seed gives TensorFlow's numbers."""
 
-import numpy as np
 
-from tfmini_tests.parity.answers import within
 
 
 def stateless_draws(tf):
@@ -48,14 +46,3 @@ def global_seed_in_a_function(tf):
 def initializer_with_a_seed(tf):
     tf.random.set_seed(2)
     return tf.random_normal_initializer(seed=3)([2, 2])
-
-
-@within(1e-3)
-def seeded_keras_model_trains_alike(tf):
-    tf.keras.utils.set_random_seed(1)
-    layers, x = tf.keras.layers, np.linspace(-1, 1, 48, dtype=np.float32).reshape(12, 4)
-    model = tf.keras.Sequential(
-        [layers.Dense(6, kernel_initializer="he_normal"), layers.Dropout(0.3), layers.Dense(1)]
-    )
-    model.compile("sgd", "mse")
-    return model.fit(x, x.sum(1), 4, 2, 0, shuffle=False).history

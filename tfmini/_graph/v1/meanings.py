@@ -35,12 +35,12 @@ _BY_COUNT = {
         assert_less_equal assert_none_equal assert_rank assert_rank_at_least assert_rank_in
         boolean_mask convert_to_tensor depth_to_space draw_bounding_boxes embedding_lookup
         gather_nd parse_example parse_single_example sample_distorted_bounding_box space_to_depth
-        sparse.concat to_code transpose
+        sparse.concat to_code to_graph transpose
     """,
     3: """
         cond confusion_matrix decode_raw embedding_lookup_sparse gather moments ones_like pad
-        sparse.reduce_max sparse.reduce_sum sparse.segment_mean sparse.segment_sum substr
-        weighted_moments zeros_like
+        sparse.reduce_max sparse.reduce_sum sparse.segment_mean sparse.segment_sum
+        sparse.segment_sqrt_n substr weighted_moments zeros_like
     """,
     4: "assert_near conv1d conv2d decode_csv depthwise_conv2d gradients",
     5: "safe_embedding_lookup_sparse separable_conv2d",
@@ -62,7 +62,10 @@ _DROPPED = {"io.tf_record_iterator": tf_record_iterator}  # by which TensorBoard
 _LACKING = {
     "image.resize": "which puts pixels' corners where tf.image.resize puts their centres",
     "strings.split": "which gives a SparseTensor where tf.strings.split gives a vector",
-    **dict.fromkeys(["batch_to_space", "space_to_batch"], "whose arguments are in another order"),
+    **dict.fromkeys(
+        ["batch_to_space", "space_to_batch", "nn.space_to_batch"],
+        "whose arguments are in another order",
+    ),
     **dict.fromkeys(["initializers", "losses", "metrics"], "which differ from tf.keras's"),
     **dict.fromkeys(["saved_model.load", "test.compute_gradient"], "which works in a session"),
     **{

@@ -146,7 +146,8 @@ class TPUClusterResolver:
         """For any task the empty string, which stands for this machine."""
         return ""
 
-    get_master = master
+    def get_master(self) -> str:
+        return self.master()
 
     def cluster_spec(self) -> ClusterSpec:
         """An empty cluster: a pod's hosts find each other through the TPU runtime."""

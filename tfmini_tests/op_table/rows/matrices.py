@@ -119,7 +119,15 @@ ROWS = [
     row("cholesky_solve", draw_system, call(SQUARES, BLOCK)),
     row("eigvalsh", lambda r: call(squares(r, LAPACK[:2])), call(SQUARES + SQUARES.mT)),
     row("lu", draw_shuffled, call(SQUARES), bad=[call(SINGULAR), call(BLOCK)]),
-    row("lu_solve", draw_system, call(SQUARES, BLOCK), apply=solved_by_lu),
+    row(
+        "lu_solve",
+        draw_system,
+        call(SQUARES, BLOCK),
+        apply=solved_by_lu,
+        differs={
+            "TensorFlow refuses a right side without columns.": lambda d: not d.call.args[1].size
+        },
+    ),
     row("eig", draw_square, call(array([[1.0, 2], [0.5, 4]])), apply=rebuilt, bad=[call(BLOCK)]),
     row(
         "eigvals",
