@@ -48,6 +48,21 @@ def test_steady_work_changes_over_at_a_count_that_only_its_cost_decides(traced):
     assert 1000 < small < 3000 and abs(small - again) < 5 and 50 < larger < 500 and large == 6
 
 
+@pytest.mark.parametrize(
+    ("length", "shapes", "compiled"), [(10**6, 1, 1), (9, 1, 0), (10**6, 2, 0)]
+)
+def test_the_step_of_a_long_epoch_compiles_after_three_calls_at_one_shape(length, shapes, compiled):
+    @tf.function(input_signature=VECTOR)
+    def step(x):
+        for _ in range(20):
+            x = tf.sin(x)
+        return x
+
+    with compiles(compiled):
+        for number, _ in zip(range(9), tf.data.Dataset.range(length)):
+            step(vector(5 + number % shapes))
+
+
 def test_large_work_compiles_at_once():
     x = tf.constant(np.ones([1500, 1500], np.float32))
     with compiles(2):

@@ -30,6 +30,7 @@ from tfmini._data.optional import Optional, holding
 from tfmini._data.stages import Run, Stage
 from tfmini._data.threads import Placed, in_pipeline
 from tfmini._data.traced import HANDLE, array_of, on_host
+from tfmini._engine import choice
 from tfmini._ops.random.state import next_key
 
 MOST_TRACED_STEPS = 5000
@@ -85,6 +86,8 @@ class Cursor:
                 raise
             if row is None:
                 self._rows = iter(())
+            elif self._stage.count > 0:
+                choice.epoch.left = self._stage.count - self._taken
             return row
 
     def __del__(self) -> None:

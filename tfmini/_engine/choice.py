@@ -26,6 +26,7 @@ from tfmini._engine.settings import settings
 COMPILED_AT_FIRST_SIGHT = 4  # of each thread's programs, if they have at most _SHORT steps
 _SHORT = 16
 _HEAVY, _HURRIED = 800.0, 8  # microseconds a call; and so many shapes of one op or function
+_STREAK = 3  # elements in a row at one shape
 WIDE = 64  # operands and results of a lone op, above which XLA takes quadratic time to compile
 _LARGE = "one call costs more than compiling"
 _REMEMBERED = 1024  # shapes, for each op or function
@@ -76,7 +77,13 @@ class _FirstSights(threading.local):
     left = COMPILED_AT_FIRST_SIGHT
 
 
-first_sights = _FirstSights()
+class _Epoch(threading.local):
+    """A loop over data of known length counts `left` down, which foretells calls to come."""
+
+    left = 0
+
+
+first_sights, epoch = _FirstSights(), _Epoch()
 
 
 class Programs(PerThread):
@@ -207,9 +214,22 @@ class Trial:
     A small program starts to compile at half the price, in the background, and takes over one price
     later. A long one, which would hold up the exit of the process, is waited for at its price. A
     short one on large tensors gains so much from XLA's threads that a few calls are proof enough.
+    So are they for the step of an epoch whose rest would cost more than the price.
     """
 
-    __slots__ = ("programs", "key", "build", "on_numpy", "price", "cost", "due", "lead", "steps")
+    __slots__ = (
+        "programs",
+        "key",
+        "build",
+        "on_numpy",
+        "price",
+        "cost",
+        "due",
+        "lead",
+        "steps",
+        "left",
+        "streak",
+    )
 
     def __init__(
         self, programs: Programs, key: Hashable, build: Build, on_numpy: OnNumPy, steps: int
@@ -218,7 +238,7 @@ class Trial:
         self.price = math.inf if devices.forked else costs.price(steps)
         self.cost, self.due = 0.0, self.price / (2 if steps <= xla.SMALL_PROGRAM else 1)
         self.lead = self.price if steps <= xla.SMALL_PROGRAM else 0.0  # of the background compile
-        self.steps = steps
+        self.steps, self.left, self.streak = steps, 0, 0
 
     def launch(self, values: Sequence[Any]) -> list[Any]:
         if self.cost >= self.due and (launch := self._advance(values)):
@@ -232,6 +252,8 @@ class Trial:
             return self._change_over(values, at_once=not self.cost)(values)
         if not self.cost and tally.cost >= _HEAVY and self.steps <= _SHORT:
             self._hurry(tally.cost)
+        elif self.steps > _SHORT:
+            self._foresee(tally.cost)
         self.cost += tally.cost
         scope = context.device
         return [interop.moved(r, scope) for r in results] if scope.__class__ is Device else results
@@ -244,6 +266,14 @@ class Trial:
         if thread.hurried < _HURRIED and self.price < math.inf:
             thread.hurried += 1
             self.due, self.lead = min(self.due, cost), min(self.lead, 3.5 * cost)
+
+    def _foresee(self, cost: float) -> None:
+        """Compile for the next call, if the last few elements of an epoch have each made one."""
+        if epoch.left != self.left:
+            self.streak = self.streak + 1 if epoch.left == self.left - 1 else 1
+            self.left = epoch.left
+        if self.streak >= _STREAK and self.left * cost >= self.price:
+            self.due = self.lead = 0.0
 
     def _advance(self, values: Sequence[Any]) -> Launch | None:
         programs = self.programs

@@ -17,7 +17,7 @@ from tfmini._core.values import Value
 CALL, STEP = 15.0, 5.0  # Python's share
 _BYTE, _COSTLY_ELEMENT, _PRODUCT = 2e-4, 4e-3, 4e-5
 _TRANSFER, _TRANSFERRED_BYTE = 20.0, 1e-4
-_PROGRAM, _COMPILED_STEP = 30_000.0, 4_000.0
+_PROGRAM, _COMPILED_STEP = 30_000.0, 3_000.0
 
 
 def price(steps: int) -> float:

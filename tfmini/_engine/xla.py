@@ -31,6 +31,9 @@ _UNOPTIMISED: compiler.Options = {
     "xla_backend_optimization_level": 0,
     "xla_cpu_use_fusion_emitters": False,
 }
+# For programs of many steps these halve the compile, and the code is as quick.
+_QUICKLY = _UNOPTIMISED | {"xla_backend_optimization_level": 2}
+_MANY_STEPS = 64
 _new: Any = object.__new__
 
 
@@ -134,6 +137,8 @@ class Executable:
         self.options = settings.compiler_options(device)
         if device.type == "CPU" and program.largest <= _TINY and not program.loops:
             self.options |= _UNOPTIMISED
+        elif device.type == "CPU" and program.length >= _MANY_STEPS:
+            self.options |= _QUICKLY
         self.inputs, self.early_checks = program.inputs, bool(program.early_checks)
         self.has_checks = program.has_checks
         # Large variables are updated in place: (argument, result) of each.

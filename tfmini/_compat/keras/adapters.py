@@ -17,6 +17,7 @@ from tfmini._core.errors import skip_in_sources
 from tfmini._core.spec import is_tensor
 from tfmini._core.tensor import Tensor
 from tfmini._data.dataset import Dataset
+from tfmini._engine import choice
 from tfmini._training.distribution.inputs import DistributedDataset
 
 _LOSSES = ("keras.src.backend.tensorflow.ops.nn", "keras.src.backend.tensorflow.nn")
@@ -35,7 +36,7 @@ def adapt(serving: bool) -> None:
     if not serving:
         return
 
-    from keras.src.backend.tensorflow import optimizer, rnn
+    from keras.src.backend.tensorflow import optimizer, rnn, trainer
     from keras.src.callbacks import TensorBoard
     from keras.src.optimizers import LossScaleOptimizer
 
@@ -44,11 +45,23 @@ def adapt(serving: bool) -> None:
     for module in filter(None, map(sys.modules.get, _LOSSES)):
         module._get_logits = _seeing_ops(module._get_logits)  # type: ignore[attr-defined]
     rnn._is_gpu_available = lambda: False  # cuDNN's fused RNNs are TensorFlow's; XLA runs the loop
+    trainer.TFEpochIterator.__next__ = _counting_down(trainer.TFEpochIterator.__next__)
     TensorBoard._start_trace, TensorBoard._stop_trace = _start_profile, _stop_profile
     LossScaleOptimizer._common_apply = _on_sums(LossScaleOptimizer._common_apply, lambda _: True)
     optimizer.TFOptimizer._backend_apply_gradients = _on_sums(
         optimizer.TFOptimizer._backend_apply_gradients, lambda o: o.gradient_accumulation_steps
     )
+
+
+def _counting_down(advance: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Keras knows the length of an epoch, where the dataset that it makes of arrays does not."""
+
+    def counted(epoch: Any) -> Any:
+        first, _, _ = step = advance(epoch)
+        choice.epoch.left = ((epoch.num_batches or first) - first) // epoch.steps_per_execution
+        return step
+
+    return counted
 
 
 def _seeing_ops(get_logits: Callable[..., Any]) -> Callable[..., Any]:
