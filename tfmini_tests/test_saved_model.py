@@ -24,6 +24,7 @@ from tfmini_tests.interchange import models, trips
 
 FILES = Path(models.__file__).with_name("files")
 MODELS = ["recurrence", "vocabulary", "growing_list", "training_step", "seeded_noise"]
+LOADED_ONLY = ["pipeline", "ragged_rows"]
 save, load, Spec = tf.saved_model.save, tf.saved_model.load, tf.TensorSpec
 
 
@@ -39,8 +40,11 @@ def scaler(factor):
     return module
 
 
-@pytest.mark.parametrize("writer", ["TensorFlow", "tfmini", "both in turn"])
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    ("name", "writer"),
+    [(name, writer) for name in MODELS for writer in ("TensorFlow", "tfmini", "both in turn")]
+    + [(name, "TensorFlow") for name in LOADED_ONLY],
+)
 def test_a_loaded_model_answers_as_it_did_in_tensorflow(name, writer):
     module, inputs = getattr(models, name)(tf)
     if writer != "TensorFlow":

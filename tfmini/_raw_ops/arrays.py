@@ -103,7 +103,6 @@ raw_ops(
         "Cast": lambda x, DstT: tf.cast(x, DstT),
         "Bitcast": "bitcast",
         "EnsureShape": "ensure_shape",
-        "Shape": "shape",
         "ShapeN": "shape_n",
         "Size": "size",
         "Rank": "rank",

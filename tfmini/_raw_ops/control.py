@@ -15,6 +15,7 @@ from tfmini._graph.control.loops import traced_loop
 from tfmini._graph.control.tensor_array import TensorArray
 from tfmini._graph.graph import Graph
 from tfmini._ops.array.shapes import size_along
+from tfmini._raw_ops.ragged_variants import Rows
 from tfmini._raw_ops.table import raw_op, raw_ops
 
 
@@ -23,6 +24,9 @@ class _Optional:
 
     def __init__(self, values: Sequence[Tensor] | None = None) -> None:
         self.values = values
+
+    def get_value(self) -> Sequence[Tensor] | None:
+        return self.values
 
 
 def _branch(choose: Callable[..., Any], functions: Sequence[Any], inputs: Any, Tout: Any) -> Any:
@@ -96,17 +100,15 @@ def _shape(element_shape: Tensor) -> Any:
 def _list(dtype: DType, size: Any, element_shape: Tensor, growing: bool) -> TensorArray:
     """Where nothing in a function makes a list grow, its lists are buffers on the device."""
     if dtype is variant:
-        raise UnimplementedError(
-            "tfmini has no TensorList of lists or of ragged tensors. TensorFlow makes those for "
-            "map_fn over ragged rows, and for a gradient, inside the function, of a loop that "
-            "fills a TensorArray."
-        )
+        return TensorArray(dtype, size, clear_after_read=False, infer_shape=False)
     shape = _shape(element_shape)
     return TensorArray(dtype, size, growing, False, infer_shape=not growing, element_shape=shape)
 
 
 @raw_op("TensorListFromTensor")
-def _from_tensor(x: Tensor, element_shape: Tensor, growing: bool = True) -> TensorArray:
+def _from_tensor(x: Any, element_shape: Tensor, growing: bool = True) -> Any:
+    if isinstance(x, Rows | TensorArray):
+        return x
     return _list(x.dtype, size_along(x, 0), element_shape, growing).unstack(x)
 
 
@@ -140,7 +142,22 @@ def _add(inputs: list[Any]) -> Any:
 
 def _shaped(x: Tensor, element_shape: Tensor, rows: bool = False) -> Tensor:
     shape = _shape(element_shape)
-    return x if shape is None else tf.ensure_shape(x, [None] * rows + shape)
+    return x if shape is None or x.dtype is variant else tf.ensure_shape(x, [None] * rows + shape)
+
+
+@raw_op("EmptyTensorList")
+def _empty(element_shape: Tensor, most: Tensor, element_dtype: DType) -> TensorArray:
+    if element_dtype is variant:
+        raise UnimplementedError(
+            "tfmini has no TensorList of lists. TensorFlow makes one for a gradient, inside the "
+            "function, of a loop that fills a TensorArray. Put the tape around the function."
+        )
+    return _list(element_dtype, 0, element_shape, True)
+
+
+@raw_op("TensorListStack")
+def _stacked(items: TensorArray, element_shape: Tensor, num_elements: int) -> Any:
+    return items if items.dtype is variant else _shaped(items.stack(), element_shape, True)
 
 
 @raw_op("TensorListConcatV2")
@@ -158,15 +175,13 @@ raw_ops(
         "AddN": lambda inputs: tf.add_n(inputs) if isinstance(inputs[0], Tensor) else _add(inputs),
         "OptionalNone": lambda: _Optional(),
         "OptionalFromValue": lambda values: _Optional(values),
-        "OptionalGetValue": lambda optional: optional.values,
+        "OptionalGetValue": lambda optional: optional.get_value(),
         "TensorListReserve": lambda shape, size, element_dtype, growing=True: _list(
             element_dtype, size, shape, growing
         ),
-        "EmptyTensorList": lambda shape, most, element_dtype: _list(element_dtype, 0, shape, True),
         "TensorListGetItem": lambda items, at, shape: _shaped(items.read(at), shape),
         "TensorListSetItem": lambda items, at, x, resize_if_index_out_of_bounds: items.write(at, x),
         "TensorListPushBack": lambda items, x: items.write(items.size(), x),
-        "TensorListStack": lambda items, shape, num_elements: _shaped(items.stack(), shape, True),
         "TensorListGather": lambda items, at, shape: _shaped(items.gather(at), shape, True),
         "TensorListScatterIntoExistingList": lambda items, x, at: items.scatter(at, x),
         "TensorListSplit": lambda x, shape, lengths: _list(x.dtype, 0, shape, True).split(

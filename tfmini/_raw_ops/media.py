@@ -11,7 +11,7 @@ from tfmini._core.errors import UnimplementedError
 from tfmini._core.tensor import Tensor
 from tfmini._raw_ops.random import op_seed
 from tfmini._raw_ops.sparse import parts
-from tfmini._raw_ops.table import by_name, pulled_back, raw_op, raw_ops, static
+from tfmini._raw_ops.table import by_name, pulled_back, raw_op, raw_ops
 
 _METHODS = {"triangle": "bilinear", "keyscubic": "bicubic"}
 
@@ -145,9 +145,7 @@ raw_ops(
         ),
         **by_name("io", "DecodeImage DecodePng DecodeJpeg DecodeGif DecodeBmp DecodeAndCropJpeg"),
         **by_name("io", "EncodePng EncodeJpeg ExtractJpegShape"),
-        "EncodeJpegVariableQuality": lambda x, quality: tf.io.encode_jpeg(
-            x, quality=static(quality, "`quality`")
-        ),
+        "EncodeJpegVariableQuality": lambda x, quality: tf.io.encode_jpeg(x, quality=quality),
         **by_name("audio", "DecodeWav EncodeWav"),
     }
 )

@@ -83,6 +83,13 @@ def _counted(x: Any, size: Tensor, weights: Any, binary_output: bool) -> Tensor:
     return tf.math.bincount(x, given, size, size, weights.dtype, None, axis, binary_output)
 
 
+def _sparse_counts(x: Any, weights: Tensor, binary_output: bool, **lengths: int) -> list[Tensor]:
+    empty = weights.shape.num_elements() == 0
+    given = None if empty else weights if isinstance(x, Tensor) else x.with_values(weights)
+    bounds = [None if lengths[key] < 0 else lengths[key] for key in ("minlength", "maxlength")]
+    return parts(tf.sparse.bincount(x, given, -1, *bounds, binary_output))
+
+
 @raw_op("RaggedGather")
 def _ragged_gather(
     splits: list[Tensor], values: Tensor, at: Tensor, OUTPUT_RAGGED_RANK: int
@@ -190,6 +197,11 @@ raw_ops(
         ),
         "RaggedBincount": lambda splits, x, n, weights, binary_output: _counted(
             _ragged(x, [splits]), n, weights, binary_output
+        ),
+        "DenseCountSparseOutput": _sparse_counts,
+        "SparseCountSparseOutput": _of_sparse(_sparse_counts),
+        "RaggedCountSparseOutput": lambda splits, x, weights, **attrs: _sparse_counts(
+            _ragged(x, [splits]), weights, **attrs
         ),
         "DenseToDenseSetOperation": _set_operation,
         "DenseToSparseSetOperation": lambda a, *b, T, **attrs: _set_operation(

@@ -31,7 +31,9 @@ _entries: dict[str, Entry] = {}
 _HINTS = """use_cudnn_on_gpu use_locking grad_a grad_b grad_x grad_y parallel_iterations container
 shared_name validate_indices validate_shape sorted output_shapes config config_proto executor_type
 use_node_name_sharing fancy_upscaling dct_method sparse_gradient a_is_sparse b_is_sparse
-debug_name allowed_devices""".split()  # noqa: SIM905
+debug_name allowed_devices metadata parallel_copy use_inter_op_parallelism preserve_cardinality
+force_synchronous deterministic use_unbounded_threadpool legacy_autotune replicate_on_split is_files
+use_default_device cardinality_options""".split()  # noqa: SIM905
 _TEXT = {"pattern", "rewrite", "separator", "left_pad", "right_pad"}  # which may be any bytes
 
 

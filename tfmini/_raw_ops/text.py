@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tfmini as tf
@@ -52,27 +53,63 @@ def _ngrams(data: Tensor, splits: Tensor, **attrs: Any) -> list[Tensor]:
     return [found.values, found.row_splits]
 
 
+def _features(
+    keys: Sequence[Tensor], sparse: Any, dense: Iterable[Any], ragged: Any
+) -> dict[str, Any]:
+    """From the sparse, dense and ragged keys, and the dense features or the others' dtypes."""
+    names = [key.decode() for group in keys for key in static(group, "the keys")]
+    kinds = [*map(tf.io.VarLenFeature, sparse), *dense, *map(tf.io.RaggedFeature, ragged)]
+    return dict(zip(names, kinds, strict=True))
+
+
+def _fixed(shape: Any, default: Tensor) -> Any:
+    if shape.rank and shape[0] is None:
+        return tf.io.FixedLenSequenceFeature(shape[1:], default.dtype, True, default)
+    given = None if default.shape.num_elements() == 0 else default
+    return tf.io.FixedLenFeature(shape, default.dtype, given)
+
+
+def _by_kind(features: dict[str, Any], parsed: dict[str, Any], single: bool) -> list[list[Any]]:
+    """The parts of the sparse tensors, the dense ones, and the parts of the ragged ones."""
+    sparse, dense, ragged = [], [], []
+    for key, feature in features.items():
+        x = parsed[key]
+        if isinstance(feature, tf.io.VarLenFeature):
+            sparse.append(parts(x))
+        elif isinstance(feature, tf.io.RaggedFeature):
+            x = tf.expand_dims(x, 0) if single else x
+            x = tf.RaggedTensor.from_tensor(x) if isinstance(x, Tensor) else x
+            ragged.append([x.flat_values, *x.nested_row_splits])
+        else:
+            dense.append(x)
+    return [[*zip(*sparse)], dense, [*zip(*ragged)]]
+
+
 @raw_op("ParseExampleV2")
 def _parse(serialized: Tensor, names: Tensor, *keys: Any, **attrs: Any) -> list[Any]:
-    sparse, dense, ragged = ([k.decode() for k in static(x, "the keys")] for x in keys[:3])
-    features: dict[str, Any] = dict(zip(sparse, map(tf.io.VarLenFeature, attrs["sparse_types"])))
-    features |= dict(zip(ragged, map(tf.io.RaggedFeature, attrs["ragged_value_types"])))
-    for key, shape, default in zip(dense, attrs["dense_shapes"], keys[3]):
-        if shape.rank and shape[0] is None:
-            features[key] = tf.io.FixedLenSequenceFeature(shape[1:], default.dtype, True, default)
-        else:
-            given = None if default.shape.num_elements() == 0 else default
-            features[key] = tf.io.FixedLenFeature(shape, default.dtype, given)
-    parsed = tf.io.parse_example(serialized, features)
-    rows = [
-        x if serialized.shape.rank else tf.RaggedTensor.from_row_lengths(x, tf.shape(x))
-        for x in map(parsed.get, ragged)
-    ]
-    return [
-        *zip(*[parts(parsed[key]) for key in sparse]),
-        [parsed[key] for key in dense],
-        *zip(*[(x.values, x.row_splits) for x in rows]),
-    ]
+    dense = map(_fixed, attrs["dense_shapes"], keys[3])
+    features = _features(keys[:3], attrs["sparse_types"], dense, attrs["ragged_value_types"])
+    return _by_kind(features, tf.io.parse_example(serialized, features), not serialized.shape.rank)
+
+
+@raw_op("ParseSequenceExampleV2")
+def _parse_sequence(serialized: Tensor, names: Tensor, *keys: Any, **attrs: Any) -> list[Any]:
+    def features(of: str, keys: Any, dense: Iterable[Any]) -> dict[str, Any]:
+        return _features(
+            keys, attrs[f"{of}_sparse_types"], dense, attrs[f"{of}_ragged_value_types"]
+        )
+
+    steps = map(
+        tf.io.FixedLenSequenceFeature,
+        attrs["feature_list_dense_shapes"],
+        attrs["feature_list_dense_types"],
+        static(keys[6], "`allow_missing`"),
+    )
+    context = features("context", keys[:3], map(_fixed, attrs["context_dense_shapes"], keys[7]))
+    lists, single = features("feature_list", keys[3:6], steps), not serialized.shape.rank
+    found, sequences, lengths = tf.io.parse_sequence_example(serialized, context, lists)
+    sparse, dense, ragged = _by_kind(lists, sequences, single)
+    return [_by_kind(context, found, single), sparse, dense, [*lengths.values()], ragged]
 
 
 raw_ops(

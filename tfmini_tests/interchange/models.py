@@ -114,6 +114,48 @@ def mapped(tf):
     return _module(tf, serve, tf.TensorSpec([None, 3]), [w]), [_data(n, 3).tolist() for n in (2, 3)]
 
 
+def pipeline(tf):
+    """Datasets and iterators inside the function. tfmini loads these, and does not write them."""
+    scale, Dataset = tf.Variable(2.0), tf.data.Dataset
+
+    def pairs(window):
+        return window.batch(2)
+
+    def serve(x):
+        rows = Dataset.from_tensor_slices(x).map(lambda v: v * scale + x[0], 2).cache()
+        kept = rows.filter(lambda v: v > -1).concatenate(Dataset.from_tensors(9.0)).repeat(2)
+        total = 0.0
+        for step, batch in kept.skip(1).window(2).flat_map(pairs).enumerate().prefetch(1):
+            total += tf.reduce_sum(batch) * tf.cast(step, tf.float32)
+        for v in rows:
+            total += v
+            if v > 0:
+                break
+        counts = Dataset.range(1, 4).interleave(Dataset.range, 2).unique().shard(1, 0)
+        iterator = iter(counts.map(tf.range).padded_batch(2).unbatch())
+        first = next(iterator)
+        for rest in iterator:
+            total += tf.cast(tf.size(rest), tf.float32)
+        mixed = rows.shuffle(9).batch(2).rebatch(99).get_single_element()
+        return [total, first, tf.sort(mixed), rows.take(2).cardinality()]
+
+    module = _module(tf, serve, tf.TensorSpec([None]), scale=scale)
+    return module, [_data(n).tolist() for n in (3, 6)]
+
+
+def ragged_rows(tf):
+    w = tf.Variable(_data(2))
+
+    def serve(x):
+        rows = tf.RaggedTensor.from_row_starts(x, [0, 1, 1])
+        spec = tf.RaggedTensorSpec([None, 2], tf.float32, 0)
+        longer = tf.map_fn(lambda r: tf.concat([r, r * w], 0), rows, fn_output_signature=spec)
+        sums = tf.map_fn(tf.reduce_sum, longer, fn_output_signature=tf.float32)
+        return longer.to_tensor(), sums
+
+    return _module(tf, serve, tf.TensorSpec([None, 2]), [w]), [_data(n, 2).tolist() for n in (2, 4)]
+
+
 def keras_attention(tf):
     layers = tf.keras.layers
 

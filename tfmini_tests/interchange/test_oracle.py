@@ -11,11 +11,7 @@ pytestmark = pytest.mark.slow
 MODELS = ["recurrence", "vocabulary", "growing_list", "training_step", "seeded_noise", "mapped"]
 GAPS = {
     ("nn.softmax_cross_entropy_with_logits", "in"),  # TensorFlow saves a wrong shape for one sample
-    ("io.parse_sequence_example", "in"),
-    ("map_fn/ragged", "in"),
-    ("sparse.bincount", "in"),
     ("lookup.StaticHashTable", "in"),  # TensorFlow does not save a table that nothing holds
-    ("io.parse_single_sequence_example", "in"),
     ("io.parse_sequence_example", "out"),
     ("io.parse_single_sequence_example", "out"),
 }

@@ -11,10 +11,11 @@ import tensorflow as tf
 from tfmini_tests.interchange import models, trips
 from tfmini_tests.interchange.trips import keras_run, keras_step
 from tfmini_tests.test_checkpoint_files import samples
+from tfmini_tests.test_saved_model import LOADED_ONLY, MODELS
 
 
 def saved_models():
-    for name in ("recurrence", "vocabulary", "growing_list", "training_step", "seeded_noise"):
+    for name in MODELS + LOADED_ONLY:
         module, inputs = getattr(models, name)(tf)
         tf.saved_model.save(module, name, module.serve)
         Path(name, "answers.json").write_text(json.dumps(trips.answers(tf, module, inputs)))

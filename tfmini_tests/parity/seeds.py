@@ -1,8 +1,6 @@
 """A seed gives TensorFlow's numbers."""
 
 
-
-
 def stateless_draws(tf):
     r, seed = tf.random, [7, 11]
     return [

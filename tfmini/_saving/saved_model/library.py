@@ -146,7 +146,9 @@ class Library:
         return found
 
     def _survey(self, nodes: Sequence[Any]) -> Survey:
-        inner = [self.survey(name) for node in nodes for name in _called(node)]
+        direct = [node.op for node in nodes if node.op in self.definitions]
+        inner = [*map(self.survey, direct + [name for node in nodes for name in _called(node)])]
+        nodes = [node for node in nodes if node.op not in self.definitions]
         ops = {node.op for node in nodes}.union(*[each.ops for each in inner])
         for node in nodes:
             if "resize_if_index_out_of_bounds" in node.attr:
@@ -156,7 +158,9 @@ class Library:
             if node.op == "PrintV2" and b"://" in node.attr["output_stream"].s:
                 ops.add("WriteFile")
         missing = frozenset(filter(None, map(_lacks, nodes))).union(*[e.missing for e in inner])
-        return Survey(len(nodes) + sum(each.size for each in inner), frozenset(ops), missing)
+        return Survey(
+            len(nodes + direct) + sum(each.size for each in inner), frozenset(ops), missing
+        )
 
     def check(self, name: str, label: str) -> Survey:
         size, ops, missing = found = self.survey(name)
@@ -262,8 +266,13 @@ class _Frame:
                 self._step(self.body.nodes[name])
 
     def _step(self, node: Any) -> None:
-        declared, attrs, body = signature(node.op), _attrs(node), self.body
         flat = [self.value(reference) for reference in node.input if reference[0] != "^"]
+        if node.op in self.library.definitions:  # a call, as TensorFlow 1's Defun writes it
+            called = _Body(self.library, node.op, self.body.growing, self)
+            named = zip(called.definition.signature.output_arg, called(*flat))
+            self.outputs[node.name] = {output.name: [result] for output, result in named}
+            return
+        declared, attrs, body = signature(node.op), _attrs(node), self.body
         if any(
             attrs[each.length] > _MOST_NODES
             for each in (*declared.inputs, *declared.outputs)

@@ -1,0 +1,102 @@
+"""Op types of datasets in memory. A handle is a Dataset whose elements are flat tuples."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tfmini as tf
+from tfmini._core.errors import UnimplementedError
+from tfmini._core.tensor import Tensor
+from tfmini._data.dataset import Dataset
+from tfmini._raw_ops.table import raw_op, raw_ops, static
+
+
+class _Iterator:
+    """A handle, which exists before MakeIterator gives it a dataset."""
+
+    elements: Any
+
+
+def _closed(function: Any, captured: Sequence[Any]) -> Callable[..., tuple[Any, ...]]:
+    """A saved function takes flat arguments, and then what it closes over."""
+    return lambda *given: tuple(function(*tf.nest.flatten(given), *captured))
+
+
+def _single(function: Any, captured: Sequence[Any]) -> Callable[..., Any]:
+    return lambda *given: _closed(function, captured)(*given)[0]
+
+
+def _flat(dataset: Dataset) -> Dataset:
+    return dataset.map(lambda *parts: tuple(tf.nest.flatten(parts)))
+
+
+@raw_op("ScanDataset")
+def _scan(dataset: Dataset, state: list[Tensor], captured: list[Any], f: Any) -> Dataset:
+    def step(*given: Any) -> tuple[Any, Any]:
+        results = _closed(f, captured)(*given)
+        return results[: len(state)], results[len(state) :]
+
+    return dataset.scan(tuple(state), step)
+
+
+@raw_op("InterleaveDataset", "ParallelInterleaveDatasetV4")
+def _interleave(dataset: Dataset, captured: Any, cycle: Any, block: Any, *_: Any, f: Any) -> Any:
+    return dataset.interleave(_single(f, captured), cycle, block)
+
+
+@raw_op("PaddedBatchDatasetV2")
+def _padded(dataset: Dataset, size: Tensor, shapes: Any, values: Any, drop: Tensor) -> Dataset:
+    known = tuple(static(shape, "`padded_shapes`") for shape in shapes)
+    return dataset.padded_batch(size, known, tuple(values), drop)
+
+
+@raw_op("ShuffleDatasetV3")
+def _shuffle(dataset: Dataset, size: Tensor, *seeds: Any, reshuffle_each_iteration: bool) -> Any:
+    first, second = (static(seed, "the seed") for seed in seeds[:2])
+    seed = first ^ second << 31 & 2**63 - 1 if first or second else None
+    return dataset.shuffle(size, seed, reshuffle_each_iteration)
+
+
+@raw_op("CacheDatasetV2")
+def _cache(dataset: Dataset, filename: Tensor, cache: Any) -> Dataset:
+    if static(filename, "`filename`"):
+        raise UnimplementedError("A saved function may cache a dataset only in memory.")
+    return dataset.cache()
+
+
+raw_ops(
+    {
+        "TensorDataset": lambda parts: Dataset.from_tensors(tuple(parts)),
+        "TensorSliceDataset": lambda parts: Dataset.from_tensor_slices(tuple(parts)),
+        "RangeDataset": lambda start, stop, step, output_types: _flat(
+            Dataset.range(start, stop, step, output_type=output_types[0])
+        ),
+        "ZipDataset": lambda datasets: _flat(Dataset.zip(tuple(datasets))),
+        "ConcatenateDataset": lambda first, second: first.concatenate(second),
+        "MapDataset ParallelMapDatasetV2": lambda x, held, *_, f: x.map(_closed(f, held)),
+        "FlatMapDataset": lambda x, held, f: x.flat_map(_single(f, held)),
+        "FilterDataset": lambda x, held, predicate: x.filter(_single(predicate, held)),
+        "TakeWhileDataset": lambda x, held, predicate: x.take_while(_single(predicate, held)),
+        "BatchDatasetV2 ParallelBatchDataset": lambda x, size, *rest: x.batch(size, rest[-1]),
+        "RebatchDatasetV2": lambda x, sizes, drop: x.rebatch(static(sizes, "the sizes"), drop),
+        "UnbatchDataset": lambda x: x.unbatch(),
+        "WindowDataset": lambda x, *how: x.window(*how).map(lambda *parts: (*map(_flat, parts),)),
+        "TakeDataset": lambda x, count: x.take(count),
+        "SkipDataset": lambda x, count: x.skip(count),
+        "RepeatDataset": lambda x, count: x.repeat(count),
+        "ShardDataset": lambda x, count, index: x.shard(count, index),
+        "UniqueDataset": lambda x: _flat(x.map(lambda part: part).unique()),
+        "IgnoreErrorsDataset": lambda x, log_warning: x.ignore_errors(log_warning),
+        "PrefetchDataset OptionsDataset RewriteDataset": lambda x, *_: x,
+        "DummyMemoryCache DummySeedGenerator": lambda: [None],
+        "DatasetCardinality": lambda x: x.cardinality(),
+        "DatasetToSingleElement": lambda x: x.get_single_element(),
+        "ReduceDataset": lambda x, state, held, f: x.reduce(tuple(state), _closed(f, held)),
+        "AnonymousIteratorV3": lambda: _Iterator(),
+        "MakeIterator": lambda x, iterator: setattr(iterator, "elements", iter(x)),
+        "IteratorGetNext": lambda iterator: iterator.elements.get_next(),
+        "IteratorGetNextAsOptional": lambda iterator: iterator.elements.get_next_as_optional(),
+        "OptionalHasValue": lambda optional: optional.has_value(),
+    }
+)
