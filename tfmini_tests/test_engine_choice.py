@@ -123,7 +123,7 @@ def test_other_threads_update_variables_while_a_function_compiles(monkeypatch):
 
 
 def test_an_option_that_xla_lacks_is_left_out(monkeypatch):
-    monkeypatch.setattr(xla, "_UNOPTIMISED", {"xla_no_such_option": True})
+    monkeypatch.setattr(xla, "_QUICKLY", {"xla_no_such_option": True})
     monkeypatch.setenv("TFMINI_CACHE", "off")
     assert values(tf.function(lambda x: x * 41, jit_compile=True)(vector(2))) == [0, 41]
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -19,6 +20,8 @@ Handlers: TypeAlias = dict[type, Callable[..., Any]]
 
 _of_function: dict[Callable[..., Any], Handlers] = {}
 _of_elementwise: Handlers = {}
+_handled: set[type] = set()  # by any op
+_LISTS = frozenset([list, tuple])
 
 
 def dispatchable(function: F) -> F:
@@ -40,6 +43,7 @@ def dispatch_for(function: Callable[..., Any], *types: type) -> Callable[[F], F]
 
     def register(handler: F) -> F:
         _of_function[function].update(dict.fromkeys(types, lambda _, named: handler(**named)))
+        _handled.update(types)
         return handler
 
     return register
@@ -50,6 +54,7 @@ def dispatch_for_elementwise(*types: type) -> Callable[[F], F]:
 
     def register(handler: F) -> F:
         _of_elementwise.update(dict.fromkeys(types, handler))
+        _handled.update(types)
         return handler
 
     return register
@@ -58,25 +63,35 @@ def dispatch_for_elementwise(*types: type) -> Callable[[F], F]:
 def _public(function: F, shared: Handlers) -> F:
     own: Handlers = {}
     parameters = function.__code__.co_varnames[: function.__code__.co_argcount]
-    name_at = parameters.index("name") if "name" in parameters else None
+    name_at = parameters.index("name") if "name" in parameters else sys.maxsize
+
+    def in_full(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        for handler in _matching(own, shared, args, kwargs) if own or shared else ():
+            result = handler(public, _by_name(function, args, kwargs))
+            if result is not NotImplemented:
+                return result
+        graph = context.graph
+        name = args[name_at] if len(args) > name_at else kwargs.get("name")
+        if graph is None or not (isinstance(name, str) and name):
+            return function(*args, **kwargs)
+        first = len(graph.nodes)
+        result = function(*args, **kwargs)
+        graph.name_last(first, result, name)
+        return result
 
     @functools.wraps(function)
     def public(*args: Any, **kwargs: Any) -> Any:
         try:
-            if (own or shared) and (handlers := _matching(own, shared, args, kwargs)):
-                for handler in handlers:
-                    result = handler(public, _by_name(function, args, kwargs))
-                    if result is not NotImplemented:
-                        return result
-            graph = context.graph
-            if name_at is None or not (kwargs or len(args) > name_at) or graph is None:
-                return function(*args, **kwargs)
-            name = args[name_at] if len(args) > name_at else kwargs.get("name")
-            first = len(graph.nodes)
-            result = function(*args, **kwargs)
-            if isinstance(name, str) and name:
-                graph.name_last(first, result, name)
-            return result
+            if kwargs or len(args) > name_at:
+                return in_full(args, kwargs)
+            if own or shared:
+                for argument in args:
+                    kind = argument.__class__
+                    if kind in _handled or (
+                        kind in _LISTS and not _handled.isdisjoint(map(type, argument))
+                    ):
+                        return in_full(args, kwargs)
+            return function(*args)
         except Exception as error:
             tracebacks.hide_own_frames(error)
             raise
@@ -91,7 +106,7 @@ def _matching(
     kinds: list[type] = []
     for argument in (*args, *kwargs.values()) if kwargs else args:
         kind = argument.__class__
-        if kind is list or kind is tuple:
+        if kind in _LISTS:
             kinds += set(map(type, argument))
         elif kind in own or kind in shared:
             kinds.append(kind)

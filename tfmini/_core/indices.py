@@ -62,11 +62,16 @@ def sizes_in(value: Value, argument: str) -> Shape:
 
 
 def _from_items(items: Any, op: str, argument: str, bare: bool = False) -> Index:
-    sizes, traced = [], False
-    for position, item in enumerate(items):
+    sizes: list[Any] = []
+    traced = False
+    for item in items:
         if item.__class__ is not int:
-            item = _item(item, None if bare else position, items, op, argument)
-            traced = traced or item.__class__ is Tensor
+            value: Any = item._value if item.__class__ is Tensor else None
+            if value.__class__ is Concrete and value.dtype.is_integer and not value.shape:
+                item = value.numpy().item()  # tf.shape(x)[i], eagerly
+            else:
+                item = _item(item, None if bare else len(sizes), items, op, argument)
+                traced = traced or item.__class__ is Tensor
         sizes.append(item)
     return hooks.pack_index(sizes) if traced else tuple(sizes)
 
@@ -74,9 +79,10 @@ def _from_items(items: Any, op: str, argument: str, bare: bool = False) -> Index
 def _item(item: Any, position: int | None, items: Any, op: str, argument: str) -> int | Tensor:
     if converts_to_tensor(item):
         tensor = as_tensor(item)
-        if position is not None and tensor.dtype.is_floating and not tensor._value.shape:
-            tensor = hooks.cast_item(tensor, int64)
         value = tensor._value
+        if position is not None and value.dtype.is_floating and not value.shape:
+            tensor = hooks.cast_item(tensor, int64)
+            value = tensor._value
         if value.dtype.is_integer and not value.shape:
             if isinstance(value, Concrete):
                 return value.numpy().item()

@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tfmini._core import hooks
+from tfmini._core import hooks, tracebacks
 
 if TYPE_CHECKING:
     from tfmini._core.tensor import Operand, Tensor
@@ -30,12 +30,18 @@ def _unary(name: str) -> Callable[[Any], Tensor]:
 
 
 def _binary(name: str, reflection: str) -> Callable[[Any, Operand], Tensor]:
+    is_arithmetic = name in ("add", "sub", "mul", "truediv")
+
     def method(self: Any, other: Operand) -> Tensor:
         try:
+            if is_arithmetic and self._is_dense and self.__class__ is other.__class__:
+                return _HOOKS[name].__wrapped__(self, other)  # there is nothing to dispatch on
             return _HOOKS[name](self, other)
-        except (TypeError, ValueError, NotImplementedError):
-            if _may_answer(other, reflection):
+        except Exception as error:
+            is_refusal = isinstance(error, TypeError | ValueError | NotImplementedError)
+            if is_refusal and _may_answer(other, reflection):
                 return NotImplemented
+            tracebacks.hide_own_frames(error)
             raise
 
     return method
@@ -50,6 +56,7 @@ class Operators:
 
     __slots__ = ()
     __array_priority__ = 100
+    _is_dense = False
 
     __add__, __radd__ = _pair("add")
     __sub__, __rsub__ = _pair("sub")

@@ -39,6 +39,7 @@ class TensorLike(Operators):
     """What tensors and variables share: operators, and the ways out to Python, NumPy and JAX."""
 
     __slots__ = ()
+    _is_dense = True
 
     def __tf_tensor__(self, dtype: DType | None = None, name: str | None = None) -> Tensor:
         raise NotImplementedError

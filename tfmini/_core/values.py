@@ -114,7 +114,8 @@ class Concrete(Value):
     @classmethod
     def of(cls, array: np.ndarray, dtype: DType, origin: Origin = Origin.DATA) -> Concrete:
         """Adopt a NumPy array that nobody will write to."""
-        return cls(ValueKey(dtype, array.shape, array.shape, origin), Buffer(array, None, array))
+        key = tuple.__new__(ValueKey, (dtype, array.shape, array.shape, origin))  # the quick way
+        return cls(key, Buffer(array, None, array))
 
     @classmethod
     def shape_only(cls, like: Value) -> Concrete:

@@ -25,7 +25,7 @@ from tfmini._engine.xla import DONATED_FROM
 def runner(op: Op, cell: weakref.ref[Cell] | None = None) -> Callable[..., Any]:
     """The eager `run` of an op. With `cell`, the first operand is its value, and may be donated."""
     programs = Programs(always_compile=op.runs_on == "xla")
-    several = False
+    several, costly = False, op.costly
 
     def build(attrs: Attrs, values: Sequence[Any]) -> Program | Launch:
         nonlocal several
@@ -55,7 +55,7 @@ def runner(op: Op, cell: weakref.ref[Cell] | None = None) -> Callable[..., Any]:
     def run(values: Sequence[Any], attrs: Attrs) -> Any:
         key: Any
         scope = context.device or JAX_DEVICE.value
-        if op.costly:  # no other op has a product in it
+        if costly:  # no other op has a product in it
             scope = scope, PRECISION.value
         if len(values) == 1:
             key = (scope, values[0].key, *attrs.items())

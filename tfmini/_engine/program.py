@@ -103,7 +103,6 @@ class Builder:
         self.has_checks = self.host_only = False
         self.length = self.largest = 0  # the kernels, in branches and loops too; the most elements
         self.cost = 0.0  # on NumPy, less the steps of loops
-        self.loops = False
 
     def fresh(self, value: Value) -> Slot:
         self.size += 1
@@ -259,7 +258,6 @@ class Program:
             if slot.register is not None and (self.host_only or not slot.dtype.numpy.hasobject)
         ]
         self.largest, self.length, self.cost = builder.largest, builder.length, builder.cost
-        self.loops = builder.loops
         self.traced = any(builder.keys[i].origin is Origin.JAX_TRACER for i in self.inputs)
         self.origin, self.updates = Origin.JAX_TRACER if self.traced else origin, updates
         self.width = 0  # if it is one eager op, the number of its operands and results

@@ -26,14 +26,12 @@ from tfmini._engine.settings import settings
 MOST_MAPPINGS = 20_000  # of memory. Linux allows a process 65,530, and JAX crashes at that limit.
 DONATED_FROM = 2**20  # bytes: below this, a new buffer costs less than the bookkeeping
 SMALL_PROGRAM = 500  # steps: up to so many compile in the background, which an exit waits for
-_TINY = 64  # elements: up to so many, optimised code is no quicker, and takes 3 to 7 times as long
-_UNOPTIMISED: compiler.Options = {
-    "xla_backend_optimization_level": 0,
+# These halve the compile. The code is as quick, but for some lone ops on large tensors.
+_QUICKLY: compiler.Options = {
+    "xla_backend_optimization_level": 2,
     "xla_cpu_use_fusion_emitters": False,
 }
-# For programs of many steps these halve the compile, and the code is as quick.
-_QUICKLY = _UNOPTIMISED | {"xla_backend_optimization_level": 2}
-_MANY_STEPS = 64
+_TINY, _MANY_STEPS = 64, 64  # elements at most, or steps at least, for those options
 _new: Any = object.__new__
 
 
@@ -135,9 +133,7 @@ class Executable:
         self.program, self.device, self.holds_lock = program, device, holds_lock
         self.precision = settings.matmul_precision(device)
         self.options = settings.compiler_options(device)
-        if device.type == "CPU" and program.largest <= _TINY and not program.loops:
-            self.options |= _UNOPTIMISED
-        elif device.type == "CPU" and program.length >= _MANY_STEPS:
+        if device.type == "CPU" and (program.largest <= _TINY or program.length >= _MANY_STEPS):
             self.options |= _QUICKLY
         self.inputs, self.early_checks = program.inputs, bool(program.early_checks)
         self.has_checks = program.has_checks

@@ -242,7 +242,7 @@ class Loop:
                 break
 
         length = None if limit.register is not None or self.tested else max(int(limit.known), 0)
-        step_cost, builder.cost, builder.loops = builder.cost, cost, True
+        step_cost, builder.cost = builder.cost, cost
         histories, recorded = [], []
         for slot, need in zip(outputs[len(self.live) :], self.histories.values()):
             value = Slot(slot.dtype, (length or 0, *slot.shape))

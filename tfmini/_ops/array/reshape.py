@@ -111,7 +111,7 @@ def reshape(tensor: Operand, shape: Operand, name: str | None = None) -> Tensor:
     TensorShape([None, 3136])
     """
     index = as_index(shape, "reshape", "shape")
-    if isinstance(index, Tensor) and isinstance(tensor, Tensor):
+    if index.__class__ is Tensor and isinstance(tensor, Tensor):
         missing = _resolve(tensor._value.shape, sizes_in(index._value, "shape"))
         return _RESHAPE(tensor, shape=index, missing=missing)
     return _RESHAPE(tensor, shape=index)

@@ -52,11 +52,6 @@ _RANK = _measure("rank", len, lambda _: ())
 _SIZE_ALONG = _measure("size_along", _size_along, lambda _: ())
 
 
-def _measured(op: Op, x: Operand, out_type: Any) -> Tensor:
-    dtype = int32 if out_type is None else as_dtype(out_type)
-    return op(x, out_type=dtype)
-
-
 @dispatchable
 def shape(input: Operand, out_type: Any = None, name: str | None = None) -> Tensor:
     """The true sizes of a tensor, as a tensor. Unlike `x.shape` it never holds None.
@@ -69,7 +64,7 @@ def shape(input: Operand, out_type: Any = None, name: str | None = None) -> Tens
     (None, 3)
     [5, 3]
     """
-    return _measured(_SHAPE, input, out_type)
+    return _SHAPE(input, out_type=int32 if out_type is None else as_dtype(out_type))
 
 
 @dispatchable
@@ -91,7 +86,7 @@ def size(input: Operand, out_type: Any = None, name: str | None = None) -> Tenso
     >>> int(tf.size(tf.ones([2, 3])))
     6
     """
-    return _measured(_SIZE, input, out_type)
+    return _SIZE(input, out_type=int32 if out_type is None else as_dtype(out_type))
 
 
 @dispatchable
@@ -101,7 +96,7 @@ def rank(input: Operand, name: str | None = None) -> Tensor:
     >>> int(tf.rank(tf.ones([2, 3])))
     2
     """
-    return _measured(_RANK, input, None)
+    return _RANK(input, out_type=int32)
 
 
 def size_along(x: Tensor, axis: int) -> int | Tensor:

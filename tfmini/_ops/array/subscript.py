@@ -177,7 +177,7 @@ def _is_mask(key: Any) -> bool:
 
 
 def subscript(x: Any, key: Any) -> Tensor:
-    x = as_tensor(x)
+    x = x if x.__class__ is Tensor else as_tensor(x)
     value = x._value
     if key.__class__ is int:
         sizes = value.shape
