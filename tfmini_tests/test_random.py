@@ -226,3 +226,14 @@ def test_under_jax_transformations():
     expected = [draw(seed) for seed in seeds]
     np.testing.assert_allclose(jax.jit(jax.vmap(draw))(seeds), expected, 1e-5)
     np.testing.assert_allclose(jax.vmap(jax.jit(draw))(seeds), expected, 1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_large_truncated_draw_is_the_same_on_both_engines(dtype):
+    def draw():
+        return tf.random.stateless_truncated_normal([40_001], [1, 2], dtype=dtype)
+
+    with on_numpy():
+        expected = draw()
+    tf.config.set_engine("xla")
+    np.testing.assert_allclose(draw(), expected, atol=1e-6)

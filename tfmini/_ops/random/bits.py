@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import ml_dtypes
@@ -31,6 +32,7 @@ from tfmini._ops.random import philox
 WHOLE = DTypeSet(int32, int64)
 RESERVED = 256  # blocks of the stream that a draw sets aside for each of its numbers
 _LEAST_FRACTION = 1e-7  # whose logarithm a normal draw takes
+_MANY_GROUPS = 2**13
 _SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(9))]
 
 
@@ -117,6 +119,15 @@ def _truncated_normal(xp: Namespace, key: Array, shape: KnownShape, dtype: DType
                 kept, filled = xp.where(filled == slots, number, kept), filled + (abs(number) < 2)
         return offsets + 1, kept, filled
 
+    def until_full(step: Callable[[Any], Any], state: Any) -> Any:
+        return jax.lax.while_loop(lambda state: (state[2] < size).any(), step, state)
+
+    def where_short(state: Any) -> Any:
+        """A sixth of the groups need more than one block, so the others are spared it."""
+        (short,) = xp.nonzero(state[2] < size, size=len(starts) // 5, fill_value=len(starts) - 1)
+        full = until_full(lambda some: one_block(*some), tuple(x[..., short] for x in state))
+        return tuple(x.at[..., short].set(part) for x, part in zip(state, full))
+
     real = np.float64 if dtype.size == 8 else np.float32
     state = starts, xp.zeros((size, len(starts)), real), xp.zeros(len(starts), np.int32)
     if xp is np:
@@ -125,8 +136,10 @@ def _truncated_normal(xp: Namespace, key: Array, shape: KnownShape, dtype: DType
             offsets[short], kept[:, short], filled[short] = one_block(
                 offsets[short], kept[:, short], filled[short]
             )
+    elif len(starts) < _MANY_GROUPS:
+        kept = until_full(lambda state: one_block(*state), state)[1]
     else:
-        kept = jax.lax.while_loop(lambda s: (s[2] < size).any(), lambda s: one_block(*s), state)[1]
+        kept = until_full(where_short, one_block(*state))[1]
     return kept.T.ravel()[:count].reshape(shape)
 
 
