@@ -233,7 +233,7 @@ def test_a_large_truncated_draw_is_the_same_on_both_engines(dtype):
     def draw():
         return tf.random.stateless_truncated_normal([40_001], [1, 2], dtype=dtype)
 
-    with on_numpy():
+    with setting(device=HOST):
         expected = draw()
     tf.config.set_engine("xla")
     np.testing.assert_allclose(draw(), expected, atol=1e-6)
