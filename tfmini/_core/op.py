@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 from tfmini._core import hooks, limits
 from tfmini._core.context import context
 from tfmini._core.convert import operand_value, shared_dtype
-from tfmini._core.dtypes import DType, DTypeSet
+from tfmini._core.dtypes import INDEX, SHAPE_OF, DType, DTypeSet
 from tfmini._core.errors import ArgumentError, OpError
 from tfmini._core.indices import as_index
 from tfmini._core.tensor import Tensor, TensorLike
@@ -108,6 +108,7 @@ class Op:
     run: Run = None  # type: ignore[assignment]  # eagerly; by default the engine's
     declared: list[tuple[str, DTypeSet]] = field(init=False)
     differentiable: bool = field(init=False)
+    read_whole: slice = field(init=False)  # the operands whose size adds to its cost
 
     def __post_init__(self) -> None:
         self.id = self.id or self.name
@@ -115,6 +116,10 @@ class Op:
             raise ValueError(f"Two ops have the id {self.id!r}. Give one of them `id=`.")
         self.declared = list(self.operands.items())
         self.differentiable = bool(self.gradients or self.pullback or self.passes_gradient)
+        kinds = list(self.operands.values())
+        # An op that takes indices, such as gather, reads no more than it writes.
+        first_unread = kinds.index(SHAPE_OF) if SHAPE_OF in kinds else None
+        self.read_whole = slice(0 if INDEX in kinds else first_unread)
         if self.run is None:
             self.run = self._first_run
 

@@ -9,9 +9,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from tfmini._core.dtypes import INDEX, SHAPE_OF
+import numpy as np
+
 from tfmini._core.op import Op
-from tfmini._core.sizes import all_known
 from tfmini._core.values import Value
 
 CALL, STEP = 15.0, 5.0  # Python's share
@@ -26,23 +26,36 @@ def price(steps: int) -> float:
 
 
 def count(value: Value) -> int:
-    return math.prod(value.shape) if all_known(value.shape) else 0
+    """The elements, or 0 if only data will tell."""
+    found = 0 if value.shape is None else math.prod(value.shape)
+    return found if found.__class__ is int else 0
 
 
 def of_step(op: Op, operands: Sequence[Value], results: Sequence[Value]) -> float:
     """Of one kernel on NumPy."""
     if op.runs_on == "xla":
         return price(1)
-    kinds = [op.operand(position)[1] for position in range(len(operands))]
-    # An op that takes indices, such as gather, reads no more than it writes.
-    read = [] if INDEX in kinds else [v for v, kind in zip(operands, kinds) if kind is not SHAPE_OF]
-    cost = STEP + _BYTE * sum([count(v) * v.dtype.numpy.itemsize for v in (*read, *results)])
-    if op.costly and results:
-        made = count(results[0])
-        # For matrices of m x k and k x n, this root is m * k * n.
-        products = math.sqrt(count(read[0]) * count(read[1]) * made) if len(read) > 1 else 0
-        cost += _COSTLY_ELEMENT * made + _PRODUCT * products
-    return cost
+    size, counts = 0, []
+    for value in (*results, *operands[op.read_whole]):
+        counts.append(elements := count(value))
+        size += elements * value.dtype.numpy.itemsize
+    extra = _of_costly(counts[0], counts[len(results) :]) if op.costly and results else 0
+    return STEP + _BYTE * size + extra
+
+
+def of_arrays(op: Op, operands: Sequence[np.ndarray], made: int, itemsize: int) -> float:
+    """The same, sooner, for one result of `made` elements."""
+    size, read = made * itemsize, operands[op.read_whole]
+    for array in read:
+        size += array.nbytes
+    extra = _of_costly(made, [array.size for array in read]) if op.costly else 0
+    return STEP + _BYTE * size + extra
+
+
+def _of_costly(made: int, read: Sequence[int]) -> float:
+    # For matrices of m x k and k x n, this root is m * k * n.
+    products = math.sqrt(read[0] * read[1] * made) if len(read) > 1 else 0
+    return _COSTLY_ELEMENT * made + _PRODUCT * products
 
 
 def of_transfers(values: Sequence[Value | None]) -> float:

@@ -21,7 +21,6 @@ from tfmini._core.sizes import all_known
 from tfmini._core.state import ASSIGN, READ, Cell
 from tfmini._core.values import SMALL, Value
 from tfmini._engine import checks, costs
-from tfmini._engine.choice import keep
 from tfmini._engine.costs import Tally
 from tfmini._engine.settings import settings
 from tfmini._graph.graph import Node, Symbolic
@@ -45,7 +44,7 @@ def interpreter(
 ) -> Callable[..., list[Array]]:
     """A function from the arrays of `inputs` to those of `outputs`. A cell stands for its value.
 
-    Each task keeps what its rule gave for the `remembered` latest sets of shapes.
+    Each task keeps what its rule gave for up to `remembered` sets of shapes.
     """
     place: dict[Any, int] = {value: position for position, value in enumerate(inputs)}
     made = {result for task in tasks for result in task.node.results}
@@ -132,14 +131,9 @@ def _infer(task: Task, arrays: Sequence[Array]) -> _Inferred:
         if shape.__class__ is tuple and len(shape) <= limits.HIGHEST_RANK:
             count = math.prod(shape)
             if count.__class__ is int and 0 < count <= 2**24:
-                made = [Value(node.results[0].dtype, shape)]
-                return (
-                    values,
-                    attrs,
-                    [shape],
-                    costs.of_step(op, values, made) if op.kernel else 0,
-                    [],
-                )
+                width = node.results[0].dtype.numpy.itemsize
+                cost = costs.of_arrays(op, arrays[: len(values)], count, width) if op.kernel else 0
+                return values, attrs, [shape], cost, []
     results = as_list(op.infer(values, attrs, True))
     shapes = [result.shape for result in results]
     if task.need == Need.SHAPE:
@@ -172,14 +166,15 @@ def _step(task: Task, tables: dict[Hashable, dict[Any, _Inferred]], remembered: 
         key: Any = arrays[0].shape if len(arrays) == 1 else tuple(map(_shape, arrays))
         if indexed:
             key = key, *map(np.ndarray.tobytes, arrays[count:])
-        try:
-            inferred = inferences.get(key) or keep(
-                inferences, key, _infer(task, arrays), remembered
-            )
-        except OpError as error:
-            raise error._reworded(after=str(node.source or "")) from None
+        if (inferred := inferences.get(key)) is None:
+            if len(inferences) >= remembered:
+                inferences.clear()
+            try:
+                inferred = inferences[key] = _infer(task, arrays)
+            except OpError as error:
+                raise error._reworded(after=str(node.source or "")) from None
         values, attrs, shapes, cost, known = inferred
-        if tally:
+        if cost and tally:
             tally.add(cost)
         operands = arrays[:count] if indexed else arrays
         if check and settings.checks and key not in passed:
