@@ -31,7 +31,7 @@ def _bandwidth(axis: int) -> Row:
 def main() -> int:
     # In a process of their own, which must end before this one takes the device.
     paths = [f"tfmini_tests/{name}" for name in TESTS.split()]
-    status = subprocess.run([sys.executable, "-m", "pytest", "-q", "--engine", "xla", *paths])
+    status = subprocess.run([sys.executable, "-m", "pytest", "-q", "--engine=xla", *paths])
     print(f"\nOn {tf.ones([]).device}, {jax.devices()[0].device_kind}:")
     for row in [*core_rows.ROWS, *shape_rows.ROWS, *training_rows.ROWS]:
         if row.in_jax:
