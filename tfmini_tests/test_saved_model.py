@@ -24,7 +24,7 @@ from tfmini_tests.interchange import models, trips
 
 FILES = Path(models.__file__).with_name("files")
 MODELS = ["recurrence", "vocabulary", "growing_list", "training_step", "seeded_noise"]
-LOADED_ONLY = ["pipeline", "ragged_rows"]
+LOADED_ONLY = ["pipeline", "ragged_rows", "gradient_of_a_scan"]
 save, load, Spec = tf.saved_model.save, tf.saved_model.load, tf.TensorSpec
 
 
@@ -96,13 +96,13 @@ def test_missing_op_types_are_listed_together():
 
 def test_file_ops_need_the_callers_leave():
     odd = load(FILES / "odd")
-    for function in (odd.write, odd.read):
+    for function in (odd.write, odd.read, odd.line):
         with pytest.raises(tf.errors.PermissionDeniedError, match="allow_file_ops"):
             function("mine")
     assert not os.listdir()
     trusted = load(FILES / "odd", options=tf.saved_model.LoadOptions(allow_file_ops=True))
     trusted.write("mine")
-    assert trusted.read("mine") == b"x"
+    assert trusted.read("mine") == trusted.line("mine") == b"x"
 
 
 def edited(name, change):

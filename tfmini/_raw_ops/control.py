@@ -150,7 +150,7 @@ def _empty(element_shape: Tensor, most: Tensor, element_dtype: DType) -> TensorA
     if element_dtype is variant:
         raise UnimplementedError(
             "tfmini has no TensorList of lists. TensorFlow makes one for a gradient, inside the "
-            "function, of a loop that fills a TensorArray. Put the tape around the function."
+            "function, of one loop within another. Put the tape around the function."
         )
     return _list(element_dtype, 0, element_shape, True)
 
@@ -189,10 +189,11 @@ raw_ops(
         ),
         "TensorListLength": lambda items: items.size(),
         "TensorListResize": _resized,
-        "TensorListElementShape": lambda items: (
+        "TensorListElementShape": lambda items: tf.constant(
             -1
             if items.element_shape.rank is None
-            else [-1 if size is None else size for size in items.element_shape.as_list()]
+            else [-1 if size is None else size for size in items.element_shape.as_list()],
+            tf.int32,
         ),
     }
 )

@@ -1,4 +1,4 @@
-"""Op types of datasets in memory. A handle is a Dataset whose elements are flat tuples."""
+"""Op types of datasets. A handle is a Dataset whose elements are flat tuples."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import tfmini as tf
 from tfmini._core.errors import UnimplementedError
 from tfmini._core.tensor import Tensor
 from tfmini._data.dataset import Dataset
+from tfmini._raw_ops.ragged_variants import Rows, encoded
 from tfmini._raw_ops.table import raw_op, raw_ops, static
 
 
@@ -29,6 +30,16 @@ def _single(function: Any, captured: Sequence[Any]) -> Callable[..., Any]:
 
 def _flat(dataset: Dataset) -> Dataset:
     return dataset.map(lambda *parts: tuple(tf.nest.flatten(parts)))
+
+
+def _seed(*seeds: Tensor) -> int | None:
+    first, second = (static(seed, "the seed") for seed in seeds)
+    return (first ^ second << 31) % 2**63 if first or second else None
+
+
+def _of_files(name: str, files: Tensor, *settings: Tensor) -> Dataset:
+    *sizes, compression = (static(each, f"the settings of {name}") for each in settings)
+    return _flat(getattr(tf.data, name)(files, *sizes, compression_type=compression.decode()))
 
 
 @raw_op("ScanDataset")
@@ -53,9 +64,25 @@ def _padded(dataset: Dataset, size: Tensor, shapes: Any, values: Any, drop: Tens
 
 @raw_op("ShuffleDatasetV3")
 def _shuffle(dataset: Dataset, size: Tensor, *seeds: Any, reshuffle_each_iteration: bool) -> Any:
-    first, second = (static(seed, "the seed") for seed in seeds[:2])
-    seed = first ^ second << 31 & 2**63 - 1 if first or second else None
-    return dataset.shuffle(size, seed, reshuffle_each_iteration)
+    return dataset.shuffle(size, _seed(*seeds[:2]), reshuffle_each_iteration)
+
+
+@raw_op("GroupByWindowDataset")
+def _grouped(
+    dataset: Dataset, *captured: Any, key_func: Any, reduce_func: Any, window_size_func: Any
+) -> Dataset:
+    key, reduce, size = map(_single, (key_func, reduce_func, window_size_func), captured)
+    return dataset.group_by_window(key, reduce, window_size_func=size)
+
+
+@raw_op("TensorSliceDataset")
+def _slices(parts: list[Any]) -> Dataset:
+    rows = Dataset.from_tensor_slices(tuple(x.whole if isinstance(x, Rows) else x for x in parts))
+    if not any(isinstance(x, Rows) for x in parts):
+        return rows
+    return rows.map(
+        lambda *row: (*[encoded(y) if isinstance(x, Rows) else y for x, y in zip(parts, row)],)
+    )
 
 
 @raw_op("CacheDatasetV2")
@@ -68,7 +95,18 @@ def _cache(dataset: Dataset, filename: Tensor, cache: Any) -> Dataset:
 raw_ops(
     {
         "TensorDataset": lambda parts: Dataset.from_tensors(tuple(parts)),
-        "TensorSliceDataset": lambda parts: Dataset.from_tensor_slices(tuple(parts)),
+        "RandomDataset": lambda *seeds: _flat(Dataset.random(_seed(*seeds))),
+        "TextLineDataset": lambda files, how, _: _of_files("TextLineDataset", files, how),
+        "TFRecordDataset": lambda files, how, _: _of_files("TFRecordDataset", files, how),
+        "FixedLengthRecordDatasetV2": lambda files, header, size, footer, _, how: _of_files(
+            "FixedLengthRecordDataset", files, size, header, footer, how
+        ),
+        "DirectedInterleaveDataset": lambda choice, xs, stop_on_empty_dataset: (
+            Dataset.choose_from_datasets(xs, choice.map(lambda n: n), stop_on_empty_dataset)
+        ),
+        "AssertCardinalityDataset": lambda x, count: x.apply(
+            tf.data.experimental.assert_cardinality(count)
+        ),
         "RangeDataset": lambda start, stop, step, output_types: _flat(
             Dataset.range(start, stop, step, output_type=output_types[0])
         ),

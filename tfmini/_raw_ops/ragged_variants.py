@@ -18,8 +18,8 @@ def _parts(x: Any) -> tuple[Any, Tensor]:
     return ([], x) if isinstance(x, Tensor) else (list(x.nested_row_splits), x.flat_values)
 
 
-def _encoded(splits: list[Tensor], values: Tensor) -> Tensor:
-    items = Tensor(boxed([]))
+def encoded(x: Any) -> Tensor:
+    (splits, values), items = _parts(x), Tensor(boxed([]))
     for position, part in enumerate([values, *splits]):
         items = PUT(items, position, part, how="grow")
     return items
@@ -35,7 +35,7 @@ class Rows:
         return tf.cast(self.whole.nrows(), tf.int32)
 
     def read(self, index: Tensor) -> Tensor:
-        return _encoded(*_parts(self.whole[index]))
+        return encoded(self.whole[index])
 
 
 @raw_op("Shape")
@@ -45,9 +45,8 @@ def _shape(x: Any, out_type: DType) -> Tensor:
 
 @raw_op("RaggedTensorToVariant")
 def _to_variant(splits: list[Tensor], values: Tensor, batched_input: bool) -> Rows | Tensor:
-    if batched_input:
-        return Rows(tf.RaggedTensor.from_nested_row_splits(values, splits, validate=False))
-    return _encoded(splits, values)
+    x = tf.RaggedTensor.from_nested_row_splits(values, splits, validate=False)
+    return Rows(x) if batched_input else encoded(x)
 
 
 @raw_op("RaggedTensorFromVariant")

@@ -121,6 +121,9 @@ def pipeline(tf):
     def pairs(window):
         return window.batch(2)
 
+    def sign(v):
+        return tf.cast(v > 0, tf.int64)
+
     def serve(x):
         rows = Dataset.from_tensor_slices(x).map(lambda v: v * scale + x[0], 2).cache()
         kept = rows.filter(lambda v: v > -1).concatenate(Dataset.from_tensors(9.0)).repeat(2)
@@ -137,7 +140,17 @@ def pipeline(tf):
         for rest in iterator:
             total += tf.cast(tf.size(rest), tf.float32)
         mixed = rows.shuffle(9).batch(2).rebatch(99).get_single_element()
-        return [total, first, tf.sort(mixed), rows.take(2).cardinality()]
+        ragged = Dataset.from_tensor_slices(tf.RaggedTensor.from_row_starts(x, [0, 1, 1]))
+        sums = ragged.map(tf.reduce_sum).group_by_window(sign, lambda _, same: pairs(same), 2)
+        turns = Dataset.choose_from_datasets([sums.unbatch(), rows], Dataset.range(2).repeat(2))
+        turns = turns.apply(tf.data.experimental.assert_cardinality(4)).batch(4)
+        return [
+            turns.get_single_element(),
+            total,
+            first,
+            tf.sort(mixed),
+            rows.take(2).cardinality(),
+        ]
 
     module = _module(tf, serve, tf.TensorSpec([None]), scale=scale)
     return module, [_data(n).tolist() for n in (3, 6)]
@@ -154,6 +167,18 @@ def ragged_rows(tf):
         return longer.to_tensor(), sums
 
     return _module(tf, serve, tf.TensorSpec([None, 2]), [w]), [_data(n, 2).tolist() for n in (2, 4)]
+
+
+def gradient_of_a_scan(tf):
+    def serve(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            total = tf.reduce_sum(tf.scan(lambda product, row: product * row, x))
+        return tape.gradient(total, x)
+
+    return _module(tf, serve, tf.TensorSpec([None, 2, 2])), [
+        _data(n, 2, 2).tolist() for n in (1, 3)
+    ]
 
 
 def keras_attention(tf):

@@ -36,6 +36,10 @@ def odd_model():
     module.write = tf.function(
         lambda path: tf.io.write_file(path, "x") and None, input_signature=text
     )
+    module.line = tf.function(
+        lambda path: tf.data.TextLineDataset(path).take(1).get_single_element(),
+        input_signature=text,
+    )
     inner = tf.function(lambda x: tf.math.zeta(x, x))
     module.exotic = tf.function(
         lambda x: tf.numpy_function(abs, [inner(x)], tf.float32),

@@ -33,6 +33,13 @@ from tfmini._saving.saved_model.structures import decode
 _MOST_NODES = 2_000_000  # once calls are inlined, which a small file could make 2**100
 _FIELDS = {"int": "i", "float": "f", "bool": "b", "string": "s"}
 _READS = {"ReadFile": 0, "InitializeTableFromTextFileV2": 1}  # the input that names the file
+_ON_FILES = {
+    "WriteFile",
+    "MatchingFiles",
+    "TextLineDataset",
+    "TFRecordDataset",
+    "FixedLengthRecordDatasetV2",
+}
 _ALLOW = "If you trust the model, load it with tf.saved_model.LoadOptions(allow_file_ops=True)."
 
 
@@ -171,7 +178,7 @@ class Library:
             )
         if size > _MOST_NODES:
             raise ValueError(f"{label} comes to {size:,} ops, above the limit of {_MOST_NODES:,}")
-        if (used := ops & {"WriteFile", "MatchingFiles"}) and not self.allow_file_ops:
+        if (used := ops & _ON_FILES) and not self.allow_file_ops:
             raise PermissionDeniedError(
                 f"{label} of {self.folder} uses files, by {' and '.join(sorted(used))}. {_ALLOW}"
             )
