@@ -252,3 +252,8 @@ def test_a_ragged_shape_from_lengths(lengths):
     if rows := shape.row_partitions:
         assert shapes.from_row_partitions(rows).static_lengths() == lengths[: len(rows) + 1]
         assert rows[-1].static_nvals == int(shape.inner_shape[0])
+
+
+def test_a_composite_is_found_anywhere_in_a_list():
+    with pytest.raises(ValueError, match="must have one rank"):
+        tf.stack([1, constant([[1], [2, 3]])])

@@ -289,3 +289,12 @@ def test_raw_ops_take_keywords_and_defaults():
         tf.raw_ops.Abs([1])
     with pytest.raises(tf.errors.UnimplementedError, match="Truncate=True"):
         tf.raw_ops.Cast(x=1.0, DstT=tf.float16, Truncate=True)
+
+
+def test_a_diagonal_whose_offset_is_a_tensor_is_saved():
+    module = tf.Module()
+    module.diag = tf.function(
+        lambda x, k: tf.linalg.diag(x, k=k), [Spec([None]), Spec([], tf.int32)]
+    )
+    save(module, "m")
+    assert load("m").diag([7.0], 1).numpy().tolist() == [[0, 7], [0, 0]]

@@ -88,10 +88,7 @@ def _public(function: F, shared: Handlers) -> F:
                 for argument in args:
                     kind = argument.__class__
                     if kind in _handled or (
-                        kind in _LISTS
-                        and argument
-                        and argument[0].__class__ is not int  # axes or sizes
-                        and not _handled.isdisjoint(map(type, argument))
+                        kind in _LISTS and not _handled.isdisjoint(map(type, argument))
                     ):
                         return in_full(args, kwargs)
             return function(*args)

@@ -189,7 +189,8 @@ def _eye(num_rows: Index, num_columns: Index, batch_shape: Index, dtype: DType) 
 
 @exports("diag")
 def _diag(x: Tensor, padding: Tensor, k: Index, rows: Index, columns: Index, align: str) -> Tensor:
-    if k not in ((0,), (0, 0)):  # TensorFlow infers a wrong shape from None sizes, or refuses them
+    # Off the main diagonal, TensorFlow infers a wrong shape from None sizes, or refuses them.
+    if isinstance(k, Tensor) or any(k):
         x = raw.PlaceholderWithDefault(x, shape=None)
     numbers = [tf.cast(each, tf.int32) for each in (vector(k), one(rows), one(columns))]
     return raw.MatrixDiagV3(x, *numbers, padding, align=align)
