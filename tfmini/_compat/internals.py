@@ -27,7 +27,7 @@ from tfmini._graph.concrete import ConcreteFunction
 from tfmini._graph.control.branches import cond
 from tfmini._graph.function import Function
 from tfmini._graph.v1 import graph as v1
-from tfmini._io.records import read_records
+from tfmini._io.records import tf_record_iterator
 from tfmini._ops.array.create import get_static_value
 from tfmini._training.optimizer import Optimizer
 
@@ -127,7 +127,7 @@ _MODULES: dict[str, dict[str, Any]] = {
         "enable_op_determinism": settings.enable_op_determinism,
         "disable_op_determinism": lambda: settings._change("deterministic", False),
     },
-    "python.lib.io.tf_record": {"tf_record_iterator": lambda path: read_records(path)},
+    "python.lib.io.tf_record": {"tf_record_iterator": tf_record_iterator},
     "python.ops.linalg.sparse.sparse_csr_matrix_ops": {
         "sparse_tensor_to_csr_sparse_matrix": private_ops.Entries,
         "sparse_matrix_sparse_mat_mul": private_ops.sparse_product,

@@ -79,10 +79,9 @@ def _from_items(items: Any, op: str, argument: str, bare: bool = False) -> Index
 def _item(item: Any, position: int | None, items: Any, op: str, argument: str) -> int | Tensor:
     if converts_to_tensor(item):
         tensor = as_tensor(item)
-        value = tensor._value
-        if position is not None and value.dtype.is_floating and not value.shape:
+        if position is not None and tensor.dtype.is_floating and not tensor._value.shape:
             tensor = hooks.cast_item(tensor, int64)
-            value = tensor._value
+        value = tensor._value
         if value.dtype.is_integer and not value.shape:
             if isinstance(value, Concrete):
                 return value.numpy().item()

@@ -10,6 +10,7 @@ from tfmini._core.errors import UnimplementedError
 from tfmini._core.tensor import Tensor
 from tfmini._data.dataset import Dataset
 from tfmini._raw_ops.ragged_variants import Rows, encoded
+from tfmini._raw_ops.random import op_seed
 from tfmini._raw_ops.table import raw_op, raw_ops, static
 
 
@@ -33,8 +34,7 @@ def _flat(dataset: Dataset) -> Dataset:
 
 
 def _seed(*seeds: Tensor) -> int | None:
-    first, second = (static(seed, "the seed") for seed in seeds)
-    return (first ^ second << 31) % 2**63 if first or second else None
+    return op_seed(*(static(seed, "the seed") for seed in seeds))
 
 
 def _of_files(name: str, files: Tensor, *settings: Tensor) -> Dataset:

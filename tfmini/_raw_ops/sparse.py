@@ -77,17 +77,21 @@ def _cross(*inputs: Any, hashed_output: bool, num_buckets: int, hash_key: int) -
     return parts(tf.sparse.cross(_columns(*inputs)))
 
 
+def _weights(x: Any, values: Tensor) -> Any:
+    """Shaped as `x` is. An empty tensor stands for no weights."""
+    if values.shape.num_elements() == 0:
+        return None
+    return values if isinstance(x, Tensor) else x.with_values(values)
+
+
 def _counted(x: Any, size: Tensor, weights: Any, binary_output: bool) -> Tensor:
-    empty = weights.shape.num_elements() == 0
-    axis, given = -1 if x.shape.rank == 2 else None, None if empty else x.with_values(weights)
+    axis, given = -1 if x.shape.rank == 2 else None, _weights(x, weights)
     return tf.math.bincount(x, given, size, size, weights.dtype, None, axis, binary_output)
 
 
 def _sparse_counts(x: Any, weights: Tensor, binary_output: bool, **lengths: int) -> list[Tensor]:
-    empty = weights.shape.num_elements() == 0
-    given = None if empty else weights if isinstance(x, Tensor) else x.with_values(weights)
     bounds = [None if lengths[key] < 0 else lengths[key] for key in ("minlength", "maxlength")]
-    return parts(tf.sparse.bincount(x, given, -1, *bounds, binary_output))
+    return parts(tf.sparse.bincount(x, _weights(x, weights), -1, *bounds, binary_output))
 
 
 @raw_op("RaggedGather")

@@ -68,8 +68,8 @@ def translated(pattern: bytes, compile: Callable[[bytes], Any]) -> Simple | None
     for token in tokens:
         text, atom, times = token[0], token["atom"], token["times"] or b""
         if atom:
-            matches = _matcher(compile(atom))
-            members = bytes(code for code in range(128) if matches(code))
+            matches = compile(atom).fullmatch
+            members = bytes(code for code in range(128) if matches(bytes([code])))
             if not members:
                 return None
             text = b"[%s]%s" % (re.escape(members), times)
@@ -93,7 +93,3 @@ def translated(pattern: bytes, compile: Callable[[bytes], Any]) -> Simple | None
         return None
     longest = (_MOST_STEPS / ways) ** (1 / loops) if loops else math.inf
     return Simple(b"".join(parts), longest, needs_ascii)
-
-
-def _matcher(compiled: Any) -> Callable[[int], Any]:
-    return lambda code: compiled.fullmatch(bytes([code]))

@@ -190,7 +190,7 @@ def _eye(num_rows: Index, num_columns: Index, batch_shape: Index, dtype: DType) 
 @exports("diag")
 def _diag(x: Tensor, padding: Tensor, k: Index, rows: Index, columns: Index, align: str) -> Tensor:
     # Off the main diagonal, TensorFlow infers a wrong shape from None sizes, or refuses them.
-    if isinstance(k, Tensor) or any(k):
+    if not isinstance(k, tuple) or any(k):
         x = raw.PlaceholderWithDefault(x, shape=None)
     numbers = [tf.cast(each, tf.int32) for each in (vector(k), one(rows), one(columns))]
     return raw.MatrixDiagV3(x, *numbers, padding, align=align)
