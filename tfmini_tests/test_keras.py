@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import tfmini as tf
+from tfmini._compat.keras import patching
 from tfmini_tests.support import raises
 
 HAS_TENSORFLOW = importlib.util.find_spec("tensorflow") is not None
@@ -67,6 +68,28 @@ def test_tensorflow_itself_is_kept(python):
     start = "import sys, types, tfmini as tf; sys.modules['tensorflow'] = types.ModuleType('real')"
     said = python("-c", start + REFUSED + "assert 'keras' not in sys.modules")
     assert said.count("from tfmini import keras") == 2
+
+
+@pytest.mark.parametrize("version", ["2.15.0", "3.1.1", "3.160.0"])
+@pytest.mark.parametrize("use", ["tf.keras.layers", "tf.load_ipython_extension(0); import keras"])
+def test_an_untested_keras_is_refused(version, use, python, tmp_path):
+    (tmp_path / f"keras-{version}.dist-info").mkdir()
+    (tmp_path / f"keras-{version}.dist-info/METADATA").write_text(f"Version: {version}")
+    start = f"import sys, tfmini as tf; sys.path.insert(0, {str(tmp_path)!r})"
+    said = python("-c", f"{start}\ntry: {use}\nexcept ImportError as error: print(error)")
+    assert f"but {version} is installed" in said and "pip install" in said
+
+
+def test_the_tested_keras_is_the_one_that_is_required():
+    assert (
+        f'"keras>={patching.TESTED},'
+        in Path(__file__).parents[1].joinpath("pyproject.toml").read_text()
+    )
+
+
+def test_a_patch_whose_target_has_gone_fails():
+    with raises(ImportError, "Layer.gone", "pip install"):
+        patching.replace(type("Layer", (), {}), "gone", print)
 
 
 def test_the_version_is_tensorflows():

@@ -65,6 +65,8 @@ class _Followed:
 
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
+        if module.__name__ == "keras":
+            _loading().before_keras()
         self._loader.exec_module(module)
         getattr(_loading(), _AFTER[module.__name__])(module)
 

@@ -12,6 +12,7 @@ from keras.src.trainers import data_adapters
 from keras.src.trainers.data_adapters import data_adapter_utils
 from keras.src.utils import dataset_utils, tf_utils
 
+from tfmini._compat.keras.patching import replace, wrap
 from tfmini._core.context import context
 from tfmini._core.errors import skip_in_sources
 from tfmini._core.spec import is_tensor
@@ -20,36 +21,38 @@ from tfmini._data.dataset import Dataset
 from tfmini._engine import choice
 from tfmini._training.distribution.inputs import DistributedDataset
 
-_LOSSES = ("keras.src.backend.tensorflow.ops.nn", "keras.src.backend.tensorflow.nn")
-
 
 def adapt(serving: bool) -> None:
     """`serving` says that tfmini is the backend, and not only a source of data."""
     # Keras knows these by the names of their modules.
     root = sys.modules["tfmini"]
-    data_adapter_utils.is_tensorflow_tensor = is_tensor
-    data_adapter_utils.is_tensorflow_ragged = lambda x: isinstance(x, root.RaggedTensor)
-    tf_utils.is_ragged_tensor = data_adapter_utils.is_tensorflow_ragged
-    data_adapter_utils.is_tensorflow_sparse = lambda x: isinstance(x, root.SparseTensor)
-    data_adapters.is_tf_dataset = lambda x: isinstance(x, Dataset | DistributedDataset)
-    dataset_utils.is_tf_dataset = lambda x: isinstance(x, Dataset)
+    replace(data_adapter_utils, "is_tensorflow_tensor", is_tensor)
+    replace(data_adapter_utils, "is_tensorflow_ragged", lambda x: isinstance(x, root.RaggedTensor))
+    replace(data_adapter_utils, "is_tensorflow_sparse", lambda x: isinstance(x, root.SparseTensor))
+    replace(tf_utils, "is_ragged_tensor", data_adapter_utils.is_tensorflow_ragged)
+    replace(data_adapters, "is_tf_dataset", lambda x: isinstance(x, Dataset | DistributedDataset))
+    replace(dataset_utils, "is_tf_dataset", lambda x: isinstance(x, Dataset))
     if not serving:
         return
 
     from keras.src.backend.tensorflow import optimizer, rnn, trainer
+    from keras.src.backend.tensorflow.ops import nn
     from keras.src.callbacks import TensorBoard
     from keras.src.optimizers import LossScaleOptimizer
 
     folder = os.path.dirname(sys.modules["keras.src"].__file__ or "")
     skip_in_sources(*(os.path.join(folder, name) for name in ("backend", "ops", "tree", "utils")))
-    for module in filter(None, map(sys.modules.get, _LOSSES)):
-        module._get_logits = _seeing_ops(module._get_logits)  # type: ignore[attr-defined]
-    rnn._is_gpu_available = lambda: False  # cuDNN's fused RNNs are TensorFlow's; XLA runs the loop
-    trainer.TFEpochIterator.__next__ = _counting_down(trainer.TFEpochIterator.__next__)
-    TensorBoard._start_trace, TensorBoard._stop_trace = _start_profile, _stop_profile
-    LossScaleOptimizer._common_apply = _on_sums(LossScaleOptimizer._common_apply, lambda _: True)
-    optimizer.TFOptimizer._backend_apply_gradients = _on_sums(
-        optimizer.TFOptimizer._backend_apply_gradients, lambda o: o.gradient_accumulation_steps
+    wrap(nn, "_get_logits", _seeing_ops)
+    # cuDNN's fused RNNs are TensorFlow's; XLA runs the loop.
+    replace(rnn, "_is_gpu_available", lambda: False)
+    wrap(trainer.TFEpochIterator, "__next__", _counting_down)
+    replace(TensorBoard, "_start_trace", _start_profile)
+    replace(TensorBoard, "_stop_trace", _stop_profile)
+    wrap(LossScaleOptimizer, "_common_apply", lambda apply: _on_sums(apply, lambda _: True))
+    wrap(
+        optimizer.TFOptimizer,
+        "_backend_apply_gradients",
+        lambda apply: _on_sums(apply, lambda o: o.gradient_accumulation_steps),
     )
 
 

@@ -28,12 +28,22 @@ def is_serving() -> bool:
     return _serving
 
 
+def _check_version() -> None:
+    importlib.import_module("tfmini._compat.keras.patching").check_version()
+
+
+def before_keras() -> None:
+    if _asked or imports.is_aliased():  # another major version would not get as far as its choice
+        _check_version()
+
+
 def after_choice() -> None:
     """Keras has chosen its backend, and has not imported it yet."""
     global _serving
     if _obstacle() is not None:
         return
     if _asked or imports.is_aliased() or importlib.util.find_spec("tensorflow") is None:
+        _check_version()
         sys.modules["tensorflow"] = sys.modules["tfmini"]
         importlib.import_module("tfmini._compat.internals").install()
         _serving = True

@@ -16,6 +16,7 @@ from keras.src.optimizers.schedules.learning_rate_schedule import LearningRateSc
 from keras.src.saving import serialization_lib
 from keras.src.saving.object_registration import register_keras_serializable
 
+from tfmini._compat.keras.patching import wrap
 from tfmini._core.context import setting
 from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError
@@ -62,7 +63,7 @@ def admit(optimizers: ModuleType) -> None:
         return call
 
     for name in ("get", "serialize"):
-        setattr(optimizers, name, taking_ours(getattr(optimizers, name)))
+        wrap(optimizers, name, taking_ours)
     for ours in _OURS:
         ours.register(_theirs(ours))
 
