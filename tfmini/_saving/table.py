@@ -12,6 +12,8 @@ from google_crc32c import value as crc32c
 
 _MAGIC, _FOOTER = bytes.fromhex("57fb808b247547db"), 48
 _MOST_EXPANSION = 64  # of keys, which share their beginnings. TensorFlow's restart every 16.
+_PLAIN, _SNAPPY = b"\0", b"\1"
+_SNAPPY_EXPANSION = 22  # its densest code copies 64 bytes for 3
 
 
 def masked(crc: int) -> int:
@@ -35,12 +37,28 @@ def varints(data: bytes, at: int, count: int) -> tuple[list[int], int]:
     return numbers, at
 
 
-def _entries(data: bytes, offset: int, size: int) -> Iterator[tuple[bytes, bytes]]:
+def _block(data: bytes, offset: int, size: int) -> bytes:
     block, trailer = data[offset : offset + size], data[offset + size : offset + size + 5]
-    if trailer != _trailer(block):
+    kind = trailer[:1]
+    if trailer != _trailer(block, kind):
         raise ValueError("a block of its index fails its checksum")
-    end = size - 4 - 4 * int.from_bytes(block[-4:], "little")
-    key, at, budget = b"", 0, size * _MOST_EXPANSION
+    if kind == _PLAIN:
+        return block
+    if kind != _SNAPPY:
+        raise ValueError(f"a block of its index has the unknown compression {kind[0]}")
+    import cramjam
+
+    if varints(block, 0, 1)[0][0] > size * _SNAPPY_EXPANSION:
+        raise ValueError("a block of its index claims more bytes than it could hold")
+    try:
+        return bytes(cramjam.snappy.decompress_raw(block))
+    except cramjam.DecompressionError as error:
+        raise ValueError(f"a block of its index is malformed: {error}") from None
+
+
+def _entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:
+    end = len(block) - 4 - 4 * int.from_bytes(block[-4:], "little")
+    key, at, budget = b"", 0, len(block) * _MOST_EXPANSION
     while at < end:
         (shared, own, length), at = varints(block, at, 3)
         if shared > len(key) or at + own + length > end or (budget := budget - shared) < 0:
@@ -49,19 +67,19 @@ def _entries(data: bytes, offset: int, size: int) -> Iterator[tuple[bytes, bytes
         yield key, block[at - length : at]
 
 
-def _trailer(block: bytes) -> bytes:
-    return b"\0" + masked(crc32c(block + b"\0")).to_bytes(4, "little")  # 0: not compressed
+def _trailer(block: bytes, kind: bytes) -> bytes:
+    return kind + masked(crc32c(block + kind)).to_bytes(4, "little")
 
 
 def parse(data: bytes) -> dict[bytes, bytes]:
     if len(data) < _FOOTER or not data.endswith(_MAGIC):
         raise ValueError("its index does not end as one does")
     table, reached = dict[bytes, bytes](), 0
-    for _, handle in _entries(data, *varints(data, len(data) - _FOOTER, 4)[0][2:]):
+    for _, handle in _entries(_block(data, *varints(data, len(data) - _FOOTER, 4)[0][2:])):
         offset, size = varints(handle, 0, 2)[0]
         if offset < reached:
             raise ValueError("the blocks of its index overlap")
-        table.update(_entries(data, offset, size))
+        table.update(_entries(_block(data, offset, size)))
         reached = offset + size
     return table
 
@@ -76,7 +94,7 @@ def serialize(table: Mapping[bytes, bytes]) -> bytes:
             body += b"\0" + varint(len(key)) + varint(len(value)) + key + value
         body += b"".join(n.to_bytes(4, "little") for n in (*(restarts or [0]), len(restarts) or 1))
         handle = varint(len(data)) + varint(len(body))
-        data.extend(body + _trailer(bytes(body)))
+        data.extend(body + _trailer(bytes(body), _PLAIN))
         return handle
 
     first = block(sorted(table.items()))
