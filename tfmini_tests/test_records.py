@@ -310,6 +310,19 @@ def test_a_gfile_that_appends_reads_from_the_start(path):
     assert path.read_bytes() == b"older"
 
 
+def test_gfile_loses_nothing_through_another_name(tmp_path):
+    gfile, file, link = tf.io.gfile, tmp_path / "in/file", tmp_path / "link"
+    tf.io.write_file(file, "text")
+    link.symlink_to(file), (tmp_path / "folder").symlink_to(file.parent)
+    for target in (file, link):
+        gfile.copy(file, target, overwrite=True)
+    gfile.rename(file, file, overwrite=True)
+    with raises(tf.errors.FailedPreconditionError, "is a link to"):
+        gfile.rename(link, file, overwrite=True)
+    gfile.rmtree(f"{tmp_path}/folder/")
+    assert file.read_text() == "text" and gfile.listdir(tmp_path) == ["in", "link"]
+
+
 def test_gfile_folders_and_patterns(tmp_path):
     gfile = tf.io.gfile
     for name in ("b1", "a2", ".a3", "a*"):

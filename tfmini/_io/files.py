@@ -73,6 +73,10 @@ def accessing(path: Any, op: str) -> Iterator[str]:
         raise file_error(error, op, local) from None
 
 
+def is_same_file(one: str | os.PathLike[str], other: str | os.PathLike[str]) -> bool:
+    return os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other)
+
+
 def glob(pattern: Any) -> list[str]:
     """The paths that match a pattern, or any of a list of patterns. Each one's are sorted.
 

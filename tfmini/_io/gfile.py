@@ -12,12 +12,13 @@ from typing import IO, Any, NamedTuple, Self
 from tfmini._core.errors import (
     AlreadyExistsError,
     ArgumentError,
+    FailedPreconditionError,
     NotFoundError,
     PermissionDeniedError,
     brief,
 )
 from tfmini._core.tensor import converts_to_tensor
-from tfmini._io.files import accessing, as_path, file_error
+from tfmini._io.files import accessing, as_path, file_error, is_same_file
 
 _MODES = ("r", "w", "a", "r+", "w+", "a+")
 
@@ -245,15 +246,32 @@ def rmtree(path: Any) -> None:
     >>> tf.io.gfile.rmtree("old")
     """
     with accessing(path, "rmtree") as local:
+        local = local.rstrip("/" + os.sep)  # with a slash after it, a link is followed
         (shutil.rmtree if os.path.isdir(local) and not os.path.islink(local) else os.remove)(local)
 
 
-def _transfer(op: str, transfer: Any, src: Any, dst: Any, overwrite: bool) -> None:
+def _transfer(
+    op: str, transfer: Callable[[str, str], None], src: Any, dst: Any, overwrite: bool
+) -> None:
     target = as_path(dst, op)
     if not overwrite and os.path.lexists(target):
         raise AlreadyExistsError(f"{op}: {target} exists. Pass overwrite=True to replace it.")
     with accessing(src, op) as source:
         transfer(source, target)
+
+
+def _copy(source: str, target: str) -> None:
+    if not is_same_file(source, target):
+        shutil.copyfile(source, target)
+
+
+def _rename(source: str, target: str) -> None:
+    if os.path.islink(source) and not os.path.islink(target) and is_same_file(source, target):
+        raise FailedPreconditionError(
+            f"rename: {source} is a link to {target}, whose contents would be lost. Choose "
+            "another `dst`."
+        )
+    os.replace(source, target)
 
 
 def copy(src: Any, dst: Any, overwrite: bool = False) -> None:
@@ -262,7 +280,7 @@ def copy(src: Any, dst: Any, overwrite: bool = False) -> None:
     >>> tf.io.write_file("original", "text")
     >>> tf.io.gfile.copy("original", "copy")
     """
-    _transfer("copy", shutil.copyfile, src, dst, overwrite)
+    _transfer("copy", _copy, src, dst, overwrite)
 
 
 def rename(src: Any, dst: Any, overwrite: bool = False) -> None:
@@ -271,4 +289,4 @@ def rename(src: Any, dst: Any, overwrite: bool = False) -> None:
     >>> tf.io.write_file("draft", "text")
     >>> tf.io.gfile.rename("draft", "final")
     """
-    _transfer("rename", os.replace, src, dst, overwrite)
+    _transfer("rename", _rename, src, dst, overwrite)
