@@ -15,6 +15,8 @@ import tfmini as tf
 from tfmini._core.context import HOST, setting
 from tfmini._saving import directory, storage
 
+STEPS = ("write", "put", "put_index", "_record", "_removed", "_publish", "writing")
+
 
 def program(folder):
     checkpoint = tf.train.Checkpoint(a=tf.Variable(np.zeros(2000)), b=tf.Variable(np.zeros(3)))
@@ -66,7 +68,7 @@ def killed_at_each_line():
             nonlocal line
             if frame.f_code.co_filename not in (directory.__file__, storage.__file__):
                 return None
-            if frame.f_code.co_name in ("write", "put", "put_index", "_publish", "writing"):
+            if frame.f_code.co_name in STEPS:
                 line -= event == "line"
             if line < 0:
                 os.kill(os.getpid(), signal.SIGKILL)

@@ -12,6 +12,7 @@ import pytest
 import safetensors.numpy
 
 import tfmini as tf
+from tfmini_tests.support import raises
 
 HERE = Path(__file__).parent
 Checkpoint, V = tf.train.Checkpoint, tf.Variable
@@ -152,6 +153,53 @@ def test_a_failing_write_leaves_the_last_good_checkpoint(function, call, monkeyp
             manager.save()
     assert tf.train.latest_checkpoint("m") == manager.restore_or_initialize() == "m/ckpt-1"
     assert int(manager.checkpoint.w) == 1 and manager.save() == "m/ckpt-2"
+
+
+def test_weights_under_a_checkpoints_name_are_not_replaced():
+    safetensors.numpy.save_file({"w": np.ones(2)}, "model.safetensors")
+    with raises(tf.errors.AlreadyExistsError, "model.safetensors", "another prefix"):
+        Checkpoint().write("model")
+    assert list(safetensors.numpy.load_file("model.safetensors")) == ["w"]
+
+
+def test_a_link_is_read_and_replaced_but_never_written_through():
+    Checkpoint(w=V(1)).write("blob")
+    os.symlink("blob.safetensors", "c.safetensors")
+    (checkpoint := Checkpoint(w=V(0))).read("c")
+    checkpoint.w.assign_add(1), checkpoint.write("c")
+    key = "w/.ATTRIBUTES/VARIABLE_VALUE"
+    assert [tf.train.load_variable(prefix, key) for prefix in ("blob", "c")] == [1, 2]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+@pytest.mark.parametrize("size", [2, 2**18])
+def test_no_file_stays_open_and_what_waits_outlives_it(size, tmp_path):
+    prefix = Checkpoint(a=V(1), late=[V(tf.range(size)), V("text")]).write("c")
+    checkpoint, reader = Checkpoint(a=V(0)), tf.train.load_checkpoint(prefix)
+    status = checkpoint.read(prefix)
+    with raises(ValueError, "shape") as _kept_traceback:
+        Checkpoint(a=V([0, 0])).read(prefix)
+    held = [os.path.realpath(path) for path in Path("/proc/self/fd").iterdir()]
+    assert str(tmp_path / "c.safetensors") not in "".join(
+        [*held, Path("/proc/self/maps").read_text()]
+    )
+    Path("c.safetensors").write_bytes(b"")
+    checkpoint.late = [V(tf.zeros([size], tf.int32)), V("")]
+    status.assert_consumed()
+    np.testing.assert_array_equal(checkpoint.late[0], range(size))
+    assert checkpoint.late[1] == reader.get_tensor("late/1/.ATTRIBUTES/VARIABLE_VALUE") == b"text"
+
+
+def test_a_file_that_another_program_holds_is_deleted_by_a_later_save(monkeypatch):
+    def refuse(path):
+        raise PermissionError(errno.EACCES, "The file is being used by another process", path)
+
+    manager = tf.train.CheckpointManager(Checkpoint(), "m", 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "remove", refuse)
+        assert [manager.save(), manager.save()] == ["m/ckpt-1", *manager.checkpoints]
+    manager.save()
+    assert [path.name for path in Path("m").glob("ckpt*")] == ["ckpt-3.safetensors"]
 
 
 def test_a_file_system_without_locks_still_saves(monkeypatch):

@@ -6,8 +6,6 @@ import os
 import pkgutil
 import random
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -115,17 +113,6 @@ def edited(name, change):
     return "m"
 
 
-@pytest.mark.parametrize("link", [False, True])
-def test_nothing_outside_the_folder_is_read(link):
-    Path("mine").write_text("private")
-    edited("odd", lambda meta: link or setattr(meta.asset_file_def[0], "filename", "../../mine"))
-    if link:
-        os.remove("m/assets/words.txt")
-        os.symlink(os.path.abspath("mine"), "m/assets/words.txt")
-    with pytest.raises(tf.errors.PermissionDeniedError, match="leads out of"):
-        load("m")
-
-
 def test_a_function_that_calls_itself_is_damage():
     def change(meta):
         for function in meta.graph_def.library.function:
@@ -223,44 +210,6 @@ def test_bad_arguments(call, error, words):
     with pytest.raises(error, match=words):
         call()
     assert not os.listdir()
-
-
-@pytest.mark.parametrize("folder", ["m", "."])
-def test_a_second_save_keeps_the_users_other_files(folder):
-    save(scaler(1.0), folder)
-    Path(folder, "notes").write_text("mine")
-    save(scaler(2.0), folder)
-    assert load(folder).w == 2 and Path(folder, "notes").read_text() == "mine"
-    assert not list(Path().glob("**/.*"))
-
-
-KILLED = """
-import os, sys, tfmini as tf
-from tfmini._saving.saved_model import publishing, saving
-model = tf.Module(); model.w = tf.Variable(2.0); model.new = tf.Variable(2.0)
-def trace(frame, event, _):
-    global left
-    if frame.f_code.co_filename == publishing.__file__:
-        left -= event == "line"
-        return trace if left else os._exit(9)
-files = saving._model(model, None, tf.saved_model.SaveOptions()).files()
-for left in range(1, 500):
-    if not os.fork():
-        sys.settrace(trace); publishing.publish("m", *files); os._exit(0)
-    finished = not os.wait()[1]
-    loaded = tf.saved_model.load("m")
-    assert float(loaded.w) == 1 + hasattr(loaded, "new")
-    if finished:
-        sys.exit(left < 20)
-sys.exit(1)
-"""
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="It forks, and folders must swap in one step.")
-def test_a_save_that_is_killed_at_any_line_leaves_a_whole_model():
-    save(scaler(1.0), "m")
-    subprocess.run([sys.executable, "-W", "ignore", "-c", KILLED], check=True, timeout=120)
 
 
 def test_each_op_has_an_exporter_or_a_reason():

@@ -1,9 +1,11 @@
 """Checkpoints that TensorFlow wrote: see interchange/write_files.py."""
 
+import os
 import shutil
 import tracemalloc
 from pathlib import Path
 
+import cramjam
 import numpy as np
 import pytest
 
@@ -11,6 +13,7 @@ import tfmini as tf
 from tfmini._io.messages import message
 from tfmini._saving import bundle, table
 from tfmini_tests.interchange import trips
+from tfmini_tests.support import raises
 from tfmini_tests.test_checkpoint_files import bits, samples
 
 FILES = Path(trips.__file__).with_name("files")
@@ -97,6 +100,45 @@ def test_an_index_that_lies_is_refused(fields):
     Path("by_name.index").write_bytes(table.serialize(rows))
     with pytest.raises(tf.errors.DataLossError, match="by_name"):
         tf.train.list_variables("by_name")
+
+
+def with_snappy_blocks(path, compress):
+    """Write an index again, as LevelDB does when it compresses."""
+    plain, data = Path(path).read_bytes(), bytearray()
+
+    def block(body):
+        packed = bytes(compress(body))
+        handle = table.varint(len(data)) + table.varint(len(packed))
+        data.extend(packed + table._trailer(packed, b"\1"))
+        return handle
+
+    rows = table.serialize(table.parse(plain))
+    first = block(rows[: table.varints(rows, len(rows) - 48, 1)[0][0] - 5])
+    listing = block(bytes([0, 1, len(first), 255]) + first + bytes([0, 0, 0, 0, 1, 0, 0, 0]))
+    Path(path).write_bytes(data + (listing * 2).ljust(40, b"\0") + plain[-8:])
+
+
+def test_an_index_with_snappy_blocks_is_read():
+    listed, size = tf.train.list_variables("dtypes"), os.path.getsize("dtypes.index")
+    for name in ("dtypes.index", "by_name.index"):
+        with_snappy_blocks(name, cramjam.snappy.compress_raw)
+    assert os.path.getsize("dtypes.index") < size and tf.train.list_variables("dtypes") == listed
+    assert tf.train.load_variable("by_name", "step") == 7
+
+
+@pytest.mark.parametrize(("size", "words"), [(2**32 - 1, "claims more bytes"), (9, "malformed")])
+def test_a_snappy_block_that_lies_is_refused(size, words):
+    with_snappy_blocks("by_name.index", lambda _: table.varint(size) + b"\0a")
+    with raises(tf.errors.DataLossError, words) as caught:
+        tf.train.list_variables("by_name")
+    assert "delet" not in str(caught.value)
+
+
+def test_a_checkpoint_whose_files_are_links_is_read():
+    os.mkdir("snapshot")
+    for path in Path("run").iterdir():
+        Path("snapshot", path.name).symlink_to(path.absolute())
+    assert tf.train.list_variables("snapshot") == tf.train.list_variables("run")
 
 
 def test_a_restore_holds_one_tensor_beyond_the_variables():

@@ -18,7 +18,7 @@ from tfmini._core.trackable import VARIABLE_VALUE
 from tfmini._io.messages import message, shape_fields
 from tfmini._saving import table
 from tfmini._saving.objects import Node
-from tfmini._saving.reader import Entry, Piece, Reader, inside
+from tfmini._saving.reader import Entry, Piece, Reader, plain
 
 INDEX = ".index"
 
@@ -56,7 +56,7 @@ class Bundle(Reader):
     """A checkpoint that TensorFlow wrote, or the variables of a SavedModel."""
 
     def _read_index(self) -> dict[str, Entry]:
-        with open(inside(os.path.dirname(self.path), self.path + INDEX, self.op), "rb") as file:
+        with open(plain(self.path + INDEX, self.op), "rb") as file:
             rows = table.parse(file.read())
         header = message("BundleHeader").FromString(rows.pop(b""))
         if header.big or header.version.min_consumer > 1:
@@ -70,7 +70,7 @@ class Bundle(Reader):
             path = _shard(self.path, number, header.num_shards)
             if not os.path.exists(path):
                 raise ValueError(f"{path} is missing")
-            return self._open(inside(os.path.dirname(self.path), path, self.op))
+            return self._open(plain(path, self.op))
 
         def piece(row: Any, where: tuple[slice, ...] = ()) -> Piece:
             shape = tuple(dim.size for dim in row.shape.dim)

@@ -184,10 +184,13 @@ class Checkpoint(AutoTrackable):
         if save_path is None:
             return Status(self, None)
         with accessing(save_path, op) as prefix:
-            restoration = Restoration(opened(prefix, op))
-        if restoration.nodes and COUNTER in restoration.nodes[0].children:
-            self.save_counter  # noqa: B018
-        restoration.start(self)
+            reader = opened(prefix, op)
+        with reader.closed_on_error():
+            with accessing(prefix, op):
+                restoration = Restoration(reader)
+            if restoration.nodes and COUNTER in restoration.nodes[0].children:
+                self.save_counter  # noqa: B018
+            restoration.start(self)
         return Status(self, restoration)
 
 

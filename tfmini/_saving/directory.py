@@ -11,7 +11,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -55,8 +55,8 @@ class Index:
             return cls()
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
             raise DataLossError(
-                f"{op}: {path} is damaged ({error}). It only lists the checkpoints: delete it, "
-                "and restore one by its prefix."
+                f"{op}: {path} is damaged ({error}). It only lists the checkpoints: restore "
+                "one by its prefix, and save to another directory."
             ) from None
         return index
 
@@ -79,8 +79,8 @@ def _state(directory: str, op: str, name: str = _TENSORFLOWS_INDEX) -> Any:
             state = text_format.Parse(file.read(), message("CheckpointState")())
     except (ValueError, text_format.ParseError) as error:
         raise DataLossError(
-            f"{op}: {path} is damaged ({error}). It only lists TensorFlow's checkpoints: delete "
-            "it, and restore one by its prefix."
+            f"{op}: {path} is damaged ({error}). It only lists TensorFlow's checkpoints: restore "
+            "one by its prefix, and save to another directory."
         ) from None
     for_here = [state.model_checkpoint_path, *state.all_model_checkpoint_paths]
     paths = [os.path.join(directory, re.split(r"[/\\]", each)[-1]) for each in for_here]
@@ -111,21 +111,34 @@ class Writer:
         self.directory, self._staged = directory, os.path.join(staging, "file")
 
     def put(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
+        if storage.is_foreign(path := os.path.join(self.directory, name + storage.SUFFIX)):
+            raise FileExistsError(
+                errno.EEXIST, "it is no checkpoint, and would be lost. Choose another prefix", path
+            )
         storage.write(self._staged, arrays)
         self._publish(name + storage.SUFFIX)
 
     def put_index(self, index: Index) -> None:
         """Record `index`, and only then delete the checkpoints that it gives up."""
+        self._record(index)
+        if index.expired:
+            expired = set(index.expired) - {index.latest, *index.managed}
+            waiting = [name for name in sorted(expired) if not self._removed(name)]
+            self._record(dataclasses.replace(index, expired=waiting))
+
+    def _record(self, index: Index) -> None:
         with open(self._staged, "w", encoding="utf-8") as file:
             json.dump(dataclasses.asdict(index), file, indent=1)
             file.flush()
             os.fsync(file.fileno())
         self._publish(_INDEX)
-        if index.expired:
-            for name in set(index.expired) - {index.latest, *index.managed}:
-                with suppress(FileNotFoundError):
-                    os.remove(os.path.join(self.directory, name + storage.SUFFIX))
-            self.put_index(dataclasses.replace(index, expired=[]))
+
+    def _removed(self, name: str) -> bool:
+        """Windows refuses while any program has the file open. The next save tries again."""
+        path = os.path.join(self.directory, name + storage.SUFFIX)
+        with suppress(FileNotFoundError, PermissionError):
+            os.remove(path)
+        return not os.path.lexists(path)
 
     def _publish(self, name: str) -> None:
         os.replace(self._staged, os.path.join(self.directory, name))
@@ -142,7 +155,11 @@ def writing(directory: str, *, exclusive: bool) -> Iterator[Writer]:
     """A Writer. `exclusive` ones take turns, and each clears away what a killed one left."""
     directory = directory or os.curdir
     os.makedirs(directory, exist_ok=True)
-    with _turn(directory, exclusive) as alone:
+    with ExitStack() as stack:
+        alone = False
+        if exclusive:
+            lock = stack.enter_context(open(os.path.join(directory, _LOCK), "ab"))
+            alone = stack.enter_context(locked(lock.fileno()))
         if alone:
             staging = os.path.join(directory, _STAGING)
             shutil.rmtree(staging, ignore_errors=True)
@@ -156,26 +173,25 @@ def writing(directory: str, *, exclusive: bool) -> Iterator[Writer]:
 
 
 @contextmanager
-def _turn(directory: str, wanted: bool) -> Iterator[bool]:
-    """Hold the directory's lock, if the system has locks. It ends with the process that has it."""
-    if not wanted or sys.platform == "win32":
+def locked(descriptor: int) -> Iterator[bool]:
+    """Hold a file's lock, if the system has locks. It ends with the process that has it."""
+    if sys.platform == "win32":
         yield False
         return
     import fcntl
 
-    with open(os.path.join(directory, _LOCK), "ab") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            locked = True
-        except OSError as error:
-            if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
-                raise
-            locked = False
-        try:
-            yield locked
-        finally:
-            if locked:  # closing is not enough if another thread has forked meanwhile
-                fcntl.flock(file, fcntl.LOCK_UN)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        held = True
+    except OSError as error:
+        if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+            raise
+        held = False
+    try:
+        yield held
+    finally:
+        if held:  # closing is not enough if another thread has forked meanwhile
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
 def opened(prefix: str, op: str) -> Reader:
@@ -252,7 +268,9 @@ def load_checkpoint(ckpt_dir_or_file: Any) -> Reader:
     >>> int(reader.get_tensor("w/.ATTRIBUTES/VARIABLE_VALUE"))
     7
     """
-    return _inspected(ckpt_dir_or_file, "load_checkpoint")
+    reader = _inspected(ckpt_dir_or_file, "load_checkpoint")
+    reader.detach(reader.entries)
+    return reader
 
 
 def list_variables(ckpt_dir_or_file: Any) -> list[tuple[str, list[int]]]:
@@ -261,9 +279,8 @@ def list_variables(ckpt_dir_or_file: Any) -> list[tuple[str, list[int]]]:
     >>> tf.train.list_variables(tf.train.Checkpoint(w=tf.Variable([1, 2])).write("listed"))
     [('_CHECKPOINTABLE_OBJECT_GRAPH', []), ('w/.ATTRIBUTES/VARIABLE_VALUE', [2])]
     """
-    return sorted(
-        _inspected(ckpt_dir_or_file, "list_variables").get_variable_to_shape_map().items()
-    )
+    with _inspected(ckpt_dir_or_file, "list_variables") as reader:
+        return sorted(reader.get_variable_to_shape_map().items())
 
 
 def load_variable(ckpt_dir_or_file: Any, name: str) -> Any:
@@ -273,4 +290,5 @@ def load_variable(ckpt_dir_or_file: Any, name: str) -> Any:
     >>> tf.train.load_variable(prefix, "w/.ATTRIBUTES/VARIABLE_VALUE").tolist()
     [1, 2]
     """
-    return _inspected(ckpt_dir_or_file, "load_variable").get_tensor(str(name).removesuffix(":0"))
+    with _inspected(ckpt_dir_or_file, "load_variable") as reader:
+        return reader.get_tensor(str(name).removesuffix(":0"))

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import os
+import sys
+import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any, BinaryIO, NamedTuple
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import IO, Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -19,7 +22,6 @@ from tfmini._core.errors import (
     DataLossError,
     NotFoundError,
     OpError,
-    PermissionDeniedError,
     UnimplementedError,
 )
 from tfmini._core.sizes import KnownShape
@@ -27,17 +29,12 @@ from tfmini._saving.objects import Node
 
 GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _CHUNK = 1 << 18  # bytes that are summed while they are still in the processor's cache
+# The bytes worth copying to let go of a file. Only on Windows is an open one in anybody's way.
+_MOST_COPIED = math.inf if sys.platform == "win32" else 1 << 26
 MALFORMED = ValueError, LookupError, TypeError, OverflowError, RecursionError, OpError, DecodeError
 
 
-def inside(folder: str, path: str, op: str) -> str:
-    """`path`, which a file in `folder` has named, if it is a plain file that lies there."""
-    home = os.path.realpath(folder)
-    if os.path.commonpath([home, os.path.realpath(path)]) != home:
-        raise PermissionDeniedError(
-            f"{op}: {path} leads out of {folder or os.curdir}, and loading reads nothing outside "
-            "that folder. If it is a link that you trust, copy the folder with `cp -rL`."
-        )
+def plain(path: str, op: str) -> str:
     if os.path.exists(path) and not os.path.isfile(path):  # a pipe would never end
         raise DataLossError(f"{op}: {path} is not a plain file.")
     return path
@@ -46,7 +43,7 @@ def inside(folder: str, path: str, op: str) -> str:
 class Piece(NamedTuple):
     """The bytes of a tensor, or of the part `where` of a partitioned one."""
 
-    file: BinaryIO
+    file: IO[bytes]
     offset: int
     size: int
     checksum: int
@@ -61,20 +58,52 @@ class Entry(NamedTuple):
 
 
 class Reader:
-    """An open checkpoint, as tf.train.load_checkpoint gives it.
-
-    Its files stay open while it lives, so it still reads after a manager has deleted them.
-    """
+    """An open checkpoint, as tf.train.load_checkpoint gives it."""
 
     def __init__(self, path: str, op: str) -> None:
         self.path, self.op = path, op
         self._files, self._lock = ExitStack(), threading.Lock()
         self.close = weakref.finalize(self, self._files.close)
-        with self._parsing():
+        with self.closed_on_error(), self._parsing():
             self.entries = self._read_index()
             for key, entry in self.entries.items():
                 _check_sizes(key, entry)
             _check_overlap([piece for entry in self.entries.values() for piece in entry.pieces])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @contextmanager
+    def closed_on_error(self) -> Iterator[None]:
+        """Or a traceback that is kept, as in a notebook, would keep the files open."""
+        with ExitStack() as stack:
+            stack.push(self)
+            yield
+            stack.pop_all()
+
+    def detach(self, keys: Iterable[str]) -> None:
+        """Let go of the files, so that they can be rotated, and read `keys` from a copy instead."""
+        kept = {key: self.entries[key] for key in keys}
+        if sum(piece.size for entry in kept.values() for piece in entry.pieces) > _MOST_COPIED:
+            return
+        chunk = np.empty(_CHUNK, np.uint8)
+
+        def copied(piece: Piece) -> Piece:
+            offset = copy.tell()
+            for data in self._chunks(piece, chunk):
+                copy.write(data.data)
+            return piece._replace(file=copy, offset=offset)
+
+        with self._parsing(), suppress(OSError), ExitStack() as stack:  # no room: they stay open
+            copy = stack.enter_context(tempfile.SpooledTemporaryFile(_CHUNK))
+            kept = {key: e._replace(pieces=[*map(copied, e.pieces)]) for key, e in kept.items()}
+            copy.flush()
+            self.entries |= kept
+            self._files.close()
+            self._files.push(stack.pop_all())
 
     def _read_index(self) -> dict[str, Entry]:
         raise NotImplementedError
@@ -96,13 +125,13 @@ class Reader:
         """In the block, what Python raises on malformed data becomes a DataLossError."""
         try:
             yield
-        except (DataLossError, UnimplementedError, PermissionDeniedError):
+        except (DataLossError, UnimplementedError):
             raise
         except MALFORMED as error:
             raise DataLossError(
                 f"{self.op}: {self.path} is damaged or cut short ({key and f'{key}: '}{error}). No "
-                "variable was changed. Restore an earlier checkpoint, or delete this file so that "
-                "the one before it is the latest."
+                "variable was changed. Copy the file from its source again, or restore an earlier "
+                "checkpoint by its prefix."
             ) from None
 
     def _confirm(self, checksum: int, piece: Piece) -> None:
@@ -116,6 +145,10 @@ class Reader:
                 raise ValueError("the file ends early")
         return into
 
+    def _chunks(self, piece: Piece, buffer: np.ndarray) -> Iterator[np.ndarray]:
+        for start in range(0, piece.size, buffer.size):
+            yield self._read(piece, start, buffer[: piece.size - start])
+
     def verify(self) -> None:
         """Test every checksum, in little memory."""
         chunk = np.empty(_CHUNK, np.uint8)
@@ -125,10 +158,7 @@ class Reader:
                     if entry.dtype is string:
                         self._piece(piece, string, True)
                         continue
-                    checksum = 0
-                    for start in range(0, piece.size, _CHUNK):
-                        data = self._read(piece, start, chunk[: piece.size - start])
-                        checksum = self._extend(checksum, data)
+                    checksum = functools.reduce(self._extend, self._chunks(piece, chunk), 0)
                     self._confirm(checksum, piece)
 
     def _piece(self, piece: Piece, dtype: DType, verify: bool) -> np.ndarray:

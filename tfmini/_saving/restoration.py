@@ -43,7 +43,7 @@ class _Taker(NamedTuple):
 
 
 class Restoration:
-    """One restore. It keeps the file open for what is made later, and keeps no object alive."""
+    """One restore. It keeps the values for what is made later, and keeps no object alive."""
 
     def __init__(self, reader: Reader) -> None:
         reader.verify()
@@ -71,6 +71,8 @@ class Restoration:
         else:
             self._by_name(root)
         self._late = True
+        if self.unused:
+            self.reader.detach(self.unused)
 
     def _by_name(self, root: Any) -> None:
         takers, things = [], objects.Walk(root).things

@@ -7,6 +7,7 @@ import os
 import re
 import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -53,6 +54,17 @@ def write(path: str, arrays: Mapping[str, np.ndarray]) -> None:
         os.chmod(path, mode)
     with open(path, "rb+") as file:
         os.fsync(file.fileno())
+
+
+def is_foreign(path: str) -> bool:
+    """Whether `path` holds safetensors that are no checkpoint, such as a model's weights."""
+    import safetensors
+
+    with suppress(OSError, safetensors.SafetensorError):
+        with safetensors.safe_open(path, framework="numpy") as file:
+            metadata = file.metadata() or {}
+        return metadata.get("format") != _FORMAT and "manifest_crc32" not in metadata
+    return False
 
 
 def graph_text(nodes: Sequence[Node]) -> bytes:

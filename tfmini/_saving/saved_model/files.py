@@ -3,16 +3,56 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import os
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from tfmini._core.convert import as_tensor
-from tfmini._core.errors import ArgumentError, UnimplementedError, brief
+from tfmini._core.errors import ArgumentError, PermissionDeniedError, UnimplementedError, brief
 from tfmini._core.tensor import Tensor
 from tfmini._core.trackable import Trackable
-from tfmini._io.files import as_path
+from tfmini._io.files import as_path, is_same_file
+from tfmini._saving.reader import plain
 
 GRAPH, ASSETS, VARIABLES = "saved_model.pb", "assets", os.path.join("variables", "variables")
+STANDBY = ".saved_model.next"  # holds the model while a save without links moves it in
+
+
+def located(folder: str) -> str:
+    """The folder that holds the files of the model that was saved to `folder`."""
+    standby = os.path.join(folder, STANDBY)
+    waits = os.path.isdir(standby) and not os.path.exists(os.path.join(folder, GRAPH))
+    return standby if waits else folder
+
+
+def own_asset(folder: str, path: str, op: str) -> str:
+    """`path`, which the model has named, if its assets list it. The entry may be a link."""
+    assets, named = Path(folder, ASSETS), Path(path)
+    home, parent = (Path(os.path.realpath(each)) for each in (assets, named.parent))
+    if os.pardir in named.parts or not parent.is_relative_to(home):
+        raise PermissionDeniedError(
+            f"{op}: {path} leads out of {assets}, and a model may name no file but its assets."
+        )
+    return plain(path, op)
+
+
+def asset_names(folder: str, sources: Iterable[str]) -> dict[str, str]:
+    """A name in the folder's assets for each source. No copy takes the place of another source."""
+    names = dict.fromkeys(sources, "")
+
+    def is_free(name: str, source: str) -> bool:
+        place = os.path.join(folder, ASSETS, name)
+        holders = [each for each in names if is_same_file(each, place)]
+        taken = name.casefold() in map(str.casefold, names.values())  # as some systems compare
+        return not taken and (source in holders or not holders)
+
+    for source in names:
+        stem = os.path.basename(source)
+        options = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(1)))
+        names[source] = next(name for name in options if is_free(name, source))
+    return names
 
 
 def contains_saved_model(export_dir: Any) -> bool:
@@ -21,7 +61,7 @@ def contains_saved_model(export_dir: Any) -> bool:
     >>> tf.saved_model.contains_saved_model(".")
     False
     """
-    path = os.path.join(as_path(export_dir, "contains_saved_model"), GRAPH)
+    path = os.path.join(located(as_path(export_dir, "contains_saved_model")), GRAPH)
     return os.path.isfile(path) or os.path.isfile(f"{path}txt")
 
 

@@ -27,7 +27,8 @@ from tfmini._io.messages import make_ndarray, shape_of
 from tfmini._raw_ops import table
 from tfmini._raw_ops.control import GROWS
 from tfmini._raw_ops.signatures import RESOURCE, signature
-from tfmini._saving.reader import MALFORMED, inside
+from tfmini._saving.reader import MALFORMED
+from tfmini._saving.saved_model.files import own_asset
 from tfmini._saving.saved_model.structures import decode
 
 _MOST_NODES = 2_000_000  # once calls are inlined, which a small file could make 2**100
@@ -197,7 +198,7 @@ class Library:
         try:
             if not isinstance(path, bytes):
                 raise PermissionDeniedError(f"{op} in {self.folder} may read any file.")
-            inside(self.folder, os.fsdecode(path), op)
+            own_asset(self.folder, os.fsdecode(path), op)
         except PermissionDeniedError as error:
             raise error._reworded(after=f" {_ALLOW}") from None
 

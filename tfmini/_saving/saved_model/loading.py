@@ -19,8 +19,16 @@ from tfmini._io.messages import message, shape_of
 from tfmini._ops.variables import Variable
 from tfmini._raw_ops.state import Table
 from tfmini._saving.bundle import Bundle
-from tfmini._saving.reader import inside
-from tfmini._saving.saved_model.files import ASSETS, GRAPH, VARIABLES, Asset, LoadOptions
+from tfmini._saving.reader import plain
+from tfmini._saving.saved_model.files import (
+    ASSETS,
+    GRAPH,
+    VARIABLES,
+    Asset,
+    LoadOptions,
+    located,
+    own_asset,
+)
 from tfmini._saving.saved_model.functions import Restored, RestoredTrace
 from tfmini._saving.saved_model.library import Library, constant, parsing
 
@@ -63,7 +71,7 @@ class _Resource(AutoTrackable):
 
 
 def _folder(export_dir: Any) -> str:
-    folder = os.path.abspath(as_path(export_dir, _OP))
+    folder = located(os.path.abspath(as_path(export_dir, _OP)))
     if not os.path.exists(path := os.path.join(folder, GRAPH)):
         as_text = os.path.exists(f"{path}txt")
         way_out = "tfmini does not read its text form" if as_text else "Pass the model's own folder"
@@ -72,7 +80,7 @@ def _folder(export_dir: Any) -> str:
 
 
 def _meta_graph(folder: str, tags: Any) -> Any:
-    with open(inside(folder, os.path.join(folder, GRAPH), _OP), "rb") as file:
+    with open(plain(os.path.join(folder, GRAPH), _OP), "rb") as file:
         saved = message("SavedModel").FromString(file.read())
     metas = [*map(message("meta_graph.MetaGraphDef").FromString, saved.meta_graphs)]
     have = [set(meta.meta_info_def.tags) for meta in metas]
@@ -102,17 +110,16 @@ class _Loader:
 
     def load(self) -> Any:
         prefix = os.path.join(self.folder, VARIABLES)
-        if not os.path.exists(inside(self.folder, f"{prefix}.index", _OP)):
+        if not os.path.exists(f"{prefix}.index"):
             raise DataLossError(f"{_OP}: {prefix}.index is missing. Copy the whole folder.")
-        self.reader = Bundle(prefix, _OP)
-        self.keys = self._keys()
-        self.things = {number: self._made(number, node) for number, node in enumerate(self.nodes)}
-        for number, node in enumerate(self.nodes):
-            self._link(self.things[number], node)
-        for number, thing in self.things.items():
-            if isinstance(thing, _Resource):
-                self._open(number, thing)
-        self.reader.close()
+        with Bundle(prefix, _OP) as self.reader:
+            self.keys = self._keys()
+            self.things = {n: self._made(n, node) for n, node in enumerate(self.nodes)}
+            for number, node in enumerate(self.nodes):
+                self._link(self.things[number], node)
+            for number, thing in self.things.items():
+                if isinstance(thing, _Resource):
+                    self._open(number, thing)
         root = self.things[0]
         if isinstance(root, Loaded):
             vars(root)["signatures"] = types.MappingProxyType(vars(root).get("signatures", {}))
@@ -158,7 +165,7 @@ class _Loader:
             return constant(self._graph_nodes[saved.operation].attr["value"].tensor)()
         if kind == "asset":
             name = self.meta.asset_file_def[saved.asset_file_def_index].filename
-            return Asset(inside(self.folder, os.path.join(self.folder, ASSETS, name), _OP))
+            return Asset(own_asset(self.folder, os.path.join(self.folder, ASSETS, name), _OP))
         if kind == "resource":
             return _Resource()
         if kind == "user_object" and saved.identifier in (

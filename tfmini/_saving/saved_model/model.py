@@ -27,7 +27,7 @@ from tfmini._saving.export.tables import Rows
 from tfmini._saving.export.writer import Functions, Ref, Writer
 from tfmini._saving.reader import GRAPH_KEY
 from tfmini._saving.saved_model import resources
-from tfmini._saving.saved_model.files import Asset, SaveOptions
+from tfmini._saving.saved_model.files import Asset, SaveOptions, asset_names
 from tfmini._saving.saved_model.structures import encode, flat_specs, flat_tensors, packed, spec_of
 
 _PRODUCER, _VERSION = 2474, "2.22.0"  # of the TensorFlow whose op types these are
@@ -48,8 +48,9 @@ def _info(ref: Ref, shape: Any) -> dict[str, Any]:
 
 
 class Model:
-    def __init__(self, options: SaveOptions, things: Sequence[Any]) -> None:
+    def __init__(self, options: SaveOptions, things: Sequence[Any], folder: str) -> None:
         paths = [thing.asset_path.numpy() for thing in things if isinstance(thing, Asset)]
+        self._asset_names = asset_names(folder, map(os.fsdecode, paths))
         found = [
             getattr(thing, "_mutable_table", thing)
             for thing in things
@@ -140,12 +141,7 @@ class Model:
         if not os.path.isfile(source):
             raise NotFoundError(f"the asset {source} is no file.")
         if path not in self._held:
-            stem, count = os.path.basename(source), len(self.assets)
-            name = next(
-                n
-                for n in (stem, *(f"{stem}_{i + 1}" for i in range(count)))
-                if n not in self.assets
-            )
+            name = self._asset_names[source]
             default = self.top.constant(os.path.join("assets", name).encode(), object)
             (fed,) = self.top.emit("PlaceholderWithDefault", default, name="asset_path", shape=())
             self.meta.asset_file_def.add(tensor_info={"name": fed.name}, filename=name)

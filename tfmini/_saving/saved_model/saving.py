@@ -180,7 +180,7 @@ def _signatures(root: Any, given: Any) -> dict[str, tuple[Any, Callable[..., Any
     return {_DEFAULT: found[0]} if len(found) == 1 else {}
 
 
-def _model(root: Trackable, given: Any, options: SaveOptions) -> Model:
+def _model(root: Trackable, given: Any, options: SaveOptions, folder: str) -> Model:
     signatures = _signatures(root, given)
     for thing in objects.Walk(root, _children).things:  # tracing may make variables
         if isinstance(thing, _FUNCTIONS):
@@ -191,7 +191,7 @@ def _model(root: Trackable, given: Any, options: SaveOptions) -> Model:
             k: v for k, v in _children(thing).items() if thing is not root or k != "signatures"
         },
     )
-    model = Model(options, walk.things)
+    model = Model(options, walk.things, folder)
     fields = {
         at: _described(model, thing) if isinstance(thing, _FUNCTIONS) else {}
         for at, thing in enumerate(walk.things)
@@ -232,7 +232,7 @@ def save(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None)
         setting(tapes=(), scope="", replica=None, strategy=None),
     ):
         try:
-            files = _model(obj, signatures, SaveOptions._of(options, _OP)).files()
+            files = _model(obj, signatures, SaveOptions._of(options, _OP), folder).files()
         except OpError as error:
             raise error if str(error).startswith(_OP) else error._reworded(f"{_OP}: ") from None
         publish(folder, *files)
