@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tfmini as tf
+from tfmini_tests import stored
 from tfmini_tests.interchange import models, trips
 
 RUN = Path(trips.__file__).with_name("files") / "run"
@@ -44,7 +45,9 @@ def test_an_exported_model_is_a_layer_again(tmp_path):
     model = tf.keras.Sequential(
         [tf.keras.Input([2], dtype="string"), lookup, layers.Embedding(3, 2)]
     )
+    tf.io.write_file(tmp_path / "assets/mine", "kept")
     model.export(tmp_path, verbose=False)
+    assert (tmp_path / "assets/mine").read_text() == "kept"
     layer, words = layers.TFSMLayer(tmp_path), tf.constant([["elk", "ant"]])
     np.testing.assert_array_equal(layer(words), model(words))
     assert len(layer.trainable_weights) == 1
@@ -57,3 +60,8 @@ def test_layers_survive_a_saved_model(name, tmp_path):
     tf.saved_model.save(module, tmp_path)
     loaded = tf.saved_model.load(tmp_path)
     trips.assert_alike(trips.answers(tf, loaded, inputs), trips.answers(tf, module, inputs))
+
+
+@pytest.mark.parametrize("release", stored.RELEASES, ids=lambda path: path.name)
+def test_a_run_that_a_release_saved_goes_on_as_it_did(release):
+    stored.assert_resumes(release, "keras")
