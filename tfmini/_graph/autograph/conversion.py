@@ -29,7 +29,6 @@ _CONVERTIBLE = frozenset(
     for name, number in dis.opmap.items()
     if any(word in name for word in ("CALL", "JUMP", "NOT", "FOR_ITER", "MAKE_FUNCTION"))
 )
-_NO_SOURCE = "its source code cannot be found, or has changed since it was loaded"
 _conversions: dict[int, tuple[CodeType, Any] | str | None] = {}
 
 
@@ -67,11 +66,11 @@ def _is_library(function: FunctionType) -> bool:
     )
 
 
-def _rewritten(function: FunctionType) -> tuple[Any, list[Any]] | None:
+def _rewritten(function: FunctionType) -> tuple[Any, list[Any]] | str:
     code, sites = function.__code__, []  # type: ignore[var-annotated]
     tree = source.definition(code, function.__globals__)
-    if tree is None:
-        return None
+    if isinstance(tree, str):
+        return tree
     rewriter = Rewriter(sites, source.class_of(code), "__class__" in code.co_freevars)
     return ast.fix_missing_locations(rewriter.function(tree)), sites
 
@@ -85,12 +84,9 @@ def _convert(function: FunctionType) -> tuple[CodeType, Any] | str | None:
         or _CONVERTIBLE.isdisjoint(code.co_code[::2])
     ):
         return None
-    try:
-        if (found := _rewritten(function)) is None:
-            return _NO_SOURCE
-        return source.compiled(found[0], code, (OPERATORS, SITES)), found[1]
-    except RecursionError:
-        return "it is nested too deeply"
+    if isinstance(found := _rewritten(function), str):
+        return found
+    return source.compiled(found[0], code, (OPERATORS, SITES)), found[1]
 
 
 def _converted_function(function: FunctionType, requested: bool) -> Callable[..., Any]:
@@ -165,8 +161,8 @@ def to_code(entity: Any, recursive: bool = True, experimental_optional_features:
     function = getattr(function, "__func__", function)
     if not isinstance(function, FunctionType):
         raise ArgumentError(f"to_code: `entity` is {brief(entity)}, but must be a Python function.")
-    if (found := _rewritten(function)) is None:
-        raise ArgumentError(f"to_code: {function.__name__} cannot be converted: {_NO_SOURCE}.")
+    if isinstance(found := _rewritten(function), str):
+        raise ArgumentError(f"to_code: {function.__name__} cannot be converted: {found}.")
     return ast.unparse(found[0])
 
 

@@ -8,8 +8,7 @@ import importlib.util  # noqa: F401  # malt uses it without importing it
 from typing import Any
 
 from tfmini._graph.autograph import syntax
-from tfmini._graph.autograph.source import copy_of
-from tfmini._graph.autograph.syntax import SCOPES, load
+from tfmini._graph.autograph.syntax import SCOPES, copy_of, load
 
 
 def _free(scope: Any) -> set[str]:

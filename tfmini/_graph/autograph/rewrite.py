@@ -7,8 +7,7 @@ from typing import Any
 
 from tfmini._graph.autograph import jumps, syntax
 from tfmini._graph.autograph.liveness import Liveness
-from tfmini._graph.autograph.source import copy_of
-from tfmini._graph.autograph.syntax import FLOW, LOOPS, holds, load, placed, within
+from tfmini._graph.autograph.syntax import FLOW, LOOPS, copy_of, holds, load, placed, within
 from tfmini._graph.autograph.variables import ATTRIBUTE, CONTENTS, ITEM, Site
 
 OPERATORS, SITES = "ag__", "sites__"  # the two free variables of converted code

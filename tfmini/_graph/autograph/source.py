@@ -4,6 +4,9 @@ from __future__ import annotations
 import __future__
 
 import ast
+import bisect
+import contextlib
+import dis
 import functools
 import inspect
 import itertools
@@ -14,7 +17,11 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
+from tfmini._graph.autograph.syntax import copy_of, depth
+
 Definition = ast.FunctionDef | ast.Lambda
+_PADDING = ("NOP", "EXTENDED_ARG", "PUSH_NULL", "COPY_FREE_VARS")
+_DEEPEST = 150  # the passes over a tree take up to five of Python's 1,000 frames for each level
 
 
 def class_of(code: CodeType) -> str:
@@ -30,60 +37,80 @@ def _parse(text: str) -> ast.Module:
 
 
 @functools.lru_cache(maxsize=8)
-def _lambdas(text: str) -> list[ast.Lambda]:
-    return [node for node in ast.walk(_parse(text)) if isinstance(node, ast.Lambda)]
+def _definitions(text: str) -> list[Definition]:
+    """All that a file holds, innermost first."""
+    return [node for node in ast.walk(_parse(text)) if isinstance(node, Definition)][::-1]
 
 
-def _candidates(code: CodeType, lines: list[str]) -> Iterator[Any]:
+def _in_place(code: CodeType, lines: list[str]) -> Iterator[ast.AST]:
+    """What stands where the code says that it came from."""
     first = code.co_firstlineno
-    if code.co_name != "<lambda>":
+    if code.co_name == "<lambda>":
+        spans = [((a, c), (b, d)) for a, b, c, d in code.co_positions() if d]
+        for node in _definitions("".join(lines)):
+            if isinstance(node, ast.Lambda) and node.lineno == first:
+                body: Any = node.body
+                start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
+                if all(start <= a and b <= end for a, b in spans):
+                    yield node
+    elif first <= len(lines):
         text = "".join(inspect.getblock(lines[first - 1 :]))
         if text[:1].isspace():  # dedenting would change multi-line strings
             block: Any = _parse("\n" * (first - 2) + "if 1:\n" + text).body[0]
             yield block.body[0]
         else:
             yield from _parse("\n" * (first - 1) + text).body[:1]
-        return
-    spans = [((a, c), (b, d)) for a, b, c, d in code.co_positions() if d]
-    for node in reversed(_lambdas("".join(lines))):  # innermost first
-        body = node.body
-        start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
-        if node.lineno == first and all(start <= a and b <= end for a, b in spans):
-            yield copy_of(node)
 
 
-def copy_of(node: Any) -> Any:
-    """A deep copy of a tree, with the attributes that were added to its nodes."""
-    if isinstance(node, list):
-        return [copy_of(item) for item in node]
-    if not isinstance(node, ast.AST):
-        return node
-    made = node.__class__.__new__(node.__class__)
-    vars(made).update({name: copy_of(item) for name, item in vars(node).items()})
-    return made
+def _candidates(code: CodeType, lines: list[str]) -> Iterator[ast.AST]:
+    with contextlib.suppress(SyntaxError, tokenize.TokenError):
+        yield from _in_place(code, lines)
+    with contextlib.suppress(
+        SyntaxError
+    ):  # an edit moves functions, and %autoreload renumbers them
+        yield from _definitions("".join(lines))
 
 
-def _fingerprint(code: CodeType) -> Any:
-    constants = {repr(c) for c in code.co_consts if isinstance(c, int | float)}
-    return set(code.co_names), set(code.co_varnames), constants
+def _meaning(code: CodeType) -> list[object]:
+    """What code does, without what depends on its lines or on the imports of its file."""
+    steps = [step for step in dis.get_instructions(code) if step.opname not in _PADDING]
+    offsets = [step.offset for step in steps]
+
+    def operand(step: dis.Instruction) -> object:
+        value = step.argval
+        if isinstance(value, CodeType):  # the body of a class holds its line
+            return value.co_flags & inspect.CO_OPTIMIZED and _meaning(value)
+        if step.opcode in dis.hasjrel:
+            return bisect.bisect_left(offsets, value)
+        return value if isinstance(value, frozenset) else repr(value)
+
+    return [code.co_varnames, *((s.opname.replace("_METHOD", "_ATTR"), operand(s)) for s in steps)]
 
 
-def definition(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
-    """The tree of a function without its decorators, unless its source is gone or has changed."""
+def _is_source(node: Definition, code: CodeType) -> bool:
+    if any(name[0] == "@" for name in (*code.co_names, *code.co_varnames)):  # pytest rewrote it
+        return True
+    with contextlib.suppress(SyntaxError):  # another function's `nonlocal`
+        if _meaning(compiled(node, code, ())) == (meaning := _meaning(code)):
+            return True
+        # Line breaks change a few instructions, and %autoreload compiles without the user's.
+        plain: Any = _parse(ast.unparse(node)).body[0]
+        return _meaning(compiled(getattr(plain, "value", plain), code, ())) == meaning
+    return False
+
+
+def definition(code: CodeType, namespace: dict[str, Any]) -> Definition | str:
+    """The tree of a function without its decorators, or why there is none to convert."""
     linecache.checkcache(code.co_filename)
-    lines = linecache.getlines(code.co_filename, namespace)
-    instrumented = any(name[0] == "@" for name in (*code.co_names, *code.co_varnames))  # by pytest
-    try:
-        for node in _candidates(code, lines) if lines else ():
-            if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-                node.decorator_list = []
-            elif not isinstance(node, ast.Lambda):
-                continue
-            if instrumented or _fingerprint(compiled(node, code, ())) == _fingerprint(code):
-                return node
-    except (SyntaxError, tokenize.TokenError):
-        pass
-    return None
+    for node in _candidates(code, linecache.getlines(code.co_filename, namespace)):
+        if isinstance(node, Definition) and getattr(node, "name", "<lambda>") == code.co_name:
+            if depth(node) > _DEEPEST:
+                return f"its syntax is nested more than {_DEEPEST} levels deep"
+            if isinstance(tree := copy_of(node), ast.FunctionDef):
+                vars(tree).update(decorator_list=[], type_params=[])
+            if _is_source(tree, code):
+                return tree
+    return "its source code cannot be found, or has changed since it was loaded"
 
 
 def compiled(node: Definition, original: CodeType, extra: tuple[str, ...]) -> CodeType:

@@ -21,6 +21,27 @@ def within(nodes: Iterable[Any], closed: tuple[type, ...] = SCOPES) -> Iterator[
             pending += ast.iter_child_nodes(node)
 
 
+def depth(node: ast.AST) -> int:
+    levels, level = 0, [node]
+    while level:
+        levels, level = levels + 1, [n for each in level for n in ast.iter_child_nodes(each)]
+    return levels
+
+
+def copy_of(node: Any) -> Any:
+    """A copy of a tree. Marks on its nodes are kept, and never followed.
+
+    All trees share one `ast.Load()`, on which IPython leaves a `parent` that leads back to it.
+    """
+    if isinstance(node, list):
+        return [copy_of(item) for item in node]
+    if not isinstance(node, ast.AST):
+        return node
+    made = node.__class__.__new__(node.__class__)
+    vars(made).update(vars(node), **{name: copy_of(item) for name, item in ast.iter_fields(node)})
+    return made
+
+
 def holds(nodes: Iterable[Any], kinds: Any, closed: tuple[type, ...] = SCOPES) -> bool:
     return any(isinstance(node, kinds) for node in within(nodes, closed))
 
