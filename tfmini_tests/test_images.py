@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import random
 import struct
 import zlib
@@ -28,13 +29,13 @@ def encoded(format, mode, frames=1, **options):
     return file.getvalue()
 
 
-def png(height, width, depth, colour_type, rows, *more):
+def png(height, width, depth, colour_type, rows, *more, interlaced=False):
     def chunk(kind, body):
         return (
             struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
         )
 
-    head = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0)
+    head = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, interlaced)
     data = zlib.compress(b"".join(b"\0" + row for row in rows))
     return b"\x89PNG\r\n\x1a\n" + b"".join(
         chunk(*each) for each in [(b"IHDR", head), *more, (b"IDAT", data), (b"IEND", b"")]
@@ -68,17 +69,152 @@ def test_pngs_decode_as_in_tensorflow(tensorflow):
                 np.testing.assert_array_equal(ours, theirs, str((name, channels)), strict=True)
 
 
-def test_jpegs_decode_as_with_tensorflows_accurate_method(tensorflow):
-    kinds = [("L", {}), ("RGB", {}), ("RGB", {"subsampling": 0, "progressive": True}), ("CMYK", {})]
-    for mode, options in kinds:
-        data = encoded("JPEG", mode, **options)
-        for channels in (0, 3) if mode == "CMYK" else (0, 1, 3):
-            for ratio in (1, 2, 4, 8):
-                theirs = tensorflow.io.decode_jpeg(
-                    data, channels, ratio, dct_method="INTEGER_ACCURATE"
-                )
-                ours = tf.io.decode_jpeg(data, channels, ratio)
-                np.testing.assert_array_equal(ours, theirs, str((mode, channels, ratio)))
+ADAM7 = [
+    (0, 0, 8, 8),
+    (0, 4, 8, 8),
+    (4, 0, 8, 4),
+    (0, 2, 4, 4),
+    (2, 0, 4, 2),
+    (0, 1, 2, 2),
+    (1, 0, 2, 1),
+]
+DEPTHS = {0: (1, 2, 4, 8, 16), 2: (8, 16), 3: (1, 2, 4, 8), 4: (8, 16), 6: (8, 16)}
+
+
+def png_of(samples, depth, colour_type, *more, interlaced=False):
+    passes = (
+        [samples[y::down, x::across] for y, x, down, across in ADAM7] if interlaced else [samples]
+    )
+    bits = [row.reshape(-1, 1) >> np.arange(depth)[::-1] & 1 for each in passes for row in each]
+    rows = [np.packbits(row).tobytes() for row in bits if row.size]
+    return png(*samples.shape[:2], depth, colour_type, rows, *more, interlaced=interlaced)
+
+
+@pytest.mark.parametrize("kind", DEPTHS)
+def test_every_kind_of_png_decodes_as_in_tensorflow(kind, tensorflow):
+    rng = np.random.default_rng(kind)
+    for depth, interlaced in itertools.product(DEPTHS[kind], (False, True)):
+        samples = rng.integers(0, 2**depth, (9, 11, {2: 3, 4: 2, 6: 4}.get(kind, 1)))
+        samples[0, 1] = samples[0, 0] ^ 1  # nearly the transparent colour
+        palette = [(b"PLTE", rng.bytes(3 << depth))] if kind == 3 else []
+        keys = [samples[0, 0].astype(">u2").tobytes(), bytes(2 * samples.shape[-1])]
+        keys = [b"\0", b"\xff", b"\xff\0", rng.bytes(1 << depth)] if kind == 3 else keys
+        for key, channels in itertools.product([None, *keys], (0, 1, 3, 4)):
+            more = palette + [(b"tRNS", key)] * bool(key)
+            data = png_of(samples, depth, kind, *more, interlaced=interlaced)
+            for dtype in ("uint8", "uint16", "float32"):
+                theirs = tensorflow.io.decode_image(data, channels, dtype).numpy()
+                ours = tf.io.decode_image(data, channels, dtype).numpy()
+                if depth < 8 and not key:  # TensorFlow's alpha is then nearly transparent
+                    ours, theirs = ours[..., :3], theirs[..., :3]
+                case = str((depth, interlaced, key, channels, dtype))
+                np.testing.assert_allclose(ours, theirs, 1e-6, err_msg=case, strict=True)
+
+
+@pytest.mark.parametrize(("kind", "depth"), [(k, d) for k in (0, 2) for d in DEPTHS[k]])
+def test_the_transparent_colour_of_a_png(kind, depth):
+    samples = np.full((1, 2, kind + 1), 2**depth - 1)
+    samples[0, 1, -1] -= 1
+    data = png_of(samples, depth, kind, (b"tRNS", samples[0, 0].astype(">u2").tobytes()))
+    assert values(tf.io.decode_png(data, 4)[0, :, 3]) == [0, 255]
+
+
+def odd_jpegs():
+    """Files that libjpeg warns of, and decodes."""
+    data = encoded("JPEG", "RGB")
+    yield data.replace(b"\xff\xdb", b"stray\xff\xff\xdb", 1)
+    yield data.replace(b"JFIF\0\1", b"JFIF\0\2")
+    yield data[:-2] + bytes(20) + data[-2:] + b"more"
+    yield data[:-50] + data[-2:]
+
+
+def test_jpegs_decode_as_in_tensorflow(tensorflow):
+    files = [encoded("JPEG", "RGB", subsampling=s, progressive=s == 1) for s in range(3)]
+    files += [encoded("JPEG", "L"), encoded("JPEG", "RGB", keep_rgb=True), *odd_jpegs()]
+    inked = [encoded("JPEG", "CMYK"), encoded("JPEG", "CMYK").replace(b"Adobe", b"Other")]
+    methods = "", "INTEGER_FAST", "INTEGER_ACCURATE"
+    for number, data in enumerate(files + inked):
+        for channels in (0, 3) if data in inked else (0, 1, 3):
+            for ratio, fancy, method in itertools.product((1, 2, 4, 8), (True, False), methods):
+                options = channels, ratio, fancy, False, 1, method
+                theirs = tensorflow.io.decode_jpeg(data, *options).numpy()
+                ours = tf.io.decode_jpeg(data, *options).numpy()
+                np.testing.assert_array_equal(ours, theirs, str((number, options)), strict=True)
+        for use in (
+            lambda tf, data: tf.io.decode_image(data),
+            lambda tf, data: tf.io.decode_png(data, 3, "uint16"),
+            lambda tf, data: tf.io.decode_and_crop_jpeg(data, [3, 5, 10, 10]),
+            lambda tf, data: tf.io.extract_jpeg_shape(data),
+        ):
+            np.testing.assert_array_equal(use(tf, data), use(tensorflow, data), str(number))
+
+
+def test_the_default_dct_is_the_fast_one():
+    data = encoded("JPEG", "RGB")
+    default, fast, accurate = (
+        values(tf.io.decode_jpeg(data, dct_method=m))
+        for m in ("", "INTEGER_FAST", "INTEGER_ACCURATE")
+    )
+    assert default == fast == values(tf.io.decode_image(data)) != accurate
+    np.testing.assert_array_equal(accurate, Image.open(io.BytesIO(data)))
+
+
+def test_odd_jpegs_are_decoded():
+    whole = encoded("JPEG", "RGB")
+    for data in odd_jpegs():
+        assert values(tf.io.decode_jpeg(data)[:8]) == values(tf.io.decode_jpeg(whole)[:8])
+    rare = whole.replace(b"\3\1\x22", b"\3\1\x31")  # three lumas to a chroma
+    np.testing.assert_array_equal(tf.io.decode_jpeg(rare), Image.open(io.BytesIO(rare)))
+    assert tf.io.decode_jpeg(rare, 1, ratio=4).shape == (5, 7, 1)
+
+
+def gif(screen, *frames):
+    """Each frame is its indices, top, left, transparent index, disposal and own palette."""
+    data = b"GIF89a" + struct.pack("<HHBBB", *screen, 0x81, 1, 0) + bytes(range(10, 130, 10))
+    for indices, top, left, transparent, disposal, palette in frames:
+        flags = disposal << 2 | (transparent is not None)
+        data += b"!\xf9\4" + bytes([flags, 0, 0, transparent or 0, 0])
+        data += b"," + struct.pack(
+            "<4HB", left, top, *np.shape(indices)[::-1], 0x81 * bool(palette)
+        )
+        # At seven bits each code is a byte. A clearing code before each keeps it so.
+        data += (
+            palette + b"\7" + b"".join(bytes([2, 128, i]) for i in np.ravel(indices)) + b"\1\x81\0"
+        )
+    return data + b";"
+
+
+def test_a_gif_is_as_large_as_its_largest_frame():
+    data = gif((9, 9), ([[1, 2, 3]], 0, 1, None, 2, b""), ([[0], [3]], 0, 1, 0, 2, b""))
+    reds = [[[0, 40, 70], [0, 0, 0]], [[0, 40, 70], [0, 100, 0]]]
+    assert values(tf.io.decode_gif(data)[..., 0]) == reds
+    assert values(tf.io.decode_image(data, expand_animations=False)[..., 0]) == reds[0]
+
+
+def test_gifs_decode_as_in_tensorflow(tensorflow):
+    rng = np.random.default_rng(0)
+
+    def frame():
+        indices, transparent = (
+            rng.integers(0, 4, rng.integers(1, 7, 2)),
+            [None, 0, 2][rng.integers(3)],
+        )
+        return (
+            indices,
+            *rng.integers(0, 4, 2),
+            transparent,
+            rng.integers(4),
+            rng.bytes(12) * rng.integers(2),
+        )
+
+    files = [gif(rng.integers(1, 12, 2), *[frame() for _ in range(1 + n % 4)]) for n in range(60)]
+    files += [encoded("GIF", "P", 3, interlace=i, disposal=2) for i in (False, True)]
+    for data in [*files, files[1][:-1], files[1][:-1] + b"\0"]:
+        np.testing.assert_array_equal(
+            tf.io.decode_gif(data), tensorflow.io.decode_gif(data), strict=True
+        )
+        first = [m.io.decode_image(data, expand_animations=False) for m in (tf, tensorflow)]
+        np.testing.assert_array_equal(*first, strict=True)
 
 
 def test_other_formats_decode_as_in_tensorflow(tensorflow):
@@ -121,12 +257,12 @@ def test_a_traced_pipeline_takes_images_of_any_size():
 
 
 def test_an_image_bomb_is_refused_by_its_header():
-    jpeg, gif = encoded("JPEG", "L"), encoded("GIF", "P", 2)
+    jpeg, dot = encoded("JPEG", "L"), gif((1, 1), ([[0]], 0, 0, None, 0, b""))
     sizes = jpeg.index(b"\xff\xc0") + 5
     bombs = [
         png(2**15, 2**15, 8, 6, [b""]),
         jpeg[:sizes] + b"\xf0\0\xf0\0" + jpeg[sizes + 4 :],
-        gif[:6] + struct.pack("<HH", 9000, 9000) + gif[10:],
+        dot.replace(b",\0\0\0\0\1\0\1\0", b",\0\0\0\0\0\xf0\0\xf0"),
     ]
     for data in bombs:
 
@@ -144,6 +280,9 @@ def test_bad_image_files_name_the_cause():
         (b"photos/cat.jpg", "read_file"),
         (encoded("TIFF", "RGB"), "not PNG"),
         (encoded("JPEG", "RGB")[:-50], "truncated"),
+        (encoded("JPEG", "RGB")[:100], "truncated"),
+        (encoded("GIF", "P")[:-50], "truncated"),
+        (gif((1, 1), ([[9]], 0, 0, None, 0, b"")), "palette"),
         (whole[:-50], "decoded"),
         (whole[:100] + bytes([whole[100] ^ 1]) + whole[101:], "checksum"),
         (png(3, 2, 8, 0, [b"ab"] * 2), "3 rows"),

@@ -79,7 +79,7 @@ EVENTS = [
     [(INTERRUPTED, "KeyboardInterrupt")],
     [
         (
-            f"model.fit(np.ones(4)[:, None], np.ones(4), verbose=0, callbacks=[{STOP}])",
+            f"model.fit(*np.ones((2, 4, 1)), verbose=0, callbacks=[{STOP}])",
             "KeyboardInterrupt",
         )
     ],

@@ -87,7 +87,6 @@ def decode_image(
         contents,
         channels=_channels(channels, "decode_image"),
         dtype=dtype if dtype in (uint8, float32) else uint16,
-        ratio=1,
         frames="all" if expand_animations else "first",
     )
     return convert_image_dtype(image, dtype)
@@ -108,7 +107,7 @@ def decode_png(
             f"decode_png: `dtype` is {dtype.name}, but must be uint8 or uint16. Use "
             "tf.image.convert_image_dtype afterwards."
         )
-    return _PNG(contents, channels=channels, dtype=dtype, ratio=1, frames="only")
+    return _PNG(contents, channels=channels, dtype=dtype, frames="only")
 
 
 @dispatchable
@@ -128,25 +127,30 @@ def decode_jpeg(
     >>> Image.new("RGB", (16, 8)).save("photo.jpg")
     >>> tf.io.decode_jpeg(tf.io.read_file("photo.jpg"), ratio=2).shape
     TensorShape([4, 8, 3])
-
-    The pixels are those of TensorFlow's dct_method="INTEGER_ACCURATE", and not of its default.
     """
     op = "decode_jpeg"
     if ratio not in (1, 2, 4, 8):
         raise ArgumentError(f"{op}: `ratio` is {brief(ratio)}, but must be 1, 2, 4 or 8.")
     if dct_method not in ("", "INTEGER_ACCURATE", "INTEGER_FAST"):
-        raise ArgumentError(f'{op}: `dct_method` is {brief(dct_method)}. Pass "INTEGER_ACCURATE".')
+        raise ArgumentError(
+            f'{op}: `dct_method` is {brief(dct_method)}. Pass "INTEGER_FAST" or "INTEGER_ACCURATE".'
+        )
     lacking = {
-        "fancy_upscaling=False": not fancy_upscaling,
         "try_recover_truncated=True": try_recover_truncated,
         f"acceptable_fraction={acceptable_fraction}": acceptable_fraction != 1,
-        'dct_method="INTEGER_FAST"': dct_method == "INTEGER_FAST",
     }
     for option, asked in lacking.items():
         if asked:
             raise UnimplementedError(f"{op}: tfmini lacks {option}. Leave that argument out.")
-    channels = _channels(channels, op)
-    return _JPEG(contents, channels=channels, dtype=uint8, ratio=int(ratio), frames="only")
+    return _JPEG(
+        contents,
+        channels=_channels(channels, op),
+        dtype=uint8,
+        frames="only",
+        ratio=int(ratio),
+        fast_dct=dct_method != "INTEGER_ACCURATE",
+        fancy_upscaling=bool(fancy_upscaling),
+    )
 
 
 @dispatchable
@@ -160,9 +164,7 @@ def decode_bmp(contents: Operand, channels: int = 0, name: str | None = None) ->
     >>> tf.io.decode_bmp(tf.io.read_file("plain.bmp")).shape
     TensorShape([4, 6, 3])
     """
-    return _BMP(
-        contents, channels=_channels(channels, "decode_bmp"), dtype=uint8, ratio=1, frames="only"
-    )
+    return _BMP(contents, channels=_channels(channels, "decode_bmp"), dtype=uint8, frames="only")
 
 
 @dispatchable
@@ -172,7 +174,7 @@ def decode_gif(contents: Operand, name: str | None = None) -> Tensor:
     >>> tf.io.decode_gif(tf.io.encode_png(tf.zeros([4, 6, 1], tf.uint8))).shape
     TensorShape([1, 4, 6, 3])
     """
-    return _GIF(contents, channels=3, dtype=uint8, ratio=1, frames="axis")
+    return _GIF(contents, channels=3, dtype=uint8, frames="axis")
 
 
 def _encode_rule(image: Value, *, compression: int) -> Value:

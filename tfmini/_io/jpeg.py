@@ -18,7 +18,7 @@ from tfmini._core.sizes import is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._io.image_files import decode_jpeg, reporting_damage
-from tfmini._io.pixels import open_image
+from tfmini._io.jpeg_stream import parse
 from tfmini._ops.array.gather import as_indices
 from tfmini._ops.array.join import unstack
 from tfmini._ops.array.shapes import ensure_shape, reshape_like
@@ -124,8 +124,8 @@ def _shape_rule(contents: Value, *, dtype: DType) -> Value:
 
 def _shape_kernel(xp: Namespace, contents: Array, *, dtype: DType) -> Array:
     with reporting_damage("extract_jpeg_shape"):
-        image = open_image(contents.item(), "Jpeg")
-    return np.array([image.height, image.width, len(image.getbands())])
+        jpeg = parse(contents.item())
+    return np.array([jpeg.height, jpeg.width, jpeg.channels])
 
 
 _SHAPE = Op("extract_jpeg_shape", {"contents": STRING}, _shape_rule, _shape_kernel, runs_on="host")

@@ -1,4 +1,4 @@
-"""The pixels of encoded images, as TensorFlow has them, by Pillow, which loads on first use."""
+"""The pixels of encoded images, as TensorFlow has them. The codecs load on first use."""
 
 from __future__ import annotations
 
@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from tfmini._core.dtypes import DType, float32, uint8
-from tfmini._core.errors import (
-    brief,
-)
+from tfmini._core.errors import brief
 from tfmini._core.op import Array
+from tfmini._io import gif, jpeg_stream
 
 MOST_PIXELS = 2**27  # in all frames together
 _SIGNATURES = {b"\x89PNG": "Png", b"\xff\xd8\xff": "Jpeg", b"GIF8": "Gif", b"BM": "Bmp"}
@@ -34,19 +33,19 @@ def _format_of(data: bytes) -> str:
     )
 
 
-def open_image(data: bytes, name: str) -> Any:
+def _opened(data: bytes, name: str) -> Any:
     """Only the header is read. No other of Pillow's many decoders ever sees the data."""
     plugin = importlib.import_module(f"PIL.{name}ImagePlugin")
     image = getattr(plugin, f"{name}ImageFile")(io.BytesIO(data))
-    _check_size(image, 1)
+    _check_size(1, image.height, image.width)
     return image
 
 
-def _check_size(image: Any, frames: int) -> None:
-    if image.width * image.height * frames > MOST_PIXELS:
+def _check_size(frames: int, height: int, width: int) -> None:
+    if frames * height * width > MOST_PIXELS:
         raise ValueError(
-            f"it claims {f'{frames} frames of ' * (frames > 1)}{image.height} x {image.width} "
-            f"pixels, which is above the limit of {MOST_PIXELS:,}"
+            f"it claims {f'{frames} frames of ' * (frames > 1)}{height} x {width} pixels, which is "
+            f"above the limit of {MOST_PIXELS:,}"
         )
 
 
@@ -75,14 +74,17 @@ def _png(data: bytes, channels: int) -> Array:
     chunks = list(_pixel_chunks(data))
     gammas = {chunk[4:8]: chunk[8:12] for chunk in chunks if chunk[4:8] in (b"gAMA", b"sRGB")}
     data = b"".join([data[:8], *[chunk for chunk in chunks if chunk[4:8] not in gammas]])
-    image = open_image(data, "Png")
+    image = _opened(data, "Png")
     if data[24] == 16:
         pixels = _deep_png(data, image)
-    elif image.mode == "P" or (channels == 4 and "transparency" in image.info):
+    elif image.mode == "P":
         pixels = _pixels(image, "RGBA" if "transparency" in image.info else "RGB")
     else:
         pixels = _pixels(image, "L" if image.mode == "1" else None)
     _check_rows(data, chunks, image)
+    keys = [chunk[8:-4] for chunk in chunks if chunk[4:8] == b"tRNS"]
+    if keys and channels == 4 and data[25] in (0, 2) and len(keys[0]) == 2 * pixels.shape[-1]:
+        pixels = _without_colour(pixels, keys[0], data[24])
     gamma = _SRGB_GAMMA if b"sRGB" in gammas else int.from_bytes(gammas.get(b"gAMA", b"")) / 1e5
     is_linear = not gamma or abs(gamma - 1) < 0.05
     return (
@@ -90,6 +92,13 @@ def _png(data: bytes, channels: int) -> Array:
         if channels != 1 or pixels.shape[-1] < 3 or is_linear
         else _grey_in_light(pixels, gamma)
     )
+
+
+def _without_colour(pixels: Array, key: bytes, depth: int) -> Array:
+    """Add an alpha that hides one colour, which is given in the file's own depth."""
+    top, most = np.iinfo(pixels.dtype).max, 2**depth - 1
+    shown = (pixels != (np.frombuffer(key, ">u2") & most) * (top // most)).any(-1, keepdims=True)
+    return np.concatenate([pixels, shown.astype(pixels.dtype) * top], -1)
 
 
 def _grey_in_light(pixels: Array, gamma: float) -> Array:
@@ -108,7 +117,7 @@ def _deep_png(data: bytes, image: Any) -> Array:
     """Pillow keeps 8 bits of each colour, so the other 8 take a second pass."""
     if image.mode.startswith("I"):
         return _pixels(image).astype(np.uint16)
-    other, grey = open_image(data, "Png"), data[25] == 4
+    other, grey = _opened(data, "Png"), data[25] == 4
     other.tile = [other.tile[0]._replace(args="RGBA" if grey else f"{image.mode};16L")]
     if grey:
         return _pixels(other).view(">u2").astype(np.uint16)
@@ -126,24 +135,9 @@ def _check_rows(data: bytes, chunks: list[bytes], image: Any) -> None:
         raise ValueError(f"it holds fewer than the {image.height} rows that it claims")
 
 
-def _jpeg(data: bytes, channels: int, ratio: int) -> Array:
-    if channels == 4:
-        raise ValueError("a JPEG has no alpha, and `channels` is 4. Pass 0, 1 or 3")
-    image = open_image(data, "Jpeg")
-    width, height = image.size
-    image.draft("L" if channels == 1 else None, (max(width // ratio, 1), max(height // ratio, 1)))
-    if min(width, height) < ratio:  # Pillow has scaled by less than was asked
-        image = image.resize((-(-width // ratio), -(-height // ratio)))
-    if image.mode != "CMYK":
-        return _pixels(image)
-    inks = _pixels(image).astype(np.uint16)
-    light = 255 - inks if "adobe" in image.info else inks
-    return (light[..., :3] * light[..., 3:] // 255).astype(np.uint8)
-
-
 def _bmp(data: bytes, channels: int) -> Array:
     """As many channels as the file has bytes for a pixel: for a palette, the positions in it."""
-    image = open_image(data, "Bmp")
+    image = _opened(data, "Bmp")
     if image.mode == "RGB" and image.tile[0].args[0] == "BGRX":
         from PIL import Image
 
@@ -154,22 +148,23 @@ def _bmp(data: bytes, channels: int) -> Array:
     return _pixels(image, {"1": "L", "P": "RGB" if channels else None}.get(image.mode))
 
 
-def _frames(data: bytes, name: str, every: bool) -> Array:
-    image = open_image(data, name)
+def _gif(data: bytes, every: bool) -> Array:
+    if not (frames := list(gif.frames(data))):
+        raise ValueError("it holds no frame")
+    height, width = max(frame.height for frame in frames), max(frame.width for frame in frames)
+    frames = frames if every else frames[:1]
+    _check_size(len(frames), height, width)
+    return gif.painted(frames, height, width)
+
+
+def _webp(data: bytes, every: bool) -> Array:
+    from PIL import ImageSequence
+
+    image = _opened(data, "WebP")
     count = image.n_frames if every else 1
-    _check_size(image, count)
-    frames = []
-    for frame in range(count):
-        image.seek(frame)
-        _check_size(image, count)  # a frame of a GIF can enlarge the canvas
-        if name == "Gif":  # what is transparent is black
-            pixels = _pixels(image, "RGBA")
-            frames.append(pixels[..., :3] * (pixels[..., 3:] > 0))
-        else:  # an animation always has an alpha
-            frames.append(
-                _pixels(image, "RGBA" if data[12:16] == b"VP8X" and data[20] & 2 else None)
-            )
-    return np.stack(frames)
+    _check_size(count, image.height, image.width)
+    mode = "RGBA" if data[12:16] == b"VP8X" and data[20] & 2 else None  # an animation has an alpha
+    return np.stack([_pixels(ImageSequence.Iterator(image)[at], mode) for at in range(count)])
 
 
 def _with_channels(pixels: Array, channels: int) -> Array:
@@ -198,16 +193,26 @@ def _with_dtype(pixels: Array, dtype: DType, name: str) -> Array:
     return pixels * np.uint16(257 if name == "Png" else 256)  # TensorFlow's factors
 
 
-def decode(data: bytes, channels: int, dtype: DType, ratio: int, frames: str) -> Array:
+def decode(
+    data: bytes,
+    channels: int,
+    dtype: DType,
+    frames: str,
+    ratio: int = 1,
+    fast_dct: bool = True,
+    fancy_upscaling: bool = True,
+) -> Array:
     name = _format_of(data)
     if name == "Png":
         pixels = _png(data, channels)
     elif name == "Jpeg":
-        pixels = _jpeg(data, channels, ratio)
+        jpeg = jpeg_stream.parse(data)
+        _check_size(1, jpeg.height, jpeg.width)
+        pixels = jpeg_stream.pixels(jpeg, channels, ratio, fast_dct, fancy_upscaling)
     elif name == "Bmp":
         pixels = _bmp(data, channels)
     else:
-        pixels = _frames(data, name, frames != "first")
+        pixels = (_gif if name == "Gif" else _webp)(data, frames != "first")
         if frames == "only" and len(pixels) > 1:
             raise ValueError(f"it is an animation of {len(pixels)} frames. Use tf.io.decode_image")
         pixels = pixels if frames in ("all", "axis") else pixels[0]

@@ -169,12 +169,13 @@ def _beam_search(logits: Tensor, lengths: Tensor, paths: int, width: int) -> Any
 
 
 def _decoder(op_type: str) -> Callable[..., Tensor]:
-    def exporter(contents: Tensor, channels: int, dtype: DType, ratio: int, frames: str) -> Tensor:
-        attrs: dict[str, Any] = (
-            {"ratio": ratio, "dct_method": "INTEGER_ACCURATE"}
-            if op_type == "DecodeJpeg"
-            else {"dtype": dtype}
-        )
+    def exporter(
+        contents: Tensor, channels: int, dtype: DType, frames: str, **attrs: Any
+    ) -> Tensor:
+        if op_type == "DecodeJpeg":
+            attrs["dct_method"] = "INTEGER_FAST" if attrs.pop("fast_dct") else "INTEGER_ACCURATE"
+        else:
+            attrs["dtype"] = dtype
         attrs |= {"expand_animations": frames == "all"} if op_type == "DecodeImage" else {}
         return getattr(raw, op_type)(contents, channels=channels, **attrs)
 
