@@ -119,6 +119,14 @@ def test_the_transparent_colour_of_a_png(kind, depth):
     assert values(tf.io.decode_png(data, 4)[0, :, 3]) == [0, 255]
 
 
+def test_a_transparency_that_does_not_fit_is_ignored():
+    black, palette = np.zeros((1, 1, 3), int), (b"PLTE", bytes(3))
+    assert values(tf.io.decode_png(png_of(black, 8, 2, (b"tRNS", b"\0")), 4)) == [[[0, 0, 0, 255]]]
+    for key, pixel in [(b"", [0, 0, 0]), (b"\7", [0, 0, 0, 7]), (b"\7\7", [0, 0, 0])]:
+        data = png_of(black[..., :1], 8, 3, palette, (b"tRNS", key))
+        assert values(tf.io.decode_png(data)) == [[pixel]]
+
+
 def odd_jpegs():
     """Files that libjpeg warns of, and decodes."""
     data = encoded("JPEG", "RGB")

@@ -18,7 +18,7 @@ def edit(text):
     path.write_text(text)
     os.utime(path, (later, later))
 
-def interrupt(*_):
+def interrupt(*_, **__):
     signal.raise_signal(signal.SIGINT)
 """
 CHECK = """

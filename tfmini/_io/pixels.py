@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import io
+import itertools
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -70,21 +71,34 @@ def _pixel_chunks(data: bytes) -> Iterator[bytes]:
             yield chunk
 
 
+def _transparency(chunks: list[bytes], colour_type: int) -> bytes:
+    """The first tRNS that is in its place and of the right size. libpng ignores any other."""
+    sizes = {0: range(2, 3), 2: range(6, 7)}.get(colour_type, range(0))
+    for chunk in itertools.takewhile(lambda chunk: chunk[4:8] != b"IDAT", chunks):
+        kind, body = chunk[4:8], chunk[8:-4]
+        if kind == b"PLTE" and colour_type == 3:
+            sizes = range(1, len(body) // 3 + 1)
+        elif kind == b"tRNS" and len(body) in sizes:
+            return body
+    return b""
+
+
 def _png(data: bytes, channels: int) -> Array:
     chunks = list(_pixel_chunks(data))
     gammas = {chunk[4:8]: chunk[8:12] for chunk in chunks if chunk[4:8] in (b"gAMA", b"sRGB")}
-    data = b"".join([data[:8], *[chunk for chunk in chunks if chunk[4:8] not in gammas]])
-    image = _opened(data, "Png")
+    key = _transparency(chunks, data[25])
+    kept = [chunk for chunk in chunks if chunk[4:5].isupper()]
+    image = _opened(data := b"".join([data[:8], *kept]), "Png")
     if data[24] == 16:
         pixels = _deep_png(data, image)
     elif image.mode == "P":
-        pixels = _pixels(image, "RGBA" if "transparency" in image.info else "RGB")
+        image.info |= {"transparency": key} if key else {}
+        pixels = _pixels(image, "RGBA" if key else "RGB")
     else:
         pixels = _pixels(image, "L" if image.mode == "1" else None)
     _check_rows(data, chunks, image)
-    keys = [chunk[8:-4] for chunk in chunks if chunk[4:8] == b"tRNS"]
-    if keys and channels == 4 and data[25] in (0, 2) and len(keys[0]) == 2 * pixels.shape[-1]:
-        pixels = _without_colour(pixels, keys[0], data[24])
+    if key and channels == 4 and image.mode != "P":
+        pixels = _without_colour(pixels, key, data[24])
     gamma = _SRGB_GAMMA if b"sRGB" in gammas else int.from_bytes(gammas.get(b"gAMA", b"")) / 1e5
     is_linear = not gamma or abs(gamma - 1) < 0.05
     return (
