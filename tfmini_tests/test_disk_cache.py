@@ -74,6 +74,18 @@ def test_a_directory_that_others_may_write_is_not_used(folder, compiled):
     assert compiled()
 
 
+def test_windows_trusts_only_the_users_own_folder(tmp_path, monkeypatch):
+    own, shared = tmp_path / "own", tmp_path / "shared"
+    own.mkdir(), shared.mkdir(), (own / "link").symlink_to(shared)
+    monkeypatch.setattr(disk, "_HAS_MODES", False)
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name="": own / name)
+    trusted = []
+    for chosen in ("", own / "moved", shared, own / "link", own / "../shared"):
+        monkeypatch.setenv("TFMINI_CACHE", str(chosen))
+        trusted.append(disk.directory() is not None)
+    assert trusted == [True, True, False, False, False]
+
+
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
 def test_a_full_or_read_only_disk(code, folder, compiled, monkeypatch):
     def refuse(*_):

@@ -16,11 +16,18 @@ from pathlib import Path
 MOST_BYTES = 2**29
 _DIGEST = hashlib.sha256().digest_size
 _PREFIX = "xla-"  # pruning removes no other file
+_HAS_MODES = os.name == "posix"
 _unpruned = MOST_BYTES  # bytes that this process has written since it last measured the directory
 
 
-def _is_private(status: os.stat_result) -> bool:
-    return os.name != "posix" or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
+def _is_private(path: Path, status: os.stat_result) -> bool:
+    """Whether it is known that only the user may write to a file or a folder."""
+    import platformdirs
+
+    if _HAS_MODES:
+        return status.st_uid == os.getuid() and not status.st_mode & 0o022
+    # Windows keeps its rights in lists that `stat` does not show. It gives each user one folder.
+    return path.resolve().is_relative_to(platformdirs.user_cache_path().resolve())
 
 
 def directory() -> Path | None:
@@ -33,7 +40,7 @@ def directory() -> Path | None:
     try:
         path = Path(chosen or platformdirs.user_cache_path("tfmini"), "executables")
         path.mkdir(0o700, parents=True, exist_ok=True)
-        return path if _is_private(path.stat()) else None
+        return path if _is_private(path, path.stat()) else None
     except (OSError, RuntimeError):  # the second, for a user without a home
         return None
 
@@ -46,9 +53,11 @@ def read(folder: Path, key: str) -> bytes | None:
     path = folder / (_PREFIX + key)
     try:
         status = path.lstat()
-        if not (stat.S_ISREG(status.st_mode) and _is_private(status)):
+        if not (stat.S_ISREG(status.st_mode) and _is_private(path, status)):
             return None
-        entry = path.read_bytes() if status.st_size <= MOST_BYTES else b""
+        with path.open("rb") as file:  # the owner of a folder above may have swapped it by now
+            is_same = os.path.samestat(status, os.fstat(file.fileno()))
+            entry = file.read() if is_same and status.st_size <= MOST_BYTES else b""
     except OSError:
         return None
     with contextlib.suppress(OSError):
