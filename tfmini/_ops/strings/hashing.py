@@ -5,7 +5,6 @@ from __future__ import annotations
 import struct
 from typing import Any
 
-import farmhash
 import numpy as np
 import siphash24
 
@@ -16,11 +15,12 @@ from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
-from tfmini._ops.strings.strings import each, on_values
+from tfmini._ops.strings.farmhash import fingerprints
+from tfmini._ops.strings.strings import on_values
 
 
 def _fast(xp: Namespace, x: Array, *, num_buckets: int) -> Array:
-    return each(farmhash.fingerprint64, x, np.uint64) % np.uint64(num_buckets)
+    return fingerprints(x) % np.uint64(num_buckets)
 
 
 def _strong(xp: Namespace, x: Array, *, num_buckets: int, key: tuple[int, int]) -> Array:
@@ -37,7 +37,7 @@ fingerprint = Op(
     "fingerprint",
     {"input": STRING},
     lambda x: Value(uint64, x.shape),
-    lambda xp, x: each(farmhash.fingerprint64, x, np.uint64),
+    lambda xp, x: fingerprints(x),
     runs_on="host",
 )
 

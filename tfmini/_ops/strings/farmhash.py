@@ -1,0 +1,133 @@
+"""FarmHash's Fingerprint64, of which no library has wheels for every platform.
+
+The arithmetic is written once, for Python's integers and for arrays of uint64: strings of like
+length are hashed together if there are enough of them. Integers are cut to 64 bits only where
+higher bits would show.
+"""
+
+from __future__ import annotations
+
+import bisect
+import struct
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from tfmini._core.op import Array
+
+Word: TypeAlias = "int | Array"
+Read = Callable[[Word], Word]  # the eight bytes at an offset, little-endian
+
+_K0, _K1, _K2 = 0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F
+_MASK, _PADDING, _WORD = 2**64 - 1, bytes(8), struct.Struct("<Q")
+_FEW = 24  # strings, which Python hashes sooner than NumPy does
+
+
+def _rotate(x: Word, bits: int) -> Word:
+    x = x & _MASK
+    return x >> bits | x << 64 - bits
+
+
+def _mix(x: Word) -> Word:
+    x = x & _MASK
+    return x ^ x >> 47
+
+
+def _join(u: Word, v: Word, factor: Word) -> Word:
+    return _mix((v ^ _mix((u ^ v) * factor)) * factor) * factor
+
+
+def _up_to_3(read: Read, size: Word) -> Word:
+    first, middle, last = read(0) & 255, read(size >> 1) & 255, read(size - 1) & 255
+    return _mix((first + (middle << 8)) * _K2 ^ (size + (last << 2)) * _K0) * _K2
+
+
+def _up_to_7(read: Read, size: Word) -> Word:
+    return _join(size + ((read(0) & 2**32 - 1) << 3), read(size - 4) & 2**32 - 1, _K2 + 2 * size)
+
+
+def _up_to_16(read: Read, size: Word) -> Word:
+    factor, a, b = _K2 + 2 * size, read(0) + _K2, read(size - 8)
+    return _join(_rotate(b, 37) * factor + a, (_rotate(a, 25) + b) * factor, factor)
+
+
+def _fold(a: Word, b: Word, c: Word, d: Word, salt: Word, factor: Word) -> tuple[Word, Word]:
+    u = _rotate(a + b, 43) + _rotate(c, 30) + d
+    return u, _join(u, a + _rotate(b + salt, 18) + c, factor)
+
+
+def _up_to_32(read: Read, size: Word) -> Word:
+    factor = _K2 + 2 * size
+    ends = read(8), read(size - 8) * factor, read(size - 16) * _K2
+    return _fold(read(0) * _K1, *ends, _K2, factor)[1]
+
+
+def _up_to_64(read: Read, size: Word) -> Word:
+    factor, first = _K2 + 2 * size, read(0) * _K2
+    y, z = _fold(first, read(8), read(size - 8) * factor, read(size - 16) * _K2, _K2, factor)
+    ends = (y + read(size - 32)) * factor, (z + read(size - 24)) * factor
+    return _fold(read(16) * factor, read(24), *ends, first, factor)[1]
+
+
+def _absorb(words: list[Word], a: Word, b: Word) -> tuple[Word, Word]:
+    first = a + words[0]
+    total = first + words[1] + words[2]
+    return total + words[3], _rotate(b + first + words[3], 21) + _rotate(total, 44) + first & _MASK
+
+
+def _block(state: list[Word], read: Read, at: Word, factor: Word, weight: int) -> list[Word]:
+    x, y, z, v0, v1, w0, w1 = state
+    words = [read(at + offset) for offset in range(0, 64, 8)]
+    x = _rotate(x + y + v0 + words[1], 37) * factor ^ w1 * weight
+    y = _rotate(y + v1 + words[6], 42) * factor + v0 * weight + words[5]
+    z = _rotate(z + w0, 33) * factor
+    v, w = _absorb(words[:4], v1 * factor, x + w0), _absorb(words[4:], z + w1, y + words[2])
+    return [z, y, x, *v, *w]
+
+
+def _longer(read: Read, size: Word) -> Word:
+    """Strings that are hashed together have the same number of blocks."""
+    seed, zero = 81 * _K1 + 113, size * 0
+    start = 81 * _K2, seed, _mix(seed * _K2 + 113) * _K2, 0, 0, 0, 0
+    state = [zero + (word & _MASK) for word in start]
+    state[0] += read(0)
+    for at in range(0, int(np.max(size)) - 64, 64):
+        state = _block(state, read, at, _K1, 1)
+    x, y, z, v0, v1, w0, w1 = state
+    factor, w0 = _K1 + ((z & 255) << 1), w0 + (size - 1 & 63)
+    x, y, z, v0, v1, w0, w1 = _block(
+        [x, y, z, v0 + w0, v1, v0 + 2 * w0, w1], read, size - 64, factor, 9
+    )
+    return _join(_join(v0, w0, factor) + _mix(y) * _K0 + z, _join(v1, w1, factor) + x, factor)
+
+
+_LIMITS = (0, 3, 7, 16, 32, 64)
+_HASHES = (lambda read, size: _K2, _up_to_3, _up_to_7, _up_to_16, _up_to_32, _up_to_64, _longer)
+
+
+def _one(text: bytes) -> int:
+    padded, way = text + _PADDING, _HASHES[bisect.bisect_left(_LIMITS, len(text))]
+    return way(lambda at: _WORD.unpack_from(padded, at)[0], len(text)) & _MASK
+
+
+def _reader(words: Array, starts: Array) -> Read:
+    return lambda at: words[(starts + at).view(np.int64)]
+
+
+def fingerprints(strings: Array) -> Array:
+    """A uint64 for each string of an array."""
+    texts = strings.ravel().tolist()
+    if len(texts) < 3 * _FEW:
+        return np.array([_one(text) for text in texts], np.uint64).reshape(strings.shape)
+    sizes, packed = np.fromiter(map(len, texts), np.int64, len(texts)), b"".join(texts) + _PADDING
+    words = np.ndarray(len(packed) - 7, "<u8", packed, strides=(1,))  # one starts at every byte
+    starts, hashes = (sizes.cumsum() - sizes).view(np.uint64), np.empty(len(texts), np.uint64)
+    kinds = np.searchsorted(_LIMITS, sizes) + np.maximum(sizes - 65, 0) // 64
+    for kind in np.flatnonzero(np.bincount(kinds)).tolist():
+        chosen, way = np.flatnonzero(kinds == kind), _HASHES[min(kind, len(_LIMITS))]
+        if len(chosen) < _FEW:
+            hashes[chosen] = [_one(texts[at]) for at in chosen]
+        else:
+            hashes[chosen] = way(_reader(words, starts[chosen]), sizes[chosen].view(np.uint64))
+    return hashes.reshape(strings.shape)
