@@ -62,6 +62,29 @@ def test_a_bad_csv_record_is_named_and_costs_only_itself(written):
         experimental.make_csv_dataset(written(b"a;b\n1;2\n"), 1)
 
 
+def columns(path, **options):
+    (batch,) = experimental.make_csv_dataset(path, 9, num_epochs=1, shuffle=False, **options)
+    return values(dict(batch))
+
+
+@pytest.mark.parametrize("saved", SAVED)
+def test_a_blank_line_of_one_column_is_a_row_only_with_a_default(written, saved):
+    assert columns(written(SAVED[saved](b"a\n1\n\n2\n \n"))) == {"a": [1, 2]}
+    assert columns(written(b"a\n1\n\n2\n"), column_defaults=[[7]]) == {"a": [1, 7, 2]}
+
+
+def test_ignore_errors_skips_a_stray_quote_in_the_rows_that_give_the_dtypes(written):
+    path = written(b'a,b\n1.5,5"\n2,3\n')
+    assert columns(path, ignore_errors=True) == {"a": [2.0], "b": [b"3"]}
+    with raises(Invalid, "line 2", "stray quote"):
+        columns(path)
+
+
+def test_a_damaged_csv_file_gives_its_good_records_first(written):
+    records = experimental.CsvDataset(written(gzip.compress(b"1\n2\n")[:-4]), [0], "GZIP")
+    assert values(list(records.ignore_errors())) == [(1,), (2,)]
+
+
 def test_what_only_looks_damaged_is_read(written):
     long = "a" * 200_000
     assert values(tf.io.decode_csv(f'"{long}",1', ["", 0])) == [long.encode(), 1]

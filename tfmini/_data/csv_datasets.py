@@ -12,7 +12,7 @@ import numpy as np
 from tfmini._core import dtypes
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import DType
-from tfmini._core.errors import ArgumentError, InvalidArgumentError, brief
+from tfmini._core.errors import ArgumentError, InvalidArgumentError, OpError, brief
 from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Tensor
 from tfmini._data import mapping, sources
@@ -41,15 +41,24 @@ def _rows(
         found = columns.parse([text for _, text in some], defaults, dialect, blame)
         return [[column[row, ...] for column in found] for row in range(len(some))]
 
-    def chunk() -> Iterator[Row] | None:
-        some: list[Numbered] = []
+    def rows(some: list[Numbered]) -> Iterator[Row]:
         try:
-            some.extend(itertools.islice(records, _AT_ONCE))
-            return iter(parsed(some)) if some else None
+            return iter(parsed(some))
         except InvalidArgumentError:  # which must cost only the records that have it
             return map(lambda one: parsed([one])[0], some)  # noqa: C417
 
-    return flattened(iter(chunk, None))
+    return flattened(map(rows, _chunks(records)))
+
+
+def _chunks(records: Iterator[Numbered]) -> Iterator[list[Numbered]]:
+    for first in records:
+        some = [first]
+        try:
+            some.extend(itertools.islice(records, _AT_ONCE - 1))
+        except OpError:  # a damaged file gives its good records first
+            yield some
+            raise
+        yield some
 
 
 def _tables(
@@ -105,24 +114,29 @@ class CsvDataset(Dataset):
         dialect = Dialect.of(op, len(defaults), *how)
         spec = tuple(TensorSpec([], each.dtype) for each in defaults)
         compression = scalar(compression_type, op, "compression_type", dtypes.string)
-        blank = (b" " + dialect.delimiter * self._skips_empty_rows) * (dialect.width != 1)
+        blank = b" " + dialect.delimiter if self._skips_empty_rows else b" " * (dialect.width != 1)
         given = as_filenames(filenames, op), compression, defaults, bool(header), dialect, blank
         vars(self).update(vars(build(op, spec, _tables, *given)))
 
 
 class _WithInferredDefaults(CsvDataset):
-    """A spreadsheet saves an empty row as bare delimiters, which would become a row of zeros."""
+    """An empty row, which a spreadsheet saves as bare delimiters, would become a row of zeros."""
 
     _skips_empty_rows = True
 
 
 def _heads(
-    paths: list[str], compression: str, dialect: Dialect, count: int | None
+    paths: list[str], compression: str, dialect: Dialect, count: int | None, lenient: bool
 ) -> list[list[list[bytes]]]:
-    """The fields of each file's first records."""
+    """The fields of each file's first records. If `lenient`, a stray quote is text."""
 
     def fields(path: str, line: int, text: bytes) -> list[bytes]:
-        return columns.fields(text, dialect, lambda: f"make_csv_dataset: {path}: line {line}")
+        try:
+            return columns.fields(text, dialect, lambda: f"make_csv_dataset: {path}: line {line}")
+        except InvalidArgumentError:
+            if not lenient:
+                raise
+            return text.split(dialect.delimiter)
 
     return [
         [
@@ -212,7 +226,7 @@ def make_csv_dataset(
     dialect = Dialect.of(op, 0, field_delim, use_quote_delim, na_value, None, None)
     count = num_rows_for_inference if column_defaults is None else 0
     count = None if count is None else count + bool(header)
-    heads = _heads(paths, as_compression(compression_type, op), dialect, count)
+    heads = _heads(paths, as_compression(compression_type, op), dialect, count, ignore_errors)
     names = _names(paths, heads, encoding) if column_names is None else list(column_names)
     if twice := [name for name, n in collections.Counter(names).items() if n > 1]:
         raise ArgumentError(
