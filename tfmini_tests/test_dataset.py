@@ -159,6 +159,25 @@ def test_cache_keeps_only_a_whole_pass(tmp_path, in_file):
     assert len(passes) == 2
 
 
+@pytest.mark.parametrize("in_file", [False, True])
+def test_a_pass_that_raised_leaves_no_cache(tmp_path, in_file):
+    bad = tf.Variable(np.int64(2))
+    source = Dataset.range(4).map(lambda n: n + 0 * (1 // (n - bad)))
+    cached = source.cache(tmp_path / "cache" if in_file else "")
+    assert values(cached.ignore_errors()) == [0, 1, 3] and not list(tmp_path.iterdir())
+    bad.assign(9)
+    assert values(cached) == [0, 1, 2, 3]
+
+
+def test_the_rows_of_a_ragged_matrix_are_padded():
+    rows = Dataset.from_tensor_slices(tf.ragged.constant([[4], [5, 6, 7], [8, 9]]))
+    assert values(rows.padded_batch(2)) == [[[4, 0, 0], [5, 6, 7]], [[8, 9]]]
+    buckets = rows.bucket_by_sequence_length(tf.size, [2], [2, 2])
+    assert values(buckets) == [[[5, 6, 7], [8, 9, 0]], [[4]]]
+    sparse = rows.sparse_batch(2, [3]).map(tf.sparse.to_dense)
+    assert values(sparse) == [[[4, 0, 0], [5, 6, 7]], [[8, 9, 0]]]
+
+
 def test_a_cache_file_of_other_elements_is_refused(tmp_path):
     assert values(Dataset.range(2).cache(tmp_path / "cache")) == [0, 1]
     with pytest.raises(tf.errors.FailedPreconditionError, match="Delete it"):

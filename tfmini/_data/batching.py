@@ -118,7 +118,7 @@ class Padding:
     def __init__(self, op: str, spec: Any, shapes: Any, values: Any) -> None:
         self.op, self.paths, specs = op, elements.paths(spec), elements.leaves(spec)
         for path, leaf in zip(self.paths, specs):
-            if not isinstance(leaf, TensorSpec):
+            if elements.as_dense(leaf) is None:
                 raise ArgumentError(
                     f"{op}: {path} is of {leaf}, and only dense tensors can be padded. Use "
                     "batch, or make it dense first."
@@ -297,7 +297,7 @@ def as_sparse(spec: Any, row_shape: Any) -> Callable[[Tensor], Any]:
     from tfmini._ops.sparse.tensor import within  # which loads on first use
 
     op = "sparse_batch"
-    if not isinstance(spec, TensorSpec):
+    if elements.as_dense(spec) is None:
         raise ArgumentError(f"{op}: each element must be one tensor, but is {spec}.")
     sizes = static_index([-1 if n is None else n for n in row_shape], op, "row_shape")
     if spec.shape.rank not in (len(sizes), None) or min(sizes, default=0) < -1:

@@ -1,14 +1,21 @@
-"""Dataset.cache, in memory or in a file. Only a pass that gets to the end is kept."""
+"""Dataset.cache, in memory or in a file. Only a pass that gets to the end with no error is kept.
+
+A cache also keeps the random choices of that pass, by which a restored iterator or another worker
+makes the same contents.
+"""
 
 from __future__ import annotations
 
+import collections
 import contextlib
+import json
 import marshal
 import os
 import secrets
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,93 +23,240 @@ from tfmini._core.dtypes import string, variant
 from tfmini._core.errors import ArgumentError, FailedPreconditionError
 from tfmini._data import elements
 from tfmini._data.elements import Row
-from tfmini._data.stages import Run, Stage, flattened
+from tfmini._data.replay import Replay
+from tfmini._data.stages import Passes, Run, Stage, flattened
 from tfmini._io.files import accessing, as_path
 from tfmini._io.records import TFRecordWriter, read_records
 
 SUFFIX = ".tfmini-cache"
 
 
-def cache(source: Stage, filename: bytes, spec: Any) -> Stage:
-    return _in_file(source, filename, spec) if filename else _in_memory(source)
+class Origin(NamedTuple):
+    """What decides the elements of one pass into a cache."""
+
+    key: int = 0
+    # For each stage that draws, its seed and the number of the pass; for a cache, its origin.
+    starts: tuple[tuple[str, int] | Origin, ...] = ()
+    whole: bool = True  # whether the pass was over before its reader began
+
+    @classmethod
+    def of(cls, listed: list[Any]) -> Origin:
+        """From its JSON."""
+        key, starts, whole = listed
+        found = (cls.of(s) if len(s) == len(listed) else (str(s[0]), int(s[1])) for s in starts)
+        return cls(int(key), tuple(found), bool(whole))
+
+    def agrees(self, other: Origin) -> bool:
+        return not (self.starts and other.starts) or self[:2] == other[:2]
 
 
-def _recorded(
-    items: Iterator[Any], count: int, keep: Callable[[Any], None], finish: Callable[[], None]
-) -> Iterator[Any]:
-    def step() -> Any:
-        nonlocal count
-        item = next(items, None)
-        if item is not None:
-            keep(item)
-            count -= 1
-        if item is None or count == 0:  # a consumer that knows the length never asks for more
-            finish()
-        return item
+class _Draft(NamedTuple):
+    """Contents in the making."""
 
-    return iter(step, None)
+    add: Callable[[Any], None] = lambda item: None
+    keep: Callable[[], None] = lambda: None
+    discard: Callable[[], object] = lambda: None
 
 
-def _in_memory(source: Stage) -> Stage:
-    kept: dict[str, list[Any]] = {}
+class _Memory:
+    def __init__(self) -> None:
+        self._kept: tuple[Origin | None, list[Any]] = None, []
 
-    def items(run: Run) -> Iterator[Any]:
-        if kept:
-            return iter(kept["items"])
-        seen: list[Any] = []
+    def origin(self) -> Origin | None:
+        return self._kept[0]
 
-        def finish() -> None:
-            kept.setdefault("items", seen)
+    def read(self) -> Iterator[Any]:
+        return iter(self._kept[1])
 
-        return _recorded(source.items(run), source.count, seen.append, finish)
-
-    return Stage(source.count, items, source.lookup)
+    def draft(self, origin: Origin) -> _Draft:
+        items: list[Any] = []
+        return _Draft(items.append, lambda: setattr(self, "_kept", (origin, items)), items.clear)
 
 
-def _in_file(source: Stage, filename: bytes, spec: Any) -> Stage:
-    path, specs = as_path(filename, "cache") + SUFFIX, elements.flat_specs(spec)
-    if any(each.dtype is variant for each in specs):
-        raise ArgumentError("cache: a file cannot hold datasets. Use flat_map first, or cache().")
-    header = repr([(each.dtype.name, each.shape._sizes) for each in specs]).encode()
+class _File:
+    """A record of the elements' types and the origin, and then one for each row."""
 
-    def encode(row: Row) -> bytes:
-        data = [a.ravel().tolist() if a.dtype.hasobject else a.tobytes() for a in row]
-        return marshal.dumps([(array.shape, each) for array, each in zip(row, data)])
+    def __init__(self, filename: bytes, spec: Any) -> None:
+        self._path = os.path.abspath(as_path(filename, "cache") + SUFFIX)
+        self._spec, self._specs = spec, elements.flat_specs(spec)
+        if any(each.dtype is variant for each in self._specs):
+            raise ArgumentError(
+                "cache: a file cannot hold datasets. Use flat_map first, or cache()."
+            )
+        self._types = repr([(each.dtype.name, each.shape._sizes) for each in self._specs]).encode()
 
-    def decode(record: bytes) -> Row:
+    def origin(self) -> Origin | None:
+        if not os.path.exists(self._path):
+            return None
+        types, _, origin = next(read_records(self._path), b"").partition(b"\n")
+        if types != self._types:
+            raise FailedPreconditionError(
+                f"cache: {self._path} holds other elements than {self._spec}. Delete it, or use "
+                "another `filename`."
+            )
+        return Origin.of(json.loads(origin)) if origin else Origin()
+
+    def read(self) -> Iterator[Row]:
+        next(records := read_records(self._path))
+        return map(self._decode, records)
+
+    def draft(self, origin: Origin) -> _Draft:
+        partial = f"{self._path}.{secrets.token_hex(4)}.partial"
+        writer = TFRecordWriter(partial)
+        discard = weakref.finalize(writer, _remove, partial, os.getpid())
+        writer.write(self._types + f"\n{json.dumps(origin)}".encode() * bool(origin.starts))
+
+        def keep() -> None:
+            writer.close()
+            with accessing(self._path, "cache"):
+                os.replace(partial, self._path)
+            discard.detach()
+
+        return _Draft(lambda row: writer.write(_encode(row)), keep, discard)
+
+    def _decode(self, record: bytes) -> Row:
         return [
             (np.array if each.dtype is string else np.frombuffer)(data, each.dtype.numpy).reshape(
                 shape
             )
-            for each, (shape, data) in zip(specs, marshal.loads(record))
+            for each, (shape, data) in zip(self._specs, marshal.loads(record))
         ]
 
-    def opened(run: Run) -> Iterator[Row]:
-        if os.path.exists(path):
-            records = read_records(path)
-            if next(records, None) != header:
-                raise FailedPreconditionError(
-                    f"cache: {path} holds other elements than {spec}. Delete it, or use another "
-                    "`filename`."
-                )
-            return map(decode, records)
-        partial = f"{path}.{secrets.token_hex(4)}.partial"
-        writer = TFRecordWriter(partial)
-        discard = weakref.finalize(writer, _remove, partial)
-        writer.write(header)
 
-        def finish() -> None:
-            if discard.alive:
-                writer.close()
-                with accessing(path, "cache"):
-                    os.replace(partial, path)
-                discard.detach()
-
-        return _recorded(source.rows(run), source.count, lambda r: writer.write(encode(r)), finish)
-
-    return Stage(source.count, lambda run: flattened(map(opened, [run])))
+def _encode(row: Row) -> bytes:
+    data = [a.ravel().tolist() if a.dtype.hasobject else a.tobytes() for a in row]
+    return marshal.dumps([(array.shape, each) for array, each in zip(row, data)])
 
 
-def _remove(path: str) -> None:
-    with contextlib.suppress(OSError):
-        os.remove(path)
+def _remove(path: str, owner: int) -> None:
+    if os.getpid() == owner:  # and not a fork of it
+        with contextlib.suppress(OSError):
+            os.remove(path)
+
+
+class Cache:
+    """Gives each run the contents that it first found, or that its saved position names."""
+
+    def __init__(self, source: Stage, store: _Memory | _File) -> None:
+        self.source, self.store = source, store
+        self.choices = source.choices(past_caches=False)
+
+    def found_by(self, run: Run) -> Origin | None:
+        """What it held when `run` first asked. With None, the run fills it."""
+        if self not in run.found:
+            run.found.setdefault(self, self.store.origin())
+        return run.found[self]
+
+    def items(self, run: Run) -> Iterator[Any]:
+        held = self.store.origin()
+        if held and self in run.settled:
+            if not held.agrees(run.settled[self]):  # another iterator got to the end first
+                run.found[self] = run.settled[self] = held
+            return self.store.read()
+        if not run.knows_origins:
+            return self.store.read() if held else self._first_pass(run)
+        wanted = self._wanted(run)
+        if held and held.agrees(wanted):
+            if wanted.whole or not held.starts:
+                run.settled[self] = held
+                return self.store.read()
+            # The saved run filled it here, so it is that run's only once this pass is over.
+            return self._recorded(self.store.read(), held, _Draft(), run)
+        items = self.source.items(self._following(wanted, run))
+        items = self._recorded(items, wanted, self._draft(wanted, held, run), run)
+        return self._after(items) if wanted.whole else items
+
+    def _after(self, filling: Iterator[Any]) -> Iterator[Any]:
+        collections.deque(filling, 0)
+        yield from self.store.read()
+
+    def _wanted(self, run: Run) -> Origin:
+        known = run.settled.get(self) or self.found_by(run)
+        if known and known.starts:
+            return known
+        starts = [
+            (run.visit(each)[0], run.number(each))
+            if isinstance(each, Passes)
+            else each._wanted(run)
+            for each in self.choices
+        ]
+        return Origin(run.key, tuple(starts), whole=False)
+
+    def _following(self, origin: Origin, run: Run) -> Run:
+        """The run of the stages before it. They share no count with any other reader of them."""
+        kinds = [isinstance(each, Cache) for each in self.choices]
+        if kinds != [isinstance(each, Origin) for each in origin.starts]:
+            raise FailedPreconditionError(
+                "cache: the stages before it are not those that the saved iterator, or the chief, "
+                "had. Build the dataset in the same way, or restore without the iterator."
+            )
+        replay = Replay(is_behind=True) if origin.whole else run.replay
+        inner = replace(run, key=origin.key, visits=weakref.WeakKeyDictionary(), replay=replay)
+        inner.found = weakref.WeakKeyDictionary()
+        for each, start in zip(self.choices, origin.starts):
+            if isinstance(each, Passes) and not isinstance(start, Origin):
+                inner.resume(each, *start)
+            elif isinstance(each, Cache) and isinstance(start, Origin):
+                inner.found[each] = start
+        return inner
+
+    def _first_pass(self, run: Run) -> Iterator[Any]:
+        """With no origin to go by, the likeliest is each stage's first pass."""
+        for each in self.choices:
+            if isinstance(each, Passes) and each not in run.visits:
+                each.seek(each.seed, 0)
+        items = self.source.items(run)
+        starts = [
+            run.began(each) if isinstance(each, Passes) else each.store.origin() or Origin()
+            for each in self.choices
+        ]
+        origin = Origin(run.key, tuple(starts))
+        return self._recorded(items, origin, self._draft(origin, None, run), run)
+
+    def _draft(self, origin: Origin, held: Origin | None, run: Run) -> _Draft:
+        """One that takes the place of `held`, unless another pass gets to the end first."""
+        draft = self.store.draft(origin._replace(whole=True))
+
+        def keep() -> None:
+            is_first = self.store.origin() == held and not (held and self in run.settled)
+            (draft.keep if is_first else draft.discard)()
+
+        return draft._replace(keep=keep)
+
+    def _recorded(
+        self, items: Iterator[Any], origin: Origin, draft: _Draft, run: Run
+    ) -> Iterator[Any]:
+        left, is_open = self.source.count, True
+
+        def step() -> Any:
+            nonlocal left, is_open
+            if not is_open:
+                return next(items, None)
+            is_open = False  # until this element has come
+            try:
+                if (item := next(items, None)) is not None:
+                    draft.add(item)
+                    left -= 1
+            except BaseException:
+                draft.discard()
+                raise
+            if item is None or not left:  # a consumer that knows the length never asks for more
+                draft.keep()
+                run.settled.setdefault(self, origin._replace(whole=True))
+            else:
+                is_open = True
+            return item
+
+        return iter(step, None)
+
+
+def cache(source: Stage, filename: bytes, spec: Any) -> Stage:
+    if filename:  # which holds rows, and no numbers to look up
+        source = replace(source, items=source.rows, lookup=None)
+    made = Cache(source, _File(filename, spec) if filename else _Memory())
+
+    def items(run: Run) -> Iterator[Any]:
+        # In a file, errors wait for the first element.
+        return flattened(map(made.items, [run])) if filename else made.items(run)
+
+    return Stage(source.count, items, source.lookup, cache=made if made.choices else None)

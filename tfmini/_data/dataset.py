@@ -35,7 +35,7 @@ from tfmini._data.elements import DatasetSpec, Handle
 from tfmini._data.iterators import Iterator, NumpyIterator
 from tfmini._data.options import Options
 from tfmini._data.stages import Stage
-from tfmini._data.traced import HANDLE, Traced, array_of, integers, on_host, scalar
+from tfmini._data.traced import HANDLE, Traced, array_of, brought_in, integers, on_host, scalar
 from tfmini._graph.control.tensor_array import TensorArray
 
 
@@ -52,7 +52,8 @@ def build(op: str, spec: Any, stage: Callable[..., Stage], *arguments: Any) -> D
 
     def make(*found: Any) -> elements.Row:
         before = tuple([each for each in found if isinstance(each, Stage)])
-        return [np.array(threads.linked(stage(*found), before, op), object)]
+        uses = tuple([used for each in found for used in brought_in(each)])
+        return [np.array(threads.linked(stage(*found), before, uses, op), object)]
 
     given = [each._handle if isinstance(each, Dataset) else each for each in arguments]
     options = [each._options for each in arguments if isinstance(each, Dataset) and each._options]
@@ -209,7 +210,7 @@ class Dataset(Handle, Trackable):
             weights = [1.0] * len(parts) if weights is None else weights
             weights = Dataset.from_tensors(as_tensor(weights, op=op, argument="weights")).repeat()
         shares = weights._spec
-        if not isinstance(shares, TensorSpec) or not shares.shape.is_compatible_with([len(parts)]):
+        if elements.as_dense(shares) is None or not shares.shape.is_compatible_with([len(parts)]):
             raise ArgumentError(f"{op}: `weights` has {shares}, but needs one for each dataset.")
         if not shares.dtype.is_floating:
             raise ArgumentError(f"{op}: `weights` are {shares.dtype.name}, but must be floats.")
@@ -272,7 +273,7 @@ class Dataset(Handle, Trackable):
     def unique(self, name: str | None = None) -> Dataset:
         """The first of each distinct element, which is one tensor of integers or strings."""
         spec = self._spec
-        if not isinstance(spec, TensorSpec) or spec.dtype not in dtypes.INTEGER | dtypes.STRING:
+        if elements.as_dense(spec) is None or spec.dtype not in dtypes.INTEGER | dtypes.STRING:
             raise ArgumentError(f"unique: the elements are {spec}, and not integers or strings.")
         return build("unique", spec, choosing.unique, self)
 

@@ -199,6 +199,12 @@ def tensors_of(element: Any) -> list[Any]:
     return [leaf for leaf in nest.flatten(element, expand_composites=True) if leaf is not None]
 
 
+def as_dense(leaf: TypeSpec) -> TensorSpec | None:
+    """Its spec if it is one tensor, as the row of a ragged matrix is."""
+    template = leaf._template() if isinstance(leaf, TypeSpec) else None
+    return template if isinstance(template, TensorSpec) else None
+
+
 def flat_specs(spec: Any) -> list[TensorSpec]:
     """The spec of each array in a row."""
     return tensors_of([leaf._template() for leaf in leaves(spec)])

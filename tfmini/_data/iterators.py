@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import json
 import threading
@@ -16,8 +15,8 @@ from tfmini._core.context import context
 from tfmini._core.convert import as_tensor, wrap
 from tfmini._core.errors import (
     DataLossError,
+    FailedPreconditionError,
     OperatorNotAllowedInGraphError,
-    OpError,
     OutOfRangeError,
     ShapeError,
 )
@@ -25,9 +24,11 @@ from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.trackable import Trackable
 from tfmini._data import elements
+from tfmini._data.caching import Cache, Origin
 from tfmini._data.elements import Handle, HandleSpec, Row
 from tfmini._data.optional import Optional, holding
-from tfmini._data.stages import Run, Stage
+from tfmini._data.replay import Replay
+from tfmini._data.stages import Run, Stage, flattened
 from tfmini._data.threads import Placed, in_pipeline
 from tfmini._data.traced import HANDLE, array_of, on_host
 from tfmini._engine import choice
@@ -41,42 +42,73 @@ class Cursor:
 
     def __init__(self, stage: Stage) -> None:
         self._stage, self._lock = stage, threading.RLock()
-        self._begin(Run(next_key()), 0)
-
-    def _begin(self, run: Run, taken: int) -> None:
-        self._run, self._taken, self._behind = run, taken, taken
+        self._run = Run(next_key(), paused=[True])  # a restore may be about to come
+        self._taken, self._behind, self._counts_ends = 0, 0, False
         with in_pipeline():
-            self._rows = self._stage.rows(run)
+            self._rows = stage.rows(self._run)
+
+    def _caches(self) -> list[Cache]:
+        return [each for each in self._stage.choices() if isinstance(each, Cache)]
 
     def tell(self) -> bytes:
         """How far this pass has come, and its random choices."""
-        return json.dumps([self._taken, self._run.key, self._run.starts.copy()]).encode()
+        run = self._run
+        found = {at: run.found[each] for at, each in enumerate(self._caches()) if each in run.found}
+        calls, initial = run.replay.tell()
+        more = {"found": found if run.knows_origins else None, "calls": calls, "initial": initial}
+        position = [self._taken, run.key, run.starts.copy(), more]
+        return json.dumps(position[:3] if self._counts_ends else position).encode()
 
     def seek(self, position: bytes) -> None:
         """Begin again the pass that `tell` described. `next` reads past what it had given."""
         try:
-            taken, key, starts = json.loads(position)
+            taken, key, starts, *rest = json.loads(position)
+            (more,) = rest or [{"found": None, "calls": {}, "initial": {}}]
             starts = {place: (str(seed), int(n)) for place, (seed, n) in starts.items()}
+            calls = {place: int(count) for place, count in more["calls"].items()}
             run, taken = Run(int(key), starts=starts), int(taken)
-        except (AttributeError, OverflowError, TypeError, ValueError):
+            run.replay = Replay(calls, dict(more["initial"]), is_behind=taken > 0)
+            run.knows_origins = more["found"] is not None
+            for at, cache in enumerate(self._caches()):
+                if (found := (more["found"] or {}).get(str(at), False)) is not False:
+                    run.found[cache] = found and Origin.of(found)
+        except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
             raise DataLossError(
                 "The saved position of an iterator is damaged. Restore without the iterator."
             ) from None
         with self._lock:
             self._run.cancel()
-            self._begin(run, taken)
+            self._run.replay.wait()
+            # Nothing runs before `next`, as the checkpoint's variables are not restored yet.
+            self._rows = flattened(map(self._stage.rows, [run]))
+            self._run, self._taken, self._behind = run, taken, taken
+            self._counts_ends = not rest  # the first format counted each `next` after the last
 
     def _catch_up(self) -> None:
+        failure = None
         while self._behind > 0:
-            self._behind -= 1
-            with contextlib.suppress(OpError):  # it took the place of an element then, too
+            try:
                 if next(self._rows, None) is None:
-                    self._behind, self._rows = 0, iter(())
+                    self._rows = iter(())
+                    break
+            except Exception as error:  # it took the place of an element then, too
+                failure = error
+            self._behind -= 1
+        if self._behind > 0 and not self._counts_ends:
+            raise FailedPreconditionError(
+                f"The iterator was saved after {self._taken} elements, but its dataset now ends "
+                f"after {self._taken - self._behind}. Build it from the same data, or restore "
+                "without the iterator." + (f" Reading it raised: {failure}" if failure else "")
+            )
+        self._taken -= self._behind
+        self._behind, self._counts_ends, self._run.replay.is_behind = 0, False, False
 
     def next(self) -> Row | None:
         with self._lock, in_pipeline():
             self._run.check()
             try:
+                if self._run.paused:
+                    self._run.unpause()
                 if self._behind:
                     self._catch_up()
                 self._taken += 1
@@ -85,7 +117,7 @@ class Cursor:
                 self._run.cancel()
                 raise
             if row is None:
-                self._rows = iter(())
+                self._rows, self._taken = iter(()), self._taken - 1
             elif self._stage.count > 0:
                 choice.epoch.left = self._stage.count - self._taken
             return row

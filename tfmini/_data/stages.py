@@ -12,15 +12,19 @@ import itertools
 import logging
 import random
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tfmini._core.errors import ArgumentError, CancelledError, InvalidArgumentError, OpError
 from tfmini._data.elements import Row, places
+from tfmini._data.replay import Replay
 from tfmini._ops.random import state as random_state
+
+if TYPE_CHECKING:
+    from tfmini._data.caching import Cache, Origin
 
 AUTOTUNE = -1
 INFINITE = INFINITE_CARDINALITY = -1
@@ -32,8 +36,8 @@ _births = itertools.count()
 class Passes:
     """Numbers the iterators over one stage. With `restarts`, tf.random.set_seed starts it over."""
 
-    def __init__(self, restarts: bool = False, seed: str = "") -> None:
-        self.seed, self.born = seed, next(_births)
+    def __init__(self, restarts: bool = False, seed: str = "", is_given: bool = False) -> None:
+        self.seed, self.is_given, self.born = seed, is_given, next(_births)
         self.restarts, self.seeding = restarts, random_state.last_seeding
         self.numbers = itertools.count()
 
@@ -41,7 +45,7 @@ class Passes:
     def seeded(cls, seed: int | None) -> Passes:
         """For a stage that draws: by its own seed, or else by tf.random's stream."""
         key = random_state.next_key() if seed is None else (random_state.last_seeding.seed, seed)
-        return cls(seed=str(key))
+        return cls(seed=str(key), is_given=seed is not None)
 
     def draws(self, run: Run, anew: bool) -> random.Random:
         """The random numbers of one pass, which with `anew` are not those of the last."""
@@ -68,6 +72,7 @@ class Run:
 
     key: int
     cancelled: list[bool] = field(default_factory=list)
+    paused: list[bool] = field(default_factory=list)  # while its threads are not to start
     pools: weakref.WeakSet[Any] = field(default_factory=weakref.WeakSet)
     visits: Any = field(default_factory=weakref.WeakKeyDictionary)
     # The seed and iteration that each random stage began with: all that a checkpoint needs to
@@ -76,10 +81,14 @@ class Run:
     met: collections.Counter[int] = field(default_factory=collections.Counter)
     born: int = field(default_factory=_births.__next__)
     reads: Callable[[bytes], bool] | None = None  # which files are this worker's
+    # What each cache held when the run came to it, and what the run has read or put there since.
+    found: MutableMapping[Cache, Origin | None] = field(default_factory=weakref.WeakKeyDictionary)
+    settled: MutableMapping[Cache, Origin] = field(default_factory=weakref.WeakKeyDictionary)
+    knows_origins: bool = True  # the first format of a position lacks them
+    replay: Replay = field(default_factory=Replay)
 
     def fork(self, branch: int) -> Run:
-        shared = self.cancelled, self.pools, self.visits, self.starts, self.met, self.born
-        return Run(hash((self.key, branch)), *shared, self.reads)
+        return replace(self, key=hash((self.key, branch)))
 
     def visit(self, passes: Passes) -> tuple[str, int, Iterator[int]]:
         """A stage's seed, which iterator over it this is, and a count of its epochs."""
@@ -95,6 +104,21 @@ class Run:
         """A new number for each pass, whatever epochs the threads of earlier iterators began."""
         _, iteration, epochs = self.visit(passes)
         return iteration << 32 | next(epochs)
+
+    def began(self, passes: Passes) -> tuple[str, int]:
+        """A stage's seed, and the number of its first pass."""
+        seed, iteration = self.visits[passes][:2] if passes in self.visits else passes.tell()
+        return seed, iteration << 32
+
+    def resume(self, passes: Passes, seed: str, number: int) -> None:
+        """Give a stage's next pass this seed and number."""
+        iteration, epoch = divmod(number, 1 << 32)
+        self.visits[passes] = seed, iteration, itertools.count(epoch)
+
+    def unpause(self) -> None:
+        self.paused.clear()
+        for pool in list(self.pools):
+            pool.start()
 
     def cancel(self) -> None:
         self.cancelled.append(True)
@@ -127,7 +151,9 @@ class Stage:
     lookup: Callable[[Any], Row] | None = None
     parts: tuple[Stage, ...] = ()  # of a concatenation
     passes: Passes | None = None  # of a stage that draws random numbers
+    cache: Cache | None = None  # of a stage that keeps what others drew
     sources: tuple[Stage, ...] = ()
+    uses: tuple[Stage | Passes, ...] = ()  # its functions' passes, and datasets among its tensors
     depth: int = 0  # the longest chain of stages that an element comes through
 
     def all_passes(self) -> list[Passes]:
@@ -138,6 +164,19 @@ class Stage:
             seen |= new
             waiting += new
         return list(dict.fromkeys(stage.passes for stage in seen if stage.passes))
+
+    def choices(self, past_caches: bool = True) -> list[Passes | Cache]:
+        """As `all_passes`, with the caches, and whatever functions and tensors bring in."""
+        seen: dict[Stage | Passes | Cache, None] = {self: None}
+        waiting = [self]
+        while waiting:
+            stage = waiting.pop()
+            ends = stage.cache and not past_caches
+            near = (stage.cache, *(() if ends else (stage.passes, *stage.uses, *stage.sources)))
+            new = dict.fromkeys(each for each in near if each and each not in seen)
+            seen |= new
+            waiting += [each for each in new if isinstance(each, Stage)]
+        return [each for each in seen if not isinstance(each, Stage)]
 
     def rows(self, run: Run) -> Iterator[Row]:
         return self.items(run) if self.lookup is None else map(self.lookup, self.items(run))

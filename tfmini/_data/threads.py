@@ -20,7 +20,7 @@ from tfmini._core.devices import Device
 from tfmini._core.errors import ResourceExhaustedError
 from tfmini._core.values import Concrete
 from tfmini._data.elements import Row, flat_specs
-from tfmini._data.stages import AUTOTUNE, Run, Stage, at_least, flattened, interrupted
+from tfmini._data.stages import AUTOTUNE, Passes, Run, Stage, at_least, flattened, interrupted
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 MOST_THREADS = 128  # of one stage
@@ -47,19 +47,21 @@ def thread_count(asked: int | None, op: str, argument: str = "num_parallel_calls
 class _Pool:
     """Each thread takes an item, queues a box for it, and then puts the outcome in the box."""
 
-    def __init__(self, threads: int, depth: int) -> None:
+    def __init__(
+        self, threads: int, depth: int, items: Iterator[Any], function: Callable[[Any], Any] | None
+    ) -> None:
+        self.unstarted = [(items, function)]
         self.boxes: SimpleQueue[SimpleQueue[list[Any]]] = SimpleQueue()
         self.room: SimpleQueue[None] = SimpleQueue()  # a token for each item consumed
         self.depth, self.turns, self.size = depth, itertools.count(), threads
         self.taking, self.stopped = threading.Lock(), False
         self.threads: list[threading.Thread] = []
 
-    def start(self, items: Iterator[Any], function: Callable[[Any], Any] | None) -> None:
+    def start(self) -> None:
         _pools.add(self)
+        work = self.unstarted.pop()  # the threads alone hold the stages upstream
         for _ in range(self.size):
-            thread = threading.Thread(
-                None, self._work, "tfmini.data", (items, function), daemon=True
-            )
+            thread = threading.Thread(None, self._work, "tfmini.data", work, daemon=True)
             thread.start()
             self.threads.append(thread)
 
@@ -105,10 +107,11 @@ class Ahead:
         threads: int = 1,
         function: Callable[[Any], Any] | None = None,
     ) -> None:
-        self._pool, self._ended = _Pool(threads, depth), False
+        self._pool, self._ended = _Pool(threads, depth, items, function), False
         run.pools.add(self._pool)
         self._pool.stopped = bool(run.cancelled)
-        self._pool.start(items, function)
+        if not run.paused:
+            self._pool.start()
 
     def __iter__(self) -> Ahead:
         return self
@@ -180,7 +183,9 @@ def prefetch_to(source: Stage, device: Device, buffer_size: int | None, spec: An
     return prefetch(Stage(source.count, lambda run: map(placed, source.rows(run))), buffer_size)
 
 
-def linked(stage: Stage, sources: tuple[Stage, ...], op: str) -> Stage:
+def linked(
+    stage: Stage, sources: tuple[Stage, ...], uses: tuple[Stage | Passes, ...], op: str
+) -> Stage:
     """`stage`, told what it reads. A long chain goes on in a new thread, with a new stack."""
     depth = 1 + max((each.depth for each in sources), default=0)
     if stage.parts:  # a concatenation reads its parts, and not the one that it lengthens
@@ -190,13 +195,14 @@ def linked(stage: Stage, sources: tuple[Stage, ...], op: str) -> Stage:
             f"{op}: this would be stage {depth:,} of a pipeline, and the limit is {DEEPEST:,}. If "
             "a loop adds stages to one dataset, let each turn start from the first dataset."
         )
+    stage = dataclasses.replace(stage, sources=sources, uses=uses, depth=depth)
     if depth % _STAGES_PER_THREAD:
-        return dataclasses.replace(stage, sources=sources, depth=depth)
+        return stage
 
     def items(run: Run) -> Iterator[Any]:
         return Ahead(run, flattened(map(stage.items, [run])), 1)
 
-    return dataclasses.replace(stage, items=items, parts=(), sources=sources, depth=depth)
+    return dataclasses.replace(stage, items=items, parts=())
 
 
 def _forget_threads() -> None:

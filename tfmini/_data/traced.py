@@ -17,11 +17,13 @@ from tfmini._core.dtypes import bool as bool_
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Op
 from tfmini._core.spec import TensorSpec
+from tfmini._core.state import ASSIGN
 from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Concrete, Value
 from tfmini._data import elements
 from tfmini._data.elements import Row
-from tfmini._data.stages import Passes, Run
+from tfmini._data.replay import Effects
+from tfmini._data.stages import Passes, Run, Stage
 from tfmini._engine.choice import keep
 from tfmini._graph import autograph
 from tfmini._graph.graph import Graph, Node, Symbolic
@@ -29,10 +31,11 @@ from tfmini._graph.plan import direct
 from tfmini._graph.plan.needs import Need
 from tfmini._graph.plan.plan import Plan
 from tfmini._ops.array.create import get_static_value
-from tfmini._ops.random.state import private_streams
+from tfmini._ops.random.state import is_stream, private_streams
 
 HANDLE = TensorSpec([], variant)
 _REMEMBERED = 1024  # sets of shapes, for each function
+_REPORTS = {"print", "summary"}
 
 
 class Traced:
@@ -56,6 +59,12 @@ class Traced:
             graph.outputs += [graph.own(each._value) for each in elements.tensors_of(returned)]
             self.result = elements.spec_of(returned)
         self.captures = list(map(Tensor, graph.captures))
+        used = [*graph.outputs, *(each for node in graph.all_nodes() for each in node.operands)]
+        inlined = [
+            each.constant.numpy() for each in used if each.dtype is variant and each.constant
+        ]
+        for around in graph.lineage():
+            around.memo.setdefault("handles", []).extend(inlined)
 
 
 def _run_plan(plan: Plan, row: Row) -> Row:
@@ -98,9 +107,7 @@ def _resized_first(node: Node) -> list[Node]:
     ]
 
 
-def _on_rows(graph: Graph) -> Callable[[Row], Row]:
-    graph.nodes = [each for node in graph.nodes for each in _resized_first(node)]
-    plan = Plan.of(graph, graph.outputs, False)
+def _on_rows(graph: Graph, plan: Plan) -> Callable[[Row], Row]:
     if plan.reads or plan.writes or not direct.can_interpret(plan.tasks):
         return functools.partial(_run_plan, plan)
     run = direct.interpreter(plan.tasks, plan.inputs, plan.outputs, _REMEMBERED)
@@ -109,28 +116,64 @@ def _on_rows(graph: Graph) -> Callable[[Row], Row]:
     return _by_shapes(run) if measures and all(v.shape == () for v in plan.outputs) else run
 
 
+def _only_reports(node: Node) -> bool:
+    inside = [node, *(each for graph in node.graphs for each in graph.all_nodes())]
+    return {each.op.id for each in inside if each.op.effect} <= _REPORTS
+
+
+def _effects(graph: Graph, on_rows: Callable[[Row], Row]) -> Effects | None:
+    ids = {node.op.id for node in graph.all_nodes()}
+    cells = [cell for cell in graph.cells(ASSIGN) if not is_stream(cell)]
+    if ids & _REPORTS:
+        kept = {node for node in graph.nodes if not _only_reports(node)}
+        on_rows = _on_rows(graph, Plan(graph.nodes, graph.inputs, graph.outputs, effects=kept))
+    runs_python = "py_function" in ids
+    return Effects(cells, runs_python, on_rows) if cells or runs_python or ids & _REPORTS else None
+
+
 class Function:
     """A traced function with the values that it captured, as stages call it: from row to row."""
 
     def __init__(self, graph: Graph, captured: Row) -> None:
         if "on rows" not in graph.memo:
-            graph.memo["on rows"] = _on_rows(graph)
-        self.on_rows, self.captured = graph.memo["on rows"], captured
+            graph.nodes = [each for node in graph.nodes for each in _resized_first(node)]
+            on_rows = _on_rows(graph, Plan.of(graph, graph.outputs, False))
+            graph.memo["on rows"] = on_rows, _effects(graph, on_rows)
+        (self.on_rows, self.effects), self.captured = graph.memo["on rows"], captured
+        self.handles: Row = graph.memo["handles"]  # its constants, and those of functions in it
         self.passes = Passes(restarts=True) if graph.has_effect else None  # a draw is an effect
         self.calls_out = any(n.op.effect and n.op.runs_on == "host" for n in graph.all_nodes())
 
     def for_pass(self, run: Run) -> Callable[[tuple[int, Row]], Row]:
         """A function of a numbered row, whose random numbers no thread's timing can change."""
         number = self.passes and run.number(self.passes)
+        if self.effects:
+            run.replay.meet(self.effects, run.key)
+
+        def with_effects(row: Row) -> Row:
+            with run.replay.call(self.effects) as again:
+                run.check()  # a restore has not waited for a call that began after it
+                return self.effects.quietly(row) if again else self.on_rows(row)
+
+        on_rows = with_effects if self.effects else self.on_rows
 
         def call(numbered: tuple[int, Row]) -> Row:
             run.check()
             if number is None:
-                return self.on_rows(numbered[1] + self.captured)
+                return on_rows(numbered[1] + self.captured)
             with private_streams(run.key, hash((number, numbered[0]))):
-                return self.on_rows(numbered[1] + self.captured)
+                return on_rows(numbered[1] + self.captured)
 
         return call
+
+
+def brought_in(argument: object) -> list[Stage | Passes]:
+    """The passes and captured datasets of a stage's function, or the datasets in a row."""
+    if isinstance(argument, Function):
+        return [*filter(None, [argument.passes]), *brought_in(argument.captured + argument.handles)]
+    arrays = argument if isinstance(argument, list) else ()
+    held = [a for a in arrays if a.dtype.hasobject and a.size and isinstance(a.flat[0], Stage)]
+    return [stage for array in held for stage in array.flat]
 
 
 def scalar(value: Any, op: str, argument: str, dtype: Any = int64) -> Any:

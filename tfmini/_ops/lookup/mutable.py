@@ -46,6 +46,10 @@ class Version:
             holder._hand_over(heir, heir.entries)
         return self.entries
 
+    def is_empty(self) -> bool:
+        with _LOCK:
+            return not self.contents()
+
     def _hand_over(self, heir: Version, changes: dict[Any, Any]) -> None:
         entries = self.entries
         undo = {key: entries.get(key, _ABSENT) for key in changes}

@@ -128,6 +128,10 @@ last_seeding, _thread = _Seeding(None), _Thread()
 _private_eager, pipeline_keys = _Stream(0), _PipelineKeys(0, words=2)
 
 
+def is_stream(cell: Cell) -> bool:
+    return isinstance(cell, _Stream)
+
+
 def set_seed(seed: int | None) -> None:
     """Restart every stream of random numbers from `seed`, or with None unpredictably.
 

@@ -1,0 +1,123 @@
+"""The effects of a pipeline's functions, which a restored iterator must not have twice.
+
+It makes again the calls that came before its position. Those work on copies of the variables and
+tables, which start from what the first calls found.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tfmini._core.context import setting
+from tfmini._core.dtypes import variant
+from tfmini._core.state import LOCK, Cell, Journal
+from tfmini._core.values import Concrete
+from tfmini._data.elements import Row
+from tfmini._io.arrays import decode, encode
+from tfmini._ops.lookup.mutable import Version
+
+_SAVED_SIZE = 1024  # the most numbers of a variable that a position holds
+_PATIENCE = 10  # seconds
+
+
+@dataclass(eq=False)
+class Effects:
+    """A function that has some. With `runs_python`, it may write more than `cells`."""
+
+    cells: Sequence[Cell]
+    runs_python: bool
+    quietly: Callable[[Row], Row]  # the function without its prints and summaries
+
+
+@dataclass(eq=False)
+class Replay:
+    """The calls under one iterator. Functions and cells go by the place where it first met them."""
+
+    saved: dict[str, int] = field(default_factory=dict)  # how many calls came before the restore
+    initial: dict[str, str] = field(default_factory=dict)  # each cell before the first call
+    is_behind: bool = False  # which decides for a function that `saved` lacks
+
+    def __post_init__(self) -> None:
+        self._calls = collections.Counter[str]()
+        self._places = weakref.WeakKeyDictionary[Effects | Cell, str]()
+        self._met = collections.Counter[int]()
+        self._copies: dict[Cell, Concrete] = {}
+        self._running, self._changed = 0, threading.Condition()
+        self._turn = threading.RLock()
+
+    def tell(self) -> tuple[dict[str, int], dict[str, str]]:
+        with self._changed:
+            return dict(self._calls | collections.Counter(self.saved)), self.initial.copy()
+
+    def meet(self, effects: Effects, key: int) -> None:
+        parts: list[Effects | Cell] = [effects, *effects.cells]
+        with self._changed:
+            for each in parts:
+                if each not in self._places:
+                    self._met[key] += 1
+                    self._places[each] = place = f"{key} {self._met[key]}"
+                    if isinstance(each, Cell) and place in self.initial:
+                        self._copies[each] = _value(each, self.initial[place])
+                    elif isinstance(each, Cell) and (text := _text(each)) is not None:
+                        self.initial[place] = text
+
+    @contextlib.contextmanager
+    def call(self, effects: Effects) -> Iterator[bool]:
+        """Around a call. It tells whether that was made before, and then keeps its writes apart."""
+        with self._changed:
+            place = self._places[effects]
+            self._calls[place] += 1
+            self._running += 1
+            made = self.saved.get(place)
+            again = self.is_behind if made is None else self._calls[place] <= made
+        try:
+            with self._on_copies(effects) if again else contextlib.nullcontext():
+                yield again
+        finally:
+            with self._changed:
+                self._running -= 1
+                self._changed.notify_all()
+
+    def wait(self) -> None:
+        """Until no call is running. A callback may wait for ever, and is given up."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._running, _PATIENCE)
+
+    @contextlib.contextmanager
+    def _on_copies(self, effects: Effects) -> Iterator[None]:
+        journal = Journal(None)
+        lock = contextlib.nullcontext() if effects.runs_python else LOCK
+        with self._turn, lock, setting(undo=journal):
+            try:
+                for cell, value in self._copies.items():
+                    cell.store(value)
+                yield
+            finally:
+                self._copies |= {cell: cell.value for cell in journal}
+                journal.roll_back()
+
+
+def _text(cell: Cell) -> str | None:
+    """Its value, if that is an empty table or a small tensor whose shape cannot change."""
+    with LOCK:
+        value = cell.value
+        if value.shape != cell.shape or np.prod(value.shape) > _SAVED_SIZE:
+            return None
+        if cell.dtype is not variant:
+            return encode(value.numpy()).tobytes().hex()
+        table = value.numpy().item()
+        return "" if isinstance(table, Version) and table.is_empty() else None
+
+
+def _value(cell: Cell, text: str) -> Concrete:
+    if cell.dtype is variant:
+        return Concrete.of(np.array(Version({}), object), variant)
+    stored = np.frombuffer(bytes.fromhex(text), np.uint8)
+    return Concrete.of(decode(stored, cell.dtype, [*cell.value.shape]), cell.dtype)
