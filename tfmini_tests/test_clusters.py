@@ -1,6 +1,8 @@
 """Cluster descriptions, and the paths to TPUs and other hosts, with stand-ins for both."""
 
+import contextlib
 import json
+import socket
 from unittest import mock
 
 import pytest
@@ -42,15 +44,56 @@ def test_the_resolver_reads_tf_config(config):
     assert (other.task_type, other.task_id, other._cluster.rank) == ("worker", 1, 2)
 
 
-@pytest.mark.parametrize(("error", "bound"), [(None, "127.0.0.1:1"), (OSError, "[::]:1")])
-def test_the_chief_listens_widely_only_if_its_address_is_not_its_own(config, error, bound):
-    with (
-        mock.patch("jax.distributed.initialize", side_effect=RuntimeError) as initialize,
-        mock.patch("socket.socket.bind", side_effect=error),
-        raises(tf.errors.FailedPreconditionError),
-    ):
-        tf.distribute.MultiWorkerMirroredStrategy()
-    assert initialize.call_args.kwargs["coordinator_bind_address"] == bound
+@pytest.fixture
+def joined(monkeypatch):
+    """What JAX is told on a Debian host, `this`, whose one interface is 192.0.2.1."""
+    hosts = {"this": "127.0.1.1", "localhost": "127.0.0.1", "other": "192.0.2.2"}
+
+    def look_up(host, *_, **__):
+        if host not in hosts and not host[0].isdigit():
+            raise socket.gaierror
+        return [(socket.AF_INET, 0, 0, "", (hosts.get(host, host), 0))]
+
+    def bind(address):
+        if not address[0].startswith(("127.", "192.0.2.1")):
+            raise OSError
+
+    def join(addresses, index=0):
+        task = {"type": "worker", "index": index}
+        monkeypatch.setenv(
+            "TF_CONFIG", json.dumps({"cluster": {"worker": addresses}, "task": task})
+        )
+        with (
+            mock.patch("jax.distributed.initialize", side_effect=SystemExit) as initialize,
+            mock.patch("socket.getaddrinfo", look_up),
+            mock.patch("socket.socket") as made,
+            contextlib.suppress(SystemExit),
+        ):
+            probe = made.return_value.__enter__.return_value
+            probe.bind, probe.getsockname = bind, lambda: ("192.0.2.1", 0)
+            tf.distribute.MultiWorkerMirroredStrategy()
+        told = initialize.call_args.kwargs
+        return told["coordinator_address"], told["coordinator_bind_address"]
+
+    monkeypatch.delenv("JAX_COORDINATOR_BIND_ADDRESS", raising=False)
+    return join
+
+
+def test_the_chief_listens_on_the_one_address_that_its_workers_reach(joined):
+    for own in ("192.0.2.1:1", "127.0.0.1:1", "localhost:1"):
+        assert joined([own, "other:2"]) == (own, own)
+    assert joined(["this:1", "this:2"]) == ("this:1", "this:1")
+    assert joined(["this:1", "this:2", "other:3"]) == ("192.0.2.1:1", "192.0.2.1:1")
+    assert joined(["this:1", "this:2", "other:3"], 1) == ("192.0.2.1:1", None)
+    assert joined(["other:1", "this:2"], 1) == ("other:1", None)
+
+
+@pytest.mark.parametrize("addresses", [["other:1", "this:2"], ["this:1", "unknown:2"]])
+def test_the_chief_listens_elsewhere_only_if_asked(joined, monkeypatch, addresses):
+    with raises(tf.errors.FailedPreconditionError, addresses[0], "JAX_COORDINATOR_BIND_ADDRESS"):
+        joined(addresses)
+    monkeypatch.setenv("JAX_COORDINATOR_BIND_ADDRESS", "[::]:1")
+    assert joined(addresses) == (addresses[0], "[::]:1")
 
 
 def test_without_a_tpu_the_usual_fallback_works():
@@ -106,3 +149,76 @@ def test_the_other_policies(second_of_two):
     assert own_rows(second_of_two, numbers, "OFF") == list(range(8))
     with raises(ValueError, "no file", "DATA"):
         own_rows(second_of_two, numbers, "FILE")
+
+
+def shuffled():
+    return tf.data.Dataset.range(16).shuffle(16)
+
+
+def read_once(dataset):
+    return [list(dataset), dataset][1]
+
+
+def through_a_function(dataset):
+    return tf.data.Dataset.range(1).flat_map(lambda _: dataset)
+
+
+UNSEEDED = {
+    "shuffled": shuffled,
+    "one order": lambda: tf.data.Dataset.range(16).shuffle(16, reshuffle_each_iteration=False),
+    "sampled": lambda: tf.data.Dataset.sample_from_datasets([shuffled(), shuffled()]),
+    "noisy": lambda: shuffled().map(lambda n: n + tf.random.uniform([], 0, 99, tf.int64)),
+    "captured": lambda: through_a_function(shuffled()),
+    "sliced": lambda: tf.data.Dataset.from_tensor_slices([shuffled()]).flat_map(lambda d: d),
+    "cached": lambda: shuffled().cache(),
+    "cached before": lambda: read_once(shuffled().cache()),
+}
+
+
+@pytest.fixture
+def in_turn(monkeypatch):
+    """Two strategies. The second hears what the first said at each new iterator."""
+    said = []
+
+    def strategy(rank):
+        def share(activity, note=None, rows=()):
+            own = json.loads(json.dumps(note)), rows
+            if activity == "a new iterator":
+                return [said.pop(0), own] if rank else [said.append(own) or own] * 2
+            return [own] * 2
+
+        peers = workers.Workers(2, rank)
+        monkeypatch.setattr(peers, "share", share)
+        monkeypatch.setattr(workers, "of_this_job", lambda: peers)
+        return tf.distribute.MultiWorkerMirroredStrategy()
+
+    return strategy(0), strategy(1)
+
+
+def rows_of(batches):
+    return [row for batch in batches for part in batch.values for row in part.numpy().tolist()]
+
+
+@pytest.mark.parametrize("make", UNSEEDED.values(), ids=UNSEEDED)
+def test_workers_agree_on_unseeded_stages(in_turn, make):
+    datasets = read_once(make()), make()  # the chief alone has had a look
+    twice = [each.map(lambda n: tf.fill([8], n)) for each in datasets]
+    spread = [s.experimental_distribute_dataset(d) for s, d in zip(in_turn, twice)]
+    for _ in range(2):
+        assert rows_of(spread[0]) == rows_of(spread[1]) != []
+
+
+def test_workers_that_shard_for_themselves_agree_but_keep_their_seeds(in_turn):
+    def rows(strategy, dataset):
+        return rows_of(strategy.distribute_datasets_from_function(lambda _: dataset.batch(2)))
+
+    first, second = (rows(s, shuffled().shard(2, at)) for at, s in enumerate(in_turn))
+    assert sorted(first + second) == list(range(16))
+    first, second = (rows(s, shuffled().shuffle(16, at)) for at, s in enumerate(in_turn))
+    assert first != second
+
+
+def test_workers_with_other_pipelines_are_refused(in_turn):
+    iter(in_turn[0].experimental_distribute_dataset(shuffled().batch(8)))
+    with raises(ValueError, "[1, 0] stages", "distribute_datasets_from_function"):
+        iter(in_turn[1].experimental_distribute_dataset(tf.data.Dataset.range(8).batch(8)))

@@ -57,12 +57,10 @@ def outcome(action):
         return f"{type(error).__name__}: {error}"
 
 
-def features(strategy):
+def features(strategy, made_before):
     """What else must hold across processes."""
     me, replica = strategy.cluster_resolver.task_id, tf.distribute.get_replica_context
-    shuffled = strategy.experimental_distribute_dataset(
-        tf.data.Dataset.range(9).shuffle(9).batch(6)
-    )
+    shuffled = strategy.experimental_distribute_dataset(made_before.batch(6))
     unequal = strategy.distribute_datasets_from_function(
         lambda given: tf.data.Dataset.range(5 if given.input_pipeline_id else 1).batch(1)
     )
@@ -95,13 +93,14 @@ def features(strategy):
 if __name__ == "__main__":
     death, directory = sys.argv[1:]
     signal.alarm(150)  # never outlive a test that was itself killed
+    shuffled = tf.data.Dataset.range(9).shuffle(9)
     strategy = tf.distribute.MultiWorkerMirroredStrategy()
 
     def before_step(step):
         if death == f"{strategy.cluster_resolver.task_id} at {step}":
             os.kill(os.getpid(), signal.SIGKILL)
 
-    report = train(strategy, directory, before_step) | features(strategy)
+    report = train(strategy, directory, before_step) | features(strategy, shuffled)
     if strategy.cluster_resolver.task_id == 0:  # the other worker has ended
         report["alone"] = outcome(lambda: strategy.run(lambda: None))
     print(json.dumps(report))

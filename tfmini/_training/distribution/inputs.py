@@ -6,7 +6,6 @@ import dataclasses
 import itertools
 import os
 import re
-import warnings
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
@@ -16,13 +15,14 @@ from tfmini._core.composite import Composite
 from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
 from tfmini._core.spec import TensorSpec
 from tfmini._data import elements, iterators
+from tfmini._data.caching import Cache, Origin
 from tfmini._data.dataset import Dataset, build
 from tfmini._data.elements import NoneTensorSpec, Row
 from tfmini._data.options import AutoShardPolicy
-from tfmini._data.stages import UNKNOWN, Run, Stage
+from tfmini._data.stages import UNKNOWN, Passes, Run, Stage
 from tfmini._training.distribution.group import ReplicaGroup
 from tfmini._training.distribution.values import PerReplicaSpec
-from tfmini._training.distribution.workers import checksum
+from tfmini._training.distribution.workers import Workers
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,7 +99,7 @@ def distributed(group: ReplicaGroup, dataset: Any, op: str, splits: bool) -> Dis
     def leaf_spec(leaf: Any) -> Any:
         if isinstance(leaf, NoneTensorSpec):
             return leaf
-        if not isinstance(leaf, TensorSpec):
+        if elements.as_dense(leaf) is None:
             raise UnimplementedError(f"{op}: the elements hold a {leaf}. Make it dense in `map`.")
         sizes: Any = leaf.shape._sizes
         if sizes == () and splits:
@@ -152,7 +152,35 @@ def _own_parts(group: ReplicaGroup, op: str, by_file: bool, source: Stage) -> St
         rows = source.rows(dataclasses.replace(run, reads=reads) if by_file else run)
         return itertools.chain.from_iterable(map(parts, rows))
 
-    return Stage(UNKNOWN, items)
+    return Stage(UNKNOWN, items, sources=(source,))
+
+
+def _as_the_chief(workers: Workers, op: str, splits: bool, source: Stage, run: Run) -> Run:
+    """`run` with the chief's random choices.
+
+    Workers that split each batch take them all. Others take the order of unseeded stages, which
+    they may go on to shard, and keep their own seeds and noise.
+    """
+    choices = source.choices()
+    passes = [each for each in choices if isinstance(each, Passes)]
+    passes = passes if splits else [each for each in passes if each.seed and not each.is_given]
+    caches = [each for each in choices if splits and isinstance(each, Cache)]
+    with workers.failing_together():
+        own = run.key, [each.tell() for each in passes], [each.found_by(run) for each in caches]
+    notes = workers.notes("a new iterator", own)
+    counts = [len(starts) + len(origins) for _, starts, origins in notes]
+    if len(set(counts)) > 1:
+        if not splits:
+            return run
+        raise ArgumentError(
+            f"{op}: the workers' datasets have {counts} stages that draw, cache or have effects. "
+            "Build the same one on each, or use distribute_datasets_from_function."
+        )
+    key, starts, origins = notes[0]
+    for each, start in zip(passes, starts):
+        each.seek(*start)
+    run.found.update(zip(caches, [origin and Origin.of(origin) for origin in origins]))
+    return dataclasses.replace(run, key=key) if splits else run
 
 
 def _stage(
@@ -161,27 +189,18 @@ def _stage(
     workers, count = group.workers, len(group.devices)
 
     def items(run: Run) -> Iterator[Row]:
-        if splits:  # random maps must give every worker the same global batch
-            run = dataclasses.replace(run, key=workers.notes("a new iterator", run.key)[0])
-        rows, last, first = source.rows(run), None, True
+        if workers.count > 1:
+            run = _as_the_chief(workers, op, splits, source, run)
+        rows, last = source.rows(run), None
 
         def step() -> Row | None:
-            nonlocal last, first
+            nonlocal last
             with workers.failing_together():
                 taken = [row for _ in range(1 if splits else count) if (row := next(rows, None))]
                 parts = _split(group, op, taken[0], group.ids) if splits and taken else taken
-            compared = splits and first and workers.count > 1
-            mark = bool(taken) and (1 + checksum(taken[0]) if compared else True)
             # All workers go on for as long as any has data.
-            marks, first = workers.notes("the next batch", mark), False
-            if not any(marks):
+            if not any(workers.notes("the next batch", bool(taken))):
                 return None
-            if compared and len(set(marks)) > 1:
-                warnings.warn(
-                    f"{op}: the workers' datasets differ, so some rows are used twice and some "
-                    "never. Seed what is random in them, or use distribute_datasets_from_function.",
-                    stacklevel=2,
-                )
             last = parts[-1] if parts else last
             if len(parts) < count:
                 parts += [_empty(op, specs, last)] * (count - len(parts))

@@ -8,7 +8,6 @@ import itertools
 import json
 import os
 import re
-import socket
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
@@ -29,10 +28,15 @@ from tfmini._core.errors import (
 )
 from tfmini._core.values import Concrete
 from tfmini._io.arrays import decode, encode
+from tfmini._training.distribution.coordinator import locate
 
 _OP = "MultiWorkerMirroredStrategy"
 _EXAMPLE = (
     '{"cluster": {"worker": ["host0:2222", "host1:2222"]}, "task": {"type": "worker", "index": 0}}'
+)
+_LOOPBACK = (
+    " On the CPU a worker listens at its host name's address: in /etc/hosts, give that name the "
+    "host's real address in place of 127.0.1.1."
 )
 _FAILED = "failed"
 _FIRST_ROUND = 1024  # bytes: a message that fits takes one collective, and a longer one two
@@ -79,29 +83,16 @@ def read_cluster(kind: str | None = None, index: int | None = None) -> Cluster:
     return Cluster(addresses, tasks.index((kind, index)), kind, index, listed)
 
 
-def _bind_address(advertised: str) -> str:
-    """The chief listens on all interfaces only if none has its address, as behind NAT."""
-    host, _, port = advertised.rpartition(":")
-    family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
-    try:
-        with socket.socket(family) as probe:
-            probe.bind((host.strip("[]"), 0))
-    except OSError:
-        return f"[::]:{port}"
-    return advertised
-
-
 def connect(cluster: Cluster) -> Workers:
     """Start jax.distributed, unless the program has done that itself."""
     if not cluster.addresses:
         return of_this_job()
     if len(cluster.addresses) > 1 and not jax.distributed.is_initialized():
+        address, bound = locate(cluster.addresses, cluster.rank, _OP)
         try:
             jax.distributed.initialize(
-                coordinator_address=cluster.addresses[0],
-                coordinator_bind_address=None
-                if cluster.rank
-                else _bind_address(cluster.addresses[0]),
+                coordinator_address=address,
+                coordinator_bind_address=bound,
                 num_processes=len(cluster.addresses),
                 process_id=cluster.rank,
                 cluster_detection_method="deactivate",
@@ -109,7 +100,7 @@ def connect(cluster: Cluster) -> Workers:
             )
         except RuntimeError as error:
             raise FailedPreconditionError(
-                f"{_OP}: cannot join the job at {cluster.addresses[0]}. Make the strategy before "
+                f"{_OP}: cannot join the job at {address}. Make the strategy before "
                 f"any op runs and any device is listed. JAX says: {error}"
             ) from None
     if (jax.process_count(), jax.process_index()) != (len(cluster.addresses), cluster.rank):
@@ -145,7 +136,7 @@ class Workers:
             except (jax.errors.JaxRuntimeError, ValueError) as error:
                 if self.count == 1:
                     raise
-                self.lost = f"JAX says: {error}"
+                self.lost = f"JAX says: {error}" + _LOOPBACK * ("[127.0.1.1]" in str(error))
             except KeyboardInterrupt:
                 self.lost = "This one was interrupted in a collective." * (self.count > 1)
                 raise
