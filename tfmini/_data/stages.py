@@ -10,10 +10,11 @@ import collections
 import contextlib
 import itertools
 import logging
+import operator
 import random
 import weakref
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -88,7 +89,7 @@ class Run:
     replay: Replay = field(default_factory=Replay)
 
     def fork(self, branch: int) -> Run:
-        return replace(self, key=hash((self.key, branch)))
+        return Run(hash((self.key, branch)), *_shared(self))
 
     def visit(self, passes: Passes) -> tuple[str, int, Iterator[int]]:
         """A stage's seed, which iterator over it this is, and a count of its epochs."""
@@ -128,6 +129,9 @@ class Run:
     def check(self) -> None:
         if self.cancelled:
             raise interrupted()
+
+
+_shared = operator.attrgetter(*[each.name for each in fields(Run)[1:]])
 
 
 def interrupted() -> CancelledError:
