@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from tfmini._core.dtypes import FLOAT8, INEXACT, VARIANT
 from tfmini._core.op import Attrs, Op
@@ -20,6 +20,9 @@ from tfmini._ops.array.join import concat
 from tfmini._ops.array.scatter import IndexedSlices
 
 DIFFERENTIABLE = (INEXACT | FLOAT8 | VARIANT).members
+# In place of a gradient: the operand reaches only such results of a call, a branch or a loop as
+# have none. A source behind it gets zeros, as in TensorFlow, but nothing is computed on the way.
+UNUSED: Final = object()
 
 
 class Entry(NamedTuple):
@@ -80,18 +83,33 @@ class Recording:
         for value, seed in seeds:
             if value in useful and seed is not None:
                 terms.setdefault(value, []).append(seed)
-        kept = set(sources)
+        kept, unused = set(sources), set[Value]()
         for op, operands, attrs, results in reversed(entries):
             found = [terms.get(r) if r in kept else terms.pop(r, None) for r in results]
             if not any(found):
+                if not unused.isdisjoint(results):
+                    unused.update(useful.intersection(differentiated(op, operands)))
                 continue
             wanted = [operand in useful for operand in operands]
             gradients = _pull_back(op, found, results, operands, wanted, attrs)
             for operand, is_wanted, gradient in zip(operands, wanted, gradients):
-                if is_wanted and gradient is not None:
+                if is_wanted and gradient is UNUSED:
+                    unused.add(operand)
+                elif is_wanted and gradient is not None:
                     more = gradient if gradient.__class__ is list else [gradient]
                     terms.setdefault(operand, []).extend(more)
+        for source in sources:
+            if source in unused and source not in terms:
+                like = source.read() if isinstance(source, Cell) else Tensor(source)
+                terms[source] = [zeros_like(like)]
         return [terms.get(source, []) for source in sources]
+
+
+def differentiated(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
+    """The operands through which a gradient can leave an op."""
+    if op.gradients:
+        return [value for value, gradient in zip(operands, op.gradients) if gradient]
+    return operands if op.differentiable else []
 
 
 def _pull_back(
@@ -106,7 +124,7 @@ def _pull_back(
         resizes = isinstance(operands[0], Cell) and not all_known(operands[0].shape)
         if resizes and any(isinstance(term, Patch) for term in terms[0]):
             return [dense(terms[0], Tensor(results[0]))]  # in the shape that was read
-        return terms
+        return [each or UNUSED for each in terms]
     outputs = [Tensor(result) for result in results]
     inputs = [Tensor(operand) for operand in operands if not isinstance(operand, Cell)]
     upstreams = [dense(each, output) if each else None for each, output in zip(terms, outputs)]

@@ -19,10 +19,12 @@ if TYPE_CHECKING:
 
 class _Context(threading.local):
     graph: Any = None  # the graph being traced
+    left: Graph | None = None  # the graph that init_scope has stepped out of
     replaying: Source | None = None  # the line that new nodes stand for, while a graph is replayed
     tapes: tuple[Recording, ...] = ()  # the tapes that record, outermost first
     device: Device | Literal["host"] | None = None  # of the innermost tf.device scope
     unchecked: deque[Callable[[], None]] | None = None  # the checks that are deferred
+    postponed: list[Callable[[], None]] | None = None  # effects of a call that may start again
     undo: Journal | None = None  # what the running call overwrote, should it fail
     scope = ""  # the names of the enclosing tf.name_scope blocks, each followed by a slash
     failures: list[tuple[Exception, Graph]] | None = None  # for tf.explain: the traces that failed
@@ -62,4 +64,4 @@ def init_scope() -> AbstractContextManager[None]:
     ...     tf.executing_eagerly()
     True
     """
-    return setting(graph=None, tapes=())
+    return setting(graph=None, tapes=(), left=context.graph or context.left)

@@ -247,7 +247,7 @@ class Trial:
         try:
             if devices.has_accelerator:
                 tally.add(costs.of_transfers(values))
-            results = self.on_numpy(values, tally)
+            results = _revocably(self.on_numpy, values, tally)
         except TooCostly:  # a program changes nothing until it has ended, so it can start again
             return self._change_over(values, at_once=not self.cost)(values)
         if not self.cost and tally.cost >= _HEAVY and self.steps <= _SHORT:
@@ -296,6 +296,21 @@ class Trial:
             keep(programs.thread.reasons, key, "its calls have paid for that")
         launch = launch or placed(programs.executable(key, program).launcher())
         return keep(programs.thread.chosen, key, launch)
+
+
+def _revocably(on_numpy: OnNumPy, values: Sequence[Any], tally: Tally) -> list[Any]:
+    """The effects of a call wait for its end, and one that is given up has none."""
+    outer, effects = context.postponed, list[Callable[[], None]]()
+    try:
+        context.postponed = effects
+        return on_numpy(values, tally)
+    except TooCostly:
+        effects.clear()
+        raise
+    finally:
+        context.postponed = outer
+        for effect in effects:
+            effect()
 
 
 def is_final(launch: Launch) -> bool:

@@ -24,13 +24,15 @@ from typing import Any, TypeAlias, cast
 import jax
 
 from tfmini._core import devices
-from tfmini._engine import disk
+from tfmini._core.errors import UnimplementedError
+from tfmini._engine import denormals, disk
 
 Options: TypeAlias = dict[str, bool | int | str]
 
 # The settings of JAX that reach XLA beside the lowered text.
 _SETTINGS = """jax_disable_most_optimizations jax_optimization_level jax_memory_fitting_level
     jax_exec_time_optimization_effort jax_memory_fitting_effort""".split()  # noqa: SIM905
+DETERMINISTIC = "xla_gpu_deterministic_ops"
 _lacking: set[str] = set()  # options that this XLA does not have
 _loaded: weakref.WeakValueDictionary[str, Loaded] = weakref.WeakValueDictionary()
 
@@ -181,8 +183,9 @@ def _stored_or_compiled(
     return executable
 
 
+@denormals.flushed  # for the constants that XLA folds
 def _compile(lowered: jax.stages.Lowered, options: Options) -> jax.stages.Compiled:
-    """Options only make things quicker, so an XLA that lacks one goes without."""
+    """An XLA that lacks an option goes without, unless results depend on it."""
     while True:
         given = {name: value for name, value in options.items() if name not in _lacking}
         try:
@@ -191,6 +194,11 @@ def _compile(lowered: jax.stages.Lowered, options: Options) -> jax.stages.Compil
             refused = [name for name in given if name in str(error)]
             if not refused:
                 raise
+            if DETERMINISTIC in refused:
+                raise UnimplementedError(
+                    f"enable_op_determinism: the XLA of JAX {jax.__version__} lacks the option "
+                    f"{DETERMINISTIC}. Install another JAX, or do without determinism."
+                ) from error
             _lacking.update(refused)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from tfmini._core.errors import ResourceExhaustedError
 from tfmini._core.values import Buffer, Concrete
+from tfmini._engine import denormals
 from tfmini._engine.costs import Tally
 from tfmini._engine.program import Frame, Program
 
@@ -18,6 +19,7 @@ def _stored_array(value: Concrete) -> np.ndarray:
     return value.numpy().reshape(value.key.stored) if array is None else array
 
 
+@denormals.flushed
 @np.errstate(all="ignore")
 def run(program: Program, values: Sequence[Any], tally: Tally | None = None) -> list[Any]:
     if tally:
@@ -29,6 +31,7 @@ def run(program: Program, values: Sequence[Any], tally: Tally | None = None) -> 
     return program.assemble(values, [Buffer(a, None, a) for a in program.arrays_in(frame)])
 
 
+@denormals.flushed
 def run_early_checks(program: Program, values: Sequence[Any]) -> None:
     frame = Frame(np, len(values))
     for register in program.checked_early:

@@ -8,7 +8,7 @@ steps. Running those with `xp = numpy` is the host engine; running them with `xp
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -21,7 +21,7 @@ from tfmini._core.op import Array, Attrs, Namespace, Op, as_list
 from tfmini._core.sizes import KnownShape, Shape, all_known
 from tfmini._core.state import Cell
 from tfmini._core.values import Buffer, Concrete, Origin, Value, ValueKey, is_small
-from tfmini._engine import checks, costs
+from tfmini._engine import checks, costs, denormals
 from tfmini._engine.settings import settings
 
 _CHECKED_ON_HOST = 4096  # elements: reading so few costs less than reading a status array
@@ -88,6 +88,50 @@ class Frame:
 Step = Callable[[Frame], None]
 
 
+class Block:
+    """Steps in order: those of a program, a branch or a loop body."""
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.made: set[int] = set()
+        self.last_use: dict[int, int] = {}  # the position of the step, for each register
+        self.dead: list[list[int]] = []  # the registers that nothing reads after each step
+
+    def add(
+        self,
+        step: Step,
+        reads: Iterable[Slot | None],
+        writes: Iterable[Slot] = (),
+        inner: Iterable[Block] = (),
+    ) -> None:
+        """A step that runs `inner` blocks reads what they read, and outlives what they leave."""
+        made = _registers(writes).union(*[block.made for block in inner])
+        used = made.union(_registers(reads), *[block.last_use for block in inner])
+        self.last_use.update(dict.fromkeys(used, len(self.steps)))
+        self.made |= made
+        self.steps.append(step)
+
+    def close(self, outputs: Iterable[Slot | None]) -> Block:
+        kept = _registers(outputs)
+        self.dead = [[] for _ in self.steps]
+        for register in self.made - kept:
+            self.dead[self.last_use[register]].append(register)
+        self.made &= kept
+        self.last_use = dict.fromkeys(kept.union(self.last_use), 0)
+        return self
+
+    def run(self, frame: Frame) -> None:
+        registers, frees = frame.registers, frame.xp is np
+        for step, dead in zip(self.steps, self.dead):
+            step(frame)
+            for register in dead if frees else ():
+                registers[register] = None
+
+
+def _registers(slots: Iterable[Slot | None]) -> set[int]:
+    return {slot.register for slot in slots if slot and slot.register is not None}
+
+
 class Builder:
     """Collects the steps of a program. Its arguments take the first registers."""
 
@@ -95,7 +139,7 @@ class Builder:
         self.arguments = [_argument(value, register) for register, value in enumerate(arguments)]
         self.keys = [value.key for value in arguments]
         self.size = len(arguments)
-        self.steps: list[Step] = []
+        self.block = Block()
         self.early_checks: list[Step] = []  # of small arguments, run on the host before a launch
         self.checked_early: set[int] = set()
         self.state: dict[Cell, Slot] = {}
@@ -139,8 +183,7 @@ class Builder:
             slot.register is None for slot in operands
         ):
             frame = Frame(np, self.size)
-            with np.errstate(all="ignore"):
-                step(frame)
+            _run_now(step, frame)
             return [Slot(slot.dtype, slot.shape, known=frame.get(slot)) for slot in slots]
 
         if op.in_place:
@@ -148,7 +191,7 @@ class Builder:
         self.largest = max(self.largest, *counts, *map(costs.count, operands), 0)
         self.length, self.cost = self.length + 1, self.cost + costs.of_step(op, operands, results)
         self.host_only = self.host_only or needs_host(op, operands, results)
-        self.steps.append(step)
+        self.block.add(step, operands, slots)
         return slots
 
     def _emit_check(
@@ -170,7 +213,7 @@ class Builder:
 
         registers = {slot.register for slot in read if slot.register is not None}
         if not registers:
-            step(Frame(np, 0))
+            _run_now(step, Frame(np, 0))
             return
         early = not (self.depth or self.has_checks) and max(registers) < len(self.arguments)
         early = early and sum(math.prod(slot.shape) for slot in read) <= _CHECKED_ON_HOST
@@ -180,7 +223,19 @@ class Builder:
             self.checked_early |= registers
         self.has_checks = self.has_checks or not early
         self.host_only = self.host_only or needs_host(op, read, ())
-        self.steps.append(step)
+        self.block.add(step, read)
+
+
+@denormals.flushed
+@np.errstate(all="ignore")
+def _run_now(step: Step, frame: Frame) -> None:
+    step(frame)
+
+
+def kernel_of(op: Op, values: Iterable[Value]) -> Any:
+    """A kernel that may run the user's code, or that reads or writes text, keeps denormals."""
+    is_plain = op.runs_on == "host" and (op.effect or any(v.dtype.numpy.hasobject for v in values))
+    return denormals.kept(op.kernel) if op.kernel and is_plain else op.kernel
 
 
 def is_size_like(value: Value) -> bool:
@@ -203,7 +258,7 @@ def _argument(value: Value, register: int) -> Slot:
 def _kernel_step(
     op: Op, operands: Sequence[Slot], attrs: Attrs, slots: Sequence[Slot], source: Source | None
 ) -> Step:
-    kernel: Any = op.kernel
+    kernel = kernel_of(op, (*operands, *slots))
 
     def step(frame: Frame) -> None:
         xp, arrays = frame.xp, map(frame.get, operands)
@@ -226,6 +281,7 @@ def _kernel_step(
     return step
 
 
+@denormals.kept
 def _through_xla(op: Op, arrays: list[Array], attrs: Attrs) -> list[Array]:
     values = [
         Concrete.of(array, as_dtype(array.dtype)) if isinstance(array, np.ndarray) else array
@@ -249,7 +305,8 @@ class Program:
         origin: Origin = Origin.DATA,
         updates: Sequence[tuple[int, Any, Slot]] = (),
     ) -> None:
-        self.arguments, self.size, self.steps = builder.arguments, builder.size, builder.steps
+        self.arguments, self.size = builder.arguments, builder.size
+        self.block, self.steps = builder.block.close(outputs), builder.block.steps
         self.early_checks, self.checked_early = builder.early_checks, sorted(builder.checked_early)
         self.has_checks, self.host_only = builder.has_checks, builder.host_only
         self.inputs = [
@@ -298,8 +355,7 @@ class Program:
         frame.status, frame.tally = status, tally
         for register, array in zip(self.inputs, arrays):
             frame.registers[register] = array
-        for step in self.steps:
-            step(frame)
+        self.block.run(frame)
         return frame
 
     def arrays_in(self, frame: Frame) -> list[Array]:

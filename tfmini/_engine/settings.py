@@ -11,6 +11,7 @@ import jax
 
 from tfmini._core.devices import PRECISION, Device, current_device
 from tfmini._core.errors import brief
+from tfmini._engine.compiler import DETERMINISTIC
 
 # JAX 0.10 gives convolutions to YNNPACK, which then took up to twice Eigen's time.
 _WITHOUT_CONVOLUTIONS = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"
@@ -48,7 +49,7 @@ class _Settings:
         if device.type == "CPU":
             return dict(_ON_CPU)
         exact = self.deterministic and device.type == "GPU"
-        return {"xla_gpu_deterministic_ops": True} if exact else {}
+        return {DETERMINISTIC: True} if exact else {}
 
 
 settings = _Settings()

@@ -11,7 +11,7 @@ from tfmini._autodiff.custom import CUSTOM_GRADIENT
 from tfmini._core import interop, nest, rules
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import EACH, SHAPE_OF
+from tfmini._core.dtypes import EACH, INEXACT, SHAPE_OF
 from tfmini._core.errors import ArgumentError, OpError, brief
 from tfmini._core.op import Op
 from tfmini._core.sizes import Shape, is_known, unknown
@@ -23,7 +23,7 @@ from tfmini._graph import arguments
 from tfmini._graph.graph import Graph, Symbolic
 from tfmini._graph.plan.needs import Need
 from tfmini._graph.plan.plan import Plan
-from tfmini._graph.replay import pull_back, replay, saved_values
+from tfmini._graph.replay import or_unused, pull_back, replay, saved_values
 from tfmini._graph.under_jax import for_values
 from tfmini._ops.array.shapes import ensure_shape
 
@@ -116,6 +116,8 @@ def _unread_histories(graph: Graph) -> frozenset[Symbolic]:
     seeded = [value.dtype in DIFFERENTIABLE for value in graph.outputs]
     try:
         backward, _ = _trace_backward(graph, seeded, [*graph.inputs, *graph.memo["cells"]])
+    except RecursionError:
+        raise
     except Exception:  # some gradient is undefined, and perhaps never asked for
         return frozenset()
     needs = Plan.of(backward, backward.outputs, False).needs[len(graph.inputs) :]
@@ -143,7 +145,8 @@ def _call_pullback(
     backward, template = graph.memo[key]
     given = [*operands, *results[count:], *(u for u in upstreams[:count] if u is not None)]
     gradients = iter(restructure(template, call(backward, given, always_compile)))
-    return [next(gradients) if is_wanted else None for is_wanted in wanted]
+    found = [next(gradients) if is_wanted else None for is_wanted in wanted]
+    return or_unused(found, graph, [*graph.inputs, *variables])
 
 
 def _trace_backward(
@@ -163,6 +166,18 @@ def _trace_backward(
 
 
 _CALL = Op("call", {"*inputs": EACH}, lambda *_, **__: [], pullback=_call_pullback, run=_call_run)
+
+
+_RESULTS = Op("results", {"*results": EACH}, lambda *_: [], passes_gradient=True)
+
+
+def _tied(results: list[Tensor]) -> list[Tensor]:
+    """The results of an inlined call, of which tapes still see that they came together."""
+    inexact = [result for result in results if result.dtype in INEXACT]
+    if len(inexact) < 2:
+        return results
+    tied = iter(_RESULTS.with_saved_results(inexact, {}, inexact))
+    return [next(tied) if result.dtype in INEXACT else result for result in results]
 
 
 def _borrow_names(inner: Shape, outer: Shape) -> None:
@@ -269,7 +284,8 @@ class ConcreteFunction(Trackable):
             if any(spec._names for spec in self._specs):
                 names = tuple(tuple(spec._names.items()) for spec in self._specs)
                 _NAMED_SIZES(*tensors, names=names)
-        return restructure(self.structured_outputs, call(self.graph, tensors, self._always_compile))
+        results = call(self.graph, tensors, self._always_compile)
+        return restructure(self.structured_outputs, _tied(results) if context.graph else results)
 
     @functools.cached_property
     def _plan(self) -> Plan:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -72,21 +73,27 @@ def _as_backward(
     return backward
 
 
-def _traced(backward: Backward, results: Sequence[Tensor]) -> tuple[Backward, list[Tensor]]:
-    """A closure over traced tensors would not survive a replay, so it is traced now."""
-    graph = Graph("a custom gradient", context.graph, conditional=True)
+class _Tracing(threading.local):
+    functions: tuple[object, ...] = ()  # the code of those whose gradients are being traced
+
+
+_tracing = _Tracing()
+
+
+def _trace(
+    backward: Backward, code: object, parent: Graph | None, results: Sequence[Tensor]
+) -> tuple[Backward, list[Tensor]]:
+    """The gradient function as a replay of its graph, and the tensors that it closes over."""
+    graph, outer = Graph("a custom gradient", parent, conditional=True), _tracing.functions
     try:
+        _tracing.functions = (*outer, code)
         with graph.tracing():
             upstreams = [
                 Tensor(graph.argument(r.dtype, r._value.shape, "upstream")) for r in results
             ]
             template = finish(graph, backward(upstreams, ()))
-    except Exception as error:
-
-        def fail(*_: Any, error: Exception = error) -> Any:  # only if the gradient is asked for
-            raise error
-
-        return fail, []
+    finally:
+        _tracing.functions = outer
 
     def replayed(upstreams: Sequence[Tensor], captures: Sequence[Tensor]) -> Any:
         environment = replay(graph, [*upstreams, *captures])
@@ -95,9 +102,48 @@ def _traced(backward: Backward, results: Sequence[Tensor]) -> tuple[Backward, li
     return replayed, [Tensor(value) for value in graph.captures]
 
 
-def _for_jax(backward: Backward, operands: list[Tensor], results: list[Tensor]) -> list[Tensor]:
+def _traced_when_asked(
+    backward: Backward, code: object, results: Sequence[Tensor]
+) -> tuple[Backward, list[Tensor]]:
+    """For a function that its own gradient calls, so that each order brings the next one only.
+
+    What it closes over is not known yet, so it takes all that the enclosing gradient has so far.
+    """
+    graph = context.graph
+    held = [*graph.inputs, *(result for node in graph.nodes for result in node.results)]
+
+    def replayed(upstreams: Sequence[Tensor], captures: Sequence[Tensor]) -> Any:
+        traced, closure = _trace(backward, code, graph, results)
+        now = dict(zip(held, captures))
+        inner = [graph.captures.get(x._value, x._value) for x in closure]
+        return traced(upstreams, [*map(now.get, inner, closure)])
+
+    return replayed, [*map(Tensor, held)]
+
+
+def _traced(
+    backward: Backward, code: object, results: Sequence[Tensor]
+) -> tuple[Backward, list[Tensor]]:
+    """A closure over traced tensors would not survive a replay, so it is traced now."""
+    if context.graph is not None and code in _tracing.functions:
+        return _traced_when_asked(backward, code, results)
+    try:
+        return _trace(backward, code, context.graph, results)
+    except RecursionError:
+        raise
+    except Exception as error:
+
+        def fail(*_: Any, error: Exception = error) -> Any:  # only if the gradient is asked for
+            raise error
+
+        return fail, []
+
+
+def _for_jax(
+    backward: Backward, code: object, operands: list[Tensor], results: list[Tensor]
+) -> list[Tensor]:
     """`results` under jax.custom_vjp, whose backward function may close over no tracer."""
-    replayed, captures = _traced(backward, results)
+    replayed, captures = _traced(backward, code, results)
     arrays = ([interop.to_jax(t._eager) for t in group] for group in (results, operands, captures))
     return [Tensor(interop.from_jax(array)) for array in with_gradient(replayed, *arrays)]
 
@@ -117,7 +163,7 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
     if f is None:
         return custom_gradient
     order = list(inspect.signature(f).parameters)
-    is_method = order[:1] == ["self"]
+    is_method, code = order[:1] == ["self"], getattr(f, "__code__", f)
 
     @functools.wraps(f)
     def decorated(*args: Any, **kwargs: Any) -> Any:
@@ -141,8 +187,10 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
         results = [as_tensor(leaf, op="custom_gradient") for leaf in nest.flatten(returned[0])]
         backward = _as_backward(returned[1], leaves, by_keyword, list(recording.variables.values()))
         if context.graph is None and any([interop.is_tracer(t._value) for t in operands]):
-            results = _for_jax(backward, operands, results)
-        backward, captures = (backward, []) if context.graph is None else _traced(backward, results)
+            results = _for_jax(backward, code, operands, results)
+        backward, captures = (
+            (backward, []) if context.graph is None else _traced(backward, code, results)
+        )
         attrs = {
             "backward": backward,
             "count": len(operands),

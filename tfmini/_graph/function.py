@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import inspect
 import os
+import pkgutil
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -286,11 +288,20 @@ class Function(Trackable):
             method = self._methods.setdefault(id(instance), method)
         return BoundFunction(method, instance)
 
-    def __deepcopy__(self, memo: Any) -> Function:
-        body = copy.deepcopy(self.python_function, memo)
-        return Function(
-            body, self.input_signature, self._autograph, self._jit_compile, self._reduce_retracing
-        )
+    def __reduce__(self) -> tuple[object, ...]:
+        """Its traces stay behind. As a decorator it has taken its body's name, and goes by that."""
+        path = f"{self.__module__}:{getattr(self, '__qualname__', '')}"
+        with contextlib.suppress(AttributeError, ImportError, ValueError):
+            if pkgutil.resolve_name(path) is self:
+                return pkgutil.resolve_name, (path,)
+        return Function, (self.python_function, *self._options)
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Function:
+        return Function(copy.deepcopy(self.python_function, memo), *self._options)
+
+    @property
+    def _options(self) -> tuple[Sequence[Any] | None, bool, bool, bool]:
+        return self.input_signature, self._autograph, self._jit_compile, self._reduce_retracing
 
 
 class BoundFunction(Trackable):
@@ -319,6 +330,9 @@ class BoundFunction(Trackable):
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_function"), name)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return getattr, (self.__self__, self._function._name)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, BoundFunction) and self._function is other._function

@@ -33,8 +33,6 @@ def advanced_read(node: Node) -> Node | None:
 
 
 def lift(graph: Graph, tensor: Tensor) -> Tensor:
-    for each in graph.lineage():
-        each.makes_variables = True
     with init_scope():
         return _computed(tensor._value)
 

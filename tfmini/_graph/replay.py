@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from tfmini._autodiff.backward import DIFFERENTIABLE, Recording
+from tfmini._autodiff.backward import DIFFERENTIABLE, UNUSED, Recording, differentiated
 from tfmini._core.context import context, setting
 from tfmini._core.op import as_list
 from tfmini._core.state import READ
@@ -80,12 +80,9 @@ def pull_back(
     return recording.backward(seeds, watched)
 
 
-def _edges(node: Node) -> list[Value]:
+def _edges(node: Node) -> Sequence[Value]:
     """The operands and cells through which a gradient can leave a node."""
-    op = node.op
-    if op.gradients:
-        return [value for value, gradient in zip(node.operands, op.gradients) if gradient]
-    return [*node.operands, *node.attrs.get("variables", ())] if op.differentiable else []
+    return differentiated(node.op, [*node.operands, *node.attrs.get("variables", ())])
 
 
 def influenced(graph: Graph, sources: Iterable[Value]) -> set[Value]:
@@ -104,3 +101,12 @@ def influencing(graph: Graph, targets: Iterable[Value]) -> set[Value]:
         if not found.isdisjoint(node.results):
             found.update(value for value in _edges(node) if value.dtype in DIFFERENTIABLE)
     return found
+
+
+def or_unused(gradients: Sequence[object], graph: Graph, sources: Sequence[Value]) -> list[object]:
+    """The gradients of a graph's `sources`, with UNUSED for None where one reaches any output."""
+    if or_unused not in graph.memo:
+        outputs = [value for value in graph.outputs if value.dtype in DIFFERENTIABLE]
+        graph.memo[or_unused] = influencing(graph, outputs)
+    reached = graph.memo[or_unused]
+    return [UNUSED if g is None and s in reached else g for g, s in zip(gradients, sources)]

@@ -171,6 +171,9 @@ class Variable(TensorLike, Trackable, metaclass=_Creatable):
             context.strategy._adopt(self)
         if context.graph is not None:
             context.graph.made(self)
+        traced = context.graph or context.left
+        for graph in traced.lineage() if traced else ():
+            graph.makes_variables = True
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

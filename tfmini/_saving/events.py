@@ -15,6 +15,7 @@ from typing import Any, Self
 
 import jax
 import numpy as np
+from jax.experimental import io_callback
 
 from tfmini._core import dtypes
 from tfmini._core.context import context, setting
@@ -240,6 +241,11 @@ def _emit(
     writer._append(step=int(step), summary={"value": [value]})
 
 
+def _emit_now(*arrays: Array, **attrs: Any) -> None:
+    jax.effects_barrier()  # after all that executables have yet to write
+    _emit(*arrays, **attrs)
+
+
 def _emit_later(likes: list[Any], attrs: dict[str, Any], *data: Array) -> None:
     arrays = [np.asarray(d).view(x.dtype).reshape(x.shape) for d, x in zip(data, likes)]
     try:
@@ -250,13 +256,16 @@ def _emit_later(likes: list[Any], attrs: dict[str, Any], *data: Array) -> None:
 
 def _write_kernel(xp: Namespace, *arrays: Array, **attrs: Any) -> list[Array]:
     if xp is np:
-        _emit(*arrays, **attrs)
+        if context.postponed is None:
+            _emit_now(*arrays, **attrs)
+        else:
+            context.postponed.append(functools.partial(_emit_now, *arrays, **attrs))
         return []
     # From inside the executable, so that a step that is not recorded never leaves it. The data goes
     # as bytes, since the thread that takes it has no 64-bit types.
     likes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in arrays]
     data = [x.ravel().view(np.uint8) for x in arrays]
-    jax.debug.callback(functools.partial(_emit_later, likes, attrs), *data)
+    io_callback(functools.partial(_emit_later, likes, attrs), None, *data, ordered=True)
     return []
 
 

@@ -1,16 +1,18 @@
 """Find differences: between tfmini and TensorFlow, and between tfmini's own ways to run a call."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 from unittest import mock
 
+import ml_dtypes
 import numpy as np
 
 import tfmini as tf
 from tfmini._core.context import HOST, setting
 from tfmini._graph import replay
 from tfmini_tests.op_table import run
-from tfmini_tests.op_table.draw import INEXACT
+from tfmini_tests.op_table.draw import FLOAT, INEXACT, Draw
 from tfmini_tests.op_table.row import Call, array, dtype_name
 from tfmini_tests.op_table.run import Failure, Sparse, attempt
 
@@ -164,6 +166,71 @@ def when_compiled(row, call):
         if not isinstance(found, Failure) and _present(found):
             ours = attempt(run.traced_gradients, tf, row, call, results, "none")
             yield from _arrays(row, "xla", ours, _present(found), "gradient ")
+
+
+def _edges(x, r):
+    """`x` with ties, and in some calls denormals, or numbers that give some, infinities or NaN."""
+    if dtype_name(x) not in FLOAT or not x.size:
+        return x
+    tiny = float(ml_dtypes.finfo(x.dtype).tiny)
+    pool = r.choice(
+        [
+            [],
+            [0.0, 1.0, -1.0],
+            [tiny / 4, -tiny / 4, 0.0],
+            [tiny * 1.5, -tiny, tiny**0.55, math.log(tiny) - 8],
+            [math.inf, -math.inf],
+            [math.nan],
+        ]
+    )
+    pool, chance = [*pool, x.flat[0]], r.choice([0.15, 0.5, 1])
+    return array([r.choice(pool) if r.chance(chance) else v for v in x.flat], x.dtype).reshape(
+        x.shape
+    )
+
+
+def _denormals(x):
+    if dtype_name(x) not in FLOAT[1:]:
+        return np.zeros(x.shape, bool)
+    return (x != 0) & (abs(x) < ml_dtypes.finfo(x.dtype).tiny)
+
+
+@unexcused
+def at_the_edges(row, call, count):
+    """At ties, denormals, infinities and NaN, XLA gives NumPy's results and gradients."""
+    results = attempt(run.eager, tf, row, call)
+    if (
+        row.random
+        or isinstance(results, Failure)
+        or not any(dtype_name(x) in FLOAT for x in call.arrays)
+    ):
+        return
+    bodies = {"": run._apply}
+    if not isinstance(attempt(run.gradients, tf, row, call, results), Failure):
+        bodies["gradient "] = run.present_gradients(results)
+    for prefix, body in bodies.items():
+        function = tf.function(functools.partial(body, tf, row, call), autograph=False)
+
+        def outputs(edged, function=function):
+            return [run._numpy(y) for y in function([run._tensor(tf, x) for x in edged.arrays])]
+
+        for seed in range(count):
+            r = Draw(f"{row.name} {seed}")
+            edged = call.map(lambda x, r=r: _edges(x, r) if isinstance(x, np.ndarray) else x)
+            expected = attempt(outputs, edged)
+            with setting(device=None):
+                ours = attempt(outputs, edged)
+            found = list(_arrays(row, "edges", ours, expected, prefix))
+            if not (found or isinstance(ours, Failure)):
+                found = [
+                    (prefix + "denormal", "edges", x, y)
+                    for x, y in zip(ours, expected)
+                    if (_denormals(x) != _denormals(y)).any()
+                ]
+            for kind, mode, x, y in found[:1]:
+                yield kind, mode, (x, edged), y
+            if found:
+                break
 
 
 def _widened(x):

@@ -107,13 +107,18 @@ def gradients(tf, row, call, results):
     return [Sparse(x) if isinstance(g, tf.IndexedSlices) else x for g, x in zip(found, dense)]
 
 
-def traced_gradients(tf, row, call, results, mode):
-    """The gradients that are not None, from a tape inside a traced function."""
+def present_gradients(results):
+    """A body that gives the gradients that are not None."""
 
     def body(*args):
-        return [tf.convert_to_tensor(g) for g in _backward(*args, results) if g is not None]
+        return [args[0].convert_to_tensor(g) for g in _backward(*args, results) if g is not None]
 
-    return trace(tf, row, call, mode, body)[1]()
+    return body
+
+
+def traced_gradients(tf, row, call, results, mode):
+    """The gradients that are not None, from a tape inside a traced function."""
+    return trace(tf, row, call, mode, present_gradients(results))[1]()
 
 
 def gradients_around_a_call(tf, row, call, results):

@@ -47,6 +47,14 @@ def test_xla_agrees_with_numpy(row):
     expect_none(compare.when_compiled(row, call))
 
 
+@pytest.mark.slow
+@each_row
+def test_the_engines_agree_at_the_edges(row):
+    tf.config.set_engine("xla")
+    call = next(call for call in [*row.samples, *draws(row, 20)] if succeeds(row, call))
+    expect_none(compare.at_the_edges(row, call, 40))
+
+
 @each_row
 def test_gradients_match_finite_differences(row):
     for call in [*row.samples, *draws(row, row.draws)]:

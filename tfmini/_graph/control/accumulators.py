@@ -28,7 +28,10 @@ def _writes(before: Symbolic, after: Symbolic) -> list[Node]:
     nodes: list[Node] = []
     while after is not before:
         node = after.node
-        if node is None or node.saved_results is not None or node.indices or node.op.check:
+        if node and node.saved_results is not None:
+            after = node.saved_results[node.results.index(after)]
+            continue
+        if node is None or node.indices or node.op.check:
             return []
         if not (node.op.in_place or node.op.conforms or node.op is IDENTITY):
             return []

@@ -21,7 +21,7 @@ from tfmini._graph.control.drivers import Case
 from tfmini._graph.control.lists import is_unallocated
 from tfmini._graph.control.subgraphs import as_predicate, control_op, hoist_reads, new_branches
 from tfmini._graph.graph import Graph, Symbolic, translated
-from tfmini._graph.replay import influencing, pull_back, saved_values
+from tfmini._graph.replay import influencing, or_unused, pull_back, saved_values
 from tfmini._ops.array.broadcast import sum_like
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.join import stack
@@ -105,7 +105,10 @@ def _case_pullback(
         for graph, seeded, mine in zip(graphs, seeds, sources)
     ]
     found = dict(zip(places, _traced_case("cond", index, functions) if places else ()))
-    return [None, *map(found.get, range(len(wanted) - 1))]
+    gradients: list[object] = [*map(found.get, range(len(wanted) - 1))]
+    for graph, mine in zip(graphs, sources):
+        gradients = or_unused(gradients, graph, mine)
+    return [None, *gradients]
 
 
 CASE = control_op("cond", _case_rule, Case, _case_pullback)

@@ -15,7 +15,7 @@ from tfmini._core import dtypes, limits
 from tfmini._core.op import Array, Attrs
 from tfmini._core.values import Concrete, Origin, Value
 from tfmini._engine import checks, costs
-from tfmini._engine.program import Builder, Frame, Slot, Step
+from tfmini._engine.program import Block, Builder, Frame, Slot
 from tfmini._graph.control.accumulators import Accumulators
 from tfmini._graph.control.lists import boxed, is_unallocated
 from tfmini._graph.graph import Graph, KnownFrom
@@ -28,15 +28,15 @@ _CONTROL_STEPS = 8  # a branch or a loop takes about as long to compile as so ma
 
 
 @contextmanager
-def nested(builder: Builder) -> Iterator[list[Step]]:
+def nested(builder: Builder) -> Iterator[Block]:
     """Collect steps and assignments apart from those around them."""
-    outer = builder.steps, builder.state
-    builder.steps, builder.state = [], dict(builder.state)
+    outer = builder.block, builder.state
+    builder.block, builder.state = Block(), dict(builder.state)
     builder.depth += 1
     try:
-        yield builder.steps
+        yield builder.block
     finally:
-        builder.steps, builder.state = outer
+        builder.block, builder.state = outer
         builder.depth -= 1
 
 
@@ -111,11 +111,11 @@ class Case:
         _on_device([*captures, *(builder.state[cell] for cell in self.reads | self.writes)])
         branches = []
         for plan, places in zip(self.plans, self.places):
-            with nested(builder) as steps:
+            with nested(builder) as block:
                 found = dict(zip(places, plan.emit(builder, captures)))
                 outputs = [*map(found.get, self.wanted), *(builder.state[c] for c in self.writes)]
             _on_device(outputs)
-            branches.append((steps, outputs))
+            branches.append((block.close(outputs), outputs))
         results = [
             builder.fresh(_settled_shape([s for s in column if s], "its branches differ in shape"))
             for column in zip(*[outputs for _, outputs in branches])
@@ -123,10 +123,9 @@ class Case:
 
         def step(frame: Frame) -> None:
             def run(position: int, status: Array) -> tuple[list[Array], Array]:
-                steps, outputs = branches[position]
+                block, outputs = branches[position]
                 frame.status = status
-                for each in steps:
-                    each(frame)
+                block.run(frame)
                 return [_fetch(frame, *pair) for pair in zip(outputs, results)], frame.status
 
             if frame.xp is np:
@@ -139,7 +138,7 @@ class Case:
             for slot, array in zip(results, arrays):
                 frame.set(slot, array)
 
-        builder.steps.append(step)
+        builder.block.add(step, [index], results, [block for block, _ in branches])
         builder.length += _CONTROL_STEPS
         builder.state.update(zip(self.writes, results[len(self.wanted) :]))
         found = dict(zip(self.wanted, results))
@@ -227,7 +226,7 @@ class Loop:
             builder.cost, builder.length = costs.STEP, before + _CONTROL_STEPS
             carries = [builder.fresh(like) for like in likes]
             given = dict(zip(self.live, carries))
-            with nested(builder) as steps:
+            with nested(builder) as block:
                 builder.state.update(zip(self.writes, carries[len(self.live) :]))
                 outputs = self.plan.emit(
                     builder, [counter, *map(given.get, range(self.count)), *captures]
@@ -257,8 +256,7 @@ class Loop:
                 at, arrays, frame.status = state
                 for slot, array in zip([counter, *carries], [at, *arrays]):
                     frame.set(slot, array)
-                for each in steps:
-                    each(frame)
+                block.run(frame)
                 arrays = [_fetch(frame, *pair) for pair in zip(nexts, carries)]
                 return (xp.asarray(at + 1), arrays, frame.status), [
                     frame.get(s) for s, _ in recorded
@@ -297,6 +295,7 @@ class Loop:
             ):
                 frame.set(slot, array)
 
-        builder.steps.append(step)
+        made = [counter, taken, *carries, *results, *histories]
+        builder.block.add(step, [limit, *first], made, [block.close([*outputs, *nexts])])
         builder.state.update(zip(self.writes, results[len(self.live) :]))
         return self._results(results[: len(self.live)], taken, histories)

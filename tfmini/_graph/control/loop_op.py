@@ -16,7 +16,7 @@ from tfmini._graph.control.drivers import Loop
 from tfmini._graph.control.lists import ELEMENT, gradient_at
 from tfmini._graph.control.subgraphs import control_op, hoist_reads
 from tfmini._graph.graph import Graph
-from tfmini._graph.replay import influenced, influencing, pull_back, saved_values
+from tfmini._graph.replay import influenced, influencing, or_unused, pull_back, saved_values
 from tfmini._ops.array.create import zeros_like
 
 
@@ -115,7 +115,7 @@ def _loop_pullback(
     with backward.tracing():
         backward.outputs = [backward.own(tensor._value) for tensor in step_back(step, *state)]
     found = dict(zip([*(1 + j for j in carried), *sums], add_loop(backward, steps, first, False)))
-    return [found.get(place) for place in range(len(wanted))]
+    return or_unused([*map(found.get, range(len(wanted)))], body, [*body.inputs, *variables])
 
 
 LOOP = control_op("while_loop", _loop_rule, Loop, _loop_pullback)

@@ -80,7 +80,7 @@ class Vectorized:
         elems, captures = operands[: self.count], operands[self.count :]
         length = elems[0].shape[0]
         rows, cost = [builder.fresh(Value(x.dtype, x.shape[1:])) for x in elems], builder.cost
-        with nested(builder) as steps:
+        with nested(builder) as block:
             outputs = self.plan.emit(builder, [*rows, *captures])
         builder.cost = cost + length * (builder.cost - cost + costs.STEP)
         builder.largest *= length
@@ -91,8 +91,7 @@ class Vectorized:
                 frame.status = status
                 for slot, array in zip(rows, arrays):
                     frame.set(slot, array)
-                for each in steps:
-                    each(frame)
+                block.run(frame)
                 return [*map(frame.get, outputs)], frame.status
 
             arrays, xp = [*map(frame.get, elems)], frame.xp
@@ -108,7 +107,7 @@ class Vectorized:
             for slot, array in zip(results, stacks):
                 frame.set(slot, array)
 
-        builder.steps.append(step)
+        builder.block.add(step, elems, [*rows, *results], [block.close(outputs)])
         return results
 
 

@@ -14,14 +14,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tfmini._core import limits
-from tfmini._core.dtypes import SHAPE_OF
+from tfmini._core.dtypes import INEXACT, SHAPE_OF
 from tfmini._core.errors import OpError, ResourceExhaustedError, ShapeError
 from tfmini._core.op import Array, Attrs, as_list
 from tfmini._core.sizes import all_known
 from tfmini._core.state import ASSIGN, READ, Cell
 from tfmini._core.values import SMALL, Value
-from tfmini._engine import checks, costs
+from tfmini._engine import checks, costs, denormals
 from tfmini._engine.costs import Tally
+from tfmini._engine.program import kernel_of
 from tfmini._engine.settings import settings
 from tfmini._graph.graph import Node, Symbolic
 from tfmini._graph.plan.needs import Need, Task
@@ -62,8 +63,8 @@ def interpreter(
         if node.saved_results is None and node.op is READ:
             places = [place[node.attrs["variables"][0]]]
         elif node.saved_results is None:
-            wiring.append((_step(task, tables, remembered), places))
-            places = list(range(count, count := count + len(node.results)))
+            read, places = places, list(range(count, count := count + len(node.results)))
+            wiring.append((_step(task, tables, remembered), read, places))
             if node.op is ASSIGN:
                 place[node.attrs["variables"][0]] = places[0]
         for result, position in zip(node.results, places):
@@ -73,8 +74,8 @@ def interpreter(
     # An array goes after its last use, so that the next one finds warm memory.
     steps: list[tuple[Step, Callable[[list[Array]], Any], set[int]]] = []
     alive = set(results)
-    for step, places in reversed(wiring):
-        steps.append((step, _taking(places), set(places) - alive))
+    for step, places, made_here in reversed(wiring):
+        steps.append((step, _taking(places), {*places, *made_here} - alive))
         alive.update(places)
     steps.reverse()
     results_in = _taking(results)
@@ -84,12 +85,14 @@ def interpreter(
         arrays = given + constants
         for step, operands_in, dead in steps:
             arrays += step(operands_in(arrays), tally)
-            if tally:
-                for position in dead:
-                    arrays[position] = None
+            for position in dead:
+                arrays[position] = None
         return [*results_in(arrays)]
 
-    return run
+    rounds = any(
+        value.dtype in INEXACT for task in tasks for value in (*task.inputs, *task.node.results)
+    )
+    return denormals.flushed(run) if rounds else run
 
 
 def _taking(places: list[int]) -> Callable[[list[Array]], Sequence[Array]]:
@@ -150,7 +153,8 @@ def _infer(task: Task, arrays: Sequence[Array]) -> _Inferred:
 def _step(task: Task, tables: dict[Hashable, dict[Any, _Inferred]], remembered: int) -> Step:
     """A function from a node's operands, and then its index operands, to its results."""
     node = task.node
-    op, count, kernel, indexed = node.op, len(node.operands), node.op.kernel, bool(node.indices)
+    op, count, indexed = node.op, len(node.operands), bool(node.indices)
+    kernel = kernel_of(op, (*node.operands, *node.results))
     stored = [result.dtype.numpy for result in node.results]
     unread = [i for i in range(count) if op.operand(i)[1] is SHAPE_OF]
     read = [operand for i, operand in enumerate(node.operands) if i not in unread]

@@ -202,10 +202,13 @@ class Schedule:
         constants = [value for value in wanted.difference(made) if value not in place]
         self.constants = [value.constant for value in constants]
         place.update({value: len(inputs) + i for i, value in enumerate([*constants, *made])})
-        self.wiring = [
-            (_placed(step), [place[value] for value in step.inputs]) for step in self.steps
-        ]
         self.results = [place[value] for value in outputs]
+        self.wiring: list[tuple[Callable[[list[Any]], list[Any]], list[int], set[int]]] = []
+        alive = set(self.results)
+        for step in reversed(self.steps):
+            places = [place[value] for value in step.inputs]
+            self.wiring.insert(0, (_placed(step), places, set(places) - alive))
+            alive.update(places)
         direct = only and only.inputs == list(inputs) and only.outputs == list(outputs)
         self.alone = (
             only if isinstance(only, Piece) and direct and not only.device else None
@@ -220,8 +223,10 @@ class Schedule:
 
     def _run(self, values: Sequence[Any]) -> list[Any]:
         known = [*values, *self.constants]
-        for run, places in self.wiring:
+        for run, places, dead in self.wiring:
             known += run([known[place] for place in places])
+            for place in dead:
+                known[place] = None
         results = [known[place] for place in self.results]
         # Each is a new value, as those of a piece are, so that a tape can tell them apart.
         return [value.alias() if isinstance(value, Concrete) else value for value in results]

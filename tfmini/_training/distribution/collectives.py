@@ -105,7 +105,7 @@ class _Collective:
             for operand, result in zip(operands, results):
                 frame.set(result, mesh.combined(frame.get(operand), how, axis))
 
-        builder.steps.append(step)
+        builder.block.add(step, operands, results)
         builder.collectives.append((how, results))
         return results
 
