@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from collections.abc import Callable
 from typing import Any
@@ -47,6 +48,7 @@ def connect() -> None:
     hooks.cast, hooks.stack, hooks.pack_index = cast, join.stack, join.pack_index
     hooks.ensure_shape, hooks.boolean_mask, hooks.cast_item = ensure_shape, boolean_mask, cast_item
 
+    hooks.compiled_runner = functools.cache(functools.partial(runner, always_compile=True))
     hooks.runner, hooks.lift, hooks.jacobians = runner, lift, jacobians
     hooks.evaluate, hooks.last_operation = evaluate, last_operation
     hooks.dataset = _on_first_use("tfmini._data.dataset", "from_handle")

@@ -46,6 +46,7 @@ ensure_shape: Callable[[Tensor, Any], Tensor]
 boolean_mask: Binary
 
 runner: Callable[[Op], Run]  # the eager engine
+compiled_runner: Callable[[Op], Run]  # the same, always on XLA
 lift: Callable[[Any, Tensor], Tensor]  # computes a tensor of the graph being traced, now
 jacobians: Callable[..., list[Tensor | None]]
 evaluate: Callable[[object, Any, Any], Any]  # a fetch, with a feed_dict, in a session

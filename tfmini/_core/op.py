@@ -72,6 +72,8 @@ class Op:
     elements: A kernel that works on object arrays of sizes, so that they keep their identity.
     runs_on: "host" for NumPy alone, as any op whose shape depends on data; "xla" for XLA alone.
     quick_on_numpy: `quick_on_numpy(*values, **attrs)` tells if NumPy wins, eagerly on the CPU.
+    in_doubt: `in_doubt(*arrays, *results, **attrs)` tells if NumPy's results may differ from XLA's
+        by more than rounding, as for a singular matrix. XLA is then asked.
     in_place: For an update of the first operand, `in_place(xp, ok, *arrays, **attrs)`, which is
         the kernel if the scalar `ok` is true and otherwise changes nothing.
     conforms: Its result is its first operand whenever the two have one shape.
@@ -97,6 +99,7 @@ class Op:
     elements: Callable[..., Any] | None = None
     runs_on: Literal["any", "host", "xla"] = "any"
     quick_on_numpy: Callable[..., bool] | None = None
+    in_doubt: Callable[..., bool] | None = None
     in_place: Callable[..., Any] | None = None
     conforms: bool = False
     effect: bool = False

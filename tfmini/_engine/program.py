@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from tfmini._core import limits
+from tfmini._core import devices, hooks, limits
 from tfmini._core.context import HOST, context, setting
 from tfmini._core.dtypes import SHAPE_OF, DType, as_dtype
 from tfmini._core.errors import InternalError, OpError, Source
@@ -234,8 +234,22 @@ def _run_now(step: Step, frame: Frame) -> None:
 
 def kernel_of(op: Op, values: Iterable[Value]) -> Any:
     """A kernel that may run the user's code, or that reads or writes text, keeps denormals."""
-    is_plain = op.runs_on == "host" and (op.effect or any(v.dtype.numpy.hasobject for v in values))
-    return denormals.kept(op.kernel) if op.kernel and is_plain else op.kernel
+    kernel: Any = op.kernel
+    if op.runs_on == "host" and (op.effect or any(v.dtype.numpy.hasobject for v in values)):
+        return kernel and denormals.kept(kernel)
+    if op.runs_on != "xla" and op.in_doubt is None:
+        return kernel
+
+    def or_through_xla(xp: Namespace, *arrays: Array, **attrs: Any) -> Any:
+        if xp is not np:
+            return kernel(xp, *arrays, **attrs)
+        if op.in_doubt:
+            results = kernel(xp, *arrays, **attrs)
+            if devices.forked or not op.in_doubt(*arrays, *as_list(results), **attrs):
+                return results
+        return _through_xla(op, arrays, attrs)
+
+    return or_through_xla
 
 
 def is_size_like(value: Value) -> bool:
@@ -261,13 +275,9 @@ def _kernel_step(
     kernel = kernel_of(op, (*operands, *slots))
 
     def step(frame: Frame) -> None:
-        xp, arrays = frame.xp, map(frame.get, operands)
-        results: Any
+        xp = frame.xp
         try:
-            if xp is np and op.runs_on == "xla":
-                results = _through_xla(op, list(arrays), attrs)
-            else:
-                results = kernel(xp, *arrays, **attrs)
+            results = kernel(xp, *map(frame.get, operands), **attrs)
         except OpError as error:
             raise error._reworded(after=str(source or "")) from error.__cause__
         if len(slots) == 1 and results.__class__ is not list:
@@ -282,13 +292,13 @@ def _kernel_step(
 
 
 @denormals.kept
-def _through_xla(op: Op, arrays: list[Array], attrs: Attrs) -> list[Array]:
+def _through_xla(op: Op, arrays: Sequence[Array], attrs: Attrs) -> list[Array]:
     values = [
         Concrete.of(array, as_dtype(array.dtype)) if isinstance(array, np.ndarray) else array
         for array in arrays
     ]
     with setting(device=None if context.device is HOST else context.device):
-        return [result.numpy() for result in as_list(op.run(values, attrs))]
+        return [result.numpy() for result in as_list(hooks.compiled_runner(op)(values, attrs))]
 
 
 class Program:

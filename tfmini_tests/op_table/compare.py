@@ -221,7 +221,8 @@ def at_the_edges(row, call, count):
             with setting(device=None):
                 ours = attempt(outputs, edged)
             found = list(_arrays(row, "edges", ours, expected, prefix))
-            if not (found or isinstance(ours, Failure)):
+            given = any(_denormals(x).any() for x in edged.arrays)  # either may pass one on
+            if not (found or given or isinstance(ours, Failure)):
                 found = [
                     (prefix + "denormal", "edges", x, y)
                     for x, y in zip(ours, expected)

@@ -11,6 +11,13 @@ from tfmini_tests.support import expect_none, on_numpy
 
 FAMILY = {row: family for family in families() for row in rows_of(family)}
 each_row = pytest.mark.parametrize("row", FAMILY, ids=lambda row: f"{FAMILY[row]}-{row.name}")
+# Ties make a matrix nearly singular, which magnifies rounding, and a sequence unsorted. A remainder
+# is exact, and may be a denormal.
+ILL_POSED = {f"linalg.{name}": ["gradient value"] for name in ("det", "lstsq", "qr", "svd")} | {
+    "linalg.expm": ["value", "gradient value"],
+    "searchsorted": ["value"],
+    "math.floormod": ["denormal"],
+}
 
 
 def succeeds(row, call):
@@ -52,7 +59,8 @@ def test_xla_agrees_with_numpy(row):
 def test_the_engines_agree_at_the_edges(row):
     tf.config.set_engine("xla")
     call = next(call for call in [*row.samples, *draws(row, 20)] if succeeds(row, call))
-    expect_none(compare.at_the_edges(row, call, 40))
+    found = compare.at_the_edges(row, call, 40)
+    expect_none(d for d in found if d.kind not in ILL_POSED.get(row.name, ()))
 
 
 @each_row

@@ -32,7 +32,14 @@ def _cast_kernel(xp: Namespace, x: Array, *, dtype: DType) -> Array:
         x = x.real
     if dtype.is_integer and x.dtype.kind not in "biu":
         return _truncate(xp, x, dtype)
-    return x.astype(dtype.numpy)
+    return as_numbers(xp, x, dtype.numpy) if x.dtype == bool else x.astype(dtype.numpy)
+
+
+def as_numbers(xp: Namespace, mask: Array, dtype: np.dtype) -> Array:
+    """Ones and zeros. XLA turns a product with a converted mask into a choice, which loses NaN."""
+    if xp is np or dtype.kind in "iu":
+        return mask.astype(dtype)
+    return xp.where(mask, np.ones((), dtype), np.zeros((), dtype))
 
 
 def _truncate(xp: Namespace, x: Array, dtype: DType) -> Array:

@@ -21,7 +21,12 @@ from tfmini._ops.array.cast import cast
 from tfmini._ops.array.join import concat, or_zeros
 from tfmini._ops.array.shapes import size_along
 from tfmini._ops.linalg.diagonals import band_part, diag, diag_part
-from tfmini._ops.linalg.lapack import in_small_batches
+from tfmini._ops.linalg.lapack import (
+    in_small_batches,
+    near_singular,
+    near_singular_below,
+    repeats_a_value,
+)
 from tfmini._ops.linalg.matmul import adjoint, matmul
 from tfmini._ops.linalg.solve import square_shape, triangular_solve
 from tfmini._ops.math.elementwise import divide_no_nan, lesser_size
@@ -63,6 +68,7 @@ _CHOLESKY = Op(
     lambda x: square_shape(x.shape, "input"),
     rounded_once(_cholesky_kernel),
     gradients=[_cholesky_gradient],
+    in_doubt=near_singular_below,
     costly=True,
 )
 
@@ -138,7 +144,15 @@ def _qr_pullback(upstreams: Any, results: Any, operands: Any, _: Any, *, full: b
     return [concat([adjoint(left), q @ of_rest], -1)]
 
 
-_QR = Op("qr", {"input": INEXACT}, _qr_rule, _qr_kernel, pullback=_qr_pullback, costly=True)
+_QR = Op(
+    "qr",
+    {"input": INEXACT},
+    _qr_rule,
+    _qr_kernel,
+    pullback=_qr_pullback,
+    in_doubt=near_singular,
+    costly=True,
+)
 
 
 @dispatchable
@@ -209,7 +223,15 @@ def _svd_pullback(
     return [matmul(left, v, adjoint_b=True) + matmul(u, right, adjoint_b=True)]
 
 
-_SVD = Op("svd", {"tensor": INEXACT}, _svd_rule, _svd_kernel, pullback=_svd_pullback, costly=True)
+_SVD = Op(
+    "svd",
+    {"tensor": INEXACT},
+    _svd_rule,
+    _svd_kernel,
+    pullback=_svd_pullback,
+    in_doubt=repeats_a_value,
+    costly=True,
+)
 
 
 @dispatchable
@@ -249,7 +271,13 @@ def _eigh_pullback(upstreams: Any, results: Any, *_: Any) -> list[Tensor]:
 
 
 _EIGH = Op(
-    "eigh", {"tensor": INEXACT}, _eigh_rule, _eigh_kernel, pullback=_eigh_pullback, costly=True
+    "eigh",
+    {"tensor": INEXACT},
+    _eigh_rule,
+    _eigh_kernel,
+    pullback=_eigh_pullback,
+    in_doubt=repeats_a_value,
+    costly=True,
 )
 
 

@@ -33,7 +33,7 @@ from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import size_along, stop_gradient
 from tfmini._ops.linalg.diagonals import band_part, diag, diag_part, set_diag
 from tfmini._ops.linalg.factorise import if_finite, over_gaps
-from tfmini._ops.linalg.lapack import in_small_batches
+from tfmini._ops.linalg.lapack import in_small_batches, near_singular
 from tfmini._ops.linalg.matmul import adjoint, matmul
 from tfmini._ops.linalg.solve import refusing_singular, solve, square_shape, triangular_solve
 from tfmini._ops.math.arithmetic import conj
@@ -84,7 +84,15 @@ def _lu_pullback(gs: Any, results: Any, *_: Any, dtype: DType) -> list[Tensor]:
     return [_permuted(whole, results[1], undo=True)]
 
 
-_LU = Op("lu", {"input": INEXACT}, _lu_rule, _lu_kernel, pullback=_lu_pullback, costly=True)
+_LU = Op(
+    "lu",
+    {"input": INEXACT},
+    _lu_rule,
+    _lu_kernel,
+    pullback=_lu_pullback,
+    in_doubt=near_singular,
+    costly=True,
+)
 _FACTORISED = refusing_singular("lu", "input")
 
 

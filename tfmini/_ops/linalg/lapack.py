@@ -1,4 +1,6 @@
-"""What keeps batches of factorisations from hanging on the CPU.
+"""What keeps factorisations alike on both engines, and batches of them from hanging on the CPU.
+
+NumPy factorises in float64, so where rounding decides an answer XLA must give it.
 
 Older JAX shares a large batch out among XLA's threads, and waits for the shares on one of those
 threads. As many such calls at once as there are cores then wait for ever.
@@ -15,9 +17,34 @@ import jax
 import numpy as np
 
 from tfmini._core.op import Array, Namespace
+from tfmini._ops.math.precision import not_finite, widened
 
 _CAN_HANG = jax.__version_info__ < (0, 12, 2)
 _UNSHARED = 2000  # JAX shares out no batch whose longest sides, cubed, add up to this or less
+
+
+def _vanish(small: Array, large: Array) -> bool:
+    """Whether, in some matrix, one of `small` is lost in rounding beside the largest of `large`."""
+    rounding = 100 * np.finfo(large.dtype).eps
+    return bool((abs(small) <= rounding * abs(large).max(-1, keepdims=True, initial=0)).any())
+
+
+def near_singular(x: Array, *rest: Array, **_: object) -> bool:
+    if not_finite(x, *rest):
+        return True
+    values = np.linalg.svdvals(widened(x))
+    return _vanish(values, values)
+
+
+def near_singular_below(x: Array, *rest: Array, **_: object) -> bool:
+    """The same for a Hermitian matrix that is given by its lower triangle."""
+    return near_singular(np.tril(x) + np.tril(x, -1).conj().mT, *rest)
+
+
+def repeats_a_value(x: Array, values: Array, *vectors: Array, **_: object) -> bool:
+    """Whether the vectors are one basis among many."""
+    gaps = np.concatenate([np.diff(values), values], -1)
+    return bool(vectors) and _vanish(gaps, values)
 
 
 def in_small_batches(kernel: Callable[..., Any]) -> Callable[..., Any]:

@@ -18,10 +18,10 @@ from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import sum_like
 from tfmini._ops.array.join import or_zeros
 from tfmini._ops.linalg.diagonals import band_part
-from tfmini._ops.linalg.lapack import in_small_batches
+from tfmini._ops.linalg.lapack import in_small_batches, near_singular
 from tfmini._ops.linalg.matmul import matmul
 from tfmini._ops.math.arithmetic import conj
-from tfmini._ops.math.precision import rounded_once, widened
+from tfmini._ops.math.precision import not_finite, rounded_once, widened
 
 
 def square_shape(shape: Shape, argument: str) -> Shape:
@@ -110,6 +110,7 @@ _SOLVE = Op(
     _solve_rule,
     _solve_kernel,
     pullback=_solve_pullback,
+    in_doubt=near_singular,
     costly=True,
 )
 _INVERSE = Op(
@@ -118,6 +119,7 @@ _INVERSE = Op(
     lambda x, *, adjoint: _with_flags(x, square_shape(x.shape, "input")),
     _inverse_kernel,
     pullback=_inverse_pullback,
+    in_doubt=near_singular,
     costly=True,
 )
 
@@ -202,6 +204,7 @@ _TRIANGULAR = Op(
     _system_rule,
     rounded_once(_triangular_kernel),
     pullback=_triangular_pullback,
+    in_doubt=not_finite,
     costly=True,
 )
 
@@ -232,6 +235,7 @@ _DET = Op(
     {"input": INEXACT},
     lambda x: square_shape(x.shape, "input") and x.shape[:-2],
     rounded_once(_det_kernel),
+    in_doubt=near_singular,
     gradients=[lambda g, y, x: (g * conj(y))[..., None, None] * inv(x, adjoint=True)],
     costly=True,
 )
@@ -280,6 +284,7 @@ _SLOGDET = Op(
     _slogdet_rule,
     _slogdet_kernel,
     pullback=_slogdet_pullback,
+    in_doubt=near_singular,
     costly=True,
 )
 

@@ -28,6 +28,7 @@ from tfmini._core.sizes import Size, exact_quotient, floor_quotient, is_nonnegat
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._ops.array.broadcast import elementwise
 from tfmini._ops.array.cast import cast
+from tfmini._ops.math.precision import opaque
 
 
 def _plus(xp: Namespace, x: Array, y: Array) -> Array:
@@ -46,9 +47,12 @@ def _times(xp: Namespace, x: Array, y: Array) -> Array:
 
 def quotient(xp: Namespace, x: Array, y: Array) -> Array:
     """x / y. Left to itself XLA's CPU multiplies by a reciprocal, and 41 / 41 comes out below 1."""
-    if xp is not np and on_cpu():
+    if xp is np or not on_cpu():
+        return x / y
+    if jax.__version_info__ < (0, 11):  # later ones fuse nothing across a barrier
         y = jax.lax.optimization_barrier(xp.broadcast_to(y, np.broadcast_shapes(x.shape, y.shape)))
-    return x / y
+        return opaque(xp, x / y)
+    return opaque(xp, x / xp.where(x != x, x, y))
 
 
 def truncated_quotient(xp: Namespace, x: Array, y: Array) -> Array:
@@ -124,7 +128,7 @@ _FLOORDIV = elementwise(
 _FLOORMOD = elementwise(
     "floormod",
     {"x": REAL, "y": REAL},
-    lambda xp, x, y: x % y,
+    lambda xp, x, y: x % (y * y.dtype.type(1)),  # or fmod would divide by a denormal
     lambda g, *_: g,
     lambda g, _, x, y: -g * (x // y),
     check=NO_ZERO_DIVISOR,

@@ -22,7 +22,7 @@ from tfmini._ops.array.create import zeros_like
 from tfmini._ops.array.select import select
 from tfmini._ops.math.arithmetic import conj, quotient, true_division
 from tfmini._ops.math.complex_numbers import real_valued
-from tfmini._ops.math.precision import rounded_once
+from tfmini._ops.math.precision import opaque, rounded_once
 
 
 def smooth(
@@ -38,7 +38,10 @@ def smooth(
         def kernel(xp: Namespace, x: Array) -> Array:
             return getattr(xp, spelling)(x)
 
-    return elementwise(name, {"x": family}, rounded_once(kernel), gradient, costly=True)
+    def alone(xp: Namespace, x: Array) -> Array:
+        return kernel(xp, x) if xp is np else opaque(xp, kernel(xp, opaque(xp, x)))
+
+    return elementwise(name, {"x": family}, rounded_once(alone), gradient, costly=True)
 
 
 def greater_size(a: Size, b: Size) -> Size:
@@ -57,8 +60,10 @@ GREATER_SIZE, LESSER_SIZE = np.frompyfunc(greater_size, 2, 1), np.frompyfunc(les
 
 
 def _pow_kernel(xp: Namespace, x: Array, y: Array) -> Array:
+    if xp is np and x.dtype.kind == "f" and y.size == 1 and y == 0.5:  # NumPy would take the root
+        return np.where(x == -np.inf, np.inf, np.power(x, y))
     if x.dtype.kind != "i":
-        return xp.power(x, y)
+        return opaque(xp, xp.power(opaque(xp, x), y))
     y = xp.maximum(y, 0)
     if xp is np:
         return np.power(x, y)

@@ -181,7 +181,7 @@ def _packs(xp: Namespace, x: Array) -> bool:
 def _packed_argsort(xp: Namespace, x: Array, axis: int, descending: bool) -> Array:
     """Each position rides below its key: the CPU sorts one array of integers five times sooner."""
     if x.dtype.kind not in "iu":  # as integers in the same order, with both zeros and all NaN equal
-        bits = widened(x).view(np.int32)
+        bits = xp.where(x == 0, 0, widened(x).view(np.int32))  # denormals too
         x = xp.where(x != x, int32.max, ((bits & int32.max) ^ (bits >> 31)) - (bits >> 31))
     keys = x.astype(np.int64) * (-(2**31) if descending else 2**31)
     positions = xp.arange(x.shape[axis], dtype=np.int64).reshape(-1, *[1] * (~axis % x.ndim))

@@ -41,9 +41,16 @@ def _lgamma_kernel(xp: Namespace, x: Array) -> Array:
 
 
 def _polygamma_kernel(xp: Namespace, x: Array, *, order: int) -> Array:
-    if order:
-        return special(xp).polygamma(order, x)
-    return xp.where(x == 0, -np.inf, special(xp).digamma(x))
+    if not order:
+        return xp.where(x == 0, -np.inf, special(xp).digamma(x))
+    # JAX's series holds for a positive x only. The reflection needs a derivative of the cotangent.
+    slope = np.polynomial.Polynomial([0, 1])
+    for _ in range(order):
+        slope = slope.deriv() * [-np.pi, 0, -np.pi]
+    pole = xp.polyval(slope.coef[::-1].astype(x.dtype), 1 / xp.tan(np.pi * (x - xp.round(x))))
+    found = xp.where(xp.isinf(x), 0, special(xp).polygamma(order, xp.where(x < 0, 1 - x, x)))
+    pole = xp.where(x == xp.round(x), (-1) ** order * np.inf, pole)
+    return xp.where(x < 0, (-1) ** order * found - np.pi * pole, found)
 
 
 _SIGMOID = smooth("sigmoid", lambda g, y, x: g * conj(y * (1 - y)), _sigmoid_kernel)

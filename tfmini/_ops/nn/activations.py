@@ -16,7 +16,7 @@ from tfmini._core.dtypes import FLOAT, REAL, DTypeSet, float32
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
-from tfmini._ops.array.cast import cast
+from tfmini._ops.array.cast import as_numbers, cast
 from tfmini._ops.array.create import zeros_like
 from tfmini._ops.math.precision import widened
 from tfmini._ops.math.special import sigmoid
@@ -57,9 +57,21 @@ def _activation(
     )
 
 
-_RELU = _activation("relu", REAL, lambda xp, x: xp.maximum(x, 0), lambda xp, y: y > 0, None, True)
+_RELU = _activation(
+    "relu",
+    REAL,
+    lambda xp, x: xp.maximum(x, 0),
+    lambda xp, y: as_numbers(xp, y > 0, y.dtype),
+    None,
+    True,
+)
 _RELU6 = _activation(
-    "relu6", REAL, lambda xp, x: xp.clip(x, 0, 6), lambda xp, y: (y > 0) & (y < 6), None, True
+    "relu6",
+    REAL,
+    lambda xp, x: xp.clip(x, 0, 6),
+    lambda xp, y: as_numbers(xp, (y > 0) & (y < 6), y.dtype),
+    None,
+    True,
 )
 
 

@@ -19,6 +19,7 @@ from tfmini._core.sizes import Shape, all_known, is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array import shapes
+from tfmini._ops.math.precision import not_finite
 from tfmini._ops.nn import convolution_kernels as kernels
 from tfmini._ops.nn import sliding
 from tfmini._ops.nn.convolution_kernels import Geometry
@@ -92,6 +93,7 @@ def _convolution(name: str) -> Op:
             lambda g, _, x, filters, *, geometry: _for_input(g, filters, x, geometry),
             lambda g, _, x, filters, *, geometry: _for_filters(x, g, filters, geometry),
         ],
+        in_doubt=not_finite,  # XLA multiplies the padding too
         costly=True,
     )
 
@@ -109,6 +111,7 @@ _TRANSPOSED = Op(
         lambda h, _, g, filters, *, shape, geometry: _for_filters(h, g, filters, geometry),
     ],
     id="conv2d_transpose",
+    in_doubt=not_finite,
     costly=True,
 )
 _FOR_FILTERS = Op(
@@ -121,6 +124,7 @@ _FOR_FILTERS = Op(
         lambda h, _, x, g, *, shape, geometry: _for_input(g, h, x, geometry),
         lambda h, _, x, g, *, shape, geometry: _CONV2D(x, h, geometry=geometry),
     ],
+    in_doubt=not_finite,
     costly=True,
 )
 

@@ -143,6 +143,17 @@ def _max_kernel(xp: Namespace, x: Array, *, window: Window) -> Array:
     return _first_maxima(x, window)[0]
 
 
+def _first_inside(shape: KnownShape, window: Window) -> Array:
+    """The first place in each window that is no padding."""
+    places = [
+        np.maximum(before - np.arange(count if before else 1) * stride, 0)
+        for count, stride, (before, _) in zip(
+            window.pooled(shape), window.strides, window.pads(shape)
+        )
+    ]
+    return np.ravel_multi_index(np.ix_(*places), window.sizes, "clip").astype(np.int32)
+
+
 def _max_backward_kernel(xp: Namespace, x: Array, g: Array, *, window: Window) -> Array:
     if not g.size:
         return xp.zeros_like(x)
@@ -154,9 +165,11 @@ def _max_backward_kernel(xp: Namespace, x: Array, g: Array, *, window: Window) -
         return flat.reshape(x.shape)
     # Not by comparing with the saved maxima: `x` may be computed again, and round differently.
     best, *others = _taps(x, window)
-    winner = jnp.zeros(g.shape, np.int32)
+    winner: Array = _first_inside(x.shape, window)
     for place, tap in enumerate(others, 1):
-        winner, best = jnp.where(tap > best, place, winner), jnp.maximum(best, tap)
+        wins = ~(tap <= best) & (best == best)
+        winner, best = jnp.where(wins, place, winner), jnp.maximum(best, tap)
+    winner = jnp.broadcast_to(winner, g.shape)
     return _spread(
         lambda place, winner, g: jnp.where(winner == place, g, 0), [winner, g], x.shape, window
     )
