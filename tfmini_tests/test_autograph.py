@@ -185,7 +185,7 @@ def kept_when_an_assignment_fails(x):
 @alike
 def closures(x):
     scale = 1.0
-    scaled = lambda: x * scale  # noqa: E731
+    scaled = lambda: x * scale
 
     def bump():
         nonlocal x

@@ -32,7 +32,7 @@ def switch(x):
 
 def counted(x):
     weights = tf.transpose(x) @ x
-    body = lambda i, h: (i + 1, tf.tanh(h @ weights * 0.3) + x)  # noqa: E731
+    body = lambda i, h: (i + 1, tf.tanh(h @ weights * 0.3) + x)
     return tf.while_loop(lambda i, h: i < tf.shape(x)[0], body, (0, x))[1]
 
 
@@ -233,7 +233,7 @@ def test_a_loop_relaxes_a_size_that_only_tfmini_knew():
     @tf.function(input_signature=[tf.TensorSpec([None, 2, 3])])
     def widen(x):
         flat = tf.reshape(x, [tf.shape(x)[0], -1])
-        body = lambda i, y: (i + 1, tf.concat([y, y], 1))  # noqa: E731
+        body = lambda i, y: (i + 1, tf.concat([y, y], 1))
         return tf.while_loop(lambda i, y: i < 2, body, (0, flat))[1]
 
     assert widen(tf.ones([5, 2, 3])).shape == [5, 24]
@@ -243,7 +243,7 @@ def test_an_unconnected_source_has_no_gradient_through_control_flow():
     @tf.function
     def run(x, y):
         z = tf.cond(y > 0, lambda: x * 2, lambda: x + tf.stop_gradient(y))
-        return tf.while_loop(lambda a, b: a < 9, lambda a, b: (a * 2, b * 2), (z, y))[0]
+        return tf.while_loop(lambda a, b: a < 9, lambda a, b: (a * 2, b * 2), (z, tf.floor(y)))[0]
 
     x, y = tf.constant(1.0), tf.constant(1.0)
     with tf.GradientTape() as tape:
@@ -353,7 +353,7 @@ def test_a_loop_that_the_host_drives_writes_large_carries_in_place(monkeypatch):
     copies, copy = [], xla._copy
     monkeypatch.setattr(xla, "_copy", lambda *args: copies.append(1) or copy(*args))
     donations, finish = [], xla.Executable._finish
-    spy = lambda self, *args: donations.extend(self.donated) or finish(self, *args)  # noqa: E731
+    spy = lambda self, *args: donations.extend(self.donated) or finish(self, *args)
     monkeypatch.setattr(xla.Executable, "_finish", spy)
     sums = np.where(table > 0.99, table, 0).sum(1, keepdims=True)
     results = []

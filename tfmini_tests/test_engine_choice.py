@@ -1,6 +1,7 @@
 """When a program runs on NumPy, when it compiles, and what the compiler's threads promise."""
 
 import threading
+import tracemalloc
 
 import jax
 import numpy as np
@@ -239,3 +240,52 @@ def test_ctrl_c_does_not_wait_for_the_compiler():
     """
     )
     assert done.stdout.splitlines() == ["compiling", "True [1.0, 4.0]"]
+
+
+def test_determinism_is_never_left_out(monkeypatch):
+    monkeypatch.setattr(compiler, "DETERMINISTIC", "xla_no_such_determinism")
+    monkeypatch.setattr(xla, "_QUICKLY", {"xla_no_such_determinism": True})
+    with raises(tf.errors.UnimplementedError, "enable_op_determinism", "xla_no_such_determinism"):
+        tf.function(lambda x: x * 43, jit_compile=True)(vector(2))
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda x: tf.math.log(tf.exp(x * 100)),
+        lambda x: tf.sqrt(tf.square(x * 1e30)),
+        lambda x: x * 1e-30 / (x * 1e-30) / (x * 1e-30) > 1e29,
+        lambda x: tf.cast(x < 0, tf.float32) * (x * np.nan),
+        lambda x: tf.math.divide_no_nan(x, tf.exp(-95.0)),
+    ],
+)
+def test_xla_does_no_algebra_that_moves_an_overflow(work):
+    on_numpy, compiled = (
+        tf.function(work, jit_compile=each)(vector(2) + 1) for each in (False, True)
+    )
+    np.testing.assert_array_equal(on_numpy, compiled)
+
+
+def test_python_keeps_its_denormals():
+    tiny = np.float32(1e-40)
+    kept = tf.function(lambda x: tf.numpy_function(lambda x: tiny * 2 > 0, [x * 2], tf.bool))
+    assert values(tf.constant(tiny) * 2 > 0) is False and values(kept(vector(1))) and tiny * 2 > 0
+
+
+def test_a_loop_frees_its_intermediates():
+    def chain(i, x):
+        for _ in range(50):
+            x = x * 1.0001 + 1
+        return i + 1, x
+
+    x = vector(2**18)
+    loop = tf.function(
+        lambda x: tf.while_loop(lambda i, _: i < 2, chain, (0, x))
+    ).get_concrete_function(x)
+    tracemalloc.start()
+    try:
+        with compiles(0):
+            loop(x)
+        assert tracemalloc.get_traced_memory()[1] < 10 * 2**20
+    finally:
+        tracemalloc.stop()

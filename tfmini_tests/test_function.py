@@ -3,6 +3,7 @@
 import collections
 import functools
 import gc
+import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -323,3 +324,29 @@ def test_a_concrete_function_takes_its_tensors_flat():
     assert float(trace(tf.constant(1.0), tf.constant(2.0))) == 8
     with raises(TypeError, "`d`", "int32"):
         trace(tf.constant(1), tf.constant(2.0))
+
+
+@tf.function
+def _doubled(x):
+    return x * 2
+
+
+def _tripled(x):
+    return x * 3
+
+
+class _Scaler(tf.Module):
+    def __init__(self):
+        self.factor = tf.Variable(4.0)
+
+    @tf.function
+    def scale(self, x):
+        return x * self.factor
+
+
+def test_a_function_is_pickled_without_its_traces():
+    functions = [_doubled, tf.function(_tripled, [tf.TensorSpec([])]), _Scaler().scale]
+    before = [values(function(1.0)) for function in functions]
+    copies = pickle.loads(pickle.dumps(functions))
+    assert [values(function(1.0)) for function in copies] == before == [2, 3, 4]
+    assert copies[1].input_signature == (tf.TensorSpec([]),)

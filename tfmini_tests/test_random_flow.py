@@ -124,7 +124,7 @@ def check(seed, second_order=False):
         traced = tf.function(lambda x, a: eager(plain, x, a), input_signature=specs)
     else:
         inner = tf.function(plain, input_signature=specs)
-        traced = lambda x, a: eager(inner, x, a)  # noqa: E731
+        traced = lambda x, a: eager(inner, x, a)
     draws = np.random.default_rng(seed)
     for size in (3, 1, 3):
         x, a = tf.constant(draws.normal(size=size)), tf.constant(draws.normal(size=()))

@@ -90,3 +90,20 @@ def test_bad_summaries_are_named(call, words, tmp_path):
     ):
         call()
     assert not events(tmp_path)
+
+
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_summaries_keep_their_order_across_engines(replicas, tmp_path):
+    writer = tf.summary.create_file_writer(tmp_path)
+    strategy = tf.distribute.MirroredStrategy([f"CPU:{n}" for n in range(replicas)])
+
+    def log(x, first):
+        for step in range(4):  # each has less to compute than the one before
+            tf.summary.scalar("x", tf.reduce_sum(tf.sin(x[step * 300 :])), first + step)
+
+    compiled = tf.function(lambda *args: strategy.run(log, args), jit_compile=True)
+    with writer.as_default():
+        for first in range(0, 15, 5):
+            compiled(tf.ones([1000, 500]), tf.constant(first))
+            tf.summary.scalar("x", 0.0, first + 4)
+    assert [step for _, step, _, _ in events(tmp_path)] == list(range(15))

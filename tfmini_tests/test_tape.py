@@ -76,7 +76,7 @@ def test_output_gradients_must_fit():
 def test_unconnected_gradients(run, cut):
     for function in (cut, tf.function(cut)):
         for option, expected in [("none", None), (tf.UnconnectedGradients.ZERO, [0, 0])]:
-            body = lambda x: gradient(function, x, unconnected_gradients=option)  # noqa: B023, E731
+            body = lambda x: gradient(function, x, unconnected_gradients=option)  # noqa: B023
             assert run(body, [1.5, 2.5]) == expected
 
 
@@ -296,3 +296,63 @@ def test_a_gradient_has_the_shape_that_was_read_of_a_resized_variable():
         y = v[1] * 5
     v.assign([1.0] * 7)
     assert values(tape.gradient(y, v)) == [0, 5, 0]
+
+
+_TWO_RESULTS = {
+    "call": lambda a, b: tf.function(lambda x, y: (x * 2, tf.sqrt(y - 1) + tf.sqrt(x - 1)))(
+        a + 0, b + 0
+    ),
+    "captures": lambda a, b: tf.function(lambda: (a * 2, b * 3))(),
+    "cond": lambda a, b: tf.function(
+        lambda: tf.cond(a > 0, lambda: (a * 2, b * 3), lambda: (a + 0, b + 0))
+    )(),
+    "loop": lambda a, b: tf.function(
+        lambda: tf.while_loop(lambda x, _: x < 2, lambda x, y: (x * 2, y * b), (a + 0, 1.0))
+    )(),
+}
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "traced"])
+@pytest.mark.parametrize("kind", _TWO_RESULTS)
+def test_what_reaches_only_an_unused_result_gets_zeros(kind, wrap):
+    a, b, apart = tf.Variable(1.0), tf.Variable(1.0), tf.Variable(1.0)
+
+    def gradients():
+        with tf.GradientTape() as tape:
+            first, _ = _TWO_RESULTS[kind](a, b)
+            first += tf.function(
+                lambda: (a * 0, tf.cast(apart, tf.int32), tf.stop_gradient(apart))
+            )()[0]
+        return tape.gradient(first, [a, b, apart])
+
+    assert values(wrap(gradients)()) == [2, 0, None]
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["outside", "inside"])
+def test_a_custom_gradient_calls_its_own_function_twice(wrap):
+    calls = []
+
+    @tf.custom_gradient
+    def growth(x):
+        calls.append(x)
+        return (y := tf.exp(x)), lambda upstream: upstream * (growth(x) + growth(x) + 0 * y)
+
+    def slopes(x):
+        with tf.GradientTape() as outer:
+            outer.watch(x)
+            with tf.GradientTape() as inner:
+                inner.watch(x)
+                y = tf.function(growth)(x)
+            first = inner.gradient(y, x)
+        return first, outer.gradient(first, x)
+
+    assert values(wrap(slopes)(tf.constant(0.0))) == (2, 4) and len(calls) < 10
+
+
+def test_endless_recursion_in_a_custom_gradient_is_raised():
+    def endless(upstream):
+        return endless(upstream)
+
+    same = tf.custom_gradient(lambda x: (x, endless))
+    with pytest.raises(RecursionError):
+        tf.function(same)(tf.constant(1.0))

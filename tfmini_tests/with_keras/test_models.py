@@ -1,5 +1,7 @@
 """Keras models on tfmini: inputs, compilation, errors, files and devices."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -189,3 +191,22 @@ def test_tensorboard_reads_event_files_in_a_process_that_uses_keras(tmp_path):
     (path,) = tmp_path.iterdir()
     for _ in range(2):
         assert [e.step for e in EventFileLoader(str(path)).Load() if e.summary.value] == [3]
+
+
+def test_fit_recovers_from_overflows_under_mixed_float16():
+    def losses(policy, optimizer):
+        model = keras.Sequential(
+            [keras.Input([4]), keras.layers.Dense(1, None, False, "zeros", dtype=policy)]
+        )
+        model.compile(optimizer, "mse")
+        x = np.random.default_rng(0).standard_normal((256, 4), "f")
+        return model.fit(x, 10 * x.sum(1), 8, epochs=2, verbose=0).history["loss"]
+
+    scaled = keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(0.05))
+    assert losses("mixed_float16", scaled)[-1] < 1 and scaled.dynamic_scale.numpy() < 2**15
+
+
+def test_a_pickled_metric_keeps_its_count():
+    mean = keras.metrics.Mean()
+    mean.update_state([1.0, 2.0])
+    assert float(pickle.loads(pickle.dumps(mean)).result()) == 1.5

@@ -38,6 +38,7 @@ def adapt(serving: bool) -> None:
     from keras.src.backend.tensorflow import optimizer, rnn, trainer
     from keras.src.backend.tensorflow.ops import nn
     from keras.src.callbacks import TensorBoard
+    from keras.src.metrics import Metric
     from keras.src.optimizers import LossScaleOptimizer
 
     folder = os.path.dirname(sys.modules["keras.src"].__file__ or "")
@@ -46,6 +47,7 @@ def adapt(serving: bool) -> None:
     # cuDNN's fused RNNs are TensorFlow's; XLA runs the loop.
     replace(rnn, "_is_gpu_available", lambda: False)
     wrap(trainer.TFEpochIterator, "__next__", _counting_down)
+    wrap(Metric, "__reduce__", _with_state)
     replace(TensorBoard, "_start_trace", _start_profile)
     replace(TensorBoard, "_stop_trace", _stop_profile)
     wrap(LossScaleOptimizer, "_common_apply", lambda apply: _on_sums(apply, lambda _: True))
@@ -65,6 +67,19 @@ def _counting_down(advance: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return step
 
     return counted
+
+
+def _with_state(reduce: Callable[[Any], object]) -> Callable[[Any], object]:
+    """Keras would pickle a metric's settings alone, and lose what it has counted."""
+    return lambda metric: (_metric, (reduce(metric), [v.numpy() for v in metric.variables]))
+
+
+def _metric(recipe: tuple[Callable[..., Any], tuple[object, ...]], state: list[object]) -> object:
+    metric = recipe[0](*recipe[1])
+    if len(metric.variables) == len(state):  # or else it makes them at its first update
+        for variable, value in zip(metric.variables, state):
+            variable.assign(value)
+    return metric
 
 
 def _seeing_ops(get_logits: Callable[..., Any]) -> Callable[..., Any]:

@@ -34,7 +34,7 @@ def comparison(name, dtypes, holds, fails):
 
 
 def sign(name, holds, fails):
-    draw = lambda r: call(few(r, r.dtype(REAL)))  # noqa: E731
+    draw = lambda r: call(few(r, r.dtype(REAL)))
     return Row(
         f"debugging.{name}", draw, samples=[call(holds)], bad=[call(fails), call(EDGES[-1:])]
     )
