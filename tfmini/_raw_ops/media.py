@@ -9,6 +9,7 @@ import tfmini as tf
 from tfmini._core.dtypes import DType
 from tfmini._core.errors import UnimplementedError
 from tfmini._core.tensor import Tensor
+from tfmini._ops.nn.ctc import sparse_ctc_loss
 from tfmini._raw_ops.random import op_seed
 from tfmini._raw_ops.sparse import parts
 from tfmini._raw_ops.table import by_name, pulled_back, raw_op, raw_ops
@@ -84,11 +85,20 @@ def _suppressed(
 
 
 @raw_op("CTCLoss")
-def _ctc_loss(logits: Tensor, indices: Tensor, values: Tensor, lengths: Tensor) -> list[Tensor]:
-    labels = tf.SparseTensor(indices, values, tf.reduce_max(indices, 0) + 1)
+def _ctc_loss(
+    logits: Tensor,
+    indices: Tensor,
+    values: Tensor,
+    lengths: Tensor,
+    preprocess_collapse_repeated: bool,
+    ctc_merge_repeated: bool,
+    ignore_longer_outputs_than_inputs: bool,
+) -> list[Tensor]:
+    labels = tf.SparseTensor(indices, values, tf.maximum(tf.reduce_max(indices, 0), 0) + 1)
+    flags = preprocess_collapse_repeated, ctc_merge_repeated, ignore_longer_outputs_than_inputs
 
     def loss(x: Tensor) -> Tensor:
-        return tf.nn.ctc_loss(labels, x, None, lengths, blank_index=-1)
+        return sparse_ctc_loss(labels, x, lengths, *flags)
 
     return [loss(logits), pulled_back(loss, logits, tf.ones_like(lengths, logits.dtype))]
 

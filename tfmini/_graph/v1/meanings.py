@@ -22,6 +22,7 @@ from tfmini._ops.array.roll import roll
 from tfmini._ops.array.shapes import rank, shape, size, stop_gradient
 from tfmini._ops.math.reductions import reduce_max
 from tfmini._ops.math.sorting import searchsorted
+from tfmini._ops.nn.ctc import sparse_ctc_loss
 
 # How many arguments have the same positions in both versions. Later ones need their keywords.
 _BY_COUNT = {
@@ -155,9 +156,20 @@ def _pool(
 
 
 def _ctc_loss(
-    new: Any, labels: Any, inputs: Operand, sequence_length: Operand, *, time_major: bool = True
+    new: Any,
+    labels: Any,
+    inputs: Operand | None = None,
+    sequence_length: Operand | None = None,
+    preprocess_collapse_repeated: bool = False,
+    ctc_merge_repeated: bool = True,
+    ignore_longer_outputs_than_inputs: bool = False,
+    time_major: bool = True,
+    logits: Operand | None = None,
 ) -> Any:
-    return new(labels, inputs, None, sequence_length, time_major, blank_index=-1)
+    flags = preprocess_collapse_repeated, ctc_merge_repeated, ignore_longer_outputs_than_inputs
+    return sparse_ctc_loss(
+        labels, logits if inputs is None else inputs, sequence_length, *flags, time_major
+    )
 
 
 def _beam_search(

@@ -22,18 +22,23 @@ from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Sizes, is_known
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops import runs
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import ones_like
-from tfmini._ops.array.gather import as_indices
+from tfmini._ops.array.gather import as_indices, gather
 from tfmini._ops.array.join import stack
+from tfmini._ops.array.masks import where
+from tfmini._ops.array.pad import pad
 from tfmini._ops.array.scatter_nd import scatter_nd
-from tfmini._ops.array.shapes import size as size_of
+from tfmini._ops.array.shapes import ensure_shape
 from tfmini._ops.linalg.matmul import MOVE_AXES
+from tfmini._ops.math.cumulative import cumsum
 from tfmini._ops.math.precision import widened
-from tfmini._ops.math.segments import unsorted_segment_sum
+from tfmini._ops.math.reductions import reduce_logsumexp, reduce_sum
+from tfmini._ops.math.sorting import argsort
 from tfmini._ops.math.special import special
 from tfmini._ops.nn.softmax import log_softmax
-from tfmini._ops.sparse.tensor import SparseTensor
+from tfmini._ops.sparse.tensor import SparseTensor, sparse_input
 
 _LOG_ZERO = math.log(1e-307)  # what TensorFlow takes for the logarithm of an impossible end
 
@@ -61,7 +66,7 @@ def _find_bad_length(argument: str, lengths: Array, most: int) -> Fault:
 
 
 def _loss_rule(
-    logs: Value, labels: Value, label_length: Value, logit_length: Value, *, blank: int
+    logs: Value, labels: Value, label_length: Value, logit_length: Value, *, blank: int, **_: Any
 ) -> list[Value]:
     frames, batch, classes = _frames_shape(logs, logit_length, "logit_length", blank)
     for argument, x, rank in (("labels", labels, 2), ("label_length", label_length, 1)):
@@ -79,8 +84,7 @@ def _find_bad_input(
     labels: Array,
     label_length: Array,
     logit_length: Array,
-    *,
-    blank: int,
+    **_: Any,
 ) -> Fault:
     (frames, _, classes), longest = logs.shape, labels.shape[1]
     no_class = ((labels < 0) | (labels >= classes)) & (xp.arange(longest) < label_length[:, None])
@@ -115,9 +119,13 @@ def _loss_kernel(
     logit_length: Array,
     *,
     blank: int,
+    merge: bool,
+    floor: float,
 ) -> list[Array]:
     """The loss, and each class's share of the paths at each frame. States are the labels with a
     blank around each; a path stays, moves on, or skips a blank between two different labels.
+    Unless repeats `merge`, it stays only on a blank, and may skip any. A path that cannot get to
+    the end has the log probability `floor` added.
     """
     (frames, batch, classes), count, never = (
         logs.shape,
@@ -126,7 +134,8 @@ def _loss_kernel(
     )
     labels, states = xp.pad(xp.clip(labels, 0, classes - 1), [(0, 0), (0, 1)]), np.arange(count)
     spelt = xp.where(states % 2, labels[:, states // 2], blank % classes).astype(np.int32)
-    skips = (states % 2 == 1) & (spelt != xp.roll(spelt, 2, 1))
+    skips = (states % 2 == 1) & ((spelt != xp.roll(spelt, 2, 1)) | (not merge))
+    stays = (states % 2 == 0) | merge
     emitted = xp.take_along_axis(logs, spelt[None], 2)
     active = (xp.arange(frames)[:, None] < logit_length)[..., None]
 
@@ -135,14 +144,16 @@ def _loss_kernel(
 
     def forwards(alpha: Array, frame: Any) -> tuple[Array, Array]:
         reached = xp.logaddexp(
-            xp.logaddexp(alpha, moved(alpha, 1)), xp.where(skips, moved(alpha, 2), never)
+            xp.logaddexp(xp.where(stays, alpha, never), moved(alpha, 1)),
+            xp.where(skips, moved(alpha, 2), never),
         )
         return (xp.where(frame[1], reached + frame[0], alpha),) * 2
 
     def backwards(beta: Array, frame: Any) -> tuple[Array, Array]:
         rest = beta + frame[0]
         left = xp.logaddexp(
-            xp.logaddexp(rest, moved(rest, -1)), moved(xp.where(skips, rest, never), -2)
+            xp.logaddexp(xp.where(stays, rest, never), moved(rest, -1)),
+            moved(xp.where(skips, rest, never), -2),
         )
         return xp.where(frame[1], left, beta), beta
 
@@ -151,10 +162,11 @@ def _loss_kernel(
     left = 2 * label_length[:, None].astype(np.int32) - states
     ends = (left == 0) | (left == 1)
     fits = (ends & (last > never)).any(1, keepdims=True)
-    final = xp.where(ends, 0, xp.where(fits | (left < 0), never, _LOG_ZERO)).astype(logs.dtype)
+    final = xp.where(ends, 0, xp.where(fits | (left < 0), never, floor)).astype(logs.dtype)
     likelihood = special(xp).logsumexp(last + final, 1)
     paths = alphas + _scan(xp, backwards, final, (emitted, active), reverse=True)[1]
-    shares = xp.where(active, special(xp).softmax(paths, axis=2), 0) if frames else paths
+    counted = active & (likelihood != never)[:, None]
+    shares = xp.where(counted, special(xp).softmax(paths, axis=2), 0) if frames else paths
     if xp is not np:
         return [
             -likelihood,
@@ -167,7 +179,7 @@ def _loss_kernel(
     return [-likelihood, totals]
 
 
-def _loss_pullback(gs: Any, results: Any, *_: Any, blank: int) -> list[Tensor | None]:
+def _loss_pullback(gs: Any, results: Any, *_: Any, **__: Any) -> list[Tensor | None]:
     if gs[1] is not None:
         raise UnimplementedError("ctc_loss: there is no second derivative.")
     return [-gs[0][:, None] * results[1], None, None, None]
@@ -184,6 +196,66 @@ _LOSS = Op(
 )
 
 
+def _time_major(logits: Tensor, already: bool) -> Tensor:
+    wide = cast(logits, float32) if logits.dtype.is_floating and logits.dtype.size == 2 else logits
+    return wide if already else MOVE_AXES(wide, source=(0,), destination=(1,))
+
+
+def _packed(labels: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row with what is `kept` first, and where that is now."""
+    order = argsort(cast(~kept, int32))
+    return gather(labels, order, batch_dims=1), gather(kept, order, batch_dims=1)
+
+
+def sparse_ctc_loss(
+    labels: SparseTensor,
+    inputs: Operand,
+    sequence_length: Operand,
+    preprocess_collapse_repeated: bool = False,
+    ctc_merge_repeated: bool = True,
+    ignore_longer_outputs_than_inputs: bool = False,
+    time_major: bool = True,
+    blank: int | None = None,
+) -> Tensor:
+    """TensorFlow's op CTCLoss. Without a `blank`, that is the last class, and may pad a label."""
+    op = "ctc_loss"
+    logits = as_tensor(inputs, op=op, argument="logits")
+    x = _time_major(ensure_shape(logits, [None] * 3), time_major)
+    frames = cast(as_indices(sequence_length, op, "logit_length"), int64)
+    batch, classes = runs.length(x, axis=1), runs.length(x, axis=2)
+    rows, sizes = runs.counting(batch), stack([batch, sparse_input(labels, op).dense_shape[1]])
+    values = cast(as_indices(labels.values, op, "labels"), int64)
+    count = runs.tally(labels.indices[:, 0], batch)
+    runs.require(count > 0, f"{op}: sparse label {{}} is empty. Only a dense one may be.", rows)
+    spelt, kept = _packed(
+        scatter_nd(labels.indices, values, sizes),
+        scatter_nd(labels.indices, ones_like(values), sizes) > 0,
+    )
+    if blank is None:
+        padding = kept & (spelt >= classes - 1)
+        kept &= ~padding
+        inside = kept & (cumsum(cast(padding, int32), 1) > 0)
+        runs.require(~inside, f"{op}: label {{}} goes on after a blank. Remove it.", rows[:, None])
+    else:
+        problem = f"{op}: `labels` holds {{}}, which is the blank. Check `blank_index`."
+        runs.require(values != (blank + classes if blank < 0 else blank), problem, values)
+    if preprocess_collapse_repeated:
+        earlier = pad(spelt, [[0, 0], [1, 0]], constant_values=int64.min)[:, :-1]
+        spelt, kept = _packed(spelt, kept & (spelt != earlier))
+    length = reduce_sum(cast(kept, int64), 1)
+    attrs = {"blank": -1 if blank is None else blank, "merge": bool(ctc_merge_repeated)}
+    loss = _LOSS(log_softmax(x), spelt, length, frames, floor=-math.inf, **attrs)[0]
+    # Where no path spells the label, TensorFlow's gradient is still the softmax of each frame.
+    active = runs.counting(runs.length(x))[:, None] < frames
+    totals = reduce_sum(where(active, reduce_logsumexp(x, 2), 0), 0)
+    loss = cast(where(loss == math.inf, totals + math.inf, loss), logits.dtype)
+    if ignore_longer_outputs_than_inputs:
+        return where(count <= frames, loss, 0)
+    problem = f"{op}: a label of {{}} classes cannot fit its {{}} frames. Check `logit_length`."
+    runs.require(count <= frames, problem, count, frames)
+    return loss
+
+
 @dispatchable
 def ctc_loss(
     labels: Operand | SparseTensor,
@@ -197,37 +269,29 @@ def ctc_loss(
 ) -> Tensor:
     """Minus the log probability of all the paths that spell each label.
 
-    A label too long for its frames costs about 707, as dense ones do in TensorFlow. `unique` is a
-    hint to TensorFlow's kernels, and changes no result.
+    A sparse label must have from one class to as many as it has frames, and costs infinity if there
+    is no room for a blank between its repeats. A dense label that does not fit costs about 707.
+    `unique` is a hint to TensorFlow's kernels, and changes no result.
 
     >>> round(float(tf.nn.ctc_loss([[1]], tf.zeros([2, 1, 2]), [1], [2])[0]), 4)
     0.2877
     """
-    x = as_tensor(logits, op="ctc_loss", argument="logits")
+    blank = 0 if blank_index is None else static_int(blank_index, "ctc_loss", "blank_index")
     if isinstance(labels, SparseTensor):
         if blank_index is None:
             raise ArgumentError("ctc_loss: sparse `labels` need a `blank_index`, such as -1.")
-        label_length = unsorted_segment_sum(
-            ones_like(labels.values, int32), labels.indices[:, 0], size_of(logit_length)
+        return sparse_ctc_loss(
+            labels, logits, logit_length, time_major=logits_time_major, blank=blank
         )
-        labels = scatter_nd(
-            labels.indices,
-            labels.values,
-            stack([size_of(logit_length, int64), labels.dense_shape[1]]),
-        )
-    wide = cast(x, float32) if x.dtype.is_floating and x.dtype.size == 2 else x
-    wide = wide if logits_time_major else MOVE_AXES(wide, source=(0,), destination=(1,))
-    blank = 0 if blank_index is None else static_int(blank_index, "ctc_loss", "blank_index")
-    return cast(
-        _LOSS(
-            log_softmax(wide),
-            as_indices(labels, "ctc_loss", "labels"),
-            label_length,
-            logit_length,
-            blank=blank,
-        )[0],
-        x.dtype,
+    x = as_tensor(logits, op="ctc_loss", argument="logits")
+    logs, spelt = (
+        log_softmax(_time_major(x, logits_time_major)),
+        as_indices(labels, "ctc_loss", "labels"),
     )
+    loss, _ = _LOSS(
+        logs, spelt, label_length, logit_length, blank=blank, merge=True, floor=_LOG_ZERO
+    )
+    return cast(loss, x.dtype)
 
 
 def _decoder(name: str, decode: Callable[..., list[tuple[Sequence[int], float]]]) -> Op:
