@@ -11,6 +11,8 @@ from tfmini._raw_ops import signatures, table
 PACKAGE = Path(signatures.__file__).parents[1]
 FIELDS = {"int": "i", "float": "f", "bool": "b", "string": "s", "type": "type", "shape": "shape"}
 OURS = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 14, 17, 18, 19, 20, 21, 22, 23}
+# Registered, but the kernel raises: uint16 and float16.
+UNKEPT = {("Tile", "T"): {17}, ("Where", "T"): {19}}
 
 
 def plain(kind, value):
@@ -37,7 +39,11 @@ def on_cpu(op, attr):
         if kernel.device_type == "CPU" and not kernel.label:
             limits = [c.allowed_values.list.type for c in kernel.constraint if c.name == attr.name]
             found |= set(limits[0]) if limits else OURS
-    return (found or OURS) & set(attr.allowed_values.list.type or OURS) & OURS
+    return (
+        (found or OURS)
+        & set(attr.allowed_values.list.type or OURS)
+        & OURS - UNKEPT.get((op.name, attr.name), set())
+    )
 
 
 def row(op):

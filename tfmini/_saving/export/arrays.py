@@ -25,6 +25,7 @@ from tfmini._saving.export.table import (
     raw,
     sizes,
     vector,
+    widened,
 )
 
 
@@ -85,6 +86,9 @@ def _bounds(size: Tensor, start: Tensor, stop: Tensor, step: Tensor) -> list[Ten
 def _placed(x: Tensor, part: Tensor, rows: Tensor, axis: int, add: bool = False) -> Tensor:
     scatter = raw.TensorScatterAdd if add else raw.TensorScatterUpdate
     if axis == 0:
+        if not part.shape[1:].num_elements():  # TensorFlow refuses to scatter empty rows
+            count = tf.minimum(tf.size(rows, tf.int64), tf.size(part, tf.int64))
+            rows, part = rows[:count], part[:count]
         return scatter(x, tf.expand_dims(rows, 1), part)
     return moved(_placed(moved(x, axis, 0), moved(part, axis, 0), rows, 0, add), 0, axis)
 
@@ -169,9 +173,13 @@ def _reshape(x: Tensor, shape: Index, missing: Any = None) -> Tensor:
 
 @exports("range_steps")
 def _steps(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
-    if start.dtype.is_integer:
+    if not start.dtype.is_integer:
+        return tf.math.ceil(abs((limit - start) / delta))
+    if start.dtype.size < 8 or tf.get_static_value(delta) == 1:
         return -((one(start) - one(limit)) // one(delta))
-    return tf.math.ceil(abs((limit - start) / delta))
+    span = tf.cast(tf.maximum(start, limit) - tf.minimum(start, limit), tf.uint64)  # may pass int64
+    count = tf.cast((span - 1) // tf.cast(abs(delta), tf.uint64), tf.int64) + 1
+    return tf.where(span == 0, 0, tf.where((start < limit) == (delta > 0), count, -1))
 
 
 @exports("fill_like")
@@ -189,11 +197,22 @@ def _eye(num_rows: Index, num_columns: Index, batch_shape: Index, dtype: DType) 
 
 @exports("diag")
 def _diag(x: Tensor, padding: Tensor, k: Index, rows: Index, columns: Index, align: str) -> Tensor:
-    # Off the main diagonal, TensorFlow infers a wrong shape from None sizes, or refuses them.
-    if not isinstance(k, tuple) or any(k):
+    # Unless it is plain, TensorFlow infers a wrong shape from None sizes, or refuses them.
+    if any(isinstance(each, Tensor) for each in (k, rows, columns)) or (k, rows, columns) != (
+        (0,),
+        (-1,),
+        (-1,),
+    ):
         x = raw.PlaceholderWithDefault(x, shape=None)
     numbers = [tf.cast(each, tf.int32) for each in (vector(k), one(rows), one(columns))]
     return raw.MatrixDiagV3(x, *numbers, padding, align=align)
+
+
+@exports("roll")
+def _roll(x: Tensor, shift: Index, axis: Index, back: bool) -> Tensor:
+    """TensorFlow would cut a shift to 32 bits."""
+    lengths = tf.maximum(tf.gather(sizes(x), vector(axis) % tf.cast(rank(x), tf.int64)), 1)
+    return raw.Roll(x, vector(shift) % lengths * (-1) ** back, vector(axis))
 
 
 def _unless_list(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -205,7 +224,11 @@ export(
         **alike("InvertPermutation"),
         "identity whole_number": first,
         "stop_gradient": "StopGradient",
-        "ensure_shape": _unless_list(raw.EnsureShape),
+        "ensure_shape": _unless_list(
+            lambda x, shape: (
+                x if tf.TensorShape(shape).rank is None else raw.EnsureShape(x, shape=shape)
+            )
+        ),
         "cast": lambda x, dtype: x != 0 if dtype.is_bool else raw.Cast(x, DstT=dtype),
         "bitcast": lambda x, dtype: raw.Bitcast(x, type=dtype),
         "shape": _shape,
@@ -255,9 +278,6 @@ export(
             ),
         ),
         "matrix_transpose": moved,
-        "roll": lambda x, shift, axis, back: raw.Roll(
-            x, vector(shift) * (-1) ** back, vector(axis)
-        ),
         "reverse_sequence": lambda x, lengths, seq_axis, batch_axis: raw.ReverseSequence(
             x, lengths, seq_dim=seq_axis, batch_dim=batch_axis
         ),
@@ -291,7 +311,7 @@ export(
         "select": "SelectV2",
         "where": "Where",
         "mask_positions": lambda mask: tf.reshape(raw.Where(tf.reshape(mask, [-1])), [-1]),
-        "unique": "UniqueWithCounts",
+        "unique": lambda x, out_idx: raw.UniqueWithCounts(widened(x), out_idx=out_idx),
         "gather take": lambda x, at, axis, batch_dims: raw.GatherV2(
             x, at, one(axis), batch_dims=batch_dims
         ),
@@ -308,7 +328,7 @@ export(
             )
         ),
         "slice_rows": lambda values, at, x: tf.reshape(values, joined([tf.size(at)], sizes(x)[1:])),
-        "diag_part": lambda x, padding, k, align, strict: raw.MatrixDiagPartV3(
+        "diag_part": lambda x, padding, k, align, strict=False: raw.MatrixDiagPartV3(
             x, tf.cast(vector(k), tf.int32), padding, align=align
         ),
         "band_part": "MatrixBandPart",

@@ -11,6 +11,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 import tfmini as tf
 from tfmini._core.op import BY_ID
 from tfmini._core.tensor import Tensor
@@ -32,6 +34,7 @@ from tfmini._saving.export.table import (
     vector,
     with_rows,
 )
+from tfmini._saving.export.writer import Unwritable
 
 # The op types for the result, for the input's gradient and for the filters'.
 _CONVOLUTIONS = {
@@ -93,7 +96,7 @@ def _rewritten(x: Tensor, filters: Tensor, geometry: Geometry) -> Tensor:
         return tf.squeeze(
             convolve(x[:, None], filters[None], **doubled, padding=(before, *padding)), 1
         )
-    if groups > 1 and filters.shape[-2] == 1 and spatial == 2:
+    if groups > 1 and filters.shape[-2] == 1 and spatial == 2 and x.dtype.is_floating:
         by_channel = tf.reshape(filters, joined(sizes(filters)[:2], [groups, -1]))
         return convolve(x, by_channel, depthwise=True)
     if groups > 1:
@@ -137,6 +140,8 @@ def _for_input(g: Tensor, filters: Tensor, shape: Index, geometry: Geometry) -> 
     x, filters = _operands(tf.zeros(shape, g.dtype), filters, geometry)
     if op := _plain(1, x, filters, geometry):
         return op(tf.cast(vector(shape), tf.int32), filters, g)
+    if not g.dtype.is_floating:  # what follows is a gradient
+        raise Unwritable(f"TensorFlow has none of this form for {g.dtype.name}. Cast to a float.")
     return pulled_back(lambda x: _rewritten(x, filters, geometry), x, g)
 
 
@@ -150,7 +155,7 @@ def _for_filters(x: Tensor, g: Tensor, shape: Index, geometry: Geometry) -> Tens
 
 def _window_attrs(window: Window) -> dict[str, Any] | None:
     spans, strides, padding = window
-    if len(spans) > 3 and spans[-1] == strides[-1] == 1 and _word(padding[1:-1]):
+    if len(spans) == 4 and spans[-1] == strides[-1] == 1 and _word(padding[1:-1]):
         return {"ksize": spans, "strides": strides, "padding": _word(padding[1:-1])}
     return None
 
@@ -168,6 +173,13 @@ def _pooled(kind: str, window: Window, x: Tensor) -> Tensor:
             (padding[0], padding[1] if padding[1] == "SAME" else (0, 0), *padding[1:]),
         )
         return tf.squeeze(pool(x[:, None], window=taller), 1)
+    if len(spans) == 5:  # TensorFlow's op narrows to float32. Pool each plane, then across planes.
+        planes = with_rows(
+            pool(as_rows(x, 3), window=Window._make((w[0], *w[2:]) for w in window)), x, 3
+        )
+        lines = tf.reshape(planes, joined(sizes(planes)[:2], [tf.reduce_prod(sizes(planes)[2:])]))
+        y = pool(_ranked(lines, 3), window=Window._make((*w[:2], w[-1]) for w in window))
+        return tf.reshape(y, joined(sizes(y)[:2], sizes(planes)[2:]))
     if "SAME" in padding[1:-1]:
         return pool(x, window=window._replace(padding=("SAME",) * len(spans)))
     lowest = -math.inf if x.dtype.is_floating else x.dtype.min
@@ -180,10 +192,7 @@ def _pool(kind: str, plain: Callable[..., Tensor], order: int) -> Callable[..., 
 
     def exporter(x: Tensor, g: Any = None, *, window: Window) -> Tensor:
         if attrs := _window_attrs(window):
-            flat = len(window.sizes) == 4
-            return plain(
-                lambda two, three, *xs: getattr(raw, two if flat else three)(*xs, **attrs), x, g
-            )
+            return plain(x, g, **attrs)
         forward = functools.partial(_pooled, kind, window)
         if order < 2:
             return pulled_back(forward, x, g) if order else forward(x)
@@ -192,8 +201,8 @@ def _pool(kind: str, plain: Callable[..., Tensor], order: int) -> Callable[..., 
     return exporter
 
 
-def _max(op: Any, x: Tensor, _: Any = None) -> Tensor:
-    return op("MaxPool", "MaxPool3D", x)
+def _at_maxima(op_type: str) -> Callable[..., Tensor]:
+    return lambda x, g, **attrs: getattr(raw, op_type)(x, raw.MaxPool(x, **attrs), g, **attrs)
 
 
 def _on_last(function: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
@@ -209,7 +218,8 @@ def _on_last(function: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
 
 @exports("leaky_relu")
 def _leaky_relu(x: Tensor, signs: Tensor, alpha: Tensor) -> Tensor:
-    if x._value is signs._value and (known := tf.get_static_value(alpha)) is not None:
+    known = tf.get_static_value(alpha)  # an attribute, if float32 holds it
+    if x._value is signs._value and known is not None and known == np.float32(known):
         return raw.LeakyRelu(x, alpha=float(known))
     return tf.where(signs > 0, x, x * alpha)
 
@@ -272,18 +282,12 @@ export(
         "dropout": lambda x, rate, noise: tf.where(
             noise >= tf.cast(rate, noise.dtype), x / (1 - rate), 0
         ),
-        "max_pool": _pool("max_pool", _max, 0),
-        "max_pool_gradient": _pool(
-            "max_pool", lambda op, x, g: op("MaxPoolGrad", "MaxPool3DGrad", x, _max(op, x), g), 1
-        ),
-        "max_pool_at": _pool(
-            "max_pool",
-            lambda op, x, g: op("MaxPoolGradGrad", "MaxPool3DGradGrad", x, _max(op, x), g),
-            2,
-        ),
-        "avg_pool": _pool("avg_pool", lambda op, x, _: op("AvgPool", "AvgPool3D", x), 0),
+        "max_pool": _pool("max_pool", lambda x, _, **attrs: raw.MaxPool(x, **attrs), 0),
+        "max_pool_gradient": _pool("max_pool", _at_maxima("MaxPoolGrad"), 1),
+        "max_pool_at": _pool("max_pool", _at_maxima("MaxPoolGradGrad"), 2),
+        "avg_pool": _pool("avg_pool", lambda x, _, **attrs: raw.AvgPool(x, **attrs), 0),
         "avg_pool_gradient": _pool(
-            "avg_pool", lambda op, x, g: op("AvgPoolGrad", "AvgPool3DGrad", tf.shape(x), g), 1
+            "avg_pool", lambda x, g, **attrs: raw.AvgPoolGrad(tf.shape(x), g, **attrs), 1
         ),
     }
 )

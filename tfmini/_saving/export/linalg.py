@@ -121,7 +121,7 @@ export(
         "triangular_solve": "MatrixTriangularSolve",
         "det": "MatrixDeterminant",
         "slogdet": "LogMatrixDeterminant",
-        "cholesky": "Cholesky",
+        "cholesky": lambda x: raw.MatrixBandPart(raw.Cholesky(x), -1, 0),  # a failure fills all
         "sqrtm": "MatrixSquareRoot",
         "eigh": "SelfAdjointEigV2",
         "qr": lambda x, full: raw.Qr(x, full_matrices=full),

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import tfmini as tf
 from tfmini._core.dtypes import DType
 from tfmini._core.tensor import Tensor
-from tfmini._ops.nn.ctc import _LOG_ZERO
 from tfmini._raw_ops.table import pulled_back
 from tfmini._saving.export.random import seeds
 from tfmini._saving.export.table import (
@@ -24,10 +24,10 @@ from tfmini._saving.export.table import (
     raw,
     sizes,
     vector,
+    widened,
     with_rows,
 )
 
-_NEVER = -1e30  # the logarithm of 0, but with a gradient
 # The op types that resize without a filter's kernel, and those of their gradients.
 _RESIZES = {
     "bilinear": ("ResizeBilinear", "ResizeBilinearGrad"),
@@ -55,6 +55,8 @@ def _resize(images: Tensor, size: Index, keep_aspect: bool, method: str, antiali
     if keep_aspect:
         old = tf.cast(sizes(x)[1:3], tf.float32)
         new = _int32(tf.round(tf.reduce_min(tf.cast(new, tf.float32) / old) * old))
+    if x.dtype is tf.uint64 and method != "nearest":
+        x = tf.cast(x, tf.float32)
     if method == "area":
         y = raw.ResizeArea(x, new)
     elif method == "nearest" or (method in _RESIZES and not antialias):
@@ -62,12 +64,12 @@ def _resize(images: Tensor, size: Index, keep_aspect: bool, method: str, antiali
     else:
         inputs, attrs = _scaling(new, x, method, antialias)
         y = raw.ScaleAndTranslate(x, new, *inputs, **attrs)
-    return y if x is images else with_rows(y, images, 3)
+    return y if images.shape.rank == 4 else with_rows(y, images, 3)
 
 
 @exports("resize_gradient")
 def _resize_gradient(g: Tensor, images: Tensor, method: str, antialias: bool, **_: Any) -> Tensor:
-    g, x = tf.cast(as_rows(g, 3), tf.float32), tf.cast(as_rows(images, 3), tf.float32)
+    g, x = as_rows(g, 3), tf.cast(as_rows(images, 3), tf.float32)
     if method == "nearest" or (method in _RESIZES and not antialias):
         like = tf.shape(x)[1:3] if method == "nearest" else x
         found = getattr(raw, _RESIZES[method][1])(g, like, half_pixel_centers=True)
@@ -127,36 +129,40 @@ def _overlap_and_add(x: Tensor, step: Index) -> Tensor:
 
 @exports("ctc_loss")
 def _ctc_loss(
-    logs: Tensor, labels: Tensor, label_length: Tensor, logit_length: Tensor, blank: int
+    logs: Tensor,
+    labels: Tensor,
+    label_length: Tensor,
+    logit_length: Tensor,
+    blank: int,
+    merge: bool,
+    floor: float,
 ) -> Any:
     """States are the labels with a blank around each. A path stays, moves on, or skips one."""
     classes, states = sizes(logs)[2], counting(2 * sizes(labels)[1] + 1)
     letters = tf.pad(tf.clip_by_value(tf.cast(labels, tf.int64), 0, classes - 1), [[0, 0], [0, 1]])
     spelt = tf.where(states % 2 == 1, tf.gather(letters, states // 2, axis=1), blank % classes)
-    skips = (states % 2 == 1) & (states > 1) & (spelt != tf.roll(spelt, 2, 1))
+    skips = (states % 2 == 1) & (states > 1) & ((spelt != tf.roll(spelt, 2, 1)) | (not merge))
+    moves = (states % 2 == 0) | merge, states > 0, skips
     left = 2 * tf.cast(label_length, tf.int64)[:, None] - states
+    never = logs.dtype.min / 4  # the logarithm of 0, but with a gradient
 
     def loss(logs: Tensor) -> Tensor:
         def step(t: Tensor, alpha: Tensor) -> list[Tensor]:
-            ways = [
-                alpha,
-                *(
-                    tf.where(ok, tf.roll(alpha, by, 1), _NEVER)
-                    for by, ok in ((1, states > 0), (2, skips))
-                ),
-            ]
+            ways = [tf.where(ok, tf.roll(alpha, by, 1), never) for by, ok in enumerate(moves)]
             reached = tf.reduce_logsumexp(ways, 0) + tf.gather(logs[t], spelt, batch_dims=1)
+            reached = tf.where(reached < never, never, reached)
             return [t + 1, tf.where(t < tf.cast(logit_length, tf.int64)[:, None], reached, alpha)]
 
-        start = tf.where(states == 0, tf.zeros_like(spelt, logs.dtype), _NEVER)
+        start = tf.where(states == 0, tf.zeros_like(spelt, logs.dtype), never)
         frames, shapes = sizes(logs)[0], [tf.TensorShape([]), tf.TensorShape(None)]
         alpha = tf.while_loop(
             lambda t, _: t < frames, step, [tf.constant(0, tf.int64), start], shapes
         )[1]
         ends = (left == 0) | (left == 1)
-        fits = tf.reduce_any(ends & (alpha > _NEVER / 2), 1, True)
-        unfinished = tf.where(fits | (left < 0), _NEVER, alpha + _LOG_ZERO)
-        return -tf.reduce_logsumexp(tf.where(ends, alpha, unfinished), 1)
+        fits = tf.reduce_any(ends & (alpha > never / 2), 1, True)
+        unfinished = tf.where(fits | (left < 0), never, alpha + max(floor, never))
+        total = tf.reduce_logsumexp(tf.where(ends, alpha, unfinished), 1)
+        return -tf.where(total < never / 2, -math.inf, total)
 
     return [loss(logs), -pulled_back(loss, logs, tf.ones(sizes(logs)[1:2], logs.dtype))]
 
@@ -230,7 +236,10 @@ export(
         "crop_to_bounding_box_start random_crop_start": lambda offset, *_, **__: offset,
         "dynamic_partition_rows dynamic_stitch_rows": _flat_rows,
         "non_max_suppression": lambda boxes, scores, *limits, most: raw.NonMaxSuppressionV5(
-            boxes, scores, _int32(one(most)), *[tf.cast(each, boxes.dtype) for each in limits]
+            widened(boxes),
+            widened(scores),
+            _int32(one(most)),
+            *[tf.cast(each, widened(boxes).dtype) for each in limits],
         ),
         "combined_non_max_suppression": lambda boxes, scores, *limits, most, pad_per_class, clip: (
             raw.CombinedNonMaxSuppression(
@@ -242,7 +251,7 @@ export(
                 clip_boxes=clip,
             )
         ),
-        "draw_bounding_boxes": "DrawBoundingBoxesV2",
+        "draw_bounding_boxes": lambda *xs: raw.DrawBoundingBoxesV2(*map(widened, xs)),
         "log_uniform_candidate_sampler": lambda key, classes, num_true, count, unique, limit: (
             raw.LogUniformCandidateSampler(
                 tf.cast(classes, tf.int64),

@@ -25,6 +25,7 @@ from tfmini._saving.export.table import (
     sizes,
     split_axes,
     vector,
+    widened,
     with_rows,
 )
 
@@ -77,10 +78,31 @@ def _along(function: Callable[..., Tensor], axis: int, *tensors: Tensor) -> Tens
     return moved(with_rows(function(*map(as_rows, lined)), lined[0]), -1, axis)
 
 
+def _keys(x: Tensor) -> Tensor:
+    """Integers in the order of `x`, with both zeros equal and NaN the greatest."""
+    if not x.dtype.is_floating:
+        return x
+    whole = tf.int64 if x.dtype is tf.float64 else tf.int32
+    magnitudes = tf.bitcast(abs(widened(x)), whole)
+    return tf.where(x != x, whole.max, tf.where(x < 0, -magnitudes, tf.where(x > 0, magnitudes, 0)))
+
+
 @exports("argsort")
 def _argsort(x: Tensor, axis: int, descending: bool) -> Tensor:
-    keys = x if descending else -x if x.dtype.is_floating else ~x
+    """TopKV2 keeps equal elements in their order, but a NaN would leave the rest unsorted."""
+    keys = _keys(x) if descending else ~_keys(x)
     return _along(lambda rows: raw.TopKV2(rows, tf.shape(rows)[1])[1], axis, keys)
+
+
+@exports("top_k")
+def _top_k(x: Tensor, k: Index, index_type: DType) -> list[Tensor]:
+    positions = raw.TopKV2(_keys(x), tf.cast(one(k), tf.int32))[1]
+    return [
+        _take_along(
+            x, tf.ensure_shape(positions, [None] * x.shape.rank) if x.shape.rank else positions, -1
+        ),
+        positions,
+    ]
 
 
 @exports("take_along")
@@ -100,7 +122,13 @@ def _put_along(values: Tensor, positions: Tensor, like: Tensor, axis: int) -> Te
 @exports("searchsorted")
 def _searchsorted(sequence: Tensor, values: Tensor, side: str, out_type: DType) -> Tensor:
     bound = raw.LowerBound if side == "left" else raw.UpperBound
-    return tf.reshape(bound(as_rows(sequence), as_rows(values), out_type=out_type), sizes(values))
+    found = bound(as_rows(_keys(sequence)), as_rows(_keys(values)), out_type=out_type)
+    found = tf.reshape(found, sizes(values))
+    return (
+        tf.where(values != values, 0, found)
+        if side == "left" and values.dtype.is_floating
+        else found
+    )
 
 
 def _counts(ids: Tensor, totals: Tensor) -> Tensor:
@@ -110,9 +138,17 @@ def _counts(ids: Tensor, totals: Tensor) -> Tensor:
     return tf.cast(tf.maximum(lined, 1), totals.dtype)
 
 
+def _summable(x: Tensor) -> Tensor:
+    return (
+        tf.cast(x, tf.uint64 if x.dtype.is_unsigned else tf.int64)
+        if x.dtype.is_integer
+        else widened(x)
+    )
+
+
 @exports("unsorted_segment_mean")
 def _segment_mean(data: Tensor, ids: Tensor, num_segments: Index) -> Tensor:
-    totals = raw.UnsortedSegmentSum(data, ids, one(num_segments))
+    totals = raw.UnsortedSegmentSum(_summable(data), ids, one(num_segments))
     return totals / _counts(ids, totals)
 
 
@@ -126,7 +162,9 @@ def _spread(segments: Tensor, ids: Tensor, mean: bool) -> Tensor:
 @exports("bincount")
 def _bins(arr: Tensor, _: Tensor, length: Index, per_row: bool) -> Tensor:
     row = (
-        tf.cast(rank(arr) == 2, tf.int64) * counting(tf.size(arr)) // sizes(arr)[-1]
+        tf.cast(rank(arr) == 2, tf.int64)
+        * counting(tf.size(arr))
+        // tf.reduce_prod(sizes(arr)[-1:])
         if per_row
         else 0
     )
@@ -221,7 +259,7 @@ export(
         SquaredDifference Xlogy Floor Ceil Rint IsNan IsInf IsFinite Equal NotEqual Less LessEqual
         Greater GreaterEqual LogicalAnd LogicalOr LogicalNot BitwiseAnd BitwiseOr BitwiseXor Invert
         LeftShift RightShift Sin Cos Tan Asin Acos Atan Atan2 Sinh Cosh Tanh Asinh Acosh Atanh
-        Sigmoid Softplus Erf Erfc Erfinv Ndtri Lgamma Igamma Igammac BesselI0 BesselI0e BesselI1
+        Sigmoid Softplus Erfc Erfinv Ndtri Lgamma Igamma Igammac BesselI0 BesselI0e BesselI1
         BesselI1e Conj"""),
         "add assign_add": lambda x, y: (
             raw.AddN([x, y])
@@ -229,12 +267,20 @@ export(
             else (raw.Add if x.dtype is tf.string else raw.AddV2)(x, y)
         ),
         "add_n": lambda *xs: raw.AddN(xs),
-        "subtract assign_sub": "Sub",
+        # Or TensorFlow's optimiser may fuse it into a SquaredDifference that has no kernel.
+        "subtract assign_sub": lambda x, y: raw.Sub(
+            *(
+                tf.cast(z, tf.int64) if z.dtype.is_integer and z.dtype is not tf.int32 else z
+                for z in (x, y)
+            )
+        ),
         "multiply": "Mul",
         "divide": "RealDiv",
         "floordiv": "FloorDiv",
         "floormod": "FloorMod",
-        "truncatemod": "TruncateMod",
+        "truncatemod": lambda x, y: (raw.FloorMod if x.dtype.is_unsigned else raw.TruncateMod)(
+            x, y
+        ),
         "negative": "Neg",
         "round": lambda x: raw.Round(x) if x.dtype.is_floating else x,
         "divide_no_nan": "DivNoNan",
@@ -243,6 +289,7 @@ export(
         "igamma_gradient": "IgammaGradA",
         "betainc": lambda *xs: raw.Betainc(*[tf.broadcast_to(x, sizes(sum(xs))) for x in xs]),
         "polygamma": lambda x, order: raw.Polygamma(order, x) if order else raw.Digamma(x),
+        "erf": lambda x: raw.Erf(tf.where(abs(x) > 9, 9 * tf.sign(x), x)),  # else NaN at infinity
         "log_sigmoid": lambda x: -tf.math.softplus(-x),
         "complex": lambda x, y: raw.Complex(
             x, y, Tout=tf.complex128 if x.dtype is tf.float64 else tf.complex64
@@ -270,9 +317,8 @@ export(
         "argmax": lambda x, axis, output_type: raw.ArgMax(x, tf.cast(one(axis), tf.int32)),
         "argmin": lambda x, axis, output_type: raw.ArgMin(x, tf.cast(one(axis), tf.int32)),
         "sort": lambda x, axis, descending: _take_along(x, _argsort(x, axis, descending), axis),
-        "top_k": lambda x, k, index_type: raw.TopKV2(x, tf.cast(one(k), tf.int32)),
         **{key: f for how in ("Sum", "Max", "Min", "Prod") for key, f in _segments(how).items()},
-        "segment_mean": lambda x, ids, num_segments: raw.SegmentMean(x, ids),
+        "segment_mean": lambda x, ids, num_segments: raw.SegmentMean(_summable(x), ids),
         "bins_needed segment_mean_count": _needed,
         "confusion_matrix": lambda labels, found, _, classes: (
             tf.reshape(labels, [-1]) * one(classes) + tf.reshape(found, [-1])

@@ -134,6 +134,11 @@ def rank(x: Tensor) -> Any:
     return tf.cast(tf.rank(x), tf.int64) if x.shape.rank is None else x.shape.rank
 
 
+def widened(x: Tensor) -> Tensor:
+    """A 16-bit float as float32, and anything else as it is."""
+    return tf.cast(x, tf.float32) if x.dtype.is_floating and x.dtype.size == 2 else x
+
+
 def counting(count: Any) -> Tensor:
     return tf.range(count, dtype=tf.int64)
 

@@ -86,16 +86,28 @@ def _parse(serialized: Tensor, names: Tensor, *defaults: Tensor, fields: Any, si
 
 @exports("decode_raw")
 def _decode_raw(x: Tensor, out_type: DType, fixed_length: Index, little_endian: bool) -> Tensor:
+    read = {tf.uint32: tf.int32, tf.uint64: tf.int64}.get(out_type, out_type)  # the same bytes
     if isinstance(fixed_length, tuple) and not fixed_length:
-        return raw.DecodeRaw(x, out_type=out_type, little_endian=little_endian)
+        return raw.DecodeRaw(x, out_type=read, little_endian=little_endian)
     length = tf.cast(one(fixed_length), tf.int32)
-    return raw.DecodePaddedRaw(x, length, out_type=out_type, little_endian=little_endian)
+    return raw.DecodePaddedRaw(x, length, out_type=read, little_endian=little_endian)
 
 
 @exports("reorder")
 def _order(indices: Tensor) -> Tensor:
-    shape = tf.maximum(tf.reduce_max(indices, 0), 0) + 1
-    return tf.reshape(raw.SparseReorder(indices, counting(sizes(indices)[0]), shape)[1], [-1, 1])
+    """SparseReorder is not stable, so each row ends in its own number. It reads no sizes."""
+    count, width = sizes(indices)[0], sizes(indices)[1]
+    rows = tf.concat([indices, counting(count)[:, None]], 1)
+    order = raw.SparseReorder(rows, counting(count), tf.zeros([width + 1], tf.int64))[1]
+    return tf.reshape(order, [-1, 1])
+
+
+@exports("unsorted_segment_join")
+def _join_segments(x: Tensor, ids: Tensor, num_segments: Index, separator: bytes) -> Tensor:
+    """TensorFlow's op puts no separator after leading empty strings."""
+    whole = raw.UnsortedSegmentJoin(tf.strings.join([separator, x]), ids, one(num_segments))
+    length = tf.strings.length(whole)
+    return raw.Substr(whole, tf.minimum(length, len(separator)), length)
 
 
 export(
@@ -109,9 +121,6 @@ export(
         "string_join": lambda *xs, separator: raw.StringJoin(xs, separator=separator),
         "reduce_join": lambda x, axis, keepdims, separator: raw.ReduceJoin(
             x, tf.cast(vector(axis), tf.int32), keep_dims=keepdims, separator=separator
-        ),
-        "unsorted_segment_join": lambda x, ids, num_segments, separator: raw.UnsortedSegmentJoin(
-            x, ids, one(num_segments), separator=separator
         ),
         "to_number": "StringToNumber",
         "string_split": lambda x, sep, maxsplit: _rows(

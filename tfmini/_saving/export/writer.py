@@ -27,19 +27,21 @@ from tfmini._saving.export.table import RAW, REASONS, WRITERS, exporter
 
 _FIELDS = {"int": "i", "float": "f", "bool": "b", "string": "s"}
 _READS = ("ReadVariableOp", "LookupTableFindV2", "LookupTableSizeV2", "LookupTableExportV2")
-# Where TensorFlow has no kernel for a dtype, the first of these that has one computes.
+# Where TensorFlow has no kernel for a dtype, the first of these that has one computes. Each holds
+# every value of that dtype. No float stands for an integer, as its sums round and do not wrap.
 _WIDER = {
-    "bool": "uint8 int32 int64 float32",
-    **dict.fromkeys(("int8", "uint8", "int16", "uint16"), "int32 int64 float32 float64"),
-    **dict.fromkeys(("int32", "uint32"), "int64 float64"),
-    "int64": "int32 float64",
-    "uint64": "int64 float64",
+    "bool": "uint8 int32 int64",
+    **dict.fromkeys(("int8", "uint8", "int16", "uint16"), "int32 int64"),
+    **dict.fromkeys(("int32", "uint32"), "int64"),
     **dict.fromkeys(("float16", "bfloat16"), "float32 float64"),
     "float32": "float64",
-    "float64": "float32",
     "complex64": "complex128",
-    "complex128": "complex64",
 }
+# These only move, add and multiply, which gives the same bits in int64 as in uint64.
+_SIGNLESS = frozenset(
+    """BatchMatMulV2 DenseBincount Einsum MatMul Neg OneHot ResizeNearestNeighbor
+    SquaredDifference""".split()  # noqa: SIM905
+)
 
 
 class Ref(NamedTuple):
@@ -349,7 +351,8 @@ class Writer:
 def _with_kernel(op: str, dtype: int, have: Sequence[int]) -> int:
     if dtype in have or dtype in (RESOURCE, VARIANT):
         return dtype
-    for name in _WIDER.get(as_dtype(dtype).name, "").split():
+    own = as_dtype(dtype).name
+    for name in ("int64" if own == "uint64" and op in _SIGNLESS else _WIDER.get(own, "")).split():
         if as_dtype(name).as_datatype_enum in have:
             return as_dtype(name).as_datatype_enum
-    raise Unwritable(f"TensorFlow has no {op} for {as_dtype(dtype).name}.")
+    raise Unwritable(f"TensorFlow has no {op} for {own}. Cast to a dtype that it takes.")
