@@ -3,9 +3,10 @@
 import pytest
 
 import tfmini as tf
-from tfmini_tests.interchange import models, rows, trips
+from tfmini_tests.interchange import extremes, models, rows, trips
+from tfmini_tests.op_table.draw import ANY
 from tfmini_tests.op_table.row import families, rows_of
-from tfmini_tests.support import on_numpy
+from tfmini_tests.support import expect_none, on_numpy
 
 pytestmark = pytest.mark.slow
 MODELS = ["recurrence", "vocabulary", "growing_list", "training_step", "seeded_noise", "mapped"]
@@ -47,3 +48,12 @@ def test_every_row_makes_the_trip(family, direction, tensorflow):
     with on_numpy():
         found = [rows.faults(tensorflow, direction, row, 0, "none")[0] for row in chosen]
     assert not any(found)
+
+
+@pytest.mark.parametrize("family", families())
+def test_long_and_extreme_calls_are_exported_exactly_or_refused(family, tensorflow):
+    # These are made of the other families' ops, and take long to write.
+    dtypes = ("float64", "string") if family in ("ragged", "sparse") else ANY
+    found = [x for row in rows_of(family) for x in extremes.verdicts(tensorflow, row, 0, dtypes)]
+    assert any(verdict == "exact" for verdict, _ in found)
+    expect_none(text for verdict, text in found if verdict == "wrong")
