@@ -18,7 +18,7 @@ import numpy as np
 import tfmini
 from tfmini_tests.op_table import compare, run
 from tfmini_tests.op_table.draw import ANY, COMPLEX, FLOAT, INEXACT, INTEGER, NUMBER, Draw
-from tfmini_tests.op_table.row import dtype_name, families, rows_of
+from tfmini_tests.op_table.row import const, dtype_name, families, rows_of
 from tfmini_tests.op_table.run import Failure, attempt
 from tfmini_tests.support import on_numpy
 
@@ -27,11 +27,8 @@ WIDE = ("float64", "int64", "uint64")
 PLAIN = ("float32", "float64", "int32", "bool", "string")
 # Extreme floats in long sums cancel or overflow as their order has it, and a pool drops NaN.
 SUMMING = re.compile(r"conv|pool|resize|ssim|^signal|linalg.(eig|svd|qr|sqrtm|pinv|lstsq|expm)")
-# Tiling leaves these no one answer: a singular matrix, or equal scores in several classes. Or it
-# makes a shape of 40 axes.
-AMBIGUOUS = re.compile(
-    r"linalg.(eig|svd|qr|sqrtm|pinv|lstsq)|combined_non_max|strided_slice|zeros$|ones$|^scatter_nd"
-)
+# Tiling leaves these no one answer: a singular matrix, or equal scores in several classes.
+AMBIGUOUS = re.compile(r"linalg.(eig|svd|qr|sqrtm|pinv|lstsq)|combined_non_max")
 
 
 class Typed(Draw):
@@ -55,7 +52,7 @@ class Extreme(Typed):
         edges = []
         if dtype in COMPLEX:  # no two libraries agree on complex infinities
             low, high = -3 if low is None else low, 3 if high is None else high
-        if dtype in FLOAT:
+        if dtype in FLOAT and self.only not in INTEGER:
             info = ml_dtypes.finfo(dtype)
             most, least = float(info.max), float(info.tiny)
             edges = [0.0, 4 * least, least**0.4, 1 + float(info.eps), most**0.4, most, math.inf]
@@ -99,6 +96,14 @@ def _direct(tf, row, call, slopes=()):
     return [run._numpy(x) for x in _outcome(tf, row, call, slopes, _tensors(tf, call))]
 
 
+def _is_modest(row, call):
+    """Whether the results fit in memory: a long or huge operand may be a size."""
+    known = call.map(lambda x: const(x) if isinstance(x, np.ndarray) else x)
+    traced = attempt(run.trace, tfmini, row, known, "known")
+    shapes = [[2**31]] if isinstance(traced, Failure) else filter(None, traced[0])
+    return all(len(shape) < 9 and math.prod(filter(None, shape)) < 2**20 for shape in shapes)
+
+
 def _plans(row, dtypes):
     """The kind of Draw, its dtype, and whether to lengthen the call."""
     plans = [(Typed, name, True) for name in PLAIN]
@@ -107,7 +112,7 @@ def _plans(row, dtypes):
         plans += [(Extreme, name, True) for name in ("float32", *WIDE)]
     for kind, name, long in plans:
         if name in dtypes:
-            tame = name not in INTEGER and SUMMING.search(row.name)
+            tame = (name not in INTEGER or "resize" in row.name) and SUMMING.search(row.name)
             yield Typed if tame else kind, name, long and not AMBIGUOUS.search(row.name)
 
 
@@ -122,7 +127,9 @@ def _cases(row, seed, dtypes):
                 continue
             call = lengthened(call, r) if long else call
             key = kind, long, name in WIDE and name, *map(dtype_name, call.arrays)
-            results = key not in seen and attempt(_direct, tfmini, row, call)
+            results = (
+                key not in seen and _is_modest(row, call) and attempt(_direct, tfmini, row, call)
+            )
             if results and not isinstance(results, Failure):
                 alike = name in INEXACT and name in map(dtype_name, results)
                 slopes = results if kind is Typed and long and alike and not row.random else ()

@@ -168,7 +168,8 @@ def resize_with_pad(
     x, target = _LETTERBOXED(image), _target(_LETTERBOXED.name, target_height, target_width)
     x = ensure_shape(x, [None] * 3) if x.ndim is None else x
     old, new = (cast(stack(sides), float32) for sides in (_sides(x), target))
-    exact = old / reduce_max(old / new)
+    # In an export, TensorFlow would multiply by a constant's reciprocal, and so lose a row.
+    exact = old / reduce_max(divide_no_nan(old, new))
     starts = cast(maximum(floor((new - exact) / 2), 0), int64)
     resized = resize(x, cast(floor(exact), int32), method, antialias=antialias)
     return fitted(resized, target, unstack(starts, 2), last=-2)

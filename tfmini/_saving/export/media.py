@@ -70,11 +70,17 @@ def _resize(images: Tensor, size: Index, keep_aspect: bool, method: str, antiali
 @exports("resize_gradient")
 def _resize_gradient(g: Tensor, images: Tensor, method: str, antialias: bool, **_: Any) -> Tensor:
     g, x = as_rows(g, 3), tf.cast(as_rows(images, 3), tf.float32)
-    if method == "nearest" or (method in _RESIZES and not antialias):
+    if method == "area":  # TensorFlow has no gradient. A resized unit matrix holds the weights.
+        weights = [
+            tf.image.resize(tf.eye(old)[..., None], [sizes(g)[axis], old], "area")[..., 0]
+            for axis, old in ((1, sizes(x)[1]), (2, sizes(x)[2]))
+        ]
+        found = tf.einsum("bijc,ih,jw->bhwc", g, *weights)
+    elif method == "nearest" or (method in _RESIZES and not antialias):
         like = tf.shape(x)[1:3] if method == "nearest" else x
         found = getattr(raw, _RESIZES[method][1])(g, like, half_pixel_centers=True)
     else:
-        inputs, attrs = _scaling(sizes(g)[1:3], x, "box" if method == "area" else method, antialias)
+        inputs, attrs = _scaling(sizes(g)[1:3], x, method, antialias)
         found = raw.ScaleAndTranslateGrad(g, x, *inputs, **attrs)
     return tf.reshape(found, sizes(images))
 
