@@ -158,13 +158,13 @@ def _pool(
 def _ctc_loss(
     new: Any,
     labels: Any,
-    inputs: Operand | None = None,
-    sequence_length: Operand | None = None,
+    inputs: Any = None,
+    sequence_length: Any = None,
     preprocess_collapse_repeated: bool = False,
     ctc_merge_repeated: bool = True,
     ignore_longer_outputs_than_inputs: bool = False,
     time_major: bool = True,
-    logits: Operand | None = None,
+    logits: Any = None,
 ) -> Any:
     flags = preprocess_collapse_repeated, ctc_merge_repeated, ignore_longer_outputs_than_inputs
     return sparse_ctc_loss(
