@@ -14,7 +14,7 @@ import tfmini as tf
 from benchmarks import core_rows, shape_rows, training_rows
 from benchmarks.harness import Row, duration, measure
 
-TESTS = "op_table test_parity.py test_control_flow.py test_random_programs.py test_optimizers.py"
+TESTS = "op_table test_parity.py test_control_flow.py test_random_programs.py"
 
 
 def _bandwidth(axis: int) -> Row:

@@ -51,6 +51,10 @@ def eager_ops_at_many_shapes(scale: float) -> str:
 
 
 def training_steps(scale: float) -> str:
+    return _in_a_new_process("_train", scale)  # the optimizer imports Keras
+
+
+def _train(scale: float) -> str:
     weights, optimizer = tf.Variable(tf.zeros([784, 10])), tf.optimizers.Adam()
 
     @tf.function

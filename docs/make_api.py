@@ -27,13 +27,20 @@ ONLY_METHODS = {
     "IndexedSlices": {"device", "dtype", "shape"},
 }
 # Namespaces whose names are Keras's, or TensorFlow's op types.
-ELSEWHERE = {"tf.initializers", "tf.keras", "tf.losses", "tf.metrics", "tf.raw_ops"}
+ELSEWHERE = {
+    "tf.initializers",
+    "tf.keras",
+    "tf.losses",
+    "tf.metrics",
+    "tf.optimizers",
+    "tf.raw_ops",
+}
 INTRODUCTION = """\
 # API reference
 
 Every public name of `tfmini`, imported as `tf`. `python docs/make_api.py` writes this page from the
 code. `help()` on a name adds an example and any difference from TensorFlow.
-`tf.keras`, `tf.losses`, `tf.metrics`, `tf.initializers` and the rest of `tf.optimizers` are
+`tf.keras`, `tf.losses`, `tf.metrics`, `tf.initializers` and `tf.optimizers` are
 [Keras's](keras.md), and `dir(tf.raw_ops)` lists the op types.
 
 Where a function hands its arguments straight to one op, their dtypes follow its description:

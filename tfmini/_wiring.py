@@ -52,5 +52,4 @@ def connect() -> None:
     hooks.runner, hooks.lift, hooks.jacobians = runner, lift, jacobians
     hooks.evaluate, hooks.last_operation = evaluate, last_operation
     hooks.dataset = _on_first_use("tfmini._data.dataset", "from_handle")
-    hooks.to_keras = _on_first_use("tfmini._compat.keras.loading", "to_keras")
     hooks.html = _on_first_use("tfmini._explain.display", "render")

@@ -1,7 +1,7 @@
 """Checkpoints, and the protocol buffers of record files."""
 
 from tfmini._core import missing as _missing
-from tfmini._saving.checkpoint import Checkpoint, CheckpointManager
+from tfmini._saving.checkpoint import Checkpoint, CheckpointManager, CheckpointOptions
 from tfmini._saving.directory import (
     get_checkpoint_state,
     latest_checkpoint,

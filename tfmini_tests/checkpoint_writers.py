@@ -13,9 +13,9 @@ import numpy as np
 
 import tfmini as tf
 from tfmini._core.context import HOST, setting
-from tfmini._saving import directory, storage
+from tfmini._saving import bundle, writer
 
-STEPS = ("write", "put", "put_index", "_record", "_removed", "_publish", "writing")
+STEPS = ("write", "put", "put_listing", "delete", "_removed", "_publish", "writing", "_turn")
 
 
 def program(folder):
@@ -55,18 +55,15 @@ def status(child):
 def check_recovery(folder):
     name = os.path.basename(save(program(folder), 3, 2))
     assert restored(folder) == 3
-    assert sorted(os.listdir(folder)) == [
-        ".checkpoint.lock",
-        "checkpoint.json",
-        f"{name}.safetensors",
-    ]
+    names = ["checkpoint", f"{name}.data-00000-of-00001", f"{name}.index"]
+    assert sorted(os.listdir(folder)) == names
 
 
 def killed_at_each_line():
     def die_at(line, manager, number):
         def count(frame, event, _):
             nonlocal line
-            if frame.f_code.co_filename not in (directory.__file__, storage.__file__):
+            if frame.f_code.co_filename not in (bundle.__file__, writer.__file__):
                 return None
             if frame.f_code.co_name in STEPS:
                 line -= event == "line"
@@ -118,13 +115,14 @@ def racing():
         for value in range(1, 16):
             save(manager, value)
             manager.checkpoint.write("shared/written")
-            with directory.writing("shared", exclusive=True):
+            assert tf.train.load_variable("shared/written", "b/.ATTRIBUTES/VARIABLE_VALUE")[0] >= 1
+            with writer.writing("shared"):
                 assert 1 <= restored("shared") <= 15
 
     assert [status(child) for child in [forked(work) for _ in range(4)]] == [0] * 4
     assert restored("shared") == 15
     program("shared").checkpoint.read("shared/written").assert_consumed()
-    assert len(os.listdir("shared")) == 4
+    assert len(os.listdir("shared")) == 5
 
 
 if __name__ == "__main__":

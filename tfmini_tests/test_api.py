@@ -15,7 +15,12 @@ from tfmini_tests.support import expect_none, raises
 _TEXT = Path(__file__).with_name("names.txt").read_text()
 GROUPS = {name: body.split() for name, body in re.findall(r"\[(\w+)\]([^[]*)", _TEXT)}
 # Asking for these would load Keras, as the tests in with_keras/ do.
-KERAS_NAMES = {"keras.layers", "keras.Model", "optimizers.schedules", "optimizers.Adagrad"}
+KERAS_NAMES = {
+    name
+    for names in GROUPS.values()
+    for name in names
+    if name.startswith(("keras.", "optimizers."))
+}
 # What tfmini has and TensorFlow lacks.
 OWN_NAMES = {"tf.config.set_engine", "tf.config.set_runtime_checks", "tf.explain"}
 _MADE_FOR_USERS = """distribute.DistributedDataset distribute.ReplicaContext summary.SummaryWriter
@@ -105,8 +110,6 @@ def test_only_a_likely_typo_gets_a_guess():
 
 def test_every_namespace_reports_missing_names():
     for path, _ in make_api.namespaces():
-        if path == "tf.optimizers":
-            continue  # it asks Keras
         module = tf if path == "tf" else find(tf, path)
         with pytest.raises(AttributeError, match="tfmini has no tf.*no_such_name"):
             module.no_such_name  # noqa: B018

@@ -3,19 +3,21 @@
 import errno
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-import safetensors.numpy
 
 import tfmini as tf
+from tfmini_tests import stored
 from tfmini_tests.support import raises
 
 HERE = Path(__file__).parent
 Checkpoint, V = tf.train.Checkpoint, tf.Variable
+DATA, KEY = ".data-00000-of-00001", "w/.ATTRIBUTES/VARIABLE_VALUE"
 NUMBERS = "int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 float64"
 
 
@@ -41,20 +43,18 @@ def samples():
 
 
 def everything(filled):
-    """What version_1.safetensors holds, or the same objects with other values."""
+    """What version_1.safetensors holds but for its optimizer, or the same with other values."""
 
     def variable(array):
         blank = np.full_like(array, b"x") if array.dtype == object else np.ones_like(array)
         return V(array if filled else blank, dtype=array.dtype)
 
-    model, optimizer = tf.Module(), tf.optimizers.SGD(0.5 if filled else 9.0, momentum=0.5)
-    model.w = V([1.0, 2.0] if filled else [0.0, 0.0])
+    model = tf.Module()
+    model.w = V([0.5, 1.5] if filled else [0.0, 0.0])
     model.tied = (model.w,)
-    optimizer.apply([[1.0, 1.0]], [model.w]) if filled else optimizer.build([model.w])
     return Checkpoint(
         dtypes={name: [variable(a) for a in arrays] for name, arrays in samples().items()},
         model=model,
-        optimizer=optimizer,
         generator=tf.random.Generator.from_state([1, 2, 3] if filled else [0, 0, 0], "philox"),
     )
 
@@ -69,11 +69,10 @@ def test_every_dtype_and_object_comes_back_bit_for_bit(source):
     fixture = HERE / "checkpoints" / "version_1"
     prefix = everything(True).save("c") if source == "written now" else fixture
     checkpoint = everything(False)
-    checkpoint.restore(prefix).assert_consumed()
+    checkpoint.restore(prefix).expect_partial().assert_existing_objects_matched()
     for name, arrays in samples().items():
         assert [bits(v.numpy()) for v in checkpoint.dtypes[name]] == [bits(a) for a in arrays]
     assert checkpoint.model.w.numpy().tolist() == [0.5, 1.5]
-    assert [v.numpy().tolist() for v in checkpoint.optimizer.variables] == [1, 0.5, [-0.5, -0.5]]
     assert checkpoint.generator.state.numpy().tolist() == [1, 2, 3]
     assert int(checkpoint.save_counter) == 1
 
@@ -82,59 +81,108 @@ def test_a_version_1_index_is_read():
     assert tf.train.latest_checkpoint(HERE / "checkpoints") == str(HERE / "checkpoints/version_1")
 
 
-def test_views_are_saved_as_they_look_in_a_plain_safetensors_file():
+def test_views_are_saved_as_they_look_in_an_ordinary_file():
     x = tf.reshape(tf.range(6), [2, 3])
     for _ in range(8):  # past a handful of shapes, NumPy's kernels give strided views
         x = tf.concat([x, x[:1]], 0)
         w = V(tf.transpose(x)[::-1])
         Checkpoint(w=w).write("c")
-        stored = safetensors.numpy.load_file("c.safetensors")["w/.ATTRIBUTES/VARIABLE_VALUE"]
-        np.testing.assert_array_equal(stored, x.numpy().T[::-1])
+        saved = tf.train.load_variable("c", KEY)
+        np.testing.assert_array_equal(saved, x.numpy().T[::-1])
     Path("ordinary").touch()
-    assert os.stat("c.safetensors").st_mode == os.stat("ordinary").st_mode
+    assert os.stat("c.index").st_mode == os.stat("c" + DATA).st_mode == os.stat("ordinary").st_mode
 
 
 def test_no_damage_to_any_byte_restores_a_wrong_value():
     def make(n):
         return Checkpoint(a=V([n, n]), s=V(str(n)), z=V(complex(n)))
 
-    path = Path(make(1).write("c") + ".safetensors")
+    path = Path(make(1).write("c") + DATA)
     good = path.read_bytes()
     flipped = [good[:i] + bytes([good[i] ^ 1 << i % 8]) + good[i + 1 :] for i in range(len(good))]
     checkpoint = make(0)
-    for data in (*flipped, *(good[:i] for i in range(0, len(good), 7)), good + b"\0"):
+    for data in (*flipped, *(good[:i] for i in range(0, len(good), 7))):
         path.write_bytes(data)
-        errors = tf.errors.DataLossError, tf.errors.UnimplementedError
-        with pytest.raises(errors, match="c.safetensors") as caught:
+        with raises(tf.errors.DataLossError, "c is damaged"):
             checkpoint.read("c")
-        assert caught.type is errors[0] or "format version" in str(caught.value)
     assert checkpoint.a.numpy().tolist() == [0, 0] and checkpoint.s.numpy() == b"0"
 
 
-def test_files_of_other_kinds_and_later_versions_are_named():
-    safetensors.numpy.save_file({"w": np.ones(2)}, "other.safetensors")
-    with pytest.raises(tf.errors.DataLossError, match="no tfmini checkpoint"):
-        Checkpoint().read("other.safetensors")
-    safetensors.numpy.save_file(
-        {}, "c.safetensors", {"format": "tfmini-checkpoint", "version": "2"}
-    )
-    with pytest.raises(tf.errors.UnimplementedError, match="version 2.*Upgrade"):
-        Checkpoint().read("c")
+def test_no_damage_to_a_version_1_file_gives_a_wrong_value():
+    def read():
+        with tf.train.load_checkpoint("c") as reader:
+            return {key: bits(reader.get_tensor(key)) for key in reader.entries}
+
+    path = shutil.copy(stored.RELEASES[0] / "adam/ckpt-1.safetensors", Path("c.safetensors"))
+    good, expected, refused = path.read_bytes(), read(), 0
+    for i in range(0, len(good), 3):
+        for data in (good[:i], good[:i] + bytes([good[i] ^ 1 << i % 8]) + good[i + 1 :]):
+            path.write_bytes(data)
+            try:
+                assert read() == expected
+            except tf.errors.DataLossError:
+                refused += 1
+    assert refused > len(good) / 2
 
 
 @pytest.mark.parametrize(
-    "text",
-    ["", "[]", '{"version": 1, "managed": 3}', json.dumps({"version": 1, "expired": ["../x"]})],
+    ("name", "text"),
+    [
+        *(("checkpoint", text) for text in ("", "model_checkpoint_path: 3", "weights")),
+        *(("checkpoint.json", text) for text in ("", "[]", '{"version": 1, "managed": 3}')),
+        ("checkpoint.json", json.dumps({"latest": "", "managed": {}, "expired": ["../x"]})),
+    ],
 )
-def test_a_damaged_index_is_named(text):
-    Path("checkpoint.json").write_text(text)
+def test_a_damaged_list_is_named(name, text):
+    Path(name).write_text(text)
     for call in (tf.train.latest_checkpoint, lambda _: Checkpoint().save("c")):
-        with pytest.raises(tf.errors.DataLossError, match="checkpoint.json is damaged"):
+        with raises(tf.errors.DataLossError, f"{name} is damaged"):
             call(".")
 
 
+def both_formats(name, fields=""):
+    """A directory of version 1 whose latest is ckpt-3, and one of TensorFlow's beside it."""
+    shutil.copytree(stored.RELEASES[0] / "manager", "m")
+    for suffix in (".index", DATA):
+        shutil.copy(HERE / f"interchange/files/run/ckpt-2{suffix}", f"m/{name}{suffix}")
+    Path("m/checkpoint").write_text(
+        f'model_checkpoint_path: "{name}" all_model_checkpoint_paths: "{name}" {fields}'
+    )
+
+
+def is_of_version_1(directory):
+    return tf.train.load_checkpoint(directory).has_tensor("epoch/.ATTRIBUTES/VARIABLE_VALUE")
+
+
+@pytest.mark.parametrize("name", ["ckpt-1", "ckpt-3"])
+@pytest.mark.parametrize("time", [1e9, 9e9])
+def test_of_two_formats_the_later_is_told_by_the_listed_times(name, time):
+    both_formats(name, f"all_model_checkpoint_timestamps: {time}")
+    assert is_of_version_1("m") is (time == 1e9)
+
+
+@pytest.mark.parametrize("name", ["ckpt-1", "ckpt-3"])
+def test_or_else_by_the_files_times_or_not_at_all(name):
+    both_formats(name)
+    os.utime("m/ckpt-3.safetensors", (1e9, 1e9))
+    for lead in (-60, 60):
+        os.utime(f"m/{name}.index", (1e9, 1e9 + lead))
+        assert is_of_version_1("m") is (lead < 0)
+    os.utime(f"m/{name}.index", (1e9, 1e9))
+    with raises(tf.errors.FailedPreconditionError, "ckpt-3.safetensors", f"{name}.index"):
+        tf.train.latest_checkpoint("m")
+
+
+def test_a_manager_rotates_version_1_away_and_spares_tensorflows():
+    both_formats("ckpt-2", "all_model_checkpoint_timestamps: 1e9")
+    manager = tf.train.CheckpointManager(Checkpoint(), "m", 1)
+    assert manager.save(3) == "m/ckpt-3" and not is_of_version_1("m")
+    names = [f"ckpt-{n}{suffix}" for n in (2, 3) for suffix in (DATA, ".index")]
+    assert sorted(os.listdir("m")) == ["checkpoint", *names]
+
+
 @pytest.mark.parametrize(
-    ("function", "call"), [("fsync", 0), ("fsync", 2), ("replace", 0), ("replace", 1)]
+    ("function", "call"), [*(("fsync", n) for n in (0, 2, 4)), *(("replace", n) for n in range(3))]
 )
 def test_a_failing_write_leaves_the_last_good_checkpoint(function, call, monkeypatch):
     manager = tf.train.CheckpointManager(Checkpoint(w=V(1)), "m", 1)
@@ -155,20 +203,22 @@ def test_a_failing_write_leaves_the_last_good_checkpoint(function, call, monkeyp
     assert int(manager.checkpoint.w) == 1 and manager.save() == "m/ckpt-2"
 
 
-def test_weights_under_a_checkpoints_name_are_not_replaced():
-    safetensors.numpy.save_file({"w": np.ones(2)}, "model.safetensors")
-    with raises(tf.errors.AlreadyExistsError, "model.safetensors", "another prefix"):
-        Checkpoint().write("model")
-    assert list(safetensors.numpy.load_file("model.safetensors")) == ["w"]
+def test_other_files_under_a_checkpoints_name_are_not_replaced():
+    for name in ("words.index", "model.safetensors"):
+        Path(name).write_text("mine")
+    with raises(tf.errors.AlreadyExistsError, "words.index", "another prefix"):
+        Checkpoint().write("words")
+    Checkpoint().read(Checkpoint().write("model")).assert_consumed()
+    assert Path("words.index").read_text() == Path("model.safetensors").read_text() == "mine"
 
 
 def test_a_link_is_read_and_replaced_but_never_written_through():
     Checkpoint(w=V(1)).write("blob")
-    os.symlink("blob.safetensors", "c.safetensors")
+    for suffix in (".index", DATA):
+        os.symlink("blob" + suffix, "c" + suffix)
     (checkpoint := Checkpoint(w=V(0))).read("c")
     checkpoint.w.assign_add(1), checkpoint.write("c")
-    key = "w/.ATTRIBUTES/VARIABLE_VALUE"
-    assert [tf.train.load_variable(prefix, key) for prefix in ("blob", "c")] == [1, 2]
+    assert [tf.train.load_variable(prefix, KEY) for prefix in ("blob", "c")] == [1, 2]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
@@ -180,10 +230,8 @@ def test_no_file_stays_open_and_what_waits_outlives_it(size, tmp_path):
     with raises(ValueError, "shape") as _kept_traceback:
         Checkpoint(a=V([0, 0])).read(prefix)
     held = [os.path.realpath(path) for path in Path("/proc/self/fd").iterdir()]
-    assert str(tmp_path / "c.safetensors") not in "".join(
-        [*held, Path("/proc/self/maps").read_text()]
-    )
-    Path("c.safetensors").write_bytes(b"")
+    assert str(tmp_path / "c.") not in "".join([*held, Path("/proc/self/maps").read_text()])
+    Path("c" + DATA).write_bytes(b"")
     checkpoint.late = [V(tf.zeros([size], tf.int32)), V("")]
     status.assert_consumed()
     np.testing.assert_array_equal(checkpoint.late[0], range(size))
@@ -199,7 +247,7 @@ def test_a_file_that_another_program_holds_is_deleted_by_a_later_save(monkeypatc
         patch.setattr(os, "remove", refuse)
         assert [manager.save(), manager.save()] == ["m/ckpt-1", *manager.checkpoints]
     manager.save()
-    assert [path.name for path in Path("m").glob("ckpt*")] == ["ckpt-3.safetensors"]
+    assert {path.stem for path in Path("m").glob("ckpt*")} == {"ckpt-3"}
 
 
 def test_a_file_system_without_locks_still_saves(monkeypatch):
@@ -221,17 +269,3 @@ def test_writers_in_other_processes(writer):
         timeout=300,
     )
     assert done.returncode == 0, done.stderr
-
-
-@pytest.mark.parametrize("late", [False, True])
-def test_a_version_1_training_run_resumes(late):
-    w, optimizer = V([0.0, 0.0]), tf.optimizers.Adam(9.0)
-    rows, generator = iter(tf.data.Dataset.range(9).shuffle(9)), tf.random.Generator.from_seed(0)
-    None if late else optimizer.build([w])
-    checkpoint = Checkpoint(w=w, optimizer=optimizer, rows=rows, generator=generator)
-    status = checkpoint.read(HERE / "checkpoints" / "version_1_training")
-    optimizer.apply([tf.constant([3.0, 1.0])], [w])
-    status.assert_consumed()
-    np.testing.assert_allclose(w, [0.04111946, 2.633163], rtol=1e-4)
-    assert [int(row) for row in rows] == [8, 7, 2, 6, 0, 3, 4]
-    assert generator.state.numpy().tolist() == [517, 0, 0]

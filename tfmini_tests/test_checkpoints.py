@@ -15,6 +15,7 @@ import tfmini as tf
 from tfmini._saving import checkpoint as implementation
 
 Checkpoint, Manager, V = tf.train.Checkpoint, tf.train.CheckpointManager, tf.Variable
+Options = tf.train.CheckpointOptions
 Pair = collections.namedtuple("Pair", "x y")
 
 
@@ -47,24 +48,6 @@ class Dense(tf.Module):
         if self.w is None:
             self.w = V(tf.fill([2], self.start))
         return x * self.w
-
-
-class Stack(tf.Module):
-    """Makes each layer, calls it, and only then attaches it."""
-
-    def __init__(self, start):
-        super().__init__()
-        self.start, self.layers, self.named = start, [], collections.defaultdict(list)
-
-    def __call__(self, x):
-        for i in range(len(self.layers), 2):
-            layer = Dense(self.start + i)
-            layer(x)
-            self.layers.append(layer)
-            self.named["biases"].append(V(self.start - i))
-        for layer, bias in zip(self.layers, self.named["biases"]):
-            x = layer(x) + bias
-        return x
 
 
 def test_nested_structures_under_tensorflows_keys():
@@ -107,49 +90,6 @@ def test_a_generator_goes_on_where_it_was():
     generator.normal([2])
     Checkpoint(m=module(g=other)).read(Checkpoint(m=module(g=generator)).write("c"))
     np.testing.assert_array_equal(generator.normal([2]), other.normal([2]))
-
-
-@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "traced"])
-def test_training_resumes_exactly_into_objects_that_are_still_empty(wrap):
-    def program(start):
-        model, optimizer = Stack(start), tf.optimizers.Adam(0.1 * start, use_ema=True)
-
-        @wrap
-        def step():
-            with tf.GradientTape() as tape:
-                loss = tf.reduce_sum(model(tf.constant([1.0, 2.0])) ** 2)
-            optimizer.apply(tape.gradient(loss, model.variables), model.variables)
-            return loss
-
-        return Checkpoint(model=model, optimizer=optimizer), step
-
-    first, step = program(1.0)
-    step(), step()
-    prefix, expected = first.save("c"), [float(step()) for _ in range(3)]
-    second, step = program(7.0)
-    status = second.restore(prefix).assert_existing_objects_matched()
-    with pytest.raises(AssertionError, match="model/layers/0/w"):
-        status.assert_consumed()
-    assert [float(step()) for _ in range(3)] == expected
-    assert status.assert_consumed() and values(second.optimizer) == values(first.optimizer)
-
-
-def test_slots_follow_their_variables_or_else_their_order():
-    a, b, optimizer = V(0.0), V(0.0), tf.optimizers.SGD(1.0, 0.5)
-    optimizer.apply([1.0, 2.0], [a, b])
-    prefix = Checkpoint(a=a, b=b, optimizer=optimizer).write("c")
-    assert "optimizer/_slots/b/momentum" in paths(prefix)
-    for early in (True, False):
-        other = tf.optimizers.SGD(1.0, 0.5)
-        other.build([b, a]) if early else None
-        status = Checkpoint(a=a, b=b, optimizer=other).read(prefix)
-        other.build([b, a])
-        assert status.assert_consumed() and values(other)[2:] == [-2, -1]
-    for saved in (prefix, Checkpoint(optimizer=optimizer).write("alone")):
-        other, fresh = tf.optimizers.SGD(1.0, 0.5), [V(5.0), V(5.0)]
-        Checkpoint(optimizer=other).read(saved).expect_partial()
-        other.build(fresh)
-        assert values(other) == [1, 1, -1, -2] and float(fresh[0]) == 5
 
 
 @pytest.mark.parametrize(
@@ -207,7 +147,7 @@ def test_a_waiting_restore_keeps_no_object_alive_and_reports_what_was_left(caplo
         del m, status
         gc.collect()
         assert reference() is None
-        assert ("waiting.safetensors: m/w, m/l/0" in caplog.text) is not quiet
+        assert ("waiting: m/l/0, m/w" in caplog.text) is not quiet
 
 
 def test_a_late_restore_stands_when_the_call_that_made_the_variable_fails():
@@ -222,8 +162,8 @@ def test_a_late_restore_stands_when_the_call_that_made_the_variable_fails():
 @pytest.mark.parametrize(
     ("misfit", "error", "words"),
     [
-        ([0.0], ValueError, r"z in c.safetensors has shape \(2,\), but Variable:0 has \(1,\)"),
-        ([0, 0], tf.errors.InvalidArgumentError, "z in c.safetensors is float32, but .* is int32"),
+        ([0.0], ValueError, r"z in c has shape \(2,\), but Variable:0 has \(1,\)"),
+        ([0, 0], tf.errors.InvalidArgumentError, "z in c is float32, but .* is int32"),
     ],
 )
 def test_a_misfit_is_named_and_changes_nothing(misfit, error, words):
@@ -246,7 +186,7 @@ def test_an_open_shape_takes_the_saved_one():
 
 def test_assertions():
     prefix = Checkpoint(a=V(1)).save("c")
-    with pytest.raises(AssertionError, match="not restored from c-1.safetensors: b"):
+    with pytest.raises(AssertionError, match="not restored from c-1: b"):
         Checkpoint(a=V(0), b=V(0)).restore(prefix).assert_consumed()
     with pytest.raises(AssertionError, match="Nothing in"):
         Checkpoint(b=V(0)).restore(prefix).expect_partial().assert_nontrivial_match()
@@ -281,8 +221,10 @@ def test_write_runs_at_each_call_of_a_function_and_the_others_are_refused():
         (lambda: Checkpoint(d={1: V(1), "1": V(1)}).write("c"), ValueError, "never both"),
         (lambda: Checkpoint().save(None), TypeError, "no path"),
         (lambda: Checkpoint().save("gs://bucket/c"), tf.errors.UnimplementedError, "local"),
-        (lambda: Checkpoint().save("c", options=1), tf.errors.UnimplementedError, "options"),
-        (lambda: Checkpoint().restore("none"), tf.errors.NotFoundError, "none.safetensors"),
+        (lambda: Checkpoint().save("c", options=1), ValueError, "`options` is 1"),
+        (lambda: Options(experimental_write_callbacks=[1]), ValueError, "holds 1"),
+        (lambda: Options(experimental_sharding_callback=id), tf.errors.UnimplementedError, "shard"),
+        (lambda: Checkpoint().restore("none"), tf.errors.NotFoundError, "none.index"),
         (lambda: tf.train.list_variables("."), tf.errors.NotFoundError, "no checkpoint"),
         (lambda: Manager(Checkpoint(), "m", 0), ValueError, "max_to_keep"),
         (lambda: Manager(tf.Module(), "m", 1), ValueError, "Wrap it"),
@@ -297,7 +239,7 @@ def test_bad_arguments(call, error, words):
 
 
 def files(directory):
-    return sorted(path.stem for path in Path(directory).glob("*.safetensors"))
+    return sorted(path.stem for path in Path(directory).glob("*.index"))
 
 
 def test_a_manager_keeps_the_newest_across_restarts_and_moves():
@@ -311,7 +253,7 @@ def test_a_manager_keeps_the_newest_across_restarts_and_moves():
     manager = Manager(Checkpoint(w=V(0)), Path("n"), 2)
     assert manager.restore_or_initialize() == "n/ckpt-7" and int(manager.checkpoint.w) == 4
     assert manager.save() == "n/ckpt-5" and files("n") == ["ckpt-5", "ckpt-7"]
-    os.remove("n/ckpt-5.safetensors")
+    os.remove("n/ckpt-5.index")
     assert tf.train.latest_checkpoint("n") == "n/ckpt-7"
     with pytest.raises(tf.errors.NotFoundError, match="latest in that directory is n/ckpt-7"):
         manager.checkpoint.restore("n")
@@ -336,3 +278,41 @@ def test_intervals_of_steps_and_of_hours(monkeypatch):
         saved += [i] if manager.save(step, check_interval=i != 16) else []
     assert saved == [0, 3, 6, 9, 12, 15, 16] and manager.save(check_interval=False) is None
     assert files("m") == ["ckpt-12", "ckpt-16", "ckpt-6"] and manager.checkpoints == ["m/ckpt-16"]
+
+
+def test_options_call_back_after_each_kind_of_save():
+    seen, checkpoint = [], Checkpoint()
+    options = Options("/job:localhost", True, [lambda to: seen.append(to), lambda: seen.append(0)])
+    checkpoint.write("a", options), checkpoint.save("b", options), checkpoint.sync()
+    Manager(checkpoint, "m", 1).save(options=options)
+    checkpoint.restore("b-1", options).assert_consumed()
+    assert seen == ["a", 0, "b-1", 0, "m/ckpt-2", 0]
+
+
+@pytest.mark.parametrize("folder", ["../other", "inner", "{}/other"])
+def test_listed_paths_are_followed_and_never_deleted_elsewhere(folder, tmp_path):
+    name = f"{folder.format(tmp_path)}/ckpt-1"
+    Checkpoint(w=V(1)).write("m/ckpt-1")
+    there = Checkpoint(w=V(2)).write(os.path.join("m", name))
+    fields = f'model_checkpoint_path: "{name}" all_model_checkpoint_paths: "{name}"'
+    Path("m/checkpoint").write_text(fields + " all_model_checkpoint_timestamps: 1")
+    manager = Manager(Checkpoint(w=V(0)), "m", 1)
+    assert manager.restore_or_initialize() == there == tf.train.latest_checkpoint("m")
+    assert manager.save(5) == "m/ckpt-5" and manager.checkpoints == ["m/ckpt-5"]
+    assert manager.checkpoint.w == 2 and files(os.path.dirname(there)) == ["ckpt-1"]
+    assert files("m") == ["ckpt-1", "ckpt-5"]
+
+
+def test_a_name_that_is_listed_by_its_whole_path_is_the_same_checkpoint(tmp_path):
+    manager = Manager(Checkpoint(), "m", 1)
+    manager.save(1)
+    listing = Path("m/checkpoint")
+    listing.write_text(listing.read_text().replace("ckpt", f"{tmp_path.as_posix()}/m/ckpt"))
+    assert manager.save(1) == "m/ckpt-1" and files("m") == ["ckpt-1"]
+
+
+def test_a_run_whose_files_have_gone_does_not_start_again():
+    os.remove(Manager(Checkpoint(), "m", 1).save() + ".index")
+    assert tf.train.latest_checkpoint("m") is None
+    with pytest.raises(tf.errors.NotFoundError, match="m/ckpt-1"):
+        Manager(Checkpoint(), "m", 1).restore_or_initialize()

@@ -6,6 +6,7 @@ Those that import Keras run in with_keras/.
 import doctest
 import importlib
 import pkgutil
+import re
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,8 @@ MODULES = [
     if ">>>" in Path(info.module_finder.find_spec(info.name).origin).read_text()
 ]
 PAGES = [p for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if ">>>" in p.read_text()]
-KERAS_PAGES = [page for page in PAGES if ">>> from tfmini import keras" in page.read_text()]
+_KERAS = r"^(>>>|\.\.\.) .*(import keras|tf\.optimizers)"
+KERAS_PAGES = [page for page in PAGES if re.search(_KERAS, page.read_text(), re.MULTILINE)]
 KERAS_MODULES = [name for name in MODULES if name.startswith("tfmini.keras")]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 

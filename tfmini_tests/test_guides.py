@@ -1,45 +1,8 @@
 """Short programs of the kinds that introductions to TensorFlow teach."""
 
 import numpy as np
-import pytest
 
 import tfmini as tf
-
-
-class Line(tf.Module):
-    def __init__(self):
-        super().__init__()
-        self.slope, self.offset = tf.Variable(0.0), tf.Variable(0.0)
-
-    def __call__(self, x):
-        return self.slope * x + self.offset
-
-
-def test_a_training_loop_resumes_from_its_checkpoint(tmp_path):
-    def train(directory, steps):
-        xs = tf.linspace(-1.0, 1.0, 12)
-        data = tf.data.Dataset.from_tensor_slices((xs, 3 * xs + 2)).shuffle(12, seed=1)
-        model, optimizer, batches = Line(), tf.optimizers.Adam(0.2), iter(data.repeat().batch(5))
-        checkpoint = tf.train.Checkpoint(model=model, optimizer=optimizer, batches=batches)
-        manager = tf.train.CheckpointManager(checkpoint, directory, max_to_keep=1)
-        checkpoint.restore(manager.latest_checkpoint)
-
-        @tf.function
-        def step(x, y):
-            with tf.GradientTape() as tape:
-                loss = tf.reduce_mean(tf.square(model(x) - y))
-            variables = model.trainable_variables
-            optimizer.apply_gradients(zip(tape.gradient(loss, variables), variables))
-
-        for _ in range(steps):
-            step(*next(batches))
-        manager.save()
-        return float(model.slope), float(model.offset)
-
-    train(tmp_path / "stopped", 7)
-    resumed = train(tmp_path / "stopped", 93)
-    assert resumed == pytest.approx(train(tmp_path / "whole", 100), abs=1e-6)
-    assert resumed == pytest.approx((3, 2), abs=0.05)
 
 
 def test_python_runs_once_for_each_kind_of_argument():

@@ -15,11 +15,8 @@ from tfmini_tests.support import raises
 HAS_TENSORFLOW = importlib.util.find_spec("tensorflow") is not None
 ON_TFMINI = "assert isinstance(keras.layers.Dense(1)(tf.ones([1, 1])), tfmini.Tensor)\n"
 REFUSED = """
-w = tf.Variable(1.0)
-tf.keras.optimizers.SGD(1).apply([1.0], [w])
-assert float(w) == 0 and not hasattr(tf.keras, "layers")
-class Mine(tf.optimizers.Optimizer): ...
-for use in (lambda: exec("from tfmini.keras import layers"), lambda: Mine(0.1)):
+assert not hasattr(tf.keras, "layers")
+for use in (lambda: exec("from tfmini.keras import layers"), lambda: tf.optimizers.SGD):
     try:
         use()
     except (ImportError, AttributeError) as error:
@@ -62,6 +59,11 @@ def test_another_backend_is_kept(python):
     kept = "import keras, jax\nassert isinstance(keras.ops.ones(1), jax.Array)"
     said = python("-c", "import tfmini as tf" + REFUSED + kept, backend="jax")
     assert said.count("KERAS_BACKEND=tensorflow") == 2
+
+
+def test_nothing_but_one_of_its_names_imports_keras(python):
+    start = "import sys, tfmini as tf; tf.train.Checkpoint(); dir(tf.keras), dir(tf.optimizers)"
+    assert python("-c", start + "; print({'keras', 'tensorflow'} & {*sys.modules})") == "set()\n"
 
 
 def test_tensorflow_itself_is_kept(python):

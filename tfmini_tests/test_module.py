@@ -21,7 +21,7 @@ def test_discovery_has_tensorflows_order_and_no_repeats():
     m.a[0].p = named("p")
     m.a.append(m.a)
     m.o = collections.OrderedDict(b=named("ob"), a=named("oa"))
-    m.optimizer = tf.optimizers.SGD()
+    m.generator = tf.random.Generator.from_seed(0)
     names = ["h", "x", "y", "oa", "ob", "z", "p", "q", "r"]
     assert [v.name[:-2] for v in m.variables] == names
     assert [v.name[:-2] for v in m.trainable_variables] == names[1:]

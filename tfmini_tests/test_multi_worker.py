@@ -74,7 +74,14 @@ def test_a_dead_chief_fails_the_other(tmp_path):
 
 
 def test_the_resumed_job_matches_one_device(jobs, tmp_path):
-    expected = worker.train(tf.distribute.get_strategy(), tmp_path)
+    alone = (  # in a process of its own, as its optimizer imports Keras
+        "from tfmini_tests.worker import json, sys, tf, train\n"
+        "print(json.dumps(train(tf.distribute.get_strategy(), sys.argv[1])))"
+    )
+    root = Path(tf.__file__).parent.parent
+    expected = json.loads(
+        subprocess.check_output([sys.executable, "-c", alone, tmp_path], cwd=root)
+    )
     for report in jobs[1]:
         np.testing.assert_allclose(report["losses"], expected["losses"][3:], rtol=1e-4)
         np.testing.assert_allclose(report["weights"], expected["weights"], atol=1e-5)

@@ -52,24 +52,6 @@ def test_a_loaded_model_answers_as_it_did_in_tensorflow(name, writer):
     trips.assert_alike(trips.answers(tf, loaded, inputs), expected)
 
 
-def test_a_loaded_model_is_fine_tuned_in_a_function_and_checkpointed():
-    loaded, optimizer = load(FILES / "recurrence"), tf.optimizers.SGD(0.5)
-    serve = loaded.signatures["serving_default"]
-    assert list(serve.structured_input_signature[1]) == ["x"]
-
-    @tf.function
-    def step(x):
-        with tf.GradientTape() as tape:
-            loss = tf.reduce_sum(serve(x=x)["last"])
-        optimizer.apply(tape.gradient(loss, loaded.trained), loaded.trained)
-        return loss
-
-    assert step(tf.ones([2, 2])) > step(tf.ones([2, 2]))
-    fresh = load(FILES / "recurrence")
-    tf.train.Checkpoint(fresh).read(tf.train.Checkpoint(loaded).write("c")).assert_consumed()
-    np.testing.assert_array_equal(fresh.trained[0], serve.trainable_variables[0])
-
-
 def test_traces_tables_and_assets():
     odd = load(FILES / "odd")
     assert odd([1.0, 2.0], twice=True).numpy().tolist() == [2, 4] and odd(tf.ones([1])) == 1
@@ -169,18 +151,6 @@ def test_structured_arguments_and_signatures():
         "output_0": [2, 2],
         "output_1": [0, 0],
     }
-
-
-def test_an_optimizers_step_is_saved():
-    module, optimizer = scaler(2.0), tf.optimizers.Adam(0.1)
-    module.step = tf.function(
-        lambda g: optimizer.apply([g], [module.w]), input_signature=[Spec([])]
-    )
-    save(module, "m")
-    loaded = load("m")
-    for each in (module, loaded):
-        each.step(1.0), each.step(-3.0)
-    np.testing.assert_allclose(loaded.w, module.w, 1e-6)
 
 
 def test_an_op_that_cannot_be_written_is_named_before_any_file_is_touched():

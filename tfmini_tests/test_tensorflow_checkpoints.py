@@ -53,22 +53,6 @@ def test_a_checkpoint_without_objects_goes_by_names():
     assert status.assert_consumed() and checkpoint.later == 7 and checkpoint.anything[0][1] == 2
 
 
-def test_a_manager_resumes_tensorflows_run_and_leaves_its_files_alone():
-    before = {path: path.read_bytes() for path in Path("run").iterdir()}
-    assert tf.train.get_checkpoint_state("run").model_checkpoint_path == "run/ckpt-3"
-    optimizer = tf.optimizers.Adam()
-    manager = tf.train.CheckpointManager(Checkpoint(optimizer=optimizer), "run", 1)
-    assert manager.checkpoints == ["run/ckpt-2", "run/ckpt-3"]
-    manager.checkpoint.restore(manager.latest_checkpoint).expect_partial()
-    optimizer.build([V(tf.zeros(shape)) for shape in ([2, 2], [2], [2], [2])])
-    slot = tf.train.load_variable("run", "optimizer/_variables/5/.ATTRIBUTES/VARIABLE_VALUE")
-    assert (
-        optimizer.iterations == 3 and slot.all() and (optimizer.variables[5] == slot).numpy().all()
-    )
-    assert [manager.save(), manager.save()] == ["run/ckpt-4", tf.train.latest_checkpoint("run")]
-    assert all(path.read_bytes() == data for path, data in before.items())
-
-
 @pytest.mark.parametrize("name", ["by_name.index", "by_name.data-00000-of-00001"])
 def test_no_damage_restores_a_wrong_value(name):
     good = Path(name).read_bytes()

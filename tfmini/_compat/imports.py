@@ -12,8 +12,6 @@ from typing import Any
 
 # Namespaces whose submodules are no files of tfmini.
 _FORWARDING = ("tfmini.keras.", "tfmini.optimizers.", "tfmini.compat.v2.")
-# Once one of these modules has run, the function of _compat/keras/loading.py that follows.
-_AFTER = {"keras.src.optimizers": "after_optimizers", "keras": "after_keras"}
 # Keras imports this once it has chosen its backend, and before anything of TensorFlow.
 _AFTER_CHOICE = "keras.src.backend.common"
 
@@ -55,7 +53,7 @@ class _Alias:
 
 
 class _Followed:
-    """Stands in for the loader of one of Keras's modules, until that module runs."""
+    """Stands in for the loader of Keras, until that runs."""
 
     def __init__(self, loader: Any) -> None:
         self._loader = loader
@@ -65,10 +63,9 @@ class _Followed:
 
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
-        if module.__name__ == "keras":
-            _loading().before_keras()
+        _loading().before_keras()
         self._loader.exec_module(module)
-        getattr(_loading(), _AFTER[module.__name__])(module)
+        _loading().after_keras(module)
 
 
 class _Finder:
@@ -77,7 +74,7 @@ class _Finder:
     ) -> ModuleSpec | None:
         if name == _AFTER_CHOICE:
             _loading().after_choice()
-        if name in _AFTER:
+        if name == "keras":
             others = (each for each in sys.meta_path if each is not self)
             spec = next(filter(None, (each.find_spec(name, path) for each in others)), None)
             if spec is not None and spec.loader is not None:

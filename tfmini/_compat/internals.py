@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import ml_dtypes
 
 from tfmini._compat import private_ops
-from tfmini._core import hooks, trackable
+from tfmini._core import trackable
 from tfmini._core.composite import Composite
 from tfmini._core.context import context, executing_eagerly, init_scope
 from tfmini._core.devices import Device
@@ -29,18 +29,8 @@ from tfmini._graph.function import Function
 from tfmini._graph.v1 import graph as v1
 from tfmini._io.records import tf_record_iterator
 from tfmini._ops.array.create import get_static_value
-from tfmini._training.optimizer import Optimizer
 
 _root: Any = sys.modules["tfmini"]
-
-
-class AutoTrackable(trackable.AutoTrackable):
-    """The base of Keras's layers and optimizers. An optimizer that one holds is Keras's to save."""
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if Optimizer in type(value).__mro__:
-            hooks.to_keras(value)
-        super().__setattr__(name, value)
 
 
 class FuncGraph(v1.Graph):
@@ -107,7 +97,7 @@ _INTERNAL = SimpleNamespace(
     smart_cond=SimpleNamespace(smart_cond=smart_cond),
     tf2=SimpleNamespace(enabled=lambda: True),
     tracking=SimpleNamespace(
-        AutoTrackable=AutoTrackable,
+        AutoTrackable=trackable.AutoTrackable,
         Trackable=trackable.Trackable,
         no_automatic_dependency_tracking=trackable.no_automatic_dependency_tracking,
     ),

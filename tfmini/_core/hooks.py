@@ -52,5 +52,4 @@ jacobians: Callable[..., list[Tensor | None]]
 evaluate: Callable[[object, Any, Any], Any]  # a fetch, with a feed_dict, in a session
 last_operation: Callable[[], object]  # what an op without results returns, for a session to run
 dataset: Callable[[Any, Any], Any]  # a Dataset from its handle and its element spec
-to_keras: Callable[[Any], Any]  # turns an optimizer or its class into Keras's; gives that class
 html: Callable[[object], str | None]  # how a notebook shows something

@@ -9,7 +9,7 @@ import collections
 import functools
 import operator
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
@@ -53,10 +53,6 @@ class Trackable:
     def _restore_from_tensors(self, restored_tensors: Mapping[str, Tensor]) -> object:
         """Take back what `_serialize_to_tensors` gave."""
         raise NotImplementedError
-
-    def _trackable_slots(self) -> Sequence[tuple[Trackable, Mapping[str, Trackable]]] | None:
-        """For an optimizer: each variable that it trains but does not save, with its slots."""
-        return None
 
     def _trackable_root(self) -> Any:
         """Another object whose children are saved as if they were this one's."""

@@ -15,7 +15,7 @@ def encode(array: np.ndarray) -> np.ndarray:
     if array.dtype.hasobject:
         lengths = np.array([len(item) for item in array.flat], "<u8")
         return np.frombuffer(b"".join([lengths.tobytes(), *array.flat]), np.uint8)
-    array = np.asarray(array, order="C")  # safetensors takes any array's memory for that order
+    array = np.asarray(array, order="C")
     return np.atleast_1d(array).view(array.real.dtype) if array.dtype.kind == "c" else array
 
 

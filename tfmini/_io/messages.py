@@ -24,7 +24,23 @@ _LACKING: dict[str, dict[str, tuple[int, str]]] = {
     "Extent": {"start": (1, "int64"), "length": (2, "|int64")},
     "Slice": {"extent": (1, "*Extent")},
     "Version": {"producer": (1, "int32"), "min_consumer": (2, "int32")},
-    "BundleHeader": {"num_shards": (1, "int32"), "big": (2, "bool"), "version": (3, "Version")},
+    # Fields from 1000 on are tfmini's own, and TensorFlow passes over them.
+    "BundleHeader": {
+        "num_shards": (1, "int32"),
+        "big": (2, "bool"),
+        "version": (3, "Version"),
+        "by_tfmini": (1000, "bool"),
+    },
+    "Child": {"node_id": (1, "int32"), "local_name": (2, "string")},
+    "Attribute": {"name": (1, "string"), "checkpoint_key": (3, "string")},
+    "Flag": {"value": (1, "bool")},
+    "Object": {
+        "children": (1, "*Child"),
+        "attributes": (2, "*Attribute"),
+        "has_checkpoint_values": (5, "Flag"),
+        "private_attributes": (1000, "*Attribute"),
+    },
+    "ObjectGraph": {"nodes": (1, "*Object")},
     "BundleEntry": {
         "dtype": (1, "int32"),
         "shape": (2, "Shape"),
@@ -66,8 +82,8 @@ def message(name: str) -> Any:
         return getattr(importlib.import_module(f"tensorboard.compat.proto.{file}_pb2"), name)
     except ImportError:
         raise UnimplementedError(
-            "Summaries, SavedModels and TensorFlow's checkpoints need the message definitions of "
-            "the tensorboard package. Run: pip install 'tfmini-jax[formats]'"
+            "Summaries and SavedModels need the message definitions of the tensorboard package. "
+            "Run: pip install 'tfmini-jax[formats]'"
         ) from None
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import glob
 import itertools
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,17 +15,30 @@ from google_crc32c import extend
 
 from tfmini._core.dtypes import DType, as_dtype, variant
 from tfmini._core.errors import ArgumentError, UnimplementedError
-from tfmini._core.trackable import VARIABLE_VALUE
 from tfmini._io.messages import message, shape_fields
 from tfmini._saving import table
 from tfmini._saving.objects import Node
-from tfmini._saving.reader import Entry, Piece, Reader, plain
+from tfmini._saving.reader import MALFORMED, Entry, Piece, Reader, plain
 
 INDEX = ".index"
 
 
-def _shard(prefix: str, number: int, count: int) -> str:
+def shard_path(prefix: str, number: int, count: int) -> str:
     return f"{prefix}.data-{number:05}-of-{count:05}"
+
+
+def shards(prefix: str) -> list[str]:
+    """The data files that lie beside an index, whether or not it names them."""
+    return glob.glob(f"{glob.escape(prefix)}.data-{'[0-9]' * 5}-of-{'[0-9]' * 5}")
+
+
+def is_by_tfmini(prefix: str) -> bool | None:
+    """Whether tfmini wrote the index, or None if there is none that can be read."""
+    try:
+        with open(plain(prefix + INDEX, ""), "rb") as file:
+            return message("BundleHeader").FromString(table.parse(file.read())[b""]).by_tfmini
+    except (OSError, *MALFORMED):
+        return None
 
 
 def _signed(number: int) -> bytes:
@@ -53,7 +67,7 @@ def _lengths(lengths: Iterable[int]) -> tuple[int, bytes]:
 
 
 class Bundle(Reader):
-    """A checkpoint that TensorFlow wrote, or the variables of a SavedModel."""
+    """A checkpoint, or the variables of a SavedModel."""
 
     def _read_index(self) -> dict[str, Entry]:
         with open(plain(self.path + INDEX, self.op), "rb") as file:
@@ -67,7 +81,7 @@ class Bundle(Reader):
 
         @functools.cache
         def shard(number: int) -> BinaryIO:
-            path = _shard(self.path, number, header.num_shards)
+            path = shard_path(self.path, number, header.num_shards)
             if not os.path.exists(path):
                 raise ValueError(f"{path} is missing")
             return self._open(plain(path, self.op))
@@ -112,23 +126,43 @@ class Bundle(Reader):
         nodes = [
             Node(
                 {child.local_name: child.node_id for child in node.children},
-                {each.name: each.checkpoint_key for each in node.attributes},
+                {a.name: a.checkpoint_key for a in (*node.attributes, *node.private_attributes)},
             )
-            for node in message("trackable_object_graph.TrackableObjectGraph")
-            .FromString(text)
-            .nodes
+            for node in message("ObjectGraph").FromString(text).nodes
         ]
-        if VARIABLE_VALUE in nodes[0].keys:  # the root is a variable, which we hold as a child
+        if nodes[0].keys:  # the root has state, as a variable does, and we hold it as a child
             nodes.append(Node({}, nodes[0].keys))
             nodes[0] = Node(nodes[0].children | {"": len(nodes) - 1}, {})
         return nodes
 
 
-def write(prefix: str, arrays: Iterable[tuple[str, np.ndarray]]) -> None:
-    """Write an index and one shard."""
-    header = message("BundleHeader")(num_shards=1, version={"producer": 1})
-    rows = {b"": header.SerializeToString()}
-    with open(_shard(prefix, 0, 1), "wb") as file:
+def graph_text(nodes: Sequence[Node]) -> bytes:
+    graph, root = message("ObjectGraph")(), nodes[0]
+    if "" in root.children and (leaf := nodes[root.children[""]]).keys:
+        nodes = [leaf._replace(children=root.children), *nodes[1:]]
+        nodes[root.children.pop("")] = Node({}, {})
+    for children, keys, is_private in nodes:
+        node = graph.nodes.add(
+            children=[{"local_name": name, "node_id": at} for name, at in children.items()],
+            has_checkpoint_values={"value": True},
+        )
+        for name, key in keys.items():
+            listed = node.private_attributes if is_private else node.attributes
+            listed.add(name=name, checkpoint_key=key)
+    return graph.SerializeToString()
+
+
+def index(rows: dict[bytes, bytes], shard_count: int = 1) -> bytes:
+    header = message("BundleHeader")(
+        num_shards=shard_count, version={"producer": 1}, by_tfmini=True
+    )
+    return table.serialize(rows | {b"": header.SerializeToString()})
+
+
+def write(prefix: str, arrays: Iterable[tuple[str, np.ndarray]]) -> dict[bytes, bytes]:
+    """Write an index and one shard, and return the index's rows."""
+    rows = {}
+    with open(shard_path(prefix, 0, 1), "wb") as file:
         for key, array in arrays:
             offset, crc = file.tell(), 0
             if array.dtype.hasobject:
@@ -146,4 +180,5 @@ def write(prefix: str, arrays: Iterable[tuple[str, np.ndarray]]) -> None:
                 crc32c=table.masked(extend(crc, data)),
             ).SerializeToString()
     with open(prefix + INDEX, "wb") as file:
-        file.write(table.serialize(rows))
+        file.write(index(rows))
+    return rows

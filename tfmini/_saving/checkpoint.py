@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
+import inspect
 import numbers
 import operator
 import os
 import re
 import time
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -23,16 +25,56 @@ from tfmini._core.trackable import AutoTrackable, Trackable, announce, children_
 from tfmini._core.values import Value
 from tfmini._io.files import accessing, as_path
 from tfmini._ops.variables import Variable
-from tfmini._saving import objects, storage
-from tfmini._saving.directory import Index, opened, present, tensorflows, writing
+from tfmini._saving import bundle, objects, version_1
+from tfmini._saving.directory import Listing, exists, opened
 from tfmini._saving.reader import GRAPH_KEY
 from tfmini._saving.restoration import COUNTER, Restoration, Status
+from tfmini._saving.writer import writing
+
+_Prefix = TypeVar("_Prefix")
 
 
-def _check_call(op: str, options: Any, traced: str = "") -> None:
+@dataclasses.dataclass
+class CheckpointOptions:
+    """How to save. A save is local and has ended when it returns, whatever these ask.
+
+    >>> options = tf.train.CheckpointOptions(experimental_write_callbacks=[lambda to: print(to)])
+    >>> _ = tf.train.Checkpoint().save("told/run", options)
+    told/run-1
+    """
+
+    experimental_io_device: str | None = None
+    experimental_enable_async_checkpoint: bool = False
+    experimental_write_callbacks: Sequence[Callable[..., object]] | None = None
+    enable_async: bool = False
+    experimental_skip_slot_variables: bool = False  # those of Keras 2, which are never restored
+    experimental_sharding_callback: None = None
+
+    def __post_init__(self) -> None:
+        self.enable_async = self.enable_async or self.experimental_enable_async_checkpoint
+        if self.experimental_sharding_callback is not None:
+            raise UnimplementedError(
+                "CheckpointOptions: tfmini writes one shard. Pass no "
+                "`experimental_sharding_callback`."
+            )
+        for callback in self.experimental_write_callbacks or ():
+            if not callable(callback) or len(inspect.signature(callback).parameters) > 1:
+                raise ArgumentError(
+                    f"CheckpointOptions: `experimental_write_callbacks` holds {brief(callback)}. "
+                    "Pass functions of the prefix, or of nothing."
+                )
+
+
+def _written(prefix: _Prefix, options: CheckpointOptions | None) -> _Prefix:
+    for callback in (options and options.experimental_write_callbacks) or ():
+        callback(*[prefix][: len(inspect.signature(callback).parameters)])
+    return prefix
+
+
+def _check_call(op: str, options: CheckpointOptions | None, traced: str = "") -> None:
     """`traced` is the way out for a call that cannot be traced."""
-    if options is not None:
-        raise UnimplementedError(f"{op}: tfmini has no `options`. Leave the argument out.")
+    if not isinstance(options, CheckpointOptions | None):
+        raise ArgumentError(f"{op}: `options` is {brief(options)}, not a CheckpointOptions.")
     if traced and context.graph is not None:
         raise UnimplementedError(
             f"{op} cannot run in a tf.function or a Graph, where it would happen only once, while "
@@ -47,7 +89,7 @@ def _arrays(graph: bytes, keys: Iterable[str], values: Iterable[Array]) -> dict[
 def _write(prefix: Any, arrays: dict[str, Array]) -> str:
     with accessing(prefix, "Checkpoint.write") as local:
         directory, name = os.path.split(local)
-        with writing(directory, exclusive=False) as writer:
+        with writing(directory) as writer:
             writer.put(name, arrays)
     return local
 
@@ -76,8 +118,8 @@ class Checkpoint(AutoTrackable):
     """Saves and restores the variables that can be reached from its arguments.
 
     It follows modules, optimizers, random generators, iterators, lists, tuples and dicts. A value
-    whose variable does not exist yet is restored as soon as that is attached. It reads
-    TensorFlow's format too, and writes safetensors.
+    whose variable does not exist yet is restored as soon as that is attached. The files are
+    TensorFlow's.
 
     >>> step = tf.Variable(7)
     >>> checkpoint = tf.train.Checkpoint(step=step)
@@ -130,56 +172,66 @@ class Checkpoint(AutoTrackable):
 
     def _describe(self, op: str) -> tuple[bytes, dict[str, TensorLike]]:
         nodes, tensors = objects.Walk(self).saved(op)
-        return storage.graph_text(nodes), tensors
+        return bundle.graph_text(nodes), tensors
 
     def _snapshot(self, op: str) -> dict[str, Array]:
         graph, tensors = self._describe(op)
         return _arrays(graph, tensors, objects.snapshot(tensors.values()))
 
-    def write(self, file_prefix: Any, options: Any = None) -> Any:
-        """Write `file_prefix`.safetensors, unnumbered and unlisted. It works in a tf.function."""
+    def write(self, file_prefix: Any, options: CheckpointOptions | None = None) -> Any:
+        """Write a checkpoint, unnumbered and unlisted. It works in a tf.function."""
         op = "Checkpoint.write"
         _check_call(op, options)
         if context.graph is None:
-            return _write(file_prefix, self._snapshot(op))
+            return _written(_write(file_prefix, self._snapshot(op)), options)
         graph, tensors = self._describe(op)
         prefix = (
             file_prefix
             if converts_to_tensor(file_prefix)
             else os.fsencode(as_path(file_prefix, op))
         )
-        return _WRITE(prefix, *tensors.values(), graph=graph, keys=tuple(tensors))
+        return _written(
+            _WRITE(prefix, *tensors.values(), graph=graph, keys=tuple(tensors)), options
+        )
 
-    def save(self, file_prefix: Any, options: Any = None) -> str:
+    def save(self, file_prefix: Any, options: CheckpointOptions | None = None) -> str:
         """Write a numbered checkpoint, make it its directory's latest, and return its prefix."""
         _check_call("Checkpoint.save", options, _ADVICE)
-        return self._save("Checkpoint.save", file_prefix, None, lambda index, name: None)[0]
+        prefix, _ = self._save("Checkpoint.save", file_prefix, None, lambda listing: [])
+        return _written(prefix, options)
+
+    def sync(self) -> None:
+        """Wait for saves to end, which they have when they return."""
 
     def _save(
-        self, op: str, prefix: Any, number: int | None, manage: Callable[[Index, str], None]
-    ) -> tuple[str, Index]:
+        self, op: str, prefix: Any, number: int | None, manage: Callable[[Listing], list[str]]
+    ) -> tuple[str, Listing]:
+        """`manage` enters the listing's latest, and gives the names to delete."""
         counter = self.save_counter
         with accessing(prefix, op) as local, setting(replica=None), transaction():
             counter.assign_add(1)
             local = f"{local}-{int(counter) if number is None else number}"
             (directory, name), arrays = os.path.split(local), self._snapshot(op)
-            with writing(directory, exclusive=True) as writer:
-                index = Index.read(directory, op)
+            with writing(directory) as writer:
+                found = Listing.read(directory, op)
+                managed = {found.short(each): time for each, time in found.managed.items()}
+                listing = Listing(directory, name, managed, found.preserved)
                 writer.put(name, arrays)
-                index.latest = name
-                manage(index, name)
-                writer.put_index(index)
-        return local, index
+                expired = manage(listing)
+                writer.put_listing(listing)  # with the expired, so that a later save can finish
+                if deleted := list(filter(writer.delete, expired)):
+                    writer.put_listing(listing.without(deleted))
+        return local, listing.without(expired)
 
-    def read(self, save_path: Any, options: Any = None) -> Status:
+    def read(self, save_path: Any, options: CheckpointOptions | None = None) -> Status:
         """Restore what `write` or `save` wrote; the same as `restore`."""
         return self._restore("Checkpoint.read", save_path, options)
 
-    def restore(self, save_path: Any, options: Any = None) -> Status:
+    def restore(self, save_path: Any, options: CheckpointOptions | None = None) -> Status:
         """Assign every saved value to its variable, or none if one misfits. None does nothing."""
         return self._restore("Checkpoint.restore", save_path, options)
 
-    def _restore(self, op: str, save_path: Any, options: Any) -> Status:
+    def _restore(self, op: str, save_path: Any, options: CheckpointOptions | None) -> Status:
         _check_call(op, options, "Call it outside: variables that are made later are restored too.")
         if save_path is None:
             return Status(self, None)
@@ -187,7 +239,7 @@ class Checkpoint(AutoTrackable):
             reader = opened(prefix, op)
         with reader.closed_on_error():
             with accessing(prefix, op):
-                restoration = Restoration(reader)
+                restoration = Restoration(reader, version_1.with_keras_slots(reader.nodes()))
             if restoration.nodes and COUNTER in restoration.nodes[0].children:
                 self.save_counter  # noqa: B018
             restoration.start(self)
@@ -249,8 +301,11 @@ class CheckpointManager:
         self._step_counter, self._interval = step_counter, checkpoint_interval
         self._last_step = last_checkpoint_step
         with accessing(directory, op) as self._directory:
-            self._index = Index.read(self._directory, op)
-            self._latest = self._index.newest(self._directory, op)
+            self._listing = listing = Listing.read(self._directory, op)
+        # If all that is listed has gone, a restore fails rather than let training start again.
+        self._latest = listing.newest() or (
+            listing.prefix(listing.latest) if listing.latest else None
+        )
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -271,20 +326,22 @@ class CheckpointManager:
 
     @property
     def checkpoints(self) -> list[str]:
-        """The prefixes that it manages, oldest first, after those of TensorFlow, which all stay."""
-        own = present(self._directory, self._own(self._index))
-        listed = tensorflows(self._directory, "CheckpointManager") + own
-        return listed[-max(self._max_to_keep, len(own)) :] if own and self._max_to_keep else listed
+        """The prefixes that it manages, oldest first."""
+        return list(filter(exists, map(self._listing.prefix, self._own(self._listing))))
 
-    def _own(self, index: Index) -> list[str]:
+    def _own(self, listing: Listing) -> list[str]:
         """Another manager's checkpoints, such as "best" beside "ckpt", are left alone."""
-        return [n for n in index.managed if re.fullmatch(rf"{re.escape(self._name)}--?\d+", n)]
+        pattern = rf"{re.escape(self._name)}--?\d+"
+        return [name for name in listing.managed if re.fullmatch(pattern, os.path.basename(name))]
 
     def _step(self) -> int | None:
         return None if self._interval is None else _integer(self._step_counter, "step_counter")
 
     def save(
-        self, checkpoint_number: Any = None, check_interval: bool = True, options: Any = None
+        self,
+        checkpoint_number: Any = None,
+        check_interval: bool = True,
+        options: CheckpointOptions | None = None,
     ) -> str | None:
         """Save and return the prefix, or None if `checkpoint_interval` steps have not passed."""
         op, number = "CheckpointManager.save", checkpoint_number
@@ -295,20 +352,23 @@ class CheckpointManager:
                 return None
         number = None if number is None else _integer(number, "checkpoint_number")
         prefix = os.path.join(self._directory, self._name)
-        self._latest, self._index = self._checkpoint._save(op, prefix, number, self._enter)
+        self._latest, self._listing = self._checkpoint._save(op, prefix, number, self._enter)
         self._last_step = step
-        return self._latest
+        return _written(self._latest, options)
 
-    def _enter(self, index: Index, name: str) -> None:
-        index.managed.pop(name, None)
-        index.managed[name] = time.time()
-        index.preserved = index.preserved or self._made
-        for old in self._own(index)[: -self._max_to_keep] if self._max_to_keep else ():
-            saved = index.managed.pop(old)
-            if self._hours and saved - index.preserved >= self._hours * 3600:
-                index.preserved = saved
+    def sync(self) -> None:
+        """Wait for saves to end, which they have when they return."""
+
+    def _enter(self, listing: Listing) -> list[str]:
+        listing.managed.pop(listing.latest, None)
+        listing.managed[listing.latest] = time.time()
+        listing.preserved, expired = listing.preserved or self._made, []
+        for old in self._own(listing)[: -self._max_to_keep] if self._max_to_keep else ():
+            if self._hours and listing.managed[old] - listing.preserved >= self._hours * 3600:
+                listing.preserved = listing.managed.pop(old)
             else:
-                index.expired.append(old)
+                expired.append(old)
+        return expired
 
     def restore_or_initialize(self) -> str | None:
         """Restore the latest checkpoint and return its prefix; with none, call `init_fn`."""

@@ -1,216 +1,157 @@
-"""A directory of checkpoints: atomic writes, the index of what is there, and finding a file."""
+"""A directory of checkpoints: its `checkpoint` file, and finding and inspecting what is there."""
 
 from __future__ import annotations
 
 import dataclasses
-import errno
-import json
 import os
 import re
-import shutil
-import sys
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
-import numpy as np
+from google.protobuf import text_format
 
-from tfmini._core.errors import DataLossError, NotFoundError, UnimplementedError
+from tfmini._core.errors import DataLossError, FailedPreconditionError, NotFoundError
 from tfmini._io.files import accessing
-from tfmini._saving import storage
-from tfmini._saving.reader import Reader
+from tfmini._io.messages import message
+from tfmini._saving import bundle, version_1
+from tfmini._saving.reader import MALFORMED, Reader, plain
 
-_INDEX, _LOCK, _STAGING = "checkpoint.json", ".checkpoint.lock", ".checkpoint.partial"
-_TENSORFLOWS_INDEX = "checkpoint"
+LISTING = "checkpoint"
+_TICK = 2  # seconds: files whose times are closer may have been copied together
 
 
 @dataclasses.dataclass
-class Index:
-    """What checkpoint.json holds. Names have neither directory nor suffix, so it can be moved."""
+class Listing:
+    """What a `checkpoint` file says. A name is absolute, or relative to the directory."""
 
-    version: int = 1
-    latest: str | None = None
+    directory: str
+    latest: str = ""
     managed: dict[str, float] = dataclasses.field(default_factory=dict)  # when saved, oldest first
-    expired: list[str] = dataclasses.field(default_factory=list)  # about to be deleted
-    preserved: float | None = None  # when the last one that is kept for good was saved
+    preserved: float = 0.0  # when the last one that is kept for good was saved
+    others: list[str] = dataclasses.field(default_factory=list)  # listed without a time
 
     @classmethod
-    def read(cls, directory: str, op: str, name: str = _INDEX) -> Index:
-        path = os.path.join(directory, name)
+    def read(cls, directory: str, op: str, name: str | None = None) -> Listing:
+        new = cls._read(directory, name or LISTING, op)
+        if name not in (None, LISTING):
+            return new
+        old = cls._read(directory, version_1.LISTING, op)
+        if not (new.latest and old.latest):
+            return new if new.latest else old
+        ours, theirs = old.newest(), new.newest()
+        later = old if ours and (not theirs or _old_is_later(ours, theirs, op)) else new
+        times = sorted((*old.managed.items(), *new.managed.items()), key=lambda item: item[1])
+        return dataclasses.replace(later, managed=dict(times))
+
+    @classmethod
+    def _read(cls, directory: str, name: str, op: str) -> Listing:
+        if not os.path.isfile(path := os.path.join(directory, name)):
+            return cls(directory)
         try:
-            with open(path, "rb") as file:
-                fields = json.load(file)
-            if fields["version"] != 1:
-                raise UnimplementedError(
-                    f"{op}: {path} has version {fields['version']}. Upgrade tfmini-jax."
-                )
-            index = cls(**fields)
-            index.managed = {name: float(time) for name, time in index.managed.items()}
-            index.preserved = index.preserved and float(index.preserved)
-            for listed in (index.latest or "", *index.managed, *index.expired):
-                if os.path.basename(listed) != listed:
-                    raise ValueError(f"{listed} is outside the directory")
-        except (FileNotFoundError, NotADirectoryError):
-            return cls()
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+            if name == version_1.LISTING:
+                return cls(directory, *version_1.listing(path))
+            state = message("CheckpointState")()
+            text_format.Merge(Path(path).read_text("utf-8-sig"), state)
+            if not state.model_checkpoint_path:
+                raise ValueError("it names no checkpoint")
+        except (*MALFORMED, AttributeError, text_format.ParseError) as error:
             raise DataLossError(
-                f"{op}: {path} is damaged ({error}). It only lists the checkpoints: restore "
-                "one by its prefix, and save to another directory."
+                f"{op}: {path} is damaged ({error}). It only lists the checkpoints: restore one by "
+                "its prefix, and save to another directory."
             ) from None
-        return index
+        names, times = state.all_model_checkpoint_paths, state.all_model_checkpoint_timestamps
+        latest, preserved = state.model_checkpoint_path, state.last_preserved_timestamp
+        return cls(directory, latest, dict(zip(names, times)), preserved, names[len(times) :])
 
-    def newest(self, directory: str, op: str) -> str | None:
-        """The latest of ours, or else of TensorFlow's, from which ours go on."""
-        found = present(directory, [*self.managed, self.latest]) or tensorflows(directory, op)
-        return found[-1] if found else None
+    def prefix(self, name: str) -> str:
+        return os.path.join(self.directory, name)
 
+    def short(self, name: str) -> str:
+        """`name` without a folder, if it lies in the directory."""
+        folder, base = os.path.split(self.prefix(name))
+        return base if os.path.realpath(folder) == os.path.realpath(self.directory) else name
 
-def _state(directory: str, op: str, name: str = _TENSORFLOWS_INDEX) -> Any:
-    """TensorFlow's list of a directory, or None. Its paths are taken to lie in the directory."""
-    from google.protobuf import text_format
+    def without(self, names: list[str]) -> Listing:
+        managed = {name: time for name, time in self.managed.items() if name not in names}
+        return dataclasses.replace(self, managed=managed)
 
-    from tfmini._io.messages import message
+    def newest(self) -> str | None:
+        prefixes = map(self.prefix, filter(None, [*self.managed, *self.others, self.latest][::-1]))
+        return next(filter(exists, prefixes), None)
 
-    if not os.path.isfile(path := os.path.join(directory, name)):
-        return None
-    try:
-        with open(path, encoding="utf-8-sig") as file:
-            state = text_format.Parse(file.read(), message("CheckpointState")())
-    except (ValueError, text_format.ParseError) as error:
-        raise DataLossError(
-            f"{op}: {path} is damaged ({error}). It only lists TensorFlow's checkpoints: restore "
-            "one by its prefix, and save to another directory."
-        ) from None
-    for_here = [state.model_checkpoint_path, *state.all_model_checkpoint_paths]
-    paths = [os.path.join(directory, re.split(r"[/\\]", each)[-1]) for each in for_here]
-    state.model_checkpoint_path, state.all_model_checkpoint_paths[:] = paths[0], paths[1:]
-    return state
-
-
-def tensorflows(directory: str, op: str, name: str = _TENSORFLOWS_INDEX) -> list[str]:
-    """The prefixes that TensorFlow has listed and that exist, the latest last."""
-    if not os.path.isfile(os.path.join(directory, name)):
-        return []
-    state = _state(directory, op, name)
-    latest, earlier = state.model_checkpoint_path, state.all_model_checkpoint_paths
-    listed = [*(prefix for prefix in earlier if prefix != latest), latest]
-    return [prefix for prefix in listed if os.path.isfile(f"{prefix}.index")]
+    def state(self, directory: str = "") -> Any:
+        """The CheckpointState, with `directory` before its names."""
+        names = dict.fromkeys([*self.managed, *self.others, self.latest])
+        return message("CheckpointState")(
+            model_checkpoint_path=os.path.join(directory, self.latest),
+            all_model_checkpoint_paths=[os.path.join(directory, name) for name in names],
+            all_model_checkpoint_timestamps=self.managed.values(),
+            last_preserved_timestamp=self.preserved,
+        )
 
 
-def present(directory: str, names: Iterable[str | None]) -> list[str]:
-    """The prefixes of those of `names` whose files exist."""
-    prefixes = [os.path.join(directory, name) for name in names if name is not None]
-    return [prefix for prefix in prefixes if os.path.exists(prefix + storage.SUFFIX)]
+def exists(prefix: str) -> bool:
+    return os.path.isfile(prefix + bundle.INDEX) or os.path.isfile(prefix + version_1.SUFFIX)
 
 
-class Writer:
-    """Puts files into a directory so that each appears whole or not at all."""
+def _old_is_later(old: str, new: str, op: str) -> bool:
+    """Whether a checkpoint of version 1 was saved after one in TensorFlow's format."""
+    files = old + version_1.SUFFIX, new + bundle.INDEX
+    if not all(map(os.path.isfile, files)):
+        return os.path.isfile(files[0]) and not exists(new)
 
-    def __init__(self, directory: str, staging: str) -> None:
-        self.directory, self._staged = directory, os.path.join(staging, "file")
+    def recorded(prefix: str, name: str) -> float | None:
+        listing = Listing._read(os.path.dirname(prefix), name, op)
+        times = {listing.short(name): time for name, time in listing.managed.items()}
+        return times.get(os.path.basename(prefix))
 
-    def put(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
-        if storage.is_foreign(path := os.path.join(self.directory, name + storage.SUFFIX)):
-            raise FileExistsError(
-                errno.EEXIST, "it is no checkpoint, and would be lost. Choose another prefix", path
-            )
-        storage.write(self._staged, arrays)
-        self._publish(name + storage.SUFFIX)
-
-    def put_index(self, index: Index) -> None:
-        """Record `index`, and only then delete the checkpoints that it gives up."""
-        self._record(index)
-        if index.expired:
-            expired = set(index.expired) - {index.latest, *index.managed}
-            waiting = [name for name in sorted(expired) if not self._removed(name)]
-            self._record(dataclasses.replace(index, expired=waiting))
-
-    def _record(self, index: Index) -> None:
-        with open(self._staged, "w", encoding="utf-8") as file:
-            json.dump(dataclasses.asdict(index), file, indent=1)
-            file.flush()
-            os.fsync(file.fileno())
-        self._publish(_INDEX)
-
-    def _removed(self, name: str) -> bool:
-        """Windows refuses while any program has the file open. The next save tries again."""
-        path = os.path.join(self.directory, name + storage.SUFFIX)
-        with suppress(FileNotFoundError, PermissionError):
-            os.remove(path)
-        return not os.path.lexists(path)
-
-    def _publish(self, name: str) -> None:
-        os.replace(self._staged, os.path.join(self.directory, name))
-        with suppress(OSError):  # not every system can flush a directory
-            descriptor = os.open(self.directory, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+    first, second = recorded(old, version_1.LISTING), recorded(new, LISTING)
+    if first and second and first != second:
+        return first > second
+    if abs(lead := os.path.getmtime(files[0]) - os.path.getmtime(files[1])) > _TICK:
+        return lead > 0
+    if bundle.is_by_tfmini(new):
+        return False
+    raise FailedPreconditionError(
+        f"{op}: nothing tells whether {files[0]} or {files[1]} was saved later. Restore one by its "
+        f"file's name, or move the other away, with its list ({version_1.LISTING} or {LISTING})."
+    )
 
 
-@contextmanager
-def writing(directory: str, *, exclusive: bool) -> Iterator[Writer]:
-    """A Writer. `exclusive` ones take turns, and each clears away what a killed one left."""
-    directory = directory or os.curdir
-    os.makedirs(directory, exist_ok=True)
-    with ExitStack() as stack:
-        alone = False
-        if exclusive:
-            lock = stack.enter_context(open(os.path.join(directory, _LOCK), "ab"))
-            alone = stack.enter_context(locked(lock.fileno()))
-        if alone:
-            staging = os.path.join(directory, _STAGING)
-            shutil.rmtree(staging, ignore_errors=True)
-            os.makedirs(staging, exist_ok=True)
-        else:
-            staging = tempfile.mkdtemp(prefix=f"{_STAGING}-", dir=directory)
+def _bundle(prefix: str, op: str) -> Reader:
+    """Open it again if a save has replaced it between its index and its data."""
+    index = Path(plain(prefix + bundle.INDEX, op))
+    while True:
+        before = index.read_bytes()
         try:
-            yield Writer(directory, staging)
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
-
-
-@contextmanager
-def locked(descriptor: int) -> Iterator[bool]:
-    """Hold a file's lock, if the system has locks. It ends with the process that has it."""
-    if sys.platform == "win32":
-        yield False
-        return
-    import fcntl
-
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        held = True
-    except OSError as error:
-        if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
-            raise
-        held = False
-    try:
-        yield held
-    finally:
-        if held:  # closing is not enough if another thread has forked meanwhile
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
+            reader = bundle.Bundle(prefix, op)
+        except (DataLossError, FileNotFoundError):
+            if index.read_bytes() == before:
+                raise
+        else:
+            if index.read_bytes() == before:
+                return reader
+            reader.close()
 
 
 def opened(prefix: str, op: str) -> Reader:
-    """The checkpoint at `prefix`."""
-    if os.path.isfile(prefix + storage.SUFFIX):
-        return storage.File(prefix + storage.SUFFIX, op)
-    if prefix.endswith(storage.SUFFIX) and os.path.isfile(prefix):
-        return storage.File(prefix, op)
+    """The checkpoint at `prefix`, which may also be one of its files or a SavedModel."""
+    if prefix.endswith(version_1.SUFFIX) and os.path.isfile(prefix):
+        return version_1.File(prefix, op)
+    old = prefix + version_1.SUFFIX
+    if os.path.isfile(old) and (
+        not os.path.isfile(prefix + bundle.INDEX)
+        or (version_1.is_checkpoint(old) and _old_is_later(prefix, prefix, op))
+    ):
+        return version_1.File(old, op)
     stem = re.sub(r"\.(index|data-\d+-of-\d+)$", "", prefix)
     for each in (prefix, stem, os.path.join(prefix, "variables", "variables")):
-        if os.path.isfile(f"{each}.index"):
-            from tfmini._saving.bundle import Bundle
-
-            return Bundle(each, op)
-    directory = prefix if os.path.isdir(prefix) else os.path.dirname(prefix)
-    newest = Index.read(directory, op).newest(directory, op)
+        if os.path.isfile(each + bundle.INDEX):
+            return _bundle(each, op)
+    newest = Listing.read(prefix if os.path.isdir(prefix) else os.path.dirname(prefix), op).newest()
     way_out = f"The latest in that directory is {newest}" if newest else "Pass what save returned"
     raise NotFoundError(
-        f"{op}: there is no checkpoint at {prefix}, as {prefix}{storage.SUFFIX} does not exist. "
+        f"{op}: there is no checkpoint at {prefix}, as {prefix}{bundle.INDEX} does not exist. "
         f"{way_out}. For a directory, pass tf.train.latest_checkpoint(directory)."
     )
 
@@ -224,11 +165,7 @@ def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -
     """
     op = "latest_checkpoint"
     with accessing(checkpoint_dir, op) as directory:
-        if latest_filename in (None, _TENSORFLOWS_INDEX, _INDEX):
-            return Index.read(directory, op).newest(directory, op)
-        if str(latest_filename).endswith(".json"):
-            return Index.read(directory, op, latest_filename).newest(directory, op)
-        return next(reversed(tensorflows(directory, op, latest_filename)), None)
+        return Listing.read(directory, op, latest_filename).newest()
 
 
 def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None) -> Any:
@@ -238,26 +175,16 @@ def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None
     >>> tf.train.get_checkpoint_state("stated").model_checkpoint_path
     'stated/run-1'
     """
-    from tfmini._io.messages import message
-
     op = "get_checkpoint_state"
     with accessing(checkpoint_dir, op) as directory:
-        index = Index.read(directory, op)
-        if index.latest is None or latest_filename not in (None, _TENSORFLOWS_INDEX):
-            return _state(directory, op, latest_filename or _TENSORFLOWS_INDEX)
-    names = [*(name for name in index.managed if name != index.latest), index.latest]
-    return message("CheckpointState")(
-        model_checkpoint_path=os.path.join(directory, index.latest),
-        all_model_checkpoint_paths=[os.path.join(directory, name) for name in names],
-        all_model_checkpoint_timestamps=index.managed.values(),
-        last_preserved_timestamp=index.preserved,
-    )
+        listing = Listing.read(directory, op, latest_filename)
+    return listing.state(directory) if listing.latest else None
 
 
 def _inspected(path: Any, op: str) -> Reader:
     with accessing(path, op) as prefix:
-        if os.path.isdir(prefix) and not os.path.isfile(prefix + storage.SUFFIX):
-            prefix = Index.read(prefix, op).newest(prefix, op) or prefix
+        if os.path.isdir(prefix) and not exists(prefix):
+            prefix = Listing.read(prefix, op).newest() or prefix
         return opened(prefix, op)
 
 

@@ -21,9 +21,10 @@ from tfmini._core.trackable import (
     unwatched,
     wraps_variable,
 )
+from tfmini._data.dataset import Dataset
+from tfmini._data.iterators import Iterator
 
 VALUE = f"/.ATTRIBUTES/{VARIABLE_VALUE}"
-SLOTS = "_slots"
 
 
 class Node(NamedTuple):
@@ -31,6 +32,10 @@ class Node(NamedTuple):
 
     children: dict[str, int]  # their positions in the list, by name
     keys: dict[str, str]  # of its own tensors, by name
+    is_private: bool = False  # TensorFlow could not read its state, and is not told of it
+
+
+UNSAVED = Node({}, {VARIABLE_VALUE: ""})  # a variable that a file mentions, without its value
 
 
 def merged(holder: Any) -> list[Any]:
@@ -60,6 +65,11 @@ def _escaped(name: object) -> str:
     return str(name).replace(".", "..").replace("/", ".S")
 
 
+def attribute_of(name: str) -> tuple[str, str]:
+    """What a file calls a tensor, and what its key adds. TensorFlow lists a table's two as one."""
+    return ("table", name) if name in ("-keys", "-values") else (_escaped(name), "")
+
+
 class Walk:
     """The objects that can be reached from `root`, each by its shortest path."""
 
@@ -68,25 +78,8 @@ class Walk:
         self.paths = [""]
         self.edges: list[dict[Any, int]] = [{}]
         self.positions = {id(part): 0 for part in merged(root)}
-        self._children = children
-        self._visit(0)
-        # Slots are named after their variables, so that their order does not matter.
-        first = len(self.things)
-        for position, thing in enumerate(self.things[:first]):
-            for part in merged(thing):
-                if isinstance(part, Trackable) and (groups := part._trackable_slots()):
-                    named = {self._label(v, i): slots for i, (v, slots) in enumerate(groups)}
-                    self._link(position, {SLOTS: named})
-        self._visit(first)
-
-    def _label(self, variable: Trackable, order: int) -> str:
-        position = self.positions.get(id(variable))
-        return f".{order}" if position is None else self.paths[position]
-
-    def _visit(self, position: int) -> None:
-        while position < len(self.things):
-            self._link(position, self._children(self.things[position]))
-            position += 1
+        for position, thing in enumerate(self.things):  # which grows meanwhile
+            self._link(position, children(thing))
 
     def _link(self, parent: int, children: Mapping[Any, Any]) -> None:
         for name, child in children.items():
@@ -131,11 +124,13 @@ class Walk:
         for position in numbers:
             path, keys = self.paths[position], {}
             for name, tensor in states[position].items():
-                where = path if name == VARIABLE_VALUE else f"{path}/{_escaped(name)}"
                 if tensor.dtype is variant:
-                    raise ArgumentError(f"{op}: {where} is a variant, which cannot be saved.")
-                keys[name], tensors[where + VALUE] = where + VALUE, tensor
-            nodes.append(Node(self.named_edges(position, numbers, op), keys))
+                    raise ArgumentError(f"{op}: {path} is a variant, which cannot be saved.")
+                attribute, part = attribute_of(name)
+                keys[attribute] = f"{path}/.ATTRIBUTES/{attribute}"
+                tensors[keys[attribute] + part] = tensor
+            is_private = isinstance(self.things[position], Dataset | Iterator)
+            nodes.append(Node(self.named_edges(position, numbers, op), keys, is_private))
         return nodes, tensors
 
 

@@ -6,7 +6,7 @@ import collections
 import functools
 import logging
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 from tfmini._core import rules, trackable
@@ -19,7 +19,7 @@ from tfmini._core.tensor import Tensor, TensorLike
 from tfmini._core.trackable import ANYTHING, VARIABLE_VALUE, AutoTrackable, Trackable, unwatched
 from tfmini._ops.variables import Variable
 from tfmini._saving import objects, slots
-from tfmini._saving.objects import SLOTS, VALUE, Node
+from tfmini._saving.objects import UNSAVED, VALUE, Node
 from tfmini._saving.reader import GRAPH_KEY, Reader
 
 COUNTER = "save_counter"
@@ -45,10 +45,10 @@ class _Taker(NamedTuple):
 class Restoration:
     """One restore. It keeps the values for what is made later, and keeps no object alive."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reader, nodes: list[Node]) -> None:
         reader.verify()
         self.reader, self.path, self.op = reader, reader.path, reader.op
-        self.nodes = slots.in_both_forms(reader.nodes())  # none, if it goes by variables' names
+        self.nodes = nodes  # none, if it goes by variables' names
         self.unused = dict.fromkeys(key for key in reader.entries if key != GRAPH_KEY)
         self.bound: dict[int, tuple[weakref.ref[Any], int]] = {}
         self._late = False
@@ -91,13 +91,17 @@ class Restoration:
 
     def arrived(self, name: str, node: int, holder: Any) -> None:
         match = _Match(self)
-        if name == SLOTS and isinstance(holder, Trackable) and holder._trackable_slots():
-            match.optimizers.append((holder, node))
-            match.run([])
-        elif place := match.child(holder, name, node):
+        if place := match.child(holder, name, node):
             match.run([place])
             if isinstance(place.thing, Trackable):  # a container may be replaced once more
                 trackable.forget(holder, name)
+
+    def built(self, node: int, optimizer: Trackable) -> None:
+        if trackable.children_of(optimizer).get(slots.TRAINED):
+            trackable.forget(optimizer, slots.TRAINED)
+            match = _Match(self)
+            match.optimizers.append(_Place(optimizer, node))
+            match.run([])
 
     def initialized(self, node: int, wrapper: Any) -> None:
         if not objects.is_pending(wrapper):
@@ -162,21 +166,26 @@ class _Match:
         self.restoration, self.nodes = restoration, restoration.nodes
         self.matched: dict[int, _Place] = {}  # Trackables, by their ids
         self.holders: dict[tuple[int, int], _Place] = {}
-        self.optimizers: list[tuple[Trackable, int]] = []
+        self.optimizers: list[_Place] = []  # whose slots wait until the variables are matched
+        self.unbuilt: list[_Place] = []
         self.takers: list[_Taker] = []
         self.pending: list[_Place] = []
         self._children: dict[int, tuple[Any, dict[str, tuple[Any, Any]]]] = {}
 
     def run(self, places: list[_Place]) -> None:
         self._follow(places)
-        for optimizer, node in self.optimizers:
-            self._follow(self._slots(optimizer, node))
+        for place in self.optimizers:
+            self._slots(place)
         restoration = self.restoration
         restoration.assign(self.takers)
         for place in self.matched.values():
             restoration.bind(place.thing, place.node)
         for place in self.holders.values():
             self._await(place)
+        for thing, node, _, _ in self.unbuilt:
+            for name in self.nodes[node].children:
+                trackable.forget(thing, name)
+            trackable.awaited(thing)[slots.TRAINED] = functools.partial(restoration.built, node)
         for thing, node, _, _ in self.pending:
             trackable.awaited(thing)["_value"] = functools.partial(restoration.initialized, node)
 
@@ -206,7 +215,7 @@ class _Match:
             if objects.is_pending(thing):
                 self.pending.append(place)
                 continue
-            if state := objects.state_of(thing):
+            if saved is not UNSAVED and (state := objects.state_of(thing)):
                 keys = {name: self._key(saved, name) for name in state}
                 if not all(key in self.restoration.unused for key in keys.values()):
                     if saved.keys and VARIABLE_VALUE not in saved.keys:
@@ -215,21 +224,25 @@ class _Match:
                 self.takers.append(_Taker(thing, state, keys))
             if isinstance(thing, Trackable):
                 self.matched[id(thing)] = place
-            if not saved.children:
-                continue
-            self.holders[visit] = place
-            queue += filter(None, (self.child(thing, *edge) for edge in saved.children.items()))
-            for part in objects.merged(thing) if SLOTS in saved.children else ():
-                if isinstance(part, Trackable) and part._trackable_slots():
-                    self.optimizers.append((part, saved.children[SLOTS]))
+            if slots.is_optimizer(saved) and isinstance(thing, AutoTrackable):
+                self.optimizers.append(place)
+                queue += self._below(place, slots.lists(self.nodes, saved))
+            elif saved.children:
+                self.holders[visit] = place
+                queue += self._below(place)
+
+    def _below(self, place: _Place, but: Container[str] = ()) -> list[_Place]:
+        edges = [edge for edge in self.nodes[place.node].children.items() if edge[0] not in but]
+        return [child for edge in edges if (child := self.child(place.thing, *edge))]
 
     def _key(self, saved: Node, name: str) -> str:
         """Where the file has the tensor `name` of an object, or the empty string."""
         if name in saved.children:
             return self.nodes[saved.children[name]].keys.get(VARIABLE_VALUE, "")
-        if name.startswith("-") and len(saved.keys) == 1:  # TensorFlow lists a table's two as one
-            return next(iter(saved.keys.values())) + name
-        return saved.keys.get(name, "")
+        attribute, part = objects.attribute_of(name)
+        if part and len(saved.keys) == 1:  # older versions of TensorFlow use the table's name
+            (attribute,) = saved.keys
+        return saved.keys[attribute] + part if attribute in saved.keys else ""
 
     def _passed_over(self, saved: Node) -> None:
         logging.getLogger("tfmini").warning(
@@ -239,16 +252,16 @@ class _Match:
             self.restoration.path,
         )
 
-    def _slots(self, optimizer: Trackable, node: int) -> list[_Place]:
-        """Slots follow their variables. Those of variables that were not restored go by order."""
-        saved, groups = self.nodes[node].children, optimizer._trackable_slots() or ()
-        nodes = [self._node_of(variable) for variable, _ in groups]
-        labels = [None if n is None else slots.label(self.nodes[n]) for n in nodes]
-        spoken_for = set(labels)
-        for position, label in zip(range(len(groups)), saved):
-            if labels[position] is None and label not in spoken_for:
-                labels[position] = label
-        return [_Place(g[1], saved[label]) for g, label in zip(groups, labels) if label in saved]
+    def _slots(self, place: _Place) -> None:
+        """Slots follow their variables, so they wait until the optimizer knows those."""
+        trained = trackable.children_of(place.thing).get(slots.TRAINED)
+        if trained is not None and not trained:
+            self.unbuilt.append(place)
+            return
+        if trained:
+            slots.reorder(self.nodes, self.nodes[place.node], [*map(self._node_of, trained)])
+        self.holders[id(place.thing), place.node] = place
+        self._follow(self._below(place))
 
     def _await(self, place: _Place) -> None:
         """Listen for the children that `place` lacks, in the stead of any earlier restore."""
@@ -340,7 +353,7 @@ class Status:
         """Raise AssertionError if nothing but the Checkpoint itself has been matched."""
         restoration = self._made()
         matched = {node for _, node in restoration.bound.values()} - {0}
-        if all(n >= 0 and slots.label(restoration.nodes[n]) == COUNTER for n in matched):
+        if matched <= {root.children.get(COUNTER) for root in restoration.nodes[:1]}:
             raise AssertionError(
                 f"Nothing in {restoration.path} matches an object of this Checkpoint. Compare the "
                 "names of its arguments with tf.train.list_variables."

@@ -1,45 +1,48 @@
-"""An optimizer's slots are saved by variable (tfmini's) or by kind (Keras's). Each reads both."""
+"""Keras lists an optimizer's slots in the order of its variables, which may have changed."""
 
 from __future__ import annotations
 
-from tfmini._core.trackable import VARIABLE_VALUE
-from tfmini._saving.objects import SLOTS, VALUE, Node
+from collections.abc import Sequence
 
-# The attributes in which Keras's optimizers list each kind of slot.
-_LISTS = {
-    "_momentums": "momentum",
-    "momentums": "momentum",
-    "_velocities": "velocity",
-    "_velocity_hats": "velocity_hat",
-    "_average_gradients": "average_gradient",
-    "_model_variables_moving_average": "average",
-    "_accumulated_gradients": "gradient_accumulator",
-}
+from tfmini._saving.objects import Node
+
+TRAINED, _ALL = "_trainable_variables", "_variables"
 
 
-def label(variable: Node) -> str:
-    """The name under which an optimizer's `_slots` has those of a variable."""
-    return variable.keys.get(VARIABLE_VALUE, "").removesuffix(VALUE)
+def is_optimizer(node: Node) -> bool:
+    return TRAINED in node.children and "_iterations" in node.children
 
 
-def in_both_forms(nodes: list[Node]) -> list[Node]:
-    """`nodes`, with further paths to the slots of each optimizer."""
+def lists(nodes: Sequence[Node], optimizer: Node) -> dict[str, int]:
+    """The children of a saved optimizer that are lists."""
+    return {
+        name: child
+        for name, child in optimizer.children.items()
+        if nodes[child].children and all(map(str.isdecimal, nodes[child].children))
+    }
 
-    def added(children: dict[str, int]) -> int:
-        nodes.append(Node(children, {}))
-        return len(nodes) - 1
 
-    for own, _ in nodes[:]:
-        if SLOTS in own:
-            groups = [nodes[group].children for group in nodes[own[SLOTS]].children.values()]
-            for name, kind in _LISTS.items():
-                if listed := {str(i): g[kind] for i, g in enumerate(groups) if kind in g}:
-                    own.setdefault(name, added(listed))
-        elif "_iterations" in own and "_trainable_variables" in own:
-            lists = {kind: nodes[own[k]].children for k, kind in _LISTS.items() if k in own}
-            trained = nodes[own["_trainable_variables"]].children
-            own[SLOTS] = added({
-                label(nodes[variable]): added({k: by[i] for k, by in lists.items() if i in by})
-                for i, variable in trained.items()
-            })  # fmt: skip
-    return nodes
+def reorder(nodes: Sequence[Node], optimizer: Node, restored: Sequence[int | None]) -> None:
+    """Put a saved optimizer's lists in the order of the live one's variables.
+
+    `restored` has the node that each of those was restored from. The others keep their order.
+    """
+    saved = dict(nodes[optimizer.children[TRAINED]].children)
+    places = {node: place for place, node in saved.items()}
+    free = (place for place, node in saved.items() if node not in restored)
+    order = {
+        str(i): places[node] if node in places else next(free, None)
+        for i, node in enumerate(restored)
+    }
+    if all(new == old for new, old in order.items()):
+        return
+    listed, moved = lists(nodes, optimizer), set[int]()
+    for child in {child for name, child in listed.items() if name != _ALL}:
+        if (items := nodes[child].children).keys() <= saved.keys():
+            before = dict(items)
+            moved.update(before.values())
+            items.clear()
+            items.update({new: before[old] for new, old in order.items() if old in before})
+    everything = nodes[listed[_ALL]].children if _ALL in listed else {}
+    for place in [place for place, node in everything.items() if node in moved]:
+        del everything[place]

@@ -1,1 +1,1 @@
-"""Modules, initializers, optimizers and distribution."""
+"""Modules, initializers, moving averages and distribution."""

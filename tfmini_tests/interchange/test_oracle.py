@@ -1,5 +1,11 @@
 """Against TensorFlow itself, where that is installed."""
 
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 import tfmini as tf
@@ -57,3 +63,27 @@ def test_long_and_extreme_calls_are_exported_exactly_or_refused(family, tensorfl
     found = [x for row in rows_of(family) for x in extremes.verdicts(tensorflow, row, 0, dtypes)]
     assert any(verdict == "exact" for verdict, _ in found)
     expect_none(text for verdict, text in found if verdict == "wrong")
+
+
+def test_the_two_take_turns_at_a_run(tensorflow, tmp_path):
+    def run(library, folder, legs=1):
+        command = ["-m", "tfmini_tests.interchange.resume", library, tmp_path / folder, str(legs)]
+        env = os.environ | {"PYTHONPATH": str(Path(tf.__file__).parents[1])}
+        return json.loads(subprocess.check_output([sys.executable, *command], env=env))
+
+    *_, found = (run(library, "turns") for library in ("tfmini", "tensorflow", "tfmini"))
+    trips.assert_alike(found, run("tensorflow", "alone", 3))
+
+
+@pytest.mark.parametrize("rooted", [False, True])
+def test_tensorflow_reads_a_replaced_checkpoint_and_passes_an_iterator(
+    rooted, tensorflow, tmp_path
+):
+    def make(tf, w):
+        rows = iter(tf.data.Dataset.range(3))
+        return tf.train.Checkpoint(w) if rooted else tf.train.Checkpoint(w=w, rows=rows)
+
+    for value in (1, 2):
+        prefix = make(tf, tf.Variable(value)).write(tmp_path / "c")
+    status = make(tensorflow, w := tensorflow.Variable(9)).read(prefix).expect_partial()
+    assert int(w) == 2 and (not rooted or status.assert_consumed())

@@ -111,21 +111,6 @@ def sparse_gradient_is_clipped_and_accumulated(tf):
     return total, norm, tf.convert_to_tensor(tf.scalar_mul(0.5, rows))
 
 
-def clipnorm_takes_a_sparse_gradient(tf):
-    """Clipping in the optimizer works on IndexedSlices, eagerly and traced."""
-    table = tf.Variable(tf.reshape(tf.range(8.0), [4, 2]))
-    optimizer = tf.optimizers.SGD(0.5, clipnorm=1.0)
-
-    def step(ids):
-        with tf.GradientTape() as tape:
-            loss = tf.reduce_sum(tf.gather(table, ids) ** 2)
-        optimizer.apply_gradients([(tape.gradient(loss, table), table)])
-
-    step(tf.constant([1, 3]))
-    tf.function(step)(tf.constant([0, 2]))
-    return table
-
-
 def loop_counter_outlives_a_tensor_loop(tf):
     """As in Python, the target of a for keeps its last value."""
 
@@ -185,22 +170,6 @@ def super_works_in_traced_methods(tf):
 
     model = Scaled()
     return [model(tf.constant(x)) for x in (2.0, -2.0, -9.0)]
-
-
-@right(np.float32(0.8))
-def one_traced_step_takes_a_second_optimizer(tf):
-    """Each optimizer makes its slots in the trace that first sees it."""
-    weight = tf.Variable(1.0)
-
-    @tf.function
-    def step(optimizer):
-        with tf.GradientTape() as tape:
-            loss = weight * weight
-        optimizer.apply_gradients([(tape.gradient(loss, weight), weight)])
-
-    step(tf.optimizers.Adam(0.1))
-    step(tf.optimizers.Adam(0.1))
-    return weight
 
 
 def variable_made_on_every_call_is_refused(tf):
@@ -289,31 +258,6 @@ def shard_policy_is_accepted_on_one_machine(tf):
     strategy = tf.distribute.MirroredStrategy()
     rows = tf.data.Dataset.range(7).batch(4).with_options(options)
     return [strategy.gather(part, 0) for part in strategy.experimental_distribute_dataset(rows)]
-
-
-def fresh_optimizer_resumes_where_the_saved_one_stopped(tf):
-    """Slots made by the first traced step after a restore take their saved values."""
-
-    def trainer():
-        weight, optimizer = tf.Variable([1.0, -2.0]), tf.optimizers.Adam(0.1)
-
-        @tf.function
-        def step():
-            with tf.GradientTape() as tape:
-                loss = tf.reduce_sum(weight**4)
-            optimizer.apply_gradients([(tape.gradient(loss, weight), weight)])
-
-        return tf.train.Checkpoint(weight=weight, optimizer=optimizer), step
-
-    (old, old_step), (new, new_step) = trainer(), trainer()
-    with tempfile.TemporaryDirectory() as folder:
-        for _ in range(3):
-            old_step()
-        status = new.restore(old.save(f"{folder}/run"))
-        old_step(), new_step()
-        status.assert_consumed()
-    same = np.allclose(old.weight.numpy(), new.weight.numpy(), rtol=1e-6)
-    return bool(same), int(new.optimizer.iterations.numpy()) == 4
 
 
 def variable_attached_after_a_partial_restore_is_filled(tf):

@@ -83,6 +83,8 @@ PROGRAMS = {
     "dataset": Program(lambda: {"rows": _shuffled()}, lambda rows: list(rows), 2),
 }
 
+WITH_KERAS = ("manager", "adam", "keras")
+
 
 def _plain(results):
     return [np.asarray(each).tolist() for each in results]

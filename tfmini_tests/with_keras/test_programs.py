@@ -12,6 +12,7 @@ from tfmini_tests.with_keras import programs
 
 HERE = Path(__file__).parent
 ANSWERS = json.loads((HERE / "programs.json").read_text())
+ANSWERS |= {name: case.right for name, case in vars(programs).items() if hasattr(case, "right")}
 QUICK = ("fit_with_validation_and_callbacks", "own_optimizer_trains_plain_variables")
 
 

@@ -9,6 +9,7 @@ import pytest
 import tfmini as tf
 from tfmini_tests import stored
 from tfmini_tests.interchange import models, trips
+from tfmini_tests.test_saved_model import FILES, Spec, load, save, scaler
 
 RUN = Path(trips.__file__).with_name("files") / "run"
 
@@ -63,5 +64,39 @@ def test_layers_survive_a_saved_model(name, tmp_path):
 
 
 @pytest.mark.parametrize("release", stored.RELEASES, ids=lambda path: path.name)
-def test_a_run_that_a_release_saved_goes_on_as_it_did(release):
-    stored.assert_resumes(release, "keras")
+@pytest.mark.parametrize("name", stored.WITH_KERAS)
+def test_a_run_that_a_release_saved_goes_on_as_it_did(release, name):
+    stored.assert_resumes(release, name)
+
+
+def test_a_loaded_model_is_fine_tuned_in_a_function_and_checkpointed(tmp_path):
+    loaded, optimizer = load(FILES / "recurrence"), tf.optimizers.SGD(0.5)
+    serve = loaded.signatures["serving_default"]
+    assert list(serve.structured_input_signature[1]) == ["x"]
+
+    @tf.function
+    def step(x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(serve(x=x)["last"])
+        optimizer.apply(tape.gradient(loss, loaded.trained), loaded.trained)
+        return loss
+
+    assert step(tf.ones([2, 2])) > step(tf.ones([2, 2]))
+    fresh = load(FILES / "recurrence")
+    tf.train.Checkpoint(fresh).read(
+        tf.train.Checkpoint(loaded).write(tmp_path / "c")
+    ).assert_consumed()
+    np.testing.assert_array_equal(fresh.trained[0], serve.trainable_variables[0])
+
+
+def test_an_optimizers_step_is_saved(tmp_path):
+    module, optimizer = scaler(2.0), tf.optimizers.Adam(0.1)
+    optimizer.build([module.w])
+    module.step = tf.function(
+        lambda g: optimizer.apply([g], [module.w]), input_signature=[Spec([])]
+    )
+    save(module, tmp_path)
+    loaded = load(tmp_path)
+    for each in (module, loaded):
+        each.step(1.0), each.step(-3.0)
+    np.testing.assert_allclose(loaded.w, module.w, 1e-6)

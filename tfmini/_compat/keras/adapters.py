@@ -41,6 +41,8 @@ def adapt(serving: bool) -> None:
     from keras.src.metrics import Metric
     from keras.src.optimizers import LossScaleOptimizer
 
+    from tfmini._compat.keras import steps, version_1  # noqa: F401
+
     folder = os.path.dirname(sys.modules["keras.src"].__file__ or "")
     skip_in_sources(*(os.path.join(folder, name) for name in ("backend", "ops", "tree", "utils")))
     wrap(nn, "_get_logits", _seeing_ops)
@@ -54,7 +56,7 @@ def adapt(serving: bool) -> None:
     wrap(
         optimizer.TFOptimizer,
         "_backend_apply_gradients",
-        lambda apply: _on_sums(apply, lambda o: o.gradient_accumulation_steps),
+        lambda apply: _on_sums(steps.traced(apply), lambda o: o.gradient_accumulation_steps),
     )
 
 

@@ -49,11 +49,6 @@ def after_choice() -> None:
         _serving = True
 
 
-def after_optimizers(optimizers: ModuleType) -> None:
-    if _serving:
-        importlib.import_module("tfmini._compat.keras.optimizers").admit(optimizers)
-
-
 def after_keras(keras: ModuleType) -> None:
     if imports.is_aliased():  # every backend takes tf.data's datasets
         importlib.import_module("tfmini._compat.keras.adapters").adapt(_serving)
@@ -87,13 +82,6 @@ def load(wanted: str) -> ModuleType:
         why = _obstacle() or "Keras was imported before tfmini. Write `from tfmini import keras`."
         raise UnavailableKerasError(f"tfmini cannot give {wanted}. {why}")
     return importlib.import_module(_API)
-
-
-def to_keras(optimizer: Any) -> Any:
-    """See `optimizers.convert`."""
-    cls = optimizer if isinstance(optimizer, type) else type(optimizer)
-    load(f"Keras's form of {cls.__name__}, which `update_step` and Keras's methods need")
-    return importlib.import_module("tfmini._compat.keras.optimizers").convert(optimizer)
 
 
 def namespace(module: str, *path: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:

@@ -19,8 +19,8 @@ import numpy as np
 
 from tfmini._io.files import is_same_file
 from tfmini._saving import bundle
-from tfmini._saving.directory import locked
 from tfmini._saving.saved_model.files import ASSETS, GRAPH, STANDBY, VARIABLES
+from tfmini._saving.writer import locked
 
 _STAGING = ".saved_model.partial-"
 _OUTDATED = ("fingerprint.pb", f"{VARIABLES}.data-?????-of-?????")  # by any new model

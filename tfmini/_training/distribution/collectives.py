@@ -221,11 +221,6 @@ class ReplicaContext:
                 "change it. Make it under `with strategy.scope():`."
             )
 
-    def _apply_gradients(self, apply: Callable[..., None], gradients: Any, variables: Any) -> None:
-        for variable in variables:
-            self._check_owned(variable)
-        self._with_sums(lambda totals: apply(totals, variables), gradients)
-
     def _with_sums(self, step: Callable[[Any], None], gradients: Any) -> None:
         totals = self.all_reduce(ReduceOp.SUM, gradients)
         with setting(replica=None):  # every replica now computes the same
