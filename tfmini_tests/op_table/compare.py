@@ -30,7 +30,7 @@ class Difference(NamedTuple):
         because TensorFlow's op does not list the dtype; "error class"; "gradient refused";
         "gradient form" (None, dense or sparse); "static vague"; "static wrong".
     mode: "eager" against TensorFlow; a mode of tracing (run.MODES); "xla"; "recomputed";
-        "finite differences".
+        "finite differences"; or the call with edges among its numbers.
     """
 
     kind: str
@@ -228,8 +228,8 @@ def at_the_edges(row, call, count):
                     for x, y in zip(ours, expected)
                     if (_denormals(x) != _denormals(y)).any()
                 ]
-            for kind, mode, x, y in found[:1]:
-                yield kind, mode, (x, edged), y
+            for kind, _, x, y in found[:1]:
+                yield kind, edged, x, y
             if found:
                 break
 

@@ -72,7 +72,8 @@ def _incomplete_gamma(name: str, function: str, direction: int) -> Op:
     def kernel(xp: Namespace, a: Array, x: Array) -> Array:
         none_yet = (x == 0) | ((a == np.inf) & (x > 0) & (x < np.inf))
         found = xp.where(none_yet, direction < 0, getattr(special(xp), function)(a, x))
-        return xp.where((a > 0) | ((x == 0) & (direction > 0)), found, np.nan)
+        defined = (a > 0) & ((a < np.inf) | (x < np.inf))
+        return xp.where(defined | ((x == 0) & (direction > 0)), found, np.nan)
 
     return elementwise(
         name,
