@@ -7,6 +7,7 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 from textwrap import dedent
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import pytest
 import tfmini as tf
 from tfmini._core.context import HOST, setting
 from tfmini._engine import xla
+from tfmini._graph.plan import buckets
 
 ROOT = Path(__file__).parent.parent
 
@@ -84,3 +86,28 @@ def counted(body, **options):
         return body(*args, **kwargs)
 
     return tf.function(function, **options), traces
+
+
+@contextmanager
+def padded_at_once():
+    """A piece is padded from its second size on, with NaN or 99. Lists the padded runs."""
+
+    def rows(array, axis, start, count):
+        array = array.take(np.arange(start, min(start + count, array.shape[axis])), axis)
+        widths = [(0, (count - n) * (at == axis)) for at, n in enumerate(array.shape)]
+        return np.pad(array, widths, constant_values=99 if array.dtype.kind in "biu" else np.nan)
+
+    def run(bucket, *arguments, run=buckets.Bucket.run):
+        results = run(bucket, *arguments)
+        runs.append(bucket)
+        return results
+
+    runs = []
+    replaced = {
+        "FORETOLD": 1e30,
+        "_rows": rows,
+        "_rounded_up": lambda sizes: tuple(int(n) + 2 for n in sizes),
+    }
+    tf.config.set_engine("auto")
+    with mock.patch.multiple(buckets, **replaced), mock.patch.object(buckets.Bucket, "run", run):
+        yield runs

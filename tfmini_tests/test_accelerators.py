@@ -113,7 +113,7 @@ def test_every_op_and_gradient_lowers_for_cuda_and_tpu(family, monkeypatch):
             s.dtype.real_dtype is tf.float64 for s in [*program.arguments, *program.results]
         )
         for platform, kind in [("cuda", "GPU"), ("tpu", "TPU")]:
-            executable = xla.Executable(program, devices.Device(kind, 0, jax_device))
+            executable = xla.Executable(program, devices.Device(kind, 0, jax_device), row.name)
             try:
                 lowered.append(text := executable.lower(executable.plain, (platform,)).as_text())
             except Exception as error:

@@ -16,6 +16,7 @@ from tfmini._core.convert import operand_value, shared_dtype
 from tfmini._core.dtypes import INDEX, SHAPE_OF, DType, DTypeSet
 from tfmini._core.errors import ArgumentError, OpError
 from tfmini._core.indices import as_index
+from tfmini._core.rows import Rows
 from tfmini._core.tensor import Tensor, TensorLike
 from tfmini._core.values import Value
 
@@ -72,6 +73,8 @@ class Op:
     elements: A kernel that works on object arrays of sizes, so that they keep their identity.
     runs_on: "host" for NumPy alone, as any op whose shape depends on data; "xla" for XLA alone.
     quick_on_numpy: `quick_on_numpy(*values, **attrs)` tells if NumPy wins, eagerly on the CPU.
+    rows: `rows(*values, **attrs)` tells how it treats rows. Without it, no operand may be padded,
+        unless it is a view with no check.
     in_doubt: `in_doubt(*arrays, *results, **attrs)` tells if NumPy's results may differ from XLA's
         by more than rounding, as for a singular matrix. XLA is then asked.
     in_place: For an update of the first operand, `in_place(xp, ok, *arrays, **attrs)`, which is
@@ -99,6 +102,7 @@ class Op:
     elements: Callable[..., Any] | None = None
     runs_on: Literal["any", "host", "xla"] = "any"
     quick_on_numpy: Callable[..., bool] | None = None
+    rows: Callable[..., Rows] | None = None
     in_doubt: Callable[..., bool] | None = None
     in_place: Callable[..., Any] | None = None
     conforms: bool = False

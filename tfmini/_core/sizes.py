@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, TypeAlias, TypeGuard
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeGuard
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
@@ -177,3 +177,25 @@ def with_fresh_symbols(shape: Shape) -> Shape:
 def show(shape: Sequence[Size | None] | None) -> str:
     """A shape as messages print it: (batch, 8*time, None)."""
     return "<unknown>" if shape is None else str(tuple(shape))
+
+
+class Padded(int):
+    """While a program is built: a size that has room for more rows than a call has."""
+
+    true: Poly  # how many it has
+
+    def __new__(cls, room: int, true: Poly) -> Self:
+        made = super().__new__(cls, room)
+        made.true = true
+        return made
+
+
+def true_sizes(shape: Sequence[Size]) -> Sizes:
+    return tuple([size.true if isinstance(size, Padded) else size for size in shape])
+
+
+def evaluated(size: Size, symbols: Mapping[Symbol, Any]) -> Any:
+    """A size at some values of its symbols, which may be arrays."""
+    if is_known(size):
+        return size
+    return sum(math.prod([symbols[s] for s in m], start=factor) for m, factor in size.terms.items())

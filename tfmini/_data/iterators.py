@@ -31,7 +31,6 @@ from tfmini._data.replay import Replay
 from tfmini._data.stages import Run, Stage, flattened
 from tfmini._data.threads import Placed, in_pipeline
 from tfmini._data.traced import HANDLE, array_of, on_host
-from tfmini._engine import choice
 from tfmini._ops.random.state import next_key
 
 MOST_TRACED_STEPS = 5000
@@ -118,8 +117,6 @@ class Cursor:
                 raise
             if row is None:
                 self._rows, self._taken = iter(()), self._taken - 1
-            elif self._stage.count > 0:
-                choice.epoch.left = self._stage.count - self._taken
             return row
 
     def __del__(self) -> None:

@@ -21,6 +21,7 @@ from tfmini._core.errors import ResourceExhaustedError
 from tfmini._core.values import Concrete
 from tfmini._data.elements import Row, flat_specs
 from tfmini._data.stages import AUTOTUNE, Passes, Run, Stage, at_least, flattened, interrupted
+from tfmini._engine.choice import PIPELINE_THREAD
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 MOST_THREADS = 128  # of one stage
@@ -61,7 +62,7 @@ class _Pool:
         _pools.add(self)
         work = self.unstarted.pop()  # the threads alone hold the stages upstream
         for _ in range(self.size):
-            thread = threading.Thread(None, self._work, "tfmini.data", work, daemon=True)
+            thread = threading.Thread(None, self._work, PIPELINE_THREAD, work, daemon=True)
             thread.start()
             self.threads.append(thread)
 

@@ -1,8 +1,8 @@
 """Which engine runs a program.
 
 XLA does, once that pays: a program runs on NumPy until what it has cost there reaches the price of
-compiling it. Both are estimates, counted in each thread. No clock and no cache is asked, so a
-program gives the same bits on every run.
+compiling it. Both are estimates. No clock and no cache is asked, so a program that calls from one
+thread gives the same bits on every run.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import functools
 import math
 import threading
 from collections.abc import Callable, Hashable, Sequence
+from types import SimpleNamespace
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 from tfmini._core import devices, interop
@@ -23,10 +24,10 @@ from tfmini._engine.costs import Tally, TooCostly
 from tfmini._engine.program import Program
 from tfmini._engine.settings import settings
 
-COMPILED_AT_FIRST_SIGHT = 4  # of each thread's programs, if they have at most _SHORT steps
+COMPILED_AT_FIRST_SIGHT = 4  # of a process's programs, if they have at most _SHORT steps
 _SHORT = 16
-_HEAVY, _HURRIED = 800.0, 8  # microseconds a call; and so many shapes of one op or function
-_STREAK = 3  # elements in a row at one shape
+FORETOLD = 16  # a call that repeats the one before stands for so many
+PIPELINE_THREAD = "tfmini.data"
 WIDE = 64  # operands and results of a lone op, above which XLA takes quadratic time to compile
 _LARGE = "one call costs more than compiling"
 _REMEMBERED = 1024  # shapes, for each op or function
@@ -47,22 +48,37 @@ def keep(table: dict[K, V], key: K, entry: V, most: int = _REMEMBERED) -> V:
     return entry
 
 
-class _Chosen(threading.local):
+class Chosen(dict[Hashable, Any]):
+    """How to run the calls of each key."""
+
     def __init__(self) -> None:
-        self.chosen: dict[Hashable, Any] = {}
-        self.hurried = 0
         self.reasons: dict[Hashable, str] = {}  # why each of those that are compiled is
+        self.last: Hashable | None = None  # the key of the last call that was not compiled
+        self.spent = 0.0  # by such calls, for want of a padded program
+        self.padded: dict[Hashable, Any] = {}
 
 
-class PerThread:
-    """What each thread has chosen, in `thread.chosen`, for as long as the settings stay."""
+def _in_pipeline() -> bool:
+    return threading.current_thread().name == PIPELINE_THREAD
+
+
+class _Thread(threading.local):
+    def __init__(self, shared: Chosen) -> None:
+        self.chosen = Chosen() if _in_pipeline() else shared
+
+
+class Choices:
+    """What has been chosen, in `thread.chosen`, for as long as the settings stay.
+
+    The user's threads share it. Those of pipelines have their own, or their timing would show.
+    """
 
     def __init__(self) -> None:
         self.reconsider()
         settings.dependents.add(self)
 
     def reconsider(self) -> None:
-        self.thread = _Chosen()
+        self.thread = _Thread(Chosen())
 
 
 class Observer(Protocol):
@@ -73,35 +89,29 @@ class Observer(Protocol):
         """Such a shape has come a second time."""
 
 
-class _FirstSights(threading.local):
-    left = COMPILED_AT_FIRST_SIGHT
+first_sights = SimpleNamespace(left=COMPILED_AT_FIRST_SIGHT)
 
 
-class _Epoch(threading.local):
-    """A loop over data of known length counts `left` down, which foretells calls to come."""
-
-    left = 0
-
-
-first_sights, epoch = _FirstSights(), _Epoch()
-
-
-class Programs(PerThread):
+class Programs(Choices):
     """The programs of one op, or of one piece of a graph, by the keys of their arguments.
 
     Callers look in `thread.chosen` first, and ask `choose` only for what is not there. One that
-    `holds_lock` gets xla.Unready in place of a wait for the compiler.
+    `holds_lock` gets xla.Unready in place of a wait for the compiler. One that `trains` is taken to
+    repeat from its first call.
     """
 
     def __init__(
         self,
+        name: str,
         always_compile: bool = False,
         length: int = 1,
         holds_lock: bool = False,
+        trains: bool = False,
         observer: Observer | None = None,
     ) -> None:
         super().__init__()
         self.always_compile, self.holds_lock, self.observer = always_compile, holds_lock, observer
+        self.name, self.trains = name, trains
         self.most_uncompiled = max(16, min(_REMEMBERED, 32_768 // length))
         self.executables: dict[Hashable, xla.Executable] = {}
 
@@ -121,8 +131,8 @@ class Programs(PerThread):
             return 'the engine is set to "xla"'
         if devices.PRECISION.value is not None:
             return "jax.default_matmul_precision is set"
-        if first_sights.left and steps <= _SHORT:
-            return "it is among this thread's first programs"
+        if first_sights.left and steps <= _SHORT and not _in_pipeline():
+            return "it is among the first programs"
         return ""
 
     def defer(self, key: Hashable, build: Build, on_numpy: OnNumPy, steps: int) -> Launch:
@@ -139,10 +149,18 @@ class Programs(PerThread):
     def executable(self, key: Hashable, program: Program) -> xla.Executable:
         shared_key = key, settings.program_key()
         found = self.executables.get(shared_key)
-        made = found or xla.Executable(program, devices.current_device(), self.holds_lock)
+        made = found or xla.Executable(
+            program, devices.current_device(), self.name, self.holds_lock
+        )
         return keep(self.executables, shared_key, made)
 
-    def choose(self, key: Hashable, build: Build, values: Sequence[Any]) -> Launch:
+    def choose(
+        self,
+        key: Hashable,
+        build: Build,
+        values: Sequence[Any],
+        meanwhile: Callable[[OnNumPy], OnNumPy] = lambda run: run,
+    ) -> Launch:
         program, chosen = self.built(key, build, values), self.thread.chosen
         if not isinstance(program, Program):
             return keep(chosen, key, program)
@@ -152,8 +170,10 @@ class Programs(PerThread):
             self.uncompiled.pop((key, settings.program_key()), None)
             return keep(chosen, key, launch, _REMEMBERED * WIDE // program.width + 1)
         if not (reason := self.compiles_at_once(program.length)):
-            return self.defer(key, build, functools.partial(host.run, program), program.length)
-        first_sights.left = max(first_sights.left - 1, 0)
+            return self.defer(
+                key, build, meanwhile(functools.partial(host.run, program)), program.length
+            )
+        first_sights.left = max(first_sights.left - (not _in_pipeline()), 0)
         return self.compile_at_once(key, program, reason)
 
     def without_xla(self, program: Program) -> Launch | None:
@@ -175,7 +195,7 @@ class Programs(PerThread):
         return placed(functools.partial(host.run, program)) if stays else None
 
     def compile_at_once(self, key: Hashable, program: Program, reason: str) -> Launch:
-        keep(self.thread.reasons, key, reason)
+        keep(self.thread.chosen.reasons, key, reason)
         launch, observer = placed(self.executable(key, program).launcher()), self.observer
         chosen, price, calls = self.thread.chosen, costs.price(program.length), 0
         if observer is None:
@@ -196,94 +216,49 @@ class Programs(PerThread):
         return keep(chosen, key, observed)
 
     def engine(self, key: Hashable | None, program: Program | None, steps: int) -> str:
-        """In words, what would run this thread's next call with this key, and why."""
+        """In words, what would run the next call with this key, and why."""
         trial = getattr(self.thread.chosen.get(key), "__self__", None)
         if isinstance(trial, Trial):
             share = min(trial.cost / trial.price, 1.0)
             return f"run on NumPy until XLA pays: its calls have cost {share:.0%} of a compile"
         is_large = program is not None and costs.CALL + program.cost > costs.price(steps)
-        reason = self.thread.reasons.get(key) or self.compiles_at_once(steps) or _LARGE * is_large
+        reason = (
+            self.thread.chosen.reasons.get(key) or self.compiles_at_once(steps) or _LARGE * is_large
+        )
         if reason:
             return f"compiled by XLA, as {reason}"
         return "run on NumPy until XLA pays" if program else "compiled by XLA once that pays"
 
 
 class Trial:
-    """One thread's calls of a program on NumPy, until compiling it has paid.
+    """The calls of a program on NumPy, until compiling it has paid.
 
-    A small program starts to compile at half the price, in the background, and takes over one price
-    later. A long one, which would hold up the exit of the process, is waited for at its price. A
-    short one on large tensors gains so much from XLA's threads that a few calls are proof enough.
-    So are they for the step of an epoch whose rest would cost more than the price.
+    A call that follows one of the same key foretells more, so what XLA would save of it counts
+    several times.
     """
 
-    __slots__ = (
-        "programs",
-        "key",
-        "build",
-        "on_numpy",
-        "price",
-        "cost",
-        "due",
-        "lead",
-        "steps",
-        "left",
-        "streak",
-    )
+    __slots__ = ("programs", "key", "build", "on_numpy", "price", "cost")
 
     def __init__(
         self, programs: Programs, key: Hashable, build: Build, on_numpy: OnNumPy, steps: int
     ) -> None:
         self.programs, self.key, self.build, self.on_numpy = programs, key, build, on_numpy
-        self.price = math.inf if devices.forked else costs.price(steps)
-        self.cost, self.due = 0.0, self.price / (2 if steps <= xla.SMALL_PROGRAM else 1)
-        self.lead = self.price if steps <= xla.SMALL_PROGRAM else 0.0  # of the background compile
-        self.steps, self.left, self.streak = steps, 0, 0
+        self.price, self.cost = math.inf if devices.forked else costs.price(steps), 0.0
 
     def launch(self, values: Sequence[Any]) -> list[Any]:
-        if self.cost >= self.due and (launch := self._advance(values)):
-            return launch(values)
-        tally = Tally(self.price)
+        chosen = self.programs.thread.chosen
+        repeats = chosen.last is self.key or (chosen.last is None and self.programs.trains)
+        weight, chosen.last = FORETOLD if repeats else 1, self.key
+        tally = Tally(costs.LEAST + (self.price - self.cost - costs.LEAST) / weight)
         try:
-            if devices.has_accelerator:
-                tally.add(costs.of_transfers(values))
             results = _revocably(self.on_numpy, values, tally)
         except TooCostly:  # a program changes nothing until it has ended, so it can start again
             return self._change_over(values, at_once=not self.cost)(values)
-        if not self.cost and tally.cost >= _HEAVY and self.steps <= _SHORT:
-            self._hurry(tally.cost)
-        elif self.steps > _SHORT:
-            self._foresee(tally.cost)
-        self.cost += tally.cost
+        self.cost += tally.cost + (weight - 1) * max(tally.cost - costs.LEAST, 0)
         scope = context.device
         return [interop.moved(r, scope) for r in results] if scope.__class__ is Device else results
 
     launch.is_provisional = True  # type: ignore[attr-defined]
-
-    def _hurry(self, cost: float) -> None:
-        """Compile from the second call, for the sixth, unless shapes keep changing."""
-        thread = self.programs.thread
-        if thread.hurried < _HURRIED and self.price < math.inf:
-            thread.hurried += 1
-            self.due, self.lead = min(self.due, cost), min(self.lead, 3.5 * cost)
-
-    def _foresee(self, cost: float) -> None:
-        """Compile for the next call, if the last few elements of an epoch have each made one."""
-        if epoch.left != self.left:
-            self.streak = self.streak + 1 if epoch.left == self.left - 1 else 1
-            self.left = epoch.left
-        if self.streak >= _STREAK and self.left * cost >= self.price:
-            self.due = self.lead = 0.0
-
-    def _advance(self, values: Sequence[Any]) -> Launch | None:
-        programs = self.programs
-        if self.lead:
-            program = programs.built(self.key, self.build, values)
-            if isinstance(program, Program) and not programs.without_xla(program):
-                self.due, self.lead = self.cost + self.lead, 0.0
-                programs.executable(self.key, program).compile_ahead()
-                return None
-        return self._change_over(values, at_once=False)
 
     def _change_over(self, values: Sequence[Any], at_once: bool) -> Launch:
         programs, key = self.programs, self.key
@@ -293,7 +268,7 @@ class Trial:
         if launch is None and at_once:
             return programs.compile_at_once(key, program, _LARGE)
         if launch is None:
-            keep(programs.thread.reasons, key, "its calls have paid for that")
+            keep(programs.thread.chosen.reasons, key, "its calls have paid for that")
         launch = launch or placed(programs.executable(key, program).launcher())
         return keep(programs.thread.chosen, key, launch)
 

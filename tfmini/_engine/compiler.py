@@ -7,6 +7,7 @@ daemons, since a process that exits around a thread inside XLA aborts.
 from __future__ import annotations
 
 import collections
+import concurrent.futures
 import contextlib
 import functools
 import hashlib
@@ -95,10 +96,18 @@ class Compilation(Future[Loaded]):
         except BaseException as error:
             self.set_exception(error)
 
-    def wait(self) -> Loaded:
+    def wait(self, seconds: float) -> bool:
+        """Whether it has ended within that time."""
+        self._start()
+        return bool(concurrent.futures.wait([self], max(seconds, 0)).done)
+
+    def result(self, timeout: float | None = None) -> Loaded:
+        self._start()
+        return super().result(timeout)
+
+    def _start(self) -> None:
         if self._jobs and not _started(self.run):
             self.run()
-        return self.result()
 
 
 def _started(work: Callable[[], None]) -> bool:

@@ -11,10 +11,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tfmini._core import devices
 from tfmini._core.op import Op
 from tfmini._core.values import Value
 
 CALL, STEP = 15.0, 5.0  # Python's share
+LEAST = CALL + STEP  # which a call costs on XLA too
 _BYTE, _COSTLY_ELEMENT, _PRODUCT = 2e-4, 4e-3, 4e-5
 _TRANSFER, _TRANSFERRED_BYTE = 20.0, 1e-4
 _PROGRAM, _COMPILED_STEP = 30_000.0, 3_000.0
@@ -61,7 +63,7 @@ def _of_costly(made: int, read: Sequence[int]) -> float:
 def of_transfers(values: Sequence[Value | None]) -> float:
     """Of bringing to the host those that are on an accelerator alone."""
     cost = 0.0
-    for value in values:
+    for value in values if devices.has_accelerator else ():
         buffer = getattr(value, "buffer", None)
         if buffer and buffer.host is None and buffer.device and buffer.device.type != "CPU":
             cost += _TRANSFER + _TRANSFERRED_BYTE * buffer.array.nbytes

@@ -26,7 +26,7 @@ def runner(
     op: Op, cell: weakref.ref[Cell] | None = None, always_compile: bool = False
 ) -> Callable[..., Any]:
     """The eager `run` of an op. With `cell`, the first operand is its value, and may be donated."""
-    programs = Programs(always_compile or op.runs_on == "xla")
+    programs = Programs(op.name, always_compile or op.runs_on == "xla")
     several, costly = False, op.costly
 
     def build(attrs: Attrs, values: Sequence[Any]) -> Program | Launch:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfmini._core.errors import ResourceExhaustedError
 from tfmini._core.values import Buffer, Concrete
-from tfmini._engine import denormals
+from tfmini._engine import costs, denormals
 from tfmini._engine.costs import Tally
 from tfmini._engine.program import Frame, Program
 
@@ -23,7 +23,7 @@ def _stored_array(value: Concrete) -> np.ndarray:
 @np.errstate(all="ignore")
 def run(program: Program, values: Sequence[Any], tally: Tally | None = None) -> list[Any]:
     if tally:
-        tally.add(program.cost)
+        tally.add(program.cost + costs.of_transfers(values))
     try:
         frame = program.run(np, [_stored_array(values[i]) for i in program.inputs], None, tally)
     except MemoryError as error:

@@ -18,13 +18,20 @@ from tfmini._core.context import HOST, context, setting
 from tfmini._core.dtypes import SHAPE_OF, DType, as_dtype
 from tfmini._core.errors import InternalError, OpError, Source
 from tfmini._core.op import Array, Attrs, Namespace, Op, as_list
-from tfmini._core.sizes import KnownShape, Shape, all_known
+from tfmini._core.sizes import KnownShape, Padded, Shape, all_known
 from tfmini._core.state import Cell
 from tfmini._core.values import Buffer, Concrete, Origin, Value, ValueKey, is_small
 from tfmini._engine import checks, costs, denormals
 from tfmini._engine.settings import settings
 
 _CHECKED_ON_HOST = 4096  # elements: reading so few costs less than reading a status array
+
+
+class CannotCompile(Exception):
+    """With these shapes a task has to run from the host, and its piece be cut around it."""
+
+    def __init__(self, reason: str, task: Any = None) -> None:
+        self.reason, self.task = reason, task
 
 
 class Update(NamedTuple):
@@ -55,7 +62,7 @@ class Slot(Value):
         return self.known
 
     def viewed(self, shape: Shape) -> Slot:
-        if shape == self.shape:
+        if shape is self.shape or (shape == self.shape and Padded not in map(type, shape or ())):
             return self
         known = None if self.known is None else self.known.reshape(shape)
         view = Slot(self.dtype, shape, self.register, known)
@@ -94,6 +101,7 @@ class Block:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.made: set[int] = set()
+        self.kernels: list[tuple[Step, set[int], set[int]]] = []  # with what each reads and makes
         self.last_use: dict[int, int] = {}  # the position of the step, for each register
         self.dead: list[list[int]] = []  # the registers that nothing reads after each step
 
@@ -152,6 +160,9 @@ class Builder:
         self.size += 1
         return Slot(value.dtype, value.shape, self.size - 1)
 
+    def infer(self, op: Op, operands: Sequence[Slot], attrs: Attrs) -> list[Value]:
+        return as_list(op.infer(operands, attrs, dtypes_checked=True))
+
     def emit(
         self,
         op: Op,
@@ -164,6 +175,17 @@ class Builder:
         """Add `op`, whose rule gave `results`. With `fold`, compute them now if possible."""
         if settings.checks and op.check_for(operands):
             self._emit_check(op, operands, attrs, source)
+        return self.emit_kernel(op, operands, attrs, results, fold, source)
+
+    def emit_kernel(
+        self,
+        op: Op,
+        operands: Sequence[Slot],
+        attrs: Attrs,
+        results: Sequence[Value],
+        fold: bool,
+        source: Source | None,
+    ) -> list[Slot]:
         if op.kernel is None or (op.conforms and operands[0].shape == results[0].shape):
             return [operand.viewed(result.shape) for operand, result in zip(operands, results)]
         counts = [math.prod(result.shape) if all_known(result.shape) else -1 for result in results]
@@ -192,6 +214,8 @@ class Builder:
         self.length, self.cost = self.length + 1, self.cost + costs.of_step(op, operands, results)
         self.host_only = self.host_only or needs_host(op, operands, results)
         self.block.add(step, operands, slots)
+        if not op.effect:
+            self.block.kernels.append((step, _registers(operands), _registers(slots)))
         return slots
 
     def _emit_check(

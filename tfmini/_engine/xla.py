@@ -6,10 +6,11 @@ import collections
 import functools
 import signal
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -17,15 +18,16 @@ import jax.numpy as jnp
 from tfmini._core import interop, limits
 from tfmini._core.context import setting
 from tfmini._core.devices import Device
-from tfmini._core.errors import out_of_memory_as_error
+from tfmini._core.errors import out_of_memory_as_error, warn
 from tfmini._core.values import Buffer, Concrete
 from tfmini._engine import buffers, checks, compiler, host
-from tfmini._engine.program import Builder, Frame, Program, Slot
+from tfmini._engine.program import Builder, Frame, Program, Slot, Update
 from tfmini._engine.settings import settings
 
 MOST_MAPPINGS = 20_000  # of memory. Linux allows a process 65,530, and JAX crashes at that limit.
 DONATED_FROM = 2**20  # bytes: below this, a new buffer costs less than the bookkeeping
-SMALL_PROGRAM = 500  # steps: up to so many compile in the background, which an exit waits for
+_SMALL_PROGRAM = 500  # steps: up to so many compile in the background, which an exit waits for
+_PATIENCE = 3.0  # seconds of compiling, after which a line says so
 # These halve the compile. The code is as quick, but for some lone ops on large tensors.
 _QUICKLY: compiler.Options = {
     "xla_backend_optimization_level": 2,
@@ -83,12 +85,15 @@ class Compiled:
         self.reports: list[checks.Report] = []
         self.used = True
 
-    def load(self, start: Callable[[], compiler.Compilation]) -> Callable[..., Any]:
+    def load(self, start: Callable[[], compiler.Compilation], name: str) -> Callable[..., Any]:
         """Wait for the compilation under way, or else for a new one, and enter it in the cache."""
+        begun, is_mine = time.monotonic(), self.pending is None
         pending = self.pending = self.pending or start()
         try:
             with out_of_memory_as_error():
-                loaded = pending.wait()
+                if not pending.wait(begun + _PATIENCE - time.monotonic()) and is_mine:
+                    warn(f"XLA is compiling {name}.")
+                loaded = pending.result()
         except Exception:
             self.pending = None
             raise
@@ -129,7 +134,10 @@ cache = _Cache()
 class Executable:
     """A program on one device."""
 
-    def __init__(self, program: Program, device: Device, holds_lock: bool = False) -> None:
+    def __init__(
+        self, program: Program, device: Device, name: str, holds_lock: bool = False
+    ) -> None:
+        self.name = f"{name}, a program of {program.length:,} ops"
         self.program, self.device, self.holds_lock = program, device, holds_lock
         self.precision = settings.matmul_precision(device)
         self.options = settings.compiler_options(device)
@@ -150,6 +158,7 @@ class Executable:
             position
             for position, result in enumerate(program.results)
             if buffers.worth_reusing(result, device) and result.register not in stored
+            if program.length <= _SMALL_PROGRAM
         ]
         self.reused = max(
             reusable, key=lambda i: limits.byte_count(program.results[i]), default=None
@@ -159,20 +168,19 @@ class Executable:
     def lower(
         self, compiled: Compiled, platforms: tuple[str, ...] | None = None
     ) -> jax.stages.Lowered:
-        program, gates, donated, reports = self.program, self.gates, self.donated, compiled.reports
+        program, gates, reports = self.program, self.gates, compiled.reports
 
         def main(*arrays: Any) -> Any:
             frame = program.run(jnp, arrays, checks.all_clear() if program.has_checks else None)
-            results = program.arrays_in(frame)
             if not program.has_checks:
+                results = program.arrays_in(frame)
                 return results[0] if len(results) == 1 else tuple(results)
-            for argument, new in gates:
-                results[donated[argument]] = _gated(frame, program.arguments[argument], new)
+            _gate(frame, program, [(program.arguments[argument], new) for argument, new in gates])
             reports[:] = frame.faults
-            return (*results, frame.status)
+            return (*program.arrays_in(frame), frame.status)
 
         slots = [program.arguments[i] for i in self.inputs]
-        donate = [self.inputs.index(argument) for argument in donated]
+        donate = [self.inputs.index(argument) for argument in self.donated]
         if compiled is self.reusing and self.reused is not None:
             donate.append(len(slots))
             slots.append(program.results[self.reused])
@@ -195,24 +203,15 @@ class Executable:
             raise Unready(work)
         return work()
 
-    def compile_ahead(self) -> None:
-        """Have it compiled in the background, for a later launch."""
-        variants = [self.plain] if self.reused is None else [self.plain, self.reusing]
-        lacking = [each for each in variants if not (each.call or each.pending)]
-
-        def start() -> None:
-            for each in lacking:
-                each.pending = self._start(each, in_background=True)
-
-        if lacking:
-            self._unlocked(start)
-
     def _can_reuse(self) -> bool:
         """The variant that writes into a dead buffer gives the same bits, so none waits for it."""
         reusing = self.reusing
-        if reusing.call or self.program.length > SMALL_PROGRAM:
-            return True
-        self.compile_ahead()
+
+        def start() -> None:
+            reusing.pending = self._start(reusing, in_background=True)
+
+        if not (reusing.call or reusing.pending):
+            self._unlocked(start)
         return (pending := reusing.pending) is None or pending.done()
 
     def launch(self, values: Sequence[Any]) -> list[Any]:
@@ -241,7 +240,7 @@ class Executable:
                 compiled = self.reusing
         compiled.used = True
         call = compiled.call or self._unlocked(
-            functools.partial(compiled.load, functools.partial(self._start, compiled))
+            functools.partial(compiled.load, functools.partial(self._start, compiled), self.name)
         )
         if not self.donated:
             return self._finish(values, compiled, invoke(call, arrays, staged))
@@ -311,18 +310,33 @@ def _copy(array: Any, device: Device) -> Any:
         return jnp.array(interop.put(array, device), copy=True)
 
 
-def _gated(frame: Frame, old: Slot, new: Slot) -> Any:
-    """`new` if every check passed, else `old`, without a second copy of a large variable."""
-    ok, updates, start = checks.passed(frame.status), [], new
-    while start.update is not None:
-        updates.append(start.update)
-        start = start.update.operands[0]
-    if start is not old:
-        return jnp.where(ok, frame.get(new), frame.get(old))
-    array = frame.get(old)
-    for op, operands, attrs in reversed(updates):
-        array = op.in_place(jnp, ok, array, *map(frame.get, operands[1:]), **attrs)  # type: ignore[misc]
-    return array
+def _gate(frame: Frame, program: Program, pairs: Sequence[tuple[Slot, Slot]]) -> None:
+    """Have each new value be the old one if a check failed, with no second copy of a variable.
+
+    Writes in place are made again, now under that condition, and so is all that read them. XLA
+    drops the first ones, unless a check rests on them.
+    """
+    ok, writes, replaced = checks.passed(frame.status), {}, []
+    for old, new in pairs:
+        chain, start = {}, new
+        while start.update is not None:
+            chain[start.register], start = start, start.update.operands[0]
+        if start is old:
+            writes |= chain
+        else:
+            replaced.append((old, new))
+    stale: set[int] = set()
+    for step, read, made in program.block.kernels if writes else ():
+        if slot := writes.get(min(made, default=None)):
+            op, operands, attrs = cast(Update, slot.update)
+            frame.set(slot, op.in_place(jnp, ok, *map(frame.get, operands), **attrs))  # type: ignore[misc]
+        elif stale.isdisjoint(read):
+            continue
+        else:
+            step(frame)
+        stale |= made
+    for old, new in replaced:
+        frame.set(new, jnp.where(ok, frame.get(new), frame.get(old)).reshape(new.stored))
 
 
 @contextmanager

@@ -9,11 +9,10 @@ from tfmini._core.devices import current_device, find_device
 from tfmini._core.errors import ShapeError, brief
 from tfmini._core.values import Buffer, Concrete, Origin, ValueKey
 from tfmini._engine import compiler, xla
-from tfmini._engine.program import Builder
+from tfmini._engine.program import Builder, CannotCompile
 from tfmini._engine.settings import settings
 from tfmini._graph.concrete import ConcreteFunction
 from tfmini._graph.plan.needs import Need
-from tfmini._graph.plan.piece import CannotCompile
 
 _STAGES = ("stablehlo", "hlo", "optimized_hlo")
 
@@ -58,7 +57,7 @@ def compiler_ir(
     if stage != "optimized_hlo":
         return lowered.as_text(stage)
     compilation = compiler.compile_lowered(lowered, [device.jax], settings.compiler_options(device))
-    return compilation.wait().executable.as_text() or ""
+    return compilation.result().executable.as_text() or ""
 
 
 def _example(leaf: Any) -> Any:

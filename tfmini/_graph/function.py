@@ -22,7 +22,7 @@ from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Tensor
 from tfmini._core.trackable import Trackable
 from tfmini._core.values import Origin, key_of
-from tfmini._engine.choice import PerThread, keep
+from tfmini._engine.choice import Choices, keep
 from tfmini._engine.settings import settings
 from tfmini._graph import arguments, autograph
 from tfmini._graph.compiler_ir import compiler_ir
@@ -60,7 +60,7 @@ class Function(Trackable):
     def _start(self) -> None:
         self._traces = Traces()
         self._served: dict[Hashable, ConcreteFunction] = {}  # by structure, dtypes and shapes
-        self._shortcuts = PerThread()  # the same for calls with tensors alone
+        self._shortcuts = Choices()  # the same for calls with tensors alone
         self._only: ConcreteFunction | None = None  # a lone trace, which takes tensors alone
         self._methods: dict[int, Function] = {}
         self._trace_count = 0

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tfmini._core import rows
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import BOOL, EACH, DType, int64
 from tfmini._core.errors import ShapeError
@@ -41,6 +42,7 @@ _REQUIRE = Op(
     check=Check((0, 1, 2), _find_unmet),
     effect=True,
     id="require",
+    rows=rows.apart,
 )
 
 

@@ -15,6 +15,7 @@ from tfmini_tests.op_table import run
 from tfmini_tests.op_table.draw import FLOAT, INEXACT, Draw
 from tfmini_tests.op_table.row import Call, array, dtype_name
 from tfmini_tests.op_table.run import Failure, Sparse, attempt
+from tfmini_tests.support import padded_at_once
 
 _ROUNDING = {"bfloat16": 4e-2, "float16": 5e-3, "float32": 2e-5, "complex64": 2e-5}
 _ROUNDING |= {"float64": 1e-10, "complex128": 1e-10}
@@ -232,6 +233,39 @@ def at_the_edges(row, call, count):
                 yield kind, edged, x, y
             if found:
                 break
+
+
+@unexcused
+def when_padded(row, call):
+    """With all axes of some size padded, the results and the gradients are the same."""
+    results = attempt(run.eager, tf, row, call)
+    if row.random or isinstance(results, Failure):
+        return
+    specs = [tf.TensorSpec([None] * x.ndim, dtype_name(x)) for x in call.arrays]
+    for size in {n for x in call.arrays for n in x.shape if n > 1}:
+
+        def both(*tensors):
+            found = run._apply(tf, row, call, tensors)
+            with tf.GradientTape() as tape:
+                tape.watch(sources := [x for x in tensors if x.dtype.name in FLOAT])
+                targets = [
+                    tf.sin(y) for y in run._apply(tf, row, call, tensors) if y.dtype.name in FLOAT
+                ]
+            slopes = attempt(tape.gradient, targets, sources) if targets and sources else []
+            return found + [tf.convert_to_tensor(g) for g in slopes if tf.is_tensor(g)]
+
+        function = tf.function(both, specs, autograph=False)
+
+        def outputs(arrays, function=function):
+            return [run._numpy(y) for y in function(*[run._tensor(tf, x) for x in arrays])]
+
+        expected = attempt(outputs, call.arrays)
+        with padded_at_once() as runs, setting(device=None):
+            attempt(
+                outputs, [x[*[slice(n - (n == size)) for n in x.shape], ...] for x in call.arrays]
+            )
+            ours = attempt(outputs, call.arrays)
+        yield from _arrays(row, f"{size} padded {len(runs)} times", ours, expected)
 
 
 def _widened(x):

@@ -63,6 +63,13 @@ def test_the_engines_agree_at_the_edges(row):
     expect_none(d for d in found if d.kind not in ILL_POSED.get(row.name, ()))
 
 
+@pytest.mark.slow
+@each_row
+def test_padding_never_shows(row):
+    for call in [*row.samples[:3], *draws(row, 2)]:
+        expect_none(compare.when_padded(row, call))
+
+
 @each_row
 def test_gradients_match_finite_differences(row):
     for call in [*row.samples, *draws(row, row.draws)]:

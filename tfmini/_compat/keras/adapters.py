@@ -18,7 +18,6 @@ from tfmini._core.errors import skip_in_sources
 from tfmini._core.spec import is_tensor
 from tfmini._core.tensor import Tensor
 from tfmini._data.dataset import Dataset
-from tfmini._engine import choice
 from tfmini._training.distribution.inputs import DistributedDataset
 
 
@@ -35,7 +34,7 @@ def adapt(serving: bool) -> None:
     if not serving:
         return
 
-    from keras.src.backend.tensorflow import optimizer, rnn, trainer
+    from keras.src.backend.tensorflow import optimizer, rnn
     from keras.src.backend.tensorflow.ops import nn
     from keras.src.callbacks import TensorBoard
     from keras.src.metrics import Metric
@@ -48,7 +47,6 @@ def adapt(serving: bool) -> None:
     wrap(nn, "_get_logits", _seeing_ops)
     # cuDNN's fused RNNs are TensorFlow's; XLA runs the loop.
     replace(rnn, "_is_gpu_available", lambda: False)
-    wrap(trainer.TFEpochIterator, "__next__", _counting_down)
     wrap(Metric, "__reduce__", _with_state)
     replace(TensorBoard, "_start_trace", _start_profile)
     replace(TensorBoard, "_stop_trace", _stop_profile)
@@ -58,17 +56,6 @@ def adapt(serving: bool) -> None:
         "_backend_apply_gradients",
         lambda apply: _on_sums(steps.traced(apply), lambda o: o.gradient_accumulation_steps),
     )
-
-
-def _counting_down(advance: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Keras knows the length of an epoch, where the dataset that it makes of arrays does not."""
-
-    def counted(epoch: Any) -> Any:
-        first, _, _ = step = advance(epoch)
-        choice.epoch.left = ((epoch.num_batches or first) - first) // epoch.steps_per_execution
-        return step
-
-    return counted
 
 
 def _with_state(reduce: Callable[[Any], object]) -> Callable[[Any], object]:

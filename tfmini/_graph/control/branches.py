@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tfmini._autodiff.backward import dense
-from tfmini._core import dtypes, interop, nest, rules
+from tfmini._core import dtypes, interop, nest, rows, rules
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import ANY, SHAPE_OF
@@ -60,6 +60,7 @@ _FIT: Op = Op(
     id="branch_upstream",
     gradients=[lambda g, _, upstream, result: sum_like(g, upstream)],
     conforms=True,
+    rows=rows.apart,
 )
 
 

@@ -13,14 +13,14 @@ import numpy as np
 
 from tfmini._core import dtypes, limits
 from tfmini._core.op import Array, Attrs
+from tfmini._core.sizes import true_sizes
 from tfmini._core.values import Concrete, Origin, Value
 from tfmini._engine import checks, costs
-from tfmini._engine.program import Block, Builder, Frame, Slot
+from tfmini._engine.program import Block, Builder, CannotCompile, Frame, Slot
 from tfmini._graph.control.accumulators import Accumulators
 from tfmini._graph.control.lists import boxed, is_unallocated
 from tfmini._graph.graph import Graph, KnownFrom
 from tfmini._graph.plan.needs import Need
-from tfmini._graph.plan.piece import CannotCompile
 from tfmini._graph.plan.plan import Plan
 from tfmini._graph.replay import saved_values
 
@@ -55,7 +55,7 @@ def _fetch(frame: Frame, slot: Slot | None, like: Slot) -> Array:
 def _settled_shape(slots: Sequence[Slot], what: str) -> Slot:
     """The slot whose shape all the others have, or would once allocated."""
     allocated = [slot for slot in slots if not is_unallocated(slot.shape)] or slots
-    if any(slot.shape != allocated[0].shape for slot in allocated):
+    if len({true_sizes(slot.shape) for slot in allocated}) > 1:
         raise CannotCompile(what)
     return allocated[0]
 
@@ -240,7 +240,9 @@ class Loop:
             if all(like.shape == carry.shape for like, carry in zip(likes, carries)):
                 break
 
-        length = None if limit.register is not None or self.tested else max(int(limit.known), 0)
+        length = None if limit.known is None or self.tested else max(limit.known.item(), 0)
+        if self.histories and length is None:
+            raise CannotCompile("padding would decide the length of a loop")
         step_cost, builder.cost = builder.cost, cost
         histories, recorded = [], []
         for slot, need in zip(outputs[len(self.live) :], self.histories.values()):
@@ -261,6 +263,10 @@ class Loop:
                 return (xp.asarray(at + 1), arrays, frame.status), [
                     frame.get(s) for s, _ in recorded
                 ]
+
+            def noted(pair: Any) -> Any:
+                (state, row), put = advance(pair[0]), jax.lax.dynamic_update_index_in_dim
+                return state, [put(stack, x, pair[0][0], 0) for stack, x in zip(pair[1], row)]
 
             def goes_on(state: Any) -> Array:
                 going = (state[0] < most) & (state[1][0] if self.tested else True)
@@ -285,10 +291,11 @@ class Loop:
                     np.array([row[i] for row in rows], h.dtype.numpy).reshape(h.shape)
                     for i, (_, h) in enumerate(recorded)
                 ]
-            elif length is not None and (recorded or frame.status is None):
+            elif limit.register is None and not self.tested and (recorded or frame.status is None):
                 state, stacks = jax.lax.scan(advance, state, None, length)
-            else:
-                state, stacks = jax.lax.while_loop(goes_on, lambda s: advance(s)[0], state), []
+            else:  # the stacks of a padded length have room for more steps than it takes
+                stacks = [xp.zeros(h.shape, h.dtype.numpy) for _, h in recorded]
+                state, stacks = jax.lax.while_loop(lambda s: goes_on(s[0]), noted, (state, stacks))
             frame.status = state[2]
             for slot, array in zip(
                 [taken, *results, *(h for _, h in recorded)], [state[0], *state[1], *stacks]

@@ -22,9 +22,8 @@ from tfmini._core.sizes import Shape, unknown
 from tfmini._core.state import LOCK
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete, Value
-from tfmini._engine.program import Builder, Slot
+from tfmini._engine.program import Builder, CannotCompile, Slot
 from tfmini._graph.plan.needs import Need
-from tfmini._graph.plan.piece import CannotCompile
 from tfmini._ops.array.broadcast import broadcast_like
 from tfmini._ops.array.create import zeros
 from tfmini._ops.array.dynamic_slices import PASTE, ROW, Patch

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tfmini._core import nest, rules
+from tfmini._core import nest, rows, rules
 from tfmini._core.composite import Composite
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
@@ -38,7 +38,9 @@ def _length(xp: Any, *elems: Value) -> Any:
     return next(filter(is_known, lengths), lengths[0])
 
 
-_LENGTH = Op("loop over", {"*elems": SHAPE_OF}, _length_rule, _length, elements=_length)
+_LENGTH = Op(
+    "loop over", {"*elems": SHAPE_OF}, _length_rule, _length, elements=_length, rows=rows.measured
+)
 
 
 def _prepared(op: str, fn: Any, elems: Any) -> tuple[Callable[..., Any], Any, Tensor]:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tfmini._core import dtypes, limits, rules
+from tfmini._core import dtypes, limits, rows, rules
 from tfmini._core.composite import Composite
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
@@ -16,6 +16,7 @@ from tfmini._core.dtypes import ANY, INDEX, SHAPE_OF, DType, as_dtype
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, OutOfRangeError, ShapeError
 from tfmini._core.indices import as_index, static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
+from tfmini._core.rows import Rows
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
@@ -74,6 +75,7 @@ _ALLOCATE = Op(
     gradients=[lambda g, _, buffer, *like, **__: _IF_ALLOCATED(g, buffer)],
     conforms=True,
     id="allocate_array",
+    rows=rows.apart,
 )
 _IF_ALLOCATED: Op = Op(
     "if_allocated",
@@ -82,6 +84,7 @@ _IF_ALLOCATED: Op = Op(
     lambda xp, x, like: x if x.shape == like.shape else xp.zeros(like.shape, x.dtype),
     gradients=[lambda g, _, x, like: _IF_ALLOCATED(g, x)],
     conforms=True,
+    rows=rows.apart,
 )
 
 
@@ -102,10 +105,17 @@ _INSIDE = Op(
     lambda index, buffer: rules.with_rank(index.shape, 0, "index"),
     check=Check((0,), _find_outside),
     id="index_inside_array",
+    rows=lambda index, buffer: Rows(ordered=buffer.shape[:1]),
 )
 # Saving what was read spares a backward pass the whole buffer at every step.
 _READ = Op(
-    "TensorArray.read", ROW.operands, ROW.rule, ROW.kernel, gradients=ROW.gradients, costly=True
+    "TensorArray.read",
+    ROW.operands,
+    ROW.rule,
+    ROW.kernel,
+    gradients=ROW.gradients,
+    costly=True,
+    rows=ROW.rows,
 )
 
 

@@ -15,13 +15,13 @@ from tfmini._core.context import context, init_scope
 from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.op import Array, Attrs
-from tfmini._core.sizes import Size, unknown
+from tfmini._core.sizes import Padded, Size, unknown
 from tfmini._core.spec import TensorSpec
 from tfmini._core.state import ASSIGN, READ
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._engine import costs
-from tfmini._engine.program import Builder, Frame, Slot
+from tfmini._engine.program import Builder, CannotCompile, Frame, Slot
 from tfmini._graph import autograph
 from tfmini._graph.concrete import finish, restructure, staged
 from tfmini._graph.control.drivers import nested
@@ -79,6 +79,8 @@ class Vectorized:
     def emit(self, builder: Builder, operands: list[Any]) -> list[Slot]:
         elems, captures = operands[: self.count], operands[self.count :]
         length = elems[0].shape[0]
+        if isinstance(length, Padded):
+            raise CannotCompile("a loop in the body might never end for a row of padding")
         rows, cost = [builder.fresh(Value(x.dtype, x.shape[1:])) for x in elems], builder.cost
         with nested(builder) as block:
             outputs = self.plan.emit(builder, [*rows, *captures])

@@ -9,30 +9,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfmini._core import interop
+from tfmini._core import devices, interop
 from tfmini._core.context import HOST, context
 from tfmini._core.devices import JAX_DEVICE, PRECISION, Device
 from tfmini._core.dtypes import DType, variant
 from tfmini._core.errors import OpError
-from tfmini._core.op import as_list
 from tfmini._core.sizes import KnownShape, all_known
 from tfmini._core.state import ASSIGN, LOCK, READ, Cell
 from tfmini._core.values import Concrete, Origin, Value, key_of
+from tfmini._engine import costs
 from tfmini._engine.choice import Launch, Programs, keep
 from tfmini._engine.costs import Tally
-from tfmini._engine.program import Builder, Program, Slot, is_size_like
+from tfmini._engine.program import Builder, CannotCompile, Program, Slot, is_size_like
 from tfmini._engine.settings import log_placement, settings
 from tfmini._engine.xla import Unready
 from tfmini._graph.graph import KnownFrom, Symbolic
 from tfmini._graph.plan import direct, history
+from tfmini._graph.plan.buckets import Buckets
 from tfmini._graph.plan.needs import Need, Task
-
-
-class CannotCompile(Exception):
-    """With these shapes a task has to run from the host, and its piece be cut around it."""
-
-    def __init__(self, reason: str, task: Task | None = None) -> None:
-        self.reason, self.task = reason, task
+from tfmini._graph.plan.padding import is_padded
 
 
 class Slots(dict[Symbolic, Any]):
@@ -73,9 +68,11 @@ def _emit_op(builder: Builder, task: Task, operands: list[Any], open_end: bool) 
         return [builder.state[attrs["variables"][0]]]
     if node.indices:
         count = len(node.operands)
+        if any(slot.known is None or is_padded(slot.shape) for slot in operands[count:]):
+            raise CannotCompile("padding would decide a size", task)
         attrs = direct.index_values(node, [slot.known for slot in operands[count:]])
         operands = operands[:count]
-    results = as_list(op.infer(operands, attrs, dtypes_checked=True))
+    results = builder.infer(op, operands, attrs)
     if op is ASSIGN:
         builder.state[attrs["variables"][0]] = operands[0]
         return operands
@@ -142,7 +139,15 @@ class Piece:
         self.cells, self.writes = list(reads | writes), list(writes)
         self.needs += [Need.DATA] * len(self.cells)  # their values follow the inputs
         self.history = history.of(self)
-        self.programs = Programs(always_compile, len(tasks), bool(self.cells), self.history)
+        name = self.history.name if self.history else "a graph"
+        self.programs = Programs(
+            name,
+            always_compile,
+            len(tasks),
+            bool(self.cells),
+            any(cell.owner for cell in writes),
+            self.history,
+        )
         self.sized_by_data = stretch.sized_by_data
         self.length = sum(t.need == Need.DATA and t.node.op.kernel is not None for t in tasks)
         self.is_whole = False  # a lesser piece that only does arithmetic on sizes stays on the host
@@ -201,12 +206,17 @@ class Piece:
             log_placement(task.node.op.name for task in self.tasks if task.node.op.kernel)
         if self.history:
             self.history.specialised(self, values)
+        meanwhile = functools.partial(self._buckets.meanwhile, values, key)
         if self.interprets and self._takes(values):
             if self.on_host or (context.device is HOST and not programs.always_compile):
                 return keep(programs.thread.chosen, key, self._interpret)
             if not programs.compiles_at_once(self.length):
-                return programs.defer(key, self.build, self._interpret, self.length)
-        return programs.choose(key, self.build, values)
+                return programs.defer(key, self.build, meanwhile(self._interpret), self.length)
+        return programs.choose(key, self.build, values, meanwhile)
+
+    @functools.cached_property
+    def _buckets(self) -> Buckets:
+        return Buckets(self)
 
     def _takes(self, values: list[Any]) -> bool:
         """Whether these are plain values of the traced dtypes, as the interpreter assumes."""
@@ -233,45 +243,55 @@ class Piece:
         return [(dtype, Origin.SIZES if is_size else Origin.DATA) for dtype, is_size in outputs]
 
     def _interpret(self, values: Sequence[Any], tally: Tally | None = None) -> list[Any]:
+        if tally and devices.has_accelerator:
+            tally.add(costs.of_transfers(values))
         given = [v if need == Need.SHAPE else v.numpy() for v, need in zip(values, self.needs)]
         return [
             Concrete.of(array, *made) if array.__class__ is np.ndarray else array
             for array, made in zip(self._interpreter(given, tally or Tally()), self._made)
         ]
 
-    def build(self, values: Sequence[Any]) -> Any:
-        builder = Builder(
-            [
-                v
-                if n == Need.DATA or (n == Need.SHAPE and v.dtype is variant)
-                else Value(v.dtype, v.shape)
-                for v, n in zip(values, self.needs)
-            ]
-        )
-        slots = Slots(zip(self.inputs, builder.arguments))
+    def arguments(self, values: Sequence[Value]) -> list[Value]:
+        """What a builder takes: those whose data is not needed get no register."""
+        return [
+            v
+            if n == Need.DATA or (n == Need.SHAPE and v.dtype is variant)
+            else Value(v.dtype, v.shape)
+            for v, n in zip(values, self.needs)
+        ]
+
+    def emit(
+        self, builder: Builder, values: Sequence[Any], slots: Slots | None = None
+    ) -> tuple[list[Slot], list[Any]]:
+        """The outputs with the cells' new values, and the updates that may be made in place."""
+        slots = Slots() if slots is None else slots
+        slots.update(zip(self.inputs, builder.arguments))
         for position in self.keyed:
             slots[self.inputs[position]].known = values[position].numpy()
         old = dict(zip(self.cells, builder.arguments[len(self.inputs) :]))
         builder.state = dict(old)
-        try:
-            emit(builder, self.tasks, slots, open_end=True)
-        except CannotCompile as cut:
-            assert cut.task is not None
-            if cut.task.node not in self.splits:
-                self.splits[cut.task.node] = self.split(self, cut.task, cut.reason)
-            return self.splits[cut.task.node]
+        emit(builder, self.tasks, slots, open_end=True)
         outputs = [slots[value] for value in self.outputs] + [builder.state[c] for c in self.writes]
         returned = {slot.register for slot in outputs}
-        updates = [
+        return outputs, [
             (old[cell].register, weakref.ref(cell), new)
             for cell, new in zip(self.writes, outputs[len(self.outputs) :])
             if old[cell].register not in returned and _same_layout(old[cell], new)
         ]
+
+    def build(self, values: Sequence[Any]) -> Any:
+        builder, slots = Builder(self.arguments(values)), Slots()
+        try:
+            outputs, updates = self.emit(builder, values, slots)
+        except CannotCompile as cut:
+            if cut.task.node not in self.splits:
+                self.splits[cut.task.node] = self.split(self, cut.task, cut.reason)
+            return self.splits[cut.task.node]
         on_sizes = not (self.is_whole or self.cells or any(task.control for task in self.tasks))
         on_sizes = on_sizes and all(
             s.register is None or is_size_like(s) for s in slots.values() if s
         )
-        return Program(builder, outputs, Origin.SIZES if on_sizes else Origin.DATA, updates)  # type: ignore[arg-type]
+        return Program(builder, outputs, Origin.SIZES if on_sizes else Origin.DATA, updates)
 
 
 def _same_layout(old: Slot, new: Slot) -> bool:

@@ -13,11 +13,10 @@ from tfmini._core.sizes import Symbol, all_known, is_known
 from tfmini._core.state import ASSIGN, READ, transaction
 from tfmini._core.values import Concrete
 from tfmini._engine.choice import Launch, is_final
-from tfmini._engine.program import Builder, Slot, needs_host
-from tfmini._graph import padding
+from tfmini._engine.program import Builder, CannotCompile, Slot, needs_host
 from tfmini._graph.graph import Graph, Node, Symbolic
 from tfmini._graph.plan.needs import Need, Task, analyse
-from tfmini._graph.plan.piece import CannotCompile, Piece, Slots, Stretch, emit, touched_cells
+from tfmini._graph.plan.piece import Piece, Slots, Stretch, emit, touched_cells
 
 
 class Driven:
@@ -45,6 +44,18 @@ def _alone(task: Task) -> str:
     return f"{task.node.op.name} acts on the host" if task.on_host and task.node.op.effect else ""
 
 
+def _masks_first(tasks: Sequence[Task]) -> list[Task]:
+    """Each mask goes as early as it can, so that no cut need fall among the rows of another."""
+    found: list[Task] = []
+    for task in tasks:
+        op, place = task.node.op, len(found)
+        if task.node.is_sized_by_data and not (op.effect or op.check):
+            makers = {value.node for value in task.inputs}
+            place = max((i + 1 for i, each in enumerate(found) if each.node in makers), default=0)
+        found.insert(place, task)
+    return found
+
+
 def _stretches(
     tasks: Sequence[Task],
     given: Collection[Symbolic],
@@ -62,7 +73,7 @@ def _stretches(
     computed: set[Symbolic] = set()  # in this stretch, and not known until it has run
     on_host = None  # whether this stretch runs there, once a task has decided that
     closed, sized = "", False  # why the last task ended its stretch, and whether by its shape
-    for task in tasks:
+    for task in _masks_first(tasks) if accelerated else tasks:
         node, name = task.node, task.node.op.name
         alone = forced.get(node) or _alone(task)
         computes = task.need != Need.KNOWN and (node.op.kernel or task.control)
@@ -251,7 +262,6 @@ class Plan:
         self.needs = [needs.get(value, Need.NOTHING) for value in inputs]
         self.reads, self.writes = touched_cells(self.tasks)
         self.names_devices = any(task.node.device for task in self.tasks)
-        self.has_masks = any(task.node.op.id in padding.MASKS for task in self.tasks)
         self._schedules: dict[Device | str | None, Schedule] = {}
 
     @classmethod
@@ -273,8 +283,6 @@ class Plan:
     @property
     def schedule(self) -> Schedule:
         """The one for a call from this thread's device."""
-        if self.has_masks and current_device().type != "CPU" and self._padded:
-            return self._padded.schedule
         home = HOST if context.device is HOST else current_device() if self.names_devices else None
         if home not in self._schedules:
             made = Schedule(
@@ -286,15 +294,6 @@ class Plan:
             )
             self._schedules.setdefault(home, made)
         return self._schedules[home]
-
-    @functools.cached_property
-    def _padded(self) -> Plan | None:
-        graph = None if self.shape_only else padding.padded(self.tasks, self.inputs, self.outputs)
-        if graph is None:
-            return None
-        plan = Plan.of(graph, graph.outputs, always_compile=True)  # it meets few shapes
-        plan.has_masks = False
-        return plan
 
     @functools.cached_property
     def compiles_whole(self) -> bool:

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, VARIANT, DType, DTypeSet
 from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.rows import Rows
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.shapes import surely_same_shape
@@ -37,6 +38,11 @@ def _sum_like_kernel(xp: Namespace, x: Array, like: Value) -> Array:
     return (total(xp, x, axes) if axes else x).reshape(like.shape)
 
 
+def _sum_like_rows(x: Value, like: Value) -> Rows:
+    mine, theirs = rows.sizes_of(x), (1,) * len(rows.sizes_of(x)) + rows.sizes_of(like)
+    return Rows(combined=[[axis for axis in range(-len(mine), 0) if mine[axis] != theirs[axis]]])
+
+
 _SUM_LIKE = Op(
     "sum_like",
     {"x": NUMBER | VARIANT, "like": SHAPE_OF},
@@ -44,6 +50,7 @@ _SUM_LIKE = Op(
     _sum_like_kernel,
     gradients=[lambda g, _, x, like: broadcast_like(g, x)],
     conforms=True,
+    rows=_sum_like_rows,
 )
 _BROADCAST_LIKE = Op(
     "broadcast_like",
@@ -52,6 +59,7 @@ _BROADCAST_LIKE = Op(
     lambda xp, x, like: spread(xp, x, like.shape),
     gradients=[lambda g, _, x, like: sum_like(g, x)],
     conforms=True,
+    rows=rows.apart,
 )
 
 
@@ -88,4 +96,4 @@ def elementwise(
     if len(operands) > 1:
         each = [gradient and summed(i, gradient) for i, gradient in enumerate(gradients)]
     rule = rules.elementwise if dtype is None else typed_rule
-    return Op(name, operands, rule, kernel, gradients=each, **options)
+    return Op(name, operands, rule, kernel, gradients=each, rows=rows.apart, **options)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tfmini._core import rows
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import elementwise_dispatchable
 from tfmini._core.dtypes import ANY, DType, as_dtype, float64, int64
@@ -66,6 +67,7 @@ _CAST: Op = Op(
     _cast_kernel,
     gradients=[lambda g, _, x, *, dtype: _CAST(g, dtype=x.dtype)],
     elements=_cast_elements,
+    rows=rows.apart,
 )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._core import dtypes, rules
+from tfmini._core import dtypes, rows, rules
 from tfmini._core.convert import as_tensor, operand_value
 from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
 from tfmini._core.dtypes import ANY, SHAPE_OF, DType, DTypeSet, as_dtype
@@ -118,12 +118,14 @@ _FILL = Op(
     indices=("dims",),
     gradients=[lambda g, _, value, *, dims: sum_like(g, value)],
     elements=_fill_kernel,
+    rows=rows.sized,
 )
 _FILL_LIKE = Op(
     "fill_like",
     {"input": SHAPE_OF},
     lambda x, *, dtype, value: Value(dtype or x.dtype, x.shape),
     lambda xp, x, *, dtype, value: xp.full(x.shape, value, (dtype or x.dtype).numpy),
+    rows=rows.apart,
 )
 
 
@@ -277,6 +279,7 @@ RANGE = Op(
     _range_kernel,
     indices=("count",),
     elements=_range_kernel,
+    rows=rows.flat,
 )
 
 

@@ -16,6 +16,7 @@ from tfmini._core import rules
 from tfmini._core.dtypes import ANY, INDEX
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
+from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, Sizes, is_known, show, unknown
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
@@ -77,6 +78,10 @@ def find_bad_index(xp: Namespace, x: Value, index: Array, *, axis: int) -> Fault
     )
 
 
+def _indexed(*_: Value, axis: int, **__: object) -> Rows:
+    return Rows(indexed=axis, sized=True)
+
+
 def _pick_gradient(g: Tensor, _: Tensor, x: Tensor, index: Tensor, *, axis: int) -> Patch:
     return Patch(lambda dense: PASTE(dense, expand_dims(g, axis), index, axis=axis, add=True))
 
@@ -90,11 +95,12 @@ PICK = Op(
     check=Check((1,), find_bad_index),
     elements=_pick_elements,
     id="pick",
+    rows=_indexed,
 )
 
 
 # The same for a caller that stays in range.
-ROW = Op("row", PICK.operands, _pick_rule, _pick_kernel, gradients=[_pick_gradient])
+ROW = Op("row", PICK.operands, _pick_rule, _pick_kernel, gradients=[_pick_gradient], rows=_indexed)
 
 
 def _window_rule(x: Value, start: Value, *, axis: int, length: Shape) -> Shape:
@@ -139,6 +145,7 @@ WINDOW = Op(
     gradients=[_window_gradient],
     elements=_window_elements,
     id="window",
+    rows=_indexed,
 )
 
 
@@ -157,6 +164,11 @@ def _paste_in_place(
     x = x.copy()
     x[along(axis, x.ndim, _clamped(start, length, x.shape[axis]))] = part
     return x
+
+
+def _paste_rows(*_: Value, axis: int, add: bool) -> Rows:
+    part = [[], [axis]]
+    return Rows(combined=part, indexed=axis) if add else Rows(whole=part, indexed=axis)
 
 
 def _paste_gradient(
@@ -178,6 +190,7 @@ PASTE: Op = Op(
     lambda xp, *arrays, **attrs: _paste_in_place(xp, True, *arrays, **attrs),
     gradients=[_paste_gradient, _part_gradient],
     in_place=_paste_in_place,
+    rows=_paste_rows,
 )
 
 
@@ -214,6 +227,7 @@ STRIDE: Op = Op(
     indices=("step",),
     gradients=[lambda g, _, x, **attrs: PASTE_STRIDED(zeros_like(x), g, **attrs)],
     elements=_stride_kernel,
+    rows=lambda x, *, axis, step: Rows(mirrored=[axis]) if step == (-1,) else Rows(whole=[[axis]]),
 )
 PASTE_STRIDED: Op = Op(
     "paste_strided",
@@ -225,4 +239,7 @@ PASTE_STRIDED: Op = Op(
         lambda g, _, x, part, **attrs: PASTE_STRIDED(g, zeros_like(part), **attrs),
         lambda g, _, x, part, **attrs: STRIDE(g, **attrs),
     ],
+    rows=lambda *_, axis, step: (
+        Rows(mirrored=[axis]) if step == (-1,) else Rows(whole=[[axis]] * 2)
+    ),
 )

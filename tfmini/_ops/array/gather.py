@@ -8,13 +8,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, INDEX, NUMBER, SHAPE_OF, int32, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
+from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, Sizes, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
@@ -66,7 +67,7 @@ def _find_bad_index(
     position = axis[0] % len(x.known_shape)
     size = x.known_shape[position]
     return Fault(
-        out_of_range(indices, size) & (0 not in rules.replaced(x.known_shape, position)),
+        out_of_range(indices, size) & (math.prod(rules.replaced(x.known_shape, position)) != 0),
         lambda at, found: (
             f"`indices`{at or ''} = {found} is out of range for axis {position} of shape "
             f"{show(x.shape)}. It must be in [0, {size})."
@@ -140,6 +141,14 @@ def _add_at_kernel(
     return jax.vmap(lambda x, i, u: x.at[:, i].add(u))(blocks, indices, updates).reshape(x.shape)
 
 
+def _gather_rows(x: Value, *_: Value, axis: tuple[int], **__: object) -> Rows:
+    return Rows(ordered=[rows.sizes_of(x)[axis[0]]])
+
+
+def _add_at_rows(x: Value, indices: Value, updates: Value, **attrs: Any) -> Rows:
+    return _gather_rows(x, **attrs)._replace(combined=[(), (), *rows.every_axis(updates)])
+
+
 GATHER: Op = Op(
     "gather",
     {"params": ANY, "indices": INDEX},
@@ -149,6 +158,7 @@ GATHER: Op = Op(
     gradients=[_gather_gradient],
     check=Check((1,), _find_bad_index),
     elements=_gather_elements,
+    rows=_gather_rows,
 )
 _TAKE = Op(
     "take",
@@ -157,6 +167,7 @@ _TAKE = Op(
     _gather_kernel,
     indices=("axis",),
     gradients=[_take_gradient],
+    rows=_gather_rows,
 )
 _ADD_AT = Op(
     "add_at",
@@ -165,6 +176,7 @@ _ADD_AT = Op(
     _add_at_kernel,
     indices=("axis",),
     gradients=[lambda g, *_, **__: g, None, lambda g, _, x, i, u, **attrs: _TAKE(g, i, **attrs)],
+    rows=_add_at_rows,
 )
 
 

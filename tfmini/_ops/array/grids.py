@@ -13,6 +13,7 @@ from tfmini._core.dtypes import ANY, INDEX, INEXACT, DType, as_dtype
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.rows import Rows
 from tfmini._core.sizes import KnownShape, Shape, Size, is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
@@ -65,6 +66,7 @@ _ONE_HOT = Op(
     _one_hot_rule,
     _one_hot_kernel,
     indices=("depth",),
+    rows=lambda *_, depth, **__: Rows(ordered=depth, sized=True),
 )
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, INDEX, SHAPE_OF, int64
@@ -68,6 +68,7 @@ _CONCAT: Op = Op(
     indices=("axis",),
     pullback=lambda gs, _, parts, wanted, *, axis: _SPLIT_LIKE(gs[0], *parts, axis=axis),
     elements=_concat_kernel,
+    rows=rows.along_axis(),
 )
 _SPLIT_LIKE: Op = Op(
     "split_like",
@@ -76,6 +77,7 @@ _SPLIT_LIKE: Op = Op(
     _split_like_kernel,
     indices=("axis",),
     pullback=lambda gs, parts, *_, axis: [_CONCAT(*or_zeros(gs, parts), axis=axis)],
+    rows=rows.along_axis(),
 )
 
 
@@ -127,6 +129,7 @@ _STACK: Op = Op(
     _stack_kernel,
     pullback=lambda gs, _, parts, wanted, *, axis: _UNSTACK(gs[0], num=len(parts), axis=axis),
     elements=_stack_kernel,
+    rows=rows.apart,
 )
 _UNSTACK: Op = Op(
     "unstack",
@@ -135,6 +138,7 @@ _UNSTACK: Op = Op(
     _unstack_kernel,
     pullback=lambda gs, parts, *_, num, axis: [_STACK(*or_zeros(gs, parts), axis=axis)],
     elements=_unstack_kernel,
+    rows=rows.along_axis(),
 )
 
 

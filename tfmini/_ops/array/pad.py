@@ -8,14 +8,15 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, int32
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import Index, as_index
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.sizes import KnownShape, Shape, Size, is_known, show
+from tfmini._core.rows import Rows
+from tfmini._core.sizes import KnownShape, Shape, Size, Sizes, is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.create import zero_of
@@ -57,6 +58,16 @@ def _pad_rule(x: Value, value: Value, *, paddings: Shape, mode: str) -> Shape:
                     f"{max(size - _SKIPPED[mode], 0)} to each side of that axis of {show(sizes)}."
                 )
     return tuple(size + before + after for size, (before, after) in zip(sizes, pairs))
+
+
+def _pad_rows(x: Value, _: Value, *, paddings: Sizes, mode: str) -> Rows:
+    pairs = [*enumerate(_pairs(paddings))]
+    return Rows(
+        whole=[
+            [axis for axis, (before, after) in pairs if after or (before and mode != "CONSTANT")]
+        ],
+        ordered=[rows.sizes_of(x)[axis] for axis, (before, _) in pairs if before],
+    )
 
 
 def _inside(sizes: KnownShape, paddings: tuple[int, ...]) -> tuple[Any, ...]:
@@ -106,6 +117,7 @@ _PAD: Op = Op(
     indices=("paddings",),
     gradients=[lambda g, _, x, value, **attrs: _UNPAD(g, x, **attrs)],
     elements=_pad_kernel,
+    rows=_pad_rows,
 )
 _UNPAD: Op = Op(
     "unpad",
@@ -114,6 +126,7 @@ _UNPAD: Op = Op(
     _unpad_kernel,
     indices=("paddings",),
     gradients=[lambda g, *_, **attrs: _PAD(g, 0, **attrs)],
+    rows=_pad_rows,
 )
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
@@ -39,6 +40,7 @@ _REVERSE = Op(
     indices=("axis",),
     gradients=[_reverse_gradient],
     elements=_reverse_kernel,
+    rows=lambda x, *, axis: Rows(mirrored=axis),
 )
 
 
@@ -80,6 +82,7 @@ _TRANSPOSE: Op = Op(
     indices=("perm",),
     gradients=[lambda g, _, x, *, perm, inverse: _TRANSPOSE(g, perm=perm, inverse=not inverse)],
     elements=_transpose_kernel,
+    rows=rows.apart,
 )
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatch_for
@@ -26,6 +26,7 @@ from tfmini._core.dtypes import (
 )
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
+from tfmini._core.rows import Rows
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
@@ -207,6 +208,17 @@ def _scatter_pullback(
     return [g, None, -to_updates if how == "subtract" and to_updates is not None else to_updates]
 
 
+def _gather_nd_rows(x: Value, indices: Value, **_: object) -> Rows:
+    depth = rows.sizes_of(indices)[-1]
+    return Rows(whole=[range(depth) if is_known(depth) else (), [-1]])
+
+
+def _scatter_rows(x: Value, indices: Value, updates: Value, *, how: str, **_: object) -> Rows:
+    if how not in ("add", "subtract"):
+        return Rows(whole=rows.every_axis(x, indices))
+    return _gather_nd_rows(x, indices)._replace(combined=[(), (), *rows.every_axis(updates)])
+
+
 GATHER_ND: Op = Op(
     "gather_nd",
     {"params": ANY, "indices": INDEX},
@@ -214,6 +226,7 @@ GATHER_ND: Op = Op(
     _gather_nd_kernel,
     gradients=[_gather_nd_gradient],
     check=Check((1,), _find_bad_coordinate),
+    rows=_gather_nd_rows,
 )
 # `how` is "set", or a key of _COMBINE.
 SCATTER: Op = Op(
@@ -224,6 +237,7 @@ SCATTER: Op = Op(
     pullback=_scatter_pullback,
     check=Check((1,), _find_bad_coordinate),
     in_place=_scatter_in_place,
+    rows=_scatter_rows,
 )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.dtypes import ANY, BOOL
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Size, is_known, is_nonnegative, unknown
@@ -37,6 +37,7 @@ _SELECT: Op = Op(
     ],
     elements=lambda xp, *arrays: np.frompyfunc(_select_size, 3, 1)(*arrays),
     id="select",
+    rows=rows.apart,
 )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._core import interop, rules
+from tfmini._core import interop, rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, SHAPE_OF, DType, as_dtype, int32, int64
@@ -39,7 +39,7 @@ def _measure(name: str, measure: Any, result_shape: Any) -> Op:
     def kernel(xp: Namespace, x: Value, *, out_type: DType, **attrs: Any) -> Array:
         return measure(x.shape, **attrs)
 
-    return Op(name, {"input": SHAPE_OF}, rule, kernel, elements=kernel)
+    return Op(name, {"input": SHAPE_OF}, rule, kernel, elements=kernel, rows=rows.measured)
 
 
 def _size_along(static_shape: Sizes, axis: int) -> Size:

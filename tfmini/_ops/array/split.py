@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY
@@ -88,6 +88,7 @@ _SPLIT = Op(
     indices=("sizes", "axis"),
     pullback=lambda gs, parts, *_, axis, **__: [concat(or_zeros(gs, parts), axis)],
     elements=_split_kernel,
+    rows=rows.along_axis(),
 )
 
 

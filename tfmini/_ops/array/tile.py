@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, DTypeSet, int32, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.rows import Rows
 from tfmini._core.shapes import TensorShape
-from tfmini._core.sizes import Shape, is_known, show, unknown
+from tfmini._core.sizes import Shape, Sizes, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import sum_like, total
@@ -45,6 +46,12 @@ def _untile_kernel(xp: Namespace, g: Array, x: Value, *, multiples: tuple[int, .
     return g
 
 
+def _tile_rows(x: Value, *, multiples: Sizes) -> Rows:
+    pairs = [*zip(rows.sizes_of(x), multiples)]
+    repeated = [axis for axis, (_, count) in enumerate(pairs) if count != 1]
+    return Rows(whole=[repeated], sized=all(size == 1 or is_known(count) for size, count in pairs))
+
+
 _TILE: Op = Op(
     "tile",
     {"input": ANY},
@@ -53,6 +60,7 @@ _TILE: Op = Op(
     indices=("multiples",),
     gradients=[lambda g, _, x, **attrs: _UNTILE(g, x, **attrs)],
     elements=_tile_kernel,
+    rows=_tile_rows,
 )
 _UNTILE: Op = Op(
     "untile",
@@ -100,6 +108,7 @@ _BROADCAST_TO = Op(
     indices=("shape",),
     gradients=[lambda g, _, x, *, shape: sum_like(g, x)],
     elements=_broadcast_to_kernel,
+    rows=rows.sized,
 )
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from tfmini._core import hooks, rules
+from tfmini._core import hooks, rows, rules
 from tfmini._core.context import HOST, context, setting
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
@@ -55,7 +55,7 @@ def _assertion(
         return Fault(xp.logical_not(holds(*arrays)), describe, arrays[:2])
 
     check = Check(tuple(range(len(operands))), find)
-    return Op(name, operands, _no_results, check=check, effect=True)
+    return Op(name, operands, _no_results, check=check, rows=rows.apart, effect=True)
 
 
 def _assert(op: Op, message: Any, *operands: Operand) -> Any:
@@ -252,6 +252,7 @@ _CHECK_NUMERICS: Op = Op(
     gradients=[lambda g, *_, message: _CHECK_NUMERICS(g, message=f"{message}in its gradient: ")],
     check=Check((0,), _find_non_finite),
     effect=True,
+    rows=rows.apart,
 )
 
 

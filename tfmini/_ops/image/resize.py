@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfmini._core import rows
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import BOOL, REAL, SHAPE_OF, float32
@@ -243,6 +244,7 @@ _RESIZE: Op = Op(
     _kernel,
     indices=("size",),
     gradients=[lambda g, _, x, **attrs: _RESIZE_BACK(g, x, **attrs)],
+    rows=rows.first_apart,
 )
 _RESIZE_BACK: Op = Op(
     "resize_gradient",
@@ -251,6 +253,7 @@ _RESIZE_BACK: Op = Op(
     _back_kernel,
     indices=("size",),
     gradients=[lambda h, _, g, x, **attrs: cast(_RESIZE(h, **attrs), g.dtype)],
+    rows=rows.first_apart,
 )
 
 

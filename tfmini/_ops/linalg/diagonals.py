@@ -12,6 +12,7 @@ from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, INDEX, NUMBER, SHAPE_OF
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
+from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, all_known, is_known, is_nonnegative, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
@@ -242,6 +243,7 @@ _BAND_PART: Op = Op(
     _band_part_kernel,
     gradients=[lambda g, _, x, lower, upper: _BAND_PART(g, lower, upper)],
     check=Check((1, 2), _find_wide_band),
+    rows=lambda x, *_: Rows(ordered=x.shape[-2:]),
 )
 
 

@@ -11,14 +11,15 @@ import functools
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
-from tfmini._core import rules
+from tfmini._core import limits, rows, rules
 from tfmini._core.convert import as_tensors
 from tfmini._core.dtypes import NUMBER, SHAPE_OF
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, Size, Sizes, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
@@ -225,6 +226,21 @@ def _pull(g: Tensor, factors: Sequence[Tensor], wanted: Sequence[bool], terms: T
     return gradients
 
 
+def _summed(values: Sequence[Value], terms: Terms, kept: Container[object]) -> list[list[int]]:
+    labels = [_labels(term, len(rows.sizes_of(x))) for term, x in zip(terms, values)]
+    return [[axis for axis, label in enumerate(each) if label not in kept] for each in labels]
+
+
+def _einsum_rows(*values: Value, terms: Terms) -> Rows:
+    return Rows(combined=_summed(values, terms, {*terms[-1], *range(-limits.HIGHEST_RANK, 0)}))
+
+
+def _gradient_rows(like: Value, *values: Value, terms: Terms) -> Rows:
+    sizes = rows.sizes_of(like)
+    kept = {label for label, size in zip(_labels(terms[-1], len(sizes)), sizes) if size != 1}
+    return Rows(combined=[(), *_summed(values, terms, kept)])
+
+
 _EINSUM = Op(
     "einsum",
     {"*inputs": NUMBER},
@@ -232,6 +248,7 @@ _EINSUM = Op(
     lambda xp, *arrays, terms: contract(xp, arrays, terms),
     pullback=lambda gs, _, inputs, wanted, *, terms: _pull(gs[0], inputs, wanted, terms),
     costly=True,
+    rows=_einsum_rows,
 )
 _EINSUM_LIKE = Op(
     "einsum_gradient",
@@ -243,6 +260,7 @@ _EINSUM_LIKE = Op(
         *_pull(gs[0], inputs[1:], wanted[1:], terms),
     ],
     costly=True,
+    rows=_gradient_rows,
 )
 
 

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensors
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, NUMBER, REAL, SHAPE_OF, as_dtype
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
@@ -69,6 +70,10 @@ def _matmul_kernel(xp: Namespace, a: Array, b: Array, *, transposed: tuple[bool,
     return product(xp, a.mT if transposed[0] else a, b.mT if transposed[1] else b)
 
 
+def _matmul_rows(a: Value, b: Value, *, transposed: tuple[bool, bool]) -> Rows:
+    return Rows(combined=[[-2 if transposed[0] else -1], [-1 if transposed[1] else -2]])
+
+
 def _gradient_a(g: Tensor, _: Tensor, a: Tensor, b: Tensor, *, transposed: Any) -> Tensor:
     if transposed[0]:
         return sum_like(_MATMUL(conj(b), g, transposed=(transposed[1], True)), a)
@@ -97,6 +102,7 @@ _MATMUL = Op(
     _matmul_kernel,
     gradients=[_gradient_a, _gradient_b],
     costly=True,
+    rows=_matmul_rows,
 )
 
 
@@ -173,6 +179,7 @@ MOVE_AXES: Op = Op(
     gradients=[
         lambda g, *_, source, destination: MOVE_AXES(g, source=destination, destination=source)
     ],
+    rows=rows.apart,
 )
 
 

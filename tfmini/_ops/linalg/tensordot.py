@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import NUMBER, SHAPE_OF
@@ -103,6 +103,7 @@ _TENSORDOT = Op(
     indices=("a_axes", "b_axes"),
     pullback=lambda gs, _, inputs, wanted, **axes: _pull_tensordot([*inputs, *gs], 2, wanted, axes),
     costly=True,
+    rows=rows.summing,
 )
 _SOLVED = Op(
     "tensordot_gradient",
@@ -112,6 +113,7 @@ _SOLVED = Op(
     indices=("a_axes", "b_axes"),
     pullback=_solved_pullback,
     costly=True,
+    rows=rows.summing,
 )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import jax
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import elementwise_dispatchable
 from tfmini._core.dtypes import COMPLEX, DTypeSet, complex64, complex128, float32, float64
@@ -45,6 +45,7 @@ _COMPLEX: Op = Op(
         lambda g, _, real, imag: sum_like(_REAL(g), real),
         lambda g, _, real, imag: sum_like(_IMAG(g), imag),
     ],
+    rows=rows.apart,
 )
 _REAL: Op = Op(
     "real",
@@ -52,6 +53,7 @@ _REAL: Op = Op(
     real_valued,
     lambda xp, x: x.real,
     gradients=[lambda g, *_: _COMPLEX(g, 0)],
+    rows=rows.apart,
 )
 _IMAG: Op = Op(
     "imag",
@@ -59,6 +61,7 @@ _IMAG: Op = Op(
     real_valued,
     lambda xp, x: x.imag,
     gradients=[lambda g, *_: _COMPLEX(0, g)],
+    rows=rows.apart,
 )
 
 

@@ -13,6 +13,7 @@ from tfmini._core import rules
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import FLOAT, NUMBER, int32
 from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, is_known
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
@@ -67,6 +68,7 @@ _CUMSUM = Op(
     _running_kernel(lambda xp, x, axis: x.cumsum(axis, x.dtype), 0),
     indices=("axis",),
     gradients=[_cumsum_gradient],
+    rows=lambda x, *, axis, **_: Rows(combined=[axis], ordered=[x.shape[axis[0]]]),
     costly=True,
 )
 _CUMPROD: Op = Op(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
 from tfmini._core.dtypes import COMPLEX, FLOAT, INEXACT, NUMBER, REAL, SIGNED, DTypeSet
@@ -63,6 +63,7 @@ def _pow_kernel(xp: Namespace, x: Array, y: Array) -> Array:
     if xp is np and x.dtype.kind == "f" and y.size == 1 and y == 0.5:  # NumPy would take the root
         return np.where(x == -np.inf, np.inf, np.power(x, y))
     if x.dtype.kind != "i":
+        y = y if xp is np else xp.where(y == 0, np.zeros((), y.dtype), y)  # a denormal too
         return opaque(xp, xp.power(opaque(xp, x), y))
     y = xp.maximum(y, 0)
     if xp is np:
@@ -120,6 +121,7 @@ _MODULUS = Op(
     lambda xp, x: xp.abs(x),
     gradients=[lambda g, y, x: divide_no_nan(cast(g, x.dtype) * x, cast(y, x.dtype))],
     id="complex_abs",
+    rows=rows.apart,
 )
 _SIGN: Op = elementwise(
     "sign", {"x": SIGNED | FLOAT}, lambda xp, x: xp.sign(x), lambda g, _, x: zeros_like(x)
@@ -208,6 +210,7 @@ _ADD_N = Op(
     lambda xp, first, *rest: sum(rest, first),
     pullback=lambda upstreams, results, operands, wanted: list(upstreams) * len(operands),
     elements=lambda xp, *terms: xp.stack(terms).sum(0),
+    rows=rows.apart,
 )
 
 

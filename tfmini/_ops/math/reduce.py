@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, DType, DTypeSet
@@ -91,6 +91,7 @@ _SUM = reduction(
     NUMBER,
     lambda xp, x, *, axis, keepdims: total(xp, x, axis, keepdims),
     lambda g, _, x, *, axis, keepdims: broadcast_like(kept(g, x, axis, keepdims), x),
+    rows=rows.along_axis(0),
     elements=lambda xp, x, *, axis, keepdims: x.sum(axis, keepdims=keepdims),
 )
 

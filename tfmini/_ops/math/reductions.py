@@ -9,12 +9,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from tfmini._core import dtypes, rules
+from tfmini._core import dtypes, rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import BOOL, FLOAT, INEXACT, NUMBER, REAL, SHAPE_OF, as_dtype
 from tfmini._core.errors import ArgumentError
 from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, all_known, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
@@ -52,7 +53,11 @@ def _share_kernel(xp: Namespace, g: Array, x: Value, *, axis: Axes, keepdims: bo
 
 
 _MEAN: Op = reduction(
-    "reduce_mean", NUMBER, _mean_kernel, lambda g, _, x, **attrs: _SHARE(g, x, **attrs)
+    "reduce_mean",
+    NUMBER,
+    _mean_kernel,
+    lambda g, _, x, **attrs: _SHARE(g, x, **attrs),
+    rows=lambda x, *, axis, keepdims: Rows(combined=[axis], averaged=axis),
 )
 # A primitive, since the count may not fit the dtype of a 16-bit gradient.
 _SHARE: Op = Op(
@@ -62,6 +67,7 @@ _SHARE: Op = Op(
     _share_kernel,
     indices=("axis",),
     gradients=[lambda g, *_, **attrs: _MEAN(g, **attrs)],
+    rows=lambda *_, axis, keepdims: Rows(averaged=axis),
 )
 
 # From this many elements on, older JAX hands max and min to a library that loses NaN.
@@ -111,6 +117,7 @@ _MAX = reduction(
     _extreme_kernel(True),
     _extreme_gradient,
     elements=_extreme_elements(GREATER_SIZE),
+    rows=rows.along_axis(-math.inf),
 )
 _MIN = reduction(
     "reduce_min",
@@ -118,6 +125,7 @@ _MIN = reduction(
     _extreme_kernel(False),
     _extreme_gradient,
     elements=_extreme_elements(LESSER_SIZE),
+    rows=rows.along_axis(math.inf),
 )
 
 
@@ -188,13 +196,23 @@ def _logsumexp_gradient(g: Tensor, y: Tensor, x: Tensor, *, axis: Any, keepdims:
 
 
 _PROD = reduction(
-    "reduce_prod", NUMBER, rounded_once(_prod_kernel), _prod_gradient, elements=_prod_kernel
+    "reduce_prod",
+    NUMBER,
+    rounded_once(_prod_kernel),
+    _prod_gradient,
+    elements=_prod_kernel,
+    rows=rows.along_axis(1),
 )
 _LOGSUMEXP = reduction(
-    "reduce_logsumexp", FLOAT, rounded_once(_logsumexp_kernel), _logsumexp_gradient, costly=True
+    "reduce_logsumexp",
+    FLOAT,
+    rounded_once(_logsumexp_kernel),
+    _logsumexp_gradient,
+    rows=rows.along_axis(-math.inf),
+    costly=True,
 )
-_ALL = reduction("reduce_all", BOOL, lambda xp, x, **attrs: x.all(**attrs))
-_ANY = reduction("reduce_any", BOOL, lambda xp, x, **attrs: x.any(**attrs))
+_ALL = reduction("reduce_all", BOOL, lambda xp, x, **attrs: x.all(**attrs), rows=rows.along_axis(1))
+_ANY = reduction("reduce_any", BOOL, lambda xp, x, **attrs: x.any(**attrs), rows=rows.along_axis(0))
 
 
 @dispatchable

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.devices import on_cpu
 from tfmini._core.dispatch import dispatchable
@@ -33,6 +33,7 @@ from tfmini._core.dtypes import (
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
+from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, Size, is_known, is_nonnegative, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
@@ -118,8 +119,19 @@ def _arg_op(name: str, worst: float) -> Op:
         places = _shortlist(xp, x, 1, lambda blocks: first(getattr(blocks, name[3:])(-1)))
         return _along(xp, places, first(_along(xp, x, places)))[..., 0]
 
+    def padding(x: Value, *, axis: tuple[int], **_: object) -> Rows:
+        return Rows(combined=[axis], neutral=worst, ordered=[rows.sizes_of(x)[axis[0]]])
+
     operands = {"input": REAL | BOOL}
-    return Op(name, operands, _arg_rule, kernel, indices=("axis",), quick_on_numpy=_has_long_rows)
+    return Op(
+        name,
+        operands,
+        _arg_rule,
+        kernel,
+        indices=("axis",),
+        rows=padding,
+        quick_on_numpy=_has_long_rows,
+    )
 
 
 _ARGMAX, _ARGMIN = _arg_op("argmax", -np.inf), _arg_op("argmin", np.inf)
@@ -164,6 +176,7 @@ _TAKE: Op = Op(
     lambda x, positions, *, axis: positions.shape,
     lambda xp, x, positions, *, axis: xp.take_along_axis(x, positions, axis),
     gradients=[lambda g, _, x, positions, *, axis: _PUT(g, positions, x, axis=axis)],
+    rows=rows.along_axis(),
 )
 _PUT: Op = Op(
     "put_along",
@@ -171,6 +184,7 @@ _PUT: Op = Op(
     lambda values, positions, like, *, axis: like.shape,
     _put_kernel,
     gradients=[lambda g, _, values, positions, like, *, axis: _TAKE(g, positions, axis=axis)],
+    rows=rows.along_axis(),
 )
 
 
@@ -226,6 +240,7 @@ _ARGSORT = Op(
     _argsort_kernel,
     quick_on_numpy=_has_long_rows,
     costly=True,
+    rows=rows.along_axis(),
 )
 _SORT = Op(
     "sort",
@@ -235,6 +250,7 @@ _SORT = Op(
     gradients=[lambda g, _, x, **attrs: _PUT(g, _ARGSORT(x, **attrs), x, axis=attrs["axis"])],
     quick_on_numpy=_has_long_rows,
     costly=True,
+    rows=rows.along_axis(),
 )
 
 
@@ -345,6 +361,7 @@ _TOP_K = Op(
     indices=("k",),
     pullback=lambda gs, results, xs, wanted, **_: [_PUT(gs[0], results[1], xs[0], axis=-1)],
     costly=True,
+    rows=rows.always(Rows(whole=[[-1]])),
 )
 
 

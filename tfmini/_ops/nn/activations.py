@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import elementwise_dispatchable
 from tfmini._core.dtypes import FLOAT, REAL, DTypeSet, float32
@@ -46,6 +46,7 @@ def _activation(
             lambda gg, _, at, g: gg * g * curvature(at) if curvature else zeros_like(at),
             lambda gg, _, at, g: backward(at, gg),
         ],
+        rows=rows.apart,
     )
     return Op(
         name,
@@ -53,6 +54,7 @@ def _activation(
         rules.same_shape,
         lambda xp, x: kernel(xp, widened(x)),
         gradients=[lambda g, y, x: backward(y if of_result else x, g)],
+        rows=rows.apart,
         id=id,
     )
 
@@ -107,6 +109,7 @@ _LEAK: Op = Op(
     _leak_rule,
     lambda xp, x, signs, alpha: xp.where(signs > 0, x, x * alpha),
     gradients=[lambda g, _, x, signs, alpha: _LEAK(g, signs, alpha)],
+    rows=rows.apart,
 )
 
 
@@ -182,6 +185,7 @@ _DENSITY = Op(
     rules.same_shape,
     lambda xp, x: _normal_density(xp, widened(x)),
     gradients=[lambda g, y, x: -g * x * y],
+    rows=rows.apart,
 )
 _GELU = _activation(
     "gelu",

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensors
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import FLOAT, DTypeSet, int32, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.indices import as_index
 from tfmini._core.op import Op
+from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, all_known, is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
@@ -71,6 +72,19 @@ def _transposed_rule(g: Value, filters: Value, *, shape: Shape, geometry: Geomet
     return (*batch, *shape[geometry.batch_rank :])
 
 
+def _rows(x: Value, filters: Value, *, geometry: Geometry, **__: object) -> Rows:
+    """With steps of one, zeros may follow the end of a sequence, as its own padding does."""
+    _, spatial, channels = geometry.parts(tuple(*rows.every_axis(x)))
+    whole = [[channels, *spatial * (max(geometry.strides) > 1)], *rows.every_axis(filters)]
+    lengths = geometry.parts(rows.sizes_of(x))[1]
+    return Rows(whole, combined=[spatial], ordered=lengths, sized=True)
+
+
+def _filters_rows(x: Value, g: Value, **attrs: Any) -> Rows:
+    found = _rows(x, g, **attrs)
+    return Rows([found.whole[0]] * 2, rows.every_axis(x, g), ordered=found.ordered)
+
+
 def _runtime_shape(x: Tensor) -> Any:
     return x._value.shape if all_known(x._value.shape) else shapes.shape(x, int64)
 
@@ -94,6 +108,7 @@ def _convolution(name: str) -> Op:
             lambda g, _, x, filters, *, geometry: _for_filters(x, g, filters, geometry),
         ],
         in_doubt=not_finite,  # XLA multiplies the padding too
+        rows=_rows,
         costly=True,
     )
 
@@ -113,6 +128,7 @@ _TRANSPOSED = Op(
     id="conv2d_transpose",
     in_doubt=not_finite,
     costly=True,
+    rows=_rows,
 )
 _FOR_FILTERS = Op(
     "convolution_filters_gradient",
@@ -126,6 +142,7 @@ _FOR_FILTERS = Op(
     ],
     in_doubt=not_finite,
     costly=True,
+    rows=_filters_rows,
 )
 
 

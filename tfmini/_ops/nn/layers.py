@@ -7,7 +7,7 @@ import numbers
 from collections.abc import Callable
 from typing import Any
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, FLOAT, NUMBER, float32, int64
@@ -105,6 +105,7 @@ _DROP: Op = Op(
             ~((rate >= 0) & (rate <= 1)), lambda _, found: _bad_rate(found), (rate,)
         ),
     ),
+    rows=rows.apart,
 )
 
 
@@ -286,7 +287,14 @@ def _blocks_gradient(g: Tensor, *_: Tensor, to_depth: bool, **attrs: Any) -> Ten
 
 
 _BLOCKS = [
-    Op(name, {"input": ANY}, _blocks_rule, _blocks_kernel, gradients=[_blocks_gradient])
+    Op(
+        name,
+        {"input": ANY},
+        _blocks_rule,
+        _blocks_kernel,
+        gradients=[_blocks_gradient],
+        rows=rows.first_apart,
+    )
     for name in ("depth_to_space", "space_to_depth")
 ]
 

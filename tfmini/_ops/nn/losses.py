@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import FLOAT, INDEX, SHAPE_OF
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
+from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
@@ -103,6 +104,7 @@ _SPARSE_BACKWARD: Op = Op(
         lambda gg, _, p, g, labels: gg * expand_dims(g, -1),
         lambda gg, _, p, g, labels: reduce_sum(gg * _SPARSE_BACKWARD(p, ones_like(g), labels), -1),
     ],
+    rows=rows.always(Rows(whole=[[-1]])),
 )
 
 
@@ -122,6 +124,7 @@ _SPARSE = Op(
     pullback=_sparse_pullback,
     check=Check((1,), _find_bad_label),
     costly=True,
+    rows=rows.always(Rows(whole=[[-1]])),
 )
 
 
@@ -191,6 +194,7 @@ _DENSE = Op(
     indices=("axis",),
     pullback=_dense_pullback,
     costly=True,
+    rows=rows.along_axis(),
 )
 
 
@@ -233,6 +237,7 @@ _SIGMOID = Op(
     _sigmoid_rule,
     _sigmoid_kernel,
     gradients=[lambda g, _, x, labels: g * (sigmoid(x) - labels), lambda g, _, x, labels: -g * x],
+    rows=rows.apart,
 )
 
 
@@ -257,6 +262,7 @@ _L2_LOSS = Op(
     lambda t: (),
     lambda xp, t: 0.5 * xp.square(widened(t)).sum(),
     gradients=[lambda g, _, t: g * t],
+    rows=rows.summing,
 )
 
 

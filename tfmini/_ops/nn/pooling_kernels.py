@@ -15,6 +15,7 @@ from tfmini._core import rules
 from tfmini._core.devices import on_cpu
 from tfmini._core.dtypes import FLOAT, REAL, SHAPE_OF
 from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.rows import Rows
 from tfmini._core.sizes import KnownShape, Shape, Sizes
 from tfmini._core.values import Value
 from tfmini._ops.array.create import zeros_like
@@ -70,6 +71,11 @@ class Window(NamedTuple):
 
 def _rule(x: Value, *_: Value, window: Window) -> Shape:
     return window.pooled(rules.with_rank(x.shape, len(window.sizes), "input"))
+
+
+def _rows(*values: Value, window: Window) -> Rows:
+    slid = [axis for axis, pair in enumerate(zip(window.sizes, window.strides)) if pair != (1, 1)]
+    return Rows(whole=[slid] * len(values))
 
 
 def _lowest(x: Array) -> Array:
@@ -189,6 +195,7 @@ def _linear_in_second(name: str, rule: Any, kernel: Any, transpose: Callable[[],
             lambda h, _, x, *__, window: zeros_like(x),
             lambda h, _, x, g, *, window: transpose()(x, h, window=window),
         ],
+        rows=_rows,
     )
 
 
@@ -204,6 +211,7 @@ MAX_POOL = Op(
     _max_kernel,
     gradients=[lambda g, _, x, *, window: _TO_MAXIMA(x, g, window=window)],
     costly=True,
+    rows=_rows,
 )
 
 
@@ -252,6 +260,7 @@ AVG_POOL: Op = Op(
     _rule,
     _average_kernel,
     gradients=[lambda g, _, x, *, window: _AVG_BACKWARD(x, g, window=window)],
+    rows=_rows,
 )
 _AVG_BACKWARD: Op = Op(
     "avg_pool_gradient",
@@ -259,4 +268,5 @@ _AVG_BACKWARD: Op = Op(
     lambda x, g, *, window: Value(g.dtype, x.shape),
     _average_backward_kernel,
     gradients=[None, lambda h, *_, window: AVG_POOL(h, window=window)],
+    rows=_rows,
 )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import FLOAT
 from tfmini._core.op import Array, Namespace, Op
@@ -81,6 +81,7 @@ SOFTMAX_BACKWARD: Op = Op(
     _backward_kernel,
     indices=("axis",),
     gradients=[_backward_gradient, lambda gg, _, y, g, *, axis: SOFTMAX_BACKWARD(y, gg, axis=axis)],
+    rows=rows.along_axis(0),
 )
 _SOFTMAX = Op(
     "softmax",
@@ -89,6 +90,7 @@ _SOFTMAX = Op(
     _softmax_kernel,
     indices=("axis",),
     gradients=[lambda g, y, _, *, axis: SOFTMAX_BACKWARD(y, g, axis=axis)],
+    rows=rows.along_axis(-np.inf),
     costly=True,
 )
 
@@ -116,6 +118,7 @@ _LOG_SOFTMAX = Op(
     _log_softmax_kernel,
     indices=("axis",),
     gradients=[lambda g, y, _, *, axis: g - exp(y) * reduce_sum(g, axis, True)],
+    rows=rows.along_axis(-np.inf),
     costly=True,
 )
 

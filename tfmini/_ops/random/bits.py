@@ -11,7 +11,7 @@ import jax
 import ml_dtypes
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.devices import on_cpu
 from tfmini._core.dtypes import (
     FLOAT,
@@ -150,7 +150,7 @@ def _distribution(name: str, transform: Callable[..., Array]) -> Op:
     def kernel(xp: Namespace, key: Array, *, shape: KnownShape, dtype: DType) -> Array:
         return transform(xp, key, shape, dtype)
 
-    return Op(name, {"seed": INDEX}, rule, kernel, indices=("shape",), costly=True)
+    return Op(name, {"seed": INDEX}, rule, kernel, indices=("shape",), rows=rows.flat, costly=True)
 
 
 UNIFORM = _distribution("random.uniform", _uniform)  # in [0, 1), or over all integers of a dtype
@@ -193,6 +193,7 @@ INTEGERS = Op(
     check=Check((1, 2), _find_empty_range),
     costly=True,
     id="random.integers",
+    rows=rows.flat,
 )
 
 
@@ -295,7 +296,7 @@ def _skip_rule(key: Value, delta: Value) -> Shape:
 
 def _advance_kernel(xp: Namespace, key: Array, drawn: Array, *, blocks: int | None) -> Array:
     count = math.prod(drawn.shape)
-    return _moved(xp, key, np.uint64((count + 2) // 4 if blocks is None else count * blocks))
+    return _moved(xp, key, xp.uint64((count + 2) // 4 if blocks is None else count * blocks))
 
 
 # The key after `delta` numbers; and after a draw that takes so many `blocks` for each number, or
@@ -309,5 +310,9 @@ SKIP = Op(
     ),
 )
 ADVANCE = Op(
-    "random.advance", {"state": INDEX, "drawn": SHAPE_OF}, rules.same_shape, _advance_kernel
+    "random.advance",
+    {"state": INDEX, "drawn": SHAPE_OF},
+    rules.same_shape,
+    _advance_kernel,
+    rows=rows.measured,
 )

@@ -17,9 +17,8 @@ from tfmini._core.sizes import unknown
 from tfmini._core.state import Cell
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
-from tfmini._engine.program import Builder, Frame, Slot
+from tfmini._engine.program import Builder, CannotCompile, Frame, Slot
 from tfmini._graph.plan.needs import Need
-from tfmini._graph.plan.piece import CannotCompile
 from tfmini._ops.array.create import zeros_like
 from tfmini._ops.array.scatter import IndexedSlices
 from tfmini._ops.array.shapes import shape

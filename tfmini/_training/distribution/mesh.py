@@ -21,14 +21,13 @@ from tfmini._core.state import ASSIGN, LOCK, READ, Cell
 from tfmini._core.values import Buffer, Concrete, Origin, ValueKey
 from tfmini._engine import buffers, checks, compiler, xla
 from tfmini._engine.choice import keep
-from tfmini._engine.program import Builder, Program, Slot
+from tfmini._engine.program import Builder, CannotCompile, Program, Slot
 from tfmini._engine.settings import settings
 from tfmini._graph.plan import needs
-from tfmini._graph.plan.piece import CannotCompile
 from tfmini._graph.plan.plan import Plan
 from tfmini._training.distribution.group import FIRST, GATHER, MEAN, SUM, ReplicaGroup
 
-_AXIS = "replicas"
+_AXIS, _NAME = "replicas", "the step of strategy.run"
 _SPLIT, _WHOLE = PartitionSpec(_AXIS), PartitionSpec()
 
 
@@ -183,8 +182,8 @@ class MeshStep:
             types = [jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=a.sharding) for a in arrays]
             start = functools.partial(program.compile, types)
             if self.group.workers.count == 1:  # workers have agreed already, and cannot again
-                raise xla.Unready(functools.partial(program.compiled.load, start))
-            call = program.compiled.load(start)
+                raise xla.Unready(functools.partial(program.compiled.load, start, _NAME))
+            call = program.compiled.load(start, _NAME)
         with (
             self.group.workers.in_touch(),
             xla.uninterrupted() if program.donated else nullcontext(),

@@ -14,9 +14,8 @@ from tfmini._core.sizes import all_known, unknown, with_fresh_symbols
 from tfmini._core.state import Cell
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
-from tfmini._engine.program import Builder
+from tfmini._engine.program import Builder, CannotCompile
 from tfmini._graph.plan.needs import Need
-from tfmini._graph.plan.piece import CannotCompile
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import zeros_like
 from tfmini._ops.array.join import concat

@@ -14,13 +14,12 @@ from tfmini._core.op import Attrs
 from tfmini._core.sizes import with_fresh_symbols
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
-from tfmini._engine.program import Builder
+from tfmini._engine.program import Builder, CannotCompile
 from tfmini._graph import autograph
 from tfmini._graph.concrete import finish, restructure
 from tfmini._graph.control.subgraphs import control_op
 from tfmini._graph.graph import Graph
 from tfmini._graph.plan.needs import Need
-from tfmini._graph.plan.piece import CannotCompile
 from tfmini._graph.plan.plan import Plan
 from tfmini._training.distribution.mesh import MeshStep
 from tfmini._training.distribution.turns import run_in_turns

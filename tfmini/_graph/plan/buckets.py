@@ -1,0 +1,265 @@
+"""One compiled program for the calls of a piece whose None sizes keep changing.
+
+Its arguments are padded to a power of two. If it keeps rows apart it may be smaller than a call,
+and takes that a few rows at a time.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tfmini._core import dtypes
+from tfmini._core.devices import current_device
+from tfmini._core.errors import InvalidArgumentError, OpError
+from tfmini._core.sizes import KnownShape, Padded, Symbol, evaluated, is_known, true_sizes, unknown
+from tfmini._core.values import Buffer, Concrete, Origin, Value, ValueKey
+from tfmini._engine import costs, xla
+from tfmini._engine.choice import FORETOLD, OnNumPy, placed
+from tfmini._engine.costs import Tally, TooCostly
+from tfmini._engine.program import CannotCompile, Program
+from tfmini._engine.settings import settings
+from tfmini._graph.plan.needs import Need
+from tfmini._graph.plan.padding import PaddedBuilder, is_padded
+
+if TYPE_CHECKING:
+    from tfmini._graph.plan.piece import Piece
+
+_MOST_ROOM, _MOST_TURNS = 8, 32  # a program serves calls so many times smaller, and larger
+_TURN, _FEWEST_ROWS = 50_000.0, 4  # a turn has at least so much work, as NumPy's cost, and rows
+_ON_XLA = 0.25  # of NumPy's cost
+
+
+class _Call(NamedTuple):
+    """The axes of a call that are padded. Those of equal size are taken for one symbol."""
+
+    axes: tuple[tuple[int, int, int], ...]  # the argument, the axis and the number of its symbol
+    sizes: KnownShape  # of the symbols
+    family: Hashable  # all else in its key
+
+
+class Bucket:
+    """A padded program."""
+
+    def __init__(self, piece: Piece, values: Sequence[Any], call: _Call, room: KnownShape) -> None:
+        sizes = [Padded(each, unknown()) for each in room]
+        shapes = [list(value.shape) for value in values]
+        for position, axis, number in call.axes:
+            shapes[position][axis] = sizes[number]
+        self.shapes, self.axes, self.room = [*map(tuple, shapes)], call.axes, room
+        self.symbols = [size.true.symbols[0] for size in sizes]
+        self.padded = sorted({position for position, _, _ in call.axes})
+        given = [_like(v, s) if is_padded(s) else v for v, s in zip(values, self.shapes)]
+        builder = self.builder = PaddedBuilder(
+            [*piece.arguments(given), _vector(room)], dict(zip(self.symbols, room))
+        )
+        outputs, updates = piece.emit(builder, values)
+        self.results = [slot.shape for slot in outputs]
+        returned = {size for shape in self.results for size in shape if isinstance(size, Padded)}
+        if (
+            builder.host_only
+            or any(map(is_padded, self.results[len(piece.outputs) :]))
+            or any(
+                len(builder.factors.get(s.true, ())) > 1
+                for shape in self.results
+                for s in shape
+                if isinstance(s, Padded)
+            )
+            or (returned and current_device().type != "CPU")
+            or (builder.has_checks and settings.checks == "deferred")
+        ):
+            raise CannotCompile("the padding would leave the program")
+        self.takes_turns = (
+            len(room) == 1
+            and not piece.writes
+            and builder.keeps_rows_apart()
+            and builder.sizes.isdisjoint(slot.register for slot in outputs)
+            and all(slot.register is not None for slot in outputs)
+            and all(
+                [s for s in true_sizes(shape) if not is_known(s)] in ([], [sizes[0].true])
+                for shape in (*self.results, *self.shapes)
+            )
+        )
+        self.program = Program(builder, outputs, Origin.DATA, updates)
+        executable = xla.Executable(
+            self.program, current_device(), piece.programs.name, bool(piece.cells)
+        )
+        self.launch = placed(executable.launch)
+
+    def turns(self, sizes: KnownShape) -> list[KnownShape]:
+        if not self.takes_turns:
+            return [sizes]
+        return [(min(self.room[0], sizes[0] - at),) for at in range(0, sizes[0], self.room[0])]
+
+    def excess(self, sizes: KnownShape) -> float:
+        """How many times more rows it computes than a call has, or infinity if it cannot serve."""
+        is_inside = all(n <= room for n, room in zip(sizes, self.room))
+        count = -(-sizes[0] // self.room[0]) if self.takes_turns else 1 if is_inside else math.inf
+        excess = count * math.prod(self.room) / math.prod(sizes)
+        return excess if excess <= _MOST_ROOM and count <= _MOST_TURNS else math.inf
+
+    def fits(self, sizes: KnownShape) -> bool:
+        turns = set(self.turns(sizes))
+        is_valid = sizes in turns or self.builder.holds_at(self._at(sizes))
+        return is_valid and all(self.builder.fits(self._at(each)) for each in turns)
+
+    def _at(self, sizes: KnownShape) -> dict[Symbol, int]:
+        return dict(zip(self.symbols, sizes))
+
+    def run(self, values: list[Any], sizes: KnownShape) -> list[Any]:
+        turns = [
+            self._turn(values, number * self.room[0], each)
+            for number, each in enumerate(self.turns(sizes))
+        ]
+        outputs = list(turns[0])
+        for position, shape in enumerate(self.results):
+            if not is_padded(shape):
+                continue
+            true = tuple([evaluated(size, self._at(sizes)) for size in true_sizes(shape)])
+            if not isinstance(first := outputs[position], Concrete):
+                outputs[position] = Value(first.dtype, true)
+                continue
+            axis = [*map(type, shape)].index(Padded)
+            whole = np.concatenate([turn[position].numpy() for turn in turns], axis)
+            outputs[position] = Concrete.of(whole[*map(slice, true)], first.dtype)
+        return outputs
+
+    def _turn(self, values: list[Any], start: int, sizes: KnownShape) -> list[Any]:
+        given = {p: values[p] for p in self.padded if p in self.program.inputs}
+        arrays = {position: value.numpy() for position, value in given.items()}
+        for position, axis, number in self.axes:
+            if position in arrays:
+                arrays[position] = _rows(arrays[position], axis, start, self.room[number])
+        # In the caller's own list: a second one would keep large variables from being donated.
+        values.append(_vector(sizes))
+        try:
+            for position, array in arrays.items():
+                values[position] = Concrete.of(array, given[position].dtype)
+            return self.launch(values)
+        finally:
+            values.pop()
+            for position, value in given.items():
+                values[position] = value
+
+
+def _rows(array: np.ndarray, axis: int, start: int, count: int) -> np.ndarray:
+    """The last one is repeated, so that the padding is as tame as the data."""
+    return array.take(np.arange(start, start + count), axis, mode="clip")
+
+
+def _like(value: Value, shape: KnownShape) -> Concrete:
+    return Concrete(ValueKey(value.dtype, shape, shape, Origin.DATA), Buffer(None, None))
+
+
+def _vector(sizes: KnownShape) -> Concrete:
+    return Concrete.of(np.array(sizes, np.int64), dtypes.int64)
+
+
+def _rounded_up(sizes: Sequence[float]) -> KnownShape:
+    return tuple([max(2, 1 << (math.ceil(size) - 1).bit_length()) for size in sizes])
+
+
+class Buckets:
+    """Those of one piece. The first is compiled as for a call that repeats, and the others once
+    the calls that lack them have paid.
+    """
+
+    def __init__(self, piece: Piece) -> None:
+        self.piece, self.price = piece, costs.price(piece.length)
+        self.seen: dict[tuple[int, int], tuple[int, int]] = {  # the least and the greatest size
+            (position, axis): (2**63, 0)
+            for position, (value, need) in enumerate(zip(piece.inputs, piece.needs))
+            for axis, size in enumerate(value.shape or ())
+            if need < Need.KNOWN and not is_known(size) and not value.dtype.numpy.hasobject
+        }
+
+    def _call(self, values: Sequence[Any], key: tuple[Any, ...], at_once: bool) -> _Call | None:
+        axes, numbers = [], dict[int, int]()
+        rest = [list(value.shape) for value in values[: len(self.piece.inputs)]]
+        for (position, axis), (least, most) in self.seen.items():
+            if len(shape := values[position].shape) != len(self.piece.inputs[position].shape or ()):
+                return None
+            size, node = shape[axis], self.piece.inputs[position].node
+            least, most = self.seen[position, axis] = min(least, size), max(most, size)
+            if least < most or (at_once and node and node.is_sized_by_data):
+                axes.append((position, axis, numbers.setdefault(size, len(numbers))))
+                rest[position][axis] = None
+        padded = {position for position, _, _ in axes}
+        if not axes or 0 in numbers or any(costs.of_transfers([values[p]]) for p in padded):
+            return None
+        keys = [tuple(rest[i - 2]) if i - 2 in padded else each for i, each in enumerate(key)]
+        return _Call(tuple(axes), tuple(numbers), (*axes, *keys))
+
+    def meanwhile(self, values: Sequence[Any], key: tuple[Any, ...], on_numpy: OnNumPy) -> OnNumPy:
+        """How to run the calls of a key until they have paid for a program of their own."""
+        # To follow a mask on NumPy would bring whole tensors from an accelerator.
+        at_once = self.piece.sized_by_data and current_device().type != "CPU"
+        call = self._call(values, key, at_once)
+        if call is None:
+            return on_numpy
+        fits = functools.cache(lambda bucket: bucket.fits(call.sizes))
+        has_failed = False
+
+        def run(values: Any, tally: Tally) -> list[Any]:
+            nonlocal has_failed
+            chosen = self.piece.programs.thread.chosen
+            buckets = chosen.padded.setdefault(call.family, {})
+            if has_failed or None in buckets.values():
+                has_failed = False
+                return on_numpy(values, tally)
+            serving = [b for b in buckets.values() if b.excess(call.sizes) < math.inf and fits(b)]
+            best = min(serving, key=lambda bucket: bucket.excess(call.sizes), default=None)
+            tight = _rounded_up(call.sizes)
+            if tight not in buckets and (chosen.spent >= self.price or (at_once and not best)):
+                chosen.spent = 0.0
+                self._add(buckets, values, call, tight)
+                return run(values, tally)
+            if best is None and tight in buckets:
+                return on_numpy(values, tally)
+            if best is None:
+                weight = 1 if buckets else FORETOLD
+                own = Tally(costs.LEAST + (self.price - chosen.spent) / weight)
+                try:
+                    return on_numpy(values, own)
+                except TooCostly:
+                    chosen.spent = self.price
+                finally:
+                    chosen.spent += own.cost * weight
+                return run(values, tally)
+            excess, count = best.excess(call.sizes), len(best.turns(call.sizes))
+            waste = _ON_XLA * best.program.cost * count * (1 - 1 / excess)
+            tally.add(waste + costs.LEAST * count)
+            try:
+                results = best.run(values, call.sizes)
+            except InvalidArgumentError:  # a check, which the true sizes will word
+                has_failed = True
+                if self.piece.cells:  # whose buffers may be new
+                    raise xla.Unready(lambda: None) from None
+                return run(values, tally)
+            chosen.spent += waste * (excess > 2 and not best.takes_turns)
+            return results
+
+        return run
+
+    def _add(
+        self, buckets: dict[KnownShape, Bucket | None], values: Any, call: _Call, tight: KnownShape
+    ) -> None:
+        """The first one has room for every size so far."""
+        most = {number: self.seen[position, axis][1] for position, axis, number in call.axes}
+        room = _rounded_up([*most.values()])
+        if buckets or math.prod(room) > _MOST_ROOM * math.prod(call.sizes):
+            room = tight
+        try:
+            bucket = Bucket(self.piece, values, call, room)
+            if bucket.takes_turns:
+                enough = _rounded_up([room[0] * _TURN / (bucket.program.cost or 1)])[0]
+                fewer = max(enough, _FEWEST_ROWS, tight[0] * 2 // _MOST_TURNS)
+                bucket = Bucket(self.piece, values, call, (fewer,)) if fewer < room[0] else bucket
+        except (CannotCompile, OpError):
+            buckets[tight] = None
+        else:
+            buckets[room] = bucket
