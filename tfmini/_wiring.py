@@ -7,7 +7,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from tfmini._compat import imports
+from tfmini import _imports
 from tfmini._core import hooks
 from tfmini._engine import forks
 from tfmini._engine.eager import runner
@@ -32,7 +32,7 @@ def _on_first_use(module: str, name: str) -> Callable[..., Any]:
 
 def connect() -> None:
     forks.watch()
-    imports.watch()
+    _imports.watch()
     gather_beside_variables()
 
     hooks.add, hooks.sub, hooks.mul = arithmetic.add, arithmetic.subtract, arithmetic.multiply

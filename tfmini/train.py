@@ -1,15 +1,15 @@
 """Checkpoints, and the protocol buffers of record files."""
 
-from tfmini._core import missing as _missing
-from tfmini._saving.checkpoint import Checkpoint, CheckpointManager, CheckpointOptions
-from tfmini._saving.directory import (
+from tfmini._checkpoint.checkpoint import Checkpoint, CheckpointManager, CheckpointOptions
+from tfmini._checkpoint.directory import (
     get_checkpoint_state,
     latest_checkpoint,
     list_variables,
     load_checkpoint,
     load_variable,
 )
-from tfmini._saving.objects import TrackableView
+from tfmini._checkpoint.objects import TrackableView
+from tfmini._core import missing as _missing
 
 __getattr__, __dir__ = _missing.namespace(
     __name__,

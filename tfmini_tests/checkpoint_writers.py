@@ -12,8 +12,8 @@ import warnings
 import numpy as np
 
 import tfmini as tf
+from tfmini._checkpoint import bundle, writer
 from tfmini._core.context import HOST, setting
-from tfmini._saving import bundle, writer
 
 STEPS = ("write", "put", "put_listing", "delete", "_removed", "_publish", "writing", "_turn")
 

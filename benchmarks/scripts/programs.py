@@ -7,10 +7,10 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from tfmini_tests.parity import answers, more_programs, programs
+from tfmini_tests.parity import answers, applications, programs
 
 found = {}
-for module in (programs, more_programs):
+for module in (programs, applications):
     recorded = json.loads(Path(module.__file__).with_suffix(".json").read_text())
     for name, case in vars(module).items():
         if inspect.isfunction(case) and name in recorded:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from tfmini._compat import imports
+from tfmini import _imports
 from tfmini._compat.keras import loading
 
 
@@ -19,7 +19,7 @@ def install(shell: Any = None) -> None:
             "TensorFlow itself is imported already, so tfmini cannot stand in for it. Restart the "
             "kernel, and run `%load_ext tfmini` first."
         )
-    imports.watch()
+    _imports.watch()
     sys.modules["tensorflow"] = sys.modules["tfmini"]
 
 
@@ -30,7 +30,7 @@ def uninstall(shell: Any = None) -> None:
             "Keras runs on tfmini in this process, and needs `tensorflow` to stay tfmini. Restart "
             "the kernel to use TensorFlow itself."
         )
-    if imports.is_aliased():
+    if _imports.is_aliased():
         for name in [name for name in sys.modules if name.partition(".")[0] == "tensorflow"]:
             del sys.modules[name]
 

@@ -1,1 +1,1 @@
-"""Shape reports, notebook display and the command line."""
+"""Shape reports and notebook display."""

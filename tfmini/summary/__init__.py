@@ -1,7 +1,7 @@
 """Summaries for TensorBoard."""
 
 from tfmini._core import missing as _missing
-from tfmini._saving.events import (
+from tfmini._tensorboard.events import (
     SummaryWriter,
     create_file_writer,
     create_noop_writer,
@@ -10,6 +10,6 @@ from tfmini._saving.events import (
     should_record_summaries,
     write,
 )
-from tfmini._saving.summaries import audio, histogram, image, scalar, text
+from tfmini._tensorboard.summaries import audio, histogram, image, scalar, text
 
 __getattr__, __dir__ = _missing.namespace(__name__)

@@ -58,7 +58,7 @@ def row(op):
 
 
 if __name__ == "__main__":
-    sources = "".join(path.read_text() for path in PACKAGE.glob("_saving/**/*.py"))
+    sources = "".join(path.read_text() for path in PACKAGE.glob("_saved_model/**/*.py"))
     words = {*table.entries(), *re.findall(r"\b[A-Z]\w+", sources)}
     ops = filter(None, map(op_def_registry.get, sorted(words)))
     lines = ",\n".join(f'"{op.name}":{row(op)}' for op in ops)

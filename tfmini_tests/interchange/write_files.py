@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from tfmini_tests.checkpoint.test_checkpoint_files import samples
 from tfmini_tests.interchange import models, trips
 from tfmini_tests.interchange.trips import keras_run, keras_step
-from tfmini_tests.test_checkpoint_files import samples
-from tfmini_tests.test_saved_model import LOADED_ONLY, MODELS
+from tfmini_tests.saved_model.test_saved_model import LOADED_ONLY, MODELS
 
 
 def saved_models():

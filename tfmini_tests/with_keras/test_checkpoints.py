@@ -10,8 +10,8 @@ import pytest
 import tfmini as tf
 from tfmini import keras
 from tfmini_tests import stored
-from tfmini_tests.test_checkpoints import Dense, values
-from tfmini_tests.test_tensorflow_checkpoints import FILES
+from tfmini_tests.checkpoint.test_checkpoints import Dense, values
+from tfmini_tests.checkpoint.test_tensorflow_checkpoints import FILES
 from tfmini_tests.with_keras.models import X, Y, assert_same_weights
 
 HERE, FIRST = Path(__file__).parent, stored.RELEASES[0]

@@ -9,7 +9,7 @@ import pytest
 import tfmini as tf
 from tfmini_tests import stored
 from tfmini_tests.interchange import models, trips
-from tfmini_tests.test_saved_model import FILES, Spec, load, save, scaler
+from tfmini_tests.saved_model.test_saved_model import FILES, Spec, load, save, scaler
 
 RUN = Path(trips.__file__).with_name("files") / "run"
 

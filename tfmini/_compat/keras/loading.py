@@ -10,7 +10,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from tfmini._compat import imports
+from tfmini import _imports
 
 _API = "keras._tf_keras.keras"  # what TensorFlow calls tf.keras
 _asked = _serving = False
@@ -21,7 +21,7 @@ class UnavailableKerasError(AttributeError):
 
 
 def has_real_tensorflow() -> bool:
-    return sys.modules.get("tensorflow") is not None and not imports.is_aliased()
+    return sys.modules.get("tensorflow") is not None and not _imports.is_aliased()
 
 
 def is_serving() -> bool:
@@ -33,7 +33,7 @@ def _check_version() -> None:
 
 
 def before_keras() -> None:
-    if _asked or imports.is_aliased():  # another major version would not get as far as its choice
+    if _asked or _imports.is_aliased():  # another major version would not get as far as its choice
         _check_version()
 
 
@@ -42,7 +42,7 @@ def after_choice() -> None:
     global _serving
     if _obstacle() is not None:
         return
-    if _asked or imports.is_aliased() or importlib.util.find_spec("tensorflow") is None:
+    if _asked or _imports.is_aliased() or importlib.util.find_spec("tensorflow") is None:
         _check_version()
         sys.modules["tensorflow"] = sys.modules["tfmini"]
         importlib.import_module("tfmini._compat.internals").install()
@@ -50,7 +50,7 @@ def after_choice() -> None:
 
 
 def after_keras(keras: ModuleType) -> None:
-    if imports.is_aliased():  # every backend takes tf.data's datasets
+    if _imports.is_aliased():  # every backend takes tf.data's datasets
         importlib.import_module("tfmini._compat.keras.adapters").adapt(_serving)
 
 
@@ -75,7 +75,7 @@ def load(wanted: str) -> ModuleType:
     """Keras's API, running on tfmini. `wanted` says for what, should that be impossible."""
     global _asked
     if not _serving and _obstacle() is None:
-        imports.watch()
+        _imports.watch()
         _asked = True
         importlib.import_module("keras")
     if not _serving:

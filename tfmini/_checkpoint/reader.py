@@ -1,0 +1,242 @@
+"""Reading the tensors of a checkpoint, in either format, one at a time and trusting nothing."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import os
+import sys
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import IO, Any, BinaryIO, NamedTuple, Self
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from tfmini._checkpoint.objects import Node
+from tfmini._core.dtypes import DType, string, variant
+from tfmini._core.errors import (
+    DataLossError,
+    NotFoundError,
+    OpError,
+    UnimplementedError,
+)
+from tfmini._core.sizes import KnownShape
+
+GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
+_CHUNK = 1 << 18  # bytes that are summed while they are still in the processor's cache
+# The bytes worth copying to let go of a file. Only on Windows is an open one in anybody's way.
+_MOST_COPIED = math.inf if sys.platform == "win32" else 1 << 26
+MALFORMED = ValueError, LookupError, TypeError, OverflowError, RecursionError, OpError, DecodeError
+
+
+def plain(path: str, op: str) -> str:
+    if os.path.exists(path) and not os.path.isfile(path):  # a pipe would never end
+        raise DataLossError(f"{op}: {path} is not a plain file.")
+    return path
+
+
+class Piece(NamedTuple):
+    """The bytes of a tensor, or of the part `where` of a partitioned one."""
+
+    file: IO[bytes]
+    offset: int
+    size: int
+    checksum: int
+    shape: KnownShape
+    where: tuple[slice, ...] = ()
+
+
+class Entry(NamedTuple):
+    dtype: DType
+    shape: KnownShape
+    pieces: list[Piece]
+
+
+class Reader:
+    """An open checkpoint, as tf.train.load_checkpoint gives it."""
+
+    def __init__(self, path: str, op: str) -> None:
+        self.path, self.op = path, op
+        self._files, self._lock = ExitStack(), threading.Lock()
+        self.close = weakref.finalize(self, self._files.close)
+        with self.closed_on_error(), self._parsing():
+            self.entries = self._read_index()
+            for key, entry in self.entries.items():
+                _check_sizes(key, entry)
+            _check_overlap([piece for entry in self.entries.values() for piece in entry.pieces])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @contextmanager
+    def closed_on_error(self) -> Iterator[None]:
+        """Or a traceback that is kept, as in a notebook, would keep the files open."""
+        with ExitStack() as stack:
+            stack.push(self)
+            yield
+            stack.pop_all()
+
+    def detach(self, keys: Iterable[str]) -> None:
+        """Let go of the files, so that they can be rotated, and read `keys` from a copy instead."""
+        kept = {key: self.entries[key] for key in keys}
+        if sum(piece.size for entry in kept.values() for piece in entry.pieces) > _MOST_COPIED:
+            return
+        chunk = np.empty(_CHUNK, np.uint8)
+
+        def copied(piece: Piece) -> Piece:
+            offset = copy.tell()
+            for data in self._chunks(piece, chunk):
+                copy.write(data.data)
+            return piece._replace(file=copy, offset=offset)
+
+        with self._parsing(), suppress(OSError), ExitStack() as stack:  # no room: they stay open
+            copy = stack.enter_context(tempfile.SpooledTemporaryFile(_CHUNK))
+            kept = {key: e._replace(pieces=[*map(copied, e.pieces)]) for key, e in kept.items()}
+            copy.flush()
+            self.entries |= kept
+            self._files.close()
+            self._files.push(stack.pop_all())
+
+    def _read_index(self) -> dict[str, Entry]:
+        raise NotImplementedError
+
+    def _extend(self, checksum: int, data: np.ndarray) -> int:
+        raise NotImplementedError
+
+    def _strings(self, data: np.ndarray, piece: Piece) -> np.ndarray:
+        raise NotImplementedError
+
+    def _parse_graph(self, text: bytes) -> list[Node]:
+        raise NotImplementedError
+
+    def _open(self, path: str) -> BinaryIO:
+        return self._files.enter_context(open(path, "rb"))
+
+    @contextmanager
+    def _parsing(self, key: str = "") -> Iterator[None]:
+        """In the block, what Python raises on malformed data becomes a DataLossError."""
+        try:
+            yield
+        except (DataLossError, UnimplementedError):
+            raise
+        except MALFORMED as error:
+            raise DataLossError(
+                f"{self.op}: {self.path} is damaged or cut short ({key and f'{key}: '}{error}). No "
+                "variable was changed. Copy the file from its source again, or restore an earlier "
+                "checkpoint by its prefix."
+            ) from None
+
+    def _confirm(self, checksum: int, piece: Piece) -> None:
+        if checksum != piece.checksum:
+            raise ValueError("it fails its checksum")
+
+    def _read(self, piece: Piece, start: int, into: np.ndarray) -> np.ndarray:
+        with self._lock:
+            piece.file.seek(piece.offset + start)
+            if piece.file.readinto(into.data) != into.size:  # type: ignore[attr-defined]
+                raise ValueError("the file ends early")
+        return into
+
+    def _chunks(self, piece: Piece, buffer: np.ndarray) -> Iterator[np.ndarray]:
+        for start in range(0, piece.size, buffer.size):
+            yield self._read(piece, start, buffer[: piece.size - start])
+
+    def verify(self) -> None:
+        """Test every checksum, in little memory."""
+        chunk = np.empty(_CHUNK, np.uint8)
+        for key, entry in self.entries.items():
+            with self._parsing(key):
+                for piece in entry.pieces if entry.dtype is not variant else ():
+                    if entry.dtype is string:
+                        self._piece(piece, string, True)
+                        continue
+                    checksum = functools.reduce(self._extend, self._chunks(piece, chunk), 0)
+                    self._confirm(checksum, piece)
+
+    def _piece(self, piece: Piece, dtype: DType, verify: bool) -> np.ndarray:
+        data = self._read(piece, 0, np.empty(piece.size, np.uint8))
+        if dtype is string:
+            return self._strings(data, piece)
+        if verify:
+            self._confirm(self._extend(0, data), piece)
+        return data.view(dtype.numpy).reshape(piece.shape)
+
+    def array(self, key: str, verify: bool = True) -> np.ndarray:
+        dtype, shape, pieces = self.entries[key]
+        if dtype is variant:
+            raise UnimplementedError(
+                f"{self.op}: {key} in {self.path} is a variant, such as the state of an iterator, "
+                "or has another dtype that tfmini lacks."
+            )
+        with self._parsing(key):
+            if len(pieces) == 1 and pieces[0].shape == shape:
+                return self._piece(pieces[0], dtype, verify)
+            whole = np.full(shape, b"" if dtype is string else 0, dtype.numpy)
+            for piece in pieces:
+                whole[piece.where] = self._piece(piece, dtype, verify)
+            return whole
+
+    def nodes(self) -> list[Node]:
+        """The saved objects. A checkpoint that goes by variables' names has none."""
+        if GRAPH_KEY not in self.entries:
+            return []
+        with self._parsing():
+            nodes = self._parse_graph(self.array(GRAPH_KEY).item())
+            edges = [child for node in nodes for child in node.children.values()]
+            if not (nodes and all(type(at) is int and 0 <= at < len(nodes) for at in edges)):
+                raise ValueError("its object graph is malformed")
+        return nodes
+
+    def has_tensor(self, name: str) -> bool:
+        return name in self.entries
+
+    def get_tensor(self, name: str) -> Any:
+        """The array under a key."""
+        key = name.decode() if isinstance(name, bytes) else name
+        if key not in self.entries:
+            raise NotFoundError(
+                f"{self.op}: {self.path} has no key {key!r}. tf.train.list_variables gives those "
+                "that it has."
+            )
+        return self.array(key)[()]
+
+    def get_variable_to_shape_map(self) -> dict[str, list[int]]:
+        return {key: list(entry.shape) for key, entry in self.entries.items()}
+
+    def get_variable_to_dtype_map(self) -> dict[str, DType]:
+        return {key: entry.dtype for key, entry in self.entries.items()}
+
+    def debug_string(self) -> bytes:
+        lines = [f"{k} ({e.dtype.name}) {list(e.shape)}\n" for k, e in sorted(self.entries.items())]
+        return "".join(lines).encode()
+
+
+def _check_sizes(key: str, entry: Entry) -> None:
+    """Nothing may claim more memory than its file has bytes."""
+    for piece in entry.pieces:
+        count, length = math.prod(piece.shape), os.fstat(piece.file.fileno()).st_size
+        counted = entry.dtype in (string, variant)
+        fits = count <= piece.size if counted else count * entry.dtype.numpy.itemsize == piece.size
+        inside = 0 <= piece.offset <= piece.offset + piece.size <= length
+        if not (fits and inside) or min(piece.shape, default=0) < 0:
+            raise ValueError(f"{key} does not fit the bytes that the file has for it")
+    if math.prod(entry.shape) != sum(math.prod(piece.shape) for piece in entry.pieces):
+        raise ValueError(f"the parts of {key} do not make up its shape")
+
+
+def _check_overlap(pieces: list[Piece]) -> None:
+    """Or a small file could fill the memory with copies of itself."""
+    spans = sorted(
+        (piece.file.fileno(), piece.offset, piece.size) for piece in pieces if piece.size
+    )
+    for (file, offset, size), (other, following, _) in itertools.pairwise(spans):
+        if file == other and offset + size > following:
+            raise ValueError("two tensors claim the same bytes")

@@ -1,0 +1,326 @@
+"""Model: a SavedModel while it is put together.
+
+It holds everything twice: as objects, which Python loads, and as one graph, which servers run.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfmini._checkpoint import objects
+from tfmini._checkpoint.reader import GRAPH_KEY
+from tfmini._core.dtypes import string, variant
+from tfmini._core.errors import ArgumentError, NotFoundError, ResourceExhaustedError
+from tfmini._core.shapes import TensorShape
+from tfmini._core.state import Cell
+from tfmini._core.tensor import Tensor
+from tfmini._core.trackable import VARIABLE_VALUE, Trackable
+from tfmini._core.values import Concrete
+from tfmini._graph.graph import Graph
+from tfmini._io.messages import message, shape_fields
+from tfmini._ops.lookup.mutable import MutableHashTable
+from tfmini._ops.variables import Variable
+from tfmini._saved_model import resources
+from tfmini._saved_model.export.tables import Rows
+from tfmini._saved_model.export.writer import Functions, Ref, Writer
+from tfmini._saved_model.files import Asset, SaveOptions, asset_names
+from tfmini._saved_model.structures import encode, flat_specs, flat_tensors, packed, spec_of
+
+_PRODUCER, _VERSION = 2474, "2.22.0"  # of the TensorFlow whose op types these are
+_LARGEST = 2**31 - 1  # a protocol buffer
+_INIT, _STRING = "__saved_model_init_op", string.as_datatype_enum
+_PARTS = ("-keys", "-values")
+_CONTAINERS = {Mapping: "trackable_dict_wrapper", Sequence: "trackable_list_wrapper"}
+
+
+def _user_object(identifier: str) -> dict[str, Any]:
+    return {
+        "user_object": {"identifier": identifier, "version": {"producer": 1, "min_consumer": 1}}
+    }
+
+
+def _info(ref: Ref, shape: Any) -> dict[str, Any]:
+    return {"name": ref.name, "dtype": ref.dtype, "tensor_shape": shape_fields(shape)}
+
+
+class Model:
+    def __init__(self, options: SaveOptions, things: Sequence[Any], folder: str) -> None:
+        paths = [thing.asset_path.numpy() for thing in things if isinstance(thing, Asset)]
+        self._asset_names = asset_names(folder, map(os.fsdecode, paths))
+        found = [
+            getattr(thing, "_mutable_table", thing)
+            for thing in things
+            if isinstance(thing, Trackable)
+        ]
+        self._tables = {
+            table._cell: table for table in found if isinstance(table, MutableHashTable)
+        }
+        self._pairs: dict[int, tuple[str, MutableHashTable]] = {}  # as `_state`, for those
+        self.functions = Functions(options.experimental_custom_gradients, paths)
+        self.meta = message("meta_graph.MetaGraphDef")()
+        self.nodes, self.top = self.meta.object_graph_def.nodes, Writer(self.functions, "", True)
+        self.names: dict[Any, str] = {}  # of the function that each trace became
+        self.aliases: dict[str, str] = {}
+        self.assets: dict[str, str] = {}  # the source of each copy
+        self.starts: list[str] = []  # the functions that fill tables when a server starts
+        self._writers: dict[str, Writer] = {}
+        self._held: dict[
+            Hashable, tuple[int, Ref]
+        ] = {}  # its object, and its node in the top graph
+        self._state: dict[int, tuple[str, Cell]] = {}  # by object, its key in the checkpoint
+        self._extra: dict[str, int] = {}  # what functions use, and no attribute holds
+
+    def function(self, name: str, specs: Any, body: Callable[..., Any]) -> str:
+        """Write `body(*args, **kwargs)`, for the specs of `(args, kwargs)`."""
+        graph, writer, flat = Graph(name), Writer(self.functions, name), flat_specs(specs)
+        with graph.tracing():
+            inputs = [Tensor(graph.argument(s.dtype, s.shape._symbolic(), "input")) for s in flat]
+            args, kwargs = packed(specs, iter(inputs))
+            results = body(*args, **kwargs)
+            graph.outputs = [graph.own(tensor._value) for tensor in flat_tensors(results)]
+        given = [
+            writer.argument(Ref("", s.dtype.as_datatype_enum), s.shape, s.name or "input")
+            for s in flat
+        ]
+        writer.finish(writer.returned(writer.lower(graph, given, graph.outputs)))
+        self.describe(writer, specs, spec_of(results))
+        self.names[body] = writer.name
+        return writer.name
+
+    def describe(self, writer: Writer, inputs: Any, outputs: Any) -> Any:
+        made = message("saved_object_graph.SavedConcreteFunction")
+        described = made(
+            canonicalized_input_signature=encode(inputs), output_signature=encode(outputs)
+        )
+        self.meta.object_graph_def.concrete_functions[writer.name].CopyFrom(described)
+        self._writers[writer.name] = writer
+        return self.meta.object_graph_def.concrete_functions[writer.name]
+
+    @staticmethod
+    def structured(fields: Mapping[str, Any]) -> Any:
+        return message("struct.StructuredValue")(**fields)
+
+    def node(self, children: Mapping[str, int], **fields: Any) -> int:
+        edges = [{"local_name": name, "node_id": number} for name, number in children.items()]
+        self.nodes.add(children=edges, **fields)
+        return len(self.nodes) - 1
+
+    def add(self, thing: Any, path: str, children: Mapping[str, int], fields: Any) -> None:
+        if isinstance(thing, Variable):
+            self._variable(thing._cell, thing, path, children)
+        elif isinstance(thing, Asset):
+            self._asset(thing.asset_path.numpy())
+        else:
+            kinds = (name for kind, name in _CONTAINERS.items() if isinstance(thing, kind))
+            self.node(children, **(fields or _user_object(next(kinds, "_generic_user_object"))))
+
+    def _variable(self, cell: Cell, variable: Any, path: str, children: Mapping[str, int]) -> None:
+        name, shape = cell.name.removesuffix(":0"), TensorShape._of(cell.shape)
+        saved = {"dtype": cell.dtype.as_datatype_enum, "shape": shape_fields(shape), "name": name}
+        if variable is not None:
+            saved |= {"trainable": variable.trainable, "aggregation": variable.aggregation.value}
+            saved["synchronization"] = variable.synchronization.value
+        number = self.node(children, variable=saved)
+        unique = self.top._unique(name)
+        (handle,) = self.top.emit(
+            "VarHandleOp",
+            name=f"{unique}/handle",
+            dtype=saved["dtype"],
+            shape=shape,
+            shared_name=unique,
+        )
+        self._held.setdefault(cell, (number, handle))
+        self._state[number] = path + objects.VALUE, cell
+
+    def _asset(self, path: bytes) -> None:
+        source = os.fsdecode(path)
+        if not os.path.isfile(source):
+            raise NotFoundError(f"the asset {source} is no file.")
+        if path not in self._held:
+            name = self._asset_names[source]
+            default = self.top.constant(os.path.join("assets", name).encode(), object)
+            (fed,) = self.top.emit("PlaceholderWithDefault", default, name="asset_path", shape=())
+            self.meta.asset_file_def.add(tensor_info={"name": fed.name}, filename=name)
+            self.assets[name], self._held[path] = source, (len(self.nodes), fed)
+        self.node({}, asset={"asset_file_def_index": list(self.assets.values()).index(source)})
+
+    def held(self, key: Hashable) -> tuple[int, Ref]:
+        """The object and the node for something that a function has captured."""
+        if key not in self._held:
+            path = f"_captured/{len(self._extra)}"
+            if key in self._tables:
+                self._held[key] = resources.mutable_table(self, self._tables[key])
+                self._pairs[self._held[key][0]] = f"{path}/.ATTRIBUTES/table", self._tables[key]
+            elif isinstance(key, Rows):
+                self._held[key] = resources.static_table(self, key)
+            elif isinstance(key, Cell) and key.dtype is variant:
+                raise ArgumentError(
+                    f"a function uses {key.name}, which must then be an attribute of `obj`."
+                )
+            elif isinstance(key, Cell):
+                self._variable(key, key.owner and key.owner(), path, {})
+            elif isinstance(key, Concrete):
+                (ref,) = self.top.emit("Const", value=key.numpy(), dtype=key.dtype.as_datatype_enum)
+                self._held[key] = self.node({}, constant={"operation": ref.name[:-2]}), ref
+            elif isinstance(key, bytes):
+                self._asset(key)
+            self._extra[str(len(self._extra))] = self._held[key][0]
+        return self._held[key]
+
+    def call(self, name: str, inputs: Sequence[Ref]) -> tuple[str, list[Ref]]:
+        """A node of the top graph that calls a function, and its results."""
+        hidden = [self.held(key)[1] for key in self._writers[name].hidden]
+        (definition,) = [f for f in self.functions.library.function if f.signature.name == name]
+        dtypes = [output.type for output in definition.signature.output_arg]
+        results = self.top.emit("StatefulPartitionedCall", [*inputs, *hidden], Tout=dtypes, f=name)
+        return next(reversed(self.top.nodes)), results
+
+    def add_signatures(self, signatures: Mapping[str, tuple[Any, Callable[..., Any]]]) -> None:
+        children = {}
+        for key, (specs, serve) in signatures.items():
+            name, keywords = self.function(f"signature_{key}", ((), specs), serve), sorted(specs)
+            bare = {"concrete_function_name": name, "argument_keywords": keywords}
+            children[key] = self.node(
+                {},
+                bare_concrete_function=bare
+                | {"allowed_positional_arguments": int(len(specs) == 1)},
+            )
+            fed = {
+                k: self.top.emit(
+                    "Placeholder",
+                    name=f"{key}_{k}",
+                    dtype=specs[k].dtype.as_datatype_enum,
+                    shape=specs[k].shape,
+                )[0]
+                for k in keywords
+            }
+            outputs = self.meta.object_graph_def.concrete_functions[
+                name
+            ].output_signature.dict_value.fields
+            served = message("meta_graph.SignatureDef")(
+                inputs={k: _info(ref, specs[k].shape) for k, ref in fed.items()},
+                outputs={
+                    k: {
+                        "name": ref.name,
+                        "dtype": ref.dtype,
+                        "tensor_shape": outputs[k].tensor_spec_value.shape,
+                    }
+                    for k, ref in zip(sorted(outputs), self.call(name, list(fed.values()))[1])
+                },
+                method_name="tensorflow/serving/predict",
+            )
+            self.meta.signature_def[key].CopyFrom(served)
+        if self.nodes[0].HasField("user_object"):
+            self._attach("signatures", self.node(children, **_user_object("signature_map")))
+
+    def _attach(self, name: str, number: int) -> None:
+        while any(child.local_name == name for child in self.nodes[0].children):
+            name += "_"
+        self.nodes[0].children.add(local_name=name, node_id=number)
+
+    def _bind(self) -> None:
+        """Tell each function which objects it takes beside its arguments."""
+        described = self.meta.object_graph_def.concrete_functions
+        for writer, upstreams, gradients, captured in self.functions.gradients:
+            self.describe(writer, (tuple(spec_of(upstreams)), {}), spec_of(gradients))
+            for function, tensor in captured:
+                number = self.node(
+                    {}, captured_tensor={"name": tensor, "concrete_function": function}
+                )
+                described[writer.name].bound_inputs.append(number)
+        bound: set[str] = set()
+        for cell in self._tables:
+            self.held(cell)
+        while waiting := [name for name in self._writers if name not in bound]:
+            for name in waiting:  # a table adds functions of its own
+                described[name].bound_inputs.extend(
+                    [self.held(key)[0] for key in self._writers[name].hidden]
+                )
+            bound.update(waiting)
+        if self._extra:
+            self._attach("_captured", self.node(self._extra, **_user_object(_CONTAINERS[Sequence])))
+
+    def _group(self, name: str, nodes: Sequence[str]) -> str:
+        self.top.emit("NoOp", name=name)
+        group = next(reversed(self.top.nodes.values()))
+        group.input.extend(f"^{each}" for each in nodes)
+        return group.name
+
+    def _saver(self) -> None:
+        top, state, assigned = self.top, dict(self._state.values()), []
+        (prefix,) = top.emit("Placeholder", name="saver_filename", dtype=_STRING, shape=())
+        keys, whole = (
+            top.constant([*map(str.encode, state)], object),
+            top.constant([b""] * len(state), object),
+        )
+        dtypes = [cell.dtype.as_datatype_enum for cell in state.values()]
+        handles = [self._held[cell][1] for cell in state.values()]
+        saving = []
+        if state:
+            values = [
+                top.emit("ReadVariableOp", h, dtype=dtype)[0] for h, dtype in zip(handles, dtypes)
+            ]
+            top.emit("SaveV2", prefix, keys, whole, values)
+            saving.append(next(reversed(top.nodes)))
+            for handle, value in zip(
+                handles, top.emit("RestoreV2", prefix, keys, whole, dtypes=dtypes)
+            ):
+                top.emit("AssignVariableOp", handle, value)
+                assigned.append(next(reversed(top.nodes)))
+        (saved,) = top.emit("Identity", prefix, name="save")
+        top.nodes[saved.name[:-2]].input.extend(f"^{name}" for name in saving)
+        for key, table in self._pairs.values():
+            names = [
+                top.constant(each, object)
+                for each in ([f"{key}{n}".encode() for n in _PARTS], [b""] * 2)
+            ]
+            dtypes = [table.key_dtype.as_datatype_enum, table.value_dtype.as_datatype_enum]
+            pairs = top.emit("RestoreV2", prefix, *names, dtypes=dtypes)
+            top.emit("LookupTableImportV2", self._held[table._cell][1], *pairs)
+            assigned.append(next(reversed(top.nodes)))
+        saver, starts = self.meta.saver_def, [self.call(name, [])[0] for name in self.starts]
+        saver.filename_tensor_name, saver.save_tensor_name = prefix.name, saved.name
+        saver.restore_op_name, saver.version = self._group("restore_all", assigned), saver.V2
+        self.meta.signature_def[_INIT].outputs[_INIT].name = self._group("init_all", starts)
+
+    def _checkpoint(self) -> dict[str, np.ndarray]:
+        graph = message("trackable_object_graph.TrackableObjectGraph")()
+        for number, node in enumerate(self.nodes):
+            saved = graph.nodes.add(children=node.children)
+            if number in self._state:
+                key, cell = self._state[number]
+                saved.attributes.add(
+                    name=VARIABLE_VALUE, full_name=cell.name[:-2], checkpoint_key=key
+                )
+            if number in self._pairs:
+                saved.attributes.add(name="table", checkpoint_key=self._pairs[number][0])
+        values = objects.snapshot(cell.read() for _, cell in self._state.values())
+        arrays = dict(zip([key for key, _ in self._state.values()], values))
+        for key, table in self._pairs.values():
+            arrays |= {key + part: x for part, x in zip(_PARTS, objects.snapshot(table.export()))}
+        return arrays | {GRAPH_KEY: np.array(graph.SerializeToString(), object)}
+
+    def files(self) -> tuple[bytes, dict[str, np.ndarray], dict[str, str]]:
+        """The graph, the variables and the assets."""
+        self._bind()
+        self._saver()
+        meta, info = self.meta, self.meta.meta_info_def
+        meta.graph_def.node.extend(self.top.nodes.values())
+        meta.graph_def.library.CopyFrom(self.functions.library)
+        meta.graph_def.versions.producer, meta.graph_def.versions.min_consumer = _PRODUCER, 12
+        info.tags.append("serve")
+        info.function_aliases.update(self.aliases)
+        info.tensorflow_version, info.stripped_default_attrs = _VERSION, True
+        constants = sum(key.numpy().nbytes for key in self._held if isinstance(key, Concrete))
+        if constants > _LARGEST or meta.ByteSize() > _LARGEST:
+            raise ResourceExhaustedError(
+                "its constants pass 2 GiB. Keep large tensors in variables."
+            )
+        saved = message("SavedModel")(
+            schema_version=1, meta_graphs=[meta.SerializeToString(deterministic=True)]
+        )
+        return saved.SerializeToString(), self._checkpoint(), self.assets

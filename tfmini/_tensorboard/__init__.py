@@ -1,0 +1,1 @@
+"""What TensorBoard reads: event files, summaries and profiles."""
