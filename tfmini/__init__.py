@@ -1,8 +1,9 @@
 """TensorFlow 2 core programs on JAX and XLA: `import tfmini as tf`."""
 
-from tfmini import _wiring
+import typing as _typing
+
+from tfmini import _missing, _wiring
 from tfmini._autodiff.tape import GradientTape, UnconnectedGradients
-from tfmini._core import missing as _missing
 from tfmini._core.context import executing_eagerly, init_scope
 from tfmini._core.convert import register_tensor_conversion_function
 from tfmini._core.device_names import DeviceSpec
@@ -170,24 +171,71 @@ _wiring.connect()
 __version__ = "2.22.0+tfmini.0.2.0"
 newaxis = None
 
-__getattr__, __dir__ = _missing.namespace(
-    __name__,
-    _missing.homes(
-        {
-            "_data.optional": "OptionalSpec",
-            "_explain.explain": "explain",
-            "_graph.control.vectorized": "vectorized_map",
-            "_io.messages": "make_ndarray make_tensor_proto",
-            "_ops.array.blocks": """batch_to_space required_space_to_batch_paddings space_to_batch
-                space_to_batch_nd""",
-            "_ops.array.partitions": """dynamic_partition dynamic_stitch histogram_fixed_width
-                histogram_fixed_width_bins unravel_index""",
-            "_ops.linalg.general": "eig eigvals matrix_square_root",
-            "_ops.math.formulas": "scalar_mul truncatediv truncatemod",
-            "_ops.ragged": "RaggedTensor RaggedTensorSpec",
-            "_ops.sparse.sets": "edit_distance",
-            "_ops.sparse.tensor": "SparseTensor SparseTensorSpec",
-            "_ops.strings.strings": "as_string",
-        }
-    ),
-)
+if _typing.TYPE_CHECKING:
+    from tfmini import (
+        audio,
+        autodiff,
+        autograph,
+        bitwise,
+        compat,
+        config,
+        data,
+        debugging,
+        distribute,
+        dtypes,
+        errors,
+        experimental,
+        image,
+        initializers,
+        io,
+        keras,
+        linalg,
+        lookup,
+        losses,
+        math,
+        metrics,
+        nest,
+        nn,
+        optimizers,
+        profiler,
+        quantization,
+        ragged,
+        random,
+        raw_ops,
+        saved_model,
+        sets,
+        signal,
+        sparse,
+        strings,
+        summary,
+        test,
+        tpu,
+        train,
+        types,
+        version,
+    )
+    from tfmini._data.optional import OptionalSpec
+    from tfmini._explain.explain import explain
+    from tfmini._graph.control.vectorized import vectorized_map
+    from tfmini._io.messages import make_ndarray, make_tensor_proto
+    from tfmini._ops.array.blocks import (
+        batch_to_space,
+        required_space_to_batch_paddings,
+        space_to_batch,
+        space_to_batch_nd,
+    )
+    from tfmini._ops.array.partitions import (
+        dynamic_partition,
+        dynamic_stitch,
+        histogram_fixed_width,
+        histogram_fixed_width_bins,
+        unravel_index,
+    )
+    from tfmini._ops.linalg.general import eig, eigvals, matrix_square_root
+    from tfmini._ops.math.formulas import scalar_mul, truncatediv, truncatemod
+    from tfmini._ops.ragged import RaggedTensor, RaggedTensorSpec
+    from tfmini._ops.sparse.sets import edit_distance
+    from tfmini._ops.sparse.tensor import SparseTensor, SparseTensorSpec
+    from tfmini._ops.strings.strings import as_string
+
+__getattr__, __dir__ = _missing.namespace(__name__)

@@ -1,6 +1,6 @@
 """Operations on the bits of integers."""
 
-from tfmini._core import missing as _missing
+from tfmini import _missing
 from tfmini._ops.math.bits import (
     bitwise_and,
     bitwise_or,

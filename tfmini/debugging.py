@@ -1,6 +1,6 @@
 """Assertions about values and shapes."""
 
-from tfmini._core import missing as _missing
+from tfmini import _missing
 from tfmini._core.tracebacks import (
     disable_traceback_filtering,
     enable_traceback_filtering,

@@ -1,6 +1,6 @@
 """The errors that ops raise."""
 
-from tfmini._core import missing as _missing
+from tfmini import _missing
 from tfmini._core.errors import (
     AbortedError,
     AlreadyExistsError,

@@ -1,12 +1,12 @@
 """Types that TensorFlow calls experimental."""
 
-from tfmini._core import missing as _missing
+import typing as _typing
 
-__getattr__, __dir__ = _missing.namespace(
-    __name__,
-    {
-        "DynamicRaggedShape": "tfmini._ops.ragged.shape",
-        "Optional": "tfmini._data.optional",
-        "RowPartition": "tfmini._ops.ragged.partition",
-    },
-)
+from tfmini import _missing
+
+if _typing.TYPE_CHECKING:
+    from tfmini._data.optional import Optional
+    from tfmini._ops.ragged.partition import RowPartition
+    from tfmini._ops.ragged.shape import DynamicRaggedShape
+
+__getattr__, __dir__ = _missing.namespace(__name__)

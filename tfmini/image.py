@@ -1,6 +1,6 @@
 """Decoding, resizing, cropping and flipping images."""
 
-from tfmini._core import missing as _missing
+from tfmini import _missing
 from tfmini._io.image_files import (
     decode_bmp,
     decode_gif,

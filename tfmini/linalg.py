@@ -1,6 +1,6 @@
 """Matrix products, diagonals, linear systems and factorisations."""
 
-from tfmini._core import missing as _missing
+from tfmini import _missing
 from tfmini._ops.array.grids import eye
 from tfmini._ops.linalg.diagonals import (
     band_part,

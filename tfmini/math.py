@@ -1,6 +1,6 @@
 """Arithmetic, comparisons and reductions."""
 
-from tfmini._core import missing as _missing
+from tfmini import _missing
 from tfmini._ops.math.arithmetic import (
     add,
     conj,

@@ -1,6 +1,6 @@
 """Nested structures."""
 
-from tfmini._core import missing as _missing
+from tfmini import _missing
 from tfmini._core.nest import (
     assert_same_structure,
     flatten,

@@ -1,6 +1,6 @@
 """Rounding for quantisation-aware training."""
 
-from tfmini._core import missing as _missing
+from tfmini import _missing
 from tfmini._ops.math.fake_quantization import (
     fake_quant_with_min_max_vars,
     fake_quant_with_min_max_vars_per_channel,

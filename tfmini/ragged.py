@@ -1,6 +1,6 @@
 """Tensors whose rows differ in length."""
 
-from tfmini._core import missing as _missing
+from tfmini import _missing
 from tfmini._ops.ragged.arranging import stack
 from tfmini._ops.ragged.broadcasting import map_flat_values
 from tfmini._ops.ragged.creation import constant

@@ -1,6 +1,6 @@
 """Fourier transforms, frames, windows and spectrograms."""
 
-from tfmini._core import missing as _missing
+from tfmini import _missing
 from tfmini._ops.signal.fourier import (
     dct,
     fft,

@@ -1,6 +1,6 @@
 """Sparse tensors."""
 
-from tfmini._core import missing as _missing
+from tfmini import _missing
 from tfmini._ops.sparse.arithmetic import (
     add,
     maximum,

@@ -1,6 +1,6 @@
 """Ops on strings."""
 
-from tfmini._core import missing as _missing
+from tfmini import _missing
 from tfmini._graph.formatting import format
 from tfmini._ops.strings.hashing import to_hash_bucket_fast, to_hash_bucket_strong
 from tfmini._ops.strings.patterns import regex_full_match, regex_replace

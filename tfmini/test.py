@@ -1,9 +1,12 @@
 """A base class for tests, a check of gradients, and questions about the GPU."""
 
+import typing as _typing
+
+from tfmini import _missing
 from tfmini._autodiff.finite_differences import compute_gradient
-from tfmini._core import missing as _missing
 from tfmini._engine.device_config import gpu_device_name, is_built_with_cuda, is_gpu_available
 
-__getattr__, __dir__ = _missing.namespace(
-    __name__, dict.fromkeys(["TestCase", "main"], "tfmini._testing")
-)
+if _typing.TYPE_CHECKING:
+    from tfmini._testing import TestCase, main
+
+__getattr__, __dir__ = _missing.namespace(__name__)

@@ -1,5 +1,8 @@
 """Checkpoints, and the protocol buffers of record files."""
 
+import typing as _typing
+
+from tfmini import _missing
 from tfmini._checkpoint.checkpoint import Checkpoint, CheckpointManager, CheckpointOptions
 from tfmini._checkpoint.directory import (
     get_checkpoint_state,
@@ -9,16 +12,20 @@ from tfmini._checkpoint.directory import (
     load_variable,
 )
 from tfmini._checkpoint.objects import TrackableView
-from tfmini._core import missing as _missing
 
-__getattr__, __dir__ = _missing.namespace(
-    __name__,
-    _missing.homes(
-        {
-            "_io.protos": """BytesList Example Feature FeatureList FeatureLists Features FloatList
-                Int64List SequenceExample""",
-            "_training.distribution.clusters": "ClusterSpec",
-            "_training.moving_average": "ExponentialMovingAverage",
-        }
-    ),
-)
+if _typing.TYPE_CHECKING:
+    from tfmini._io.protos import (
+        BytesList,
+        Example,
+        Feature,
+        FeatureList,
+        FeatureLists,
+        Features,
+        FloatList,
+        Int64List,
+        SequenceExample,
+    )
+    from tfmini._training.distribution.clusters import ClusterSpec
+    from tfmini._training.moving_average import ExponentialMovingAverage
+
+__getattr__, __dir__ = _missing.namespace(__name__)

@@ -1,7 +1,7 @@
 """The release of TensorFlow that tfmini follows, and after the plus sign its own."""
 
 import tfmini as _root
-from tfmini._core import missing as _missing
+from tfmini import _missing
 
 VERSION = _root.__version__
 

@@ -316,7 +316,8 @@ def _gate(frame: Frame, program: Program, pairs: Sequence[tuple[Slot, Slot]]) ->
     Writes in place are made again, now under that condition, and so is all that read them. XLA
     drops the first ones, unless a check rests on them.
     """
-    ok, writes, replaced = checks.passed(frame.status), {}, []
+    ok, replaced = checks.passed(frame.status), []
+    writes: dict[int, Any] = {}
     for old, new in pairs:
         chain, start = {}, new
         while start.update is not None:

@@ -75,11 +75,12 @@ def _batch_norm(
     (axes, lined), wide = _channel_view(x, attrs["data_format"]), tf.cast(x, scale.dtype)
     used = reported = [mean, variance]
     if attrs["is_training"]:
-        used, share = tf.nn.moments(wide, axes), attrs.get("exponential_avg_factor", 1)
+        used, share = list(tf.nn.moments(wide, axes)), attrs.get("exponential_avg_factor", 1)
         count = tf.cast(tf.size(x) // tf.size(scale), scale.dtype)
         new = [used[0], used[1] * count / tf.maximum(count - 1, 1)]
         reported = new if share == 1 else [a + share * (b - a) for a, b in zip(reported, new)]
-    y = tf.nn.batch_normalization(wide, *map(lined, (*used, offset, scale)), attrs["epsilon"])
+    mean, variance, offset, scale = map(lined, (*used, offset, scale))
+    y = tf.nn.batch_normalization(wide, mean, variance, offset, scale, attrs["epsilon"])
     return [y, *reported, *used, tf.zeros([0])]
 
 

@@ -79,7 +79,8 @@ def _scaled(
 def _suppressed(
     boxes: Tensor, scores: Tensor, most: Tensor, *limits: Tensor, pad_to_max_output_size: bool
 ) -> Any:
-    found = tf.image.non_max_suppression_with_scores(boxes, scores, most, *limits)
+    iou, least, sigma = limits
+    found = tf.image.non_max_suppression_with_scores(boxes, scores, most, iou, least, sigma)
     count = tf.size(found[0])
     return [tf.pad(x, [[0, most - count]]) if pad_to_max_output_size else x for x in found], count
 

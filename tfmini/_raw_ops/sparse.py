@@ -90,8 +90,8 @@ def _counted(x: Any, size: Tensor, weights: Any, binary_output: bool) -> Tensor:
 
 
 def _sparse_counts(x: Any, weights: Tensor, binary_output: bool, **lengths: int) -> list[Tensor]:
-    bounds = [None if lengths[key] < 0 else lengths[key] for key in ("minlength", "maxlength")]
-    return parts(tf.sparse.bincount(x, _weights(x, weights), -1, *bounds, binary_output))
+    least, most = [None if lengths[key] < 0 else lengths[key] for key in ("minlength", "maxlength")]
+    return parts(tf.sparse.bincount(x, _weights(x, weights), -1, least, most, binary_output))
 
 
 @raw_op("RaggedGather")

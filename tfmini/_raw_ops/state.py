@@ -63,8 +63,13 @@ def _mutable_table(key_dtype: DType, value_dtype: DType, value_shape: Any = None
 def _fill_from_file(handle: Table, filename: Tensor, **attrs: Any) -> None:
     size, (keys, values) = attrs["vocab_size"], handle.dtypes
     handle.initializer = tf.lookup.TextFileInitializer(
-        *(static(filename, "a table's file"), keys, attrs["key_index"]),
-        *(values, attrs["value_index"], None if size < 0 else size, attrs["delimiter"]),
+        static(filename, "a table's file"),
+        keys,
+        attrs["key_index"],
+        values,
+        attrs["value_index"],
+        None if size < 0 else size,
+        attrs["delimiter"],
         value_index_offset=attrs["offset"],
     )
 

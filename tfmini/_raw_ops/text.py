@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import tfmini as tf
 from tfmini._core.tensor import Tensor
@@ -16,27 +16,33 @@ def _vector(x: Tensor) -> Tensor:
     return tf.reshape(x, [-1])
 
 
+def _ragged(x: Tensor | tf.RaggedTensor) -> tf.RaggedTensor:
+    """What splitting a vector gave."""
+    return cast("tf.RaggedTensor", x)
+
+
 @raw_op("StringSplit")
 def _split_at_any(x: Tensor, delimiter: Tensor, skip_empty: bool) -> list[Tensor]:
     if not (marks := static(delimiter, "`delimiter`")):
-        return parts(tf.strings.bytes_split(_vector(x)).to_sparse())
+        return parts(_ragged(tf.strings.bytes_split(_vector(x))).to_sparse())
     for mark in marks[1:]:
         x = tf.strings.regex_replace(x, b"\\x%02x" % mark, marks[:1].replace(b"\\", b"\\\\"))
     words = tf.strings.split(_vector(x), marks[:1])
-    kept = words != "" if skip_empty else tf.ones_like(words, tf.bool) & (x != "")[:, None]
-    return parts(tf.ragged.boolean_mask(words, kept).to_sparse())
+    kept = words != "" if skip_empty else (words == words) & (x != "")[:, None]
+    return parts(_ragged(tf.ragged.boolean_mask(words, kept)).to_sparse())
 
 
 @raw_op("UnicodeDecode", "UnicodeDecodeWithOffsets")
 def _decode(x: Tensor, **attrs: Any) -> list[Tensor]:
     del attrs["Tsplits"]
-    codes, starts = tf.strings.unicode_decode_with_offsets(_vector(x), **attrs)
-    return [codes.row_splits, codes.values, starts.values]
+    codes, starts = map(_ragged, tf.strings.unicode_decode_with_offsets(_vector(x), **attrs))
+    return [codes.row_splits, codes.flat_values, starts.flat_values]
 
 
 @raw_op("UnicodeEncode")
 def _encode(codes: Tensor, splits: Tensor, Tsplits: Any, **attrs: Any) -> Tensor:
-    return tf.strings.unicode_encode(tf.RaggedTensor.from_row_splits(codes, splits), **attrs)
+    rows = tf.RaggedTensor.from_row_splits(codes, splits)
+    return cast(Tensor, tf.strings.unicode_encode(rows, **attrs))
 
 
 @raw_op("StringNGrams")
@@ -50,7 +56,7 @@ def _ngrams(data: Tensor, splits: Tensor, **attrs: Any) -> list[Tensor]:
         width if width > 0 else None,
         attrs["preserve_short_sequences"],
     )
-    return [found.values, found.row_splits]
+    return [_ragged(found).flat_values, _ragged(found).row_splits]
 
 
 def _features(
@@ -126,15 +132,15 @@ raw_ops(
         "StringToNumber": "strings.to_number",
         "AsString": "as_string",
         "StringSplitV2": lambda x, sep, maxsplit: parts(
-            tf.strings.split(_vector(x), sep, maxsplit).to_sparse()
+            _ragged(tf.strings.split(_vector(x), sep, maxsplit)).to_sparse()
         ),
         "StringToHashBucketFast": "strings.to_hash_bucket_fast",
         "StringToHashBucketStrong": "strings.to_hash_bucket_strong",
         "Fingerprint": lambda x, method: tf.bitcast(
             fingerprint(tf.ensure_shape(x, [None])), tf.uint8
         ),
-        "RegexReplace StaticRegexReplace": lambda x, *given, replace_global, **attrs: (
-            tf.strings.regex_replace(x, *given, replace_global=replace_global, **attrs)
+        "RegexReplace StaticRegexReplace": lambda x, *given, **attrs: tf.strings.regex_replace(
+            x, *given, **attrs
         ),
         "RegexFullMatch StaticRegexFullMatch": "strings.regex_full_match",
         "UnicodeDecode": lambda x, **attrs: _decode(x, **attrs)[:2],

@@ -112,7 +112,11 @@ def encode(item: Any) -> dict[str, Any]:
         return {"tensor_spec_value": {"name": item.name or "", **spec}}
     if isinstance(item, tf.SparseTensorSpec | tf.RaggedTensorSpec):
         sparse = isinstance(item, tf.SparseTensorSpec)
-        rest = () if sparse else (item.ragged_rank, item.row_splits_dtype)
+        rest = (
+            (item.ragged_rank, item.row_splits_dtype)
+            if isinstance(item, tf.RaggedTensorSpec)
+            else ()
+        )
         return {
             "type_spec_value": {
                 "type_spec_class": _SPARSE if sparse else _RAGGED,

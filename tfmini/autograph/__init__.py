@@ -1,6 +1,11 @@
 """Python's control flow on tensors, inside tf.function."""
 
-from tfmini._core import missing as _missing
+import typing as _typing
+
+from tfmini import _missing
 from tfmini._graph.autograph.conversion import to_code, to_graph
+
+if _typing.TYPE_CHECKING:
+    from tfmini.autograph import experimental
 
 __getattr__, __dir__ = _missing.namespace(__name__)

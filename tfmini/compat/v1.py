@@ -1,7 +1,9 @@
 """TensorFlow 1's names, and all of tfmini's: `import tfmini.compat.v1 as tf`."""
 
+import typing as _typing
+
 import tfmini as _root
-from tfmini._core import missing as _missing
+from tfmini import _missing
 from tfmini._core.shapes import Dimension
 from tfmini._graph.v1.graph import (
     assign,
@@ -44,9 +46,10 @@ def sparse_concat(axis: int, sp_inputs: object, name: str | None = None) -> obje
     return _root.sparse.concat(axis, sp_inputs, name=name)
 
 
-_find, _own = _missing.namespace(
-    __name__, {"SummaryMetadata": "tensorboard.compat.proto.summary_pb2"}
-)
+if _typing.TYPE_CHECKING:
+    from tensorboard.compat.proto.summary_pb2 import SummaryMetadata
+
+_find, _own = _missing.namespace(__name__)
 
 
 def __dir__() -> list[str]:

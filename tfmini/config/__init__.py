@@ -1,6 +1,8 @@
 """Devices, engines and checks."""
 
-from tfmini._core import missing as _missing
+import typing as _typing
+
+from tfmini import _missing
 from tfmini._core.devices import get_soft_device_placement, set_soft_device_placement
 from tfmini._engine.device_config import (
     LogicalDevice,
@@ -20,6 +22,8 @@ from tfmini._engine.settings import (
     set_runtime_checks,
 )
 
-__getattr__, __dir__ = _missing.namespace(
-    __name__, _missing.homes({"_training.distribution.clusters": "experimental_connect_to_cluster"})
-)
+if _typing.TYPE_CHECKING:
+    from tfmini._training.distribution.clusters import experimental_connect_to_cluster
+    from tfmini.config import experimental
+
+__getattr__, __dir__ = _missing.namespace(__name__)

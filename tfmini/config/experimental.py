@@ -1,6 +1,6 @@
 """Devices, their memory and their precision."""
 
-from tfmini._core import missing as _missing
+from tfmini import _missing
 from tfmini._engine.device_config import (
     LogicalDeviceConfiguration as VirtualDeviceConfiguration,
 )

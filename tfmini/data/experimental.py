@@ -1,6 +1,6 @@
 """Less used parts of tf.data, and older spellings."""
 
-from tfmini._core import missing as _missing
+from tfmini import _missing
 from tfmini._data.csv_datasets import CsvDataset, make_csv_dataset
 from tfmini._data.experimental import (
     Counter,

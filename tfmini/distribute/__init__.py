@@ -1,6 +1,8 @@
 """Data-parallel training, on several devices and several hosts."""
 
-from tfmini._core import missing as _missing
+import typing as _typing
+
+from tfmini import _missing
 from tfmini._training.distribution.clusters import (
     CrossDeviceOps,
     HierarchicalCopyAllReduce,
@@ -26,5 +28,8 @@ from tfmini._training.distribution.strategy import (
     in_cross_replica_context,
 )
 from tfmini._training.distribution.values import DistributedValues
+
+if _typing.TYPE_CHECKING:
+    from tfmini.distribute import cluster_resolver, experimental
 
 __getattr__, __dir__ = _missing.namespace(__name__)

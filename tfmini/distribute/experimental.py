@@ -1,6 +1,6 @@
 """Older spellings of the strategies."""
 
-from tfmini._core import missing as _missing
+from tfmini import _missing
 from tfmini._training.distribution import strategy as _strategy
 from tfmini._training.distribution.strategy import ValueContext
 

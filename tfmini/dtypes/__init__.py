@@ -1,6 +1,8 @@
 """Element types."""
 
-from tfmini._core import missing as _missing
+import typing as _typing
+
+from tfmini import _missing
 from tfmini._core.dtypes import (
     DType,
     as_dtype,
@@ -32,5 +34,8 @@ from tfmini._core.dtypes import (
 from tfmini._ops.array.cast import cast
 from tfmini._ops.math.clip import saturate_cast
 from tfmini._ops.math.complex_numbers import complex
+
+if _typing.TYPE_CHECKING:
+    from tfmini.dtypes import experimental
 
 __getattr__, __dir__ = _missing.namespace(__name__)

@@ -1,6 +1,8 @@
 """Files, records, Examples, CSV and encoded images."""
 
-from tfmini._core import missing as _missing
+import typing as _typing
+
+from tfmini import _missing
 from tfmini._io.base64 import decode_base64, encode_base64
 from tfmini._io.columns import decode_csv
 from tfmini._io.examples import (
@@ -24,5 +26,8 @@ from tfmini._io.ragged_features import RaggedFeature
 from tfmini._io.raw import decode_raw, parse_tensor, serialize_tensor
 from tfmini._io.records import TFRecordOptions, TFRecordWriter
 from tfmini._io.sequence_examples import parse_sequence_example, parse_single_sequence_example
+
+if _typing.TYPE_CHECKING:
+    from tfmini.io import gfile
 
 __getattr__, __dir__ = _missing.namespace(__name__)

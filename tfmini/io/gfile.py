@@ -1,6 +1,6 @@
 """Files and folders on the local file system."""
 
-from tfmini._core import missing as _missing
+from tfmini import _missing
 from tfmini._io.files import glob
 from tfmini._io.gfile import (
     GFile,

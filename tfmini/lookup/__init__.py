@@ -1,11 +1,16 @@
 """Tables from keys to values."""
 
-from tfmini._core import missing as _missing
+import typing as _typing
+
+from tfmini import _missing
 from tfmini._io.vocabulary import TextFileIndex, TextFileInitializer
 from tfmini._ops.lookup.tables import (
     KeyValueTensorInitializer,
     StaticHashTable,
     StaticVocabularyTable,
 )
+
+if _typing.TYPE_CHECKING:
+    from tfmini.lookup import experimental
 
 __getattr__, __dir__ = _missing.namespace(__name__)

@@ -1,6 +1,8 @@
 """Activations, losses, convolutions and pooling."""
 
-from tfmini._core import missing as _missing
+import typing as _typing
+
+from tfmini import _missing
 from tfmini._ops.array.blocks import space_to_batch
 from tfmini._ops.math.clip import l2_normalize
 from tfmini._ops.math.formulas import in_top_k, softsign, zero_fraction
@@ -61,12 +63,9 @@ from tfmini._ops.nn.pooling import (
 from tfmini._ops.nn.sampled import nce_loss, sampled_softmax_loss
 from tfmini._ops.nn.softmax import log_softmax, softmax
 
-__getattr__, __dir__ = _missing.namespace(
-    __name__,
-    _missing.homes(
-        {
-            "_ops.sparse.embeddings": "embedding_lookup_sparse safe_embedding_lookup_sparse",
-            "_training.distribute_loss": "compute_average_loss",
-        }
-    ),
-)
+if _typing.TYPE_CHECKING:
+    from tfmini._ops.sparse.embeddings import embedding_lookup_sparse, safe_embedding_lookup_sparse
+    from tfmini._training.distribute_loss import compute_average_loss
+    from tfmini.nn import experimental
+
+__getattr__, __dir__ = _missing.namespace(__name__)

@@ -1,6 +1,6 @@
 """Dropout without state."""
 
-from tfmini._core import missing as _missing
+from tfmini import _missing
 from tfmini._ops.nn.layers import stateless_dropout
 
 __getattr__, __dir__ = _missing.namespace(__name__)

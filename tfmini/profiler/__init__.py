@@ -1,5 +1,10 @@
 """Profiles for TensorBoard."""
 
-from tfmini._core import missing as _missing
+import typing as _typing
+
+from tfmini import _missing
+
+if _typing.TYPE_CHECKING:
+    from tfmini.profiler import experimental
 
 __getattr__, __dir__ = _missing.namespace(__name__)

@@ -1,6 +1,6 @@
 """Starting and stopping JAX's profiler."""
 
-from tfmini._core import missing as _missing
+from tfmini import _missing
 from tfmini._tensorboard.profiler import Profile, Trace, start, stop
 
 __getattr__, __dir__ = _missing.namespace(__name__)

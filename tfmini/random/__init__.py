@@ -1,6 +1,8 @@
 """Random numbers, by TensorFlow's seeding rules."""
 
-from tfmini._core import missing as _missing
+import typing as _typing
+
+from tfmini import _missing
 from tfmini._ops.random.candidates import log_uniform_candidate_sampler
 from tfmini._ops.random.counts import (
     gamma,
@@ -30,5 +32,8 @@ from tfmini._ops.random.generator import (
     set_global_generator,
 )
 from tfmini._ops.random.state import set_seed
+
+if _typing.TYPE_CHECKING:
+    from tfmini.random import experimental
 
 __getattr__, __dir__ = _missing.namespace(__name__)

@@ -1,6 +1,6 @@
 """A stateless shuffle, and older names of what tf.random has."""
 
-from tfmini._core import missing as _missing
+from tfmini import _missing
 from tfmini._ops.random.distributions import Algorithm, stateless_shuffle
 from tfmini._ops.random.distributions import fold_in as stateless_fold_in
 from tfmini._ops.random.distributions import split as stateless_split

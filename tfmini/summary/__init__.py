@@ -1,6 +1,8 @@
 """Summaries for TensorBoard."""
 
-from tfmini._core import missing as _missing
+import typing as _typing
+
+from tfmini import _missing
 from tfmini._tensorboard.events import (
     SummaryWriter,
     create_file_writer,
@@ -11,5 +13,8 @@ from tfmini._tensorboard.events import (
     write,
 )
 from tfmini._tensorboard.summaries import audio, histogram, image, scalar, text
+
+if _typing.TYPE_CHECKING:
+    from tfmini.summary import experimental
 
 __getattr__, __dir__ = _missing.namespace(__name__)

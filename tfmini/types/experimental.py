@@ -1,6 +1,6 @@
 """What tf.function and get_concrete_function give."""
 
-from tfmini._core import missing as _missing
+from tfmini import _missing
 from tfmini._graph.concrete import ConcreteFunction
 from tfmini._graph.function import Function as GenericFunction
 

@@ -18,7 +18,6 @@ import einops, numpy as np
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 from tensorflow.nn import relu
-from tensorflow.keras.optimizers import Adam
 import tensorflow.compat.v1.train as train
 import beside, tfmini
 

@@ -10,7 +10,7 @@ import pytest
 
 import tfmini as tf
 from docs import make_api
-from tfmini_tests.support import expect_none, raises
+from tfmini_tests.support import ROOT, expect_none, raises
 
 _TEXT = Path(__file__).with_name("names.txt").read_text()
 GROUPS = {name: body.split() for name, body in re.findall(r"\[(\w+)\]([^[]*)", _TEXT)}
@@ -179,3 +179,11 @@ def test_signatures_are_tensorflows(tensorflow):
         ):
             different.append(f"{path}\n    {_parameters(ours)}\n    {expected}")
     expect_none(different)
+
+
+def test_an_editor_completes_the_names_that_load_on_first_use():
+    jedi = pytest.importorskip("jedi")
+    project = jedi.Project(ROOT)
+    for start, name in [("Ragged", "RaggedTensor"), ("data.Dataset.shu", "shuffle")]:
+        script = jedi.Script(f"import tfmini as tf\ntf.{start}", project=project)
+        assert name in [each.name for each in script.complete()]

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 import difflib
+import functools
 import importlib
+import inspect
 import pkgutil
 import re
 import sys
@@ -35,37 +38,44 @@ def _spelling(module: str) -> str:
     return "tf" + module.removeprefix("tfmini")
 
 
-def homes(names: dict[str, str]) -> dict[str, str]:
-    """The `lazy` of a namespace, from the names that each of tfmini's modules holds."""
-    return {name: f"tfmini.{home}" for home, text in names.items() for name in text.split()}
+@functools.cache
+def _homes(module: str) -> dict[str, str]:
+    """The names that a module imports for editors alone, each with the module that holds it."""
+    source = inspect.getsource(sys.modules[module])
+    block = re.search(r"^if _typing.TYPE_CHECKING:\n(( .*)?\n)+", source, re.M)
+    return {
+        alias.name: line.module
+        for line in (ast.walk(ast.parse(block[0])) if block else ())
+        if isinstance(line, ast.ImportFrom) and line.module and line.module != module
+        for alias in line.names
+    }
 
 
 def namespace(
-    module: str, lazy: dict[str, str] | None = None, advice: str = ""
+    module: str, advice: str = ""
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """A public module's `__getattr__` and `__dir__`.
 
-    Submodules, and the names in `lazy`, which gives the module of each, load on first use.
+    Submodules load on first use, and so does what it imports under `if _typing.TYPE_CHECKING:`.
     """
-    lazy = lazy or {}
 
     def names() -> list[str]:
         own = [
             name for name in vars(sys.modules[module]) if name[0] != "_" or name == "__version__"
         ]
-        return sorted({*own, *lazy, *_submodules(module)})
+        return sorted({*own, *_homes(module), *_submodules(module)})
 
     def find(name: str) -> Any:
-        if name in lazy:
-            found = getattr(importlib.import_module(lazy[name]), name)
-            setattr(sys.modules[module], name, found)
-            return found
         if module == "tfmini" and name in _EXTENSION:
             return getattr(importlib.import_module("tfmini._compat.alias"), _EXTENSION[name])
         if name.startswith("_"):
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
         if name in _submodules(module):
             return importlib.import_module(f"{module}.{name}")
+        if name in _homes(module):
+            found = getattr(importlib.import_module(_homes(module)[name]), name)
+            setattr(sys.modules[module], name, found)
+            return found
         path = f"{_spelling(module)}.{name}"
         way_out = next((way for words, way in _LEFT_OUT if re.search(words, path)), advice)
         # Python adds a guess of its own to an error that has a name.
