@@ -317,7 +317,7 @@ def _gate(frame: Frame, program: Program, pairs: Sequence[tuple[Slot, Slot]]) ->
     drops the first ones, unless a check rests on them.
     """
     ok, replaced = checks.passed(frame.status), []
-    writes: dict[int, Any] = {}
+    writes: dict[int | None, Slot] = {}
     for old, new in pairs:
         chain, start = {}, new
         while start.update is not None:
