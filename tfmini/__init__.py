@@ -4,7 +4,7 @@ import typing as _typing
 
 from tfmini import _missing, _wiring
 from tfmini._autodiff.tape import GradientTape, UnconnectedGradients
-from tfmini._core.context import executing_eagerly, init_scope
+from tfmini._core.context import executing_eagerly, get_current_name_scope, init_scope
 from tfmini._core.convert import register_tensor_conversion_function
 from tfmini._core.device_names import DeviceSpec
 from tfmini._core.devices import device
@@ -44,7 +44,7 @@ from tfmini._graph.callbacks import numpy_function, py_function
 from tfmini._graph.control.branches import case, cond, switch_case
 from tfmini._graph.control.loops import while_loop
 from tfmini._graph.control.mapping import foldl, foldr, map_fn, scan
-from tfmini._graph.control.tensor_array import TensorArray
+from tfmini._graph.control.tensor_array import TensorArray, TensorArraySpec
 from tfmini._graph.custom_gradient import custom_gradient, recompute_grad
 from tfmini._graph.function import function
 from tfmini._graph.gradients import gradients
@@ -57,6 +57,7 @@ from tfmini._ops.array.create import (
     convert_to_tensor,
     fill,
     get_static_value,
+    is_symbolic_tensor,
     ones,
     ones_like,
     range,
@@ -72,7 +73,7 @@ from tfmini._ops.array.reorder import reverse, transpose
 from tfmini._ops.array.repeat import repeat
 from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.roll import reverse_sequence, roll
-from tfmini._ops.array.scatter import IndexedSlices
+from tfmini._ops.array.scatter import IndexedSlices, IndexedSlicesSpec
 from tfmini._ops.array.scatter_nd import (
     scatter_nd,
     tensor_scatter_nd_add,

@@ -65,3 +65,13 @@ def init_scope() -> AbstractContextManager[None]:
     True
     """
     return setting(graph=None, tapes=(), left=context.graph or context.left)
+
+
+def get_current_name_scope() -> str:
+    """The names of the enclosing tf.name_scope blocks, with slashes between them.
+
+    >>> with tf.name_scope("outer"), tf.name_scope("inner"):
+    ...     tf.get_current_name_scope()
+    'outer/inner'
+    """
+    return context.scope.removesuffix("/")

@@ -251,3 +251,6 @@ class TensorShape:
 
     def __str__(self) -> str:
         return "<unknown>" if self._sizes is None else str(self._sizes)
+
+
+ShapeLike = TensorShape | Sequence[int | None] | None

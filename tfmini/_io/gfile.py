@@ -290,3 +290,8 @@ def rename(src: Any, dst: Any, overwrite: bool = False) -> None:
     >>> tf.io.gfile.rename("draft", "final")
     """
     _transfer("rename", _rename, src, dst, overwrite)
+
+
+def get_registered_schemes() -> list[str]:
+    """The schemes that a path may have: only those of local files."""
+    return ["", "file"]

@@ -64,6 +64,12 @@ raw_ops(
         SegmentMin SegmentProd UnsortedSegmentSum UnsortedSegmentMax UnsortedSegmentMin
         UnsortedSegmentProd""",
         ),
+        **by_name("math", "Zeta Polygamma"),
+        **by_name(
+            "math.special",
+            """BesselJ0 BesselJ1 BesselK0 BesselK0e BesselK1 BesselK1e BesselY0 BesselY1 Dawsn
+        Expint FresnelCos FresnelSin Spence""",
+        ),
         **by_name("bitwise", "BitwiseAnd BitwiseOr BitwiseXor Invert LeftShift RightShift"),
         **by_name("linalg", "Cholesky Cross Qr Lu"),
         "Add AddV2": "add",

@@ -10,6 +10,7 @@ from tfmini._core.dtypes import DType
 from tfmini._core.errors import UnimplementedError
 from tfmini._core.tensor import Tensor
 from tfmini._ops.random import bits, distributions, state
+from tfmini._ops.random.bounded import INDEX_SHUFFLE
 from tfmini._raw_ops.table import raw_op, raw_ops, static
 
 _THREEFRY, _SCRAMBLER = 2, 0x02461E293EC8F720
@@ -93,6 +94,7 @@ raw_ops(
             if x.shape.rank == 0
             else tf.gather(x, bits.PERMUTATION(_key(*key), shape=tf.shape(x)[0]))
         ),
+        "StatelessParameterizedTruncatedNormal": "random.stateless_parameterized_truncated_normal",
         "StatelessMultinomial": "random.stateless_categorical",
         "StatelessRandomUniform": "random.stateless_uniform",
         "StatelessRandomNormal": "random.stateless_normal",
@@ -101,3 +103,8 @@ raw_ops(
         "StatelessRandomBinomial": "random.stateless_binomial dtype=output_dtype",
     }
 )
+
+
+@raw_op("RandomIndexShuffle")
+def _index_shuffle(index: Tensor, seed: Tensor, max_index: Tensor) -> Tensor:
+    return INDEX_SHUFFLE(index, max_index, *tf.unstack(tf.cast(seed, tf.int64), 3, -1))

@@ -6,6 +6,7 @@ from tfmini._io.gfile import (
     GFile,
     copy,
     exists,
+    get_registered_schemes,
     isdir,
     join,
     listdir,

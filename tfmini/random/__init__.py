@@ -34,6 +34,7 @@ from tfmini._ops.random.generator import (
 from tfmini._ops.random.state import set_seed
 
 if _typing.TYPE_CHECKING:
+    from tfmini._ops.random.bounded import stateless_parameterized_truncated_normal
     from tfmini.random import experimental
 
 __getattr__, __dir__ = _missing.namespace(__name__)

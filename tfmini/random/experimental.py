@@ -1,5 +1,7 @@
 """A stateless shuffle, and older names of what tf.random has."""
 
+import typing as _typing
+
 from tfmini import _missing
 from tfmini._ops.random.distributions import Algorithm, stateless_shuffle
 from tfmini._ops.random.distributions import fold_in as stateless_fold_in
@@ -10,5 +12,8 @@ from tfmini._ops.random.generator import (
     get_global_generator,
     set_global_generator,
 )
+
+if _typing.TYPE_CHECKING:
+    from tfmini._ops.random.bounded import index_shuffle
 
 __getattr__, __dir__ = _missing.namespace(__name__)

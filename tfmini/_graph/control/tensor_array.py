@@ -17,8 +17,9 @@ from tfmini._core.errors import ArgumentError, InvalidArgumentError, OutOfRangeE
 from tfmini._core.indices import as_index, static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.rows import Rows
-from tfmini._core.shapes import TensorShape
+from tfmini._core.shapes import ShapeLike, TensorShape
 from tfmini._core.sizes import Shape, is_known, show, unknown
+from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._graph.control.lists import (
@@ -200,6 +201,10 @@ class TensorArray(Composite):
 
     def _signature(self) -> Hashable:
         return self._dtype, self._element, self._dynamic, self._uniform, self._static_size
+
+    @property
+    def _type_spec(self) -> TensorArraySpec:
+        return TensorArraySpec(self._element, self._dtype, self._dynamic, self._uniform)
 
     def _loop_invariants(self) -> list[TensorShape]:
         return [TensorShape([None] if self._as_data()._is_list else None)]
@@ -447,3 +452,22 @@ _EMPTY_LIST = Op(
     indices=("size",),
     id="empty_list",
 )
+
+
+class TensorArraySpec(TypeSpec):
+    """The type of a TensorArray."""
+
+    def __init__(
+        self,
+        element_shape: ShapeLike = None,
+        dtype: DType = dtypes.float32,
+        dynamic_size: bool = False,
+        infer_shape: bool = True,
+    ) -> None:
+        self._element, self._dtype = TensorShape(element_shape), as_dtype(dtype)
+        self._dynamic, self._uniform = dynamic_size, infer_shape
+
+    def _template(self) -> TensorArray:
+        made = object.__new__(TensorArray)
+        vars(made).update(vars(self), _size=None, _clears=True, _cleared=set())
+        return made._with_components([TensorSpec([None], dtypes.variant)])

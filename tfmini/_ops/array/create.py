@@ -327,3 +327,12 @@ def range(
     with np.errstate(all="ignore"):
         count = _steps_kernel(np, *values)
     return RANGE(start, delta, count=count)
+
+
+def is_symbolic_tensor(tensor: object) -> bool:
+    """Whether this is a tensor of a graph, which has no value yet.
+
+    >>> tf.is_symbolic_tensor(tf.ones([])), bool(tf.function(tf.is_symbolic_tensor)(tf.ones([])))
+    (False, True)
+    """
+    return isinstance(tensor, Tensor) and not isinstance(tensor._value, Concrete)

@@ -23,12 +23,16 @@ from tfmini._core.dtypes import (
     STRING,
     DType,
     DTypeSet,
+    as_dtype,
+    float32,
+    int64,
 )
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.rows import Rows
-from tfmini._core.shapes import TensorShape
+from tfmini._core.shapes import ShapeLike, TensorShape
 from tfmini._core.sizes import Shape, is_known, show, unknown
+from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
@@ -297,11 +301,40 @@ class IndexedSlices(Composite):
         made.values, made.indices, made.dense_shape = components
         return made
 
+    @property
+    def _type_spec(self) -> IndexedSlicesSpec:
+        shape = self.shape.merge_with(TensorShape([None]) + self.values.shape[1:])
+        sizes = None if self.dense_shape is None else self.dense_shape.dtype
+        return IndexedSlicesSpec(shape, self.dtype, self.indices.dtype, sizes, self.indices.shape)
+
     def __repr__(self) -> str:
         return (
             f"IndexedSlices(indices={self.indices}, values={self.values}, "
             f"dense_shape={self.dense_shape})"
         )
+
+
+class IndexedSlicesSpec(TypeSpec):
+    """The type of IndexedSlices. Without `dense_shape_dtype`, they have no `dense_shape`."""
+
+    def __init__(
+        self,
+        shape: ShapeLike = None,
+        dtype: DType = float32,
+        indices_dtype: DType = int64,
+        dense_shape_dtype: DType | None = None,
+        indices_shape: ShapeLike = None,
+    ) -> None:
+        self._shape, self._dtype = TensorShape(shape), as_dtype(dtype)
+        self._indices_dtype = as_dtype(indices_dtype)
+        self._sizes_dtype = None if dense_shape_dtype is None else as_dtype(dense_shape_dtype)
+        self._indices_shape = TensorShape(indices_shape).with_rank(1)
+
+    def _template(self) -> IndexedSlices:
+        values = TensorSpec(self._indices_shape + self._shape[1:], self._dtype)
+        indices = TensorSpec(self._indices_shape, self._indices_dtype)
+        sizes = self._sizes_dtype and TensorSpec([self._shape.rank], self._sizes_dtype)
+        return object.__new__(IndexedSlices)._with_components([values, indices, sizes])
 
 
 @dispatch_for(cast, IndexedSlices)

@@ -34,21 +34,21 @@ _NDTRI = smooth(
 )
 
 
-def _over_x(y: Tensor, x: Tensor) -> Tensor:
+def over_x(y: Tensor, x: Tensor) -> Tensor:
     """y / x for a Bessel function of order 1, which at 0 is a half."""
     return select(x == 0, 0.5, y / select(x == 0, 1, x))
 
 
 _BESSEL_I0: Op = smooth("bessel_i0", lambda g, _, x: g * _BESSEL_I1(x), from_scipy("i0"), FLOAT)
 _BESSEL_I1: Op = smooth(
-    "bessel_i1", lambda g, y, x: g * (_BESSEL_I0(x) - _over_x(y, x)), from_scipy("i1"), FLOAT
+    "bessel_i1", lambda g, y, x: g * (_BESSEL_I0(x) - over_x(y, x)), from_scipy("i1"), FLOAT
 )
 _BESSEL_I0E: Op = smooth(
     "bessel_i0e", lambda g, y, x: g * (_BESSEL_I1E(x) - sign(x) * y), from_scipy("i0e"), FLOAT
 )
 _BESSEL_I1E: Op = smooth(
     "bessel_i1e",
-    lambda g, y, x: g * (_BESSEL_I0E(x) - sign(x) * y - _over_x(y, x)),
+    lambda g, y, x: g * (_BESSEL_I0E(x) - sign(x) * y - over_x(y, x)),
     from_scipy("i1e"),
     FLOAT,
 )

@@ -285,6 +285,8 @@ export(
         "round": lambda x: raw.Round(x) if x.dtype.is_floating else x,
         "divide_no_nan": "DivNoNan",
         "multiply_no_nan": "MulNoNan",
+        **alike("Zeta Dawsn Expint FresnelCos FresnelSin Spence BesselJ0 BesselJ1 BesselY0"),
+        **alike("BesselY1 BesselK0 BesselK0e BesselK1 BesselK1e"),
         "nextafter": "NextAfter",
         "igamma_gradient": "IgammaGradA",
         "betainc": lambda *xs: raw.Betainc(*[tf.broadcast_to(x, sizes(sum(xs))) for x in xs]),

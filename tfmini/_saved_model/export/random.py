@@ -120,3 +120,12 @@ export(
         ),
     }
 )
+
+
+@exports("index_shuffle")
+def _index_shuffle(index: Tensor, last: Tensor, *words: Tensor) -> Tensor:
+    shape = tf.shape(tf.cast(index, tf.int64) + tf.cast(last, tf.int64) + words[-1])
+    index, last, *seed = (
+        tf.reshape(tf.broadcast_to(x, shape), [-1]) for x in (index, last, *words)
+    )
+    return tf.reshape(raw.RandomIndexShuffle(index, tf.stack(seed, 1), last), shape)

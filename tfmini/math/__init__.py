@@ -1,5 +1,7 @@
 """Arithmetic, comparisons and reductions."""
 
+import typing as _typing
+
 from tfmini import _missing
 from tfmini._ops.math.arithmetic import (
     add,
@@ -121,5 +123,9 @@ from tfmini._ops.math.trigonometry import (
     tanh,
 )
 from tfmini._ops.nn.softmax import log_softmax, softmax
+
+if _typing.TYPE_CHECKING:
+    from tfmini._ops.math.higher import erfcinv, polygamma, zeta
+    from tfmini.math import special
 
 __getattr__, __dir__ = _missing.namespace(__name__)
