@@ -73,7 +73,8 @@ def _batches(
         return in_order(run, lookup or join, iter(step, None), threads)
 
     count = source.count
-    return Stage(count if count < 0 else count // size if drop else -(-count // size), items)
+    count = count if count < 0 else count // size if drop else -(-count // size)
+    return Stage(count, items, threaded=bool(threads))
 
 
 def batch(source: Stage, size: int, drop: bool, calls: int | None, spec: Any) -> Stage:

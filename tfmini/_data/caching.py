@@ -24,7 +24,8 @@ from tfmini._core.errors import ArgumentError, FailedPreconditionError
 from tfmini._data import elements
 from tfmini._data.elements import Row
 from tfmini._data.replay import Replay
-from tfmini._data.stages import Passes, Run, Stage, flattened
+from tfmini._data.orders import Passes
+from tfmini._data.stages import Run, Stage, flattened
 from tfmini._io.files import accessing, as_path
 from tfmini._io.records import TFRecordWriter, read_records
 
@@ -175,9 +176,7 @@ class Cache:
         if known and known.starts:
             return known
         starts = [
-            (run.visit(each)[0], run.number(each))
-            if isinstance(each, Passes)
-            else each._wanted(run)
+            run.begin(each) if isinstance(each, Passes) else each._wanted(run)
             for each in self.choices
         ]
         return Origin(run.key, tuple(starts), whole=False)
@@ -192,7 +191,7 @@ class Cache:
             )
         replay = Replay(is_behind=True) if origin.whole else run.replay
         inner = replace(run, key=origin.key, visits=weakref.WeakKeyDictionary(), replay=replay)
-        inner.found = weakref.WeakKeyDictionary()
+        inner.found, inner.streams = weakref.WeakKeyDictionary(), {}
         for each, start in zip(self.choices, origin.starts):
             if isinstance(each, Passes) and not isinstance(start, Origin):
                 inner.resume(each, *start)

@@ -6,18 +6,21 @@ import bisect
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfmini._core.errors import FailedPreconditionError, InvalidArgumentError
+from tfmini._data import old_orders, orders
 from tfmini._data.elements import Row
-from tfmini._data.stages import INFINITE, UNKNOWN, Passes, Run, Stage, at_least
+from tfmini._data.orders import Passes, is_old
+from tfmini._data.stages import INFINITE, MOST, UNKNOWN, Run, Stage, at_least, flattened
 from tfmini._data.traced import Function
+from tfmini._ops.random.state import Seeds, paired
 
 
 def _apart(sources: tuple[Stage, ...], run: Run) -> list[Iterator[Row]]:
-    return [source.rows(run.fork(branch)) for branch, source in enumerate(sources, 1)]
+    return [source.rows(run.branch(branch)) for branch, source in enumerate(sources, 1)]
 
 
 def chosen(choices: Stage, stop_on_empty: bool, *sources: Stage) -> Stage:
@@ -49,23 +52,38 @@ def _mixed_count(choices: Stage, *sources: Stage) -> int:
 
 
 def sampled(
-    weights: Stage, seed: int | None, stop_on_empty: bool, again: bool, *sources: Stage
+    weights: Stage,
+    are_fixed: bool,
+    seed: int | None,
+    implied: Seeds,
+    stop_on_empty: bool,
+    again: bool,
+    *sources: Stage,
 ) -> Stage:
-    """`weights` has a vector for each draw. A dataset that has ended is drawn no more."""
-    passes = Passes.seeded(seed)
+    """`weights` has a vector for each draw. One that falls on an ended dataset is lost."""
+    passes = Passes.of_stage(seed, implied)
 
     def items(run: Run) -> Iterator[Row]:
-        draw = passes.draws(run, again).random
+        start = run.begin(passes, again)
         given, inputs = weights.rows(run.fork(0)), _apart(sources, run)
-        alive = [1.0] * len(inputs)
+        if is_old(start[0]):
+            return old_orders.sampled(*start, given, inputs, stop_on_empty)
+        draws, alive = orders.fractions(orders.words(*start)), set(range(len(inputs)))
+        ends: list[float] = []
 
         def step() -> Row | None:
-            shares = _shares(next(given)[0], len(inputs))
-            while (ends := [*itertools.accumulate(map(float.__mul__, shares, alive))])[-1]:
-                choice = bisect.bisect_right(ends, draw() * ends[-1])
+            nonlocal ends, alive
+            while alive:
+                if not (are_fixed and ends):
+                    ends = _ends(shares := _checked(next(given)[0], len(inputs)))
+                    alive = set(np.flatnonzero(shares).tolist()) if are_fixed else alive
+                # However light the last dataset is, the draws would come to it.
+                is_last = are_fixed and len(alive) == 1
+                choice = min(alive) if is_last else bisect.bisect(ends, next(draws) * ends[-1])
                 if (row := next(inputs[choice], None)) is not None or stop_on_empty:
                     return row
-                alive[choice] = 0.0
+                alive.discard(choice)
+                run.check()
             return None
 
         return iter(step, None)
@@ -73,56 +91,108 @@ def sampled(
     return Stage(_mixed_count(weights, *sources), items, passes=passes)
 
 
-def _shares(weights: np.ndarray, count: int) -> list[float]:
+def _checked(weights: np.ndarray, count: int) -> np.ndarray:
     shares = weights.tolist()
     if weights.shape != (count,) or not 0 < sum(shares) < math.inf or min(shares) < 0:
         raise InvalidArgumentError(
             f"sample_from_datasets: `weights` is {shares}, but must have a finite number for each "
             f"of the {count} datasets: none below 0, and some above."
         )
-    return shares
+    return weights
 
 
-def random_numbers(seed: int | None, again: bool) -> Stage:
-    passes = Passes.seeded(seed)
+def _ends(shares: np.ndarray) -> list[float]:
+    """Running sums, rounded as by TensorFlow, which goes through logarithms."""
+    with np.errstate(divide="ignore"):
+        logs = np.log(shares).astype(float)
+    return np.exp(logs - logs.max()).cumsum().tolist()
+
+
+def random_numbers(seed: int | None, implied: Seeds, again: bool) -> Stage:
+    passes = Passes.of_stage(seed, implied)
 
     def items(run: Run) -> Iterator[int]:
-        return map(passes.draws(run, again).getrandbits, itertools.repeat(32))
+        start = run.begin(passes, again)
+        return (old_orders if is_old(start[0]) else orders).words(*start)
 
     return Stage(INFINITE, items, lambda numbers: [np.array(numbers, np.int64)], passes=passes)
 
 
-def resampled(source: Stage, class_of: Function, arrays: Row, seed: int | None) -> Stage:
-    """Keeps each element with the chance that brings its class to its share of the target."""
-    target, *initial = (array.astype(float) for array in arrays)
-    for name, shares in zip(("target_dist", "initial_dist"), (target, *initial)):
-        if shares.shape != (target.size,) or not shares.sum() > 0 or shares.min() < 0:
+class Mixture(NamedTuple):
+    untested: float  # the share of elements that pass as they come
+    chances: np.ndarray  # for the rest, each class's to be kept
+
+
+def mixture(target: np.ndarray, initial: np.ndarray) -> Mixture:
+    with np.errstate(all="ignore"):
+        lack = target.astype("f") / (initial.astype("f") + np.finfo("f").tiny)
+        return Mixture(float(lack.min()), (lack - lack.min()) / (lack.max() - lack.min()))
+
+
+def _estimated(target: np.ndarray, labelled: Iterator[Row]) -> Iterator[Mixture]:
+    """For each element, the mixture for the classes seen up to the end of its group of 32."""
+    seen = np.full(len(target), 10)  # so that none starts at 0
+
+    def group() -> Iterator[Mixture] | None:
+        labels = [row[0] for row in itertools.islice(labelled, 32)]
+        seen[:] += np.bincount(np.array(labels, int), minlength=len(seen))
+        return itertools.repeat(mixture(target, seen / seen.sum()), 32) if labels else None
+
+    return flattened(iter(group, None))
+
+
+def resampled(
+    source: Stage, class_of: Function, shares: Row, seed: int | None, implied: Seeds
+) -> Stage:
+    """Mixes two passes as TensorFlow does: one whole, and one without its surplus of each class."""
+    target, *initial = shares
+    for name, each in zip(("target_dist", "initial_dist"), shares):
+        if each.shape != (target.size,) or not each.sum() > 0 or each.min() < 0:
             raise InvalidArgumentError(
-                f"rejection_resample: `{name}` is {shares.tolist()}, but must have a share for "
+                f"rejection_resample: `{name}` is {each.tolist()}, but must have a share for "
                 "each class: none below 0, and some above."
             )
-    passes = Passes.seeded(seed)
+    passes, seeds = Passes.of_stage(seed, implied), paired(implied[0], 0, seed)
+    known = mixture(target, *initial) if initial else None
+
+    def labelled(run: Run, branch: int) -> Iterator[Row]:
+        call = class_of.for_pass(run)
+
+        def with_label(numbered: tuple[int, Row]) -> Row:
+            (label,) = call(numbered)
+            if label.ndim or not 0 <= label < len(target):
+                raise InvalidArgumentError(
+                    f"rejection_resample: `class_func` gave {label.tolist()}, but must give "
+                    f"one class from 0 to {len(target) - 1}."
+                )
+            return [label, *numbered[1]]
+
+        return map(with_label, enumerate(source.rows(run.branch(branch))))
+
+    def mixtures(run: Run, branch: int) -> Iterator[Mixture]:
+        return itertools.repeat(known) if known else _estimated(target, labelled(run, branch))
 
     def items(run: Run) -> Iterator[Row]:
-        draw = passes.draws(run, True).random
-        call, given = class_of.for_pass(run), enumerate(source.rows(run.fork(0)))
-        seen = initial[0] if initial else np.full(len(target), 10.0)  # so that none starts at 0
+        name, number = run.begin(passes)
+        if is_old(name):
+            return old_orders.resampled(name, number, labelled(run, 0), shares)
+        if known and known.untested >= 1:
+            return labelled(run, 0)
+        tests = orders.uniforms(*(seeds or (run.key % MOST, number)))
+        if seeds and run.streams is not None:
+            tests = run.streams.setdefault(passes, tests)
 
-        def step() -> Row | None:
-            for numbered in given:
-                (label,) = call(numbered)
-                if label.ndim or not 0 <= label < len(target):
-                    raise InvalidArgumentError(
-                        f"rejection_resample: `class_func` gave {label.tolist()}, but must give "
-                        f"one class from 0 to {len(target) - 1}."
-                    )
-                seen[label] += not initial
-                lack = target / np.where(seen > 0, seen, np.inf)
-                if draw() * lack.max() < lack[label]:
-                    return [label, *numbered[1]]
-            return None
+        def tested() -> Iterator[Row]:
+            each = mixtures(run, 2)
+            mixtures(run, 3)  # TensorFlow's pass for a warning, which costs a shuffle an order
+            rows = labelled(run, 4)
+            return filter(lambda row: next(tests) < next(each).chances[row[0]], rows)
 
-        return iter(step, None)
+        if known and known.untested == 0:
+            return tested()
+        mixed, inputs = mixtures(run, 0), (labelled(run, 1), tested())
+        draws = orders.fractions(orders.words(name, None))
+        return iter(lambda: next(inputs[next(draws) >= next(mixed).untested]), None)
 
     return Stage(UNKNOWN, items, passes=passes)
 

@@ -26,6 +26,7 @@ from tfmini._data import (
     elements,
     grouping,
     mapping,
+    orders,
     slicing,
     sources,
     stages,
@@ -35,8 +36,9 @@ from tfmini._data.elements import DatasetSpec, Handle
 from tfmini._data.iterators import Iterator, NumpyIterator
 from tfmini._data.options import Options
 from tfmini._data.stages import Stage
-from tfmini._data.traced import HANDLE, Traced, array_of, brought_in, integers, on_host, scalar
+from tfmini._data.traced import HANDLE, Traced, array_of, brought_in, integers, on_host, scalar, seeds
 from tfmini._graph.control.tensor_array import TensorArray
+from tfmini._ops.array.create import get_static_value
 
 
 def from_handle(handle: Any, spec: Any, options: Options | None = None) -> Dataset:
@@ -179,8 +181,8 @@ class Dataset(Handle, Trackable):
     def random(
         seed: Any = None, rerandomize_each_iteration: bool | None = None, name: str | None = None
     ) -> Dataset:
-        """Endless random int64 numbers below 2**32, which are not TensorFlow's."""
-        given = scalar(seed, "random", "seed"), bool(rerandomize_each_iteration)
+        """Endless random int64 numbers below 2**32."""
+        given = *seeds(seed, "random"), bool(rerandomize_each_iteration)
         return build("random", TensorSpec([], int64), choosing.random_numbers, *given)
 
     @staticmethod
@@ -206,16 +208,21 @@ class Dataset(Handle, Trackable):
         """Each element from a dataset drawn by `weights`, a vector or a dataset of vectors."""
         op = "sample_from_datasets"
         parts, spec = _several(datasets, op)
-        if not isinstance(weights, Dataset):
-            weights = [1.0] * len(parts) if weights is None else weights
-            weights = Dataset.from_tensors(as_tensor(weights, op=op, argument="weights")).repeat()
+        are_fixed, draws = not isinstance(weights, Dataset), True
+        if are_fixed:
+            listed = [1.0] * len(parts) if weights is None else weights
+            vector = as_tensor(listed, op=op, argument="weights")
+            known = None if isinstance(listed, Tensor) else get_static_value(vector)
+            draws = (len(parts) if known is None else np.count_nonzero(known)) > 1
+            weights = Dataset.from_tensors(vector).repeat()
         shares = weights._spec
         if elements.as_dense(shares) is None or not shares.shape.is_compatible_with([len(parts)]):
             raise ArgumentError(f"{op}: `weights` has {shares}, but needs one for each dataset.")
         if not shares.dtype.is_floating:
             raise ArgumentError(f"{op}: `weights` are {shares.dtype.name}, but must be floats.")
         flags = bool(stop_on_empty_dataset), bool(rerandomize_each_iteration)
-        return build(op, spec, choosing.sampled, weights, scalar(seed, op, "seed"), *flags, *parts)
+        given = weights, are_fixed, *seeds(seed, op, draws), *flags
+        return build(op, spec, choosing.sampled, *given, *parts)
 
     @staticmethod
     def zip(*args: Any, datasets: Any = None, name: str | None = None) -> Dataset:
@@ -234,7 +241,8 @@ class Dataset(Handle, Trackable):
         """The paths that match one or more glob patterns: shuffled, or if not then sorted."""
         op = "list_files"
         patterns = [sources.as_paths(file_pattern, op, "file_pattern")]
-        order = _flag(shuffle, op, "shuffle"), scalar(seed, op, "seed")
+        shuffle = _flag(shuffle, op, "shuffle")
+        order = shuffle, *seeds(seed, op, shuffle is not False)
         return build(op, TensorSpec([], dtypes.string), sources.matching, patterns, *order)
 
     def map(
@@ -302,8 +310,11 @@ class Dataset(Handle, Trackable):
         class_of = _integer_valued(op, "class_func", class_func, self._spec)
         given = {"target_dist": target_dist, "initial_dist": initial_dist}
         shares = [as_tensor(x, op=op, argument=key) for key, x in given.items() if x is not None]
-        spec, seed = (class_of.result, self._spec), scalar(seed, op, "seed")
-        return build(op, spec, choosing.resampled, self, class_of, shares, seed)
+        known = [each for each in map(get_static_value, shares) if each is not None]
+        is_known = len(known) == 2 and known[0].shape == known[1].shape and known[0].size
+        mixes = not is_known or choosing.mixture(*known).untested not in (0, 1)
+        spec = class_of.result, self._spec
+        return build(op, spec, choosing.resampled, self, class_of, shares, *seeds(seed, op, mixes))
 
     def group_by_window(
         self,
@@ -499,12 +510,11 @@ class Dataset(Handle, Trackable):
         reshuffle_each_iteration: Any = True,
         name: str | None = None,
     ) -> Dataset:
-        """Draw each element at random from the next `buffer_size`, not in TensorFlow's order."""
+        """Draw each element at random from the next `buffer_size`."""
         op = "shuffle"
-        (size,), seed = integers(op, buffer_size=buffer_size), scalar(seed, op, "seed")
-        again = reshuffle_each_iteration
+        (size,), again = integers(op, buffer_size=buffer_size), reshuffle_each_iteration
         again = again is None or _flag(again, op, "reshuffle_each_iteration")
-        return build(op, self._spec, stages.shuffle, self, size, seed, again)
+        return build(op, self._spec, stages.shuffle, self, size, *seeds(seed, op), again)
 
     def _then(self, op: str, stage: Callable[..., Stage], **arguments: Any) -> Dataset:
         return build(op, self._spec, stage, self, *integers(op, **arguments))
@@ -631,7 +641,7 @@ class Dataset(Handle, Trackable):
     def _with_components(self, components: Sequence[Any]) -> Any:
         return from_handle(components[0], self._spec, self._options)
 
-    def _random_stages(self) -> list[stages.Passes]:
+    def _random_stages(self) -> list[orders.Passes]:
         return array_of(self._handle).item().all_passes()
 
     def _serialize_to_tensors(self) -> dict[str, Tensor]:
@@ -655,6 +665,10 @@ class Dataset(Handle, Trackable):
             )
         for passes, state in zip(own, saved):
             passes.seek(*state)
+        are_old = all(orders.is_old(seed) for seed, _ in saved)
+        for each in array_of(self._handle).item().choices():
+            if isinstance(each, orders.Passes) and each not in own:
+                each.adopt(are_old)
 
     def _repr_html_(self) -> str | None:
         return hooks.html(self)

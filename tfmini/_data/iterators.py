@@ -27,6 +27,7 @@ from tfmini._data import elements
 from tfmini._data.caching import Cache, Origin
 from tfmini._data.elements import Handle, HandleSpec, Row
 from tfmini._data.optional import Optional, holding
+from tfmini._data.orders import Passes, is_old
 from tfmini._data.replay import Replay
 from tfmini._data.stages import Run, Stage, flattened
 from tfmini._data.threads import Placed, in_pipeline
@@ -49,12 +50,17 @@ class Cursor:
     def _caches(self) -> list[Cache]:
         return [each for each in self._stage.choices() if isinstance(each, Cache)]
 
+    def _passes(self) -> list[Passes]:
+        return [each for each in self._stage.choices() if isinstance(each, Passes)]
+
     def tell(self) -> bytes:
         """How far this pass has come, and its random choices."""
         run = self._run
         found = {at: run.found[each] for at, each in enumerate(self._caches()) if each in run.found}
         calls, initial = run.replay.tell()
-        more = {"found": found if run.knows_origins else None, "calls": calls, "initial": initial}
+        more: dict[str, object] = {"found": found if run.knows_origins else None}
+        more |= {"calls": calls, "initial": initial}
+        more["planned"] = [run.planned.setdefault(each, each.tell()) for each in self._passes()]
         position = [self._taken, run.key, run.starts.copy(), more]
         return json.dumps(position[:3] if self._counts_ends else position).encode()
 
@@ -67,6 +73,8 @@ class Cursor:
             calls = {place: int(count) for place, count in more["calls"].items()}
             run, taken = Run(int(key), starts=starts), int(taken)
             run.replay = Replay(calls, dict(more["initial"]), is_behind=taken > 0)
+            planned = [(str(seed), int(n)) for seed, n in more.get("planned", ())]
+            run.planned = dict(zip(self._passes(), planned))
             run.knows_origins = more["found"] is not None
             for at, cache in enumerate(self._caches()):
                 if (found := (more["found"] or {}).get(str(at), False)) is not False:
@@ -78,6 +86,8 @@ class Cursor:
         with self._lock:
             self._run.cancel()
             self._run.replay.wait()
+            for each in self._passes():  # other datasets may share them, as a split's parts do
+                each.adopt(is_old(run.planned[each][0]) if each in run.planned else "planned" not in more)
             # Nothing runs before `next`, as the checkpoint's variables are not restored yet.
             self._rows = flattened(map(self._stage.rows, [run]))
             self._run, self._taken, self._behind = run, taken, taken

@@ -33,12 +33,13 @@ def mapped(source: Stage, function: Function, calls: int | None = None) -> Stage
     threads = thread_count(calls, "map")
 
     def items(run: Run) -> Iterator[Row]:
-        call, given = function.for_pass(run), enumerate(source.rows(run.fork(0)))
+        call = function.for_pass(run.apart() if threads and calls != 1 else run)
+        given = enumerate(source.rows(run.fork(0)))
         if calls == AUTOTUNE and not function.calls_out:
             return autotuned(run, call, given)
         return in_order(run, call, given, threads)
 
-    return Stage(source.count, items)
+    return Stage(source.count, items, threaded=bool(threads))
 
 
 def filtered(source: Stage, predicate: Function, op: str) -> Stage:
@@ -81,9 +82,12 @@ def scanned(source: Stage, initial: Row, function: Function) -> Stage:
     return Stage(source.count, items)
 
 
-def _opened(datasets: Stage, run: Run) -> Iterator[Iterator[Row]]:
+def _opened(
+    datasets: Stage, run: Run, together: bool = False, threads: int = 0
+) -> Iterator[Iterator[Row]]:
     def opened(row: Row, branch: int) -> Iterator[Row]:
-        return row[0].item().rows(run.fork(branch))
+        inner, own = row[0].item(), run.fork(branch)
+        return inner.rows(own.apart() if threads or (together and inner.threaded) else own)
 
     return map(opened, datasets.rows(run.fork(0)), itertools.count(1))
 
@@ -102,13 +106,14 @@ def interleaved(datasets: Stage, cycle: int | None, block: int | None, calls: in
     at_least(1, block, "interleave", "block_length")
 
     def items(run: Run) -> Iterator[Row]:
-        inners = _opened(datasets, run)
+        inners = _opened(datasets, run, cycle > 1, threads)
         if threads:
             inners = Ahead(run, inners, min(cycle, threads), 1, _reader(run, threads, 2 * block))
         return _cycle(inners, cycle, block)
 
     # TensorFlow calls only its parallel form infinite.
-    return Stage(INFINITE if threads and datasets.count == INFINITE else UNKNOWN, items)
+    count = INFINITE if threads and datasets.count == INFINITE else UNKNOWN
+    return Stage(count, items, threaded=bool(threads))
 
 
 def _reader(run: Run, threads: int, depth: int) -> Callable[[Iterator[Row]], Iterator[Row]]:

@@ -24,6 +24,7 @@ from tfmini._data.threads import thread_count
 from tfmini._data.traced import array_of
 from tfmini._io.files import glob
 from tfmini._io.streams import as_compression
+from tfmini._ops.random.state import Seeds
 
 
 def counting(start: int, stop: int, step: int, dtype: DType) -> Stage:
@@ -128,7 +129,7 @@ def named(names: Row) -> Stage:
     return stages.listed([[np.array(name, object)] for name in names[0].flat])
 
 
-def matching(patterns: Row, shuffle: bool | None, seed: int | None) -> Stage:
+def matching(patterns: Row, shuffle: bool | None, seed: int | None, implied: Seeds) -> Stage:
     found = np.array(sorted(map(os.fsencode, glob(patterns[0].ravel()))), object)
     if not found.size:
         raise InvalidArgumentError(
@@ -136,7 +137,7 @@ def matching(patterns: Row, shuffle: bool | None, seed: int | None) -> Stage:
             f"path starts from {os.getcwd()}."
         )
     files = named([found])
-    return files if shuffle is False else stages.shuffle(files, files.count, seed, True)
+    return files if shuffle is False else stages.shuffle(files, files.count, seed, implied, True)
 
 
 def contents(

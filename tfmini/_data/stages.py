@@ -11,18 +11,19 @@ import contextlib
 import itertools
 import logging
 import operator
-import random
 import weakref
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tfmini._core.errors import ArgumentError, CancelledError, InvalidArgumentError, OpError
+from tfmini._data import old_orders, orders
 from tfmini._data.elements import Row, places
+from tfmini._data.orders import Passes, births, is_old
 from tfmini._data.replay import Replay
-from tfmini._ops.random import state as random_state
+from tfmini._ops.random.state import Seeds
 
 if TYPE_CHECKING:
     from tfmini._data.caching import Cache, Origin
@@ -31,40 +32,16 @@ AUTOTUNE = -1
 INFINITE = INFINITE_CARDINALITY = -1
 UNKNOWN = UNKNOWN_CARDINALITY = -2
 MOST = 2**63 - 1  # that an int64 counts
-_births = itertools.count()
 
 
-class Passes:
-    """Numbers the iterators over one stage. With `restarts`, tf.random.set_seed starts it over."""
+@dataclass(slots=True)
+class _Visit:
+    """The passes of one iterator over a stage that draws."""
 
-    def __init__(self, restarts: bool = False, seed: str = "", is_given: bool = False) -> None:
-        self.seed, self.is_given, self.born = seed, is_given, next(_births)
-        self.restarts, self.seeding = restarts, random_state.last_seeding
-        self.numbers = itertools.count()
-
-    @classmethod
-    def seeded(cls, seed: int | None) -> Passes:
-        """For a stage that draws: by its own seed, or else by tf.random's stream."""
-        key = random_state.next_key() if seed is None else (random_state.last_seeding.seed, seed)
-        return cls(seed=str(key), is_given=seed is not None)
-
-    def draws(self, run: Run, anew: bool) -> random.Random:
-        """The random numbers of one pass, which with `anew` are not those of the last."""
-        epoch = run.number(self) if anew else 0
-        return random.Random(f"{run.visit(self)[0]} {epoch}")
-
-    def tell(self) -> tuple[str, int]:
-        """The seed, and the number of the next iterator."""
-        self.seek(self.seed, number := self.next())
-        return self.seed, number
-
-    def seek(self, seed: str, number: int) -> None:
-        self.seed, self.numbers = seed, itertools.count(number)
-
-    def next(self) -> int:
-        if self.restarts and self.seeding is not random_state.last_seeding:
-            self.seeding, self.numbers = random_state.last_seeding, itertools.count()
-        return next(self.numbers)
+    seed: str
+    upcoming: int  # the number of the next
+    place: str = ""
+    made: int = 0
 
 
 @dataclass(slots=True)
@@ -75,12 +52,16 @@ class Run:
     cancelled: list[bool] = field(default_factory=list)
     paused: list[bool] = field(default_factory=list)  # while its threads are not to start
     pools: weakref.WeakSet[Any] = field(default_factory=weakref.WeakSet)
-    visits: Any = field(default_factory=weakref.WeakKeyDictionary)
-    # The seed and iteration that each random stage began with: all that a checkpoint needs to
+    visits: MutableMapping[Passes, _Visit] = field(default_factory=weakref.WeakKeyDictionary)
+    # The seed and number that each random stage began with: all that a checkpoint needs to
     # repeat the run. A stage that is made during the run follows from `key`, and is not listed.
-    starts: dict[str, Any] = field(default_factory=dict)
+    starts: dict[str, tuple[str, int]] = field(default_factory=dict)
+    # Those for stages yet to come. With any, no other iterator can change this one's orders.
+    planned: dict[Passes, tuple[str, int]] = field(default_factory=dict)
+    # What seeded draws go on from, by who draws. None where threads would race for it.
+    streams: dict[object, Any] | None = field(default_factory=dict)
     met: collections.Counter[int] = field(default_factory=collections.Counter)
-    born: int = field(default_factory=_births.__next__)
+    born: int = field(default_factory=births.__next__)
     reads: Callable[[bytes], bool] | None = None  # which files are this worker's
     # What each cache held when the run came to it, and what the run has read or put there since.
     found: MutableMapping[Cache, Origin | None] = field(default_factory=weakref.WeakKeyDictionary)
@@ -91,30 +72,58 @@ class Run:
     def fork(self, branch: int) -> Run:
         return Run(hash((self.key, branch)), *_shared(self))
 
-    def visit(self, passes: Passes) -> tuple[str, int, Iterator[int]]:
-        """A stage's seed, which iterator over it this is, and a count of its epochs."""
+    def branch(self, number: int) -> Run:
+        """For one of several inputs. Its functions have their own streams, unlike an epoch's."""
+        made = self.fork(number)
+        made.streams = None if self.streams is None else self.streams.setdefault(number, {})
+        return made
+
+    def apart(self) -> Run:
+        return replace(self, streams=None)
+
+    def leaving(self, source: Stage) -> Run:
+        """For a pass that may be left unfinished, whose threads would draw beside the next one."""
+        if not source.threaded or self.streams is None:
+            return self
+        return self if self.streams.setdefault(source, self.key) == self.key else self.apart()
+
+    def visit(self, passes: Passes) -> _Visit:
         if passes not in self.visits:
-            start = passes.seed, passes.next()
+            (seed, number), place = self.planned.get(passes) or passes.tell(), ""
             if passes.born < self.born:
                 self.met[self.key] += 1
-                start = self.starts.setdefault(f"{self.key} {self.met[self.key]}", start)
-            self.visits[passes] = *start, itertools.count()
+                place = f"{self.key} {self.met[self.key]}"
+                seed, number = self.starts.setdefault(place, (seed, number))
+            if is_old(seed):  # which numbered iterators, and the passes of each
+                passes.upcoming, number = passes.upcoming + 1, number << 32
+            self.visits[passes] = _Visit(seed, number, place)
         return self.visits[passes]
 
-    def number(self, passes: Passes) -> int:
-        """A new number for each pass, whatever epochs the threads of earlier iterators began."""
-        _, iteration, epochs = self.visit(passes)
-        return iteration << 32 | next(epochs)
+    def begin(self, passes: Passes, anew: bool = True) -> tuple[str, int | None]:
+        """The seed of a new pass, and with `anew` its number among those of all iterators."""
+        visit = self.visit(passes)
+        if not anew:
+            return visit.seed, None
+        if not is_old(visit.seed):
+            place = f"{visit.place}+{visit.made}"
+            if place in self.starts:
+                visit.upcoming = self.starts[place][1]
+            elif visit.place and not self.planned and passes.upcoming > visit.upcoming:
+                visit.upcoming = passes.upcoming  # another iterator came in between
+                self.starts[place] = visit.seed, visit.upcoming
+            passes.upcoming = max(passes.upcoming, visit.upcoming + 1)
+        visit.upcoming, visit.made = visit.upcoming + 1, visit.made + 1
+        return visit.seed, visit.upcoming - 1
 
     def began(self, passes: Passes) -> tuple[str, int]:
         """A stage's seed, and the number of its first pass."""
-        seed, iteration = self.visits[passes][:2] if passes in self.visits else passes.tell()
-        return seed, iteration << 32
+        if visit := self.visits.get(passes):
+            return visit.seed, visit.upcoming - visit.made
+        return passes.seed, passes.upcoming << 32 * is_old(passes.seed)
 
     def resume(self, passes: Passes, seed: str, number: int) -> None:
         """Give a stage's next pass this seed and number."""
-        iteration, epoch = divmod(number, 1 << 32)
-        self.visits[passes] = seed, iteration, itertools.count(epoch)
+        self.visits[passes] = _Visit(seed, number)
 
     def unpause(self) -> None:
         self.paused.clear()
@@ -159,6 +168,8 @@ class Stage:
     sources: tuple[Stage, ...] = ()
     uses: tuple[Stage | Passes, ...] = ()  # its functions' passes, and datasets among its tensors
     depth: int = 0  # the longest chain of stages that an element comes through
+    shuffles: bool = False  # whether it is a shuffle, or gives just what one gives
+    threaded: bool = False  # whether it, or a stage before it, reads ahead in a thread
 
     def all_passes(self) -> list[Passes]:
         """Those of this stage and of all before it, in an order that the program decides."""
@@ -221,7 +232,7 @@ def flattened(iterators: Iterator[Iterator[Any]]) -> Iterator[Any]:
 
 def take(source: Stage, count: int) -> Stage:
     def items(run: Run) -> Iterator[Any]:
-        given, left = source.items(run) if count else iter(()), count
+        given, left = source.items(run.leaving(source)) if count else iter(()), count
 
         def step() -> Any:
             nonlocal left
@@ -253,7 +264,7 @@ def _strided(source: Stage, start: int, stride: int) -> Stage:
         return iter(step, None)
 
     count = source.count if source.count < 0 else max(0, -((start - source.count) // stride))
-    return Stage(count, items, source.lookup)
+    return Stage(count, items, source.lookup, shuffles=source.shuffles and (start, stride) == (0, 1))
 
 
 def skip(source: Stage, count: int) -> Stage:
@@ -269,6 +280,19 @@ def shard(source: Stage, num_shards: int, index: int) -> Stage:
     return _strided(source, index, num_shards)
 
 
+def _open_in_vain(source: Stage, run: Run) -> None:
+    """TensorFlow's repeat opens its input once more at the end, which costs each shuffle an order.
+    It does not where it has merged with a shuffle just before it.
+    """
+    waiting = [] if source.shuffles else [source]
+    while waiting:
+        stage = waiting.pop()
+        if stage.passes and not is_old(stage.passes.seed):
+            run.begin(stage.passes)
+        if not (stage.cache or (stage.passes and stage.shuffles)):  # those open theirs later
+            waiting += stage.parts[:1] or stage.sources
+
+
 def repeat(source: Stage, count: int) -> Stage:
     def items(run: Run) -> Iterator[Any]:
         current, epoch, empty = source.items(run.fork(0)), 0, True
@@ -277,6 +301,8 @@ def repeat(source: Stage, count: int) -> Stage:
             nonlocal current, epoch, empty
             while (item := next(current, None)) is None:
                 epoch += 1
+                if epoch == count > 1:
+                    _open_in_vain(source, run.fork(epoch))
                 if epoch == count or (empty and count < 0):
                     return None
                 run.check()
@@ -292,31 +318,41 @@ def repeat(source: Stage, count: int) -> Stage:
     return Stage(total, items, source.lookup)
 
 
-def shuffle(source: Stage, buffer_size: int, seed: int | None, reshuffle: bool) -> Stage:
+def shuffle(source: Stage, buffer_size: int, seed: int | None, implied: Seeds, reshuffle: bool) -> Stage:
     if buffer_size != UNKNOWN:
         at_least(1, buffer_size, "shuffle", "buffer_size", "tf.data.UNKNOWN_CARDINALITY for all")
     elif source.count == INFINITE:
         raise InvalidArgumentError(
             "shuffle: an infinite dataset does not fit in a buffer. Shuffle before repeat."
         )
-    passes = Passes.seeded(seed)
+    passes = Passes.of_stage(seed, implied)
 
     def items(run: Run) -> Iterator[Any]:
-        draw, given = passes.draws(run, reshuffle).random, source.items(run)
-        buffer: list[Any] = []
+        start = run.begin(passes, reshuffle)
+        if is_old(start[0]):
+            return old_orders.shuffled(*start, source.items(run), buffer_size)
+        words, given = orders.words(*start), None
+        buffer, front, held = list[Any](), 0, 0
 
         def step() -> Any:
-            while len(buffer) != buffer_size and (item := next(given, None)) is not None:
+            nonlocal given, front, held
+            given = given or source.items(run)  # an iterator that is never read costs no order
+            while held != buffer_size and (item := next(given, None)) is not None:
                 buffer.append(item)
-            if not buffer:
+                held += 1
+            if not held:
                 return None
-            chosen = int(draw() * len(buffer))
-            buffer[chosen], buffer[-1] = buffer[-1], buffer[chosen]
-            return buffer.pop()
+            chosen = front + next(words) % held
+            item, buffer[chosen], buffer[front] = buffer[chosen], buffer[front], None
+            front, held = front + 1, held - 1
+            if front == buffer_size:
+                del buffer[:front]
+                front = 0
+            return item
 
         return iter(step, None)
 
-    return Stage(source.count, items, source.lookup, passes=passes)
+    return Stage(source.count, items, source.lookup, passes=passes, shuffles=True)
 
 
 def concatenate(*sources: Stage) -> Stage:
@@ -326,14 +362,14 @@ def concatenate(*sources: Stage) -> Stage:
     count = INFINITE if INFINITE in counts else UNKNOWN if UNKNOWN in counts else sum(counts)
 
     def items(run: Run) -> Iterator[Row]:
-        return flattened(map(Stage.rows, parts, map(run.fork, itertools.count())))
+        return flattened(map(Stage.rows, parts, map(run.branch, itertools.count())))
 
     return Stage(count, items, parts=parts)
 
 
 def zipped(*sources: Stage) -> Stage:
     def items(run: Run) -> Iterator[Row]:
-        inputs = [source.rows(run.fork(branch)) for branch, source in enumerate(sources)]
+        inputs = [each.rows(run.branch(branch).leaving(each)) for branch, each in enumerate(sources)]
 
         def step() -> Row:
             row: Row = []

@@ -20,7 +20,8 @@ from tfmini._core.devices import Device
 from tfmini._core.errors import ResourceExhaustedError
 from tfmini._core.values import Concrete
 from tfmini._data.elements import Row, flat_specs
-from tfmini._data.stages import AUTOTUNE, Passes, Run, Stage, at_least, flattened, interrupted
+from tfmini._data.orders import Passes
+from tfmini._data.stages import AUTOTUNE, Run, Stage, at_least, flattened, interrupted
 from tfmini._engine.choice import PIPELINE_THREAD
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -164,7 +165,9 @@ def autotuned(run: Run, function: Callable[[Any], Any], items: Iterator[Any]) ->
 def prefetch(source: Stage, buffer_size: int | None) -> Stage:
     depth = _AUTOTUNED if buffer_size is None or buffer_size == AUTOTUNE else buffer_size
     at_least(0, depth, "prefetch", "buffer_size", "tf.data.AUTOTUNE")
-    return Stage(source.count, lambda run: Ahead(run, source.rows(run), depth)) if depth else source
+    if not depth:
+        return dataclasses.replace(source, shuffles=False)
+    return Stage(source.count, lambda run: Ahead(run, source.rows(run), depth), threaded=True)
 
 
 class Placed(list[Any]):
@@ -196,7 +199,8 @@ def linked(
             f"{op}: this would be stage {depth:,} of a pipeline, and the limit is {DEEPEST:,}. If "
             "a loop adds stages to one dataset, let each turn start from the first dataset."
         )
-    stage = dataclasses.replace(stage, sources=sources, uses=uses, depth=depth)
+    threaded = stage.threaded or any(each.threaded for each in sources)
+    stage = dataclasses.replace(stage, sources=sources, uses=uses, depth=depth, threaded=threaded)
     if depth % _STAGES_PER_THREAD:
         return stage
 

@@ -20,10 +20,11 @@ from tfmini._core.spec import TensorSpec
 from tfmini._core.state import ASSIGN
 from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Concrete, Value
-from tfmini._data import elements
+from tfmini._data import elements, orders
 from tfmini._data.elements import Row
 from tfmini._data.replay import Effects
-from tfmini._data.stages import Passes, Run, Stage
+from tfmini._data.orders import Passes
+from tfmini._data.stages import Run, Stage
 from tfmini._engine.choice import keep
 from tfmini._graph import autograph
 from tfmini._graph.graph import Graph, Node, Symbolic
@@ -31,7 +32,8 @@ from tfmini._graph.plan import direct
 from tfmini._graph.plan.needs import Need
 from tfmini._graph.plan.plan import Plan
 from tfmini._ops.array.create import get_static_value
-from tfmini._ops.random.state import is_stream, private_streams
+from tfmini._ops.random import state as random_state
+from tfmini._ops.random.state import Private, Seeds, is_stream, private_streams
 
 HANDLE = TensorSpec([], variant)
 _REMEMBERED = 1024  # sets of shapes, for each function
@@ -45,6 +47,7 @@ class Traced:
         if not callable(function):
             raise ArgumentError(f"{op}: `{argument}` is {brief(function)}, which cannot be called.")
         self.graph = graph = Graph(getattr(function, "__name__", argument), context.graph)
+        graph.memo["in pipeline"], self.seed = True, random_state.last_seeding.seed
         sizes: dict[str, Any] = {}
         inputs = [
             graph.argument(each.dtype, each._symbolic(sizes), f"args_{position}", varies=True)
@@ -134,19 +137,24 @@ def _effects(graph: Graph, on_rows: Callable[[Row], Row]) -> Effects | None:
 class Function:
     """A traced function with the values that it captured, as stages call it: from row to row."""
 
-    def __init__(self, graph: Graph, captured: Row) -> None:
+    def __init__(self, graph: Graph, seed: int | None, captured: Row) -> None:
         if "on rows" not in graph.memo:
             graph.nodes = [each for node in graph.nodes for each in _resized_first(node)]
             on_rows = _on_rows(graph, Plan.of(graph, graph.outputs, False))
             graph.memo["on rows"] = on_rows, _effects(graph, on_rows)
         (self.on_rows, self.effects), self.captured = graph.memo["on rows"], captured
         self.handles: Row = graph.memo["handles"]  # its constants, and those of functions in it
-        self.passes = Passes(restarts=True) if graph.has_effect else None  # a draw is an effect
+        self.graph = graph
+        self.passes = Passes.of_function(seed) if graph.has_effect else None  # a draw is an effect
         self.calls_out = any(n.op.effect and n.op.runs_on == "host" for n in graph.all_nodes())
 
     def for_pass(self, run: Run) -> Callable[[tuple[int, Row]], Row]:
         """A function of a numbered row, whose random numbers no thread's timing can change."""
-        number = self.passes and run.number(self.passes)
+        label, number = run.begin(self.passes) if self.passes else ("", None)
+        seed, carried = None, None
+        if run.streams is not None and not orders.is_old(label):
+            seed = next(iter(orders.numbers_in(label)), None)
+            carried = run.streams.setdefault(self.graph, {})
         if self.effects:
             run.replay.meet(self.effects, run.key)
 
@@ -161,7 +169,7 @@ class Function:
             run.check()
             if number is None:
                 return on_rows(numbered[1] + self.captured)
-            with private_streams(run.key, hash((number, numbered[0]))):
+            with private_streams(Private(run.key, hash((number, numbered[0])), label, seed, carried)):
                 return on_rows(numbered[1] + self.captured)
 
         return call
@@ -193,6 +201,11 @@ def scalar(value: Any, op: str, argument: str, dtype: Any = int64) -> Any:
     return tensor if known is None else known if dtype is string else known.item()
 
 
+def seeds(seed: Any, op: str, counts: bool = True) -> tuple[Any, Seeds]:
+    """A stage's `seed`, and those that it implies. If it `counts`, later ops get other seeds."""
+    return scalar(seed, op, "seed"), random_state.implied_seeds(op, seed is not None or not counts)
+
+
 def integers(op: str, **arguments: Any) -> list[Any]:
     """`scalar` for arguments that may not be None."""
     for argument, value in arguments.items():
@@ -212,7 +225,7 @@ def _operands(op: str, argument: Any) -> tuple[list[Tensor], Callable[[Row], Any
         return arrays[0].item()
 
     if isinstance(argument, Traced):
-        return argument.captures, functools.partial(Function, argument.graph)
+        return argument.captures, functools.partial(Function, argument.graph, argument.seed)
     if isinstance(argument, list):
         return argument, list
     if isinstance(argument, Tensor):

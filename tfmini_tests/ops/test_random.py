@@ -10,7 +10,7 @@ from scipy import special
 import tfmini as tf
 from tfmini._core.context import HOST, setting
 from tfmini._ops.random import philox
-from tfmini._ops.random.state import next_key, private_streams
+from tfmini._ops.random.state import Private, next_key, private_streams
 
 COUNT = 20_000
 LOGITS = np.log(np.arange(1, 21, dtype=np.float32))[None]
@@ -181,7 +181,7 @@ class TestOnNumPy:
         assert next_key() == key != next_key()
 
         def element(position, key=key):
-            with setting(device=HOST), private_streams(key, position):
+            with setting(device=HOST), private_streams(Private(key, position)):
                 return ints(f())
 
         with ThreadPoolExecutor(3) as pool:

@@ -65,6 +65,12 @@ def unpacked(xp: Namespace, key: Array) -> Words:
     return np.uint32(0), np.uint32(0), *mix[2:4], *mix[:2]
 
 
+def first_blocks(first: Array, second: Array) -> Words:
+    """The first block for each of many seeds, whose integers are words in arrays of uint64."""
+    mix = _cipher(_round_on_host, first, 0, second, 0, *_SEED_KEY)
+    return _cipher(_round_on_host, 0, 0, *mix[2:], *mix[:2])
+
+
 def numbered(xp: Namespace, count: int, step: int = 1) -> Array:
     """`count` multiples of `step`, as offsets into a stream."""
     dtype = np.uint64 if xp is np or count * step > _MASK else np.uint32

@@ -13,7 +13,7 @@ import secrets
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from tfmini._engine.settings import settings
 from tfmini._ops.random.bits import ADVANCE, FOLD, RESERVED
 
 Sample: TypeAlias = Callable[[Tensor], Tensor]  # draws with a key
+Seeds: TypeAlias = tuple[int | None, int | None]  # the global one, and an op's
 _SEEDS = 2**31 - 1  # TensorFlow takes seeds modulo this
 _DEFAULT_SEED = 87654321  # TensorFlow's global seed, for a draw that has only its own
 _PIPELINES, _MASK, _GAMMA = 3, 2**64 - 1, 0x9E3779B97F4A7C15
@@ -48,6 +49,20 @@ def _packed(*words: int) -> Concrete:
     return Concrete.of(np.array(words, np.uint64).view(np.int64), int64)
 
 
+def paired(seed: int | None, implied: int | None, given: int | None) -> tuple[int, int] | None:
+    """TensorFlow's two seeds for an op, or None if it is to be unpredictable."""
+    op_seed = implied if given is None else given
+    if op_seed is None or (seed is None and given is None):
+        return None
+    first, second = _DEFAULT_SEED if seed is None else seed % _SEEDS, op_seed % _SEEDS
+    return first, second if first or second else _SEEDS
+
+
+def _key(seed: int | None, op_seed: int | None, is_given: bool) -> Concrete:
+    pair = paired(seed, op_seed, op_seed if is_given else None)
+    return _packed(0, *reversed(pair or (secrets.randbits(64), secrets.randbits(64))))
+
+
 class _Seeding:
     """One call of set_seed. A stream that last saw another one starts over."""
 
@@ -58,18 +73,27 @@ class _Seeding:
 
     def move_on(self) -> None:
         """Pick the key of the next eager draw that has no seed."""
-        op_seed = None if self.seed is None else self._op_seeds.randint(0, _SEEDS) % _SEEDS
-        self.upcoming = self.key(op_seed, False)
+        self.op_seed = None if self.seed is None else self._op_seeds.randint(0, _SEEDS)
+        self.upcoming = _key(self.seed, self.op_seed, False)
 
-    def key(self, op_seed: int | None, is_given: bool) -> Concrete:
-        if op_seed is None or (self.seed is None and not is_given):
-            return _packed(0, secrets.randbits(64), secrets.randbits(64))
-        seed = _DEFAULT_SEED if self.seed is None else self.seed % _SEEDS
-        return _packed(0, op_seed if seed or op_seed else _SEEDS, seed)
+
+class Private(NamedTuple):
+    """Where the draws of one call in an input pipeline come from.
+
+    With `carried`, the seeded draws of graphs are TensorFlow's, and go on from the last call's
+    streams. All others depend on `key` and `position` alone, which no thread's timing can change.
+    Of those, a draw with a `seed` ignores `key`, so that two pipelines with it stay in step.
+    """
+
+    key: int
+    position: int
+    label: str = ""  # for the stages that the call makes
+    seed: int | None = None
+    carried: dict[Cell, Concrete] | None = None
 
 
 class _Thread(threading.local):
-    private: tuple[int, int, dict[_Stream, Concrete]] | None = None  # see private_streams
+    private: tuple[Private, dict[Cell, Concrete]] | None = None
 
 
 class _Stream(Cell):
@@ -78,37 +102,46 @@ class _Stream(Cell):
     Graphs hold their cells for good, so it is `value` that follows set_seed and private_streams.
     """
 
-    __slots__ = ("op_seed", "is_given", "shared", "seeding")
+    __slots__ = ("op_seed", "is_given", "is_eager", "shared", "seeding")
 
     def __init__(self, op_seed: int, is_given: bool = False, words: int = 3) -> None:
         super().__init__(_packed(*[0] * words), (words,), "the random state")
-        self.op_seed, self.is_given = op_seed, is_given
+        self.op_seed, self.is_given, self.is_eager = op_seed, is_given, context.graph is None
         self.seeding: _Seeding | None = None
 
     def _start(self) -> Concrete:
-        return last_seeding.key(self.op_seed, self.is_given)
+        return _key(last_seeding.seed, self.op_seed, self.is_given)
 
     def _private_start(self, key: int, position: int, number: int) -> Concrete:
         origin = self._start().numpy().tolist() if self.is_given else (key, number)
         return _packed(0, _digest(*origin), position & _MASK)
 
+    def _private_values(self, call: Private, values: dict[Cell, Concrete]) -> dict[Cell, Concrete]:
+        if call.carried is None or self.is_eager or (call.seed is None and not self.is_given):
+            if self not in values:
+                values[self] = self._private_start(call.key, call.position, len(values))
+            return values
+        if self not in call.carried:
+            call.carried[self] = _key(call.seed, self.op_seed, self.is_given)
+        return call.carried
+
     @property
     def value(self) -> Concrete:
         if _thread.private is not None:
-            key, position, values = _thread.private
-            if self not in values:
-                values[self] = self._private_start(key, position, len(values))
-            return values[self]
+            return self._private_values(*_thread.private)[self]
         if self.seeding is not last_seeding:
             self.shared, self.seeding = self._start(), last_seeding
         return self.shared
 
     @value.setter
     def value(self, value: Concrete) -> None:
-        if _thread.private is None or self not in _thread.private[2]:
-            self.shared = value
+        call, values = _thread.private or (None, {})
+        if self in values:
+            values[self] = value
+        elif call and call.carried and self in call.carried:
+            call.carried[self] = value
         else:
-            _thread.private[2][self] = value
+            self.shared = value
 
 
 class _PipelineKeys(_Stream):
@@ -163,10 +196,25 @@ def draw(cell: Cell, sample: Sample, blocks: int | None = RESERVED) -> Tensor:
 def _next_op_seed(graph: Any) -> int:
     """TensorFlow's numbering at a function's top level. Inside that, it would start over and
     repeat the numbers outside: so branches, loop bodies and nested functions count from far above.
+    Only in the functions of input pipelines does each start over here too.
     """
-    *_, outermost = graph.lineage()
+    *_, outermost = lineage = list(graph.lineage())
+    if any("in pipeline" in each.memo for each in lineage):
+        outermost = graph
     first = 0 if graph is outermost else _SEEDS + 1
     return next(outermost.memo.setdefault(("op seeds", first), itertools.count(first)))
+
+
+def _require_seed(op: str, is_given: bool) -> None:
+    if not is_given and last_seeding.seed is None and settings.deterministic:
+        raise RuntimeError(f"{op}: determinism is enabled, so call tf.random.set_seed first.")
+
+
+def implied_seeds(op: str, is_given: bool) -> Seeds:
+    """The seeds for an op that draws by itself. Without a `seed`, it takes the place of a draw."""
+    _require_seed(op, is_given)
+    with LOCK:
+        return last_seeding.seed, None if is_given else pass_over(None)
 
 
 def draw_from_stream(
@@ -174,8 +222,7 @@ def draw_from_stream(
 ) -> Tensor:
     """`sample(key)`, with the next key of the stream that the seeding rules choose."""
     graph = context.graph
-    if seed is None and last_seeding.seed is None and settings.deterministic:
-        raise RuntimeError(f"{op}: determinism is enabled, so call tf.random.set_seed first.")
+    _require_seed(op, seed is not None)
     if seed is not None:
         seed = static_int(seed, op, "seed") % _SEEDS
         stream = _Stream(seed, is_given=True)
@@ -207,13 +254,15 @@ def reserve(op: str, seed: int | None, dtype: DType, blocks: int) -> Tensor:
     return keys[0]
 
 
-def pass_over(seed: int | None) -> None:
-    """Stand for a draw that is not needed, so that later ones get the seeds that they would."""
+def pass_over(seed: int | None) -> int | None:
+    """Stand for a draw that is not made here, so that later ones get the seeds that they would."""
     if seed is None and context.graph is not None:
-        _next_op_seed(context.graph)
-    elif seed is None and _thread.private is None:
+        return _next_op_seed(context.graph)
+    if seed is None and _thread.private is None:
         with LOCK:
+            seed = last_seeding.op_seed
             last_seeding.move_on()
+    return seed
 
 
 def next_key() -> int:
@@ -224,13 +273,14 @@ def next_key() -> int:
     return _digest(bits, count)
 
 
-@contextmanager
-def private_streams(key: int, position: int) -> Iterator[None]:
-    """Make this thread's draws, eager or in graphs, depend on `key` and `position` alone.
+def private_label() -> str | None:
+    return None if _thread.private is None else _thread.private[0].label
 
-    A draw with a `seed` ignores `key`, so that two pipelines with that seed stay in step.
-    """
-    outer, _thread.private = _thread.private, (key, position, {})
+
+@contextmanager
+def private_streams(call: Private) -> Iterator[None]:
+    """Keep this thread's draws, eager or in graphs, apart from the program's."""
+    outer, _thread.private = _thread.private, (call, {})
     try:
         yield
     finally:

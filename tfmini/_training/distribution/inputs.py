@@ -19,7 +19,8 @@ from tfmini._data.caching import Cache, Origin
 from tfmini._data.dataset import Dataset, build
 from tfmini._data.elements import NoneTensorSpec, Row
 from tfmini._data.options import AutoShardPolicy
-from tfmini._data.stages import UNKNOWN, Passes, Run, Stage
+from tfmini._data.orders import Passes
+from tfmini._data.stages import UNKNOWN, Run, Stage
 from tfmini._training.distribution.group import ReplicaGroup
 from tfmini._training.distribution.values import PerReplicaSpec
 from tfmini._training.distribution.workers import Workers
@@ -163,7 +164,7 @@ def _as_the_chief(workers: Workers, op: str, splits: bool, source: Stage, run: R
     """
     choices = source.choices()
     passes = [each for each in choices if isinstance(each, Passes)]
-    passes = passes if splits else [each for each in passes if each.seed and not each.is_given]
+    passes = passes if splits else [each for each in passes if not each.is_given]
     caches = [each for each in choices if splits and isinstance(each, Cache)]
     with workers.failing_together():
         own = run.key, [each.tell() for each in passes], [each.found_by(run) for each in caches]
@@ -179,6 +180,7 @@ def _as_the_chief(workers: Workers, op: str, splits: bool, source: Stage, run: R
     key, starts, origins = notes[0]
     for each, start in zip(passes, starts):
         each.seek(*start)
+        run.planned.setdefault(each, each.tell())
     run.found.update(zip(caches, [origin and Origin.of(origin) for origin in origins]))
     return dataclasses.replace(run, key=key) if splits else run
 

@@ -1,0 +1,70 @@
+"""The orders of release 0.2 and earlier, for stages whose seed one of its checkpoints restored.
+
+Stored files depend on every number here, so none may change.
+"""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import random
+from collections.abc import Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from tfmini._data.elements import Row
+
+T = TypeVar("T")
+
+
+def _generator(seed: str, number: int | None) -> random.Random:
+    return random.Random(f"{seed} {number or 0}")
+
+
+def words(seed: str, number: int | None) -> Iterator[int]:
+    return map(_generator(seed, number).getrandbits, itertools.repeat(32))
+
+
+def shuffled(seed: str, number: int | None, given: Iterator[T], size: int) -> Iterator[T]:
+    draw, buffer = _generator(seed, number).random, list[T]()
+
+    def step() -> T | None:
+        while len(buffer) != size and (item := next(given, None)) is not None:
+            buffer.append(item)
+        if not buffer:
+            return None
+        chosen = int(draw() * len(buffer))
+        buffer[chosen], buffer[-1] = buffer[-1], buffer[chosen]
+        return buffer.pop()
+
+    return iter(step, None)
+
+
+def sampled(
+    seed: str, number: int | None, weights: Iterator[Row], inputs: list[Iterator[Row]], stops: bool
+) -> Iterator[Row]:
+    draw, alive = _generator(seed, number).random, [1.0] * len(inputs)
+
+    def step() -> Row | None:
+        shares = next(weights)[0].tolist()
+        while (ends := [*itertools.accumulate(map(float.__mul__, shares, alive))])[-1]:
+            choice = bisect.bisect_right(ends, draw() * ends[-1])
+            if (row := next(inputs[choice], None)) is not None or stops:
+                return row
+            alive[choice] = 0.0
+        return None
+
+    return iter(step, None)
+
+
+def resampled(seed: str, number: int | None, labelled: Iterator[Row], shares: Row) -> Iterator[Row]:
+    draw, (target, *initial) = _generator(seed, number).random, (a.astype(float) for a in shares)
+    seen = initial[0] if initial else np.full(len(target), 10.0)
+
+    def is_kept(row: Row) -> bool:
+        seen[row[0]] += not initial
+        lack = target / np.where(seen > 0, seen, np.inf)
+        return draw() * lack.max() < lack[row[0]]
+
+    return filter(is_kept, labelled)
