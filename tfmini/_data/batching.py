@@ -5,14 +5,14 @@ from __future__ import annotations
 import bisect
 import itertools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tfmini._core import limits
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import as_dtype, int64
+from tfmini._core.dtypes import DType, int64
 from tfmini._core.errors import (
     ArgumentError,
     DataLossError,
@@ -195,9 +195,10 @@ class Padding:
         """Given the values of `tensors`. Sizes that were left open are padded to `open_size`."""
         count = len(self.paths)
         shapes = [[open_size if n < 0 else n for n in each.tolist()] for each in arrays[:count]]
-        return lambda rows: list(map(self._pad, self.paths, shapes, arrays[count:], zip(*rows)))
+        how = self.paths, [fill.dtype for fill in self.tensors[count:]], shapes, arrays[count:]
+        return lambda rows: list(map(self._pad, *how, zip(*rows)))
 
-    def _pad(self, path: str, wanted: list[int], fill: np.ndarray, arrays: Any) -> np.ndarray:
+    def _pad(self, path: str, dtype: DType, wanted: list[int], fill: np.ndarray, arrays: Sequence[np.ndarray]) -> np.ndarray:
         shapes = [array.shape for array in arrays]
         longest = tuple(map(max, zip(*shapes)))
         if set(map(len, shapes)) != {len(wanted)} or not _fits(longest, wanted):
@@ -210,9 +211,7 @@ class Padding:
         sizes = tuple([seen if n < 0 else n for n, seen in zip(wanted, longest)])
         if shapes.count(sizes) == len(shapes):
             return stacked(arrays)
-        limits.check_memory(
-            Value(as_dtype(int64 if fill.dtype.hasobject else fill.dtype), (len(arrays), *sizes))
-        )
+        limits.check_memory(Value(dtype, (len(arrays), *sizes)))
         padded: Any = np.full((len(arrays), *sizes), fill, fill.dtype)
         corners = zip(range(len(arrays)), *[map(slice, axis) for axis in zip(*shapes)])
         for corner, array in zip(corners, arrays):

@@ -77,8 +77,8 @@ class _Memory:
 class _File:
     """A record of the elements' types and the origin, and then one for each row."""
 
-    def __init__(self, filename: bytes, spec: Any) -> None:
-        self._path = os.path.abspath(as_path(filename, "cache") + SUFFIX)
+    def __init__(self, path: str, share: str, spec: Any) -> None:
+        self._path = path.removesuffix(SUFFIX) + share + SUFFIX
         self._spec, self._specs = spec, elements.flat_specs(spec)
         if any(each.dtype is variant for each in self._specs):
             raise ArgumentError(
@@ -92,8 +92,8 @@ class _File:
         types, _, origin = next(read_records(self._path), b"").partition(b"\n")
         if types != self._types:
             raise FailedPreconditionError(
-                f"cache: {self._path} holds other elements than {self._spec}. Delete it, or use "
-                "another `filename`."
+                f"cache: {self._path} holds other elements than {self._spec}, so it is another "
+                "dataset's. Use another `filename`."
             )
         return Origin.of(json.loads(origin)) if origin else Origin()
 
@@ -113,7 +113,15 @@ class _File:
                 os.replace(partial, self._path)
             discard.detach()
 
-        return _Draft(lambda row: writer.write(_encode(row)), keep, discard)
+        return _Draft(lambda row: writer.write(self._encode(row)), keep, discard)
+
+    def _encode(self, row: Row) -> bytes:
+        return marshal.dumps(
+            [
+                (a.shape, a.ravel().tolist() if each.dtype is string else a.tobytes())
+                for each, a in zip(self._specs, row)
+            ]
+        )
 
     def _decode(self, record: bytes) -> Row:
         return [
@@ -122,11 +130,6 @@ class _File:
             )
             for each, (shape, data) in zip(self._specs, marshal.loads(record))
         ]
-
-
-def _encode(row: Row) -> bytes:
-    data = [a.ravel().tolist() if a.dtype.hasobject else a.tobytes() for a in row]
-    return marshal.dumps([(array.shape, each) for array, each in zip(row, data)])
 
 
 def _remove(path: str, owner: int) -> None:
@@ -138,38 +141,49 @@ def _remove(path: str, owner: int) -> None:
 class Cache:
     """Gives each run the contents that it first found, or that its saved position names."""
 
-    def __init__(self, source: Stage, store: _Memory | _File) -> None:
-        self.source, self.store = source, store
+    def __init__(self, source: Stage, new_store: Callable[[str], _Memory | _File]) -> None:
+        self.source, self._new_store, self._stores = source, new_store, {"": new_store("")}
         self.choices = source.choices(past_caches=False)
+
+    def store(self, run: Run) -> _Memory | _File:
+        """A worker that reads only its own files keeps their rows apart."""
+        name = run.share.name if run.share else ""
+        return self._stores.get(name) or self._stores.setdefault(name, self._new_store(name))
+
+    def _read(self, run: Run) -> Iterator[Any]:
+        if run.share:
+            run.share.is_used = True
+        return self.store(run).read()
 
     def found_by(self, run: Run) -> Origin | None:
         """What it held when `run` first asked. With None, the run fills it."""
         if self not in run.found:
-            run.found.setdefault(self, self.store.origin())
+            run.found.setdefault(self, self.store(run).origin())
         return run.found[self]
 
     def items(self, run: Run) -> Iterator[Any]:
-        held = self.store.origin()
+        held = self.store(run).origin()
         if held and self in run.settled:
             if not held.agrees(run.settled[self]):  # another iterator got to the end first
                 run.found[self] = run.settled[self] = held
-            return self.store.read()
+            return self._read(run)
         if not run.knows_origins:
-            return self.store.read() if held else self._first_pass(run)
+            return self._read(run) if held else self._first_pass(run)
         wanted = self._wanted(run)
         if held and held.agrees(wanted):
             if wanted.whole or not held.starts:
                 run.settled[self] = held
-                return self.store.read()
+                return self._read(run)
             # The saved run filled it here, so it is that run's only once this pass is over.
-            return self._recorded(self.store.read(), held, _Draft(), run)
+            return self._recorded(self._read(run), held, _Draft(), run)
         items = self.source.items(self._following(wanted, run))
         items = self._recorded(items, wanted, self._draft(wanted, held, run), run)
-        return self._after(items) if wanted.whole else items
+        is_kept = not run.share or run.share.is_used
+        return self._after(items, run) if wanted.whole and is_kept else items
 
-    def _after(self, filling: Iterator[Any]) -> Iterator[Any]:
+    def _after(self, filling: Iterator[Any], run: Run) -> Iterator[Any]:
         collections.deque(filling, 0)
-        yield from self.store.read()
+        yield from self._read(run)
 
     def _wanted(self, run: Run) -> Origin:
         known = run.settled.get(self) or self.found_by(run)
@@ -206,7 +220,7 @@ class Cache:
                 each.seek(each.seed, 0)
         items = self.source.items(run)
         starts = [
-            run.began(each) if isinstance(each, Passes) else each.store.origin() or Origin()
+            run.began(each) if isinstance(each, Passes) else each.store(run).origin() or Origin()
             for each in self.choices
         ]
         origin = Origin(run.key, tuple(starts))
@@ -214,11 +228,12 @@ class Cache:
 
     def _draft(self, origin: Origin, held: Origin | None, run: Run) -> _Draft:
         """One that takes the place of `held`, unless another pass gets to the end first."""
-        draft = self.store.draft(origin._replace(whole=True))
+        draft = self.store(run).draft(origin._replace(whole=True))
 
         def keep() -> None:
-            is_first = self.store.origin() == held and not (held and self in run.settled)
-            (draft.keep if is_first else draft.discard)()
+            is_first = self.store(run).origin() == held and not (held and self in run.settled)
+            is_shared = run.share and not run.share.is_used  # and must not pass for the worker's
+            (draft.keep if is_first and not is_shared else draft.discard)()
 
         return draft._replace(keep=keep)
 
@@ -252,7 +267,8 @@ class Cache:
 def cache(source: Stage, filename: bytes, spec: Any) -> Stage:
     if filename:  # which holds rows, and no numbers to look up
         source = replace(source, items=source.rows, lookup=None)
-    made = Cache(source, _File(filename, spec) if filename else _Memory())
+    path = os.path.abspath(as_path(filename, "cache") + SUFFIX) if filename else ""
+    made = Cache(source, lambda share: _File(path, share, spec) if path else _Memory())
 
     def items(run: Run) -> Iterator[Any]:
         # In a file, errors wait for the first element.

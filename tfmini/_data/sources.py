@@ -167,8 +167,12 @@ def opened(files: Stage, rows: Callable[[bytes], Iterator[Row]]) -> Stage:
     """For each file a dataset of its `rows`, which is empty if the file is another worker's."""
 
     def one_file(row: Row) -> Row:
+        path = row[0].item()
+
         def items(run: Run) -> Iterator[Row]:
-            return iter(()) if run.reads and not run.reads(row[0].item()) else rows(row[0].item())
+            if run.share:
+                run.share.is_used = True
+            return rows(path) if not run.share or run.share.has(path) else iter(())
 
         return [np.array(Stage(UNKNOWN, items), object)]
 

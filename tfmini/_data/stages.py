@@ -45,6 +45,15 @@ class _Visit:
 
 
 @dataclass(slots=True)
+class Share:
+    """The files that are this worker's, under AutoShardPolicy.FILE."""
+
+    name: str
+    has: Callable[[bytes], bool]
+    is_used: bool = False  # whether any rows have come from files
+
+
+@dataclass(slots=True)
 class Run:
     """What the stages under one iterator share, and the random key of one place among them."""
 
@@ -62,7 +71,7 @@ class Run:
     streams: dict[object, Any] | None = field(default_factory=dict)
     met: collections.Counter[int] = field(default_factory=collections.Counter)
     born: int = field(default_factory=births.__next__)
-    reads: Callable[[bytes], bool] | None = None  # which files are this worker's
+    share: Share | None = None
     # What each cache held when the run came to it, and what the run has read or put there since.
     found: MutableMapping[Cache, Origin | None] = field(default_factory=weakref.WeakKeyDictionary)
     settled: MutableMapping[Cache, Origin] = field(default_factory=weakref.WeakKeyDictionary)

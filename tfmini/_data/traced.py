@@ -180,7 +180,7 @@ def brought_in(argument: object) -> list[Stage | Passes]:
     if isinstance(argument, Function):
         return [*filter(None, [argument.passes]), *brought_in(argument.captured + argument.handles)]
     arrays = argument if isinstance(argument, list) else ()
-    held = [a for a in arrays if a.dtype.hasobject and a.size and isinstance(a.flat[0], Stage)]
+    held = [a for a in arrays if a.size and isinstance(a.flat[0], Stage)]
     return [stage for array in held for stage in array.flat]
 
 

@@ -143,6 +143,18 @@ def test_a_worker_reads_only_its_own_files(second_of_two, tmp_path):
         own_rows(second_of_two, tf.data.TextLineDataset(str(tmp_path / "words.txt")), "FILE")
 
 
+@pytest.mark.parametrize("filename", ["", "kept"])
+def test_a_cache_serves_a_worker_its_own_rows_alone(second_of_two, tmp_path, filename):
+    for number in range(2):
+        (tmp_path / f"{number}.txt").write_text(f"{number}\n")
+    lines = tf.data.TextLineDataset([tmp_path / "0.txt", tmp_path / "1.txt"]).cache(filename)
+    for _ in range(2):
+        assert own_rows(second_of_two, lines, "FILE") == [b"1"]
+        assert list(lines.as_numpy_iterator()) == [b"0", b"1"]
+        with raises(ValueError, "no file"):
+            own_rows(second_of_two, tf.data.Dataset.range(2).cache(filename * 2), "FILE")
+
+
 def test_the_other_policies(second_of_two):
     numbers = tf.data.Dataset.range(8)
     assert own_rows(second_of_two, numbers, "AUTO") == [4, 5, 6, 7]

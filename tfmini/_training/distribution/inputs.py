@@ -20,7 +20,7 @@ from tfmini._data.dataset import Dataset, build
 from tfmini._data.elements import NoneTensorSpec, Row
 from tfmini._data.options import AutoShardPolicy
 from tfmini._data.orders import Passes
-from tfmini._data.stages import UNKNOWN, Run, Stage
+from tfmini._data.stages import UNKNOWN, Run, Share, Stage
 from tfmini._training.distribution.group import ReplicaGroup
 from tfmini._training.distribution.values import PerReplicaSpec
 from tfmini._training.distribution.workers import Workers
@@ -127,30 +127,29 @@ def distributed(group: ReplicaGroup, dataset: Any, op: str, splits: bool) -> Dis
 
 def _own_parts(group: ReplicaGroup, op: str, by_file: bool, source: Stage) -> Stage:
     """Batches that this worker has to itself, each cut into a part for every replica of the job."""
+    rank, count = group.workers.rank, group.workers.count
+
+    def is_own(path: bytes) -> bool:
+        # By the name alone, since the workers' threads may meet the files in any order.
+        if not (numbers := re.findall(rb"\d+", os.path.basename(path))):
+            raise ArgumentError(
+                f"{op}: AutoShardPolicy.FILE deals files by the numbers in their names, and "
+                f"{brief(path)} has none. Number them, or use AutoShardPolicy.DATA."
+            )
+        return sum(map(int, numbers)) % count == rank
+
+    share = Share(f".{rank}-of-{count}", is_own) if by_file else None
+
+    def parts(row: Row) -> list[Row]:
+        if share and not share.is_used:
+            raise ArgumentError(
+                f"{op}: the policy is AutoShardPolicy.FILE, but the rows come from no file. "
+                "Use AutoShardPolicy.DATA."
+            )
+        return _split(group, op, row, range(group.size))
 
     def items(run: Run) -> Iterator[Row]:
-        asked = False
-
-        def reads(path: bytes) -> bool:
-            nonlocal asked
-            # By the name alone, since the workers' threads may meet the files in any order.
-            asked, numbers = True, re.findall(rb"\d+", os.path.basename(path))
-            if not numbers:
-                raise ArgumentError(
-                    f"{op}: AutoShardPolicy.FILE deals files by the numbers in their names, and "
-                    f"{brief(path)} has none. Number them, or use AutoShardPolicy.DATA."
-                )
-            return sum(map(int, numbers)) % group.workers.count == group.workers.rank
-
-        def parts(row: Row) -> list[Row]:
-            if by_file and not asked:
-                raise ArgumentError(
-                    f"{op}: the policy is AutoShardPolicy.FILE, but the rows come from no file. "
-                    "Use AutoShardPolicy.DATA."
-                )
-            return _split(group, op, row, range(group.size))
-
-        rows = source.rows(dataclasses.replace(run, reads=reads) if by_file else run)
+        rows = source.rows(dataclasses.replace(run, share=share))
         return itertools.chain.from_iterable(map(parts, rows))
 
     return Stage(UNKNOWN, items, sources=(source,))
