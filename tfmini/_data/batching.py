@@ -26,24 +26,24 @@ from tfmini._core.spec import TensorSpec, stacked
 from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._data import elements
-from tfmini._data.elements import Row
-from tfmini._data.stages import AUTOTUNE, UNKNOWN, Run, Stage, at_least
+from tfmini._data.elements import Arrays, Structure
+from tfmini._data.stages import AUTOTUNE, UNKNOWN, IteratorContext, Stage, at_least
 from tfmini._data.threads import autotuned, in_order, thread_count
-from tfmini._data.traced import Function
+from tfmini._data.traced import CapturedFunction
 from tfmini._ops.array.create import get_static_value, zeros
 
-Join = Callable[[list[Row]], Row]
+Join = Callable[[list[Arrays]], Arrays]
 
 
 class PaddingError(DataLossError, ShapeError):
     """An element is larger than its padded shape. TensorFlow calls that a loss of data."""
 
 
-def stacker(spec: Any) -> Join:
+def stacker(spec: Structure) -> Join:
     places = elements.places(spec)
 
-    def join(rows: list[Row]) -> Row:
-        batch: Row = []
+    def join(rows: list[Arrays]) -> Arrays:
+        batch: Arrays = []
         for path, leaf, part in places:
             try:
                 batch += leaf._stack([row[part] for row in rows] if len(places) > 1 else rows)
@@ -61,7 +61,7 @@ def _batches(
     at_least(1, size, op, "batch_size")
     threads, lookup = thread_count(calls, op), source.lookup if whole else None
 
-    def items(run: Run) -> Iterator[Row]:
+    def items(run: IteratorContext) -> Iterator[Arrays]:
         given = source.items(run) if lookup else source.rows(run)
 
         def step() -> list[Any] | None:
@@ -77,17 +77,19 @@ def _batches(
     return Stage(count, items, threaded=bool(threads))
 
 
-def batch(source: Stage, size: int, drop: bool, calls: int | None, spec: Any) -> Stage:
+def batch(source: Stage, size: int, drop: bool, calls: int | None, spec: Structure) -> Stage:
     whole = elements.is_stacked_by_parts(spec)
     return _batches(source, "batch", size, drop, calls, stacker(spec), whole)
 
 
-def batch_spec(spec: Any, size: Any, drop: Any) -> Any:
+def batch_spec(spec: Structure, size: object, drop: object) -> Structure:
     length = size if drop is True and isinstance(size, int) and size > 0 else None
     return elements.rebatched(spec, "batch", lambda leaf: leaf._batch(length))
 
 
-def as_ragged(spec: Any, splits_dtype: Any) -> tuple[Any, Callable[..., Any] | None]:
+def as_ragged(
+    spec: Structure, splits_dtype: object
+) -> tuple[Structure, Callable[..., object] | None]:
     """`spec` with its open dense leaves ragged, and a function for `map`, if any is needed."""
     from tfmini._ops.ragged import RaggedTensor, RaggedTensorSpec
 
@@ -103,7 +105,7 @@ def as_ragged(spec: Any, splits_dtype: Any) -> tuple[Any, Callable[..., Any] | N
     new = [*map(leaf_spec, elements.paths(spec), old)]
     ranks = [0 if a is b else b.ragged_rank for a, b in zip(old, new)]
 
-    def convert(*element: Any) -> Any:
+    def convert(*element: Structure) -> Structure:
         leaves = [
             RaggedTensor.from_tensor(x, ragged_rank=k, row_splits_dtype=splits_dtype) if k else x
             for x, k in zip(elements.leaves(element), ranks)
@@ -116,7 +118,7 @@ def as_ragged(spec: Any, splits_dtype: Any) -> tuple[Any, Callable[..., Any] | N
 class Padding:
     """The checked `padded_shapes` and `padding_values`. `spec` is that of a padded element."""
 
-    def __init__(self, op: str, spec: Any, shapes: Any, values: Any) -> None:
+    def __init__(self, op: str, spec: Structure, shapes: Structure, values: Structure) -> None:
         self.op, self.paths, specs = op, elements.paths(spec), elements.leaves(spec)
         for path, leaf in zip(self.paths, specs):
             if elements.as_dense(leaf) is None:
@@ -141,7 +143,7 @@ class Padding:
         padded = [TensorSpec(shape, leaf.dtype) for (shape, _), leaf in zip(shaped, specs)]
         self.spec = elements.with_leaves(spec, padded)
 
-    def _like(self, spec: Any, given: Any, argument: str) -> list[Any]:
+    def _like(self, spec: Structure, given: Structure, argument: str) -> list[Any]:
         found = elements.leaves_like(spec, given)
         if found is None:
             raise ArgumentError(
@@ -180,7 +182,7 @@ class Padding:
             )
         return shape, sizes
 
-    def _fill(self, path: str, spec: TensorSpec, given: Any) -> Tensor:
+    def _fill(self, path: str, spec: TensorSpec, given: Structure) -> Tensor:
         if given is None:
             return zeros([], spec.dtype)
         fill = as_tensor(given, spec.dtype, op=f"{self.op}: for {path}", argument="padding_values")
@@ -191,14 +193,21 @@ class Padding:
             )
         return fill
 
-    def joiner(self, arrays: Row, open_size: int = -1) -> Join:
+    def joiner(self, arrays: Arrays, open_size: int = -1) -> Join:
         """Given the values of `tensors`. Sizes that were left open are padded to `open_size`."""
         count = len(self.paths)
         shapes = [[open_size if n < 0 else n for n in each.tolist()] for each in arrays[:count]]
         how = self.paths, [fill.dtype for fill in self.tensors[count:]], shapes, arrays[count:]
         return lambda rows: list(map(self._pad, *how, zip(*rows)))
 
-    def _pad(self, path: str, dtype: DType, wanted: list[int], fill: np.ndarray, arrays: Sequence[np.ndarray]) -> np.ndarray:
+    def _pad(
+        self,
+        path: str,
+        dtype: DType,
+        wanted: list[int],
+        fill: np.ndarray,
+        arrays: Sequence[np.ndarray],
+    ) -> np.ndarray:
         shapes = [array.shape for array in arrays]
         longest = tuple(map(max, zip(*shapes)))
         if set(map(len, shapes)) != {len(wanted)} or not _fits(longest, wanted):
@@ -223,7 +232,7 @@ def _fits(shape: tuple[int, ...], wanted: list[int]) -> bool:
     return len(shape) == len(wanted) and not any(0 <= m < n for m, n in zip(wanted, shape))
 
 
-def padded_batch(source: Stage, size: int, drop: bool, arrays: Row, padding: Padding) -> Stage:
+def padded_batch(source: Stage, size: int, drop: bool, arrays: Arrays, padding: Padding) -> Stage:
     return _batches(source, padding.op, size, drop, None, padding.joiner(arrays), whole=False)
 
 
@@ -266,20 +275,20 @@ class Buckets:
 
 def bucketed(
     source: Stage,
-    length_of: Function,
+    length_of: CapturedFunction,
     drop: bool,
-    arrays: Row,
+    arrays: Arrays,
     buckets: Buckets,
     padding: Padding | None,
-    spec: Any,
+    spec: Structure,
 ) -> Stage:
     joins = [padding.joiner(arrays, n) if padding else stacker(spec) for n in buckets.open_sizes]
 
-    def items(run: Run) -> Iterator[Row]:
+    def items(run: IteratorContext) -> Iterator[Arrays]:
         call, given = length_of.for_pass(run), enumerate(source.rows(run.fork(0)))
-        held: dict[int, list[Row]] = {}
+        held: dict[int, list[Arrays]] = {}
 
-        def step() -> Row | None:
+        def step() -> Arrays | None:
             for numbered in given:
                 bucket = buckets.of(*call(numbered))
                 held.setdefault(bucket, []).append(numbered[1])
@@ -292,7 +301,7 @@ def bucketed(
     return Stage(UNKNOWN, items)
 
 
-def as_sparse(spec: Any, row_shape: Any) -> Callable[[Tensor], Any]:
+def as_sparse(spec: Any, row_shape: Any) -> Callable[[Tensor], object]:
     """A function from an element to a SparseTensor of `row_shape` that holds all its values."""
     from tfmini._ops.sparse.tensor import within  # which loads on first use
 

@@ -22,10 +22,10 @@ import numpy as np
 from tfmini._core.dtypes import string, variant
 from tfmini._core.errors import ArgumentError, FailedPreconditionError
 from tfmini._data import elements
-from tfmini._data.elements import Row
-from tfmini._data.replay import Replay
+from tfmini._data.elements import Arrays, Item, Structure
 from tfmini._data.orders import Passes
-from tfmini._data.stages import Run, Stage, flattened
+from tfmini._data.replay import Replay
+from tfmini._data.stages import IteratorContext, Stage, flattened
 from tfmini._io.files import accessing, as_path
 from tfmini._io.records import TFRecordWriter, read_records
 
@@ -61,23 +61,23 @@ class _Draft(NamedTuple):
 
 class _Memory:
     def __init__(self) -> None:
-        self._kept: tuple[Origin | None, list[Any]] = None, []
+        self._kept: tuple[Origin | None, list[Item]] = None, []
 
     def origin(self) -> Origin | None:
         return self._kept[0]
 
-    def read(self) -> Iterator[Any]:
+    def read(self) -> Iterator[Item]:
         return iter(self._kept[1])
 
     def draft(self, origin: Origin) -> _Draft:
-        items: list[Any] = []
+        items: list[Item] = []
         return _Draft(items.append, lambda: setattr(self, "_kept", (origin, items)), items.clear)
 
 
 class _File:
     """A record of the elements' types and the origin, and then one for each row."""
 
-    def __init__(self, path: str, share: str, spec: Any) -> None:
+    def __init__(self, path: str, share: str, spec: Structure) -> None:
         self._path = path.removesuffix(SUFFIX) + share + SUFFIX
         self._spec, self._specs = spec, elements.flat_specs(spec)
         if any(each.dtype is variant for each in self._specs):
@@ -97,7 +97,7 @@ class _File:
             )
         return Origin.of(json.loads(origin)) if origin else Origin()
 
-    def read(self) -> Iterator[Row]:
+    def read(self) -> Iterator[Arrays]:
         next(records := read_records(self._path))
         return map(self._decode, records)
 
@@ -115,7 +115,7 @@ class _File:
 
         return _Draft(lambda row: writer.write(self._encode(row)), keep, discard)
 
-    def _encode(self, row: Row) -> bytes:
+    def _encode(self, row: Arrays) -> bytes:
         return marshal.dumps(
             [
                 (a.shape, a.ravel().tolist() if each.dtype is string else a.tobytes())
@@ -123,7 +123,7 @@ class _File:
             ]
         )
 
-    def _decode(self, record: bytes) -> Row:
+    def _decode(self, record: bytes) -> Arrays:
         return [
             (np.array if each.dtype is string else np.frombuffer)(data, each.dtype.numpy).reshape(
                 shape
@@ -145,23 +145,23 @@ class Cache:
         self.source, self._new_store, self._stores = source, new_store, {"": new_store("")}
         self.choices = source.choices(past_caches=False)
 
-    def store(self, run: Run) -> _Memory | _File:
+    def store(self, run: IteratorContext) -> _Memory | _File:
         """A worker that reads only its own files keeps their rows apart."""
         name = run.share.name if run.share else ""
         return self._stores.get(name) or self._stores.setdefault(name, self._new_store(name))
 
-    def _read(self, run: Run) -> Iterator[Any]:
+    def _read(self, run: IteratorContext) -> Iterator[Item]:
         if run.share:
             run.share.is_used = True
         return self.store(run).read()
 
-    def found_by(self, run: Run) -> Origin | None:
+    def found_by(self, run: IteratorContext) -> Origin | None:
         """What it held when `run` first asked. With None, the run fills it."""
         if self not in run.found:
             run.found.setdefault(self, self.store(run).origin())
         return run.found[self]
 
-    def items(self, run: Run) -> Iterator[Any]:
+    def items(self, run: IteratorContext) -> Iterator[Item]:
         held = self.store(run).origin()
         if held and self in run.settled:
             if not held.agrees(run.settled[self]):  # another iterator got to the end first
@@ -181,11 +181,11 @@ class Cache:
         is_kept = not run.share or run.share.is_used
         return self._after(items, run) if wanted.whole and is_kept else items
 
-    def _after(self, filling: Iterator[Any], run: Run) -> Iterator[Any]:
+    def _after(self, filling: Iterator[Item], run: IteratorContext) -> Iterator[Item]:
         collections.deque(filling, 0)
         yield from self._read(run)
 
-    def _wanted(self, run: Run) -> Origin:
+    def _wanted(self, run: IteratorContext) -> Origin:
         known = run.settled.get(self) or self.found_by(run)
         if known and known.starts:
             return known
@@ -195,7 +195,7 @@ class Cache:
         ]
         return Origin(run.key, tuple(starts), whole=False)
 
-    def _following(self, origin: Origin, run: Run) -> Run:
+    def _following(self, origin: Origin, run: IteratorContext) -> IteratorContext:
         """The run of the stages before it. They share no count with any other reader of them."""
         kinds = [isinstance(each, Cache) for each in self.choices]
         if kinds != [isinstance(each, Origin) for each in origin.starts]:
@@ -213,7 +213,7 @@ class Cache:
                 inner.found[each] = start
         return inner
 
-    def _first_pass(self, run: Run) -> Iterator[Any]:
+    def _first_pass(self, run: IteratorContext) -> Iterator[Item]:
         """With no origin to go by, the likeliest is each stage's first pass."""
         for each in self.choices:
             if isinstance(each, Passes) and each not in run.visits:
@@ -226,7 +226,7 @@ class Cache:
         origin = Origin(run.key, tuple(starts))
         return self._recorded(items, origin, self._draft(origin, None, run), run)
 
-    def _draft(self, origin: Origin, held: Origin | None, run: Run) -> _Draft:
+    def _draft(self, origin: Origin, held: Origin | None, run: IteratorContext) -> _Draft:
         """One that takes the place of `held`, unless another pass gets to the end first."""
         draft = self.store(run).draft(origin._replace(whole=True))
 
@@ -238,11 +238,11 @@ class Cache:
         return draft._replace(keep=keep)
 
     def _recorded(
-        self, items: Iterator[Any], origin: Origin, draft: _Draft, run: Run
-    ) -> Iterator[Any]:
+        self, items: Iterator[Item], origin: Origin, draft: _Draft, run: IteratorContext
+    ) -> Iterator[Item]:
         left, is_open = self.source.count, True
 
-        def step() -> Any:
+        def step() -> Item | None:
             nonlocal left, is_open
             if not is_open:
                 return next(items, None)
@@ -264,13 +264,13 @@ class Cache:
         return iter(step, None)
 
 
-def cache(source: Stage, filename: bytes, spec: Any) -> Stage:
+def cache(source: Stage, filename: bytes, spec: Structure) -> Stage:
     if filename:  # which holds rows, and no numbers to look up
         source = replace(source, items=source.rows, lookup=None)
     path = os.path.abspath(as_path(filename, "cache") + SUFFIX) if filename else ""
     made = Cache(source, lambda share: _File(path, share, spec) if path else _Memory())
 
-    def items(run: Run) -> Iterator[Any]:
+    def items(run: IteratorContext) -> Iterator[Item]:
         # In a file, errors wait for the first element.
         return flattened(map(made.items, [run])) if filename else made.items(run)
 

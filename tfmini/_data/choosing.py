@@ -6,28 +6,28 @@ import bisect
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tfmini._core.errors import FailedPreconditionError, InvalidArgumentError
 from tfmini._data import old_orders, orders
-from tfmini._data.elements import Row
+from tfmini._data.elements import Arrays, Item
 from tfmini._data.orders import Passes, is_old
-from tfmini._data.stages import INFINITE, MOST, UNKNOWN, Run, Stage, at_least, flattened
-from tfmini._data.traced import Function
+from tfmini._data.stages import INFINITE, MOST, UNKNOWN, IteratorContext, Stage, at_least, flattened
+from tfmini._data.traced import CapturedFunction
 from tfmini._ops.random.state import Seeds, paired
 
 
-def _apart(sources: tuple[Stage, ...], run: Run) -> list[Iterator[Row]]:
+def _apart(sources: tuple[Stage, ...], run: IteratorContext) -> list[Iterator[Arrays]]:
     return [source.rows(run.branch(branch)) for branch, source in enumerate(sources, 1)]
 
 
 def chosen(choices: Stage, stop_on_empty: bool, *sources: Stage) -> Stage:
-    def items(run: Run) -> Iterator[Row]:
+    def items(run: IteratorContext) -> Iterator[Arrays]:
         given, inputs, ended = choices.rows(run.fork(0)), _apart(sources, run), set()
 
-        def step() -> Row | None:
+        def step() -> Arrays | None:
             for (choice,) in given:
                 if not 0 <= choice < len(inputs):
                     raise InvalidArgumentError(
@@ -63,15 +63,15 @@ def sampled(
     """`weights` has a vector for each draw. One that falls on an ended dataset is lost."""
     passes = Passes.of_stage(seed, implied)
 
-    def items(run: Run) -> Iterator[Row]:
-        start = run.begin(passes, again)
+    def items(run: IteratorContext) -> Iterator[Arrays]:
+        start = run.order(passes, again)
         given, inputs = weights.rows(run.fork(0)), _apart(sources, run)
         if is_old(start[0]):
             return old_orders.sampled(*start, given, inputs, stop_on_empty)
         draws, alive = orders.fractions(orders.words(*start)), set(range(len(inputs)))
         ends: list[float] = []
 
-        def step() -> Row | None:
+        def step() -> Arrays | None:
             nonlocal ends, alive
             while alive:
                 if not (are_fixed and ends):
@@ -111,8 +111,8 @@ def _ends(shares: np.ndarray) -> list[float]:
 def random_numbers(seed: int | None, implied: Seeds, again: bool) -> Stage:
     passes = Passes.of_stage(seed, implied)
 
-    def items(run: Run) -> Iterator[int]:
-        start = run.begin(passes, again)
+    def items(run: IteratorContext) -> Iterator[int]:
+        start = run.order(passes, again)
         return (old_orders if is_old(start[0]) else orders).words(*start)
 
     return Stage(INFINITE, items, lambda numbers: [np.array(numbers, np.int64)], passes=passes)
@@ -129,7 +129,7 @@ def mixture(target: np.ndarray, initial: np.ndarray) -> Mixture:
         return Mixture(float(lack.min()), (lack - lack.min()) / (lack.max() - lack.min()))
 
 
-def _estimated(target: np.ndarray, labelled: Iterator[Row]) -> Iterator[Mixture]:
+def _estimated(target: np.ndarray, labelled: Iterator[Arrays]) -> Iterator[Mixture]:
     """For each element, the mixture for the classes seen up to the end of its group of 32."""
     seen = np.full(len(target), 10)  # so that none starts at 0
 
@@ -142,7 +142,7 @@ def _estimated(target: np.ndarray, labelled: Iterator[Row]) -> Iterator[Mixture]
 
 
 def resampled(
-    source: Stage, class_of: Function, shares: Row, seed: int | None, implied: Seeds
+    source: Stage, class_of: CapturedFunction, shares: Arrays, seed: int | None, implied: Seeds
 ) -> Stage:
     """Mixes two passes as TensorFlow does: one whole, and one without its surplus of each class."""
     target, *initial = shares
@@ -155,10 +155,10 @@ def resampled(
     passes, seeds = Passes.of_stage(seed, implied), paired(implied[0], 0, seed)
     known = mixture(target, *initial) if initial else None
 
-    def labelled(run: Run, branch: int) -> Iterator[Row]:
+    def labelled(run: IteratorContext, branch: int) -> Iterator[Arrays]:
         call = class_of.for_pass(run)
 
-        def with_label(numbered: tuple[int, Row]) -> Row:
+        def with_label(numbered: tuple[int, Arrays]) -> Arrays:
             (label,) = call(numbered)
             if label.ndim or not 0 <= label < len(target):
                 raise InvalidArgumentError(
@@ -169,10 +169,10 @@ def resampled(
 
         return map(with_label, enumerate(source.rows(run.branch(branch))))
 
-    def mixtures(run: Run, branch: int) -> Iterator[Mixture]:
+    def mixtures(run: IteratorContext, branch: int) -> Iterator[Mixture]:
         return itertools.repeat(known) if known else _estimated(target, labelled(run, branch))
 
-    def items(run: Run) -> Iterator[Row]:
+    def items(run: IteratorContext) -> Iterator[Arrays]:
         name, number = run.begin(passes)
         if is_old(name):
             return old_orders.resampled(name, number, labelled(run, 0), shares)
@@ -182,7 +182,7 @@ def resampled(
         if seeds and run.streams is not None:
             tests = run.streams.setdefault(passes, tests)
 
-        def tested() -> Iterator[Row]:
+        def tested() -> Iterator[Arrays]:
             each = mixtures(run, 2)
             mixtures(run, 3)  # TensorFlow's pass for a warning, which costs a shuffle an order
             rows = labelled(run, 4)
@@ -198,10 +198,10 @@ def resampled(
 
 
 def unique(source: Stage) -> Stage:
-    def items(run: Run) -> Iterator[Row]:
-        seen: set[Any] = set()
+    def items(run: IteratorContext) -> Iterator[Arrays]:
+        seen: set[tuple[object, ...]] = set()
 
-        def is_new(row: Row) -> bool:
+        def is_new(row: Arrays) -> bool:
             key, before = (row[0].shape, *row[0].ravel().tolist()), len(seen)
             seen.add(key)
             return len(seen) > before
@@ -214,10 +214,10 @@ def unique(source: Stage) -> Stage:
 def of_cardinality(source: Stage, count: int) -> Stage:
     at_least(INFINITE, count, "assert_cardinality", "expected_cardinality")
 
-    def items(run: Run) -> Iterator[Any]:
+    def items(run: IteratorContext) -> Iterator[Item]:
         given, taken = source.items(run), 0
 
-        def step() -> Any:
+        def step() -> Item | None:
             nonlocal taken
             item = next(given, None)
             if (item is None) != (taken == count):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -14,10 +13,10 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import DType
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, OpError, brief
 from tfmini._core.spec import TensorSpec
-from tfmini._core.tensor import Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._data import mapping, sources
 from tfmini._data.dataset import Dataset, build
-from tfmini._data.elements import Row
+from tfmini._data.elements import Arrays, Structure
 from tfmini._data.file_datasets import as_filenames
 from tfmini._data.stages import AUTOTUNE, Stage, flattened
 from tfmini._data.traced import scalar
@@ -31,9 +30,9 @@ _AT_ONCE = 256  # records
 
 
 def _rows(
-    path: bytes, records: Iterator[Numbered], defaults: Row, dialect: Dialect
-) -> Iterator[Row]:
-    def parsed(some: list[Numbered]) -> list[Row]:
+    path: bytes, records: Iterator[Numbered], defaults: Arrays, dialect: Dialect
+) -> Iterator[Arrays]:
+    def parsed(some: list[Numbered]) -> list[Arrays]:
         def blame(row: int) -> str:
             line, text = some[row]
             return f"CsvDataset: {as_path(path, 'CsvDataset')}: line {line} {brief(text)}"
@@ -41,7 +40,7 @@ def _rows(
         found = columns.parse([text for _, text in some], defaults, dialect, blame)
         return [[column[row, ...] for column in found] for row in range(len(some))]
 
-    def rows(some: list[Numbered]) -> Iterator[Row]:
+    def rows(some: list[Numbered]) -> Iterator[Arrays]:
         try:
             return iter(parsed(some))
         except InvalidArgumentError:  # which must cost only the records that have it
@@ -64,14 +63,14 @@ def _chunks(records: Iterator[Numbered]) -> Iterator[list[Numbered]]:
 def _tables(
     files: Stage,
     compression: bytes | None,
-    defaults: Row,
+    defaults: Arrays,
     header: bool,
     dialect: Dialect,
     blank: bytes,
 ) -> Stage:
     kind = as_compression(compression, "CsvDataset")
 
-    def rows(path: bytes) -> Iterator[Row]:
+    def rows(path: bytes) -> Iterator[Arrays]:
         records = columns.read_records(path, kind, dialect, blank)
         return _rows(path, itertools.islice(records, header, None), defaults, dialect)
 
@@ -93,16 +92,16 @@ class CsvDataset(Dataset):
 
     def __init__(
         self,
-        filenames: Any,
-        record_defaults: Sequence[Any],
-        compression_type: Any = None,
-        buffer_size: Any = None,
+        filenames: object,
+        record_defaults: Sequence[Operand | DType],
+        compression_type: Operand | None = None,
+        buffer_size: Operand | None = None,
         header: bool = False,
         field_delim: str = ",",
         use_quote_delim: bool = True,
         na_value: str = "",
-        select_cols: Any = None,
-        exclude_cols: Any = None,
+        select_cols: Operand | None = None,
+        exclude_cols: Operand | None = None,
     ) -> None:
         op = "CsvDataset"
         if isinstance(record_defaults, list | tuple):
@@ -181,7 +180,7 @@ def _inferred(items: list[bytes]) -> Tensor:
     return as_tensor([""])
 
 
-def _selected(names: list[str], select_columns: Any) -> list[int]:
+def _selected(names: list[str], select_columns: Sequence[int | str] | None) -> list[int]:
     chosen = range(len(names)) if select_columns is None else select_columns
     if lacking := [each for each in chosen if each not in names and each not in range(len(names))]:
         raise ArgumentError(f"make_csv_dataset: `select_columns` has {lacking}, not in {names}.")
@@ -189,10 +188,10 @@ def _selected(names: list[str], select_columns: Any) -> list[int]:
 
 
 def make_csv_dataset(
-    file_pattern: Any,
+    file_pattern: object,
     batch_size: int,
     column_names: Sequence[str] | None = None,
-    column_defaults: Sequence[Any] | None = None,
+    column_defaults: Sequence[Operand | DType] | None = None,
     label_name: str | None = None,
     select_columns: Sequence[int | str] | None = None,
     field_delim: str = ",",
@@ -254,7 +253,7 @@ def make_csv_dataset(
         records = reader(path, column_defaults, compression_type, None, *how)
         return records.ignore_errors() if ignore_errors else records
 
-    def named(*batch: Tensor) -> Any:
+    def named(*batch: Tensor) -> Structure:
         features = collections.OrderedDict(zip(kept, batch))
         return features if label_name is None else (features, features.pop(label_name))
 

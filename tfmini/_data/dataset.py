@@ -16,7 +16,7 @@ from tfmini._core.dtypes import NUMBER, int64
 from tfmini._core.errors import ArgumentError, DataLossError, brief
 from tfmini._core.indices import static_index
 from tfmini._core.spec import TensorSpec
-from tfmini._core.tensor import Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.trackable import Trackable
 from tfmini._core.values import Concrete
 from tfmini._data import (
@@ -32,27 +32,38 @@ from tfmini._data import (
     stages,
     threads,
 )
-from tfmini._data.elements import DatasetSpec, Handle
+from tfmini._data.elements import DatasetSpec, Handle, Structure
 from tfmini._data.iterators import Iterator, NumpyIterator
 from tfmini._data.options import Options
 from tfmini._data.stages import Stage
-from tfmini._data.traced import HANDLE, Traced, array_of, brought_in, integers, on_host, scalar, seeds
+from tfmini._data.traced import (
+    HANDLE,
+    Traced,
+    array_of,
+    brought_in,
+    integers,
+    on_host,
+    scalar,
+    seeds,
+)
 from tfmini._graph.control.tensor_array import TensorArray
 from tfmini._ops.array.create import get_static_value
 
 
-def from_handle(handle: Any, spec: Any, options: Options | None = None) -> Dataset:
+def from_handle(
+    handle: Tensor | TensorSpec, spec: Structure, options: Options | None = None
+) -> Dataset:
     made = object.__new__(Dataset)
     made._handle, made._spec, made._options = handle, spec, options
     return made
 
 
-def build(op: str, spec: Any, stage: Callable[..., Stage], *arguments: Any) -> Dataset:
+def build(op: str, spec: Structure, stage: Callable[..., Stage], *arguments: object) -> Dataset:
     """The dataset of `stage(*arguments)`, which gets the stage of each dataset among them."""
     if not elements.flat_specs(spec):
         raise ArgumentError(f"{op}: the elements would be {spec}, but need at least one tensor.")
 
-    def make(*found: Any) -> elements.Row:
+    def make(*found: object) -> elements.Arrays:
         before = tuple([each for each in found if isinstance(each, Stage)])
         uses = tuple([used for each in found for used in brought_in(each)])
         return [np.array(threads.linked(stage(*found), before, uses, op), object)]
@@ -63,18 +74,18 @@ def build(op: str, spec: Any, stage: Callable[..., Stage], *arguments: Any) -> D
     return from_handle(on_host(op, make, given, [HANDLE])[0], spec, merged)
 
 
-def _flag(value: Any, op: str, argument: str = "drop_remainder") -> Any:
+def _flag(value: object, op: str, argument: str = "drop_remainder") -> bool | Tensor | None:
     return scalar(value, op, argument, dtypes.bool)
 
 
-def _require_dataset(value: Any, op: str, what: str) -> Any:
+def _require_dataset(value: object, op: str, what: str) -> Dataset:
     if not isinstance(value, Dataset):
         advice = " A list is no structure in a dataset: write a tuple." * isinstance(value, list)
         raise ArgumentError(f"{op}: {what} {brief(value)}, which is no tf.data.Dataset.{advice}")
     return value
 
 
-def _several(datasets: Any, op: str) -> tuple[list[Dataset], Any]:
+def _several(datasets: object, op: str) -> tuple[list[Dataset], Structure]:
     """A list of datasets whose elements are alike, and a spec that covers them."""
     if not isinstance(datasets, list | tuple) or not datasets:
         raise ArgumentError(f"{op}: `datasets` is {brief(datasets)}, but must be a list of them.")
@@ -84,7 +95,7 @@ def _several(datasets: Any, op: str) -> tuple[list[Dataset], Any]:
     return list(datasets), spec
 
 
-def _integer_valued(op: str, argument: str, function: Any, spec: Any) -> Traced:
+def _integer_valued(op: str, argument: str, function: object, spec: Structure) -> Traced:
     traced = Traced(op, argument, function, spec)
     result = traced.result
     if not (isinstance(result, TensorSpec) and result.dtype.is_integer) or result.shape.rank:
@@ -106,18 +117,18 @@ class Dataset(Handle, Trackable):
     _batch_size: Any  # only the result of `batch` has it, which is how Keras tells
     _state_is_optional = True
 
-    def __init__(self, variant_tensor: Any) -> None:
+    def __init__(self, variant_tensor: object) -> None:
         raise TypeError("Make a Dataset with Dataset.from_tensor_slices, from_generator or range.")
 
     @staticmethod
-    def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
+    def from_tensors(tensors: Structure, name: str | None = None) -> Dataset:
         """A dataset of the one element `tensors`."""
         element = elements.as_element(tensors, "from_tensors", "tensors")
         spec, row = elements.spec_of(element), elements.tensors_of(element)
         return build("from_tensors", spec, lambda row: stages.listed([row]), row)
 
     @staticmethod
-    def from_tensor_slices(tensors: Any, name: str | None = None) -> Dataset:
+    def from_tensor_slices(tensors: Structure, name: str | None = None) -> Dataset:
         """The slices of `tensors` along their first axis."""
         op = "from_tensor_slices"
         element = elements.as_element(tensors, op, "tensors")
@@ -126,11 +137,11 @@ class Dataset(Handle, Trackable):
 
     @staticmethod
     def from_generator(
-        generator: Callable[..., Any],
-        output_types: Any = None,
-        output_shapes: Any = None,
-        args: Any = None,
-        output_signature: Any = None,
+        generator: Callable[..., Iterable[Structure]],
+        output_types: Structure = None,
+        output_shapes: Structure = None,
+        args: object = None,
+        output_signature: Structure = None,
         name: str | None = None,
     ) -> Dataset:
         """What `generator(*args)` yields. It is called anew for each pass, with NumPy values.
@@ -153,7 +164,7 @@ class Dataset(Handle, Trackable):
         return build(op, spec, sources.generated, row, generator, spec)
 
     @staticmethod
-    def range(*args: Any, **kwargs: Any) -> Dataset:
+    def range(*args: object, **kwargs: object) -> Dataset:
         """The numbers of Python's `range(*args)`, as int64 or else as `output_type`."""
         dtype = dtypes.as_dtype(kwargs.get("output_type", int64))
         if (
@@ -171,7 +182,7 @@ class Dataset(Handle, Trackable):
 
     @staticmethod
     def counter(
-        start: Any = 0, step: Any = 1, dtype: Any = int64, name: str | None = None
+        start: Operand = 0, step: Operand = 1, dtype: object = int64, name: str | None = None
     ) -> Dataset:
         """`start`, `start + step` and so on, for ever."""
         spec, bounds = TensorSpec([], dtype), integers("counter", start=start, step=step)
@@ -179,7 +190,9 @@ class Dataset(Handle, Trackable):
 
     @staticmethod
     def random(
-        seed: Any = None, rerandomize_each_iteration: bool | None = None, name: str | None = None
+        seed: Operand | None = None,
+        rerandomize_each_iteration: bool | None = None,
+        name: str | None = None,
     ) -> Dataset:
         """Endless random int64 numbers below 2**32."""
         given = *seeds(seed, "random"), bool(rerandomize_each_iteration)
@@ -201,7 +214,7 @@ class Dataset(Handle, Trackable):
     def sample_from_datasets(
         datasets: Sequence[Dataset],
         weights: Any = None,
-        seed: Any = None,
+        seed: Operand | None = None,
         stop_on_empty_dataset: bool = False,
         rerandomize_each_iteration: bool | None = None,
     ) -> Dataset:
@@ -213,7 +226,7 @@ class Dataset(Handle, Trackable):
             listed = [1.0] * len(parts) if weights is None else weights
             vector = as_tensor(listed, op=op, argument="weights")
             known = None if isinstance(listed, Tensor) else get_static_value(vector)
-            draws = (len(parts) if known is None else np.count_nonzero(known)) > 1
+            draws = (len(parts) if known is None else int(np.count_nonzero(known))) > 1
             weights = Dataset.from_tensors(vector).repeat()
         shares = weights._spec
         if elements.as_dense(shares) is None or not shares.shape.is_compatible_with([len(parts)]):
@@ -225,7 +238,7 @@ class Dataset(Handle, Trackable):
         return build(op, spec, choosing.sampled, *given, *parts)
 
     @staticmethod
-    def zip(*args: Any, datasets: Any = None, name: str | None = None) -> Dataset:
+    def zip(*args: object, datasets: object = None, name: str | None = None) -> Dataset:
         """Elements of several datasets side by side, nested as those are, until one ends."""
         if bool(args) == (datasets is not None):
             raise ArgumentError("zip: pass the datasets either by position or as `datasets`.")
@@ -236,7 +249,10 @@ class Dataset(Handle, Trackable):
 
     @staticmethod
     def list_files(
-        file_pattern: Any, shuffle: Any = None, seed: Any = None, name: str | None = None
+        file_pattern: object,
+        shuffle: Operand | None = None,
+        seed: Operand | None = None,
+        name: str | None = None,
     ) -> Dataset:
         """The paths that match one or more glob patterns: shuffled, or if not then sorted."""
         op = "list_files"
@@ -247,8 +263,8 @@ class Dataset(Handle, Trackable):
 
     def map(
         self,
-        map_func: Callable[..., Any],
-        num_parallel_calls: Any = None,
+        map_func: Callable[..., object],
+        num_parallel_calls: Operand | None = None,
         deterministic: bool | None = None,
         synchronous: bool | None = None,
         use_unbounded_threadpool: bool = False,
@@ -261,7 +277,7 @@ class Dataset(Handle, Trackable):
         calls = scalar(num_parallel_calls, "map", "num_parallel_calls")
         return build("map", function.result, mapping.mapped, self, function, calls)
 
-    def _tested(self, op: str, predicate: Callable[..., Any]) -> Dataset:
+    def _tested(self, op: str, predicate: Callable[..., object]) -> Dataset:
         function = Traced(op, "predicate", predicate, self._spec)
         if not TensorSpec([], dtypes.bool).is_compatible_with(function.result):
             raise ArgumentError(
@@ -270,11 +286,11 @@ class Dataset(Handle, Trackable):
             )
         return build(op, self._spec, mapping.filtered, self, function, op)
 
-    def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
+    def filter(self, predicate: Callable[..., object], name: str | None = None) -> Dataset:
         """The elements for which `predicate` is true."""
         return self._tested("filter", predicate)
 
-    def take_while(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
+    def take_while(self, predicate: Callable[..., object], name: str | None = None) -> Dataset:
         """The elements before the first for which `predicate` is false."""
         return self._tested("take_while", predicate)
 
@@ -285,7 +301,9 @@ class Dataset(Handle, Trackable):
             raise ArgumentError(f"unique: the elements are {spec}, and not integers or strings.")
         return build("unique", spec, choosing.unique, self)
 
-    def scan(self, initial_state: Any, scan_func: Any, name: str | None = None) -> Dataset:
+    def scan(
+        self, initial_state: Structure, scan_func: Callable[..., object], name: str | None = None
+    ) -> Dataset:
         """As map, with a state: `scan_func(state, element)` gives the next state and an element.
 
         >>> sums = tf.data.Dataset.range(4).scan(np.int64(0), lambda s, x: (s + x, s + x))
@@ -299,10 +317,10 @@ class Dataset(Handle, Trackable):
 
     def rejection_resample(
         self,
-        class_func: Callable[..., Any],
-        target_dist: Any,
-        initial_dist: Any = None,
-        seed: Any = None,
+        class_func: Callable[..., object],
+        target_dist: Operand,
+        initial_dist: Operand | None = None,
+        seed: Operand | None = None,
         name: str | None = None,
     ) -> Dataset:
         """Pairs of a class and an element, with elements dropped to reach the shares asked for."""
@@ -318,10 +336,10 @@ class Dataset(Handle, Trackable):
 
     def group_by_window(
         self,
-        key_func: Callable[..., Any],
+        key_func: Callable[..., object],
         reduce_func: Callable[[Tensor, Dataset], Dataset],
-        window_size: Any = None,
-        window_size_func: Callable[[Tensor], Any] | None = None,
+        window_size: Operand | None = None,
+        window_size_func: Callable[[Tensor], object] | None = None,
         name: str | None = None,
     ) -> Dataset:
         """The elements of `reduce_func(key, window)`, for windows of elements that share a key.
@@ -340,7 +358,9 @@ class Dataset(Handle, Trackable):
         spec = key, DatasetSpec(self._spec)
         return build(op, spec, grouping.windows, self, key_of, size_of).flat_map(reduce_func)
 
-    def _map_to_datasets(self, op: str, map_func: Any) -> tuple[Dataset, Any]:
+    def _map_to_datasets(
+        self, op: str, map_func: Callable[..., object]
+    ) -> tuple[Dataset, Structure]:
         function = Traced(op, "map_func", map_func, self._spec)
         if not isinstance(function.result, DatasetSpec):
             raise ArgumentError(
@@ -350,17 +370,17 @@ class Dataset(Handle, Trackable):
         datasets = build(op, function.result, mapping.mapped, self, function)
         return datasets, function.result.element_spec
 
-    def flat_map(self, map_func: Callable[..., Any], name: str | None = None) -> Dataset:
+    def flat_map(self, map_func: Callable[..., object], name: str | None = None) -> Dataset:
         """The elements of each dataset that `map_func` returns, one dataset after another."""
         datasets, spec = self._map_to_datasets("flat_map", map_func)
         return build("flat_map", spec, mapping.chained, datasets)
 
     def interleave(
         self,
-        map_func: Callable[..., Any],
-        cycle_length: Any = None,
-        block_length: Any = None,
-        num_parallel_calls: Any = None,
+        map_func: Callable[..., object],
+        cycle_length: Operand | None = None,
+        block_length: Operand | None = None,
+        num_parallel_calls: Operand | None = None,
         deterministic: bool | None = None,
         name: str | None = None,
     ) -> Dataset:
@@ -379,9 +399,9 @@ class Dataset(Handle, Trackable):
 
     def batch(
         self,
-        batch_size: Any,
-        drop_remainder: Any = False,
-        num_parallel_calls: Any = None,
+        batch_size: Operand,
+        drop_remainder: Operand = False,
+        num_parallel_calls: Operand | None = None,
         deterministic: bool | None = None,
         name: str | None = None,
     ) -> Dataset:
@@ -395,9 +415,9 @@ class Dataset(Handle, Trackable):
 
     def ragged_batch(
         self,
-        batch_size: Any,
-        drop_remainder: Any = False,
-        row_splits_dtype: Any = int64,
+        batch_size: Operand,
+        drop_remainder: Operand = False,
+        row_splits_dtype: object = int64,
         name: str | None = None,
     ) -> Dataset:
         """As batch, but tensors with a size that is None become RaggedTensors.
@@ -409,7 +429,7 @@ class Dataset(Handle, Trackable):
         rows = self if convert is None else self.map(convert)
         return from_handle(rows._handle, spec, self._options).batch(batch_size, drop_remainder)
 
-    def sparse_batch(self, batch_size: Any, row_shape: Any, name: str | None = None) -> Dataset:
+    def sparse_batch(self, batch_size: Operand, row_shape: Any, name: str | None = None) -> Dataset:
         """Batch tensors of differing shapes as SparseTensors. A size of None fits the largest.
 
         >>> next(iter(tf.data.Dataset.range(1, 3).map(tf.range).sparse_batch(2, [5]))).shape
@@ -418,7 +438,7 @@ class Dataset(Handle, Trackable):
         return self.map(batching.as_sparse(self._spec, row_shape)).batch(batch_size)
 
     def rebatch(
-        self, batch_size: Any, drop_remainder: Any = False, name: str | None = None
+        self, batch_size: Operand, drop_remainder: Operand = False, name: str | None = None
     ) -> Dataset:
         """As `unbatch().batch(batch_size)`. A list of sizes is gone through again and again."""
         op = "rebatch"
@@ -431,10 +451,10 @@ class Dataset(Handle, Trackable):
 
     def padded_batch(
         self,
-        batch_size: Any,
-        padded_shapes: Any = None,
-        padding_values: Any = None,
-        drop_remainder: Any = False,
+        batch_size: Operand,
+        padded_shapes: Structure = None,
+        padding_values: Structure = None,
+        drop_remainder: Operand = False,
         name: str | None = None,
     ) -> Dataset:
         """As batch, after padding to `padded_shapes`, where None means the longest in the batch.
@@ -451,14 +471,14 @@ class Dataset(Handle, Trackable):
 
     def bucket_by_sequence_length(
         self,
-        element_length_func: Callable[..., Any],
-        bucket_boundaries: Any,
-        bucket_batch_sizes: Any,
-        padded_shapes: Any = None,
-        padding_values: Any = None,
+        element_length_func: Callable[..., object],
+        bucket_boundaries: Operand,
+        bucket_batch_sizes: Operand,
+        padded_shapes: Structure = None,
+        padding_values: Structure = None,
         pad_to_bucket_boundary: bool = False,
         no_padding: bool = False,
-        drop_remainder: Any = False,
+        drop_remainder: Operand = False,
         name: str | None = None,
     ) -> Dataset:
         """Padded batches of elements of like length. A boundary is the least length of a bucket.
@@ -484,10 +504,10 @@ class Dataset(Handle, Trackable):
 
     def window(
         self,
-        size: Any,
-        shift: Any = None,
-        stride: Any = 1,
-        drop_remainder: Any = False,
+        size: Operand,
+        shift: Operand | None = None,
+        stride: Operand = 1,
+        drop_remainder: Operand = False,
         name: str | None = None,
     ) -> Dataset:
         """Windows that start `shift` apart: for each component, a dataset of `size` elements.
@@ -505,42 +525,42 @@ class Dataset(Handle, Trackable):
 
     def shuffle(
         self,
-        buffer_size: Any,
-        seed: Any = None,
-        reshuffle_each_iteration: Any = True,
+        buffer_size: Operand,
+        seed: Operand | None = None,
+        reshuffle_each_iteration: Operand = True,
         name: str | None = None,
     ) -> Dataset:
         """Draw each element at random from the next `buffer_size`."""
         op = "shuffle"
-        (size,), again = integers(op, buffer_size=buffer_size), reshuffle_each_iteration
-        again = again is None or _flag(again, op, "reshuffle_each_iteration")
+        (size,), asked = integers(op, buffer_size=buffer_size), reshuffle_each_iteration
+        again = asked is None or _flag(asked, op, "reshuffle_each_iteration")
         return build(op, self._spec, stages.shuffle, self, size, *seeds(seed, op), again)
 
-    def _then(self, op: str, stage: Callable[..., Stage], **arguments: Any) -> Dataset:
+    def _then(self, op: str, stage: Callable[..., Stage], **arguments: object) -> Dataset:
         return build(op, self._spec, stage, self, *integers(op, **arguments))
 
-    def repeat(self, count: Any = None, name: str | None = None) -> Dataset:
+    def repeat(self, count: Operand | None = None, name: str | None = None) -> Dataset:
         """All elements `count` times over, or with None or -1 for ever."""
         return self._then("repeat", stages.repeat, count=-1 if count is None else count)
 
-    def take(self, count: Any, name: str | None = None) -> Dataset:
+    def take(self, count: Operand, name: str | None = None) -> Dataset:
         """The first `count` elements, or with -1 all."""
         return self._then("take", stages.take, count=count)
 
-    def skip(self, count: Any, name: str | None = None) -> Dataset:
+    def skip(self, count: Operand, name: str | None = None) -> Dataset:
         """All but the first `count` elements, or with -1 none."""
         return self._then("skip", stages.skip, count=count)
 
-    def shard(self, num_shards: Any, index: Any, name: str | None = None) -> Dataset:
+    def shard(self, num_shards: Operand, index: Operand, name: str | None = None) -> Dataset:
         """Every `num_shards`-th element, starting at `index`."""
         return self._then("shard", stages.shard, num_shards=num_shards, index=index)
 
-    def prefetch(self, buffer_size: Any, name: str | None = None) -> Dataset:
+    def prefetch(self, buffer_size: Operand, name: str | None = None) -> Dataset:
         """Have a thread keep up to `buffer_size` elements ready."""
         size = scalar(buffer_size, "prefetch", "buffer_size")
         return build("prefetch", self._spec, threads.prefetch, self, size)
 
-    def cache(self, filename: Any = "", name: str | None = None) -> Dataset:
+    def cache(self, filename: object = "", name: str | None = None) -> Dataset:
         """Keep the first whole pass, in memory or in a file of tfmini's own format."""
         op = "cache"
         path = scalar(sources.as_paths(filename, op, "filename"), op, "filename", dtypes.string)
@@ -553,7 +573,7 @@ class Dataset(Handle, Trackable):
         spec = elements.require_common_spec(self._spec, other, op, "the datasets")
         return build(op, spec, stages.concatenate, self, dataset)
 
-    def enumerate(self, start: Any = 0, name: str | None = None) -> Dataset:
+    def enumerate(self, start: Operand = 0, name: str | None = None) -> Dataset:
         """Pairs of an int64 that counts from `start` and an element."""
         numbers = Dataset.range(*integers("enumerate", start=start), stages.MOST)
         return Dataset.zip(numbers.repeat(), self)
@@ -582,7 +602,9 @@ class Dataset(Handle, Trackable):
         found = on_host("get_single_element", mapping.single, [self._handle], specs)
         return elements.packer(self._spec)(iter(found))
 
-    def reduce(self, initial_state: Any, reduce_func: Any, name: str | None = None) -> Any:
+    def reduce(
+        self, initial_state: Structure, reduce_func: Callable[..., object], name: str | None = None
+    ) -> Any:
         """Fold the elements into a state, with `reduce_func(state, element)`.
 
         >>> int(tf.data.Dataset.range(5).reduce(np.int64(0), tf.add))
@@ -638,7 +660,7 @@ class Dataset(Handle, Trackable):
     def _type_spec(self) -> DatasetSpec:
         return DatasetSpec(self._spec, self._handle.shape)
 
-    def _with_components(self, components: Sequence[Any]) -> Any:
+    def _with_components(self, components: Sequence[Any]) -> Dataset:
         return from_handle(components[0], self._spec, self._options)
 
     def _random_stages(self) -> list[orders.Passes]:

@@ -18,10 +18,12 @@ from tfmini._core.dtypes import variant
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import BatchableSpec, TensorSpec, TypeSpec
-from tfmini._core.tensor import Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.join import stack
 
-Row: TypeAlias = list[np.ndarray]  # the Parts of each leaf, one after another
+Arrays: TypeAlias = list[np.ndarray]  # the Parts of each leaf, one after another
+Structure: TypeAlias = object  # an element or its spec: leaves, nested in tuples and dicts
+Item: TypeAlias = Arrays | int  # of a stage: a row, or the number by which to look one up
 
 
 class NoneTensorSpec(TypeSpec):
@@ -36,7 +38,7 @@ class HandleSpec(TypeSpec):
 
     dtype = variant
 
-    def __init__(self, element_spec: Any) -> None:
+    def __init__(self, element_spec: Structure) -> None:
         check_spec(element_spec, type(self).__name__, "element_spec")
         self._element_spec = element_spec
 
@@ -56,7 +58,7 @@ class DatasetSpec(HandleSpec, BatchableSpec):
     DatasetSpec(TensorSpec(shape=(), dtype=tf.int64, name=None), TensorShape([]))
     """
 
-    def __init__(self, element_spec: Any, dataset_shape: Any = ()) -> None:
+    def __init__(self, element_spec: Structure, dataset_shape: Operand = ()) -> None:
         super().__init__(element_spec)
         self._shape = TensorShape(dataset_shape)
 
@@ -96,13 +98,13 @@ class Handle(Composite):
         return f"<{type(self).__name__} element_spec={self._spec}>"
 
 
-def children(structure: Any) -> Sequence[Any] | None:
+def children(structure: Structure) -> Sequence[Any] | None:
     if structure.__class__ is Tensor or isinstance(structure, list | MappingView):
         return None
     return nest.children(structure)
 
 
-def leaves(structure: Any, depth: int = 0) -> list[Any]:
+def leaves(structure: Structure, depth: int = 0) -> list[Any]:
     items = children(structure)
     if items is None:
         return [structure]
@@ -110,7 +112,7 @@ def leaves(structure: Any, depth: int = 0) -> list[Any]:
     return [leaf for item in items for leaf in leaves(item, depth + 1)]
 
 
-def map_leaves(function: Callable[[Any], Any], structure: Any, depth: int = 0) -> Any:
+def map_leaves(function: Callable[[Any], Any], structure: Structure, depth: int = 0) -> Any:
     items = children(structure)
     if items is None:
         return function(structure)
@@ -118,12 +120,12 @@ def map_leaves(function: Callable[[Any], Any], structure: Any, depth: int = 0) -
     return nest.rebuild(structure, [map_leaves(function, item, depth + 1) for item in items])
 
 
-def with_leaves(structure: Any, new: Sequence[Any]) -> Any:
+def with_leaves(structure: Structure, new: Sequence[object]) -> Any:
     remaining = iter(new)
     return map_leaves(lambda _: next(remaining), structure)
 
 
-def leaves_like(spec: Any, given: Any) -> list[Any] | None:
+def leaves_like(spec: Structure, given: Structure) -> list[Any] | None:
     """What `given` holds where `spec` has its leaves, or None if it is nested otherwise."""
     wanted = children(spec)
     if wanted is None:
@@ -136,7 +138,7 @@ def leaves_like(spec: Any, given: Any) -> list[Any] | None:
     return None if any(part is None for part in parts) else list(itertools.chain(*parts))
 
 
-def structure_key(spec: Any) -> Any:
+def structure_key(spec: Structure) -> Any:
     items = children(spec)
     if items is None:
         return spec
@@ -145,7 +147,7 @@ def structure_key(spec: Any) -> Any:
     return type(spec), label, tuple(map(structure_key, items))
 
 
-def paths(structure: Any, prefix: str = "element") -> list[str]:
+def paths(structure: Structure, prefix: str = "element") -> list[str]:
     """How a message names each leaf."""
     items = children(structure)
     if items is None:
@@ -154,7 +156,7 @@ def paths(structure: Any, prefix: str = "element") -> list[str]:
     return [path for key, item in zip(keys, items) for path in paths(item, f"{prefix}[{key!r}]")]
 
 
-def check_spec(spec: Any, op: str, argument: str) -> None:
+def check_spec(spec: Structure, op: str, argument: str) -> None:
     if not all(isinstance(leaf, TypeSpec) for leaf in leaves(spec)):
         raise ArgumentError(
             f"{op}: `{argument}` is {brief(spec)}, but must be a tf.TensorSpec, or tuples and "
@@ -162,10 +164,10 @@ def check_spec(spec: Any, op: str, argument: str) -> None:
         )
 
 
-def as_element(value: Any, op: str, argument: str) -> Any:
+def as_element(value: object, op: str, argument: str) -> Structure:
     """`value` with tensors in place of its arrays, numbers and lists."""
 
-    def convert(leaf: Any) -> Any:
+    def convert(leaf: Any) -> Structure:
         if leaf is None or (isinstance(leaf, Composite) and _has_spec(leaf)):
             return leaf
         if isinstance(leaf, list) and leaf and all(map(_is_dataset, leaf)):
@@ -182,11 +184,11 @@ def _has_spec(value: Composite) -> bool:
     return type(value)._type_spec is not Composite._type_spec
 
 
-def _is_dataset(value: Any) -> bool:
+def _is_dataset(value: object) -> bool:
     return isinstance(value, Handle) and isinstance(value._type_spec, DatasetSpec)
 
 
-def spec_of(element: Any) -> Any:
+def spec_of(element: Structure) -> Any:
     def spec(leaf: Any) -> Any:
         if isinstance(leaf, Tensor):
             return TensorSpec.from_tensor(leaf)
@@ -195,22 +197,22 @@ def spec_of(element: Any) -> Any:
     return map_leaves(spec, element)
 
 
-def tensors_of(element: Any) -> list[Any]:
+def tensors_of(element: Structure) -> list[Any]:
     return [leaf for leaf in nest.flatten(element, expand_composites=True) if leaf is not None]
 
 
-def as_dense(leaf: TypeSpec) -> TensorSpec | None:
+def as_dense(leaf: Structure) -> TensorSpec | None:
     """Its spec if it is one tensor, as the row of a ragged matrix is."""
     template = leaf._template() if isinstance(leaf, TypeSpec) else None
     return template if isinstance(template, TensorSpec) else None
 
 
-def flat_specs(spec: Any) -> list[TensorSpec]:
+def flat_specs(spec: Structure) -> list[TensorSpec]:
     """The spec of each array in a row."""
     return tensors_of([leaf._template() for leaf in leaves(spec)])
 
 
-def places(spec: Any) -> list[tuple[str, Any, slice]]:
+def places(spec: Structure) -> list[tuple[str, Any, slice]]:
     """The name, the spec and the part of a row of each leaf that has arrays."""
     found, start = [], 0
     for path, leaf in zip(paths(spec), leaves(spec)):
@@ -232,7 +234,9 @@ def packer(spec: Any) -> Callable[[Iterator[Any]], Any]:
     return lambda tensors: nest.rebuild(spec, [part(tensors) for part in parts])
 
 
-def rebatched(spec: Any, op: str, change: Callable[[BatchableSpec], BatchableSpec]) -> Any:
+def rebatched(
+    spec: Structure, op: str, change: Callable[[BatchableSpec], BatchableSpec]
+) -> Structure:
     """`spec` with `change` of each leaf, which adds or takes away a first axis."""
 
     def changed(path: str, leaf: TypeSpec) -> TypeSpec:
@@ -245,12 +249,12 @@ def rebatched(spec: Any, op: str, change: Callable[[BatchableSpec], BatchableSpe
     return with_leaves(spec, [*map(changed, paths(spec), leaves(spec))])
 
 
-def is_stacked_by_parts(spec: Any) -> bool:
+def is_stacked_by_parts(spec: Structure) -> bool:
     """Whether each array of a batch is the stack of that array of each row."""
     return all(type(leaf)._stack is BatchableSpec._stack for _, leaf, _ in places(spec))
 
 
-def common_spec(a: Any, b: Any) -> Any:
+def common_spec(a: Structure, b: Structure) -> Structure:
     """The narrowest spec that covers both, or None if their nesting or their dtypes differ."""
     theirs = leaves_like(a, b)
     if theirs is None:
@@ -261,7 +265,7 @@ def common_spec(a: Any, b: Any) -> Any:
     return None if any(leaf is None for leaf in found) else with_leaves(a, found)
 
 
-def require_common_spec(a: Any, b: Any, op: str, what: str) -> Any:
+def require_common_spec(a: Structure, b: Structure, op: str, what: str) -> Structure:
     found = common_spec(a, b)
     if found is None:
         raise ArgumentError(

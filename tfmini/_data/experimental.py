@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from tfmini._core.devices import find_device
 from tfmini._core.dtypes import int64
 from tfmini._core.errors import ArgumentError, brief
-from tfmini._core.tensor import Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._data import choosing, threads
 from tfmini._data.dataset import Dataset, build
 from tfmini._data.traced import integers, scalar
@@ -27,7 +26,7 @@ def cardinality(dataset: Dataset) -> Tensor:
     return dataset.cardinality()
 
 
-def assert_cardinality(expected_cardinality: Any) -> Transformation:
+def assert_cardinality(expected_cardinality: Operand) -> Transformation:
     """For `apply`: declare the number of elements, which each pass then checks.
 
     >>> even = tf.data.Dataset.range(4).filter(lambda n: n % 2 == 0)
@@ -39,7 +38,7 @@ def assert_cardinality(expected_cardinality: Any) -> Transformation:
     return lambda dataset: build(op, dataset.element_spec, choosing.of_cardinality, dataset, count)
 
 
-def Counter(start: Any = 0, step: Any = 1, dtype: Any = int64) -> Dataset:
+def Counter(start: Operand = 0, step: Operand = 1, dtype: object = int64) -> Dataset:
     """`Dataset.counter`.
 
     >>> int(next(iter(tf.data.experimental.Counter(5))))
@@ -50,8 +49,8 @@ def Counter(start: Any = 0, step: Any = 1, dtype: Any = int64) -> Dataset:
 
 def sample_from_datasets(
     datasets: Sequence[Dataset],
-    weights: Any = None,
-    seed: Any = None,
+    weights: Operand | Dataset | None = None,
+    seed: Operand | None = None,
     stop_on_empty_dataset: bool = False,
 ) -> Dataset:
     """`Dataset.sample_from_datasets`.
@@ -63,7 +62,7 @@ def sample_from_datasets(
 
 
 def dense_to_ragged_batch(
-    batch_size: Any, drop_remainder: Any = False, row_splits_dtype: Any = int64
+    batch_size: Operand, drop_remainder: Operand = False, row_splits_dtype: object = int64
 ) -> Transformation:
     """For `apply`: `Dataset.ragged_batch`.
 
@@ -84,7 +83,7 @@ def ignore_errors(log_warning: bool = False) -> Transformation:
     return lambda dataset: dataset.ignore_errors(log_warning)
 
 
-def prefetch_to_device(device: Any, buffer_size: Any = None) -> Transformation:
+def prefetch_to_device(device: str, buffer_size: Operand | None = None) -> Transformation:
     """For `apply`, as the last step: a thread copies the next elements to a device.
 
     >>> ready = tf.data.Dataset.range(2).apply(tf.data.experimental.prefetch_to_device("/CPU:0"))

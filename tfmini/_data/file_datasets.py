@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 from tfmini._core.dtypes import string
 from tfmini._core.errors import ArgumentError
 from tfmini._core.spec import TensorSpec
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._data import sources
 from tfmini._data.dataset import Dataset, build
 from tfmini._data.traced import integers, scalar
@@ -17,7 +17,7 @@ from tfmini._io.records import read_records
 _TEXT = TensorSpec([], string)
 
 
-def as_filenames(filenames: Any, op: str) -> Dataset:
+def as_filenames(filenames: object, op: str) -> Dataset:
     if not isinstance(filenames, Dataset):
         return build(op, _TEXT, sources.named, [sources.as_paths(filenames, op, "filenames")])
     if not _TEXT.is_compatible_with(filenames.element_spec):
@@ -30,14 +30,14 @@ def as_filenames(filenames: Any, op: str) -> Dataset:
 
 class _FileDataset(Dataset):
     _read: Callable[..., Iterator[bytes]]
-    _sizes: Sequence[Any] = ()  # further arguments of `_read`
+    _sizes: Sequence[int | Tensor] = ()  # further arguments of `_read`
 
     def __init__(
         self,
-        filenames: Any,
-        compression_type: Any = None,
-        buffer_size: Any = None,
-        num_parallel_reads: Any = None,
+        filenames: object,
+        compression_type: Operand | None = None,
+        buffer_size: Operand | None = None,
+        num_parallel_reads: Operand | None = None,
         name: str | None = None,
     ) -> None:
         op = type(self).__name__
@@ -88,13 +88,13 @@ class FixedLengthRecordDataset(_FileDataset):
 
     def __init__(
         self,
-        filenames: Any,
-        record_bytes: Any,
-        header_bytes: Any = None,
-        footer_bytes: Any = None,
-        buffer_size: Any = None,
-        compression_type: Any = None,
-        num_parallel_reads: Any = None,
+        filenames: object,
+        record_bytes: Operand,
+        header_bytes: Operand | None = None,
+        footer_bytes: Operand | None = None,
+        buffer_size: Operand | None = None,
+        compression_type: Operand | None = None,
+        num_parallel_reads: Operand | None = None,
         name: str | None = None,
     ) -> None:
         op = "FixedLengthRecordDataset"

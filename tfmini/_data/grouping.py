@@ -5,31 +5,30 @@ from __future__ import annotations
 import collections
 import itertools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from tfmini._core.errors import InvalidArgumentError
 from tfmini._data import batching, elements, slicing
-from tfmini._data.elements import Row
-from tfmini._data.stages import INFINITE, UNKNOWN, Run, Stage, at_least, listed
-from tfmini._data.traced import Function
+from tfmini._data.elements import Arrays, Structure
+from tfmini._data.stages import INFINITE, UNKNOWN, IteratorContext, Stage, at_least, listed
+from tfmini._data.traced import CapturedFunction
 
 
-def windows(source: Stage, key_of: Function, size_of: Function) -> Stage:
+def windows(source: Stage, key_of: CapturedFunction, size_of: CapturedFunction) -> Stage:
     """Rows of a key and a dataset: each as it fills, and at the end the rest, by key."""
 
-    def items(run: Run) -> Iterator[Row]:
+    def items(run: IteratorContext) -> Iterator[Arrays]:
         key_in, size_for = key_of.for_pass(run), size_of.for_pass(run)
         given = enumerate(source.rows(run.fork(0)))
-        held: dict[int, list[Row]] = {}
+        held: dict[int, list[Arrays]] = {}
         sizes: dict[int, int] = {}
         rest: list[int] = []
 
-        def window(key: int) -> Row:
+        def window(key: int) -> Arrays:
             return [np.array(key, np.int64), np.array(listed(held.pop(key)), object)]
 
-        def step() -> Row | None:
+        def step() -> Arrays | None:
             for numbered in given:
                 key = _one(key_in(numbered), "key_func")
                 if key not in sizes:
@@ -48,7 +47,7 @@ def windows(source: Stage, key_of: Function, size_of: Function) -> Stage:
     return Stage(UNKNOWN, items)
 
 
-def _one(row: Row, argument: str) -> int:
+def _one(row: Arrays, argument: str) -> int:
     if row[0].ndim:
         raise InvalidArgumentError(
             f"group_by_window: `{argument}` must return a scalar, but gave shape {row[0].shape}."
@@ -56,17 +55,17 @@ def _one(row: Row, argument: str) -> int:
     return row[0].item()
 
 
-def rebatched(source: Stage, sizes: tuple[int, ...], drop: bool, spec: Any) -> Stage:
+def rebatched(source: Stage, sizes: tuple[int, ...], drop: bool, spec: Structure) -> Stage:
     """Batches whose sizes go round `sizes`."""
     slices = slicing.slicer(spec, "rebatch")
     join = batching.stacker(slicing.sliced_spec(spec, "rebatch")[0])
     by_parts = elements.is_stacked_by_parts(spec)
 
-    def items(run: Run) -> Iterator[Row]:
+    def items(run: IteratorContext) -> Iterator[Arrays]:
         given, turns = source.rows(run), itertools.cycle(sizes)
-        held: collections.deque[tuple[Row, Stage, range]] = collections.deque()
+        held: collections.deque[tuple[Arrays, Stage, range]] = collections.deque()
 
-        def step() -> Row | None:
+        def step() -> Arrays | None:
             wanted, taken = next(turns), []
             while wanted:
                 if not held:

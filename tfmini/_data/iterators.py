@@ -25,11 +25,11 @@ from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.trackable import Trackable
 from tfmini._data import elements
 from tfmini._data.caching import Cache, Origin
-from tfmini._data.elements import Handle, HandleSpec, Row
+from tfmini._data.elements import Arrays, Handle, HandleSpec, Structure
 from tfmini._data.optional import Optional, holding
 from tfmini._data.orders import Passes, is_old
 from tfmini._data.replay import Replay
-from tfmini._data.stages import Run, Stage, flattened
+from tfmini._data.stages import IteratorContext, Stage, flattened
 from tfmini._data.threads import Placed, in_pipeline
 from tfmini._data.traced import HANDLE, array_of, on_host
 from tfmini._ops.random.state import next_key
@@ -42,7 +42,7 @@ class Cursor:
 
     def __init__(self, stage: Stage) -> None:
         self._stage, self._lock = stage, threading.RLock()
-        self._run = Run(next_key(), paused=[True])  # a restore may be about to come
+        self._run = IteratorContext(next_key(), paused=[True])  # a restore may be about to come
         self._taken, self._behind, self._counts_ends = 0, 0, False
         with in_pipeline():
             self._rows = stage.rows(self._run)
@@ -71,7 +71,7 @@ class Cursor:
             (more,) = rest or [{"found": None, "calls": {}, "initial": {}}]
             starts = {place: (str(seed), int(n)) for place, (seed, n) in starts.items()}
             calls = {place: int(count) for place, count in more["calls"].items()}
-            run, taken = Run(int(key), starts=starts), int(taken)
+            run, taken = IteratorContext(int(key), starts=starts), int(taken)
             run.replay = Replay(calls, dict(more["initial"]), is_behind=taken > 0)
             planned = [(str(seed), int(n)) for seed, n in more.get("planned", ())]
             run.planned = dict(zip(self._passes(), planned))
@@ -87,7 +87,9 @@ class Cursor:
             self._run.cancel()
             self._run.replay.wait()
             for each in self._passes():  # other datasets may share them, as a split's parts do
-                each.adopt(is_old(run.planned[each][0]) if each in run.planned else "planned" not in more)
+                each.adopt(
+                    is_old(run.planned[each][0]) if each in run.planned else "planned" not in more
+                )
             # Nothing runs before `next`, as the checkpoint's variables are not restored yet.
             self._rows = flattened(map(self._stage.rows, [run]))
             self._run, self._taken, self._behind = run, taken, taken
@@ -112,7 +114,7 @@ class Cursor:
         self._taken -= self._behind
         self._behind, self._counts_ends, self._run.replay.is_behind = 0, False, False
 
-    def next(self) -> Row | None:
+    def next(self) -> Arrays | None:
         with self._lock, in_pipeline():
             self._run.check()
             try:
@@ -133,7 +135,7 @@ class Cursor:
         self._run.cancel()
 
 
-def _next_row(cursor: Cursor) -> Row:
+def _next_row(cursor: Cursor) -> Arrays:
     row = cursor.next()
     if row is None:
         raise OutOfRangeError(
@@ -164,13 +166,13 @@ class Iterator(Handle, Trackable):
 
     _specs: list[TensorSpec]
     _dtypes: list[dtypes.DType]
-    _pack: Callable[..., Any]
+    _pack: Callable[..., Structure]
 
     def __init__(self) -> None:
         raise TypeError("Make an Iterator with iter(dataset).")
 
     @classmethod
-    def _of(cls, handle: Any, spec: Any) -> Self:
+    def _of(cls, handle: Tensor | TensorSpec, spec: Structure) -> Self:
         made = object.__new__(cls)
         made._handle, made._spec, made._pack = handle, spec, elements.packer(spec)
         made._specs = elements.flat_specs(spec)
@@ -178,7 +180,7 @@ class Iterator(Handle, Trackable):
         return made
 
     @classmethod
-    def _over(cls, dataset: Tensor, spec: Any) -> Self:
+    def _over(cls, dataset: Tensor, spec: Structure) -> Self:
         opened = on_host(
             "iter", lambda stage: [np.array(Cursor(stage), object)], [dataset], [HANDLE]
         )
@@ -230,7 +232,7 @@ class Iterator(Handle, Trackable):
             for spec, dtype in zip(self._specs, self._dtypes)
         ]
 
-        def step(cursor: Cursor) -> Row:
+        def step(cursor: Cursor) -> Arrays:
             row = cursor.next()
             return [np.array(row is not None), *(blank if row is None else row)]
 
@@ -242,7 +244,7 @@ class Iterator(Handle, Trackable):
         return advance
 
     def _serialize_to_tensors(self) -> dict[str, Tensor]:
-        def tell(cursor: Cursor) -> Row:
+        def tell(cursor: Cursor) -> Arrays:
             return [np.array(cursor.tell(), object)]
 
         specs = [TensorSpec([], dtypes.string)]
@@ -269,7 +271,9 @@ class NumpyIterator(Trackable):
     def __init__(self, dataset: Any) -> None:
         self._iterator = iter(dataset)
 
-    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+    def _trackable_children(
+        self, save_type: str = "checkpoint", **kwargs: object
+    ) -> dict[str, object]:
         return {"_iterator": self._iterator}
 
     def __iter__(self) -> Self:
@@ -292,7 +296,7 @@ class NumpyIterator(Trackable):
         self._iterator._restore_from_tensors({"position": position})
 
 
-def _as_numpy(leaf: Any) -> Any:
+def _as_numpy(leaf: Any) -> object:
     if leaf is None:
         return None
     if not isinstance(leaf, Tensor):

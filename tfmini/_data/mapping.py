@@ -11,8 +11,16 @@ from typing import Any
 
 from tfmini._core.context import context
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError
-from tfmini._data.elements import Row, require_common_spec
-from tfmini._data.stages import AUTOTUNE, INFINITE, UNKNOWN, Run, Stage, at_least, flattened
+from tfmini._data.elements import Arrays, Structure, require_common_spec
+from tfmini._data.stages import (
+    AUTOTUNE,
+    INFINITE,
+    UNKNOWN,
+    IteratorContext,
+    Stage,
+    at_least,
+    flattened,
+)
 from tfmini._data.threads import (
     CORES,
     MOST_THREADS,
@@ -22,17 +30,17 @@ from tfmini._data.threads import (
     in_pipeline,
     thread_count,
 )
-from tfmini._data.traced import Function, Traced
+from tfmini._data.traced import CapturedFunction, Traced
 from tfmini._graph import autograph
 from tfmini._graph.concrete import staged
 from tfmini._graph.control.loops import fold
 from tfmini._ops.random.state import next_key
 
 
-def mapped(source: Stage, function: Function, calls: int | None = None) -> Stage:
+def mapped(source: Stage, function: CapturedFunction, calls: int | None = None) -> Stage:
     threads = thread_count(calls, "map")
 
-    def items(run: Run) -> Iterator[Row]:
+    def items(run: IteratorContext) -> Iterator[Arrays]:
         call = function.for_pass(run.apart() if threads and calls != 1 else run)
         given = enumerate(source.rows(run.fork(0)))
         if calls == AUTOTUNE and not function.calls_out:
@@ -42,13 +50,13 @@ def mapped(source: Stage, function: Function, calls: int | None = None) -> Stage
     return Stage(source.count, items, threaded=bool(threads))
 
 
-def filtered(source: Stage, predicate: Function, op: str) -> Stage:
+def filtered(source: Stage, predicate: CapturedFunction, op: str) -> Stage:
     """For filter, or for take_while, which ends at the first element that fails."""
 
-    def items(run: Run) -> Iterator[Row]:
+    def items(run: IteratorContext) -> Iterator[Arrays]:
         call, given = predicate.for_pass(run), enumerate(source.rows(run.fork(0)))
 
-        def step() -> Row | None:
+        def step() -> Arrays | None:
             for numbered in given:
                 (keep,) = call(numbered)
                 if keep.ndim:
@@ -67,11 +75,11 @@ def filtered(source: Stage, predicate: Function, op: str) -> Stage:
     return Stage(UNKNOWN, items)
 
 
-def scanned(source: Stage, initial: Row, function: Function) -> Stage:
-    def items(run: Run) -> Iterator[Row]:
+def scanned(source: Stage, initial: Arrays, function: CapturedFunction) -> Stage:
+    def items(run: IteratorContext) -> Iterator[Arrays]:
         call, state = function.for_pass(run), initial
 
-        def step(position: int, row: Row) -> Row:
+        def step(position: int, row: Arrays) -> Arrays:
             nonlocal state
             results = call((position, state + row))
             state = results[: len(state)]
@@ -83,9 +91,9 @@ def scanned(source: Stage, initial: Row, function: Function) -> Stage:
 
 
 def _opened(
-    datasets: Stage, run: Run, together: bool = False, threads: int = 0
-) -> Iterator[Iterator[Row]]:
-    def opened(row: Row, branch: int) -> Iterator[Row]:
+    datasets: Stage, run: IteratorContext, together: bool = False, threads: int = 0
+) -> Iterator[Iterator[Arrays]]:
+    def opened(row: Arrays, branch: int) -> Iterator[Arrays]:
         inner, own = row[0].item(), run.fork(branch)
         return inner.rows(own.apart() if threads or (together and inner.threaded) else own)
 
@@ -105,7 +113,7 @@ def interleaved(datasets: Stage, cycle: int | None, block: int | None, calls: in
     at_least(1, cycle, "interleave", "cycle_length", "tf.data.AUTOTUNE")
     at_least(1, block, "interleave", "block_length")
 
-    def items(run: Run) -> Iterator[Row]:
+    def items(run: IteratorContext) -> Iterator[Arrays]:
         inners = _opened(datasets, run, cycle > 1, threads)
         if threads:
             inners = Ahead(run, inners, min(cycle, threads), 1, _reader(run, threads, 2 * block))
@@ -116,12 +124,14 @@ def interleaved(datasets: Stage, cycle: int | None, block: int | None, calls: in
     return Stage(count, items, threaded=bool(threads))
 
 
-def _reader(run: Run, threads: int, depth: int) -> Callable[[Iterator[Row]], Iterator[Row]]:
+def _reader(
+    run: IteratorContext, threads: int, depth: int
+) -> Callable[[Iterator[Arrays]], Iterator[Arrays]]:
     """Gives each open dataset a thread, of which `threads` work at a time."""
     working, spare = threading.Semaphore(threads), threading.Semaphore(MOST_THREADS)
 
-    def read_ahead(rows: Iterator[Row]) -> Iterator[Row]:
-        def step() -> Row | None:
+    def read_ahead(rows: Iterator[Arrays]) -> Iterator[Arrays]:
+        def step() -> Arrays | None:
             with working:
                 row = next(rows, None)
             if row is None:
@@ -133,11 +143,11 @@ def _reader(run: Run, threads: int, depth: int) -> Callable[[Iterator[Row]], Ite
     return read_ahead
 
 
-def _cycle(inners: Iterator[Iterator[Row]], length: int, block: int) -> Iterator[Row]:
+def _cycle(inners: Iterator[Iterator[Arrays]], length: int, block: int) -> Iterator[Arrays]:
     ring: collections.deque[Any] = collections.deque()  # iterators, and None where one has ended
     vacant, left = length, 0  # the places before the ring's first; the rest of that one's block
 
-    def step() -> Row | None:
+    def step() -> Arrays | None:
         nonlocal vacant, left
         while True:
             if not left and vacant:
@@ -164,8 +174,8 @@ def _cycle(inners: Iterator[Iterator[Row]], length: int, block: int) -> Iterator
     return iter(step, None)
 
 
-def reduced(source: Stage, state: Row, function: Function) -> Row:
-    run = Run(next_key())
+def reduced(source: Stage, state: Arrays, function: CapturedFunction) -> Arrays:
+    run = IteratorContext(next_key())
     try:
         with in_pipeline():
             call = function.for_pass(run)
@@ -176,8 +186,8 @@ def reduced(source: Stage, state: Row, function: Function) -> Row:
     return state
 
 
-def single(source: Stage) -> Row:
-    run = Run(next_key())
+def single(source: Stage) -> Arrays:
+    run = IteratorContext(next_key())
     try:
         with in_pipeline():
             rows = list(itertools.islice(source.rows(run), 2))
@@ -191,13 +201,15 @@ def single(source: Stage) -> Row:
     return rows[0]
 
 
-def reduced_by_a_loop(dataset: Any, state: Any, function: Any) -> Any:
+def reduced_by_a_loop(dataset: Any, state: Structure, function: object) -> Any:
     """For a state with a TensorArray, which is no element of a dataset."""
     trace = functools.partial(fold, dataset, autograph.converted(function), state)
     return staged("reduce", trace) if context.graph is None else trace()
 
 
-def with_state(op: str, state_spec: Any, element_spec: Any, function: Any) -> tuple[Traced, Any]:
+def with_state(
+    op: str, state_spec: Structure, element_spec: Structure, function: object
+) -> tuple[Traced, Structure]:
     """A function of reduce or scan, traced for a state spec that covers its own; and that spec."""
     while True:
         traced = Traced(op, f"{op}_func", function, (state_spec, element_spec))

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from tfmini._data.elements import Row
+from tfmini._data.elements import Arrays
 
 T = TypeVar("T")
 
@@ -42,11 +42,15 @@ def shuffled(seed: str, number: int | None, given: Iterator[T], size: int) -> It
 
 
 def sampled(
-    seed: str, number: int | None, weights: Iterator[Row], inputs: list[Iterator[Row]], stops: bool
-) -> Iterator[Row]:
+    seed: str,
+    number: int | None,
+    weights: Iterator[Arrays],
+    inputs: list[Iterator[Arrays]],
+    stops: bool,
+) -> Iterator[Arrays]:
     draw, alive = _generator(seed, number).random, [1.0] * len(inputs)
 
-    def step() -> Row | None:
+    def step() -> Arrays | None:
         shares = next(weights)[0].tolist()
         while (ends := [*itertools.accumulate(map(float.__mul__, shares, alive))])[-1]:
             choice = bisect.bisect_right(ends, draw() * ends[-1])
@@ -58,11 +62,13 @@ def sampled(
     return iter(step, None)
 
 
-def resampled(seed: str, number: int | None, labelled: Iterator[Row], shares: Row) -> Iterator[Row]:
+def resampled(
+    seed: str, number: int | None, labelled: Iterator[Arrays], shares: Arrays
+) -> Iterator[Arrays]:
     draw, (target, *initial) = _generator(seed, number).random, (a.astype(float) for a in shares)
     seen = initial[0] if initial else np.full(len(target), 10.0)
 
-    def is_kept(row: Row) -> bool:
+    def is_kept(row: Arrays) -> bool:
         seen[row[0]] += not initial
         lack = target / np.where(seen > 0, seen, np.inf)
         return draw() * lack.max() < lack[row[0]]

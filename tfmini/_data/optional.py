@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,18 +14,18 @@ from tfmini._core.errors import InvalidArgumentError
 from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Tensor
 from tfmini._data import elements
-from tfmini._data.elements import HandleSpec, Row
+from tfmini._data.elements import Arrays, HandleSpec, Structure
 from tfmini._data.traced import HANDLE, on_host
 
 
-def holding(row: Row | None) -> Row:
+def holding(row: Arrays | None) -> Arrays:
     """The data of an Optional."""
     held = np.empty((), object)
     held[()] = row
     return [held]
 
 
-def _held(row: Row | None) -> Row:
+def _held(row: Arrays | None) -> Arrays:
     if row is None:
         raise InvalidArgumentError("get_value: this Optional is empty. Ask has_value() first.")
     return row
@@ -50,13 +50,13 @@ class Optional(Composite):
         raise TypeError("Make an Optional with Optional.from_value or Optional.empty.")
 
     @classmethod
-    def _of(cls, handle: Tensor | TensorSpec, spec: Any) -> Self:
+    def _of(cls, handle: Tensor | TensorSpec, spec: Structure) -> Self:
         made = object.__new__(cls)
         made._handle, made._element_spec = handle, spec
         return made
 
     @staticmethod
-    def from_value(value: Any) -> Optional:
+    def from_value(value: object) -> Optional:
         """One that holds `value`, which is converted as the element of a dataset is."""
         element = elements.as_element(value, "Optional.from_value", "value")
         tensors = elements.tensors_of(element)
@@ -66,7 +66,7 @@ class Optional(Composite):
         return made
 
     @staticmethod
-    def empty(element_spec: Any) -> Optional:
+    def empty(element_spec: Structure) -> Optional:
         """One that holds nothing."""
         return Optional._of(wrap_object(None), element_spec)
 
@@ -96,7 +96,7 @@ class Optional(Composite):
     def _with_components(self, components: Sequence[Any]) -> Self:
         return self._of(components[0], self._element_spec)
 
-    def _signature(self) -> Any:
+    def _signature(self) -> Hashable:
         return elements.structure_key(self._element_spec)
 
 
@@ -108,7 +108,7 @@ class OptionalSpec(HandleSpec):
     True
     """
 
-    def __init__(self, element_spec: Any) -> None:
+    def __init__(self, element_spec: Structure) -> None:
         self._element_spec = element_spec  # None, where it is not known yet
 
     def _template(self) -> Optional:

@@ -19,7 +19,7 @@ from tfmini._core.context import setting
 from tfmini._core.dtypes import variant
 from tfmini._core.state import LOCK, Cell, Journal
 from tfmini._core.values import Concrete
-from tfmini._data.elements import Row
+from tfmini._data.elements import Arrays
 from tfmini._io.arrays import decode, encode
 from tfmini._ops.lookup.mutable import Version
 
@@ -33,7 +33,7 @@ class Effects:
 
     cells: Sequence[Cell]
     runs_python: bool
-    quietly: Callable[[Row], Row]  # the function without its prints and summaries
+    quietly: Callable[[Arrays], Arrays]  # the function without its prints and summaries
 
 
 @dataclass(eq=False)

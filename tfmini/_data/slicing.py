@@ -7,11 +7,11 @@ from typing import Any
 
 from tfmini._core.errors import ShapeError
 from tfmini._data import elements
-from tfmini._data.elements import Row
-from tfmini._data.stages import INFINITE, UNKNOWN, Run, Stage, flattened
+from tfmini._data.elements import Arrays, Structure
+from tfmini._data.stages import INFINITE, UNKNOWN, IteratorContext, Stage, flattened
 
 
-def sliced_spec(spec: Any, op: str) -> tuple[Any, int | None]:
+def sliced_spec(spec: Structure, op: str) -> tuple[Structure, int | None]:
     """The spec of a slice along the first axis, and the number of slices if that is static."""
     elements.rebatched(spec, op, lambda leaf: leaf)  # which refuses what has no shape
     length = _length(op, {path: leaf.shape for path, leaf, _ in elements.places(spec)})
@@ -34,11 +34,11 @@ def _length(op: str, shapes: dict[str, Any]) -> int | None:
     return next(iter(lengths), None)
 
 
-def slicer(spec: Any, op: str) -> Callable[[Row], Stage]:
+def slicer(spec: Structure, op: str) -> Callable[[Arrays], Stage]:
     """A function from a row of `spec` to its slices along the first axis."""
     places, by_parts = elements.places(spec), elements.is_stacked_by_parts(spec)
 
-    def slices(row: Row) -> Stage:
+    def slices(row: Arrays) -> Stage:
         lengths = {path: leaf._length(row[at]) for path, leaf, at in places}
         count = _length(op, {path: () if n is None else (n,) for path, n in lengths.items()}) or 0
         if by_parts:
@@ -51,10 +51,10 @@ def slicer(spec: Any, op: str) -> Callable[[Row], Stage]:
     return slices
 
 
-def unbatch(source: Stage, spec: Any, length: int | None) -> Stage:
+def unbatch(source: Stage, spec: Structure, length: int | None) -> Stage:
     slices = slicer(spec, "unbatch")
 
-    def items(run: Run) -> Iterator[Row]:
+    def items(run: IteratorContext) -> Iterator[Arrays]:
         return flattened(map(lambda row: slices(row).rows(run), source.rows(run)))  # noqa: C417
 
     if source.count < 0 or length is None:

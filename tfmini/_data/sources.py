@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,8 @@ from tfmini._core.errors import ArgumentError, InvalidArgumentError, OpError, Un
 from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Tensor
 from tfmini._data import elements, mapping, stages
-from tfmini._data.elements import NoneTensorSpec, Row
-from tfmini._data.stages import UNKNOWN, Run, Stage
+from tfmini._data.elements import Arrays, NoneTensorSpec, Structure
+from tfmini._data.stages import UNKNOWN, IteratorContext, Stage
 from tfmini._data.threads import thread_count
 from tfmini._data.traced import array_of
 from tfmini._io.files import glob
@@ -47,7 +47,7 @@ def counter(start: int, step: int, dtype: DType) -> Stage:
     )
 
 
-def generator_spec(types: Any, shapes: Any, signature: Any) -> Any:
+def generator_spec(types: Structure, shapes: Structure, signature: Structure) -> Structure:
     op = "from_generator"
     if (signature is None) == (types is None) or (types is None and shapes is not None):
         raise ArgumentError(
@@ -67,10 +67,12 @@ def generator_spec(types: Any, shapes: Any, signature: Any) -> Any:
     return elements.with_leaves(types, list(map(TensorSpec, given, dtypes)))
 
 
-def generated(arguments: Row, generator: Callable[..., Any], spec: Any) -> Stage:
+def generated(
+    arguments: Arrays, generator: Callable[..., Iterable[Structure]], spec: Structure
+) -> Stage:
     described = list(zip(elements.paths(spec), elements.leaves(spec)))
 
-    def yielded() -> Iterator[Any]:
+    def yielded() -> Iterator[Structure]:
         try:
             yield from generator(*[array.copy()[()] for array in arguments])
         except OpError:
@@ -79,7 +81,7 @@ def generated(arguments: Row, generator: Callable[..., Any], spec: Any) -> Stage
             kind = ArgumentError if isinstance(error, TypeError | ValueError) else UnknownError
             raise kind(f"from_generator: `generator` raised {error!r}.") from error
 
-    def row(element: Any) -> Row:
+    def row(element: Structure) -> Arrays:
         found = elements.leaves_like(spec, element)
         if found is None:
             raise ArgumentError(
@@ -91,7 +93,7 @@ def generated(arguments: Row, generator: Callable[..., Any], spec: Any) -> Stage
     return Stage(UNKNOWN, lambda run: map(row, yielded()))
 
 
-def _arrays(value: Any, path: str, spec: Any) -> Row:
+def _arrays(value: Any, path: str, spec: Any) -> Arrays:
     if value is None and isinstance(spec, NoneTensorSpec):
         return []
     if isinstance(template := spec._template(), TensorSpec):
@@ -107,7 +109,7 @@ def _arrays(value: Any, path: str, spec: Any) -> Row:
     return [array_of(tensor) for tensor in nest.flatten(value, expand_composites=True)]
 
 
-def _yielded_tensor(value: Any, dtype: DType, path: str) -> Tensor:
+def _yielded_tensor(value: object, dtype: DType, path: str) -> Tensor:
     convert = functools.partial(as_tensor, op="from_generator", argument=path)
     try:
         return convert(value, dtype, truncate=isinstance(value, np.ndarray | np.generic))
@@ -116,8 +118,8 @@ def _yielded_tensor(value: Any, dtype: DType, path: str) -> Tensor:
         return convert(array_of(convert(value)), dtype)
 
 
-def as_paths(paths: Any, op: str, argument: str) -> Tensor:
-    def encoded(path: Any) -> Any:
+def as_paths(paths: object, op: str, argument: str) -> Tensor:
+    def encoded(path: object) -> Structure:
         return os.fsencode(path) if isinstance(path, str | os.PathLike) else path
 
     if isinstance(paths, np.ndarray | Iterator):
@@ -125,11 +127,11 @@ def as_paths(paths: Any, op: str, argument: str) -> Tensor:
     return as_tensor(nest.map_structure(encoded, paths), string, op=op, argument=argument)
 
 
-def named(names: Row) -> Stage:
+def named(names: Arrays) -> Stage:
     return stages.listed([[np.array(name, object)] for name in names[0].flat])
 
 
-def matching(patterns: Row, shuffle: bool | None, seed: int | None, implied: Seeds) -> Stage:
+def matching(patterns: Arrays, shuffle: bool | None, seed: int | None, implied: Seeds) -> Stage:
     found = np.array(sorted(map(os.fsencode, glob(patterns[0].ravel()))), object)
     if not found.size:
         raise InvalidArgumentError(
@@ -156,20 +158,20 @@ def contents(
     for least, size, argument in zip((1, 0, 0), sizes, ("record", "header", "footer")):
         stages.at_least(least, size, op, f"{argument}_bytes")
 
-    def rows(path: bytes) -> Iterator[Row]:
+    def rows(path: bytes) -> Iterator[Arrays]:
         return ([np.array(data, object)] for data in read(path, kind, *sizes))
 
     each = opened(files, rows)
     return mapping.chained(each) if reads is None else mapping.interleaved(each, reads, 1, reads)
 
 
-def opened(files: Stage, rows: Callable[[bytes], Iterator[Row]]) -> Stage:
+def opened(files: Stage, rows: Callable[[bytes], Iterator[Arrays]]) -> Stage:
     """For each file a dataset of its `rows`, which is empty if the file is another worker's."""
 
-    def one_file(row: Row) -> Row:
+    def one_file(row: Arrays) -> Arrays:
         path = row[0].item()
 
-        def items(run: Run) -> Iterator[Row]:
+        def items(run: IteratorContext) -> Iterator[Arrays]:
             if run.share:
                 run.share.is_used = True
             return rows(path) if not run.share or run.share.has(path) else iter(())

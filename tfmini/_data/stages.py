@@ -14,13 +14,13 @@ import operator
 import weakref
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from tfmini._core.errors import ArgumentError, CancelledError, InvalidArgumentError, OpError
 from tfmini._data import old_orders, orders
-from tfmini._data.elements import Row, places
+from tfmini._data.elements import Arrays, Item, Structure, places
 from tfmini._data.orders import Passes, births, is_old
 from tfmini._data.replay import Replay
 from tfmini._ops.random.state import Seeds
@@ -28,6 +28,7 @@ from tfmini._ops.random.state import Seeds
 if TYPE_CHECKING:
     from tfmini._data.caching import Cache, Origin
 
+T = TypeVar("T")
 AUTOTUNE = -1
 INFINITE = INFINITE_CARDINALITY = -1
 UNKNOWN = UNKNOWN_CARDINALITY = -2
@@ -54,7 +55,7 @@ class Share:
 
 
 @dataclass(slots=True)
-class Run:
+class IteratorContext:
     """What the stages under one iterator share, and the random key of one place among them."""
 
     key: int
@@ -78,19 +79,19 @@ class Run:
     knows_origins: bool = True  # the first format of a position lacks them
     replay: Replay = field(default_factory=Replay)
 
-    def fork(self, branch: int) -> Run:
-        return Run(hash((self.key, branch)), *_shared(self))
+    def fork(self, branch: int) -> IteratorContext:
+        return IteratorContext(hash((self.key, branch)), *_shared(self))
 
-    def branch(self, number: int) -> Run:
+    def branch(self, number: int) -> IteratorContext:
         """For one of several inputs. Its functions have their own streams, unlike an epoch's."""
         made = self.fork(number)
         made.streams = None if self.streams is None else self.streams.setdefault(number, {})
         return made
 
-    def apart(self) -> Run:
+    def apart(self) -> IteratorContext:
         return replace(self, streams=None)
 
-    def leaving(self, source: Stage) -> Run:
+    def leaving(self, source: Stage) -> IteratorContext:
         """For a pass that may be left unfinished, whose threads would draw beside the next one."""
         if not source.threaded or self.streams is None:
             return self
@@ -108,11 +109,13 @@ class Run:
             self.visits[passes] = _Visit(seed, number, place)
         return self.visits[passes]
 
-    def begin(self, passes: Passes, anew: bool = True) -> tuple[str, int | None]:
-        """The seed of a new pass, and with `anew` its number among those of all iterators."""
+    def order(self, passes: Passes, anew: bool) -> tuple[str, int | None]:
+        """As `begin`, for a stage that draws the same in every pass unless `anew`."""
+        return self.begin(passes) if anew else (self.visit(passes).seed, None)
+
+    def begin(self, passes: Passes) -> tuple[str, int]:
+        """The seed of a new pass, and its number among those of all iterators."""
         visit = self.visit(passes)
-        if not anew:
-            return visit.seed, None
         if not is_old(visit.seed):
             place = f"{visit.place}+{visit.made}"
             if place in self.starts:
@@ -149,7 +152,7 @@ class Run:
             raise interrupted()
 
 
-_shared = operator.attrgetter(*[each.name for each in fields(Run)[1:]])
+_shared = operator.attrgetter(*[each.name for each in fields(IteratorContext)[1:]])
 
 
 def interrupted() -> CancelledError:
@@ -169,8 +172,8 @@ class Stage:
     """
 
     count: int
-    items: Callable[[Run], Iterator[Any]]
-    lookup: Callable[[Any], Row] | None = None
+    items: Callable[[IteratorContext], Iterator[Any]]
+    lookup: Callable[[Any], Arrays] | None = None
     parts: tuple[Stage, ...] = ()  # of a concatenation
     passes: Passes | None = None  # of a stage that draws random numbers
     cache: Cache | None = None  # of a stage that keeps what others drew
@@ -202,7 +205,7 @@ class Stage:
             waiting += [each for each in new if isinstance(each, Stage)]
         return [each for each in seen if not isinstance(each, Stage)]
 
-    def rows(self, run: Run) -> Iterator[Row]:
+    def rows(self, run: IteratorContext) -> Iterator[Arrays]:
         return self.items(run) if self.lookup is None else map(self.lookup, self.items(run))
 
     def cardinality(self) -> int:
@@ -215,7 +218,7 @@ class Stage:
         return self.count
 
 
-def listed(rows: Sequence[Row]) -> Stage:
+def listed(rows: Sequence[Arrays]) -> Stage:
     return Stage(len(rows), lambda run: iter(rows))
 
 
@@ -227,10 +230,10 @@ def at_least(least: int, value: int, op: str, argument: str, other: str = "") ->
         )
 
 
-def flattened(iterators: Iterator[Iterator[Any]]) -> Iterator[Any]:
-    current: Iterator[Any] = iter(())
+def flattened(iterators: Iterator[Iterator[T]]) -> Iterator[T]:
+    current: Iterator[T] = iter(())
 
-    def step() -> Any:
+    def step() -> T | None:
         nonlocal current
         while (item := next(current, None)) is None:
             current = next(iterators)
@@ -240,10 +243,10 @@ def flattened(iterators: Iterator[Iterator[Any]]) -> Iterator[Any]:
 
 
 def take(source: Stage, count: int) -> Stage:
-    def items(run: Run) -> Iterator[Any]:
+    def items(run: IteratorContext) -> Iterator[Item]:
         given, left = source.items(run.leaving(source)) if count else iter(()), count
 
-        def step() -> Any:
+        def step() -> Item | None:
             nonlocal left
             item = next(given) if left else None
             left -= 1
@@ -259,10 +262,10 @@ def take(source: Stage, count: int) -> Stage:
 
 
 def _strided(source: Stage, start: int, stride: int) -> Stage:
-    def items(run: Run) -> Iterator[Any]:
+    def items(run: IteratorContext) -> Iterator[Item]:
         given, gap = source.items(run), start
 
-        def step() -> Any:
+        def step() -> Item | None:
             nonlocal gap
             while gap:
                 next(given)
@@ -273,7 +276,9 @@ def _strided(source: Stage, start: int, stride: int) -> Stage:
         return iter(step, None)
 
     count = source.count if source.count < 0 else max(0, -((start - source.count) // stride))
-    return Stage(count, items, source.lookup, shuffles=source.shuffles and (start, stride) == (0, 1))
+    return Stage(
+        count, items, source.lookup, shuffles=source.shuffles and (start, stride) == (0, 1)
+    )
 
 
 def skip(source: Stage, count: int) -> Stage:
@@ -289,7 +294,7 @@ def shard(source: Stage, num_shards: int, index: int) -> Stage:
     return _strided(source, index, num_shards)
 
 
-def _open_in_vain(source: Stage, run: Run) -> None:
+def _open_in_vain(source: Stage, run: IteratorContext) -> None:
     """TensorFlow's repeat opens its input once more at the end, which costs each shuffle an order.
     It does not where it has merged with a shuffle just before it.
     """
@@ -303,10 +308,10 @@ def _open_in_vain(source: Stage, run: Run) -> None:
 
 
 def repeat(source: Stage, count: int) -> Stage:
-    def items(run: Run) -> Iterator[Any]:
+    def items(run: IteratorContext) -> Iterator[Item]:
         current, epoch, empty = source.items(run.fork(0)), 0, True
 
-        def step() -> Any:
+        def step() -> Item | None:
             nonlocal current, epoch, empty
             while (item := next(current, None)) is None:
                 epoch += 1
@@ -327,7 +332,9 @@ def repeat(source: Stage, count: int) -> Stage:
     return Stage(total, items, source.lookup)
 
 
-def shuffle(source: Stage, buffer_size: int, seed: int | None, implied: Seeds, reshuffle: bool) -> Stage:
+def shuffle(
+    source: Stage, buffer_size: int, seed: int | None, implied: Seeds, reshuffle: bool
+) -> Stage:
     if buffer_size != UNKNOWN:
         at_least(1, buffer_size, "shuffle", "buffer_size", "tf.data.UNKNOWN_CARDINALITY for all")
     elif source.count == INFINITE:
@@ -336,14 +343,14 @@ def shuffle(source: Stage, buffer_size: int, seed: int | None, implied: Seeds, r
         )
     passes = Passes.of_stage(seed, implied)
 
-    def items(run: Run) -> Iterator[Any]:
-        start = run.begin(passes, reshuffle)
+    def items(run: IteratorContext) -> Iterator[Item]:
+        start = run.order(passes, reshuffle)
         if is_old(start[0]):
             return old_orders.shuffled(*start, source.items(run), buffer_size)
         words, given = orders.words(*start), None
         buffer, front, held = list[Any](), 0, 0
 
-        def step() -> Any:
+        def step() -> Item | None:
             nonlocal given, front, held
             given = given or source.items(run)  # an iterator that is never read costs no order
             while held != buffer_size and (item := next(given, None)) is not None:
@@ -370,18 +377,20 @@ def concatenate(*sources: Stage) -> Stage:
     counts = [source.count for source in sources]
     count = INFINITE if INFINITE in counts else UNKNOWN if UNKNOWN in counts else sum(counts)
 
-    def items(run: Run) -> Iterator[Row]:
+    def items(run: IteratorContext) -> Iterator[Arrays]:
         return flattened(map(Stage.rows, parts, map(run.branch, itertools.count())))
 
     return Stage(count, items, parts=parts)
 
 
 def zipped(*sources: Stage) -> Stage:
-    def items(run: Run) -> Iterator[Row]:
-        inputs = [each.rows(run.branch(branch).leaving(each)) for branch, each in enumerate(sources)]
+    def items(run: IteratorContext) -> Iterator[Arrays]:
+        inputs = [
+            each.rows(run.branch(branch).leaving(each)) for branch, each in enumerate(sources)
+        ]
 
-        def step() -> Row:
-            row: Row = []
+        def step() -> Arrays:
+            row: Arrays = []
             for position, each in enumerate(inputs):
                 try:
                     row += next(each)
@@ -399,10 +408,10 @@ def zipped(*sources: Stage) -> Stage:
 
 
 def ignore_errors(source: Stage, log_warning: bool) -> Stage:
-    def items(run: Run) -> Iterator[Any]:
+    def items(run: IteratorContext) -> Iterator[Item]:
         given = source.items(run)
 
-        def step() -> Any:
+        def step() -> Item | None:
             while True:
                 try:
                     return next(given)
@@ -418,18 +427,18 @@ def ignore_errors(source: Stage, log_warning: bool) -> Stage:
 
 
 def window(
-    source: Stage, size: int, shift: int, stride: int, drop_remainder: bool, spec: Any
+    source: Stage, size: int, shift: int, stride: int, drop_remainder: bool, spec: Structure
 ) -> Stage:
     for argument, value in {"size": size, "shift": shift, "stride": stride}.items():
         at_least(1, value, "window", argument)
     span = (size - 1) * stride + 1
     least, parts = span if drop_remainder else 1, [part for *_, part in places(spec)]
 
-    def items(run: Run) -> Iterator[Row]:
+    def items(run: IteratorContext) -> Iterator[Arrays]:
         given, gap = source.rows(run), 0
-        held: collections.deque[Row] = collections.deque()
+        held: collections.deque[Arrays] = collections.deque()
 
-        def step() -> Row | None:
+        def step() -> Arrays | None:
             nonlocal gap
             while gap:
                 _ = held.popleft() if held else next(given)

@@ -12,18 +12,20 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, TypeVar
 
 from tfmini._core import interop
 from tfmini._core.context import HOST, setting
 from tfmini._core.devices import Device
 from tfmini._core.errors import ResourceExhaustedError
 from tfmini._core.values import Concrete
-from tfmini._data.elements import Row, flat_specs
+from tfmini._data.elements import Arrays, Item, Structure, flat_specs
 from tfmini._data.orders import Passes
-from tfmini._data.stages import AUTOTUNE, Run, Stage, at_least, flattened, interrupted
+from tfmini._data.stages import AUTOTUNE, IteratorContext, Stage, at_least, flattened, interrupted
 from tfmini._engine.choice import PIPELINE_THREAD
 
+T = TypeVar("T")
+R = TypeVar("R")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 MOST_THREADS = 128  # of one stage
 _AUTOTUNED = min(max(CORES, 2), 8)  # more threads than this only queue for the interpreter
@@ -50,7 +52,11 @@ class _Pool:
     """Each thread takes an item, queues a box for it, and then puts the outcome in the box."""
 
     def __init__(
-        self, threads: int, depth: int, items: Iterator[Any], function: Callable[[Any], Any] | None
+        self,
+        threads: int,
+        depth: int,
+        items: Iterator[object],
+        function: Callable[..., object] | None,
     ) -> None:
         self.unstarted = [(items, function)]
         self.boxes: SimpleQueue[SimpleQueue[list[Any]]] = SimpleQueue()
@@ -67,7 +73,7 @@ class _Pool:
             thread.start()
             self.threads.append(thread)
 
-    def _work(self, items: Iterator[Any], function: Callable[[Any], Any] | None) -> None:
+    def _work(self, items: Iterator[object], function: Callable[..., object] | None) -> None:
         with in_pipeline():
             while not self.stopped:
                 if next(self.turns) >= self.depth:
@@ -75,7 +81,7 @@ class _Pool:
                 self._produce(items, function)
         del self  # as in `_produce`
 
-    def _produce(self, items: Iterator[Any], function: Callable[[Any], Any] | None) -> None:
+    def _produce(self, items: Iterator[object], function: Callable[..., object] | None) -> None:
         box: SimpleQueue[list[Any]] = SimpleQueue()
         try:
             with self.taking:
@@ -103,11 +109,11 @@ class Ahead:
 
     def __init__(
         self,
-        run: Run,
-        items: Iterator[Any],
+        run: IteratorContext,
+        items: Iterator[object],
         depth: int,
         threads: int = 1,
-        function: Callable[[Any], Any] | None = None,
+        function: Callable[..., object] | None = None,
     ) -> None:
         self._pool, self._ended = _Pool(threads, depth, items, function), False
         run.pools.add(self._pool)
@@ -138,17 +144,17 @@ class Ahead:
 
 
 def in_order(
-    run: Run, function: Callable[[Any], Any], items: Iterator[Any], threads: int
-) -> Iterator[Any]:
+    run: IteratorContext, function: Callable[[T], R], items: Iterator[T], threads: int
+) -> Iterator[R]:
     """`map(function, items)`, on that many threads if any."""
     return Ahead(run, items, 2 * threads, threads, function) if threads else map(function, items)
 
 
-def autotuned(run: Run, function: Callable[[Any], Any], items: Iterator[Any]) -> Iterator[Any]:
+def autotuned(run: IteratorContext, function: Callable[[T], R], items: Iterator[T]) -> Iterator[R]:
     """`map(function, items)`, on threads once its calls prove slow enough to pay for them."""
     slow_calls, ahead = 0, None
 
-    def step() -> Any:
+    def step() -> R | None:
         nonlocal slow_calls, ahead
         if slow_calls == _STREAK:
             ahead = ahead or in_order(run, function, items, _AUTOTUNED)
@@ -176,10 +182,10 @@ class Placed(list[Any]):
     values: list[Concrete]
 
 
-def prefetch_to(source: Stage, device: Device, buffer_size: int | None, spec: Any) -> Stage:
+def prefetch_to(source: Stage, device: Device, buffer_size: int | None, spec: Structure) -> Stage:
     dtypes = [each.dtype for each in flat_specs(spec)]
 
-    def placed(row: Row) -> Row:
+    def placed(row: Arrays) -> Arrays:
         made = Placed(row)
         made.values = [interop.moved(each, device) for each in map(Concrete.of, row, dtypes)]
         return made
@@ -204,7 +210,7 @@ def linked(
     if depth % _STAGES_PER_THREAD:
         return stage
 
-    def items(run: Run) -> Iterator[Any]:
+    def items(run: IteratorContext) -> Iterator[Item]:
         return Ahead(run, flattened(map(stage.items, [run])), 1)
 
     return dataclasses.replace(stage, items=items, parts=())

@@ -12,19 +12,19 @@ import numpy as np
 
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor, wrap
-from tfmini._core.dtypes import EACH, float32, int64, string, uint8, variant
+from tfmini._core.dtypes import EACH, DType, float32, int64, string, uint8, variant
 from tfmini._core.dtypes import bool as bool_
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Op
 from tfmini._core.spec import TensorSpec
 from tfmini._core.state import ASSIGN
-from tfmini._core.tensor import Tensor, converts_to_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Concrete, Value
 from tfmini._data import elements, orders
-from tfmini._data.elements import Row
-from tfmini._data.replay import Effects
+from tfmini._data.elements import Arrays, Structure
 from tfmini._data.orders import Passes
-from tfmini._data.stages import Run, Stage
+from tfmini._data.replay import Effects
+from tfmini._data.stages import IteratorContext, Stage
 from tfmini._engine.choice import keep
 from tfmini._graph import autograph
 from tfmini._graph.graph import Graph, Node, Symbolic
@@ -43,7 +43,7 @@ _REPORTS = {"print", "summary"}
 class Traced:
     """A user's function, traced once for elements of `spec`. `result` is the spec of its own."""
 
-    def __init__(self, op: str, argument: str, function: Any, spec: Any) -> None:
+    def __init__(self, op: str, argument: str, function: object, spec: Structure) -> None:
         if not callable(function):
             raise ArgumentError(f"{op}: `{argument}` is {brief(function)}, which cannot be called.")
         self.graph = graph = Graph(getattr(function, "__name__", argument), context.graph)
@@ -70,15 +70,15 @@ class Traced:
             around.memo.setdefault("handles", []).extend(inlined)
 
 
-def _run_plan(plan: Plan, row: Row) -> Row:
+def _run_plan(plan: Plan, row: Arrays) -> Arrays:
     values = [Concrete.of(array, value.dtype) for array, value in zip(row, plan.inputs)]
     return [result.numpy() for result in plan.run(values)]
 
 
-def _by_shapes(run: Callable[[Row], Row]) -> Callable[[Row], Row]:
-    known: dict[Any, Row] = {}
+def _by_shapes(run: Callable[[Arrays], Arrays]) -> Callable[[Arrays], Arrays]:
+    known: dict[tuple[tuple[int, ...], ...], Arrays] = {}
 
-    def remembered(row: Row) -> Row:
+    def remembered(row: Arrays) -> Arrays:
         shapes = tuple([array.shape for array in row])
         return known.get(shapes) or keep(known, shapes, run(row), _REMEMBERED)
 
@@ -110,7 +110,7 @@ def _resized_first(node: Node) -> list[Node]:
     ]
 
 
-def _on_rows(graph: Graph, plan: Plan) -> Callable[[Row], Row]:
+def _on_rows(graph: Graph, plan: Plan) -> Callable[[Arrays], Arrays]:
     if plan.reads or plan.writes or not direct.can_interpret(plan.tasks):
         return functools.partial(_run_plan, plan)
     run = direct.interpreter(plan.tasks, plan.inputs, plan.outputs, _REMEMBERED)
@@ -124,7 +124,7 @@ def _only_reports(node: Node) -> bool:
     return {each.op.id for each in inside if each.op.effect} <= _REPORTS
 
 
-def _effects(graph: Graph, on_rows: Callable[[Row], Row]) -> Effects | None:
+def _effects(graph: Graph, on_rows: Callable[[Arrays], Arrays]) -> Effects | None:
     ids = {node.op.id for node in graph.all_nodes()}
     cells = [cell for cell in graph.cells(ASSIGN) if not is_stream(cell)]
     if ids & _REPORTS:
@@ -134,21 +134,21 @@ def _effects(graph: Graph, on_rows: Callable[[Row], Row]) -> Effects | None:
     return Effects(cells, runs_python, on_rows) if cells or runs_python or ids & _REPORTS else None
 
 
-class Function:
+class CapturedFunction:
     """A traced function with the values that it captured, as stages call it: from row to row."""
 
-    def __init__(self, graph: Graph, seed: int | None, captured: Row) -> None:
+    def __init__(self, graph: Graph, seed: int | None, captured: Arrays) -> None:
         if "on rows" not in graph.memo:
             graph.nodes = [each for node in graph.nodes for each in _resized_first(node)]
             on_rows = _on_rows(graph, Plan.of(graph, graph.outputs, False))
             graph.memo["on rows"] = on_rows, _effects(graph, on_rows)
         (self.on_rows, self.effects), self.captured = graph.memo["on rows"], captured
-        self.handles: Row = graph.memo["handles"]  # its constants, and those of functions in it
+        self.handles: Arrays = graph.memo["handles"]  # its constants, and those of functions in it
         self.graph = graph
         self.passes = Passes.of_function(seed) if graph.has_effect else None  # a draw is an effect
         self.calls_out = any(n.op.effect and n.op.runs_on == "host" for n in graph.all_nodes())
 
-    def for_pass(self, run: Run) -> Callable[[tuple[int, Row]], Row]:
+    def for_pass(self, run: IteratorContext) -> Callable[[tuple[int, Arrays]], Arrays]:
         """A function of a numbered row, whose random numbers no thread's timing can change."""
         label, number = run.begin(self.passes) if self.passes else ("", None)
         seed, carried = None, None
@@ -158,18 +158,20 @@ class Function:
         if self.effects:
             run.replay.meet(self.effects, run.key)
 
-        def with_effects(row: Row) -> Row:
+        def with_effects(row: Arrays) -> Arrays:
             with run.replay.call(self.effects) as again:
                 run.check()  # a restore has not waited for a call that began after it
                 return self.effects.quietly(row) if again else self.on_rows(row)
 
         on_rows = with_effects if self.effects else self.on_rows
 
-        def call(numbered: tuple[int, Row]) -> Row:
+        def call(numbered: tuple[int, Arrays]) -> Arrays:
             run.check()
             if number is None:
                 return on_rows(numbered[1] + self.captured)
-            with private_streams(Private(run.key, hash((number, numbered[0])), label, seed, carried)):
+            with private_streams(
+                Private(run.key, hash((number, numbered[0])), label, seed, carried)
+            ):
                 return on_rows(numbered[1] + self.captured)
 
         return call
@@ -177,14 +179,14 @@ class Function:
 
 def brought_in(argument: object) -> list[Stage | Passes]:
     """The passes and captured datasets of a stage's function, or the datasets in a row."""
-    if isinstance(argument, Function):
+    if isinstance(argument, CapturedFunction):
         return [*filter(None, [argument.passes]), *brought_in(argument.captured + argument.handles)]
     arrays = argument if isinstance(argument, list) else ()
     held = [a for a in arrays if a.size and isinstance(a.flat[0], Stage)]
     return [stage for array in held for stage in array.flat]
 
 
-def scalar(value: Any, op: str, argument: str, dtype: Any = int64) -> Any:
+def scalar(value: object, op: str, argument: str, dtype: DType = int64) -> Any:
     """An integer, a flag or a string: as Python's if it is known, or else as a traced tensor."""
     if value is None or (dtype is bool_ and isinstance(value, int)):
         return value if value is None else bool(value)
@@ -201,12 +203,12 @@ def scalar(value: Any, op: str, argument: str, dtype: Any = int64) -> Any:
     return tensor if known is None else known if dtype is string else known.item()
 
 
-def seeds(seed: Any, op: str, counts: bool = True) -> tuple[Any, Seeds]:
+def seeds(seed: Operand | None, op: str, counts: bool = True) -> tuple[Any, Seeds]:
     """A stage's `seed`, and those that it implies. If it `counts`, later ops get other seeds."""
     return scalar(seed, op, "seed"), random_state.implied_seeds(op, seed is not None or not counts)
 
 
-def integers(op: str, **arguments: Any) -> list[Any]:
+def integers(op: str, **arguments: object) -> list[Any]:
     """`scalar` for arguments that may not be None."""
     for argument, value in arguments.items():
         if value is None:
@@ -214,10 +216,10 @@ def integers(op: str, **arguments: Any) -> list[Any]:
     return [scalar(value, op, argument) for argument, value in arguments.items()]
 
 
-def _operands(op: str, argument: Any) -> tuple[list[Tensor], Callable[[Row], Any]]:
+def _operands(op: str, argument: object) -> tuple[list[Tensor], Callable[[Arrays], object]]:
     """The tensors in an argument of `on_host`, and what to make of their arrays."""
 
-    def item(arrays: Row) -> Any:
+    def item(arrays: Arrays) -> object:
         if arrays[0].ndim:
             raise ShapeError(
                 f"{op}: an argument must be a scalar, but has shape {arrays[0].shape}."
@@ -225,7 +227,7 @@ def _operands(op: str, argument: Any) -> tuple[list[Tensor], Callable[[Row], Any
         return arrays[0].item()
 
     if isinstance(argument, Traced):
-        return argument.captures, functools.partial(Function, argument.graph, argument.seed)
+        return argument.captures, functools.partial(CapturedFunction, argument.graph, argument.seed)
     if isinstance(argument, list):
         return argument, list
     if isinstance(argument, Tensor):
@@ -234,17 +236,20 @@ def _operands(op: str, argument: Any) -> tuple[list[Tensor], Callable[[Row], Any
 
 
 def on_host(
-    op: str, function: Callable[..., Row], arguments: Sequence[Any], specs: Sequence[TensorSpec]
+    op: str,
+    function: Callable[..., Arrays],
+    arguments: Sequence[object],
+    specs: Sequence[TensorSpec],
 ) -> list[Tensor]:
     """`function(*arguments)`, now or when the graph that is being traced runs.
 
-    It gets a Traced as a Function, a tensor as the Python object in it, and a list as a row.
+    It gets a Traced as a CapturedFunction, a tensor as the object in it, and a list as a row.
     """
     parts = [_operands(op, argument) for argument in arguments]
     tensors = [tensor for each, _ in parts for tensor in each]
     readers = [(len(each), read) for each, read in parts]
 
-    def call(arrays: Iterator[np.ndarray]) -> Row:
+    def call(arrays: Iterator[np.ndarray]) -> Arrays:
         return function(*[read([next(arrays) for _ in range(count)]) for count, read in readers])
 
     if context.graph is not None:

@@ -191,6 +191,7 @@ def test_positions_of_the_first_format_resume():
     def make():
         return Dataset.range(6).shuffle(6, seed=1).map(lambda n: n * 2).cache()
 
+    tf.random.set_seed(None)
     for position, rest in FIRST_FORMAT:
         (resumed := make().as_numpy_iterator()).restore(position)
         assert take(resumed, 9) == rest

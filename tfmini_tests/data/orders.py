@@ -36,7 +36,9 @@ def pipelines(tf, seed):
         return D.sample_from_datasets([numbers, others], *weights, seed=seed, **more)
 
     def resampled(target, initial=None, source=classes):
-        return source.rejection_resample(lambda n: tf.cast(n % 4 == 0, tf.int32), target, initial, seed)
+        return source.rejection_resample(
+            lambda n: tf.cast(n % 4 == 0, tf.int32), target, initial, seed
+        )
 
     def table(**more):
         made = tf.data.experimental.make_csv_dataset("0.csv", 4, shuffle_seed=seed, **more)
@@ -103,7 +105,9 @@ def pipelines(tf, seed):
         "sample again": lambda: sampled([0.7, 0.3], rerandomize_each_iteration=True).repeat(2),
         "sample and stop": lambda: sampled([0.4, 0.6], stop_on_empty_dataset=True),
         "sample one": lambda: sampled([0.0, 1.0]),
-        "sample three": lambda: D.sample_from_datasets([others, shuffled(), classes], [5.0, 3, 1], seed),
+        "sample three": lambda: D.sample_from_datasets(
+            [others, shuffled(), classes], [5.0, 3, 1], seed
+        ),
         "sample by a dataset": lambda: sampled(D.from_tensor_slices([[0.1, 0.9], [0.5, 0.5]] * 6)),
         "resample": lambda: resampled([0.5, 0.5]),
         "resample known": lambda: resampled([0.5, 0.5], [0.75, 0.25]),
@@ -115,7 +119,9 @@ def pipelines(tf, seed):
         "map prefetched": lambda: noisy().prefetch(1).repeat(2),
         "map on one thread": lambda: D.range(3).map(word, 1),
         "map of two draws": lambda: D.range(3).map(lambda _: (word(), word())),
-        "map of sizes": lambda: D.range(1, 4).map(lambda n: tf.random.shuffle(tf.range(n + 2), seed)),
+        "map of sizes": lambda: D.range(1, 4).map(
+            lambda n: tf.random.shuffle(tf.range(n + 2), seed)
+        ),
         "map of a function": lambda: D.range(3).map(tf.function(lambda n: word() + n)),
         "map of branches": lambda: D.range(4).map(lambda n: tf.cond(n % 2 == 0, word, word)),
         "two maps": lambda: noisy().map(lambda n: (n, word())),
@@ -141,7 +147,9 @@ def answer(tf, name, global_seed, seed):
     made = pipelines(tf, seed)[name]()
     found = [*made, *made, tf.random.uniform([], 0, 1000, tf.int32) if global_seed else 0]
     leaves = [np.ravel(leaf).tolist() for leaf in tf.nest.flatten(found)]
-    return " ".join(str(x[-5:-4].decode() if isinstance(x, bytes) else x) for leaf in leaves for x in leaf)
+    return " ".join(
+        str(x[-5:-4].decode() if isinstance(x, bytes) else x) for leaf in leaves for x in leaf
+    )
 
 
 if __name__ == "__main__":

@@ -87,7 +87,7 @@ def test_random_functions_do_not_depend_on_threads():
         noisy = Dataset.range(10).map(lambda n: tf.random.uniform([]), calls).repeat(2).prefetch(2)
         return values(noisy) + values(noisy)
 
-    assert epochs(None) == epochs(4) and len(set(epochs(3))) == 40
+    assert epochs(None) == epochs(1) and epochs(2) == epochs(4) and len(set(epochs(3))) == 40
 
 
 def test_a_function_is_traced_once_and_never_compiled(monkeypatch):
@@ -180,7 +180,7 @@ def test_the_rows_of_a_ragged_matrix_are_padded():
 
 def test_a_cache_file_of_other_elements_is_refused(tmp_path):
     assert values(Dataset.range(2).cache(tmp_path / "cache")) == [0, 1]
-    with pytest.raises(tf.errors.FailedPreconditionError, match="Delete it"):
+    with pytest.raises(tf.errors.FailedPreconditionError, match="another `filename`"):
         list(Dataset.range(2).batch(1).cache(tmp_path / "cache"))
 
 

@@ -17,10 +17,10 @@ from tfmini._core.spec import TensorSpec
 from tfmini._data import elements, iterators
 from tfmini._data.caching import Cache, Origin
 from tfmini._data.dataset import Dataset, build
-from tfmini._data.elements import NoneTensorSpec, Row
+from tfmini._data.elements import Arrays, NoneTensorSpec
 from tfmini._data.options import AutoShardPolicy
 from tfmini._data.orders import Passes
-from tfmini._data.stages import UNKNOWN, Run, Share, Stage
+from tfmini._data.stages import UNKNOWN, IteratorContext, Share, Stage
 from tfmini._training.distribution.group import ReplicaGroup
 from tfmini._training.distribution.values import PerReplicaSpec
 from tfmini._training.distribution.workers import Workers
@@ -140,7 +140,7 @@ def _own_parts(group: ReplicaGroup, op: str, by_file: bool, source: Stage) -> St
 
     share = Share(f".{rank}-of-{count}", is_own) if by_file else None
 
-    def parts(row: Row) -> list[Row]:
+    def parts(row: Arrays) -> list[Arrays]:
         if share and not share.is_used:
             raise ArgumentError(
                 f"{op}: the policy is AutoShardPolicy.FILE, but the rows come from no file. "
@@ -148,14 +148,16 @@ def _own_parts(group: ReplicaGroup, op: str, by_file: bool, source: Stage) -> St
             )
         return _split(group, op, row, range(group.size))
 
-    def items(run: Run) -> Iterator[Row]:
+    def items(run: IteratorContext) -> Iterator[Arrays]:
         rows = source.rows(dataclasses.replace(run, share=share))
         return itertools.chain.from_iterable(map(parts, rows))
 
     return Stage(UNKNOWN, items, sources=(source,))
 
 
-def _as_the_chief(workers: Workers, op: str, splits: bool, source: Stage, run: Run) -> Run:
+def _as_the_chief(
+    workers: Workers, op: str, splits: bool, source: Stage, run: IteratorContext
+) -> IteratorContext:
     """`run` with the chief's random choices.
 
     Workers that split each batch take them all. Others take the order of unseeded stages, which
@@ -189,12 +191,12 @@ def _stage(
 ) -> Stage:
     workers, count = group.workers, len(group.devices)
 
-    def items(run: Run) -> Iterator[Row]:
+    def items(run: IteratorContext) -> Iterator[Arrays]:
         if workers.count > 1:
             run = _as_the_chief(workers, op, splits, source, run)
         rows, last = source.rows(run), None
 
-        def step() -> Row | None:
+        def step() -> Arrays | None:
             nonlocal last
             with workers.failing_together():
                 taken = [row for _ in range(1 if splits else count) if (row := next(rows, None))]
@@ -213,7 +215,7 @@ def _stage(
     return Stage(steps if splits or workers.count == 1 else UNKNOWN, items)
 
 
-def _split(group: ReplicaGroup, op: str, row: Row, ids: range) -> list[Row]:
+def _split(group: ReplicaGroup, op: str, row: Arrays, ids: range) -> list[Arrays]:
     """As in TensorFlow, the first replicas get the quotient rounded up, and the last the rest."""
     if not all(array.ndim for array in row):
         raise ShapeError(f"{op}: an element holds a scalar, which has no rows. Call `batch` first.")
@@ -221,7 +223,7 @@ def _split(group: ReplicaGroup, op: str, row: Row, ids: range) -> list[Row]:
     return [[a[i * size : (i + 1) * size] for a, size in zip(row, sizes)] for i in ids]
 
 
-def _empty(op: str, specs: list[TensorSpec], like: Row | None) -> Row:
+def _empty(op: str, specs: list[TensorSpec], like: Arrays | None) -> Arrays:
     shapes: Any = [a.shape for a in like] if like else [s.shape._sizes for s in specs]
     if not all(shapes):
         raise ShapeError(
