@@ -33,6 +33,7 @@ AUTOTUNE = -1
 INFINITE = INFINITE_CARDINALITY = -1
 UNKNOWN = UNKNOWN_CARDINALITY = -2
 MOST = 2**63 - 1  # that an int64 counts
+LATER = "later"  # among the streams: whether an earlier iterator has drawn from them
 
 
 @dataclass(slots=True)
@@ -85,7 +86,8 @@ class IteratorContext:
     def branch(self, number: int) -> IteratorContext:
         """For one of several inputs. Its functions have their own streams, unlike an epoch's."""
         made = self.fork(number)
-        made.streams = None if self.streams is None else self.streams.setdefault(number, {})
+        if self.streams is not None:
+            made.streams = self.streams.setdefault(number, {LATER: self.streams.get(LATER)})
         return made
 
     def apart(self) -> IteratorContext:

@@ -24,7 +24,7 @@ from tfmini._data import elements, orders
 from tfmini._data.elements import Arrays, Structure
 from tfmini._data.orders import Passes
 from tfmini._data.replay import Effects
-from tfmini._data.stages import IteratorContext, Stage
+from tfmini._data.stages import LATER, IteratorContext, Stage
 from tfmini._engine.choice import keep
 from tfmini._graph import autograph
 from tfmini._graph.graph import Graph, Node, Symbolic
@@ -151,10 +151,11 @@ class CapturedFunction:
     def for_pass(self, run: IteratorContext) -> Callable[[tuple[int, Arrays]], Arrays]:
         """A function of a numbered row, whose random numbers no thread's timing can change."""
         label, number = run.begin(self.passes) if self.passes else ("", None)
-        seed, carried = None, None
-        if run.streams is not None and not orders.is_old(label):
+        seed, carried, is_later = None, None, False
+        if self.passes and run.streams is not None and not orders.is_old(label):
             seed = next(iter(orders.numbers_in(label)), None)
             carried = run.streams.setdefault(self.graph, {})
+            is_later = run.streams[LATER] = run.streams.get(LATER) or run.began(self.passes)[1] > 0
         if self.effects:
             run.replay.meet(self.effects, run.key)
 
@@ -170,7 +171,7 @@ class CapturedFunction:
             if number is None:
                 return on_rows(numbered[1] + self.captured)
             with private_streams(
-                Private(run.key, hash((number, numbered[0])), label, seed, carried)
+                Private(run.key, hash((number, numbered[0])), label, seed, carried, is_later)
             ):
                 return on_rows(numbered[1] + self.captured)
 

@@ -1,7 +1,8 @@
 """Pipelines whose order a seed decides. Run this file to record TensorFlow's answers.
 
 Each is made after `set_seed`, and gone through twice, so that the second iterator shows what the
-first one used up. A draw follows, which shows how many seeds the pipeline took.
+first one used up. A draw follows, which shows how many seeds the pipeline took. Functions that
+draw by the global seed alone get one turn: TensorFlow would give their numbers again.
 """
 
 import json
@@ -64,7 +65,7 @@ def pipelines(tf, seed):
         return [*function(), *function()]
 
     def reduced(dataset, function):
-        return [dataset.reduce(np.int64(0), function) for _ in range(2)]
+        return [dataset.reduce(np.int64(0), function) for _ in range(1 + (seed is not None))]
 
     return {
         "shuffle": shuffled,
@@ -145,7 +146,10 @@ def answer(tf, name, global_seed, seed):
         Path(f"{n}.csv").write_text("n\n" + "\n".join(map(str, range(9))))
     tf.random.set_seed(global_seed)
     made = pipelines(tf, seed)[name]()
-    found = [*made, *made, tf.random.uniform([], 0, 1000, tf.int32) if global_seed else 0]
+    again = (
+        made if seed is not None or not name.startswith(("map", "two m", "filter", "scan")) else ()
+    )
+    found = [*made, *again, tf.random.uniform([], 0, 1000, tf.int32) if global_seed else 0]
     leaves = [np.ravel(leaf).tolist() for leaf in tf.nest.flatten(found)]
     return " ".join(
         str(x[-5:-4].decode() if isinstance(x, bytes) else x) for leaf in leaves for x in leaf

@@ -35,4 +35,4 @@ def test_a_split_that_an_old_checkpoint_froze_stays_through_later_saves():
         return [int(n) for n in validation], checkpoint.save("again")
 
     old, path = restored(tf.train.latest_checkpoint(stored.RELEASES[0] / "dataset"))
-    assert old == restored(path)[0] == OLD_SPLIT != [int(n) for n in split()[0]]
+    assert old == restored(path)[0] == [1, 2, 4, 5] != [int(n) for n in split()[0]]

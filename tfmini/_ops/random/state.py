@@ -51,10 +51,10 @@ def _packed(*words: int) -> Concrete:
 
 def paired(seed: int | None, implied: int | None, given: int | None) -> tuple[int, int] | None:
     """TensorFlow's two seeds for an op, or None if it is to be unpredictable."""
-    op_seed = implied if given is None else given
+    op_seed = implied if given is None else given % _SEEDS
     if op_seed is None or (seed is None and given is None):
         return None
-    first, second = _DEFAULT_SEED if seed is None else seed % _SEEDS, op_seed % _SEEDS
+    first, second = _DEFAULT_SEED if seed is None else seed % _SEEDS, op_seed
     return first, second if first or second else _SEEDS
 
 
@@ -73,7 +73,7 @@ class _Seeding:
 
     def move_on(self) -> None:
         """Pick the key of the next eager draw that has no seed."""
-        self.op_seed = None if self.seed is None else self._op_seeds.randint(0, _SEEDS)
+        self.op_seed = None if self.seed is None else self._op_seeds.randint(0, _SEEDS) % _SEEDS
         self.upcoming = _key(self.seed, self.op_seed, False)
 
 
@@ -90,6 +90,7 @@ class Private(NamedTuple):
     label: str = ""  # for the stages that the call makes
     seed: int | None = None
     carried: dict[Cell, Concrete] | None = None
+    is_later: bool = False  # than the first iterator, whose draws TensorFlow would repeat
 
 
 class _Thread(threading.local):
@@ -117,7 +118,8 @@ class _Stream(Cell):
         return _packed(0, _digest(*origin), position & _MASK)
 
     def _private_values(self, call: Private, values: dict[Cell, Concrete]) -> dict[Cell, Concrete]:
-        if call.carried is None or self.is_eager or (call.seed is None and not self.is_given):
+        is_seeded = self.is_given or not (call.seed is None or call.is_later)
+        if call.carried is None or self.is_eager or not is_seeded:
             if self not in values:
                 values[self] = self._private_start(call.key, call.position, len(values))
             return values
