@@ -15,6 +15,8 @@ from typing import Any
 
 # IPython looks these up on the package. They are no part of `dir(tf)`.
 _EXTENSION = {"load_ipython_extension": "install", "unload_ipython_extension": "uninstall"}
+# What libraries take from TensorFlow beside its public names. See _compat/python.
+_PRIVATE = ("python", "core", "compiler", "tools", "__internal__", "__operators__")
 # What stays out, and the way round.
 _LEFT_OUT = [
     (r"\.lite$", "Write the model with tf.saved_model.save, and convert that with TensorFlow."),
@@ -68,6 +70,8 @@ def namespace(
     def find(name: str) -> Any:
         if module == "tfmini" and name in _EXTENSION:
             return getattr(importlib.import_module("tfmini._compat.alias"), _EXTENSION[name])
+        if module == "tfmini" and name in _PRIVATE:
+            return importlib.import_module("tfmini._compat.python").find(name)
         if name.startswith("_"):
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
         if name in _submodules(module):
@@ -77,6 +81,10 @@ def namespace(
             setattr(sys.modules[module], name, found)
             return found
         path = f"{_spelling(module)}.{name}"
+        if sys.modules.get("tensorflow") is sys.modules["tfmini"]:
+            for_libraries = importlib.import_module("tfmini._compat.python")
+            if for_libraries.has(path[3:]):
+                return for_libraries.find(path[3:])
         way_out = next((way for words, way in _LEFT_OUT if re.search(words, path)), advice)
         # Python adds a guess of its own to an error that has a name.
         raise AttributeError(f"tfmini has no {path}. {way_out or guess(name)}".strip(), name="")

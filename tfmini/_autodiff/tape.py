@@ -28,7 +28,7 @@ class UnconnectedGradients(enum.Enum):
 
 
 def value_of(source: Any, method: str, tracked: Collection[Value] = ()) -> Value:
-    if acts_as_variable(source):
+    if acts_as_variable(source) and not isinstance(source, Variable):
         source = source.value
     if isinstance(source, Variable):
         return source._cell

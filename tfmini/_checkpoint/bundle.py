@@ -127,6 +127,7 @@ class Bundle(Reader):
             Node(
                 {child.local_name: child.node_id for child in node.children},
                 {a.name: a.checkpoint_key for a in (*node.attributes, *node.private_attributes)},
+                slots=tuple((each.variable, each.name, each.slot) for each in node.slots),
             )
             for node in message("ObjectGraph").FromString(text).nodes
         ]
@@ -141,9 +142,10 @@ def graph_text(nodes: Sequence[Node]) -> bytes:
     if "" in root.children and (leaf := nodes[root.children[""]]).keys:
         nodes = [leaf._replace(children=root.children), *nodes[1:]]
         nodes[root.children.pop("")] = Node({}, {})
-    for children, keys, is_private in nodes:
+    for children, keys, is_private, slots in nodes:
         node = graph.nodes.add(
             children=[{"local_name": name, "node_id": at} for name, at in children.items()],
+            slots=[{"variable": v, "name": name, "slot": slot} for v, name, slot in slots],
             has_checkpoint_values={"value": True},
         )
         for name, key in keys.items():

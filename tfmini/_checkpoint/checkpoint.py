@@ -9,6 +9,7 @@ import operator
 import os
 import re
 import time
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -47,7 +48,7 @@ class CheckpointOptions:
     experimental_enable_async_checkpoint: bool = False
     experimental_write_callbacks: Sequence[Callable[..., object]] | None = None
     enable_async: bool = False
-    experimental_skip_slot_variables: bool = False  # those of Keras 2, which are never restored
+    experimental_skip_slot_variables: bool = False  # those of Keras 2's older optimizers
     experimental_sharding_callback: None = None
 
     def __post_init__(self) -> None:
@@ -132,6 +133,7 @@ class Checkpoint(AutoTrackable):
     __slots__ = ("_root",)  # not among the attributes, since it has no name of its own
 
     def __init__(self, root: Any = None, **kwargs: Any) -> None:
+        held, root = root, root() if isinstance(root, weakref.ref) else root
         for name, thing in (kwargs if root is None else {"root": root, **kwargs}).items():
             if not is_trackable(thing):
                 raise ArgumentError(
@@ -140,7 +142,7 @@ class Checkpoint(AutoTrackable):
                     "lists and dicts of them."
                 )
         is_leaf = isinstance(root, Trackable) and bool(root._serialize_to_tensors())
-        self._root = None if is_leaf else root
+        self._root = None if is_leaf else held
         if is_leaf:
             vars(self)[""] = root
         lent = {} if self._root is None else children_of(root)
@@ -154,7 +156,8 @@ class Checkpoint(AutoTrackable):
             setattr(self, name, thing)
 
     def _trackable_root(self) -> Any:
-        return getattr(self, "_root", None)
+        root = getattr(self, "_root", None)
+        return root() if isinstance(root, weakref.ref) else root
 
     def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
         own, root = super()._trackable_children(save_type), self._trackable_root()
@@ -239,7 +242,9 @@ class Checkpoint(AutoTrackable):
             reader = opened(prefix, op)
         with reader.closed_on_error():
             with accessing(prefix, op):
-                restoration = Restoration(reader, version_1.with_keras_slots(reader.nodes()))
+                with_slots = not (options and options.experimental_skip_slot_variables)
+                nodes = version_1.with_keras_slots(reader.nodes())
+                restoration = Restoration(reader, nodes, with_slots)
             if restoration.nodes and COUNTER in restoration.nodes[0].children:
                 self.save_counter  # noqa: B018
             restoration.start(self)

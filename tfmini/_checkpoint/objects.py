@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -23,6 +25,7 @@ from tfmini._core.trackable import (
 )
 from tfmini._data.dataset import Dataset
 from tfmini._data.iterators import Iterator
+from tfmini._ops.variables import Variable
 
 VALUE = f"/.ATTRIBUTES/{VARIABLE_VALUE}"
 
@@ -33,6 +36,7 @@ class Node(NamedTuple):
     children: dict[str, int]  # their positions in the list, by name
     keys: dict[str, str]  # of its own tensors, by name
     is_private: bool = False  # TensorFlow could not read its state, and is not told of it
+    slots: tuple[tuple[int, str, int], ...] = ()  # of a Keras 2 optimizer: variable, name, slot
 
 
 UNSAVED = Node({}, {VARIABLE_VALUE: ""})  # a variable that a file mentions, without its value
@@ -80,15 +84,40 @@ class Walk:
         self.positions = {id(part): 0 for part in merged(root)}
         for position, thing in enumerate(self.things):  # which grows meanwhile
             self._link(position, children(thing))
+        self.slots: dict[int, list[tuple[int, str, int]]] = {}
+        for position, thing in enumerate(self.things[:]):
+            for part in merged(thing) if position == 0 else [thing]:
+                if hasattr(type(part), "get_slot_names"):
+                    self._add_slots(position, part)
 
     def _link(self, parent: int, children: Mapping[Any, Any]) -> None:
+        above = f"{self.paths[parent]}/" if parent else ""
         for name, child in children.items():
-            if id(child := unwatched(child)) not in self.positions:
-                self.positions[id(child)] = len(self.things)
-                self.things.append(child)
-                self.paths.append(f"{self.paths[parent]}{'/' if parent else ''}{_escaped(name)}")
-                self.edges.append({})
-            self.edges[parent][name] = self.positions[id(child)]
+            child = child if isinstance(child, Trackable) else unwatched(child)
+            self.edges[parent][name] = self._position(child, above + _escaped(name))
+
+    def _position(self, thing: Any, path: str) -> int:
+        if id(thing) not in self.positions:
+            self.positions[id(thing)] = len(self.things)
+            self.things.append(thing)
+            self.paths.append(path)
+            self.edges.append({})
+        return self.positions[id(thing)]
+
+    def _add_slots(self, at: int, optimizer: Any) -> None:
+        """Keras 2's older optimizers hold their slots by variable, and not as children."""
+        variables = [pair for pair in enumerate(self.things) if isinstance(pair[1], Variable)]
+        for name, (position, variable) in itertools.product(optimizer.get_slot_names(), variables):
+            with contextlib.suppress(KeyError):
+                if (slot := optimizer.get_slot(variable, name)) is not None:
+                    path = f"{self.paths[position]}/.OPTIMIZER_SLOT/{self.paths[at]}/"
+                    slot_at = self._position(slot, path + _escaped(name))
+                    self.slots.setdefault(at, []).append((position, name, slot_at))
+
+    def numbered_slots(
+        self, at: int, numbers: Mapping[int, int]
+    ) -> tuple[tuple[int, str, int], ...]:
+        return tuple((numbers[v], name, numbers[slot]) for v, name, slot in self.slots.get(at, ()))
 
     def leading_to(self, wanted: Iterable[int]) -> dict[int, int]:
         """New numbers for the root, and for the objects from which one of `wanted` is reached."""
@@ -96,7 +125,7 @@ class Walk:
         for parent, edges in enumerate(self.edges):
             for child in edges.values():
                 parents[child].append(parent)
-        stack, found = list(wanted), {0}
+        stack, found = [*wanted, *self.slots], {0}
         while stack:
             if (position := stack.pop()) not in found:
                 found.add(position)
@@ -130,7 +159,8 @@ class Walk:
                 keys[attribute] = f"{path}/.ATTRIBUTES/{attribute}"
                 tensors[keys[attribute] + part] = tensor
             is_private = isinstance(self.things[position], Dataset | Iterator)
-            nodes.append(Node(self.named_edges(position, numbers, op), keys, is_private))
+            edges = self.named_edges(position, numbers, op)
+            nodes.append(Node(edges, keys, is_private, self.numbered_slots(position, numbers)))
         return nodes, tensors
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import collections
 import functools
+import itertools
 import logging
 import weakref
 from collections.abc import Container, Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
-from tfmini._checkpoint import objects, slots
+from tfmini._checkpoint import generations, objects, slots
 from tfmini._checkpoint.objects import UNSAVED, VALUE, Node
 from tfmini._checkpoint.reader import GRAPH_KEY, Reader
 from tfmini._core import rules, trackable
@@ -45,13 +46,19 @@ class _Taker(NamedTuple):
 class Restoration:
     """One restore. It keeps the values for what is made later, and keeps no object alive."""
 
-    def __init__(self, reader: Reader, nodes: list[Node]) -> None:
+    def __init__(self, reader: Reader, nodes: list[Node], with_slots: bool = True) -> None:
         reader.verify()
         self.reader, self.path, self.op = reader, reader.path, reader.op
         self.nodes = nodes  # none, if it goes by variables' names
         self.unused = dict.fromkeys(key for key in reader.entries if key != GRAPH_KEY)
         self.bound: dict[int, tuple[weakref.ref[Any], int]] = {}
         self._late = False
+        self._live: dict[int, weakref.ref[Any]] = {}  # by node
+        self._slots = collections.defaultdict(list)  # by the nodes of optimizer and variable alike
+        for optimizer, node in enumerate(nodes if with_slots else ()):
+            for slot in node.slots:
+                self._slots[optimizer].append((optimizer, *slot))
+                self._slots[slot[0]].append((optimizer, *slot))
 
     def node_of(self, thing: Any) -> int | None:
         reference, node = self.bound.get(id(thing), (None, None))
@@ -64,6 +71,20 @@ class Restoration:
 
     def bind(self, thing: Trackable, node: int) -> None:
         self.bound[id(thing)] = weakref.ref(thing), node
+        self._live[node] = weakref.ref(thing)
+
+    def offer_slots(self, node: int) -> None:
+        """A Keras 2 optimizer makes a saved slot as soon as it and the variable are both known."""
+        for owner, trained, name, slot in self._slots.pop(node, ()):
+            optimizer, variable = (self._live.get(at, lambda: None)() for at in (owner, trained))
+            optimizer = objects.merged(optimizer)[-1]
+            make = getattr(optimizer, "_create_or_restore_slot_variable", None)
+            if make and variable is not None and slot not in self._live:
+                saved = SavedSlot(self, slot)
+                with setting(graph=None, tapes=(), undo=None, replica=None, scope=""):
+                    made = make(slot_variable_position=saved, slot_name=name, variable=variable)
+                if made is not None:
+                    saved.restore(made)
 
     def start(self, root: Trackable) -> None:
         if self.nodes:
@@ -159,6 +180,28 @@ class Restoration:
             )
 
 
+class SavedSlot:
+    """What a Keras 2 optimizer is told of a slot's saved value."""
+
+    _uids = itertools.count()
+
+    def __init__(self, restoration: Restoration, node: int) -> None:
+        self._restoration, self._node, self.restore_uid = restoration, node, next(self._uids)
+        self._key = restoration.nodes[node].keys.get(VARIABLE_VALUE, "")
+
+    def is_simple_variable(self) -> bool:
+        return self._key in self._restoration.unused
+
+    def value_shape(self) -> tuple[int, ...]:
+        return self._restoration.reader.entries[self._key].shape
+
+    def value(self) -> Tensor:
+        return self._restoration._tensor(self._key)
+
+    def restore(self, slot: Variable) -> None:
+        _Match(self._restoration).run([_Place(slot, self._node)])
+
+
 class _Match:
     """Finds all that matches below some places, restores it, and listens for the rest."""
 
@@ -180,6 +223,8 @@ class _Match:
         restoration.assign(self.takers)
         for place in self.matched.values():
             restoration.bind(place.thing, place.node)
+        for place in self.matched.values():
+            restoration.offer_slots(place.node)
         for place in self.holders.values():
             self._await(place)
         for thing, node, _, _ in self.unbuilt:
@@ -215,6 +260,8 @@ class _Match:
             if objects.is_pending(thing):
                 self.pending.append(place)
                 continue
+            if way_out := generations.mismatch(self.nodes, saved, thing):
+                raise ArgumentError(f"{self.restoration.op}: {self.restoration.path} {way_out}")
             if saved is not UNSAVED and (state := objects.state_of(thing)):
                 keys = {name: self._key(saved, name) for name in state}
                 if not all(key in self.restoration.unused for key in keys.values()):
@@ -284,6 +331,8 @@ class _Match:
 
 def _watch(place: _Place) -> list[trackable.Watched]:
     """Put a proxy where a list or a dict is held, if that place can be changed."""
+    if isinstance(place.thing, Trackable):  # a proxy of Keras 2's
+        return [place.thing]  # type: ignore[list-item]
     for part in objects.merged(place.holder):
         items = vars(part) if isinstance(part, AutoTrackable) else unwatched(part)
         if isinstance(items, list) or (isinstance(items, dict) and place.key in items):

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import functools
-import multiprocessing.spawn
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+import tfmini
 from tfmini import _imports
 from tfmini._compat.keras import loading
+
+if TYPE_CHECKING:
+    from importlib.metadata import Distribution
 
 
 def install(shell: Any = None) -> None:
@@ -19,13 +23,33 @@ def install(shell: Any = None) -> None:
             "TensorFlow itself is imported already, so tfmini cannot stand in for it. Restart the "
             "kernel, and run `%load_ext tfmini` first."
         )
+    take_over()
+
+
+def take_over() -> None:
+    """`install`, whatever has the name now. The drop-in's `tensorflow` calls this as it loads."""
     _imports.watch()
     sys.modules["tensorflow"] = sys.modules["tfmini"]
+    loading.catch_up()
+
+
+def distributions() -> Iterator[Distribution]:
+    """What the drop-in would tell importlib.metadata, unless a `tensorflow` is installed."""
+    from importlib import metadata
+
+    class Alias(metadata.PathDistribution):
+        def read_text(self, filename: object) -> str | None:
+            text = f"Metadata-Version: 2.1\nName: tensorflow\nVersion: {tfmini.__version__}\n"
+            return text if filename == "METADATA" else None
+
+    context = metadata.DistributionFinder.Context(name="tensorflow")
+    if not any(metadata.MetadataPathFinder.find_distributions(context)):
+        yield Alias(Path(tfmini.__file__).parent)
 
 
 def uninstall(shell: Any = None) -> None:
     """Undo `install`. `%unload_ext tfmini` calls this."""
-    if loading.is_serving():
+    if loading.is_serving() or (_imports.is_aliased() and "tf_keras" in sys.modules):
         raise ImportError(
             "Keras runs on tfmini in this process, and needs `tensorflow` to stay tfmini. Restart "
             "the kernel to use TensorFlow itself."
@@ -45,6 +69,8 @@ class _Inherited:
 @functools.cache
 def install_with_children() -> None:
     """`install`, also in the processes that multiprocessing starts from this one."""
+    import multiprocessing.spawn
+
     install()
     prepare = multiprocessing.spawn.get_preparation_data
     multiprocessing.spawn.get_preparation_data = lambda name: {

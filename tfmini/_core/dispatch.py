@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar, cast
 
 from tfmini._core import tracebacks
@@ -21,7 +21,10 @@ Handlers: TypeAlias = dict[type, Callable[..., Any]]
 _of_function: dict[Callable[..., Any], Handlers] = {}
 _of_elementwise: Handlers = {}
 _handled: set[type] = set()  # by any op
-_LISTS = frozenset([list, tuple])
+_plain: set[type] = set()  # classes that have been seen, and from which no dispatch follows
+_LISTS, _MOST_CLASSES = frozenset([list, tuple]), 1024
+# Asked first, with (op, args, kwargs), about a call on what says `is_tensor_like` and is no tensor.
+_foreign: list[Callable[[Callable[..., Any], Any, Any], object]] = []
 
 
 def dispatchable(function: F) -> F:
@@ -39,11 +42,13 @@ def dispatch_for(function: Callable[..., Any], *types: type) -> Callable[[F], F]
 
     The handler gets every argument but `name`, by keyword, with the defaults filled in. If it
     returns NotImplemented, the call goes on to the next handler, and last to `function` itself.
+    A subclass is handled as its nearest base is.
     """
 
     def register(handler: F) -> F:
         _of_function[function].update(dict.fromkeys(types, lambda _, named: handler(**named)))
         _handled.update(types)
+        _plain.clear()
         return handler
 
     return register
@@ -55,9 +60,15 @@ def dispatch_for_elementwise(*types: type) -> Callable[[F], F]:
     def register(handler: F) -> F:
         _of_elementwise.update(dict.fromkeys(types, handler))
         _handled.update(types)
+        _plain.clear()
         return handler
 
     return register
+
+
+def dispatch_for_foreign(handler: Callable[[Callable[..., Any], Any, Any], object]) -> None:
+    """Handle every op on another library's symbolic tensors, such as those of Keras 2."""
+    _foreign[:] = [handler]
 
 
 def _public(function: F, shared: Handlers) -> F:
@@ -66,7 +77,11 @@ def _public(function: F, shared: Handlers) -> F:
     name_at = parameters.index("name") if "name" in parameters else sys.maxsize
 
     def in_full(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        for handler in _matching(own, shared, args, kwargs) if own or shared else ():
+        kinds = _kinds((*args, *kwargs.values())) if own or shared or _foreign else ()
+        for ask in _foreign if kinds and any(hasattr(k, "is_tensor_like") for k in kinds) else ():
+            if (result := ask(public, args, kwargs)) is not NotImplemented:
+                return result
+        for handler in _matching(own, shared, kinds) if kinds else ():
             result = handler(public, _by_name(function, args, kwargs))
             if result is not NotImplemented:
                 return result
@@ -84,11 +99,11 @@ def _public(function: F, shared: Handlers) -> F:
         try:
             if kwargs or len(args) > name_at:
                 return in_full(args, kwargs)
-            if own or shared:
+            if own or shared or _foreign:
                 for argument in args:
                     kind = argument.__class__
-                    if kind in _handled or (
-                        kind in _LISTS and not _handled.isdisjoint(map(type, argument))
+                    if kind not in _plain or (
+                        kind in _LISTS and not _plain.issuperset(map(type, argument))
                     ):
                         return in_full(args, kwargs)
             return function(*args)
@@ -100,19 +115,29 @@ def _public(function: F, shared: Handlers) -> F:
     return cast(F, public)
 
 
-def _matching(
-    own: Handlers, shared: Handlers, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> list[Callable[..., Any]]:
+def _kinds(arguments: tuple[Any, ...]) -> list[type]:
+    """The classes of the arguments, and of their items, that someone may handle."""
     kinds: list[type] = []
-    for argument in (*args, *kwargs.values()) if kwargs else args:
+    for argument in arguments:
         kind = argument.__class__
         if kind in _LISTS:
-            kinds += set(map(type, argument))
-        elif kind in own or kind in shared:
+            kinds += set(map(type, argument)) - _plain
+        if kind not in _plain:
             kinds.append(kind)
-    if not kinds:
-        return []
-    return [table[kind] for table in (own, shared) for kind in kinds if kind in table]
+    for kind in kinds:
+        is_plain = _handled.isdisjoint(kind.__mro__) and not hasattr(kind, "is_tensor_like")
+        if is_plain and len(_plain) < _MOST_CLASSES:  # which it keeps alive
+            _plain.add(kind)
+    return kinds
+
+
+def _matching(own: Handlers, shared: Handlers, kinds: Sequence[type]) -> list[Callable[..., Any]]:
+    found = (
+        next((table[base] for base in kind.__mro__ if base in table), None)
+        for table in (own, shared)
+        for kind in kinds
+    )
+    return list(filter(None, found))
 
 
 _signature = functools.cache(inspect.signature)

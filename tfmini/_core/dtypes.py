@@ -30,6 +30,7 @@ class DType:
     is_complex: builtins.bool
     is_numeric: builtins.bool
     is_quantized = False
+    is_numpy_compatible = property(lambda self: self.name != "variant")
 
     def __new__(cls, type_enum: Any) -> DType:
         return as_dtype(type_enum)

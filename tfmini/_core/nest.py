@@ -47,7 +47,7 @@ def sorted_keys(mapping: Mapping[Any, Any]) -> list[Any]:
 
 def rebuild(structure: Any, items: list[Any]) -> Any:
     """A container like `structure` whose children are `items`."""
-    kind = type(structure)
+    kind = structure.__class__  # which for a proxy is that of its container
     if isinstance(structure, list | tuple):
         return kind(*items) if hasattr(kind, "_fields") else kind(items)
     if isinstance(structure, Mapping):
@@ -63,7 +63,7 @@ def rebuild(structure: Any, items: list[Any]) -> Any:
 
 def _mapping_like(structure: Mapping[Any, Any], items: dict[Any, Any]) -> Mapping[Any, Any]:
     """A class of the user's may take a dict, take its keys by name, or take something else."""
-    kind: Any = type(structure)
+    kind: Any = structure.__class__
 
     def copied() -> Any:
         made = copy.copy(structure)
@@ -123,6 +123,24 @@ def _gather(structure: Any, expand: bool, leaves: list[Any], depth: int) -> None
         check_depth(depth)
         for item in items:
             _gather(item, expand, leaves, depth + 1)
+
+
+def keys_of(structure: Any, count: int) -> Sequence[Any]:
+    """What each of the `count` children of a container is called."""
+    if isinstance(structure, Mapping):
+        return sorted_keys(structure)
+    return getattr(structure, "_fields", range(count))
+
+
+def with_paths(
+    structure: Any, expand: bool = False, path: tuple[Any, ...] = ()
+) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """Each leaf, after the keys that lead to it."""
+    check_depth(len(path))
+    if (items := children(structure, expand)) is None:
+        yield path, structure
+    for key, item in zip(keys_of(structure, len(items)), items) if items else ():
+        yield from with_paths(item, expand, (*path, key))
 
 
 def pack_sequence_as(structure: Any, flat_sequence: Any, expand_composites: bool = False) -> Any:

@@ -6,12 +6,15 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tfmini._core import hooks, tracebacks
 
 if TYPE_CHECKING:
     from tfmini._core.tensor import Operand, Tensor
 
 _HOOKS = vars(hooks)
+DENSE: set[type] = set()  # Tensor and Variable. Keras 2 lends their operators to its own tensors.
 
 
 def _may_answer(other: Any, method: str) -> bool:
@@ -34,7 +37,7 @@ def _binary(name: str, reflection: str) -> Callable[[Any, Operand], Tensor]:
 
     def method(self: Any, other: Operand) -> Tensor:
         try:
-            if is_arithmetic and self._is_dense and self.__class__ is other.__class__:
+            if is_arithmetic and self.__class__ is other.__class__ and self.__class__ in DENSE:
                 return _HOOKS[name].__wrapped__(self, other)  # there is nothing to dispatch on
             return _HOOKS[name](self, other)
         except Exception as error:
@@ -48,7 +51,13 @@ def _binary(name: str, reflection: str) -> Callable[[Any, Operand], Tensor]:
 
 
 def _pair(name: str) -> tuple[Callable[[Any, Operand], Tensor], Callable[[Any, Operand], Tensor]]:
-    return _binary(name, f"__r{name.rstrip('_')}__"), lambda self, x: _HOOKS[name](x, self)
+    def reflected(self: Any, x: Any) -> Tensor:
+        is_lent = not isinstance(self, Operators)  # Keras 2 would give a number its default dtype
+        if is_lent and type(x) in ((int, float) if self.dtype.is_floating else (int,)):
+            x = np.array(x, self.dtype.numpy)
+        return _HOOKS[name](x, self)
+
+    return _binary(name, f"__r{name.rstrip('_')}__"), reflected
 
 
 class Operators:
@@ -56,7 +65,12 @@ class Operators:
 
     __slots__ = ()
     __array_priority__ = 100
-    _is_dense = False
+    OVERLOADABLE_OPERATORS = frozenset(
+        f"__{name}__"
+        for name in """add radd sub rsub mul rmul truediv rtruediv floordiv rfloordiv mod rmod pow
+        rpow matmul rmatmul and rand or ror xor rxor lt le gt ge eq ne neg abs invert getitem
+        """.split()  # noqa: SIM905
+    )
 
     __add__, __radd__ = _pair("add")
     __sub__, __rsub__ = _pair("sub")

@@ -35,6 +35,21 @@ class TypeSpec(abc.ABC):
         return type(self._template())
 
     @classmethod
+    def _deserialize(cls, serialization: Sequence[Any]) -> Self:
+        return cls(*serialization)
+
+    def _to_components(self, value: Any) -> Any:
+        return value._components() if isinstance(value, Composite) else value
+
+    def _with_tensor_ranks_only(self) -> Self:
+        return _joined(
+            self, self, lambda a, _: a if a.rank is None else TensorShape([None] * a.rank)
+        )
+
+    def _without_tensor_names(self) -> Self:
+        return _joined(self, self, lambda a, _: a)
+
+    @classmethod
     def from_value(cls, value: Any) -> TypeSpec:
         return type_spec_from_value(value)
 
@@ -265,4 +280,5 @@ def is_tensor(x: Any) -> bool:
     (True, False)
     """
     acts_as_one = isinstance(x, tensor.TensorLike) or acts_as_variable(x)
+    acts_as_one = acts_as_one or hasattr(type(x), "is_tensor_like")
     return acts_as_one or (isinstance(x, Composite) and x._is_tensor)

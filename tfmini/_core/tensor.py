@@ -14,7 +14,7 @@ from tfmini._core.context import context
 from tfmini._core.devices import default_device, devices_of
 from tfmini._core.dtypes import DType, as_dtype
 from tfmini._core.errors import OperatorNotAllowedInGraphError, out_of_memory_as_error
-from tfmini._core.operators import Operators
+from tfmini._core.operators import DENSE, Operators
 from tfmini._core.shapes import TensorShape
 from tfmini._core.values import Concrete, Origin, Value, raise_deferred
 
@@ -39,7 +39,11 @@ class TensorLike(Operators):
     """What tensors and variables share: operators, and the ways out to Python, NumPy and JAX."""
 
     __slots__ = ()
-    _is_dense = True
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if cls.__module__.startswith("tfmini."):
+            DENSE.add(cls)
 
     def __tf_tensor__(self, dtype: DType | None = None, name: str | None = None) -> Tensor:
         raise NotImplementedError
@@ -100,6 +104,9 @@ class TensorLike(Operators):
         """A copy of the data: an array, or a NumPy scalar for rank 0."""
         array = self._concrete("give .numpy()").numpy()
         return array.copy() if array.ndim else array[()]
+
+    def _numpy(self) -> np.ndarray:
+        return self.numpy()
 
     def to_jax(self) -> jax.Array:
         """The data as a JAX array, with no copy if it is on a device in this shape."""
@@ -212,6 +219,7 @@ class Tensor(TensorLike):
         self._value = value
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         jax.tree_util.register_pytree_node(cls, _flatten, _unflatten)
 
     def __tf_tensor__(self, dtype: DType | None = None, name: str | None = None) -> Tensor:

@@ -10,13 +10,15 @@ import functools
 import operator
 import weakref
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 if TYPE_CHECKING:
     from tfmini._core.tensor import Tensor, TensorLike
 
 VARIABLE_VALUE = "VARIABLE_VALUE"  # the name of a variable's one tensor
 ANYTHING = "*"  # in place of a name: whatever arrives
+NAMED = "_self_unconditional_dependency_names"
+T = TypeVar("T")
 PLAIN = frozenset({str, bytes, int, float, bool, type(None)})
 
 # By an attribute's name or an item's key, what to call once that is set.
@@ -31,11 +33,21 @@ def wraps_variable(kind: type) -> bool:
     return hasattr(kind, "_should_act_as_resource_variable") and not hasattr(kind, "read_value")
 
 
+class NoDependency:
+    """Around a value that is assigned to an attribute: no checkpoint is to follow it."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+
 class Trackable:
     """An object with state to save, or with children that have some."""
 
     __slots__ = ()
     _state_is_optional: ClassVar[bool] = False  # a checkpoint without it still counts as a match
+    _object_identifier = "_generic_user_object"  # what a SavedModel calls its kind
+    _self_setattr_tracking = True  # Keras turns it off while it sets attributes to be left out
+    _self_unconditional_dependency_names: Mapping[str, object] = {}  # children given by name
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -44,7 +56,46 @@ class Trackable:
 
     def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
         """Other trackables, and lists, tuples and dicts of them, by name."""
-        return {}
+        return dict(self._self_unconditional_dependency_names)
+
+    def _track_trackable(self, trackable: T, name: str, overwrite: bool = False) -> T:
+        """Make `trackable` a child, whether or not it is an attribute."""
+        if self._self_unconditional_dependency_names.get(name, trackable) is trackable or overwrite:
+            vars(self).setdefault(NAMED, {})[name] = trackable
+            self._handle_deferred_dependencies(name, trackable)
+            return trackable
+        raise ValueError(f"{name!r} is another child already. Rename it, or pass overwrite=True.")
+
+    def _handle_deferred_dependencies(self, name: str, trackable: object) -> None:
+        if _awaited:
+            announce(self, name)
+
+    def _delete_tracking(self, name: str) -> None:
+        vars(self).get(NAMED, {}).pop(name, None)
+
+    def _lookup_dependency(self, name: str, cached_dependencies: object = None) -> object:
+        return self._self_unconditional_dependency_names.get(name)
+
+    def _add_variable_with_custom_getter(
+        self, name: str, getter: Callable[..., T], overwrite: bool = False, **kwargs: object
+    ) -> T:
+        made = getter(name=name, **kwargs)
+        # Keras 2 lets a weight have no name, and then only an attribute gives it one.
+        return made if name is None else self._track_trackable(made, name, overwrite)
+
+    def _maybe_initialize_trackable(self) -> None:
+        """There is nothing to set up."""
+
+    def _no_dependency(self, value: T) -> T:
+        return cast(T, NoDependency(value))
+
+    @property
+    def _setattr_tracking(self) -> bool:
+        return self._self_setattr_tracking
+
+    @_setattr_tracking.setter
+    def _setattr_tracking(self, value: bool) -> None:
+        vars(self)["_self_setattr_tracking"] = value
 
     def _serialize_to_tensors(self) -> Mapping[str, TensorLike]:
         """Its own state, by name."""
@@ -66,30 +117,47 @@ def _set_and_announce(holder: Trackable, name: str, value: Any) -> None:
 
 
 class AutoTrackable(Trackable):
-    """A trackable whose children are its attributes."""
+    """A trackable whose children are its attributes, and whatever it is given by name."""
 
-    _self_setattr_tracking = True  # Keras turns it off while it sets attributes to be left out
     _self_untracked: frozenset[str] = frozenset()
+    _self_by_name = False  # it sets attributes past __setattr__, and names those to be followed
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if not self._self_setattr_tracking:
+        if value.__class__ is NoDependency or not self._self_setattr_tracking:
             vars(self)["_self_untracked"] = self._self_untracked | {name}
+            value = value.value if value.__class__ is NoDependency else value
+        elif self._self_by_name and is_trackable(value):
+            self._track_trackable(value, name, overwrite=True)
         super().__setattr__(name, value)
+        if self._self_unconditional_dependency_names and not self._self_by_name:
+            Trackable._delete_tracking(self, name)  # the attribute stands for it from now on
         if _awaited:
             announce(self, name)
 
-    def _track_trackable(self, trackable: Any, name: str, overwrite: bool = False) -> Any:
-        """Follow the attribute `name`, which the caller goes on to set."""
+    def _track_trackable(self, trackable: T, name: str, overwrite: bool = False) -> T:
         if name in self._self_untracked:
             vars(self)["_self_untracked"] = self._self_untracked - {name}
-        return trackable
+        return super()._track_trackable(trackable, name, overwrite)
+
+    def _delete_tracking(self, name: str) -> None:
+        super()._delete_tracking(name)
+        if name in vars(self):
+            vars(self)["_self_untracked"] = self._self_untracked | {name}
+
+    def _lookup_dependency(self, name: str, cached_dependencies: object = None) -> object:
+        return AutoTrackable._trackable_children(self).get(name)
 
     def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
         found = dict(vars(self))
         if save_type != "checkpoint":  # methods that are tf.functions
             shared = {k: v for kind in type(self).__mro__[::-1] for k, v in vars(kind).items()}
             found |= {k: getattr(self, k) for k, v in shared.items() if isinstance(v, Trackable)}
-        return {k: v for k, v in found.items() if is_trackable(v) and k not in self._self_untracked}
+        if self._self_by_name:
+            functions = {k for k, v in found.items() if hasattr(type(v), "get_concrete_function")}
+            found = {k: found[k] for k in found if k in functions and save_type != "checkpoint"}
+        found.pop(NAMED, None)
+        own = {k: v for k, v in found.items() if is_trackable(v) and k not in self._self_untracked}
+        return own | super()._trackable_children()
 
 
 def no_automatic_dependency_tracking(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -97,12 +165,14 @@ def no_automatic_dependency_tracking(method: Callable[..., Any]) -> Callable[...
 
     @functools.wraps(method)
     def untracked(self: AutoTrackable, *args: Any, **kwargs: Any) -> Any:
-        before = set(vars(self))
+        before, tracking = set(vars(self)), getattr(self, "_self_setattr_tracking", True)
+        vars(self)["_self_setattr_tracking"] = False
         try:
             return method(self, *args, **kwargs)
         finally:
-            if new := vars(self).keys() - before:
-                vars(self)["_self_untracked"] = self._self_untracked | new
+            new = vars(self).keys() - before - vars(self).get(NAMED, {}).keys()
+            left_out = getattr(self, "_self_untracked", frozenset()) | new
+            vars(self).update(_self_setattr_tracking=tracking, _self_untracked=left_out)
 
     return untracked
 
@@ -147,7 +217,6 @@ class Watched:
     The container itself remains the storage, as the program may hold it under another name too.
     """
 
-    __slots__ = ("_container", "__weakref__")
     _container: Any
 
     @property  # type: ignore[misc]
@@ -169,17 +238,18 @@ def watched(container: Any) -> Watched:
     if issubclass(type(container), Watched):
         return container
     kind: Any = type(container)
-    proxy: Watched = object.__new__(_watched_class(kind))
+    proxy: Watched = object.__new__(proxy_class(kind, Watched))
     proxy._container = container
     return proxy
 
 
 _READING = "len iter reversed contains getitem delitem repr eq ne lt le gt ge add mul rmul or ror"
+_OF_LISTS = "clear copy count index pop remove reverse sort __imul__"  # a base would answer these
 _ADDING = "append extend insert update setdefault __setitem__ __iadd__ __ior__"
 
 
 @functools.cache
-def _watched_class(kind: Any) -> type[Watched]:
+def proxy_class(kind: Any, *bases: type) -> Any:
     def method(name: str) -> Callable[..., Any]:
         def call(self: Watched, /, *args: Any, **kwargs: Any) -> Any:
             container, size = self._container, len(self._container)
@@ -200,10 +270,10 @@ def _watched_class(kind: Any) -> type[Watched]:
 
         return call
 
-    names = [*(f"__{name}__" for name in _READING.split()), *_ADDING.split()]
+    names = [*(f"__{name}__" for name in _READING.split()), *f"{_ADDING} {_OF_LISTS}".split()]
     members: dict[str, Any] = {name: method(name) for name in names if hasattr(kind, name)}
     members["__new__"] = lambda _, *args, **kwargs: kind(*args, **kwargs)
     members["__copy__"] = lambda self: self._container.copy()
     if issubclass(kind, list):
         members["__radd__"] = lambda self, other: other + self._container
-    return type(kind.__name__, (Watched,), {**members, "__slots__": ()})
+    return type(kind.__name__, bases, members)

@@ -259,6 +259,11 @@ class Function(Trackable):
         traces = () if save_type == "checkpoint" else self._traces
         return {f"trace_{number}": trace for number, trace in enumerate(traces)}
 
+    def _list_all_concrete_functions(self) -> list[ConcreteFunction]:
+        if self.input_signature is not None:
+            return [self.get_concrete_function()]
+        return list(self._traces)
+
     def experimental_get_tracing_count(self) -> int:
         """How many traces there have been."""
         return self._trace_count
@@ -341,6 +346,17 @@ class BoundFunction(Trackable):
         return id(self._function)
 
 
+class _Alternative(Function):
+    """Another function's twin for cuDNN, which Keras 2 offers to the optimiser. XLA needs none."""
+
+    def get_concrete_function(self, *args: Any, **kwargs: Any) -> Any:
+        return self
+
+    def add_to_graph(self) -> None: ...
+
+    def add_gradient_functions_to_graph(self) -> None: ...
+
+
 def function(
     func: Callable[..., Any] | None = None,
     input_signature: Sequence[Any] | None = None,
@@ -385,6 +401,9 @@ def function(
             raise ArgumentError(f"function: `func` is {brief(body)}, which cannot be called.")
         compiled = bool(jit_compile or experimental_compile)
         relaxed = bool(reduce_retracing or experimental_relax_shapes)
-        return Function(body, input_signature, autograph, compiled, relaxed)
+        is_twin = (experimental_attributes or {}).get("api_preferred_device") == "GPU"
+        return (_Alternative if is_twin else Function)(
+            body, input_signature, autograph, compiled, relaxed
+        )
 
     return decorate if func is None else decorate(func)

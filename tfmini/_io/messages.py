@@ -33,10 +33,12 @@ _LACKING: dict[str, dict[str, tuple[int, str]]] = {
     },
     "Child": {"node_id": (1, "int32"), "local_name": (2, "string")},
     "Attribute": {"name": (1, "string"), "checkpoint_key": (3, "string")},
+    "Slot": {"variable": (1, "int32"), "name": (2, "string"), "slot": (3, "int32")},
     "Flag": {"value": (1, "bool")},
     "Object": {
         "children": (1, "*Child"),
         "attributes": (2, "*Attribute"),
+        "slots": (3, "*Slot"),
         "has_checkpoint_values": (5, "Flag"),
         "private_attributes": (1000, "*Attribute"),
     },

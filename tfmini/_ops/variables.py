@@ -125,6 +125,7 @@ class Variable(TensorLike, Trackable, metaclass=_Creatable):
     """
 
     _initializer: Any = None
+    _in_graph_mode = False
 
     def __init__(
         self,
@@ -186,6 +187,18 @@ class Variable(TensorLike, Trackable, metaclass=_Creatable):
         return f"{self.name}_{self._serial}"
 
     @property
+    def _handle_name(self) -> str:
+        return self._cell.name
+
+    @_handle_name.setter
+    def _handle_name(self, name: str) -> None:
+        self._cell.name = name
+
+    @property
+    def _shared_name(self) -> str:
+        return self.name.removesuffix(":0")
+
+    @property
     def dtype(self) -> DType:
         return self._cell.dtype
 
@@ -218,6 +231,8 @@ class Variable(TensorLike, Trackable, metaclass=_Creatable):
         return self.read_value()
 
     def __tf_tensor__(self, dtype: DType | None = None, name: str | None = None) -> Tensor:
+        if self._strategy is not None and context.replica is not None:
+            return context.replica._read(self)
         return self._cell.read()
 
     def _serialize_to_tensors(self) -> dict[str, Variable]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
@@ -16,9 +17,7 @@ from tfmini._core.tensor import converts_to_tensor
 from tfmini._graph.concrete import ConcreteFunction
 from tfmini._graph.function import Function
 from tfmini._saved_model.library import Library, parsing
-from tfmini._saved_model.structures import decode, flat_specs, flat_tensors, packed
-
-_P = inspect.Parameter
+from tfmini._saved_model.structures import decode, flat_specs, flat_tensors, packed, signature_of
 
 
 class _Misfit(Exception):
@@ -26,17 +25,8 @@ class _Misfit(Exception):
 
 
 def _python_signature(spec: Any) -> inspect.Signature:
-    names, rest, keywords, defaults, only, only_defaults = decode(spec.fullargspec)[:6]
-    given = dict(zip(names[::-1], (defaults or ())[::-1])) | (only_defaults or {})
-    kinds = [
-        (names[1:] if spec.is_method or names[:1] == ["self"] else names, _P.POSITIONAL_OR_KEYWORD),
-        ([rest] if rest else [], _P.VAR_POSITIONAL),
-        (only or [], _P.KEYWORD_ONLY),
-        ([keywords] if keywords else [], _P.VAR_KEYWORD),
-    ]
-    return inspect.Signature(
-        [_P(name, kind, default=given.get(name, _P.empty)) for each, kind in kinds for name in each]
-    )
+    names, *rest = decode(spec.fullargspec)[:6]
+    return signature_of([names[1:] if spec.is_method or names[:1] == ["self"] else names, *rest])
 
 
 def _fitted(item: Any, spec: Any, convert: bool) -> Any:
@@ -101,6 +91,10 @@ class Restored(Function):
             "was called before it was saved, or save it with an input_signature that has None for "
             f"each size that varies. It has{options}"
         )
+
+    @property
+    def function_spec(self) -> SimpleNamespace:
+        return SimpleNamespace(arg_names=inspect.getfullargspec(self.python_function).args)
 
     @property
     def concrete_functions(self) -> list[ConcreteFunction]:

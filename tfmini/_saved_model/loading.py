@@ -6,7 +6,7 @@ import collections
 import functools
 import os
 import types
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tfmini._checkpoint.bundle import Bundle
@@ -69,6 +69,15 @@ class _Resource(AutoTrackable):
         if self.handle is not None:
             self.handle.fill(restored_tensors["-keys"], restored_tensors["-values"])
 
+    def _fill(self, table: Any) -> None:
+        """Give its pairs to a table that Keras 2 has made in its place."""
+        if self.handle is None:
+            raise UnimplementedError(f"{_OP}: tfmini cannot fill the table {table.name}.")
+        if pairs := self._serialize_to_tensors():
+            table._restore_from_tensors(pairs)
+        elif self.handle.initializer is not None:
+            self.handle.initializer.initialize(table)
+
 
 def _folder(export_dir: Any) -> str:
     folder = located(os.path.abspath(as_path(export_dir, _OP)))
@@ -107,8 +116,20 @@ class _Loader:
             c.node_id: c.local_name for node in reversed(self.nodes) for c in node.children
         }
         self.gaps = 0
+        # Objects that the caller has made, each with the function that gives it a child.
+        self.given: dict[int, tuple[Any, Callable[[Any, str, Any], object]]] = {}
 
-    def load(self) -> Any:
+    def number_at(self, path: str) -> int:
+        number, name = 0, ""
+        for part in path.split(".")[1:]:
+            name += part
+            found = [c.node_id for c in self.nodes[number].children if c.local_name == name]
+            number, name = (found[0], "") if found else (number, f"{name}.")
+        if name:
+            raise NotFoundError(f"{_OP}: {self.folder} has no object at {path}.")
+        return number
+
+    def load(self) -> None:
         prefix = os.path.join(self.folder, VARIABLES)
         if not os.path.exists(f"{prefix}.index"):
             raise DataLossError(f"{_OP}: {prefix}.index is missing. Copy the whole folder.")
@@ -116,15 +137,21 @@ class _Loader:
             self.keys = self._keys()
             self.things = {n: self._made(n, node) for n, node in enumerate(self.nodes)}
             for number, node in enumerate(self.nodes):
-                self._link(self.things[number], node)
+                if number not in self.given:
+                    self._link(self.things[number], node)
             for number, thing in self.things.items():
                 if isinstance(thing, _Resource):
                     self._open(number, thing)
+            for number, (thing, setter) in sorted(self.given.items()):
+                if isinstance(resource := self.things[number], _Resource):
+                    resource._fill(thing)
+                    continue
+                for child in self.nodes[number].children:
+                    setter(thing, child.local_name, self.things[child.node_id])
         root = self.things[0]
         if isinstance(root, Loaded):
             vars(root)["signatures"] = types.MappingProxyType(vars(root).get("signatures", {}))
             vars(root)["tensorflow_version"] = self.meta.meta_info_def.tensorflow_version
-        return root
 
     def _keys(self) -> dict[int, dict[str, str]]:
         """The keys of each object's tensors. The checkpoint numbers its objects in its own way."""
@@ -148,6 +175,10 @@ class _Loader:
     def _made(self, number: int, node: Any) -> Any:
         kind, label = node.WhichOneof("kind"), self.labels.get(number, "function")
         saved = kind and getattr(node, kind)
+        if number in self.given and kind != "resource":
+            if kind == "variable":
+                self.given[number][0].assign(self._tensor(self.keys[number][VARIABLE_VALUE]))
+            return self.given[number][0]
         if kind == "variable":
             value = self._tensor(self.keys[number][VARIABLE_VALUE])
             shape = shape_of(saved.shape)
@@ -236,10 +267,21 @@ def load(export_dir: Any, tags: Any = None, options: LoadOptions | None = None) 
     >>> tf.saved_model.load("doubler").double([1.0, 2.0]).numpy().tolist()
     [2.0, 4.0]
     """
+    return load_partial(export_dir, {"root": None}, tags, options)["root"]
+
+
+def load_partial(
+    export_dir: Any, filters: Mapping[str, Any], tags: Any = None, options: Any = None
+) -> dict[str, Any]:
+    """The objects at paths such as "root.layer". A filter is None, or (an object, its setter)."""
     options = LoadOptions._of(options, _OP)
     eagerly = setting(graph=None, tapes=(), scope="", replica=None)
     with accessing(_folder(export_dir), _OP) as folder, parsing(folder), eagerly:
-        return _Loader(folder, tags, options).load()
+        loader = _Loader(folder, tags, options)
+        numbers = {path: loader.number_at(path) for path in filters}
+        loader.given = {numbers[path]: pair for path, pair in filters.items() if pair is not None}
+        loader.load()
+        return {path: loader.things[number] for path, number in numbers.items()}
 
 
 def missing_ops(export_dir: Any) -> dict[str, list[str]]:

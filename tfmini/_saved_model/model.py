@@ -23,6 +23,7 @@ from tfmini._core.values import Concrete
 from tfmini._graph.graph import Graph
 from tfmini._io.messages import message, shape_fields
 from tfmini._ops.lookup.mutable import MutableHashTable
+from tfmini._ops.lookup.tables import StaticHashTable
 from tfmini._ops.variables import Variable
 from tfmini._saved_model import resources
 from tfmini._saved_model.export.tables import Rows
@@ -116,7 +117,8 @@ class Model:
             self._asset(thing.asset_path.numpy())
         else:
             kinds = (name for kind, name in _CONTAINERS.items() if isinstance(thing, kind))
-            self.node(children, **(fields or _user_object(next(kinds, "_generic_user_object"))))
+            own = getattr(thing, "_object_identifier", Trackable._object_identifier)
+            self.node(children, **(fields or _user_object(next(kinds, own))))
 
     def _variable(self, cell: Cell, variable: Any, path: str, children: Mapping[str, int]) -> None:
         name, shape = cell.name.removesuffix(":0"), TensorShape._of(cell.shape)
@@ -155,7 +157,7 @@ class Model:
             if key in self._tables:
                 self._held[key] = resources.mutable_table(self, self._tables[key])
                 self._pairs[self._held[key][0]] = f"{path}/.ATTRIBUTES/table", self._tables[key]
-            elif isinstance(key, Rows):
+            elif isinstance(key, Rows | StaticHashTable):
                 self._held[key] = resources.static_table(self, key)
             elif isinstance(key, Cell) and key.dtype is variant:
                 raise ArgumentError(
@@ -170,6 +172,11 @@ class Model:
                 self._asset(key)
             self._extra[str(len(self._extra))] = self._held[key][0]
         return self._held[key]
+
+    def attach_table(self, parent: int, name: str, table: StaticHashTable) -> None:
+        """Keras 2 makes a layer again from its config, and needs its vocabulary as a resource."""
+        (edge,) = [child for child in self.nodes[parent].children if child.local_name == name]
+        edge.node_id = self.held(table)[0]
 
     def call(self, name: str, inputs: Sequence[Ref]) -> tuple[str, list[Ref]]:
         """A node of the top graph that calls a function, and its results."""
@@ -290,7 +297,7 @@ class Model:
     def _checkpoint(self) -> dict[str, np.ndarray]:
         graph = message("trackable_object_graph.TrackableObjectGraph")()
         for number, node in enumerate(self.nodes):
-            saved = graph.nodes.add(children=node.children)
+            saved = graph.nodes.add(children=node.children, slot_variables=node.slot_variables)
             if number in self._state:
                 key, cell = self._state[number]
                 saved.attributes.add(

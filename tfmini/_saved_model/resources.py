@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import tfmini as tf
+from tfmini._raw_ops.signatures import RESOURCE
 from tfmini._saved_model.export.tables import Rows
-from tfmini._saved_model.export.writer import Ref, Writer
+from tfmini._saved_model.export.writer import Held, Ref, Writer
 from tfmini._saved_model.structures import encode, python_signature
 
 if TYPE_CHECKING:
@@ -36,14 +37,19 @@ def _resource(model: Model, op: str, fill: Callable[[Writer], Sequence[Ref]], **
     return model.node(children, resource={}), model.top.emit(op, **attrs)[0]
 
 
-def static_table(model: Model, table: Rows) -> tuple[int, Ref]:
-    def fill(writer: Writer) -> Sequence[Ref]:
-        keys = writer.constant(list(table.rows), object)
-        rows = writer.constant(list(table.rows.values()), np.int64)
-        return writer.emit("LookupTableImportV2", writer.held(table), keys, rows, effect=True)
+def static_table(model: Model, table: Rows | tf.lookup.StaticHashTable) -> tuple[int, Ref]:
+    if isinstance(table, Rows):
+        pairs = np.array([*table.rows], object), np.array([*table.rows.values()], np.int64)
+    else:
+        pairs = table._pairs
 
-    dtypes = {"key_dtype": tf.string.as_datatype_enum, "value_dtype": tf.int64.as_datatype_enum}
-    return _resource(model, "HashTableV2", fill, **dtypes)
+    def fill(writer: Writer) -> Sequence[Ref]:
+        keys, values = (writer.constant(each, each.dtype) for each in pairs)
+        handle = writer.held(table, Held(RESOURCE))
+        return writer.emit("LookupTableImportV2", handle, keys, values, effect=True)
+
+    keys, values = (tf.as_dtype(each.dtype).as_datatype_enum for each in pairs)
+    return _resource(model, "HashTableV2", fill, key_dtype=keys, value_dtype=values)
 
 
 def mutable_table(model: Model, table: Any) -> tuple[int, Ref]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import types
 from collections.abc import Callable, Mapping
@@ -17,6 +18,7 @@ from tfmini._core.trackable import Trackable, children_of, wraps_variable
 from tfmini._graph.concrete import ConcreteFunction
 from tfmini._graph.function import BoundFunction, Function
 from tfmini._io.files import accessing
+from tfmini._ops.lookup.tables import StaticHashTable
 from tfmini._saved_model.files import SaveOptions
 from tfmini._saved_model.functions import Restored, RestoredTrace
 from tfmini._saved_model.model import Model
@@ -33,9 +35,12 @@ _OP, _DEFAULT = "saved_model.save", "serving_default"
 _FUNCTIONS = (Function, BoundFunction, ConcreteFunction)
 
 
-def _children(thing: Any) -> dict[Any, Any]:
-    """A variable of Keras is saved as the tf.Variable in it, which its functions use."""
-    found = {} if isinstance(thing, _FUNCTIONS) else children_of(thing, "savedmodel")
+def _children(cache: dict[str, object], thing: Any) -> dict[Any, Any]:
+    """A variable of Keras is saved as the tf.Variable in it, which its functions use.
+
+    Keras 2 keeps in `cache` the functions that it traces for one save.
+    """
+    found = {} if isinstance(thing, _FUNCTIONS) else children_of(thing, "savedmodel", cache=cache)
     found = {k: v._value if wraps_variable(type(v)) else v for k, v in found.items()}
     return {
         k: v._function if isinstance(v, BoundFunction) else v
@@ -157,21 +162,24 @@ def _as_signature(key: str, function: Any) -> tuple[Any, Callable[..., Any]]:
     return named, serve
 
 
-def _signatures(root: Any, given: Any) -> dict[str, tuple[Any, Callable[..., Any]]]:
+def _signatures(
+    root: Any, given: Any, children: Mapping[str, object]
+) -> dict[str, tuple[Any, Callable[..., Any]]]:
     if given is None and isinstance(getattr(root, "signatures", None), types.MappingProxyType):
         given = root.signatures
     if given is None and hasattr(type(root), "_default_save_signature"):  # a Keras model
         try:
             given = root._default_save_signature
-            return {} if given is None else _signatures(root, given)
+            return {} if given is None else _signatures(root, given, children)
         except (TypeError, ValueError, AttributeError) as error:
             logging.getLogger("tfmini").warning("%s writes no default signature: %s", _OP, error)
             given = None
+    given = children.get("_default_save_signature") if given is None else given  # of Keras 2
     if given is not None:
         named = given if isinstance(given, Mapping) else {_DEFAULT: given}
         return {key: _as_signature(key, function) for key, function in named.items()}
     found = []
-    for child in _children(root).values():
+    for child in children.values():
         try:
             signature = _as_signature(_DEFAULT, child)
         except ArgumentError:
@@ -180,15 +188,18 @@ def _signatures(root: Any, given: Any) -> dict[str, tuple[Any, Callable[..., Any
     return {_DEFAULT: found[0]} if len(found) == 1 else {}
 
 
-def _model(root: Trackable, given: Any, options: SaveOptions, folder: str) -> Model:
-    signatures = _signatures(root, given)
-    for thing in objects.Walk(root, _children).things:  # tracing may make variables
+def _model(
+    root: Trackable, given: Any, options: SaveOptions, folder: str
+) -> tuple[Model, objects.Walk, list[int]]:
+    children = functools.partial(_children, {})
+    signatures = _signatures(root, given, children(root))
+    for thing in objects.Walk(root, children).things:  # tracing may make variables
         if isinstance(thing, _FUNCTIONS):
             _traces(thing)
     walk = objects.Walk(
         root,
         lambda thing: {
-            k: v for k, v in _children(thing).items() if thing is not root or k != "signatures"
+            k: v for k, v in children(thing).items() if thing is not root or k != "signatures"
         },
     )
     model = Model(options, walk.things, folder)
@@ -202,12 +213,20 @@ def _model(root: Trackable, given: Any, options: SaveOptions, folder: str) -> Mo
         model.add(
             walk.things[at], walk.paths[at], walk.named_edges(at, numbers, _OP), fields.get(at)
         )
+        for variable, name, slot in walk.numbered_slots(at, numbers):
+            model.nodes[-1].slot_variables.add(
+                original_variable_node_id=variable, slot_name=name, slot_variable_node_id=slot
+            )
+    for at in (at for at in numbers if hasattr(type(walk.things[at]), "_tracking_metadata")):
+        for name, child in walk.edges[at].items():
+            if isinstance(walk.things[child], StaticHashTable):
+                model.attach_table(numbers[at], name, walk.things[child])
     model.add_signatures(signatures)
     for alias, function in (options.function_aliases or {}).items():
         model.aliases |= dict.fromkeys(
             [model.names[t] for t in _traces(function) if t in model.names], alias
         )
-    return model
+    return model, walk, list(numbers)
 
 
 def save(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None) -> None:
@@ -220,6 +239,13 @@ def save(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None)
     >>> list(tf.saved_model.load("scaler").signatures)
     ['serving_default']
     """
+    saved_nodes(obj, export_dir, signatures, options)
+
+
+def saved_nodes(
+    obj: Any, export_dir: Any, signatures: Any, options: Any
+) -> tuple[objects.Walk, list[int]]:
+    """`save`, giving the objects that it met, and the positions of those that the file has."""
     if context.graph is not None:
         raise UnimplementedError(f"{_OP} cannot run in a tf.function. Call it outside.")
     if not isinstance(obj, Trackable) or isinstance(obj, _FUNCTIONS):
@@ -232,7 +258,9 @@ def save(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None)
         setting(tapes=(), scope="", replica=None, strategy=None),
     ):
         try:
-            files = _model(obj, signatures, SaveOptions._of(options, _OP), folder).files()
+            model, walk, saved = _model(obj, signatures, SaveOptions._of(options, _OP), folder)
+            files = model.files()
         except OpError as error:
             raise error if str(error).startswith(_OP) else error._reworded(f"{_OP}: ") from None
         publish(folder, *files)
+    return walk, saved

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Collection, Iterator, Mapping
-from inspect import Parameter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from inspect import Parameter, Signature
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,6 +60,20 @@ def python_signature(parameters: Collection[Parameter]) -> FullArgSpec:
         {name: item for name, item in defaults.items() if name not in positional} or None,
         {},
     )
+
+
+def signature_of(spec: Sequence[Any]) -> Signature:
+    """The inverse of `python_signature`."""
+    names, rest, keywords, defaults, only, only_defaults = spec[:6]
+    given = dict(zip(names[::-1], (defaults or ())[::-1])) | (only_defaults or {})
+    kinds = [
+        (names, Parameter.POSITIONAL_OR_KEYWORD),
+        ([rest] if rest else [], Parameter.VAR_POSITIONAL),
+        (only or [], Parameter.KEYWORD_ONLY),
+        ([keywords] if keywords else [], Parameter.VAR_KEYWORD),
+    ]
+    listed = [(name, kind) for each, kind in kinds for name in each]
+    return Signature([Parameter(n, k, default=given.get(n, Parameter.empty)) for n, k in listed])
 
 
 def decode(value: Any) -> Any:

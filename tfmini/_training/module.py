@@ -9,10 +9,10 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from tfmini._core import hooks
+from tfmini._core import hooks, nest
 from tfmini._core.context import context
 from tfmini._core.errors import ArgumentError, brief
-from tfmini._core.trackable import PLAIN, AutoTrackable, Trackable, unwatched, wraps_variable
+from tfmini._core.trackable import NAMED, PLAIN, AutoTrackable, Trackable, unwatched, wraps_variable
 from tfmini._graph import autograph
 from tfmini._ops.variables import Variable
 
@@ -62,6 +62,8 @@ class Module(AutoTrackable):
     ['scale/w:0']
     """
 
+    _TF_MODULE_IGNORED_PROPERTIES: frozenset[str] = frozenset([NAMED])  # hold none of its parts
+
     def __init__(self, name: str | None = None) -> None:
         if name is None:
             name = snake_case(type(self).__name__)
@@ -98,6 +100,32 @@ class Module(AutoTrackable):
         """The modules that it holds, at any depth."""
         return tuple([part for part in _parts(self) if isinstance(part, Module)])
 
+    def _flatten(
+        self,
+        recursive: bool = True,
+        predicate: Callable[[object], bool] | None = None,
+        attribute_traversal_key: Callable[[str], Any] | None = None,
+        with_path: bool = False,
+        expand_composites: bool = False,
+    ) -> Iterator[object]:
+        """The leaves of its attributes that `predicate` picks: each once, or by every path."""
+        seen = {id(self)}
+
+        def below(module: Module, path: tuple[object, ...], above: set[int]) -> Iterator[object]:
+            attributes, modules = _attributes(module), []
+            for name in sorted(attributes, key=attribute_traversal_key):
+                for steps, leaf in nest.with_paths(attributes[name], expand_composites):
+                    if with_path or id(leaf) not in seen:
+                        seen.add(id(leaf))
+                        if predicate is None or predicate(leaf):
+                            yield ((*path, name, *steps), leaf) if with_path else leaf
+                        if recursive and isinstance(leaf, Module) and id(leaf) not in above:
+                            modules.append((leaf, (*path, name, *steps), above | {id(leaf)}))
+            for each in modules:
+                yield from below(*each)
+
+        return below(self, (), {id(self)})
+
     def _repr_html_(self) -> str | None:
         return hooks.html(self)
 
@@ -114,6 +142,10 @@ class Module(AutoTrackable):
         return scoped
 
 
+def _attributes(module: Module) -> dict[str, object]:
+    return {k: v for k, v in vars(module).items() if k not in module._TF_MODULE_IGNORED_PROPERTIES}
+
+
 def _variables(root: Module) -> list[Variable]:
     return [part for part in _parts(root) if not isinstance(part, Module)]
 
@@ -123,7 +155,7 @@ def _parts(root: Module) -> Iterator[Variable | Module]:
     seen: dict[int, Any] = {id(root): root}
     modules = [root]
     while modules:
-        found, stack = [], _values(vars(modules.pop()))[::-1]
+        found, stack = [], _values(_attributes(modules.pop()))[::-1]
         while stack:
             item = stack.pop()
             if type(item) in PLAIN or id(item := unwatched(item)) in seen:

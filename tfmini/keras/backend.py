@@ -12,4 +12,4 @@ def is_keras_tensor(x: object) -> bool:
     False
     """
     # einops asks this of every array, which is no reason to import Keras.
-    return _loading.is_serving() and _loading.load(__name__).backend.is_keras_tensor(x)
+    return _loading.is_loaded() and _loading.load(__name__).backend.is_keras_tensor(x)

@@ -19,9 +19,10 @@ from tfmini._graph.autograph.builtins import OVERLOADS
 from tfmini._graph.autograph.rewrite import OPERATORS, SITES, Rewriter
 
 # Packages that never branch on a traced tensor. Converting them would only cost time.
-_LIBRARIES = frozenset(
+_ON_REQUEST = frozenset({"keras", "tf_keras", "tensorflow_probability"})  # but in a tf.function
+_LIBRARIES = _ON_REQUEST | frozenset(
     {"tfmini", "jax", "jaxlib", "numpy", "scipy", "ml_dtypes", "absl", "google", "PIL"}
-    | {"pandas", "matplotlib", "einops", "tqdm", "IPython", "_pytest", "keras", "optree"}
+    | {"pandas", "matplotlib", "einops", "tqdm", "IPython", "_pytest", "optree"}
 )
 _STANDARD = (sysconfig.get_path("stdlib"), "<frozen")
 _CONVERTIBLE = frozenset(
@@ -90,7 +91,7 @@ def _convert(function: FunctionType) -> tuple[CodeType, Any] | str | None:
 
 
 def _converted_function(function: FunctionType, requested: bool) -> Callable[..., Any]:
-    if _is_library(function) and not (requested and _package(function.__globals__) == "keras"):
+    if _is_library(function) and not (requested and _package(function.__globals__) in _ON_REQUEST):
         return _misplaced_options if function is set_loop_options else function
     original = function.__code__
     if id(original) not in _conversions:  # equal code may come from different files

@@ -316,6 +316,8 @@ class RaggedTensor(Operators, Composite):
     _numpy = numpy
 
     def __getitem__(self, key: Any) -> Ragged:
+        if not isinstance(self, RaggedTensor):  # Keras 2 lends this method to its own tensors
+            return hooks.getitem(self, key)
         return ragged.indexing.subscript(self, key)
 
     def __iter__(self) -> Iterator[Ragged]:

@@ -48,7 +48,7 @@ class SparseTensor(Composite):
     tf.abs and tf.tanh that leave 0 alone.
     """
 
-    __slots__ = ("indices", "values", "dense_shape", "_declared")
+    __slots__ = ("indices", "values", "dense_shape", "_declared", "__dict__")  # for Keras's masks
     _is_tensor, _to_dense = True, "Use tf.sparse.to_dense."
 
     def __init__(self, indices: Operand, values: Operand, dense_shape: Operand) -> None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import enum
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tfmini._core import nest, rules
@@ -160,6 +162,19 @@ def _across(
     return _COLLECTIVES[how](*tensors, group=group, how=how, axis=axis, target=target)
 
 
+_syncing = contextvars.ContextVar("syncing", default=False)
+
+
+@contextlib.contextmanager
+def variable_sync_on_read_context() -> Iterator[None]:
+    """In this block of a step, an ON_READ variable gives the value of all replicas together."""
+    token = _syncing.set(True)
+    try:
+        yield
+    finally:
+        _syncing.reset(token)
+
+
 class ReplicaContext:
     """What tf.distribute.get_replica_context gives inside a step.
 
@@ -219,6 +234,13 @@ class ReplicaContext:
                 f"{variable.name} was made outside this strategy's scope, so its replicas cannot "
                 "change it. Make it under `with strategy.scope():`."
             )
+
+    def _read(self, variable: Variable) -> Tensor:
+        group, own = self.strategy._group, variable._cell.read()
+        if not _syncing.get() or (how := group.merging(variable._cell)) == FIRST:
+            return own
+        (total,) = _across(group, [own], SUM, target=variable._cell)
+        return total if how == SUM else total / group.size
 
     def _with_sums(self, step: Callable[[Any], None], gradients: Any) -> None:
         totals = self.all_reduce(ReduceOp.SUM, gradients)

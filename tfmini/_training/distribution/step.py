@@ -59,7 +59,22 @@ def run_traced(replica: Any, fn: Callable[..., Any], arguments: Any) -> Any:
     )
     width = len(graph.outputs)
     rows = [results[position * width : (position + 1) * width] for position in range(count)]
+    if synced := _synced(graph):
+        rows = [
+            [a if v in synced else b for v, a, b in zip(graph.outputs, rows[0], r)] for r in rows
+        ]
     return regroup([restructure(template, row) for row in rows], "strategy.run")
+
+
+def _synced(graph: Graph) -> set[Value]:
+    """What follows from synchronised reads alone, as a metric of Keras 2 does, is no PerReplica."""
+    synced: set[Value] = set()
+    for node in graph.nodes:
+        given = [value for value in node.inputs if value.constant is None]
+        is_read = node.attrs.get("target") is not None
+        if is_read or (given and not node.has_effect and synced.issuperset(given)):
+            synced.update(node.results)
+    return synced
 
 
 def _run_rule(*operands: Value, graphs: tuple[Graph], replica: Any, **_: Any) -> list[Value]:

@@ -64,6 +64,19 @@ class StrategyExtended:
     def num_hosts(self) -> int:
         return self._strategy._group.workers.count
 
+    @property
+    def _task_id(self) -> int:
+        return self._strategy._group.workers.rank
+
+    @property
+    def should_checkpoint(self) -> bool:
+        """Whether this worker is the chief."""
+        return self._task_id == 0
+
+    def variable_created_in_scope(self, v: Variable) -> bool:
+        """Whether `v` belongs to this strategy."""
+        return (getattr(v, "_value", v)._strategy or _default()) is self._strategy
+
     def _in_multi_worker_mode(self) -> bool:
         return self.num_hosts > 1
 
@@ -95,6 +108,7 @@ class Strategy:
     """
 
     cluster_resolver: Any = None
+    _should_use_with_coordinator = False
 
     def __init__(self, extended: ReplicaGroup) -> None:
         self._group, self._replica = extended, ReplicaContext(self)

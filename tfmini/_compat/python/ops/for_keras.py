@@ -1,12 +1,15 @@
-"""The ops that Keras takes from TensorFlow's private modules, in terms of public ones."""
+"""The private ops that Keras and transformers call, in terms of public ones."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import tfmini as tf
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dtypes import DType, int64
 from tfmini._core.errors import ShapeError
+from tfmini._core.spec import acts_as_variable
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import range as range_
@@ -22,6 +25,43 @@ from tfmini._ops.math.cumulative import cumprod, cumsum
 from tfmini._ops.math.reduce import reduce_sum
 from tfmini._ops.math.segments import unsorted_segment_sum
 from tfmini._ops.math.sorting import argsort, searchsorted
+
+BaseResourceVariable = ResourceVariable = tf.Variable
+
+
+def is_resource_variable(var: object) -> bool:
+    return isinstance(var, tf.Variable) or acts_as_variable(var)
+
+
+def broadcast_weights(weights: Operand, values: Operand) -> Tensor:
+    """`weights`, which is a scalar or has the rank of `values`, in the shape of those."""
+    values = as_tensor(values, op="broadcast_weights", argument="values")
+    weights = as_tensor(weights, values.dtype, op="broadcast_weights", argument="weights")
+    if weights.shape.rank not in (0, None) and values.shape.rank not in (weights.shape.rank, None):
+        raise ShapeError(
+            f"weights can not be broadcast to values: their shapes are {weights.shape} and "
+            f"{values.shape}. Pass a scalar, or weights of the same rank."
+        )
+    return tf.broadcast_to(weights, shape(values))
+
+
+def assert_splits_match(nested_splits_lists: Sequence[Sequence[Tensor]]) -> list[object]:
+    first, *others = nested_splits_lists
+    message = "The ragged tensors must have rows of the same lengths."
+    if any(len(other) != len(first) for other in others):
+        raise ShapeError(message)
+    return [assert_equal(a, b, message) for other in others for a, b in zip(first, other)]
+
+
+def map_fn(fn: Callable[..., object], elems: object, dtype: object = None) -> object:
+    return tf.map_fn(fn, elems, fn_output_signature=dtype)
+
+
+def dynamic_slice(input: Operand, start_indices: Operand, size_indices: Operand) -> Tensor:
+    """A block of `input`, whose corner moves as far as it must to fit."""
+    sizes = cast(size_indices, int64)
+    start = clip_by_value(cast(start_indices, int64), 0, shape(input, int64) - sizes)
+    return tf.slice(input, start, sizes)
 
 
 def dynamic_update_slice(operand: Operand, update: Operand, start_indices: Operand) -> Tensor:
@@ -58,11 +98,18 @@ class Entries(NamedTuple):
     dense_shape: Tensor
 
 
+sparse_tensor_to_csr_sparse_matrix = Entries
+
+
 def _strides(sizes: Tensor) -> Tensor:
     return cumprod(sizes, exclusive=True, reverse=True)
 
 
-def sparse_product(a: Entries, b: Entries, type: DType) -> Entries:
+def csr_sparse_matrix_to_sparse_tensor(entries: Entries, dtype: DType) -> Entries:
+    return entries
+
+
+def sparse_matrix_sparse_mat_mul(a: Entries, b: Entries, type: DType) -> Entries:
     """The matrix product: each entry of `a` meets the entries in the matching row of `b`."""
     rows = b.dense_shape[:-1]
     assert_equal(

@@ -1,0 +1,31 @@
+"""The eager runtime, of which tfmini has only the current device."""
+
+from __future__ import annotations
+
+from tfmini._core import context as current
+from tfmini._core.context import executing_eagerly
+from tfmini._core.device_names import DeviceSpec
+from tfmini._core.devices import Device
+
+eager_mode = current.init_scope
+TF_ListPluggablePhysicalDevices = list  # JAX's plug-ins show as GPUs and TPUs
+
+
+def get_device_name() -> str:
+    device = current.context.device
+    return device.name if isinstance(device, Device) else ""
+
+
+def async_wait() -> None:
+    """Errors are raised by the call that causes them, so there is nothing to wait for."""
+
+
+class context:
+    executing_eagerly = staticmethod(executing_eagerly)
+
+    @property
+    def device_spec(self) -> DeviceSpec:
+        return DeviceSpec.from_string(get_device_name())
+
+    def clear_kernel_cache(self) -> None:
+        """Executables are shared by all models, and the cache bounds itself."""

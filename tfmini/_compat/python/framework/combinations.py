@@ -1,0 +1,97 @@
+"""How the test suites of TensorFlow's libraries run a test in several modes."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import itertools
+import re
+import unittest
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from absl.testing import parameterized
+
+import tfmini as tf
+
+Combination: TypeAlias = dict[str, Any]
+OptionalParameter = str  # a test gets only the parameters that it names
+
+
+def combine(**kwargs: object) -> list[Combination]:
+    names = sorted(kwargs)
+    choices = (each if isinstance(each, list) else [each] for each in map(kwargs.get, names))
+    return [dict(zip(names, row)) for row in itertools.product(*choices)]
+
+
+def times(*combined: Sequence[Combination]) -> list[Combination]:
+    return [{k: v for part in row for k, v in part.items()} for row in itertools.product(*combined)]
+
+
+class NamedObject:
+    def __init__(self, name: str, obj: Any) -> None:
+        self._name, self._obj = name, obj
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._obj, name)
+
+    def __call__(self, *args: object, **kwargs: object) -> object:
+        return self._obj(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return self._name
+
+
+class TestCombination:
+    def context_managers(self, kwargs: Combination) -> list[contextlib.AbstractContextManager[Any]]:
+        return [tf.Graph().as_default()] if kwargs.get("mode") == "graph" else []
+
+
+def _generate(combinations: Sequence[Combination], test_combinations: Sequence[Any]) -> Any:
+    def decorate(test: Any) -> Any:
+        if isinstance(test, type):
+            tests = {k: decorate(v) for k, v in vars(test).items() if re.match("test", k)}
+            for name in tests:
+                delattr(test, name)
+            return type(test)(test.__name__, (test,), {**tests, "__module__": test.__module__})
+
+        def run(self: unittest.TestCase, **given: object) -> None:
+            with contextlib.ExitStack() as stack:
+                for each in test_combinations:
+                    for manager in each.context_managers(dict(given)):
+                        stack.enter_context(manager)
+                wanted = inspect.signature(test).parameters
+                test(self, **{k: _made(v) for k, v in given.items() if k in wanted})
+
+        run.__name__ = test.__name__
+        named = [{**each, "testcase_name": _name(each)} for each in combinations]
+        return parameterized.named_parameters(named)(run)
+
+    return decorate
+
+
+def _name(combination: Combination) -> str:
+    words = (
+        (key, re.sub(r"0[xX]\w+", str(at), str(value)))
+        for at, (key, value) in enumerate(combination.items())
+    )
+    return "_".join(["_test", *(re.sub(r"[\W_]", "", word) for pair in words for word in pair)])
+
+
+class _NamedStrategy(NamedObject): ...
+
+
+def _made(value: object) -> object:
+    return value() if isinstance(value, _NamedStrategy) else value
+
+
+generate = functools.partial(_generate, test_combinations=(TestCombination(),))
+default_strategy = _NamedStrategy("Default", tf.distribute.get_strategy)
+one_device_strategy = _NamedStrategy("OneDeviceCPU", lambda: tf.distribute.OneDeviceStrategy("CPU"))
+mirrored_strategy_with_one_cpu, mirrored_strategy_with_two_cpus = (
+    _NamedStrategy(
+        f"Mirrored{len(cpus)}CPUs", functools.partial(tf.distribute.MirroredStrategy, cpus)
+    )
+    for cpus in (["CPU:0"], ["CPU:0", "CPU:1"])
+)
