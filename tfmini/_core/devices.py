@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
-from contextlib import AbstractContextManager, nullcontext
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import jax
@@ -46,6 +48,18 @@ def discover(device_type: str) -> list[jax.Device]:
         return []
 
 
+@contextmanager
+def _calls_on_own_thread() -> Iterator[None]:
+    """A CPU backend that starts now runs a call on the caller's thread, and so from its heap."""
+    name = "jax_cpu_enable_async_dispatch"
+    before = jax.config.values[name]
+    jax.config.update(name, before and name.upper() in os.environ)
+    try:
+        yield
+    finally:
+        jax.config.update(name, before)
+
+
 class _Physical:
     """The devices as they were first found, and what tf.config has made of them."""
 
@@ -58,7 +72,8 @@ class _Physical:
     def count(self, device_type: str) -> int:
         if not self.counts:
             self.started_elsewhere = jax_has_started()
-            self.counts = {kind: len(discover(kind)) for kind in TYPES}
+            with _calls_on_own_thread():
+                self.counts = {kind: len(discover(kind)) for kind in TYPES}
         return self.counts[device_type]
 
     def logical(self, device_type: str) -> list[jax.Device]:

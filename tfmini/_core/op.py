@@ -82,6 +82,7 @@ class Op:
     conforms: Its result is its first operand whenever the two have one shape.
     effect: It runs even if its results are unused, in program order, and once.
     costly: A backward pass uses its saved results and does not compute them again.
+    multiplies: It sums products of its operands, as matmul and the convolutions do.
     reduces: Many operand elements decide one of its result.
     refined_by: An attribute that, where it is set, tells more of the shape than TensorFlow knows.
     across_replicas: Its results come from several replicas.
@@ -108,6 +109,7 @@ class Op:
     conforms: bool = False
     effect: bool = False
     costly: bool = False
+    multiplies: bool = False
     reduces: bool = False
     refined_by: str | None = None
     across_replicas: bool = False

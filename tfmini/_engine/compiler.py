@@ -27,6 +27,7 @@ import jax
 from tfmini._core import devices
 from tfmini._core.errors import UnimplementedError
 from tfmini._engine import denormals, disk
+from tfmini._engine.scratch import Scratch
 
 Options: TypeAlias = dict[str, bool | int | str]
 
@@ -72,8 +73,10 @@ def lower(
 class Loaded:
     """An executable, which equal programs share while any of them holds it."""
 
-    def __init__(self, executable: jax.stages.Compiled) -> None:
+    def __init__(self, executable: jax.stages.Compiled, on: Sequence[jax.Device]) -> None:
         self.executable = executable
+        sizes = executable.memory_analysis() if on[0].platform == "cpu" and len(on) == 1 else None
+        self.scratch = sizes and Scratch.of_size(sizes.temp_size_in_bytes)
         # Loaded code takes about 3 memory mappings, and 2 more for each fusion.
         self.mappings = 3 + 2 * (executable.as_text() or "").count(" fusion(")
 
@@ -164,14 +167,14 @@ def _load(
     text = lowered.as_text()  # and not the ops' ids, under which a kernel may change
     if re.search(r"python_\w*callback", text):  # it calls this process's own Python objects
         with kernel_rules():
-            return Loaded(_compile(lowered, options))
+            return Loaded(_compile(lowered, options), on)
     shape = lowered.in_tree, lowered.out_tree, [(d.id, d.device_kind) for d in on]
     flags = options, settings, os.environ.get("XLA_FLAGS"), on[0].client.platform_version
     key = hashlib.sha256(repr((_machine(), flags, shape, text)).encode()).hexdigest()
     loaded = _loaded.get(key)
     if loaded is None:
         with kernel_rules():
-            loaded = _loaded[key] = Loaded(_stored_or_compiled(key, lowered, on, options))
+            loaded = _loaded[key] = Loaded(_stored_or_compiled(key, lowered, on, options), on)
     return loaded
 
 

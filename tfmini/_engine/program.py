@@ -8,9 +8,10 @@ steps. Running those with `xp = numpy` is the host engine; running them with `xp
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, NamedTuple, cast
 
+import jax
 import numpy as np
 
 from tfmini._core import devices, hooks, limits
@@ -25,6 +26,7 @@ from tfmini._engine import checks, costs, denormals
 from tfmini._engine.settings import settings
 
 _CHECKED_ON_HOST = 4096  # elements: reading so few costs less than reading a status array
+_KEPT_FROM = 2**14  # elements
 
 
 class CannotCompile(Exception):
@@ -73,7 +75,7 @@ class Slot(Value):
 class Frame:
     """One run of a program."""
 
-    __slots__ = ("xp", "registers", "status", "faults", "tally")
+    __slots__ = ("xp", "registers", "status", "faults", "tally", "in_memory")
 
     def __init__(self, xp: Namespace, size: int) -> None:
         self.xp = xp
@@ -81,6 +83,7 @@ class Frame:
         self.status: Array = None  # under XLA, the first failed check so far
         self.faults: list[checks.Report] = []
         self.tally: costs.Tally | None = None  # on NumPy, what the steps of loops are charged to
+        self.in_memory: Container[int | None] = ()  # registers that XLA must not fuse away
 
     def get(self, slot: Slot) -> Array:
         if slot.register is None:
@@ -151,6 +154,9 @@ class Builder:
         self.early_checks: list[Step] = []  # of small arguments, run on the host before a launch
         self.checked_early: set[int] = set()
         self.state: dict[Cell, Slot] = {}
+        # A product reads its operands from memory. Unless told, XLA's CPU code computes them again
+        # for each other reader, a whole chain of residuals at times, or inside a slow transpose.
+        self.in_memory: set[int] = set()
         self.depth = 0  # of branches and loop bodies
         self.has_checks = self.host_only = False
         self.length = self.largest = 0  # the kernels, in branches and loops too; the most elements
@@ -208,6 +214,8 @@ class Builder:
             _run_now(step, frame)
             return [Slot(slot.dtype, slot.shape, known=frame.get(slot)) for slot in slots]
 
+        if op.multiplies:
+            self.in_memory |= _registers(s for s in operands if costs.count(s) >= _KEPT_FROM)
         if op.in_place:
             slots[0].update = Update(op, operands, attrs)
         self.largest = max(self.largest, *counts, *map(costs.count, operands), 0)
@@ -310,6 +318,8 @@ def _kernel_step(
             array = xp.asarray(result, slot.dtype.numpy)
             if array.shape != slot.shape and all_known(slot.shape):
                 raise InternalError(f"{op.name}: its kernel gave {array.shape}, its rule {slot!r}.")
+            if slot.register in frame.in_memory:
+                array = jax.lax.optimization_barrier(array)
             frame.set(slot, array)
 
     return step
@@ -348,6 +358,7 @@ class Program:
             for slot in self.arguments
             if slot.register is not None and (self.host_only or not slot.dtype.numpy.hasobject)
         ]
+        self.in_memory = builder.in_memory
         self.largest, self.length, self.cost = builder.largest, builder.length, builder.cost
         self.traced = any(builder.keys[i].origin is Origin.JAX_TRACER for i in self.inputs)
         self.origin, self.updates = Origin.JAX_TRACER if self.traced else origin, updates
@@ -355,6 +366,9 @@ class Program:
         self.is_quick_on_numpy = False  # likewise
         self.results: list[Slot] = []  # one for each array that the steps leave
         self.places: dict[int, int] = {}  # the position among those of each register
+        # JAX gives each result the first donated buffer of its shape, which should be its own.
+        for *_, new in sorted(updates, key=lambda update: update[0]):
+            self._output(new, builder.keys)
         self.outputs = [self._output(slot, builder.keys) for slot in outputs]
 
     def _output(self, slot: Slot, keys: list[Any]) -> tuple[Any, Any]:
@@ -384,9 +398,11 @@ class Program:
         arrays: Sequence[Array],
         status: Array = None,
         tally: costs.Tally | None = None,
+        on_cpu: bool = False,
     ) -> Frame:
         frame = Frame(xp, self.size)
         frame.status, frame.tally = status, tally
+        frame.in_memory = self.in_memory if on_cpu else ()
         for register, array in zip(self.inputs, arrays):
             frame.registers[register] = array
         self.block.run(frame)

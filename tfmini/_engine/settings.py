@@ -7,19 +7,18 @@ import weakref
 from collections.abc import Hashable, Iterable
 from typing import Any, Literal
 
-import jax
-
 from tfmini._core.devices import PRECISION, Device, current_device
 from tfmini._core.errors import brief
 from tfmini._engine.compiler import DETERMINISTIC
 
-# JAX 0.10 gives convolutions to YNNPACK, which then took up to twice Eigen's time.
-_WITHOUT_CONVOLUTIONS = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"
-_ON_CPU = (
-    {"xla_cpu_experimental_ynn_fusion_type": _WITHOUT_CONVOLUTIONS}
-    if jax.__version_info__ < (0, 11)
-    else {}
-)
+_ON_CPU = {
+    # Convolutions stay on Eigen: YNNPACK's take up to twice as long.
+    "xla_cpu_experimental_ynn_fusion_type": (
+        "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"
+    ),
+    # JAX 0.10 would drop barriers before it fuses.
+    "xla_disable_hlo_passes": "cse_barrier_expander",
+}
 
 
 class _Settings:

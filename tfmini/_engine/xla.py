@@ -171,7 +171,8 @@ class Executable:
         program, gates, reports = self.program, self.gates, compiled.reports
 
         def main(*arrays: Any) -> Any:
-            frame = program.run(jnp, arrays, checks.all_clear() if program.has_checks else None)
+            status = checks.all_clear() if program.has_checks else None
+            frame = program.run(jnp, arrays, status, on_cpu=self.device.type == "CPU")
             if not program.has_checks:
                 results = program.arrays_in(frame)
                 return results[0] if len(results) == 1 else tuple(results)
@@ -242,6 +243,8 @@ class Executable:
         call = compiled.call or self._unlocked(
             functools.partial(compiled.load, functools.partial(self._start, compiled), self.name)
         )
+        if scratch := compiled.loaded and compiled.loaded.scratch:
+            scratch.make_room()
         if not self.donated:
             return self._finish(values, compiled, invoke(call, arrays, staged))
         with uninterrupted():
@@ -313,10 +316,10 @@ def _copy(array: Any, device: Device) -> Any:
 def _gate(frame: Frame, program: Program, pairs: Sequence[tuple[Slot, Slot]]) -> None:
     """Have each new value be the old one if a check failed, with no second copy of a variable.
 
-    Writes in place are made again, now under that condition, and so is all that read them. XLA
-    drops the first ones, unless a check rests on them.
+    Each write is made again, now under that condition, and so is all that read it. XLA drops the
+    first ones, unless a check rests on them.
     """
-    ok, replaced = checks.passed(frame.status), []
+    ok, replaced = checks.passed(frame.status), dict[int | None, tuple[Slot, Slot]]()
     writes: dict[int | None, Slot] = {}
     for old, new in pairs:
         chain, start = {}, new
@@ -325,19 +328,27 @@ def _gate(frame: Frame, program: Program, pairs: Sequence[tuple[Slot, Slot]]) ->
         if start is old:
             writes |= chain
         else:
-            replaced.append((old, new))
+            replaced[new.register] = old, new
+
+    def choose(old: Slot, new: Slot) -> None:
+        chosen = jnp.where(ok, frame.get(new), frame.get(old)).reshape(new.stored)
+        frame.set(new, jax.lax.optimization_barrier(chosen))
+
     stale: set[int] = set()
-    for step, read, made in program.block.kernels if writes else ():
-        if slot := writes.get(min(made, default=None)):
+    for step, read, made in program.block.kernels:
+        register = min(made, default=None)
+        if slot := writes.get(register):
             op, operands, attrs = cast(Update, slot.update)
             frame.set(slot, op.in_place(jnp, ok, *map(frame.get, operands), **attrs))  # type: ignore[misc]
-        elif stale.isdisjoint(read):
-            continue
-        else:
+        elif not stale.isdisjoint(read):
             step(frame)
+        elif register not in replaced:
+            continue
+        if register in replaced:
+            choose(*replaced.pop(register))
         stale |= made
-    for old, new in replaced:
-        frame.set(new, jnp.where(ok, frame.get(new), frame.get(old)).reshape(new.stored))
+    for pair in replaced.values():
+        choose(*pair)
 
 
 @contextmanager

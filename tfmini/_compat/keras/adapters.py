@@ -35,12 +35,12 @@ def adapt(serving: bool) -> None:
         return
 
     from keras.src.backend.tensorflow import optimizer, rnn
-    from keras.src.backend.tensorflow.ops import nn
+    from keras.src.backend.tensorflow.ops import nn, numpy
     from keras.src.callbacks import TensorBoard
     from keras.src.metrics import Metric
     from keras.src.optimizers import LossScaleOptimizer
 
-    from tfmini._compat.keras import steps, version_1  # noqa: F401
+    from tfmini._compat.keras import sparse, steps, version_1  # noqa: F401
 
     folder = os.path.dirname(sys.modules["keras.src"].__file__ or "")
     skip_in_sources(*(os.path.join(folder, name) for name in ("backend", "ops", "tree", "utils")))
@@ -50,6 +50,8 @@ def adapt(serving: bool) -> None:
     wrap(Metric, "__reduce__", _with_state)
     replace(TensorBoard, "_start_trace", _start_profile)
     replace(TensorBoard, "_stop_trace", _stop_profile)
+    wrap(optimizer.TFOptimizer, "_distributed_tf_update_step", sparse.marked)
+    wrap(numpy, "divide", sparse.by_rows)
     wrap(LossScaleOptimizer, "_common_apply", lambda apply: _on_sums(apply, lambda _: True))
     wrap(
         optimizer.TFOptimizer,

@@ -20,7 +20,7 @@ from tfmini._core.dtypes import NUMBER, SHAPE_OF
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.rows import Rows
-from tfmini._core.sizes import Shape, Size, Sizes, is_known, show, unknown
+from tfmini._core.sizes import KnownShape, Shape, Size, Sizes, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import total
@@ -125,7 +125,8 @@ class _Plan(NamedTuple):
 
     operands: list[_Operand]
     batch: int  # how many axes
-    rows: int
+    inner: int
+    transposed: tuple[bool, bool]  # an operand's matrix, where that leaves its last axis last
     order: list[int]  # of the product's axes in the result
     axes: list[int | None]  # for each axis of the result, which of those it is, if any
     repeats: list[tuple[int, int]]  # the result's axes that share a letter
@@ -165,10 +166,14 @@ def _plan(terms: Terms, *ones: tuple[bool, ...]) -> _Plan:
     rows = [label for label in left if label in wanted and label not in right]
     inner = [label for label in left if label not in wanted and label in right]
     columns = [label for label in right if label in wanted and label not in left]
+    turned = bool(inner and named[0][-1] in rows), bool(inner and named[1][-1] in inner)
+    first = inner + rows if turned[0] else rows + inner
+    second = columns + inner if turned[1] else inner + columns
     return _Plan(
-        list(map(_operand, named, (batch + rows + inner, batch + inner + columns))),
+        list(map(_operand, named, (batch + first, batch + second))),
         len(batch),
-        len(rows),
+        len(inner),
+        turned,
         [(batch + rows + columns).index(label) for label in wanted],
         [
             wanted.index(c) if c in wanted and result.index(c) == i else None
@@ -183,12 +188,14 @@ def _plan(terms: Terms, *ones: tuple[bool, ...]) -> _Plan:
 
 
 def _multiplied(xp: Namespace, a: Array, b: Array, plan: _Plan) -> Array:
-    batch, rows = a.shape[: plan.batch], a.shape[plan.batch : plan.batch + plan.rows]
-    inner = a.shape[plan.batch + plan.rows :]
-    columns, length = b.shape[plan.batch + len(inner) :], math.prod(inner)
-    a = a.reshape(*batch, math.prod(rows), length)
-    b = b.reshape(*batch, length, math.prod(columns))
-    return (product(xp, a, b) if inner else a * b).reshape(batch + rows + columns)
+    def matrices(x: Array, inner_first: bool) -> tuple[Array, KnownShape]:
+        cut = plan.batch + plan.inner if inner_first else x.ndim - plan.inner
+        parts = x.shape[plan.batch : cut], x.shape[cut:]
+        return x.reshape(*x.shape[: plan.batch], *map(math.prod, parts)), parts[inner_first]
+
+    (a, rows), (b, columns) = matrices(a, plan.transposed[0]), matrices(b, not plan.transposed[1])
+    y = product(xp, a, b, plan.transposed) if plan.inner else a * b
+    return y.reshape(a.shape[: plan.batch] + rows + columns)
 
 
 def _ones(shape: Sizes) -> tuple[bool, ...]:
@@ -248,6 +255,7 @@ _EINSUM = Op(
     lambda xp, *arrays, terms: contract(xp, arrays, terms),
     pullback=lambda gs, _, inputs, wanted, *, terms: _pull(gs[0], inputs, wanted, terms),
     costly=True,
+    multiplies=True,
     rows=_einsum_rows,
 )
 _EINSUM_LIKE = Op(
@@ -260,6 +268,7 @@ _EINSUM_LIKE = Op(
         *_pull(gs[0], inputs[1:], wanted[1:], terms),
     ],
     costly=True,
+    multiplies=True,
     rows=_gradient_rows,
 )
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from tfmini._core import rows, rules
@@ -45,8 +47,14 @@ def _matmul_rule(a: Value, b: Value, *, transposed: tuple[bool, bool]) -> Shape:
 _THREADED = 2**18
 
 
-def product(xp: Namespace, a: Array, b: Array) -> Array:
+def product(
+    xp: Namespace, a: Array, b: Array, transposed: Sequence[bool] = (False, False)
+) -> Array:
     """a @ b, inside a kernel."""
+    if xp is not np and a.ndim == b.ndim == 2:  # XLA would copy to transpose, and slowly
+        inner = [int(not transposed[0])], [int(transposed[1])]
+        return jax.lax.dot_general(a, b, (inner, ([], [])))
+    a, b = a.mT if transposed[0] else a, b.mT if transposed[1] else b
     if xp is not np:
         return a @ b
     a, b = widened(a), widened(b)
@@ -64,10 +72,6 @@ def product(xp: Namespace, a: Array, b: Array) -> Array:
             return np.concatenate([a[part] @ b for part in parts])
         return sum(a[:, part] @ b[part] for part in parts)
     return a @ b
-
-
-def _matmul_kernel(xp: Namespace, a: Array, b: Array, *, transposed: tuple[bool, bool]) -> Array:
-    return product(xp, a.mT if transposed[0] else a, b.mT if transposed[1] else b)
 
 
 def _matmul_rows(a: Value, b: Value, *, transposed: tuple[bool, bool]) -> Rows:
@@ -99,9 +103,10 @@ _MATMUL = Op(
     "matmul",
     {"a": NUMBER, "b": NUMBER},
     _matmul_rule,
-    _matmul_kernel,
+    product,
     gradients=[_gradient_a, _gradient_b],
     costly=True,
+    multiplies=True,
     rows=_matmul_rows,
 )
 

@@ -103,6 +103,7 @@ _TENSORDOT = Op(
     indices=("a_axes", "b_axes"),
     pullback=lambda gs, _, inputs, wanted, **axes: _pull_tensordot([*inputs, *gs], 2, wanted, axes),
     costly=True,
+    multiplies=True,
     rows=rows.summing,
 )
 _SOLVED = Op(
@@ -113,6 +114,7 @@ _SOLVED = Op(
     indices=("a_axes", "b_axes"),
     pullback=_solved_pullback,
     costly=True,
+    multiplies=True,
     rows=rows.summing,
 )
 

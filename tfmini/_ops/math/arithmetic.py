@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import jax
 import numpy as np
 
 from tfmini._core.convert import as_tensor, as_tensors
@@ -49,9 +48,6 @@ def quotient(xp: Namespace, x: Array, y: Array) -> Array:
     """x / y. Left to itself XLA's CPU multiplies by a reciprocal, and 41 / 41 comes out below 1."""
     if xp is np or not on_cpu():
         return x / y
-    if jax.__version_info__ < (0, 11):  # later ones fuse nothing across a barrier
-        y = jax.lax.optimization_barrier(xp.broadcast_to(y, np.broadcast_shapes(x.shape, y.shape)))
-        return opaque(xp, x / y)
     return opaque(xp, x / xp.where(x != x, x, y))
 
 

@@ -181,6 +181,15 @@ _SQUARED_DIFFERENCE = elementwise(
     lambda g, _, x, y: (g + conj(g)) * (x - y),
     lambda g, _, x, y: (g + conj(g)) * (y - x),
 )
+# For a variance, in which the mean's gradient sums to zero. Higher ones still reach the mean.
+SQUARED_DEVIATION = elementwise(
+    "squared_difference",
+    {"x": _RAISABLE, "mean": _RAISABLE},
+    _squared_difference_kernel,
+    lambda g, _, x, mean: (g + conj(g)) * (x - mean),
+    None,
+    id="squared_deviation",
+)
 _DIVIDE_NO_NAN = elementwise(
     "divide_no_nan",
     {"x": INEXACT, "y": INEXACT},

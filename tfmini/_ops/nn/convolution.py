@@ -110,6 +110,7 @@ def _convolution(name: str) -> Op:
         in_doubt=not_finite,  # XLA multiplies the padding too
         rows=_rows,
         costly=True,
+        multiplies=True,
     )
 
 
@@ -128,6 +129,7 @@ _TRANSPOSED = Op(
     id="conv2d_transpose",
     in_doubt=not_finite,
     costly=True,
+    multiplies=True,
     rows=_rows,
 )
 _FOR_FILTERS = Op(
@@ -142,6 +144,7 @@ _FOR_FILTERS = Op(
     ],
     in_doubt=not_finite,
     costly=True,
+    multiplies=True,
     rows=_filters_rows,
 )
 

@@ -15,6 +15,7 @@ import numpy as np
 from tfmini._core.devices import on_cpu
 from tfmini._core.op import Array, Namespace
 from tfmini._core.sizes import KnownShape, Size, Sizes
+from tfmini._ops.linalg.matmul import product
 from tfmini._ops.math.precision import widened
 from tfmini._ops.nn import convolution_on_numpy as on_numpy
 from tfmini._ops.nn import sliding
@@ -138,6 +139,15 @@ def _adds_up(filters: KnownShape, channels: int, geometry: Geometry) -> bool:
     return filters[-2] == 1 and math.prod(filters[:-2]) <= most and _may_unroll(geometry)
 
 
+def _is_product(filters: KnownShape, channels: int, pads: Sequence[tuple[int, int]]) -> bool:
+    """Whether the filters see one place and every channel. XLA's CPU code does not notice."""
+    return math.prod(filters[:-1]) == filters[-2] == channels and not np.any(pads) and on_cpu()
+
+
+def _matrix(x: Array) -> Array:
+    return x.reshape(-1, x.shape[-1])
+
+
 def _added_up(x: Array, weights: Array, strides: Sequence[int], dilations: Sequence[int]) -> Array:
     """A convolution within each channel, as a sum of shifted inputs.
 
@@ -159,6 +169,10 @@ def forward(xp: Namespace, x: Array, filters: Array, *, geometry: Geometry) -> A
         shape = (len(x), *geometry.places(given, filters.shape), filters.shape[-1])
         y = on_numpy.forward(x, filters, shape, _overlaps(given, filters.shape, geometry))
         return _laid_out(y, batch, geometry)
+    if _is_product(filters.shape, x.shape[-1], pads):
+        x = x[:, *[slice(None, None, stride) for stride in geometry.strides]]
+        y = _matrix(x) @ _matrix(filters)
+        return _laid_out(y.reshape(*x.shape[:-1], -1), batch, geometry)
     if _adds_up(filters.shape, x.shape[-1], geometry):
         weights = filters.reshape(*filters.shape[:-2], x.shape[-1], -1)
         x = sliding.padded(x, [(0, 0), *pads, (0, 0)])[..., None]
@@ -224,6 +238,12 @@ def for_input(
         taps = _overlaps(shape, filters.shape, geometry)
         x = on_numpy.for_input(g, filters, (len(g), *sizes, channels), taps)
         return _laid_out(x, batch, geometry)
+    if _is_product(filters.shape, channels, geometry.pads(shape, filters.shape)):
+        x = product(jnp, _matrix(g), _matrix(filters), (False, True)).reshape(*g.shape[:-1], -1)
+        gaps = [(*pad, stride - 1) for pad, stride in zip(pads, geometry.strides)]
+        return _laid_out(
+            jax.lax.pad(x, x.dtype.type(0), [(0, 0, 0), *gaps, (0, 0, 0)]), batch, geometry
+        )
     turned = jnp.flip(filters, range(len(window))).reshape(*window, each, channels // each, -1)
     if _adds_up(filters.shape, channels, geometry):
         gaps = [(*pad, stride - 1) for pad, stride in zip(pads, geometry.strides)]
@@ -276,6 +296,15 @@ def for_filters(
     if xp is np:
         taps, x, g = _overlaps(x.shape, shape, geometry), _plain(x, geometry), _plain(g, geometry)
         return on_numpy.for_filters(x, g, channels // groups, taps).reshape(shape)
+    is_deep = g.size // shape[-1] <= 2 * shape[-1]  # so the columns are no larger than the filters
+    is_product = _is_product(shape, channels, geometry.pads(x.shape, shape))
+    if groups == 1 and (is_product or is_deep) and _may_unroll(geometry):
+        x = sliding.padded(_plain(x, geometry), [(0, 0), *geometry.pads(x.shape, shape), (0, 0)])
+        axes = shape[:-2], geometry.strides, geometry.dilations
+        columns = jnp.concatenate(sliding.taps(x, *[(1, *each, 1) for each in axes]), -1)
+        return product(jnp, _matrix(columns), _matrix(_plain(g, geometry)), (True, False)).reshape(
+            shape
+        )
     if groups == 1 and math.prod(shape[:-1]) <= _MOST_STACKED and _may_unroll(geometry):
         pads = [(0, 0), (0, 0), *geometry.pads(x.shape, shape)]
         planes = sliding.padded(jnp.moveaxis(_plain(x, geometry), -1, 0), pads)

@@ -27,7 +27,13 @@ from tfmini._ops.array.gather import as_indices, gather
 from tfmini._ops.array.join import concat
 from tfmini._ops.array.pad import fitted
 from tfmini._ops.math.clip import clip_by_norm
-from tfmini._ops.math.elementwise import add_n, divide_no_nan, rsqrt, squared_difference
+from tfmini._ops.math.elementwise import (
+    SQUARED_DEVIATION,
+    add_n,
+    divide_no_nan,
+    rsqrt,
+    squared_difference,
+)
 from tfmini._ops.math.precision import rounded_once
 from tfmini._ops.math.reduce import all_axes, kept, reduce_sum
 from tfmini._ops.math.reductions import reduce_mean
@@ -197,7 +203,7 @@ def moments(
     squares = (
         (wide - centre) * (wide - centre)
         if x.dtype.is_unsigned
-        else squared_difference(wide, centre)
+        else SQUARED_DEVIATION(wide, centre)
     )
     variance = reduce_mean(squares, axes, keepdims)
     return cast(mean, x.dtype), cast(variance, x.dtype)

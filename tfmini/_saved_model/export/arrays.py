@@ -232,6 +232,7 @@ export(
     {
         **alike("InvertPermutation"),
         "identity whole_number": first,
+        "results": lambda *results: [*results],
         "stop_gradient": "StopGradient",
         "ensure_shape": _unless_list(
             lambda x, shape: (

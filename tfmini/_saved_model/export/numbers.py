@@ -267,6 +267,7 @@ export(
             else (raw.Add if x.dtype is tf.string else raw.AddV2)(x, y)
         ),
         "add_n": lambda *xs: raw.AddN(xs),
+        "squared_deviation": "SquaredDifference",
         # Or TensorFlow's optimiser may fuse it into a SquaredDifference that has no kernel.
         "subtract assign_sub": lambda x, y: raw.Sub(
             *(
