@@ -209,15 +209,18 @@ if _typing.TYPE_CHECKING:
         sparse,
         strings,
         summary,
+        sysconfig,
         test,
         tpu,
         train,
         types,
         version,
     )
+    from tfmini._data.elements import NoneTensorSpec
     from tfmini._data.optional import OptionalSpec
     from tfmini._explain.explain import explain
     from tfmini._graph.control.vectorized import vectorized_map
+    from tfmini._graph.extras import grad_pass_through, hessians, timestamp
     from tfmini._io.messages import make_ndarray, make_tensor_proto
     from tfmini._ops.array.blocks import (
         batch_to_space,
@@ -237,6 +240,7 @@ if _typing.TYPE_CHECKING:
     from tfmini._ops.ragged import RaggedTensor, RaggedTensorSpec
     from tfmini._ops.sparse.sets import edit_distance
     from tfmini._ops.sparse.tensor import SparseTensor, SparseTensorSpec
+    from tfmini._ops.strings.hashing import fingerprint
     from tfmini._ops.strings.strings import as_string
 
 __getattr__, __dir__ = _missing.namespace(__name__)

@@ -23,6 +23,7 @@ from tfmini._ops.debugging.assertions import (
     assert_positive,
     check_numerics,
 )
+from tfmini._ops.debugging.numerics import disable_check_numerics, enable_check_numerics
 from tfmini._ops.debugging.shape_assertions import (
     assert_integer,
     assert_rank,

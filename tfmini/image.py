@@ -1,12 +1,14 @@
 """Decoding, resizing, cropping and flipping images."""
 
 from tfmini import _missing
+from tfmini._graph.extras import non_max_suppression_padded
 from tfmini._io.image_files import (
     decode_bmp,
     decode_gif,
     decode_image,
     decode_jpeg,
     decode_png,
+    decode_webp,
     encode_png,
 )
 from tfmini._io.jpeg import (
@@ -16,10 +18,12 @@ from tfmini._io.jpeg import (
     extract_jpeg_shape,
     is_jpeg,
     random_jpeg_quality,
+    stateless_random_jpeg_quality,
 )
 from tfmini._ops.image.boxes import (
     draw_bounding_boxes,
     sample_distorted_bounding_box,
+    stateless_sample_distorted_bounding_box,
 )
 from tfmini._ops.image.colours import (
     adjust_brightness,
@@ -35,16 +39,19 @@ from tfmini._ops.image.colours import (
     random_saturation,
     rgb_to_grayscale,
     rgb_to_hsv,
+    rgb_to_yiq,
     rgb_to_yuv,
     stateless_random_brightness,
     stateless_random_contrast,
     stateless_random_hue,
     stateless_random_saturation,
+    yiq_to_rgb,
     yuv_to_rgb,
 )
 from tfmini._ops.image.geometry import (
     central_crop,
     crop_and_resize,
+    extract_glimpse,
     extract_patches,
     pad_to_bounding_box,
     resize_with_crop_or_pad,
@@ -70,6 +77,7 @@ from tfmini._ops.image.measures import (
     psnr,
     sobel_edges,
     ssim,
+    ssim_multiscale,
     total_variation,
 )
 from tfmini._ops.image.resize import ResizeMethod, resize

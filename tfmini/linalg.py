@@ -13,7 +13,17 @@ from tfmini._ops.linalg.diagonals import (
 )
 from tfmini._ops.linalg.einsum import einsum
 from tfmini._ops.linalg.factorise import cholesky, eigh, eigvalsh, qr, svd
-from tfmini._ops.linalg.general import eig, eigvals, expm, lu, lu_solve, sqrtm
+from tfmini._ops.linalg.general import (
+    eig,
+    eigvals,
+    expm,
+    logm,
+    lu,
+    lu_matrix_inverse,
+    lu_reconstruct,
+    lu_solve,
+    sqrtm,
+)
 from tfmini._ops.linalg.least_squares import lstsq, matrix_rank, pinv
 from tfmini._ops.linalg.matmul import adjoint, cross, matmul, matrix_transpose, matvec
 from tfmini._ops.linalg.norm import norm, normalize
@@ -27,6 +37,7 @@ from tfmini._ops.linalg.solve import (
     triangular_solve,
 )
 from tfmini._ops.linalg.tensordot import tensordot
+from tfmini._ops.linalg.tridiagonal import tridiagonal_matmul, tridiagonal_solve
 from tfmini._ops.math.clip import global_norm, l2_normalize
 
 __getattr__, __dir__ = _missing.namespace(__name__)

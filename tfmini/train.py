@@ -5,6 +5,7 @@ import typing as _typing
 from tfmini import _missing
 from tfmini._checkpoint.checkpoint import Checkpoint, CheckpointManager, CheckpointOptions
 from tfmini._checkpoint.directory import (
+    checkpoints_iterator,
     get_checkpoint_state,
     latest_checkpoint,
     list_variables,

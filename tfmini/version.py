@@ -4,5 +4,6 @@ import tfmini as _root
 from tfmini import _missing
 
 VERSION = _root.__version__
+GIT_VERSION = f"v{VERSION}"
 
 __getattr__, __dir__ = _missing.namespace(__name__)

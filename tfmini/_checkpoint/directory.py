@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -219,3 +221,27 @@ def load_variable(ckpt_dir_or_file: Any, name: str) -> Any:
     """
     with _inspected(ckpt_dir_or_file, "load_variable") as reader:
         return reader.get_tensor(str(name).removesuffix(":0"))
+
+
+def checkpoints_iterator(
+    checkpoint_dir: str | os.PathLike[str],
+    min_interval_secs: float = 0,
+    timeout: float | None = None,
+    timeout_fn: Callable[[], bool] | None = None,
+) -> Iterator[str]:
+    """The newest checkpoint, whenever there is a new one.
+
+    After `timeout` seconds with none it ends, unless `timeout_fn` returns False.
+    """
+    last, since = None, time.monotonic()
+    while True:
+        if (newest := latest_checkpoint(checkpoint_dir)) not in (None, last):
+            last, found = newest, time.monotonic()
+            yield str(newest)
+            time.sleep(max(found + min_interval_secs - time.monotonic(), 0))
+        elif timeout is None or time.monotonic() - since < timeout:
+            time.sleep(min(timeout or 1, 1))
+            continue
+        elif timeout_fn is None or timeout_fn():
+            return
+        since = time.monotonic()

@@ -118,6 +118,12 @@ class DataLossError(OpError):
     error_code = 15
 
 
+class UnauthenticatedError(OpError):
+    """The caller has no valid credentials."""
+
+    error_code = 16
+
+
 class OperatorNotAllowedInGraphError(TypeError):
     """Python asked for the value of a tensor that is being traced and has none yet."""
 

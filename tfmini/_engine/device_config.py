@@ -15,7 +15,7 @@ import jax.extend.backend
 
 from tfmini._core import devices, nest
 from tfmini._core.devices import TYPES, devices_of, find_device, physical
-from tfmini._core.errors import brief
+from tfmini._core.errors import brief, warn
 
 
 class PhysicalDevice(NamedTuple):
@@ -78,7 +78,7 @@ def _place(device: PhysicalDevice, op: str) -> tuple[str, int]:
     return device[1], int(device[0].rpartition(":")[2])
 
 
-def _require_unused(op: str, restarts: bool = False) -> None:
+def require_unused(op: str, restarts: bool = False) -> None:
     theirs = restarts and (physical.started_elsewhere or jax.live_arrays())
     if devices.are_fixed() or theirs:
         raise RuntimeError(
@@ -88,7 +88,7 @@ def _require_unused(op: str, restarts: bool = False) -> None:
         )
 
 
-def _restart(**jax_settings: Any) -> None:
+def restart(**jax_settings: Any) -> None:
     jax.extend.backend.clear_backends()
     for name, value in jax_settings.items():
         jax.config.update(name, value)
@@ -119,7 +119,7 @@ def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
     if all(("CPU", number) in hidden for number in range(physical.count("CPU"))):
         hidden.remove(("CPU", 0))  # strings and pipelines need it
     if hidden != physical.hidden:
-        _require_unused(op)
+        require_unused(op)
         physical.hidden = hidden
 
 
@@ -127,7 +127,7 @@ def _set_gpu_memory() -> None:
     """JAX has one setting for all the GPUs of a process, so the greatest limit holds for each."""
     options: dict[str, bool | float] = {"preallocate": not any(_growing.values())}
     options |= {"memory_fraction": max(_shares.values())} if _shares else {}
-    _restart(jax_pjrt_client_create_options=options)
+    restart(jax_pjrt_client_create_options=options)
 
 
 def get_memory_growth(device: PhysicalDevice) -> bool | None:
@@ -150,7 +150,7 @@ def set_memory_growth(device: PhysicalDevice, enable: bool) -> None:
         raise ValueError(f"{op}: `device` is {device.name}, but must be a GPU with no limit set.")
     changes = any(_growing.values()) != any((_growing | {device: bool(enable)}).values())
     if changes:
-        _require_unused(op, restarts=True)
+        require_unused(op, restarts=True)
     _growing[device] = bool(enable)
     if changes:
         _set_gpu_memory()
@@ -192,7 +192,7 @@ def set_logical_device_configuration(
         )
     if _configured.get(device) == parts:
         return
-    _require_unused(op, restarts=True)
+    require_unused(op, restarts=True)
     if kind == "GPU":
         _shares[device] = min(sum(x or 0 for x in limits) * 2**20 / _memory(number), 1.0)
     _configured[device], physical.parts[kind, number] = parts, len(parts)
@@ -200,7 +200,7 @@ def set_logical_device_configuration(
         _set_gpu_memory()
     else:
         count = sum(physical.parts.get((kind, n), 1) for n in range(physical.count(kind)))
-        _restart(jax_num_cpu_devices=count)
+        restart(jax_num_cpu_devices=count)
 
 
 def _memory(number: int) -> float:
@@ -225,6 +225,21 @@ def get_memory_info(device: str) -> dict[str, int]:
     """The bytes in use on an accelerator: `{"current": ..., "peak": ...}`."""
     found = _statistics(find_device(device).jax, "get_memory_info")
     return {"current": found["bytes_in_use"], "peak": found["peak_bytes_in_use"]}
+
+
+def get_memory_usage(device: str) -> int:
+    """The bytes now in use on an accelerator."""
+    return get_memory_info(device)["current"]
+
+
+def reset_memory_stats(device: str) -> None:
+    """Start get_memory_info's peak anew, where XLA can. Elsewhere it warns."""
+    found = find_device(device).jax
+    _statistics(found, "reset_memory_stats")
+    if hasattr(found, "clear_memory_stats"):
+        found.clear_memory_stats()
+    else:
+        warn("reset_memory_stats: this JAX cannot, so the peak still counts from the start.")
 
 
 def get_device_details(device: PhysicalDevice) -> dict[str, object]:

@@ -15,7 +15,7 @@ from tfmini._core.values import Value
 from tfmini._ops.variables import Variable
 
 
-def _source(x: Any, argument: str) -> Value:
+def as_source(x: Any, argument: str) -> Value:
     if isinstance(x, Variable):
         return x._cell
     if not isinstance(x, Tensor):
@@ -57,18 +57,11 @@ def gradients(
             f"gradients: there are {len(targets)} `ys`, but {len(seeds)} `grad_ys`. Give one for "
             "each, or None."
         )
-    sources = [_source(x, "xs") for x in nest.listed(xs)]
+    sources = [as_source(x, "xs") for x in nest.listed(xs)]
     stops = [] if stop_gradients is None else nest.listed(stop_gradients)
-    stopped = {_source(x, "stop_gradients") for x in stops}
+    stopped = {as_source(x, "stop_gradients") for x in stops}
 
-    recording = Recording()
-    for source in sources:
-        recording.watch(source)
-    for node in graph.nodes:
-        attrs = node.attrs | {key: Tensor(value) for key, value in node.indices.items()}
-        if not node.results or not stopped.issuperset(node.results):
-            recording.record(node.op, node.operands, attrs, node.results)
-            recording.tracked -= stopped.intersection(node.results).difference(sources)
+    recording = recorded(sources, stopped)
     pairs = [(graph.own(y._value), y, seed) for y, seed in zip(targets, seeds)]
     terms = recording.backward(
         [(value, seed_for(y, seed)) for value, y, seed in pairs if value in recording.tracked],
@@ -78,3 +71,16 @@ def gradients(
         dense(each, x) if zeros and not each else summed(each, x)
         for each, x in zip(terms, nest.listed(xs))
     ]
+
+
+def recorded(sources: list[Value], stopped: set[Value]) -> Recording:
+    """What a tape would hold, had it watched `sources` since the graph began."""
+    recording = Recording()
+    for source in sources:
+        recording.watch(source)
+    for node in context.graph.nodes:
+        attrs = node.attrs | {key: Tensor(value) for key, value in node.indices.items()}
+        if not node.results or not stopped.issuperset(node.results):
+            recording.record(node.op, node.operands, attrs, node.results)
+            recording.tracked -= stopped.intersection(node.results).difference(sources)
+    return recording

@@ -57,8 +57,8 @@ def _decoder(name: str) -> Op:
     return Op(name, {"contents": STRING}, _decode_rule, kernel, runs_on="host", costly=True)
 
 
-_IMAGE, _PNG, _JPEG, _BMP, _GIF = (
-    _decoder(f"decode_{kind}") for kind in ("image", "png", "jpeg", "bmp", "gif")
+_IMAGE, _PNG, _JPEG, _BMP, _GIF, _WEBP = (
+    _decoder(f"decode_{kind}") for kind in ("image", "png", "jpeg", "bmp", "gif", "webp")
 )
 
 
@@ -221,3 +221,12 @@ def encode_png(image: Operand, compression: int = -1, name: str | None = None) -
     A uint16 image must have one channel.
     """
     return _ENCODE(image, compression=static_int(compression, "encode_png", "compression"))
+
+
+@dispatchable
+def decode_webp(
+    contents: Operand, channels: int = 0, dtype: DType = uint8, name: str | None = None
+) -> Tensor:
+    """A WebP, or any other image, as (frames, height, width, channels)."""
+    count = _channels(channels, "decode_webp")
+    return convert_image_dtype(_WEBP(contents, channels=count, dtype=uint8, frames="axis"), dtype)

@@ -24,7 +24,13 @@ from tfmini._ops.array.join import unstack
 from tfmini._ops.array.shapes import ensure_shape, reshape_like
 from tfmini._ops.image.images import convert_image_dtype, crop_to_bounding_box
 from tfmini._ops.random.bits import WHOLE
-from tfmini._ops.random.distributions import checked_dtype, uniform
+from tfmini._ops.random.distributions import (
+    Source,
+    checked_dtype,
+    sample_uniform,
+    stateful,
+    stateless,
+)
 
 _CHANNELS = {"": (1, 3), "grayscale": (1,), "rgb": (3,)}
 _UNITS = {"in": 1, "cm": 2}
@@ -209,9 +215,23 @@ def random_jpeg_quality(
     >>> tf.image.random_jpeg_quality(tf.ones([4, 6, 3]), 50, 90).shape
     TensorShape([4, 6, 3])
     """
-    if not 0 <= min_jpeg_quality < max_jpeg_quality <= 100:
+    return _at_random(
+        image, min_jpeg_quality, max_jpeg_quality, *stateful("random_jpeg_quality", seed)
+    )
+
+
+@dispatchable
+def stateless_random_jpeg_quality(
+    image: Operand, min_jpeg_quality: int, max_jpeg_quality: int, seed: Operand
+) -> Tensor:
+    """random_jpeg_quality, with a quality that two integers decide."""
+    op, source = stateless("stateless_random_jpeg_quality", seed)
+    return _at_random(image, min_jpeg_quality, max_jpeg_quality, op, source)
+
+
+def _at_random(image: Operand, low: int, high: int, op: str, source: Source) -> Tensor:
+    if not 0 <= low < high <= 100:
         raise ArgumentError(
-            f"random_jpeg_quality: the qualities are {min_jpeg_quality} and {max_jpeg_quality}, "
-            "but must rise within 0 to 100."
+            f"{op}: the qualities are {low} and {high}, but must rise within 0 to 100."
         )
-    return adjust_jpeg_quality(image, uniform([], min_jpeg_quality, max_jpeg_quality, int32, seed))
+    return adjust_jpeg_quality(image, sample_uniform(op, source, [], low, high, int32))

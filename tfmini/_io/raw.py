@@ -95,7 +95,7 @@ def decode_raw(
     )
 
 
-def _serialize_kernel(xp: Namespace, x: Array) -> bytes:
+def serialized(x: Array) -> bytes:
     size = sum(len(item) + 6 for item in x.flat) if x.dtype.hasobject else x.nbytes
     if size > _LARGEST_MESSAGE:
         raise InvalidArgumentError(
@@ -117,7 +117,7 @@ _SERIALIZE = Op(
     "serialize_tensor",
     {"tensor": NUMBER | BOOL | STRING},
     lambda x: Value(string, ()),
-    _serialize_kernel,
+    lambda xp, x: serialized(x),
     runs_on="host",
 )
 
@@ -162,7 +162,7 @@ def _listed_values(proto: Any, dtype: DType, count: int) -> Array:
     return flat
 
 
-def _read_tensor(serialized: bytes, out_type: DType) -> Array:
+def read_tensor(serialized: bytes, out_type: DType) -> Array:
     try:
         proto = TensorProto.FromString(serialized)
         dtype = as_dtype(proto.dtype)
@@ -198,7 +198,7 @@ def _parse_rule(serialized: Value, *, out_type: DType) -> Value:
 
 def _parse_kernel(xp: Namespace, serialized: Array, *, out_type: DType) -> Array:
     try:
-        return _read_tensor(serialized.item(), out_type)
+        return read_tensor(serialized.item(), out_type)
     except OpError as error:
         raise error._reworded("parse_tensor: ") from None
 

@@ -21,9 +21,11 @@ from tfmini._engine.settings import (
     set_engine,
     set_runtime_checks,
 )
+from tfmini._engine.settings import functions_run_eagerly as experimental_functions_run_eagerly
+from tfmini._engine.settings import run_functions_eagerly as experimental_run_functions_eagerly
 
 if _typing.TYPE_CHECKING:
     from tfmini._training.distribution.clusters import experimental_connect_to_cluster
-    from tfmini.config import experimental
+    from tfmini.config import experimental, optimizer, threading
 
 __getattr__, __dir__ = _missing.namespace(__name__)

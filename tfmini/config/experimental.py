@@ -8,9 +8,11 @@ from tfmini._engine.device_config import (
     get_device_details,
     get_memory_growth,
     get_memory_info,
+    get_memory_usage,
     get_visible_devices,
     list_logical_devices,
     list_physical_devices,
+    reset_memory_stats,
     set_memory_growth,
     set_visible_devices,
 )

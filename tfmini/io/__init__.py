@@ -19,6 +19,7 @@ from tfmini._io.image_files import (
     decode_image,
     decode_jpeg,
     decode_png,
+    decode_webp,
     encode_png,
 )
 from tfmini._io.jpeg import decode_and_crop_jpeg, encode_jpeg, extract_jpeg_shape, is_jpeg
@@ -28,6 +29,12 @@ from tfmini._io.records import TFRecordOptions, TFRecordWriter
 from tfmini._io.sequence_examples import parse_sequence_example, parse_single_sequence_example
 
 if _typing.TYPE_CHECKING:
+    from tfmini._io.serialized import (
+        decode_compressed,
+        deserialize_many_sparse,
+        serialize_many_sparse,
+        serialize_sparse,
+    )
     from tfmini.io import gfile
 
 __getattr__, __dir__ = _missing.namespace(__name__)

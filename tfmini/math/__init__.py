@@ -42,6 +42,7 @@ from tfmini._ops.math.elementwise import (
 from tfmini._ops.math.formulas import (
     accumulate_n,
     angle,
+    approx_max_k,
     in_top_k,
     is_non_decreasing,
     is_strictly_increasing,
@@ -91,6 +92,7 @@ from tfmini._ops.math.segments import (
     unsorted_segment_mean,
     unsorted_segment_min,
     unsorted_segment_prod,
+    unsorted_segment_sqrt_n,
     unsorted_segment_sum,
 )
 from tfmini._ops.math.sorting import argmax, argmin, invert_permutation, top_k

@@ -5,11 +5,11 @@ import typing as _typing
 from tfmini import _missing
 from tfmini._ops.array.blocks import space_to_batch
 from tfmini._ops.math.clip import l2_normalize
-from tfmini._ops.math.formulas import in_top_k, softsign, zero_fraction
+from tfmini._ops.math.formulas import approx_max_k, in_top_k, softsign, zero_fraction
 from tfmini._ops.math.sorting import top_k
 from tfmini._ops.math.special import sigmoid, softplus
 from tfmini._ops.math.trigonometry import tanh
-from tfmini._ops.nn.activations import elu, gelu, leaky_relu, relu, relu6, selu, silu
+from tfmini._ops.nn.activations import crelu, elu, gelu, leaky_relu, relu, relu6, selu, silu
 from tfmini._ops.nn.activations import silu as swish
 from tfmini._ops.nn.convolution import (
     conv1d,
@@ -36,7 +36,9 @@ from tfmini._ops.nn.layers import (
     embedding_lookup,
     local_response_normalization,
     moments,
+    normalize_moments,
     space_to_depth,
+    sufficient_statistics,
     weighted_moments,
 )
 from tfmini._ops.nn.layers import local_response_normalization as lrn
@@ -64,6 +66,7 @@ from tfmini._ops.nn.sampled import nce_loss, sampled_softmax_loss
 from tfmini._ops.nn.softmax import log_softmax, softmax
 
 if _typing.TYPE_CHECKING:
+    from tfmini._ops.nn.morphology import dilation2d, erosion2d, max_pool_with_argmax
     from tfmini._ops.sparse.embeddings import embedding_lookup_sparse, safe_embedding_lookup_sparse
     from tfmini._training.distribute_loss import compute_average_loss
     from tfmini.nn import experimental

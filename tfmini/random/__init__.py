@@ -3,7 +3,7 @@
 import typing as _typing
 
 from tfmini import _missing
-from tfmini._ops.random.candidates import log_uniform_candidate_sampler
+from tfmini._ops.random.candidates import log_uniform_candidate_sampler, uniform_candidate_sampler
 from tfmini._ops.random.counts import (
     gamma,
     poisson,

@@ -23,6 +23,8 @@ FUNCTIONS = """
     io.read_file io.write_file io.matching_files io.parse_tensor random.get_global_generator
     random.set_global_generator debugging.enable_traceback_filtering
     debugging.disable_traceback_filtering debugging.is_traceback_filtering_enabled
+    debugging.enable_check_numerics debugging.disable_check_numerics sysconfig.get_build_info
+    timestamp hessians grad_pass_through signal.fftnd signal.ifftnd
     is_symbolic_tensor get_current_name_scope
     debugging.set_log_device_placement debugging.get_log_device_placement
 """.split()  # noqa: SIM905

@@ -1,5 +1,10 @@
 """What the op table cannot show of the less common names."""
 
+import os
+import subprocess
+import sys
+import time
+
 import numpy as np
 import pytest
 import scipy.stats
@@ -30,3 +35,81 @@ def test_slices_and_arrays_pass_a_signature_of_their_specs():
     assert specs[0] == tf.IndexedSlicesSpec([5, 3], tf.float32, tf.int32, tf.int32, [2])
     total = tf.function(lambda r, a: tf.reduce_sum(r.values) * a.read(0), input_signature=specs)
     assert float(total(rows, array)) == 12
+
+
+@pytest.mark.parametrize("norm", [None, "ortho", "forward"])
+def test_fftnd_is_numpys(norm):
+    x = np.arange(24).reshape(2, 3, 4).astype(np.complex64)
+    for ours, numpys in [(tf.signal.fftnd, np.fft.fftn), (tf.signal.ifftnd, np.fft.ifftn)]:
+        np.testing.assert_allclose(ours(x, norm=norm), numpys(x, norm=norm), atol=1e-4)
+        expected = numpys(x, [3, 2], [0, -1], norm)
+        np.testing.assert_allclose(ours(x, [3, 2], [0, -1], norm), expected, atol=1e-4)
+
+
+def test_hessians_and_gradients_that_pass_through():
+    second = tf.function(lambda x: tf.hessians(x[0] ** 2 * x[1], x)[0])
+    assert second(tf.constant([1.0, 3.0])).numpy().tolist() == [[6, 2], [2, 0]]
+    x = tf.Variable(1.25)
+    with tf.GradientTape() as tape:
+        y = 3 * tf.grad_pass_through(tf.round)(x)
+    assert (float(y), float(tape.gradient(y, x))) == (3, 3)
+
+
+def test_a_function_reads_the_clock_at_every_call():
+    now = tf.function(tf.timestamp)
+    times = [float(now()), time.time(), float(now()), float(tf.timestamp())]
+    assert times == sorted(times) and times[0] < times[2]
+
+
+def test_a_singular_tridiagonal_system_gives_no_finite_answer():
+    assert not np.isfinite(tf.linalg.tridiagonal_solve(tf.ones([3, 2]), [1.0, 2.0])).any()
+
+
+def test_a_seed_gives_tensorflows_uniform_candidates():
+    tf.random.set_seed(1)
+    drawn = tf.random.uniform_candidate_sampler([[1]], 1, 4, True, 9, seed=2)
+    assert drawn.sampled_candidates.numpy().tolist() == [4, 2, 0, 8]
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function])
+def test_every_op_is_checked_for_nan_until_that_is_disabled(wrap):
+    x = tf.constant([0.0, 1.0])
+
+    def slope(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tf.sqrt(x)
+        return tape.gradient(y, x)
+
+    tf.debugging.enable_check_numerics()
+    try:
+        masked = wrap(lambda x: tf.nn.softmax(tf.where(x > 0, x, -np.inf)))(x)
+        assert masked.numpy().tolist() == [0, 1]
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"result of log\[0\] is -inf"):
+            wrap(tf.math.log)(x)
+        with pytest.raises(tf.errors.InvalidArgumentError, match="Infinity or NaN"):
+            wrap(slope)(x)
+    finally:
+        tf.debugging.disable_check_numerics()
+    assert np.isinf(tf.math.log(x)[0])
+
+
+def test_checkpoints_are_given_as_they_appear(tmp_path):
+    state = tf.train.Checkpoint()
+    saved = [state.save(tmp_path / "run")]
+    more = lambda: len(saved) == 2 or saved.append(state.save(tmp_path / "run"))
+    assert list(tf.train.checkpoints_iterator(tmp_path, timeout=0, timeout_fn=more)) == saved
+
+
+def test_the_count_of_threads_sizes_xlas_pool():
+    script = """
+import pathlib, tfmini as tf
+tf.config.list_physical_devices()
+tf.config.threading.set_intra_op_parallelism_threads(5)
+tf.config.set_engine("xla")
+(tf.ones([9]) + 1).numpy()
+print(sum("Eigen" in p.read_text() for p in pathlib.Path("/proc/self/task").glob("*/comm")))
+"""
+    if not os.path.isdir("/proc/self/task"):
+        pytest.skip("threads are counted in /proc")
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["5"]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import FLOAT, INDEX, INTEGER, DTypeSet, float32
+from tfmini._core.dtypes import FLOAT, INDEX, INTEGER, DType, DTypeSet, float32
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
@@ -18,6 +19,7 @@ from tfmini._core.sizes import Shape, Sizes, is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.random import philox
+from tfmini._ops.random.distributions import stateless
 from tfmini._ops.random.state import reserve
 
 EACH_FLOAT = DTypeSet(*FLOAT.members, shared=False)
@@ -212,6 +214,54 @@ def sample_distorted_bounding_box(
     >>> tf.image.sample_distorted_bounding_box([32, 32, 3], [[[0, 0, 1, 1]]]).size.shape
     TensorShape([3])
     """
+    return _sampled(
+        functools.partial(reserve, _SAMPLE.name, seed or None),
+        image_size,
+        bounding_boxes,
+        min_object_covered,
+        aspect_ratio_range,
+        area_range,
+        max_attempts,
+        use_image_if_no_bounding_boxes,
+    )
+
+
+@dispatchable
+def stateless_sample_distorted_bounding_box(
+    image_size: Operand,
+    bounding_boxes: Operand,
+    seed: Operand,
+    min_object_covered: Operand = 0.1,
+    aspect_ratio_range: Sequence[float] | None = None,
+    area_range: Sequence[float] | None = None,
+    max_attempts: int | None = None,
+    use_image_if_no_bounding_boxes: bool | None = None,
+    name: str | None = None,
+) -> SampleDistortedBoundingBoxV2:
+    """sample_distorted_bounding_box for a crop that two integers decide."""
+    _, source = stateless(_SAMPLE.name, seed)
+    return _sampled(
+        lambda dtype, _: source(dtype, lambda key: key),
+        image_size,
+        bounding_boxes,
+        min_object_covered,
+        aspect_ratio_range,
+        area_range,
+        max_attempts,
+        use_image_if_no_bounding_boxes,
+    )
+
+
+def _sampled(
+    key_for: Callable[[DType, int], Tensor],
+    image_size: Operand,
+    bounding_boxes: Operand,
+    min_object_covered: Operand,
+    aspect_ratio_range: Sequence[float] | None,
+    area_range: Sequence[float] | None,
+    max_attempts: int | None,
+    use_image_if_no_bounding_boxes: bool | None,
+) -> SampleDistortedBoundingBoxV2:
     op = _SAMPLE.name
     aspects = tuple(map(float, (0.75, 1.33) if aspect_ratio_range is None else aspect_ratio_range))
     shares = tuple(map(float, (0.05, 1) if area_range is None else area_range))
@@ -234,5 +284,5 @@ def sample_distorted_bounding_box(
         "attempts": attempts,
         "use_image": bool(use_image_if_no_bounding_boxes),
     }
-    key = reserve(op, seed or None, size.dtype, attempts)
+    key = key_for(size.dtype, attempts)
     return SampleDistortedBoundingBoxV2(*_SAMPLE(key, size, *operands, **attrs))

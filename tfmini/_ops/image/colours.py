@@ -39,6 +39,16 @@ _TO_YUV = [
     [0.587, -0.28886916, -0.51496512],
     [0.114, 0.43601035, -0.10001026],
 ]
+_TO_YIQ = [
+    [0.299, 0.59590059, 0.2115],
+    [0.587, -0.27455667, -0.52273617],
+    [0.114, -0.32134392, 0.31119955],
+]
+_FROM_YIQ = [
+    [1.0, 1.0, 1.0],
+    [0.95598634, -0.27201283, -1.10674021],
+    [0.6208248, -0.64720424, 1.70423049],
+]
 _FROM_YUV = [[1.0, 1.0, 1.0], [0, -0.394642334, 2.03206185], [1.13988303, -0.58062185, 0]]
 
 
@@ -55,6 +65,7 @@ def _with_channels(name: str, count: int, family: DTypeSet = FLOAT, rank: int = 
 _RGB_TO_HSV, _HSV_TO_RGB, _RGB_TO_YUV, _YUV_TO_RGB = (
     _with_channels(name, 3) for name in ("rgb_to_hsv", "hsv_to_rgb", "rgb_to_yuv", "yuv_to_rgb")
 )
+_RGB_TO_YIQ, _YIQ_TO_RGB = _with_channels("rgb_to_yiq", 3), _with_channels("yiq_to_rgb", 3)
 _HUE, _SATURATION = (
     _with_channels(name, 3, REAL, 3) for name in ("adjust_hue", "adjust_saturation")
 )
@@ -133,6 +144,18 @@ def yuv_to_rgb(images: Operand) -> Tensor:
     [0.5, 0.5, 0.5]
     """
     return _mixed(_YUV_TO_RGB(images), _FROM_YUV)
+
+
+@dispatchable
+def rgb_to_yiq(images: Operand) -> Tensor:
+    """Luma from 0 to 1, and NTSC's two differences of colour."""
+    return _mixed(_RGB_TO_YIQ(images), _TO_YIQ)
+
+
+@dispatchable
+def yiq_to_rgb(images: Operand) -> Tensor:
+    """The inverse of rgb_to_yiq."""
+    return _mixed(_YIQ_TO_RGB(images), _FROM_YIQ)
 
 
 @dispatchable

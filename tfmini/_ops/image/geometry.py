@@ -32,21 +32,23 @@ from tfmini._ops.array import create
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.checked import checker, greater_of, one_index
 from tfmini._ops.array.create import get_static_value
-from tfmini._ops.array.gather import as_indices, take
+from tfmini._ops.array.gather import as_indices, gather, take
 from tfmini._ops.array.join import stack, unstack
 from tfmini._ops.array.pad import fitted
 from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.scatter import out_of_range
 from tfmini._ops.array.select import select
-from tfmini._ops.array.shapes import ensure_shape, size_along
+from tfmini._ops.array.shapes import ensure_shape, shape, size_along
 from tfmini._ops.debugging.assertions import Assert
 from tfmini._ops.image.images import image_check, image_shape
 from tfmini._ops.image.resize import ResizeMethod, resize
 from tfmini._ops.linalg.matmul import MOVE_AXES
+from tfmini._ops.math.clip import clip_by_value
 from tfmini._ops.math.elementwise import divide_no_nan, maximum
-from tfmini._ops.math.reductions import reduce_max
+from tfmini._ops.math.reductions import reduce_max, reduce_mean, reduce_min, reduce_std
 from tfmini._ops.math.rounding import ceil, floor
 from tfmini._ops.nn import sliding
+from tfmini._ops.random.distributions import normal, uniform
 
 _TRANSPOSED, _CENTRAL, _FRAMED, _LETTERBOXED = map(
     image_check, ("transpose_image", "central_crop", "resize_with_crop_or_pad", "resize_with_pad")
@@ -310,3 +312,40 @@ def crop_and_resize(
         found = above + (below - above) * (rows - floor(rows))[..., None]
     found = select((in_rows & in_columns)[..., None], found, extrapolation_value)
     return reshape(found, [size_along(boxes, 0), sizes[0], sizes[1], size_along(x, -1)])
+
+
+@dispatchable
+def extract_glimpse(
+    input: Operand,
+    size: Operand,
+    offsets: Operand,
+    centered: bool = True,
+    normalized: bool = True,
+    noise: str = "uniform",
+    name: str | None = None,
+) -> Tensor:
+    """A window of each image, at its offset. What lies outside is noise like the image, or zero."""
+    if noise not in ("uniform", "gaussian", "zero"):
+        raise ArgumentError(
+            f"extract_glimpse: `noise` is {brief(noise)}. Pass 'uniform', 'gaussian' or 'zero'."
+        )
+    x = found = ensure_shape(as_tensor(input, float32, op="extract_glimpse"), [None] * 4)
+    places, inside = ensure_shape(as_tensor(offsets, float32, op="extract_glimpse"), [None, 2]), []
+    for axis, at, length in zip((1, 2), unstack(places, 2, 1), unstack(cast(size, int64), 2)):
+        side = cast(size_along(x, axis), float32)
+        at = at * side if normalized else at
+        if centered:
+            at = (at + side - cast(length, float32)) / 2 if normalized else at + side / 2
+        wanted = cast(at, int64)[:, None] + create.range(length)
+        nearest = clip_by_value(wanted, 0, size_along(x, axis) - 1)
+        found = gather(found, nearest, axis=axis, batch_dims=1)
+        inside.append(wanted == nearest)
+    outside: Operand = 0.0
+    if noise != "zero":
+        low, high = reduce_min(x, (1, 2), True), reduce_max(x, (1, 2), True)
+        if noise == "uniform":
+            outside = uniform(shape(found), low, high)
+        else:
+            drawn = normal(shape(found), reduce_mean(x, (1, 2), True), reduce_std(x, (1, 2), True))
+            outside = clip_by_value(drawn, low, high)
+    return select(inside[0][:, :, None, None] & inside[1][:, None, :, None], found, outside)

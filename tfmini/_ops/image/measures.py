@@ -3,37 +3,49 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import FLOAT, NUMBER, REAL, SHAPE_OF, float32
+from tfmini._core.dtypes import FLOAT, NUMBER, REAL, SHAPE_OF, float32, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.indices import static_int
 from tfmini._core.op import Op
 from tfmini._core.sizes import Shape, is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.array import create
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.checked import checker
 from tfmini._ops.array.create import ones
+from tfmini._ops.array.gather import take
 from tfmini._ops.array.join import concat, stack
 from tfmini._ops.array.pad import fitted, pad
 from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.shapes import shape, size_along
 from tfmini._ops.image.images import convert_image_dtype, image_check
 from tfmini._ops.math.elementwise import abs as magnitude
-from tfmini._ops.math.elementwise import add_n, log, maximum, sqrt, square, squared_difference
+from tfmini._ops.math.elementwise import (
+    add_n,
+    log,
+    maximum,
+    minimum,
+    sqrt,
+    square,
+    squared_difference,
+)
 from tfmini._ops.math.reduce import reduce_sum
-from tfmini._ops.math.reductions import reduce_mean
+from tfmini._ops.math.reductions import reduce_mean, reduce_prod
+from tfmini._ops.nn.activations import relu
 from tfmini._ops.nn.convolution import depthwise_conv2d
 from tfmini._ops.nn.softmax import softmax
 
 
 def _pair(name: str) -> Op:
-    def rule(a: Value, b: Value, *, least: int) -> Shape:
+    def rule(a: Value, b: Value, *, least: int, scales: int) -> Shape:
         mine, other = rules.at_least(a.shape, 3, "image"), rules.at_least(b.shape, 3, "image")
         if mine is None or other is None:
             return mine
@@ -42,12 +54,19 @@ def _pair(name: str) -> Op:
             raise ShapeError(
                 f"images of shape {show(last)} are smaller than `filter_size` {least}. Lower that."
             )
+        needed = (least - 1) * 2 ** (scales - 1) + 1
+        if any(is_known(side) and side < needed for side in last[:2]):
+            raise ShapeError(
+                f"images of shape {show(last)} shrink below `filter_size` {least} over {scales} "
+                f"scales, which needs sides of {needed}. Lower that, or give fewer `power_factors`."
+            )
         return (*mine[:-3], *last)
 
     return checker(name, rule, a=REAL, b=SHAPE_OF)
 
 
 _PSNR, _SSIM, _VARIED = _pair("psnr"), _pair("ssim"), image_check("total_variation")
+_MULTISCALE = _pair("ssim_multiscale")
 _STANDARDIZED = checker(
     "per_image_standardization", lambda x: rules.at_least(x.shape, 3, "image"), image=REAL
 )
@@ -112,11 +131,13 @@ def sobel_edges(image: Operand) -> Tensor:
     return stack([down, across[:, :-2] + 2 * across[:, 1:-1] + across[:, 2:]], -1)
 
 
-def _compared(op: Op, a: Operand, b: Operand, max_val: Operand, least: int = 0) -> list[Tensor]:
+def _compared(
+    op: Op, a: Operand, b: Operand, max_val: Operand, least: int = 0, scales: int = 1
+) -> list[Tensor]:
     """Both images and their range, in float32 on one scale."""
     a, b = as_tensor(a, op=op.name, argument="image"), as_tensor(b, op=op.name, argument="image")
-    checked = op(a, b, least=least), op(b, a, least=least), cast(max_val, a.dtype)
-    return [convert_image_dtype(each, float32) for each in checked]
+    checked = [op(*pair, least=least, scales=scales) for pair in ((a, b), (b, a))]
+    return [convert_image_dtype(each, float32) for each in (*checked, cast(max_val, a.dtype))]
 
 
 @dispatchable
@@ -159,6 +180,14 @@ def ssim(
     """
     taps = static_int(filter_size, "ssim", "filter_size")
     x, y, peak = _compared(_SSIM, img1, img2, max_val, taps)
+    light, contrast = _likeness(x, y, peak, taps, filter_sigma, k1, k2)
+    return reduce_mean(light * contrast, -1 if return_index_map else _IMAGE_AXES)
+
+
+def _likeness(
+    x: Tensor, y: Tensor, peak: Tensor, taps: int, filter_sigma: float, k1: float, k2: float
+) -> tuple[Tensor, Tensor]:
+    """For each window, that of the light, and that of contrast and structure."""
     offsets = np.arange(taps, dtype=np.float32) - (taps - 1) / 2
     weights = softmax(-0.5 * square(offsets / cast(filter_sigma, float32)))
     mean_x, mean_y = _blurred(x, weights), _blurred(y, weights)
@@ -168,5 +197,35 @@ def ssim(
         2 * _blurred(x * y, weights) - product,
         _blurred(x * x + y * y, weights) - squares,
     )
-    index = (product + c1) / (squares + c1) * (covariance + c2) / (variances + c2)
-    return reduce_mean(index, -1 if return_index_map else _IMAGE_AXES)
+    return (product + c1) / (squares + c1), (covariance + c2) / (variances + c2)
+
+
+def _halved(x: Tensor) -> Tensor:
+    """The mean of each square of four pixels. An odd last row or column counts twice."""
+    for axis in (-3, -2):
+        side = size_along(x, axis)
+        even = create.range((side + 1) // 2, dtype=int64) * 2
+        x = (take(x, even, axis) + take(x, minimum(even + 1, side - 1), axis)) / 2
+    return x
+
+
+@dispatchable
+def ssim_multiscale(
+    img1: Operand,
+    img2: Operand,
+    max_val: Operand,
+    power_factors: Sequence[float] = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333),
+    filter_size: int = 11,
+    filter_sigma: float = 1.5,
+    k1: float = 0.01,
+    k2: float = 0.03,
+) -> Tensor:
+    """ssim over one scale for each of `power_factors`, each half the size of the one before."""
+    taps, terms = static_int(filter_size, "ssim_multiscale", "filter_size"), []
+    x, y, peak = _compared(_MULTISCALE, img1, img2, max_val, taps, len(power_factors))
+    for scale, power in enumerate(power_factors, 1):
+        light, contrast = _likeness(x, y, peak, taps, filter_sigma, k1, k2)
+        index = light * contrast if scale == len(power_factors) else contrast
+        terms.append(relu(reduce_mean(index, (-3, -2))) ** power)
+        x, y = _halved(x), _halved(y)
+    return reduce_mean(reduce_prod(stack(terms), 0), -1)

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from tfmini._core.convert import as_tensors
+from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import (
+    COMPLEX,
     INEXACT,
     DType,
+    DTypeSet,
     as_dtype,
     complex64,
     complex128,
@@ -27,7 +29,7 @@ from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import ones_like, zeros_like
 from tfmini._ops.array.gather import as_indices
-from tfmini._ops.array.grids import one_hot
+from tfmini._ops.array.grids import eye, one_hot
 from tfmini._ops.array.join import concat, or_zeros
 from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import size_along, stop_gradient
@@ -126,6 +128,24 @@ def lu_solve(
     return triangular_solve(upper, triangular_solve(lower, ordered), lower=False)
 
 
+@dispatchable
+def lu_matrix_inverse(
+    lower_upper: Operand, perm: Operand, validate_args: bool = False, name: str | None = None
+) -> Tensor:
+    """inv, given what lu makes of the matrix."""
+    both = as_tensor(lower_upper, op="lu_matrix_inverse", argument="lower_upper")
+    return lu_solve(both, perm, eye(size_along(both, -1), dtype=both.dtype))
+
+
+@dispatchable
+def lu_reconstruct(
+    lower_upper: Operand, perm: Operand, validate_args: bool = False, name: str | None = None
+) -> Tensor:
+    """The matrix that lu was given."""
+    product = matmul(*_triangles(as_tensor(lower_upper, op="lu_reconstruct")))
+    return _permuted(product, as_indices(perm, "lu_reconstruct", "perm"), undo=True)
+
+
 def _eig_rule(x: Value) -> list[Value]:
     sizes = square_shape(x.shape, "tensor")
     dtype = complex128 if x.dtype.real_dtype is float64 else complex64
@@ -191,7 +211,12 @@ def eigvals(tensor: Operand, name: str | None = None) -> Tensor:
     return eig(tensor)[0]
 
 
-def _matrix_function(name: str, kernel: Callable[[Namespace, Array], Array], **options: Any) -> Op:
+def _matrix_function(
+    name: str,
+    kernel: Callable[[Namespace, Array], Array],
+    family: DTypeSet = INEXACT,
+    **options: Any,
+) -> Op:
     def gradient(g: Tensor, _: Tensor, x: Tensor) -> Tensor:
         """The function of [[x, g], [0, x]] holds its derivative along g in the corner."""
         scale = stop_gradient(reduce_max(magnitude(g), [-2, -1], keepdims=True))
@@ -201,7 +226,7 @@ def _matrix_function(name: str, kernel: Callable[[Namespace, Array], Array], **o
 
     op = Op(
         name,
-        {"input": INEXACT},
+        {"input": family},
         lambda x: square_shape(x.shape, "input"),
         lambda xp, x: if_finite(xp, lambda x: [kernel(xp, x)], x)[0],
         gradients=[gradient],
@@ -233,6 +258,13 @@ def _sqrtm_kernel(xp: Namespace, x: Array) -> Array:
     return roots
 
 
+def _logm_kernel(xp: Namespace, x: Array) -> Array:
+    import scipy.linalg
+
+    return np.vectorize(scipy.linalg.logm, [x.dtype], signature="(n,n)->(n,n)")(x.astype(complex))
+
+
+_LOGM = _matrix_function("logm", _logm_kernel, COMPLEX, runs_on="host")
 _EXPM = _matrix_function("expm", _expm_kernel)
 _SQRTM = _matrix_function("sqrtm", _sqrtm_kernel, runs_on="host")
 
@@ -255,6 +287,12 @@ def sqrtm(input: Operand, name: str | None = None) -> Tensor:
     [[2.0, 0.0], [0.0, 3.0]]
     """
     return _SQRTM(input)
+
+
+@dispatchable
+def logm(input: Operand, name: str | None = None) -> Tensor:
+    """The principal logarithm of each complex matrix. Unlike TensorFlow's, it has a gradient."""
+    return _LOGM(input)
 
 
 matrix_square_root = sqrtm

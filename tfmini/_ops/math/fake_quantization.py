@@ -68,3 +68,19 @@ def fake_quant_with_min_max_vars_per_channel(
     """
     op = "fake_quant_with_min_max_vars_per_channel"
     return _rounded(op, [inputs, min, max], 1, num_bits, narrow_range)
+
+
+@dispatchable
+def fake_quant_with_min_max_args(
+    inputs: Operand,
+    min: float = -6,
+    max: float = 6,
+    num_bits: int = 8,
+    narrow_range: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The same, for a range that is given as Python numbers."""
+    op = "fake_quant_with_min_max_args"
+    if not min < max:
+        raise ArgumentError(f"{op}: `min` is {min}, but must be less than `max`, {max}.")
+    return _rounded(op, [inputs, min, max], 0, num_bits, narrow_range)

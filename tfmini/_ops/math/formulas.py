@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor, as_tensors
@@ -35,6 +35,7 @@ from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.scatter import IndexedSlices
 from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import ensure_shape, size, size_along, stop_gradient
+from tfmini._ops.linalg.matmul import MOVE_AXES
 from tfmini._ops.math.arithmetic import NO_ZERO_DIVISOR, conj, realdiv
 from tfmini._ops.math.complex_numbers import imag, real
 from tfmini._ops.math.elementwise import abs as magnitude
@@ -44,6 +45,7 @@ from tfmini._ops.math.precision import rounded_once
 from tfmini._ops.math.reduce import reduce_sum
 from tfmini._ops.math.reductions import count_nonzero, reduce_all, reduce_any, reduce_max
 from tfmini._ops.math.rounding import ceil, floor, is_finite
+from tfmini._ops.math.sorting import top_k
 from tfmini._ops.math.trigonometry import atan2
 
 _TRUNCATEMOD = elementwise(
@@ -292,3 +294,26 @@ def in_top_k(targets: Operand, predictions: Operand, k: Operand, name: str | Non
     above = scores > reduce_max(select(is_target, scores, -math.inf), 1, keepdims=True)
     few = reduce_sum(cast(above, int32), 1) < ensure_shape(cast(k, int32), [])
     return few & reduce_any(is_target, 1) & reduce_all(is_finite(scores), 1)
+
+
+class ApproxTopK(NamedTuple):
+    """What approx_max_k returns."""
+
+    values: Tensor
+    indices: Tensor
+
+
+@dispatchable
+def approx_max_k(
+    operand: Operand,
+    k: int,
+    reduction_dimension: int = -1,
+    recall_target: float = 0.95,
+    reduction_input_size_override: int = -1,
+    aggregate_to_topk: bool = True,
+    name: str | None = None,
+) -> ApproxTopK:
+    """top_k along any axis. It is exact, and so meets every `recall_target`."""
+    axis = (reduction_dimension,)
+    found = top_k(MOVE_AXES(operand, source=axis, destination=(-1,)), k)
+    return ApproxTopK(*[MOVE_AXES(each, source=(-1,), destination=axis) for each in found])

@@ -18,12 +18,13 @@ from tfmini._core.sizes import Shape, is_nonnegative, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
+from tfmini._ops.array.create import ones_like
 from tfmini._ops.array.gather import as_indices
 from tfmini._ops.array.scatter import as_positions, combined_at
 from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import ensure_shape, size_along
 from tfmini._ops.math.arithmetic import conj, for_true_division, quotient, truncated_quotient
-from tfmini._ops.math.elementwise import maximum
+from tfmini._ops.math.elementwise import maximum, sqrt
 from tfmini._ops.math.precision import widened
 
 _IDS = DTypeSet(*SIGNED.members, shared=False)
@@ -331,3 +332,13 @@ def unsorted_segment_prod(
     [3, 8]
     """
     return _unsorted(_PROD, data, segment_ids, num_segments)
+
+
+@dispatchable
+def unsorted_segment_sqrt_n(
+    data: Operand, segment_ids: Operand, num_segments: Operand, name: str | None = None
+) -> Tensor:
+    """The sum of the rows of each id, over the root of their number."""
+    data = as_tensor(data, op="unsorted_segment_sqrt_n", argument="data")
+    counts = unsorted_segment_sum(ones_like(data), segment_ids, num_segments)
+    return unsorted_segment_sum(data, segment_ids, num_segments) / sqrt(maximum(counts, 1))

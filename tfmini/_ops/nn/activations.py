@@ -11,13 +11,14 @@ import numpy as np
 
 from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor
-from tfmini._core.dispatch import elementwise_dispatchable
+from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
 from tfmini._core.dtypes import FLOAT, REAL, DTypeSet, float32
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import as_numbers, cast
 from tfmini._ops.array.create import zeros_like
+from tfmini._ops.array.join import concat
 from tfmini._ops.math.precision import widened
 from tfmini._ops.math.special import sigmoid
 from tfmini._ops.math.trigonometry import tanh
@@ -245,3 +246,10 @@ def silu(features: Operand, beta: Operand = 1.0) -> Tensor:
     if isinstance(beta, float) and beta == 1:
         return x * sigmoid(x)
     return x * sigmoid(cast(as_tensor(beta, hint=x.dtype, op="silu", argument="beta"), x.dtype) * x)
+
+
+@dispatchable
+def crelu(features: Operand, axis: Operand = -1, name: str | None = None) -> Tensor:
+    """relu(features) and relu(-features), joined along `axis`."""
+    x = as_tensor(features, op="crelu", argument="features")
+    return relu(concat([x, -x], axis))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tfmini._core import rows, rules
@@ -26,6 +27,7 @@ from tfmini._ops.array.create import zeros_like
 from tfmini._ops.array.gather import as_indices, gather
 from tfmini._ops.array.join import concat
 from tfmini._ops.array.pad import fitted
+from tfmini._ops.array.shapes import size_along
 from tfmini._ops.math.clip import clip_by_norm
 from tfmini._ops.math.elementwise import (
     SQUARED_DEVIATION,
@@ -394,3 +396,33 @@ def local_response_normalization(
     squares = fitted(wide * wide, [depth + 2 * radius], [radius])
     sums = add_n([fitted(squares, [depth], [-start]) for start in range(2 * radius + 1)])
     return cast(wide * (bias + alpha * sums) ** -beta, x.dtype)
+
+
+@dispatchable
+def sufficient_statistics(
+    x: Operand,
+    axes: Sequence[int],
+    shift: Operand | None = None,
+    keepdims: bool = False,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+    """The count, the sum and the sum of squares of `x - shift` along some axes, and the shift."""
+    x, axes = as_tensor(x, op="sufficient_statistics", argument="x"), sorted(set(axes))
+    shift = None if shift is None else as_tensor(shift, x.dtype, op="sufficient_statistics")
+    count = cast(math.prod(size_along(x, axis) for axis in axes), x.dtype)
+    x = x if shift is None else x - shift
+    return count, reduce_sum(x, axes, keepdims), reduce_sum(x * x, axes, keepdims), shift
+
+
+@dispatchable
+def normalize_moments(
+    counts: Operand,
+    mean_ss: Operand,
+    variance_ss: Operand,
+    shift: Operand | None,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The mean and the variance, from what sufficient_statistics gives."""
+    n, sums, squares = as_tensors("normalize_moments", n=counts, sums=mean_ss, squares=variance_ss)
+    mean = sums / n
+    return mean if shift is None else mean + shift, squares / n - mean * mean

@@ -30,7 +30,7 @@ class LogUniformCandidateSampler(NamedTuple):
 
 
 def _rule(
-    key: Value, classes: Value, *, num_true: int, count: int, unique: bool, limit: int
+    key: Value, classes: Value, *, num_true: int, count: int, unique: bool, limit: int, zipf: bool
 ) -> list[Value]:
     rows, columns = rules.with_rank(classes.shape, 2, "true_classes")
     rules.merge_size(columns, num_true, "the columns of `true_classes` and `num_true`")
@@ -51,17 +51,21 @@ def _kernel(
     count: int,
     unique: bool,
     limit: int,
+    zipf: bool,
 ) -> list[Array]:
     words, span, tries = philox.each_word(key), math.log1p(limit), 0
     drawn: dict[int, int] = {}
     while len(drawn) < count:
-        fraction = (next(words) % 2**20 << 32 | next(words)) / 2**52
-        label = (int(math.exp(fraction * span)) - 1) % limit
+        if zipf:
+            fraction = (next(words) % 2**20 << 32 | next(words)) / 2**52
+            label = (int(math.exp(fraction * span)) - 1) % limit
+        else:
+            label = (next(words) | next(words) << 32) % limit
         drawn[label if unique else tries], tries = label, tries + 1
     sampled = np.array(list(drawn.values()))
 
     def expected(labels: Array) -> Array:
-        chance = np.log1p(1 / (labels + 1)) / span
+        chance = np.log1p(1 / (labels + 1)) / span if zipf else np.full(labels.shape, 1 / limit)
         return chance * count if tries == count else -np.expm1(tries * np.log1p(-chance))
 
     return [sampled, expected(classes), expected(sampled)]
@@ -75,8 +79,8 @@ def _find_bad_class(xp: Namespace, key: Value, classes: Array, *, limit: int, **
     )
 
 
-_LOG_UNIFORM = Op(
-    "log_uniform_candidate_sampler",
+_SAMPLE = Op(
+    "candidate_sampler",
     {"seed": INDEX, "true_classes": INDEX},
     _rule,
     _kernel,
@@ -101,7 +105,33 @@ def log_uniform_candidate_sampler(
     >>> sorted(tf.random.log_uniform_candidate_sampler([[0]], 1, 3, True, 3)[0].numpy().tolist())
     [0, 1, 2]
     """
-    op = _LOG_UNIFORM.name
+    return _sampled(True, true_classes, num_true, num_sampled, unique, range_max, seed)
+
+
+@dispatchable
+def uniform_candidate_sampler(
+    true_classes: Operand,
+    num_true: int,
+    num_sampled: int,
+    unique: bool,
+    range_max: int,
+    seed: int | None = None,
+    name: str | None = None,
+) -> LogUniformCandidateSampler:
+    """As log_uniform_candidate_sampler, but all classes are as likely."""
+    return _sampled(False, true_classes, num_true, num_sampled, unique, range_max, seed)
+
+
+def _sampled(
+    zipf: bool,
+    classes: Operand,
+    num_true: int,
+    num_sampled: int,
+    unique: bool,
+    range_max: int,
+    seed: int | None,
+) -> LogUniformCandidateSampler:
+    op = f"{'log_' * zipf}uniform_candidate_sampler"
     count, limit = (
         static_int(num_sampled, op, "num_sampled"),
         static_int(range_max, op, "range_max"),
@@ -109,5 +139,5 @@ def log_uniform_candidate_sampler(
     key = reserve(op, seed, int64, _RESERVED * max(count, 0))
     attrs = {"num_true": static_int(num_true, op, "num_true"), "unique": bool(unique)}
     return LogUniformCandidateSampler(
-        *_LOG_UNIFORM(key, true_classes, count=count, limit=limit, **attrs)
+        *_SAMPLE(key, classes, zipf=zipf, count=count, limit=limit, **attrs)
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from tfmini._core.dtypes import (
     int64,
 )
 from tfmini._core.errors import ArgumentError, ShapeError, brief
-from tfmini._core.indices import as_index
+from tfmini._core.indices import as_index, static_index
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, is_known, show
 from tfmini._core.tensor import Operand, Tensor
@@ -37,6 +38,7 @@ from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.roll import roll
 from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import rank, shape, size_along
+from tfmini._ops.linalg.matmul import MOVE_AXES
 from tfmini._ops.math.arithmetic import conj
 from tfmini._ops.math.complex_numbers import complex as complex_of
 from tfmini._ops.math.complex_numbers import real
@@ -383,3 +385,36 @@ def idct(
     1.0
     """
     return dct(input, {2: 3, 3: 2}.get(type, type), n, axis, norm)
+
+
+def _along_axes(name: str, inverse: bool) -> Callable[..., Tensor]:
+    def transform(
+        input_tensor: Operand,
+        fft_length: Operand | None = None,
+        axes: Operand | None = None,
+        norm: str | None = None,
+        name: str | None = None,
+    ) -> Tensor:
+        x, op = as_tensor(input_tensor, hint=complex64, op=transform.__name__), transform.__name__
+        if norm not in _POWERS or (axes is None and x.ndim is None):
+            raise ArgumentError(
+                f"{op}: `norm` is {norm!r} and the shape {x.shape}, but it takes one of "
+                f"{list(_POWERS)}, and needs `axes` where the rank is unknown."
+            )
+        found = range(x.ndim or 0) if axes is None else static_index(axes, op, "axes")
+        lengths = None if fft_length is None else _lengths(op, fft_length, len(found))
+        for at, axis in enumerate(found):
+            x = MOVE_AXES(x, source=(axis,), destination=(-1,))
+            x = _FFT(x if lengths is None else fitted(x, [lengths[at]]), rank=1, inverse=inverse)
+            count = cast(size_along(x, -1), x.dtype.real_dtype)
+            x *= cast(count ** (_POWERS[norm] * (1 if inverse else -1)), x.dtype)
+            x = MOVE_AXES(x, source=(-1,), destination=(axis,))
+        return x
+
+    transform.__name__ = transform.__qualname__ = name
+    transform.__doc__ = f"{name[:-2]} along each of `axes`, by default all, as NumPy's {name[:-1]}."
+    return dispatchable(transform)
+
+
+_POWERS = {None: 0, "backward": 0, "ortho": 0.5, "forward": 1}
+fftnd, ifftnd = _along_axes("fftnd", False), _along_axes("ifftnd", True)

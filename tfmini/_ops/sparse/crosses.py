@@ -22,7 +22,7 @@ from tfmini._ops.math.bits import right_shift
 from tfmini._ops.runs import require
 from tfmini._ops.sparse.counting import all_present
 from tfmini._ops.sparse.tensor import SparseTensor, reorder, sizes_of
-from tfmini._ops.strings.hashing import fingerprint
+from tfmini._ops.strings.hashing import FINGERPRINT
 from tfmini._ops.strings.strings import as_string, join
 
 _DEFAULT_KEY = 0xDECAFCAFFE
@@ -94,7 +94,7 @@ def cross_hashed(
     require(buckets >= 0, f"{op}: `num_buckets` is {{}}, which is negative.", buckets)
 
     def convert(values: Tensor) -> Tensor:
-        return fingerprint(values) if values.dtype is string else cast(cast(values, int64), uint64)
+        return FINGERPRINT(values) if values.dtype is string else cast(cast(values, int64), uint64)
 
     def combine(chosen: list[Tensor]) -> Tensor:
         hashed = functools.reduce(_chained, chosen, as_tensor(np.uint64(key % 2**64)))

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import siphash24
 
+from tfmini._core import rules
 from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
-from tfmini._core.dtypes import STRING, int64, uint64
+from tfmini._core.dtypes import ANY, STRING, int64, uint8, uint64
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.sizes import unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.strings.farmhash import fingerprints
@@ -33,7 +35,7 @@ _FAST, _STRONG = (
     Op(name, {"input": STRING}, lambda x, **_: Value(int64, x.shape), kernel, runs_on="host")
     for name, kernel in (("to_hash_bucket_fast", _fast), ("to_hash_bucket_strong", _strong))
 )
-fingerprint = Op(
+FINGERPRINT = Op(
     "fingerprint",
     {"input": STRING},
     lambda x: Value(uint64, x.shape),
@@ -73,3 +75,28 @@ def to_hash_bucket_strong(
         raise ArgumentError(f"{op}: `key` is {brief(key)}, but must be a list of two integers.")
     words, count = tuple(static_int(word, op, "key") for word in key), _buckets(num_buckets, op)
     return on_values(lambda x: _STRONG(x, num_buckets=count, key=words), input)
+
+
+def _rows_kernel(xp: Namespace, x: Array) -> Array:
+    rows = x.reshape(len(x), -1)
+    found = fingerprints(rows) if x.dtype.hasobject else rows
+    if not x.dtype.hasobject or rows.shape[1] != 1:
+        found = fingerprints(np.array([row.tobytes() for row in found], object))
+    return found.astype("<u8").view(np.uint8).reshape(-1, 8)
+
+
+def _rows_rule(x: Value) -> Value:
+    return Value(uint8, ((rules.at_least(x.shape, 1, "data") or [unknown()])[0], 8))
+
+
+_ROWS = Op(
+    "fingerprint", {"data": ANY}, _rows_rule, _rows_kernel, runs_on="host", id="fingerprint_rows"
+)
+
+
+@dispatchable
+def fingerprint(data: Operand, method: str = "farmhash64", name: str | None = None) -> Tensor:
+    """Eight bytes of FarmHash for each slice along the first axis."""
+    if method not in ("farmhash64", b"farmhash64"):
+        raise ArgumentError(f"fingerprint: `method` is {brief(method)}, but must be 'farmhash64'.")
+    return _ROWS(data)

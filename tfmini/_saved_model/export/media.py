@@ -214,8 +214,12 @@ def _encode_jpeg(image: Tensor, quality: Tensor, **options: Any) -> Tensor:
 
 @exports("sample_distorted_bounding_box")
 def _sampled_box(key: Tensor, *inputs: Tensor, **options: Any) -> Any:
-    return raw.SampleDistortedBoundingBoxV2(
+    stateless = seeds(key) is None
+    return (
+        raw.StatelessSampleDistortedBoundingBox if stateless else raw.SampleDistortedBoundingBoxV2
+    )(
         *inputs,
+        *[key[-2:]] * stateless,
         aspect_ratio_range=options["aspects"],
         area_range=options["shares"],
         max_attempts=options["attempts"],
@@ -257,16 +261,22 @@ export(
                 clip_boxes=clip,
             )
         ),
+        "decode_webp": lambda x, channels, **_: raw.DecodeWebP(x, channels=channels),
+        "decode_compressed": "DecodeCompressed",
+        "serialize_many_sparse": "SerializeManySparse",
+        "deserialize_many_sparse": "DeserializeManySparse",
+        "fingerprint_rows": lambda x: raw.Fingerprint(x, "farmhash64"),
+        "timestamp": "Timestamp",
         "draw_bounding_boxes": lambda *xs: raw.DrawBoundingBoxesV2(*map(widened, xs)),
-        "log_uniform_candidate_sampler": lambda key, classes, num_true, count, unique, limit: (
-            raw.LogUniformCandidateSampler(
-                tf.cast(classes, tf.int64),
-                num_true=num_true,
-                num_sampled=count,
-                unique=unique,
-                range_max=limit,
-                **seeds(key) or {},
-            )
+        "candidate_sampler": lambda key, classes, num_true, count, unique, limit, zipf: (
+            raw.LogUniformCandidateSampler if zipf else raw.UniformCandidateSampler
+        )(
+            tf.cast(classes, tf.int64),
+            num_true=num_true,
+            num_sampled=count,
+            unique=unique,
+            range_max=limit,
+            **seeds(key) or {},
         ),
         "ctc_greedy_decoder": lambda logits, lengths, paths, blank, merge: raw.CTCGreedyDecoder(
             logits, _int32(lengths), merge_repeated=merge, blank_index=blank
