@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -74,6 +76,11 @@ def build(op: str, spec: Structure, stage: Callable[..., Stage], *arguments: obj
     return from_handle(on_host(op, make, given, [HANDLE])[0], spec, merged)
 
 
+def _stored() -> ModuleType:
+    """The files describe their elements as SavedModels do, so that layer reads and writes them."""
+    return importlib.import_module("tfmini._saved_model.datasets")
+
+
 def _flag(value: object, op: str, argument: str = "drop_remainder") -> bool | Tensor | None:
     return scalar(value, op, argument, dtypes.bool)
 
@@ -126,6 +133,47 @@ class Dataset(Handle, Trackable):
         element = elements.as_element(tensors, "from_tensors", "tensors")
         spec, row = elements.spec_of(element), elements.tensors_of(element)
         return build("from_tensors", spec, lambda row: stages.listed([row]), row)
+
+    def save(
+        self,
+        path: object,
+        compression: str | None = None,
+        shard_func: Callable[..., object] | None = None,
+        checkpoint_args: None = None,
+    ) -> None:
+        """Write the elements to a folder. What was there stays readable until all is written.
+
+        >>> tf.data.Dataset.range(3).save("numbers", compression="GZIP")
+        >>> [int(n) for n in tf.data.Dataset.load("numbers", compression="GZIP")]
+        [0, 1, 2]
+        """
+        if checkpoint_args:
+            raise ArgumentError("Dataset.save: tfmini cannot resume it. Pass no `checkpoint_args`.")
+        _stored().save(self, path, compression, shard_func)
+
+    @staticmethod
+    def load(
+        path: object,
+        element_spec: Structure = None,
+        compression: str | None = None,
+        reader_func: Callable[[Dataset], Dataset] | None = None,
+        wait: bool = False,
+    ) -> Dataset:
+        """What `save` wrote. `reader_func` gets the dataset of shards, which else take turns."""
+        if wait:
+            raise ArgumentError("Dataset.load: `wait` is for the tf.data service. Leave it out.")
+        return _stored().load(path, element_spec, compression, reader_func)
+
+    def snapshot(
+        self,
+        path: object,
+        compression: str | None = "AUTO",
+        reader_func: Callable[[Dataset], Dataset] | None = None,
+        shard_func: Callable[..., object] | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Keep the first pass on disk, until the process ends. `save` keeps it for later ones."""
+        return _stored().snapshot(self, path, compression, reader_func, shard_func)
 
     @staticmethod
     def from_tensor_slices(tensors: Structure, name: str | None = None) -> Dataset:

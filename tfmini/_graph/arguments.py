@@ -69,6 +69,13 @@ class Identity:
         return brief(self.get())
 
 
+class TraceType:
+    """What an object's `__tf_tracing_type__` returns. Objects of equal types share a trace.
+
+    Only `__eq__` and `__hash__` are used, and the traced body gets the first object itself.
+    """
+
+
 def _is_tensor_argument(item: Any) -> bool:
     return isinstance(item, Tensor | TensorSpec | np.ndarray | np.generic | jax.Array)
 
@@ -104,7 +111,9 @@ def structure_key(
         return TENSOR
     children = nest.children(item, expand_composites=True)
     if children is None:
-        return Identity(item)
+        declares = getattr(type(item), "__tf_tracing_type__", None)
+        own = declares and declares(item, None)
+        return own if isinstance(own, TraceType) else Identity(item)
     nest.check_depth(depth)
     label = nest.metadata(item)
     return (

@@ -33,6 +33,14 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
     "RawEntry": {"key": (1, "bytes"), "value": (2, "Feature")},
     "RawFeatures": {"feature": (1, "*RawEntry")},
     "RawExample": {"features": (1, "RawFeatures")},
+    "SnapshotMetadataRecord": {
+        "run_id": (2, "string"),
+        "creation_timestamp": (3, "int64"),
+        "version": (4, "int64"),
+        "dtype": (5, "*int32"),
+        "num_elements": (6, "int64"),
+        "finalized": (1000, "bool"),
+    },
     "Dim": {"size": (1, "int64")},
     "TensorShapeProto": {"dim": (2, "*Dim"), "unknown_rank": (3, "bool")},
     "TensorProto": {
@@ -105,3 +113,4 @@ FeatureLists = _message("FeatureLists", "A map from keys to FeatureLists, in `fe
 SequenceExample = _message("SequenceExample", "One record's `context` and `feature_lists`.")
 RawExample = _message("RawExample", "An Example whose keys need not be UTF-8.")
 TensorProto = _message("TensorProto", "A tensor, as tf.io.serialize_tensor writes it.")
+Snapshot = _message("SnapshotMetadataRecord", "Which run of a saved dataset is the current one.")

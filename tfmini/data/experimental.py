@@ -22,6 +22,21 @@ from tfmini._data.options import (
     ServiceOptions,
     ThreadingOptions,
 )
+from tfmini._data.recipes import applied as _applied
+from tfmini._data.recipes import (
+    enable_debug_mode,
+    from_list,
+    get_structure,
+    make_batched_features_dataset,
+    map_and_batch,
+    pad_to_cardinality,
+    parse_example_dataset,
+)
 from tfmini._data.stages import AUTOTUNE, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
+
+bucket_by_sequence_length = _applied("bucket_by_sequence_length")
+enumerate_dataset, group_by_window = _applied("enumerate"), _applied("group_by_window")
+scan, snapshot, take_while = _applied("scan"), _applied("snapshot"), _applied("take_while")
+unbatch, unique = _applied("unbatch"), _applied("unique")
 
 __getattr__, __dir__ = _missing.namespace(__name__)

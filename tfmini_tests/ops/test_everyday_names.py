@@ -1,5 +1,6 @@
 """What the op table cannot show of the less common names."""
 
+import dataclasses
 import os
 import subprocess
 import sys
@@ -113,3 +114,21 @@ print(sum("Eigen" in p.read_text() for p in pathlib.Path("/proc/self/task").glob
     if not os.path.isdir("/proc/self/task"):
         pytest.skip("threads are counted in /proc")
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["5"]
+
+
+def test_objects_of_one_trace_type_share_a_trace():
+    @dataclasses.dataclass(frozen=True)
+    class Kind(tf.types.experimental.TraceType):
+        cls: type
+
+    class Fruit:
+        def __tf_tracing_type__(self, context):
+            return Kind(type(self))
+
+    class Apple(Fruit):
+        pass
+
+    function, fruits = tf.function(lambda fruit: 1), [Fruit(), Fruit(), Apple()]
+    for fruit in fruits:
+        function(fruit)
+    assert function.experimental_get_tracing_count() == 2
