@@ -13,22 +13,12 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from tfmini import _absent
+
 # IPython looks these up on the package. They are no part of `dir(tf)`.
 _EXTENSION = {"load_ipython_extension": "install", "unload_ipython_extension": "uninstall"}
 # What libraries take from TensorFlow beside its public names. See _compat/python.
 _PRIVATE = ("python", "core", "compiler", "tools", "__internal__", "__operators__")
-# What stays out, and the way round.
-_LEFT_OUT = [
-    (r"\.lite$", "Write the model with tf.saved_model.save, and convert that with TensorFlow."),
-    (r"\.dtensor$", "Use tf.distribute.MirroredStrategy, or shard with JAX around tfmini's ops."),
-    (r"\.feature_column$", "Use tf.keras.utils.FeatureSpace, or Keras's preprocessing layers."),
-    (r"\.LinearOperator", "Make the matrix, and use tf.matmul, tf.linalg.solve and their kin."),
-    (r"experimental\.numpy$", "Use NumPy on x.numpy(), or jax.numpy on x.to_jax()."),
-    (
-        r"ParameterServer|CentralStorage|\.coordinator$",
-        "It has no parameter servers: use tf.distribute.MultiWorkerMirroredStrategy.",
-    ),
-]
 
 
 def _submodules(module: str) -> list[str]:
@@ -60,6 +50,7 @@ def namespace(
 
     Submodules load on first use, and so does what it imports under `if _typing.TYPE_CHECKING:`.
     """
+    _absent.mark_classes()
 
     def names() -> list[str]:
         own = [
@@ -79,13 +70,14 @@ def namespace(
         if name in _homes(module):
             found = getattr(importlib.import_module(_homes(module)[name]), name)
             setattr(sys.modules[module], name, found)
+            _absent.mark_classes()
             return found
         path = f"{_spelling(module)}.{name}"
         if sys.modules.get("tensorflow") is sys.modules["tfmini"]:
             for_libraries = importlib.import_module("tfmini._compat.python")
             if for_libraries.has(path[3:]):
                 return for_libraries.find(path[3:])
-        way_out = next((way for words, way in _LEFT_OUT if re.search(words, path)), advice)
+        way_out = _absent.advice(path) or advice
         # Python adds a guess of its own to an error that has a name.
         raise AttributeError(f"tfmini has no {path}. {way_out or guess(name)}".strip(), name="")
 

@@ -6,12 +6,13 @@
 
 import typing as _typing
 
+from tfmini._absent import advice as _advice
 from tfmini._raw_ops import table as _table
 
 
 def __getattr__(name: str) -> _typing.Callable[..., _typing.Any]:
     if name not in _table.entries():
-        raise AttributeError(f"tfmini has no tf.raw_ops.{name}. dir(tf.raw_ops) lists what it has.")
+        raise AttributeError(f"tfmini has no tf.raw_ops.{name}. {_advice('tf.raw_ops.*')}")
     return _table.public(name)
 
 

@@ -112,9 +112,9 @@ def make_batched_features_dataset(
         raise ArgumentError(
             f"make_batched_features_dataset: `features` lacks `label_key` {label_key!r}."
         )
-    read, cycle = reader or TFRecordDataset, reader_num_threads or 1
+    read: Callable[..., Dataset] = reader or TFRecordDataset
     files = Dataset.list_files(file_pattern, shuffle, shuffle_seed)
-    rows = files.interleave(lambda file: read(file, *reader_args or ()), cycle)
+    rows = files.interleave(lambda file: read(file, *reader_args or ()), reader_num_threads or 1)
     rows = rows.shuffle(shuffle_buffer_size, shuffle_seed) if shuffle else rows
     rows = rows if num_epochs == 1 else rows.repeat(num_epochs)
     rows = rows.batch(batch_size, drop_final_batch or num_epochs is None)

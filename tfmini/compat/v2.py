@@ -17,4 +17,7 @@ def __dir__() -> list[str]:
 
 
 def __getattr__(name: str) -> object:
-    return getattr(_root, name)
+    try:
+        return getattr(_root, name)
+    except AttributeError as error:
+        raise AttributeError(str(error).replace("no tf.", "no tf.compat.v2.", 1), name="") from None
