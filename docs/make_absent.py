@@ -51,7 +51,9 @@ def _walk(module, path="tf"):
         if name[0] != "_" and not _ELSEWHERE.match(inner):
             value = getattr(module, name, None)
             yield inner, value
-            is_api = inspect.ismodule(value) and "._api." in getattr(value, "__name__", "")
+            is_api = (
+                inspect.ismodule(value) and "_api" in Path(vars(value).get("__file__") or "").parts
+            )
             if is_api and name != "raw_ops" and find(inner) is not MISSING:
                 yield from _walk(value, inner)
 

@@ -7,7 +7,6 @@ from typing import Any, cast
 
 import tfmini as tf
 from tfmini._core.tensor import Tensor
-from tfmini._ops.strings.hashing import FINGERPRINT
 from tfmini._raw_ops.sparse import parts
 from tfmini._raw_ops.table import by_name, raw_op, raw_ops, static
 
@@ -136,9 +135,6 @@ raw_ops(
         ),
         "StringToHashBucketFast": "strings.to_hash_bucket_fast",
         "StringToHashBucketStrong": "strings.to_hash_bucket_strong",
-        "Fingerprint": lambda x, method: tf.bitcast(
-            FINGERPRINT(tf.ensure_shape(x, [None])), tf.uint8
-        ),
         "RegexReplace StaticRegexReplace": lambda x, *given, **attrs: tf.strings.regex_replace(
             x, *given, **attrs
         ),

@@ -35,6 +35,7 @@ OTHER_SIGNATURES = {
     "tf.train.TrackableView.children": "The default is a string, and no member of an enum.",
     "tf.saved_model.LoadOptions": "It also takes `allow_file_ops`.",
     "tf.DType": "`handle_data` describes resource handles, which tfmini does not have.",
+    "tf.TensorArraySpec.is_compatible_with": "Its argument is named as in every other spec.",
     "tf.Tensor": "Only ops make tensors.",
     "tf.autograph.experimental.set_loop_options": "None stands for an option that is not set.",
     "tf.data.Iterator": "Only `iter(dataset)` makes one.",
