@@ -77,7 +77,9 @@ def namespace(
             for_libraries = importlib.import_module("tfmini._compat.python")
             if for_libraries.has(path[3:]):
                 return for_libraries.find(path[3:])
-        way_out = _absent.advice(path) or advice
+        way_out, twin = _absent.advice(path) or advice, f"tf.compat.v1{path[2:]}"
+        if not way_out and module != "tfmini" and (way_out := _absent.advice(twin)):
+            path += f", nor {twin}"  # which may be this very module, so that either was written
         # Python adds a guess of its own to an error that has a name.
         raise AttributeError(f"tfmini has no {path}. {way_out or guess(name)}".strip(), name="")
 

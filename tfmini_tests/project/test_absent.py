@@ -32,8 +32,8 @@ def test_each_error_spells_the_path_and_gives_the_advice():
             return str(error)
 
     paths = make_absent.listed(TABLE) - {"tf.test.TestCase.test_session"}
-    wrong = {p: said(p) for p in paths if not (said(p) or "").startswith(f"tfmini has no {p}. ")}
-    expect_none(f"{path}: {text}" for path, text in wrong.items() if text)
+    errors = {path: text for path in paths if (text := said(path))}
+    expect_none(text for path, text in errors.items() if f" {path}. " not in text)
 
 
 def test_an_absent_method_says_so_and_stays_hidden():
@@ -58,9 +58,9 @@ def test_a_method_that_exists_wins():
 
 def test_imports_and_the_check_give_the_same_advice(tmp_path):
     script = tmp_path / "script.py"
-    script.write_text("from tensorflow.distribute import ParameterServerStrategy\n")
+    script.write_text("from tensorflow.nn import fractional_max_pool\n")
     for command in ("run", "check"):
         line = [sys.executable, "-m", "tfmini", command, script]
         done = subprocess.run(line, capture_output=True, text=True)
-        assert "tf.distribute.ParameterServerStrategy" in done.stdout + done.stderr
-        assert "MultiWorkerMirroredStrategy" in done.stdout + done.stderr
+        assert "tf.nn.fractional_max_pool" in done.stdout + done.stderr
+        assert "tf.nn.pool" in done.stdout + done.stderr
