@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import subprocess
 import sys
 
@@ -33,7 +34,9 @@ def test_each_error_spells_the_path_and_gives_the_advice():
 
     paths = make_absent.listed(TABLE) - {"tf.test.TestCase.test_session"}
     errors = {path: text for path in paths if (text := said(path))}
-    expect_none(text for path, text in errors.items() if f" {path}. " not in text)
+    expect_none(
+        text for path, text in errors.items() if not re.search(rf" {re.escape(path)}[.,] ", text)
+    )
 
 
 def test_an_absent_method_says_so_and_stays_hidden():
