@@ -49,7 +49,7 @@ def discover(device_type: str) -> list[jax.Device]:
 
 
 @contextmanager
-def _calls_on_own_thread() -> Iterator[None]:
+def calls_on_own_thread() -> Iterator[None]:
     """A CPU backend that starts now runs a call on the caller's thread, and so from its heap."""
     name = "jax_cpu_enable_async_dispatch"
     before = jax.config.values[name]
@@ -72,7 +72,7 @@ class _Physical:
     def count(self, device_type: str) -> int:
         if not self.counts:
             self.started_elsewhere = jax_has_started()
-            with _calls_on_own_thread():
+            with calls_on_own_thread():
                 self.counts = {kind: len(discover(kind)) for kind in TYPES}
         return self.counts[device_type]
 

@@ -10,6 +10,7 @@ import collections
 import concurrent.futures
 import contextlib
 import functools
+import gc
 import hashlib
 import os
 import pickle
@@ -58,6 +59,18 @@ def kernel_rules() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Lowering makes many objects and frees few, so to seek garbage would add a third to it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def lower(
     function: Callable[..., Any],
     types: Sequence[Any],
@@ -66,7 +79,7 @@ def lower(
 ) -> jax.stages.Lowered:
     """`function` must be made for this call, or JAX's caches would outlive its eviction."""
     devices.refuse_after_fork("Compiling")
-    with kernel_rules(), jax.no_tracing(False), jax.core.eval_context():
+    with kernel_rules(), jax.no_tracing(False), jax.core.eval_context(), _without_collections():
         return jax.jit(function, **jit_options).trace(*types).lower(lowering_platforms=platforms)
 
 

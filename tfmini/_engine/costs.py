@@ -86,3 +86,8 @@ class Tally:
         self.cost += cost
         if self.cost > self.limit:
             raise TooCostly
+
+    def expect(self, cost: float) -> None:
+        """Give up now if so much more would be too much."""
+        if self.cost + cost > self.limit:
+            raise TooCostly

@@ -30,8 +30,9 @@ if TYPE_CHECKING:
     from tfmini._graph.plan.piece import Piece
 
 _MOST_ROOM, _MOST_TURNS = 8, 32  # a program serves calls so many times smaller, and larger
-_TURN, _FEWEST_ROWS = 50_000.0, 4  # a turn has at least so much work, as NumPy's cost, and rows
-_ON_XLA = 0.25  # of NumPy's cost
+_TURN, _FEWEST_ROWS = 120_000.0, 4  # a turn has at least so much work, as NumPy's cost, and rows
+_ON_XLA = 0.1  # of NumPy's cost
+_USEFUL = 0.9  # of a padded program's work, the rest being masks and copies
 
 
 class _Call(NamedTuple):
@@ -170,6 +171,7 @@ class Buckets:
 
     def __init__(self, piece: Piece) -> None:
         self.piece, self.price = piece, costs.price(piece.length)
+        self.changing: set[tuple[int, int]] = set()  # arguments, each with an axis
         self.seen: dict[tuple[int, int], tuple[int, int]] = {  # the least and the greatest size
             (position, axis): (2**63, 0)
             for position, (value, need) in enumerate(zip(piece.inputs, piece.needs))
@@ -177,17 +179,24 @@ class Buckets:
             if need < Need.KNOWN and not is_known(size) and not value.dtype.numpy.hasobject
         }
 
-    def _call(self, values: Sequence[Any], key: tuple[Any, ...], at_once: bool) -> _Call | None:
+    def _note(self, values: Sequence[Any], at_once: bool) -> None:
+        """Find the axes whose sizes change."""
+        for (position, axis), (least, most) in self.seen.items():
+            traced, shape = self.piece.inputs[position], values[position].shape
+            if len(shape) == len(traced.shape or ()):
+                seen = self.seen[position, axis] = min(least, shape[axis]), max(most, shape[axis])
+                is_masked = at_once and traced.node and traced.node.is_sized_by_data
+                if seen[0] < seen[1] or is_masked:
+                    self.changing.add((position, axis))
+
+    def _call(self, values: Sequence[Any], key: tuple[Any, ...]) -> _Call | None:
         axes, numbers = [], dict[int, int]()
         rest = [list(value.shape) for value in values[: len(self.piece.inputs)]]
-        for (position, axis), (least, most) in self.seen.items():
+        for position, axis in sorted(self.changing):
             if len(shape := values[position].shape) != len(self.piece.inputs[position].shape or ()):
                 return None
-            size, node = shape[axis], self.piece.inputs[position].node
-            least, most = self.seen[position, axis] = min(least, size), max(most, size)
-            if least < most or (at_once and node and node.is_sized_by_data):
-                axes.append((position, axis, numbers.setdefault(size, len(numbers))))
-                rest[position][axis] = None
+            axes.append((position, axis, numbers.setdefault(shape[axis], len(numbers))))
+            rest[position][axis] = None
         padded = {position for position, _, _ in axes}
         if not axes or 0 in numbers or any(costs.of_transfers([values[p]]) for p in padded):
             return None
@@ -196,24 +205,29 @@ class Buckets:
 
     def meanwhile(self, values: Sequence[Any], key: tuple[Any, ...], on_numpy: OnNumPy) -> OnNumPy:
         """How to run the calls of a key until they have paid for a program of their own."""
+        if not self.seen:
+            return on_numpy
         # To follow a mask on NumPy would bring whole tensors from an accelerator.
         at_once = self.piece.sized_by_data and current_device().type != "CPU"
-        call = self._call(values, key, at_once)
-        if call is None:
-            return on_numpy
-        fits = functools.cache(lambda bucket: bucket.fits(call.sizes))
-        has_failed = False
+        self._note(values, at_once)
+        fits = functools.cache(Bucket.fits)
+        call, changing, has_failed = None, 0, False
 
         def run(values: Any, tally: Tally) -> list[Any]:
-            nonlocal has_failed
+            nonlocal call, changing, has_failed
+            if changing != len(self.changing):
+                changing, call = len(self.changing), self._call(values, key)
+            if call is None:
+                return on_numpy(values, tally)
             chosen = self.piece.programs.thread.chosen
             buckets = chosen.padded.setdefault(call.family, {})
             if has_failed or None in buckets.values():
                 has_failed = False
                 return on_numpy(values, tally)
-            serving = [b for b in buckets.values() if b.excess(call.sizes) < math.inf and fits(b)]
-            best = min(serving, key=lambda bucket: bucket.excess(call.sizes), default=None)
-            tight = _rounded_up(call.sizes)
+            sizes = call.sizes
+            serving = [b for b in buckets.values() if b.excess(sizes) < math.inf and fits(b, sizes)]
+            best = min(serving, key=lambda bucket: bucket.excess(sizes), default=None)
+            tight = _rounded_up(sizes)
             if tight not in buckets and (chosen.spent >= self.price or (at_once and not best)):
                 chosen.spent = 0.0
                 self._add(buckets, values, call, tight)
@@ -230,11 +244,11 @@ class Buckets:
                 finally:
                     chosen.spent += own.cost * weight
                 return run(values, tally)
-            excess, count = best.excess(call.sizes), len(best.turns(call.sizes))
-            waste = _ON_XLA * best.program.cost * count * (1 - 1 / excess)
+            excess, count = best.excess(sizes), len(best.turns(sizes))
+            waste = _ON_XLA * best.program.cost * count * (1 - _USEFUL / excess)
             tally.add(waste + costs.LEAST * count)
             try:
-                results = best.run(values, call.sizes)
+                results = best.run(values, sizes)
             except InvalidArgumentError:  # a check, which the true sizes will word
                 has_failed = True
                 if self.piece.cells:  # whose buffers may be new

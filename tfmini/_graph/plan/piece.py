@@ -29,6 +29,8 @@ from tfmini._graph.plan.buckets import Buckets
 from tfmini._graph.plan.needs import Need, Task
 from tfmini._graph.plan.padding import is_padded
 
+_LONG = 64  # steps: a longer piece is worth an estimate before it starts on NumPy
+
 
 class Slots(dict[Symbolic, Any]):
     """The slot of each value of a graph, while a program is built."""
@@ -242,7 +244,15 @@ class Piece:
         outputs += [(cell.dtype, False) for cell in self.writes]
         return [(dtype, Origin.SIZES if is_size else Origin.DATA) for dtype, is_size in outputs]
 
+    @functools.cached_property
+    def _least_cost(self) -> float:
+        """On NumPy, by the sizes that the trace knows."""
+        nodes = [t.node for t in self.tasks if t.need == Need.DATA and t.node.saved_results is None]
+        return sum(costs.of_step(n.op, n.operands, n.results) for n in nodes if n.op.kernel)
+
     def _interpret(self, values: Sequence[Any], tally: Tally | None = None) -> list[Any]:
+        if tally and self.length > _LONG:
+            tally.expect(self._least_cost)
         if tally and devices.has_accelerator:
             tally.add(costs.of_transfers(values))
         given = [v if need == Need.SHAPE else v.numpy() for v, need in zip(values, self.needs)]

@@ -41,7 +41,9 @@ def _count(x: Any, axis: Axes) -> int:
 def _mean_kernel(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
     if x.dtype.kind not in "iu":
         total = widened(x).sum(axis, keepdims=keepdims)
-        return quotient(xp, total, np.asarray(_count(x, axis), total.dtype))
+        count = np.asarray(_count(x, axis), total.dtype)
+        # The reciprocal of a power of two is exact, and XLA needs no kernel apart for it.
+        return total / count if _count(x, axis).bit_count() == 1 else quotient(xp, total, count)
     wide = np.dtype(np.int64 if x.dtype.kind == "i" else np.uint64)
     total = x.sum(axis, wide, keepdims=keepdims)
     return truncated_quotient(xp, total, wide.type(_count(x, axis) or 1))

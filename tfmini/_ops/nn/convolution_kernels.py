@@ -24,7 +24,8 @@ from tfmini._ops.nn import sliding
 # plainer forms where there are few. The limits are on the weights in one filter.
 _MOST_ADDED_UP, _MOST_STACKED = 25, 32
 _MOST_ALONE = 128  # added up, where each channel has a single filter
-_LONGEST_STEP = 16
+_LONGEST_STEP, _MOST_PHASES = 16, 4
+_CACHED, _ROWS_AT_ONCE = 2**21, 16  # more elements are transposed sooner a few rows at a time
 S = TypeVar("S", bound=Size)
 
 
@@ -144,6 +145,12 @@ def _is_product(filters: KnownShape, channels: int, pads: Sequence[tuple[int, in
     return math.prod(filters[:-1]) == filters[-2] == channels and not np.any(pads) and on_cpu()
 
 
+def _has_few_outputs(filters: KnownShape, geometry: Geometry) -> bool:
+    """As the last layer of a network that makes pictures has."""
+    is_few = math.prod(filters[:-2]) * filters[-1] <= min(_MOST_STACKED, filters[-2])
+    return is_few and max(geometry.strides) == 1 and _may_unroll(geometry)
+
+
 def _matrix(x: Array) -> Array:
     return x.reshape(-1, x.shape[-1])
 
@@ -178,6 +185,14 @@ def forward(xp: Namespace, x: Array, filters: Array, *, geometry: Geometry) -> A
         x = sliding.padded(x, [(0, 0), *pads, (0, 0)])[..., None]
         y = _added_up(x, weights, geometry.strides, geometry.dilations)
         return _laid_out(y.reshape(*y.shape[:-2], filters.shape[-1]), batch, geometry)
+    if filters.shape[-2] == x.shape[-1] and _has_few_outputs(filters.shape, geometry):
+        shares = product(jnp, _matrix(filters.mT), _matrix(x), (False, True))
+        shares = shares.reshape(-1, filters.shape[-1], *x.shape[:-1])
+        shares = sliding.padded(shares, [(0, 0)] * 3 + pads)
+        axes = filters.shape[:-2], geometry.strides, geometry.dilations
+        seen = sliding.taps(shares, *[(1, 1, 1, *each) for each in axes])
+        y = sum(tap[number] for number, tap in enumerate(seen))
+        return _laid_out(jnp.moveaxis(y, 0, -1), batch, geometry)
     options = {
         "rhs_dilation": geometry.dilations,
         "feature_group_count": x.shape[-1] // filters.shape[-2],
@@ -205,19 +220,29 @@ def _by_phase(g: Array, filters: Array, strides: Sequence[int], spans: Sequence[
 
     XLA would put zeros between the elements of `g`, and multiply by them. Here each place within
     a stride gets channels of its own in a dense convolution, and they are interleaved after it.
+    Where a few places have unequal numbers of taps, each gets a convolution of its own.
     """
     *window, inputs, outputs = filters.shape
     rank, taps = len(window), [-(-n // stride) for n, stride in zip(window, strides)]
+    beyond = [max(-(-a.stop // stride) - n, 0) for a, stride, n in zip(spans, strides, g.shape[1:])]
+
+    def dense(weights: Array) -> Array:
+        pads = [(m - 1, after) for m, after in zip(weights.shape, beyond)]
+        return _slid(g, jnp.flip(weights, range(rank)), [1] * rank, pads)
+
     lacking = [(0, m * stride - n) for m, stride, n in zip(taps, strides, window)]
-    split = jnp.pad(filters, [*lacking, (0, 0), (0, 0)])
-    split = split.reshape(*itertools.chain(*zip(taps, strides)), inputs, outputs)
-    split = split.transpose(*range(0, 2 * rank, 2), -1, *range(1, 2 * rank, 2), -2)
-    pads = [
-        (m - 1, max(-(-span.stop // stride) - n, 0))
-        for m, span, stride, n in zip(taps, spans, strides, g.shape[1:])
-    ]
-    y = _slid(g, jnp.flip(split, range(rank)).reshape(*taps, outputs, -1), [1] * rank, pads)
-    places, pairs = y.shape[1:-1], zip(range(1, rank + 1), range(rank + 1, 2 * rank + 1))
+    if np.any(lacking) and min(taps) > 1 and math.prod(strides) <= _MOST_PHASES <= inputs:
+        phases = [filters[*map(slice, at, window, strides)] for at in np.ndindex(*strides)]
+        y = jnp.zeros((), g.dtype)
+        for number, weights in enumerate(phases):  # a stack would be written out
+            is_mine = jnp.arange(len(phases))[:, None] == number
+            y = jnp.where(is_mine, dense(weights.mT)[..., None, :], y)
+    else:
+        split = jnp.pad(filters, [*lacking, (0, 0), (0, 0)])
+        split = split.reshape(*itertools.chain(*zip(taps, strides)), inputs, outputs)
+        split = split.transpose(*range(0, 2 * rank, 2), -1, *range(1, 2 * rank, 2), -2)
+        y = dense(split.reshape(*taps, outputs, -1))
+    places, pairs = y.shape[1 : rank + 1], zip(range(1, rank + 1), range(rank + 1, 2 * rank + 1))
     y = y.reshape(len(g), *places, *strides, inputs).transpose(0, *itertools.chain(*pairs), -1)
     y = y.reshape(len(g), *np.multiply(places, strides), inputs)
     return y[:, *[slice(span.start, span.stop) for span in spans]]
@@ -285,6 +310,34 @@ def _tap_by_tap(x: Array, g: Array, shape: KnownShape, geometry: Geometry) -> Ar
     return jax.lax.map(of_tap, starts.astype(np.int32)).reshape(shape)
 
 
+def _stacked(
+    x: Array, pads: Sequence[tuple[int, int]], window: KnownShape, geometry: Geometry
+) -> Array:
+    """What the taps see of a few channels: a row for each tap and channel."""
+    planes = sliding.padded(jnp.moveaxis(x, -1, 0), [(0, 0), (0, 0), *pads])
+    axes = window, geometry.strides, geometry.dilations
+    seen = jnp.stack(sliding.taps(planes, *[(1, 1, *each) for each in axes]))
+    return seen.reshape(math.prod(window) * x.shape[-1], -1)
+
+
+def _as_product(x: Array, g: Array, shape: KnownShape, geometry: Geometry) -> Array | None:
+    """The gradient of ungrouped filters, if what their taps see is small enough to write out."""
+    pads, window = geometry.pads(x.shape, shape), shape[:-2]
+    x, g = _plain(x, geometry), _plain(g, geometry)
+    if _is_product(shape, shape[-2], pads) or len(_matrix(g)) <= 2 * shape[-1]:
+        axes = window, geometry.strides, geometry.dilations
+        seen = sliding.taps(sliding.padded(x, [(0, 0), *pads, (0, 0)]), *[(1, *a, 1) for a in axes])
+        return product(jnp, _matrix(jnp.concatenate(seen, -1)), _matrix(g), (True, False))
+    if math.prod(shape[:-1]) <= _MOST_STACKED:
+        return _stacked(x, pads, window, geometry) @ _matrix(g)
+    if _has_few_outputs(shape, geometry):
+        rest = [(n - 1 - a, n - 1 - b) for n, (a, b) in zip(geometry.spans(shape), pads)]
+        if np.min(rest) >= 0:
+            found = _stacked(g, rest, window, geometry) @ _matrix(x)
+            return found.reshape(-1, shape[-1], shape[-2])[::-1].mT
+    return None
+
+
 def for_filters(
     xp: Namespace, x: Array, g: Array, *, shape: KnownShape, geometry: Geometry
 ) -> Array:
@@ -296,31 +349,29 @@ def for_filters(
     if xp is np:
         taps, x, g = _overlaps(x.shape, shape, geometry), _plain(x, geometry), _plain(g, geometry)
         return on_numpy.for_filters(x, g, channels // groups, taps).reshape(shape)
-    is_deep = g.size // shape[-1] <= 2 * shape[-1]  # so the columns are no larger than the filters
-    is_product = _is_product(shape, channels, geometry.pads(x.shape, shape))
-    if groups == 1 and (is_product or is_deep) and _may_unroll(geometry):
-        x = sliding.padded(_plain(x, geometry), [(0, 0), *geometry.pads(x.shape, shape), (0, 0)])
-        axes = shape[:-2], geometry.strides, geometry.dilations
-        columns = jnp.concatenate(sliding.taps(x, *[(1, *each, 1) for each in axes]), -1)
-        return product(jnp, _matrix(columns), _matrix(_plain(g, geometry)), (True, False)).reshape(
-            shape
-        )
-    if groups == 1 and math.prod(shape[:-1]) <= _MOST_STACKED and _may_unroll(geometry):
-        pads = [(0, 0), (0, 0), *geometry.pads(x.shape, shape)]
-        planes = sliding.padded(jnp.moveaxis(_plain(x, geometry), -1, 0), pads)
-        axes = shape[:-2], geometry.strides, geometry.dilations
-        seen = jnp.stack(sliding.taps(planes, *[(1, 1, *each) for each in axes]))
-        rows = seen.reshape(math.prod(shape[:-1]), -1)
-        return (rows @ _plain(g, geometry).reshape(-1, shape[-1])).reshape(shape)
+    if groups == 1 and _may_unroll(geometry):
+        found = _as_product(x, g, shape, geometry)
+        if found is not None:
+            return found.reshape(shape)
     if groups == channels > 1 and _may_unroll(geometry):
         return _tap_by_tap(x, g, shape, geometry)
     margins = _margins(x.shape, shape, g.shape, geometry)
-    found = _slid(
-        _plain(x, geometry).swapaxes(0, -1),
-        jnp.moveaxis(_plain(g, geometry), 0, -2),
-        geometry.dilations,
-        [(before, span - beyond) for span, before, beyond in margins],
-        rhs_dilation=geometry.strides,
-        batch_group_count=groups,
-    )
-    return jnp.moveaxis(found, 0, -2).reshape(shape)
+
+    def of_rows(x: Array, g: Array) -> Array:
+        found = _slid(
+            x.swapaxes(0, -1),
+            jnp.moveaxis(g, 0, -2),
+            geometry.dilations,
+            [(before, span - beyond) for span, before, beyond in margins],
+            rhs_dilation=geometry.strides,
+            batch_group_count=groups,
+        )
+        return jnp.moveaxis(found, 0, -2).reshape(shape)
+
+    x, g = _plain(x, geometry), _plain(g, geometry)
+    rows = math.gcd(len(x), _ROWS_AT_ONCE)
+    if not on_cpu() or x.size <= _CACHED or not _ROWS_AT_ONCE // 2 <= rows < len(x):
+        return of_rows(x, g)
+    parts = [each.reshape(-1, rows, *each.shape[1:]) for each in (x, g)]
+    start = jnp.zeros(shape, g.dtype)
+    return jax.lax.scan(lambda total, part: (total + of_rows(*part), None), start, parts)[0]
