@@ -72,7 +72,8 @@ def main() -> None:
         ratios = [t.ratio("TensorFlow") or 0 for row, t in measured if row in module.ROWS]
         if ratios and hasattr(module, "MEAN"):
             mean = _share(statistics.geometric_mean(ratios), module.MEAN)
-            print(f"| geometric mean of {len(ratios)} everyday ops | | {mean} | | |")
+            rows = module.__name__.split(".")[1].replace("_", " ")
+            print(f"| geometric mean of {len(ratios)} {rows} | | {mean} | | |")
     for module in modules:
         if hasattr(module, "notes") and (not options.words or "notes" in options.words):
             print("", *module.notes(), sep="\n")

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import importlib
+import json
+import os
 import statistics
+import subprocess
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -35,10 +40,10 @@ class Row(NamedTuple):
 
 
 class Reported(NamedTuple):
-    """Work that other processes time. `seconds()` gives tfmini's and TensorFlow's."""
+    """Work that other processes time. `seconds()` gives tfmini's, TensorFlow's, and maybe JAX's."""
 
     name: str
-    seconds: Callable[[], tuple[float, float]]
+    seconds: Callable[[], Sequence[float]]
     of_tensorflow: float
     of_jax: None = None
 
@@ -81,7 +86,7 @@ def _turn(work: Work, calls: int, awaited: bool) -> float:
 
 def measure(row: Row | Reported, with_tensorflow: bool = True) -> Timing:
     if isinstance(row, Reported):
-        return Timing({}, dict(zip(("tfmini", "TensorFlow"), row.seconds())))
+        return Timing({}, dict(zip(("tfmini", "TensorFlow", "JAX"), row.seconds())))
     import tfmini
 
     works = {"tfmini": row.program(tfmini)}
@@ -114,6 +119,15 @@ def measure(row: Row | Reported, with_tensorflow: bool = True) -> Timing:
             times[name].append(_turn(work, calls[name], row.awaited))
     jax.clear_caches()
     return Timing(first, {name: statistics.median(found) for name, found in times.items()})
+
+
+def run_script(script: str, on_tfmini: bool, variables: dict[str, str]) -> dict[str, Any]:
+    """What one of `scripts/`, given with its arguments, prints last in a new process."""
+    runner = ["-m", "tfmini", "run"] * on_tfmini
+    command = [sys.executable, *runner, "-m", *f"benchmarks.scripts.{script}".split()]
+    root, environment = Path(__file__).parent.parent, os.environ | variables
+    done = subprocess.run(command, capture_output=True, check=True, cwd=root, env=environment)
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def duration(seconds: float) -> str:

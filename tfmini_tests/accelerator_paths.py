@@ -162,7 +162,7 @@ def test_kernels_take_the_forms_of_their_own_device():
             ir = tf.function(lambda x: x / 3.0).experimental_get_compiler_ir(tf.ones([9]))
             return ir("stablehlo")
 
-    assert ["optimization_barrier" in lowered(name) for name in ("CPU:0", "GPU:0")] == [True, False]
+    assert ["reduce_precision" in lowered(name) for name in ("CPU:0", "GPU:0")] == [True, False]
 
 
 @pytest.mark.parametrize("where", ["compiling", "transferring", "running", "reading"])

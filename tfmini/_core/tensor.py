@@ -126,11 +126,13 @@ class TensorLike(Operators):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         array = self._concrete("become a NumPy array").numpy()
-        if copy is not False:
+        if copy or (copy is None and not isinstance(self, Tensor)):  # a variable will change
             return np.array(array, dtype)
-        view = np.asarray(array, dtype, copy=False).view()
-        view.flags.writeable = False
-        return view
+        converted = np.asarray(array, dtype, copy=copy)
+        if converted is array:
+            converted = array.view()
+            converted.flags.writeable = False
+        return converted
 
     def __dlpack__(self, **options: Any) -> Any:
         return self.to_jax().__dlpack__(**options)

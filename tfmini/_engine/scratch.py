@@ -62,7 +62,7 @@ class Scratch:
     @classmethod
     def of_size(cls, size: int) -> Scratch | None:
         libc = _glibc() if KEPT_FROM <= size <= _KEPT_UP_TO else None
-        return libc and cls(libc, size + _HUGE_PAGE)
+        return None if libc is None else cls(libc, size + _HUGE_PAGE)
 
     def make_room(self) -> None:
         libc, end = self.libc, self.libc.sbrk(0)

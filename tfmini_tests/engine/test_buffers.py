@@ -1,12 +1,14 @@
 """A buffer is written again only when nothing can read it any more."""
 
+import platform
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import tfmini as tf
-from tfmini_tests.support import wait_for_the_compiler
+from tfmini_tests.support import run_python, wait_for_the_compiler
 
 pytestmark = pytest.mark.engine("xla")
 ROWS = np.arange(2**21, dtype=np.float32).reshape(2048, 1024)  # 8 MB: worth reusing
@@ -155,3 +157,34 @@ def test_a_mesh_step_updates_a_large_variable_in_place_unless_it_is_held_or_fail
     with pytest.raises(tf.errors.InvalidArgumentError):
         run(tf.constant(5))
     assert [np.asarray(x)[0, 0] for x in (held, exported, table)] == [3, 4, 5]
+
+
+def test_asarray_views_a_tensor_and_copies_a_variable():
+    variable = tf.Variable(np.ones([600, 600], np.float32))
+    step = tf.function(lambda: variable.assign_add(tf.ones_like(variable)), jit_compile=True)
+    step()
+    view, copy = np.asarray(tensor := variable.read_value()), np.asarray(variable)
+    assert np.shares_memory(view, np.asarray(tensor)) and not view.flags.writeable
+    assert copy.flags.writeable and np.array(tensor).flags.writeable
+    del tensor
+    step(), step()
+    assert (view == 2).all() and (copy == 2).all() and variable[0, 0] == 4
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other mallocs are left alone")
+def test_scratch_memory_is_kept_between_calls_and_goes_with_its_function():
+    code = """
+    import gc, resource
+    resident = lambda: int(open("/proc/self/statm").read().split()[1]) * 4096 >> 20
+    faults = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    x = tf.ones([8000, 4])
+    work = tf.function(lambda x: tf.matmul(x, x, transpose_b=True) @ x, jit_compile=True)
+    work(x).numpy(), work(x).numpy()
+    held, before = resident(), faults()
+    work(x).numpy()
+    print(faults() - before < 5000, end=" ")
+    del work
+    gc.collect()
+    print(held - resident() > 200)
+    """
+    assert run_python(code).stdout.split() == ["True", "True"]

@@ -10,6 +10,7 @@ import pytest
 
 import tfmini as tf
 from tfmini._core.context import HOST, setting
+from tfmini._engine import compiler
 
 RECORD = Path(__file__).with_name("keras_steps.json")
 RULES = {
@@ -257,3 +258,27 @@ if __name__ == "__main__":
 
     lines = [f"{json.dumps(case)}: {json.dumps(train(tensorflow, case))}" for case in CASES]
     RECORD.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+@pytest.mark.parametrize("name", ["SGD", "Adagrad", "RMSprop", "Adadelta", "Adafactor", "Adam"])
+def test_a_step_on_rows_of_a_table_is_one_program_and_a_sparse_rule_copies_nothing(name):
+    def trained(convert):
+        table = tf.keras.Variable(np.ones([5000, 64], np.float32))
+        optimizer = getattr(tf.keras.optimizers, name)(0.1)
+        optimizer.build([table])
+
+        @tf.function(jit_compile=True)
+        def step(rows):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(tf.gather(table.value, rows) ** 2)
+            optimizer.apply([convert(tape.gradient(loss, table))], [table])
+
+        step.get_concrete_function(rows := tf.constant([7, 3]))
+        before = set(compiler._loaded.values())
+        step(rows), step(rows)
+        return table.numpy(), set(compiler._loaded.values()) - before
+
+    sparse, (program,) = trained(lambda gradient: gradient)
+    np.testing.assert_allclose(sparse, trained(tf.convert_to_tensor)[0], rtol=1e-5)
+    if name in ("SGD", "Adagrad"):
+        assert program.executable.memory_analysis().temp_size_in_bytes < sparse.nbytes / 10

@@ -218,6 +218,8 @@ class Buckets:
             if changing != len(self.changing):
                 changing, call = len(self.changing), self._call(values, key)
             if call is None:
+                if at_once and any(values[p].shape[axis] == 0 for p, axis in self.changing):
+                    raise TooCostly  # there is no row to repeat, so it gets a program of its own
                 return on_numpy(values, tally)
             chosen = self.piece.programs.thread.chosen
             buckets = chosen.padded.setdefault(call.family, {})

@@ -338,6 +338,11 @@ def _beam_search(frames: Array, paths: int, *, width: int) -> list[tuple[Sequenc
 
     Prefixes are nodes of a tree, so that a step does not take longer as they grow.
     """
+    if not np.isfinite(frames.max(1)).all():
+        raise InvalidArgumentError(
+            "ctc_beam_search_decoder: a frame of `inputs` holds NaN or +inf, or only -inf, so it "
+            "gives no probabilities. Look for an overflow in the model."
+        )
     nodes, classes = {(-1, -1): 0}, frames.shape[1] - 1
     beam, by_blank, by_label = [(-1, -1)], np.zeros(1), np.full(1, -np.inf)
     for frame in frames - np.logaddexp.reduce(frames, 1, keepdims=True):
