@@ -169,7 +169,7 @@ from tfmini._training.module import Module, name_scope
 
 _wiring.connect()
 
-__version__ = "2.22.0+tfmini.0.2.0"
+__version__ = "2.22.0+tfmini.0.3.0"
 newaxis = None
 
 if _typing.TYPE_CHECKING:
