@@ -98,9 +98,7 @@ def test_masks_give_the_same_and_most_stay_on_the_device(name, counts):
         calls.append((x, on_gpu(mask), on_gpu(np.where(mask, RNG.integers(0, 5, 200), -1)), w))
     results = [function(*arguments) for arguments in calls]
     if name in PADDED:
-        tail = (
-            30 * 8 * 65 * 5 * (name == "loss and gradients")
-        )  # w's, summed on NumPy until that pays
+        tail = 30 * 8 * 65 * 5 * (name == "loss and gradients")  # the gradient of w
         assert counts["compiled"] <= 8 and counts["down"] <= 30 * 2 * 200 + tail
     for found, arguments in zip(results, calls):
         for each, wanted in zip(found, body(*arguments), strict=True):

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import tfmini as tf
-from tfmini_tests import test_examples as examples
 from tfmini_tests.parity.answers import fault
+from tfmini_tests.project import test_examples as examples
 from tfmini_tests.with_keras import programs
 
 HERE = Path(__file__).parent

@@ -3,7 +3,7 @@
 import numpy as np
 
 import tfmini as tf
-from tfmini_tests import test_distribute
+from tfmini_tests.training import test_distribute
 from tfmini_tests.training.test_distribute import Dataset, batch, modes
 
 strategy, turns = test_distribute.strategy, test_distribute.turns
