@@ -23,4 +23,5 @@ def _cases():
 
 @pytest.mark.parametrize(("case", "answer"), list(_cases()))
 def test_case(case, answer):
+    tf.random.set_seed(None)
     assert fault(case, answer, tf) is None
