@@ -144,6 +144,18 @@ def _step_in_jax(model: Model, compiled: bool) -> Work:
     return step
 
 
+def _session_step(model: Model, tf: Any) -> Work:
+    v1 = tf.compat.v1
+    with tf.Graph().as_default():
+        x = v1.placeholder(tf.float32, [None, *model.x.shape[1:]])
+        labels = v1.placeholder(tf.int32, [None])
+        logits = model.logits(tf, [tf.Variable(w) for w in model.weights], x)
+        loss = v1.losses.sparse_softmax_cross_entropy(labels, logits)
+        step, session = v1.train.AdamOptimizer().minimize(loss), v1.Session()
+        session.run(v1.global_variables_initializer())
+    return lambda: session.run([loss, step], {x: model.x, labels: model.labels})[0]
+
+
 def _row(name: str, model: Model, compiled: bool, *targets: float | None, warm_up: int) -> Row:
     works = (
         functools.partial(_step, model, compiled),
@@ -155,6 +167,12 @@ def _row(name: str, model: Model, compiled: bool, *targets: float | None, warm_u
 ROWS = [
     _row("784-128-10 network, tf.function", DENSE, True, 0.6, 1.25, warm_up=500),
     _row("784-128-10 network, eagerly", DENSE, False, 0.6, None, warm_up=3000),
+    Row(
+        "training step, 784-128-10 network, Adam in Session.run",
+        functools.partial(_session_step, DENSE),
+        of_tensorflow=1.0,
+        warm_up=500,
+    ),
     _row("two-layer transformer", TRANSFORMER, True, 0.6, 1.15, warm_up=150),
     _row("convolutional network", CONVOLUTIONAL, True, 0.9, 1.0, warm_up=150),
 ]

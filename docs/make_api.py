@@ -11,6 +11,7 @@ from pathlib import Path
 import tfmini as tf
 from tfmini._core import dtypes
 from tfmini._core.op import Op
+from tfmini._graph.v1.operations import Inspectable
 
 PAGE = Path(__file__).with_name("api.md")
 GROUPS = {
@@ -23,11 +24,13 @@ GROUPS = {
 }
 # Classes whose other methods serve tfmini's own layers.
 ONLY_METHODS = {
-    "Graph": {"as_default", "control_dependencies", "finalize", "get_tensor_by_name"},
+    "Graph": {*vars(Inspectable), "control_dependencies", "finalize"},
     "IndexedSlices": {"device", "dtype", "shape"},
 }
 # Namespaces whose names are Keras's, or TensorFlow's op types.
 ELSEWHERE = {
+    "tf.compat.v1.app.flags",
+    "tf.compat.v1.flags",
     "tf.initializers",
     "tf.keras",
     "tf.losses",
@@ -49,7 +52,7 @@ Where a function hands its arguments straight to one op, their dtypes follow its
 
 def namespaces(module=tf, path="tf"):
     """Each public namespace with its members: `(path, {name: value})`."""
-    names = sorted(vars(module)) if module is tf.compat.v1 else dir(module)  # not the root's again
+    names = vars(module).get("_own", dir(module))  # compat.v1 does not repeat the rest
     members = {name: getattr(module, name) for name in names if name[0] != "_"}
     yield path, {name: value for name, value in members.items() if not inspect.ismodule(value)}
     for name, value in members.items():

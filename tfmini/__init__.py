@@ -50,6 +50,7 @@ from tfmini._graph.function import function
 from tfmini._graph.gradients import gradients
 from tfmini._graph.printing import print_ as print
 from tfmini._graph.v1.graph import Graph, control_dependencies, group, inside_function, no_op
+from tfmini._graph.v1.operations import Operation
 from tfmini._ops.array.bitcast import bitcast
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import (

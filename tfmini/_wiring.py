@@ -13,7 +13,7 @@ from tfmini._engine import forks
 from tfmini._engine.eager import runner
 from tfmini._graph.jacobian import jacobians
 from tfmini._graph.lifting import lift
-from tfmini._graph.v1.graph import last_operation
+from tfmini._graph.v1.graph import comparison, last_operation
 from tfmini._graph.v1.session import evaluate
 from tfmini._ops.array import join
 from tfmini._ops.array.cast import cast
@@ -41,7 +41,8 @@ def connect() -> None:
     hooks.and_, hooks.or_, hooks.xor = logic.and_operator, logic.or_operator, logic.xor_operator
     hooks.lt, hooks.le = logic.less, logic.less_equal
     hooks.gt, hooks.ge = logic.greater, logic.greater_equal
-    hooks.eq, hooks.ne = logic.equal_operator, logic.not_equal_operator
+    hooks.eq = comparison(logic.equal_operator, True)
+    hooks.ne = comparison(logic.not_equal_operator, False)
     hooks.neg, hooks.abs, hooks.invert = arithmetic.negative, elementwise.abs, logic.invert_operator
     hooks.round, hooks.getitem = rounding.round, subscript
 
@@ -51,5 +52,6 @@ def connect() -> None:
     hooks.compiled_runner = functools.cache(functools.partial(runner, always_compile=True))
     hooks.runner, hooks.lift, hooks.jacobians = runner, lift, jacobians
     hooks.evaluate, hooks.last_operation = evaluate, last_operation
+    hooks.op_type = _on_first_use("tfmini._saved_model.export.graphs", "op_type")
     hooks.dataset = _on_first_use("tfmini._data.dataset", "from_handle")
     hooks.html = _on_first_use("tfmini._explain.display", "render")

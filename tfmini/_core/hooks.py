@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from tfmini._core.dtypes import DType
     from tfmini._core.op import Op, Run
     from tfmini._core.tensor import Operand, Tensor
+    from tfmini._graph.graph import Graph, Node
 
 Unary: TypeAlias = "Callable[[Operand], Tensor]"
 Binary: TypeAlias = "Callable[[Operand, Operand], Tensor]"
@@ -51,5 +52,6 @@ lift: Callable[[Any, Tensor], Tensor]  # computes a tensor of the graph being tr
 jacobians: Callable[..., list[Tensor | None]]
 evaluate: Callable[[object, Any, Any], Any]  # a fetch, with a feed_dict, in a session
 last_operation: Callable[[], object]  # what an op without results returns, for a session to run
+op_type: Callable[[Graph, Node], str]  # TensorFlow's
 dataset: Callable[[Any, Any], Any]  # a Dataset from its handle and its element spec
 html: Callable[[object], str | None]  # how a notebook shows something

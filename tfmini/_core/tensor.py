@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol, Self, TypeAlias, TypeGuard, cast
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeGuard, cast
 
 import jax
 import numpy as np
@@ -17,6 +17,9 @@ from tfmini._core.errors import OperatorNotAllowedInGraphError, out_of_memory_as
 from tfmini._core.operators import DENSE, Operators
 from tfmini._core.shapes import TensorShape
 from tfmini._core.values import Concrete, Origin, Value, raise_deferred
+
+if TYPE_CHECKING:
+    from tfmini._graph.v1.operations import Operation
 
 Scalar: TypeAlias = complex | str | bytes | np.generic
 
@@ -255,6 +258,10 @@ class Tensor(TensorLike):
     @property
     def graph(self) -> Any:
         return self._traced("graph").graph
+
+    @property
+    def op(self) -> Operation:
+        return self._traced("op").op
 
     def _traced(self, wanted: str) -> Any:
         if isinstance(self._value, Concrete):

@@ -47,7 +47,7 @@ class Traced:
         if not callable(function):
             raise ArgumentError(f"{op}: `{argument}` is {brief(function)}, which cannot be called.")
         self.graph = graph = Graph(getattr(function, "__name__", argument), context.graph)
-        graph.memo["in pipeline"], self.seed = True, random_state.last_seeding.seed
+        graph.memo["in pipeline"], self.seed = True, random_state.current_seed()
         sizes: dict[str, Any] = {}
         inputs = [
             graph.argument(each.dtype, each._symbolic(sizes), f"args_{position}", varies=True)

@@ -23,6 +23,8 @@ from tfmini._core.state import ASSIGN, READ, Cell
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete, Literal, Origin, Value, is_small
 from tfmini._engine.program import Builder, Slot, is_size_like
+from tfmini._graph.v1.operations import Inspectable, Operation, operation_of
+from tfmini._ops.array.shapes import IDENTITY
 
 
 class KnownFrom(enum.IntEnum):
@@ -51,7 +53,13 @@ class Symbolic(Value):
 
     @property
     def name(self) -> str:
-        return f"{self.label}:{self.node.results.index(self) if self.node else 0}"
+        if self.previous is not None:
+            return self.previous.name
+        return f"{self.label}:{self.node.results.index(self)}" if self.node else f"{self.op.name}:0"
+
+    @property
+    def op(self) -> Operation:
+        return operation_of(self)
 
     @property
     def is_literal(self) -> bool:
@@ -98,6 +106,7 @@ class Node:
     source: Source | None
     saved_results: list[Symbolic] | None = None  # the op does not run: these are its results
     device: Device | None = None  # where it must run, if not wherever its graph does
+    label: str = ""
 
     @property
     def inputs(self) -> list[Symbolic]:
@@ -122,10 +131,11 @@ class Node:
         )
 
 
-class Graph:
+class Graph(Inspectable):
     """Nodes in program order. Whatever it uses from outside becomes a further input."""
 
     def __init__(self, name: str, parent: Graph | None = None, conditional: bool = False) -> None:
+        super().__init__()
         self.name, self.parent = name, parent
         self.scope: object = (
             parent.scope if parent else context.device
@@ -142,7 +152,6 @@ class Graph:
         self.given: dict[Symbolic, Value] = {}
         self.lifted: dict[Node, list[Tensor]] = {}
         self.memo: dict[Any, Any] = {}  # plans, and other things derived from the finished graph
-        self._names: dict[str, Iterator[int]] = {}
         self._rebound: list[tuple[Tensor, Value]] = []
 
     @property
@@ -185,9 +194,17 @@ class Graph:
                 tensor._value = value
             self._rebound.clear()
 
-    def _label(self, base: str) -> str:
-        count = next(self._names.setdefault(base, itertools.count()))
-        return f"{base}_{count}" if count else base
+    def _returns(self) -> list[Node]:
+        """In TensorFlow each result of a function is an Identity's. No plan holds these."""
+        made = self.memo.setdefault(Graph._returns, [])
+        for value in self.outputs[len(made) :]:
+            result = Symbolic(value.dtype, value.shape, self, self._label("Identity"))
+            result.node = Node(IDENTITY, [value], {}, {}, [result], None, label=result.label)
+            made.append(result.node)
+        return made
+
+    def _default_name(self, node: Node) -> str:
+        return node.op.name
 
     def argument(self, dtype: DType, shape: Shape, name: str, varies: bool = False) -> Symbolic:
         """A new input. One that `varies` from step to step is never compiled in."""
@@ -241,8 +258,8 @@ class Graph:
             found = self._infer(node)
         else:
             found = node.saved_results = [self.own(value) for value in saved_results]
-        label = self._label(context.scope + op.name)
-        node.results = [Symbolic(r.dtype, r.shape, self, label) for r in as_list(found)]
+        node.label = self._label(context.scope + self._default_name(node))
+        node.results = [Symbolic(r.dtype, r.shape, self, node.label) for r in as_list(found)]
         _learn(node)
         self.nodes.append(node)
         self.has_effect = self.has_effect or node.has_effect
@@ -283,9 +300,16 @@ class Graph:
             result[0] if isinstance(result, list | tuple) and result else result, "_value", None
         )
         if isinstance(value, Symbolic) and value.node and value.node in self.nodes[first:]:
-            label = self._label(context.scope + name)
-            for each in value.node.results:
-                each.label = label
+            self.rename(value.node, name)
+
+    def rename(self, node: Node, name: str) -> None:
+        """A name that ends in a slash is that of a scope, which is whole and unique already."""
+        stem, _, number = node.label.rpartition("_")
+        if self._counts.pop(node.label, None) and number.isdigit() and stem in self._counts:
+            self._counts[stem] = min(self._counts[stem], int(number))
+        node.label = name[:-1] if name.endswith("/") else self.unique_name(name)
+        for each in node.results:
+            each.label = node.label
 
     def rebind(self, tensor: Tensor, value: Symbolic) -> None:
         """Point a handle at a checked value: for good in its own graph, else for this trace."""
@@ -296,6 +320,8 @@ class Graph:
 
     def made(self, variable: Any) -> None:
         """A variable was made. Only a TensorFlow 1 graph cares."""
+        if self.parent is not None:
+            self.parent.made(variable)
 
     def assigned(self, variable: Any) -> Any:
         """What an assignment returns: in a TensorFlow 1 graph, something that runs it."""

@@ -10,9 +10,9 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import Any
 
-from tfmini._core import rules
+from tfmini._core import hooks, rules
 from tfmini._core.context import context, init_scope
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import NUMBER, DType, as_dtype
@@ -223,6 +223,25 @@ class Variable(TensorLike, Trackable, metaclass=_Creatable):
         """For a variable of a tf.Graph, the operation that gives it its initial value."""
         return self._initializer
 
+    @property
+    def graph(self) -> Any:
+        """The tf.Graph that it was made in."""
+        if not hasattr(self._cell, "graph"):
+            raise AttributeError("Only a variable of a tf.Graph has a `graph` and an `op`.")
+        return self._cell.graph
+
+    @property
+    def op(self) -> Any:
+        return self.graph._operation(self._cell)
+
+    @property
+    def handle(self) -> Variable:
+        """What tf.raw_ops take for it, which is itself."""
+        return self
+
+    def initialized_value(self) -> Tensor:
+        return self.read_value()
+
     def read_value(self) -> Tensor:
         """The present value, as a tensor that later assignments leave alone."""
         return self._cell.read()
@@ -248,7 +267,7 @@ class Variable(TensorLike, Trackable, metaclass=_Creatable):
         self._cell.shape = merged._symbolic()
 
     def eval(self, session: Any = None) -> Any:
-        return self.read_value().eval(session=session)
+        return hooks.evaluate(self if hasattr(self, "graph") else self.read_value(), None, session)
 
     def _assign(self, op: Op | None, value: Operand, read_value: bool) -> Any:
         name, argument = ("assign", "value") if op is None else (op.name, "delta")
@@ -319,7 +338,9 @@ class Variable(TensorLike, Trackable, metaclass=_Creatable):
     def __setitem__(self, key: Any, value: Any) -> None:
         raise TypeError("A variable takes no item assignment. Write v[...].assign(value).")
 
-    def _in_place(self, other: object) -> NoReturn:
+    def _in_place(self, other: object) -> Any:
+        if hasattr(self, "graph"):  # as TensorFlow 1 allowed
+            return NotImplemented
         raise RuntimeError(
             "`+=` and its kin would replace the variable by a tensor. Use v.assign_add, "
             "v.assign_sub or v.assign to change it."

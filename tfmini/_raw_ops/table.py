@@ -20,6 +20,7 @@ from tfmini._core.convert import as_tensor, shared_dtype
 from tfmini._core.dtypes import DType, as_dtype
 from tfmini._core.errors import ArgumentError, UnimplementedError, brief
 from tfmini._core.tensor import Tensor
+from tfmini._graph.v1.graph import as_operation
 from tfmini._raw_ops.signatures import RESOURCE, VARIANT, Signature, signature
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -178,8 +179,10 @@ def public(op_type: str) -> Callable[..., Any]:
             attrs |= {} if given[key] is None else {key: encoded(declared.kinds[key], given[key])}
         if missing := declared.kinds.keys() - attrs.keys():
             raise ArgumentError(f"{op_type}: the attributes {sorted(missing)} are missing.")
+        if not outputs:
+            return as_operation(lambda: apply(op_type, inputs, attrs), name or op_type)
         groups = declared.grouped(declared.outputs, apply(op_type, inputs, attrs), attrs)
-        return record(*groups) if len(groups) > 1 else groups[0] if groups else None
+        return record(*groups) if len(groups) > 1 else groups[0]
 
     function.__name__ = function.__qualname__ = op_type
     function.__doc__ = f"TensorFlow's op {op_type}, from {names} to {outputs}. It takes keywords."

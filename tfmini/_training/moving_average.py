@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from tfmini._core.context import init_scope
+from tfmini._core.context import setting
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import FLOAT, as_dtype, float32
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.tensor import Operand
-from tfmini._graph.v1.graph import group
+from tfmini._graph.v1.graph import enclosing_graph, group, outside_functions
 from tfmini._ops.array.cast import cast
+from tfmini._ops.array.create import zeros
 from tfmini._ops.math.elementwise import minimum
 from tfmini._ops.variables import Variable, VariableAggregation
 
@@ -39,6 +40,7 @@ class ExponentialMovingAverage:
         name: str = "ExponentialMovingAverage",
     ) -> None:
         self._decay, self._num_updates, self._name = decay, num_updates, name
+        self._zero_debias = zero_debias
         self._averages: dict[int, tuple[object, Variable]] = {}  # by id, with what keeps it taken
 
     @property
@@ -47,6 +49,8 @@ class ExponentialMovingAverage:
 
     def apply(self, var_list: Iterable[Variable] | None = None) -> Any:
         """Update the averages of these variables, and make those that are new."""
+        if var_list is None and (graph := enclosing_graph()):
+            var_list = graph.get_collection("trainable_variables")
         if var_list is None:
             raise ArgumentError(
                 "ExponentialMovingAverage.apply: pass the variables, as `var_list`."
@@ -63,19 +67,25 @@ class ExponentialMovingAverage:
         return group(*moved)
 
     def _new_average(self, variable: Variable) -> Variable:
-        if not hasattr(variable, "assign") or as_dtype(variable.dtype) not in FLOAT:
+        graph, is_variable = enclosing_graph(), hasattr(variable, "assign")
+        if (
+            not (is_variable or (graph and not self._zero_debias))
+            or as_dtype(variable.dtype) not in FLOAT
+        ):
             raise ArgumentError(
                 f"ExponentialMovingAverage.apply: `var_list` holds {brief(variable)}, but must "
-                "hold variables of floats."
+                "hold variables of floats. A tf.Graph also takes tensors, without `zero_debias`."
             )
-        with init_scope():
+        with outside_functions(), setting(scope=""):
             average = Variable(
-                as_tensor(variable),
+                as_tensor(variable) if is_variable else zeros(variable.shape, variable.dtype),
                 trainable=False,
                 name=self.average_name(variable),
                 aggregation=VariableAggregation.ONLY_FIRST_REPLICA,
             )
         self._averages[id(variable)] = variable, average
+        if graph and is_variable:
+            graph.add_to_collection("moving_average_variables", variable)
         return average
 
     def average(self, var: Variable) -> Variable | None:
@@ -91,7 +101,11 @@ class ExponentialMovingAverage:
     ) -> dict[str, Variable]:
         """Each variable under its average's name; by default, those that have an average."""
         known: Any = [variable for variable, _ in self._averages.values()]
-        return {
-            self.average_name(v): v
-            for v in (known if moving_avg_variables is None else moving_avg_variables)
-        }
+        others = []
+        if graph := enclosing_graph():  # a Saver needs the rest of its variables too
+            known = graph.get_collection("trainable_variables")
+            known += graph.get_collection("moving_average_variables")
+            others = graph.get_collection("variables")
+        chosen = list(known if moving_avg_variables is None else moving_avg_variables)
+        found = {v.name.removesuffix(":0"): v for v in others if id(v) not in map(id, chosen)}
+        return found | {self.average_name(v): v for v in chosen}

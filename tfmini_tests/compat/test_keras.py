@@ -105,8 +105,8 @@ def test_text_and_bytes():
 
 
 def test_compat_v1_does_not_pass_keras_losses_for_its_own():
-    with raises(AttributeError, "tf.compat.v1.losses", "tf.keras"):
-        tf.compat.v1.losses  # noqa: B018
+    with raises(AttributeError, "tf.compat.v1.losses.Huber"):
+        tf.compat.v1.losses.Huber  # noqa: B018
 
 
 def test_variable_creators_nest_innermost_first():

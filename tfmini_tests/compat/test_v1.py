@@ -1,9 +1,10 @@
 """TensorFlow 1 graphs and sessions, and tf.gradients."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 import tfmini.compat.v1 as tf
-from tfmini._core.context import context
 
 
 @pytest.fixture
@@ -30,7 +31,7 @@ def test_the_global_graph():
         with pytest.raises(ValueError, match="another graph"):
             tf.Session().run(old)
     finally:
-        type(context).graph = context.graph = None
+        tf.enable_eager_execution()
 
 
 def test_feeds_and_nested_fetches(session):
@@ -178,3 +179,63 @@ def test_named_results_are_fetched_and_fed_by_name():
         assert session.run("y:0", {"x:0": [1, 2]}).tolist() == [4, 2]
         assert session.run("y:0", {"layer/hidden:0": [5, 6]}).tolist() == [6, 5]
         assert session.run("y:0", {x: [1], "layer/two:0": 3}).tolist() == [3]
+
+
+def test_disable_v2_behavior_gives_dimensions_and_is_undone():
+    try:
+        tf.disable_v2_behavior()
+        x = tf.placeholder(tf.float32, [None, 3])
+        assert [size.value for size in x.shape] == [None, 3] and x.shape[1].value == 3
+        w = tf.get_variable("w", [x.shape[1], 2])
+        assert tf.Session().run(tf.reshape(x @ w, [-1]), {x: [[0, 0, 0]]}).tolist() == [0, 0]
+    finally:
+        tf.enable_v2_behavior()
+        tf.reset_default_graph()
+    assert tf.executing_eagerly() and type(tf.ones([2]).shape[0]) is int
+
+
+def test_sessions_in_threads_keep_their_variables_apart(session):
+    v = tf.Variable(0)
+    up = v.assign_add(1)
+
+    def count(steps):
+        own = tf.Session(graph=session.graph)
+        return [own.run(up) for _ in range(steps)][-1]
+
+    assert list(ThreadPoolExecutor(2).map(count, [200, 300])) == [200, 300]
+    assert session.run(v) == 0
+
+
+def test_a_training_step_is_one_piece_even_with_sparse_gradients(session):
+    ids, table = tf.placeholder(tf.int32, [None]), tf.get_variable("table", [5, 2])
+    loss = tf.reduce_sum(tf.nn.dropout(tf.gather(table, ids), 0.5) * tf.Variable(1.0))
+    step = tf.train.AdagradOptimizer(0.1).minimize(loss, tf.train.get_or_create_global_step())
+    session.run([loss, step], {ids: [1, 1, 3]})
+    ((plan, *_),) = session._plans.values()
+    assert plan.compiles_whole
+
+
+def test_a_failed_initializer_leaves_no_blank_value(session):
+    at = tf.placeholder(tf.int32, [])
+    v = tf.Variable(tf.gather([1.0, 2.0], at))
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        session.run(v.initializer, {at: 5})
+    with pytest.raises(tf.errors.FailedPreconditionError, match="initializer"):
+        session.run(v)
+
+
+def test_a_seed_belongs_to_its_graph():
+    def draw(seed):
+        with tf.Graph().as_default():
+            if seed:
+                tf.set_random_seed(seed)
+            return tf.Session().run(tf.random_normal([4])).tolist()
+
+    tf.set_random_seed(None)
+    assert draw(1) == draw(1) != draw(None) != draw(None)
+
+
+def test_a_tensor_is_fed_though_a_shape_that_follows_from_it_was_built_in(session):
+    rate = tf.constant(0.5)
+    y = tf.ones([2]) * rate
+    assert session.run(y + tf.zeros(tf.shape(y)), {rate: 2}).tolist() == [2, 2]

@@ -8,7 +8,8 @@ import pytest
 
 import tfmini as tf
 from docs import make_api
-from tfmini._graph.v1.meanings import _MEANINGS, RENAMED, positional
+from tfmini._compat.v1.meanings import MEANINGS
+from tfmini._compat.v1.names import ALIASES, ORDERS, RENAMED
 from tfmini_tests.support import expect_none, raises
 
 v1 = tf.compat.v1
@@ -66,31 +67,44 @@ def test_old_keywords_work_and_moved_positions_are_refused():
     assert v1.math.argmax(x, dimension=1).shape == (2,)
     with raises(ValueError, "`dim` or `axis`"):
         v1.expand_dims(x, axis=0, dim=1)
-    with raises(TypeError, "compat.v1.shape", "keyword"):
-        v1.shape(x, "n")
-    with raises(AttributeError, "tf.compat.v1.image.resize"):
-        v1.image.resize  # noqa: B018
+    assert v1.shape(x, "n", tf.int64).dtype == tf.int64
+    with raises(TypeError, "compat.v1.shape", "by position"):
+        v1.shape(x, "n", tf.int64, 1)
+    with raises(AttributeError, "tf.compat.v1.batch_to_space"):
+        v1.batch_to_space  # noqa: B018
+    with raises(tf.errors.UnimplementedError, "partition_strategy"):
+        v1.nn.embedding_lookup([x, x], [1])
+
+
+def find(root, path):
+    return functools.reduce(getattr, path.split("."), root)
+
+
+def test_every_alias_leads_somewhere_and_classes_stay_classes():
+    assert all(find(v1, path) is not None for path in ALIASES)
+    assert v1.FixedLenFeature is tf.io.FixedLenFeature and v1.errors is tf.errors
+    assert isinstance(v1.random_normal_initializer(), v1.random_normal_initializer)
+    assert isinstance(tf.Variable(1), v1.Variable)
 
 
 def test_every_moved_argument_is_listed():
     tensorflow = pytest.importorskip("tensorflow")
+    spaces = [(path, members) for path, members in make_api.namespaces() if "compat" not in path]
+    paths = {p: p for p in (f"{path}.{name}"[3:] for path, members in spaces for name in members)}
     moved = []
-    for path, members in make_api.namespaces():
-        for name in members if path != "tf.raw_ops" else ():  # which take only keywords
-            parts = f"{path}.{name}".split(".")[1:]
-            try:
-                ours = functools.reduce(getattr, parts, v1)
-                theirs = functools.reduce(getattr, parts, tensorflow.compat.v1)
-            except AttributeError:
-                continue
-            if (
-                not inspect.isfunction(ours)
-                or inspect.isclass(theirs)
-                or ".".join(parts) in _MEANINGS
-            ):
-                continue
-            new, old = (list(inspect.signature(f).parameters) for f in (ours, theirs))
-            pairs = list(zip(old, new))[1 : positional(".".join(parts))]
-            if any(b not in (a, RENAMED.get(a)) for a, b in pairs) and "kwargs" not in old:
-                moved.append(f"{path}.{name}: {old} against {new}")
+    for path, target in (paths | ALIASES).items():
+        try:
+            ours, theirs = find(v1, path), find(tensorflow.compat.v1, path)
+        except AttributeError:
+            assert path not in ALIASES
+            continue
+        keys = [] if path.endswith("_v2") else [path, target, target.rpartition(".")[2]]
+        if not inspect.isfunction(ours) or inspect.isclass(theirs) or MEANINGS.keys() & set(keys):
+            continue
+        new, old = (list(inspect.signature(f).parameters) for f in (ours, theirs))
+        if order := next(filter(None, map(ORDERS.get, keys)), None):
+            new = [*new[: int(order[0])], *order[1:]]
+        pairs = list(zip(old, new))[1:]
+        if any(b not in (a, RENAMED.get(a)) for a, b in pairs) and "kwargs" not in old + new:
+            moved.append(f"{path}: {old} against {new}")
     expect_none(moved)

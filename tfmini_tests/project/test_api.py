@@ -26,9 +26,16 @@ OWN_NAMES = {"tf.config.set_engine", "tf.config.set_runtime_checks", "tf.explain
 _MADE_FOR_USERS = """distribute.DistributedDataset distribute.ReplicaContext summary.SummaryWriter
     distribute.StrategyExtended experimental.DynamicRaggedShape experimental.RowPartition
     types.experimental.ConcreteFunction types.experimental.GenericFunction"""
+_SHORTER = """Graph.as_graph_def compat.v1.train.AdamOptimizer compat.v1.train.Optimizer
+    compat.v1.train.Saver.export_meta_graph"""
+_LONGER = """all_variables initializers.he_normal initializers.he_uniform initializers.lecun_normal
+    initializers.lecun_uniform"""
 OTHER_SIGNATURES = {
     **{f"tf.{name}": "A function makes it." for name in _MADE_FOR_USERS.split()},
-    "tf.compat.v1.sparse_concat": "Its deprecated spellings are left out.",
+    **{f"tf.{name}": "Its seldom used arguments are left out." for name in _SHORTER.split()},
+    **{f"tf.compat.v1.{name}": "It takes more than TensorFlow's." for name in _LONGER.split()},
+    "tf.compat.v1.data.Iterator": "A function makes it.",
+    "tf.compat.v1.logging.set_verbosity": "It is the logger's own method.",
     "tf.saved_model.SaveOptions": "It has no `extra_tags`.",
     "tf.test.TestCase.assertProtoEquals": "It has no `relative_tolerance`.",
     "tf.test.TestCase.assertRaisesIncompatibleShapesError": "The default is tfmini's class.",

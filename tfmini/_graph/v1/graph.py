@@ -3,25 +3,35 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, Self
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
 
 from tfmini._core import hooks, nest
-from tfmini._core.context import context, setting
+from tfmini._core.context import context, init_scope
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import EACH, as_dtype
-from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.dtypes import EACH, SHAPE_OF, as_dtype
+from tfmini._core.errors import ArgumentError, FailedPreconditionError, OpError, brief
 from tfmini._core.op import Attrs, Op
 from tfmini._core.shapes import TensorShape
+from tfmini._core.sizes import all_known, show
+from tfmini._core.state import Cell
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
-from tfmini._core.values import Value
+from tfmini._core.values import Concrete, Value
+from tfmini._engine.program import is_size_like
 from tfmini._graph import graph as tracing
 from tfmini._graph.graph import KnownFrom, Node, Symbolic
 from tfmini._graph.lifting import advanced_read
+from tfmini._graph.plan.plan import Plan
+from tfmini._graph.v1.operations import Operation, is_constant
 from tfmini._ops.array.shapes import IDENTITY, ensure_shape
 from tfmini._ops.variables import Variable
 
+# TensorFlow's names for ops that were given none, where they are not tfmini's in CamelCase.
+_NAMES = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv", "pow": "pow"}
+_NAMES |= {"matmul": "MatMul", "argmax": "ArgMax", "conv2d": "Conv2D", "read": "ReadVariableOp"}
+_NAMES |= {"concat": "concat", "split": "split", "stack": "stack", "transpose": "transpose"}
 _NO_OP = Op("no_op", {"*inputs": EACH}, lambda *_: [], effect=True)
 _CONSTANT: Any = vars(Symbolic)["constant"]
 
@@ -47,26 +57,55 @@ class _Feedable(Symbolic):
         return found
 
 
-class Operation:
-    """A step of a graph that gives no tensor. Session.run takes it, and gives None for it."""
+class SessionCell(Cell):
+    """A cell with a value for each session. One that is read before it is written gets `start`."""
 
-    _is_operation = True
+    __slots__ = ("graph", "start")
 
-    def __init__(self, graph: tracing.Graph, node: Node, name: str | None = None) -> None:
-        self.graph, self._node, self.name = graph, node, name or node.op.name
+    def __init__(
+        self, graph: Graph, like: Value, name: str, start: Tensor | None, owner: object = None
+    ) -> None:
+        self.dtype, self.shape, self.name, self.owner = like.dtype, like.shape, name, owner
+        self.graph, self.start, self.version, self.updaters = graph, start, object(), {}
+        self.device = getattr(like, "device", None)
 
-    def run(self, feed_dict: Any = None, session: Any = None) -> None:
-        """Run it in a session."""
-        hooks.evaluate(self, feed_dict, session)
+    @property
+    def value(self) -> Concrete:
+        state = self.graph._state
+        if self not in state:
+            state[self] = self._storable(self._first())
+        return state[self]
 
-    def __repr__(self) -> str:
-        return f"<tf.Operation {self.name!r}>"
+    @value.setter
+    def value(self, value: Concrete) -> None:
+        self.graph._state[self] = value
+
+    def _first(self) -> Concrete:
+        with init_scope():
+            if self.start is not None:
+                with suppress(_Unfed):
+                    value = self.graph.own(self.start._value)
+                    plan, captured = self.graph._plan([value], (), ())
+                    return plan.run(captured)[0]
+        raise FailedPreconditionError(
+            f"{self.name} has no value in this session. Run its initializer, or restore it."
+        )
+
+
+class _Unfed(ArgumentError):
+    """A run needs a placeholder."""
+
+
+class _Running(threading.local):
+    state: dict[Cell, Concrete] | None = None
 
 
 def last_operation(name: str | None = None) -> Operation | None:
     """What an op that was just called for its effect returns: eagerly, None."""
     graph = context.graph
-    return None if graph is None else Operation(graph, graph.nodes[-1], name)
+    if graph is not None and name:
+        graph.rename(graph.nodes[-1], name)
+    return None if graph is None else graph._operation(graph.nodes[-1])
 
 
 class Graph(tracing.Graph):
@@ -78,36 +117,32 @@ class Graph(tracing.Graph):
     [2, 3]
     """
 
+    building_function = False
+
     def __init__(self) -> None:
         super().__init__("a tf.Graph")
         self.finalized = False
         self._busy = False  # what is read of values now is read again when they run
         self._baked: set[Symbolic] = set()
         self._controls: tuple[Node, ...] = ()
-        self._after: dict[Node, tuple[Node, ...]] = {}  # what must run whenever a node does
-        self._initializers: list[Operation | None] = []
-        self._advances: dict[Node, Node] = {}  # each assignment to random state, and its read
+        self._start: Tensor | None = None  # of the variable that is being made
+        self._running = _Running()
+        self._latest: dict[Cell, Concrete] = {}
+        self._has_session = False
 
-    @contextmanager
-    def as_default(self) -> Iterator[Self]:
-        """Add the ops of a block to this graph."""
-        with setting(graph=self, tapes=()):
-            yield self
+    @property
+    def _state(self) -> dict[Cell, Concrete]:
+        """The cells of the session that this thread is running, or else of the last that ran."""
+        state = self._running.state
+        return self._latest if state is None else state
 
     def finalize(self) -> None:
         """Refuse further ops."""
         self.finalized = True
 
-    def get_tensor_by_name(self, name: str) -> Tensor:
-        """The tensor with a name such as "x:0"."""
-        results = (result for node in self.nodes for result in node.results)
-        for value in (*self.arguments, *results):
-            if value.name == name:
-                return Tensor(value)
-        raise KeyError(
-            f"The graph has no tensor {name!r}. Names come from `name=`, and end as in 'x:0'. "
-            "Or use the tensor itself."
-        )
+    def _default_name(self, node: Node) -> str:
+        name = "Const" if is_constant(node) else node.op.name.removeprefix("reduce_")
+        return _NAMES.get(name) or re.sub(r"[\W_]", "", name.title())
 
     def add(
         self,
@@ -129,14 +164,26 @@ class Graph(tracing.Graph):
         if self._controls:
             self._after[node] = self._controls
         if read := advanced_read(node):
-            self._advances[node] = read
+            self._after[read] = (*self._after.get(read, ()), node)
         return results
 
+    def lift(self, tensor: Tensor) -> Tensor:
+        """Each session computes an initial value for itself, so a blank one serves for now."""
+        if self.building_function or context.strategy or not all_known(tensor._value.shape):
+            return super().lift(tensor)
+        self._start = tensor
+        return Tensor(Concrete.shape_only(tensor._value))
+
     def made(self, variable: Variable) -> None:
-        with self.control_dependencies(None):
-            variable._cell.assign(Tensor(variable._cell.value.alias()))
-        variable._initializer = last_operation("Assign")
-        self._initializers.append(variable._initializer)
+        old, start, self._start = variable._cell, self._start, None
+        start = Tensor(old.value.alias()) if start is None else start
+        name = self._label(old.name.removesuffix(":0"))
+        variable._cell = SessionCell(self, old, f"{name}:0", start, old.owner)
+        with self.as_default(), self.control_dependencies(None):
+            variable._cell.assign(start)
+            variable._initializer = last_operation(f"{name}/Assign/")
+        keys = ["variables", "trainable_variables"]
+        self.add_to_collections(keys[: 1 + variable.trainable], variable)
 
     def assigned(self, variable: Variable) -> Tensor:
         with self.control_dependencies([last_operation()]):
@@ -162,51 +209,128 @@ class Graph(tracing.Graph):
         finally:
             self._controls = outer
 
-    def _effects(self, roots: Iterable[Node | None], fed: Collection[Value]) -> set[Node]:
-        """The effects that run when these nodes are asked for."""
+    def _reached(self, roots: Iterable[Node | None], fed: Collection[Value]) -> set[Node]:
+        """The nodes that run when these are asked for."""
         reached: set[Node] = set()
         pending = list(roots)
         while pending:
             node = pending.pop()
             if node is not None and node not in reached:
                 reached.add(node)
-                inputs = node.saved_results or (*node.operands, *node.indices.values())
-                pending += [value.node for value in inputs if value not in fed]
+                pending += [value.node for value in node.inputs if value not in fed]
                 pending += self._after.get(node, ())
-        drawn = {node for node, read in self._advances.items() if read in reached}
-        return {node for node in reached if node.has_effect} | drawn
+        return reached
+
+    def _plan(
+        self, outputs: Sequence[Symbolic], operations: Iterable[Node], fed: Sequence[Symbolic]
+    ) -> tuple[Plan, list[Value]]:
+        """The plan of a run, and what it takes after the fed values."""
+        given = set(fed)
+        for value in filter(self._is_baked, fed):
+            raise ArgumentError(
+                f"Session.run: {value.name!r} cannot be fed, since its value was built into "
+                "the graph, as a size or an axis is. Make it with placeholder_with_default."
+            )
+        reached = self._reached([*operations, *(v.node for v in outputs if v not in given)], given)
+        unfed = [value for value in self.arguments if value not in given]
+        captures = {outer: inner for outer, inner in self.captures.items() if inner not in given}
+        inputs, nodes = [*fed, *captures.values(), *unfed], [n for n in self.nodes if n in reached]
+        plan = Plan(nodes, inputs, outputs)
+        for value, need in zip(unfed, plan.needs[len(inputs) - len(unfed) :]):
+            if need:
+                raise self._unfed(value)
+        return plan, [*captures, *(Value(value.dtype, ()) for value in unfed)]
+
+    def _unfed(self, value: Symbolic) -> OpError:
+        return _Unfed(
+            f"Session.run: you must feed a value for the placeholder {value.name!r}, "
+            f"{value.dtype.name} of shape {show(value.shape)}. Add it to `feed_dict`."
+        )
 
     def _is_baked(self, value: Symbolic) -> bool:
         """Whether a size, an axis or Python code has used what was known of this value."""
-        derived = {value}
+        if not isinstance(value, _Feedable):
+            return False
+        derived: set[Symbolic] = {value}
         for node in self.nodes:
-            if not derived.isdisjoint(node.operands):
-                derived.update(node.results)
-        return isinstance(value, _Feedable) and not derived.isdisjoint(self._baked)
+            read = (
+                x for at, x in enumerate(node.operands) if node.op.operand(at)[1] is not SHAPE_OF
+            )
+            if not derived.isdisjoint(read):
+                derived.update(x for x in node.results if x.static or is_size_like(x))
+        return not derived.isdisjoint(self._baked)
 
 
-def named(result: Any, name: Any) -> Any:
-    """In a tf.Graph, an op's one tensor under the name that a session can fetch and feed it by."""
+def enclosing_graph() -> Graph | None:
+    """The tf.Graph that ops are being added to, or that holds the function that they go into."""
+    graphs = context.graph.lineage() if context.graph else ()
+    return next((each for each in graphs if not each.building_function), None)
+
+
+@contextmanager
+def outside_functions() -> Iterator[None]:
+    """Where lasting state is made: at the top of the tf.Graph, or else eagerly."""
+    if (graph := enclosing_graph()) is None:
+        with init_scope():
+            yield
+    else:
+        with graph.as_default(), graph.control_dependencies(None):
+            yield
+
+
+class _Comparison(Tensor):
+    """`a == b` in a tf.Graph. As a Python bool it says, as there, whether they are one tensor."""
+
+    is_true = False
+
+    def __bool__(self) -> bool:
+        return self.is_true
+
+    def __tf_tensor__(self, dtype: object = None, name: str | None = None) -> Tensor:
+        return Tensor(self._value)
+
+
+def comparison(elementwise: hooks.Binary, if_same: bool) -> hooks.Binary:
+    """`==` or `!=`, such that `x in some_list` works in a tf.Graph."""
+
+    def compare(a: Any, b: Any) -> Any:
+        if context.graph is None or context.graph.building_function:
+            return elementwise(a, b)
+        answer = (getattr(a, "_value", a) is getattr(b, "_value", b)) is if_same
+        if not (context.graph.finalized or (isinstance(a, Variable) and isinstance(b, Variable))):
+            with suppress(OpError):
+                if not isinstance(result := elementwise(a, b), Tensor):
+                    return result
+                made = _Comparison(result._value)
+                made.is_true = answer
+                return made
+        return answer
+
+    return compare
+
+
+def named(result: Any, name: object, first: int) -> Any:
+    """An op's one tensor under its name. `first` counts the graph's nodes before the op."""
     graph = context.graph
-    if not (name and isinstance(graph, Graph) and isinstance(result, Tensor)):
+    if not (name and isinstance(name, str) and isinstance(result, Tensor)):
         return result
-    if re.fullmatch(
-        rf"{re.escape(context.scope + name)}(_\d+)?", getattr(result._value, "label", "")
-    ):
-        return result  # the op has named it
-    result = IDENTITY(result)
-    result._value.label = graph._label(context.scope + name)
+    if getattr(result._value, "node", None) not in graph.nodes[first:]:
+        result = IDENTITY(result)
+    graph.name_last(first, result, name)
     return result
 
 
 def _wait_for(inputs: Sequence[Any], op: str) -> None:
     """Add a node that needs all of these tensors and operations."""
-    graph, tensors, nodes = context.graph, [], []
+    graph, tensors, nodes = context.graph, [], list[Node]()
     for item in nest.flatten(inputs, expand_composites=True):
         if converts_to_tensor(item):
             tensors.append(as_tensor(item))
+        elif isinstance(item, Operation) and item.graph is enclosing_graph() is not graph:
+            with item.graph.as_default(), item.graph.control_dependencies([item]):
+                tensors.append(IDENTITY(True))  # which a branch can capture
         elif isinstance(item, Operation) and (item.graph is graph or not isinstance(graph, Graph)):
-            nodes.append(item._node)
+            nodes += filter(None, [item._node])
         elif item is not None or isinstance(graph, Graph):
             raise ArgumentError(
                 f"{op}: {brief(item)} is not a tensor or an operation of this graph. Leave it out."
@@ -244,6 +368,16 @@ def group(*inputs: Any, name: str | None = None) -> Operation | None:
     if context.graph is not None:
         _wait_for(inputs, "group")
     return last_operation(name or "group_deps")
+
+
+def as_operation(function: Callable[[], object], name: str) -> Operation | None:
+    """Call a function. In a tf.Graph, give an operation that runs all its effects."""
+    graph = context.graph
+    first = len(graph.nodes) if graph else 0
+    function()
+    if graph is None:
+        return None
+    return group([graph._operation(n) for n in graph.nodes[first:] if n.has_effect], name=name)
 
 
 def no_op(name: str | None = None) -> Operation | None:
@@ -321,66 +455,9 @@ def placeholder_with_default(input: Operand, shape: Any, name: str | None = None
         value = result._value
         value.shape, value.static = TensorShape(shape)._symbolic(), KnownFrom.RUNNING
         value.constant = value._elements = None
-        value.label = graph._label(context.scope + (name or "PlaceholderWithDefault"))
+        value.op.type = "PlaceholderWithDefault"
+        graph.rename(value.node, name or value.op.type)
     return result
-
-
-def global_variables_initializer() -> Operation | None:
-    """An operation that gives the graph's variables their initial values again.
-
-    Unlike TensorFlow's, variables hold those from the start, and all sessions share them.
-
-    >>> with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-    ...     v = tf.Variable(2)
-    ...     session.run(tf.compat.v1.global_variables_initializer())
-    ...     int(session.run(v))
-    2
-    """
-    graph = context.graph
-    return group(graph._initializers if isinstance(graph, Graph) else [], name="init")
-
-
-def _variable(ref: Any, op: str) -> Variable:
-    if not isinstance(ref, Variable):
-        raise ArgumentError(f"{op}: `ref` is {brief(ref)}, but must be a tf.Variable.")
-    return ref
-
-
-def assign(
-    ref: Variable,
-    value: Operand,
-    validate_shape: bool | None = None,
-    use_locking: bool | None = None,
-    name: str | None = None,
-) -> Any:
-    """`ref.assign(value)`. As in TensorFlow 2, the variable's `shape` decides what fits.
-
-    >>> int(tf.compat.v1.assign(tf.Variable(1), 2))
-    2
-    """
-    return _variable(ref, "assign").assign(value)
-
-
-def assign_add(
-    ref: Variable, value: Operand, use_locking: bool | None = None, name: str | None = None
-) -> Any:
-    """`ref.assign_add(value)`.
-
-    >>> int(tf.compat.v1.assign_add(tf.Variable(1), 2))
-    3
-    """
-    return _variable(ref, "assign_add").assign_add(value)
-
-
-def assign_sub(
-    ref: Variable, value: Operand, use_locking: bool | None = None, name: str | None = None
-) -> Any:
-    """`ref.assign_sub(value)`.
-
-    >>> int(tf.compat.v1.assign_sub(tf.Variable(1), 2))
-    -1
-    """
-    return _variable(ref, "assign_sub").assign_sub(value)
 
 
 def inside_function() -> bool:

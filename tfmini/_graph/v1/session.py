@@ -5,22 +5,36 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from tfmini._core import nest, rules
-from tfmini._core.context import init_scope
+from tfmini._core.context import context, setting
 from tfmini._core.convert import as_tensor
+from tfmini._core.devices import devices_of
 from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
-from tfmini._core.sizes import show
+from tfmini._core.sizes import all_known, show
+from tfmini._core.state import ASSIGN, Cell
 from tfmini._core.tensor import Reference, Tensor, converts_to_tensor
-from tfmini._core.values import Value
+from tfmini._core.values import Concrete, Value
 from tfmini._engine.choice import keep
 from tfmini._graph.graph import Node, Symbolic
+from tfmini._graph.plan.piece import touched_cells
 from tfmini._graph.plan.plan import Plan
-from tfmini._graph.v1.graph import Graph, Operation, get_default_graph
+from tfmini._graph.v1.graph import Graph, SessionCell, get_default_graph
+from tfmini._graph.v1.operations import Operation
 from tfmini._ops.variables import Variable
+
+Feeds: TypeAlias = Mapping[Any, Any]
+
+
+class SparseTensorValue(NamedTuple):
+    """What a session gives for a SparseTensor, and takes for one."""
+
+    indices: np.ndarray
+    values: np.ndarray
+    dense_shape: np.ndarray
 
 
 class _Defaults(threading.local):
@@ -30,27 +44,53 @@ class _Defaults(threading.local):
 _defaults = _Defaults()
 
 
+def get_default_session() -> Session | None:
+    """The session of the innermost `with` block, or the interactive one."""
+    return _defaults.session
+
+
 class Session:
     """Computes tensors of a tf.Graph, compiled once for each set of fetches and fed shapes.
 
-    Unlike TensorFlow's, it also fetches eager tensors.
+    Each has its own variables. Unlike TensorFlow's, they start with their initial values.
 
     >>> tf.compat.v1.Session().run({"sum": tf.constant([1, 2]) + 1})
     {'sum': array([2, 3], dtype=int32)}
     """
 
     def __init__(self, target: str = "", graph: Graph | None = None, config: Any = None) -> None:
-        if target or config is not None:
-            raise UnimplementedError("Session: tfmini has no `target` or `config`. Leave them out.")
+        if target:
+            raise UnimplementedError("Session: tfmini has no servers. Leave `target` out.")
+        if config is not None and not hasattr(config, "device_count"):
+            raise ArgumentError(f"Session: `config` is {brief(config)}, but must be a ConfigProto.")
+        on_cpu = config is not None and config.device_count.get("GPU") == 0
+        self._placed = {"device": devices_of("CPU")[0]} if on_cpu else {}
         self.graph = get_default_graph() if graph is None else graph
         if not isinstance(self.graph, Graph):
             raise ArgumentError(
                 f"Session: `graph` is {brief(self.graph)}, but must be a tf.Graph. Make the "
                 "session outside tf.function."
             )
-        self._plans: dict[Any, tuple[Plan, list[Value]]] = {}
+        self._plans: dict[Any, tuple[Plan, list[Value], list[Cell]]] = {}
+        # The first takes over what was assigned with no session, as by a restore.
+        self._state = {} if self.graph._has_session else self.graph._latest
+        self.graph._has_session = True
         self._blocks = ExitStack()
         self._closed = False
+
+    @contextmanager
+    def _eagerly(self) -> Iterator[None]:
+        """In the block ops run at once, and on this session's variables."""
+        if self._closed:
+            raise RuntimeError("Session.run: this session is closed. Make a new one.")
+        running = self.graph._running
+        outer = running.state
+        running.state = self.graph._latest = self._state
+        try:
+            with setting(graph=None, tapes=(), left=context.graph, **self._placed):
+                yield
+        finally:
+            running.state = outer
 
     @contextmanager
     def as_default(self) -> Iterator[Self]:
@@ -72,49 +112,57 @@ class Session:
     def close(self) -> None:
         """Drop its compiled programs, and refuse further runs."""
         self._closed = True
-        self._plans.clear()
+        self._plans, self._state = {}, {}
 
     def run(
         self,
         fetches: Any,
-        feed_dict: Mapping[Any, Any] | None = None,
+        feed_dict: Feeds | None = None,
         options: Any = None,
-        run_metadata: Any = None,
+        run_metadata: object = None,
     ) -> Any:
         """NumPy values for tensors, variables and names, and None for operations, nested alike."""
-        if self._closed:
-            raise RuntimeError("Session.run: this session is closed. Make a new one.")
-        if options is not None or run_metadata is not None:
-            raise UnimplementedError("Session.run: tfmini has no `options` or `run_metadata`.")
+        if options is not None and (options.timeout_in_ms or options.output_partition_graphs):
+            raise UnimplementedError("Session.run: tfmini has no timeout, and no partition graphs.")
         leaves = [self._element(leaf, "fetches") for leaf in nest.flatten(fetches, True)]
         outputs = tuple(dict.fromkeys(leaf for leaf in leaves if isinstance(leaf, Symbolic)))
         operations = tuple(leaf for leaf in leaves if isinstance(leaf, Node))
-        with init_scope():
+        with self._eagerly():
             fed = dict(self._feeds(feed_dict or {}))
             key = (outputs, operations, tuple(fed))
             if (found := self._plans.get(key)) is None:
-                found = self._plan(*key)
-                keep(self._plans, key, found)
-            plan, captured = found
-            results = dict(zip(outputs, plan.run([*fed.values(), *captured])))
+                plan, captured = self.graph._plan(*key)
+                keep(self._plans, key, found := (plan, captured, _written_first(plan)))
+            plan, captured, written = found
+            results = dict(zip(outputs, self._run(plan, [*fed.values(), *captured], written)))
 
             def value(leaf: Any) -> Any:
                 if isinstance(leaf, Symbolic):
                     return Tensor(results[leaf]).numpy()
                 return None if leaf is None or isinstance(leaf, Node) else leaf.numpy()
 
-            return nest.fill(fetches, map(value, leaves))
+            return _filled(fetches, map(value, leaves))
+
+    def _run(self, plan: Plan, values: list[Value], written: Sequence[Cell]) -> list[Value]:
+        """A program takes the old values of the cells that it writes, but must not draw them."""
+        blanks = {cell: Concrete.shape_only(cell) for cell in written if cell not in self._state}
+        self._state.update(blanks)
+        try:
+            return plan.run(values)
+        finally:
+            for cell in [cell for cell, blank in blanks.items() if self._state[cell] is blank]:
+                del self._state[cell]
 
     def _element(self, item: Any, argument: str) -> Any:
         """A value or a node of the graph, or else a variable or an eager tensor."""
         if isinstance(item, str):
             try:
-                item = self.graph.get_tensor_by_name(item)
+                item = self.graph.as_graph_element(item)
             except KeyError as error:
                 raise ArgumentError(f"Session.run: `{argument}`: {error.args[0]}") from None
-        if isinstance(item, Variable):
+        if isinstance(item, Variable) and getattr(item._cell, "graph", self.graph) is self.graph:
             return item
-        if not isinstance(item, Tensor | Operation):
+        if not isinstance(item, Tensor | Operation | Variable):
             raise ArgumentError(
                 f"Session.run: `{argument}` holds {brief(item)}, which is not a tensor, a "
                 "variable, an operation or a name. Pass the tensor, and not its value."
@@ -126,14 +174,18 @@ class Session:
                 f"Session.run: `{argument}` holds {item!r}, which belongs to another graph. Make "
                 "the session with graph=..., or inside that graph's `as_default` block."
             )
-        return item._value if isinstance(item, Tensor) else item._node
+        return item._node if isinstance(item, Operation) else as_tensor(item)._value
 
-    def _feeds(self, feed_dict: Mapping[Any, Any]) -> Iterator[tuple[Symbolic, Value]]:
+    def _feeds(self, feed_dict: Feeds) -> Iterator[tuple[Symbolic, Value]]:
         for key, given in feed_dict.items():
             if isinstance(key, tuple):
                 yield from self._feeds(dict(zip(key, given, strict=True)))
                 continue
             key = key.deref() if isinstance(key, Reference) else key
+            if hasattr(key, "dense_shape"):
+                parts = nest.flatten(given, True) if hasattr(given, "_components") else given
+                yield from self._feeds(dict(zip(key._components(), parts, strict=True)))
+                continue
             target = self._element(key, "feed_dict")
             if not isinstance(target, Symbolic):
                 raise ArgumentError(
@@ -152,30 +204,40 @@ class Session:
                     f"Session.run: {target.name!r} has shape {show(target.shape)}, but is fed "
                     f"{show(value.shape)}. Reshape the value, or give the placeholder a None."
                 )
+            while target.previous is not None:  # or what was made before set_shape would go unfed
+                target = target.previous
             yield target, value
 
-    def _plan(
-        self, outputs: Sequence[Symbolic], operations: Sequence[Node], fed: Sequence[Symbolic]
-    ) -> tuple[Plan, list[Value]]:
-        """The plan, and what it takes after the fed values."""
-        graph, given = self.graph, set(fed)
-        for value in fed:
-            if graph._is_baked(value):
-                raise ArgumentError(
-                    f"Session.run: {value.name!r} cannot be fed, since its value was built into "
-                    "the graph, as a size or an axis is. Make it with placeholder_with_default."
-                )
-        roots = [*operations, *(value.node for value in outputs if value not in given)]
-        unfed = [value for value in graph.arguments if value not in given]
-        inputs = [*fed, *graph.captures.values(), *unfed]
-        plan = Plan(graph.nodes, inputs, outputs, effects=graph._effects(roots, given))
-        for value, need in zip(unfed, plan.needs[len(inputs) - len(unfed) :]):
-            if need:
-                raise ArgumentError(
-                    f"Session.run: you must feed a value for the placeholder {value.name!r}, "
-                    f"{value.dtype.name} of shape {show(value.shape)}. Add it to `feed_dict`."
-                )
-        return plan, [*graph.captures, *(Value(value.dtype, ()) for value in unfed)]
+
+class InteractiveSession(Session):
+    """A session that is the default one until it is closed."""
+
+    def __init__(self, target: str = "", graph: Graph | None = None, config: Any = None) -> None:
+        super().__init__(target, graph, config)
+        self._blocks.enter_context(self.as_default())
+        if graph is not None:
+            self._blocks.enter_context(graph.as_default())
+
+    def close(self) -> None:
+        self._blocks.close()
+        super().close()
+
+
+def _written_first(plan: Plan) -> list[Cell]:
+    first: dict[Cell, bool] = {}
+    for task in plan.tasks:
+        for cells in touched_cells([task]):
+            first |= {cell: task.node.op is ASSIGN for cell in cells if cell not in first}
+    return [c for c in first if first[c] and isinstance(c, SessionCell) and all_known(c.shape)]
+
+
+def _filled(fetches: Any, values: Iterator[Any]) -> Any:
+    if type(fetches).__name__ == "SparseTensor":
+        return SparseTensorValue(next(values), next(values), next(values))
+    children = nest.children(fetches)
+    if children is None:
+        return nest.fill(fetches, values)
+    return nest.rebuild(fetches, [_filled(child, values) for child in children])
 
 
 def evaluate(fetch: Any, feed_dict: Any, session: Session | None) -> Any:

@@ -146,6 +146,28 @@ class _Stream(Cell):
             self.shared = value
 
 
+class _SessionStream(_Stream):
+    """One of a tf.Graph: it keeps the seed that it was made with, and starts anew in a session."""
+
+    __slots__ = ("graph", "seed")
+
+    def __init__(self, op_seed: int, is_given: bool = False) -> None:
+        self.graph, self.seed = _session_graph(), current_seed()
+        super().__init__(op_seed, is_given)
+        del self.graph._state[self]
+
+    def _start(self) -> Concrete:
+        return _key(self.seed, self.op_seed, self.is_given)
+
+    @property
+    def value(self) -> Concrete:
+        return self.graph._state.get(self) or self._start()
+
+    @value.setter
+    def value(self, value: Concrete) -> None:
+        self.graph._state[self] = value
+
+
 class _PipelineKeys(_Stream):
     """Holds 64 bits, and the number of keys that were made of them."""
 
@@ -167,10 +189,22 @@ def is_stream(cell: Cell) -> bool:
     return isinstance(cell, _Stream)
 
 
+def _session_graph() -> Any:
+    graphs = context.graph.lineage() if context.graph else ()
+    return next((each for each in graphs if not each.building_function), None)
+
+
+def current_seed() -> int | None:
+    """The seed of the tf.Graph that is being built, if it has one, and else the global one."""
+    seed = getattr(_session_graph(), "seed", None)
+    return last_seeding.seed if seed is None else seed
+
+
 def set_seed(seed: int | None) -> None:
     """Restart every stream of random numbers from `seed`, or with None unpredictably.
 
-    Unlike in TensorFlow, a new seed also reaches functions that are traced already.
+    Unlike in TensorFlow, a new seed also reaches functions that are traced already. In a
+    tf.Graph it is the seed of that graph alone.
 
     >>> tf.random.set_seed(1234)
     >>> round(float(tf.random.uniform([])), 6)
@@ -178,6 +212,9 @@ def set_seed(seed: int | None) -> None:
     """
     global last_seeding
     seed = None if seed is None else static_int(seed, "random.set_seed", "seed")
+    if graph := _session_graph():
+        graph.seed = seed
+        return
     with LOCK:
         last_seeding = _Seeding(seed)
 
@@ -195,20 +232,24 @@ def draw(cell: Cell, sample: Sample, blocks: int | None = RESERVED) -> Tensor:
     return result
 
 
+def _in_pipeline(graph: Any) -> bool:
+    return any("in pipeline" in each.memo for each in graph.lineage())
+
+
 def _next_op_seed(graph: Any) -> int:
     """TensorFlow's numbering at a function's top level. Inside that, it would start over and
     repeat the numbers outside: so branches, loop bodies and nested functions count from far above.
     Only in the functions of input pipelines does each start over here too.
     """
-    *_, outermost = lineage = list(graph.lineage())
-    if any("in pipeline" in each.memo for each in lineage):
+    *_, outermost = graph.lineage()
+    if _in_pipeline(graph):
         outermost = graph
-    first = 0 if graph is outermost else _SEEDS + 1
+    first = 0 if graph is outermost or outermost.seeds_branches else _SEEDS + 1
     return next(outermost.memo.setdefault(("op seeds", first), itertools.count(first)))
 
 
 def _require_seed(op: str, is_given: bool) -> None:
-    if not is_given and last_seeding.seed is None and settings.deterministic:
+    if settings.deterministic and not is_given and current_seed() is None:
         raise RuntimeError(f"{op}: determinism is enabled, so call tf.random.set_seed first.")
 
 
@@ -216,7 +257,7 @@ def implied_seeds(op: str, is_given: bool) -> Seeds:
     """The seeds for an op that draws by itself. Without a `seed`, it takes the place of a draw."""
     _require_seed(op, is_given)
     with LOCK:
-        return last_seeding.seed, None if is_given else pass_over(None)
+        return current_seed(), None if is_given else pass_over(None)
 
 
 def draw_from_stream(
@@ -225,14 +266,16 @@ def draw_from_stream(
     """`sample(key)`, with the next key of the stream that the seeding rules choose."""
     graph = context.graph
     _require_seed(op, seed is not None)
+    in_session = graph and _session_graph() and not _in_pipeline(graph)
+    kind = _SessionStream if in_session else _Stream
     if seed is not None:
         seed = static_int(seed, op, "seed") % _SEEDS
-        stream = _Stream(seed, is_given=True)
+        stream = kind(seed, is_given=True)
         stream = (
             last_seeding.eager.setdefault((op, dtype, seed), stream) if graph is None else stream
         )
     elif graph is not None:
-        stream = _Stream(_next_op_seed(graph))
+        stream = kind(_next_op_seed(graph))
     elif _thread.private is not None:
         stream = _private_eager
     else:

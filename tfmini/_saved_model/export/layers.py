@@ -209,7 +209,7 @@ def _on_last(function: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
     def exporter(x: Tensor, axis: Index) -> Tensor:
         return (
             function(x)
-            if isinstance(axis, tuple) and axis == (-1,)
+            if isinstance(axis, tuple) and axis in ((-1,), ((x.shape.rank or 0) - 1,))
             else moved(function(moved(x, axis, -1)), -1, axis)
         )
 

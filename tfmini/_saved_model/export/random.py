@@ -31,7 +31,7 @@ def seeds(key: Tensor) -> dict[str, int] | None:
     node = getattr(key._value, "node", None)
     if not (node and node.op is READ and (stream := node.attrs["variables"][0]).owner is None):
         return None
-    if not stream.is_given and state.last_seeding.seed is None:
+    if not stream.is_given and getattr(stream, "seed", state.last_seeding.seed) is None:
         return {"seed": 0, "seed2": 0}
     _, op_seed, seed = stream._start().numpy().tolist()
     return {"seed": seed, "seed2": op_seed}

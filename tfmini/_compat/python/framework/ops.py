@@ -20,6 +20,7 @@ uid = itertools.count().__next__
 class FuncGraph(v1.Graph):
     """Where Keras calls a layer on placeholders, to learn its results' shapes. It never runs."""
 
+    building_function = True
     add, made, assigned = tracing.Graph.add, tracing.Graph.made, tracing.Graph.assigned
 
     def __init__(self, name: str) -> None:

@@ -1,0 +1,5 @@
+"""tf.random, with TensorFlow 1's names and arguments."""
+
+from tfmini._compat.v1 import names as _names
+
+__getattr__, __dir__ = _names.namespace(__name__)
