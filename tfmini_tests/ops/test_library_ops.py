@@ -42,6 +42,28 @@ def test_a_projective_shift(fill_mode, expected):
     assert found.ravel().tolist() == expected
 
 
+@pytest.mark.parametrize("count", [0, 3])
+def test_a_traced_projective_transform_is_the_eager_one(count):
+    def turned(images):
+        with tf.GradientTape() as tape:
+            tape.watch(images)
+            found = tf.raw_ops.ImageProjectiveTransformV3(
+                images=images,
+                transforms=[[0.9, 0.3, -1, -0.3, 0.9, 2, 0, 0]],
+                output_shape=[3, 6],
+                fill_value=0.0,
+                interpolation="BILINEAR",
+                fill_mode="REFLECT",
+            )
+        assert found.shape[1:] == [3, 6, 2]
+        return found, tape.gradient(found, images)
+
+    images = tf.random.uniform([count, 4, 5, 2])
+    traced = tf.function(turned, [tf.TensorSpec([None, 4, 5, 2])])
+    for found, expected in zip(traced(images), turned(images)):
+        np.testing.assert_allclose(found, expected, atol=1e-5, strict=True)
+
+
 def fake_quantized(library, x):
     sources = [library.constant(v) for v in (x, [-1.0, 0.0, 0.3], [0.7, 0.0, 1.0])]
     with library.GradientTape() as tape:

@@ -93,6 +93,8 @@ def _gather_kernel(
     if x.size == 0:  # only with checks off, or after one has failed
         return xp.zeros(result_shape, x.dtype)
     indices = clamped(xp, indices, x.shape[position])
+    if xp is not np and x.ndim > 1 and indices.size >= x.shape[position]:
+        x = jax.lax.optimization_barrier(x)  # or XLA would compute a row again for each reader
     if not batch:
         return xp.take(x, indices, position, mode="clip")
     x, indices = _batched(x, indices, position, batch)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import float32, float64, int32
+from tfmini._core.dtypes import float32, float64, int32, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import range as range_
-from tfmini._ops.array.gather import gather
+from tfmini._ops.array.gather import take
 from tfmini._ops.array.join import unstack
 from tfmini._ops.array.masks import where
 from tfmini._ops.array.reshape import reshape
@@ -16,7 +16,7 @@ from tfmini._ops.array.shapes import ensure_shape, shape
 from tfmini._ops.array.tile import broadcast_to
 from tfmini._ops.math.clip import clip_by_value
 from tfmini._ops.math.elementwise import abs as abs_
-from tfmini._ops.math.elementwise import maximum, sign
+from tfmini._ops.math.elementwise import maximum, minimum, sign
 from tfmini._ops.math.rounding import floor
 
 _OP = "ImageProjectiveTransformV3"
@@ -76,14 +76,23 @@ def projective_transform(
     depth = g * across + h * down[:, None] + 1
     seen = depth != 0
 
-    def taps(numerator: Tensor, size: Tensor) -> list[tuple[Tensor, Tensor, Tensor | float]]:
+    def taps(numerator: Tensor, size: Tensor) -> list[tuple[Tensor, Tensor | None, Tensor | float]]:
         at, size = numerator / where(seen, depth, 1.0), cast(size, float32)
         if fill_mode in _INTO_RANGE:
             at = clip_by_value(_INTO_RANGE[fill_mode](at, size), 0.0, size - 1)
+        if fill_mode in _INTO_RANGE and interpolation == "BILINEAR":  # what lies beyond weighs 0
+            (low, of_low), (high, of_high) = _neighbours(at, interpolation)
+            return [
+                (cast(low, int32), None, of_low),
+                (cast(minimum(high, size - 1), int32), None, of_high),
+            ]
         found = [(i, (i >= 0) & (i < size), w) for i, w in _neighbours(at, interpolation)]
         return [(cast(where(inside, i, 0.0), int32), inside, w) for i, inside, w in found]
 
-    pixels = reshape(x, [count, height * width, channels])
+    # XLA fuses a gather from one table, with no check, into the arithmetic around it.
+    pixels = reshape(x, [count * height * width, channels])
+    places = int32 if (x.shape.num_elements() or 2**31) < 2**31 else int64
+    starts = cast(range_(count), places)[:, None, None] * cast(height * width, places)
     fill = cast(as_tensor(fill_value, float32, op=_OP, argument="fill_value"), x.dtype)
     wide = x.dtype if x.dtype is float64 or interpolation == "NEAREST" else float32
 
@@ -93,12 +102,15 @@ def projective_transform(
         first, second = (cast(part, wide) * cast(w, wide)[..., None] for part, w in parts)
         return first + second
 
-    def read(index: Tensor, inside: Tensor) -> Tensor:
-        return where(inside[..., None], gather(pixels, index, batch_dims=1), fill)
+    def read(index: Tensor, in_y: Tensor | None, in_x: Tensor | None) -> Tensor:
+        found = take(pixels, starts + cast(index, places), 0)
+        return (
+            found if in_y is None or in_x is None else where((in_y & in_x)[..., None], found, fill)
+        )
 
     columns = taps(a * across + b * down[:, None] + c, width)
     lines = [
-        (blend([(read(i * width + j, in_y & in_x), w) for j, in_x, w in columns]), weight)
+        (blend([(read(i * width + j, in_y, in_x), w) for j, in_x, w in columns]), weight)
         for i, in_y, weight in taps(d * across + e * down[:, None] + f, height)
     ]
     return where(seen[..., None], cast(blend(lines), x.dtype), fill)

@@ -150,20 +150,21 @@ def _corners(xp: Namespace, x: Array, rows: np.ndarray, columns: np.ndarray) -> 
 
 def _interpolated_on_numpy(x: Array, rows: _Taps, columns: _Taps) -> Array:
     """With the channels folded into the width, since NumPy is slow along so short a last axis."""
-    *batch, _, _, channels = x.shape
-    lines = x.take(rows.sources.T, -3).reshape(*batch, 2, len(rows.sources), -1)
+    *batch, height, _, channels = x.shape
+    lines = x.reshape(*batch, height, -1)
+    skips = rows.sources.size < height  # so the rows that count are taken first
+    lines = lines.take(rows.sources.T.ravel(), -2) if skips else lines
     places = (columns.sources.T[..., None] * channels + np.arange(channels)).reshape(2, -1)
-    left, across = (
-        lines.take(each, -1, mode="clip").astype(np.float32, copy=False) for each in places
-    )
+    left, across = (lines.take(each, -1).astype(np.float32, copy=False) for each in places)
     across -= left
     across *= columns.weights[:, 1].repeat(channels)
     across += left
-    top = across[..., 0, :, :]
-    down = across[..., 1, :, :] - top
+    count = len(rows.sources)
+    halves = across[..., :count, :], across[..., count:, :]
+    top, down = halves if skips else (across.take(each, -2) for each in rows.sources.T)
+    down -= top
     down *= rows.weights[:, 1:]
-    down += top
-    return down.reshape(*batch, len(rows.sources), -1, channels)
+    return (top + down).reshape(*batch, count, -1, channels)
 
 
 def _interpolated(xp: Namespace, x: Array, rows: _Taps, columns: _Taps) -> Array:
