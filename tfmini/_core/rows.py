@@ -66,3 +66,8 @@ def summing(*values: Value, **_: object) -> Rows:
 def first_apart(*values: Value, **_: object) -> Rows:
     """The rule of an op on a batch."""
     return Rows(whole=[axes[1:] for axes in every_axis(*values)])
+
+
+def first_only(first: Value, *others: Value, **_: object) -> Rows:
+    """The rule of an op on each element of its first operand, which takes the others whole."""
+    return Rows(whole=[(), *every_axis(*others)])

@@ -17,6 +17,7 @@ from tfmini._core.dtypes import STRING, DTypeSet, string
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
 from tfmini._core.indices import static_index
 from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.rows import first_only
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._io.lines import LONGEST_LINE, read_lines
@@ -140,8 +141,13 @@ def parse(
         return f"{blame(row)}: field {column}"
 
     rows, needed, missing = [], dialect.width or dialect.selected[-1] + 1, dialect.missing
+    text = b"".join(lines)
+    is_plain = not any(mark in text for mark in (b'"', b"\r", b"\n", codecs.BOM_UTF8))
     for row, line in enumerate(lines):
-        found = fields(line, dialect, functools.partial(blame, row))
+        if is_plain and line:
+            found = line.split(dialect.delimiter)
+        else:
+            found = fields(line, dialect, functools.partial(blame, row))
         if len(found) != needed and (len(found) < needed or dialect.width):
             raise InvalidArgumentError(
                 f"{blame(row)} {_wrong_count(line, len(found), needed, dialect.delimiter)}"
@@ -203,7 +209,12 @@ def as_defaults(record_defaults: Any, op: str) -> list[Tensor]:
 
 
 _DECODE_CSV = Op(
-    "decode_csv", {"records": STRING, "*record_defaults": _COLUMN}, _rule, _kernel, runs_on="host"
+    "decode_csv",
+    {"records": STRING, "*record_defaults": _COLUMN},
+    _rule,
+    _kernel,
+    runs_on="host",
+    rows=first_only,
 )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tfmini._core import rows
 from tfmini._core.convert import as_tensor, wrap, wrap_object
 from tfmini._core.dtypes import EACH, INTEGER, STRING, VARIANT, DType, as_dtype, int64, string
 from tfmini._core.errors import ArgumentError, FailedPreconditionError, ShapeError, brief
@@ -100,6 +101,7 @@ _FIND_STRINGS = Op(
     _rule,
     _find_strings,
     id="lookup_strings",
+    rows=rows.first_only,
 )
 _FIND_INTEGERS = Op(
     "lookup",
@@ -107,6 +109,7 @@ _FIND_INTEGERS = Op(
     _rule,
     _find_integers,
     id="lookup_integers",
+    rows=rows.first_only,
 )
 
 

@@ -143,12 +143,19 @@ def _truncated_normal(xp: Namespace, key: Array, shape: KnownShape, dtype: DType
     return kept.T.ravel()[:count].reshape(shape)
 
 
+def _for_each_key(key: Value, shape: Shape) -> Shape:
+    """On NumPy, a uniform draw takes a stack of keys too."""
+    is_stack = key.shape and key.shape[1:] == (3,) and shape is not None
+    return (key.known_shape[0], *(shape or ())) if is_stack else shape
+
+
 def _distribution(name: str, transform: Callable[..., Array]) -> Op:
     def rule(key: Value, *, shape: Shape, dtype: DType) -> Value:
-        return Value(dtype, rules.as_sizes(shape, "shape"))
+        sizes = rules.as_sizes(shape, "shape")
+        return Value(dtype, _for_each_key(key, sizes) if transform is _uniform else sizes)
 
     def kernel(xp: Namespace, key: Array, *, shape: KnownShape, dtype: DType) -> Array:
-        return transform(xp, key, shape, dtype)
+        return transform(xp, key, key.shape[:-1] + shape, dtype)
 
     return Op(name, {"seed": INDEX}, rule, kernel, indices=("shape",), rows=rows.flat, costly=True)
 
@@ -161,13 +168,13 @@ TRUNCATED_NORMAL = _distribution("random.truncated_normal", _truncated_normal)
 def _integers_rule(key: Value, low: Value, high: Value, *, shape: Shape) -> Value:
     rules.with_rank(low.shape, 0, "minval")
     rules.with_rank(high.shape, 0, "maxval")
-    return Value(low.dtype, rules.as_sizes(shape, "shape"))
+    return Value(low.dtype, _for_each_key(key, rules.as_sizes(shape, "shape")))
 
 
 def _integers_kernel(
     xp: Namespace, key: Array, low: Array, high: Array, *, shape: KnownShape
 ) -> Array:
-    drawn = _integers(xp, key, shape, as_dtype(low.dtype))
+    drawn = _integers(xp, key, key.shape[:-1] + shape, as_dtype(low.dtype))
     first, last = low.astype(drawn.dtype), high.astype(drawn.dtype)
     return (first + drawn % xp.maximum(last - first, drawn.dtype.type(1))).astype(low.dtype)
 

@@ -89,20 +89,23 @@ def blocks(xp: Namespace, key: Words, offsets: Array) -> Words:
     return _cipher(_round_on_xla, *counter, *key[4:])
 
 
-def _blocks_on_host(key: Words, offsets: Array) -> Array:
-    def at(offset: Array) -> Words:
-        counter = []
-        for word in key[:4]:
-            counter.append((offset + word) & _MASK)
-            offset = (offset + word) >> 32
-        return _cipher(_round_on_host, *counter, *key[4:])
+def _block_at(key: Words, offset: Array) -> Words:
+    counter = []
+    for word in key[:4]:
+        counter.append((offset + word) & _MASK)
+        offset = (offset + word) >> 32
+    return _cipher(_round_on_host, *counter, *key[4:])
 
+
+def _blocks_on_host(key: Words, offsets: Array) -> Array:
     if len(offsets) <= _FEW:
-        return np.array([at(each) for each in offsets.tolist()], np.uint32).reshape(-1, 4)
+        return np.array([_block_at(key, each) for each in offsets.tolist()], np.uint32).reshape(
+            -1, 4
+        )
     found = np.empty((len(offsets), 4), np.uint32)
     for start in range(0, len(offsets), _CACHED):
         part = slice(start, start + _CACHED)
-        for lane, words in enumerate(at(offsets[part])):
+        for lane, words in enumerate(_block_at(key, offsets[part])):
             found[part, lane] = words
     return found
 
@@ -113,6 +116,13 @@ def words(xp: Namespace, key: Array, count: int, width: int, repeats: int = 1) -
     Under XLA each item comes `repeats` times in a row. Every element computes its whole block,
     since XLA runs that as one vectorised loop, many times sooner than it interleaves four.
     """
+    if key.ndim > 1:  # a pipeline's, for a block of elements, among which `count` is shared
+        wide, each = key.astype(np.uint64).T[..., None], count // len(key)
+        halves = tuple([word >> shift & _MASK for word in wide for shift in (0, 32)])
+        made = np.stack(_block_at(halves, numbered(np, -(-each * width // 4))), -1)
+        return tuple(
+            made.astype(np.uint32).reshape(len(key), -1, width)[:, :each].reshape(-1, width).T
+        )
     if xp is np:
         found = _blocks_on_host(unpacked(np, key), numbered(np, -(-count * width // 4)))
         return tuple(found.reshape(-1, width)[:count].T)

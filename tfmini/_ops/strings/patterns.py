@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import re2
 
-from tfmini._core import dtypes, rules
+from tfmini._core import dtypes, rows, rules
 from tfmini._core.dispatch import elementwise_dispatchable
 from tfmini._core.dtypes import STRING
 from tfmini._core.errors import InvalidArgumentError, brief
@@ -100,8 +100,15 @@ def _match(xp: Namespace, x: Array, pattern: Array) -> Array:
 
 
 _SEARCHED = {"input": STRING, "pattern": STRING}
-_REPLACE = Op("regex_replace", {**_SEARCHED, "rewrite": STRING}, _rule, _replace, runs_on="host")
-_MATCH = Op("regex_full_match", _SEARCHED, _rule, _match, runs_on="host")
+_REPLACE = Op(
+    "regex_replace",
+    {**_SEARCHED, "rewrite": STRING},
+    _rule,
+    _replace,
+    runs_on="host",
+    rows=rows.first_only,
+)
+_MATCH = Op("regex_full_match", _SEARCHED, _rule, _match, runs_on="host", rows=rows.first_only)
 
 
 def _check(op: str, pattern: Operand) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._core import dtypes, rules
+from tfmini._core import dtypes, rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
 from tfmini._core.dtypes import BOOL, NUMBER, STRING, DType, DTypeSet, as_dtype, int32, string
@@ -55,6 +55,7 @@ def _elementwise(name: str, dtype: DType, ways: dict[str, Callable[[bytes], Any]
         lambda x, *, way: Value(dtype, x.shape),
         lambda xp, x, *, way: each(ways[way], x, dtype.numpy),
         runs_on="host",
+        rows=rows.apart,
     )
 
     def apply(x: Operand, argument: str = "", way: Any = "") -> Tensor:
@@ -135,7 +136,15 @@ def _join_kernel(xp: Namespace, *inputs: Array, separator: bytes) -> Array:
     return np.fromiter(map(separator.join, zip(*columns)), object, count).reshape(shape)
 
 
-_JOIN = Op("join", {"*inputs": STRING}, _join_rule, _join_kernel, runs_on="host", id="string_join")
+_JOIN = Op(
+    "join",
+    {"*inputs": STRING},
+    _join_rule,
+    _join_kernel,
+    runs_on="host",
+    id="string_join",
+    rows=rows.apart,
+)
 
 
 @dispatchable
@@ -245,7 +254,14 @@ def _to_number_kernel(xp: Namespace, x: Array, *, out_type: DType) -> Array:
     return parse_numbers(x.ravel().tolist(), out_type, blame).reshape(x.shape)
 
 
-_TO_NUMBER = Op("to_number", {"input": STRING}, _to_number_rule, _to_number_kernel, runs_on="host")
+_TO_NUMBER = Op(
+    "to_number",
+    {"input": STRING},
+    _to_number_rule,
+    _to_number_kernel,
+    runs_on="host",
+    rows=rows.apart,
+)
 
 
 @elementwise_dispatchable
@@ -276,6 +292,7 @@ _AS_STRING = Op(
     lambda x, *, pattern: Value(string, x.shape),
     _as_string_kernel,
     runs_on="host",
+    rows=rows.apart,
 )
 
 
