@@ -81,6 +81,7 @@ class Op:
         the kernel if the scalar `ok` is true and otherwise changes nothing.
     conforms: Its result is its first operand whenever the two have one shape.
     effect: It runs even if its results are unused, in program order, and once.
+    observes: Its effect is only to look at the world outside, so a pipeline may run it again.
     costly: A backward pass uses its saved results and does not compute them again.
     multiplies: It sums products of its operands, as matmul and the convolutions do.
     reduces: Many operand elements decide one of its result.
@@ -108,6 +109,7 @@ class Op:
     in_place: Callable[..., Any] | None = None
     conforms: bool = False
     effect: bool = False
+    observes: bool = False
     costly: bool = False
     multiplies: bool = False
     reduces: bool = False

@@ -25,7 +25,7 @@ from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec, stacked
 from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Value
-from tfmini._data import elements
+from tfmini._data import blocks, elements
 from tfmini._data.elements import Arrays, Structure
 from tfmini._data.stages import AUTOTUNE, UNKNOWN, IteratorContext, Stage, at_least
 from tfmini._data.threads import autotuned, in_order, thread_count
@@ -41,6 +41,14 @@ class PaddingError(DataLossError, ShapeError):
 
 def stacker(spec: Structure) -> Join:
     places = elements.places(spec)
+
+    def of_scalars(column: Sequence[np.ndarray]) -> np.ndarray:
+        if column[0].dtype != object:
+            return np.array(column)
+        return np.fromiter(map(np.ndarray.item, column), object, len(column))
+
+    if all(isinstance(leaf, TensorSpec) and leaf.shape.rank == 0 for _, leaf, _ in places):
+        return lambda rows: [*map(of_scalars, zip(*rows))]
 
     def join(rows: list[Arrays]) -> Arrays:
         batch: Arrays = []
@@ -62,6 +70,10 @@ def _batches(
     threads, lookup = thread_count(calls, op), source.lookup if whole else None
 
     def items(run: IteratorContext) -> Iterator[Arrays]:
+        if source.chain and (most := source.chain.block_size(size)):
+            return blocks.batches(
+                blocks.blocks(source.chain, run, most, size), size, drop, join, whole
+            )
         given = source.items(run) if lookup else source.rows(run)
 
         def step() -> list[Any] | None:

@@ -274,4 +274,7 @@ def cache(source: Stage, filename: bytes, spec: Structure) -> Stage:
         # In a file, errors wait for the first element.
         return flattened(map(made.items, [run])) if filename else made.items(run)
 
-    return Stage(source.count, items, source.lookup, cache=made if made.choices else None)
+    kept = made if made.choices else None
+    return Stage(
+        source.count, items, source.lookup, cache=kept, exposure=source.exposure.reopened()
+    )

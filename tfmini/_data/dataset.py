@@ -37,12 +37,14 @@ from tfmini._data import (
 from tfmini._data.elements import DatasetSpec, Handle, Structure
 from tfmini._data.iterators import Iterator, NumpyIterator
 from tfmini._data.options import Options
-from tfmini._data.stages import Stage
+from tfmini._data.stages import Exposure, Stage
 from tfmini._data.traced import (
     HANDLE,
+    CapturedFunction,
     Traced,
     array_of,
     brought_in,
+    exposure_of,
     integers,
     on_host,
     scalar,
@@ -68,12 +70,20 @@ def build(op: str, spec: Structure, stage: Callable[..., Stage], *arguments: obj
     def make(*found: object) -> elements.Arrays:
         before = tuple([each for each in found if isinstance(each, Stage)])
         uses = tuple([used for each in found for used in brought_in(each)])
-        return [np.array(threads.linked(stage(*found), before, uses, op), object)]
+        seen = [each.exposure for each in found if isinstance(each, CapturedFunction)]
+        made = threads.linked(stage(*found), before, uses, max([Exposure.NONE, *seen]), op)
+        return [np.array(made, object)]
 
     given = [each._handle if isinstance(each, Dataset) else each for each in arguments]
     options = [each._options for each in arguments if isinstance(each, Dataset) and each._options]
     merged = functools.reduce(Options.merge, options) if options else None
-    return from_handle(on_host(op, make, given, [HANDLE])[0], spec, merged)
+    # For a function that makes this dataset: what reading it could show.
+    exposure = Exposure.EFFECTS if stage is sources.generated else Exposure.READING
+    inside = [
+        exposure_of(each.graph) for each in arguments if context.graph and isinstance(each, Traced)
+    ]
+    handle = on_host(op, make, given, [HANDLE], max([exposure, *inside]))[0]
+    return from_handle(handle, spec, merged)
 
 
 def _stored() -> ModuleType:
@@ -323,7 +333,8 @@ class Dataset(Handle, Trackable):
             raise ArgumentError("map: pass `synchronous` or `num_parallel_calls`, but not both.")
         function = Traced("map", "map_func", map_func, self._spec)
         calls = scalar(num_parallel_calls, "map", "num_parallel_calls")
-        return build("map", function.result, mapping.mapped, self, function, calls)
+        by_parts = elements.is_stacked_by_parts(self._spec)
+        return build("map", function.result, mapping.mapped, self, function, calls, by_parts)
 
     def _tested(self, op: str, predicate: Callable[..., object]) -> Dataset:
         function = Traced(op, "predicate", predicate, self._spec)

@@ -11,6 +11,7 @@ from typing import Any
 
 from tfmini._core.context import context
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError
+from tfmini._data.blocks import Block, Chain, Map, blocks
 from tfmini._data.elements import Arrays, Structure, require_common_spec
 from tfmini._data.stages import (
     AUTOTUNE,
@@ -37,17 +38,25 @@ from tfmini._graph.control.loops import fold
 from tfmini._ops.random.state import next_key
 
 
-def mapped(source: Stage, function: CapturedFunction, calls: int | None = None) -> Stage:
-    threads = thread_count(calls, "map")
+def mapped(
+    source: Stage, function: CapturedFunction, calls: int | None = None, by_parts: bool = False
+) -> Stage:
+    threads, fused = thread_count(calls, "map"), function.prepared.fused
+    chain = Chain.of(source, by_parts, Map(function, threads))
+
+    def with_engine(numbered: tuple[int, Arrays]) -> tuple[tuple[int, Arrays], bool]:
+        return numbered, fused.pays(1, source.count, numbered[1])
 
     def items(run: IteratorContext) -> Iterator[Arrays]:
-        call = function.for_pass(run.apart() if threads and calls != 1 else run)
-        given = enumerate(source.rows(run.fork(0)))
-        if calls == AUTOTUNE and not function.calls_out:
-            return autotuned(run, call, given)
-        return in_order(run, call, given, threads)
+        if chain and (size := chain.block_size(None)):
+            return flattened(map(Block.rows, blocks(chain, run, size, None)))
+        call = function.for_pass(run.apart() if threads > 1 else run)
+        given = map(with_engine, enumerate(source.rows(run.fork(0))))
+        if calls == AUTOTUNE and not function.prepared.calls_out:
+            return autotuned(run, lambda each: call(*each), given)
+        return in_order(run, lambda each: call(*each), given, threads)
 
-    return Stage(source.count, items, threaded=bool(threads))
+    return Stage(source.count, items, threaded=bool(threads), chain=chain)
 
 
 def filtered(source: Stage, predicate: CapturedFunction, op: str) -> Stage:

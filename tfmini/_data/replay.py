@@ -33,7 +33,7 @@ class Effects:
 
     cells: Sequence[Cell]
     runs_python: bool
-    quietly: Callable[[Arrays], Arrays]  # the function without its prints and summaries
+    quietly: Callable[[Arrays], Arrays] | None  # the function without its prints and summaries
 
 
 @dataclass(eq=False)

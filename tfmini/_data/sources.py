@@ -90,7 +90,7 @@ def generated(
             )
         return [a for value, each in zip(found, described) for a in _arrays(value, *each)]
 
-    return Stage(UNKNOWN, lambda run: map(row, yielded()))
+    return Stage(UNKNOWN, lambda run: map(row, yielded()), exposure=stages.Exposure.EFFECTS)
 
 
 def _arrays(value: Any, path: str, spec: Any) -> Arrays:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import enum
 import itertools
 import logging
 import operator
@@ -26,6 +27,7 @@ from tfmini._data.replay import Replay
 from tfmini._ops.random.state import Seeds
 
 if TYPE_CHECKING:
+    from tfmini._data.blocks import Chain
     from tfmini._data.caching import Cache, Origin
 
 T = TypeVar("T")
@@ -34,6 +36,20 @@ INFINITE = INFINITE_CARDINALITY = -1
 UNKNOWN = UNKNOWN_CARDINALITY = -2
 MOST = 2**63 - 1  # that an int64 counts
 LATER = "later"  # among the streams: whether an earlier iterator has drawn from them
+
+
+class Exposure(enum.IntEnum):
+    """How it could show that a stage was read sooner, or further, than its consumer asked."""
+
+    NONE = 0
+    ORDER = 1  # it could not, but opening it again takes a new order
+    READING = 2  # reading on may take orders or seeded numbers, or read a file
+    STATE = 3  # it reads variables
+    EFFECTS = 4
+
+    def reopened(self) -> Exposure:
+        """That of a stage which opens this one in mid-pass."""
+        return Exposure.READING if self == Exposure.ORDER else self
 
 
 @dataclass(slots=True)
@@ -184,6 +200,8 @@ class Stage:
     depth: int = 0  # the longest chain of stages that an element comes through
     shuffles: bool = False  # whether it is a shuffle, or gives just what one gives
     threaded: bool = False  # whether it, or a stage before it, reads ahead in a thread
+    exposure: Exposure = Exposure.NONE
+    chain: Chain | None = None  # of maps that ends with it
 
     def all_passes(self) -> list[Passes]:
         """Those of this stage and of all before it, in an order that the program decides."""
@@ -331,7 +349,7 @@ def repeat(source: Stage, count: int) -> Stage:
     if count == 0 or source.count == 0:
         return listed([])
     total = INFINITE if count < 0 else source.count if source.count < 0 else source.count * count
-    return Stage(total, items, source.lookup)
+    return Stage(total, items, source.lookup, exposure=source.exposure.reopened())
 
 
 def shuffle(
@@ -382,7 +400,7 @@ def concatenate(*sources: Stage) -> Stage:
     def items(run: IteratorContext) -> Iterator[Arrays]:
         return flattened(map(Stage.rows, parts, map(run.branch, itertools.count())))
 
-    return Stage(count, items, parts=parts)
+    return Stage(count, items, parts=parts, exposure=max(s.exposure for s in sources).reopened())
 
 
 def zipped(*sources: Stage) -> Stage:

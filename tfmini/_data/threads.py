@@ -21,7 +21,15 @@ from tfmini._core.errors import ResourceExhaustedError
 from tfmini._core.values import Concrete
 from tfmini._data.elements import Arrays, Item, Structure, flat_specs
 from tfmini._data.orders import Passes
-from tfmini._data.stages import AUTOTUNE, IteratorContext, Stage, at_least, flattened, interrupted
+from tfmini._data.stages import (
+    AUTOTUNE,
+    Exposure,
+    IteratorContext,
+    Stage,
+    at_least,
+    flattened,
+    interrupted,
+)
 from tfmini._engine.choice import PIPELINE_THREAD
 
 T = TypeVar("T")
@@ -194,7 +202,11 @@ def prefetch_to(source: Stage, device: Device, buffer_size: int | None, spec: St
 
 
 def linked(
-    stage: Stage, sources: tuple[Stage, ...], uses: tuple[Stage | Passes, ...], op: str
+    stage: Stage,
+    sources: tuple[Stage, ...],
+    uses: tuple[Stage | Passes, ...],
+    exposure: Exposure,
+    op: str,
 ) -> Stage:
     """`stage`, told what it reads. A long chain goes on in a new thread, with a new stack."""
     depth = 1 + max((each.depth for each in sources), default=0)
@@ -206,14 +218,19 @@ def linked(
             "a loop adds stages to one dataset, let each turn start from the first dataset."
         )
     threaded = stage.threaded or any(each.threaded for each in sources)
-    stage = dataclasses.replace(stage, sources=sources, uses=uses, depth=depth, threaded=threaded)
+    brought = [each.exposure.reopened() for each in uses if isinstance(each, Stage)]
+    own = stage.exposure, Exposure.ORDER if stage.passes else Exposure.NONE
+    exposure = max(exposure, *own, *brought, *[each.exposure for each in sources])
+    stage = dataclasses.replace(
+        stage, sources=sources, uses=uses, depth=depth, threaded=threaded, exposure=exposure
+    )
     if depth % _STAGES_PER_THREAD:
         return stage
 
     def items(run: IteratorContext) -> Iterator[Item]:
         return Ahead(run, flattened(map(stage.items, [run])), 1)
 
-    return dataclasses.replace(stage, items=items, parts=())
+    return dataclasses.replace(stage, items=items, parts=(), chain=None)
 
 
 def _forget_threads() -> None:

@@ -2,41 +2,38 @@
 
 from __future__ import annotations
 
-import copy
+import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor, wrap
-from tfmini._core.dtypes import EACH, DType, float32, int64, string, uint8, variant
+from tfmini._core.dtypes import EACH, DType, int64, string, variant
 from tfmini._core.dtypes import bool as bool_
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Op
 from tfmini._core.spec import TensorSpec
-from tfmini._core.state import ASSIGN
+from tfmini._core.state import ASSIGN, READ, Cell, transaction
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Concrete, Value
 from tfmini._data import elements, orders
 from tfmini._data.elements import Arrays, Structure
 from tfmini._data.orders import Passes
 from tfmini._data.replay import Effects
-from tfmini._data.stages import LATER, IteratorContext, Stage
-from tfmini._engine.choice import keep
+from tfmini._data.rewriting import Column, Fused, stride
+from tfmini._data.running import acts_on_host, on_rows
+from tfmini._data.stages import LATER, Exposure, IteratorContext, Stage
 from tfmini._graph import autograph
 from tfmini._graph.graph import Graph, Node, Symbolic
-from tfmini._graph.plan import direct
-from tfmini._graph.plan.needs import Need
 from tfmini._graph.plan.plan import Plan
 from tfmini._ops.array.create import get_static_value
 from tfmini._ops.random import state as random_state
 from tfmini._ops.random.state import Private, Seeds, is_stream, private_streams
 
 HANDLE = TensorSpec([], variant)
-_REMEMBERED = 1024  # sets of shapes, for each function
 _REPORTS = {"print", "summary"}
 
 
@@ -70,112 +67,132 @@ class Traced:
             around.memo.setdefault("handles", []).extend(inlined)
 
 
-def _run_plan(plan: Plan, row: Arrays) -> Arrays:
-    values = [Concrete.of(array, value.dtype) for array, value in zip(row, plan.inputs)]
-    return [result.numpy() for result in plan.run(values)]
-
-
-def _by_shapes(run: Callable[[Arrays], Arrays]) -> Callable[[Arrays], Arrays]:
-    known: dict[tuple[tuple[int, ...], ...], Arrays] = {}
-
-    def remembered(row: Arrays) -> Arrays:
-        shapes = tuple([array.shape for array in row])
-        return known.get(shapes) or keep(known, shapes, run(row), _REMEMBERED)
-
-    return remembered
-
-
-def _made_by(value: Symbolic, *ids: str) -> Node | None:
-    node = value.node
-    return node if node and node.op.id in ids and value.dtype is float32 else None
-
-
-def _resized_first(node: Node) -> list[Node]:
-    """`resize(cast(picture) * c)` as `resize(picture) * c`, which converts only what it reads."""
-    if node.op.id != "resize" or node.attrs["method"] == "nearest":
-        return [node]
-    scaling = _made_by(node.operands[0], "multiply", "divide")
-    cast = _made_by((scaling or node).operands[0], "cast")
-    if not (cast and cast.operands[0].dtype is uint8):
-        return [node]
-    if scaling is None:
-        return [replace(node, operands=cast.operands)]
-    factor = scaling.operands[1]
-    if factor.shape != () or not factor.constant or not 1e-9 < factor.constant.numpy() < 1e9:
-        return [node]
-    small = copy.copy(node.results[0])
-    return [
-        replace(node, operands=cast.operands, results=[small]),
-        replace(scaling, operands=[small, factor], results=node.results),
-    ]
-
-
-def _on_rows(graph: Graph, plan: Plan) -> Callable[[Arrays], Arrays]:
-    if plan.reads or plan.writes or not direct.can_interpret(plan.tasks):
-        return functools.partial(_run_plan, plan)
-    run = direct.interpreter(plan.tasks, plan.inputs, plan.outputs, _REMEMBERED)
-    # A length or a test of one, as filters and buckets take, follows from the shapes alone.
-    measures = all(need <= Need.SHAPE for need in plan.needs) and not graph.has_effect
-    return _by_shapes(run) if measures and all(v.shape == () for v in plan.outputs) else run
-
-
 def _only_reports(node: Node) -> bool:
     inside = [node, *(each for graph in node.graphs for each in graph.all_nodes())]
     return {each.op.id for each in inside if each.op.effect} <= _REPORTS
 
 
-def _effects(graph: Graph, on_rows: Callable[[Arrays], Arrays]) -> Effects | None:
+def _effects(graph: Graph, fused: Fused) -> Effects | None:
     ids = {node.op.id for node in graph.all_nodes()}
     cells = [cell for cell in graph.cells(ASSIGN) if not is_stream(cell)]
+    quietly = None
     if ids & _REPORTS:
-        kept = {node for node in graph.nodes if not _only_reports(node)}
-        on_rows = _on_rows(graph, Plan(graph.nodes, graph.inputs, graph.outputs, effects=kept))
+        kept = {node for node in fused.nodes if not _only_reports(node)}
+        quietly = on_rows(Plan(fused.nodes, fused.inputs, fused.outputs, effects=kept))
     runs_python = "py_function" in ids
-    return Effects(cells, runs_python, on_rows) if cells or runs_python or ids & _REPORTS else None
+    return Effects(cells, runs_python, quietly) if cells or runs_python or quietly else None
+
+
+def exposure_of(graph: Graph) -> Exposure:
+    def of_node(node: Node) -> Exposure:
+        if node.op is READ or node.op is ASSIGN:
+            if not is_stream(cell := node.attrs["variables"][0]):
+                return Exposure.STATE if node.op is READ else Exposure.EFFECTS
+            return Exposure.READING if cell.is_given else Exposure.ORDER
+        if not acts_on_host(node):
+            return Exposure.READING if node.op.observes else Exposure.NONE
+        return node.attrs.get("exposure", Exposure.EFFECTS)
+
+    return max(map(of_node, graph.all_nodes()), default=Exposure.NONE)
+
+
+class _Prepared:
+    """What every dataset that one trace makes can share."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.fused = Fused([graph], in_blocks=False)
+        self.effects, self.exposure = _effects(graph, self.fused), exposure_of(graph)
+        self.calls_out = any(n.op.effect and n.op.runs_on == "host" for n in graph.all_nodes())
+        self.strides = {cell: stride(graph, cell) for cell in graph.cells(READ) if is_stream(cell)}
+        inner = [each for node in graph.nodes for each in node.graphs]
+        self.takes_blocks = not (
+            self.exposure == Exposure.EFFECTS
+            or self.fused.acts
+            or any(each.cells(ASSIGN) for each in inner)
+            or any(value.dtype is variant for value in (*graph.arguments, *graph.outputs))
+            or None in self.strides.values()
+        )
 
 
 class CapturedFunction:
     """A traced function with the values that it captured, as stages call it: from row to row."""
 
     def __init__(self, graph: Graph, seed: int | None, captured: Arrays) -> None:
-        if "on rows" not in graph.memo:
-            graph.nodes = [each for node in graph.nodes for each in _resized_first(node)]
-            on_rows = _on_rows(graph, Plan.of(graph, graph.outputs, False))
-            graph.memo["on rows"] = on_rows, _effects(graph, on_rows)
-        (self.on_rows, self.effects), self.captured = graph.memo["on rows"], captured
+        self.graph, self.captured = graph, captured
+        self.prepared: _Prepared = graph.memo.get(_Prepared) or _Prepared(graph)
+        graph.memo[_Prepared], self.exposure = self.prepared, self.prepared.exposure
+        if seed is not None and self.prepared.strides:
+            self.exposure = max(self.exposure, Exposure.READING)
         self.handles: Arrays = graph.memo["handles"]  # its constants, and those of functions in it
-        self.graph = graph
         self.passes = Passes.of_function(seed) if graph.has_effect else None  # a draw is an effect
-        self.calls_out = any(n.op.effect and n.op.runs_on == "host" for n in graph.all_nodes())
 
-    def for_pass(self, run: IteratorContext) -> Callable[[tuple[int, Arrays]], Arrays]:
-        """A function of a numbered row, whose random numbers no thread's timing can change."""
-        label, number = run.begin(self.passes) if self.passes else ("", None)
-        seed, carried, is_later = None, None, False
-        if self.passes and run.streams is not None and not orders.is_old(label):
+    @functools.cached_property
+    def constants(self) -> list[Concrete]:
+        return [Concrete.of(a, value.dtype) for a, value in zip(self.captured, self.graph.captures)]
+
+    def for_pass(self, run: IteratorContext) -> Calls:
+        return Calls(self, run)
+
+
+class Calls:
+    """A function of a numbered row, whose random numbers no thread's timing can change."""
+
+    def __init__(self, function: CapturedFunction, run: IteratorContext) -> None:
+        self.function, self.run, passes = function, run, function.passes
+        self.fused, self.effects = function.prepared.fused, function.prepared.effects
+        self.number: int | None
+        label, self.number = run.begin(passes) if passes else ("", None)
+        self.private = Private(run.key, 0, label)
+        if passes and run.streams is not None and not orders.is_old(label):
             seed = next(iter(orders.numbers_in(label)), None)
-            carried = run.streams.setdefault(self.graph, {})
-            is_later = run.streams[LATER] = run.streams.get(LATER) or run.began(self.passes)[1] > 0
+            is_later = run.streams[LATER] = run.streams.get(LATER) or run.began(passes)[1] > 0
+            carried = run.streams.setdefault(function.graph, {})
+            self.private = Private(run.key, 0, label, seed, carried, is_later)
         if self.effects:
             run.replay.meet(self.effects, run.key)
 
-        def with_effects(row: Arrays) -> Arrays:
-            with run.replay.call(self.effects) as again:
-                run.check()  # a restore has not waited for a call that began after it
-                return self.effects.quietly(row) if again else self.on_rows(row)
+    def __call__(self, numbered: tuple[int, Arrays], compiled: bool = False) -> Arrays:
+        self.run.check()
+        row = numbered[1] + self.function.captured
+        if self.number is None:
+            return self._on_row(row, compiled)
+        with private_streams(self.private._replace(position=hash((self.number, numbered[0])))):
+            if not self.effects:
+                return self._on_row(row, compiled)
+            with self.run.replay.call(self.effects) as again:
+                self.run.check()  # a restore has not waited for a call that began after it
+                quietly = again and self.effects.quietly
+                return quietly(row) if quietly else self._on_row(row, compiled)
 
-        on_rows = with_effects if self.effects else self.on_rows
+    def _on_row(self, row: Arrays, compiled: bool) -> Arrays:
+        if compiled:  # if that fails, the function as it was written tells how
+            with contextlib.suppress(Exception), transaction():
+                given: list[Column] = [[array] for array in row]
+                found = self.fused.parts(True).run(given, 1, 1, self.function.constants)
+                return [column[0] for column in found]
+        return self.fused.plain(row)
 
-        def call(numbered: tuple[int, Arrays]) -> Arrays:
-            run.check()
-            if number is None:
-                return on_rows(numbered[1] + self.captured)
-            with private_streams(
-                Private(run.key, hash((number, numbered[0])), label, seed, carried, is_later)
-            ):
-                return on_rows(numbered[1] + self.captured)
+    def keys(self, cell: Cell) -> Callable[[int, int, int], np.ndarray]:
+        """For a stream, its keys in `count` calls, from so many `ahead` of the next one."""
+        strides, carried = self.function.prepared.strides, self.private.carried
+        with private_streams(self.private):  # in the order in which a call comes to them
+            first = {each: each.value.numpy() for each in strides}[cell]
 
-        return call
+        def found(position: int, ahead: int, count: int) -> np.ndarray:
+            if carried and cell in carried:
+                steps = np.arange(ahead, ahead + count)
+                return carried[cell].numpy() + steps[:, None] * [strides[cell], 0, 0]
+            keys, start = np.tile(first, (count, 1)), position + ahead
+            keys[:, 2] = [hash((self.number, n)) for n in range(start, start + count)]
+            return keys
+
+        return found
+
+    def skip(self, cell: Cell, count: int) -> None:
+        """Move a stream on as so many calls would."""
+        if (carried := self.private.carried) and cell in carried:
+            step = self.function.prepared.strides[cell] or 0
+            carried[cell] = Concrete.of(carried[cell].numpy() + [count * step, 0, 0], int64)
 
 
 def brought_in(argument: object) -> list[Stage | Passes]:
@@ -241,6 +258,7 @@ def on_host(
     function: Callable[..., Arrays],
     arguments: Sequence[object],
     specs: Sequence[TensorSpec],
+    exposure: Exposure = Exposure.EFFECTS,
 ) -> list[Tensor]:
     """`function(*arguments)`, now or when the graph that is being traced runs.
 
@@ -254,7 +272,7 @@ def on_host(
         return function(*[read([next(arrays) for _ in range(count)]) for count, read in readers])
 
     if context.graph is not None:
-        return _op(op)(*tensors, call=call, specs=tuple(specs))
+        return _op(op)(*tensors, call=call, specs=tuple(specs), exposure=exposure)
     row = call(array_of(tensor) for tensor in tensors)
     return [wrap(array, spec.dtype) for array, spec in zip(row, specs)]
 
@@ -271,8 +289,8 @@ def _op(name: str) -> Op:
     return Op(
         name,
         {"*inputs": EACH},
-        lambda *_, call, specs: [Value(spec.dtype, spec.shape._symbolic()) for spec in specs],
-        lambda xp, *arrays, call, specs: call(iter(arrays)),
+        lambda *_, specs, **__: [Value(spec.dtype, spec.shape._symbolic()) for spec in specs],
+        lambda xp, *arrays, call, **_: call(iter(arrays)),
         id=f"data.{name}",
         runs_on="host",
         effect=True,

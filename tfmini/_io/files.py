@@ -108,7 +108,7 @@ def _read_rule(filename: Value) -> Value:
 
 
 def _read_kernel(xp: Namespace, filename: Array) -> bytes:
-    with accessing(filename.item(), "read_file") as path, open(path, "rb") as file:
+    with accessing(filename.item(), "read_file") as path, open(path, "rb", 0) as file:
         size = os.fstat(file.fileno()).st_size
         if size > MEMORY:
             raise ResourceExhaustedError(
@@ -132,7 +132,15 @@ def _write_kernel(xp: Namespace, filename: Array, contents: Array) -> list[Array
     return []
 
 
-_READ = Op("read_file", {"filename": STRING}, _read_rule, _read_kernel, runs_on="host", effect=True)
+_READ = Op(
+    "read_file",
+    {"filename": STRING},
+    _read_rule,
+    _read_kernel,
+    runs_on="host",
+    effect=True,
+    observes=True,
+)
 _WRITE = Op(
     "write_file",
     {"filename": STRING, "contents": STRING},

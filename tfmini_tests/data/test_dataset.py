@@ -215,7 +215,7 @@ def test_streaming_memory_does_not_grow_with_the_file(tmp_path):
         finally:
             tracemalloc.stop()
 
-    assert peak(100) + 300_000 > peak(1000)
+    assert peak(600) + 300_000 > peak(3000)
 
 
 def test_unequal_elements_name_both_shapes_and_the_cure():

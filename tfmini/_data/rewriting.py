@@ -1,0 +1,417 @@
+"""The rewrite of a pipeline's functions: several become one, which is cut into three parts.
+
+The head is the ops that NumPy can run on stacked elements as they are. The tail is those with
+steady shapes that no other op waits for, which XLA runs, under vmap if there are many elements.
+The middle is the rest, and runs for each element.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import math
+import threading
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from tfmini._core import devices, rows
+from tfmini._core.context import setting
+from tfmini._core.dtypes import float32, uint8
+from tfmini._core.errors import OpError
+from tfmini._core.op import as_list
+from tfmini._core.sizes import KnownShape, Symbol, all_known, evaluated, is_known
+from tfmini._core.spec import stacked
+from tfmini._core.state import ASSIGN, READ, Cell
+from tfmini._core.tensor import Tensor
+from tfmini._core.values import SMALL, Concrete, Value, raise_deferred
+from tfmini._data.elements import Arrays
+from tfmini._data.running import acts_on_host, on_rows
+from tfmini._data.stages import INFINITE
+from tfmini._engine import costs
+from tfmini._engine.choice import FORETOLD, keep
+from tfmini._engine.program import needs_host
+from tfmini._graph.control.vectorized import VECTORIZED
+from tfmini._graph.graph import Graph, Node, Symbolic
+from tfmini._graph.plan.needs import Need, Task
+from tfmini._graph.plan.plan import Plan
+from tfmini._ops.array.reshape import _RESHAPE
+from tfmini._ops.random.bits import ADVANCE
+from tfmini._ops.random.state import is_stream
+
+Column: TypeAlias = np.ndarray | Arrays  # an array for each element: stacked, or in a list
+_LAUNCH, _CACHED = 300.0, 200.0  # the costs of a call to XLA, and of a kernel on 1 MB
+_FIRST_CALL = 150_000.0  # of XLA, beyond the compile
+_HEAVY = 4  # times Python's share
+_MANY = 8191  # stands for the number of elements: no other size will be taken for it
+
+
+def stack(column: Column) -> np.ndarray:
+    return column if isinstance(column, np.ndarray) else stacked(column)
+
+
+def unstack(column: Column) -> Arrays:
+    return column if isinstance(column, list) else [column[i, ...] for i in range(len(column))]
+
+
+class Draw(NamedTuple):
+    """The stream of one of the functions, whose key for each element is an argument."""
+
+    function: int
+    cell: Cell
+    key: Symbolic
+
+
+def _with_inputs(node: Node, inputs: Sequence[Symbolic]) -> Node:
+    if node.saved_results is not None:
+        return replace(node, saved_results=[*inputs[len(inputs) - len(node.saved_results) :]])
+    count = len(node.operands)
+    return replace(
+        node, operands=[*inputs[:count]], indices=dict(zip(node.indices, inputs[count:]))
+    )
+
+
+def _resized_first(node: Node, makers: Mapping[Symbolic, Node]) -> list[Node]:
+    """`resize(cast(picture) * c)` as `resize(picture) * c`, which converts only what it reads."""
+
+    def made_by(value: Symbolic, *ids: str) -> Node | None:
+        maker = makers.get(value)
+        return maker if maker and maker.op.id in ids and value.dtype is float32 else None
+
+    if node.op.id != "resize" or node.attrs["method"] == "nearest":
+        return [node]
+    scaling = made_by(node.operands[0], "multiply", "divide")
+    cast = made_by((scaling or node).operands[0], "cast")
+    if not (cast and cast.operands[0].dtype is uint8):
+        return [node]
+    if scaling is None:
+        return [replace(node, operands=cast.operands)]
+    factor = scaling.operands[1]
+    if factor.shape != () or not factor.constant or not 1e-9 < factor.constant.numpy() < 1e9:
+        return [node]
+    small = copy.copy(node.results[0])
+    return [
+        replace(node, operands=cast.operands, results=[small]),
+        replace(scaling, operands=[small, factor], results=node.results),
+    ]
+
+
+def stride(graph: Graph, cell: Cell) -> int | None:
+    """How far each call moves a stream on, if that is fixed."""
+    key = np.zeros(3, np.int64)
+    for node in graph.nodes:
+        if node.op is ASSIGN and cell in node.attrs["variables"]:
+            step = node.operands[0].node
+            if not (
+                step and step.op is ADVANCE and ADVANCE.kernel and all_known(step.operands[1].shape)
+            ):
+                return None
+            key = ADVANCE.kernel(np, key, step.operands[1], **step.attrs)
+    return int(key[0])
+
+
+def _symbols(values: Iterable[Value]) -> set[Symbol]:
+    return {s for v in values for size in v.shape or () if not is_known(size) for s in size.symbols}
+
+
+def _is_few(value: Value) -> bool:
+    """Of its unknown sizes, one is taken for a batch's."""
+    sizes = [size for size in value.shape or () if is_known(size)]
+    return (
+        value.shape is not None and len(value.shape) <= len(sizes) + 1 and math.prod(sizes) <= SMALL
+    )
+
+
+def _read(task: Task, least: Need = Need.SHAPE) -> list[Symbolic]:
+    return [value for value, need in zip(task.inputs, task.needs) if need >= least]
+
+
+class Fused:
+    """Functions, each of what the one before gave. With `in_blocks` it takes many elements."""
+
+    def __init__(self, graphs: Sequence[Graph], in_blocks: bool) -> None:
+        self.in_blocks, self.draws = in_blocks, list[Draw]()
+        self.captures = [value for graph in graphs for value in graph.captures.values()]
+        nodes: list[Node] = []
+        makers: dict[Symbolic, Node] = {}
+        self.outputs = graphs[0].arguments
+        for number, graph in enumerate(graphs):
+            same: dict[Value, Symbolic] = dict(zip(graph.arguments, self.outputs))
+            for node in graph.nodes:
+                node = _with_inputs(node, [same.get(value, value) for value in node.inputs])
+                cell = node.attrs["variables"][0] if node.op in (READ, ASSIGN) else None
+                if not (in_blocks and cell and is_stream(cell)):
+                    nodes += (made := _resized_first(node, makers))
+                    makers.update(dict.fromkeys(node.results, made[-1]))
+                elif node.op is READ and cell not in same:
+                    self.draws.append(Draw(number, cell, same.setdefault(cell, node.results[0])))
+                else:
+                    same[cell] = same[node.results[0]] = (node.operands or [same[cell]])[0]
+            self.outputs = [same.get(value, value) for value in graph.outputs]
+        self.arguments = [*graphs[0].arguments, *(draw.key for draw in self.draws)]
+        self.inputs = [*self.arguments, *self.captures]
+        tasks = Plan(nodes, self.inputs, self.outputs).tasks
+        self.tasks = [task._replace(node=_with_inputs(task.node, task.inputs)) for task in tasks]
+        self.nodes = [task.node for task in self.tasks]
+        self.acts = any(acts_on_host(node) for graph in graphs for node in graph.all_nodes())
+        self.shared = set(self.captures)  # `tail` adds the values that read no element
+        self.is_broken = False  # XLA could not take the tail
+        self.total, self.seen = 0, dict[tuple[KnownShape, ...], list[float]]()
+
+    @functools.cached_property
+    def plain(self) -> Callable[[Arrays], Arrays]:
+        return on_rows(Plan(self.nodes, self.inputs, self.outputs))
+
+    @functools.cached_property
+    def loads(self) -> bool:
+        """Whether it reads or decodes files."""
+        return any(t.node.op.observes or (t.node.op.costly and t.on_host) for t in self.tasks)
+
+    @functools.cached_property
+    def is_heavy(self) -> bool:
+        """Whether its time goes to kernels that leave Python's lock to other threads."""
+        found = [cost for _, cost in self.cost(self.tasks, [])]
+        return self.loads or sum(found) > _HEAVY * costs.STEP * len(found)
+
+    @functools.cached_property
+    def tail(self) -> list[Task]:
+        """It may repeat nodes of the other parts, if they read no element."""
+        written = {n.attrs["variables"][0] for n in self.nodes if n.op is ASSIGN}
+        steady = _symbols(self.captures if self.in_blocks else self.inputs)
+        fit, shared, made, large = set[Node](), self.shared, set[Symbolic](), set[Symbolic]()
+        for task in self.tasks:
+            node, read = task.node, _read(task)
+            cells = task.control.reads | task.control.writes if task.control else ()
+            if (
+                not (task.on_host or needs_host(node.op, read, node.results) or node.op is ASSIGN)
+                and not (node.has_effect and (node.op.kernel or cells))
+                and written.isdisjoint([*cells, *node.attrs.get("variables", ())])
+                and all(
+                    v in made or (v.shape is not None and _symbols([v]) <= steady) for v in read
+                )
+                and all(value in shared or value.is_literal for value in _read(task, Need.KNOWN))
+            ):
+                made.update(node.results)
+                data = _read(task, Need.DATA)
+                if all(value in shared or value.is_literal for value in data):
+                    shared.update(node.results)
+                # Ops on a few numbers, as draws are, cost little on NumPy and much to compile.
+                elif large.isdisjoint(data) and all(map(_is_few, (*data, *node.results))):
+                    if node in self.on_numpy.in_head or not self.in_blocks:
+                        continue
+                else:
+                    large.update(node.results)
+                fit.add(node)
+        awaited, measured = set[Symbolic](), set[Symbolic]()
+        wanted, found = set(self.outputs) - shared, []
+        for task in reversed(self.tasks):
+            results = task.node.results
+            is_early = task.node not in fit or not awaited.isdisjoint(results)
+            if is_measured := not measured.isdisjoint(results):  # a loop must run to tell a shape
+                is_early |= task.control is not None
+            awaited.update(_read(task, Need.DATA) if is_early else ())
+            measured.update(_read(task) if is_early or is_measured else ())
+            is_wanted = task.node.has_effect or not wanted.isdisjoint(results)
+            if is_wanted and not (is_early and shared.isdisjoint(results)):
+                wanted.update(_read(task))
+                found.append(task)
+        return found[::-1]
+
+    def cost(self, tasks: Iterable[Task], row: Arrays) -> list[tuple[int, float]]:
+        """How often each kernel runs, and its cost on NumPy, for an element like `row`."""
+        known = {
+            size.symbols[0]: length
+            for value, array in zip(self.arguments, row)
+            for size, length in zip(value.shape or (), array.shape)
+            if not is_known(size)
+        }
+
+        def sized(value: Value) -> Value:
+            symbols = dict.fromkeys(_symbols([value]), 1) | known
+            return Value(
+                value.dtype, tuple([abs(evaluated(n, symbols)) for n in value.shape or ()])
+            )
+
+        def of_node(node: Node, times: int) -> list[tuple[int, float]]:
+            operands, results = [*map(sized, node.operands)], [*map(sized, node.results)]
+            if any(graph.is_loop_body for graph in node.graphs):  # most likely over some rows
+                times *= max([1, *(value.known_shape[0] for value in operands if value.shape)])
+            inner = [each for g in node.graphs for n in g.nodes for each in of_node(n, times)]
+            return [(times, costs.of_step(node.op, operands, results))] if node.op.kernel else inner
+
+        return [each for task in tasks if task.need > Need.SHAPE for each in of_node(task.node, 1)]
+
+    def _calls_to_pay(self, row: Arrays, size: int) -> float:
+        batched = self.on_numpy.in_head if self.in_blocks else ()
+        each = self.cost([task for task in self.tail if task.node not in batched], row)
+        # XLA saves Python's share, and of the rest most where NumPy's arrays outgrow the cache.
+        gain = sum(n * (costs.STEP + cost * (0.75 if cost > _CACHED else 0.1)) for n, cost in each)
+        price = _FIRST_CALL + costs.price(len(self.cost(self.tail, row)))
+        return price / (gain - _LAUNCH / size) if gain * size > _LAUNCH else math.inf
+
+    def pays(self, more: int, count: int, row: Arrays, size: int = 1) -> bool:
+        """Whether XLA is to take `more` elements like `row`, of a dataset that has `count`.
+
+        It is asked in the order of the elements, so no thread's timing changes their rounding.
+        """
+        shapes = tuple([array.shape for array in row])
+        entry = self.seen.get(shapes) or keep(self.seen, shapes, [0.0, -1.0])  # so far, and needed
+        seen = entry[0] = entry[0] + more
+        self.total += more
+        if entry[1] < 0 and (seen > 1 or seen == self.total):
+            entry[1] = math.inf if self.acts or not self.tail else self._calls_to_pay(row, size)
+        if 2 * seen > self.total:  # most elements are like it, so those to come will be
+            seen += 2 * count if count >= 0 else seen * (FORETOLD if count == INFINITE else 3)
+        if 0 <= entry[1] <= seen:
+            entry[1] = 0
+        return not entry[1]
+
+    @functools.cached_property
+    def on_numpy(self) -> Parts:
+        return Parts(self, [])
+
+    @functools.cached_property
+    def on_xla(self) -> Parts:
+        return Parts(self, self.tail)
+
+    def parts(self, compiled: bool) -> Parts:
+        return self.on_xla if compiled and not (self.is_broken or devices.forked) else self.on_numpy
+
+
+def _reshaped(value: Symbolic, result: Symbolic, shape: Sequence[int]) -> Node:
+    return Node(_RESHAPE, [value], {"shape": (-1, *shape)}, {}, [result], None)
+
+
+def _on_stacks(task: Task, stacks: Collection[Symbolic]) -> list[Node]:
+    """Nodes that do a task's work for all elements at once, if there are any."""
+    node, op = task.node, task.node.op
+    shapes = [value.shape for value in (*node.operands, *node.results)]
+    is_fixed = all(all_known(shape) and 0 not in shape for shape in shapes) and not node.indices
+    if op.effect or task.control or node.saved_results or not (is_fixed and node.results):
+        return []
+    shape = node.results[0].known_shape
+    if not (op.kernel or op.check or node.results[1:]) and node.operands[0] in stacks:
+        return [_reshaped(node.operands[0], node.results[0], shape)]
+    is_draw = op.rows is rows.flat  # whose attributes tell only of the result
+    may_be_axes = any(type(each) in (int, tuple) for each in node.attrs.values())
+    if not (op.rows and op.kernel) or (may_be_axes and not (is_draw or task.on_host)):
+        return []
+    nodes, operands, values = [], list(node.operands), list[Value](node.operands)
+    for at, value in enumerate(node.operands):
+        if value in stacks:
+            ones = () if is_draw else (1,) * (len(shape) - len(value.known_shape))  # to broadcast
+            values[at] = Value(value.dtype, (_MANY, *ones, *value.known_shape))
+            operands[at] = copy.copy(value)
+            nodes.append(_reshaped(value, operands[at], values[at].known_shape[1:]))
+    with contextlib.suppress(OpError):
+        found, treats = as_list(op.infer(values, node.attrs)), op.rows(*values, **node.attrs)
+        mixes = any(0 in axes for v, axes in zip(node.operands, treats.whole) if v in stacks)
+        fits = all(a.shape == (_MANY, *b.known_shape) for a, b in zip(found, node.results))
+        if fits and not mixes and (is_draw or treats._replace(whole=()) == rows.Rows()):
+            return [*nodes, replace(node, operands=operands)]
+    return []
+
+
+class _Part:
+    """What it takes on NumPy to have `wanted`, and the `effects`, from some of `given`."""
+
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        given: Collection[Symbolic],
+        captures: list[Symbolic],
+        wanted: Iterable[Symbolic],
+        effects: Collection[Node],
+    ) -> None:
+        self.outputs = [value for value in dict.fromkeys(wanted) if value not in given]
+        plan = Plan(nodes, [*given, *captures], self.outputs, effects=effects)
+        self.inputs = [value for value, need in zip(given, plan.needs) if need]
+        self.run = on_rows(Plan(nodes, self.inputs + captures, self.outputs, effects=effects))
+        self.is_needed = bool(plan.tasks or self.outputs)
+
+
+class Parts:
+    """A fused function, cut before `tail`."""
+
+    def __init__(self, fused: Fused, tail: Sequence[Task]) -> None:
+        self.fused, self.in_head, captures = fused, set[Node](), fused.captures
+        late = dict.fromkeys(task.node for task in tail)
+        made = {result for node in late for result in node.results}
+        read = dict.fromkeys(value for task in tail for value in _read(task))
+        self.handed = [v for v in read if not (v in made or v.is_literal or v in captures)]
+        self.last = [v for v in dict.fromkeys(fused.outputs) if v in made and v not in fused.shared]
+        self.tail = self._compiled([*late]) if tail else None
+        # One thread compiles. With variables, one that catches up could wait here with their lock.
+        is_racy = self.tail and self.tail.reads and any(n.op is ASSIGN for n in fused.nodes)
+        self.first = contextlib.nullcontext() if is_racy else threading.Lock()
+        wanted = [*self.handed, *(v for v in fused.outputs if v not in self.last)]
+        effects = {node for node in fused.nodes if node.has_effect and node not in late}
+
+        head, stacks, alike = list[Node](), dict.fromkeys(fused.arguments), set(captures)
+        for task in fused.tasks if fused.in_blocks else ():
+            node = task.node
+            others = [v for v in task.inputs if v not in alike and not v.is_literal]
+            if not (others or node.has_effect or task.control):
+                head.append(node)
+                alike.update(node.results)
+            elif all(v in stacks for v in others) and (nodes := _on_stacks(task, stacks)):
+                head += nodes
+                stacks.update(dict.fromkeys(node.results))
+                self.in_head.add(node)
+        self.middle = _Part(fused.nodes, stacks, captures, wanted, effects)
+        wanted = [value for value in (*self.middle.inputs, *wanted) if value in stacks]
+        self.head = _Part(head, fused.arguments, captures, wanted, ())
+
+    def _compiled(self, nodes: list[Node]) -> Plan:
+        captures = self.fused.captures
+        if not self.fused.in_blocks:
+            return Plan(nodes, self.handed + captures, self.last, True)
+        body, graph = Graph("a map's function"), Graph("a map")
+        body.nodes, body.arguments, body.outputs = nodes, self.handed, self.last
+        body.captures = {value: value for value in captures}
+        body.has_effect = any(node.has_effect for node in nodes)
+        given = [Tensor(graph.argument(v.dtype, None, v.label, True)) for v in body.inputs]
+        with graph.tracing():
+            return Plan.of(graph, [t._value for t in VECTORIZED(*given, graphs=(body,))], True)
+
+    def _on_xla(self, plan: Plan, arrays: Arrays, captured: list[Concrete]) -> Arrays:
+        values = [Concrete.of(array, value.dtype) for array, value in zip(arrays, self.handed)]
+        try:
+            with setting(device=devices.devices_of("CPU")[0], unchecked=None), self.first:
+                results = plan.run(values + captured)
+                raise_deferred()
+        except Exception as error:
+            self.fused.is_broken |= not isinstance(error, OpError)
+            raise
+        self.first = contextlib.nullcontext()
+        for result in results:  # reusing its memory would take a second compile
+            result.buffer.exposed = True
+        return [result.numpy() for result in results]
+
+    def run(
+        self, columns: Sequence[Column], count: int, room: int, captured: list[Concrete]
+    ) -> list[Column]:
+        """For `count` elements. XLA gets `room` of them, so that one program serves all blocks."""
+        found, fixed = dict(zip(self.fused.arguments, columns)), [each.numpy() for each in captured]
+        head, middle = self.head, self.middle
+        if head.is_needed:
+            found.update(
+                zip(head.outputs, head.run([stack(found[v]) for v in head.inputs] + fixed))
+            )
+        if middle.is_needed:
+            given = zip(range(count), *[unstack(found[value]) for value in middle.inputs])
+            results = [middle.run([*row, *fixed]) for _, *row in given]
+            found.update(zip(middle.outputs, map(list, zip(*results))))
+        if self.tail and self.fused.in_blocks:
+            arrays = [stack(found[value]) for value in self.handed]
+            arrays = [a.take(range(room), 0, mode="clip") if count < room else a for a in arrays]
+            found.update(
+                zip(self.last, [a[:count] for a in self._on_xla(self.tail, arrays, captured)])
+            )
+        elif self.tail:
+            arrays = self._on_xla(self.tail, [found[value][0] for value in self.handed], captured)
+            found.update(zip(self.last, [[array] for array in arrays]))
+        return [found[value] for value in self.fused.outputs]
