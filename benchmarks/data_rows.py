@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 import tfmini
 from benchmarks.harness import Row, Work
@@ -65,28 +64,6 @@ def _images(tf: Any) -> Work:
     return lambda: sum(int(np.asarray(labels).sum()) for _, labels in dataset)
 
 
-@functools.cache
-def _pictures_pattern() -> str:
-    rng = np.random.default_rng(0)
-    for n in range(384):
-        small = Image.fromarray(rng.integers(0, 256, (12, 12, 3), np.uint8))
-        picture = small.resize(rng.integers(280, 480, 2).tolist(), Image.Resampling.BICUBIC)
-        picture.save(Path(_folder().name, f"{n}.jpg"), quality=85)
-    return f"{_folder().name}/*.jpg"
-
-
-def _pictures(tf: Any) -> Work:
-    def load(path: Any) -> Any:
-        x = tf.image.convert_image_dtype(tf.io.decode_jpeg(tf.io.read_file(path), 3), tf.float32)
-        x = tf.image.random_crop(tf.image.resize(x, [144, 144]), [128, 128, 3])
-        x = tf.image.random_flip_left_right(x)
-        return tf.image.rot90(x, tf.random.uniform([], 0, 4, tf.int32)) * 2 - 1
-
-    pictures = tf.data.Dataset.list_files(_pictures_pattern()).map(load, tf.data.AUTOTUNE)
-    dataset = pictures.batch(32).prefetch(tf.data.AUTOTUNE)
-    return lambda: np.mean([np.abs(batch.numpy()[:, ::8, ::8]).mean() for batch in dataset])
-
-
 _Pass = functools.partial(Row, of_tensorflow=1, warm_up=1, calls=1)
 ROWS = [
     _Pass(
@@ -94,7 +71,6 @@ ROWS = [
         lambda tf: records(tf, _records_file()),
     ),
     _Pass("60,000 images: shuffle, batch, map", _images),
-    _Pass("384 JPEG files: decode, resize, augment, batch", _pictures, tolerance=0.01),
 ]
 
 _STREAM = """

@@ -36,7 +36,7 @@ def _runs(script: str, count: int) -> list[dict[str, Any]]:
         return [_run(script, runner, cache) for runner in runners]
 
 
-def _row(
+def script_row(
     name: str, script: str, word: str, target: float, run: int = 1, tolerance: float = 0
 ) -> Reported:
     def seconds() -> tuple[float, float]:
@@ -52,16 +52,18 @@ def _row(
 _WAYS = {"eager": "eagerly", "step": "by a traced step", "loop": "in one while_loop"}
 _TIMES = {"first": 1.5, "again": 0.7, "at another length": 0.7}
 ROWS = [
-    _row("first calls: whole small programs, nothing cached", "programs", "", 1.0),
-    _row("first calls: the same in a second process", "programs", "", 0.6, run=2),
+    script_row("first calls: whole small programs, nothing cached", "programs", "", 1.0),
+    script_row("first calls: the same in a second process", "programs", "", 0.6, run=2),
     *(
-        _row(f"first calls: 32 tokens {words}, {when}", f"decoder {way}", when, target)
+        script_row(f"first calls: 32 tokens {words}, {when}", f"decoder {way}", when, target)
         for way, words in _WAYS.items()
         for when, target in _TIMES.items()
     ),
-    _row("Model.fit: first epochs of four models", "fit", "first", 0.8, tolerance=0.05),
+    script_row("Model.fit: first epochs of four models", "fit", "first", 0.8, tolerance=0.05),
     *(
-        _row(f"Model.fit: later epochs, {model}", "fit", f"later {model}", 0.6, tolerance=0.05)
+        script_row(
+            f"Model.fit: later epochs, {model}", "fit", f"later {model}", 0.6, tolerance=0.05
+        )
         for model in ("dense", "convolutional", "LSTM", "attention")
     ),
 ]
