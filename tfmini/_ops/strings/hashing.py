@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import siphash24
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
 from tfmini._core.dtypes import ANY, STRING, int64, uint8, uint64
 from tfmini._core.errors import ArgumentError, brief
@@ -32,7 +32,14 @@ def _strong(xp: Namespace, x: Array, *, num_buckets: int, key: tuple[int, int]) 
 
 
 _FAST, _STRONG = (
-    Op(name, {"input": STRING}, lambda x, **_: Value(int64, x.shape), kernel, runs_on="host")
+    Op(
+        name,
+        {"input": STRING},
+        lambda x, **_: Value(int64, x.shape),
+        kernel,
+        runs_on="host",
+        rows=rows.apart,
+    )
     for name, kernel in (("to_hash_bucket_fast", _fast), ("to_hash_bucket_strong", _strong))
 )
 FINGERPRINT = Op(
@@ -78,9 +85,9 @@ def to_hash_bucket_strong(
 
 
 def _rows_kernel(xp: Namespace, x: Array) -> Array:
-    rows = x.reshape(len(x), -1)
-    found = fingerprints(rows) if x.dtype.hasobject else rows
-    if not x.dtype.hasobject or rows.shape[1] != 1:
+    flat = x.reshape(len(x), -1)
+    found = fingerprints(flat) if x.dtype.hasobject else flat
+    if not x.dtype.hasobject or flat.shape[1] != 1:
         found = fingerprints(np.array([row.tobytes() for row in found], object))
     return found.astype("<u8").view(np.uint8).reshape(-1, 8)
 
