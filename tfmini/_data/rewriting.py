@@ -249,6 +249,10 @@ class Fused:
         each = self.cost([task for task in self.tail if task.node not in batched], row)
         # XLA saves Python's share, and of the rest most where NumPy's arrays outgrow the cache.
         gain = sum(n * (costs.STEP + cost * (0.75 if cost > _CACHED else 0.1)) for n, cost in each)
+        if self.in_blocks:  # elements are stacked for it, and taken apart again
+            made = {result for task in self.tail for result in task.node.results}
+            ends = [value for value in self.outputs if value in made]
+            gain -= sum(costs.of_step(_RESHAPE, [value], [value]) for value in ends)
         price = _FIRST_CALL + costs.price(len(self.cost(self.tail, row)))
         return price / (gain - _LAUNCH / size) if gain * size > _LAUNCH else math.inf
 
