@@ -187,6 +187,7 @@ if _typing.TYPE_CHECKING:
         dtypes,
         errors,
         experimental,
+        graph_util,
         image,
         initializers,
         io,
@@ -243,5 +244,6 @@ if _typing.TYPE_CHECKING:
     from tfmini._ops.sparse.tensor import SparseTensor, SparseTensorSpec
     from tfmini._ops.strings.hashing import fingerprint
     from tfmini._ops.strings.strings import as_string
+    from tfmini._saved_model.graph_defs import import_graph_def
 
 __getattr__, __dir__ = _missing.namespace(__name__)

@@ -53,5 +53,7 @@ def connect() -> None:
     hooks.runner, hooks.lift, hooks.jacobians = runner, lift, jacobians
     hooks.evaluate, hooks.last_operation = evaluate, last_operation
     hooks.op_type = _on_first_use("tfmini._saved_model.export.graphs", "op_type")
+    hooks.graph_def = _on_first_use("tfmini._saved_model.export.graphs", "graph_def")
+    hooks.function_def = _on_first_use("tfmini._saved_model.export.graphs", "function_def")
     hooks.dataset = _on_first_use("tfmini._data.dataset", "from_handle")
     hooks.html = _on_first_use("tfmini._explain.display", "render")

@@ -53,5 +53,7 @@ jacobians: Callable[..., list[Tensor | None]]
 evaluate: Callable[[object, Any, Any], Any]  # a fetch, with a feed_dict, in a session
 last_operation: Callable[[], object]  # what an op without results returns, for a session to run
 op_type: Callable[[Graph, Node], str]  # TensorFlow's
+graph_def: Callable[[Any, bool], Any]  # of a graph, with or without shapes
+function_def: Callable[[Graph], object]
 dataset: Callable[[Any, Any], Any]  # a Dataset from its handle and its element spec
 html: Callable[[object], str | None]  # how a notebook shows something

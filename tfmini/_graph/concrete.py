@@ -8,7 +8,7 @@ from typing import Any
 
 from tfmini._autodiff.backward import DIFFERENTIABLE, summed
 from tfmini._autodiff.custom import CUSTOM_GRADIENT
-from tfmini._core import interop, nest, rules
+from tfmini._core import hooks, interop, nest, rules
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import EACH, INEXACT, SHAPE_OF
@@ -26,6 +26,8 @@ from tfmini._graph.plan.plan import Plan
 from tfmini._graph.replay import or_unused, pull_back, replay, saved_values
 from tfmini._graph.under_jax import for_values
 from tfmini._ops.array.shapes import ensure_shape
+
+recorded: list[Graph] | None = None  # the traces since tf.summary.trace_on
 
 
 def finish(graph: Graph, returned: Any) -> Any:
@@ -261,6 +263,8 @@ class ConcreteFunction(Trackable):
                 )
         if not any(isinstance(value, Symbolic) for value in graph.captures):
             graph.parent = None
+        if recorded is not None and context.graph is None:
+            recorded.append(graph)
 
     def _holds_tracers(self) -> bool:
         """Whether it closes over tracers of JAX, which die when their transformation returns."""
@@ -349,6 +353,11 @@ class ConcreteFunction(Trackable):
     @property
     def outputs(self) -> list[Tensor]:
         return [Tensor(value) for value in self.graph.outputs]
+
+    @property
+    def function_def(self) -> Any:
+        """The trace in TensorFlow's op types, as a FunctionDef."""
+        return hooks.function_def(self.graph)
 
     @property
     def output_shapes(self) -> Any:

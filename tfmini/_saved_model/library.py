@@ -134,11 +134,13 @@ class Library:
             meta.object_graph_def.nodes,
             meta.object_graph_def.concrete_functions,
         )
+        self._way_out = _ALLOW if folder else "Do that part yourself, and feed its result."
         self.definitions = {each.signature.name: each for each in library.function}
         self.gradients = {
             g.registered_op_type: g.gradient_func for g in library.registered_gradients
         }
         self.constants: dict[tuple[str, str], Callable[[], Tensor]] = {}
+        self.own: dict[str, Callable[..., list[Tensor]]] = {}  # op types that the loader serves
         self._surveys: dict[str, Survey | None] = {}
 
     def survey(self, name: str) -> Survey:
@@ -171,17 +173,20 @@ class Library:
         )
 
     def check(self, name: str, label: str) -> Survey:
-        size, ops, missing = found = self.survey(name)
-        if missing:
+        return self.allow(self.survey(name), label)
+
+    def allow(self, found: Survey, label: str) -> Survey:
+        (size, ops, missing), label = found, f"{label} of {self.folder or 'the graph'}"
+        if missing := missing.difference(self.own):
             raise UnimplementedError(
-                f"{label} of {self.folder} needs op types that tfmini lacks: "
+                f"{label} needs op types that tfmini lacks: "
                 f"{', '.join(sorted(missing))}. The model's other functions may still work."
             )
         if size > _MOST_NODES:
             raise ValueError(f"{label} comes to {size:,} ops, above the limit of {_MOST_NODES:,}")
         if (used := ops & _ON_FILES) and not self.allow_file_ops:
             raise PermissionDeniedError(
-                f"{label} of {self.folder} uses files, by {' and '.join(sorted(used))}. {_ALLOW}"
+                f"{label} uses files, by {' and '.join(sorted(used))}. {self._way_out}"
             )
         return found
 
@@ -196,11 +201,13 @@ class Library:
         """A model may read its own assets."""
         path = tf.get_static_value(filename)
         try:
-            if not isinstance(path, bytes):
-                raise PermissionDeniedError(f"{op} in {self.folder} may read any file.")
+            if not (isinstance(path, bytes) and self.folder):
+                raise PermissionDeniedError(
+                    f"{op} in {self.folder or 'a graph'} may read any file."
+                )
             own_asset(self.folder, os.fsdecode(path), op)
         except PermissionDeniedError as error:
-            raise error._reworded(after=f" {_ALLOW}") from None
+            raise error._reworded(after=f" {self._way_out}") from None
 
 
 class _Body:
@@ -266,12 +273,18 @@ class _Frame:
                 stack.pop()
             elif name not in entered:
                 entered.add(name)
-                needs = [each.lstrip("^").partition(":")[0] for each in self.body.nodes[name].input]
+                needs = [
+                    each.lstrip("^").partition(":")[0]
+                    for each in self._needs(self.body.nodes[name])
+                ]
                 if any(each in entered and each not in self.outputs for each in needs):
                     raise ValueError(f"{name} depends on itself")
                 stack += reversed(needs)
             else:
                 self._step(self.body.nodes[name])
+
+    def _needs(self, node: Any) -> Sequence[str]:
+        return node.input
 
     def _step(self, node: Any) -> None:
         flat = [self.value(reference) for reference in node.input if reference[0] != "^"]
@@ -300,7 +313,8 @@ class _Frame:
             self.library.permit(node.op, flat[_READS[node.op]])
         inputs = declared.grouped(declared.inputs, flat, attrs)
         try:
-            results = table.apply(node.op, inputs, attrs | {"growing": body.growing})
+            apply = self.library.own.get(node.op) or functools.partial(table.apply, node.op)
+            results = apply(inputs, attrs | {"growing": body.growing})
         except OpError as error:
             place = f" It is the saved node {node.name!r}, a {node.op}."
             raise (

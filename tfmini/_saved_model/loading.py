@@ -20,6 +20,7 @@ from tfmini._io.files import accessing, as_path
 from tfmini._io.messages import message, shape_of
 from tfmini._ops.variables import Variable
 from tfmini._raw_ops.state import Table
+from tfmini._saved_model import version_1
 from tfmini._saved_model.files import (
     ASSETS,
     GRAPH,
@@ -96,13 +97,7 @@ def _meta_graph(folder: str, tags: Any) -> Any:
     wanted = have[0] if tags is None else {tags} if isinstance(tags, str) else set(tags)
     if wanted not in have or (tags is None and len(have) > 1):
         raise NotFoundError(f"{_OP}: `tags` is {tags!r}, but must be one of {have}.")
-    meta = metas[have.index(wanted)]
-    if not meta.object_graph_def.nodes:
-        raise UnimplementedError(
-            f"{_OP}: {folder} was written by TensorFlow 1. Load it in TensorFlow 2, and save that "
-            "with signatures=loaded.signatures. Its variables open with tf.train.load_checkpoint."
-        )
-    return meta
+    return metas[have.index(wanted)]
 
 
 class _Loader:
@@ -278,6 +273,8 @@ def load_partial(
     eagerly = setting(graph=None, tapes=(), scope="", replica=None)
     with accessing(_folder(export_dir), _OP) as folder, parsing(folder), eagerly:
         loader = _Loader(folder, tags, options)
+        if not loader.nodes:
+            return {"root": version_1.Loaded(loader.meta, folder, options.allow_file_ops)}
         numbers = {path: loader.number_at(path) for path in filters}
         loader.given = {numbers[path]: pair for path, pair in filters.items() if pair is not None}
         loader.load()
@@ -288,6 +285,8 @@ def missing_ops(export_dir: Any) -> dict[str, list[str]]:
     """For each function of a SavedModel, by its path, the op types that tfmini lacks for it."""
     with accessing(_folder(export_dir), _OP) as folder, parsing(folder):
         loader = _Loader(folder, None, LoadOptions())
+        if not loader.nodes:
+            return version_1.missing_ops(loader.meta, folder)
         paths, queue, found = {0: ""}, collections.deque([0]), {}
         while queue:
             node = loader.nodes[number := queue.popleft()]

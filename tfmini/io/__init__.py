@@ -35,6 +35,7 @@ if _typing.TYPE_CHECKING:
         serialize_many_sparse,
         serialize_sparse,
     )
+    from tfmini._tensorboard.graphs import write_graph
     from tfmini.io import gfile
 
 __getattr__, __dir__ = _missing.namespace(__name__)

@@ -12,6 +12,7 @@ from tfmini._tensorboard.events import (
     should_record_summaries,
     write,
 )
+from tfmini._tensorboard.graphs import graph, trace_export, trace_off, trace_on
 from tfmini._tensorboard.summaries import audio, histogram, image, scalar, text
 
 if _typing.TYPE_CHECKING:

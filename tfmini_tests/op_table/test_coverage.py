@@ -19,7 +19,8 @@ FUNCTIONS = """
     cond switch_case case while_loop map_fn scan foldl foldr vectorized_map recompute_grad print
     numpy_function py_function control_dependencies group no_op gradients explain get_logger
     inside_function register_tensor_conversion_function variable_creator_scope type_spec_from_value
-    make_ndarray make_tensor_proto nn.compute_average_loss nn.scale_regularization_loss
+    import_graph_def io.write_graph make_ndarray
+    make_tensor_proto nn.compute_average_loss nn.scale_regularization_loss
     io.read_file io.write_file io.matching_files io.parse_tensor random.get_global_generator
     random.set_global_generator debugging.enable_traceback_filtering
     debugging.disable_traceback_filtering debugging.is_traceback_filtering_enabled

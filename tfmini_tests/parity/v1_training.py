@@ -120,9 +120,7 @@ def scopes_name_variables_and_tensors(tf):
                 names += [v1.Variable(1).name, v1.add(1, 2, name=scope).name]
         with v1.variable_scope("b"), v1.variable_scope(outer):
             names += [v1.get_variable("z", []).name, v1.nn.softmax([1.0], name="softmax").name]
-        shared = lambda: shared_variable
-        with v1.variable_scope("t"):
-            shared_variable = v1.get_variable("w", [])
+        shared = v1.make_template("t", lambda: v1.get_variable("w", []))
         x = v1.placeholder(tf.float32, [1, 1])
         names += [y.name for y in (shared(), shared(), x, x + x, x * x, tf.matmul(x, x))]
         return names, [v.name for v in outer.trainable_variables()]

@@ -1,13 +1,20 @@
-"""The switches between TensorFlow 1's behaviour and TensorFlow 2's."""
+"""The switches between TensorFlow 1's behaviour and TensorFlow 2's, and wrap_function."""
 
 from __future__ import annotations
 
+import functools
 import sys
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import tfmini as tf
+from tfmini._core import nest
 from tfmini._core.context import context
 from tfmini._core.shapes import Dimension
+from tfmini._core.tensor import Tensor
+from tfmini._graph.replay import Environment
 from tfmini._graph.v1 import graph as v1
+from tfmini._graph.v1.operations import Operation
 
 _ITEM, _ITER = tf.TensorShape.__getitem__, tf.TensorShape.__iter__
 
@@ -62,3 +69,67 @@ def enable_v2_behavior() -> None:
 def executing_eagerly_outside_functions() -> bool:
     """Whether there is no tf.Graph around the functions that are being traced."""
     return v1.enclosing_graph() is None
+
+
+class WrappedFunction:
+    """A part of a tf.Graph as a function, which keeps the graph's variables."""
+
+    def __init__(self, graph: v1.Graph, feeds: Sequence[Tensor], fetches: Any) -> None:
+        self.graph, self.inputs, self.structured_outputs = graph, list(feeds), fetches
+        self.outputs = [x for x in nest.flatten(fetches, True) if isinstance(x, Tensor)]
+        steps = [x._node for x in nest.flatten(fetches) if isinstance(x, Operation)]
+        fed = [x._value for x in feeds]
+        roots = [*steps, *(x.op._node for x in self.outputs if x._value not in fed)]
+        self._nodes = graph._reached(roots, set(fed))
+        specs = [*map(tf.TensorSpec.from_tensor, feeds)]
+        self._function = tf.function(self._replay, specs, autograph=False)
+        self.variables = graph.get_collection("variables")
+
+    def _replay(self, *args: Tensor) -> Any:
+        fed = {x._value: arg for x, arg in zip(self.inputs, args)}
+        known = Environment(
+            {inner: Tensor(outer) for outer, inner in self.graph.captures.items()} | fed
+        )
+        used = {value for node in self._nodes for value in node.inputs} | {
+            x._value for x in self.outputs
+        }
+        for value in self.graph.arguments:
+            if value in used and value not in fed:
+                raise self.graph._unfed(value)
+        for node in filter(self._nodes.__contains__, self.graph.nodes):
+            known.run(node)
+            known.update(fed)
+        leaves = nest.flatten(self.structured_outputs, True)
+        return nest.fill(
+            self.structured_outputs,
+            (known[x._value] if isinstance(x, Tensor) else x for x in leaves),
+        )
+
+    def __call__(self, *args: object, **kwargs: object) -> Any:
+        named = [kwargs.pop(x.op.name) for x in self.inputs[len(args) :] if x.op.name in kwargs]
+        return self._function(*args, *named, **kwargs)
+
+    def prune(self, feeds: Any, fetches: Any, name: str | None = None) -> WrappedFunction:
+        """The function from some tensors of the graph to others."""
+        find = functools.partial(nest.map_structure, self.graph.as_graph_element)
+        return WrappedFunction(self.graph, nest.flatten(find(feeds)), find(fetches))
+
+
+def wrap_function(
+    fn: Callable[..., Any], signature: Sequence[Any], name: str | None = None
+) -> WrappedFunction:
+    """Call a function of TensorFlow 1 once, in a graph of its own, and give what runs that.
+
+    >>> scaled = tf.compat.v1.wrap_function(lambda x: x * tf.Variable(2.0), [tf.TensorSpec([])])
+    >>> float(scaled(tf.constant(4.0)))
+    8.0
+    """
+
+    def argument(spec: object) -> object:
+        is_spec = isinstance(spec, tf.TensorSpec)
+        return v1.placeholder(spec.dtype, spec.shape, spec.name) if is_spec else spec  # type: ignore[attr-defined]
+
+    with v1.Graph().as_default() as graph:
+        results = fn(*nest.map_structure(argument, signature))
+    count = sum(isinstance(spec, tf.TensorSpec) for spec in nest.flatten(signature))
+    return WrappedFunction(graph, [*map(Tensor, graph.arguments[:count])], results)

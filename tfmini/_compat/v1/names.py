@@ -84,6 +84,7 @@ _MOVED = {
     ("random", "random"): "multinomial=categorical set_random_seed=set_seed",
     ("saved_model", "saved_model"): "load_v2=load",
     ("sparse", "sparse"): "matmul=sparse_dense_matmul",
+    ("train", "io"): "write_graph",
     ("train", "train"): "NewCheckpointReader=load_checkpoint",
 }
 ALIASES = {
@@ -167,7 +168,6 @@ validate_indices""".split()  # noqa: SIM905
 _DIFFERENT = {  # from TensorFlow 2's of the same name, and absent
     "image.extract_glimpse",
     *("batch_to_space", "space_to_batch", "nn.space_to_batch", "nn.dilation2d", "nn.erosion2d"),
-    *("image.resize", "metrics", "saved_model.load", "summary"),
     *("nn.fractional_avg_pool", "nn.fractional_max_pool", "summary.audio", "test.compute_gradient"),
 }
 

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import itertools
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 import tfmini as tf
 from tfmini._core.errors import ArgumentError
@@ -32,6 +36,29 @@ def div(x: Operand, y: Operand, name: Name = None) -> Tensor:
     return (tf.math.floordiv if dtype.is_integer else tf.divide)(x, y, name)
 
 
+def Print(
+    input_: Operand,
+    data: Sequence[Operand],
+    message: Name = None,
+    first_n: int | None = None,
+    summarize: int | None = None,
+    name: Name = None,
+) -> Tensor:
+    """`input_`, which prints the first elements of `data` to standard error when it is computed."""
+    calls, most = itertools.count(), summarize or 3
+
+    def show(*arrays: np.ndarray) -> list[Tensor]:
+        if first_n in (None, -1) or next(calls) < (first_n or 0):
+            parts = (
+                " ".join(map(str, np.ravel(x)[:most])) + "..." * (np.size(x) > most) for x in arrays
+            )
+            print((message or "") + "".join(f"[{part}]" for part in parts), file=sys.stderr)
+        return []
+
+    with tf.control_dependencies([tf.numpy_function(show, data, [])]):
+        return tf.identity(input_, name)
+
+
 def sparse_placeholder(dtype: object, shape: object = None, name: Name = None) -> Any:
     """A SparseTensor whose three tensors are placeholders.
 
@@ -45,6 +72,39 @@ def sparse_placeholder(dtype: object, shape: object = None, name: Name = None) -
     made = tf.SparseTensor(*[placeholder(*v, name and f"{name}/{k}") for k, v in parts.items()])
     made.set_shape(static)
     return made
+
+
+def sparse_to_dense(
+    sparse_indices: Operand,
+    output_shape: Operand,
+    sparse_values: Operand,
+    default_value: Operand = 0,
+    validate_indices: bool = True,
+    name: Name = None,
+) -> Tensor:
+    """`default_value`, but for the values at some indices."""
+    values, sizes = tf.convert_to_tensor(sparse_values), tf.convert_to_tensor(output_shape)
+    at = tf.reshape(sparse_indices, [-1, tf.size(sizes)])
+    blank = tf.fill(sizes, tf.convert_to_tensor(default_value, values.dtype))
+    return tf.tensor_scatter_nd_update(
+        blank, at, tf.broadcast_to(values, tf.shape(at)[:1]), name=name
+    )
+
+
+def string_split(
+    source: Operand,
+    sep: Name = None,
+    skip_empty: bool = True,
+    delimiter: Name = None,
+    result_type: str = "SparseTensor",
+    name: Name = None,
+) -> Any:
+    """Split a vector of strings at each of the characters of `sep`, which by default is a space."""
+    sep = next(each for each in (sep, delimiter, " ") if each is not None)
+    found = tf.SparseTensor(
+        *public("StringSplit")(input=source, delimiter=sep, skip_empty=skip_empty)
+    )
+    return found if result_type == "SparseTensor" else tf.RaggedTensor.from_sparse(found)
 
 
 def xw_plus_b(x: Operand, weights: Operand, biases: Operand, name: Name = None) -> Tensor:
@@ -81,3 +141,56 @@ def fused_batch_norm(
         **attrs,
     )
     return tf.identity(y, name), *moments[:2]
+
+
+class ResizeMethod:
+    """The methods of image.resize_images."""
+
+    BILINEAR, NEAREST_NEIGHBOR, BICUBIC, AREA = range(4)
+
+
+def _resizing(op: str) -> Callable[..., Tensor]:
+    def resize(
+        images: Operand,
+        size: Operand,
+        align_corners: bool = False,
+        name: Name = None,
+        half_pixel_centers: bool = False,
+    ) -> Tensor:
+        attrs = {"align_corners": align_corners, "half_pixel_centers": half_pixel_centers}
+        return tf.identity(public(op)(images=images, size=size, **attrs), name)
+
+    resize.__doc__ = f"The op {op}, which by default takes a pixel's corner for its place."
+    return resize
+
+
+resize_bilinear, resize_nearest_neighbor = map(
+    _resizing, ("ResizeBilinear", "ResizeNearestNeighbor")
+)
+
+
+def resize_images(
+    images: Operand,
+    size: Any,
+    method: int | str = 0,
+    align_corners: bool = False,
+    preserve_aspect_ratio: bool = False,
+    name: Name = None,
+) -> Tensor:
+    """Resize an image or a batch, taking a pixel's corner for its place."""
+    x, ops = tf.convert_to_tensor(images), ("Bilinear", "NearestNeighbor", "Bicubic", "Area")
+    names = dict(zip((0, 1, 2, 3, "bilinear", "nearest", "bicubic", "area"), ops * 2))
+    if method not in names or x.shape.rank not in (3, 4):
+        raise ArgumentError(
+            f"resize_images: `images` has shape {x.shape} and `method` is {method!r}. Pass "
+            f"3 or 4 axes, and one of {list(names)}."
+        )
+    if preserve_aspect_ratio:
+        size = tf.shape(tf.image.resize(x, size, "nearest", True))[-3:-1]
+    if (known := tf.get_static_value(tf.convert_to_tensor(size))) is not None and x.shape[
+        -3:-1
+    ] == known.tolist():
+        return x
+    resize = public(f"Resize{names[method]}")
+    y = resize(images=x if x.shape.rank == 4 else x[None], size=size, align_corners=align_corners)
+    return tf.identity(y if x.shape.rank == 4 else y[0], name)

@@ -79,6 +79,7 @@ class _Store(threading.local):
 
     def __init__(self, variables: dict[str, tf.Variable]) -> None:
         self.variables, self.scope, self.opened = variables, VariableScope(False), set[str]()
+        self.templates = 0  # outside a graph, only these keep their variables
 
 
 _eager_store = _Store({})
@@ -203,7 +204,7 @@ def _get(
     name: str, shape: Any = None, dtype: Any = None, initializer: Any = None, **rest: Any
 ) -> tf.Variable:
     store, reuse, regularizer = _store(), rest.pop("reuse", None), rest.pop("regularizer", None)
-    shape, keeps = tf.TensorShape(shape), store is not _eager_store
+    shape, keeps = tf.TensorShape(shape), store is not _eager_store or store.templates
     if keeps and (found := store.variables.get(name)) is not None:
         if not reuse:
             raise ArgumentError(
@@ -246,3 +247,48 @@ def _get(
         if regularizer and (loss := regularizer(made)) is not None:
             add_to_collection(GraphKeys.REGULARIZATION_LOSSES, loss)
     return store.variables.setdefault(name, made) if keeps else made
+
+
+class Template:
+    """A function that makes its variables in its first call, and shares them in the others."""
+
+    def __init__(self, function: Callable[..., Any], open_scope: Callable[[], Any]) -> None:
+        self.func, self._open_scope, self._reuse = function, open_scope, False
+        self.variable_scope: VariableScope | None = None
+
+    def __call__(self, *args: object, **kwargs: object) -> Any:
+        scope, store = self.variable_scope, _store()
+        with variable_scope(scope, reuse=self._reuse) if scope else self._open_scope() as opened:
+            self.variable_scope, store.templates = scope or opened, store.templates + 1
+            try:
+                result = self.func(*args, **kwargs)
+            finally:
+                store.templates -= 1
+        self._reuse = True
+        return result
+
+    @property
+    def variables(self) -> list[tf.Variable]:
+        prefix = f"{self.variable_scope.name}/" if self.variable_scope else "/"
+        return [v for name, v in _store().variables.items() if name.startswith(prefix)]
+
+    @property
+    def trainable_variables(self) -> list[tf.Variable]:
+        return [variable for variable in self.variables if variable.trainable]
+
+
+def make_template(
+    name_: str,
+    func_: Callable[..., Any],
+    create_scope_now_: bool = False,
+    unique_name_: str | None = None,
+    custom_getter_: Callable[..., Any] | None = None,
+    **kwargs: object,
+) -> Template:
+    """`func_` in a variable scope of its own, whose variables all its calls share."""
+    scope = functools.partial(variable_scope, unique_name_, name_, custom_getter=custom_getter_)
+    made = Template(functools.partial(func_, **kwargs), scope)
+    if create_scope_now_:
+        with scope() as made.variable_scope:
+            pass
+    return made

@@ -126,6 +126,7 @@ class Graph(tracing.Graph):
         self._baked: set[Symbolic] = set()
         self._controls: tuple[Node, ...] = ()
         self._start: Tensor | None = None  # of the variable that is being made
+        self._lacking: dict[Symbolic, OpError] = {}  # placeholders for what could not be imported
         self._running = _Running()
         self._latest: dict[Cell, Concrete] = {}
         self._has_session = False
@@ -242,7 +243,7 @@ class Graph(tracing.Graph):
         return plan, [*captures, *(Value(value.dtype, ()) for value in unfed)]
 
     def _unfed(self, value: Symbolic) -> OpError:
-        return _Unfed(
+        return self._lacking.get(value) or _Unfed(
             f"Session.run: you must feed a value for the placeholder {value.name!r}, "
             f"{value.dtype.name} of shape {show(value.shape)}. Add it to `feed_dict`."
         )

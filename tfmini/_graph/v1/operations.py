@@ -101,6 +101,11 @@ class Operation:
     def device(self) -> str:
         return self._node.device.name if self._node and self._node.device else ""
 
+    @property
+    def node_def(self) -> Any:
+        """Its NodeDef, as `graph.as_graph_def()` has it."""
+        return next(node for node in self.graph.as_graph_def().node if node.name == self.name)
+
     def run(self, feed_dict: Feeds | None = None, session: Session | None = None) -> None:
         """Run it in a session."""
         hooks.evaluate(self, feed_dict, session)
@@ -193,6 +198,10 @@ class Inspectable:
         if not (allowed and isinstance(obj, Tensor | Variable | Operation)):
             raise ArgumentError(f"as_graph_element: {brief(obj)} is of a kind that is not allowed.")
         return obj
+
+    def as_graph_def(self, from_version: None = None, add_shapes: bool = False) -> Any:
+        """The graph in TensorFlow's op types, as a GraphDef."""
+        return hooks.graph_def(self, add_shapes)
 
     def get_collection_ref(self: Any, name: object) -> list[Any]:
         """The list itself, which the graphs of branches and loops share with theirs."""

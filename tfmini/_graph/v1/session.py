@@ -78,6 +78,10 @@ class Session:
         self._blocks = ExitStack()
         self._closed = False
 
+    @property
+    def graph_def(self) -> Any:
+        return self.graph.as_graph_def()
+
     @contextmanager
     def _eagerly(self) -> Iterator[None]:
         """In the block ops run at once, and on this session's variables."""

@@ -10,6 +10,7 @@ from tfmini._compat.v1.behavior import (
     enable_v2_behavior,
     enable_v2_tensorshape,
     executing_eagerly_outside_functions,
+    wrap_function,
 )
 from tfmini._compat.v1.initializers import (
     constant_initializer,
@@ -24,8 +25,11 @@ from tfmini._compat.v1.initializers import (
     zeros_initializer,
 )
 from tfmini._compat.v1.ops import (
+    Print,
     div,
     sparse_placeholder,
+    sparse_to_dense,
+    string_split,
     to_double,
     to_float,
     to_int32,
@@ -36,6 +40,7 @@ from tfmini._compat.v1.scopes import (
     VariableScope,
     get_variable,
     get_variable_scope,
+    make_template,
     name_scope,
     variable_scope,
 )

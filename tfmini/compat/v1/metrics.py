@@ -1,0 +1,14 @@
+"""TensorFlow 1's metrics."""
+
+from tfmini._compat.v1 import names as _names
+from tfmini._compat.v1.metrics import (
+    accuracy,
+    mean,
+    mean_absolute_error,
+    mean_squared_error,
+    precision,
+    recall,
+    root_mean_squared_error,
+)
+
+__getattr__, __dir__ = _names.namespace(__name__, inherits=False)
