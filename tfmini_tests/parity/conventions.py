@@ -70,6 +70,7 @@ def a_jpeg_is_as_bright_as_in_tensorflow(tf):
 
 def list_files_has_tensorflows_order_for_a_seed(tf):
     """`list_files` shuffles by default."""
+    tf.random.set_seed(3)
     with tempfile.TemporaryDirectory() as folder:
         for name in "abcdef":
             open(f"{folder}/{name}", "w").close()

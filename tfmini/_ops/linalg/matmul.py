@@ -10,6 +10,7 @@ import numpy as np
 
 from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensors
+from tfmini._core.devices import on_cpu
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, NUMBER, REAL, SHAPE_OF, as_dtype
 from tfmini._core.errors import ArgumentError, ShapeError
@@ -25,7 +26,7 @@ from tfmini._ops.array.join import stack, unstack
 from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.shapes import expand_dims, size_along, squeeze
 from tfmini._ops.math.arithmetic import conj
-from tfmini._ops.math.precision import widened
+from tfmini._ops.math.precision import opaque, widened
 
 
 def _matmul_rule(a: Value, b: Value, *, transposed: tuple[bool, bool]) -> Shape:
@@ -52,6 +53,9 @@ def product(
 ) -> Array:
     """a @ b, inside a kernel."""
     if xp is not np and a.ndim == b.ndim == 2:  # XLA would copy to transpose, and slowly
+        if on_cpu() and tuple(transposed) == (False, True) and 4 * len(a) <= len(b):
+            # It lays its second operand out anew at each call, so that had better be the small one.
+            return opaque(xp, product(xp, b, a, transposed)).T
         inner = [int(not transposed[0])], [int(transposed[1])]
         return jax.lax.dot_general(a, b, (inner, ([], [])))
     a, b = a.mT if transposed[0] else a, b.mT if transposed[1] else b
