@@ -221,6 +221,7 @@ if _typing.TYPE_CHECKING:
     from tfmini._data.elements import NoneTensorSpec
     from tfmini._data.optional import OptionalSpec
     from tfmini._explain.explain import explain
+    from tfmini._explain.to_jax import to_jax
     from tfmini._graph.control.vectorized import vectorized_map
     from tfmini._graph.extras import grad_pass_through, hessians, timestamp
     from tfmini._io.messages import make_ndarray, make_tensor_proto

@@ -13,6 +13,7 @@ from tfmini._core.dtypes import as_dtype
 from tfmini._core.errors import ArgumentError, out_of_memory_as_error
 from tfmini._core.values import Buffer, Concrete, Origin, Value, ValueKey
 
+Undecided = jax.errors.InconclusiveDimensionOperation  # of two symbolic sizes, which is greater
 _trace_state = jax.extend.core.get_opaque_trace_state
 with jax.core.eval_context():
     _UNTRANSFORMED = _trace_state()
@@ -21,6 +22,11 @@ with jax.core.eval_context():
 def is_transforming() -> bool:
     """Whether this thread is inside jax.jit, jax.vmap, jax.grad or the like."""
     return not _trace_state() == _UNTRANSFORMED  # noqa: SIM201
+
+
+def is_staging() -> bool:
+    """Whether this thread is inside jax.jit or the like, which keeps the constants that it sees."""
+    return is_transforming() and isinstance(jax.lax.iota("int32", 1), jax.core.Tracer)
 
 
 def is_tracer(value: Value) -> bool:

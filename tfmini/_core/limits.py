@@ -7,7 +7,7 @@ import os
 from typing import cast
 
 from tfmini._core.errors import ResourceExhaustedError, ShapeError
-from tfmini._core.sizes import KnownShape, Sizes, is_known, show
+from tfmini._core.sizes import KnownShape, Sizes, is_above, show
 from tfmini._core.values import Value
 
 HIGHEST_RANK = 64  # NumPy's
@@ -28,7 +28,7 @@ def check_shape(shape: Sizes, item_size: int) -> None:
         )
     count = math.prod(cast(KnownShape, shape))  # a Poly, where a size is unknown
     if count.__class__ is not int or not count:
-        count = math.prod([size for size in shape if size and is_known(size)])
+        count = math.prod([size for size in shape if is_above(size, 0)])
     if count * item_size >= _MOST_BYTES:
         raise ShapeError(
             f"shape {show(shape)} overflows: its sizes multiply to more than 2**62 bytes. "
@@ -37,7 +37,7 @@ def check_shape(shape: Sizes, item_size: int) -> None:
 
 
 def check_memory(value: Value, op: str = "") -> None:
-    if byte_count(value) > MEMORY:
+    if is_above(byte_count(value), MEMORY):
         raise ResourceExhaustedError(
             f"{op and op + ': '}a {value!r} tensor needs {byte_count(value) / 2**30:,.0f} GiB, and "
             f"this machine has {MEMORY / 2**30:,.0f}. Check how its sizes were computed, or "

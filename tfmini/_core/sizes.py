@@ -11,6 +11,9 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeGuard
 
+import numpy as np
+from jax.export import is_symbolic_dim
+
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
@@ -96,7 +99,9 @@ def unknown(name: str | None = None, *, signed: bool = False) -> Poly:
 
 
 def _terms(size: Size) -> Terms:
-    return size.terms if isinstance(size, Poly) else {(): int(size)} if size else {}
+    if isinstance(size, Poly):
+        return size.terms
+    return {} if size == 0 else {(): size if is_symbolic_dim(size) else int(size)}
 
 
 def _collect(pairs: Iterable[tuple[tuple[Symbol, ...], int]]) -> Size:
@@ -106,12 +111,18 @@ def _collect(pairs: Iterable[tuple[tuple[Symbol, ...], int]]) -> Size:
     terms = {monomial: factor for monomial, factor in sums.items() if factor}
     if not any(terms):
         return terms.get((), 0)
-    too_large = max(map(abs, terms.values())) >= 2**63 or max(map(len, terms)) > _HIGHEST_DEGREE
+    too_large = any(is_above(n, 2**63 - 1) or is_above(-n, 2**63 - 1) for n in terms.values())
+    too_large = too_large or max(map(len, terms)) > _HIGHEST_DEGREE
     return unknown(signed=True) if too_large or len(terms) > _MOST_TERMS else Poly(terms)
 
 
 def is_known(size: Size) -> TypeIs[int]:
     return size.__class__ is not Poly
+
+
+def is_above(size: Size, bound: float) -> bool:
+    """Whether it is a number above `bound`. Under tf.to_jax a known size may be JAX's symbol."""
+    return isinstance(size, (int, np.integer)) and size > bound
 
 
 def all_known(shape: Shape) -> TypeGuard[KnownShape]:
@@ -122,7 +133,7 @@ def all_known(shape: Shape) -> TypeGuard[KnownShape]:
 def is_nonnegative(size: Size) -> bool:
     """Whether `size` provably cannot be below zero."""
     return all(
-        factor > 0 and not any(symbol.signed for symbol in monomial)
+        factor >= 0 and not any(symbol.signed for symbol in monomial)
         for monomial, factor in _terms(size).items()
     )
 
@@ -142,6 +153,8 @@ def exact_quotient(a: Size, b: Size) -> Size | None:
     """The polynomial q with `a == q * b`, or None if there is none."""
     if b == 0:
         return None
+    if is_known(a) and is_known(b):
+        return a // b if a % b == 0 else None
     quotient: Size = 0
     lead, lead_factor = _leading(b)
     for _ in range(_MOST_TERMS + 1):
@@ -165,7 +178,7 @@ def _leading(size: Size) -> tuple[tuple[Symbol, ...], int]:
 
 
 def floor_quotient(a: Size, b: Size) -> Size:
-    exact = exact_quotient(a, b)
+    exact = a // b if is_known(a) and is_known(b) and b != 0 else exact_quotient(a, b)
     return unknown(signed=not (is_nonnegative(a) and is_nonnegative(b))) if exact is None else exact
 
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
+
+import jax
 
 from tfmini._core import interop, rules
 from tfmini._core.context import context, setting
 from tfmini._core.devices import Device
 from tfmini._core.dtypes import ANY
-from tfmini._core.errors import ArgumentError, OutOfRangeError, ShapeError
+from tfmini._core.errors import ArgumentError, OutOfRangeError, ShapeError, warn
 from tfmini._core.op import Attrs, Op
 from tfmini._core.sizes import Shape, show, with_fresh_symbols
 from tfmini._core.tensor import Tensor
@@ -20,6 +23,7 @@ from tfmini._core.values import Concrete, Origin, Value
 # Held from reading cells to writing them, never across user code. It makes updates atomic, and
 # keeps readers from a buffer that is being donated.
 LOCK = threading.RLock()
+_staged: set[int] = set()  # the ids of the cells that a user's jax.jit has read
 
 
 class Cell(Value):
@@ -58,8 +62,26 @@ class Cell(Value):
         if undo is not None:
             undo.note(self)
         self.value, self.version = value, object()
+        if id(self) in _staged:
+            _staged.clear()
+            jax.clear_caches()
+            _warn_of_retracing()
         if undo is not None:
             undo.versions[self] = undo.versions[self][0], self.version
+
+
+def note_reads(cells: Iterable[Cell]) -> None:
+    """A user's jax.jit takes their values for constants, and must forget them when they change."""
+    if interop.is_staging():
+        _staged.update(map(id, cells))
+
+
+@functools.cache
+def _warn_of_retracing() -> None:
+    warn(
+        "A variable that jax.jit had read was assigned, so JAX must compile its functions again. "
+        "tf.to_jax makes variables arguments, which costs no compile."
+    )
 
 
 class Journal(dict[Cell, Concrete]):
@@ -117,6 +139,7 @@ def _read_rule(*, variables: tuple[Cell]) -> Value:
 
 
 def _read_run(values: list[Concrete], attrs: Attrs) -> Concrete:
+    note_reads(attrs["variables"])
     with LOCK:
         return attrs["variables"][0].value.alias()
 

@@ -29,7 +29,7 @@ key_of = operator.attrgetter("key")
 
 
 def is_small(shape: Shape) -> TypeGuard[KnownShape]:
-    return all_known(shape) and math.prod(shape) <= SMALL
+    return all_known(shape) and isinstance(count := math.prod(shape), int) and count <= SMALL
 
 
 def to_host(array: Any) -> np.ndarray:

@@ -206,7 +206,7 @@ class Builder:
             if count > 2**24:
                 limits.check_memory(result, op.name)
         slots = [self.fresh(result) for result in results]
-        step = _kernel_step(op, operands, attrs, slots, source)
+        step = kernel_step(op, operands, attrs, slots, source)
         if (fold or (op.elements and all(map(is_size_like, results)))) and all(
             slot.register is None for slot in operands
         ):
@@ -301,7 +301,7 @@ def _argument(value: Value, register: int) -> Slot:
     return slot
 
 
-def _kernel_step(
+def kernel_step(
     op: Op, operands: Sequence[Slot], attrs: Attrs, slots: Sequence[Slot], source: Source | None
 ) -> Step:
     kernel = kernel_of(op, (*operands, *slots))

@@ -35,14 +35,14 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Repor
     >>> tf.explain(split, tf.TensorSpec(["batch", "time", 64])).rows[-1].static_shape
     '(batch, 8*time, 8)'
     """
-    owner = _traceable(function)
+    owner = traceable(function, "explain")
     history = None if isinstance(owner, ConcreteFunction) else owner._history
     failures: list[tuple[Exception, Graph]] = []
     parts: list[Part]
     error: Exception | None
     try:
         with setting(graph=None, tapes=(), failures=failures):
-            trace, leaves = _trace(owner, args, kwargs)
+            trace, leaves = trace_of(owner, args, kwargs)
     except Exception as caught:
         graphs = [graph for each, graph in reversed(failures) if each is caught]
         if not graphs:  # the arguments are at fault, and nothing was traced
@@ -55,16 +55,16 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Repor
     return Report(name, rows, parts, error, [*history.retraces], [*history.recompiles])
 
 
-def _traceable(function: Any) -> Function | ConcreteFunction:
+def traceable(function: Any, op: str) -> Function | ConcreteFunction:
     if not callable(function):
-        raise ArgumentError(f"explain: `function` is {brief(function)}, which cannot be called.")
+        raise ArgumentError(f"{op}: `function` is {brief(function)}, which cannot be called.")
     for each in (function, function.__call__):
         if isinstance(each, Function | ConcreteFunction | BoundFunction):
             return each._function if isinstance(each, BoundFunction) else each
     return traced(function)
 
 
-def _trace(
+def trace_of(
     owner: Function | ConcreteFunction, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> tuple[ConcreteFunction, list[Any]]:
     """The trace that serves these arguments, and their tensors and specs."""

@@ -12,6 +12,7 @@ from tfmini._core.errors import Source
 from tfmini._core.sizes import Shape, Size, Symbol, is_known, show, unknown
 from tfmini._core.state import ASSIGN, READ
 from tfmini._explain.runtime import Walk, is_loop, is_step, lone_symbol, shown_results, substituted
+from tfmini._graph.cures import why_unknown
 from tfmini._graph.graph import Graph, Node, Symbolic
 
 _MOST_ELEMENTS = 8  # of a tensor of sizes that is written out
@@ -28,20 +29,6 @@ class Row(NamedTuple):
     source: Source | None = None
     depth: int = 0
     piece: int | None = None  # its position in the report's pieces
-
-
-def _why_unknown(node: Node) -> str:
-    if node.op is READ:
-        return "the variable leaves it open"
-    if node.op.across_replicas:
-        return "replicas may differ"
-    if node.graphs:
-        return "steps may change it" if is_loop(node) else "the branches differ"
-    if node.op.runs_on == "host":
-        return "data decides it"
-    if node.indices:
-        return "computed from " + " and ".join(f"`{name}`" for name in node.indices)
-    return "it is no sum or product of known sizes"
 
 
 def _parts(whole: Any) -> list[str]:
@@ -140,7 +127,7 @@ class Lister:
             ranked = all(value.shape is not None for value in node.operands)
             if ranked and any(value.shape is None for value in results):
                 new.append("the rank")
-            said = [f"{', '.join(new)} unknown from here: {_why_unknown(node)}"] if new else []
+            said = [f"{', '.join(new)} unknown from here: {why_unknown(node)}"] if new else []
             said += [self._elements(results[0])] if len(results) == 1 else []
             name = node.op.name
             if node.op is READ or node.op is ASSIGN:

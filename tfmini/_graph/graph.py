@@ -186,6 +186,9 @@ class Graph(Inspectable):
             with setting(graph=self, tapes=(), replaying=None):
                 yield
         except Exception as error:
+            from tfmini._graph.cures import add_cure
+
+            add_cure(error)
             if context.failures is not None:
                 context.failures.append((error, self))
             raise

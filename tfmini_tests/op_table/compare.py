@@ -5,6 +5,7 @@ import math
 from typing import Any, NamedTuple
 from unittest import mock
 
+import jax
 import ml_dtypes
 import numpy as np
 
@@ -336,3 +337,28 @@ def from_finite_differences(row, call, step=1e-6):
         slope = np.vdot(gradient, direction).real if gradient.shape == x.shape else np.nan
         if not abs(slope - expected) < bound * row.tolerance:
             yield "gradient value", "finite differences", slope, expected
+
+
+@unexcused
+def when_symbolic(row, call):
+    """Exported from tf.to_jax with a symbol for the first size, it gives the same results."""
+    results = attempt(run.eager, tf, row, call)
+    first = next((len(x) for x in call.arrays if x.ndim), 0)
+    if isinstance(results, Failure) or first < 2:
+        return
+    specs = [
+        tf.TensorSpec(
+            ["batch", *x.shape[1:]] if x.shape[:1] == (first,) else x.shape, dtype_name(x)
+        )
+        for x in call.arrays
+    ]
+
+    def exported():
+        function = tf.function(lambda *xs: run._apply(tf, row, call, xs), autograph=False)
+        apply, state = tf.to_jax(function, *specs)
+        with jax.enable_x64(True):
+            module = jax.export.export(jax.jit(apply))(state, *apply.specs)
+            return [*map(np.asarray, module.call(state, *call.arrays)[0])]
+
+    with setting(device=None):
+        yield from _arrays(row, "symbolic", attempt(exported), results)

@@ -237,3 +237,9 @@ def test_a_large_truncated_draw_is_the_same_on_both_engines(dtype):
         expected = draw()
     tf.config.set_engine("xla")
     np.testing.assert_allclose(draw(), expected, atol=1e-6)
+
+
+def test_later_draws_of_classes_are_tensorflows_too():
+    tf.random.set_seed(1)
+    draw = tf.function(lambda: tf.random.categorical(tf.zeros([2, 50]), 5, seed=2)[:, 0])
+    assert [draw().numpy().tolist() for _ in range(3)] == [[12, 41], [27, 37], [4, 27]]

@@ -18,6 +18,7 @@ from tfmini._core.errors import skip_in_sources
 from tfmini._core.spec import is_tensor
 from tfmini._core.tensor import Tensor
 from tfmini._data.dataset import Dataset
+from tfmini._graph.cures import add_cure
 from tfmini._training.distribution.inputs import DistributedDataset
 
 
@@ -37,6 +38,7 @@ def adapt(serving: bool) -> None:
     from keras.src.backend.tensorflow import optimizer, rnn
     from keras.src.backend.tensorflow.ops import nn, numpy
     from keras.src.callbacks import TensorBoard
+    from keras.src.layers import Layer
     from keras.src.metrics import Metric
     from keras.src.optimizers import LossScaleOptimizer
 
@@ -47,6 +49,7 @@ def adapt(serving: bool) -> None:
     wrap(nn, "_get_logits", _seeing_ops)
     # cuDNN's fused RNNs are TensorFlow's; XLA runs the loop.
     replace(rnn, "_is_gpu_available", lambda: False)
+    wrap(Layer, "_maybe_build", _with_cures)
     wrap(Metric, "__reduce__", _with_state)
     replace(TensorBoard, "_start_trace", _start_profile)
     replace(TensorBoard, "_stop_trace", _stop_profile)
@@ -58,6 +61,20 @@ def adapt(serving: bool) -> None:
         "_backend_apply_gradients",
         lambda apply: _on_sums(steps.traced(apply), lambda o: o.gradient_accumulation_steps),
     )
+
+
+def _with_cures(build: Callable[..., None]) -> Callable[..., None]:
+    """A layer is built from a static shape, and often outside any graph."""
+
+    @functools.wraps(build)
+    def cured(*args: object) -> None:
+        try:
+            build(*args)
+        except Exception as error:
+            add_cure(error)
+            raise
+
+    return cured
 
 
 def _with_state(reduce: Callable[[Any], object]) -> Callable[[Any], object]:

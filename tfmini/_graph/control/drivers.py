@@ -292,7 +292,10 @@ class Loop:
                     for i, (_, h) in enumerate(recorded)
                 ]
             elif limit.register is None and not self.tested and (recorded or frame.status is None):
-                state, stacks = jax.lax.scan(advance, state, None, length)
+                steps = None if isinstance(length, int) else xp.arange(length)  # a symbol of JAX
+                state, stacks = jax.lax.scan(
+                    advance, state, steps, length if steps is None else None
+                )
             else:  # the stacks of a padded length have room for more steps than it takes
                 stacks = [xp.zeros(h.shape, h.dtype.numpy) for _, h in recorded]
                 state, stacks = jax.lax.while_loop(lambda s: goes_on(s[0]), noted, (state, stacks))

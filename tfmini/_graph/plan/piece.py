@@ -15,7 +15,7 @@ from tfmini._core.devices import JAX_DEVICE, PRECISION, Device
 from tfmini._core.dtypes import DType, variant
 from tfmini._core.errors import OpError
 from tfmini._core.sizes import KnownShape, all_known
-from tfmini._core.state import ASSIGN, LOCK, READ, Cell
+from tfmini._core.state import ASSIGN, LOCK, READ, Cell, note_reads
 from tfmini._core.values import Concrete, Origin, Value, key_of
 from tfmini._engine import costs
 from tfmini._engine.choice import Launch, Programs, keep
@@ -161,6 +161,8 @@ class Piece:
             return self._launch(values)(values)
         if self.writes:
             interop.refuse_update(self.writes[0].name)
+        else:
+            note_reads(self.cells)
         while True:
             try:
                 with LOCK:

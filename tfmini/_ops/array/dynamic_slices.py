@@ -17,7 +17,7 @@ from tfmini._core.dtypes import ANY, INDEX
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.rows import Rows
-from tfmini._core.sizes import Shape, Sizes, is_known, show, unknown
+from tfmini._core.sizes import Shape, Sizes, is_above, is_known, show, unknown
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.create import zeros_like
@@ -37,7 +37,7 @@ def along(axis: int, ndim: int, key: Any) -> tuple[Any, ...]:
 
 def as_start(start: Array, size: int) -> Array:
     """int32 where that reaches: with x64 off, jax.vmap and jax.grad warn of an int64."""
-    return start.astype(np.int32 if size < 2**31 else np.int64)
+    return start.astype(np.int64 if is_above(size, 2**31 - 1) else np.int32)
 
 
 def _subscripted_axis(sizes: Sizes, axis: int) -> int:
@@ -118,7 +118,7 @@ def _clamped(start: Array, length: int, size: int) -> slice:
 def _window_kernel(
     xp: Namespace, x: Array, start: Array, *, axis: int, length: tuple[int]
 ) -> Array:
-    if length[0] > x.shape[axis]:  # in the body of a loop that takes no step
+    if is_above(length[0] - x.shape[axis], 0):  # in the body of a loop that takes no step
         return xp.zeros(rules.replaced(x.shape, axis % x.ndim, length[0]), x.dtype)
     if xp is np:
         return x[along(axis, x.ndim, _clamped(start, length[0], x.shape[axis]))]
@@ -153,7 +153,7 @@ def _paste_in_place(
     xp: Namespace, ok: Any, x: Array, part: Array, start: Array, *, axis: int, add: bool
 ) -> Array:
     axis, length = axis % x.ndim, part.shape[axis]
-    if length > x.shape[axis]:  # only with checks off, or after one has failed
+    if is_above(length - x.shape[axis], 0):  # only with checks off, or after one has failed
         return x
     if add or ok is not True:
         old = _window_kernel(xp, x, start, axis=axis, length=(length,))
@@ -207,7 +207,8 @@ def _stride_kernel(xp: Namespace, x: Array, *, axis: int, step: tuple[int]) -> A
     if xp is np:
         return x[along(axis, x.ndim, slice(None, None, step[0]))]
     x = xp.flip(x, axis) if step[0] < 0 else x
-    return jax.lax.slice_in_dim(x, 0, None, min(abs(step[0]), x.shape[axis]), axis % x.ndim)
+    by = x.shape[axis] if is_above(abs(step[0]) - x.shape[axis], 0) else abs(step[0])
+    return jax.lax.slice_in_dim(x, 0, None, by, axis % x.ndim)
 
 
 def _spread_kernel(xp: Namespace, x: Array, part: Array, *, axis: int, step: tuple[int]) -> Array:

@@ -16,7 +16,7 @@ from tfmini._core.errors import ShapeError
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.rows import Rows
-from tfmini._core.sizes import Shape, Sizes, is_known, show, unknown
+from tfmini._core.sizes import Shape, Sizes, is_above, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.dynamic_slices import Patch, along
@@ -80,7 +80,7 @@ def _batched(x: Array, indices: Array, axis: int, batch: int) -> tuple[Array, Ar
     """`x` as (batch, before, axis, after), and `indices` as (batch, rest)."""
     groups = (x.shape[:batch], x.shape[batch:axis], x.shape[axis : axis + 1], x.shape[axis + 1 :])
     x = x.reshape([math.prod(group) for group in groups])
-    return x, indices.reshape(len(x), -1)
+    return x, indices.reshape(x.shape[0], -1)
 
 
 def _gather_kernel(
@@ -93,7 +93,7 @@ def _gather_kernel(
     if x.size == 0:  # only with checks off, or after one has failed
         return xp.zeros(result_shape, x.dtype)
     indices = clamped(xp, indices, x.shape[position])
-    if xp is not np and x.ndim > 1 and indices.size >= x.shape[position]:
+    if xp is not np and x.ndim > 1 and is_above(indices.size - x.shape[position], -1):
         x = jax.lax.optimization_barrier(x)  # or XLA would compute a row again for each reader
     if not batch:
         return xp.take(x, indices, position, mode="clip")
@@ -232,7 +232,7 @@ def _with_batch_rule(x: Value, indices: Value, *, batch_dims: int) -> Value:
 
 def _with_batch_kernel(xp: Namespace, x: Value, indices: Array, *, batch_dims: int) -> Array:
     column = (*indices.shape[:-1], 1)
-    counters = xp.indices(column, np.int64, sparse=True)[:batch_dims]
+    counters = xp.ix_(*map(xp.arange, column))[:batch_dims]
     parts = [xp.broadcast_to(counter, column) for counter in counters]
     return xp.concatenate([*parts, indices.astype(np.int64)], -1)
 

@@ -67,7 +67,7 @@ def _left_over(have: Shape, shape: Shape, given: list[Size], missing: Missing) -
     divisor = math.prod([size for size in given if size != 0])
     if not (is_known(count) and is_known(divisor)):
         return exact_quotient(count, divisor) or unknown()
-    if count % divisor and 0 not in given:
+    if count % divisor != 0 and 0 not in given:
         raise ShapeError(
             f"cannot reshape {show(have)} to {show(shape)}: {count} elements are no multiple of "
             f"{divisor}."

@@ -89,10 +89,10 @@ def _reverse_sequence_kernel(
     xp: Namespace, x: Array, lengths: Array, *, seq_axis: int, batch_axis: int
 ) -> Array:
     x = xp.moveaxis(x, (batch_axis, seq_axis), (0, 1))
-    rows, steps = xp.indices(x.shape[:2], sparse=True)
+    rows, steps = xp.ix_(*map(xp.arange, x.shape[:2]))
     lengths = xp.clip(as_positions(lengths), 0, x.shape[1])[:, None]
     sources = clamped(xp, xp.where(steps < lengths, lengths - 1 - steps, steps), x.shape[1])
-    x = x[clamped(xp, rows, len(x)), sources]
+    x = x[clamped(xp, rows, x.shape[0]), sources]
     return xp.moveaxis(x, (0, 1), (batch_axis, seq_axis))
 
 

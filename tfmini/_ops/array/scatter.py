@@ -31,7 +31,7 @@ from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.rows import Rows
 from tfmini._core.shapes import ShapeLike, TensorShape
-from tfmini._core.sizes import Shape, is_known, show, unknown
+from tfmini._core.sizes import Shape, is_above, is_known, show, unknown
 from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
@@ -93,7 +93,7 @@ def as_positions(indices: Array) -> Array:
 
 def clamped(xp: Namespace, indices: Array, size: int) -> Array:
     """Indices moved into an axis. For XLA they are int32, as jax.grad needs with x64 off."""
-    small = size < 2**31
+    small = not is_above(size, 2**31 - 1)
     wide = as_positions(indices) if small else indices.astype(np.int64)
     inside = xp.minimum(xp.maximum(wide, 0), size - 1)
     return inside.astype(np.int32) if small and xp is not np else inside

@@ -16,7 +16,7 @@ from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_index
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import TensorShape
-from tfmini._core.sizes import Shape, Size, Sizes, all_known, is_known, show, unknown
+from tfmini._core.sizes import Shape, Size, Sizes, all_known, is_above, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 
@@ -29,7 +29,7 @@ def _measure(name: str, measure: Any, result_shape: Any) -> Op:
             raise ArgumentError(f"`out_type` is {out_type.name}, but must be int32 or int64.")
         if x.shape is not None and out_type is int32:
             for size in np.array(measure(x.shape, **attrs), object).flat:
-                if is_known(size) and size >= 2**31:
+                if is_above(size, 2**31 - 1):
                     raise ShapeError(
                         f"{size}, from shape {show(x.shape)}, does not fit int32. Pass "
                         "out_type=tf.int64."

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.core import max_dim, min_dim
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
@@ -36,7 +37,7 @@ from tfmini._ops.array.shapes import shape
 def _length(have: Size, asked: Size, origin: Size) -> Size:
     if asked == -1:
         left = have - origin
-        return max(0, min(left, have)) if is_known(left) and is_known(have) else left
+        return max_dim(0, min_dim(left, have)) if is_known(left) and is_known(have) else left
     return asked if is_known(asked) or is_nonnegative(asked) else unknown()
 
 

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax.core import max_dim, min_dim
+from jax.export import is_symbolic_dim
 
 from tfmini._core import dtypes, hooks, rules
 from tfmini._core.context import context
@@ -47,6 +49,12 @@ def _bounds_rule(*values: Value) -> list[Value]:
 
 def _bounds_elements(xp: Namespace, *arrays: Array) -> list[Any]:
     size, start, stop, step = (array.item() for array in arrays)
+    if step == 1 and any(map(is_symbolic_dim, (size, start, stop))):  # under tf.to_jax
+        first, last = (
+            omitted if at == _FAR + 1 else min_dim(at, size) if at >= 0 else max_dim(size + at, 0)
+            for at, omitted in ((start, 0), (stop, size))
+        )
+        return [first, max_dim(last - first, 0)]
     whole = step == 1 and start in (0, _FAR + 1) and stop in (size, _FAR + 1)
     return [0, size] if whole else [unknown(), unknown()]
 

@@ -15,7 +15,7 @@ from tfmini._core.dtypes import ANY, INDEX, REAL, SHAPE_OF, as_dtype, int32, int
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import as_index
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
-from tfmini._core.sizes import Shape, Sizes, is_known, show, unknown
+from tfmini._core.sizes import Shape, Sizes, is_above, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
@@ -137,7 +137,7 @@ def _start_rule(start: Value, x: Value, *, axis: int, length: Shape, least: int)
     count = rules.only(length, "size")
     if is_known(count) and count < least:
         raise ShapeError(f"a window's size is {count}, but must be at least {least}.")
-    if x.shape is not None and is_known(count) and is_known(size := x.shape[axis]) and count > size:
+    if x.shape is not None and is_above(count - x.shape[axis], 0):
         raise ShapeError(_outside(None, count, x.shape, axis))
     return rules.with_rank(start.shape, 0, "offset")
 

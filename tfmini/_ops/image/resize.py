@@ -14,7 +14,7 @@ from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import BOOL, REAL, SHAPE_OF, float32
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.sizes import Shape, Sizes, all_known, is_known, show, unknown
+from tfmini._core.sizes import Shape, Sizes, all_known, is_above, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
@@ -201,7 +201,7 @@ def _new_size(static_shape: Sizes, size: Shape, keep_aspect: bool) -> Sizes:
 
 
 def _is_side(size: Any) -> bool:
-    return not is_known(size) or 0 < size <= _LONGEST_SIDE
+    return not (is_above(-size, -1) or is_above(size, _LONGEST_SIDE))
 
 
 def _rule(x: Value, *, size: Shape, keep_aspect: bool, method: str, antialias: bool) -> Value:

@@ -112,7 +112,7 @@ class _Operand(NamedTuple):
     order: list[int]
 
     def prepare(self, xp: Namespace, x: Array) -> Array:
-        x = x.squeeze()
+        x = x.reshape([size for size in x.shape if size != 1])
         for axes in self.diagonals:
             x = xp.diagonal(x, 0, *axes)
         if self.summed:

@@ -17,6 +17,7 @@ import jax
 import numpy as np
 
 from tfmini._core.op import Array, Namespace
+from tfmini._core.sizes import is_above
 from tfmini._ops.math.precision import not_finite, widened
 
 _CAN_HANG = jax.__version_info__ < (0, 12, 2)
@@ -61,7 +62,7 @@ def in_small_batches(kernel: Callable[..., Any]) -> Callable[..., Any]:
 
     def careful(xp: Namespace, *arrays: Array, **attrs: Any) -> Any:
         at_once = functools.partial(kernel, xp, **attrs)
-        if not all(x.size for x in arrays):
+        if not all(is_above(x.size, 0) for x in arrays):
             return at_once(*arrays)
         batch = np.broadcast_shapes(*[x.shape[:-2] for x in arrays])
         step = max(1, _UNSHARED // max(n for x in arrays for n in x.shape[-2:]) ** 3)

@@ -16,7 +16,7 @@ from tfmini._core.dtypes import ANY, NUMBER, REAL, SHAPE_OF, as_dtype
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.rows import Rows
-from tfmini._core.sizes import Shape, show
+from tfmini._core.sizes import Shape, is_above, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import sum_like
@@ -53,7 +53,11 @@ def product(
 ) -> Array:
     """a @ b, inside a kernel."""
     if xp is not np and a.ndim == b.ndim == 2:  # XLA would copy to transpose, and slowly
-        if on_cpu() and tuple(transposed) == (False, True) and 4 * len(a) <= len(b):
+        if (
+            on_cpu()
+            and tuple(transposed) == (False, True)
+            and is_above(b.shape[0] - 4 * a.shape[0], -1)
+        ):
             # It lays its second operand out anew at each call, so that had better be the small one.
             return opaque(xp, product(xp, b, a, transposed)).T
         inner = [int(not transposed[0])], [int(transposed[1])]

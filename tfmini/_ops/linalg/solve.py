@@ -172,7 +172,7 @@ def _triangular_kernel(
 ) -> Array:
     matrix, lower = (matrix.conj().mT, not lower) if adjoint else (matrix, lower)
     shape, size = (
-        (*np.broadcast_shapes(matrix.shape[:-2], rhs.shape[:-2]), *rhs.shape[-2:]),
+        (*xp.broadcast_shapes(matrix.shape[:-2], rhs.shape[:-2]), *rhs.shape[-2:]),
         matrix.shape[-1],
     )
     x = xp.broadcast_to(rhs, shape)

@@ -23,7 +23,14 @@ from tfmini._core.dtypes import (
 )
 from tfmini._core.errors import ArgumentError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
-from tfmini._core.sizes import Size, exact_quotient, floor_quotient, is_nonnegative, unknown
+from tfmini._core.sizes import (
+    Size,
+    exact_quotient,
+    floor_quotient,
+    is_known,
+    is_nonnegative,
+    unknown,
+)
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._ops.array.broadcast import elementwise
 from tfmini._ops.array.cast import cast
@@ -73,6 +80,8 @@ def _floordiv(xp: Namespace, x: Array, y: Array) -> Array:
 
 
 def _size_remainder(a: Size, b: Size) -> Size:
+    if is_known(a) and is_known(b) and b != 0:
+        return a % b
     return 0 if exact_quotient(a, b) is not None else unknown(signed=not is_nonnegative(b))
 
 

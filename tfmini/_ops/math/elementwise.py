@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from jax.core import max_dim, min_dim
 
 from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor
@@ -13,7 +14,7 @@ from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
 from tfmini._core.dtypes import COMPLEX, FLOAT, INEXACT, NUMBER, REAL, SIGNED, DTypeSet
 from tfmini._core.errors import ArgumentError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
-from tfmini._core.sizes import Shape, Size, is_nonnegative, unknown
+from tfmini._core.sizes import Shape, Size, is_known, is_nonnegative, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import elementwise
@@ -45,12 +46,16 @@ def smooth(
 
 
 def greater_size(a: Size, b: Size) -> Size:
+    if is_known(a) and is_known(b):
+        return max_dim(a, b)
     if is_nonnegative(a - b) or is_nonnegative(b - a):
         return a if is_nonnegative(a - b) else b
     return unknown(signed=not (is_nonnegative(a) or is_nonnegative(b)))
 
 
 def lesser_size(a: Size, b: Size) -> Size:
+    if is_known(a) and is_known(b):
+        return min_dim(a, b)
     if is_nonnegative(a - b) or is_nonnegative(b - a):
         return b if is_nonnegative(a - b) else a
     return unknown(signed=not (is_nonnegative(a) and is_nonnegative(b)))

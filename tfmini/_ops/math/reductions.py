@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.core import max_dim
 
 from tfmini._core import dtypes, rows, rules
 from tfmini._core.convert import as_tensor
@@ -16,7 +17,7 @@ from tfmini._core.dtypes import BOOL, FLOAT, INEXACT, NUMBER, REAL, SHAPE_OF, as
 from tfmini._core.errors import ArgumentError
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.rows import Rows
-from tfmini._core.sizes import Shape, all_known, unknown
+from tfmini._core.sizes import Shape, all_known, is_above, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import spread
@@ -41,12 +42,14 @@ def _count(x: Any, axis: Axes) -> int:
 def _mean_kernel(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
     if x.dtype.kind not in "iu":
         total = widened(x).sum(axis, keepdims=keepdims)
-        count = np.asarray(_count(x, axis), total.dtype)
+        count = _count(x, axis)
         # The reciprocal of a power of two is exact, and XLA needs no kernel apart for it.
-        return total / count if _count(x, axis).bit_count() == 1 else quotient(xp, total, count)
+        is_exact = isinstance(count, int) and count.bit_count() == 1
+        count = xp.asarray(count).astype(total.dtype)
+        return total / count if is_exact else quotient(xp, total, count)
     wide = np.dtype(np.int64 if x.dtype.kind == "i" else np.uint64)
     total = x.sum(axis, wide, keepdims=keepdims)
-    return truncated_quotient(xp, total, wide.type(_count(x, axis) or 1))
+    return truncated_quotient(xp, total, xp.asarray(max_dim(_count(x, axis), 1)).astype(wide))
 
 
 def _share_kernel(xp: Namespace, g: Array, x: Value, *, axis: Axes, keepdims: bool) -> Array:
@@ -73,7 +76,7 @@ _SHARE: Op = Op(
 )
 
 # From this many elements on, older JAX hands max and min to a library that loses NaN.
-_LOSES_NAN_FROM = 4096 if jax.__version_info__ < (0, 12, 1) else math.inf
+_LOSES_NAN_FROM, _KEEPS_NAN = 4096, jax.__version_info__ >= (0, 12, 1)
 
 
 def _extreme_kernel(greatest: bool) -> Callable[..., Array]:
@@ -84,9 +87,9 @@ def _extreme_kernel(greatest: bool) -> Callable[..., Array]:
         x, whole = widened(x), x.dtype.kind in "iu"
         low, high = (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max) if whole else (-np.inf, np.inf)
         start = x.dtype.type(low if greatest else high)
-        if xp is np or whole or x.size < _LOSES_NAN_FROM:
+        if xp is np or whole or _KEEPS_NAN or is_above(_LOSES_NAN_FROM - x.size, 0):
             method = x.max if greatest else x.min
-            return method(axis, keepdims=keepdims, initial=None if x.size else start)
+            return method(axis, keepdims=keepdims, initial=start if x.size == 0 else None)
         result = jax.lax.reduce(x, start, keeping_nan, [each % x.ndim for each in axis])
         return xp.expand_dims(result, axis) if keepdims else result
 

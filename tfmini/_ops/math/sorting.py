@@ -34,7 +34,7 @@ from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.rows import Rows
-from tfmini._core.sizes import Shape, Size, is_known, is_nonnegative, show, unknown
+from tfmini._core.sizes import Shape, Size, is_above, is_known, is_nonnegative, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.math.precision import widened
@@ -48,7 +48,7 @@ _VECTORISED = ("float32", "float64", "int32", "int64")
 def _must_hold(dtype: DType, argument: str, position: Size = 0) -> None:
     if dtype not in _POSITIONS:
         raise ArgumentError(f"`{argument}` is {dtype.name}, but must be one of {_POSITIONS}.")
-    if is_known(position) and position > dtype.max:
+    if is_above(position, dtype.max):
         raise ShapeError(
             f"`{argument}` is {dtype.name}, which cannot hold position {position}. Use a wider one."
         )
@@ -84,7 +84,12 @@ def _shortlist(xp: Namespace, x: Array, k: int, best: Callable[[Array], Array]) 
 
 
 def _is_long(x: Array, k: int) -> bool:
-    return 8 * _NARROWEST_BLOCK * k <= x.shape[-1] < 2**31 and x.dtype != bool and on_cpu()
+    return (
+        is_above(x.shape[-1] + 1, 8 * _NARROWEST_BLOCK * k)
+        and x.shape[-1] < 2**31
+        and x.dtype != bool
+        and on_cpu()
+    )
 
 
 def _along(xp: Namespace, x: Array, positions: Array) -> Array:
@@ -109,7 +114,10 @@ def _arg_op(name: str, worst: float) -> Op:
         if xp is np:
             return getattr(x, name)(position)
         # An int64 result fails under a user's jax.jit with x64 off.
-        find, whole = getattr(jax.lax, name), np.int32 if x.shape[position] < 2**31 else int
+        find, whole = (
+            getattr(jax.lax, name),
+            int if is_above(x.shape[position], 2**31 - 1) else np.int32,
+        )
         if position < x.ndim - 1 or not _is_long(x, 1):
             return find(x, position, whole)
 
@@ -189,7 +197,11 @@ _PUT: Op = Op(
 
 
 def _packs(xp: Namespace, x: Array) -> bool:
-    return x.dtype.itemsize <= 4 and x.size < 2**31 and (x.size > 512 if xp is np else on_cpu())
+    return (
+        x.dtype.itemsize <= 4
+        and is_above(2**31 - x.size, 0)
+        and (x.size > 512 if xp is np else on_cpu())
+    )
 
 
 def _packed_argsort(xp: Namespace, x: Array, axis: int, descending: bool) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 
 from tfmini._core.devices import on_cpu
 from tfmini._core.op import Array, Namespace
-from tfmini._core.sizes import KnownShape, Size, Sizes
+from tfmini._core.sizes import KnownShape, Size, Sizes, is_above
 from tfmini._ops.linalg.matmul import product
 from tfmini._ops.math.precision import widened
 from tfmini._ops.nn import convolution_on_numpy as on_numpy
@@ -173,7 +173,7 @@ def forward(xp: Namespace, x: Array, filters: Array, *, geometry: Geometry) -> A
     batch, pads = x.shape[: geometry.batch_rank], geometry.pads(x.shape, filters.shape)
     given, x, filters = x.shape, _plain(x, geometry), _grouped(filters, geometry)
     if xp is np:
-        shape = (len(x), *geometry.places(given, filters.shape), filters.shape[-1])
+        shape = (x.shape[0], *geometry.places(given, filters.shape), filters.shape[-1])
         y = on_numpy.forward(x, filters, shape, _overlaps(given, filters.shape, geometry))
         return _laid_out(y, batch, geometry)
     if _is_product(filters.shape, x.shape[-1], pads):
@@ -243,16 +243,16 @@ def _by_phase(g: Array, filters: Array, strides: Sequence[int], spans: Sequence[
         split = split.transpose(*range(0, 2 * rank, 2), -1, *range(1, 2 * rank, 2), -2)
         y = dense(split.reshape(*taps, outputs, -1))
     places, pairs = y.shape[1 : rank + 1], zip(range(1, rank + 1), range(rank + 1, 2 * rank + 1))
-    y = y.reshape(len(g), *places, *strides, inputs).transpose(0, *itertools.chain(*pairs), -1)
-    y = y.reshape(len(g), *np.multiply(places, strides), inputs)
+    y = y.reshape(g.shape[0], *places, *strides, inputs).transpose(0, *itertools.chain(*pairs), -1)
+    y = y.reshape(g.shape[0], *np.multiply(places, strides), inputs)
     return y[:, *[slice(span.start, span.stop) for span in spans]]
 
 
 def for_input(
     xp: Namespace, g: Array, filters: Array, *, shape: KnownShape, geometry: Geometry
 ) -> Array:
-    shape = (len(g), *shape[1:])  # for a batch of -1
-    if not g.size:
+    shape = (g.shape[0], *shape[1:])  # for a batch of -1
+    if g.size == 0:
         return xp.zeros(shape, g.dtype)
     g, filters = _working(g, filters)
     margins = _margins(shape, filters.shape, g.shape, geometry)
@@ -261,7 +261,7 @@ def for_input(
     (*window, each, _), g = filters.shape, _plain(g, geometry)
     if xp is np:
         taps = _overlaps(shape, filters.shape, geometry)
-        x = on_numpy.for_input(g, filters, (len(g), *sizes, channels), taps)
+        x = on_numpy.for_input(g, filters, (g.shape[0], *sizes, channels), taps)
         return _laid_out(x, batch, geometry)
     if _is_product(filters.shape, channels, geometry.pads(shape, filters.shape)):
         x = product(jnp, _matrix(g), _matrix(filters), (False, True)).reshape(*g.shape[:-1], -1)
@@ -299,7 +299,7 @@ def _tap_by_tap(x: Array, g: Array, shape: KnownShape, geometry: Geometry) -> Ar
     x = sliding.padded(_plain(x, geometry), [(0, 0), *geometry.pads(x.shape, shape), (0, 0)])
     g = _plain(g, geometry)
     reach = [(places - 1) * stride + 1 for places, stride in zip(g.shape[1:], geometry.strides)]
-    x, sizes = jnp.repeat(x, g.shape[-1] // x.shape[-1], -1), (len(x), *reach, g.shape[-1])
+    x, sizes = jnp.repeat(x, g.shape[-1] // x.shape[-1], -1), (x.shape[0], *reach, g.shape[-1])
 
     def of_tap(start: Array) -> Array:
         seen = jax.lax.dynamic_slice(x, list(start), sizes, allow_negative_indices=False)
@@ -324,7 +324,7 @@ def _as_product(x: Array, g: Array, shape: KnownShape, geometry: Geometry) -> Ar
     """The gradient of ungrouped filters, if what their taps see is small enough to write out."""
     pads, window = geometry.pads(x.shape, shape), shape[:-2]
     x, g = _plain(x, geometry), _plain(g, geometry)
-    if _is_product(shape, shape[-2], pads) or len(_matrix(g)) <= 2 * shape[-1]:
+    if _is_product(shape, shape[-2], pads) or is_above(2 * shape[-1] - _matrix(g).shape[0], -1):
         axes = window, geometry.strides, geometry.dilations
         seen = sliding.taps(sliding.padded(x, [(0, 0), *pads, (0, 0)]), *[(1, *a, 1) for a in axes])
         return product(jnp, _matrix(jnp.concatenate(seen, -1)), _matrix(g), (True, False))
@@ -341,7 +341,7 @@ def _as_product(x: Array, g: Array, shape: KnownShape, geometry: Geometry) -> Ar
 def for_filters(
     xp: Namespace, x: Array, g: Array, *, shape: KnownShape, geometry: Geometry
 ) -> Array:
-    if not g.size or not x.size:
+    if 0 in (g.size, x.size):
         return xp.zeros(shape, g.dtype)
     x, g = _working(x, g)
     channels = geometry.parts(x.shape)[2]
@@ -369,8 +369,8 @@ def for_filters(
         return jnp.moveaxis(found, 0, -2).reshape(shape)
 
     x, g = _plain(x, geometry), _plain(g, geometry)
-    rows = math.gcd(len(x), _ROWS_AT_ONCE)
-    if not on_cpu() or x.size <= _CACHED or not _ROWS_AT_ONCE // 2 <= rows < len(x):
+    rows = math.gcd(len(x), _ROWS_AT_ONCE) if on_cpu() and is_above(x.size, _CACHED) else 0
+    if not _ROWS_AT_ONCE // 2 <= rows < len(x):
         return of_rows(x, g)
     parts = [each.reshape(-1, rows, *each.shape[1:]) for each in (x, g)]
     start = jnp.zeros(shape, g.dtype)

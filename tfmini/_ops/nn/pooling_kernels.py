@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.export import is_symbolic_dim
 
 from tfmini._core import rules
 from tfmini._core.devices import on_cpu
 from tfmini._core.dtypes import FLOAT, REAL, SHAPE_OF
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.rows import Rows
-from tfmini._core.sizes import KnownShape, Shape, Sizes
+from tfmini._core.sizes import KnownShape, Shape, Sizes, is_above
 from tfmini._core.values import Value
 from tfmini._ops.array.create import zeros_like
 from tfmini._ops.math.arithmetic import quotient
@@ -45,9 +46,12 @@ class Window(NamedTuple):
     def trimmed(self, shape: KnownShape) -> Window:
         """The same windows, less the places that lie in the padding wherever they slide."""
         axes = []
-        for n, count, size, stride, (before, _) in zip(
+        for n, count, size, stride, (before, after) in zip(
             shape, self.pooled(shape), *self[:2], self.pads(shape)
         ):
+            if is_symbolic_dim(n):
+                axes.append((size, stride, (before, after)))
+                continue
             travel = max(count - 1, 0) * stride
             size = max(min(size - before, n) + min(before, travel), 1)
             before = min(before, travel)
@@ -100,7 +104,7 @@ def _spread(
         place = place.reshape([n for size in window.sizes for n in (1, size)])
         tiles = share(place, *[jnp.expand_dims(y, range(1, 2 * y.ndim, 2)) for y in arrays])
         tiles = jnp.broadcast_to(tiles, [n for pair in zip(pooled, window.sizes) for n in pair])
-        whole = tiles.reshape(np.multiply(pooled, window.sizes))
+        whole = tiles.reshape([n * size for n, size in zip(pooled, window.sizes)])
         return sliding.padded(
             whole, [(-b, n + b - m) for b, n, m in zip(before, shape, whole.shape)]
         )
@@ -121,10 +125,10 @@ def _first_maxima(x: Array, window: Window) -> tuple[Array, Array]:
         wins = (a[0] > b[0]) | (a[0] != a[0]) | ((a[0] == b[0]) & (a[1] < b[1]))
         return jax.lax.select(wins, a[0], b[0]), jax.lax.select(wins, a[1], b[1])
 
-    whole = np.int32 if x.size < 2**31 else np.int64
+    whole = np.int32 if is_above(2**31 - x.size, 0) else np.int64
     pairs, start = (
         (x, jnp.arange(x.size, dtype=whole).reshape(x.shape)),
-        (_lowest(x), whole(x.size)),
+        (_lowest(x), jnp.asarray(x.size).astype(whole)),
     )
     pads = window.pads(x.shape)
     return jax.lax.reduce_window(pairs, start, better, window.sizes, window.strides, pads)

@@ -8,11 +8,12 @@ from typing import Any, TypeAlias
 
 import jax
 import numpy as np
+from jax.core import max_dim
 
 from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
 from tfmini._core.indices import static_index
 from tfmini._core.op import Array
-from tfmini._core.sizes import Size, is_known
+from tfmini._core.sizes import Size, is_above, is_known
 from tfmini._core.tensor import Operand, Tensor
 
 # Along one axis: "SAME", or the amounts before and after.
@@ -92,19 +93,19 @@ def positions(size: Size, span: Size, stride: int, padding: Padding) -> Size:
     room = size - 1 + stride if isinstance(padding, str) else size + sum(padding) - span + stride
     if not is_known(room):
         return room // stride
-    if room <= -stride:
+    if is_above(-room, stride - 1):
         raise ShapeError(
             f"a window of {span} does not fit an axis of size {size}. Use padding='SAME', a "
             "smaller window or a larger input."
         )
-    return max(room, 0) // stride
+    return max_dim(room // stride, 0)
 
 
 def amounts(size: int, span: int, stride: int, padding: Padding) -> tuple[int, int]:
     """The padding before and after. What is odd goes after."""
     if not isinstance(padding, str):
         return padding
-    total = max((size - 1) // stride * stride + span - size, 0)
+    total = max_dim((size - 1) // stride * stride + span - size, 0)
     return total // 2, total - total // 2
 
 

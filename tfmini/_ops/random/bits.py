@@ -260,10 +260,10 @@ def _categorical_kernel(
     logits = xp.where(xp.isfinite(logits), logits.astype(real), -np.inf)
     top = logits.max(1, keepdims=True, initial=np.finfo(real).min)
     bounds = xp.cumsum(xp.exp(logits - top), 1)
-    high, low = philox.words(xp, key, len(logits) * num_samples[0], 2)
+    high, low = philox.words(xp, key, logits.shape[0] * num_samples[0], 2)
     leading = high << np.uint32(3) | low >> np.uint32(29)  # the first 23 of a float64's digits
     fractions = _fraction((high, low) if real is np.float64 else (leading,))
-    draws = fractions.reshape(len(logits), -1) * bounds[:, -1:]
+    draws = fractions.reshape(logits.shape[0], -1) * bounds[:, -1:]
     if min(num_samples[0], logits.shape[1]) <= 8:
         return (bounds[:, None] <= draws[..., None]).sum(2)
     if xp is np:

@@ -11,12 +11,14 @@ from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor, operand_value
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import FLOAT, DType, DTypeSet, as_dtype, float32, int64
+from tfmini._core.dtypes import bool as bool_
 from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
 from tfmini._core.indices import as_index
 from tfmini._core.op import Op
 from tfmini._core.sizes import Shape, show
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
+from tfmini._ops.array.create import zeros
 from tfmini._ops.array.gather import take
 from tfmini._ops.array.join import stack
 from tfmini._ops.array.shapes import ensure_shape, identity, size_along
@@ -108,9 +110,16 @@ def sample_normal(
 def _sample_classes(op: str, source: Source, logits: Operand, count: Operand, dtype: Any) -> Tensor:
     logits, count = as_tensor(logits, op=op, argument="logits"), as_index(count, op, "num_samples")
     dtype = checked_dtype(op, int64 if dtype is None else dtype, WHOLE)
-    return source(
-        dtype, lambda key: random_bits.CATEGORICAL(key, logits, num_samples=count, dtype=dtype)
-    )
+    drawn: list[Tensor] = []
+
+    def sample(key: Tensor) -> Tensor:
+        """Stands for what TensorFlow reserves: each row's samples, doubled and rounded up to 8."""
+        drawn.append(random_bits.CATEGORICAL(key, logits, num_samples=count, dtype=dtype))
+        rows, samples = (size_along(drawn[0], axis) for axis in (0, 1))
+        return zeros([rows, (samples + 3) // 4 * 8], bool_)
+
+    source(dtype, sample)
+    return drawn[0]
 
 
 def stateful(op: str, seed: int | None) -> tuple[str, Source]:

@@ -15,6 +15,7 @@ import numpy as np
 
 from tfmini._core.devices import on_cpu
 from tfmini._core.op import Array, Namespace
+from tfmini._core.sizes import is_above
 
 Words: TypeAlias = tuple[Array, ...]
 _MULTIPLIERS, _KEY_STEPS = (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85)
@@ -73,7 +74,7 @@ def first_blocks(first: Array, second: Array) -> Words:
 
 def numbered(xp: Namespace, count: int, step: int = 1) -> Array:
     """`count` multiples of `step`, as offsets into a stream."""
-    dtype = np.uint64 if xp is np or count * step > _MASK else np.uint32
+    dtype = np.uint64 if xp is np or is_above(count * step, _MASK) else np.uint32
     return xp.arange(count, dtype=dtype) * dtype(step)
 
 
