@@ -85,3 +85,11 @@ def test_gradients_survive_recomputation(row):
 @each_row
 def test_random_calls_agree_with_tensorflow(row):
     expect_none(differences(pytest.importorskip("tensorflow"), row, 2 * row.draws, seed=1))
+
+
+@pytest.mark.slow
+@each_row
+def test_a_symbolic_batch_gives_the_same_or_a_clear_error(row):
+    for call in [*row.samples[:2], *draws(row, 1)]:
+        found = compare.when_symbolic(row, call)
+        expect_none(d for d in found if d.kind != "refused" or "OpError" not in d.ours.classes)

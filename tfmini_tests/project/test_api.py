@@ -22,7 +22,7 @@ KERAS_NAMES = {
     if name.startswith(("keras.", "optimizers."))
 }
 # What tfmini has and TensorFlow lacks.
-OWN_NAMES = {"tf.config.set_engine", "tf.config.set_runtime_checks", "tf.explain"}
+OWN_NAMES = {"tf.config.set_engine", "tf.config.set_runtime_checks", "tf.explain", "tf.to_jax"}
 _MADE_FOR_USERS = """distribute.DistributedDataset distribute.ReplicaContext summary.SummaryWriter
     distribute.StrategyExtended experimental.DynamicRaggedShape experimental.RowPartition
     types.experimental.ConcreteFunction types.experimental.GenericFunction"""

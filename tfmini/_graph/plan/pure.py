@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
@@ -80,7 +81,9 @@ def _deciding(op: Op, source: Source | None = None) -> Iterator[None]:
     try:
         with _apart():
             yield
-    except Undecided as error:
+    except (Undecided, TypeError, AttributeError) as error:
+        if not isinstance(error, Undecided) and "_DimExpr" not in str(error):
+            raise
         found = str(error).splitlines()[0]
         raise ShapeError(
             f"to_jax: {op.name} must know more of a size. {found} {_CONSTRAIN}{source or ''}"
@@ -125,6 +128,10 @@ class _Builder(Builder):
             return slots
         if op.kernel is None or (op.conforms and operands[0].shape == results[0].shape):
             return [operand.viewed(result.shape) for operand, result in zip(operands, results)]
+        if all(0 in each.known_shape for each in results) and not op.effect:
+            slots = [self.fresh(result) for result in results]
+            self.block.add(functools.partial(_fill_empty, slots), (), slots)
+            return slots
         unread = [op.operand(position)[1] is SHAPE_OF for position in range(len(operands))]
         operands = [Slot(x.dtype, x.shape) if skip else x for x, skip in zip(operands, unread)]
         if all(x.register is None for x in operands) and (
@@ -137,6 +144,11 @@ class _Builder(Builder):
         step = kernel_step(op, operands, attrs, slots, source)
         self.block.add(_deciding(op, source)(step), operands, slots)
         return slots
+
+
+def _fill_empty(slots: Sequence[Slot], frame: Frame) -> None:
+    for slot in slots:
+        frame.set(slot, jnp.zeros(slot.shape, slot.dtype.numpy))
 
 
 def _folded(op: Op, operands: Sequence[Slot], attrs: Attrs, results: Sequence[Value]) -> list[Slot]:

@@ -91,7 +91,7 @@ def _to_batch_kernel(
     rest = x.shape[len(block) + 1 :]
     x = xp.pad(x, [(0, 0), *zip(edges[::2], edges[1::2]), *[(0, 0)] * len(rest)])
     inner = [size // n for size, n in zip(x.shape[1:], block)]
-    x = x.reshape(len(x), *itertools.chain(*zip(inner, block)), *rest)
+    x = x.reshape(x.shape[0], *itertools.chain(*zip(inner, block)), *rest)
     return x.transpose(_block_first(len(block), x.ndim)).reshape(-1, *inner, *rest)
 
 

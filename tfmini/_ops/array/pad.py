@@ -183,6 +183,8 @@ def _fitted_kernel(
     first = x.ndim + last + 1 - len(sizes)
     kept, paddings = [slice(None)] * x.ndim, [0] * 2 * x.ndim
     for axis, (start, size) in enumerate(zip(starts, sizes), first):
+        if start == 0 and size == x.shape[axis]:
+            continue
         before = min(max(start, 0), size)
         kept[axis] = slice(max(-start, 0), max(size - start, 0))
         paddings[2 * axis : 2 * axis + 2] = (
