@@ -12,7 +12,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeGuard
 
 import numpy as np
-from jax.export import is_symbolic_dim
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
@@ -101,7 +100,7 @@ def unknown(name: str | None = None, *, signed: bool = False) -> Poly:
 def _terms(size: Size) -> Terms:
     if isinstance(size, Poly):
         return size.terms
-    return {} if size == 0 else {(): size if is_symbolic_dim(size) else int(size)}
+    return {} if size == 0 else {(): int(size) if isinstance(size, np.integer | Padded) else size}
 
 
 def _collect(pairs: Iterable[tuple[tuple[Symbol, ...], int]]) -> Size:
@@ -120,7 +119,7 @@ def is_known(size: Size) -> TypeIs[int]:
     return size.__class__ is not Poly
 
 
-def is_above(size: Size, bound: float) -> bool:
+def is_above(size: Size, bound: float) -> TypeGuard[int]:
     """Whether it is a number above `bound`. Under tf.to_jax a known size may be JAX's symbol."""
     return isinstance(size, (int, np.integer)) and size > bound
 

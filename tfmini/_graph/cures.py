@@ -45,7 +45,7 @@ class _Place(NamedTuple):
     """A frame of the traceback, with the syntax around what it was running, innermost first."""
 
     frame: FrameType
-    around: list[ast.AST]
+    around: Sequence[ast.AST]
     caller: _Place | None
 
     @property
@@ -153,8 +153,8 @@ def _reads(node: ast.AST, place: _Place, axis: object = None, steps: int = 0) ->
         case ast.Attribute(ast.Name("self")) | ast.Name():
             yield from _bound_reads(node, place, axis, steps + 1)
         case ast.Call(function, arguments, keywords):
-            owner = [function.value] if isinstance(function, ast.Attribute) else []
-            for each in (*owner, *arguments, *keywords):
+            owners = [function.value] if isinstance(function, ast.Attribute) else []
+            for each in (*owners, *arguments, *keywords):
                 yield from follow(each)
         case ast.Attribute(owner, "value" | "dims"):
             yield from follow(owner)
@@ -202,8 +202,8 @@ def _built_from(value: ast.expr) -> Iterator[_Read]:
             yield _Read("", None, axis)
 
 
-def _parameters(function: _FUNCTIONS) -> list[str]:  # type: ignore[valid-type]
-    return [node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)]  # type: ignore[attr-defined]
+def _parameters(function: _FUNCTIONS) -> list[str]:
+    return [node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)]
 
 
 def _origin(value: Symbolic, axis: int) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NoReturn
 
 import jax
@@ -61,6 +61,10 @@ def check_whole(plan: Plan) -> None:
     if node.graphs:
         why = "its steps decide a size, or a tape records a number of steps that data decides"
     refuse(node.op.name, why, node.source)
+
+
+def _any_symbolic(sizes: Iterable[object]) -> bool:
+    return not all(isinstance(size, int | np.integer) for size in sizes)
 
 
 def _has_symbols(slot: Slot) -> bool:
@@ -121,7 +125,7 @@ class _Builder(Builder):
     ) -> list[Slot]:
         sizes = [size for each in (*operands, *results) for size in each.shape or ()]
         sizes += [size for name in op.indices for size in attrs[name]]
-        if not any(map(is_symbolic_dim, sizes)) and not any(map(_has_symbols, operands)):
+        if not _any_symbolic(sizes) and not any(map(_has_symbols, operands)):
             slots = super().emit(op, operands, attrs, results, fold, source)
             if self.host_only:
                 refuse(op.name, "it runs on the host", source)
@@ -153,7 +157,7 @@ def _fill_empty(slots: Sequence[Slot], frame: Frame) -> None:
 
 def _folded(op: Op, operands: Sequence[Slot], attrs: Attrs, results: Sequence[Value]) -> list[Slot]:
     sizes = [size for each in results for size in each.shape or ()]
-    if not op.elements or any(map(is_symbolic_dim, sizes)) or not all(map(is_size_like, results)):
+    if not op.elements or _any_symbolic(sizes) or not all(map(is_size_like, results)):
         return []
     given = [x if x.known is None else x.known.astype(object) for x in operands]
     try:

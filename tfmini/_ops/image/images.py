@@ -137,7 +137,7 @@ def _start_rule(start: Value, x: Value, *, axis: int, length: Shape, least: int)
     count = rules.only(length, "size")
     if is_known(count) and count < least:
         raise ShapeError(f"a window's size is {count}, but must be at least {least}.")
-    if x.shape is not None and is_above(count - x.shape[axis], 0):
+    if x.shape is not None and is_known(count) and is_above(count - x.shape[axis], 0):
         raise ShapeError(_outside(None, count, x.shape, axis))
     return rules.with_rank(start.shape, 0, "offset")
 
