@@ -49,7 +49,8 @@ def mark_classes() -> None:
     for path, (module, name, *methods) in list(_unmarked.items()):
         if cls := getattr(sys.modules.get(module), "__dict__", {}).get(name):
             _unmarked.pop(path, None)
-            for method in methods:
+            # Decorators of test classes read every name that `dir` gives.
+            for method in () if name == "TestCase" else methods:
                 if not hasattr(cls, method):
                     setattr(cls, method, _Method(cls, method, f"{path}.{method}"))
             if cls.__dir__ is object.__dir__:

@@ -18,7 +18,7 @@ from tfmini import _absent
 # IPython looks these up on the package. They are no part of `dir(tf)`.
 _EXTENSION = {"load_ipython_extension": "install", "unload_ipython_extension": "uninstall"}
 # What libraries take from TensorFlow beside its public names. See _compat/python.
-_PRIVATE = ("python", "core", "compiler", "tools", "__internal__", "__operators__")
+_PRIVATE = ("python", "core", "compiler", "tools", "dtensor", "__internal__", "__operators__")
 
 
 def _submodules(module: str) -> list[str]:

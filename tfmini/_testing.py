@@ -172,6 +172,8 @@ class TestCase(absltest.TestCase):
             self._session = fresh
         return self._using(self._session, graph, use_gpu, force_gpu)
 
+    test_session = cached_session
+
     @contextmanager
     def _using(
         self, session: Session, graph: Graph | None, use_gpu: bool, force_gpu: bool
@@ -358,6 +360,15 @@ class TestCase(absltest.TestCase):
         return self.assertRaisesWithPredicateMatch(
             exception_type, "do not broadcast|must have the same shape"
         )
+
+
+def disable_with_predicate(pred: Callable[[], object], skip_message: str) -> Callable[..., Any]:
+    """Decorate a test, so that it is skipped if `pred()` holds.
+
+    >>> tf.test.disable_with_predicate(tf.test.is_built_with_rocm, "Not on AMD.")(abs)(-1)
+    1
+    """
+    return absltest.skipIf(pred(), skip_message)
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -136,6 +136,10 @@ def _bundle(prefix: str, op: str) -> Reader:
             reader.close()
 
 
+class _OtherFileError(NotFoundError, DataLossError):
+    """TensorFlow raises the second, by which Keras 2 knows to try the file as HDF5."""
+
+
 def opened(prefix: str, op: str) -> Reader:
     """The checkpoint at `prefix`, which may also be one of its files or a SavedModel."""
     if prefix.endswith(version_1.SUFFIX) and os.path.isfile(prefix):
@@ -152,7 +156,7 @@ def opened(prefix: str, op: str) -> Reader:
             return _bundle(each, op)
     newest = Listing.read(prefix if os.path.isdir(prefix) else os.path.dirname(prefix), op).newest()
     way_out = f"The latest in that directory is {newest}" if newest else "Pass what save returned"
-    raise NotFoundError(
+    raise (_OtherFileError if os.path.isfile(prefix) else NotFoundError)(
         f"{op}: there is no checkpoint at {prefix}, as {prefix}{bundle.INDEX} does not exist. "
         f"{way_out}. For a directory, pass tf.train.latest_checkpoint(directory)."
     )

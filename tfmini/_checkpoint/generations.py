@@ -16,19 +16,12 @@ _CARRY = (
 
 def mismatch(nodes: Sequence[Node], saved: Node, live: object) -> str | None:
     """What to say if `live` is an object of one Keras, and `saved` of the other."""
-    names = saved.children.keys()
     if hasattr(type(live), "_obj_type") and _is_of_keras_2(nodes, saved, live):
         return (
             f"was written by Keras 2, but this {type(live).__name__} is of Keras 3 and would keep "
             f"its first values. To run Keras 2, set TF_USE_LEGACY_KERAS=1. {_CARRY}"
         )
-    if hasattr(type(live), "_trackable_saved_model_saver") and (
-        {"_operations", "_functional"} & names
-        or (
-            any(f"_{name}" in names and not hasattr(live, f"_{name}") for name in _RENAMED[:2])
-            and type(live).__module__.startswith("tf_keras.")
-        )
-    ):
+    if hasattr(type(live), "get_config") and _is_of_keras_3(saved, live):
         return (
             f"was written by Keras 3, but this {type(live).__name__} is of Keras 2 and would keep "
             f"its first values. To run Keras 3, unset TF_USE_LEGACY_KERAS. {_CARRY}"
@@ -43,6 +36,19 @@ def _is_of_keras_2(nodes: Sequence[Node], saved: Node, live: object) -> bool:
         return "iter" in names or (has_slots and TRAINED not in names)
     return "layer_with_weights-0" in names or any(
         name in names and f"_{name}" not in names and _is_renamed(name, live) for name in _RENAMED
+    )
+
+
+def _is_of_keras_3(saved: Node, live: object) -> bool:
+    if not any(kind.__module__.startswith("tf_keras.") for kind in type(live).__mro__):
+        return False
+    names = saved.children.keys()
+    is_built_in = type(live).__module__.startswith("tf_keras.")  # a user may pick such names too
+    own = [name for name in _RENAMED if hasattr(live, f"{name}_initializer")]
+    return bool(
+        names & {"_operations", "_functional"}
+        or (is_built_in and any(f"_{name}" in names for name in own))
+        or (TRAINED in names and hasattr(live, "apply_gradients"))
     )
 
 

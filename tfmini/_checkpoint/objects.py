@@ -108,7 +108,7 @@ class Walk:
         """Keras 2's older optimizers hold their slots by variable, and not as children."""
         variables = [pair for pair in enumerate(self.things) if isinstance(pair[1], Variable)]
         for name, (position, variable) in itertools.product(optimizer.get_slot_names(), variables):
-            with contextlib.suppress(KeyError):
+            with contextlib.suppress(KeyError, AttributeError):
                 if (slot := optimizer.get_slot(variable, name)) is not None:
                     path = f"{self.paths[position]}/.OPTIMIZER_SLOT/{self.paths[at]}/"
                     slot_at = self._position(slot, path + _escaped(name))

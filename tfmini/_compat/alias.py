@@ -30,6 +30,8 @@ def take_over() -> None:
     """`install`, whatever has the name now. The drop-in's `tensorflow` calls this as it loads."""
     _imports.watch()
     sys.modules["tensorflow"] = sys.modules["tfmini"]
+    # Libraries such as EagerPy tell whose tensor they have by the name of its class's module.
+    tfmini.Tensor.__module__ = "tensorflow.python.framework.tensor"
     loading.catch_up()
 
 
@@ -55,6 +57,7 @@ def uninstall(shell: Any = None) -> None:
             "the kernel to use TensorFlow itself."
         )
     if _imports.is_aliased():
+        tfmini.Tensor.__module__ = "tfmini._core.tensor"
         for name in [name for name in sys.modules if name.partition(".")[0] == "tensorflow"]:
             del sys.modules[name]
 

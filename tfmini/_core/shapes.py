@@ -151,6 +151,10 @@ class TensorShape:
     def dims(self) -> list[Dimension] | None:
         return None if self._sizes is None else [Dimension(size) for size in self._sizes]
 
+    @property
+    def _dims(self) -> tuple[int | None, ...] | None:
+        return self._sizes
+
     def as_list(self) -> list[Any]:
         return list(self._known("list of sizes"))
 

@@ -83,7 +83,9 @@ def build(op: str, spec: Structure, stage: Callable[..., Stage], *arguments: obj
         exposure_of(each.graph) for each in arguments if context.graph and isinstance(each, Traced)
     ]
     handle = on_host(op, make, given, [HANDLE], max([exposure, *inside]))[0]
-    return from_handle(handle, spec, merged)
+    result = from_handle(handle, spec, merged)
+    result._sources = tuple(each for each in arguments if isinstance(each, Dataset))
+    return result
 
 
 def _stored() -> ModuleType:
@@ -698,7 +700,9 @@ class Dataset(Handle, Trackable):
         return NumpyIterator(self)
 
     def __iter__(self) -> Iterator:
-        return Iterator._over(self._handle, self._spec)
+        made = Iterator._over(self._handle, self._spec)
+        made._sources = (self,)
+        return made
 
     def __tf_for__(self) -> Callable[[], tuple[Tensor, Any]]:
         return self.__iter__().__tf_for__()

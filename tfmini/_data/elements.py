@@ -82,6 +82,8 @@ class Handle(Composite):
     _handle: Any
     _spec: Any
     _type_spec: Any
+    # Kept alive, as in TensorFlow: Hugging Face's datasets closes its table when one has gone.
+    _sources: tuple[Handle, ...] = ()
 
     @property
     def element_spec(self) -> Any:

@@ -264,6 +264,8 @@ class Function(Trackable):
             return [self.get_concrete_function()]
         return list(self._traces)
 
+    _list_all_concrete_functions_for_serialization = _list_all_concrete_functions
+
     def experimental_get_tracing_count(self) -> int:
         """How many traces there have been."""
         return self._trace_count

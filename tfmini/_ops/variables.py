@@ -232,6 +232,8 @@ class Variable(TensorLike, Trackable, metaclass=_Creatable):
 
     @property
     def op(self) -> Any:
+        if not hasattr(self._cell, "graph"):  # as for what an assignment gives, which is this
+            return None if context.graph is None else self.read_value().op
         return self.graph._operation(self._cell)
 
     @property

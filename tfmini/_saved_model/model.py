@@ -73,6 +73,7 @@ class Model:
             Hashable, tuple[int, Ref]
         ] = {}  # its object, and its node in the top graph
         self._state: dict[int, tuple[str, Cell]] = {}  # by object, its key in the checkpoint
+        self._slots: dict[int, Sequence[tuple[int, str, int]]] = {}
         self._extra: dict[str, int] = {}  # what functions use, and no attribute holds
 
     def function(self, name: str, specs: Any, body: Callable[..., Any]) -> str:
@@ -172,6 +173,12 @@ class Model:
                 self._asset(key)
             self._extra[str(len(self._extra))] = self._held[key][0]
         return self._held[key]
+
+    def add_slots(self, optimizer: int, slots: Sequence[tuple[int, str, int]]) -> None:
+        """Only the checkpoint calls them slots, or TensorFlow would need Keras 2 to load it."""
+        self._slots[optimizer] = slots
+        for _, _, slot in slots:
+            self._extra[str(len(self._extra))] = slot
 
     def attach_table(self, parent: int, name: str, table: StaticHashTable) -> None:
         """Keras 2 makes a layer again from its config, and needs its vocabulary as a resource."""
@@ -297,7 +304,13 @@ class Model:
     def _checkpoint(self) -> dict[str, np.ndarray]:
         graph = message("trackable_object_graph.TrackableObjectGraph")()
         for number, node in enumerate(self.nodes):
-            saved = graph.nodes.add(children=node.children, slot_variables=node.slot_variables)
+            saved = graph.nodes.add(
+                children=node.children,
+            )
+            for variable, name, slot in self._slots.get(number, ()):
+                saved.slot_variables.add(
+                    original_variable_node_id=variable, slot_name=name, slot_variable_node_id=slot
+                )
             if number in self._state:
                 key, cell = self._state[number]
                 saved.attributes.add(

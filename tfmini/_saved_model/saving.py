@@ -213,10 +213,7 @@ def _model(
         model.add(
             walk.things[at], walk.paths[at], walk.named_edges(at, numbers, _OP), fields.get(at)
         )
-        for variable, name, slot in walk.numbered_slots(at, numbers):
-            model.nodes[-1].slot_variables.add(
-                original_variable_node_id=variable, slot_name=name, slot_variable_node_id=slot
-            )
+        model.add_slots(numbers[at], walk.numbered_slots(at, numbers))
     for at in (at for at in numbers if hasattr(type(walk.things[at]), "_tracking_metadata")):
         for name, child in walk.edges[at].items():
             if isinstance(walk.things[child], StaticHashTable):

@@ -126,7 +126,7 @@ def check(tmp_path, monkeypatch, capsys):
 
 def test_check_follows_imports_and_scopes(check):
     source = """\ufeffdef early(): return flow.lite.X
-import tensorflow as flow, tensorflow.python.ops.gen_nn_ops
+import tensorflow as flow, tensorflow.python.ops.rnn
 from tensorflow import data, feature_column as r
 from tensorflow.math import reduce_sum, zeta2
 m = flow.math
@@ -139,7 +139,7 @@ raise SystemExit("never run")
         1,
         [
             "a.py:1: tf.lite.X",
-            "a.py:2: tf.python.ops.gen_nn_ops",
+            "a.py:2: tf.python.ops.rnn",
             "a.py:3: tf.feature_column",
             "a.py:4: tf.math.zeta2",
             "a.py:6: tf.math.nope",

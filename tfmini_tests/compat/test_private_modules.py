@@ -5,6 +5,7 @@ import copy
 import inspect
 import json
 import pickle
+import weakref
 
 import pytest
 
@@ -44,6 +45,29 @@ def test_the_drop_in_gives_every_declared_module_and_absent_names_raise():
 def test_a_private_name_that_is_missing_says_so():
     with raises(AttributeError, "tfmini has no tf.python.util.nest.nope"):
         tf.python.util.nest.nope  # noqa: B018
+
+
+def test_generated_ops_are_the_raw_ones():
+    assert tf.python.ops.gen_array_ops.reverse_v2([1, 2], axis=[0]).numpy().tolist() == [2, 1]
+
+
+def test_entering_the_current_graph_keeps_the_tapes():
+    @tf.function
+    def slope(x):
+        with tf.GradientTape() as tape, x.graph.as_default():
+            tape.watch(x)
+            y = x * x
+        return tape.gradient(y, x)
+
+    assert float(slope(tf.constant(3.0))) == 6
+
+
+def test_an_iterator_keeps_its_datasets_alive():
+    source = weakref.ref(rows := tf.data.Dataset.range(3))
+    rows = iter(rows.take(1))
+    assert source() is not None
+    del rows
+    assert source() is None
 
 
 def test_dispatch_follows_subclasses_to_the_nearest_handler():

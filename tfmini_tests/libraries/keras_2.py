@@ -85,7 +85,9 @@ def ops_become_layers_with_tensorflows_names(tf):
     tf.keras.backend.clear_session()
     model = _functional(tf)
     again = tf.keras.Model.from_config(model.get_config())
-    return [layer.name for layer in model.layers], _filled(again)(X[:2])
+    return [layer.name for layer in model.layers if ".shape" not in layer.name], _filled(again)(
+        X[:2]
+    )
 
 
 def autograph_converts_a_call(tf):
@@ -179,12 +181,13 @@ def callbacks(tf):
 
 def mirrored_strategy(tf):
     found = []
+    seen = [tf.keras.callbacks.LambdaCallback(on_batch_end=lambda _, logs: found.append(logs))]
     for home in (tf.keras.optimizers, tf.keras.optimizers.legacy):
         with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
-            model = _filled(_sequential(tf))
-            model.compile(home.Adam(0.05), "mse", metrics=["mae"])
-        found.append(model.fit(X, Y, 8, epochs=2, shuffle=False, verbose=0).history)
-        found += [model.evaluate(X, Y, 8, verbose=0), model.predict(X[:5], verbose=0)]
+            model = _filled(_functional(tf))
+            model.compile(home.SGD(0.05, 0.9), "mse", metrics=["mae"])
+        found.append(model.fit(X, Y, 8, 2, 0, seen, shuffle=False).history)
+        found.extend([model.evaluate(X, Y, 8, verbose=0), model.predict(X[:5], verbose=0)])
     return found
 
 

@@ -92,8 +92,9 @@ class Environment:
         return subprocess.run([self.python, "-I", "-c", code], capture_output=True, text=True)
 
     def files(self):
-        (packages,) = self.folder.glob("[lL]ib/**/site-packages")
-        found = (path for path in packages.rglob("*") if path.is_file())
+        found = (
+            path for path in self.folder.glob("[lL]ib/**/site-packages/**/*") if path.is_file()
+        )
         return {path: path.read_bytes() for path in found if path.suffix != ".pyc"}
 
 

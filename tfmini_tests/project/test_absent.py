@@ -32,7 +32,7 @@ def test_each_error_spells_the_path_and_gives_the_advice():
         except AttributeError as error:
             return str(error)
 
-    paths = make_absent.listed(TABLE) - {"tf.test.TestCase.test_session"}
+    paths = {path for path in make_absent.listed(TABLE) if ".TestCase." not in path}
     errors = {path: text for path in paths if (text := said(path))}
     expect_none(
         text for path, text in errors.items() if not re.search(rf" {re.escape(path)}[.,] ", text)

@@ -9,7 +9,9 @@ from __future__ import annotations
 import functools
 import importlib
 import importlib.util
+import re
 import sys
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -17,6 +19,7 @@ from tfmini._compat.python.tables import ABSENT, PASSED_ON
 from tfmini._core.errors import UnimplementedError
 
 _WAY_OUT = {name: way_out for way_out, names in ABSENT.items() for name in names.split()}
+_GENERATED = re.compile(r"python\.ops\.gen_\w+_ops")  # tf.raw_ops, in another spelling
 _ROOT = sys.modules["tfmini"]
 
 
@@ -74,6 +77,17 @@ def _opened(module: ModuleType, path: str) -> ModuleType:
     return module
 
 
+def _op_type(name: str) -> str:
+    return name.title().replace("_", "")
+
+
+def _by_position(op_type: str) -> Callable[..., object]:
+    from tfmini._raw_ops.signatures import signature
+
+    op, names = getattr(_ROOT.raw_ops, op_type), [each.name for each in signature(op_type).inputs]
+    return lambda *args, **kwargs: op(*args[len(names) :], **dict(zip(names, args)), **kwargs)
+
+
 @functools.cache
 def find(path: str) -> Any:
     """The module or the member with this name below `tf`."""
@@ -82,7 +96,9 @@ def find(path: str) -> Any:
         return found
     if name.endswith("_pb2") and _exists(protos := f"tensorboard.compat.proto.{name}"):
         return importlib.import_module(protos)  # TensorBoard has the same
-    if path in _PACKAGES and not name[0].isupper():
+    if _GENERATED.fullmatch(parent) and hasattr(_ROOT.raw_ops, kind := _op_type(name)):
+        return _by_position(kind)
+    if (path in _PACKAGES and not name[0].isupper()) or _GENERATED.fullmatch(path):
         return _opened(ModuleType(f"tensorflow.{path}"), path)
     for home in PASSED_ON.get(parent, "").split():
         module = functools.reduce(getattr, home.split(".")[1:], _ROOT)

@@ -9,18 +9,26 @@ from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import ParamSpec, TypeVar
 
+from absl import logging as absl_logging
+
 from tfmini._checkpoint.directory import Listing
 from tfmini._checkpoint.writer import writing
 from tfmini._compat.python.framework.ops import EagerTensor, FuncGraph, SymbolicTensor
+from tfmini._compat.v1.scopes import with_variable_store
 from tfmini._core.composite import Composite as CompositeTensor
 from tfmini._core.context import context
-from tfmini._core.tensor import Reference
+from tfmini._core.errors import UnimplementedError
+from tfmini._core.tensor import Operand, Reference
 from tfmini._data.dataset import Dataset as DatasetV2
 from tfmini._data.elements import NoneTensorSpec
 from tfmini._data.iterators import Iterator as OwnedIterator
 from tfmini._graph import autograph
 from tfmini._io.files import accessing
 from tfmini._io.records import tf_record_iterator
+from tfmini._ops.array.cast import cast
+from tfmini._ops.lookup.tables import Table as LookupInterface
+from tfmini._ops.variables import Variable
+from tfmini._saved_model.loading import _Resource as RestoredResource
 from tfmini._training.distribution.collectives import variable_sync_on_read_context
 
 P = ParamSpec("P")
@@ -74,6 +82,14 @@ register_call_context_function = register_clear_session_function = _unneeded
 register_get_session_function = register_load_model_function = _unneeded
 register_loss_scale_wrapper = set_using_mixed_precision_policy = _unneeded
 load_context = contextlib.nullcontext  # its options say on which host to read
+
+
+def assign_moving_average(
+    variable: Variable, value: Operand, decay: float, zero_debias: bool = True, name: object = None
+) -> Variable:
+    if zero_debias:
+        raise UnimplementedError("assign_moving_average: tfmini needs zero_debias=False.")
+    return variable.assign_sub((variable - value) * cast(1.0 - decay, variable.dtype))
 
 
 def update_checkpoint_state(

@@ -32,18 +32,22 @@ PASSED_ON = {
     "experimental.numpy": "tf.python.ops.numpy_ops",
     "experimental.numpy.random": "tf.python.ops.numpy_ops",
     "python.client.session": "tf.compat.v1",
+    "python.autograph.impl.api": "tf.autograph tf.autograph.experimental tf.python.internal",
+    "python.checkpoint.checkpoint": "tf.train",
     "python.data.ops.dataset_ops": "tf.data tf.python.internal",
     "python.data.ops.iterator_ops": "tf.python.internal",
     "python.data.util.structure": "tf.python.internal",
     "python.distribute.input_lib": "tf.distribute",
     "python.eager.backprop": "tf",
     "python.eager.def_function": "tf",
+    "python.eager.test": "tf.test",
     "python.framework.composite_tensor": "tf.python.internal",
     "python.framework.config": "tf.config tf.config.experimental",
     "python.framework.constant_op": "tf",
     "python.framework.dtypes": "tf.dtypes",
     "python.framework.errors": "tf.errors",
     "python.framework.errors_impl": "tf.errors",
+    "python.framework.extension_type": "tf.experimental",
     "python.framework.func_graph": "tf.python.framework.ops",
     "python.framework.indexed_slices": "tf",
     "python.framework.ops": "tf.compat.v1",
@@ -59,6 +63,7 @@ PASSED_ON = {
     "python.ops.control_flow_ops": "tf.python.internal tf.compat.v1",
     "python.ops.init_ops": "tf.compat.v1",
     "python.ops.linalg.sparse.sparse_csr_matrix_ops": "tf.python.ops.for_keras",
+    "python.ops.lookup_ops": "tf.python.internal tf.lookup",
     "python.ops.math_ops": "tf.compat.v1 tf.math",
     "python.ops.nn": "tf.compat.v1.nn",
     "python.ops.nn_ops": "tf.compat.v1.nn",
@@ -68,16 +73,22 @@ PASSED_ON = {
     "python.ops.random_ops": "tf.compat.v1",
     "python.ops.resource_variable_ops": "tf.python.ops.for_keras",
     "python.ops.state_ops": "tf.compat.v1",
-    "python.ops.variable_scope": "tf.compat.v1",
+    "python.ops.stateless_random_ops": "tf.random",
+    "python.ops.variable_scope": "tf.compat.v1 tf.python.internal",
     "python.ops.variables": "tf",
     "python.platform.gfile": "tf.compat.v1.gfile",
     "python.platform.test": "tf.test",
-    "python.platform.tf_logging": "tf.compat.v1.logging",
+    "python.platform.tf_logging": "tf.compat.v1.logging tf.python.internal.absl_logging",
     "python.pywrap_tfe": "tf.python.eager.context",
     "python.saved_model.model_utils.mode_keys": "tf.python.saved_model.save",
     "python.saved_model.nested_structure_coder": "tf.python.saved_model.load",
     "python.tf2": "tf.python.internal",
     "python.trackable.autotrackable": "tf.python.trackable.base",
+    "python.trackable.resource": "tf.python.internal",
+    "python.training.adam": "tf.compat.v1.train",
+    "python.training.optimizer": "tf.compat.v1.train",
+    "python.training.rmsprop": "tf.compat.v1.train",
+    "python.training.saver": "tf.compat.v1.train",
     "python.types.core": "tf.python.internal.TYPES",
     "python.util.compat": "tf.compat",
     "python.util.nest": "tf.nest",
@@ -91,7 +102,7 @@ PASSED_ON = {
 ABSENT = {
     "Use a tf.distribute strategy, or keras.distribution on Keras's JAX backend.": """
         experimental.dtensor.DTensorDataset experimental.dtensor.DVariable
-        experimental.dtensor.Layout experimental.dtensor.Mesh
+        dtensor.python.api.DVariable experimental.dtensor.Layout experimental.dtensor.Mesh
         python.data.experimental.ops.distribute.compute_batch_size""",
     "It has no parameter servers: use tf.distribute.MultiWorkerMirroredStrategy.": """
         __internal__.distribute.ShardedVariable distribute.ParameterServerStrategy
@@ -119,7 +130,19 @@ ABSENT = {
         tpu.experimental.embedding.SparseCoreEmbeddingConfig tpu.experimental.embedding.TableConfig
         tpu.experimental.embedding.TPUEmbedding tpu.experimental.embedding.TPUEmbeddingForServing
         tpu.experimental.embedding.TPUEmbeddingV0 tpu.experimental.embedding.TPUEmbeddingV2""",
+    "A variable is its own handle, and a session gives tf.RaggedTensors.": """
+        resource ragged.RaggedTensorValue compat.v1.ragged.RaggedTensorValue""",
+    "Use tf.keras.mixed_precision.LossScaleOptimizer.": """
+        compat.v1.mixed_precision.DynamicLossScale compat.v1.mixed_precision.FixedLossScale
+        compat.v1.mixed_precision.LossScale
+        python.training.experimental.loss_scale_optimizer.MixedPrecisionLossScaleOptimizer""",
+    "Use tf.sparse.sparse_dense_matmul.": """
+        python.ops.linalg.sparse.sparse.CSRSparseMatrix python.ops.linalg.sparse.sparse.matmul""",
+    "Choose the first centres in another way.": """
+        python.ops.clustering_ops.kmeans_plus_plus_initialization""",
+    "Use timeit.": "test.Benchmark",
+    "Use a NamedTuple of tensors.": """
+        experimental.BatchableExtensionType experimental.ExtensionType""",
     "Use the public names.": """
-        python.distribute.distribute_utils.cache_variable_reads python.eager.context.get_config
-        python.ops.gen_resource_variable_ops.assign_variable_op""",
+        python.distribute.distribute_utils.cache_variable_reads python.eager.context.get_config""",
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import dataclasses
 import enum
 import functools
@@ -88,6 +89,19 @@ _eager_store = _Store({})
 def _store() -> _Store:
     graph = enclosing_graph()
     return _eager_store if graph is None else graph.memo.setdefault(_Store, _Store({}))
+
+
+_lent_getter = contextvars.ContextVar[Any]("lent_getter", default=None)
+
+
+@contextmanager
+def with_variable_store(store: Any) -> Iterator[None]:
+    """In this block `store` makes and keeps what get_variable gives, as a layer of Keras 2 does."""
+    token = _lent_getter.set(store.get_variable)
+    try:
+        yield
+    finally:
+        _lent_getter.reset(token)
 
 
 def get_variable_scope() -> VariableScope:
@@ -184,7 +198,8 @@ def get_variable(
     if initializer is None and (dtype is None or tf.as_dtype(dtype) == scope.dtype):
         initializer = scope.initializer
     getter = custom_getter or scope.custom_getter
-    return (functools.partial(getter, _get) if getter else _get)(
+    get = _lent_getter.get() or _get
+    return (functools.partial(getter, get) if getter else get)(
         name=_below(scope, name),
         shape=shape,
         dtype=dtype if is_value and tf.is_tensor(initializer) else dtype or scope.dtype,

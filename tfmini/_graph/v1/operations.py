@@ -17,7 +17,7 @@ from tfmini._core.values import Value
 from tfmini._ops.array.shapes import IDENTITY
 from tfmini._ops.random.bits import ADVANCE
 from tfmini._ops.random.state import is_stream
-from tfmini._ops.variables import Variable
+from tfmini._ops.variables import Variable, _creators
 
 if TYPE_CHECKING:
     from tfmini._graph.graph import Graph, Node, Symbolic
@@ -150,13 +150,21 @@ class Inspectable:
     def as_default(self) -> Iterator[Self]:
         """Add the ops of a block to this graph."""
         is_other = context.graph is not self and not self.building_function
-        with setting(graph=self, tapes=(), scope="" if is_other else context.scope):
+        tapes = context.tapes if context.graph is self else ()  # Keras 2 enters it at every loss
+        with setting(graph=self, tapes=tapes, scope="" if is_other else context.scope):
             yield self
 
     def _operation(self: Any, source: Node | Symbolic | Cell) -> Operation:
         if source not in self._operations:
             self._operations[source] = Operation(self, source)
         return self._operations[source]
+
+    # What Keras 2 asks of a graph.
+    _graph_key = property(id)
+    _variable_creator_stack = property(lambda _: _creators.stack)
+
+    def _get_control_flow_context(self) -> None:
+        """A branch or a loop body is a graph of its own."""
 
     def get_operations(self: Any) -> list[Operation]:
         """Its placeholders, and then its other operations in the order in which they were made."""

@@ -165,6 +165,22 @@ def stateless_dropout(
     )
 
 
+@dispatchable
+def general_dropout(
+    x: Operand,
+    rate: Operand,
+    uniform_sampler: Callable[..., Tensor],
+    noise_shape: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """dropout, with a mask that `uniform_sampler(shape, dtype=...)` decides.
+
+    >>> tf.nn.experimental.general_dropout([1.0], 0.5, tf.ones).numpy().tolist()
+    [2.0]
+    """
+    return _dropped(x, rate, noise_shape, uniform_sampler)
+
+
 def _dropped(x: Operand, rate: Operand, noise_shape: Any, draw: Callable[..., Tensor]) -> Tensor:
     x = as_tensor(x, op="dropout", argument="x")
     if x.dtype not in FLOAT:

@@ -223,6 +223,10 @@ class ReplicaContext:
         return nest.pack_sequence_as(value, _across(self.strategy._group, tensors, GATHER, axis))
 
     def merge_call(self, merge_fn: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """With one replica, `merge_fn(strategy, *args, **kwargs)`. With more, it raises."""
+        if self.num_replicas_in_sync == 1:
+            with setting(replica=None):
+                return merge_fn(self.strategy, *args, **(kwargs or {}))
         raise UnimplementedError(
             "merge_call: replicas run as one program, which has no place outside them all. Use "
             "all_reduce or all_gather, or return the values and go on after strategy.run."

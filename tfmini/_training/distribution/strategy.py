@@ -50,6 +50,7 @@ class StrategyExtended:
     """
 
     _strategy: Strategy
+    _global_batch_size = True  # a dataset's batch is split between the replicas
 
     @property
     def worker_devices(self) -> tuple[str, ...]:
@@ -83,6 +84,15 @@ class StrategyExtended:
     def colocate_vars_with(self, colocate_with_variable: Variable) -> AbstractContextManager[None]:
         """A `with` block whose variables belong to the same strategy as this one."""
         return setting(strategy=colocate_with_variable._strategy, replica=None)
+
+    def reduce_to(self, reduce_op: Any, value: Any, destinations: Any, options: Any = None) -> Any:
+        """`strategy.reduce`, whose result serves every device."""
+        return self._strategy.reduce(reduce_op, value, None)
+
+    def batch_reduce_to(
+        self, reduce_op: Any, value_destination_pairs: Any, options: Any = None
+    ) -> Any:
+        return [self.reduce_to(reduce_op, *pair) for pair in value_destination_pairs]
 
     def update(
         self,

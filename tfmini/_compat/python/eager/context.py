@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
+
 from tfmini._core import context as current
 from tfmini._core.context import executing_eagerly
 from tfmini._core.device_names import DeviceSpec
 from tfmini._core.devices import Device
+from tfmini._graph.v1.graph import get_default_graph
 
 eager_mode = current.init_scope
 TF_ListPluggablePhysicalDevices = list  # JAX's plug-ins show as GPUs and TPUs
@@ -14,6 +17,10 @@ TF_ListPluggablePhysicalDevices = list  # JAX's plug-ins show as GPUs and TPUs
 def get_device_name() -> str:
     device = current.context.device
     return device.name if isinstance(device, Device) else ""
+
+
+def graph_mode() -> AbstractContextManager[object]:
+    return get_default_graph().as_default()
 
 
 def async_wait() -> None:

@@ -8,7 +8,7 @@ import inspect
 import itertools
 import re
 import unittest
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from absl.testing import parameterized
@@ -39,6 +39,9 @@ class NamedObject:
     def __call__(self, *args: object, **kwargs: object) -> object:
         return self._obj(*args, **kwargs)
 
+    def __iter__(self) -> Iterator[object]:
+        return iter(self._obj)
+
     def __repr__(self) -> str:
         return self._name
 
@@ -49,24 +52,28 @@ class TestCombination:
 
 
 def _generate(combinations: Sequence[Combination], test_combinations: Sequence[Any]) -> Any:
-    def decorate(test: Any) -> Any:
-        if isinstance(test, type):
-            tests = {k: decorate(v) for k, v in vars(test).items() if re.match("test", k)}
-            for name in tests:
-                delattr(test, name)
-            return type(test)(test.__name__, (test,), {**tests, "__module__": test.__module__})
-
+    def running(test: Callable[..., None], **fixed: object) -> Callable[..., None]:
         def run(self: unittest.TestCase, **given: object) -> None:
+            given, wanted = fixed | given, inspect.signature(test).parameters
             with contextlib.ExitStack() as stack:
                 for each in test_combinations:
                     for manager in each.context_managers(dict(given)):
                         stack.enter_context(manager)
-                wanted = inspect.signature(test).parameters
                 test(self, **{k: _made(v) for k, v in given.items() if k in wanted})
 
         run.__name__ = test.__name__
-        named = [{**each, "testcase_name": _name(each)} for each in combinations]
-        return parameterized.named_parameters(named)(run)
+        return run
+
+    def decorate(test: Any) -> Any:
+        if not isinstance(test, type):
+            named = [{**each, "testcase_name": _name(each)} for each in combinations]
+            return parameterized.named_parameters(named)(running(test))
+        for name, method in list(vars(test).items()):
+            if name.startswith("test") and inspect.isfunction(method):
+                delattr(test, name)
+                for each in combinations:
+                    setattr(test, name + _name(each), running(method, **each))
+        return test
 
     return decorate
 
@@ -95,3 +102,12 @@ mirrored_strategy_with_one_cpu, mirrored_strategy_with_two_cpus = (
     )
     for cpus in (["CPU:0"], ["CPU:0", "CPU:1"])
 )
+
+
+def __getattr__(name: str) -> _NamedStrategy:
+    """The other strategies need accelerators or clusters, so their tests are skipped."""
+    if not re.search("_strategy|_mirrored", name):
+        raise AttributeError(name)
+    return _NamedStrategy(
+        name, functools.partial(unittest.TestCase().skipTest, f"It needs {name}.")
+    )

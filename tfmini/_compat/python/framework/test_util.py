@@ -13,8 +13,12 @@ from tfmini._compat.python.util.deprecation import deprecated, do_not_generate_d
 TensorFlowTestCase = tf.test.TestCase
 # tfmini has none of what these switch on or off.
 disable_cudnn_autotune = with_control_flow_v2 = with_eager_op_as_function = do_not_generate_docs
+enable_output_all_intermediates = do_not_generate_docs
 disable_xla = disable_mlir_bridge = deprecated
-is_xla_enabled = is_mlir_bridge_enabled = bool
+is_xla_enabled = is_mlir_bridge_enabled = IsBuiltWithNvcc = bool
+# These count TensorFlow's own objects. The test itself still runs.
+assert_no_new_tensors = assert_no_garbage_created = do_not_generate_docs
+assert_no_new_pyobjects_executing_eagerly = deprecated
 
 
 def run_v1_only(reason: str) -> Callable[[Any], Any]:
@@ -34,7 +38,7 @@ def run_deprecated_v1(test: Callable[..., None]) -> Callable[..., None]:
     return in_a_graph
 
 
-def run_in_graph_and_eager_modes(test: Callable[..., None] | None = None) -> Any:
+def run_in_graph_and_eager_modes(test: Callable[..., None] | None = None, **_: object) -> Any:
     if test is None:
         return run_in_graph_and_eager_modes
 
