@@ -20,7 +20,7 @@ from tfmini._core.devices import device
 from tfmini._core.dtypes import as_dtype, bfloat16
 from tfmini._core.errors import InvalidArgumentError, OpError, brief
 from tfmini._core.op import Array
-from tfmini._core.tensor import converts_to_tensor
+from tfmini._core.tensor import DTypeLike, converts_to_tensor
 from tfmini._graph.v1.graph import Graph, reset_default_graph
 from tfmini._graph.v1.session import Session
 from tfmini._ops.array.scatter import IndexedSlices
@@ -50,7 +50,7 @@ class IndexedSlicesValue(NamedTuple):
     dense_shape: Array
 
 
-def _value(x: Any) -> Any:
+def _value(x: object) -> Any:
     if isinstance(x, SparseTensor | IndexedSlices):
         kind: Any = SparseTensorValue if isinstance(x, SparseTensor) else IndexedSlicesValue
         return kind(*[_value(getattr(x, field)) for field in kind._fields])
@@ -59,7 +59,7 @@ def _value(x: Any) -> Any:
     return nest.map_structure(_value, x()) if callable(x) else as_tensor(x).numpy()
 
 
-def _comparable(x: Any) -> Array:
+def _comparable(x: object) -> Array:
     """An array in which strings are bytes, and 16-bit floats are such as NumPy can compare."""
     array = np.asarray(
         as_tensor(x).numpy() if converts_to_tensor(x) else x,
@@ -104,7 +104,7 @@ def _pairs(a: Any, b: Any, path: str = "") -> Iterator[tuple[str, Array, Array]]
     yield path, x, y
 
 
-def _is_uneven(x: Any) -> bool:
+def _is_uneven(x: object) -> bool:
     """Whether `x` is a sequence that no array of numbers or strings can hold."""
     if not isinstance(x, list | tuple):
         return False
@@ -139,7 +139,7 @@ class TestCase(absltest.TestCase):
             self._temp_dir = self.enterContext(tempfile.TemporaryDirectory())
         return self._temp_dir
 
-    def evaluate(self, tensors: Any) -> Any:
+    def evaluate(self, tensors: object) -> Any:
         """A structure with NumPy's values in place of its tensors. Ragged ones stay as they are."""
         if isinstance(context.graph, Graph):
             with self.cached_session() as session:
@@ -150,7 +150,7 @@ class TestCase(absltest.TestCase):
     def session(
         self,
         graph: Graph | None = None,
-        config: Any = None,
+        config: object = None,
         use_gpu: bool = True,
         force_gpu: bool = False,
     ) -> Iterator[Session]:
@@ -162,7 +162,7 @@ class TestCase(absltest.TestCase):
     def cached_session(
         self,
         graph: Graph | None = None,
-        config: Any = None,
+        config: object = None,
         use_gpu: bool = True,
         force_gpu: bool = False,
     ) -> AbstractContextManager[Session]:
@@ -186,16 +186,16 @@ class TestCase(absltest.TestCase):
         ):
             yield session
 
-    def _fetched(self, x: Any) -> Any:
+    def _fetched(self, x: object) -> Any:
         return self.evaluate(x) if converts_to_tensor(x) and isinstance(context.graph, Graph) else x
 
-    def assertAllEqual(self, a: Any, b: Any, msg: str | None = None) -> None:
+    def assertAllEqual(self, a: object, b: object, msg: str | None = None) -> None:
         """Shapes and elements are equal. NaN equals NaN, and a str its bytes."""
         for path, x, y in _pairs(self._fetched(a), self._fetched(b)):
             np.testing.assert_array_equal(x, y, f"a{path} is not b{path}. {msg or ''}")
 
     def assertAllClose(
-        self, a: Any, b: Any, rtol: float = 1e-6, atol: float = 1e-6, msg: str | None = None
+        self, a: object, b: object, rtol: float = 1e-6, atol: float = 1e-6, msg: str | None = None
     ) -> None:
         """In two structures, shapes are equal and |a - b| <= atol + rtol * |b|."""
         for path, x, y in _pairs(self._fetched(a), self._fetched(b)):
@@ -205,8 +205,8 @@ class TestCase(absltest.TestCase):
 
     def assertAllCloseAccordingToType(
         self,
-        a: Any,
-        b: Any,
+        a: object,
+        b: object,
         rtol: float = 1e-6,
         atol: float = 1e-6,
         float_rtol: float = 1e-6,
@@ -228,20 +228,20 @@ class TestCase(absltest.TestCase):
         rtols, atols = zip((rtol, atol), *[loose.get(x.dtype.name, (0, 0)) for x in (a, b)])
         self.assertAllClose(a, b, max(rtols), max(atols), msg)
 
-    def _assert_fails(self, assertion: Callable[..., None], *args: Any, words: str) -> None:
+    def _assert_fails(self, assertion: Callable[..., None], *args: object, words: str) -> None:
         try:
             assertion(*args)
         except AssertionError:
             return
         self.fail(words)
 
-    def assertNotAllEqual(self, a: Any, b: Any, msg: str | None = None) -> None:
+    def assertNotAllEqual(self, a: object, b: object, msg: str | None = None) -> None:
         self._assert_fails(
             self.assertAllEqual, a, b, words=f"The two are equal everywhere. {msg or ''}"
         )
 
     def assertNotAllClose(
-        self, a: Any, b: Any, rtol: float = 1e-6, atol: float = 1e-6, msg: str | None = None
+        self, a: object, b: object, rtol: float = 1e-6, atol: float = 1e-6, msg: str | None = None
     ) -> None:
         self._assert_fails(
             self.assertAllClose,
@@ -252,7 +252,7 @@ class TestCase(absltest.TestCase):
             words=f"The two are close everywhere. {msg or ''}",
         )
 
-    def _assert_each(self, target: Any, holds: Callable[[Array], Array], claim: str) -> None:
+    def _assert_each(self, target: object, holds: Callable[[Array], Array], claim: str) -> None:
         x = _comparable(self._fetched(target))
         if len(bad := np.argwhere(~holds(x))):
             self.fail(
@@ -261,28 +261,28 @@ class TestCase(absltest.TestCase):
             )
 
     def _assert_order(
-        self, a: Any, holds: Callable[[Array, Array], Array], sign: str, b: Any
+        self, a: object, holds: Callable[[Array, Array], Array], sign: str, b: object
     ) -> None:
         bound = _comparable(self._fetched(b))
         self._assert_each(a, lambda x: holds(x, bound), f"{sign} {bound}")
 
-    def assertAllGreater(self, a: Any, comparison_target: Any) -> None:
+    def assertAllGreater(self, a: object, comparison_target: object) -> None:
         self._assert_order(a, np.greater, ">", comparison_target)
 
-    def assertAllGreaterEqual(self, a: Any, comparison_target: Any) -> None:
+    def assertAllGreaterEqual(self, a: object, comparison_target: object) -> None:
         self._assert_order(a, np.greater_equal, ">=", comparison_target)
 
-    def assertAllLess(self, a: Any, comparison_target: Any) -> None:
+    def assertAllLess(self, a: object, comparison_target: object) -> None:
         self._assert_order(a, np.less, "<", comparison_target)
 
-    def assertAllLessEqual(self, a: Any, comparison_target: Any) -> None:
+    def assertAllLessEqual(self, a: object, comparison_target: object) -> None:
         self._assert_order(a, np.less_equal, "<=", comparison_target)
 
     def assertAllInRange(
         self,
-        target: Any,
-        lower_bound: Any,
-        upper_bound: Any,
+        target: object,
+        lower_bound: object,
+        upper_bound: object,
         open_lower_bound: bool = False,
         open_upper_bound: bool = False,
     ) -> None:
@@ -291,26 +291,26 @@ class TestCase(absltest.TestCase):
         )
         (self.assertAllLess if open_upper_bound else self.assertAllLessEqual)(target, upper_bound)
 
-    def assertAllInSet(self, target: Any, expected_set: Iterable[Any]) -> None:
+    def assertAllInSet(self, target: object, expected_set: Iterable[object]) -> None:
         members = _comparable(list(expected_set))
         self._assert_each(target, lambda x: np.isin(x, members), f"in {members.tolist()}")
 
-    def assertNear(self, f1: Any, f2: Any, err: float, msg: str | None = None) -> None:
+    def assertNear(self, f1: object, f2: object, err: float, msg: str | None = None) -> None:
         x, y = float(self._fetched(f1)), float(self._fetched(f2))
         self.assertTrue(x == y or abs(x - y) <= err, f"{x} != {y} +/- {err}. {msg or ''}")
 
     def assertArrayNear(
-        self, farray1: Any, farray2: Any, err: float, msg: str | None = None
+        self, farray1: object, farray2: object, err: float, msg: str | None = None
     ) -> None:
         self.assertAllClose(farray1, farray2, 0, err, msg)
 
     def assertNDArrayNear(
-        self, ndarray1: Any, ndarray2: Any, err: float, msg: str | None = None
+        self, ndarray1: object, ndarray2: object, err: float, msg: str | None = None
     ) -> None:
         """The Euclidean distance is below `err`."""
         self.assertLess(np.linalg.norm(_comparable(ndarray1) - _comparable(ndarray2)), err, msg)
 
-    def assertDTypeEqual(self, target: Any, expected_dtype: Any) -> None:
+    def assertDTypeEqual(self, target: object, expected_dtype: DTypeLike) -> None:
         found = getattr(target, "dtype", None) or np.asarray(target).dtype
         self.assertEqual(as_dtype(found), as_dtype(expected_dtype))
 
@@ -327,7 +327,7 @@ class TestCase(absltest.TestCase):
         return super().assertDictEqual(a, b, msg)
 
     def assertProtoEquals(
-        self, expected_message_maybe_ascii: Any, validate_message: Any, msg: str | None = None
+        self, expected_message_maybe_ascii: object, validate_message: object, msg: str | None = None
     ) -> None:
         """A protocol buffer equals another, or the one that a text spells."""
         from google.protobuf import text_format

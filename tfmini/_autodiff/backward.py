@@ -70,7 +70,7 @@ class Recording:
         self.entries.append(Entry(op, operands, attrs, results))
 
     def backward(
-        self, seeds: Iterable[tuple[Value, Any]], sources: Sequence[Value]
+        self, seeds: Iterable[tuple[Value, object]], sources: Sequence[Value]
     ) -> list[list[Any]]:
         """Given the gradients of some values, the terms of each source's gradient. See `summed`."""
         useful = {source for source in sources if source in self.tracked}
@@ -147,7 +147,7 @@ def dense(terms: Sequence[Any], like: Any) -> Tensor:
     return result
 
 
-def summed(terms: Sequence[Any], like: Any) -> Tensor | IndexedSlices | None:
+def summed(terms: Sequence[Any], like: object) -> Tensor | IndexedSlices | None:
     """A gradient as users get it: None with no terms, and IndexedSlices if all of them are."""
     if not terms:
         return None

@@ -19,11 +19,11 @@ def _custom_pullback(
     upstreams: Any,
     results: Any,
     operands: Any,
-    wanted: Any,
+    wanted: object,
     *,
     backward: Backward,
     count: int,
-    **_: Any,
+    **_: object,
 ) -> list[Any]:
     of_arguments, of_variables = backward(or_zeros(upstreams, results), operands[count:])
     return [*of_arguments, *[None] * (len(operands) - count), *of_variables]

@@ -61,7 +61,9 @@ class ForwardAccumulator:
     def __exit__(self, *_: object) -> None:
         context.tapes = tuple(tape for tape in context.tapes if tape is not self._recording)
 
-    def jvp(self, primals: Any, unconnected_gradients: Any = UnconnectedGradients.NONE) -> Any:
+    def jvp(
+        self, primals: object, unconnected_gradients: object = UnconnectedGradients.NONE
+    ) -> Any:
         """The derivative of each of `primals` along the tangents, nested as they are."""
         zeros = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
         # What recorded around the block sees these ops, as if they had run inside it.

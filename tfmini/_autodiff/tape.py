@@ -47,7 +47,7 @@ def _carries_gradient(part: Any) -> bool:
     return part is not None and part.dtype in DIFFERENTIABLE
 
 
-def _parts(structure: Any) -> list[Any]:
+def _parts(structure: object) -> list[Any]:
     """Its tensors, and of a composite's those that have gradients: values, and not indices."""
     found: list[Any] = []
     for leaf in nest.flatten(structure):
@@ -56,7 +56,7 @@ def _parts(structure: Any) -> list[Any]:
     return found
 
 
-def _gradient_like(source: Any, gradients: Iterator[Any]) -> Any:
+def _gradient_like(source: object, gradients: Iterator[object]) -> Any:
     """The next gradient, or for a composite the next few, in the places of its values."""
     if not isinstance(source, Composite) or converts_to_tensor(source):
         return next(gradients)
@@ -69,7 +69,7 @@ def _gradient_like(source: Any, gradients: Iterator[Any]) -> Any:
     return nest.fill(source, iter(parts))
 
 
-def seed_for(target: Tensor, given: Any) -> Tensor:
+def seed_for(target: Tensor, given: object) -> Tensor:
     """The gradient that a backward pass starts from: the one given, or else ones."""
     if given is None:
         return ones_like(target)
@@ -115,7 +115,7 @@ class GradientTape:
             )
         return self._recording
 
-    def watch(self, tensor: Any) -> None:
+    def watch(self, tensor: object) -> None:
         """Record the ops on these tensors or variables too."""
         for leaf in nest.flatten(tensor, expand_composites=True):
             self._open("watch").watch(value_of(leaf, "GradientTape.watch"))
@@ -151,10 +151,10 @@ class GradientTape:
 
     def gradient(
         self,
-        target: Any,
-        sources: Any,
-        output_gradients: Any = None,
-        unconnected_gradients: Any = UnconnectedGradients.NONE,
+        target: object,
+        sources: object,
+        output_gradients: object = None,
+        unconnected_gradients: object = UnconnectedGradients.NONE,
     ) -> Any:
         """The gradient of the sum of `target` for each of `sources`, nested as they are."""
         recording = self._open("gradient")
@@ -190,9 +190,9 @@ class GradientTape:
 
     def jacobian(
         self,
-        target: Any,
-        sources: Any,
-        unconnected_gradients: Any = UnconnectedGradients.NONE,
+        target: object,
+        sources: object,
+        unconnected_gradients: object = UnconnectedGradients.NONE,
         parallel_iterations: int | None = None,
         experimental_use_pfor: bool = True,
     ) -> Any:
@@ -206,9 +206,9 @@ class GradientTape:
 
     def batch_jacobian(
         self,
-        target: Any,
-        source: Any,
-        unconnected_gradients: Any = UnconnectedGradients.NONE,
+        target: object,
+        source: object,
+        unconnected_gradients: object = UnconnectedGradients.NONE,
         parallel_iterations: int | None = None,
         experimental_use_pfor: bool = True,
     ) -> Any:
@@ -216,7 +216,7 @@ class GradientTape:
         return self._jacobians("batch_jacobian", target, [source], unconnected_gradients)[0]
 
     def _jacobians(
-        self, method: str, target: Any, leaves: list[Any], unconnected: Any
+        self, method: str, target: object, leaves: list[Any], unconnected: object
     ) -> list[Any]:
         recording = self._open(method)
         zeros = UnconnectedGradients(unconnected) is UnconnectedGradients.ZERO

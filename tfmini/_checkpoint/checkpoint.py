@@ -87,7 +87,7 @@ def _arrays(graph: bytes, keys: Iterable[str], values: Iterable[Array]) -> dict[
     return {GRAPH_KEY: np.array(graph, object), **dict(zip(keys, values))}
 
 
-def _write(prefix: Any, arrays: dict[str, Array]) -> str:
+def _write(prefix: object, arrays: dict[str, Array]) -> str:
     with accessing(prefix, "Checkpoint.write") as local:
         directory, name = os.path.split(local)
         with writing(directory) as writer:
@@ -95,7 +95,7 @@ def _write(prefix: Any, arrays: dict[str, Array]) -> str:
     return local
 
 
-def _write_rule(prefix: Value, *values: Value, **_: Any) -> Any:
+def _write_rule(prefix: Value, *values: Value, **_: object) -> Any:
     return rules.with_rank(prefix.shape, 0, "file_prefix")
 
 
@@ -159,7 +159,9 @@ class Checkpoint(AutoTrackable):
         root = getattr(self, "_root", None)
         return root() if isinstance(root, weakref.ref) else root
 
-    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+    def _trackable_children(
+        self, save_type: str = "checkpoint", **kwargs: object
+    ) -> dict[str, Any]:
         own, root = super()._trackable_children(save_type), self._trackable_root()
         lent = {} if root is None else children_of(root, save_type, **kwargs)
         return own | {name: child for name, child in lent.items() if name not in own}
@@ -181,7 +183,7 @@ class Checkpoint(AutoTrackable):
         graph, tensors = self._describe(op)
         return _arrays(graph, tensors, objects.snapshot(tensors.values()))
 
-    def write(self, file_prefix: Any, options: CheckpointOptions | None = None) -> Any:
+    def write(self, file_prefix: object, options: CheckpointOptions | None = None) -> Any:
         """Write a checkpoint, unnumbered and unlisted. It works in a tf.function."""
         op = "Checkpoint.write"
         _check_call(op, options)
@@ -197,7 +199,7 @@ class Checkpoint(AutoTrackable):
             _WRITE(prefix, *tensors.values(), graph=graph, keys=tuple(tensors)), options
         )
 
-    def save(self, file_prefix: Any, options: CheckpointOptions | None = None) -> str:
+    def save(self, file_prefix: object, options: CheckpointOptions | None = None) -> str:
         """Write a numbered checkpoint, make it its directory's latest, and return its prefix."""
         _check_call("Checkpoint.save", options, _ADVICE)
         prefix, _ = self._save("Checkpoint.save", file_prefix, None, lambda listing: [])
@@ -207,7 +209,7 @@ class Checkpoint(AutoTrackable):
         """Wait for saves to end, which they have when they return."""
 
     def _save(
-        self, op: str, prefix: Any, number: int | None, manage: Callable[[Listing], list[str]]
+        self, op: str, prefix: object, number: int | None, manage: Callable[[Listing], list[str]]
     ) -> tuple[str, Listing]:
         """`manage` enters the listing's latest, and gives the names to delete."""
         counter = self.save_counter
@@ -226,15 +228,15 @@ class Checkpoint(AutoTrackable):
                     writer.put_listing(listing.without(deleted))
         return local, listing.without(expired)
 
-    def read(self, save_path: Any, options: CheckpointOptions | None = None) -> Status:
+    def read(self, save_path: object, options: CheckpointOptions | None = None) -> Status:
         """Restore what `write` or `save` wrote; the same as `restore`."""
         return self._restore("Checkpoint.read", save_path, options)
 
-    def restore(self, save_path: Any, options: CheckpointOptions | None = None) -> Status:
+    def restore(self, save_path: object, options: CheckpointOptions | None = None) -> Status:
         """Assign every saved value to its variable, or none if one misfits. None does nothing."""
         return self._restore("Checkpoint.restore", save_path, options)
 
-    def _restore(self, op: str, save_path: Any, options: CheckpointOptions | None) -> Status:
+    def _restore(self, op: str, save_path: object, options: CheckpointOptions | None) -> Status:
         _check_call(op, options, "Call it outside: variables that are made later are restored too.")
         if save_path is None:
             return Status(self, None)
@@ -344,7 +346,7 @@ class CheckpointManager:
 
     def save(
         self,
-        checkpoint_number: Any = None,
+        checkpoint_number: object = None,
         check_interval: bool = True,
         options: CheckpointOptions | None = None,
     ) -> str | None:

@@ -162,7 +162,7 @@ def opened(prefix: str, op: str) -> Reader:
     )
 
 
-def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -> str | None:
+def latest_checkpoint(checkpoint_dir: object, latest_filename: str | None = None) -> str | None:
     """The prefix of the checkpoint that was last saved in a directory, or None.
 
     >>> _ = tf.train.Checkpoint(step=tf.Variable(7)).save("newest/run")
@@ -174,7 +174,7 @@ def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -
         return Listing.read(directory, op, latest_filename).newest()
 
 
-def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None) -> Any:
+def get_checkpoint_state(checkpoint_dir: object, latest_filename: str | None = None) -> Any:
     """The `model_checkpoint_path` and `all_model_checkpoint_paths` of a directory, or None.
 
     >>> _ = tf.train.Checkpoint().save("stated/run")
@@ -187,14 +187,14 @@ def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None
     return listing.state(directory) if listing.latest else None
 
 
-def _inspected(path: Any, op: str) -> Reader:
+def _inspected(path: object, op: str) -> Reader:
     with accessing(path, op) as prefix:
         if os.path.isdir(prefix) and not exists(prefix):
             prefix = Listing.read(prefix, op).newest() or prefix
         return opened(prefix, op)
 
 
-def load_checkpoint(ckpt_dir_or_file: Any) -> Reader:
+def load_checkpoint(ckpt_dir_or_file: object) -> Reader:
     """A reader of the tensors in a checkpoint, or in the latest of a directory.
 
     >>> reader = tf.train.load_checkpoint(tf.train.Checkpoint(w=tf.Variable(7)).write("read"))
@@ -206,7 +206,7 @@ def load_checkpoint(ckpt_dir_or_file: Any) -> Reader:
     return reader
 
 
-def list_variables(ckpt_dir_or_file: Any) -> list[tuple[str, list[int]]]:
+def list_variables(ckpt_dir_or_file: object) -> list[tuple[str, list[int]]]:
     """The keys and shapes in a checkpoint, or in the latest of a directory.
 
     >>> tf.train.list_variables(tf.train.Checkpoint(w=tf.Variable([1, 2])).write("listed"))
@@ -216,7 +216,7 @@ def list_variables(ckpt_dir_or_file: Any) -> list[tuple[str, list[int]]]:
         return sorted(reader.get_variable_to_shape_map().items())
 
 
-def load_variable(ckpt_dir_or_file: Any, name: str) -> Any:
+def load_variable(ckpt_dir_or_file: object, name: str) -> Any:
     """The array under one of the keys that tf.train.list_variables gives.
 
     >>> prefix = tf.train.Checkpoint(w=tf.Variable([1, 2])).write("loaded")

@@ -42,7 +42,7 @@ class Node(NamedTuple):
 UNSAVED = Node({}, {VARIABLE_VALUE: ""})  # a variable that a file mentions, without its value
 
 
-def merged(holder: Any) -> list[Any]:
+def merged(holder: object) -> list[Any]:
     """The objects whose children count as those of `holder`."""
     root = holder._trackable_root() if isinstance(holder, Trackable) else None
     return [holder] if root is None else [holder, *merged(root)]
@@ -53,7 +53,7 @@ def is_pending(thing: Any) -> bool:
     return wraps_variable(type(thing)) and thing._value is None
 
 
-def state_of(thing: Any) -> Mapping[str, TensorLike]:
+def state_of(thing: object) -> Mapping[str, TensorLike]:
     if not isinstance(thing, Trackable) or is_pending(thing):
         return {}
     return thing._serialize_to_tensors()
@@ -90,13 +90,13 @@ class Walk:
                 if hasattr(type(part), "get_slot_names"):
                     self._add_slots(position, part)
 
-    def _link(self, parent: int, children: Mapping[Any, Any]) -> None:
+    def _link(self, parent: int, children: Mapping[object, object]) -> None:
         above = f"{self.paths[parent]}/" if parent else ""
         for name, child in children.items():
             child = child if isinstance(child, Trackable) else unwatched(child)
             self.edges[parent][name] = self._position(child, above + _escaped(name))
 
-    def _position(self, thing: Any, path: str) -> int:
+    def _position(self, thing: object, path: str) -> int:
         if id(thing) not in self.positions:
             self.positions[id(thing)] = len(self.things)
             self.things.append(thing)
@@ -177,7 +177,9 @@ class TrackableView:
         self.root = root
 
     @classmethod
-    def children(cls, obj: Any, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+    def children(
+        cls, obj: object, save_type: str = "checkpoint", **kwargs: object
+    ) -> dict[str, Any]:
         """What `obj` holds, by name."""
         return {str(name): child for name, child in children_of(obj, save_type, **kwargs).items()}
 

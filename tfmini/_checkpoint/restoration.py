@@ -60,7 +60,7 @@ class Restoration:
                 self._slots[optimizer].append((optimizer, *slot))
                 self._slots[slot[0]].append((optimizer, *slot))
 
-    def node_of(self, thing: Any) -> int | None:
+    def node_of(self, thing: object) -> int | None:
         reference, node = self.bound.get(id(thing), (None, None))
         return node if reference is not None and reference() is thing else None
 
@@ -95,7 +95,7 @@ class Restoration:
         if self.unused:
             self.reader.detach(self.unused)
 
-    def _by_name(self, root: Any) -> None:
+    def _by_name(self, root: object) -> None:
         takers, things = [], objects.Walk(root).things
         for thing in things:
             state = objects.state_of(thing) if self.node_of(thing) is None else {}
@@ -110,7 +110,7 @@ class Restoration:
                 if isinstance(part, AutoTrackable):
                     trackable.awaited(part)[ANYTHING] = self._by_name
 
-    def arrived(self, name: str, node: int, holder: Any) -> None:
+    def arrived(self, name: str, node: int, holder: object) -> None:
         match = _Match(self)
         if place := match.child(holder, name, node):
             match.run([place])
@@ -124,7 +124,7 @@ class Restoration:
             match.optimizers.append(_Place(optimizer, node))
             match.run([])
 
-    def initialized(self, node: int, wrapper: Any) -> None:
+    def initialized(self, node: int, wrapper: object) -> None:
         if not objects.is_pending(wrapper):
             trackable.forget(wrapper, "_value")
             _Match(self).run([_Place(wrapper, node)])
@@ -234,11 +234,11 @@ class _Match:
         for thing, node, _, _ in self.pending:
             trackable.awaited(thing)["_value"] = functools.partial(restoration.initialized, node)
 
-    def _node_of(self, thing: Any) -> int | None:
+    def _node_of(self, thing: object) -> int | None:
         place = self.matched.get(id(thing))
         return self.restoration.node_of(thing) if place is None else place.node
 
-    def child(self, holder: Any, name: str, node: int) -> _Place | None:
+    def child(self, holder: object, name: str, node: int) -> _Place | None:
         """What `holder` has under `name`, if it is of the same kind as the saved `node`."""
         if id(holder) not in self._children:
             found = trackable.children_of(holder).items()

@@ -6,7 +6,7 @@ import functools
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import tfmini
 from tfmini import _imports
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from importlib.metadata import Distribution
 
 
-def install(shell: Any = None) -> None:
+def install(shell: object = None) -> None:
     """Make `import tensorflow` give tfmini, in this process. `%load_ext tfmini` calls this."""
     if loading.has_real_tensorflow():
         raise ImportError(
@@ -49,7 +49,7 @@ def distributions() -> Iterator[Distribution]:
         yield Alias(Path(tfmini.__file__).parent)
 
 
-def uninstall(shell: Any = None) -> None:
+def uninstall(shell: object = None) -> None:
     """Undo `install`. `%unload_ext tfmini` calls this."""
     if loading.is_serving() or (_imports.is_aliased() and "tf_keras" in sys.modules):
         raise ImportError(

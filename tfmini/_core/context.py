@@ -37,7 +37,7 @@ HOST: Final = "host"  # as the device: run on NumPy and never compile, as input 
 
 
 @contextmanager
-def setting(**fields: Any) -> Iterator[None]:
+def setting(**fields: object) -> Iterator[None]:
     """Change fields of the context for a block."""
     before = {name: getattr(context, name) for name in fields}
     own = vars(context)  # so that restoring is one call, which Ctrl-C cannot come before

@@ -37,7 +37,7 @@ def elementwise_dispatchable(function: F) -> F:
     return _public(function, _of_elementwise)
 
 
-def dispatch_for(function: Callable[..., Any], *types: type) -> Callable[[F], F]:
+def dispatch_for(function: Callable[..., object], *types: type) -> Callable[[F], F]:
     """Handle the calls of `function` in which an argument, or an item of one, is of `types`.
 
     The handler gets every argument but `name`, by keyword, with the defaults filled in. If it
@@ -76,7 +76,7 @@ def _public(function: F, shared: Handlers) -> F:
     parameters = function.__code__.co_varnames[: function.__code__.co_argcount]
     name_at = parameters.index("name") if "name" in parameters else sys.maxsize
 
-    def in_full(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def in_full(args: tuple[object, ...], kwargs: dict[str, Any]) -> Any:
         kinds = _kinds((*args, *kwargs.values())) if own or shared or _foreign else ()
         for ask in _foreign if kinds and any(hasattr(k, "is_tensor_like") for k in kinds) else ():
             if (result := ask(public, args, kwargs)) is not NotImplemented:

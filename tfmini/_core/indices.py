@@ -22,7 +22,7 @@ from tfmini._core.values import SMALL, Concrete, Value
 Index: TypeAlias = "tuple[int, ...] | Tensor"
 
 
-def as_index(value: Any, op: str, argument: str) -> Index:
+def as_index(value: object, op: str, argument: str) -> Index:
     """Normalise any mix of Python and NumPy ints, Dimensions and integer tensors of any width."""
     if value.__class__ is list or value.__class__ is tuple:
         for item in value:
@@ -123,7 +123,7 @@ def _not_an_integer(subject: str) -> ArgumentError:
     )
 
 
-def static_index(value: Any, op: str, argument: str) -> tuple[int, ...]:
+def static_index(value: object, op: str, argument: str) -> tuple[int, ...]:
     """An index operand that must be known while tracing."""
     index = as_index(value, op, argument)
     if isinstance(index, Tensor):
@@ -134,7 +134,7 @@ def static_index(value: Any, op: str, argument: str) -> tuple[int, ...]:
     return index
 
 
-def static_int(value: Any, op: str, argument: str) -> int:
+def static_int(value: object, op: str, argument: str) -> int:
     if value.__class__ is int:
         return value
     index = static_index(value, op, argument)

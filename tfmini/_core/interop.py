@@ -77,7 +77,7 @@ def from_jax(array: Any) -> Concrete:
     return Concrete(ValueKey(as_dtype(array.dtype), array.shape, array.shape, origin), buffer)
 
 
-def put(array: Any, device: Device) -> jax.Array:
+def put(array: object, device: Device) -> jax.Array:
     """`array` on `device`: never narrowed to 32 bits, and not a tracer under a user's jax.jit."""
     devices.refuse_after_fork("A JAX array")
     with jax.enable_x64(True), jax.ensure_compile_time_eval(), out_of_memory_as_error():
@@ -98,7 +98,7 @@ def to_jax(value: Concrete) -> jax.Array:
         return buffer.array.reshape(value.shape)
 
 
-def moved(value: Any, device: Device) -> Any:
+def moved(value: object, device: Device) -> Any:
     """`value` on `device`, if it is something that a device can hold."""
     if not isinstance(value, Concrete) or value.dtype.numpy.hasobject:
         return value

@@ -35,7 +35,7 @@ def _unary(name: str) -> Callable[[Any], Tensor]:
 def _binary(name: str, reflection: str) -> Callable[[Any, Operand], Tensor]:
     is_arithmetic = name in ("add", "sub", "mul", "truediv")
 
-    def method(self: Any, other: Operand) -> Tensor:
+    def method(self: object, other: Operand) -> Tensor:
         try:
             if is_arithmetic and self.__class__ is other.__class__ and self.__class__ in DENSE:
                 return _HOOKS[name].__wrapped__(self, other)  # there is nothing to dispatch on

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable
-from typing import Any, TypeVar, overload
+from typing import TypeVar, overload
 
 from tfmini._core.errors import ShapeError
 from tfmini._core.sizes import Shape, Size, Sizes, is_known, show, unknown
@@ -13,12 +13,12 @@ from tfmini._core.values import Value
 S = TypeVar("S", bound=Shape)
 
 
-def same_shape(x: Value, *_: Value, **__: Any) -> Shape:
+def same_shape(x: Value, *_: Value, **__: object) -> Shape:
     """The rule of an op whose result is shaped like its first operand."""
     return x.shape
 
 
-def elementwise(*operands: Value, **_: Any) -> Shape:
+def elementwise(*operands: Value, **_: object) -> Shape:
     """The rule of an op that broadcasts its operands against each other."""
     shape = operands[0].shape
     for operand in operands[1:]:

@@ -26,8 +26,8 @@ def _as_size(value: Any) -> int | None:
     return size
 
 
-def _binary(function: Callable[[int, int], Any], *, sized: bool = True) -> Callable[..., Any]:
-    def method(self: Dimension, other: Any) -> Any:
+def _binary(function: Callable[[int, int], object], *, sized: bool = True) -> Callable[..., Any]:
+    def method(self: Dimension, other: object) -> Any:
         try:
             size = _as_size(other)
         except (TypeError, ValueError):
@@ -54,13 +54,13 @@ class Dimension:
     def value(self) -> int | None:
         return self._size
 
-    def is_compatible_with(self, other: Any) -> bool:
+    def is_compatible_with(self, other: object) -> bool:
         return TensorShape([self]).is_compatible_with([other])
 
-    def assert_is_compatible_with(self, other: Any) -> None:
+    def assert_is_compatible_with(self, other: object) -> None:
         self.merge_with(other)
 
-    def merge_with(self, other: Any) -> Dimension:
+    def merge_with(self, other: object) -> Dimension:
         return Dimension(TensorShape([self]).merge_with([other])[0])
 
     def __index__(self) -> int:
@@ -164,26 +164,26 @@ class TensorShape:
     def num_elements(self) -> int | None:
         return math.prod(self.as_list()) if self.is_fully_defined() else None
 
-    def is_compatible_with(self, other: Any) -> bool:
+    def is_compatible_with(self, other: object) -> bool:
         return rules.compatible(self._symbolic(), TensorShape(other)._symbolic())
 
-    def is_subtype_of(self, other: Any) -> bool:
+    def is_subtype_of(self, other: object) -> bool:
         """Whether every tensor of this shape also has the shape `other`."""
         mine, theirs = self._sizes, TensorShape(other)._sizes
         if mine is None or theirs is None:
             return theirs is None
         return len(mine) == len(theirs) and all(n is None or m == n for m, n in zip(mine, theirs))
 
-    def merge_with(self, other: Any) -> TensorShape:
+    def merge_with(self, other: object) -> TensorShape:
         other = TensorShape(other)
         if not self.is_compatible_with(other):
             raise ShapeError(f"Shapes {self} and {other} are not compatible.")
         return self._of(rules.merge(self._symbolic(), other._symbolic(), "shapes"))
 
-    def most_specific_compatible_shape(self, other: Any) -> TensorShape:
+    def most_specific_compatible_shape(self, other: object) -> TensorShape:
         return self._of(rules.join(self._symbolic(), TensorShape(other)._symbolic()))
 
-    def concatenate(self, other: Any) -> TensorShape:
+    def concatenate(self, other: object) -> TensorShape:
         mine, theirs = self._sizes, TensorShape(other)._sizes
         return self._of(None if mine is None or theirs is None else mine + theirs)
 
@@ -201,11 +201,11 @@ class TensorShape:
     def assert_has_rank(self, rank: int) -> None:
         self.with_rank(rank)
 
-    def assert_same_rank(self, other: Any) -> None:
+    def assert_same_rank(self, other: object) -> None:
         if (rank := TensorShape(other).rank) is not None:
             self.with_rank(rank)
 
-    def assert_is_compatible_with(self, other: Any) -> None:
+    def assert_is_compatible_with(self, other: object) -> None:
         self.merge_with(other)
 
     def assert_is_fully_defined(self) -> None:
@@ -229,10 +229,10 @@ class TensorShape:
     def __bool__(self) -> bool:
         return self._sizes is not None
 
-    def __add__(self, other: Any) -> TensorShape:
+    def __add__(self, other: object) -> TensorShape:
         return self.concatenate(other)
 
-    def __radd__(self, other: Any) -> TensorShape:
+    def __radd__(self, other: object) -> TensorShape:
         return TensorShape(other).concatenate(self)
 
     def __eq__(self, other: object) -> bool:

@@ -34,6 +34,7 @@ class SupportsArray(Protocol):
     def __array__(self) -> np.ndarray: ...
 
 
+DTypeLike: TypeAlias = DType | np.dtype | type | str | None
 # A tensor, or whatever converts to one.
 Operand: TypeAlias = SupportsTensor | SupportsArray | TensorShape | Scalar | Sequence["Operand"]
 
@@ -70,7 +71,7 @@ class TensorLike(Operators):
         """A hashable stand-in, for use as a key."""
         return Reference(self)
 
-    def __getitem__(self, key: Any) -> Tensor:
+    def __getitem__(self, key: object) -> Tensor:
         return hooks.getitem(self, key)
 
     def __len__(self) -> int:
@@ -137,7 +138,7 @@ class TensorLike(Operators):
             converted.flags.writeable = False
         return converted
 
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(self, **options: object) -> Any:
         return self.to_jax().__dlpack__(**options)
 
     def __dlpack_device__(self) -> Any:
@@ -268,11 +269,11 @@ class Tensor(TensorLike):
             raise AttributeError(f"An eager tensor has no {wanted}; only a traced one has.")
         return self._value
 
-    def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
+    def eval(self, feed_dict: object = None, session: object = None) -> Any:
         """Compute this tensor of a TensorFlow 1 graph in a session."""
         return hooks.evaluate(self, feed_dict, session)
 
-    def set_shape(self, shape: Any) -> None:
+    def set_shape(self, shape: object) -> None:
         """Declare more of the static shape. The claim is checked, at the latest in the call."""
         checked = hooks.ensure_shape(self, shape)
         if not isinstance(self._value, Concrete):
@@ -286,7 +287,7 @@ class Tensor(TensorLike):
     def __copy__(self) -> Self:
         return self
 
-    def __deepcopy__(self, memo: Any) -> Self:
+    def __deepcopy__(self, memo: object) -> Self:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -49,12 +49,14 @@ class Trackable:
     _self_setattr_tracking = True  # Keras turns it off while it sets attributes to be left out
     _self_unconditional_dependency_names: Mapping[str, object] = {}  # children given by name
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
+    def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         if wraps_variable(cls):  # Keras may give it its variable later, which a restore must hear
             cls.__setattr__ = _set_and_announce  # type: ignore[method-assign, assignment]
 
-    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+    def _trackable_children(
+        self, save_type: str = "checkpoint", **kwargs: object
+    ) -> dict[str, Any]:
         """Other trackables, and lists, tuples and dicts of them, by name."""
         return dict(self._self_unconditional_dependency_names)
 
@@ -110,7 +112,7 @@ class Trackable:
         return None
 
 
-def _set_and_announce(holder: Trackable, name: str, value: Any) -> None:
+def _set_and_announce(holder: Trackable, name: str, value: object) -> None:
     object.__setattr__(holder, name, value)
     if _awaited:
         announce(holder, name)
@@ -122,7 +124,7 @@ class AutoTrackable(Trackable):
     _self_untracked: frozenset[str] = frozenset()
     _self_by_name = False  # it sets attributes past __setattr__, and names those to be followed
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if value.__class__ is NoDependency or not self._self_setattr_tracking:
             vars(self)["_self_untracked"] = self._self_untracked | {name}
             value = value.value if value.__class__ is NoDependency else value
@@ -147,7 +149,9 @@ class AutoTrackable(Trackable):
     def _lookup_dependency(self, name: str, cached_dependencies: object = None) -> object:
         return AutoTrackable._trackable_children(self).get(name)
 
-    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+    def _trackable_children(
+        self, save_type: str = "checkpoint", **kwargs: object
+    ) -> dict[str, Any]:
         found = dict(vars(self))
         if save_type != "checkpoint":  # methods that are tf.functions
             shared = {k: v for kind in type(self).__mro__[::-1] for k, v in vars(kind).items()}
@@ -160,11 +164,11 @@ class AutoTrackable(Trackable):
         return own | super()._trackable_children()
 
 
-def no_automatic_dependency_tracking(method: Callable[..., Any]) -> Callable[..., Any]:
+def no_automatic_dependency_tracking(method: Callable[..., object]) -> Callable[..., Any]:
     """Decorate a method, so that no checkpoint follows the new attributes that it sets."""
 
     @functools.wraps(method)
-    def untracked(self: AutoTrackable, *args: Any, **kwargs: Any) -> Any:
+    def untracked(self: AutoTrackable, *args: object, **kwargs: object) -> Any:
         before, tracking = set(vars(self)), getattr(self, "_self_setattr_tracking", True)
         vars(self)["_self_setattr_tracking"] = False
         try:
@@ -182,7 +186,7 @@ def is_trackable(thing: object) -> bool:
     return type(thing) not in PLAIN and isinstance(thing, kinds)
 
 
-def children_of(holder: Any, save_type: str = "checkpoint", **kwargs: Any) -> dict[Any, Any]:
+def children_of(holder: object, save_type: str = "checkpoint", **kwargs: object) -> dict[Any, Any]:
     """What is trackable in a trackable or a container, by name, key or position."""
     if isinstance(holder, Trackable):
         items: Any = holder._trackable_children(save_type, **kwargs).items()
@@ -201,7 +205,7 @@ def awaited(holder: Trackable | Watched) -> Awaited:
     return _awaited[id(holder)]
 
 
-def forget(holder: Any, name: str) -> None:
+def forget(holder: object, name: str) -> None:
     _awaited.get(id(holder), {}).pop(name, None)
 
 
@@ -226,7 +230,7 @@ class Watched:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._container, name)
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: object) -> Any:
         return operator.getitem, ((self._container,), 0)
 
 
@@ -251,7 +255,7 @@ _ADDING = "append extend insert update setdefault __setitem__ __iadd__ __ior__"
 @functools.cache
 def proxy_class(kind: Any, *bases: type) -> Any:
     def method(name: str) -> Callable[..., Any]:
-        def call(self: Watched, /, *args: Any, **kwargs: Any) -> Any:
+        def call(self: Watched, /, *args: object, **kwargs: object) -> Any:
             container, size = self._container, len(self._container)
             result = getattr(container, name)(*map(unwatched, args), **kwargs)
             is_list = isinstance(container, list)

@@ -105,7 +105,7 @@ def as_ragged(
     """`spec` with its open dense leaves ragged, and a function for `map`, if any is needed."""
     from tfmini._ops.ragged import RaggedTensor, RaggedTensorSpec
 
-    def leaf_spec(path: str, leaf: Any) -> Any:
+    def leaf_spec(path: str, leaf: object) -> Any:
         if not isinstance(leaf, TensorSpec) or leaf.shape.is_fully_defined():
             return leaf
         if leaf.shape.rank is None:

@@ -490,7 +490,9 @@ class Dataset(Handle, Trackable):
         rows = self if convert is None else self.map(convert)
         return from_handle(rows._handle, spec, self._options).batch(batch_size, drop_remainder)
 
-    def sparse_batch(self, batch_size: Operand, row_shape: Any, name: str | None = None) -> Dataset:
+    def sparse_batch(
+        self, batch_size: Operand, row_shape: object, name: str | None = None
+    ) -> Dataset:
         """Batch tensors of differing shapes as SparseTensors. A size of None fits the largest.
 
         >>> next(iter(tf.data.Dataset.range(1, 3).map(tf.range).sparse_batch(2, [5]))).shape

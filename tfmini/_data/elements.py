@@ -169,7 +169,7 @@ def check_spec(spec: Structure, op: str, argument: str) -> None:
 def as_element(value: object, op: str, argument: str) -> Structure:
     """`value` with tensors in place of its arrays, numbers and lists."""
 
-    def convert(leaf: Any) -> Structure:
+    def convert(leaf: object) -> Structure:
         if leaf is None or (isinstance(leaf, Composite) and _has_spec(leaf)):
             return leaf
         if isinstance(leaf, list) and leaf and all(map(_is_dataset, leaf)):

@@ -210,7 +210,7 @@ def single(source: Stage) -> Arrays:
     return rows[0]
 
 
-def reduced_by_a_loop(dataset: Any, state: Structure, function: object) -> Any:
+def reduced_by_a_loop(dataset: object, state: Structure, function: object) -> Any:
     """For a state with a TensorArray, which is no element of a dataset."""
     trace = functools.partial(fold, dataset, autograph.converted(function), state)
     return staged("reduce", trace) if context.graph is None else trace()

@@ -37,7 +37,7 @@ def stage(buffer: Buffer, device: Device) -> Any:
     return buffer.array if buffer.device is device else stage(buffer, device)
 
 
-def _references(holder: Any, name: str) -> int:
+def _references(holder: object, name: str) -> int:
     return sys.getrefcount(getattr(holder, name))
 
 

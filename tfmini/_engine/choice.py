@@ -18,7 +18,7 @@ from tfmini._core import devices, interop
 from tfmini._core.context import HOST, context
 from tfmini._core.devices import Device
 from tfmini._core.errors import ArgumentError
-from tfmini._core.values import Origin
+from tfmini._core.values import Concrete, Origin
 from tfmini._engine import costs, host, xla
 from tfmini._engine.costs import Tally, TooCostly
 from tfmini._engine.program import Program
@@ -140,7 +140,7 @@ class Programs(Choices):
         trial = Trial(self, key, build, on_numpy, steps)
         return keep(self.thread.chosen, key, trial.launch)
 
-    def built(self, key: Hashable, build: Build, values: Sequence[Any]) -> Program | Launch:
+    def built(self, key: Hashable, build: Build, values: Sequence[Concrete]) -> Program | Launch:
         shared_key = key, settings.program_key()
         executable = self.executables.get(shared_key)
         found = executable.program if executable else self.uncompiled.get(shared_key)
@@ -158,7 +158,7 @@ class Programs(Choices):
         self,
         key: Hashable,
         build: Build,
-        values: Sequence[Any],
+        values: Sequence[Concrete],
         meanwhile: Callable[[OnNumPy], OnNumPy] = lambda run: run,
     ) -> Launch:
         program, chosen = self.built(key, build, values), self.thread.chosen
@@ -201,7 +201,7 @@ class Programs(Choices):
         if observer is None:
             return keep(chosen, key, launch)
 
-        def observed(values: Sequence[Any]) -> list[Any]:
+        def observed(values: Sequence[Concrete]) -> list[Any]:
             nonlocal calls
             results = launch(values)
             calls += 1
@@ -245,7 +245,7 @@ class Trial:
         self.programs, self.key, self.build, self.on_numpy = programs, key, build, on_numpy
         self.price, self.cost = math.inf if devices.forked else costs.price(steps), 0.0
 
-    def launch(self, values: Sequence[Any]) -> list[Any]:
+    def launch(self, values: Sequence[Concrete]) -> list[Any]:
         chosen = self.programs.thread.chosen
         repeats = chosen.last is self.key or (chosen.last is None and self.programs.trains)
         weight, chosen.last = FORETOLD if repeats else 1, self.key
@@ -260,7 +260,7 @@ class Trial:
 
     launch.is_provisional = True  # type: ignore[attr-defined]
 
-    def _change_over(self, values: Sequence[Any], at_once: bool) -> Launch:
+    def _change_over(self, values: Sequence[Concrete], at_once: bool) -> Launch:
         programs, key = self.programs, self.key
         program = programs.built(key, self.build, values)
         assert isinstance(program, Program)
@@ -273,7 +273,7 @@ class Trial:
         return keep(programs.thread.chosen, key, launch)
 
 
-def _revocably(on_numpy: OnNumPy, values: Sequence[Any], tally: Tally) -> list[Any]:
+def _revocably(on_numpy: OnNumPy, values: Sequence[Concrete], tally: Tally) -> list[Any]:
     """The effects of a call wait for its end, and one that is given up has none."""
     outer, effects = context.postponed, list[Callable[[], None]]()
     try:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.extend.backend
@@ -88,7 +88,7 @@ def require_unused(op: str, restarts: bool = False) -> None:
         )
 
 
-def restart(**jax_settings: Any) -> None:
+def restart(**jax_settings: object) -> None:
     jax.extend.backend.clear_backends()
     for name, value in jax_settings.items():
         jax.config.update(name, value)
@@ -106,7 +106,7 @@ def get_visible_devices(device_type: str | None = None) -> list[PhysicalDevice]:
     return [device for device in found if _place(device, "") not in physical.hidden]
 
 
-def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
+def set_visible_devices(devices: object, device_type: str | None = None) -> None:
     """Use only these of the physical devices, or of those of one type. Call it before any op.
 
     >>> tf.config.set_visible_devices(tf.config.list_physical_devices())

@@ -29,7 +29,7 @@ def runner(
     programs = Programs(op.name, always_compile or op.runs_on == "xla")
     several, costly = False, op.costly
 
-    def build(attrs: Attrs, values: Sequence[Any]) -> Program | Launch:
+    def build(attrs: Attrs, values: Sequence[Concrete]) -> Program | Launch:
         nonlocal several
         for name in op.indices:
             if attrs[name].__class__ is Tensor:
@@ -54,7 +54,7 @@ def runner(
             program.is_quick_on_numpy = op.quick_on_numpy(*values, **attrs)
         return program
 
-    def run(values: Sequence[Any], attrs: Attrs) -> Any:
+    def run(values: Sequence[Concrete], attrs: Attrs) -> Any:
         key: Any
         scope = context.device or JAX_DEVICE.value
         if costly:  # no other op has a product in it
@@ -86,7 +86,7 @@ def _is_arithmetic_on_sizes(op: Op, operands: Sequence[Any], results: Sequence[A
     return all(map(is_size_like, operands)) and all(is_small(result.shape) for result in results)
 
 
-def update(cell: Cell, op: Op, *operands: Any, **attrs: Any) -> None:
+def update(cell: Cell, op: Op, *operands: object, **attrs: object) -> None:
     """Atomically replace a cell's value by `op(value, *operands)`, in place where that pays."""
     if cell.device not in (None, context.device):  # beside the variable, so that it stays put
         with setting(device=cell.device):

@@ -54,7 +54,7 @@ class _Settings:
 settings = _Settings()
 
 
-def _change(name: str, value: Any) -> None:
+def _change(name: str, value: object) -> None:
     if getattr(settings, name) != value:
         setattr(settings, name, value)
         settings.changed()

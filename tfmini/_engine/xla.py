@@ -44,7 +44,7 @@ class Unready(Exception):
         self.prepare = prepare
 
 
-def run_inline(program: Program, values: Sequence[Any]) -> list[Any]:
+def run_inline(program: Program, values: Sequence[Concrete]) -> list[Any]:
     """Run under a user's jax.jit, vmap or grad, whose tracers no executable accepts."""
     given = [values[position].buffer for position in program.inputs]
     for buffer in given:
@@ -61,7 +61,7 @@ def lower_in_full(builder: Builder, outputs: Sequence[Slot], device: Device) -> 
     """A program for people to read: it also makes the views and constants among its outputs."""
     program = Program(builder, outputs)
 
-    def main(*arrays: Any) -> Any:
+    def main(*arrays: object) -> Any:
         frame = program.run(jnp, arrays, checks.all_clear() if program.has_checks else None)
         return *map(frame.get, outputs), frame.status
 
@@ -170,7 +170,7 @@ class Executable:
     ) -> jax.stages.Lowered:
         program, gates, reports = self.program, self.gates, compiled.reports
 
-        def main(*arrays: Any) -> Any:
+        def main(*arrays: object) -> Any:
             status = checks.all_clear() if program.has_checks else None
             frame = program.run(jnp, arrays, status, on_cpu=self.device.type == "CPU")
             if not program.has_checks:
@@ -199,7 +199,7 @@ class Executable:
         lowered = self.lower(compiled)
         return compiler.compile_lowered(lowered, [self.device.jax], self.options, in_background)
 
-    def _unlocked(self, work: Callable[[], Any]) -> Any:
+    def _unlocked(self, work: Callable[[], object]) -> Any:
         if self.holds_lock:
             raise Unready(work)
         return work()
@@ -215,7 +215,7 @@ class Executable:
             self._unlocked(start)
         return (pending := reusing.pending) is None or pending.done()
 
-    def launch(self, values: Sequence[Any]) -> list[Any]:
+    def launch(self, values: Sequence[Concrete]) -> list[Any]:
         program, device, compiled = self.program, self.device, self.plain
         if self.early_checks:
             host.run_early_checks(program, values)
@@ -250,7 +250,7 @@ class Executable:
         with uninterrupted():
             return self._finish(values, compiled, invoke(call, arrays, staged))
 
-    def _finish(self, values: Sequence[Any], compiled: Compiled, results: Any) -> Any:
+    def _finish(self, values: Sequence[Concrete], compiled: Compiled, results: object) -> Any:
         if results.__class__ is not tuple:
             results = (results,)
         made = [Buffer(array, self.device) for array in results]
@@ -272,7 +272,7 @@ class Executable:
         key = program.outputs[0][0]
         dtype, shape = key[:2]
 
-        def launch_one(values: Sequence[Any]) -> list[Any]:
+        def launch_one(values: Sequence[Concrete]) -> list[Any]:
             call, first, last = compiled.call, values[0].buffer, values[-1].buffer
             if call is None or first.device is not device or last.device is not device:
                 return launch(values)
@@ -294,7 +294,7 @@ class Executable:
         return launch_one if count in (1, 2) and program.largest <= 2**20 else launch
 
 
-def invoke(call: Callable[..., Any], arrays: list[Any], staged: bool) -> Any:
+def invoke(call: Callable[..., object], arrays: list[Any], staged: bool) -> Any:
     try:
         if jax.debug_nans.value or jax.debug_infs.value or jax.config.jax_disable_jit:  # type: ignore[attr-defined]
             with compiler.call_rules():
@@ -308,7 +308,7 @@ def invoke(call: Callable[..., Any], arrays: list[Any], staged: bool) -> Any:
             raise
 
 
-def _copy(array: Any, device: Device) -> Any:
+def _copy(array: object, device: Device) -> Any:
     with compiler.kernel_rules(), jax.core.eval_context():
         return jnp.array(interop.put(array, device), copy=True)
 

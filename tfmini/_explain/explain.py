@@ -25,7 +25,7 @@ from tfmini._graph.plan.piece import Piece
 from tfmini._graph.plan.plan import Driven, Plan, Schedule
 
 
-def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
+def explain(function: Callable[..., object], /, *args: object, **kwargs: object) -> Report:
     """Report the shapes in a function, op by op, and how it is compiled. Not in TensorFlow.
 
     Arguments may be specs or tensors; tensors add the run-time shapes. The function is traced and
@@ -55,7 +55,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Repor
     return Report(name, rows, parts, error, [*history.retraces], [*history.recompiles])
 
 
-def traceable(function: Any, op: str) -> Function | ConcreteFunction:
+def traceable(function: object, op: str) -> Function | ConcreteFunction:
     if not callable(function):
         raise ArgumentError(f"{op}: `function` is {brief(function)}, which cannot be called.")
     for each in (function, function.__call__):
@@ -65,7 +65,7 @@ def traceable(function: Any, op: str) -> Function | ConcreteFunction:
 
 
 def trace_of(
-    owner: Function | ConcreteFunction, args: Sequence[Any], kwargs: dict[str, Any]
+    owner: Function | ConcreteFunction, args: Sequence[object], kwargs: dict[str, Any]
 ) -> tuple[ConcreteFunction, list[Any]]:
     """The trace that serves these arguments, and their tensors and specs."""
     if isinstance(owner, ConcreteFunction):

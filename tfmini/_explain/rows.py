@@ -39,7 +39,7 @@ def _parts(whole: Any) -> list[str]:
     return ["flat_" * (depth > 1) + "values", *("values." * n + "row_splits" for n in range(depth))]
 
 
-def _wholes(signature: Any, specs: Sequence[Any]) -> dict[int, Any]:
+def _wholes(signature: object, specs: Sequence[object]) -> dict[int, Any]:
     """The ragged and sparse arguments, by the position of their first tensor among `specs`."""
     positions = {id(spec): position for position, spec in enumerate(specs)}
     return {
@@ -89,7 +89,7 @@ class Lister:
         return "" if "?" in text else f"= {text}"
 
     def arguments(
-        self, graph: Graph, walk: Walk | None, signature: Any = (), specs: Sequence[Any] = ()
+        self, graph: Graph, walk: Walk | None, signature: object = (), specs: Sequence[object] = ()
     ) -> Iterator[Row]:
         """A row for each. If `signature` has a ragged or a sparse one, its parts go below it."""
         wholes = _wholes(signature, specs)

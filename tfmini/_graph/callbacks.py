@@ -52,7 +52,7 @@ def _as_op_errors(op: str) -> Iterator[None]:
         raise kind(f"{op}: `func` raised {type(error).__name__}: {error}") from error
 
 
-def _counted(returned: Any, count: int, op: str) -> list[Any]:
+def _counted(returned: object, count: int, op: str) -> list[Any]:
     """What a callback returned, as one item for each dtype of `Tout`."""
     results = [] if returned is None else nest.listed(returned)
     if len(results) != count:
@@ -63,7 +63,7 @@ def _counted(returned: Any, count: int, op: str) -> list[Any]:
     return results
 
 
-def _rule(*_: Value, func: Any, types: tuple[DType, ...]) -> list[Value]:
+def _rule(*_: Value, func: object, types: tuple[DType, ...]) -> list[Value]:
     return [Value(dtype, None) for dtype in types]
 
 
@@ -128,7 +128,7 @@ def _tensor_run(values: Sequence[Any], attrs: Attrs) -> list[Concrete]:
     return [tensor._eager.alias() for tensor in (*outputs, kept)]
 
 
-def _tensor_kernel(xp: Namespace, *arrays: Array, given: tuple[DType, ...], **attrs: Any) -> Any:
+def _tensor_kernel(xp: Namespace, *arrays: Array, given: tuple[DType, ...], **attrs: object) -> Any:
     values = [wrap(array, dtype)._value for array, dtype in zip(arrays, given)]
     return [result.numpy() for result in _tensor_run(values, attrs)]
 
@@ -153,7 +153,7 @@ def _tensor_pullback(
     results: list[Tensor],
     operands: list[Tensor],
     wanted: list[bool],
-    **_: Any,
+    **_: object,
 ) -> list[Any]:
     seeded = [i for i, upstream in enumerate(upstreams[:-1]) if upstream is not None]
     places = [i for i, x in enumerate(operands) if wanted[i] and x.dtype in INEXACT]
@@ -178,12 +178,16 @@ _PY_FUNCTION = Op(
 )
 
 
-def _call_on_tensors(func: Any, inputs: Sequence[Tensor], types: Sequence[DType]) -> list[Tensor]:
+def _call_on_tensors(
+    func: object, inputs: Sequence[Tensor], types: Sequence[DType]
+) -> list[Tensor]:
     given = tuple(tensor.dtype for tensor in inputs)
     return _PY_FUNCTION(*inputs, func=func, given=given, types=(*types, dtypes.variant))[:-1]
 
 
-def _decorating(call: Callable[..., Any], op: str, func: Any, inp: Any, out: Any) -> Any:
+def _decorating(
+    call: Callable[..., object], op: str, func: object, inp: object, out: object
+) -> Any:
     """`call(func, inp)`, or without `inp` a decorator."""
     if out is None:
         raise ArgumentError(f"{op}: `Tout` is missing. Give the dtype of each result, or [].")
@@ -198,16 +202,16 @@ def _decorating(call: Callable[..., Any], op: str, func: Any, inp: Any, out: Any
     return call(func, inp)
 
 
-def _as_declared(results: list[Any], declared: Any) -> Any:
+def _as_declared(results: list[Any], declared: object) -> Any:
     if not isinstance(declared, list | tuple):
         return results[0]
     return results if results or context.graph is None else last_operation()
 
 
 def numpy_function(
-    func: Callable[..., Any] | None = None,
-    inp: Sequence[Any] | None = None,
-    Tout: Any = None,
+    func: Callable[..., object] | None = None,
+    inp: Sequence[object] | None = None,
+    Tout: object = None,
     stateful: bool = True,
     name: str | None = None,
 ) -> Any:
@@ -221,7 +225,7 @@ def numpy_function(
     2.0
     """
 
-    def call(func: Callable[..., Any], inp: Sequence[Any]) -> Any:
+    def call(func: Callable[..., object], inp: Sequence[object]) -> Any:
         types = tuple(as_dtype(dtype) for dtype in nest.listed(Tout))
         if context.graph is None:
             arrays = [np.array(as_tensor(x) if converts_to_tensor(x) else x) for x in inp]
@@ -237,9 +241,9 @@ def numpy_function(
 
 
 def py_function(
-    func: Callable[..., Any] | None = None,
-    inp: Sequence[Any] | None = None,
-    Tout: Any = None,
+    func: Callable[..., object] | None = None,
+    inp: Sequence[object] | None = None,
+    Tout: object = None,
     name: str | None = None,
 ) -> Any:
     """Call a function of eager tensors whenever the graph runs. Gradients reach `inp`.
@@ -253,7 +257,7 @@ def py_function(
     2.0
     """
 
-    def call(func: Callable[..., Any], inp: Sequence[Any]) -> Any:
+    def call(func: Callable[..., object], inp: Sequence[object]) -> Any:
         inp = [
             x if isinstance(x, Composite) else as_tensor(x, op="py_function", argument="inp")
             for x in inp

@@ -19,7 +19,7 @@ _STAGES = ("stablehlo", "hlo", "optimized_hlo")
 
 def compiler_ir(
     trace: ConcreteFunction,
-    leaves: Sequence[Any],
+    leaves: Sequence[object],
     stage: str = "hlo",
     device_name: str | None = None,
 ) -> str:

@@ -25,7 +25,7 @@ from tfmini._ops.array.scatter import IndexedSlices
 from tfmini._ops.array.shapes import IDENTITY
 
 
-def _checked(found: Any, likes: Sequence[Any], what: str) -> list[Any]:
+def _checked(found: object, likes: Sequence[object], what: str) -> list[Any]:
     gradients = nest.flatten(found)
     if len(gradients) != len(likes):
         raise ArgumentError(
@@ -133,7 +133,7 @@ def _traced(
         raise
     except Exception as error:
 
-        def fail(*_: Any, error: Exception = error) -> Any:  # only if the gradient is asked for
+        def fail(*_: object, error: Exception = error) -> Any:  # only if the gradient is asked for
             raise error
 
         return fail, []
@@ -148,7 +148,7 @@ def _for_jax(
     return [Tensor(interop.from_jax(array)) for array in with_gradient(replayed, *arrays)]
 
 
-def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
+def custom_gradient(f: Callable[..., object] | None = None) -> Any:
     """Decorate a function that returns its result and a function for its gradient.
 
     >>> @tf.custom_gradient
@@ -166,7 +166,7 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
     is_method, code = order[:1] == ["self"], getattr(f, "__code__", f)
 
     @functools.wraps(f)
-    def decorated(*args: Any, **kwargs: Any) -> Any:
+    def decorated(*args: object, **kwargs: object) -> Any:
         args = nest.map_structure(
             lambda x: as_tensor(x) if converts_to_tensor(x) or hasattr(x, "__array__") else x, args
         )
@@ -205,7 +205,7 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
     return decorated
 
 
-def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
+def recompute_grad(f: Callable[..., object]) -> Callable[..., Any]:
     """Decorate a function so that a tape keeps only its arguments, and runs it again for gradients.
 
     A compiled function computes cheap ops again anyway, and XLA may merge the two runs.
@@ -219,7 +219,7 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
     if not callable(f):
         raise ArgumentError(f"recompute_grad: `f` is {brief(f)}, which cannot be called.")
 
-    def decorated(*args: Any, **kwargs: Any) -> Any:
+    def decorated(*args: object, **kwargs: object) -> Any:
         leaves = nest.flatten((args, kwargs))
         places = [i for i, leaf in enumerate(leaves) if converts_to_tensor(leaf)]
 
@@ -231,7 +231,7 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
 
         @custom_gradient
         def forgetting(*tensors: Tensor) -> Any:
-            def gradient(*upstreams: Tensor, variables: Sequence[Any] = ()) -> Any:
+            def gradient(*upstreams: Tensor, variables: Sequence[object] = ()) -> Any:
                 with GradientTape() as tape:
                     inputs = [*map(IDENTITY, tensors)]
                     tape.watch([inputs, variables])

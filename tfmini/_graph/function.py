@@ -76,7 +76,7 @@ class Function(Trackable):
     def _parameters(self) -> arguments.Parameters:
         return arguments.Parameters(self._body(), self._name)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         if settings.functions_run_eagerly:
             return self._body()(*args, **kwargs)
         try:
@@ -137,7 +137,7 @@ class Function(Trackable):
         defaults = [p.default for p in self._parameters.signature.parameters.values()]
         return not any(isinstance(default, list | dict) for default in defaults)
 
-    def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[dict[str, Any], Any]:
+    def _bind(self, args: Sequence[object], kwargs: dict[str, Any]) -> tuple[dict[str, Any], Any]:
         """The arguments by name, and the signature's specs by name if there is one."""
         named = self._parameters.bind(args, kwargs)
         if self.input_signature is None:
@@ -150,7 +150,7 @@ class Function(Trackable):
         return {k: arguments.conform(item, specs[k], k) for k, item in named.items()}, specs
 
     def _select(
-        self, args: Sequence[Any], kwargs: dict[str, Any], calling: bool
+        self, args: Sequence[object], kwargs: dict[str, Any], calling: bool
     ) -> tuple[ConcreteFunction, list[Any], bool]:
         """The trace for a call, the call's tensors, and whether it serves later calls too."""
         named, signature = self._bind(args, kwargs)
@@ -245,7 +245,7 @@ class Function(Trackable):
         self._trace_count += 1
         return first, later
 
-    def get_concrete_function(self, *args: Any, **kwargs: Any) -> ConcreteFunction:
+    def get_concrete_function(self, *args: object, **kwargs: object) -> ConcreteFunction:
         """The trace for these arguments, any of which may be a TensorSpec."""
         if not args and not kwargs and self.input_signature is not None:
             args = self.input_signature
@@ -255,7 +255,7 @@ class Function(Trackable):
             tracebacks.hide_own_frames(error)
             raise
 
-    def _trackable_children(self, save_type: str = "checkpoint", **_: Any) -> dict[str, object]:
+    def _trackable_children(self, save_type: str = "checkpoint", **_: object) -> dict[str, object]:
         traces = () if save_type == "checkpoint" else self._traces
         return {f"trace_{number}": trace for number, trace in enumerate(traces)}
 
@@ -274,12 +274,12 @@ class Function(Trackable):
         """The signature of each trace, one to a line."""
         return "\n".join(trace.pretty_printed_signature(verbose) for trace in self._traces)
 
-    def experimental_get_compiler_ir(self, *args: Any, **kwargs: Any) -> Callable[..., str]:
+    def experimental_get_compiler_ir(self, *args: object, **kwargs: object) -> Callable[..., str]:
         """A function from `stage` to the "stablehlo", "hlo" or "optimized_hlo" of this call."""
         trace, leaves, _ = self._select(args, kwargs, calling=False)
         return functools.partial(compiler_ir, trace, leaves)
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
+    def __get__(self, instance: object, owner: object = None) -> Any:
         if instance is None or not inspect.isfunction(self.python_function):
             return self
         method = self._methods.get(id(instance))
@@ -317,16 +317,16 @@ class BoundFunction(Trackable):
     def __init__(self, function: Function, instance: Any) -> None:
         self._function, self.__self__, self.__doc__ = function, instance, function.__doc__
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         return self._function(*args, **kwargs)
 
-    def get_concrete_function(self, *args: Any, **kwargs: Any) -> ConcreteFunction:
+    def get_concrete_function(self, *args: object, **kwargs: object) -> ConcreteFunction:
         return self._function.get_concrete_function(*args, **kwargs)
 
-    def experimental_get_compiler_ir(self, *args: Any, **kwargs: Any) -> Callable[..., str]:
+    def experimental_get_compiler_ir(self, *args: object, **kwargs: object) -> Callable[..., str]:
         return self._function.experimental_get_compiler_ir(*args, **kwargs)
 
-    def _trackable_children(self, save_type: str = "checkpoint", **_: Any) -> dict[str, object]:
+    def _trackable_children(self, save_type: str = "checkpoint", **_: object) -> dict[str, object]:
         return self._function._trackable_children(save_type)
 
     @property
@@ -351,7 +351,7 @@ class BoundFunction(Trackable):
 class _Alternative(Function):
     """Another function's twin for cuDNN, which Keras 2 offers to the optimiser. XLA needs none."""
 
-    def get_concrete_function(self, *args: Any, **kwargs: Any) -> Any:
+    def get_concrete_function(self, *args: object, **kwargs: object) -> Any:
         return self
 
     def add_to_graph(self) -> None: ...
@@ -365,8 +365,8 @@ def function(
     autograph: bool = True,
     jit_compile: bool | None = None,
     reduce_retracing: bool = False,
-    experimental_implements: Any = None,
-    experimental_autograph_options: Any = None,
+    experimental_implements: object = None,
+    experimental_autograph_options: object = None,
     experimental_attributes: Any = None,
     experimental_relax_shapes: bool | None = None,
     experimental_compile: bool | None = None,
@@ -398,7 +398,7 @@ def function(
             "of tf.TensorSpec, which may be nested."
         )
 
-    def decorate(body: Callable[..., Any]) -> Function:
+    def decorate(body: Callable[..., object]) -> Function:
         if not callable(body):
             raise ArgumentError(f"function: `func` is {brief(body)}, which cannot be called.")
         compiled = bool(jit_compile or experimental_compile)

@@ -15,7 +15,7 @@ from tfmini._core.values import Value
 from tfmini._ops.variables import Variable
 
 
-def as_source(x: Any, argument: str) -> Value:
+def as_source(x: object, argument: str) -> Value:
     if isinstance(x, Variable):
         return x._cell
     if not isinstance(x, Tensor):
@@ -29,14 +29,14 @@ def as_source(x: Any, argument: str) -> Value:
 
 
 def gradients(
-    ys: Any,
-    xs: Any,
-    grad_ys: Any = None,
+    ys: object,
+    xs: object,
+    grad_ys: object = None,
     name: str = "gradients",
     gate_gradients: bool = False,
-    aggregation_method: Any = None,
-    stop_gradients: Any = None,
-    unconnected_gradients: Any = UnconnectedGradients.NONE,
+    aggregation_method: object = None,
+    stop_gradients: object = None,
+    unconnected_gradients: object = UnconnectedGradients.NONE,
 ) -> list[Any]:
     """In a graph or a tf.function, a list with the gradient of the sum of `ys` for each of `xs`.
 

@@ -28,7 +28,7 @@ from tfmini._ops.array.shapes import expand_dims, shape, size
 def _jacobians(
     recording: Recording,
     target: Tensor,
-    leaves: Sequence[Any],
+    leaves: Sequence[object],
     sources: Sequence[Value],
     zeros: bool,
     *,

@@ -37,7 +37,7 @@ def _text(item: Any) -> str:
     return item.decode(errors="backslashreplace")
 
 
-def _element(item: Any) -> str:
+def _element(item: object) -> str:
     if isinstance(item, bytes):
         return f'"{_text(item).translate(_ESCAPES)}"'
     if not isinstance(item, np.generic):
@@ -63,7 +63,7 @@ def summary(array: Array, edge: int, depth: int = 1) -> str:
     return f"[{between.join(entries)}]"
 
 
-def _writer(stream: Any) -> Callable[[str], Any]:
+def _writer(stream: object) -> Callable[[str], Any]:
     if isinstance(stream, str) and stream.startswith("file://"):
 
         def append(text: str) -> None:
@@ -108,8 +108,8 @@ _PRINT = Op(
 
 
 def print_(
-    *inputs: Any,
-    output_stream: Any = None,
+    *inputs: object,
+    output_stream: object = None,
     summarize: int | None = 3,
     sep: str = " ",
     end: str = "\n",
@@ -126,7 +126,7 @@ def print_(
     tensors: list[Tensor] = []
     layouts, unquoted = [], set()
 
-    def hole(leaf: Any) -> Any:
+    def hole(leaf: object) -> Any:
         if hasattr(leaf, "ragged_rank"):
             from tfmini._graph import formatting
 

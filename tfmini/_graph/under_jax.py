@@ -49,10 +49,10 @@ def with_gradient(backward: Any, results: Any, arguments: Any, captures: Any) ->
     dtypes = [result.dtype for result in results]
 
     @jax.custom_vjp
-    def attached(results: Any, arguments: Any, captures: Any) -> Any:
+    def attached(results: object, arguments: object, captures: object) -> Any:
         return results
 
-    def forward(results: Any, arguments: Any, captures: Any) -> Any:
+    def forward(results: object, arguments: object, captures: object) -> Any:
         return attached(results, arguments, captures), captures
 
     def pull_back(captures: Any, upstreams: Any) -> Any:
@@ -70,7 +70,7 @@ def with_gradient(backward: Any, results: Any, arguments: Any, captures: Any) ->
         return [*map(jnp.asarray, found)]
 
 
-def _cotangent(gradient: Any, like: Value) -> Array:
+def _cotangent(gradient: object, like: Value) -> Array:
     if gradient is None or not (like.dtype.is_floating or like.dtype.is_complex):
         return None
     zeros = _tensor(np.zeros((), like.dtype.numpy))
@@ -84,11 +84,11 @@ def _cotangent(gradient: Any, like: Value) -> Array:
     return _flipped(gradient.to_jax())
 
 
-def _custom_rule(*values: Value, given: int, **_: Any) -> list[Value]:
+def _custom_rule(*values: Value, given: int, **_: object) -> list[Value]:
     return [Value(value.dtype, value.shape) for value in values[:given]]
 
 
-def _custom_kernel(xp: Namespace, *arrays: Array, given: int, count: int, backward: Any) -> Any:
+def _custom_kernel(xp: Namespace, *arrays: Array, given: int, count: int, backward: object) -> Any:
     results, rest = list(arrays[:given]), arrays[given:]
     return results if xp is np else with_gradient(backward, results, rest[:count], rest[count:])
 

@@ -6,7 +6,7 @@ import codecs
 import functools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -42,11 +42,11 @@ class Dialect(NamedTuple):
         cls,
         op: str,
         count: int,
-        field_delim: Any,
-        quotes: Any,
-        na_value: Any,
-        select: Any,
-        exclude: Any,
+        field_delim: object,
+        quotes: object,
+        na_value: object,
+        select: object,
+        exclude: object,
     ) -> Dialect:
         delimiter = as_bytes(field_delim, op, "field_delim")
         if len(delimiter) != 1 or delimiter in (b'\r\n"' if quotes else b"\r\n"):
@@ -95,7 +95,9 @@ def fields(record: bytes, dialect: Dialect, blame: Callable[[], str]) -> list[by
     )
 
 
-def read_records(path: Any, compression: str, dialect: Dialect, blank: bytes) -> Iterator[Numbered]:
+def read_records(
+    path: object, compression: str, dialect: Dialect, blank: bytes
+) -> Iterator[Numbered]:
     """The records of a file. One goes on over the ends of lines for as long as a quote is open.
 
     Unless `blank` is empty, a line that has no other bytes than those is left out.
@@ -128,7 +130,7 @@ def _wrong_count(record: bytes, found: int, needed: int, delimiter: bytes) -> st
     )
 
 
-def _rule(records: Value, *defaults: Value, **_: Any) -> list[Value]:
+def _rule(records: Value, *defaults: Value, **_: object) -> list[Value]:
     return [Value(default.dtype, records.shape) for default in defaults]
 
 
@@ -187,7 +189,7 @@ def _kernel(xp: Namespace, records: Array, *defaults: Array, dialect: Dialect) -
     return [column.reshape(records.shape) for column in parse(lines, defaults, dialect, blame)]
 
 
-def as_defaults(record_defaults: Any, op: str) -> list[Tensor]:
+def as_defaults(record_defaults: object, op: str) -> list[Tensor]:
     listed = not isinstance(record_defaults, str | bytes | Mapping | Set)
     given = list(record_defaults) if listed and isinstance(record_defaults, Iterable) else []
     if not given or any(isinstance(default, dtypes.DType) for default in given):
@@ -221,11 +223,11 @@ _DECODE_CSV = Op(
 @dispatchable
 def decode_csv(
     records: Operand,
-    record_defaults: Any,
+    record_defaults: object,
     field_delim: str = ",",
     use_quote_delim: bool = True,
     na_value: str = "",
-    select_cols: Any = None,
+    select_cols: object = None,
     name: str | None = None,
 ) -> list[Tensor]:
     """A tensor for each column, of its default's dtype. An empty default makes it required.

@@ -17,7 +17,7 @@ from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError,
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Sizes, all_known, show, unknown
-from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._io.protos import Example, RawExample
 from tfmini._ops.sparse.arranging import expand_dims
@@ -77,7 +77,7 @@ class _Field(NamedTuple):
     default: int | None  # its position among the defaults
 
 
-def _declare(key: Any, feature: Any, defaults: list[Tensor], op: str) -> _Field:
+def _declare(key: object, feature: Any, defaults: list[Tensor], op: str) -> _Field:
     where = f"{op}: feature {brief(key)}"
     forms = (FixedLenFeature, FixedLenSequenceFeature, VarLenFeature)
     form = next((each for each in forms if isinstance(feature, each)), None)
@@ -279,7 +279,7 @@ _PARSE_ONE, _PARSE_MANY = (
 _NO_NAMES = as_tensor([], string)
 
 
-def _parse(op: Op, serialized: Any, features: Any, example_names: Any) -> dict[str, Any]:
+def _parse(op: Op, serialized: object, features: object, example_names: object) -> dict[str, Any]:
     if isinstance(serialized, Message):
         raise ArgumentError(
             f"{op.name}: `serialized` is a message, and not bytes. Pass its SerializeToString()."
@@ -310,7 +310,7 @@ def _parse(op: Op, serialized: Any, features: Any, example_names: Any) -> dict[s
     }
     single = op is _PARSE_ONE or serialized.ndim == 0
 
-    def matrix(key: str, dtype: Any) -> SparseTensor:
+    def matrix(key: str, dtype: DTypeLike) -> SparseTensor:
         x = found[_declare(key, VarLenFeature(dtype), [], op.name)]
         x.set_shape([None] if single else serialized.shape.with_rank(1) + [None])
         return expand_dims(x, 0) if single else x
@@ -325,7 +325,7 @@ def _parse(op: Op, serialized: Any, features: Any, example_names: Any) -> dict[s
 @dispatchable
 def parse_single_example(
     serialized: Operand,
-    features: Any,
+    features: object,
     example_names: Operand | None = None,
     name: str | None = None,
 ) -> dict[str, Any]:
@@ -343,7 +343,7 @@ def parse_single_example(
 @dispatchable
 def parse_example(
     serialized: Operand,
-    features: Any,
+    features: object,
     example_names: Operand | None = None,
     name: str | None = None,
 ) -> dict[str, Any]:

@@ -64,7 +64,7 @@ def file_error(error: OSError, op: str, path: str) -> errors.OpError:
 
 
 @contextmanager
-def accessing(path: Any, op: str) -> Iterator[str]:
+def accessing(path: object, op: str) -> Iterator[str]:
     """Gives the local path, and turns an OSError in the block into TensorFlow's error."""
     local = as_path(path, op)
     try:
@@ -77,7 +77,7 @@ def is_same_file(one: str | os.PathLike[str], other: str | os.PathLike[str]) -> 
     return os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other)
 
 
-def glob(pattern: Any) -> list[str]:
+def glob(pattern: object) -> list[str]:
     """The paths that match a pattern, or any of a list of patterns. Each one's are sorted.
 
     >>> tf.io.write_file("shards/part-0", "")

@@ -43,7 +43,7 @@ class GFile:
             )
         self._path, self.name, self.mode = as_path(name, "GFile"), name, mode
 
-    def _call(self, method: str, *arguments: Any) -> Any:
+    def _call(self, method: str, *arguments: object) -> Any:
         needed = "wa+" if method == "write" else "r+" if method.startswith("read") else "rwa"
         if not any(letter in self.mode for letter in needed):
             raise PermissionDeniedError(
@@ -78,7 +78,7 @@ class GFile:
     def readlines(self) -> list[Any]:
         return list(self)
 
-    def write(self, file_content: Any) -> None:
+    def write(self, file_content: object) -> None:
         """Write bytes, or a str as UTF-8, in either mode."""
         data = file_content.numpy() if converts_to_tensor(file_content) else file_content
         self._call("write", data.encode() if isinstance(data, str) else data)
@@ -127,7 +127,7 @@ class GFile:
     next = __next__
 
 
-def exists(path: Any) -> bool:
+def exists(path: object) -> bool:
     """Whether there is a file or a folder at `path`.
 
     >>> tf.io.gfile.exists("absent")
@@ -136,7 +136,7 @@ def exists(path: Any) -> bool:
     return os.path.exists(as_path(path, "exists"))
 
 
-def isdir(path: Any) -> bool:
+def isdir(path: object) -> bool:
     """Whether there is a folder at `path`.
 
     >>> tf.io.gfile.isdir(".")
@@ -145,7 +145,7 @@ def isdir(path: Any) -> bool:
     return os.path.isdir(as_path(path, "isdir"))
 
 
-def makedirs(path: Any) -> None:
+def makedirs(path: object) -> None:
     """Make a folder and those above it, unless they exist.
 
     >>> tf.io.gfile.makedirs("runs/first")
@@ -157,7 +157,7 @@ def makedirs(path: Any) -> None:
             os.listdir(local)  # says that it is not a folder
 
 
-def mkdir(path: Any) -> None:
+def mkdir(path: object) -> None:
     """Make a folder in one that exists, unless it is there already.
 
     >>> tf.io.gfile.mkdir("runs")
@@ -183,7 +183,7 @@ class FileStatistics(NamedTuple):
     is_directory: bool
 
 
-def stat(path: Any) -> FileStatistics:
+def stat(path: object) -> FileStatistics:
     """A file's `length`, `mtime_nsec` and `is_directory`.
 
     >>> tf.io.write_file("five", "hello")
@@ -196,7 +196,7 @@ def stat(path: Any) -> FileStatistics:
 
 
 def walk(
-    top: Any, topdown: bool = True, onerror: Callable[[Exception], object] | None = None
+    top: object, topdown: bool = True, onerror: Callable[[Exception], object] | None = None
 ) -> Iterator[tuple[str, list[str], list[str]]]:
     """Each folder under `top`, with the sorted names of its folders and files. Links are followed.
 
@@ -216,7 +216,7 @@ def walk(
         yield found
 
 
-def listdir(path: Any) -> list[str]:
+def listdir(path: object) -> list[str]:
     """The names in a folder, sorted.
 
     >>> tf.io.gfile.makedirs("trials/first")
@@ -229,7 +229,7 @@ def listdir(path: Any) -> list[str]:
         return sorted(os.listdir(local))
 
 
-def remove(path: Any) -> None:
+def remove(path: object) -> None:
     """Delete a file.
 
     >>> tf.io.write_file("scrap", "")
@@ -239,7 +239,7 @@ def remove(path: Any) -> None:
         os.remove(local)
 
 
-def rmtree(path: Any) -> None:
+def rmtree(path: object) -> None:
     """Delete a folder with all that it holds. Links are deleted, and never followed.
 
     >>> tf.io.gfile.makedirs("old/first")
@@ -251,7 +251,7 @@ def rmtree(path: Any) -> None:
 
 
 def _transfer(
-    op: str, transfer: Callable[[str, str], None], src: Any, dst: Any, overwrite: bool
+    op: str, transfer: Callable[[str, str], None], src: object, dst: object, overwrite: bool
 ) -> None:
     target = as_path(dst, op)
     if not overwrite and os.path.lexists(target):
@@ -274,7 +274,7 @@ def _rename(source: str, target: str) -> None:
     os.replace(source, target)
 
 
-def copy(src: Any, dst: Any, overwrite: bool = False) -> None:
+def copy(src: object, dst: object, overwrite: bool = False) -> None:
     """Copy a file.
 
     >>> tf.io.write_file("original", "text")
@@ -283,7 +283,7 @@ def copy(src: Any, dst: Any, overwrite: bool = False) -> None:
     _transfer("copy", _copy, src, dst, overwrite)
 
 
-def rename(src: Any, dst: Any, overwrite: bool = False) -> None:
+def rename(src: object, dst: object, overwrite: bool = False) -> None:
     """Move a file or a folder within one file system.
 
     >>> tf.io.write_file("draft", "text")

@@ -22,13 +22,15 @@ from tfmini._core.errors import (
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import is_known, show, unknown
-from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._io.pixels import decode
 from tfmini._ops.image.images import convert_image_dtype
 
 
-def _decode_rule(contents: Value, *, channels: int, dtype: DType, frames: str, **_: Any) -> Value:
+def _decode_rule(
+    contents: Value, *, channels: int, dtype: DType, frames: str, **_: object
+) -> Value:
     rules.with_rank(contents.shape, 0, "contents")
     if channels not in (0, 1, 3, 4):
         raise ArgumentError(f"`channels` is {channels}, but must be 1, 3, 4, or 0 for the file's.")
@@ -62,7 +64,7 @@ _IMAGE, _PNG, _JPEG, _BMP, _GIF, _WEBP = (
 )
 
 
-def _channels(channels: Any, op: str) -> int:
+def _channels(channels: object, op: str) -> int:
     return 0 if channels is None else static_int(channels, op, "channels")
 
 
@@ -70,7 +72,7 @@ def _channels(channels: Any, op: str) -> int:
 def decode_image(
     contents: Operand,
     channels: int | None = None,
-    dtype: Any = uint8,
+    dtype: DTypeLike = uint8,
     name: str | None = None,
     expand_animations: bool = True,
 ) -> Tensor:
@@ -94,7 +96,7 @@ def decode_image(
 
 @dispatchable
 def decode_png(
-    contents: Operand, channels: int = 0, dtype: Any = uint8, name: str | None = None
+    contents: Operand, channels: int = 0, dtype: DTypeLike = uint8, name: str | None = None
 ) -> Tensor:
     """A PNG, or any other still image, as (height, width, channels) of uint8 or uint16.
 

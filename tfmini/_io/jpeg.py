@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_index
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import is_known, show
-from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._io.image_files import decode_jpeg, reporting_damage
 from tfmini._io.jpeg_stream import parse
@@ -37,7 +36,7 @@ _UNITS = {"in": 1, "cm": 2}
 _UNIT_AT, _LONGEST_SIDE = 13, 65500  # in the JFIF header; and libjpeg's limit
 
 
-def _encode_rule(image: Value, quality: Value, *, format: str, **_: Any) -> Value:
+def _encode_rule(image: Value, quality: Value, *, format: str, **_: object) -> Value:
     rules.with_rank(quality.shape, 0, "quality")
     *sides, channels = sizes = rules.with_rank(image.shape, 3, "image")
     if (is_known(channels) and channels not in _CHANNELS[format]) or any(
@@ -51,7 +50,7 @@ def _encode_rule(image: Value, quality: Value, *, format: str, **_: Any) -> Valu
     return Value(string, ())
 
 
-def _find_bad_quality(xp: Namespace, image: Value, quality: Array, **_: Any) -> Fault:
+def _find_bad_quality(xp: Namespace, image: Value, quality: Array, **_: object) -> Fault:
     return Fault(
         (quality < 0) | (quality > 100),
         lambda _, found: f"`quality` is {found}, but must be from 0 to 100.",
@@ -60,7 +59,7 @@ def _find_bad_quality(xp: Namespace, image: Value, quality: Array, **_: Any) -> 
 
 
 def _encode_kernel(
-    xp: Namespace, image: Array, quality: Array, *, format: str, unit: int, **options: Any
+    xp: Namespace, image: Array, quality: Array, *, format: str, unit: int, **options: object
 ) -> Array:
     from PIL import Image
 
@@ -146,7 +145,7 @@ _IS_JPEG = Op(
 
 @dispatchable
 def extract_jpeg_shape(
-    contents: Operand, output_type: Any = int32, name: str | None = None
+    contents: Operand, output_type: DTypeLike = int32, name: str | None = None
 ) -> Tensor:
     """The height, width and channels of a JPEG, from its header alone.
 

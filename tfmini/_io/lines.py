@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Iterator
-from typing import Any
 
 from tfmini._io import streams
 from tfmini._io.streams import Damaged
@@ -12,7 +11,7 @@ from tfmini._io.streams import Damaged
 LONGEST_LINE = 2**28
 
 
-def read_lines(path: Any, compression: str = "", op: str = "TextLineDataset") -> Iterator[bytes]:
+def read_lines(path: object, compression: str = "", op: str = "TextLineDataset") -> Iterator[bytes]:
     """The lines of a file, without their ends, and without UTF-8's mark before the first."""
     with streams.reading(path, compression, op, "line", 1) as stream:
         if not compression and streams.is_compressed(stream):
@@ -39,7 +38,9 @@ def _unmarked(line: bytes) -> bytes:
     return line.removeprefix(codecs.BOM_UTF8)
 
 
-def read_fixed(path: Any, compression: str, size: int, header: int, footer: int) -> Iterator[bytes]:
+def read_fixed(
+    path: object, compression: str, size: int, header: int, footer: int
+) -> Iterator[bytes]:
     """The records of `size` bytes that lie between a file's header and its footer."""
     with streams.reading(path, compression, "FixedLengthRecordDataset", "record", 0) as stream:
         stream.offset = len(streams.read_up_to(stream, header))

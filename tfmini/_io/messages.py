@@ -15,7 +15,7 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import as_dtype, string, variant
 from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
 from tfmini._core.shapes import TensorShape
-from tfmini._core.tensor import Operand
+from tfmini._core.tensor import DTypeLike, Operand
 from tfmini._io import protos, raw
 
 _LACKING: dict[str, dict[str, tuple[int, str]]] = {
@@ -89,7 +89,7 @@ def message(name: str) -> Any:
         ) from None
 
 
-def shape_fields(shape: Any) -> dict[str, Any]:
+def shape_fields(shape: object) -> dict[str, Any]:
     """The fields of a TensorShapeProto."""
     if (shape := TensorShape(shape)).rank is None:
         return {"unknown_rank": True}
@@ -112,8 +112,8 @@ def tensor_fields(array: np.ndarray) -> dict[str, Any]:
 
 def make_tensor_proto(
     values: Operand,
-    dtype: Any = None,
-    shape: Any = None,
+    dtype: DTypeLike = None,
+    shape: object = None,
     verify_shape: bool = False,
     allow_broadcast: bool = False,
 ) -> Any:

@@ -108,7 +108,7 @@ def _rows(x: SparseTensor) -> RaggedTensor:
     return RaggedTensor(x.values, RowPartition(runs.splits_of(lengths)))
 
 
-def _lengths(kind: Any, given: Any, counts: Tensor) -> Any:
+def _lengths(kind: object, given: Any, counts: Tensor) -> Any:
     """For each Example, the lengths of the rows that its `counts` items are in."""
     if isinstance(kind, RowLengths):
         return given

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -14,7 +13,7 @@ from tfmini._core.dtypes import BOOL, NUMBER, STRING, DType, as_dtype, string, v
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, OpError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, Size, is_known, show, unknown
-from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._io.protos import TensorProto
 
@@ -27,7 +26,7 @@ def _from_bytes(data: bytes, dtype: DType) -> Array:
     return np.frombuffer(data, np.uint8) != 0 if dtype.is_bool else np.frombuffer(data, dtype.numpy)
 
 
-def _decode_raw_rule(x: Value, *, out_type: DType, fixed_length: Shape, **_: Any) -> Value:
+def _decode_raw_rule(x: Value, *, out_type: DType, fixed_length: Shape, **_: object) -> Value:
     if out_type.numpy.hasobject:
         raise ArgumentError(f"`out_type` is {out_type.name}, but must be a number or bool.")
     length: Size = unknown() if fixed_length == () else rules.only(fixed_length, "fixed_length")
@@ -77,9 +76,9 @@ _DECODE_RAW = Op(
 @dispatchable
 def decode_raw(
     input_bytes: Operand,
-    out_type: Any,
+    out_type: DTypeLike,
     little_endian: bool = True,
-    fixed_length: Any = None,
+    fixed_length: object = None,
     name: str | None = None,
 ) -> Tensor:
     """The numbers whose bytes each string holds, along a new last axis.
@@ -145,7 +144,7 @@ _LISTED_IN = {
 }
 
 
-def _listed_values(proto: Any, dtype: DType, count: int) -> Array:
+def _listed_values(proto: object, dtype: DType, count: int) -> Array:
     field, stored = _LISTED_IN.get(dtype.name, ("int_val", dtype.numpy))
     items = list(getattr(proto, field))
     listed = np.array(items, np.int32 if field in ("int_val", "half_val") else stored)
@@ -207,7 +206,7 @@ _PARSE = Op("parse_tensor", {"serialized": STRING}, _parse_rule, _parse_kernel, 
 
 
 @dispatchable
-def parse_tensor(serialized: Operand, out_type: Any, name: str | None = None) -> Tensor:
+def parse_tensor(serialized: Operand, out_type: DTypeLike, name: str | None = None) -> Tensor:
     """The tensor that tf.io.serialize_tensor wrote. While tracing, even its rank is unknown.
 
     >>> tf.io.parse_tensor(tf.io.serialize_tensor([[1, 2, 3]]), tf.int32).numpy().tolist()

@@ -36,7 +36,7 @@ def _checksum(data: bytes) -> int:
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
-def read_records(path: Any, compression: str = "", offset: int = 0) -> Iterator[bytes]:
+def read_records(path: object, compression: str = "", offset: int = 0) -> Iterator[bytes]:
     """The records of a file, up to the first bad one, for which it raises DataLossError."""
     with streams.reading(path, compression, "TFRecordDataset", "record", 0) as stream:
         read, stream.offset = stream.contents.read, offset
@@ -183,7 +183,7 @@ class TFRecordWriter:
         # A writer that is dropped, or still open at exit, must end its compressed stream too.
         self._finish = weakref.finalize(self, _finish, self._file, self._deflater)
 
-    def write(self, record: Any) -> None:
+    def write(self, record: object) -> None:
         """Append one record: bytes, a str as UTF-8, or an eager string scalar."""
         if record.__class__ is not bytes:
             record = _as_record(record)
@@ -227,7 +227,7 @@ class TFRecordWriter:
         self.close()
 
 
-def _as_record(record: Any) -> bytes:
+def _as_record(record: object) -> bytes:
     data = record.numpy() if converts_to_tensor(record) else record
     if isinstance(data, bytes | bytearray | memoryview | str):
         return data.encode() if isinstance(data, str) else bytes(data)

@@ -35,7 +35,7 @@ from tfmini._ops.ragged.partition import RowPartition
 from tfmini._ops.sparse.tensor import SparseTensor
 
 
-def _steps_rule(serialized: Value, **_: Any) -> list[Value]:
+def _steps_rule(serialized: Value, **_: object) -> list[Value]:
     (count,), total = rules.with_rank(serialized.shape, 1, "serialized"), unknown()
     return [Value(int64, (count,)), Value(string, (total,)), Value(string, (total,))]
 
@@ -135,8 +135,8 @@ def parse_sequence_example(
 @dispatchable
 def parse_single_sequence_example(
     serialized: Operand,
-    context_features: Any = None,
-    sequence_features: Any = None,
+    context_features: object = None,
+    sequence_features: object = None,
     example_name: Operand | None = None,
     name: str | None = None,
 ) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -22,7 +22,7 @@ class Damaged(Exception):
     """What is wrong with a stream. `reading` adds where."""
 
 
-def as_compression(compression_type: Any, op: str) -> str:
+def as_compression(compression_type: object, op: str) -> str:
     """One of "", "GZIP" and "ZLIB"."""
     name = compression_type.numpy() if converts_to_tensor(compression_type) else compression_type
     name = name.decode(errors="replace") if isinstance(name, bytes) else name
@@ -85,7 +85,7 @@ def read_up_to(stream: Stream, count: int) -> bytes:
 
 
 @contextmanager
-def reading(path: Any, compression: str, op: str, item: str, first: int) -> Iterator[Stream]:
+def reading(path: object, compression: str, op: str, item: str, first: int) -> Iterator[Stream]:
     """Turns Damaged into a DataLossError that names the `item`, which is numbered from `first`."""
     with accessing(path, op) as local, open(local, "rb", _BLOCK) as file:
         stream = Stream(file, file, file.peek(3)[:3])  # type: ignore[attr-defined]

@@ -54,7 +54,7 @@ def as_str_any(value: object, encoding: str = "utf-8") -> str:
     return value.decode(encoding) if isinstance(value, bytes) else str(value)
 
 
-def path_to_str(path: Any) -> Any:
+def path_to_str(path: object) -> Any:
     """A path object as text. Anything else stays as it is.
 
     >>> import pathlib

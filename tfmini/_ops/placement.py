@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from tfmini._core.context import context, setting
 from tfmini._core.dispatch import dispatch_for
@@ -14,7 +13,7 @@ from tfmini._ops.variables import Variable
 
 def _beside_the_variable(function: Callable[..., Tensor]) -> None:
     @dispatch_for(function, Variable)
-    def handler(params: object, **others: Any) -> Tensor:
+    def handler(params: object, **others: object) -> Tensor:
         if not isinstance(params, Variable) or params._cell.device in (None, context.device):
             return NotImplemented
         with setting(device=params._cell.device):

@@ -52,7 +52,7 @@ class VariableAggregation(enum.Enum):
     NONE, SUM, MEAN, ONLY_FIRST_REPLICA = range(4)
 
 
-def _member(kind: type[enum.Enum], value: Any, argument: str) -> Any:
+def _member(kind: type[enum.Enum], value: object, argument: str) -> Any:
     """A member of `kind` from itself or its number. None is the default, whose number is 0."""
     try:
         return kind(0 if value is None else value)
@@ -108,7 +108,7 @@ def _scatter_nd(how: str, summary: str) -> Callable[..., Any]:
 class _Creatable(type):
     """A metaclass, since after `__new__` Python would initialise a creator's variable again."""
 
-    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+    def __call__(cls, *args: object, **kwargs: object) -> Any:
         if cls is not Variable or not _creators.stack:
             return super().__call__(*args, **kwargs)
         bound = inspect.signature(cls).bind(*args, **kwargs)
@@ -176,7 +176,7 @@ class Variable(TensorLike, Trackable, metaclass=_Creatable):
         for graph in traced.lineage() if traced else ():
             graph.makes_variables = True
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
+    def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         if "read_value" in vars(cls) and "__tf_tensor__" not in vars(cls):  # it may have no cell
             cls.__tf_tensor__ = lambda self, *_, **__: self.read_value()  # type: ignore[method-assign]
@@ -262,13 +262,13 @@ class Variable(TensorLike, Trackable, metaclass=_Creatable):
     def _restore_from_tensors(self, restored_tensors: Mapping[str, Tensor]) -> None:
         self.assign(restored_tensors[VARIABLE_VALUE])
 
-    def set_shape(self, shape: Any) -> None:
+    def set_shape(self, shape: object) -> None:
         """Declare more of the static shape."""
         merged = self.shape.merge_with(shape)
         merged.assert_is_compatible_with(self._cell.value.shape)
         self._cell.shape = merged._symbolic()
 
-    def eval(self, session: Any = None) -> Any:
+    def eval(self, session: object = None) -> Any:
         return hooks.evaluate(self if hasattr(self, "graph") else self.read_value(), None, session)
 
     def _assign(self, op: Op | None, value: Operand, read_value: bool) -> Any:
@@ -278,7 +278,7 @@ class Variable(TensorLike, Trackable, metaclass=_Creatable):
         result = self._update(op, value)
         return result if read_value or result is not self else None
 
-    def _update(self, op: Op | None, *operands: Any, **attrs: Any) -> Any:
+    def _update(self, op: Op | None, *operands: Any, **attrs: object) -> Any:
         """Every assignment: the new value is `op(self, *operands)`, or with no op the operand."""
         if context.replica is not None:
             context.replica._update_variable(self, op, operands, attrs)
@@ -334,10 +334,10 @@ class Variable(TensorLike, Trackable, metaclass=_Creatable):
         """The elements or slices at some coordinates."""
         return GATHER_ND(self, indices)
 
-    def __getitem__(self, key: Any) -> Tensor:
+    def __getitem__(self, key: object) -> Tensor:
         return _Slice(self, key)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         raise TypeError("A variable takes no item assignment. Write v[...].assign(value).")
 
     def _in_place(self, other: object) -> Any:
@@ -380,14 +380,14 @@ class Variable(TensorLike, Trackable, metaclass=_Creatable):
 functools.update_wrapper(_Creatable.__call__, Variable.__init__)  # for inspect.signature
 
 
-def _create(stack: tuple[Callable[..., Any], ...], /, **arguments: Any) -> Any:
+def _create(stack: tuple[Callable[..., object], ...], /, **arguments: object) -> Any:
     if stack:
         return stack[-1](functools.partial(_create, stack[:-1]), **arguments)
     return type.__call__(Variable, **arguments)
 
 
 @contextmanager
-def variable_creator_scope(variable_creator: Callable[..., Any]) -> Iterator[None]:
+def variable_creator_scope(variable_creator: Callable[..., object]) -> Iterator[None]:
     """In this block, tf.Variable gives `variable_creator(next_creator, **arguments)`.
 
     >>> with tf.variable_creator_scope(lambda make, **given: make(**given | {"trainable": False})):
@@ -407,7 +407,7 @@ def variable_creator_scope(variable_creator: Callable[..., Any]) -> Iterator[Non
         _creators.stack = outer
 
 
-def _initial(initial_value: Any, dtype: DType | None) -> Concrete:
+def _initial(initial_value: object, dtype: DType | None) -> Concrete:
     value = initial_value() if callable(initial_value) else initial_value
     tensor = as_tensor(value, dtype, op="Variable", argument="initial_value", truncate=True)
     if context.graph is not None:

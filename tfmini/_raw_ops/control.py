@@ -48,12 +48,14 @@ def _branch(choose: Callable[..., Any], functions: Sequence[Any], inputs: Any, T
 
 
 @raw_op("If", "StatelessIf")
-def _if(cond: Tensor, inputs: list[Any], then_branch: Any, else_branch: Any, Tout: Any) -> Any:
+def _if(
+    cond: Tensor, inputs: list[Any], then_branch: object, else_branch: object, Tout: object
+) -> Any:
     return _branch(lambda both: tf.cond(cond, *both), [then_branch, else_branch], inputs, Tout)
 
 
 @raw_op("Case", "StatelessCase")
-def _case(index: Tensor, inputs: list[Any], branches: list[Any], Tout: Any) -> Any:
+def _case(index: Tensor, inputs: list[Any], branches: list[Any], Tout: object) -> Any:
     return _branch(functools.partial(tf.switch_case, index), branches, inputs, Tout)
 
 
@@ -69,14 +71,14 @@ def _while(inputs: list[Any], cond: Any, body: Any) -> list[Any]:
     # A test against maximum_iterations becomes the limit, so that the steps can be counted.
     bounded = getattr(cond, "without_limit", None) if 1 in unchanged else None
 
-    def whole(state: Sequence[Any]) -> list[Any]:
+    def whole(state: Sequence[object]) -> list[Any]:
         given = dict(zip(changing, state))
         return [given.get(at, item) for at, item in enumerate(inputs)]
 
     def test(*state: Any) -> Tensor:
         return tf.nest.flatten((bounded or cond)(*whole(state)))[0]
 
-    def step(_: Any, *state: Any) -> list[Any]:
+    def step(_: object, *state: Any) -> list[Any]:
         results = tf.nest.flatten(body(*whole(state)))
         return [results[at] for at in changing]
 
@@ -130,7 +132,7 @@ def _popped(items: TensorArray, element_shape: Tensor) -> tuple[TensorArray, Ten
     return rest, _shaped(items.read(items.size() - 1), element_shape)
 
 
-def _zeros_like(x: Any) -> Any:
+def _zeros_like(x: object) -> Any:
     if isinstance(x, _Optional):
         return _Optional(x.values and [*map(_zeros_like, x.values)])
     return tf.nest.map_structure(tf.zeros_like, x, expand_composites=True)

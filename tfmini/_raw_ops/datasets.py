@@ -25,7 +25,7 @@ def _closed(function: Any, captured: Sequence[Any]) -> Callable[..., tuple[Any, 
     return lambda *given: tuple(function(*tf.nest.flatten(given), *captured))
 
 
-def _single(function: Any, captured: Sequence[Any]) -> Callable[..., Any]:
+def _single(function: object, captured: Sequence[object]) -> Callable[..., Any]:
     return lambda *given: _closed(function, captured)(*given)[0]
 
 
@@ -43,8 +43,8 @@ def _of_files(name: str, files: Tensor, *settings: Tensor) -> Dataset:
 
 
 @raw_op("ScanDataset")
-def _scan(dataset: Dataset, state: list[Tensor], captured: list[Any], f: Any) -> Dataset:
-    def step(*given: Any) -> tuple[Any, Any]:
+def _scan(dataset: Dataset, state: list[Tensor], captured: list[Any], f: object) -> Dataset:
+    def step(*given: object) -> tuple[Any, Any]:
         results = _closed(f, captured)(*given)
         return results[: len(state)], results[len(state) :]
 
@@ -52,7 +52,7 @@ def _scan(dataset: Dataset, state: list[Tensor], captured: list[Any], f: Any) ->
 
 
 @raw_op("InterleaveDataset", "ParallelInterleaveDatasetV4")
-def _interleave(dataset: Dataset, captured: Any, cycle: Any, block: Any, *_: Any, f: Any) -> Any:
+def _interleave(dataset: Dataset, captured: Any, cycle: Any, block: Any, *_: object, f: Any) -> Any:
     return dataset.interleave(_single(f, captured), cycle, block)
 
 
@@ -86,7 +86,7 @@ def _slices(parts: list[Any]) -> Dataset:
 
 
 @raw_op("CacheDatasetV2")
-def _cache(dataset: Dataset, filename: Tensor, cache: Any) -> Dataset:
+def _cache(dataset: Dataset, filename: Tensor, cache: object) -> Dataset:
     if static(filename, "`filename`"):
         raise UnimplementedError("A saved function may cache a dataset only in memory.")
     return dataset.cache()

@@ -27,11 +27,11 @@ def _convolutions(kind: str, forward: str, for_input: str, for_filters: str) -> 
     convolve = functools.partial(_convolve, kind)
 
     @raw_op(for_input)
-    def _for_input(sizes: Tensor, filters: Tensor, g: Tensor, **attrs: Any) -> Tensor:
+    def _for_input(sizes: Tensor, filters: Tensor, g: Tensor, **attrs: object) -> Tensor:
         return pulled_back(lambda x: convolve(x, filters, **attrs), tf.zeros(sizes, g.dtype), g)
 
     @raw_op(for_filters)
-    def _for_filters(x: Tensor, sizes: Tensor, g: Tensor, **attrs: Any) -> Tensor:
+    def _for_filters(x: Tensor, sizes: Tensor, g: Tensor, **attrs: object) -> Tensor:
         return pulled_back(lambda w: convolve(x, w, **attrs), tf.zeros(sizes, g.dtype), g)
 
     raw_ops({forward: convolve})
@@ -57,7 +57,7 @@ _max_pool, _avg_pool = functools.partial(_pool, "max_pool"), functools.partial(_
 
 
 @raw_op("MaxPoolV2")
-def _max_pool_of_tensors(x: Tensor, ksize: Tensor, strides: Tensor, **attrs: Any) -> Tensor:
+def _max_pool_of_tensors(x: Tensor, ksize: Tensor, strides: Tensor, **attrs: object) -> Tensor:
     return _max_pool(x, ksize=static(ksize, "ksize"), strides=static(strides, "strides"), **attrs)
 
 

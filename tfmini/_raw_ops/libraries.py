@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import tfmini as tf
 from tfmini._core.errors import ArgumentError, UnimplementedError, brief
@@ -41,7 +40,7 @@ def _unique_with_counts(x: Tensor, axis: Tensor) -> tuple[Tensor, Tensor, Tensor
 
 @raw_op("FusedBatchNormV2")
 def _batch_norm(
-    x: Tensor, scale: Tensor, offset: Tensor, mean: Tensor, variance: Tensor, **attrs: Any
+    x: Tensor, scale: Tensor, offset: Tensor, mean: Tensor, variance: Tensor, **attrs: object
 ) -> list[Tensor]:
     return resolved("FusedBatchNormV3")[0](x, scale, offset, mean, variance, **attrs)[:5]
 

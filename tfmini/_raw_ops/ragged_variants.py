@@ -18,7 +18,7 @@ def _parts(x: Any) -> tuple[Any, Tensor]:
     return ([], x) if isinstance(x, Tensor) else (list(x.nested_row_splits), x.flat_values)
 
 
-def encoded(x: Any) -> Tensor:
+def encoded(x: object) -> Tensor:
     (splits, values), items = _parts(x), Tensor(boxed([]))
     for position, part in enumerate([values, *splits]):
         items = PUT(items, position, part, how="grow")

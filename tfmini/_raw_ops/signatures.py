@@ -42,7 +42,7 @@ class Signature(NamedTuple):
         return [found] * (attrs[argument.length] if argument.length else 1)
 
     def grouped(
-        self, arguments: Sequence[Argument], flat: Sequence[T], attrs: Mapping[str, Any]
+        self, arguments: Sequence[Argument], flat: Sequence[T], attrs: Mapping[str, object]
     ) -> list[Any]:
         """One item or one list for each argument."""
         groups: list[Any] = []

@@ -59,7 +59,9 @@ def _segments(how: str) -> Callable[..., Tensor]:
     return function
 
 
-def _set_operation(a: Any, b: Any, set_operation: str, validate_indices: bool) -> list[Tensor]:
+def _set_operation(
+    a: object, b: object, set_operation: str, validate_indices: bool
+) -> list[Tensor]:
     if "-" in set_operation:
         return parts(tf.sets.difference(a, b, set_operation == "a-b", validate_indices))
     function = tf.sets.union if set_operation == "union" else tf.sets.intersection
@@ -89,7 +91,7 @@ def _counted(x: Any, size: Tensor, weights: Any, binary_output: bool) -> Tensor:
     return tf.math.bincount(x, given, size, size, weights.dtype, None, axis, binary_output)
 
 
-def _sparse_counts(x: Any, weights: Tensor, binary_output: bool, **lengths: int) -> list[Tensor]:
+def _sparse_counts(x: object, weights: Tensor, binary_output: bool, **lengths: int) -> list[Tensor]:
     least, most = [None if lengths[key] < 0 else lengths[key] for key in ("minlength", "maxlength")]
     return parts(tf.sparse.bincount(x, _weights(x, weights), -1, least, most, binary_output))
 
@@ -141,17 +143,17 @@ def _padded(
     )
 
 
-def _of_sparse(function: Callable[..., Any]) -> Callable[..., Any]:
+def _of_sparse(function: Callable[..., object]) -> Callable[..., Any]:
     """For an op whose first three inputs are a sparse tensor."""
     return lambda *inputs, **attrs: function(_sparse(*inputs[:3]), *inputs[3:], **attrs)
 
 
-def _of_two(function: Callable[..., Any]) -> Callable[..., Any]:
+def _of_two(function: Callable[..., object]) -> Callable[..., Any]:
     return _of_sparse(lambda a, *rest, **attrs: function(a, _sparse(*rest[:3]), *rest[3:], **attrs))
 
 
 def _reduced(name: str, sparse: bool) -> Callable[..., Any]:
-    def function(x: Any, axes: Tensor, keep_dims: bool, **_: Any) -> Any:
+    def function(x: object, axes: Tensor, keep_dims: bool, **_: object) -> Any:
         found = getattr(tf.sparse, name)(x, static(axes, "the axes"), keep_dims, sparse)
         return parts(found) if sparse else found
 

@@ -91,7 +91,7 @@ def _decoded(kind: str, value: Any) -> Any:
     return value
 
 
-def ignored(name: str, attrs: Mapping[str, Any]) -> list[str]:
+def ignored(name: str, attrs: Mapping[str, object]) -> list[str]:
     """The attributes that would change the result, and that the op type's function lacks."""
     declared, taken = signature(name), resolved(name)[1]
     counts = {argument.length for argument in (*declared.inputs, *declared.outputs)}
@@ -103,7 +103,7 @@ def ignored(name: str, attrs: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def apply(name: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> list[Any]:
+def apply(name: str, inputs: Sequence[Tensor], attrs: Mapping[str, object]) -> list[Any]:
     """The results, flat. `inputs` has one item or list for each input, and `attrs` has all."""
     declared, (function, taken) = signature(name), resolved(name)
     if lacking := ignored(name, attrs):
@@ -145,7 +145,7 @@ def converted(declared: Signature, given: Mapping[str, Any]) -> list[Any]:
     return inputs
 
 
-def numbers(value: Any) -> Any:
+def numbers(value: object) -> Any:
     if isinstance(value, list | tuple):
         return [*map(numbers, value)]
     return value.dtype.as_datatype_enum if isinstance(value, Tensor) else VARIANT
@@ -167,7 +167,7 @@ def public(op_type: str) -> Callable[..., Any]:
     outputs = [argument.name for argument in declared.outputs]
     record: Any = collections.namedtuple(op_type, outputs, rename=True)  # type: ignore[misc]
 
-    def function(*args: Any, name: str | None = None, **given: Any) -> Any:
+    def function(*args: object, name: str | None = None, **given: object) -> Any:
         if args or not set(names) <= given.keys() <= {*names, *declared.kinds}:
             raise TypeError(
                 f"{op_type} takes only keywords: the inputs {names}, and the attributes "
@@ -189,7 +189,7 @@ def public(op_type: str) -> Callable[..., Any]:
     return function
 
 
-def pulled_back(function: Callable[[Any], Tensor], x: Any, upstream: Any) -> Any:
+def pulled_back(function: Callable[[Any], Tensor], x: object, upstream: Tensor) -> Any:
     """The gradient for `x`: this serves the op types that TensorFlow's own gradients use."""
     x = tf.nest.map_structure(tf.identity, x)
     with tf.GradientTape(watch_accessed_variables=False) as tape:
@@ -198,7 +198,7 @@ def pulled_back(function: Callable[[Any], Tensor], x: Any, upstream: Any) -> Any
     return tf.nest.map_structure(tf.convert_to_tensor, tape.gradient(y, x, upstream, "zero"))
 
 
-def static(x: Any, what: str) -> Any:
+def static(x: object, what: str) -> Any:
     """The value of an input that tfmini needs while tracing."""
     if (value := tf.get_static_value(x)) is None:
         raise UnimplementedError(f"tfmini needs a constant for {what}, but it is {x!r}.")

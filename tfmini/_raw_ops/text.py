@@ -39,7 +39,7 @@ def _decode(x: Tensor, **attrs: Any) -> list[Tensor]:
 
 
 @raw_op("UnicodeEncode")
-def _encode(codes: Tensor, splits: Tensor, Tsplits: Any, **attrs: Any) -> Tensor:
+def _encode(codes: Tensor, splits: Tensor, Tsplits: object, **attrs: Any) -> Tensor:
     rows = tf.RaggedTensor.from_row_splits(codes, splits)
     return cast(Tensor, tf.strings.unicode_encode(rows, **attrs))
 

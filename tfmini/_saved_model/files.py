@@ -12,7 +12,7 @@ from typing import Any
 from tfmini._checkpoint.reader import plain
 from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, PermissionDeniedError, UnimplementedError, brief
-from tfmini._core.tensor import Tensor
+from tfmini._core.tensor import DTypeLike, Tensor
 from tfmini._core.trackable import Trackable
 from tfmini._io.files import as_path, is_same_file
 
@@ -55,7 +55,7 @@ def asset_names(folder: str, sources: Iterable[str]) -> dict[str, str]:
     return names
 
 
-def contains_saved_model(export_dir: Any) -> bool:
+def contains_saved_model(export_dir: object) -> bool:
     """Whether a folder holds a SavedModel's graph.
 
     >>> tf.saved_model.contains_saved_model(".")
@@ -75,7 +75,7 @@ class Asset(Trackable):
     def __init__(self, path: Any) -> None:
         self.asset_path = as_tensor(os.fsencode(os.path.abspath(as_path(path, "Asset"))))
 
-    def __tf_tensor__(self, dtype: Any = None, name: str | None = None) -> Tensor:
+    def __tf_tensor__(self, dtype: DTypeLike = None, name: str | None = None) -> Tensor:
         return self.asset_path
 
     def __fspath__(self) -> str:
@@ -93,7 +93,7 @@ class _Options:
                 raise UnimplementedError(f"{type(self).__name__}: tfmini has no `{name}`.")
 
     @classmethod
-    def _of(cls, options: Any, op: str) -> Any:
+    def _of(cls, options: object, op: str) -> Any:
         if not isinstance(options, cls | None):
             raise ArgumentError(f"{op}: `options` is {brief(options)}, not a {cls.__name__}.")
         return options or cls()

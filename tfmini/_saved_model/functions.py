@@ -63,7 +63,7 @@ class Restored(Function):
             name: decode(library.described[name].canonicalized_input_signature) for name in traces
         }
 
-        def body(*args: Any, **kwargs: Any) -> Any:
+        def body(*args: object, **kwargs: object) -> Any:
             return self._dispatch(args, kwargs)
 
         vars(body)["__signature__"], body.__name__ = self._python, label
@@ -105,7 +105,7 @@ class Restored(Function):
         ]
 
 
-def _ranked(specs: Any) -> Any:
+def _ranked(specs: object) -> Any:
     """An input_signature, unless a rank is unknown: some ops need it, so each gets a trace."""
     leaves = nest.flatten(specs)
     return (
@@ -115,7 +115,7 @@ def _ranked(specs: Any) -> Any:
     )
 
 
-def _call(library: Library, name: str, label: str, inputs: Sequence[Any]) -> Any:
+def _call(library: Library, name: str, label: str, inputs: Sequence[object]) -> Any:
     results = library.call(name, label, inputs)
     with parsing(library.folder):
         return packed(decode(library.described[name].output_signature), iter(results))
@@ -131,7 +131,7 @@ class RestoredTrace(Function):
         self.structured_outputs = decode(described.output_signature)
         self._keywords = list(saved.argument_keywords)
 
-        def body(*inputs: Any) -> Any:
+        def body(*inputs: object) -> Any:
             specs = flat_specs(self.structured_input_signature)
             try:
                 inputs = _fitted(inputs, specs, True)
@@ -145,7 +145,7 @@ class RestoredTrace(Function):
         plain = all(isinstance(leaf, TensorSpec) for leaf in leaves)
         super().__init__(body, _ranked(leaves) if plain else None, False, False, False)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         positional, named = self.structured_input_signature
         if len(args) <= len(positional):  # as the Python function took them
             args = tuple(leaf for pair in zip(args, positional) for leaf in _leaves(*pair))
@@ -159,7 +159,7 @@ class RestoredTrace(Function):
             raise TypeError(f"{self._name} takes {self._keywords}, but got {list(kwargs)}.")
         return super().__call__(*args, *[given[key] for key in wanted])
 
-    def get_concrete_function(self, *args: Any, **kwargs: Any) -> ConcreteFunction:
+    def get_concrete_function(self, *args: object, **kwargs: object) -> ConcreteFunction:
         specs = flat_specs(self.structured_input_signature)
         named = [TensorSpec.from_spec(spec, key) for spec, key in zip(specs, self._keywords)]
         return super().get_concrete_function(*(args or named), **kwargs)
@@ -173,7 +173,7 @@ class RestoredTrace(Function):
         return f"<ConcreteFunction {self.structured_input_signature} -> {self.structured_outputs}>"
 
 
-def _leaves(item: Any, spec: Any) -> list[Any]:
+def _leaves(item: object, spec: object) -> list[Any]:
     if isinstance(spec, TensorSpec):
         return [item]
     if not nest.is_nested(spec):

@@ -102,14 +102,14 @@ class Imported:
         return shape_of(_UNKNOWN) if shape is None or (is_old and not shape.rank) else shape
 
     def run(
-        self, fetches: Sequence[str], feeds: Mapping[str, Any], loops: bool = True
+        self, fetches: Sequence[str], feeds: Mapping[str, object], loops: bool = True
     ) -> list[Any]:
         """Call the ops that some tensors or nodes need. A node with no result gives None."""
         frame = _Top(self, feeds, loops)
         frame.run([name for name in fetches if canonical(name) not in frame.fed])
         return [frame.value(name) if ":" in name else frame.first(name) for name in fetches]
 
-    def load(self, fetches: Sequence[str], feeds: Mapping[str, Any] | None = None) -> list[Any]:
+    def load(self, fetches: Sequence[str], feeds: Mapping[str, object] | None = None) -> list[Any]:
         """`run`, at once. Opening a file must come to an end, so this runs no loop."""
         with setting(graph=None, tapes=(), scope=""):
             return self.run(fetches, feeds or {}, loops=False)
@@ -311,7 +311,7 @@ def parsing(op: str) -> Iterator[None]:
 
 
 def opened(
-    meta: Any, graph: v1.Graph, name: str, folder: str = "", allow: bool = False
+    meta: object, graph: v1.Graph, name: str, folder: str = "", allow: bool = False
 ) -> Imported:
     prefix = f"{graph.unique_name(name.rstrip('/'))}/" if name else context.scope
     return Imported(meta, graph, prefix, Library(meta, folder, allow, lambda number: None))
@@ -350,7 +350,7 @@ def mark_trainable(imported: Imported) -> None:
 
 def import_graph_def(
     graph_def: Any,
-    input_map: Mapping[str, Any] | None = None,
+    input_map: Mapping[str, object] | None = None,
     return_elements: Sequence[str] | None = None,
     name: str | None = None,
     op_dict: None = None,

@@ -190,7 +190,7 @@ class Library:
             )
         return found
 
-    def call(self, name: str, label: str, inputs: Sequence[Any]) -> list[Any]:
+    def call(self, name: str, label: str, inputs: Sequence[object]) -> list[Any]:
         """The flat results of one of the model's own functions, given all but its captures."""
         with parsing(self.folder):
             growing = not GROWS.isdisjoint(self.check(name, label).ops)
@@ -220,10 +220,10 @@ class _Body:
         self.arguments = [argument.name for argument in definition.signature.input_arg]
         self.results = [definition.ret[result.name] for result in definition.signature.output_arg]
 
-    def __call__(self, *inputs: Any) -> list[Any]:
+    def __call__(self, *inputs: object) -> list[Any]:
         return self._run(self.results, *inputs)
 
-    def _run(self, results: list[str], *inputs: Any) -> list[Any]:
+    def _run(self, results: list[str], *inputs: object) -> list[Any]:
         frame = _Frame(self, dict(zip(self.arguments, inputs, strict=True)))
         frame.run([*sorted(self.definition.control_ret.values()), *results])
         return [*map(frame.value, results)]
@@ -364,7 +364,7 @@ class _Frame:
         return tf.custom_gradient(lambda *xs: ([*map(tf.identity, xs)], gradient))(*tensors)
 
 
-def _gradients(specs: Any, results: list[Tensor]) -> list[Any]:
+def _gradients(specs: object, results: list[Tensor]) -> list[Any]:
     left, gradients = collections.deque(results), list[Any]()
     for spec in nest.flatten(specs):
         if getattr(spec, "name", None) == "IndexedSlicesSpec":

@@ -47,7 +47,7 @@ class Loaded(AutoTrackable):
 
 
 class _LoadedCallable(Loaded):
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         return vars(self)["__call__"](*args, **kwargs)
 
 
@@ -60,7 +60,9 @@ class _Resource(AutoTrackable):
     def _mutable_table(self) -> Any:
         return self.handle and self.handle.mutable
 
-    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+    def _trackable_children(
+        self, save_type: str = "checkpoint", **kwargs: object
+    ) -> dict[str, Any]:
         return {}
 
     def _serialize_to_tensors(self) -> Mapping[str, TensorLike]:
@@ -80,7 +82,7 @@ class _Resource(AutoTrackable):
             self.handle.initializer.initialize(table)
 
 
-def _folder(export_dir: Any) -> str:
+def _folder(export_dir: object) -> str:
     folder = located(os.path.abspath(as_path(export_dir, _OP)))
     if not os.path.exists(path := os.path.join(folder, GRAPH)):
         as_text = os.path.exists(f"{path}txt")
@@ -207,7 +209,7 @@ class _Loader:
     def _graph_nodes(self) -> dict[str, Any]:
         return {node.name: node for node in self.meta.graph_def.node}
 
-    def _link(self, thing: Any, node: Any) -> None:
+    def _link(self, thing: object, node: Any) -> None:
         children = {child.local_name: self.things[child.node_id] for child in node.children}
         if isinstance(thing, list):
             size = 1 + max(map(int, children), default=-1)
@@ -253,7 +255,7 @@ class _Loader:
         )
 
 
-def load(export_dir: Any, tags: Any = None, options: LoadOptions | None = None) -> Any:
+def load(export_dir: object, tags: object = None, options: LoadOptions | None = None) -> Any:
     """The object in a SavedModel, with its variables, functions and `signatures`.
 
     >>> model = tf.Module()
@@ -266,7 +268,7 @@ def load(export_dir: Any, tags: Any = None, options: LoadOptions | None = None) 
 
 
 def load_partial(
-    export_dir: Any, filters: Mapping[str, Any], tags: Any = None, options: Any = None
+    export_dir: object, filters: Mapping[str, Any], tags: object = None, options: object = None
 ) -> dict[str, Any]:
     """The objects at paths such as "root.layer". A filter is None, or (an object, its setter)."""
     options = LoadOptions._of(options, _OP)
@@ -281,7 +283,7 @@ def load_partial(
         return {path: loader.things[number] for path, number in numbers.items()}
 
 
-def missing_ops(export_dir: Any) -> dict[str, list[str]]:
+def missing_ops(export_dir: object) -> dict[str, list[str]]:
     """For each function of a SavedModel, by its path, the op types that tfmini lacks for it."""
     with accessing(_folder(export_dir), _OP) as folder, parsing(folder):
         loader = _Loader(folder, None, LoadOptions())

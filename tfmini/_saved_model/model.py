@@ -44,7 +44,7 @@ def _user_object(identifier: str) -> dict[str, Any]:
     }
 
 
-def _info(ref: Ref, shape: Any) -> dict[str, Any]:
+def _info(ref: Ref, shape: object) -> dict[str, Any]:
     return {"name": ref.name, "dtype": ref.dtype, "tensor_shape": shape_fields(shape)}
 
 
@@ -76,7 +76,7 @@ class Model:
         self._slots: dict[int, Sequence[tuple[int, str, int]]] = {}
         self._extra: dict[str, int] = {}  # what functions use, and no attribute holds
 
-    def function(self, name: str, specs: Any, body: Callable[..., Any]) -> str:
+    def function(self, name: str, specs: object, body: Callable[..., Any]) -> str:
         """Write `body(*args, **kwargs)`, for the specs of `(args, kwargs)`."""
         graph, writer, flat = Graph(name), Writer(self.functions, name), flat_specs(specs)
         with graph.tracing():
@@ -93,7 +93,7 @@ class Model:
         self.names[body] = writer.name
         return writer.name
 
-    def describe(self, writer: Writer, inputs: Any, outputs: Any) -> Any:
+    def describe(self, writer: Writer, inputs: object, outputs: object) -> Any:
         made = message("saved_object_graph.SavedConcreteFunction")
         described = made(
             canonicalized_input_signature=encode(inputs), output_signature=encode(outputs)
@@ -103,15 +103,15 @@ class Model:
         return self.meta.object_graph_def.concrete_functions[writer.name]
 
     @staticmethod
-    def structured(fields: Mapping[str, Any]) -> Any:
+    def structured(fields: Mapping[str, object]) -> Any:
         return message("struct.StructuredValue")(**fields)
 
-    def node(self, children: Mapping[str, int], **fields: Any) -> int:
+    def node(self, children: Mapping[str, int], **fields: object) -> int:
         edges = [{"local_name": name, "node_id": number} for name, number in children.items()]
         self.nodes.add(children=edges, **fields)
         return len(self.nodes) - 1
 
-    def add(self, thing: Any, path: str, children: Mapping[str, int], fields: Any) -> None:
+    def add(self, thing: object, path: str, children: Mapping[str, int], fields: Any) -> None:
         if isinstance(thing, Variable):
             self._variable(thing._cell, thing, path, children)
         elif isinstance(thing, Asset):

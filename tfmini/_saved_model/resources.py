@@ -64,7 +64,7 @@ def mutable_table(model: Model, table: Any) -> tuple[int, Ref]:
         table.insert(keys, values)
         return tf.constant(1)
 
-    def bare(body: Callable[..., Any], *specs: Any) -> int:
+    def bare(body: Callable[..., object], *specs: Any) -> int:
         fields = {"concrete_function_name": model.function(body.__name__, (specs, {}), body)}
         keywords = {"argument_keywords": [spec.name for spec in specs]}
         return model.node(

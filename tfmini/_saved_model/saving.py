@@ -35,7 +35,7 @@ _OP, _DEFAULT = "saved_model.save", "serving_default"
 _FUNCTIONS = (Function, BoundFunction, ConcreteFunction)
 
 
-def _children(cache: dict[str, object], thing: Any) -> dict[Any, Any]:
+def _children(cache: dict[str, object], thing: object) -> dict[Any, Any]:
     """A variable of Keras is saved as the tf.Variable in it, which its functions use.
 
     Keras 2 keeps in `cache` the functions that it traces for one save.
@@ -53,7 +53,7 @@ def _input_specs(trace: ConcreteFunction) -> Any:
     """The (args, kwargs) of a trace, with a spec for each tensor and composite."""
     tensors = iter(trace.inputs)
 
-    def described(leaf: Any) -> Any:
+    def described(leaf: object) -> Any:
         if isinstance(leaf, TensorSpec):
             return next(tensors) is None or leaf
         if not hasattr(leaf, "_components") and not hasattr(leaf, "_template"):
@@ -87,7 +87,7 @@ def _describable(trace: ConcreteFunction) -> bool:
     return True
 
 
-def _keywords(specs: Any) -> list[str]:
+def _keywords(specs: object) -> list[str]:
     """A name for each tensor that a trace takes."""
     names: list[str] = []
     for spec in flat_specs(specs):
@@ -105,7 +105,7 @@ def _function_spec(function: Any) -> dict[str, Any]:
     return {"fullargspec": encode(spec), "input_signature": encode(function.input_signature)}
 
 
-def _described(model: Model, function: Any) -> dict[str, Any] | None:
+def _described(model: Model, function: object) -> dict[str, Any] | None:
     """The fields of a function's node."""
     traces = [trace for trace in _traces(function) if _describable(trace)]
     names = [model.function(trace.name, specs := _input_specs(trace), trace) for trace in traces]
@@ -118,7 +118,7 @@ def _described(model: Model, function: Any) -> dict[str, Any] | None:
     return {"function": {"concrete_functions": names, "function_spec": _function_spec(function)}}
 
 
-def _as_signature(key: str, function: Any) -> tuple[Any, Callable[..., Any]]:
+def _as_signature(key: str, function: object) -> tuple[Any, Callable[..., Any]]:
     """A signature takes its tensors by name, and gives a flat dict of them."""
     if isinstance(function, BoundFunction):
         function = function._function
@@ -189,7 +189,7 @@ def _signatures(
 
 
 def _model(
-    root: Trackable, given: Any, options: SaveOptions, folder: str
+    root: Trackable, given: object, options: SaveOptions, folder: str
 ) -> tuple[Model, objects.Walk, list[int]]:
     children = functools.partial(_children, {})
     signatures = _signatures(root, given, children(root))
@@ -226,7 +226,9 @@ def _model(
     return model, walk, list(numbers)
 
 
-def save(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None) -> None:
+def save(
+    obj: object, export_dir: object, signatures: object = None, options: object = None
+) -> None:
     """Write an object's variables and traced functions as a SavedModel of TensorFlow's own ops.
 
     >>> model = tf.Module()
@@ -240,7 +242,7 @@ def save(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None)
 
 
 def saved_nodes(
-    obj: Any, export_dir: Any, signatures: Any, options: Any
+    obj: object, export_dir: object, signatures: object, options: object
 ) -> tuple[objects.Walk, list[int]]:
     """`save`, giving the objects that it met, and the positions of those that the file has."""
     if context.graph is not None:

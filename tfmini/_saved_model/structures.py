@@ -46,7 +46,7 @@ class FullArgSpec(NamedTuple):
 
 
 def python_signature(parameters: Collection[Parameter]) -> FullArgSpec:
-    def named(*kinds: Any) -> list[str]:
+    def named(*kinds: object) -> list[str]:
         return [p.name for p in parameters if p.kind in kinds]
 
     defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
@@ -110,7 +110,7 @@ def decode(value: Any) -> Any:
             return scalar
 
 
-def encode(item: Any) -> dict[str, Any]:
+def encode(item: object) -> dict[str, Any]:
     """The fields of a StructuredValue."""
     item = item.item() if isinstance(item, np.generic) else item
     if item is None:
@@ -153,10 +153,10 @@ def encode(item: Any) -> dict[str, Any]:
     )
 
 
-def spec_of(item: Any) -> Any:
+def spec_of(item: object) -> Any:
     """A structure with a spec in the place of each tensor."""
 
-    def described(leaf: Any) -> Any:
+    def described(leaf: object) -> Any:
         if isinstance(leaf, Tensor | tf.IndexedSlices):
             return TensorSpec(leaf.shape, leaf.dtype)
         return leaf._type_spec if isinstance(leaf, Composite) else leaf
@@ -164,7 +164,7 @@ def spec_of(item: Any) -> Any:
     return nest.map_structure(described, item)
 
 
-def flat_specs(structure: Any) -> list[TensorSpec]:
+def flat_specs(structure: object) -> list[TensorSpec]:
     """The tensors that TensorFlow passes for a structure of specs, in its order."""
     specs = []
     for leaf in nest.flatten(structure):
@@ -183,7 +183,7 @@ def flat_specs(structure: Any) -> list[TensorSpec]:
     return specs
 
 
-def flat_tensors(structure: Any) -> list[Tensor]:
+def flat_tensors(structure: object) -> list[Tensor]:
     tensors = []
     for leaf in nest.flatten(structure):
         if isinstance(leaf, Tensor | tf.IndexedSlices):
@@ -195,10 +195,10 @@ def flat_tensors(structure: Any) -> list[Tensor]:
     return tensors
 
 
-def packed(structure: Any, tensors: Iterator[Tensor]) -> Any:
+def packed(structure: object, tensors: Iterator[Tensor]) -> Any:
     """A structure of specs, with values made of `tensors`."""
 
-    def value(leaf: Any) -> Any:
+    def value(leaf: object) -> Any:
         parts = [_at_least(next(tensors), spec.shape) for spec in flat_specs(leaf)]
         if isinstance(leaf, tf.SparseTensorSpec):
             made = tf.SparseTensor(*parts)

@@ -89,7 +89,7 @@ class _Pruned:
         self._function = tf.function(body, autograph=False)
         self.structured_input_signature = ((), self._specs)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         given = dict(zip(self._specs, args)) | kwargs
         if given.keys() != self._specs.keys() or len(given) != len(args) + len(kwargs):
             raise TypeError(f"The signature takes {list(self._specs)}, but got {list(given)}.")
@@ -147,7 +147,7 @@ class Loaded(AutoTrackable):
     def graph(self) -> Graph:
         return graph_defs.add_all(vars(self)["_imported"], None).graph
 
-    def prune(self, feeds: Any, fetches: Any) -> Callable[..., Any]:
+    def prune(self, feeds: object, fetches: object) -> Callable[..., Any]:
         """The function from some tensors of the graph to others. Each is given by its name."""
         tensors: Any = map(self.graph.as_graph_element, nest.flatten(feeds))
         inputs = {x.op.name: (x.name, tf.TensorSpec(x.shape, x.dtype)) for x in tensors}

@@ -44,7 +44,7 @@ _recording = _Recording()
 
 
 @contextmanager
-def _recording_with(**fields: Any) -> Iterator[None]:
+def _recording_with(**fields: object) -> Iterator[None]:
     before = {name: getattr(_recording, name) for name in fields}
     try:
         vars(_recording).update(fields)
@@ -67,7 +67,7 @@ class SummaryWriter:
         self._closed = False
         self._append(file_version="brain.Event:2")
 
-    def _append(self, **fields: Any) -> None:
+    def _append(self, **fields: object) -> None:
         if self._records is not None:
             event = message("event.Event")(wall_time=time.time(), **fields).SerializeToString()
             with self._lock:
@@ -83,13 +83,13 @@ class SummaryWriter:
                 "This SummaryWriter is closed. Make another with create_file_writer."
             )
 
-    def set_as_default(self, step: Any = None) -> None:
+    def set_as_default(self, step: object = None) -> None:
         """Send this thread's summaries here from now on."""
         self._check()
         _recording.writer, _recording.step = self, _recording.step if step is None else step
 
     @contextmanager
-    def as_default(self, step: Any = None) -> Iterator[Self]:
+    def as_default(self, step: object = None) -> Iterator[Self]:
         """Send this thread's summaries here for a block."""
         self._check()
         with _recording_with(writer=self, **({} if step is None else {"step": step})):
@@ -120,13 +120,13 @@ class _ClosedError(FailedPreconditionError, RuntimeError):
 
 
 def create_file_writer(
-    logdir: Any,
+    logdir: object,
     max_queue: int | None = None,
     flush_millis: int | None = None,
     filename_suffix: str | None = None,
     name: str | None = None,
     experimental_trackable: bool = False,
-    experimental_mesh: Any = None,
+    experimental_mesh: object = None,
 ) -> SummaryWriter:
     """A writer of a new event file in `logdir`. It queues nothing, so no limit is ever reached.
 
@@ -167,7 +167,7 @@ def flush(writer: SummaryWriter | None = None, name: str | None = None) -> None:
         writer.flush()
 
 
-def record_if(condition: Any) -> Any:
+def record_if(condition: object) -> Any:
     """Record in a block only if a bool, a boolean tensor or a function that gives one is true.
 
     >>> with tf.summary.create_file_writer("logs").as_default(1), tf.summary.record_if(False):
@@ -198,7 +198,7 @@ def _records() -> bool | Tensor:
     return bool(condition)
 
 
-def set_step(step: Any) -> None:
+def set_step(step: object) -> None:
     """Set the step of this thread's summaries that name none. A variable is read each time.
 
     >>> tf.summary.experimental.set_step(None)
@@ -216,7 +216,7 @@ def get_step() -> Any:
 
 @contextmanager
 def summary_scope(
-    name: str | None, default_name: str = "summary", values: Any = None
+    name: str | None, default_name: str = "summary", values: object = None
 ) -> Iterator[tuple[str, str]]:
     """Give the tag of a summary, which is its name within the name scope, and open a scope for it.
 
@@ -254,7 +254,7 @@ def _emit_later(likes: list[Any], attrs: dict[str, Any], *data: Array) -> None:
         attrs["writer"]._failure = error
 
 
-def _write_kernel(xp: Namespace, *arrays: Array, **attrs: Any) -> list[Array]:
+def _write_kernel(xp: Namespace, *arrays: Array, **attrs: object) -> list[Array]:
     if xp is np:
         if context.postponed is None:
             _emit_now(*arrays, **attrs)
@@ -282,7 +282,7 @@ def record(
     tag: str,
     operands: Callable[[], list[Tensor]],
     encode: Callable[..., np.ndarray],
-    step: Any,
+    step: object,
     metadata: Callable[[], bytes],
 ) -> Tensor:
     """Write `encode(*operands())`, if this step is recorded, and say whether it is."""
@@ -310,7 +310,7 @@ def record(
 
 
 def write(
-    tag: str, tensor: Operand, step: Any = None, metadata: Any = None, name: str | None = None
+    tag: str, tensor: Operand, step: object = None, metadata: Any = None, name: str | None = None
 ) -> Tensor:
     """Write any tensor, or what a function gives, with a SummaryMetadata or the bytes of one.
 

@@ -18,14 +18,14 @@ from tfmini._tensorboard import profiler as _profiler
 _profiles: list[str] = []  # the folder of the one that trace_on began
 
 
-def _proto(graph: Any, op: str) -> Any:
+def _proto(graph: object, op: str) -> Any:
     proto = graph.as_graph_def(add_shapes=True) if hasattr(graph, "as_graph_def") else graph
     if not hasattr(proto, "SerializeToString"):
         raise ArgumentError(f"{op}: got {brief(graph)}, but needs a graph or a GraphDef.")
     return proto
 
 
-def write_graph(graph_or_graph_def: Any, logdir: str, name: str, as_text: bool = True) -> str:
+def write_graph(graph_or_graph_def: object, logdir: str, name: str, as_text: bool = True) -> str:
     """Write a GraphDef, as text or as bytes, and give the file's path.
 
     >>> tf.io.write_graph(tf.Graph(), "graphs", "empty.pbtxt")
@@ -37,7 +37,7 @@ def write_graph(graph_or_graph_def: Any, logdir: str, name: str, as_text: bool =
     return path
 
 
-def graph(graph_data: Any) -> bool:
+def graph(graph_data: object) -> bool:
     """Write a graph or a GraphDef for TensorBoard, and say whether there was a writer.
 
     >>> with tf.summary.create_file_writer("logs").as_default():
@@ -70,7 +70,7 @@ def trace_off() -> None:
         _profiler.stop()
 
 
-def trace_export(name: str, step: Any = None, profiler_outdir: str | None = None) -> None:
+def trace_export(name: str, step: object = None, profiler_outdir: str | None = None) -> None:
     """Write the graphs that were collected since trace_on, and stop collecting."""
     if (graphs := concrete.recorded) is None and not _profiles:
         raise ArgumentError("trace_export: call tf.summary.trace_on first.")

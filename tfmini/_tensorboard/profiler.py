@@ -15,7 +15,7 @@ from tfmini._core.errors import AlreadyExistsError, UnavailableError, Unimplemen
 _running: list[tuple[tempfile.TemporaryDirectory[str], str]] = []
 
 
-def start(logdir: str | os.PathLike[str], options: Any = None) -> None:
+def start(logdir: str | os.PathLike[str], options: object = None) -> None:
     """Begin a profile, which `stop` writes under `logdir`. `options` must be None."""
     if options is not None:
         raise UnimplementedError("profiler.start: for `options`, call jax.profiler.start_trace.")

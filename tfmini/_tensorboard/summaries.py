@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import wave
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -28,7 +27,7 @@ def _summary(
     name: str,
     operands: Callable[[], list[Tensor]],
     encode: Callable[..., np.ndarray],
-    step: Any,
+    step: object,
     description: str | None,
 ) -> Tensor:
     def metadata() -> bytes:
@@ -61,7 +60,7 @@ def _first(op: str, data: Tensor, max_outputs: Operand) -> Tensor:
     return data[:max_outputs]
 
 
-def scalar(name: str, data: Operand, step: Any = None, description: str | None = None) -> Tensor:
+def scalar(name: str, data: Operand, step: object = None, description: str | None = None) -> Tensor:
     """Write one number, and say whether it was written.
 
     >>> with tf.summary.create_file_writer("logs").as_default():
@@ -90,7 +89,7 @@ def _buckets(data: np.ndarray, count: np.ndarray) -> np.ndarray:
 def histogram(
     name: str,
     data: Operand,
-    step: Any = None,
+    step: object = None,
     buckets: Operand | None = None,
     description: str | None = None,
 ) -> Tensor:
@@ -122,7 +121,7 @@ def _pngs(images: np.ndarray) -> np.ndarray:
 def image(
     name: str,
     data: Operand,
-    step: Any = None,
+    step: object = None,
     max_outputs: Operand = 3,
     description: str | None = None,
 ) -> Tensor:
@@ -143,7 +142,7 @@ def image(
     return _summary("image", name, operands, _pngs, step, description)
 
 
-def text(name: str, data: Operand, step: Any = None, description: str | None = None) -> Tensor:
+def text(name: str, data: Operand, step: object = None, description: str | None = None) -> Tensor:
     """Write strings, which TensorBoard shows as Markdown.
 
     >>> with tf.summary.create_file_writer("logs").as_default():
@@ -176,7 +175,7 @@ def audio(
     name: str,
     data: Operand,
     sample_rate: Operand,
-    step: Any = None,
+    step: object = None,
     max_outputs: Operand = 3,
     encoding: str | None = None,
     description: str | None = None,

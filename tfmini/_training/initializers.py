@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from tfmini._core.dtypes import BOOL, FLOAT, NUMBER, REAL, DType, DTypeSet, as_dtype, float32
 from tfmini._core.errors import ArgumentError
-from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor, converts_to_tensor
 from tfmini._ops.array.create import constant, ones, zeros
 from tfmini._ops.random import distributions as random
 
@@ -14,7 +14,7 @@ from tfmini._ops.random import distributions as random
 class _Initializer:
     _ARGUMENTS: tuple[str, ...] = ()
 
-    def _dtype(self, dtype: Any, family: DTypeSet, kwargs: dict[str, Any]) -> DType:
+    def _dtype(self, dtype: DTypeLike, family: DTypeSet, kwargs: dict[str, Any]) -> DType:
         self._refuse(kwargs)
         if as_dtype(dtype) not in family:
             raise ArgumentError(
@@ -78,7 +78,7 @@ class constant_initializer(_Initializer):
             )
         self.value, self.support_partition = value, support_partition
 
-    def __call__(self, shape: Any, dtype: Any = None, **kwargs: Any) -> Tensor:
+    def __call__(self, shape: object, dtype: DTypeLike = None, **kwargs: object) -> Tensor:
         self._refuse(kwargs)
         return constant(self.value, dtype, shape)
 

@@ -130,11 +130,11 @@ class Module(AutoTrackable):
         return hooks.html(self)
 
     @classmethod
-    def with_name_scope(cls, method: Callable[..., Any]) -> Callable[..., Any]:
+    def with_name_scope(cls, method: Callable[..., object]) -> Callable[..., Any]:
         """Decorate a method so that it runs in its module's name scope."""
 
         @functools.wraps(method)
-        def scoped(self: Module, *args: Any, **kwargs: Any) -> Any:
+        def scoped(self: Module, *args: object, **kwargs: object) -> Any:
             with self.name_scope:
                 body = method if context.graph is None else autograph.converted(method)
                 return body(self, *args, **kwargs)

@@ -90,7 +90,7 @@ def _metric(recipe: tuple[Callable[..., Any], tuple[object, ...]], state: list[o
     return metric
 
 
-def _seeing_ops(get_logits: Callable[..., Any]) -> Callable[..., Any]:
+def _seeing_ops(get_logits: Callable[..., object]) -> Callable[..., Any]:
     """A traced cross-entropy of tf.nn.softmax or tf.sigmoid goes back to the logits.
 
     Keras reads that from `tensor.op`, and would otherwise clip, which ends the gradient.
@@ -126,7 +126,7 @@ def _on_sums(apply: Callable[..., None], branches: Callable[[Any], object]) -> C
     """
 
     @functools.wraps(apply)
-    def summed(self: Any, grads: Sequence[Any], trainable_variables: Any = None) -> None:
+    def summed(self: object, grads: Sequence[object], trainable_variables: object = None) -> None:
         if context.replica is None or not branches(self):
             return apply(self, grads, trainable_variables)
 

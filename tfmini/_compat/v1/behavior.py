@@ -109,14 +109,14 @@ class WrappedFunction:
         named = [kwargs.pop(x.op.name) for x in self.inputs[len(args) :] if x.op.name in kwargs]
         return self._function(*args, *named, **kwargs)
 
-    def prune(self, feeds: Any, fetches: Any, name: str | None = None) -> WrappedFunction:
+    def prune(self, feeds: object, fetches: object, name: str | None = None) -> WrappedFunction:
         """The function from some tensors of the graph to others."""
         find = functools.partial(nest.map_structure, self.graph.as_graph_element)
         return WrappedFunction(self.graph, nest.flatten(find(feeds)), find(fetches))
 
 
 def wrap_function(
-    fn: Callable[..., Any], signature: Sequence[Any], name: str | None = None
+    fn: Callable[..., object], signature: Sequence[object], name: str | None = None
 ) -> WrappedFunction:
     """Call a function of TensorFlow 1 once, in a graph of its own, and give what runs that.
 

@@ -14,7 +14,7 @@ from tfmini._graph.v1.graph import SessionCell, _open_graph, as_operation
 from tfmini._graph.v1.operations import Operation
 
 
-def _spec(types: Any, shapes: Any) -> Any:
+def _spec(types: object, shapes: object) -> Any:
     children = nest.children(types)
     if children is None:
         return tf.TensorSpec(shapes, types)
@@ -47,8 +47,8 @@ class Iterator:
 
     @staticmethod
     def from_structure(
-        output_types: Any,
-        output_shapes: Any = None,
+        output_types: object,
+        output_shapes: object = None,
         shared_name: None = None,
         output_classes: None = None,
     ) -> Iterator:
@@ -57,8 +57,8 @@ class Iterator:
     @staticmethod
     def from_string_handle(
         string_handle: Tensor,
-        output_types: Any,
-        output_shapes: Any = None,
+        output_types: object,
+        output_shapes: object = None,
         output_classes: None = None,
     ) -> Iterator:
         made = Iterator(_spec(output_types, output_shapes))

@@ -9,7 +9,7 @@ from typing import Any
 
 import tfmini as tf
 from tfmini._core.errors import ArgumentError
-from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor
 
 _TRUNCATED = 0.87962566103423978  # the standard deviation of a unit normal that is cut at 2
 
@@ -25,7 +25,9 @@ class Initializer:
         bound.apply_defaults()
         vars(self).update(bound.arguments, __signature__=None)
 
-    def __call__(self, shape: Any, dtype: Any = None, partition_info: None = None) -> Tensor:
+    def __call__(
+        self, shape: object, dtype: DTypeLike = None, partition_info: None = None
+    ) -> Tensor:
         given = self.get_config()
         given["dtype"] = tf.as_dtype(dtype or given["dtype"])
         return type(self)._draw(

@@ -44,7 +44,7 @@ def _where(
 
 
 def _cross_entropy(
-    new: Any, labels: Operand, logits: Operand, dim: int = -1, name: Any = None, axis: Any = None
+    new: Any, labels: Operand, logits: Operand, dim: int = -1, name: object = None, axis: Any = None
 ) -> Any:
     labels = as_tensor(labels, op="softmax_cross_entropy_with_logits", argument="labels")
     return new(tf.stop_gradient(labels), logits, dim if axis is None else axis, name)
@@ -62,7 +62,7 @@ def _cond(
 ) -> Any:
     """An operation in a result gives a flag, by which a session can ask for its branch."""
 
-    def branch(function: Any, flag: bool) -> Any:
+    def branch(function: object, flag: bool) -> Any:
         def flagged(leaf: object) -> object:
             with tf.control_dependencies([leaf] if isinstance(leaf, Operation) else []):
                 return tf.identity(flag) if isinstance(leaf, Operation) else leaf
@@ -115,7 +115,7 @@ def _split(
 
 
 def _ctc_loss(
-    new: Any,
+    new: object,
     labels: Any,
     inputs: Any = None,
     sequence_length: Any = None,

@@ -172,7 +172,7 @@ _DIFFERENT = {  # from TensorFlow 2's of the same name, and absent
 }
 
 
-def _adapted(path: str, target: str, new: Any) -> Any:
+def _adapted(path: str, target: str, new: object) -> Any:
     """`new` with its old arguments. In a graph, its `name` names its result."""
     if not inspect.isfunction(new):
         return new
@@ -188,7 +188,7 @@ def _adapted(path: str, target: str, new: Any) -> Any:
         return new
 
     @functools.wraps(new)
-    def old(*args: Any, **kwargs: Any) -> Any:
+    def old(*args: object, **kwargs: object) -> Any:
         given = dict(zip(order, args))
         if is_moved and (len(args) > len(order) or given.keys() & kwargs.keys()):
             raise ArgumentError(f"compat.v1.{path} takes {order} by position, each only once.")

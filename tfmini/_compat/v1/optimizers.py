@@ -46,7 +46,7 @@ class Optimizer(Trackable):
         self,
         loss: Tensor | Callable[[], Tensor],
         global_step: tf.Variable | None = None,
-        var_list: Any = None,
+        var_list: object = None,
         gate_gradients: int = GATE_OP,
         aggregation_method: object = None,
         colocate_gradients_with_ops: bool = False,
@@ -60,7 +60,7 @@ class Optimizer(Trackable):
     def compute_gradients(
         self,
         loss: Tensor | Callable[[], Tensor],
-        var_list: Any = None,
+        var_list: object = None,
         gate_gradients: int = GATE_OP,
         aggregation_method: object = None,
         colocate_gradients_with_ops: bool = False,
@@ -80,7 +80,7 @@ class Optimizer(Trackable):
 
     def apply_gradients(
         self,
-        grads_and_vars: Iterable[tuple[Any, tf.Variable]],
+        grads_and_vars: Iterable[tuple[object, tf.Variable]],
         global_step: tf.Variable | None = None,
         name: str | None = None,
         skip_gradients_aggregation: bool = False,
@@ -140,7 +140,7 @@ class Optimizer(Trackable):
         return tf.group(update_ops, name=name_scope)
 
     def _get_or_make_slot(
-        self, var: tf.Variable, val: Any, slot_name: str, op_name: str
+        self, var: tf.Variable, val: object, slot_name: str, op_name: str
     ) -> tf.Variable:
         slots = self._slots.setdefault(slot_name, {})
         if var.ref() not in slots:

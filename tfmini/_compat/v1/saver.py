@@ -245,7 +245,7 @@ def extract_sub_graph(graph_def: Any, dest_nodes: Sequence[str]) -> Any:
 
 def convert_variables_to_constants(
     sess: Session,
-    input_graph_def: Any,
+    input_graph_def: object,
     output_node_names: Sequence[str],
     variable_names_whitelist: Sequence[str] | None = None,
     variable_names_blacklist: Sequence[str] | None = None,

@@ -110,7 +110,7 @@ class FileWriter:
             self.reopen()
         self._writer._append(step=int(step or 0), **fields)
 
-    def add_summary(self, summary: Any, global_step: int | None = None) -> None:
+    def add_summary(self, summary: object, global_step: int | None = None) -> None:
         self._add(global_step, summary=_own("summary.Summary", summary))
 
     def add_graph(self, graph: Any, global_step: int | None = None, graph_def: Any = None) -> None:

@@ -105,7 +105,7 @@ def tables_initializer(name: str = "init_all_tables") -> Operation | None:
     return tf.group(get_collection(GraphKeys.TABLE_INITIALIZERS), name=name)
 
 
-def _updated(ref: Any, method: str, name: str | None, *operands: object) -> Any:
+def _updated(ref: object, method: str, name: str | None, *operands: object) -> Any:
     if not hasattr(ref, method):
         raise ArgumentError(f"{method}: `ref` is {brief(ref)}, but must be a tf.Variable.")
     result = getattr(ref, method)(*operands)

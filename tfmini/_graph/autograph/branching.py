@@ -24,7 +24,7 @@ from tfmini._ops.math.logic import logical_not
 Later = Callable[[], Any]
 
 
-def is_traced(value: Any) -> bool:
+def is_traced(value: object) -> bool:
     return context.graph is not None and converts_to_tensor(value)
 
 
@@ -80,7 +80,7 @@ def _differs(label: str, found: str) -> ArgumentError:
     )
 
 
-def _as_tensors(a: Any, b: Any, label: str, graphs: Sequence[Graph]) -> list[Any]:
+def _as_tensors(a: object, b: object, label: str, graphs: Sequence[Graph]) -> list[Any]:
     if isinstance(a, Composite) and isinstance(b, Composite):
         return [a, b]
     hint = next((x.dtype for x in (a, b) if converts_to_tensor(x)), None)
@@ -131,7 +131,7 @@ def branch(test: Any, bodies: Sequence[Later], kept: list[Place], rest: list[Pla
     put(rest, [UNBOUND] * len(rest))
 
 
-def if_(test: Any, body: Later, orelse: Later, where: Sequence[Any]) -> None:
+def if_(test: object, body: Later, orelse: Later, where: Sequence[object]) -> None:
     if is_traced(test):
         branch(test, (body, orelse), *places(where, body, is_loop=False))
     elif test:
@@ -151,7 +151,7 @@ def if_else(test: Any, body: Later, orelse: Later) -> Any:
     return _merge(test, graphs, [pair], ["the expression's value"])[0]
 
 
-def and_(first: Any, *rest: Later) -> Any:
+def and_(first: object, *rest: Later) -> Any:
     for position, operand in enumerate(rest):
         if is_traced(first):
             more = rest[position + 1 :]
@@ -162,7 +162,7 @@ def and_(first: Any, *rest: Later) -> Any:
     return first
 
 
-def or_(first: Any, *rest: Later) -> Any:
+def or_(first: object, *rest: Later) -> Any:
     for position, operand in enumerate(rest):
         if is_traced(first):
             more = rest[position + 1 :]
@@ -177,7 +177,7 @@ def not_(value: Any) -> Tensor | bool:
     return logical_not(cast(value, "bool")) if is_traced(value) else not value
 
 
-def chain(left: Any, compare: Callable[[Any, Any], Any], later: Later, *rest: Any) -> Any:
+def chain(left: object, compare: Callable[[Any, Any], Any], later: Later, *rest: Any) -> Any:
     """`a < b < c`, which computes each operand once at most."""
     right = later()
     found = compare(left, right)

@@ -42,7 +42,7 @@ def _range(*bounds: Any) -> Any:
     return create.range(start, select(step > 0, maximum(start, stop), minimum(start, stop)), step)
 
 
-def _is_dataset(x: Any) -> bool:
+def _is_dataset(x: object) -> bool:
     return context.graph is not None and hasattr(x, "__tf_for__") and hasattr(x, "enumerate")
 
 
@@ -78,7 +78,7 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
 
 
 def _number(python: type, dtype: dtypes.DType) -> Callable[..., Any]:
-    def convert(*args: Any, **kwargs: Any) -> Any:
+    def convert(*args: Any, **kwargs: object) -> Any:
         if len(args) != 1 or kwargs or not is_traced(args[0]):
             return python(*args, **kwargs)
         if args[0].dtype is dtypes.string:

@@ -42,7 +42,7 @@ class Unconverted:
     def __enter__(self) -> None:
         pass
 
-    def __exit__(self, _: Any, error: Any, traceback: Any) -> None:
+    def __exit__(self, _: object, error: object, traceback: Any) -> None:
         if not isinstance(error, OperatorNotAllowedInGraphError):
             return
         innermost = None
@@ -102,7 +102,7 @@ def _converted_function(function: FunctionType, requested: bool) -> Callable[...
         return function
     if isinstance(found, str):
 
-        def explaining(*args: Any, **kwargs: Any) -> Any:
+        def explaining(*args: object, **kwargs: object) -> Any:
             with Unconverted(original.co_name, found):
                 return function(*args, **kwargs)
 
@@ -144,7 +144,9 @@ _OPERATORS = CellType(
 )
 
 
-def to_code(entity: Any, recursive: bool = True, experimental_optional_features: Any = None) -> str:
+def to_code(
+    entity: object, recursive: bool = True, experimental_optional_features: object = None
+) -> str:
     """The source of a function as AutoGraph rewrites it. Callees are converted when called.
 
     >>> def size(x):
@@ -168,7 +170,7 @@ def to_code(entity: Any, recursive: bool = True, experimental_optional_features:
 
 
 def to_graph(
-    entity: Any, recursive: bool = True, experimental_optional_features: Any = None
+    entity: object, recursive: bool = True, experimental_optional_features: object = None
 ) -> Any:
     """A function as AutoGraph rewrites it, to be called while tracing.
 
@@ -184,7 +186,7 @@ def to_graph(
     return converted(entity)
 
 
-def do_not_convert(func: Callable[..., Any] | None = None) -> Any:
+def do_not_convert(func: Callable[..., object] | None = None) -> Any:
     """Decorate a function so that AutoGraph leaves it, and what it calls, to Python.
 
     >>> @tf.autograph.experimental.do_not_convert
@@ -197,7 +199,7 @@ def do_not_convert(func: Callable[..., Any] | None = None) -> Any:
         return do_not_convert
 
     @functools.wraps(func)
-    def unconverted(*args: Any, **kwargs: Any) -> Any:
+    def unconverted(*args: object, **kwargs: object) -> Any:
         with Unconverted(getattr(func, "__name__", ""), "it is marked do_not_convert"):
             return func(*args, **kwargs)
 
@@ -205,10 +207,10 @@ def do_not_convert(func: Callable[..., Any] | None = None) -> Any:
 
 
 def set_loop_options(
-    parallel_iterations: Any = None,
-    swap_memory: Any = None,
-    maximum_iterations: Any = None,
-    shape_invariants: Any = None,
+    parallel_iterations: object = None,
+    swap_memory: object = None,
+    maximum_iterations: object = None,
+    shape_invariants: object = None,
 ) -> None:
     """As the first statement of a loop's body, give arguments to the tf.while_loop it becomes.
 
@@ -223,7 +225,7 @@ def set_loop_options(
     """
 
 
-def _misplaced_options(*_: Any, **__: Any) -> None:
+def _misplaced_options(*_: object, **__: object) -> None:
     raise ArgumentError(
         "set_loop_options must be the first statement of a loop's body, and keep its name."
     )

@@ -64,7 +64,7 @@ class _Lowering:
             return done + self.statement(statement) + _unless(self.skip, self.block(rest))
         return done
 
-    def statement(self, node: Any) -> list[Any]:
+    def statement(self, node: object) -> list[Any]:
         if isinstance(node, ast.Return) and self.returns:
             raised = [store(flag, True) for flag in self.flags(self.loops, RETURNED)]
             return [placed(each, node) for each in (store(RESULT, node.value), *raised)]

@@ -9,6 +9,7 @@ from typing import Any
 
 from tfmini._graph.autograph import syntax
 from tfmini._graph.autograph.syntax import SCOPES, copy_of, load
+from tfmini._graph.graph import Node
 
 
 def _free(scope: Any) -> set[str]:
@@ -43,7 +44,7 @@ class _Simplified(ast.NodeTransformer):
             for name, free in self.defined(node).items():
                 self.closures.setdefault(name, set()).update(free)
 
-    def defined(self, node: Any) -> dict[str, set[str]]:
+    def defined(self, node: Node) -> dict[str, set[str]]:
         """The closures that a statement binds, and what they read."""
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             return {node.name: _free(node)}
@@ -121,7 +122,7 @@ class Liveness:
         tree = activity.resolve(qual_names.resolve(tree), analysis, None)
         tree = liveness.resolve(reaching_fndefs.resolve(tree, analysis, graphs), analysis, graphs)
 
-        def names(node: Any, key: Any) -> set[str]:
+        def names(node: object, key: object) -> set[str]:
             return set(map(str, anno.getanno(node, key)))
 
         return {

@@ -47,7 +47,7 @@ class Rows(Iterator[Any]):
         return next(self.started)
 
 
-def rows_of(iterable: Any) -> Rows | None:
+def rows_of(iterable: object) -> Rows | None:
     """How many steps a traced iterable takes and what each is given, or None for Python's."""
     if isinstance(iterable, Rows):
         return None if iterable.started else iterable
@@ -101,7 +101,7 @@ def _invariants(options: LoopOptions, values: list[Any]) -> list[Any]:
             "(variable, shape) pairs."
         )
 
-    def of(value: Any) -> Any:
+    def of(value: object) -> Any:
         for given, invariant in pairs:
             if given is value:
                 return invariant
@@ -117,7 +117,7 @@ def _first_values(
     before, outside = [place.get() for place in kept + rest], []
     graph = Graph("a loop's body", context.graph, conditional=True)
 
-    def varying(leaf: Any) -> Any:
+    def varying(leaf: object) -> Any:
         if leaf is None or leaf is UNBOUND:
             return leaf
         outside.append(value := as_tensor(leaf, op="while_loop", argument="a loop variable")._value)
@@ -142,7 +142,7 @@ def _first_values(
     finally:
         put(kept + rest, before)
 
-    def invariant(leaf: Any) -> Any:
+    def invariant(leaf: object) -> Any:
         if not isinstance(leaf, Tensor):
             return None
         rank = leaf.shape.rank
@@ -174,16 +174,16 @@ def _trace(
     state = [(p, v, i) for p, v, i in zip(kept, values, invariants) if v is not UNBOUND]
     kept = [place for place, _, _ in state]
 
-    def enter(current: Sequence[Any]) -> None:
+    def enter(current: Sequence[object]) -> None:
         put(kept, current)
         put(rest, [UNBOUND] * len(rest))
 
-    def body(number: Tensor, *current: Any) -> list[Any]:
+    def body(number: Tensor, *current: object) -> list[Any]:
         enter(current)
         step(number)
         return [place.get() for place in kept] + [True] * bool(late)
 
-    def goes_on(*current: Any) -> Any:
+    def goes_on(*current: object) -> Any:
         enter(current)
         return test()  # type: ignore[misc]
 
@@ -208,7 +208,7 @@ def _trace(
         Assert(results[-1], [text])
 
 
-def _holder(name: str, value: Any) -> Place:
+def _holder(name: str, value: object) -> Place:
     return Place(name, [value], 0, True)
 
 
@@ -271,7 +271,7 @@ def for_(
 
     advance = iterable.__tf_for__()
 
-    def fetch(wanted: Any, unused: Any) -> Any:
+    def fetch(wanted: object, unused: object) -> Any:
         """An element that the loop would not use is left in the iterator."""
         return if_else(wanted, advance, lambda: (False, unused))
 

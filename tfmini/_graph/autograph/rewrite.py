@@ -53,7 +53,7 @@ def _later(expression: Any, *names: str) -> ast.Lambda:
     return placed(ast.Lambda(syntax.parameters(*names), expression), expression)
 
 
-def _last_name(node: Any) -> str | None:
+def _last_name(node: object) -> str | None:
     node = node.func if isinstance(node, ast.Call) else node
     return getattr(node, "attr", None) or getattr(node, "id", None)
 
@@ -117,19 +117,19 @@ class Rewriter(ast.NodeTransformer):
         groups = ((ast.Global, names & self.globals), (ast.Nonlocal, names - self.globals))
         return [kind(sorted(group)) for kind, group in groups if group]
 
-    def visit_Global(self, node: Any) -> Any:
+    def visit_Global(self, node: object) -> Any:
         return node if self.obstacle else placed(ast.Pass(), node)
 
     visit_Nonlocal = visit_Global
 
-    def visit_FunctionDef(self, node: Any) -> Any:
+    def visit_FunctionDef(self, node: object) -> Any:
         if "do_not_convert" in map(_last_name, getattr(node, "decorator_list", ())):
             return node
         return Rewriter(self.sites, self.private, self.in_class).function(node)
 
     visit_Lambda = visit_FunctionDef
 
-    def visit_ClassDef(self, node: Any) -> Any:
+    def visit_ClassDef(self, node: object) -> Any:
         return node  # its methods are converted when they are called
 
     visit_AsyncFunctionDef = visit_ClassDef

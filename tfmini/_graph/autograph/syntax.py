@@ -28,7 +28,7 @@ def depth(node: ast.AST) -> int:
     return levels
 
 
-def copy_of(node: Any) -> Any:
+def copy_of(node: object) -> Any:
     """A copy of a tree. Marks on its nodes are kept, and never followed.
 
     All trees share one `ast.Load()`, on which IPython leaves a `parent` that leads back to it.

@@ -48,7 +48,7 @@ class Place(NamedTuple):
         except _MISSING:
             return UNBOUND
 
-    def set(self, value: Any) -> None:
+    def set(self, value: object) -> None:
         if value is self.get():
             return
         if value is UNBOUND:
@@ -74,7 +74,7 @@ def variable(body: Any, name: str, spelt: str, is_local: bool = True) -> Place:
     return Place(name, body.__globals__, spelt, True)
 
 
-def _contents(name: str, holder: Any, depth: int = 0) -> Iterator[Place]:
+def _contents(name: str, holder: object, depth: int = 0) -> Iterator[Place]:
     """The tensors and numbers in nested lists and dicts."""
     nest.check_depth(depth)
     if isinstance(holder, list | dict):
@@ -108,12 +108,12 @@ def places(
     return kept, [place for place in found if place.name not in live]
 
 
-def put(where: Iterable[Place], values: Iterable[Any]) -> None:
+def put(where: Iterable[Place], values: Iterable[object]) -> None:
     for place, value in zip(where, values):
         place.set(value)
 
 
-def stand_in(like: Any, outside: Sequence[Value]) -> Any:
+def stand_in(like: object, outside: Sequence[Value]) -> Any:
     """Zeros for tensors that one path never computes, and that are never read on it.
 
     An unknown size is taken from a value of `outside` that has it, so that the paths agree in
@@ -128,7 +128,7 @@ def stand_in(like: Any, outside: Sequence[Value]) -> Any:
                 return shape(Tensor(value))[value.shape.index(wanted)]
         return 0
 
-    def blank(leaf: Any) -> Any:
+    def blank(leaf: object) -> Any:
         if not isinstance(leaf, Tensor):
             return leaf
         if leaf.dtype is dtypes.variant:

@@ -32,7 +32,9 @@ from tfmini._ops.math.reduce import reduce_sum
 from tfmini._ops.math.sorting import argmax
 
 
-def _case_rule(index: Value, *captures: Value, graphs: tuple[Graph, ...], **_: Any) -> list[Value]:
+def _case_rule(
+    index: Value, *captures: Value, graphs: tuple[Graph, ...], **_: object
+) -> list[Value]:
     results = []
     for column in zip(*[graph.outputs for graph in graphs]):
         shapes = [translated(value.shape, graph, captures) for value, graph in zip(column, graphs)]
@@ -115,7 +117,7 @@ def _case_pullback(
 CASE = control_op("cond", _case_rule, Case, _case_pullback)
 
 
-def _traced_case(op: str, index: Tensor, functions: Sequence[Callable[[], Any]]) -> Any:
+def _traced_case(op: str, index: Tensor, functions: Sequence[Callable[[], object]]) -> Any:
     """Trace every branch. Those of cond are (false, true), and the true one is traced first."""
     graphs = new_branches(op, index, len(functions))
     returned, templates = {}, []
@@ -157,7 +159,7 @@ def _like_its_peers(leaf: object, peers: Sequence[object]) -> object:
     return IndexedSlices(leaf.values, cast(leaf.indices, dtypes.int64), sizes)
 
 
-def _agreed(op: str, first: Any, second: Any) -> Any:
+def _agreed(op: str, first: object, second: object) -> Any:
     """The structure that two branches return, which must be the same."""
     found = nest.mismatch(first, second, False, True)
     for a, b in zip(nest.flatten(first, True), nest.flatten(second, True)) if not found else ():
@@ -172,7 +174,7 @@ def _agreed(op: str, first: Any, second: Any) -> Any:
     return nest.fill(first, (a._merged(b) if hasattr(a, "_merged") else a for a, b in pairs), False)
 
 
-def _callable(op: str, argument: str, function: Any) -> Callable[[], Any]:
+def _callable(op: str, argument: str, function: object) -> Callable[[], Any]:
     if not callable(function):
         raise ArgumentError(
             f"{op}: `{argument}` is {brief(function)}, but must be a function of no arguments. "
@@ -183,8 +185,8 @@ def _callable(op: str, argument: str, function: Any) -> Callable[[], Any]:
 
 def cond(
     pred: Operand,
-    true_fn: Callable[[], Any] | None = None,
-    false_fn: Callable[[], Any] | None = None,
+    true_fn: Callable[[], object] | None = None,
+    false_fn: Callable[[], object] | None = None,
     name: str | None = None,
 ) -> Any:
     """Run one of two functions. Their results may differ in shape, even with jit_compile.
@@ -205,7 +207,7 @@ def cond(
 def switch_case(
     branch_index: Operand,
     branch_fns: Any,
-    default: Callable[[], Any] | None = None,
+    default: Callable[[], object] | None = None,
     name: str = "switch_case",
 ) -> Any:
     """Run the function at an index. One that is out of range runs `default`, or else the last.
@@ -236,8 +238,8 @@ def switch_case(
 
 
 def case(
-    pred_fn_pairs: Sequence[tuple[Operand, Callable[[], Any]]],
-    default: Callable[[], Any] | None = None,
+    pred_fn_pairs: Sequence[tuple[Operand, Callable[[], object]]],
+    default: Callable[[], object] | None = None,
     exclusive: bool = False,
     strict: bool = False,
     name: str = "case",

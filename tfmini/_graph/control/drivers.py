@@ -60,7 +60,7 @@ def _settled_shape(slots: Sequence[Slot], what: str) -> Slot:
     return allocated[0]
 
 
-def _hoped_for(value: Any) -> int:
+def _hoped_for(value: object) -> int:
     """A predicate or a limit that follows from shapes is folded."""
     return Need.KNOWN if getattr(value, "static", None) == KnownFrom.SHAPES else Need.DATA
 
@@ -186,7 +186,9 @@ class Loop:
             sized_by_carry or not self.plan.compiles_whole or bool(self.tested and self.histories)
         )
 
-    def _results(self, carries: Sequence[Any], steps: Any, histories: Sequence[Any]) -> list[Any]:
+    def _results(
+        self, carries: Sequence[object], steps: object, histories: Sequence[object]
+    ) -> list[Any]:
         found = dict(zip([*self.live, self.count, *self.histories], [*carries, steps, *histories]))
         return [found.get(position) for position in range(self.total)]
 

@@ -55,14 +55,14 @@ def boxed(values: Sequence[Value | None]) -> Concrete:
     return _vector([Box(value) if value else 0 for value in values])
 
 
-def _vector(boxes: Any) -> Concrete:
+def _vector(boxes: object) -> Concrete:
     return Concrete.of(np.array(boxes, object), dtypes.variant)
 
 
 def _sequence_op(
     name: str,
     rule: Callable[..., Value],
-    on_host: Callable[..., Any],
+    on_host: Callable[..., object],
     gradients: Sequence[Any],
     on_stack: Callable[..., Slot] | None = None,
 ) -> Op:
@@ -122,7 +122,7 @@ def _element(sequence: Concrete, index: Concrete, *, dtype: DType, shape: Tensor
     return box.value.alias()
 
 
-def _element_of_stack(builder: Builder, sequence: Slot, index: Slot, **_: Any) -> Slot:
+def _element_of_stack(builder: Builder, sequence: Slot, index: Slot, **_: object) -> Slot:
     result = Slot(sequence.dtype, sequence.shape[1:])
     if sequence.register is None and sequence.known is None:
         return result
@@ -173,7 +173,7 @@ def _appended(boxes: np.ndarray, box: Box) -> np.ndarray:
     return room[: size + 1]
 
 
-def _add_to_stack(builder: Builder, sequence: Slot, index: Slot, value: Slot, **_: Any) -> Slot:
+def _add_to_stack(builder: Builder, sequence: Slot, index: Slot, value: Slot, **_: object) -> Slot:
     operands = [sequence, value.viewed((1, *value.shape)), index]
     return builder.emit(PASTE, operands, {"axis": 0, "add": True}, [sequence])[0]
 
@@ -210,7 +210,7 @@ _CLEAR: Op = _sequence_op(
 )
 
 
-def _join(sequence: Concrete, like: Concrete, *, new_axis: bool, dtype: DType, **_: Any) -> Any:
+def _join(sequence: Concrete, like: Concrete, *, new_axis: bool, dtype: DType, **_: object) -> Any:
     """Stack or concatenate. Missing elements are zeros, shaped like the others or after `like`."""
     boxes = sequence.numpy()
     if like.dtype is dtypes.variant:

@@ -35,7 +35,7 @@ def _final_shape(first: Shape, before: Shape, after: Shape) -> Shape:
     )
 
 
-def _loop_rule(limit: Value, *operands: Value, graphs: tuple[Graph], **_: Any) -> list[Value]:
+def _loop_rule(limit: Value, *operands: Value, graphs: tuple[Graph], **_: object) -> list[Value]:
     (body,) = graphs
     carries = [
         Value(before.dtype, _final_shape(first.shape, before.shape, after.shape))

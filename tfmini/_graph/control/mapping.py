@@ -15,7 +15,7 @@ from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.op import Op
 from tfmini._core.sizes import Size, is_known, unknown
 from tfmini._core.spec import TensorSpec, TypeSpec
-from tfmini._core.tensor import Tensor, converts_to_tensor
+from tfmini._core.tensor import DTypeLike, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._graph import autograph
 from tfmini._graph.control.loops import row, traced_loop
@@ -33,7 +33,7 @@ def _length_rule(*elems: Value) -> Value:
     return Value(int64, ())
 
 
-def _length(xp: Any, *elems: Value) -> Any:
+def _length(xp: object, *elems: Value) -> Any:
     lengths = [x.shape[0] for x in elems if x.shape]
     return next(filter(is_known, lengths), lengths[0])
 
@@ -43,7 +43,7 @@ _LENGTH = Op(
 )
 
 
-def _prepared(op: str, fn: Any, elems: Any) -> tuple[Callable[..., Any], Any, Tensor]:
+def _prepared(op: str, fn: object, elems: object) -> tuple[Callable[..., Any], Any, Tensor]:
     if not callable(fn):
         raise ArgumentError(f"{op}: `fn` is {brief(fn)}, which cannot be called.")
     tensors = nest.map_structure(lambda x: as_tensor(x, op=op, argument="elems"), elems)
@@ -59,15 +59,15 @@ def _prepared(op: str, fn: Any, elems: Any) -> tuple[Callable[..., Any], Any, Te
 def _stacked(
     op: str,
     advance: Callable[[Any, Any], tuple[Any, Any]],
-    carry: Any,
-    specs: Any,
+    carry: object,
+    specs: object,
     length: Tensor,
     cure: str,
 ) -> Any:
     """Run `carry, result = advance(step, carry)` for each step, and stack the results."""
     arrays = [TensorArray(s.dtype, length, element_shape=s.shape) for s in nest.flatten(specs)]
 
-    def body(step: Any, carry: Any, arrays: list[TensorArray]) -> list[Any]:
+    def body(step: Any, carry: object, arrays: list[TensorArray]) -> list[Any]:
         carry, result = advance(step, carry)
         found, written = nest.mismatch(specs, result, False, False), []
         for array, leaf in zip(arrays, nest.flatten(result)):
@@ -98,14 +98,14 @@ def _rows(elems: Any, step: Any) -> Any:
 @dispatchable
 def map_fn(
     fn: Callable[[Any], Any],
-    elems: Any,
-    dtype: Any = None,
+    elems: object,
+    dtype: DTypeLike = None,
     parallel_iterations: int | None = None,
     back_prop: bool = True,
     swap_memory: bool = False,
     infer_shape: bool = True,
     name: str | None = None,
-    fn_output_signature: Any = None,
+    fn_output_signature: object = None,
 ) -> Any:
     """Apply `fn` to each row of `elems`, and stack the results. Traced, it is one loop.
 
@@ -137,8 +137,8 @@ def map_fn(
 
 def scan(
     fn: Callable[[Any, Any], Any],
-    elems: Any,
-    initializer: Any = None,
+    elems: object,
+    initializer: object = None,
     parallel_iterations: int = 10,
     back_prop: bool = True,
     swap_memory: bool = False,
@@ -161,7 +161,7 @@ def scan(
             lambda x: as_tensor(x, op="scan", argument="initializer"), initializer
         )
 
-    def advance(step: Any, accumulator: Any) -> tuple[Any, Any]:
+    def advance(step: object, accumulator: object) -> tuple[Any, Any]:
         new = fn(accumulator, _rows(elems, step))
         return new, new
 
@@ -175,7 +175,7 @@ def scan(
     return result if back_prop else nest.map_structure(stop_gradient, result)
 
 
-def _fold(op: str, fn: Any, elems: Any, initializer: Any, back_prop: bool) -> Any:
+def _fold(op: str, fn: object, elems: object, initializer: object, back_prop: bool) -> Any:
     fn, elems, length = _prepared(op, fn, elems)
     elems = nest.map_structure(lambda x: flip(x, [0]), elems) if op == "foldr" else elems
     total = initializer
@@ -184,7 +184,7 @@ def _fold(op: str, fn: Any, elems: Any, initializer: Any, back_prop: bool) -> An
         elems, length = nest.map_structure(lambda x: x[1:], elems), length - 1
     total = nest.map_structure(lambda x: as_tensor(x, op=op, argument="initializer"), total)
 
-    def body(step: Any, total: Any) -> list[Any]:
+    def body(step: object, total: object) -> list[Any]:
         return [fn(total, _rows(elems, step))]
 
     if context.graph is None:
@@ -197,8 +197,8 @@ def _fold(op: str, fn: Any, elems: Any, initializer: Any, back_prop: bool) -> An
 
 def foldl(
     fn: Callable[[Any, Any], Any],
-    elems: Any,
-    initializer: Any = None,
+    elems: object,
+    initializer: object = None,
     parallel_iterations: int = 10,
     back_prop: bool = True,
     swap_memory: bool = False,
@@ -214,8 +214,8 @@ def foldl(
 
 def foldr(
     fn: Callable[[Any, Any], Any],
-    elems: Any,
-    initializer: Any = None,
+    elems: object,
+    initializer: object = None,
     parallel_iterations: int = 10,
     back_prop: bool = True,
     swap_memory: bool = False,

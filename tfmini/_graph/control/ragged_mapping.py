@@ -97,10 +97,10 @@ def _element_shapes(spec: Any) -> list[TensorShape]:
     return [TensorShape([None]) + spec.shape[depth:]] + [TensorShape([None])] * depth
 
 
-def map_rows(fn: Callable[[Any], Any], elems: Any, signature: Any) -> Any:
+def map_rows(fn: Callable[[Any], Any], elems: object, signature: object) -> Any:
     """tf.map_fn, for `elems` or a `signature` with more than dense tensors in them."""
 
-    def converted(x: Any) -> Any:
+    def converted(x: object) -> Any:
         kept = isinstance(x, RaggedTensor | SparseTensor)
         return x if kept else as_tensor(x, op="map_fn", argument="elems")
 
@@ -117,7 +117,7 @@ def map_rows(fn: Callable[[Any], Any], elems: Any, signature: Any) -> Any:
 
     seen: list[TensorShape] = []  # of an item of each piece
 
-    def body(step: Any, arrays: list[list[TensorArray]]) -> list[Any]:
+    def body(step: object, arrays: list[list[TensorArray]]) -> list[Any]:
         step = as_tensor(step)
         result = fn(nest.map_structure(lambda x: _row(x, step), elems))
         if found := nest.mismatch(signature, result, False, False):

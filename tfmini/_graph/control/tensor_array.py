@@ -194,7 +194,7 @@ class TensorArray(Composite):
     def _components(self) -> Sequence[Any]:
         return [self._as_data()._data]
 
-    def _with_components(self, components: Sequence[Any]) -> Self:
+    def _with_components(self, components: Sequence[object]) -> Self:
         made = copy.copy(self)
         made._items, (made._data,) = None, components
         return made

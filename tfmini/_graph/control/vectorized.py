@@ -165,7 +165,7 @@ def as_loop(body: Graph, elems: Sequence[Tensor], captures: Sequence[Tensor]) ->
     return map_fn(one, list(elems), fn_output_signature=specs)
 
 
-def _mapped(fn: Callable[[list[Tensor]], Any], elems: list[Tensor], may_loop: bool) -> Any:
+def _mapped(fn: Callable[[list[Tensor]], object], elems: list[Tensor], may_loop: bool) -> Any:
     body = Graph("the body of vectorized_map", context.graph, conditional=True)
     likes = [Value(x.dtype, x._value.shape and x._value.shape[1:]) for x in elems]
     rows = [Tensor(body.argument(x.dtype, x.shape, "row", varies=True)) for x in likes]
@@ -184,7 +184,7 @@ def _mapped(fn: Callable[[list[Tensor]], Any], elems: list[Tensor], may_loop: bo
 
 
 def vectorized_map(
-    fn: Callable[[Any], Any], elems: Any, fallback_to_while_loop: bool = True, warn: bool = True
+    fn: Callable[[Any], Any], elems: object, fallback_to_while_loop: bool = True, warn: bool = True
 ) -> Any:
     """Apply `fn` to all rows of `elems` at once, and stack the results. One row broadcasts.
 

@@ -189,7 +189,7 @@ class Buckets:
                 if seen[0] < seen[1] or is_masked:
                     self.changing.add((position, axis))
 
-    def _call(self, values: Sequence[Any], key: tuple[Any, ...]) -> _Call | None:
+    def _call(self, values: Sequence[Any], key: tuple[object, ...]) -> _Call | None:
         axes, numbers = [], dict[int, int]()
         rest = [list(value.shape) for value in values[: len(self.piece.inputs)]]
         for position, axis in sorted(self.changing):

@@ -156,7 +156,7 @@ def _argument_changes(before: dict[str, Any], now: dict[str, Any]) -> Iterator[C
                 yield Change(f"the shape of `{name}`", str(a._written()), str(b._written()), _RELAX)
 
 
-def _is_nest(key: Any) -> bool:
+def _is_nest(key: object) -> bool:
     return isinstance(key, tuple) and len(key) == 3
 
 
@@ -177,7 +177,7 @@ def _structure_change(name: str, old: Any, new: Any) -> Change:
     return Change(f"`{name}`", _worded(old), _worded(new), cure)
 
 
-def _worded(key: Any) -> str:
+def _worded(key: object) -> str:
     if not isinstance(key, tuple):
         return "an object" if isinstance(key, Identity) else "a tensor"
     if _is_nest(key):
@@ -212,6 +212,6 @@ def _size_changes(value: Any, old: Any, new: Any) -> Iterator[Change]:
             yield Change(f"{subject} of {_called(value)}", str(a), str(b), cure)
 
 
-def _value_change(value: Any, old: Any, new: Any) -> Change:
+def _value_change(value: object, old: object, new: object) -> Change:
     cure = "XLA compiles sizes in: round it up to a few fixed values, and mask the rest."
     return Change(f"the size given by {_called(value)}", brief(old), brief(new), cure)

@@ -226,13 +226,13 @@ class Schedule:
         )  # it needs no wiring
         self.run: Callable[[list[Any]], list[Any]] = self.alone.run if self.alone else self.__call__
 
-    def __call__(self, values: Sequence[Any]) -> list[Any]:
+    def __call__(self, values: Sequence[object]) -> list[Any]:
         if not self.undoes:
             return self._run(values)
         with transaction():
             return self._run(values)
 
-    def _run(self, values: Sequence[Any]) -> list[Any]:
+    def _run(self, values: Sequence[object]) -> list[Any]:
         known = [*values, *self.constants]
         for run, places, dead in self.wiring:
             known += run([known[place] for place in places])

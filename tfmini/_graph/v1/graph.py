@@ -41,7 +41,7 @@ class _Feedable(Symbolic):
 
     __slots__ = ()
 
-    def _noted(self, contents: Any) -> Any:
+    def _noted(self, contents: object) -> Any:
         graph: Any = self.graph
         if contents is not None and not graph._busy:
             graph._baked.add(self)
@@ -196,7 +196,7 @@ class Graph(tracing.Graph):
             self._after[node] = (*self._after.get(node, ()), *effects)
 
     @contextmanager
-    def control_dependencies(self, control_inputs: Iterable[Any] | None) -> Iterator[None]:
+    def control_dependencies(self, control_inputs: Iterable[object] | None) -> Iterator[None]:
         """Whenever an op of the block runs, run these too. None clears the enclosing ones."""
         outer = self._controls
         try:
@@ -310,7 +310,7 @@ def comparison(elementwise: hooks.Binary, if_same: bool) -> hooks.Binary:
     return compare
 
 
-def named(result: Any, name: object, first: int) -> Any:
+def named(result: object, name: object, first: int) -> Any:
     """An op's one tensor under its name. `first` counts the graph's nodes before the op."""
     graph = context.graph
     if not (name and isinstance(name, str) and isinstance(result, Tensor)):
@@ -321,7 +321,7 @@ def named(result: Any, name: object, first: int) -> Any:
     return result
 
 
-def _wait_for(inputs: Sequence[Any], op: str) -> None:
+def _wait_for(inputs: Sequence[object], op: str) -> None:
     """Add a node that needs all of these tensors and operations."""
     graph, tensors, nodes = context.graph, [], list[Node]()
     for item in nest.flatten(inputs, expand_composites=True):
@@ -342,7 +342,7 @@ def _wait_for(inputs: Sequence[Any], op: str) -> None:
 
 
 @contextmanager
-def control_dependencies(control_inputs: Iterable[Any] | None) -> Iterator[None]:
+def control_dependencies(control_inputs: Iterable[object] | None) -> Iterator[None]:
     """Have some tensors and operations run before the ops of a block.
 
     Only a tf.Graph needs this: elsewhere, effects run in program order.
@@ -360,7 +360,7 @@ def control_dependencies(control_inputs: Iterable[Any] | None) -> Iterator[None]
     yield
 
 
-def group(*inputs: Any, name: str | None = None) -> Operation | None:
+def group(*inputs: object, name: str | None = None) -> Operation | None:
     """One operation that runs all of some tensors and operations. Eagerly it is None.
 
     >>> tf.group(tf.ones([]), tf.no_op()) is None
@@ -430,7 +430,7 @@ def _open_graph(op: str) -> Graph:
     return context.graph
 
 
-def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tensor:
+def placeholder(dtype: object, shape: object = None, name: str | None = None) -> Tensor:
     """A tensor whose value Session.run is given in `feed_dict`.
 
     >>> with tf.Graph().as_default():
@@ -442,7 +442,7 @@ def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tenso
     return Tensor(graph.argument(as_dtype(dtype), TensorShape(shape)._symbolic(), label))
 
 
-def placeholder_with_default(input: Operand, shape: Any, name: str | None = None) -> Tensor:
+def placeholder_with_default(input: Operand, shape: object, name: str | None = None) -> Tensor:
     """A placeholder that is `input` unless it is fed.
 
     >>> with tf.Graph().as_default():

@@ -120,7 +120,7 @@ class Session:
 
     def run(
         self,
-        fetches: Any,
+        fetches: object,
         feed_dict: Feeds | None = None,
         options: Any = None,
         run_metadata: object = None,
@@ -157,7 +157,7 @@ class Session:
             for cell in [cell for cell, blank in blanks.items() if self._state[cell] is blank]:
                 del self._state[cell]
 
-    def _element(self, item: Any, argument: str) -> Any:
+    def _element(self, item: object, argument: str) -> Any:
         """A value or a node of the graph, or else a variable or an eager tensor."""
         if isinstance(item, str):
             try:
@@ -235,7 +235,7 @@ def _written_first(plan: Plan) -> list[Cell]:
     return [c for c in first if first[c] and isinstance(c, SessionCell) and all_known(c.shape)]
 
 
-def _filled(fetches: Any, values: Iterator[Any]) -> Any:
+def _filled(fetches: object, values: Iterator[Any]) -> Any:
     if type(fetches).__name__ == "SparseTensor":
         return SparseTensorValue(next(values), next(values), next(values))
     children = nest.children(fetches)

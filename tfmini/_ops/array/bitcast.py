@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import jax
 import numpy as np
 
@@ -51,7 +49,7 @@ _BITCAST = Op("bitcast", {"input": NUMBER}, _bitcast_rule, _bitcast_kernel)
 
 
 @dispatchable
-def bitcast(input: Operand, type: Any, name: str | None = None) -> Tensor:
+def bitcast(input: Operand, type: object, name: str | None = None) -> Tensor:
     """The same bytes as another dtype. A narrower one adds a last axis, and a wider one takes it.
 
     >>> tf.bitcast(1.0, tf.uint8).numpy().tolist()

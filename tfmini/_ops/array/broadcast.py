@@ -83,11 +83,13 @@ def elementwise(
 ) -> Op:
     """Declare an op whose operands broadcast. Its gradients need not undo that themselves."""
 
-    def typed_rule(*values: Value, **_: Any) -> Value:
+    def typed_rule(*values: Value, **_: object) -> Value:
         return Value(dtype, rules.elementwise(*values))  # type: ignore[arg-type]
 
     def summed(position: int, gradient: Callable[..., Tensor]) -> Callable[..., Tensor]:
-        def unbroadcast(upstream: Tensor, result: Tensor, *tensors: Tensor, **attrs: Any) -> Tensor:
+        def unbroadcast(
+            upstream: Tensor, result: Tensor, *tensors: Tensor, **attrs: object
+        ) -> Tensor:
             return sum_like(gradient(upstream, result, *tensors, **attrs), tensors[position])
 
         return unbroadcast

@@ -81,7 +81,7 @@ def _with_all_digits(x: Operand, target: DType) -> Tensor:
 
 
 @elementwise_dispatchable
-def cast(x: Operand, dtype: Any, name: str | None = None) -> Tensor:
+def cast(x: Operand, dtype: object, name: str | None = None) -> Tensor:
     """Convert to another dtype. Fractions are cut off, and integers wrap.
 
     >>> tf.cast([1.7, -1.7], tf.int32).numpy().tolist()

@@ -15,7 +15,7 @@ from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError,
 from tfmini._core.indices import as_index, static_index
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, all_known, is_known, is_nonnegative, unknown
-from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Concrete, Literal, Value
 from tfmini._ops.array.broadcast import sum_like
 from tfmini._ops.array.cast import cast
@@ -25,7 +25,7 @@ from tfmini._ops.array.shapes import IDENTITY
 
 @dispatchable
 def convert_to_tensor(
-    value: Operand, dtype: Any = None, dtype_hint: Any = None, name: str | None = None
+    value: Operand, dtype: DTypeLike = None, dtype_hint: DTypeLike = None, name: str | None = None
 ) -> Tensor:
     """A tensor from Python values, an array or a variable. A tensor is returned, and never cast.
 
@@ -45,7 +45,7 @@ def _own(tensor: Tensor) -> Tensor:
 
 @dispatchable
 def constant(
-    value: Operand, dtype: Any = None, shape: Any = None, name: str | None = "Const"
+    value: Operand, dtype: DTypeLike = None, shape: object = None, name: str | None = "Const"
 ) -> Tensor:
     """A tensor with a copy of `value`. Python ints are int32, or int64 if large; floats float32.
 
@@ -78,7 +78,7 @@ def _literal_behind(value: Any) -> Literal | None:
     return value if value.__class__ is Literal else None
 
 
-def get_static_value(tensor: Any, partial: bool = False) -> Any:
+def get_static_value(tensor: object, partial: bool = False) -> Any:
     """The value of a tensor if it is known while tracing, else None.
 
     With `partial`, an integer tensor of which a part is known gives None for the rest.
@@ -129,7 +129,7 @@ _FILL_LIKE = Op(
 )
 
 
-def _no_layout(op: str, layout: Any) -> None:
+def _no_layout(op: str, layout: object) -> None:
     if layout is not None:
         raise UnimplementedError(
             f"{op}: `layout` needs DTensor, which tfmini lacks. Leave it None."
@@ -148,7 +148,7 @@ def zero_of(dtype: DType) -> Any:
     return _plain("zeros", 0, dtype)
 
 
-def _filled(op: str, number: int, shape: Any, dtype: Any, layout: Any) -> Tensor:
+def _filled(op: str, number: int, shape: object, dtype: DTypeLike, layout: object) -> Tensor:
     _no_layout(op, layout)
     dtype, dims = as_dtype(dtype), as_index(shape, op, "shape")
     if isinstance(dims, tuple) and min(dims, default=0) < 0:
@@ -156,14 +156,14 @@ def _filled(op: str, number: int, shape: Any, dtype: Any, layout: Any) -> Tensor
     return _FILL(Tensor(operand_value(_plain(op, number, dtype), dtype, op, "value")), dims=dims)
 
 
-def _filled_like(op: str, number: int, x: Operand, dtype: Any, layout: Any) -> Tensor:
+def _filled_like(op: str, number: int, x: Operand, dtype: DTypeLike, layout: object) -> Tensor:
     _no_layout(op, layout)
     x, dtype = as_tensor(x, op=op, argument="input"), None if dtype is None else as_dtype(dtype)
     return _FILL_LIKE(x, dtype=dtype, value=_plain(op, number, dtype or x.dtype))
 
 
 @dispatchable
-def fill(dims: Operand, value: Operand, name: str | None = None, layout: Any = None) -> Tensor:
+def fill(dims: Operand, value: Operand, name: str | None = None, layout: object = None) -> Tensor:
     """A tensor of one scalar, repeated.
 
     >>> tf.fill([2, 3], 7).numpy().tolist()
@@ -175,7 +175,10 @@ def fill(dims: Operand, value: Operand, name: str | None = None, layout: Any = N
 
 @dispatchable
 def zeros(
-    shape: Operand, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None
+    shape: Operand,
+    dtype: DTypeLike = dtypes.float32,
+    name: str | None = None,
+    layout: object = None,
 ) -> Tensor:
     """A tensor of zeros, or of empty strings.
 
@@ -187,7 +190,10 @@ def zeros(
 
 @dispatchable
 def ones(
-    shape: Operand, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None
+    shape: Operand,
+    dtype: DTypeLike = dtypes.float32,
+    name: str | None = None,
+    layout: object = None,
 ) -> Tensor:
     """A tensor of ones.
 
@@ -199,7 +205,7 @@ def ones(
 
 @elementwise_dispatchable
 def zeros_like(
-    input: Operand, dtype: Any = None, name: str | None = None, layout: Any = None
+    input: Operand, dtype: DTypeLike = None, name: str | None = None, layout: object = None
 ) -> Tensor:
     """Zeros in the shape, and by default the dtype, of `input`.
 
@@ -211,7 +217,7 @@ def zeros_like(
 
 @elementwise_dispatchable
 def ones_like(
-    input: Operand, dtype: Any = None, name: str | None = None, layout: Any = None
+    input: Operand, dtype: DTypeLike = None, name: str | None = None, layout: object = None
 ) -> Tensor:
     """Ones in the shape, and by default the dtype, of `input`.
 
@@ -283,7 +289,7 @@ RANGE = Op(
 )
 
 
-def _range_bounds(start: Any, limit: Any, delta: Any, dtype: Any) -> list[Tensor]:
+def _range_bounds(start: object, limit: object, delta: object, dtype: DTypeLike) -> list[Tensor]:
     """The start, the limit and the step of a range, as scalars of one dtype."""
     given = {"start": 0, "limit": start} if limit is None else {"start": start, "limit": limit}
     dtype = None if dtype is None else as_dtype(dtype)
@@ -312,7 +318,7 @@ def range(
     start: Operand,
     limit: Operand | None = None,
     delta: Operand = 1,
-    dtype: Any = None,
+    dtype: DTypeLike = None,
     name: str | None = "range",
 ) -> Tensor:
     """The numbers from `start` up to, and not including, `limit`.

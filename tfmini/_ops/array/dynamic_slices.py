@@ -30,7 +30,7 @@ class Patch(NamedTuple):
     add_to: Callable[[Tensor], Tensor]
 
 
-def along(axis: int, ndim: int, key: Any) -> tuple[Any, ...]:
+def along(axis: int, ndim: int, key: object) -> tuple[Any, ...]:
     """The NumPy subscript that applies `key` to one axis."""
     return (*[slice(None)] * (axis % ndim), key, ...)
 
@@ -130,7 +130,7 @@ def _window_elements(xp: Namespace, x: Array, start: Array, **attrs: Any) -> Arr
 
 
 def _window_gradient(
-    g: Tensor, _: Tensor, x: Tensor, start: Tensor, *, axis: int, **__: Any
+    g: Tensor, _: Tensor, x: Tensor, start: Tensor, *, axis: int, **__: object
 ) -> Patch:
     return Patch(lambda dense: PASTE(dense, g, start, axis=axis, add=True))
 
@@ -150,7 +150,7 @@ WINDOW = Op(
 
 
 def _paste_in_place(
-    xp: Namespace, ok: Any, x: Array, part: Array, start: Array, *, axis: int, add: bool
+    xp: Namespace, ok: object, x: Array, part: Array, start: Array, *, axis: int, add: bool
 ) -> Array:
     axis, length = axis % x.ndim, part.shape[axis]
     if is_above(length - x.shape[axis], 0):  # only with checks off, or after one has failed
@@ -172,7 +172,7 @@ def _paste_rows(*_: Value, axis: int, add: bool) -> Rows:
 
 
 def _paste_gradient(
-    g: Tensor, _: Tensor, x: Tensor, part: Tensor, start: Tensor, **attrs: Any
+    g: Tensor, _: Tensor, x: Tensor, part: Tensor, start: Tensor, **attrs: object
 ) -> Tensor:
     return g if attrs["add"] else PASTE(g, zeros_like(part), start, **attrs)
 

@@ -111,11 +111,11 @@ def _gather_elements(xp: Namespace, x: Array, indices: Array, **attrs: Any) -> A
     return _gather_kernel(np, x, indices.astype(np.int64), **attrs)
 
 
-def _take_gradient(g: Tensor, _: Tensor, x: Tensor, indices: Tensor, **attrs: Any) -> Patch:
+def _take_gradient(g: Tensor, _: Tensor, x: Tensor, indices: Tensor, **attrs: object) -> Patch:
     return Patch(lambda dense: _ADD_AT(dense, indices, g, **attrs))
 
 
-def _gather_gradient(g: Tensor, y: Tensor, x: Tensor, indices: Tensor, **attrs: Any) -> Any:
+def _gather_gradient(g: Tensor, y: Tensor, x: Tensor, indices: Tensor, **attrs: object) -> Any:
     if attrs["axis"].__class__ is tuple and attrs["axis"] == (0,):
         return row_slices(g, indices, x)
     return _take_gradient(g, y, x, indices, **attrs)
@@ -199,9 +199,9 @@ def as_indices(indices: Operand, op: str, argument: str = "indices") -> Tensor:
 def gather(
     params: Operand,
     indices: Operand,
-    validate_indices: Any = None,
+    validate_indices: object = None,
     axis: Operand | None = None,
-    batch_dims: Any = 0,
+    batch_dims: object = 0,
     name: str | None = None,
 ) -> Tensor:
     """The slices at `indices` along an axis. The first `batch_dims` axes of both are paired.
@@ -251,7 +251,7 @@ _WITH_BATCH = Op(
 def gather_nd(
     params: Operand,
     indices: Operand,
-    batch_dims: Any = 0,
+    batch_dims: object = 0,
     name: str | None = None,
     bad_indices_policy: str = "",
 ) -> Tensor:

@@ -15,7 +15,7 @@ from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.rows import Rows
 from tfmini._core.sizes import KnownShape, Shape, Size, is_known, show
-from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array import create
 from tfmini._ops.array.broadcast import sum_like
@@ -77,7 +77,7 @@ def one_hot(
     on_value: Operand | None = None,
     off_value: Operand | None = None,
     axis: Operand | None = None,
-    dtype: Any = None,
+    dtype: DTypeLike = None,
     name: str | None = None,
 ) -> Tensor:
     """A new axis that is `on_value` at each index and `off_value` elsewhere, or everywhere if the
@@ -111,7 +111,7 @@ def one_hot(
 def sequence_mask(
     lengths: Operand,
     maxlen: Operand | None = None,
-    dtype: Any = dtypes.bool,
+    dtype: DTypeLike = dtypes.bool,
     name: str | None = None,
 ) -> Tensor:
     """A new last axis that is true at the first `lengths` of `maxlen` steps, or of the longest's.
@@ -160,7 +160,7 @@ def eye(
     num_rows: Operand,
     num_columns: Operand | None = None,
     batch_shape: Operand | None = None,
-    dtype: Any = dtypes.float32,
+    dtype: DTypeLike = dtypes.float32,
     name: str | None = None,
 ) -> Tensor:
     """Matrices with ones on the diagonal and zeros elsewhere.
@@ -196,7 +196,7 @@ def _linspace_kernel(
     return xp.moveaxis(result, 0, axis[0])
 
 
-def _linspace_pullback(gs: Any, _: Any, ends: Any, wanted: Any, **attrs: Any) -> list[Tensor]:
+def _linspace_pullback(gs: Any, _: object, ends: Any, wanted: object, **attrs: Any) -> list[Tensor]:
     rising = _LINSPACE(create.zeros_like(ends[0]), create.ones_like(ends[1]), **attrs)
     return [
         sum_like(reduce_sum(gs[0] * weights, attrs["axis"]), end)
@@ -216,7 +216,7 @@ _LINSPACE: Op = Op(
 
 @dispatchable
 def linspace(
-    start: Operand, stop: Operand, num: Any, name: str | None = None, axis: Any = 0
+    start: Operand, stop: Operand, num: object, name: str | None = None, axis: Operand | None = 0
 ) -> Tensor:
     """`num` evenly spaced numbers from exactly `start` to exactly `stop`, along a new axis.
 

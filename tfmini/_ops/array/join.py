@@ -143,7 +143,7 @@ _UNSTACK: Op = Op(
 
 
 @dispatchable
-def stack(values: Any, axis: Any = 0, name: str | None = "stack") -> Tensor:
+def stack(values: Any, axis: object = 0, name: str | None = "stack") -> Tensor:
     """Join tensors of one shape along a new axis.
 
     >>> tf.stack([[1, 2], [3, 4]], axis=1).numpy().tolist()
@@ -161,7 +161,7 @@ def stack(values: Any, axis: Any = 0, name: str | None = "stack") -> Tensor:
 
 @dispatchable
 def unstack(
-    value: Operand, num: Any = None, axis: Any = 0, name: str | None = "unstack"
+    value: Operand, num: object = None, axis: Operand | None = 0, name: str | None = "unstack"
 ) -> list[Tensor]:
     """The slices of a tensor along an axis, whose size must be static or given as `num`.
 

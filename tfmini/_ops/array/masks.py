@@ -6,7 +6,7 @@ Only the search for positions runs on the host. The data stays on its device, an
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,7 @@ from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, show, unknown
-from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.gather import take
 from tfmini._ops.array.select import select
@@ -170,7 +170,7 @@ _UNIQUE = Op("unique", {"x": REAL | BOOL | STRING}, _unique_rule, _unique_kernel
 
 
 @dispatchable
-def unique(x: Operand, out_idx: Any = int32, name: str | None = None) -> Unique:
+def unique(x: Operand, out_idx: DTypeLike = int32, name: str | None = None) -> Unique:
     """A vector's distinct elements in order of appearance, and where in those each element is.
 
     >>> [part.numpy().tolist() for part in tf.unique([5, 3, 5])]
@@ -181,7 +181,7 @@ def unique(x: Operand, out_idx: Any = int32, name: str | None = None) -> Unique:
 
 @dispatchable
 def unique_with_counts(
-    x: Operand, out_idx: Any = int32, name: str | None = None
+    x: Operand, out_idx: DTypeLike = int32, name: str | None = None
 ) -> UniqueWithCounts:
     """As tf.unique, and also how often each distinct element occurs.
 

@@ -130,7 +130,7 @@ _UNPAD: Op = Op(
 )
 
 
-def _flat_paddings(paddings: Any) -> Index:
+def _flat_paddings(paddings: object) -> Index:
     if isinstance(paddings, list | tuple) and all(
         isinstance(pair, list | tuple) and len(pair) == 2 for pair in paddings
     ):

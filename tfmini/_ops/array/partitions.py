@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, is_known, show
-from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array import create
 from tfmini._ops.array.cast import cast
@@ -222,7 +221,7 @@ def histogram_fixed_width_bins(
     values: Operand,
     value_range: Operand,
     nbins: Operand = 100,
-    dtype: Any = int32,
+    dtype: DTypeLike = int32,
     name: str | None = None,
 ) -> Tensor:
     """Each value's bin among `nbins` equal ones. What lies beyond the range goes to the outermost.
@@ -238,7 +237,7 @@ def histogram_fixed_width(
     values: Operand,
     value_range: Operand,
     nbins: Operand = 100,
-    dtype: Any = int32,
+    dtype: DTypeLike = int32,
     name: str | None = None,
 ) -> Tensor:
     """How many values fall in each of `nbins` equal bins.

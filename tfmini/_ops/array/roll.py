@@ -96,7 +96,9 @@ def _reverse_sequence_kernel(
     return xp.moveaxis(x, (0, 1), (batch_axis, seq_axis))
 
 
-def _find_bad_length(xp: Namespace, x: Value, lengths: Array, *, seq_axis: int, **_: Any) -> Fault:
+def _find_bad_length(
+    xp: Namespace, x: Value, lengths: Array, *, seq_axis: int, **_: object
+) -> Fault:
     wide, size = lengths.astype(np.int64), x.known_shape[seq_axis]
     return Fault(
         (wide < 0) | (wide > size),
@@ -122,8 +124,8 @@ _REVERSE_SEQUENCE: Op = Op(
 def reverse_sequence(
     input: Operand,
     seq_lengths: Operand,
-    seq_axis: Any = None,
-    batch_axis: Any = None,
+    seq_axis: object = None,
+    batch_axis: object = None,
     name: str | None = None,
 ) -> Tensor:
     """Reverse the first `seq_lengths[i]` steps of each sequence i, and leave its padding alone.

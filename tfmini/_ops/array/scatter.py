@@ -33,7 +33,7 @@ from tfmini._core.rows import Rows
 from tfmini._core.shapes import ShapeLike, TensorShape
 from tfmini._core.sizes import Shape, is_above, is_known, show, unknown
 from tfmini._core.spec import TensorSpec, TypeSpec
-from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import get_static_value, zeros, zeros_like
@@ -51,7 +51,7 @@ def policy_attrs(op: str, policy: str) -> dict[str, bool]:
     return {"ignore": True} if policy == "IGNORE" else {}
 
 
-def _addressed_shape(x: Value, indices: Value, **_: Any) -> Shape:
+def _addressed_shape(x: Value, indices: Value, **_: object) -> Shape:
     """The shape of what `indices`, whose last axis holds coordinates, address in `x`."""
     rules.at_least(indices.shape, 1, "indices")
     if x.shape is None or indices.shape is None or not is_known(indices.shape[-1]):
@@ -64,7 +64,7 @@ def _addressed_shape(x: Value, indices: Value, **_: Any) -> Shape:
     return (*indices.shape[:-1], *x.shape[indices.shape[-1] :])
 
 
-def out_of_range(indices: Array, size: Any) -> Array:
+def out_of_range(indices: Array, size: object) -> Array:
     """Where indices are not in [0, size). As unsigned numbers, negative ones are too large."""
     return indices.astype(np.uint64) >= size
 
@@ -74,7 +74,7 @@ def _outside(x: Array, indices: Array) -> Array:
 
 
 def _find_bad_coordinate(
-    xp: Namespace, x: Value, indices: Array, *_: Value, ignore: bool = False, **__: Any
+    xp: Namespace, x: Value, indices: Array, *_: Value, ignore: bool = False, **__: object
 ) -> Fault:
     return Fault(
         np.False_ if ignore else _outside(x, indices),
@@ -145,7 +145,7 @@ def _gather_nd_gradient(g: Tensor, _: Tensor, x: Tensor, indices: Tensor, **poli
     return Patch(lambda dense: SCATTER(dense, indices, g, how="add", **policy))
 
 
-def _scatter_rule(x: Value, indices: Value, updates: Value, *, how: str, **_: Any) -> Shape:
+def _scatter_rule(x: Value, indices: Value, updates: Value, *, how: str, **_: object) -> Shape:
     wanted = _addressed_shape(x, indices)
     if not rules.compatible(wanted, updates.shape):
         raise ShapeError(
@@ -169,7 +169,7 @@ _COMBINE: dict[str, tuple[np.ufunc, DTypeSet]] = {
 
 def _scatter_in_place(
     xp: Namespace,
-    ok: Any,
+    ok: object,
     x: Array,
     indices: Array,
     updates: Array,
@@ -338,7 +338,7 @@ class IndexedSlicesSpec(TypeSpec):
 
 
 @dispatch_for(cast, IndexedSlices)
-def _cast_slices(x: IndexedSlices, dtype: Any) -> IndexedSlices:
+def _cast_slices(x: IndexedSlices, dtype: DTypeLike) -> IndexedSlices:
     return x._with_values(cast(x.values, dtype))
 
 

@@ -17,7 +17,7 @@ from tfmini._core.indices import static_index
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, Size, Sizes, all_known, is_above, is_known, show, unknown
-from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor
 from tfmini._core.values import Value
 
 
@@ -53,7 +53,7 @@ _SIZE_ALONG = _measure("size_along", _size_along, lambda _: ())
 
 
 @dispatchable
-def shape(input: Operand, out_type: Any = None, name: str | None = None) -> Tensor:
+def shape(input: Operand, out_type: DTypeLike = None, name: str | None = None) -> Tensor:
     """The true sizes of a tensor, as a tensor. Unlike `x.shape` it never holds None.
 
     >>> @tf.function(input_signature=[tf.TensorSpec([None, 3])])
@@ -68,7 +68,7 @@ def shape(input: Operand, out_type: Any = None, name: str | None = None) -> Tens
 
 
 @dispatchable
-def shape_n(input: Any, out_type: Any = int32, name: str | None = None) -> list[Tensor]:
+def shape_n(input: object, out_type: DTypeLike = int32, name: str | None = None) -> list[Tensor]:
     """The tf.shape of each of several tensors.
 
     >>> [sizes.numpy().tolist() for sizes in tf.shape_n([tf.ones([2]), tf.ones([3, 4])])]
@@ -80,7 +80,7 @@ def shape_n(input: Any, out_type: Any = int32, name: str | None = None) -> list[
 
 
 @dispatchable
-def size(input: Operand, out_type: Any = None, name: str | None = None) -> Tensor:
+def size(input: Operand, out_type: DTypeLike = None, name: str | None = None) -> Tensor:
     """The number of elements, as a tensor.
 
     >>> int(tf.size(tf.ones([2, 3])))
@@ -107,7 +107,7 @@ def size_along(x: Tensor, axis: int) -> int | Tensor:
     return _SIZE_ALONG(x, out_type=int64, axis=axis)
 
 
-def view_gradient(upstream: Tensor, result: Tensor, x: Tensor, *_: Tensor, **__: Any) -> Tensor:
+def view_gradient(upstream: Tensor, result: Tensor, x: Tensor, *_: Tensor, **__: object) -> Tensor:
     """The gradient of any op that only changes the shape."""
     return reshape_like(upstream, x)
 
@@ -220,7 +220,7 @@ _ENSURE_SHAPE = Op("ensure_shape", {"x": ANY}, _ensure_shape_rule, passes_gradie
 
 
 @dispatchable
-def ensure_shape(x: Operand, shape: Any, name: str | None = None) -> Tensor:
+def ensure_shape(x: Operand, shape: object, name: str | None = None) -> Tensor:
     """`x` with more of its static shape known. The claim is checked, at the latest in the call.
 
     >>> tf.ensure_shape(tf.ones([2, 3]), [None, 3]).shape

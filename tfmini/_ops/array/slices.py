@@ -173,14 +173,14 @@ def slice(input_: Operand, begin: Operand, size: Operand, name: str | None = Non
 def strided_slice(
     input_: Operand,
     begin: Operand,
-    end: Any,
-    strides: Any = None,
+    end: object,
+    strides: Operand | None = None,
     begin_mask: int = 0,
     end_mask: int = 0,
     ellipsis_mask: int = 0,
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
-    var: Any = None,
+    var: object = None,
     name: str | None = None,
 ) -> Tensor:
     """`input_[begin[0]:end[0]:strides[0], ...]`, where bit i of each mask alters item i.

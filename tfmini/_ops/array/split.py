@@ -96,8 +96,8 @@ _SPLIT = Op(
 def split(
     value: Operand,
     num_or_size_splits: Operand,
-    axis: Any = 0,
-    num: Any = None,
+    axis: Operand | None = 0,
+    num: object = None,
     name: str | None = "split",
 ) -> list[Tensor]:
     """Cut a tensor into a number of equal parts, or into parts of given sizes, one maybe -1.

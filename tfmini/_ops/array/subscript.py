@@ -126,7 +126,7 @@ def _position(item: Any, key: Any) -> int | Tensor:
     )
 
 
-def _slice_steps(x: Tensor, axis: int, item: slice, key: Any) -> Iterator[_Step]:
+def _slice_steps(x: Tensor, axis: int, item: slice, key: object) -> Iterator[_Step]:
     step = 1 if item.step is None else _position(item.step, key)
     unit = step.__class__ is int and abs(step) == 1
     if item.start is not None or item.stop is not None or not unit:
@@ -138,7 +138,7 @@ def _slice_steps(x: Tensor, axis: int, item: slice, key: Any) -> Iterator[_Step]
         yield _Step(STRIDE, axis, step)
 
 
-def _walk(x: Tensor, key: Any) -> tuple[list[_Step], list[Tensor]]:
+def _walk(x: Tensor, key: object) -> tuple[list[_Step], list[Tensor]]:
     """The steps of a subscript, and the tensor before the first and after each."""
     items = list(key) if isinstance(key, tuple | list) else [key]
     gaps = [position for position, item in enumerate(items) if item is Ellipsis]
@@ -180,7 +180,7 @@ class IndexOutOfRangeError(ShapeError, IndexError):
     """A subscript lies outside a static size."""
 
 
-def _is_mask(key: Any) -> bool:
+def _is_mask(key: object) -> bool:
     return isinstance(key, bool) or getattr(key, "dtype", None) in (dtypes.bool,)
 
 
@@ -200,7 +200,7 @@ def subscript(x: Any, key: Any) -> Tensor:
 
 
 def assignment(
-    x: Tensor, key: Any, value: Any
+    x: Tensor, key: object, value: object
 ) -> tuple[Op | None, tuple[Any, ...], dict[str, Any]]:
     """The op, and its arguments after `x`, that gives `x` with `x[key]` replaced by `value`.
 

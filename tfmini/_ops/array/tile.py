@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from tfmini._core import rows, rules
@@ -160,7 +158,7 @@ def broadcast_dynamic_shape(shape_x: Operand, shape_y: Operand) -> Tensor:
     return _COMMON_SHAPE(shape_x, shape_y)
 
 
-def broadcast_static_shape(shape_x: Any, shape_y: Any) -> TensorShape:
+def broadcast_static_shape(shape_x: object, shape_y: object) -> TensorShape:
     """What is known of the shape that two static shapes broadcast to.
 
     >>> tf.broadcast_static_shape(tf.TensorShape([None, 1]), tf.TensorShape([3]))

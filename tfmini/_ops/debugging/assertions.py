@@ -30,7 +30,7 @@ from tfmini._ops.array.create import get_static_value
 from tfmini._ops.math.precision import widened
 
 
-def preface(message: Any) -> str:
+def preface(message: object) -> str:
     """The user's words, as the start of an error's text."""
     known = get_static_value(message)
     text = known.decode(errors="replace") if isinstance(known, bytes) else str(message)
@@ -48,7 +48,7 @@ def _assertion(
     """Declare that `holds(*operands)` is true everywhere. A failure shows the first two."""
 
     def find(xp: Namespace, *arrays: Array, message: str) -> Fault:
-        def describe(at: list[int], *found: Any) -> str:
+        def describe(at: list[int], *found: object) -> str:
             values = " and ".join(f"{name} is {value!s}" for name, value in zip(operands, found))
             return f"{message}{claim} does not hold{f' at {at}' if at else ''}: {values}."
 
@@ -58,7 +58,7 @@ def _assertion(
     return Op(name, operands, _no_results, check=check, rows=rows.apart, effect=True)
 
 
-def _assert(op: Op, message: Any, *operands: Operand) -> Any:
+def _assert(op: Op, message: object, *operands: Operand) -> Any:
     text, graph = preface(message), context.graph
     op(*operands, message=text)
     if graph is not None and not graph.conditional:
@@ -96,7 +96,11 @@ _NEAR = _assertion(
 
 @dispatchable
 def assert_equal(
-    x: Operand, y: Operand, message: Any = None, summarize: Any = None, name: str | None = None
+    x: Operand,
+    y: Operand,
+    message: object = None,
+    summarize: int | None = None,
+    name: str | None = None,
 ) -> Any:
     """Raise InvalidArgumentError, with the first offending element, unless x == y everywhere.
 
@@ -109,7 +113,11 @@ def assert_equal(
 
 @dispatchable
 def assert_less(
-    x: Operand, y: Operand, message: Any = None, summarize: Any = None, name: str | None = None
+    x: Operand,
+    y: Operand,
+    message: object = None,
+    summarize: int | None = None,
+    name: str | None = None,
 ) -> Any:
     """Raise InvalidArgumentError, with the first offending element, unless x < y everywhere.
 
@@ -120,7 +128,11 @@ def assert_less(
 
 @dispatchable
 def assert_less_equal(
-    x: Operand, y: Operand, message: Any = None, summarize: Any = None, name: str | None = None
+    x: Operand,
+    y: Operand,
+    message: object = None,
+    summarize: int | None = None,
+    name: str | None = None,
 ) -> Any:
     """Raise InvalidArgumentError, with the first offending element, unless x <= y everywhere.
 
@@ -131,7 +143,11 @@ def assert_less_equal(
 
 @dispatchable
 def assert_greater(
-    x: Operand, y: Operand, message: Any = None, summarize: Any = None, name: str | None = None
+    x: Operand,
+    y: Operand,
+    message: object = None,
+    summarize: int | None = None,
+    name: str | None = None,
 ) -> Any:
     """Raise InvalidArgumentError, with the first offending element, unless x > y everywhere.
 
@@ -142,7 +158,11 @@ def assert_greater(
 
 @dispatchable
 def assert_greater_equal(
-    x: Operand, y: Operand, message: Any = None, summarize: Any = None, name: str | None = None
+    x: Operand,
+    y: Operand,
+    message: object = None,
+    summarize: int | None = None,
+    name: str | None = None,
 ) -> Any:
     """Raise InvalidArgumentError, with the first offending element, unless x >= y everywhere.
 
@@ -153,7 +173,7 @@ def assert_greater_equal(
 
 @dispatchable
 def assert_positive(
-    x: Operand, message: Any = None, summarize: Any = None, name: str | None = None
+    x: Operand, message: object = None, summarize: int | None = None, name: str | None = None
 ) -> Any:
     """Raise InvalidArgumentError, with the first offending element, unless x > 0 everywhere.
 
@@ -164,7 +184,7 @@ def assert_positive(
 
 @dispatchable
 def assert_non_negative(
-    x: Operand, message: Any = None, summarize: Any = None, name: str | None = None
+    x: Operand, message: object = None, summarize: int | None = None, name: str | None = None
 ) -> Any:
     """Raise InvalidArgumentError, with the first offending element, unless x >= 0 everywhere.
 
@@ -175,7 +195,7 @@ def assert_non_negative(
 
 @dispatchable
 def assert_negative(
-    x: Operand, message: Any = None, summarize: Any = None, name: str | None = None
+    x: Operand, message: object = None, summarize: int | None = None, name: str | None = None
 ) -> Any:
     """Raise InvalidArgumentError, with the first offending element, unless x < 0 everywhere.
 
@@ -186,7 +206,7 @@ def assert_negative(
 
 @dispatchable
 def assert_non_positive(
-    x: Operand, message: Any = None, summarize: Any = None, name: str | None = None
+    x: Operand, message: object = None, summarize: int | None = None, name: str | None = None
 ) -> Any:
     """Raise InvalidArgumentError, with the first offending element, unless x <= 0 everywhere.
 
@@ -197,7 +217,11 @@ def assert_non_positive(
 
 @dispatchable
 def assert_none_equal(
-    x: Operand, y: Operand, summarize: Any = None, message: Any = None, name: str | None = None
+    x: Operand,
+    y: Operand,
+    summarize: int | None = None,
+    message: object = None,
+    name: str | None = None,
 ) -> Any:
     """Raise InvalidArgumentError, with the first offending element, unless x != y everywhere.
 
@@ -212,8 +236,8 @@ def assert_near(
     y: Operand,
     rtol: Operand | None = None,
     atol: Operand | None = None,
-    message: Any = None,
-    summarize: Any = None,
+    message: object = None,
+    summarize: int | None = None,
     name: str | None = None,
 ) -> Any:
     """Raise unless |x - y| < atol + rtol * |y|. Both default to ten times the dtype's epsilon.
@@ -257,7 +281,7 @@ _CHECK_NUMERICS: Op = Op(
 
 
 @elementwise_dispatchable
-def check_numerics(tensor: Operand, message: Any, name: str | None = None) -> Tensor:
+def check_numerics(tensor: Operand, message: object, name: str | None = None) -> Tensor:
     """`tensor` itself, but raise if it holds NaN or an infinity, or if its gradient does.
 
     >>> tf.debugging.check_numerics([1.0, 2.0], "the loss").numpy().tolist()
@@ -267,7 +291,7 @@ def check_numerics(tensor: Operand, message: Any, name: str | None = None) -> Te
 
 
 @dispatchable
-def assert_all_finite(x: Operand, message: Any, name: str | None = None) -> Tensor:
+def assert_all_finite(x: Operand, message: object, name: str | None = None) -> Tensor:
     """The same as check_numerics.
 
     >>> float(tf.debugging.assert_all_finite(1.0, "the loss"))
@@ -276,7 +300,7 @@ def assert_all_finite(x: Operand, message: Any, name: str | None = None) -> Tens
     return check_numerics(x, message)
 
 
-def _assert_rule(condition: Value, *data: Value, **_: Any) -> list[Value]:
+def _assert_rule(condition: Value, *data: Value, **_: object) -> list[Value]:
     if condition.shape is not None and rules.differ(math.prod(condition.shape), 1):
         raise ShapeError(
             f"`condition` must be one bool, but has shape {show(condition.shape)}. Use "
@@ -298,7 +322,7 @@ def _find_false(
         witnesses += [x.ravel()[i : i + 1].reshape(()) for i in range(count)]
         room -= count * width
 
-    def describe(at: list[int], *found: Any) -> str:
+    def describe(at: list[int], *found: object) -> str:
         shown = (_summary(found[part], size, ndim) for part, size, ndim in parts)
         data = " ".join(next(shown) if word is None else word for word in words)
         return f"`condition` is false. {data}".strip()
@@ -325,7 +349,7 @@ def _assert_op(tensors: int) -> Op:
     )
 
 
-def _word(item: Any) -> str | None:
+def _word(item: object) -> str | None:
     """An item of `data` as text, if that is known now. A string tensor would need the host."""
     if converts_to_tensor(item):
         known = None if item.dtype.is_numeric or item.dtype.is_bool else get_static_value(item)
@@ -337,7 +361,7 @@ def _word(item: Any) -> str | None:
 
 @dispatchable
 def Assert(
-    condition: Operand, data: Any, summarize: int | None = None, name: str | None = None
+    condition: Operand, data: object, summarize: int | None = None, name: str | None = None
 ) -> Any:
     """Raise InvalidArgumentError unless `condition` is true, and show the start of `data`.
 

@@ -34,7 +34,7 @@ _RANK = Op("assert_rank", {"x": SHAPE_OF}, _rank_rule, indices=("rank",), effect
 
 
 @dispatchable
-def assert_rank(x: Operand, rank: Operand, message: Any = None, name: str | None = None) -> Any:
+def assert_rank(x: Operand, rank: Operand, message: object = None, name: str | None = None) -> Any:
     """Raise unless `x` has this rank: while tracing if that is known, else in the call.
 
     >>> tf.debugging.assert_rank([[1, 2]], 2)
@@ -45,7 +45,7 @@ def assert_rank(x: Operand, rank: Operand, message: Any = None, name: str | None
 
 @dispatchable
 def assert_rank_at_least(
-    x: Operand, rank: Operand, message: Any = None, name: str | None = None
+    x: Operand, rank: Operand, message: object = None, name: str | None = None
 ) -> Any:
     """Raise unless `x` has this rank or a higher one.
 
@@ -99,7 +99,7 @@ def _shapes_rule(
 _SHAPES = Op("assert_shapes", {"*shapes": SHAPE_OF}, _shapes_rule, indices=("sizes",), effect=True)
 
 
-def _entry(entry: Any, sizes: list[Any]) -> Any:
+def _entry(entry: object, sizes: list[Any]) -> Any:
     if converts_to_tensor(entry):
         sizes.append(entry)
         return (len(sizes) - 1,)
@@ -111,7 +111,7 @@ def _entry(entry: Any, sizes: list[Any]) -> Any:
     return int(entry) if hasattr(entry, "__int__") else repr(entry)
 
 
-def _pattern(shape: Any, sizes: list[Any]) -> Pattern:
+def _pattern(shape: object, sizes: list[Any]) -> Pattern:
     if not isinstance(shape, Iterable):
         raise ArgumentError(
             f"assert_shapes: a shape is {brief(shape)}, but must be a sequence such as ('N', 3)."
@@ -128,7 +128,7 @@ def _pattern(shape: Any, sizes: list[Any]) -> Pattern:
 def assert_shapes(
     shapes: Any,
     data: Any = None,
-    summarize: Any = None,
+    summarize: object = None,
     message: Any = None,
     name: str | None = None,
 ) -> Any:
@@ -165,7 +165,9 @@ _RANKS = Op("assert_rank_in", {"x": SHAPE_OF}, _ranks_rule, indices=("ranks",), 
 
 
 @dispatchable
-def assert_rank_in(x: Operand, ranks: Operand, message: Any = None, name: str | None = None) -> Any:
+def assert_rank_in(
+    x: Operand, ranks: Operand, message: object = None, name: str | None = None
+) -> Any:
     """Raise unless `x` has one of these ranks.
 
     >>> tf.debugging.assert_rank_in([1, 2], [0, 1])
@@ -175,7 +177,7 @@ def assert_rank_in(x: Operand, ranks: Operand, message: Any = None, name: str | 
 
 
 @dispatchable
-def assert_scalar(tensor: Operand, message: Any = None, name: str | None = None) -> None:
+def assert_scalar(tensor: Operand, message: object = None, name: str | None = None) -> None:
     """Raise unless `tensor` has rank 0.
 
     >>> tf.debugging.assert_scalar(7)
@@ -183,13 +185,13 @@ def assert_scalar(tensor: Operand, message: Any = None, name: str | None = None)
     _RANK(tensor, rank=0, at_least=False, message=preface(message))
 
 
-def _dtype_of(x: Any, op: str) -> DType:
+def _dtype_of(x: object, op: str) -> DType:
     return as_dtype(x.dtype) if hasattr(x, "dtype") else as_tensor(x, op=op).dtype
 
 
 @dispatchable
 def assert_type(
-    tensor: Operand, tf_type: Any, message: Any = None, name: str | None = None
+    tensor: Operand, tf_type: object, message: object = None, name: str | None = None
 ) -> None:
     """Raise TypeError unless `tensor` has this dtype.
 
@@ -203,7 +205,7 @@ def assert_type(
 
 
 @dispatchable
-def assert_integer(x: Operand, message: Any = None, name: str | None = None) -> None:
+def assert_integer(x: Operand, message: object = None, name: str | None = None) -> None:
     """Raise TypeError unless `x` has an integer dtype.
 
     >>> tf.debugging.assert_integer([1, 2])

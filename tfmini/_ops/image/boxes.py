@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -115,7 +115,7 @@ class SampleDistortedBoundingBoxV2(NamedTuple):
     bboxes: Tensor
 
 
-def _sample_rule(key: Value, size: Value, boxes: Value, covered: Value, **_: Any) -> list[Value]:
+def _sample_rule(key: Value, size: Value, boxes: Value, covered: Value, **_: object) -> list[Value]:
     rules.merge(size.shape, (3,), "`image_size` and (height, width, channels)")
     boxes_shape(boxes, 3, "bounding_boxes")
     rules.with_rank(covered.shape, 0, "min_object_covered")

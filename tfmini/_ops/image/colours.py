@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
@@ -273,7 +273,7 @@ def _require(op: str, holds: bool, otherwise: str) -> None:
 
 
 def _delta(
-    op: str, max_delta: Operand, most: float, draw: Callable[..., Tensor], seed: Any
+    op: str, max_delta: Operand, most: float, draw: Callable[..., Tensor], seed: object
 ) -> Tensor:
     known = get_static_value(max_delta)
     _require(
@@ -286,7 +286,7 @@ def _delta(
 
 
 def _factor(
-    op: str, lower: Operand, upper: Operand, draw: Callable[..., Tensor], seed: Any
+    op: str, lower: Operand, upper: Operand, draw: Callable[..., Tensor], seed: object
 ) -> Tensor:
     low, high = get_static_value(lower), get_static_value(upper)
     _require(

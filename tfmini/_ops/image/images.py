@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import as_index
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, Sizes, is_above, is_known, show, unknown
-from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.checked import checker
@@ -117,7 +116,7 @@ _ROT90: Op = Op(
 
 
 @dispatchable
-def rot90(image: Operand, k: Any = 1, name: str | None = None) -> Tensor:
+def rot90(image: Operand, k: object = 1, name: str | None = None) -> Tensor:
     """Turn an image, or each in a batch, by `k` quarters, counter-clockwise.
 
     >>> tf.image.rot90([[[1], [2]]]).numpy().tolist()
@@ -126,7 +125,7 @@ def rot90(image: Operand, k: Any = 1, name: str | None = None) -> Tensor:
     return _ROT90(image, k=k, way=1)
 
 
-def _outside(start: Any, length: int, sizes: Sizes, axis: int) -> str:
+def _outside(start: object, length: int, sizes: Sizes, axis: int) -> str:
     return (
         f"a window of {length}{'' if start is None else f' from {start}'} does not fit axis "
         f"{axis % len(sizes)} of shape {show(sizes)}. Crop less, or resize or pad first."
@@ -240,7 +239,7 @@ def _crop_at_random(value: Operand, size: Operand, draw: Callable[..., Tensor]) 
 
 @dispatchable
 def convert_image_dtype(
-    image: Operand, dtype: Any, saturate: bool = False, name: str | None = None
+    image: Operand, dtype: DTypeLike, saturate: bool = False, name: str | None = None
 ) -> Tensor:
     """Cast and rescale: floats span [0, 1], and integers from 0 to their greatest value.
 

@@ -231,7 +231,7 @@ def _kernel(
 
 
 def _back_kernel(
-    xp: Namespace, g: Array, x: Value, *, method: str, antialias: bool, **_: Any
+    xp: Namespace, g: Array, x: Value, *, method: str, antialias: bool, **_: object
 ) -> Array:
     pairs = zip(x.known_shape[-3:-1], g.shape[-3:-1])
     rows, columns = (_transposed(_taps(old, new, method, antialias), old) for old, new in pairs)

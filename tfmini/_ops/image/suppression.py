@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,7 +50,7 @@ def _survivors(
 
 
 def _find_bad_threshold(
-    xp: Namespace, boxes: Value, scores: Value, overlap: Array, *_: Value, **__: Any
+    xp: Namespace, boxes: Value, scores: Value, overlap: Array, *_: Value, **__: object
 ) -> Fault:
     return Fault(
         ~((overlap >= 0) & (overlap <= 1)),
@@ -59,8 +59,10 @@ def _find_bad_threshold(
     )
 
 
-def _suppression(name: str, rule: Callable[..., list[Value]], kernel: Callable[..., Any]) -> Op:
-    def checked_rule(boxes: Value, scores: Value, *thresholds: Value, **attrs: Any) -> list[Value]:
+def _suppression(name: str, rule: Callable[..., list[Value]], kernel: Callable[..., object]) -> Op:
+    def checked_rule(
+        boxes: Value, scores: Value, *thresholds: Value, **attrs: object
+    ) -> list[Value]:
         for each in thresholds:
             rules.with_rank(each.shape, 0, "threshold")
         return rule(boxes, scores, **attrs)
@@ -171,7 +173,7 @@ class CombinedNonMaxSuppression(NamedTuple):
 
 
 def _combined_rule(
-    boxes: Value, scores: Value, *, most: Shape, pad_per_class: bool, **_: Any
+    boxes: Value, scores: Value, *, most: Shape, pad_per_class: bool, **_: object
 ) -> list[Value]:
     (*rows, variants), (*scored, classes) = (
         boxes_shape(boxes, 4),

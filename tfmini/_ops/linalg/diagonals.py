@@ -113,7 +113,7 @@ def _part_rule(x: Value, padding: Value, *, k: Shape, align: str, strict: bool =
 
 
 def _part_kernel(
-    xp: Namespace, x: Array, padding: Array, *, k: tuple[int, ...], align: str, **_: Any
+    xp: Namespace, x: Array, padding: Array, *, k: tuple[int, ...], align: str, **_: object
 ) -> Any:
     if k[0] == k[-1]:
         return xp.diagonal(x, k[0], -2, -1)
@@ -127,7 +127,7 @@ def _part_kernel(
 
 
 def _part_gradient(
-    g: Tensor, _: Tensor, x: Tensor, padding: Tensor, *, k: Any, align: str, **__: Any
+    g: Tensor, _: Tensor, x: Tensor, padding: Tensor, *, k: object, align: str, **__: object
 ) -> Tensor:
     return _DIAG(g, 0, k=k, rows=size_along(x, -2), columns=size_along(x, -1), align=align)
 
@@ -150,7 +150,7 @@ _DIAG_PART: Op = Op(
 )
 
 
-def _packed(op: Op, x: Operand, padding: Operand, **attrs: Any) -> Tensor:
+def _packed(op: Op, x: Operand, padding: Operand, **attrs: object) -> Tensor:
     if attrs["align"] not in _ALIGNMENTS:
         raise ArgumentError(
             f"{op.name}: `align` is {brief(attrs['align'])}, but must be one of {_ALIGNMENTS}."
@@ -165,9 +165,9 @@ def _packed(op: Op, x: Operand, padding: Operand, **attrs: Any) -> Tensor:
 def diag(
     diagonal: Operand,
     name: str | None = "diag",
-    k: Any = 0,
-    num_rows: Any = -1,
-    num_cols: Any = -1,
+    k: object = 0,
+    num_rows: object = -1,
+    num_cols: object = -1,
     padding_value: Operand = 0,
     align: str = "RIGHT_LEFT",
 ) -> Tensor:
@@ -188,7 +188,7 @@ def diag(
 def diag_part(
     input: Operand,
     name: str | None = "diag_part",
-    k: Any = 0,
+    k: object = 0,
     padding_value: Operand = 0,
     align: str = "RIGHT_LEFT",
 ) -> Tensor:

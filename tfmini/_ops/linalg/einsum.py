@@ -303,7 +303,7 @@ def _in_pairs(inputs: list[Tensor], terms: Terms) -> Tensor:
     return _EINSUM(a, b, terms=(left, right, terms[-1]))
 
 
-def einsum(equation: str, *inputs: Operand, **kwargs: Any) -> Tensor:
+def einsum(equation: str, *inputs: Operand, **kwargs: object) -> Tensor:
     """A sum of products in Einstein's notation. The keywords are `optimize` and `name`.
 
     Three or more operands are multiplied in a greedy order, whatever `optimize` names.

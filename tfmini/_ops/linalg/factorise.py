@@ -97,7 +97,7 @@ def _completion_rule(extra: Value) -> Shape:
 _COMPLETION = Op("gradient", {"extra": INEXACT}, _completion_rule, passes_gradient=True)
 
 
-def _thin(basis: Tensor, g: Tensor, count: Any, is_used: bool) -> tuple[Tensor, Tensor]:
+def _thin(basis: Tensor, g: Tensor, count: object, is_used: bool) -> tuple[Tensor, Tensor]:
     """The first `count` columns of a full basis, and a gradient for them that stands for all."""
     kept, of_kept = basis[..., :count], g[..., :count]
     if not is_used:

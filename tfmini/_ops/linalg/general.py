@@ -78,7 +78,7 @@ def _permuted(x: Tensor, order: Tensor, undo: bool = False) -> Tensor:
     return matmul(one_hot(order, size_along(order, -1), dtype=x.dtype), x, transpose_a=undo)
 
 
-def _lu_pullback(gs: Any, results: Any, *_: Any, dtype: DType) -> list[Tensor]:
+def _lu_pullback(gs: Any, results: Any, *_: object, dtype: DType) -> list[Tensor]:
     lower, upper = _triangles(results[0])
     left, right = matmul(lower, gs[0], adjoint_a=True), matmul(gs[0], upper, adjoint_b=True)
     inner = triangular_solve(lower, left - band_part(left - right, 0, -1), adjoint=True)
@@ -99,7 +99,7 @@ _FACTORISED = refusing_singular("lu", "input")
 
 
 @dispatchable
-def lu(input: Operand, output_idx_type: Any = int32, name: str | None = None) -> Lu:
+def lu(input: Operand, output_idx_type: object = int32, name: str | None = None) -> Lu:
     """Both triangles of each matrix's LU factors in one, and the order of its rows in L @ U.
 
     >>> [each.numpy().tolist() for each in tf.linalg.lu([[1.0, 2.0], [2.0, 2.0]])]

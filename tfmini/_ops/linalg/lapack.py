@@ -48,19 +48,19 @@ def repeats_a_value(x: Array, values: Array, *vectors: Array, **_: object) -> bo
     return bool(vectors) and _vanish(gaps, values)
 
 
-def in_small_batches(kernel: Callable[..., Any]) -> Callable[..., Any]:
+def in_small_batches(kernel: Callable[..., object]) -> Callable[..., Any]:
     """The kernel, run on so few matrices at a time that each call stays on its thread.
 
     Its matrix products have full precision, whatever an accelerator's default.
     """
 
-    def precise(xp: Namespace, *arrays: Array, **attrs: Any) -> Any:
+    def precise(xp: Namespace, *arrays: Array, **attrs: object) -> Any:
         if xp is np:
             return kernel(xp, *arrays, **attrs)
         with jax.default_matmul_precision("highest"):
             return (careful if _CAN_HANG else kernel)(xp, *arrays, **attrs)
 
-    def careful(xp: Namespace, *arrays: Array, **attrs: Any) -> Any:
+    def careful(xp: Namespace, *arrays: Array, **attrs: object) -> Any:
         at_once = functools.partial(kernel, xp, **attrs)
         if not all(is_above(x.size, 0) for x in arrays):
             return at_once(*arrays)

@@ -37,7 +37,7 @@ def square_shape(shape: Shape, argument: str) -> Shape:
     return (*shape[:-2], size, size)
 
 
-def _system_rule(matrix: Value, rhs: Value, **_: Any) -> Shape:
+def _system_rule(matrix: Value, rhs: Value, **_: object) -> Shape:
     left, right = square_shape(matrix.shape, "matrix"), rules.at_least(rhs.shape, 2, "rhs")
     if left is None or right is None:
         return None
@@ -100,7 +100,7 @@ def _solve_pullback(gs: Any, results: Any, operands: Any, wanted: Any, *, adjoin
     return [_for_matrix(results[0], of_rhs, adjoint) if wanted[0] else None, of_rhs]
 
 
-def _inverse_pullback(gs: Any, results: Any, *_: Any, adjoint: bool) -> list[Tensor]:
+def _inverse_pullback(gs: Any, results: Any, *_: object, adjoint: bool) -> list[Tensor]:
     return [_for_matrix(results[0], matmul(results[0], gs[0], adjoint_a=True), adjoint)]
 
 

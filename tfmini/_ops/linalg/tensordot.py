@@ -64,13 +64,13 @@ def _tensordot_terms(a_rank: int, b_rank: int, **axes: Any) -> Terms:
     return "".join(left), "".join(right), "".join(result)
 
 
-def _tensordot_kernel(xp: Namespace, a: Array, b: Array, **axes: Any) -> Array:
+def _tensordot_kernel(xp: Namespace, a: Array, b: Array, **axes: Operand | None) -> Array:
     terms = _tensordot_terms(a.ndim, b.ndim, **axes)
     return contract(xp, (a, b), terms)
 
 
 def _solved_kernel(
-    xp: Namespace, like: Value, x: Array, y: Array, *, term: int, **axes: Any
+    xp: Namespace, like: Value, x: Array, y: Array, *, term: int, **axes: Operand | None
 ) -> Any:
     trio = [x, y]
     trio.insert(term, like)
@@ -89,7 +89,9 @@ def _pull_tensordot(trio: list[Tensor], term: int, wanted: Sequence[bool], axes:
     ]
 
 
-def _solved_pullback(gs: Any, _: Any, inputs: Any, wanted: Any, *, term: int, **axes: Any) -> Any:
+def _solved_pullback(
+    gs: Any, _: object, inputs: Any, wanted: Any, *, term: int, **axes: object
+) -> Any:
     trio = inputs[1:]
     trio.insert(term, gs[0])
     return [None, *_pull_tensordot(trio, term, wanted[1:], axes)]

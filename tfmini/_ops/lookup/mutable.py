@@ -58,7 +58,7 @@ class Version:
             del entries[key]
         self.entries, self.successor, heir.entries, heir.successor = undo, heir, entries, None
 
-    def changed(self, keys: Array, values: Iterable[Any]) -> Array:
+    def changed(self, keys: Array, values: Iterable[object]) -> Array:
         with _LOCK:
             self.contents()
             self._hand_over(made := Version({}), dict(zip(keys.ravel().tolist(), values)))
@@ -171,7 +171,7 @@ class MutableHashTable(Table):
         return as_tensor(keys, self.key_dtype, op=op, argument="keys")
 
     def lookup(
-        self, keys: Any, dynamic_default_values: Operand | None = None, name: str | None = None
+        self, keys: object, dynamic_default_values: Operand | None = None, name: str | None = None
     ) -> Any:
         """The value of each key. The default may be replaced, for all keys or for each."""
         given = self._default_value if dynamic_default_values is None else dynamic_default_values

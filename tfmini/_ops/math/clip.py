@@ -14,7 +14,7 @@ from tfmini._core.dtypes import ANY, SHAPE_OF, DType, as_dtype, float32
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Op
 from tfmini._core.sizes import Shape, show
-from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import constant
@@ -30,7 +30,7 @@ def _values(t: Any) -> Operand:
     return t.values if isinstance(t, IndexedSlices) else t
 
 
-def _with_values(t: Any, values: Tensor) -> Any:
+def _with_values(t: object, values: Tensor) -> Any:
     return t._with_values(values) if isinstance(t, IndexedSlices) else values
 
 
@@ -56,7 +56,7 @@ def _fitting(op: str, t: Tensor, argument: str, limit: Tensor) -> Tensor:
 
 @elementwise_dispatchable
 def clip_by_value(
-    t: Any, clip_value_min: Operand, clip_value_max: Operand, name: str | None = None
+    t: object, clip_value_min: Operand, clip_value_max: Operand, name: str | None = None
 ) -> Any:
     """Hold each element between two limits. The gradient at a limit is 1.
 
@@ -75,7 +75,7 @@ def clip_by_value(
     return _with_values(t, values)
 
 
-def _floats(op: str, argument: str, t: Any) -> Tensor:
+def _floats(op: str, argument: str, t: object) -> Tensor:
     values = as_tensor(_values(t), op=op, argument=argument)
     if not values.dtype.is_floating:
         raise ArgumentError(
@@ -90,7 +90,7 @@ def _cast_limit(op: str, clip_norm: Operand, dtype: DType) -> Tensor:
 
 @dispatchable
 def clip_by_norm(
-    t: Any, clip_norm: Operand, axes: Operand | None = None, name: str | None = None
+    t: object, clip_norm: Operand, axes: Operand | None = None, name: str | None = None
 ) -> Any:
     """Scale down so that the Euclidean norm over `axes`, or over all, is at most `clip_norm`.
 
@@ -106,7 +106,7 @@ def clip_by_norm(
     return _with_values(t, values * scale)
 
 
-def _listed(op: str, t_list: Any) -> list[Any]:
+def _listed(op: str, t_list: object) -> list[Any]:
     if (
         converts_to_tensor(t_list)
         or isinstance(t_list, str | dict)
@@ -120,7 +120,7 @@ def _listed(op: str, t_list: Any) -> list[Any]:
 
 
 @dispatchable
-def global_norm(t_list: Any, name: str | None = None) -> Tensor:
+def global_norm(t_list: object, name: str | None = None) -> Tensor:
     """The Euclidean norm of all the elements of several tensors. A None among them is skipped.
 
     >>> float(tf.linalg.global_norm([[3.0], None, [[4.0]]]))
@@ -133,7 +133,7 @@ def global_norm(t_list: Any, name: str | None = None) -> Tensor:
 
 @dispatchable
 def clip_by_global_norm(
-    t_list: Any, clip_norm: Operand, use_norm: Operand | None = None, name: str | None = None
+    t_list: object, clip_norm: Operand, use_norm: Operand | None = None, name: str | None = None
 ) -> tuple[list[Any], Tensor]:
     """Scale tensors alike so that their global norm is at most `clip_norm`; also give that norm.
 
@@ -150,7 +150,7 @@ def clip_by_global_norm(
     over = (norm >= limit) & (norm > 0)  # at the limit, the slope is that of the clipped side
     scale = select(over, maximum(limit, 0) / select(over, norm, 1), 1) + (norm - norm)
 
-    def scaled(t: Any) -> Any:
+    def scaled(t: object) -> Any:
         values = as_tensor(_values(t), op="clip_by_global_norm", argument="t_list")
         return _with_values(t, values * cast(scale, values.dtype))
 
@@ -194,7 +194,7 @@ def _exact_range(dtype: DType) -> tuple[Any, Any]:
 
 
 @elementwise_dispatchable
-def saturate_cast(value: Operand, dtype: Any, name: str | None = None) -> Tensor:
+def saturate_cast(value: Operand, dtype: DTypeLike, name: str | None = None) -> Tensor:
     """tf.cast, but a value beyond the range of `dtype` becomes its least or greatest.
 
     >>> tf.saturate_cast([-5, 100, 300], tf.uint8).numpy().tolist()

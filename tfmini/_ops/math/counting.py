@@ -15,7 +15,7 @@ from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import as_index
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, Size, is_known, is_nonnegative, show, unknown
-from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import ones_like
@@ -43,7 +43,7 @@ _BINS_NEEDED = Op(
 )
 
 
-def _length(value: Any, op: str, argument: str) -> Any:
+def _length(value: object, op: str, argument: str) -> Any:
     """A count, as an int or an int64 scalar."""
     index = as_index(value, op, argument)
     if isinstance(index, Tensor):
@@ -72,7 +72,7 @@ def _bins_kernel(
     return xp.where((arr >= 0) & (arr < length[0]), first + arr, -1)
 
 
-def _find_negative(xp: Namespace, arr: Array, *weights: Value, **_: Any) -> Fault:
+def _find_negative(xp: Namespace, arr: Array, *weights: Value, **_: object) -> Fault:
     return Fault(
         arr < 0,
         lambda at, found: f"`arr`{at or ''} = {found}, but there is no bin below 0. Add an offset.",
@@ -123,7 +123,7 @@ def bincount(
     weights: Operand | None = None,
     minlength: Operand | None = None,
     maxlength: Operand | None = None,
-    dtype: Any = int32,
+    dtype: DTypeLike = int32,
     name: str | None = None,
     axis: int | None = None,
     binary_output: bool = False,
@@ -162,7 +162,7 @@ def bincount(
     return cast(totals != 0, totals.dtype) if binary_output else totals
 
 
-def _bin_count(arr: Tensor, minlength: Any, maxlength: Any) -> Any:
+def _bin_count(arr: Tensor, minlength: object, maxlength: object) -> Any:
     least = 0 if minlength is None else _length(minlength, "bincount", "minlength")
     most = None if maxlength is None else _length(maxlength, "bincount", "maxlength")
     if isinstance(least, int) and isinstance(most, int) and least >= most:
@@ -226,7 +226,7 @@ def confusion_matrix(
     predictions: Operand,
     num_classes: Operand | None = None,
     weights: Operand | None = None,
-    dtype: Any = int32,
+    dtype: DTypeLike = int32,
     name: str | None = None,
 ) -> Tensor:
     """How often each label, by row, met each prediction, by column.

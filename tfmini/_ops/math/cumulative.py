@@ -86,7 +86,9 @@ def _log_sums(xp: Namespace, x: Array, axis: int) -> Array:
     return np.logaddexp.accumulate(x, axis) if xp is np else jax.lax.cumlogsumexp(x, axis)
 
 
-def _log_sums_gradient(g: Tensor, y: Tensor, x: Tensor, *, reverse: bool, **attrs: Any) -> Tensor:
+def _log_sums_gradient(
+    g: Tensor, y: Tensor, x: Tensor, *, reverse: bool, **attrs: object
+) -> Tensor:
     """A running sum of g * exp(x - y), in logarithms: one for each sign of g."""
 
     def of_positive(g: Tensor) -> Tensor:

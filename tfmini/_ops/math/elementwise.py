@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from jax.core import max_dim, min_dim
@@ -404,7 +403,7 @@ def xlogy(x: Operand, y: Operand, name: str | None = None) -> Tensor:
 
 
 @dispatchable
-def add_n(inputs: Any, name: str | None = None) -> Tensor:
+def add_n(inputs: object, name: str | None = None) -> Tensor:
     """The sum of a list of tensors of one shape.
 
     >>> tf.add_n([[1, 2], [10, 20], [100, 200]]).numpy().tolist()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor, as_tensors
@@ -23,7 +23,7 @@ from tfmini._core.dtypes import (
 )
 from tfmini._core.errors import ArgumentError
 from tfmini._core.sizes import Shape
-from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import elementwise
 from tfmini._ops.array.cast import cast
@@ -195,7 +195,10 @@ def polyval(coeffs: list[Operand], x: Operand, name: str | None = None) -> Tenso
 
 @dispatchable
 def accumulate_n(
-    inputs: Sequence[Operand], shape: Any = None, tensor_dtype: Any = None, name: str | None = None
+    inputs: Sequence[Operand],
+    shape: object = None,
+    tensor_dtype: DTypeLike = None,
+    name: str | None = None,
 ) -> Tensor:
     """add_n, checked against a shape and a dtype if those are given.
 

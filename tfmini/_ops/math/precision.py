@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import numpy as np
@@ -20,7 +19,7 @@ def widened(x: Array) -> Array:
 def rounded_once(kernel: Callable[..., Array]) -> Callable[..., Array]:
     """The kernel, computing 16-bit floats in float32. The engine rounds its result."""
 
-    def wide(xp: Namespace, *arrays: Array, **attrs: Any) -> Array:
+    def wide(xp: Namespace, *arrays: Array, **attrs: object) -> Array:
         if arrays[0].dtype.itemsize == 2:
             return kernel(xp, *map(widened, arrays), **attrs)
         return kernel(xp, *arrays, **attrs)

@@ -35,7 +35,7 @@ def reduced_shape(sizes: Shape, axis: Shape, keepdims: bool) -> Shape:
 def reduction(
     name: str,
     family: DTypeSet,
-    kernel: Callable[..., Any],
+    kernel: Callable[..., object],
     gradient: Callable[..., Tensor] | None = None,
     dtype: DType | None = None,
     **options: Any,
@@ -63,7 +63,7 @@ def all_axes(x: Tensor) -> Any:
     return create.range(rank(x)) if sizes is None else tuple(range(len(sizes)))
 
 
-def reduce(op: Op, x: Operand, axis: Any, keepdims: bool) -> Tensor:
+def reduce(op: Op, x: Operand, axis: Operand | None, keepdims: bool) -> Tensor:
     """Apply a reduction, over every axis if `axis` is None."""
     if axis is None:
         x = as_tensor(x, op=op.name, argument="input_tensor")
@@ -81,7 +81,7 @@ _KEEP_DIMS = Op(
 )
 
 
-def kept(reduced: Tensor, x: Tensor, axis: Any, keepdims: bool) -> Tensor:
+def kept(reduced: Tensor, x: Tensor, axis: Operand | None, keepdims: bool) -> Tensor:
     """The result of reducing `x`, or its gradient, in a shape that broadcasts against `x`."""
     return reduced if keepdims or reduced._value.shape == () else _KEEP_DIMS(reduced, x, axis=axis)
 

@@ -18,7 +18,7 @@ from tfmini._core.errors import ArgumentError
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, all_known, is_above, unknown
-from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import spread
 from tfmini._ops.array.cast import cast
@@ -96,7 +96,9 @@ def _extreme_kernel(greatest: bool) -> Callable[..., Array]:
     return kernel
 
 
-def _extreme_gradient(g: Tensor, y: Tensor, x: Tensor, *, axis: Any, keepdims: bool) -> Tensor:
+def _extreme_gradient(
+    g: Tensor, y: Tensor, x: Tensor, *, axis: Operand | None, keepdims: bool
+) -> Tensor:
     """Elements that tie share the gradient.
 
     The op must not be `costly`: a saved `y` need not equal any element of an `x` computed again.
@@ -180,7 +182,9 @@ def _prod_kernel(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Arra
     return x.prod(axis, x.dtype, keepdims=keepdims)
 
 
-def _prod_gradient(g: Tensor, _: Tensor, x: Tensor, *, axis: Any, keepdims: bool) -> Tensor:
+def _prod_gradient(
+    g: Tensor, _: Tensor, x: Tensor, *, axis: Operand | None, keepdims: bool
+) -> Tensor:
     """The product of all other elements, found with no division, since some may be zero."""
     rows = _ROWS(x, axis=axis)
     others = cumprod(rows, 1, exclusive=True) * cumprod(rows, 1, exclusive=True, reverse=True)
@@ -194,7 +198,9 @@ def _logsumexp_kernel(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) ->
     return result if keepdims else result.squeeze(axis)
 
 
-def _logsumexp_gradient(g: Tensor, y: Tensor, x: Tensor, *, axis: Any, keepdims: bool) -> Tensor:
+def _logsumexp_gradient(
+    g: Tensor, y: Tensor, x: Tensor, *, axis: Operand | None, keepdims: bool
+) -> Tensor:
     # The weights are normalised again, since they sum to 1 only as exactly as y was rounded.
     weights = exp(x - kept(select(is_finite(y), y, 0), x, axis, keepdims))
     return weights * (kept(g, x, axis, keepdims) / reduce_sum(weights, axis, keepdims=True))
@@ -325,7 +331,7 @@ def reduce_logsumexp(
     return reduce(_LOGSUMEXP, input_tensor, axis, keepdims)
 
 
-def _variance(op: str, x: Operand, axis: Any, keepdims: bool) -> Tensor:
+def _variance(op: str, x: Operand, axis: Operand | None, keepdims: bool) -> Tensor:
     x = as_tensor(x, op=op, argument="input_tensor")
     if x.dtype not in INEXACT:
         raise ArgumentError(
@@ -370,7 +376,7 @@ def count_nonzero(
     input: Operand,
     axis: Operand | None = None,
     keepdims: bool | None = None,
-    dtype: Any = dtypes.int64,
+    dtype: DTypeLike = dtypes.int64,
     name: str | None = None,
 ) -> Tensor:
     """How many elements are not 0, False or the empty string, over some axes or all of them.

@@ -54,7 +54,7 @@ def _find_bad_id(xp: Namespace, data: Value, ids: Array, *, num_segments: tuple[
     )
 
 
-def _combined(xp: Namespace, how: str, start: Any, data: Array, ids: Array, count: int) -> Array:
+def _combined(xp: Namespace, how: str, start: object, data: Array, ids: Array, count: int) -> Array:
     """The rows of `data` combined by id. Ids out of range are dropped."""
     row, ids = data.shape[ids.ndim :], as_positions(ids)
     if xp is not np:
@@ -84,7 +84,7 @@ def _sum_op(name: str, mean: bool) -> Op:
         totals = _combined(xp, "add", 0, widened(data), ids, num_segments[0])
         return _per_row(xp, totals, ids) if mean else totals
 
-    def gradient(g: Tensor, _: Tensor, data: Tensor, ids: Tensor, **attrs: Any) -> Tensor:
+    def gradient(g: Tensor, _: Tensor, data: Tensor, ids: Tensor, **attrs: object) -> Tensor:
         return _SPREAD(g, ids, mean=mean)
 
     return _declared(name, NUMBER, kernel, gradient, costly=True)
@@ -106,7 +106,7 @@ def _extreme_op(name: str, how: str, empty_is_zero: bool) -> Op:
     return _declared(name, REAL, kernel, _extreme_gradient, costly=False)
 
 
-def _extreme_gradient(g: Tensor, y: Tensor, data: Tensor, ids: Tensor, **attrs: Any) -> Tensor:
+def _extreme_gradient(g: Tensor, y: Tensor, data: Tensor, ids: Tensor, **attrs: object) -> Tensor:
     """Elements that tie share the gradient."""
     chosen = cast(data == _SPREAD(y, ids, mean=False), data.dtype)
     return chosen * _SPREAD(g / maximum(_SUM(chosen, ids, **attrs), 1), ids, mean=False)
@@ -119,7 +119,7 @@ def _product_op(name: str) -> Op:
     return _declared(name, NUMBER, kernel, _product_gradient, costly=True)
 
 
-def _product_gradient(g: Tensor, y: Tensor, data: Tensor, ids: Tensor, **attrs: Any) -> Tensor:
+def _product_gradient(g: Tensor, y: Tensor, data: Tensor, ids: Tensor, **attrs: object) -> Tensor:
     """The product of the others. Dividing cannot find it at a zero; only a lone zero has any."""
     zero = data == 0
     nonzero, zeros = select(zero, 1, data), _SUM(cast(zero, data.dtype), ids, **attrs)

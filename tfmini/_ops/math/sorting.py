@@ -35,7 +35,7 @@ from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, Size, is_above, is_known, is_nonnegative, show, unknown
-from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.math.precision import widened
 from tfmini._ops.math.reduce import reduced_shape
@@ -96,7 +96,7 @@ def _along(xp: Namespace, x: Array, positions: Array) -> Array:
     return xp.take_along_axis(x, positions, -1, mode="promise_in_bounds")
 
 
-def _has_long_rows(x: Value, *, axis: Any, **_: Any) -> bool:
+def _has_long_rows(x: Value, *, axis: Any, **_: object) -> bool:
     """Whether NumPy's vectorised sorts and searches apply."""
     last = (axis if isinstance(axis, int) else axis[0]) in (-1, len(x.known_shape) - 1)
     return last and x.dtype.name in _VECTORISED and math.prod(x.known_shape[-1:]) >= 64
@@ -147,7 +147,10 @@ _ARGMAX, _ARGMIN = _arg_op("argmax", -np.inf), _arg_op("argmin", np.inf)
 
 @dispatchable
 def argmax(
-    input: Operand, axis: Operand | None = None, output_type: Any = int64, name: str | None = None
+    input: Operand,
+    axis: Operand | None = None,
+    output_type: DTypeLike = int64,
+    name: str | None = None,
 ) -> Tensor:
     """The position of the first greatest element along an axis, by default 0. NaN is skipped.
 
@@ -159,7 +162,10 @@ def argmax(
 
 @dispatchable
 def argmin(
-    input: Operand, axis: Operand | None = None, output_type: Any = int64, name: str | None = None
+    input: Operand,
+    axis: Operand | None = None,
+    output_type: DTypeLike = int64,
+    name: str | None = None,
 ) -> Tensor:
     """The position of the first least element along an axis, by default 0. NaN is skipped.
 
@@ -266,7 +272,7 @@ _SORT = Op(
 )
 
 
-def _ordered(op: Op, values: Operand, axis: Any, direction: str) -> Tensor:
+def _ordered(op: Op, values: Operand, axis: Operand | None, direction: str) -> Tensor:
     if direction not in ("ASCENDING", "DESCENDING"):
         raise ArgumentError(
             f'{op.name}: `direction` is {brief(direction)}, but must be "ASCENDING" or '
@@ -277,7 +283,10 @@ def _ordered(op: Op, values: Operand, axis: Any, direction: str) -> Tensor:
 
 @dispatchable
 def sort(
-    values: Operand, axis: Any = -1, direction: str = "ASCENDING", name: str | None = None
+    values: Operand,
+    axis: Operand | None = -1,
+    direction: str = "ASCENDING",
+    name: str | None = None,
 ) -> Tensor:
     """Sort along an axis. NaN counts as the greatest; TensorFlow leaves such data unsorted.
 
@@ -290,7 +299,7 @@ def sort(
 @dispatchable
 def argsort(
     values: Operand,
-    axis: Any = -1,
+    axis: Operand | None = -1,
     direction: str = "ASCENDING",
     stable: bool = False,
     name: str | None = None,
@@ -380,9 +389,9 @@ _TOP_K = Op(
 @dispatchable
 def top_k(
     input: Operand,
-    k: Any = 1,
+    k: object = 1,
     sorted: bool = True,
-    index_type: Any = int32,
+    index_type: object = int32,
     name: str | None = None,
 ) -> TopKV2:
     """The `k` greatest elements along the last axis, always in falling order, and their positions.
@@ -434,7 +443,7 @@ def searchsorted(
     sorted_sequence: Operand,
     values: Operand,
     side: str = "left",
-    out_type: Any = int32,
+    out_type: DTypeLike = int32,
     name: str | None = None,
 ) -> Tensor:
     """Where in each sorted row the values would go: before their equals, or "right" of them.

@@ -66,7 +66,7 @@ def _find_bad_length(argument: str, lengths: Array, most: int) -> Fault:
 
 
 def _loss_rule(
-    logs: Value, labels: Value, label_length: Value, logit_length: Value, *, blank: int, **_: Any
+    logs: Value, labels: Value, label_length: Value, logit_length: Value, *, blank: int, **_: object
 ) -> list[Value]:
     frames, batch, classes = _frames_shape(logs, logit_length, "logit_length", blank)
     for argument, x, rank in (("labels", labels, 2), ("label_length", label_length, 1)):
@@ -84,7 +84,7 @@ def _find_bad_input(
     labels: Array,
     label_length: Array,
     logit_length: Array,
-    **_: Any,
+    **_: object,
 ) -> Fault:
     (frames, _, classes), longest = logs.shape, labels.shape[1]
     no_class = ((labels < 0) | (labels >= classes)) & (xp.arange(longest) < label_length[:, None])
@@ -179,7 +179,7 @@ def _loss_kernel(
     return [-likelihood, totals]
 
 
-def _loss_pullback(gs: Any, results: Any, *_: Any, **__: Any) -> list[Tensor | None]:
+def _loss_pullback(gs: Any, results: Any, *_: object, **__: object) -> list[Tensor | None]:
     if gs[1] is not None:
         raise UnimplementedError("ctc_loss: there is no second derivative.")
     return [-gs[0][:, None] * results[1], None, None, None]
@@ -263,7 +263,7 @@ def ctc_loss(
     label_length: Operand | None,
     logit_length: Operand,
     logits_time_major: bool = True,
-    unique: Any = None,
+    unique: object = None,
     blank_index: int | None = None,
     name: str | None = None,
 ) -> Tensor:
@@ -298,7 +298,7 @@ def _decoder(name: str, decode: Callable[..., list[tuple[Sequence[int], float]]]
     """`decode(frames)` gives `paths` labels with their scores. Each rank becomes a SparseTensor."""
 
     def rule(
-        logits: Value, lengths: Value, *, paths: int, blank: int = -1, **_: Any
+        logits: Value, lengths: Value, *, paths: int, blank: int = -1, **_: object
     ) -> list[Value]:
         batch = _frames_shape(logits, lengths, "sequence_length", blank)[1]
         counts = rules.unknown_sizes(paths)
@@ -306,7 +306,7 @@ def _decoder(name: str, decode: Callable[..., list[tuple[Sequence[int], float]]]
         return [*parts, Value(logits.dtype, (batch, paths))]
 
     def kernel(
-        xp: Namespace, logits: Array, lengths: Array, *, paths: int, **attrs: Any
+        xp: Namespace, logits: Array, lengths: Array, *, paths: int, **attrs: object
     ) -> list[Array]:
         found = [decode(widened(logits[:n, i]), paths, **attrs) for i, n in enumerate(lengths)]
         parts = []

@@ -94,7 +94,7 @@ def _drop_rule(x: Value, rate: Value, noise: Value) -> Shape:
     return rules.merge(x.shape, both, "")
 
 
-def _bad_rate(rate: Any) -> str:
+def _bad_rate(rate: object) -> str:
     return f"`rate` is {rate}, but the share to drop must be at least 0 and less than 1."
 
 
@@ -117,7 +117,7 @@ _DROP: Op = Op(
 )
 
 
-def _completed(sizes: Any, x: Tensor) -> Any:
+def _completed(sizes: object, x: Tensor) -> Any:
     """`sizes`, with those of `x` for each None."""
     if not isinstance(sizes, list | tuple | TensorShape) or (
         x.ndim is not None and x.ndim < len(sizes)
@@ -130,7 +130,7 @@ def _completed(sizes: Any, x: Tensor) -> Any:
 def dropout(
     x: Operand,
     rate: Operand,
-    noise_shape: Any = None,
+    noise_shape: Operand | None = None,
     seed: int | None = None,
     name: str | None = None,
 ) -> Tensor:
@@ -151,8 +151,8 @@ def stateless_dropout(
     x: Operand,
     rate: Operand,
     seed: Operand,
-    rng_alg: Any = None,
-    noise_shape: Any = None,
+    rng_alg: object = None,
+    noise_shape: Operand | None = None,
     name: str | None = None,
 ) -> Tensor:
     """dropout, with a mask that two integers decide.
@@ -170,7 +170,7 @@ def general_dropout(
     x: Operand,
     rate: Operand,
     uniform_sampler: Callable[..., Tensor],
-    noise_shape: Any = None,
+    noise_shape: Operand | None = None,
     name: str | None = None,
 ) -> Tensor:
     """dropout, with a mask that `uniform_sampler(shape, dtype=...)` decides.
@@ -181,7 +181,9 @@ def general_dropout(
     return _dropped(x, rate, noise_shape, uniform_sampler)
 
 
-def _dropped(x: Operand, rate: Operand, noise_shape: Any, draw: Callable[..., Tensor]) -> Tensor:
+def _dropped(
+    x: Operand, rate: Operand, noise_shape: Operand | None, draw: Callable[..., Tensor]
+) -> Tensor:
     x = as_tensor(x, op="dropout", argument="x")
     if x.dtype not in FLOAT:
         raise ArgumentError(f"dropout: `x` is {x.dtype.name}, but must be one of {FLOAT}.")
@@ -306,7 +308,7 @@ def _blocks_kernel(
     return xp.moveaxis(x, 3, 1) if channels_first else x
 
 
-def _blocks_gradient(g: Tensor, *_: Tensor, to_depth: bool, **attrs: Any) -> Tensor:
+def _blocks_gradient(g: Tensor, *_: Tensor, to_depth: bool, **attrs: object) -> Tensor:
     return _BLOCKS[not to_depth](g, to_depth=not to_depth, **attrs)
 
 
@@ -323,7 +325,7 @@ _BLOCKS = [
 ]
 
 
-def _move_blocks(to_depth: bool, x: Operand, block_size: Any, data_format: Any) -> Tensor:
+def _move_blocks(to_depth: bool, x: Operand, block_size: object, data_format: Any) -> Tensor:
     op = _BLOCKS[to_depth]
     block = static_int(block_size, op.name, "block_size")
     if block < 2:

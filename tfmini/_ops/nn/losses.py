@@ -200,7 +200,7 @@ _DENSE = Op(
 
 @dispatchable
 def softmax_cross_entropy_with_logits(
-    labels: Operand, logits: Operand, axis: Any = -1, name: str | None = None
+    labels: Operand, logits: Operand, axis: Operand | None = -1, name: str | None = None
 ) -> Tensor:
     """The cross entropy of softmax(logits) against the distributions in `labels`.
 

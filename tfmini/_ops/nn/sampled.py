@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from tfmini._core import rules
 from tfmini._core.dispatch import dispatchable
@@ -48,8 +47,8 @@ _NCE, _SOFTMAX = (
 
 def _sampled_logits(
     op: Op,
-    weights: Any,
-    biases: Any,
+    weights: object,
+    biases: object,
     labels: Operand,
     inputs: Operand,
     counts: tuple[int, int, int],
@@ -88,8 +87,8 @@ def _sampled_logits(
 
 @dispatchable
 def nce_loss(
-    weights: Any,
-    biases: Any,
+    weights: object,
+    biases: object,
     labels: Operand,
     inputs: Operand,
     num_sampled: int,
@@ -113,8 +112,8 @@ def nce_loss(
 
 @dispatchable
 def sampled_softmax_loss(
-    weights: Any,
-    biases: Any,
+    weights: object,
+    biases: object,
     labels: Operand,
     inputs: Operand,
     num_sampled: int,

@@ -39,7 +39,7 @@ def is_channels_first(op: str, data_format: str | None, spatial: int) -> bool:
     return data_format is not None and data_format.startswith("NC")
 
 
-def _channels_last(values: Sequence[Any], channels_first: bool) -> tuple[Any, ...]:
+def _channels_last(values: Sequence[object], channels_first: bool) -> tuple[Any, ...]:
     return (values[0], *values[2:], values[1]) if channels_first else tuple(values)
 
 
@@ -60,7 +60,7 @@ def per_axis(
 
 
 def only_spatial(
-    op: str, argument: str, values: Sequence[Any], neutral: Any = 1
+    op: str, argument: str, values: Sequence[object], neutral: object = 1
 ) -> tuple[Any, ...]:
     if values[0] != neutral or values[-1] != neutral:
         raise OnlySpatialError(
@@ -129,7 +129,7 @@ def spatial_rank(op: str, x: Tensor, data_format: object) -> int:
     return len(axes) - 2
 
 
-def padded(x: Array, pads: Sequence[tuple[int, int]], value: Any = 0) -> Array:
+def padded(x: Array, pads: Sequence[tuple[int, int]], value: object = 0) -> Array:
     """`x` with each axis padded, or cut where an amount is negative."""
     return jax.lax.pad(x, np.asarray(value, x.dtype), [(*pad, 0) for pad in pads])
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import numpy as np
 
@@ -69,7 +68,9 @@ def _backward_kernel(xp: Namespace, y: Array, g: Array, *, axis: tuple[int]) -> 
     return result
 
 
-def _backward_gradient(gg: Tensor, _: Tensor, y: Tensor, g: Tensor, *, axis: Any) -> Tensor:
+def _backward_gradient(
+    gg: Tensor, _: Tensor, y: Tensor, g: Tensor, *, axis: Operand | None
+) -> Tensor:
     return gg * (g - reduce_sum(y * g, axis, True)) - g * reduce_sum(y * gg, axis, True)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -71,7 +71,7 @@ def _kernel(
     return [sampled, expected(classes), expected(sampled)]
 
 
-def _find_bad_class(xp: Namespace, key: Value, classes: Array, *, limit: int, **_: Any) -> Fault:
+def _find_bad_class(xp: Namespace, key: Value, classes: Array, *, limit: int, **_: object) -> Fault:
     return Fault(
         (classes < 0) | (classes >= limit),
         lambda at, found: f"`true_classes`{at} = {found} is no class. It must be in [0, {limit}).",

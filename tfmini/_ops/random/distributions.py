@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor, operand_value
@@ -16,7 +16,7 @@ from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, b
 from tfmini._core.indices import as_index
 from tfmini._core.op import Op
 from tfmini._core.sizes import Shape, show
-from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.create import zeros
 from tfmini._ops.array.gather import take
@@ -37,7 +37,7 @@ class Algorithm(enum.Enum):
     PHILOX, THREEFRY, AUTO_SELECT = 1, 2, 3
 
 
-def check_algorithm(op: str, alg: Any) -> None:
+def check_algorithm(op: str, alg: object) -> None:
     """Accept the ways to spell TensorFlow's default."""
     spelling = (
         alg.strip().lower().replace("-", "_")
@@ -50,7 +50,7 @@ def check_algorithm(op: str, alg: Any) -> None:
         raise ArgumentError(f"{op}: `alg` is {brief(alg)}, but must be 'philox' or 'auto_select'.")
 
 
-def checked_dtype(op: str, dtype: Any, family: DTypeSet) -> DType:
+def checked_dtype(op: str, dtype: DTypeLike, family: DTypeSet) -> DType:
     dtype = as_dtype(dtype)
     if dtype not in family:
         raise ArgumentError(f"{op}: `dtype` is {dtype.name}, but must be one of {family}.")
@@ -63,7 +63,7 @@ def _parameter(op: str, argument: str, value: Operand, dtype: DType) -> Tensor:
     return Tensor(operand_value(value, dtype, op, argument))
 
 
-def _is(value: Any, number: int) -> bool:
+def _is(value: object, number: int) -> bool:
     return isinstance(value, int | float) and value == number
 
 
@@ -76,7 +76,7 @@ def sample_uniform(
     shape: Operand,
     minval: Operand | None,
     maxval: Operand | None,
-    dtype: Any,
+    dtype: DTypeLike,
 ) -> Tensor:
     shape, whole_range = as_index(shape, op, "shape"), minval is None and maxval is None
     dtype = checked_dtype(op, dtype, FULL_RANGE if whole_range else _UNIFORM_DTYPES)
@@ -95,7 +95,7 @@ def sample_uniform(
 
 
 def sample_normal(
-    op: str, source: Source, shape: Operand, mean: Operand, stddev: Operand, dtype: Any
+    op: str, source: Source, shape: Operand, mean: Operand, stddev: Operand, dtype: DTypeLike
 ) -> Tensor:
     """Normal numbers, truncated if that is in the name of `op`."""
     standard = random_bits.TRUNCATED_NORMAL if "truncated" in op else random_bits.NORMAL
@@ -107,7 +107,9 @@ def sample_normal(
     return result if shift is None else result + shift
 
 
-def _sample_classes(op: str, source: Source, logits: Operand, count: Operand, dtype: Any) -> Tensor:
+def _sample_classes(
+    op: str, source: Source, logits: Operand, count: Operand, dtype: DTypeLike
+) -> Tensor:
     logits, count = as_tensor(logits, op=op, argument="logits"), as_index(count, op, "num_samples")
     dtype = checked_dtype(op, int64 if dtype is None else dtype, WHOLE)
     drawn: list[Tensor] = []
@@ -131,7 +133,7 @@ def uniform(
     shape: Operand,
     minval: Operand | None = 0,
     maxval: Operand | None = None,
-    dtype: Any = float32,
+    dtype: DTypeLike = float32,
     seed: int | None = None,
     name: str | None = None,
 ) -> Tensor:
@@ -149,7 +151,7 @@ def normal(
     shape: Operand,
     mean: Operand = 0.0,
     stddev: Operand = 1.0,
-    dtype: Any = float32,
+    dtype: DTypeLike = float32,
     seed: int | None = None,
     name: str | None = None,
 ) -> Tensor:
@@ -166,7 +168,7 @@ def truncated_normal(
     shape: Operand,
     mean: Operand = 0.0,
     stddev: Operand = 1.0,
-    dtype: Any = float32,
+    dtype: DTypeLike = float32,
     seed: int | None = None,
     name: str | None = None,
 ) -> Tensor:
@@ -182,7 +184,7 @@ def truncated_normal(
 def categorical(
     logits: Operand,
     num_samples: Operand,
-    dtype: Any = None,
+    dtype: DTypeLike = None,
     seed: int | None = None,
     name: str | None = None,
 ) -> Tensor:
@@ -221,7 +223,7 @@ def _seed_rule(seed: Value) -> Shape:
 _SEED = Op("random", {"seed": WHOLE}, _seed_rule)
 
 
-def stateless(op: str, seed: Operand, alg: Any = None) -> tuple[str, Source]:
+def stateless(op: str, seed: Operand, alg: object = None) -> tuple[str, Source]:
     check_algorithm(op, alg)
     key = _SEED(seed)
     return op, lambda _, sample: sample(key)
@@ -233,9 +235,9 @@ def stateless_uniform(
     seed: Operand,
     minval: Operand | None = 0,
     maxval: Operand | None = None,
-    dtype: Any = float32,
+    dtype: DTypeLike = float32,
     name: str | None = None,
-    alg: Any = "auto_select",
+    alg: object = "auto_select",
 ) -> Tensor:
     """Uniform numbers that two integers decide. With both bounds None, any integer of `dtype`.
 
@@ -253,9 +255,9 @@ def stateless_normal(
     seed: Operand,
     mean: Operand = 0.0,
     stddev: Operand = 1.0,
-    dtype: Any = float32,
+    dtype: DTypeLike = float32,
     name: str | None = None,
-    alg: Any = "auto_select",
+    alg: object = "auto_select",
 ) -> Tensor:
     """Normally distributed numbers that two integers decide.
 
@@ -272,9 +274,9 @@ def stateless_truncated_normal(
     seed: Operand,
     mean: Operand = 0.0,
     stddev: Operand = 1.0,
-    dtype: Any = float32,
+    dtype: DTypeLike = float32,
     name: str | None = None,
-    alg: Any = "auto_select",
+    alg: object = "auto_select",
 ) -> Tensor:
     """truncated_normal numbers that two integers decide.
 
@@ -290,7 +292,7 @@ def stateless_categorical(
     logits: Operand,
     num_samples: Operand,
     seed: Operand,
-    dtype: Any = int64,
+    dtype: DTypeLike = int64,
     name: str | None = None,
 ) -> Tensor:
     """categorical classes that two integers decide.
@@ -305,7 +307,7 @@ def stateless_categorical(
 
 @dispatchable
 def stateless_shuffle(
-    value: Operand, seed: Operand, alg: Any = "auto_select", name: str | None = None
+    value: Operand, seed: Operand, alg: object = "auto_select", name: str | None = None
 ) -> Tensor:
     """The rows in an order that two integers decide.
 
@@ -316,7 +318,7 @@ def stateless_shuffle(
 
 
 @dispatchable
-def split(seed: Operand, num: Operand = 2, alg: Any = "auto_select") -> Tensor:
+def split(seed: Operand, num: Operand = 2, alg: object = "auto_select") -> Tensor:
     """`num` new seeds, as rows, for draws that are to be independent.
 
     >>> tf.random.split([1, 2], 3).shape
@@ -327,7 +329,7 @@ def split(seed: Operand, num: Operand = 2, alg: Any = "auto_select") -> Tensor:
 
 
 @dispatchable
-def fold_in(seed: Operand, data: Operand, alg: Any = "auto_select") -> Tensor:
+def fold_in(seed: Operand, data: Operand, alg: object = "auto_select") -> Tensor:
     """A new seed for each integer `data`, such as a step or a replica.
 
     >>> int(tf.random.fold_in([1, 2], 7)[1])

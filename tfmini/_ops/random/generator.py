@@ -13,7 +13,7 @@ from tfmini._core.dtypes import DType, float32, int32, int64, uint64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import as_index, static_int
 from tfmini._core.state import LOCK
-from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor, converts_to_tensor
 from tfmini._core.trackable import Trackable
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import zeros_like
@@ -34,7 +34,7 @@ from tfmini._ops.variables import Variable
 _WORDS = 3  # as TensorFlow lays out Philox's state: a counter's low and high halves, then a key
 
 
-def _words(value: Any, argument: str) -> Tensor:
+def _words(value: object, argument: str) -> Tensor:
     """Integers as a vector of int64, to which large unsigned ones wrap."""
     if not converts_to_tensor(value):
         items = np.array(value, object).ravel().tolist()
@@ -47,7 +47,7 @@ def _words(value: Any, argument: str) -> Tensor:
     return reshape(cast(tensor, int64), [-1])
 
 
-def _as_state(state: Any) -> Tensor:
+def _as_state(state: object) -> Tensor:
     words = _words(state, "state")
     if not words.shape.is_compatible_with([_WORDS]):
         raise ShapeError(
@@ -57,14 +57,14 @@ def _as_state(state: Any) -> Tensor:
     return reshape(words, [_WORDS])
 
 
-def _seeded(seed: Any) -> Tensor:
+def _seeded(seed: object) -> Tensor:
     if isinstance(seed, int):
         return _words([seed >> (64 * position) for position in range(_WORDS)], "seed")
     words = _words(seed, "seed")[:_WORDS]
     return concat([np.zeros(_WORDS, np.int64), words], 0)[-_WORDS:]
 
 
-def _keyed(key: Any, counter: Any) -> Tensor:
+def _keyed(key: object, counter: object) -> Tensor:
     counter, key = _words(counter, "counter"), _words(key, "key")
     if not (counter.shape.is_compatible_with([2]) and key.shape.is_compatible_with([1])):
         raise ShapeError(
@@ -97,26 +97,28 @@ class Generator(Trackable):
             self._state_var = Variable(words, trainable=False, name="StateVar")
         self._state_var._is_random_state = True  # type: ignore[attr-defined]
 
-    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+    def _trackable_children(
+        self, save_type: str = "checkpoint", **kwargs: object
+    ) -> dict[str, Any]:
         return {"_state_var": self._state_var}
 
     @classmethod
-    def from_state(cls, state: Any, alg: Any) -> Self:
+    def from_state(cls, state: object, alg: object) -> Self:
         """A generator that goes on from another's `state`."""
         return cls(state=state, alg=alg)
 
     @classmethod
-    def from_seed(cls, seed: Any, alg: Any = None) -> Self:
+    def from_seed(cls, seed: object, alg: object = None) -> Self:
         """A generator that an integer, or a vector of them, decides."""
         return cls(state=_seeded(seed), alg=alg)
 
     @classmethod
-    def from_non_deterministic_state(cls, alg: Any = None) -> Self:
+    def from_non_deterministic_state(cls, alg: object = None) -> Self:
         """A generator that the operating system seeds."""
         return cls.from_seed(secrets.randbits(64 * _WORDS), alg)
 
     @classmethod
-    def from_key_counter(cls, key: Any, counter: Any, alg: Any) -> Self:
+    def from_key_counter(cls, key: object, counter: object, alg: object) -> Self:
         """A generator from a scalar key and a counter of two integers."""
         return cls(state=_keyed(key, counter), alg=alg)
 
@@ -132,15 +134,15 @@ class Generator(Trackable):
     def key(self) -> Tensor:
         return self.state.read_value()[-1]
 
-    def reset(self, state: Any) -> None:
+    def reset(self, state: object) -> None:
         """Go on from `state`."""
         self.state._cell.assign(_as_state(state))
 
-    def reset_from_seed(self, seed: Any) -> None:
+    def reset_from_seed(self, seed: object) -> None:
         """Start over, as `from_seed` does."""
         self.reset(_seeded(seed))
 
-    def reset_from_key_counter(self, key: Any, counter: Any) -> None:
+    def reset_from_key_counter(self, key: object, counter: object) -> None:
         """Start over, as `from_key_counter` does."""
         self.reset(_keyed(key, counter))
 
@@ -159,14 +161,14 @@ class Generator(Trackable):
         shape: Operand,
         minval: Operand | None = 0,
         maxval: Operand | None = None,
-        dtype: Any = float32,
+        dtype: DTypeLike = float32,
         name: str | None = None,
     ) -> Tensor:
         """As tf.random.uniform. With both bounds None, any integer of `dtype`."""
         return sample_uniform("Generator.uniform", self._draw, shape, minval, maxval, dtype)
 
     def uniform_full_int(
-        self, shape: Operand, dtype: Any = uint64, name: str | None = None
+        self, shape: Operand, dtype: DTypeLike = uint64, name: str | None = None
     ) -> Tensor:
         """Any integers of `dtype`."""
         return sample_uniform("Generator.uniform_full_int", self._draw, shape, None, None, dtype)
@@ -176,7 +178,7 @@ class Generator(Trackable):
         shape: Operand,
         mean: Operand = 0.0,
         stddev: Operand = 1.0,
-        dtype: Any = float32,
+        dtype: DTypeLike = float32,
         name: str | None = None,
     ) -> Tensor:
         """As tf.random.normal."""
@@ -187,7 +189,7 @@ class Generator(Trackable):
         shape: Operand,
         mean: Operand = 0.0,
         stddev: Operand = 1.0,
-        dtype: Any = float32,
+        dtype: DTypeLike = float32,
         name: str | None = None,
     ) -> Tensor:
         """As tf.random.truncated_normal."""
@@ -198,7 +200,7 @@ class Generator(Trackable):
         shape: Operand,
         counts: Operand,
         probs: Operand,
-        dtype: Any = int32,
+        dtype: DTypeLike = int32,
         name: str | None = None,
     ) -> Tensor:
         """As tf.random.stateless_binomial."""
@@ -218,7 +220,7 @@ class Generator(Trackable):
 _global: Generator | None = None
 
 
-def create_rng_state(seed: Operand, alg: Any) -> Tensor:
+def create_rng_state(seed: Operand, alg: object) -> Tensor:
     """The state that Generator.from_seed starts from.
 
     >>> tf.random.create_rng_state([1, 2], "philox").numpy().tolist()

@@ -87,7 +87,7 @@ def _irfft_kernel(xp: Namespace, x: Array, *, length: tuple[int], rank: int) -> 
     return _transforms(xp).irfftn(x, (*x.shape[-rank:-1], *length), tuple(range(-rank, 0)))
 
 
-def _irfft_gradient(g: Tensor, _: Tensor, x: Tensor, *, rank: int, **__: Any) -> Tensor:
+def _irfft_gradient(g: Tensor, _: Tensor, x: Tensor, *, rank: int, **__: object) -> Tensor:
     """A bin counts twice if it stands for its mirror image too."""
     bins = create.range(size_along(x, -1), dtype=int64)
     weights = 1 + cast((bins > 0) & (2 * bins < size_along(g, -1)), g.dtype)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from tfmini._core.errors import ShapeError
 from tfmini._core.indices import Index, static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, Size, is_known
-from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array import create
 from tfmini._ops.array.cast import cast
@@ -149,7 +148,7 @@ def overlap_and_add(signal: Operand, frame_step: Operand, name: str | None = Non
     return _OVERLAP(signal, step=frame_step)
 
 
-def _places(op: str, window_length: Operand, dtype: Any) -> tuple[Tensor, int | Tensor]:
+def _places(op: str, window_length: Operand, dtype: DTypeLike) -> tuple[Tensor, int | Tensor]:
     """0, 1, and so on, in at least 32 bits; and how many."""
     wide = float64 if checked_dtype(op, dtype, FLOAT) is float64 else float32
     count = one_index(window_length, op, "window_length", 0)
@@ -157,7 +156,7 @@ def _places(op: str, window_length: Operand, dtype: Any) -> tuple[Tensor, int | 
 
 
 def _raised_cosine(
-    op: str, window_length: Operand, periodic: Operand, dtype: Any, mean: float
+    op: str, window_length: Operand, periodic: Operand, dtype: DTypeLike, mean: float
 ) -> Tensor:
     places, count = _places(op, window_length, dtype)
     # As in TensorFlow, a window of odd length is symmetric even if `periodic`.
@@ -170,7 +169,10 @@ def _raised_cosine(
 
 @dispatchable
 def hann_window(
-    window_length: Operand, periodic: Operand = True, dtype: Any = float32, name: str | None = None
+    window_length: Operand,
+    periodic: Operand = True,
+    dtype: DTypeLike = float32,
+    name: str | None = None,
 ) -> Tensor:
     """A raised cosine that falls to 0; if `periodic`, one sample after the last.
 
@@ -182,7 +184,10 @@ def hann_window(
 
 @dispatchable
 def hamming_window(
-    window_length: Operand, periodic: Operand = True, dtype: Any = float32, name: str | None = None
+    window_length: Operand,
+    periodic: Operand = True,
+    dtype: DTypeLike = float32,
+    name: str | None = None,
 ) -> Tensor:
     """A raised cosine that falls to 0.08.
 
@@ -194,7 +199,10 @@ def hamming_window(
 
 @dispatchable
 def kaiser_window(
-    window_length: Operand, beta: Operand = 12.0, dtype: Any = float32, name: str | None = None
+    window_length: Operand,
+    beta: Operand = 12.0,
+    dtype: DTypeLike = float32,
+    name: str | None = None,
 ) -> Tensor:
     """Kaiser's symmetric window, which is the narrower the greater `beta` is.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import FLOAT, float32, float64, int32, int64
 from tfmini._core.errors import ArgumentError
-from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.tensor import DTypeLike, Operand, Tensor
 from tfmini._ops.array import create
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.checked import one_index
@@ -97,7 +97,7 @@ def inverse_stft_window_fn(
     [0.0, 1.0, 1.0, 1.0]
     """
 
-    def window(frame_length: Operand, dtype: Any) -> Tensor:
+    def window(frame_length: Operand, dtype: DTypeLike) -> Tensor:
         length = one_index(frame_length, "inverse_stft_window_fn", "frame_length", 1)
         step = one_index(frame_step, "inverse_stft_window_fn", "frame_step", 1)
         forward = forward_window_fn(frame_length, dtype=dtype)
@@ -114,7 +114,7 @@ def linear_to_mel_weight_matrix(
     sample_rate: Operand = 8000,
     lower_edge_hertz: Operand = 125.0,
     upper_edge_hertz: Operand = 3800.0,
-    dtype: Any = float32,
+    dtype: DTypeLike = float32,
     name: str | None = None,
 ) -> Tensor:
     """The matrix of triangular bands that takes a spectrogram's frequencies to HTK's mel scale.

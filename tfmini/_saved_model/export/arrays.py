@@ -36,7 +36,12 @@ def _shape(x: Tensor, out_type: DType = tf.int64) -> Tensor:
 
 
 def _sliced(
-    x: Tensor, axis: int, start: Any = None, stop: Any = None, step: Any = 1, **masks: Any
+    x: Tensor,
+    axis: int,
+    start: object = None,
+    stop: object = None,
+    step: object = 1,
+    **masks: object,
 ) -> Tensor:
     """`x[start:stop:step]` along one axis."""
     at, count = (axis, axis + 1) if axis >= 0 else (1, 1 - axis)

@@ -38,7 +38,7 @@ def _shape(value: Value) -> TensorShape:
     return TensorShape._of(value.shape)
 
 
-def _arguments(writer: Writer, refs: Sequence[Ref], shapes: Sequence[Any]) -> list[Ref]:
+def _arguments(writer: Writer, refs: Sequence[Ref], shapes: Sequence[object]) -> list[Ref]:
     return [writer.argument(ref, shape) for ref, shape in zip(refs, shapes, strict=True)]
 
 

@@ -68,7 +68,9 @@ def _resize(images: Tensor, size: Index, keep_aspect: bool, method: str, antiali
 
 
 @exports("resize_gradient")
-def _resize_gradient(g: Tensor, images: Tensor, method: str, antialias: bool, **_: Any) -> Tensor:
+def _resize_gradient(
+    g: Tensor, images: Tensor, method: str, antialias: bool, **_: object
+) -> Tensor:
     g, x = as_rows(g, 3), tf.cast(as_rows(images, 3), tf.float32)
     if method == "area":  # TensorFlow has no gradient. A resized unit matrix holds the weights.
         weights = [
@@ -116,7 +118,7 @@ def _fourier(kind: str, count: int) -> Callable[..., Tensor]:
     return getattr(raw, kind + ("", "2D", "3D")[count - 1])
 
 
-def _frame_places(count: Any, length: Any, step: Index) -> Tensor:
+def _frame_places(count: object, length: object, step: Index) -> Tensor:
     return counting(count)[:, None] * one(step) + counting(length)
 
 
@@ -182,7 +184,7 @@ def _beam_search(logits: Tensor, lengths: Tensor, paths: int, width: int) -> Any
 
 def _decoder(op_type: str) -> Callable[..., Tensor]:
     def exporter(
-        contents: Tensor, channels: int, dtype: DType, frames: str, **attrs: Any
+        contents: Tensor, channels: int, dtype: DType, frames: str, **attrs: object
     ) -> Tensor:
         if op_type == "DecodeJpeg":
             attrs["dct_method"] = "INTEGER_FAST" if attrs.pop("fast_dct") else "INTEGER_ACCURATE"
@@ -213,7 +215,7 @@ def _encode_jpeg(image: Tensor, quality: Tensor, **options: Any) -> Tensor:
 
 
 @exports("sample_distorted_bounding_box")
-def _sampled_box(key: Tensor, *inputs: Tensor, **options: Any) -> Any:
+def _sampled_box(key: Tensor, *inputs: Tensor, **options: object) -> Any:
     stateless = seeds(key) is None
     return (
         raw.StatelessSampleDistortedBoundingBox if stateless else raw.SampleDistortedBoundingBoxV2
@@ -228,7 +230,7 @@ def _sampled_box(key: Tensor, *inputs: Tensor, **options: Any) -> Any:
     )
 
 
-def _flat_rows(x: Tensor, ids: Tensor, **_: Any) -> Tensor:
+def _flat_rows(x: Tensor, ids: Tensor, **_: object) -> Tensor:
     return tf.reshape(x, joined([tf.size(ids)], sizes(x)[rank(ids) :]))
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import tfmini as tf
 from tfmini._core.dtypes import DType
@@ -98,7 +97,7 @@ def _sampler(op_type: str) -> Callable[..., Tensor]:
     return exporter
 
 
-def _skipped(key: Tensor, blocks: Any) -> Tensor:
+def _skipped(key: Tensor, blocks: object) -> Tensor:
     return key + joined([blocks, 0, 0])
 
 

@@ -46,7 +46,7 @@ def writes(*ids: str) -> Callable[[F], F]:
     return register
 
 
-def export(entries: Mapping[str, str | Callable[..., Any]]) -> None:
+def export(entries: Mapping[str, str | Callable[..., object]]) -> None:
     """Enter many. A key may hold several ids, and an op type stands for itself."""
     for ids, entry in entries.items():
         exports(*ids.split())(getattr(raw, entry) if isinstance(entry, str) else entry)
@@ -62,7 +62,7 @@ def alike(names: str) -> dict[str, str]:
     return {"".join(letters)[1:]: name for name, letters in zip(names.split(), spelt)}
 
 
-def first(x: Tensor, *_: Any, **__: Any) -> Tensor:
+def first(x: Tensor, *_: object, **__: object) -> Tensor:
     """The exporter of an op that only checks its operands, as TensorFlow's ops do again."""
     return x
 
@@ -79,7 +79,7 @@ def exporter(op: Op) -> Callable[..., Any] | None:
     return found or (first if op.id.endswith("_input") and op.kernel is None else None)
 
 
-def _raw_rule(*_: Value, op_type: str, attrs: Any, **__: Any) -> list[Value]:
+def _raw_rule(*_: Value, op_type: str, attrs: Any, **__: object) -> list[Value]:
     declared = signature(op_type)
     return [Value(as_dtype(t), None) for o in declared.outputs for t in declared.types(o, attrs)]
 
@@ -91,7 +91,7 @@ class _Raw:
     """`raw.Reshape(x, shape)`: inputs by position, attributes by keyword. Shapes are unknown."""
 
     def __getattr__(self, op_type: str) -> Callable[..., Any]:
-        def call(*inputs: Any, **given: Any) -> Any:
+        def call(*inputs: object, **given: object) -> Any:
             declared = signature(op_type)
             named = {
                 argument.name: vector(x)
@@ -143,7 +143,7 @@ def counting(count: Any) -> Tensor:
     return tf.range(count, dtype=tf.int64)
 
 
-def joined(*parts: Any) -> Tensor:
+def joined(*parts: object) -> Tensor:
     """A shape, from vectors and from lists of sizes."""
 
     def whole(part: Any) -> Tensor:

@@ -130,7 +130,7 @@ class Writer:
         self._names[name] = 1
         return name
 
-    def argument(self, like: Ref, shape: Any, name: str = "arg") -> Ref:
+    def argument(self, like: Ref, shape: object, name: str = "arg") -> Ref:
         ref = like._replace(name=self._unique(re.sub("[^a-z0-9]", "_", name.lower())))
         self._arguments.append((ref, None if ref.dtype == VARIANT else shape))
         return ref
@@ -284,7 +284,7 @@ class Writer:
             graph, node, lambda: found(*map(Tensor, node.operands), **node.attrs, **indices)
         )
 
-    def traced(self, graph: Graph, node: Node, function: Callable[[], Any]) -> list[Ref]:
+    def traced(self, graph: Graph, node: Node, function: Callable[[], object]) -> list[Ref]:
         """The results of `node`, as some function of ordinary ops computes them."""
         scratch, known = Graph("an exporter", graph, conditional=True), len(self.nodes)
         with scratch.tracing(), setting(replaying=node.source):

@@ -42,7 +42,7 @@ class ReduceOp(enum.Enum):
     SUM, MEAN = "SUM", "MEAN"
 
 
-def as_reduce_op(reduce_op: Any, op: str) -> ReduceOp:
+def as_reduce_op(reduce_op: object, op: str) -> ReduceOp:
     try:
         return ReduceOp(reduce_op.upper() if isinstance(reduce_op, str) else reduce_op)
     except ValueError:
@@ -51,7 +51,7 @@ def as_reduce_op(reduce_op: Any, op: str) -> ReduceOp:
         ) from None
 
 
-def _collective_rule(*values: Value, how: str, axis: int, **_: Any) -> list[Value]:
+def _collective_rule(*values: Value, how: str, axis: int, **_: object) -> list[Value]:
     results = []
     for value in values:
         found = value.shape
@@ -120,7 +120,7 @@ def _collective_pullback(
     group: ReplicaGroup,
     how: str,
     axis: int,
-    **_: Any,
+    **_: object,
 ) -> list[Any]:
     given = [zeros_like(r) if g is None else as_tensor(g) for g, r in zip(upstreams, results)]
     totals = iter(_across(group, [g for g, w in zip(given, wanted) if w], SUM))
@@ -194,7 +194,7 @@ class ReplicaContext:
         """An int32 scalar, from 0 up over the replicas of all workers."""
         return self.strategy._group.id.read()
 
-    def all_reduce(self, reduce_op: Any, value: Any, options: Any = None) -> Any:
+    def all_reduce(self, reduce_op: object, value: object, options: object = None) -> Any:
         """The sum or the mean over all replicas of each tensor in `value`. It has a gradient."""
         group, mean = self.strategy._group, as_reduce_op(reduce_op, "all_reduce") is ReduceOp.MEAN
         leaves = [
@@ -207,7 +207,7 @@ class ReplicaContext:
             _across(group, [part for x in sparse for part in (x.values, x.indices)], GATHER)
         )
 
-        def result(leaf: Any) -> Any:
+        def result(leaf: object) -> Any:
             total = next(rows if isinstance(leaf, IndexedSlices) else sums)
             total = total / group.size if mean else total
             if isinstance(leaf, IndexedSlices):
@@ -216,7 +216,7 @@ class ReplicaContext:
 
         return nest.pack_sequence_as(value, [result(leaf) for leaf in leaves])
 
-    def all_gather(self, value: Any, axis: int, options: Any = None) -> Any:
+    def all_gather(self, value: object, axis: int, options: object = None) -> Any:
         """Each tensor in `value`, of all replicas, joined along `axis`. It has a gradient."""
         tensors = [as_tensor(x, op="all_gather", argument="value") for x in nest.flatten(value)]
         axis = static_int(axis, "all_gather", "axis")
@@ -246,7 +246,7 @@ class ReplicaContext:
         (total,) = _across(group, [own], SUM, target=variable._cell)
         return total if how == SUM else total / group.size
 
-    def _with_sums(self, step: Callable[[Any], None], gradients: Any) -> None:
+    def _with_sums(self, step: Callable[[Any], None], gradients: object) -> None:
         totals = self.all_reduce(ReduceOp.SUM, gradients)
         with setting(replica=None):  # every replica now computes the same
             step(totals)

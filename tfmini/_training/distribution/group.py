@@ -47,7 +47,7 @@ class ReplicaGroup:
             if self.workers.count > 1:
                 self._left = {number: cell.value.buffer for cell, number in self.numbers.items()}
 
-    def agree(self, mark: Any) -> bool:
+    def agree(self, mark: object) -> bool:
         """Begin a step: make the workers' variables equal, and tell whether their marks are."""
         if self.workers.count == 1:
             return True

@@ -79,7 +79,7 @@ class DistributedDataset(Composite):
     def _components(self) -> Sequence[Any]:
         return self._dataset._components()
 
-    def _with_components(self, components: Sequence[Any]) -> DistributedDataset:
+    def _with_components(self, components: Sequence[object]) -> DistributedDataset:
         return DistributedDataset(self._dataset._with_components(components))
 
     def _signature(self) -> Hashable:
@@ -89,7 +89,7 @@ class DistributedDataset(Composite):
 DistributedIterator = iterators.Iterator  # only its elements differ, holding PerReplica values
 
 
-def distributed(group: ReplicaGroup, dataset: Any, op: str, splits: bool) -> DistributedDataset:
+def distributed(group: ReplicaGroup, dataset: object, op: str, splits: bool) -> DistributedDataset:
     """With `splits`, each element is a global batch. Otherwise it is one replica's."""
     if not isinstance(dataset, Dataset):
         raise ArgumentError(f"{op}: got {brief(dataset)}, but needs a tf.data.Dataset.")

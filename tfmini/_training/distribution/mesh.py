@@ -148,7 +148,7 @@ class MeshStep:
             for value, need in zip(row, self.plan.needs)
         ]
 
-    def _build(self, row: list[Any], key: Any) -> _Program | None:
+    def _build(self, row: list[Any], key: object) -> _Program | None:
         plan, cells = self.plan, [*self.cells, self.group.id]
         given = [*(row[position] for position in self.fed), *(cell.value for cell in cells)]
         if any(value.dtype.numpy.hasobject for value in (*given, *plan.outputs)):

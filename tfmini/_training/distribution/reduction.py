@@ -65,7 +65,7 @@ class _Share:
         return _share_run(values, self.attrs)
 
 
-def _share_pullback(*_: Any, activity: str, **__: Any) -> list[Any]:
+def _share_pullback(*_: object, activity: str, **__: object) -> list[Any]:
     raise UnimplementedError(
         f"{activity} has no gradient across workers. Use all_reduce in a step."
     )
@@ -105,13 +105,13 @@ def copies(group: ReplicaGroup, value: Any) -> Any:
     return PerReplica([zeros_like(value) if id and how == SUM else value for id in group.ids])
 
 
-def _parts(group: ReplicaGroup, value: Any, op: str) -> list[Tensor]:
+def _parts(group: ReplicaGroup, value: object, op: str) -> list[Tensor]:
     return [
         as_tensor(part, op=op, argument="value") for part in select(value, len(group.devices), op)
     ]
 
 
-def _is_shared(group: ReplicaGroup, value: Any) -> bool:
+def _is_shared(group: ReplicaGroup, value: object) -> bool:
     """With one replica in a process, its values are plain tensors."""
     return len(group.devices) > 1 and not isinstance(value, PerReplica)
 
@@ -123,7 +123,7 @@ def _sum(group: ReplicaGroup, terms: list[Tensor], op: str) -> Tensor:
     return add_n(terms)
 
 
-def reduced(group: ReplicaGroup, value: Any, mean: bool, axis: tuple[int, ...] | None) -> Any:
+def reduced(group: ReplicaGroup, value: object, mean: bool, axis: tuple[int, ...] | None) -> Any:
     if mean and axis is None and _merging(group, value) not in (None, SUM):
         return value
     op, value = "strategy.reduce", copies(group, value)
@@ -145,7 +145,7 @@ def reduced(group: ReplicaGroup, value: Any, mean: bool, axis: tuple[int, ...] |
     return total / cast(_sum(group, [as_tensor(n, int64) for n in counts], op), total.dtype)
 
 
-def gathered(group: ReplicaGroup, value: Any, axis: int) -> Any:
+def gathered(group: ReplicaGroup, value: object, axis: int) -> Any:
     op, value = "strategy.gather", copies(group, value)
     if group.size == 1 or _is_shared(group, value):
         return select(value, len(group.devices), op)[0]

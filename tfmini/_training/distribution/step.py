@@ -26,13 +26,13 @@ from tfmini._training.distribution.turns import run_in_turns
 from tfmini._training.distribution.values import PerReplica, regroup, select
 
 
-def run_traced(replica: Any, fn: Callable[..., Any], arguments: Any) -> Any:
+def run_traced(replica: Any, fn: Callable[..., object], arguments: object) -> Any:
     """Trace `fn` once for (args, kwargs), and add a node that runs it on every replica."""
     count = len(replica.strategy._group.devices)
     graph = Graph(getattr(fn, "__name__", "the step"), context.graph)
     columns: list[list[Tensor]] = []
 
-    def argument(*parts: Any) -> Tensor | None:
+    def argument(*parts: object) -> Tensor | None:
         if all(part is None for part in parts):
             return None
         column = [as_tensor(part, op="strategy.run", argument="args") for part in parts]
@@ -44,7 +44,7 @@ def run_traced(replica: Any, fn: Callable[..., Any], arguments: Any) -> Any:
             graph.argument(column[0].dtype, with_fresh_symbols(shape), "args", varies=True)
         )
 
-    def stand_in(leaf: Any) -> Any:
+    def stand_in(leaf: object) -> Any:
         if not isinstance(leaf, PerReplica):
             return leaf
         parts = select(leaf, count, "strategy.run")
@@ -77,7 +77,7 @@ def _synced(graph: Graph) -> set[Value]:
     return synced
 
 
-def _run_rule(*operands: Value, graphs: tuple[Graph], replica: Any, **_: Any) -> list[Value]:
+def _run_rule(*operands: Value, graphs: tuple[Graph], replica: Any, **_: object) -> list[Value]:
     devices = replica.strategy._group.devices
     return [Value(v.dtype, with_fresh_symbols(v.shape)) for _ in devices for v in graphs[0].outputs]
 
@@ -118,7 +118,7 @@ class _Run:
         return [value for row in results for value in row]
 
 
-def _run_pullback(*_: Any, **__: Any) -> list[Any]:
+def _run_pullback(*_: object, **__: object) -> list[Any]:
     raise UnimplementedError(
         "strategy.run has no gradient in a tf.function. Open the GradientTape inside the step."
     )

@@ -85,21 +85,23 @@ class StrategyExtended:
         """A `with` block whose variables belong to the same strategy as this one."""
         return setting(strategy=colocate_with_variable._strategy, replica=None)
 
-    def reduce_to(self, reduce_op: Any, value: Any, destinations: Any, options: Any = None) -> Any:
+    def reduce_to(
+        self, reduce_op: object, value: object, destinations: object, options: object = None
+    ) -> Any:
         """`strategy.reduce`, whose result serves every device."""
         return self._strategy.reduce(reduce_op, value, None)
 
     def batch_reduce_to(
-        self, reduce_op: Any, value_destination_pairs: Any, options: Any = None
+        self, reduce_op: Any, value_destination_pairs: Any, options: object = None
     ) -> Any:
         return [self.reduce_to(reduce_op, *pair) for pair in value_destination_pairs]
 
     def update(
         self,
         var: Variable,
-        fn: Callable[..., Any],
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
+        fn: Callable[..., object],
+        args: Sequence[object] = (),
+        kwargs: Mapping[str, object] | None = None,
         group: bool = True,
     ) -> Any:
         """Call `fn(var, *args, **kwargs)`, whose arguments must be equal on all replicas."""
@@ -169,7 +171,11 @@ class Strategy:
             cell.value = group.workers.from_chief(activity, {0: cell.value})[0]
 
     def run(
-        self, fn: Callable[..., Any], args: Any = (), kwargs: Any = None, options: Any = None
+        self,
+        fn: Callable[..., object],
+        args: object = (),
+        kwargs: object = None,
+        options: object = None,
     ) -> Any:
         """Call `fn` on each replica, with that replica's part of every PerReplica argument."""
         self._check_outside_steps("strategy.run")
@@ -193,7 +199,7 @@ class Strategy:
             self._callers[function] = Function(run, None, False, False, function._reduce_retracing)
         return self._callers[function]
 
-    def _run(self, fn: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    def _run(self, fn: Callable[..., object], args: object, kwargs: object) -> Any:
         group, eager = self._group, context.graph is None
         elsewhere = group.devices[0] is not default_device()
         if not eager and (group.size > 1 or elsewhere):
@@ -208,31 +214,31 @@ class Strategy:
             with setting(device=group.devices[0] if elsewhere else context.device):
                 return (fn if eager else autograph.converted(fn))(*rows[0][0], **rows[0][1])
 
-    def reduce(self, reduce_op: Any, value: Any, axis: int | Sequence[int] | None) -> Any:
+    def reduce(self, reduce_op: object, value: object, axis: int | Sequence[int] | None) -> Any:
         """The sum or the mean over replicas, and with `axis` also along that axis or those axes."""
         self._check_outside_steps("strategy.reduce")
         mean = as_reduce_op(reduce_op, "strategy.reduce") is ReduceOp.MEAN
         axes = None if axis is None else static_index(axis, "strategy.reduce", "axis")
         return nest.map_structure(lambda leaf: reduced(self._group, leaf, mean, axes), value)
 
-    def gather(self, value: Any, axis: int) -> Any:
+    def gather(self, value: object, axis: int) -> Any:
         """The values of all replicas, joined along `axis`."""
         self._check_outside_steps("strategy.gather")
         axis = static_int(axis, "strategy.gather", "axis")
         return nest.map_structure(lambda leaf: gathered(self._group, leaf, axis), value)
 
-    def experimental_local_results(self, value: Any) -> tuple[Any, ...]:
+    def experimental_local_results(self, value: object) -> tuple[Any, ...]:
         """A tuple of `value` as each replica of this worker has it."""
         value = nest.map_structure(functools.partial(copies, self._group), value)
         if not (isinstance(value, PerReplica) or nest.is_nested(value)):
             return (value,)
         return tuple(select(value, len(self._group.devices), "experimental_local_results"))
 
-    def experimental_distribute_dataset(self, dataset: Any, options: Any = None) -> Any:
+    def experimental_distribute_dataset(self, dataset: object, options: object = None) -> Any:
         """Split each batch of `dataset` between all replicas. Every row goes to exactly one."""
         return inputs.distributed(self._group, dataset, "experimental_distribute_dataset", True)
 
-    def distribute_datasets_from_function(self, dataset_fn: Any, options: Any = None) -> Any:
+    def distribute_datasets_from_function(self, dataset_fn: Any, options: object = None) -> Any:
         """Deal the batches of `dataset_fn(input_context)` to this worker's replicas, one each."""
         group = self._group
         dataset = dataset_fn(
@@ -245,7 +251,7 @@ class Strategy:
         values = [value_fn(ValueContext(id, self._group.size)) for id in self._group.ids]
         return regroup(values, "experimental_distribute_values_from_function")
 
-    def __deepcopy__(self, memo: Any) -> Strategy:
+    def __deepcopy__(self, memo: object) -> Strategy:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -62,7 +62,7 @@ class Turn:
         self.stops: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.running: Future[None] | None = None
 
-    def advance(self, reply: Any) -> _Stop:
+    def advance(self, reply: object) -> _Stop:
         """Let it run to its next stop."""
         if self.running is None:
             self.running = self.thread.submit(self._run)
@@ -122,7 +122,7 @@ class Turn:
                 cell.value = value
 
 
-def run_in_turns(group: ReplicaGroup, bodies: Sequence[Callable[[], Any]]) -> list[Any]:
+def run_in_turns(group: ReplicaGroup, bodies: Sequence[Callable[[], object]]) -> list[Any]:
     """What each replica's body returns. If one of them fails, no variable changes."""
     group.threads = group.threads or [ThreadPoolExecutor(1, "tfmini replica") for _ in bodies]
     sums = [cell for cell in group.numbers if group.merging(cell) == SUM]

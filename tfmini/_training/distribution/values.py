@@ -35,7 +35,7 @@ class PerReplica(DistributedValues):
     def _components(self) -> Sequence[Any]:
         return self.values
 
-    def _with_components(self, components: Sequence[Any]) -> PerReplica:
+    def _with_components(self, components: Sequence[object]) -> PerReplica:
         return PerReplica(components)
 
     @property
@@ -78,7 +78,7 @@ class PerReplicaSpec(TypeSpec):
         return f"PerReplicaSpec({', '.join(map(repr, self._specs))})"
 
 
-def select(structure: Any, count: int, op: str) -> list[Any]:
+def select(structure: object, count: int, op: str) -> list[Any]:
     """`structure` as each of `count` replicas sees it."""
     leaves = nest.flatten(structure)
     spread = [leaf for leaf in leaves if isinstance(leaf, PerReplica)]
@@ -96,7 +96,7 @@ def select(structure: Any, count: int, op: str) -> list[Any]:
     return [nest.rebuild(structure, list(row)) for row in zip(*columns)]
 
 
-def regroup(structures: Sequence[Any], op: str) -> Any:
+def regroup(structures: Sequence[object], op: str) -> Any:
     """One structure, with a PerReplica wherever the replicas' own hold different objects."""
     if len(structures) == 1:
         return structures[0]

@@ -145,7 +145,7 @@ class Workers:
             f"Start all workers again, and restore the last checkpoint. {self.lost}"
         )
 
-    def share(self, activity: str, note: Any = None, rows: Sequence[Row] = ()) -> list[Any]:
+    def share(self, activity: str, note: object = None, rows: Sequence[Row] = ()) -> list[Any]:
         """Every worker's (note, rows), if all of them are busy with the same activity."""
         if self.count == 1:
             return [(note, rows)]
@@ -169,7 +169,7 @@ class Workers:
         """The chief's row. Those of the others are not sent."""
         return self.rows(activity, [] if self.rank else [row])[0]
 
-    def notes(self, activity: str, note: Any) -> list[Any]:
+    def notes(self, activity: str, note: object) -> list[Any]:
         return [theirs for theirs, _ in self.share(activity, note)]
 
     @contextmanager
@@ -218,7 +218,7 @@ def checksum(arrays: Sequence[np.ndarray]) -> int:
     return zlib.crc32(b"".join(encode(array).tobytes() for array in arrays))
 
 
-def _packed(activity: str, note: Any, rows: Sequence[Row]) -> bytes:
+def _packed(activity: str, note: object, rows: Sequence[Row]) -> bytes:
     """A line of JSON, then the values' bytes: a collective needs one shape from all workers."""
     if any(value.dtype is variant for row in rows for value in row.values()):
         raise ArgumentError(f"{activity}: a dataset or a TensorArray cannot go to another worker.")

@@ -46,7 +46,9 @@ class TrackableDataStructure(Watched, Trackable):
     trainable_weights = trainable_variables = _gathered("trainable_variables", True)
     non_trainable_weights = non_trainable_variables = _gathered("non_trainable_variables", False)
 
-    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+    def _trackable_children(
+        self, save_type: str = "checkpoint", **kwargs: object
+    ) -> dict[str, Any]:
         return base.children_of(self._container)
 
     def _lookup_dependency(self, name: str, cached_dependencies: object = None) -> object:
@@ -65,7 +67,7 @@ ListWrapper = base.proxy_class(list, TrackableDataStructure, list)
 _DictWrapper = base.proxy_class(dict, TrackableDataStructure)
 
 
-def wrap(value: Any) -> Any:
+def wrap(value: object) -> Any:
     """A proxy for a container that may come to hold layers, and anything else as it is."""
     if isinstance(value, NoDependency | Trackable):
         return value.value if isinstance(value, NoDependency) else value
