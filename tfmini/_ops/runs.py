@@ -18,10 +18,11 @@ from tfmini._core.dtypes import BOOL, EACH, DType, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor
-from tfmini._ops.array import create, slices
+from tfmini._ops.array import create
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.gather import take
 from tfmini._ops.array.pad import pad
+from tfmini._ops.array.repeat import SOURCES
 from tfmini._ops.array.shapes import shape, size_along
 from tfmini._ops.math.cumulative import cumsum
 from tfmini._ops.math.elementwise import maximum
@@ -116,7 +117,7 @@ def tally(ids: Tensor, count: Count) -> Tensor:
 
 def owners(splits: Tensor, total: Count) -> Tensor:
     """The run that each of the `total` positions is in."""
-    return slices.slice(cumsum(tally(splits[1:], total + 1)), [0], [total])
+    return cast(SOURCES(splits[1:] - splits[:-1], total=total), splits.dtype)
 
 
 def spans(starts: Tensor, lengths: Tensor, step: Count = 1) -> tuple[Tensor, Tensor]:
@@ -126,4 +127,4 @@ def spans(starts: Tensor, lengths: Tensor, step: Count = 1) -> tuple[Tensor, Ten
     places, before = counting(total, splits.dtype), splits[:-1]
     if not (isinstance(step, int) and step == 1):
         places, before = places * step, before * step
-    return places + take(starts - before, owners(splits, total), 0), splits
+    return places + take(starts - before, SOURCES(lengths, total=total), 0), splits

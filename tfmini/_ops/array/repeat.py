@@ -69,18 +69,21 @@ def _sources_rule(counts: Value, *, total: Shape) -> Value:
 
 
 def _sources_kernel(xp: Namespace, counts: Array, *, total: tuple[int]) -> Array:
-    if xp is np and counts.min() >= 0 and counts.max() <= total[0]:
+    if xp is np and 0 <= counts.min(initial=0) <= counts.max(initial=0) <= total[0] == counts.sum():
         return np.repeat(np.arange(len(counts)), counts)
-    return xp.searchsorted(xp.cumsum(counts), xp.arange(total[0]), "right")
+    if xp is np:
+        return np.searchsorted(counts.cumsum(), np.arange(total[0]), "right")
+    return xp.zeros(total, np.int64).at[counts.cumsum()].add(1, mode="drop").cumsum()
 
 
 # For each element of the result, the one that it copies. Only their number is compiled in.
-_SOURCES = Op(
+SOURCES = Op(
     "repeat",
     {"counts": INDEX},
     _sources_rule,
     _sources_kernel,
     indices=("total",),
+    quick_on_numpy=lambda *_, **__: True,
     id="repeat_sources",
 )
 
@@ -106,7 +109,7 @@ def repeat(
         raise error._reworded("repeat: ") from None
     if counts._value.shape not in ((), (1,)) or x.ndim is None:
         counts = _COUNTS(cast(counts, int64), size=size_along(x, axis))
-        return take(x, _SOURCES(counts, total=reduce_sum(counts)), axis)
+        return take(x, SOURCES(counts, total=reduce_sum(counts)), axis)
     # One count for all is a broadcast, whose gradient is a sum and no scatter.
     count = repeats if repeats.__class__ is int else cast(reshape(counts, []), int64)
     if count.__class__ is int and count < 0:

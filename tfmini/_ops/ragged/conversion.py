@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from tfmini._core import rules
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import DType, int64
+from tfmini._core.dtypes import ANY, INDEX, DType, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import TensorShape
+from tfmini._core.sizes import Shape
 from tfmini._core.tensor import Operand, Tensor
+from tfmini._core.values import Value
 from tfmini._ops import runs
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import zeros
@@ -23,6 +27,7 @@ from tfmini._ops.math.clip import clip_by_value
 from tfmini._ops.math.elementwise import maximum, minimum
 from tfmini._ops.math.logic import not_equal
 from tfmini._ops.math.reductions import reduce_any, reduce_max
+from tfmini._ops.math.segments import unsorted_segment_sum
 from tfmini._ops.ragged.indexing import within_rows
 from tfmini._ops.ragged.partition import RowPartition
 from tfmini._ops.ragged.tensor import RaggedTensor, rank_of, with_ragged_rank
@@ -97,6 +102,46 @@ def _chosen(wanted: Count | None, own: Count) -> Count:
     return own if wanted is None or wanted < 0 else wanted
 
 
+def padded_places(splits: Tensor, rows: Tensor, width: Count) -> Tensor:
+    """Where the first `width` items of some rows are. One that is missing is after all items."""
+    places = take(splits, rows, 0)[..., None] + runs.counting(width)
+    limits = take(concat([splits[1:], [0]], 0), rows, 0)
+    return select(places < limits[..., None], places, splits[-1])
+
+
+def _padded_rule(items: Value, splits: Value, rows: Value, *, width: Shape) -> Shape:
+    if items.shape is None or rows.shape is None:
+        return None
+    return (*rows.shape, rules.only(rules.as_sizes(width, "shape"), "shape"), *items.shape[1:])
+
+
+def _padded_kernel(
+    xp: Namespace, items: Array, splits: Array, rows: Array, *, width: tuple[int]
+) -> Array:
+    starts, limits = (xp.take(splits, at, mode="clip")[..., None] for at in (rows, rows + 1))
+    places = starts + xp.arange(width[0])
+    return xp.take(items, xp.where(places < limits, places, len(items) - 1), 0, mode="clip")
+
+
+def _padded_gradient(
+    g: Tensor, y: Tensor, items: Tensor, splits: Tensor, rows: Tensor, *, width: object
+) -> Tensor:
+    places = padded_places(splits, rows, runs.length(y, axis=len(rows.shape)))
+    return unsorted_segment_sum(g, places, runs.length(items))
+
+
+# The items at `padded_places`, in one pass: the places are several times the size of the result.
+_PADDED = Op(
+    "to_tensor",
+    {"values": ANY, "row_splits": INDEX, "rows": INDEX},
+    _padded_rule,
+    _padded_kernel,
+    indices=("width",),
+    gradients=[_padded_gradient],
+    id="padded_rows",
+)
+
+
 def to_tensor(x: RaggedTensor, default_value: Operand | None, shape: Any) -> Tensor:
     x = x.with_row_splits_dtype(int64)
     flat, wanted, depth = x.flat_values, _wanted_sizes(shape, x), x.ragged_rank
@@ -114,10 +159,9 @@ def to_tensor(x: RaggedTensor, default_value: Operand | None, shape: Any) -> Ten
         ) from None
     # Each level gains an empty last row, and the values the default, for the padding to point to.
     at = minimum(runs.counting(sizes[0]), x._rows._count())
-    for rows, size in zip(x._partitions, sizes[1:]):
-        limits = concat([rows.row_limits(), [0]], 0)
-        places = take(rows.row_splits(), at, 0)[..., None] + runs.counting(size)
-        at = select(places < take(limits, at, 0)[..., None], places, rows.nvals())
+    *outer, last = x._partitions
+    for rows, size in zip(outer, sizes[1:]):
+        at = padded_places(rows.row_splits(), at, size)
     items = concat([flat, fill], 0)
     for axis, asked in enumerate(wanted[depth + 1 :], 1):
         own = runs.length(items, axis=axis)
@@ -126,7 +170,7 @@ def to_tensor(x: RaggedTensor, default_value: Operand | None, shape: Any) -> Ten
             room[axis] = [0, max(size - own, 0) if _static(size, own) else maximum(size - own, 0)]
             items = pad(items, room, constant_values=reshape(fill, [-1])[0])
             items = items[(slice(None),) * axis + (slice(size),)]
-    return take(items, at, 0)
+    return _PADDED(items, last.row_splits(), at, width=sizes[-1])
 
 
 def _static(*counts: Count) -> bool:

@@ -25,8 +25,8 @@ from tfmini._ops.math.segments import unsorted_segment_max, unsorted_segment_sum
 from tfmini._ops.runs import require
 from tfmini._ops.sparse.arranging import axis_in, retain
 from tfmini._ops.sparse.tensor import (
+    DISTINCT,
     SparseTensor,
-    distinct,
     reorder,
     sizes_of,
     sparse_input,
@@ -46,7 +46,7 @@ def _same_shape(op: str, a: SparseTensor, b: SparseTensor | Tensor) -> None:
 def _union(op: str, a: SparseTensor, b: SparseTensor) -> tuple[Tensor, Tensor]:
     """The indices of both, and the place among them of each element of `a` and then of `b`."""
     _same_shape(op, a, b)
-    return distinct(concat([a.indices, b.indices], 0))
+    return DISTINCT(concat([a.indices, b.indices], 0))
 
 
 def _aligned(op: str, a: SparseTensor, b: SparseTensor) -> tuple[SparseTensor, Tensor]:
@@ -111,7 +111,7 @@ def _reduced(op: str, combine: Any, x: SparseTensor, axis: Any, keepdims: Any, s
     gone = {axis_in(x, each, op) for each in named}
     axes = [i for i in range(len(sizes)) if keepdims or i not in gone]
     kept = as_tensor([int(i not in gone) for i in axes], int64)
-    indices, places = distinct(take(x.indices, as_tensor(axes, int64), 1) * kept)
+    indices, places = DISTINCT(take(x.indices, as_tensor(axes, int64), 1) * kept)
     values = combine(x.values, places, runs.length(indices))
     result = SparseTensor(indices, values, [1 if i in gone else sizes[i] for i in axes])
     return result if sparse else to_dense(result, validate_indices=False)
@@ -157,7 +157,7 @@ def softmax(sp_input: SparseTensor, name: str | None = None) -> SparseTensor:
     [0.5, 0.5]
     """
     x = reorder(sparse_input(sp_input, "softmax"))
-    rows, places = distinct(x.indices[:, :-1])
+    rows, places = DISTINCT(x.indices[:, :-1])
     highest = stop_gradient(unsorted_segment_max(x.values, places, runs.length(rows)))
     raised = elementwise.exp(x.values - take(highest, places, 0))
     totals = unsorted_segment_sum(raised, places, runs.length(rows))

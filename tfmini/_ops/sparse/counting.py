@@ -19,7 +19,7 @@ from tfmini._ops.math import counting
 from tfmini._ops.math.elementwise import maximum, minimum
 from tfmini._ops.math.segments import unsorted_segment_sum
 from tfmini._ops.runs import require
-from tfmini._ops.sparse.tensor import SparseTensor, distinct, sizes_of, to_dense
+from tfmini._ops.sparse.tensor import DISTINCT, SparseTensor, sizes_of, to_dense
 
 
 def as_sparse(x: Any) -> Any:
@@ -75,7 +75,7 @@ def bincount(
     if maxlength is not None:
         size = as_tensor(runs.as_count(maxlength, int64, op, "maxlength"), int64)
         indices, shares = (boolean_mask(each, bins < size) for each in (indices, shares))
-    indices, places = distinct(indices)
+    indices, places = DISTINCT(indices)
     totals = unsorted_segment_sum(shares, places, runs.length(indices))
     return SparseTensor(
         indices, minimum(totals, 1) if binary_output else totals, [*sizes[:outer], size]

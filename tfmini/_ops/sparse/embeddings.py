@@ -10,7 +10,6 @@ from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.tensor import Tensor
 from tfmini._ops import runs
 from tfmini._ops.array.cast import cast
-from tfmini._ops.array.create import ones_like
 from tfmini._ops.array.join import concat
 from tfmini._ops.array.masks import boolean_mask
 from tfmini._ops.array.reshape import reshape
@@ -40,11 +39,14 @@ def _operands(op: str, ids: Any, weights: Any, combiner: Any) -> tuple[SparseTen
 def _combined(
     found: Tensor, weights: Tensor | None, rows: Tensor, count: Count, how: str
 ) -> Tensor:
-    shares = along_first(cast(ones_like(rows) if weights is None else weights, found.dtype), found)
-    sums = unsorted_segment_sum(found if weights is None else found * shares, rows, count)
+    shares = None if weights is None else along_first(cast(weights, found.dtype), found)
+    sums = unsorted_segment_sum(found if shares is None else found * shares, rows, count)
     if how == "sum":
         return sums
-    norms = unsorted_segment_sum(shares if how == "mean" else shares * shares, rows, count)
+    if shares is None:
+        norms = along_first(cast(runs.tally(rows, count), found.dtype), found)
+    else:
+        norms = unsorted_segment_sum(shares if how == "mean" else shares * shares, rows, count)
     return divide_no_nan(sums, norms if how == "mean" else sqrt(norms))
 
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import math
-import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self
 
@@ -26,15 +24,12 @@ from tfmini._ops import runs
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import get_static_value, ones, zeros
 from tfmini._ops.array.gather import take
-from tfmini._ops.array.masks import boolean_mask
-from tfmini._ops.array.pad import pad
 from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.scatter import GATHER_ND
 from tfmini._ops.array.shapes import ensure_shape, identity, rank, shape, size
-from tfmini._ops.math.cumulative import cumprod, cumsum
+from tfmini._ops.math.cumulative import cumprod
 from tfmini._ops.math.reduce import reduce_sum
-from tfmini._ops.math.reductions import reduce_any, reduce_prod
-from tfmini._ops.math.segments import unsorted_segment_sum
+from tfmini._ops.math.reductions import reduce_prod
 
 
 class SparseTensor(Composite):
@@ -401,21 +396,23 @@ def within(x: Tensor, sizes: Sequence[int], op: str) -> SparseTensor:
     return SparseTensor(_PRESENT(ones(own, dtypes.bool)), reshape(x, [-1]), room)
 
 
-def _order_kernel(xp: Namespace, indices: Array) -> Array:
+def _keys(indices: Array) -> Array:
+    """An integer for each row, which orders and tells rows apart as the whole row does."""
     least, most = indices.min(initial=0), int(indices.max(initial=0))
     if least < 0 or (most + 1) ** indices.shape[1] >= 2**63:
-        return np.lexsort(indices.T[::-1])[:, None]
-    keys = np.zeros(len(indices), np.int64)  # one key sorts in linear time, if it is nearly sorted
+        return np.unique(indices, return_inverse=True, axis=0)[1].ravel()
+    keys = np.zeros(len(indices), np.int64)
     for column in indices.T:
-        keys = keys * (most + 1) + column
-    return keys.argsort(kind="stable")[:, None]
+        keys *= most + 1
+        keys += column
+    return keys
 
 
 _ORDER = Op(
     "reorder",
     {"indices": _COORDINATES},
     lambda indices: (rules.with_rank(indices.shape, 2, "indices")[0], 1),
-    _order_kernel,
+    lambda xp, x: _keys(x).argsort(kind="stable")[:, None],  # linear, if they are nearly sorted
     runs_on="host",
 )
 
@@ -433,16 +430,21 @@ def reorder(sp_input: SparseTensor, name: str | None = None) -> SparseTensor:
     return sp_input._with_components([indices, values, sp_input.dense_shape])
 
 
-def distinct(indices: Tensor) -> tuple[Tensor, Tensor]:
-    """The distinct rows of `indices` in row-major order, and the place of each row among them."""
-    order = _ORDER(indices)[:, 0]
-    count, width = runs.length(order), indices.shape[1]
-    if width:  # a reduction along so short an axis is slow
-        columns = [take(indices[:, axis], order, 0) for axis in range(width)]
-        differs = functools.reduce(operator.or_, [each[1:] != each[:-1] for each in columns])
-    else:
-        rows = take(indices, order, 0)
-        differs = reduce_any(rows[1:] != rows[:-1], 1)
-    first = pad(differs, [[1, 0]], constant_values=True)[:count]
-    places = unsorted_segment_sum(cumsum(cast(first, int64)) - 1, order, count)
-    return take(indices, boolean_mask(order, first), 0), places
+def _distinct_rule(indices: Value) -> list[Value]:
+    count, width = rules.with_rank(indices.shape, 2, "indices")
+    return [Value(int64, (unknown(), width)), Value(int64, (count,))]
+
+
+def _distinct_kernel(xp: Namespace, indices: Array) -> list[Array]:
+    keys = _keys(indices)
+    order, first = keys.argsort(kind="stable"), np.ones(len(keys), bool)
+    keys = keys.take(order)
+    first[1:] = keys[1:] != keys[:-1]
+    keys[order] = first.cumsum() - 1
+    return [indices.take(order[first], 0), keys]
+
+
+# The distinct rows of `indices` in row-major order, and the place of each row among them.
+DISTINCT = Op(
+    "distinct_rows", {"indices": _COORDINATES}, _distinct_rule, _distinct_kernel, runs_on="host"
+)

@@ -8,6 +8,7 @@ from typing import Any
 import tfmini as tf
 from tfmini._core.dtypes import DType
 from tfmini._core.tensor import Tensor
+from tfmini._ops.ragged.conversion import padded_places
 from tfmini._saved_model.export.table import (
     Index,
     alike,
@@ -100,6 +101,20 @@ def _order(indices: Tensor) -> Tensor:
     rows = tf.concat([indices, counting(count)[:, None]], 1)
     order = raw.SparseReorder(rows, counting(count), tf.zeros([width + 1], tf.int64))[1]
     return tf.reshape(order, [-1, 1])
+
+
+@exports("distinct_rows")
+def _distinct(indices: Tensor) -> list[Tensor]:
+    order = _order(indices)[:, 0]
+    rows, count = tf.gather(indices, order), sizes(indices)[0]
+    first = tf.concat([[True], tf.reduce_any(rows[1:] != rows[:-1], 1)], 0)[:count]
+    places = tf.math.unsorted_segment_sum(tf.cumsum(tf.cast(first, tf.int64)) - 1, order, count)
+    return [tf.boolean_mask(rows, first), places]
+
+
+@exports("padded_rows")
+def _padded_rows(items: Tensor, splits: Tensor, rows: Tensor, width: Index) -> Tensor:
+    return tf.gather(items, padded_places(splits, rows, tf.cast(one(width), tf.int64)))
 
 
 @exports("unsorted_segment_join")
