@@ -12,7 +12,7 @@ from tfmini._core.dispatch import dispatch_for, dispatchable
 from tfmini._core.dtypes import int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_index, static_int
-from tfmini._core.tensor import Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops import runs
 from tfmini._ops.array import join, shapes
 from tfmini._ops.array.gather import take
@@ -94,7 +94,7 @@ def _joined(values: Sequence[Ragged], axis: int, op: str) -> Ragged:
 
 
 @dispatch_for(join.concat, RaggedTensor)
-def _concat(values: Any, axis: Any) -> Ragged:
+def _concat(values: Any, axis: Operand) -> Ragged:
     parts = _operands(values, "concat")
     axis = axis_of(parts[0], axis, "concat")
     return parts[0] if len(parts) == 1 else _joined(parts, axis, "concat")
@@ -124,7 +124,7 @@ dispatch_for(join.stack, RaggedTensor)(lambda values, axis: stack.__wrapped__(va
 
 
 @dispatch_for(shapes.expand_dims, RaggedTensor)
-def _expand_dims(input: Ragged, axis: Any) -> Ragged:
+def _expand_dims(input: Ragged, axis: Operand) -> Ragged:
     if not isinstance(input, RaggedTensor):
         return shapes.expand_dims(input, axis)
     axis, count = axis_of(input, axis, "expand_dims", new=True), input._rows._count()
@@ -134,7 +134,7 @@ def _expand_dims(input: Ragged, axis: Any) -> Ragged:
 
 
 @dispatch_for(shapes.squeeze, RaggedTensor)
-def _squeeze(input: RaggedTensor, axis: Any) -> Ragged:
+def _squeeze(input: RaggedTensor, axis: Operand) -> Ragged:
     if axis is None:
         raise ShapeError("squeeze: a RaggedTensor needs `axis`.")
     x: Ragged = input
@@ -156,7 +156,7 @@ def _without_axis(x: Ragged, axis: int) -> Ragged:
 
 
 @dispatch_for(reverse, RaggedTensor)
-def _reverse(tensor: RaggedTensor, axis: Any) -> Ragged:
+def _reverse(tensor: RaggedTensor, axis: Operand) -> Ragged:
     axes = {axis_of(tensor, each, "reverse") for each in static_index(axis, "reverse", "axis")}
     steps = [-1 if each in axes else None for each in range(max(axes, default=0) + 1)]
     return tensor[tuple(slice(None, None, step) for step in steps)]
@@ -174,7 +174,7 @@ def _tiled(x: Ragged, times: list[Count]) -> Ragged:
 
 
 @dispatch_for(tile, RaggedTensor)
-def _tile(input: RaggedTensor, multiples: Any) -> Ragged:
+def _tile(input: RaggedTensor, multiples: Operand) -> Ragged:
     given = as_tensor(multiples, hint=int64, op="tile", argument="multiples")
     if not given.shape.is_compatible_with([rank_of(input, "tile")]):
         raise ShapeError(f"tile: `multiples` is {brief(multiples)}, for the shape {input.shape}.")
@@ -183,7 +183,7 @@ def _tile(input: RaggedTensor, multiples: Any) -> Ragged:
 
 
 @dispatch_for(split, RaggedTensor)
-def _split(value: Any, num_or_size_splits: Any, axis: Any, num: Any) -> list[Ragged]:
+def _split(value: Any, num_or_size_splits: Any, axis: Operand, num: Any) -> list[Ragged]:
     op = "split"
     axis = axis_of(value, axis, op)
     size: Count = shapes.shape(value, int64)[axis]  # which raises for a ragged axis

@@ -13,7 +13,7 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatch_for, dispatch_for_elementwise
 from tfmini._core.dtypes import DType
 from tfmini._core.errors import ShapeError
-from tfmini._core.tensor import Tensor, converts_to_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._ops import runs
 from tfmini._ops.array.bitcast import bitcast
 from tfmini._ops.array.cast import cast
@@ -32,6 +32,7 @@ from tfmini._ops.ragged.indexing import grouped
 from tfmini._ops.ragged.partition import RowPartition, uniform
 from tfmini._ops.ragged.tensor import (
     Ragged,
+    RaggedOperand,
     RaggedTensor,
     axis_of,
     common_splits_dtype,
@@ -244,14 +245,14 @@ def _add_n(inputs: Any) -> Any:
 
 
 @dispatch_for(dropout, RaggedTensor)
-def _dropout(x: Any, rate: Any, noise_shape: Any, seed: Any) -> Any:
+def _dropout(x: Any, rate: Operand, noise_shape: Operand | None, seed: Any) -> Any:
     if noise_shape is not None:
         raise ShapeError("dropout: a RaggedTensor takes no `noise_shape`.")
     return x.with_flat_values(dropout(x.flat_values, rate, seed=seed))
 
 
 @dispatch_for(one_hot, RaggedTensor)
-def _one_hot(indices: RaggedTensor, axis: Any, **rest: Any) -> RaggedTensor:
+def _one_hot(indices: RaggedTensor, axis: int | None, **rest: Any) -> RaggedTensor:
     inner = (
         axis_of(indices, -1 if axis is None else axis, "one_hot", new=True) - indices.ragged_rank
     )
@@ -261,7 +262,7 @@ def _one_hot(indices: RaggedTensor, axis: Any, **rest: Any) -> RaggedTensor:
 
 
 @dispatch_for(embedding_lookup, RaggedTensor)
-def _embedding_lookup(params: Any, ids: Any, max_norm: Any) -> Any:
+def _embedding_lookup(params: RaggedOperand, ids: RaggedOperand, max_norm: Operand | None) -> Any:
     if not isinstance(ids, RaggedTensor):
         return NotImplemented
     return ids.with_flat_values(embedding_lookup(params, ids.flat_values, max_norm))

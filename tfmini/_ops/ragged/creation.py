@@ -10,7 +10,7 @@ import numpy as np
 from tfmini._core import dtypes, limits
 from tfmini._core.convert import as_tensor, wrap
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import as_dtype, int64
+from tfmini._core.dtypes import DTypeLike, as_dtype, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops import runs
@@ -41,11 +41,11 @@ def _opened(rows: list[Any]) -> list[Any] | np.ndarray:
 @dispatchable
 def constant(
     pylist: Any,
-    dtype: Any = None,
+    dtype: DTypeLike = None,
     ragged_rank: int | None = None,
     inner_shape: Any = None,
     name: str | None = None,
-    row_splits_dtype: Any = int64,
+    row_splits_dtype: DTypeLike = int64,
 ) -> Ragged:
     """Nested lists as a RaggedTensor. All axes but the first are ragged, or the next `ragged_rank`.
 
@@ -87,7 +87,7 @@ def constant(
         )
     if isinstance(items, np.ndarray) and dtype is None:
         items = [items]  # as a list of arrays, it gets the dtype that a list of its numbers would
-    flat = as_tensor(items, dtype and as_dtype(dtype), op=op, argument="pylist")
+    flat = as_tensor(items, None if dtype is None else as_dtype(dtype), op=op, argument="pylist")
     flat = wrap(flat.numpy().reshape([levels[depth].sum(), *inner] if levels else []), flat.dtype)
     splits = [
         wrap(np.append(0, n.cumsum()).astype(kind.numpy), kind) for n in levels[1 : depth + 1]
@@ -103,9 +103,9 @@ def range_(
     starts: Operand,
     limits: Operand | None = None,
     deltas: Operand = 1,
-    dtype: Any = None,
+    dtype: DTypeLike = None,
     name: str | None = None,
-    row_splits_dtype: Any = int64,
+    row_splits_dtype: DTypeLike = int64,
 ) -> RaggedTensor:
     """A row of tf.range for each start, limit and delta, which are vectors or scalars.
 
@@ -115,7 +115,10 @@ def range_(
     op, kind = "range", splits_dtype(row_splits_dtype, "range")
     starts, limits = (0, starts) if limits is None else (starts, limits)
     given = {"starts": starts, "limits": limits, "deltas": deltas}
-    found = [as_tensor(x, dtype and as_dtype(dtype), op=op, argument=k) for k, x in given.items()]
+    found = [
+        as_tensor(x, None if dtype is None else as_dtype(dtype), op=op, argument=k)
+        for k, x in given.items()
+    ]
     if any(x.dtype not in _WIDENING or (x.ndim or 0) > 1 for x in found) or (
         len({x.shape[0] for x in found if x.ndim} - {None}) > 1
     ):

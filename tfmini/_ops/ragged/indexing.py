@@ -10,7 +10,7 @@ from tfmini._core.dtypes import DType
 from tfmini._core.dtypes import bool as bool_
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_int
-from tfmini._core.tensor import Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops import runs
 from tfmini._ops.array import masks
 from tfmini._ops.array.cast import cast
@@ -225,7 +225,13 @@ def _gathered(x: Ragged, indices: Ragged, axis: int, batch: int) -> Ragged:
 
 
 @dispatch_for(gather, RaggedTensor)
-def _gather(params: Any, indices: Any, validate_indices: Any, axis: Any, batch_dims: Any) -> Ragged:
+def _gather(
+    params: RaggedOperand,
+    indices: RaggedOperand,
+    validate_indices: bool | None,
+    axis: Operand,
+    batch_dims: int,
+) -> Ragged:
     x, ids = as_ragged_or_tensor(params, "gather", "params"), _indices(indices, "gather")
     batch = axis_of(
         ids, batch_dims, "gather", "batch_dims", new=static_int(batch_dims, "", "") >= 0
@@ -237,7 +243,9 @@ def _gather(params: Any, indices: Any, validate_indices: Any, axis: Any, batch_d
 
 
 @dispatch_for(gather_nd, RaggedTensor)
-def _gather_nd(params: Any, indices: Any, batch_dims: Any, bad_indices_policy: Any) -> Ragged:
+def _gather_nd(
+    params: RaggedOperand, indices: RaggedOperand, batch_dims: int, bad_indices_policy: str
+) -> Ragged:
     op = "gather_nd"
     x, ids = as_ragged_or_tensor(params, op, "params"), _indices(indices, op)
     if batch_dims or bad_indices_policy not in ("", "DEFAULT", "ERROR"):
@@ -295,7 +303,7 @@ def boolean_mask(data: RaggedOperand, mask: RaggedOperand, name: str | None = No
 
 
 @dispatch_for(masks.boolean_mask, RaggedTensor)
-def _boolean_mask(tensor: Any, mask: Any, axis: Any) -> Any:
+def _boolean_mask(tensor: RaggedOperand, mask: RaggedOperand, axis: Operand) -> Any:
     keep = as_ragged_or_tensor(mask, "boolean_mask", "mask")
     if axis or not keep.shape.rank:
         return NotImplemented

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import DType, as_dtype, int32, int64
+from tfmini._core.dtypes import DType, DTypeLike, as_dtype, int32, int64
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops import runs
@@ -20,13 +18,13 @@ from tfmini._ops.math.elementwise import maximum
 from tfmini._ops.runs import Count, require
 
 
-def splits_dtype(dtype: Any, op: str) -> DType:
+def splits_dtype(dtype: DTypeLike, op: str) -> DType:
     if (found := as_dtype(dtype)) not in (int32, int64):
         raise ArgumentError(f"{op}: rows are split by int32 or int64, and not by {found.name}.")
     return found
 
 
-def _vector(value: Operand, dtype: Any, hint: Any, op: str, argument: str) -> Tensor:
+def _vector(value: Operand, dtype: DTypeLike, hint: DTypeLike, op: str, argument: str) -> Tensor:
     own = int32 if getattr(value, "dtype", None) == "int32" else None
     tensor = as_tensor(
         value, hint=as_dtype(dtype or own or hint or int64), op=op, argument=argument
@@ -59,7 +57,11 @@ class RowPartition:
 
     @classmethod
     def from_row_splits(
-        cls, row_splits: Operand, validate: bool = True, dtype: Any = None, dtype_hint: Any = None
+        cls,
+        row_splits: Operand,
+        validate: bool = True,
+        dtype: DTypeLike = None,
+        dtype_hint: DTypeLike = None,
     ) -> RowPartition:
         op = "from_row_splits"
         splits = _vector(row_splits, dtype, dtype_hint, op, "row_splits")
@@ -71,7 +73,11 @@ class RowPartition:
 
     @classmethod
     def from_row_lengths(
-        cls, row_lengths: Operand, validate: bool = True, dtype: Any = None, dtype_hint: Any = None
+        cls,
+        row_lengths: Operand,
+        validate: bool = True,
+        dtype: DTypeLike = None,
+        dtype_hint: DTypeLike = None,
     ) -> RowPartition:
         op = "from_row_lengths"
         lengths = _vector(row_lengths, dtype, dtype_hint, op, "row_lengths")
@@ -81,7 +87,11 @@ class RowPartition:
 
     @classmethod
     def from_row_limits(
-        cls, row_limits: Operand, validate: bool = True, dtype: Any = None, dtype_hint: Any = None
+        cls,
+        row_limits: Operand,
+        validate: bool = True,
+        dtype: DTypeLike = None,
+        dtype_hint: DTypeLike = None,
     ) -> RowPartition:
         op = "from_row_limits"
         splits = pad(_vector(row_limits, dtype, dtype_hint, op, "row_limits"), [[1, 0]])
@@ -95,8 +105,8 @@ class RowPartition:
         row_starts: Operand,
         nvals: Operand,
         validate: bool = True,
-        dtype: Any = None,
-        dtype_hint: Any = None,
+        dtype: DTypeLike = None,
+        dtype_hint: DTypeLike = None,
     ) -> RowPartition:
         op = "from_row_starts"
         starts = _vector(row_starts, dtype, dtype_hint, op, "row_starts")
@@ -111,8 +121,8 @@ class RowPartition:
         value_rowids: Operand,
         nrows: Operand | None = None,
         validate: bool = True,
-        dtype: Any = None,
-        dtype_hint: Any = None,
+        dtype: DTypeLike = None,
+        dtype_hint: DTypeLike = None,
     ) -> RowPartition:
         op = "from_value_rowids"
         ids = _vector(value_rowids, dtype, dtype_hint, op, "value_rowids")
@@ -133,8 +143,8 @@ class RowPartition:
         nvals: Operand | None = None,
         nrows: Operand | None = None,
         validate: bool = True,
-        dtype: Any = None,
-        dtype_hint: Any = None,
+        dtype: DTypeLike = None,
+        dtype_hint: DTypeLike = None,
     ) -> RowPartition:
         op = "from_uniform_row_length"
         own = uniform_row_length.dtype if isinstance(uniform_row_length, Tensor) else None
@@ -202,7 +212,7 @@ class RowPartition:
     def offsets_in_rows(self) -> Tensor:
         return self._coordinates(self.nvals())[1]
 
-    def with_dtype(self, dtype: Any) -> RowPartition:
+    def with_dtype(self, dtype: DTypeLike) -> RowPartition:
         kind = splits_dtype(dtype, "with_row_splits_dtype")
         if kind is self.dtype:
             return self
@@ -237,7 +247,7 @@ def uniform(count: Count, width: Count, dtype: DType = int64) -> RowPartition:
 
 @dispatchable
 def row_splits_to_segment_ids(
-    splits: Operand, name: str | None = None, out_type: Any = None
+    splits: Operand, name: str | None = None, out_type: DTypeLike = None
 ) -> Tensor:
     """The row of each value, from where the rows start.
 
@@ -252,7 +262,7 @@ def row_splits_to_segment_ids(
 def segment_ids_to_row_splits(
     segment_ids: Operand,
     num_segments: Operand | None = None,
-    out_type: Any = None,
+    out_type: DTypeLike = None,
     name: str | None = None,
 ) -> Tensor:
     """Where the rows start, from the row of each value.

@@ -9,7 +9,7 @@ from tfmini._core import dtypes
 from tfmini._core.dispatch import dispatch_for
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import static_index
-from tfmini._core.tensor import Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops import runs
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import ones_like, zeros
@@ -27,6 +27,7 @@ from tfmini._ops.ragged.indexing import grouped, take_rows
 from tfmini._ops.ragged.partition import RowPartition
 from tfmini._ops.ragged.tensor import (
     Ragged,
+    RaggedOperand,
     RaggedTensor,
     as_ragged_or_tensor,
     axis_of,
@@ -56,7 +57,9 @@ def by_segment(combine: Combine, x: Ragged, ids: Tensor, count: Count) -> Ragged
     return RaggedTensor(by_segment(combine, x.values, inner, rows.nvals()), rows)
 
 
-def reduced(dense: Any, combine: Combine, x: Any, axis: Any, keepdims: Any) -> Any:
+def reduced(
+    dense: Callable[..., Tensor], combine: Combine, x: Any, axis: Operand, keepdims: bool
+) -> Any:
     """`dense(x, axis)` for a ragged `x`."""
     op = dense.__name__
     if axis is None:
@@ -71,7 +74,7 @@ def reduced(dense: Any, combine: Combine, x: Any, axis: Any, keepdims: Any) -> A
     return x
 
 
-def _along(dense: Any, combine: Combine, x: Ragged, axis: int) -> Ragged:
+def _along(dense: Callable[..., Tensor], combine: Combine, x: Ragged, axis: int) -> Ragged:
     if not isinstance(x, RaggedTensor):
         return dense(x, axis)
     if axis > 1:
@@ -85,7 +88,7 @@ def _logical(extreme: Combine) -> Combine:
     return lambda x, ids, count: extreme(cast(x, dtypes.int8), ids, count) > 0
 
 
-def _register(dense: Any, combine: Combine) -> None:
+def _register(dense: Callable[..., Tensor], combine: Combine) -> None:
     dispatch_for(dense, RaggedTensor)(
         lambda input_tensor, axis, keepdims: reduced(dense, combine, input_tensor, axis, keepdims)
     )
@@ -100,7 +103,7 @@ _register(reductions.reduce_all, _logical(segments.unsorted_segment_min))
 
 
 @dispatch_for(reductions.reduce_mean, RaggedTensor)
-def _mean(input_tensor: Any, axis: Any, keepdims: Any) -> Any:
+def _mean(input_tensor: Any, axis: Operand, keepdims: bool) -> Any:
     x = input_tensor
     wide = cast(x, dtypes.float32) if x.dtype.is_floating and x.dtype.size < 4 else x
     mean = reduce_sum(wide, axis, keepdims) / reduce_sum(ones_like(wide), axis, keepdims)
@@ -108,7 +111,7 @@ def _mean(input_tensor: Any, axis: Any, keepdims: Any) -> Any:
 
 
 @dispatch_for(reductions.reduce_variance, RaggedTensor)
-def _variance(input_tensor: Any, axis: Any, keepdims: Any) -> Any:
+def _variance(input_tensor: Any, axis: Operand, keepdims: bool) -> Any:
     dtype = input_tensor.dtype
     if dtype.is_complex:
         raise ArgumentError(
@@ -123,13 +126,13 @@ def _variance(input_tensor: Any, axis: Any, keepdims: Any) -> Any:
 
 
 @dispatch_for(reductions.reduce_std, RaggedTensor)
-def _std(input_tensor: Any, axis: Any, keepdims: Any) -> Any:
+def _std(input_tensor: Any, axis: Operand, keepdims: bool) -> Any:
     return sqrt(_variance(input_tensor, axis, keepdims))
 
 
 def _register_segments(combine: Any) -> None:
     @dispatch_for(combine, RaggedTensor)
-    def handler(data: Any, segment_ids: Any, num_segments: Any) -> Ragged:
+    def handler(data: RaggedOperand, segment_ids: Operand, num_segments: Operand) -> Ragged:
         op = combine.__name__
         x, ids = as_ragged_or_tensor(data, op, "data"), as_ragged_or_tensor(segment_ids, op, "ids")
         dtype = common_splits_dtype(x, ids)
@@ -148,13 +151,13 @@ for _name in ("sum", "max", "min", "mean", "prod"):
     _register_segments(getattr(segments, f"unsorted_segment_{_name}"))
 
 
-def _shifted(logits: Any, axis: Any) -> Any:
+def _shifted(logits: Any, axis: Operand) -> Any:
     return logits - stop_gradient(reductions.reduce_max(logits, axis, True))
 
 
-def _register_softmax(dense: Any, of_shifted: Callable[[Any, int], Any]) -> None:
+def _register_softmax(dense: Callable[..., Tensor], of_shifted: Callable[[Any, int], Any]) -> None:
     @dispatch_for(dense, RaggedTensor)
-    def handler(logits: RaggedTensor, axis: Any) -> Any:
+    def handler(logits: RaggedTensor, axis: Operand) -> Any:
         axis = axis_of(logits, -1 if axis is None else axis, dense.__name__)
         if axis > logits.ragged_rank:
             return logits.with_flat_values(dense(logits.flat_values, axis - logits.ragged_rank))
@@ -165,9 +168,9 @@ _register_softmax(softmax, lambda x, axis: exp(x) / reduce_sum(exp(x), axis, Tru
 _register_softmax(log_softmax, lambda x, axis: x - log(reduce_sum(exp(x), axis, True)))
 
 
-def _register_scan(dense: Any, neutral: int) -> None:
+def _register_scan(dense: Callable[..., Tensor], neutral: int) -> None:
     @dispatch_for(dense, RaggedTensor)
-    def handler(x: RaggedTensor, axis: Any, **how: Any) -> RaggedTensor:
+    def handler(x: RaggedTensor, axis: Operand, **how: Any) -> RaggedTensor:
         axis = axis_of(x, axis, dense.__name__)
         if axis > 1:
             return x.with_values(dense(x.values, axis - 1, **how))

@@ -9,10 +9,10 @@ from typing import Any
 from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatch_for
-from tfmini._core.dtypes import DType, int32, int64
+from tfmini._core.dtypes import DType, DTypeLike, int32, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.shapes import TensorShape
-from tfmini._core.tensor import Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array import create, shapes
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.reshape import reshape
@@ -34,7 +34,7 @@ class DynamicRaggedShape(Composite):
     _to_dense = "Take one size from it, as in tf.shape(x)[0], or use x.bounding_shape()."
 
     def __init__(
-        self, row_partitions: Sequence[RowPartition], inner_shape: Any, dtype: Any = None
+        self, row_partitions: Sequence[RowPartition], inner_shape: Any, dtype: DTypeLike = None
     ) -> None:
         own = row_partitions[0].dtype if row_partitions else getattr(inner_shape, "dtype", int64)
         kind = splits_dtype(dtype or own, "DynamicRaggedShape")
@@ -42,7 +42,7 @@ class DynamicRaggedShape(Composite):
         self.inner_shape: Tensor = cast(as_tensor(inner_shape, hint=kind), kind)
 
     @classmethod
-    def from_tensor(cls, t: RaggedOperand, dtype: Any = None) -> DynamicRaggedShape:
+    def from_tensor(cls, t: RaggedOperand, dtype: DTypeLike = None) -> DynamicRaggedShape:
         """The shape of a tensor, ragged or not."""
         x = as_ragged_or_tensor(t, "from_tensor", "t")
         if isinstance(x, RaggedTensor):
@@ -51,7 +51,7 @@ class DynamicRaggedShape(Composite):
 
     @classmethod
     def from_row_partitions(
-        cls, row_partitions: Sequence[RowPartition], dtype: Any = None
+        cls, row_partitions: Sequence[RowPartition], dtype: DTypeLike = None
     ) -> DynamicRaggedShape:
         """The shape whose flat values are scalars."""
         if not row_partitions:
@@ -64,7 +64,7 @@ class DynamicRaggedShape(Composite):
 
     @classmethod
     def from_lengths(
-        cls, lengths: Sequence[Any], num_row_partitions: int | None = None, dtype: Any = int64
+        cls, lengths: Sequence[Any], num_row_partitions: int | None = None, dtype: DTypeLike = int64
     ) -> DynamicRaggedShape:
         """From a size for each axis, or for a ragged one the tuple of its sizes."""
         op, ragged = "from_lengths", [at for at, n in enumerate(lengths) if isinstance(n, tuple)]
@@ -91,7 +91,7 @@ class DynamicRaggedShape(Composite):
             count = sum(each) if isinstance(each, tuple) else count * each
         return cls(partitions, [count, *lengths[depth + 1 :]], dtype)
 
-    def with_dtype(self, dtype: Any) -> DynamicRaggedShape:
+    def with_dtype(self, dtype: DTypeLike) -> DynamicRaggedShape:
         return DynamicRaggedShape(self.row_partitions, self.inner_shape, dtype)
 
     @property
@@ -151,7 +151,7 @@ class DynamicRaggedShape(Composite):
         made.row_partitions = tuple(map(RowPartition, components[1:], self._signature()))
         return made
 
-    def _signature(self) -> Any:
+    def _signature(self) -> tuple[int | None, ...]:
         return tuple(rows.static_uniform_row_length for rows in self.row_partitions)
 
     def __repr__(self) -> str:
@@ -162,13 +162,13 @@ class DynamicRaggedShape(Composite):
 
 
 @dispatch_for(shapes.shape, RaggedTensor)
-def _shape(input: RaggedTensor, out_type: Any) -> DynamicRaggedShape:
+def _shape(input: RaggedTensor, out_type: DTypeLike) -> DynamicRaggedShape:
     x = input.with_row_splits_dtype(out_type or int32)
     return DynamicRaggedShape(x._partitions, shapes.shape(x.flat_values, x._rows.dtype))
 
 
 @dispatch_for(shapes.size, RaggedTensor)
-def _size(input: RaggedTensor, out_type: Any) -> Tensor:
+def _size(input: RaggedTensor, out_type: DTypeLike) -> Tensor:
     return shapes.size(input.flat_values, out_type)
 
 
@@ -203,12 +203,12 @@ for _function in (create.zeros, create.ones):
 
 
 @dispatch_for(create.fill, DynamicRaggedShape)
-def _fill(dims: DynamicRaggedShape, value: Any, layout: Any) -> RaggedTensor:
+def _fill(dims: DynamicRaggedShape, value: Operand, layout: object) -> RaggedTensor:
     return dims._around(create.fill(dims.inner_shape, value, layout=layout))
 
 
 @dispatch_for(reshape, RaggedTensor, DynamicRaggedShape)
-def _reshape(tensor: Any, shape: Any) -> Any:
+def _reshape(tensor: RaggedOperand, shape: Any) -> Any:
     flat = tensor.flat_values if isinstance(tensor, RaggedTensor) else tensor
     if isinstance(shape, DynamicRaggedShape):
         return shape._around(reshape(flat, shape.inner_shape))
@@ -216,7 +216,7 @@ def _reshape(tensor: Any, shape: Any) -> Any:
 
 
 @dispatch_for(broadcast_to, DynamicRaggedShape)
-def _broadcast_to(input: Any, shape: DynamicRaggedShape) -> RaggedTensor:
+def _broadcast_to(input: RaggedOperand, shape: DynamicRaggedShape) -> RaggedTensor:
     x, like = as_ragged_or_tensor(input, "broadcast_to", "input"), create.zeros(shape.inner_shape)
     (flat, _), _ = broadcast("broadcast_to", [x, shape._around(like)])
     return shape._around(broadcast_to(flat, shape.inner_shape))

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from tfmini._core import dtypes
-from tfmini._core.dtypes import DType, as_dtype, int64
+from tfmini._core.dtypes import DType, DTypeLike, as_dtype, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
-from tfmini._core.shapes import TensorShape
+from tfmini._core.shapes import ShapeLike, TensorShape
 from tfmini._core.spec import BatchableSpec, Parts, TensorSpec
 from tfmini._core.tensor import Tensor
 from tfmini._ops.ragged.partition import splits_dtype
@@ -25,8 +25,8 @@ class RaggedTensorSpec(BatchableSpec):
 
     def __init__(
         self,
-        shape: Any = None,
-        dtype: Any = dtypes.float32,
+        shape: ShapeLike = None,
+        dtype: DTypeLike = dtypes.float32,
         ragged_rank: int | None = None,
         row_splits_dtype: Any = int64,
         flat_values_spec: None = None,
@@ -70,7 +70,7 @@ class RaggedTensorSpec(BatchableSpec):
     def value_type(self) -> type:
         return super().value_type if self._ragged_rank else Tensor
 
-    def is_compatible_with(self, spec_or_value: Any) -> bool:
+    def is_compatible_with(self, spec_or_value: object) -> bool:
         if not self._ragged_rank and isinstance(spec_or_value, Tensor | TensorSpec):
             return self._template().is_compatible_with(spec_or_value)
         return super().is_compatible_with(spec_or_value)

@@ -11,7 +11,7 @@ import numpy as np
 from tfmini._core import hooks, rules
 from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import DType, int64
+from tfmini._core.dtypes import DType, DTypeLike, int64
 from tfmini._core.errors import ArgumentError, OperatorNotAllowedInGraphError, ShapeError, brief
 from tfmini._core.indices import static_int
 from tfmini._core.operators import Operators
@@ -59,7 +59,11 @@ class RaggedTensor(Operators, Composite):
 
     @classmethod
     def from_row_splits(
-        cls, values: RaggedOperand, row_splits: Operand, name: Any = None, validate: bool = True
+        cls,
+        values: RaggedOperand,
+        row_splits: Operand,
+        name: str | None = None,
+        validate: bool = True,
     ) -> Self:
         """Row `i` is `values[row_splits[i]:row_splits[i + 1]]`."""
         inner, hint = _values(values, op := "from_row_splits")
@@ -68,7 +72,11 @@ class RaggedTensor(Operators, Composite):
 
     @classmethod
     def from_row_lengths(
-        cls, values: RaggedOperand, row_lengths: Operand, name: Any = None, validate: bool = True
+        cls,
+        values: RaggedOperand,
+        row_lengths: Operand,
+        name: str | None = None,
+        validate: bool = True,
     ) -> Self:
         inner, hint = _values(values, op := "from_row_lengths")
         rows = RowPartition.from_row_lengths(row_lengths, validate, dtype_hint=hint)
@@ -76,7 +84,11 @@ class RaggedTensor(Operators, Composite):
 
     @classmethod
     def from_row_limits(
-        cls, values: RaggedOperand, row_limits: Operand, name: Any = None, validate: bool = True
+        cls,
+        values: RaggedOperand,
+        row_limits: Operand,
+        name: str | None = None,
+        validate: bool = True,
     ) -> Self:
         inner, hint = _values(values, op := "from_row_limits")
         rows = RowPartition.from_row_limits(row_limits, validate, dtype_hint=hint)
@@ -84,7 +96,11 @@ class RaggedTensor(Operators, Composite):
 
     @classmethod
     def from_row_starts(
-        cls, values: RaggedOperand, row_starts: Operand, name: Any = None, validate: bool = True
+        cls,
+        values: RaggedOperand,
+        row_starts: Operand,
+        name: str | None = None,
+        validate: bool = True,
     ) -> Self:
         inner, hint = _values(values, op := "from_row_starts")
         rows = RowPartition.from_row_starts(row_starts, row_count(inner), validate, None, hint)
@@ -96,7 +112,7 @@ class RaggedTensor(Operators, Composite):
         values: RaggedOperand,
         value_rowids: Operand,
         nrows: Operand | None = None,
-        name: Any = None,
+        name: str | None = None,
         validate: bool = True,
     ) -> Self:
         """Each value goes to the row that its id names. The ids must be sorted."""
@@ -111,7 +127,7 @@ class RaggedTensor(Operators, Composite):
         uniform_row_length: Operand,
         nrows: Operand | None = None,
         validate: bool = True,
-        name: Any = None,
+        name: str | None = None,
     ) -> Self:
         inner, hint = _values(values, op := "from_uniform_row_length")
         given = uniform_row_length, row_count(inner), nrows, validate, None, hint
@@ -119,7 +135,11 @@ class RaggedTensor(Operators, Composite):
 
     @classmethod
     def from_nested_row_splits(
-        cls, flat_values: Any, nested_row_splits: Any, name: Any = None, validate: bool = True
+        cls,
+        flat_values: RaggedOperand,
+        nested_row_splits: Sequence[Operand],
+        name: str | None = None,
+        validate: bool = True,
     ) -> Ragged:
         """With the splits of each ragged axis, the outermost first."""
         for splits in _levels(nested_row_splits, "nested_row_splits")[::-1]:
@@ -128,7 +148,11 @@ class RaggedTensor(Operators, Composite):
 
     @classmethod
     def from_nested_row_lengths(
-        cls, flat_values: Any, nested_row_lengths: Any, name: Any = None, validate: bool = True
+        cls,
+        flat_values: RaggedOperand,
+        nested_row_lengths: Sequence[Operand],
+        name: str | None = None,
+        validate: bool = True,
     ) -> Ragged:
         for lengths in _levels(nested_row_lengths, "nested_row_lengths")[::-1]:
             flat_values = cls.from_row_lengths(flat_values, lengths, validate=validate)
@@ -137,10 +161,10 @@ class RaggedTensor(Operators, Composite):
     @classmethod
     def from_nested_value_rowids(
         cls,
-        flat_values: Any,
-        nested_value_rowids: Any,
-        nested_nrows: Any = None,
-        name: Any = None,
+        flat_values: RaggedOperand,
+        nested_value_rowids: Sequence[Operand],
+        nested_nrows: Sequence[Operand] | None = None,
+        name: str | None = None,
         validate: bool = True,
     ) -> Ragged:
         op, ids = "from_nested_value_rowids", _levels(nested_value_rowids, "nested_value_rowids")
@@ -160,7 +184,7 @@ class RaggedTensor(Operators, Composite):
         lengths: Any = None,
         padding: Operand | None = None,
         ragged_rank: int = 1,
-        name: Any = None,
+        name: str | None = None,
         row_splits_dtype: Any = int64,
     ) -> RaggedTensor:
         """The rows of a tensor, cut to `lengths` or else less the `padding` at their ends."""
@@ -169,7 +193,7 @@ class RaggedTensor(Operators, Composite):
 
     @classmethod
     def from_sparse(
-        cls, st_input: SparseTensor, name: Any = None, row_splits_dtype: Any = int64
+        cls, st_input: SparseTensor, name: str | None = None, row_splits_dtype: DTypeLike = int64
     ) -> RaggedTensor:
         """The rows of a sparse matrix in which each row's elements are its first ones."""
         return ragged.conversion.from_sparse(
@@ -177,12 +201,12 @@ class RaggedTensor(Operators, Composite):
         )
 
     def to_tensor(
-        self, default_value: Operand | None = None, name: Any = None, shape: Any = None
+        self, default_value: Operand | None = None, name: str | None = None, shape: Any = None
     ) -> Tensor:
         """Padded with `default_value`, and padded or cut to the sizes in `shape` but None."""
         return ragged.conversion.to_tensor(self, default_value, shape)
 
-    def to_sparse(self, name: Any = None) -> SparseTensor:
+    def to_sparse(self, name: str | None = None) -> SparseTensor:
         return ragged.conversion.to_sparse(self)
 
     @property
@@ -228,16 +252,16 @@ class RaggedTensor(Operators, Composite):
     def uniform_row_length(self) -> Tensor | None:
         return self._rows.uniform_row_length()
 
-    def nrows(self, out_type: Any = None, name: Any = None) -> Tensor:
+    def nrows(self, out_type: DTypeLike = None, name: str | None = None) -> Tensor:
         return cast(self._rows.nrows(), out_type or self._rows.dtype)
 
-    def row_starts(self, name: Any = None) -> Tensor:
+    def row_starts(self, name: str | None = None) -> Tensor:
         return self._rows.row_starts()
 
-    def row_limits(self, name: Any = None) -> Tensor:
+    def row_limits(self, name: str | None = None) -> Tensor:
         return self._rows.row_limits()
 
-    def row_lengths(self, axis: int = 1, name: Any = None) -> Ragged:
+    def row_lengths(self, axis: int = 1, name: str | None = None) -> Ragged:
         """The sizes along `axis`, in the shape of the axes before it."""
         axis = axis_of(self, axis, "row_lengths")
         if axis < 2:
@@ -245,13 +269,13 @@ class RaggedTensor(Operators, Composite):
         inner = with_ragged_rank(self._values, 1, self._rows.dtype)
         return self.with_values(inner.row_lengths(axis - 1))
 
-    def nested_row_lengths(self, name: Any = None) -> tuple[Tensor, ...]:
+    def nested_row_lengths(self, name: str | None = None) -> tuple[Tensor, ...]:
         return tuple(rows.row_lengths() for rows in self._partitions)
 
-    def value_rowids(self, name: Any = None) -> Tensor:
+    def value_rowids(self, name: str | None = None) -> Tensor:
         return runs.owners(self.row_splits, row_count(self._values, self._rows.dtype))
 
-    def nested_value_rowids(self, name: Any = None) -> tuple[Tensor, ...]:
+    def nested_value_rowids(self, name: str | None = None) -> tuple[Tensor, ...]:
         inner = self._values.nested_value_rowids() if isinstance(self._values, RaggedTensor) else ()
         return self.value_rowids(), *inner
 
@@ -265,7 +289,9 @@ class RaggedTensor(Operators, Composite):
             for rows in self._partitions
         ]
 
-    def bounding_shape(self, axis: Any = None, name: Any = None, out_type: Any = None) -> Tensor:
+    def bounding_shape(
+        self, axis: Operand | None = None, name: str | None = None, out_type: DTypeLike = None
+    ) -> Tensor:
         """The shape of the smallest tensor that holds it, or that shape's sizes at `axis`."""
         dtype = self._rows.dtype
         sizes = concat([as_tensor(self._bounds(), dtype), shape_of(self.flat_values, dtype)[1:]], 0)
@@ -284,7 +310,7 @@ class RaggedTensor(Operators, Composite):
             new_values = inner.with_flat_values(new_values)
         return self.with_values(new_values)
 
-    def with_row_splits_dtype(self, dtype: Any) -> RaggedTensor:
+    def with_row_splits_dtype(self, dtype: DTypeLike) -> RaggedTensor:
         rows = self._rows.with_dtype(dtype)
         return self if rows is self._rows else self._checked("", self._values, rows, False)
 
@@ -296,7 +322,7 @@ class RaggedTensor(Operators, Composite):
             raise ShapeError(f"merge_dims: `outer_axis` {outer} is after `inner_axis` {inner}.")
         return ragged.arranging.merged(self, outer, inner)
 
-    def _split(self, values: Any) -> list[Any]:
+    def _split(self, values: Sequence[object] | np.ndarray) -> list[Any]:
         bounds = itertools.pairwise(self.row_splits.numpy().tolist())
         return [values[start:stop] for start, stop in bounds]
 
@@ -343,7 +369,7 @@ class RaggedTensor(Operators, Composite):
     def _with_components(self, components: Sequence[Any]) -> Any:
         return assembled(components[0], components[1:], self._signature())
 
-    def _signature(self) -> Any:
+    def _signature(self) -> tuple[int | None, ...]:
         return tuple(rows.static_uniform_row_length for rows in self._partitions)
 
     def _printed(self) -> dict[str, Any]:
@@ -359,7 +385,7 @@ class RaggedTensor(Operators, Composite):
         return f"tf.RaggedTensor(values={self._values!s}, row_splits={self.row_splits!s})"
 
 
-def _text(item: Any) -> str:
+def _text(item: object) -> str:
     if not isinstance(item, np.ndarray):
         return str(item)
     if not item.size:
@@ -392,7 +418,7 @@ def _values(values: RaggedOperand, op: str) -> tuple[Ragged, DType | None]:
     return found, None
 
 
-def _levels(given: Any, argument: str) -> Sequence[Any]:
+def _levels(given: Sequence[Operand], argument: str) -> Sequence[Operand]:
     if not isinstance(given, list | tuple):
         raise ArgumentError(f"`{argument}` is {brief(given)}, but must be a list, by ragged axis.")
     return given
@@ -410,7 +436,7 @@ def rank_of(x: Ragged, op: str) -> int:
     return x.shape.rank
 
 
-def axis_of(x: Ragged, axis: Any, op: str, argument: str = "axis", new: bool = False) -> int:
+def axis_of(x: Ragged, axis: Operand, op: str, argument: str = "axis", new: bool = False) -> int:
     """A static axis of `x`, counted from the front."""
     axis = static_int(axis, op, argument)
     if axis >= 0 and x.shape.rank is None:

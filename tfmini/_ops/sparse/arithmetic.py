@@ -43,7 +43,7 @@ def _same_shape(op: str, a: SparseTensor, b: SparseTensor | Tensor) -> None:
         require(a.dense_shape == other, differ, a.dense_shape, other)
 
 
-def _union(op: str, a: SparseTensor, b: SparseTensor) -> tuple[Tensor, Tensor]:
+def _union(op: str, a: SparseTensor, b: SparseTensor) -> list[Tensor]:
     """The indices of both, and the place among them of each element of `a` and then of `b`."""
     _same_shape(op, a, b)
     return DISTINCT(concat([a.indices, b.indices], 0))
@@ -59,7 +59,9 @@ def _aligned(op: str, a: SparseTensor, b: SparseTensor) -> tuple[SparseTensor, T
 
 
 @dispatchable
-def add(a: Any, b: Any, threshold: Operand = 0) -> SparseTensor | Tensor:
+def add(
+    a: SparseTensor | Operand, b: SparseTensor | Operand, threshold: Operand = 0
+) -> SparseTensor | Tensor:
     """The sum of tensors of one shape: sparse if both are. Sums below `threshold` are dropped.
 
     >>> tf.sparse.add(tf.sparse.eye(2), tf.sparse.eye(2)).values.numpy().tolist()
@@ -105,7 +107,14 @@ def minimum(sp_a: SparseTensor, sp_b: SparseTensor, name: str | None = None) -> 
     return left.with_values(elementwise.minimum(left.values, right))
 
 
-def _reduced(op: str, combine: Any, x: SparseTensor, axis: Any, keepdims: Any, sparse: bool) -> Any:
+def _reduced(
+    op: str,
+    combine: Any,
+    x: SparseTensor,
+    axis: Operand | None,
+    keepdims: bool | None,
+    sparse: bool,
+) -> Any:
     sizes = sizes_of(sparse_input(x, op), op)
     named = range(len(sizes)) if axis is None else static_index(axis, op, "axis")
     gone = {axis_in(x, each, op) for each in named}
@@ -120,7 +129,7 @@ def _reduced(op: str, combine: Any, x: SparseTensor, axis: Any, keepdims: Any, s
 @dispatchable
 def reduce_sum(
     sp_input: SparseTensor,
-    axis: Any = None,
+    axis: Operand | None = None,
     keepdims: bool | None = None,
     output_is_sparse: bool = False,
     name: str | None = None,
@@ -136,7 +145,7 @@ def reduce_sum(
 @dispatchable
 def reduce_max(
     sp_input: SparseTensor,
-    axis: Any = None,
+    axis: Operand | None = None,
     keepdims: bool | None = None,
     output_is_sparse: bool = False,
     name: str | None = None,
@@ -166,7 +175,11 @@ def softmax(sp_input: SparseTensor, name: str | None = None) -> SparseTensor:
 
 @dispatchable
 def sparse_dense_matmul(
-    sp_a: Any, b: Any, adjoint_a: bool = False, adjoint_b: bool = False, name: str | None = None
+    sp_a: SparseTensor | Operand,
+    b: SparseTensor | Operand,
+    adjoint_a: bool = False,
+    adjoint_b: bool = False,
+    name: str | None = None,
 ) -> Tensor:
     """The product of two matrices, of which one is sparse.
 
@@ -193,7 +206,12 @@ def sparse_dense_matmul(
 
 
 def _by_segment(
-    op: str, data: Any, indices: Any, segment_ids: Any, count: Any, sparse_gradient: bool
+    op: str,
+    data: Operand,
+    indices: Operand,
+    segment_ids: Operand,
+    count: Any,
+    sparse_gradient: bool,
 ) -> tuple[Tensor, Tensor]:
     """The sum of the chosen rows in each segment, and their number, which broadcasts with it."""
     x, rows = as_tensor(data, op=op, argument="data"), ensure_shape(as_indices(indices, op), [None])

@@ -10,7 +10,7 @@ from typing import Any
 from tfmini._core import dtypes, nest, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import int64
+from tfmini._core.dtypes import DTypeLike, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_index, static_int
 from tfmini._core.tensor import Operand, Tensor
@@ -31,7 +31,7 @@ from tfmini._ops.runs import Count, require
 from tfmini._ops.sparse.tensor import SparseTensor, reorder, sizes_of, sparse_input, to_dense
 
 
-def axis_in(x: SparseTensor, axis: Any, op: str, new: bool = False) -> int:
+def axis_in(x: SparseTensor, axis: Operand | None, op: str, new: bool = False) -> int:
     axis, rank = static_int(axis, op, "axis"), len(sizes_of(x, op))
     try:
         return rules.axis_in(axis, x.shape.with_rank(rank)._symbolic() or (), new=new)
@@ -39,7 +39,7 @@ def axis_in(x: SparseTensor, axis: Any, op: str, new: bool = False) -> int:
         raise error._reworded(f"{op}: ") from None
 
 
-def _counts(given: Any, op: str, argument: str, length: int | None = None) -> list[Count]:
+def _counts(given: Operand, op: str, argument: str, length: int | None = None) -> list[Count]:
     vector = as_tensor(given, hint=int64, op=op, argument=argument)
     if not vector.shape.is_compatible_with([length]) or (length or vector.shape[0]) is None:
         raise ShapeError(
@@ -61,7 +61,7 @@ _larger, _smaller = _either(max, maximum), _either(min, minimum)
 def eye(
     num_rows: Operand,
     num_columns: Operand | None = None,
-    dtype: Any = dtypes.float32,
+    dtype: DTypeLike = dtypes.float32,
     name: str | None = None,
 ) -> SparseTensor:
     """A matrix with ones on its diagonal.
@@ -80,7 +80,9 @@ def eye(
 
 
 @dispatchable
-def expand_dims(sp_input: SparseTensor, axis: Any = None, name: str | None = None) -> SparseTensor:
+def expand_dims(
+    sp_input: SparseTensor, axis: Operand | None = None, name: str | None = None
+) -> SparseTensor:
     """Insert an axis of size 1, by default at the end.
 
     >>> tf.sparse.expand_dims(tf.sparse.eye(2), 1).shape
@@ -93,7 +95,9 @@ def expand_dims(sp_input: SparseTensor, axis: Any = None, name: str | None = Non
 
 
 @dispatchable
-def transpose(sp_input: SparseTensor, perm: Any = None, name: str | None = None) -> SparseTensor:
+def transpose(
+    sp_input: SparseTensor, perm: Operand | None = None, name: str | None = None
+) -> SparseTensor:
     """Permute the axes, or by default reverse their order.
 
     >>> tf.sparse.transpose(tf.SparseTensor([[0, 2]], [7], [1, 3])).indices.numpy().tolist()
@@ -115,7 +119,7 @@ def _strides(sizes: Sequence[Count]) -> Tensor:
 
 
 @dispatchable
-def reshape(sp_input: SparseTensor, shape: Any, name: str | None = None) -> SparseTensor:
+def reshape(sp_input: SparseTensor, shape: Operand, name: str | None = None) -> SparseTensor:
     """The same elements in row-major order, in another shape, where one size may be -1.
 
     >>> tf.sparse.reshape(tf.sparse.eye(2), [-1]).indices.numpy().tolist()
@@ -136,7 +140,7 @@ def reshape(sp_input: SparseTensor, shape: Any, name: str | None = None) -> Spar
 
 
 @dispatchable
-def reset_shape(sp_input: SparseTensor, new_shape: Any = None) -> SparseTensor:
+def reset_shape(sp_input: SparseTensor, new_shape: Operand | None = None) -> SparseTensor:
     """The same elements in a shape that is no smaller, or by default in the least that holds them.
 
     >>> tf.sparse.reset_shape(tf.SparseTensor([[1]], [7], [9])).shape
@@ -170,7 +174,9 @@ def retain(sp_input: SparseTensor, to_retain: Operand) -> SparseTensor:
 
 
 @dispatchable
-def slice_(sp_input: SparseTensor, start: Any, size: Any, name: str | None = None) -> SparseTensor:
+def slice_(
+    sp_input: SparseTensor, start: Operand, size: Operand, name: str | None = None
+) -> SparseTensor:
     """The box of `size` at `start`, as far as it lies inside.
 
     >>> tf.sparse.slice(tf.sparse.eye(3), [1, 0], [9, 2]).indices.numpy().tolist()
@@ -190,7 +196,7 @@ def slice_(sp_input: SparseTensor, start: Any, size: Any, name: str | None = Non
 def split(
     sp_input: SparseTensor | None = None,
     num_split: int | None = None,
-    axis: Any = None,
+    axis: Operand | None = None,
     name: str | None = None,
 ) -> list[SparseTensor]:
     """`num_split` parts along an axis. If it does not divide evenly, the first ones are longer.
@@ -215,7 +221,7 @@ def split(
 
 @dispatchable
 def concat(
-    axis: Any, sp_inputs: Any, expand_nonconcat_dims: bool = False, name: str | None = None
+    axis: Operand, sp_inputs: Any, expand_nonconcat_dims: bool = False, name: str | None = None
 ) -> SparseTensor:
     """Join along an axis. The other sizes must agree, unless the largest is to be taken.
 

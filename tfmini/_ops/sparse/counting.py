@@ -6,7 +6,7 @@ from typing import Any
 
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatch_for, dispatchable
-from tfmini._core.dtypes import as_dtype, int64
+from tfmini._core.dtypes import DTypeLike, as_dtype, int64
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops import runs
@@ -83,7 +83,9 @@ def bincount(
 
 
 @dispatch_for(counting.bincount, SparseTensor)
-def dense_bincount(arr: Any, weights: Any, dtype: Any, maxlength: Any, **how: Any) -> Tensor:
+def dense_bincount(
+    arr: Any, weights: Any, dtype: DTypeLike, maxlength: Operand | None, **how: Any
+) -> Tensor:
     size = runs.greatest(cast(all_present(arr, "bincount", "arr").values, int64), -1) + 1
     size = size if how["minlength"] is None else maximum(size, cast(how["minlength"], int64))
     size = size if maxlength is None else minimum(size, cast(maxlength, int64))

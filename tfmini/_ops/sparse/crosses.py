@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import int64, string, uint64
@@ -29,7 +31,9 @@ _DEFAULT_KEY = 0xDECAFCAFFE
 _MULTIPLIER = np.uint64(0xC6A4A7935BD1E995)
 
 
-def _crossed(op: str, inputs: Any, convert: Any, combine: Any) -> SparseTensor:
+def _crossed(
+    op: str, inputs: Sequence[Composite | Operand], convert: Any, combine: Any
+) -> SparseTensor:
     if not isinstance(inputs, list | tuple) or not inputs:
         raise ArgumentError(f"{op}: `inputs` is {brief(inputs)}, but must be a list of tensors.")
     # As in TensorFlow, whose hashes depend on it, the sparse inputs come first.
@@ -60,7 +64,9 @@ def _crossed(op: str, inputs: Any, convert: Any, combine: Any) -> SparseTensor:
 
 
 @dispatchable
-def cross(inputs: Any, name: str | None = None, separator: Operand | None = None) -> SparseTensor:
+def cross(
+    inputs: Sequence[Composite | Operand], name: str | None = None, separator: Operand | None = None
+) -> SparseTensor:
     """The crosses of matrices, as strings joined by `separator`, which is by default "_X_".
 
     >>> tf.sparse.cross([tf.constant([["a", "b"]]), tf.constant([[1]])]).values.numpy().tolist()
@@ -82,7 +88,10 @@ def _chained(hashed: Tensor, value: Tensor) -> Tensor:
 
 @dispatchable
 def cross_hashed(
-    inputs: Any, num_buckets: int = 0, hash_key: int | None = None, name: str | None = None
+    inputs: Sequence[Composite | Operand],
+    num_buckets: int = 0,
+    hash_key: int | None = None,
+    name: str | None = None,
 ) -> SparseTensor:
     """The crosses of matrices, as TensorFlow's hashes of them, modulo `num_buckets` unless 0.
 

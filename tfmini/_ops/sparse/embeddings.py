@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from tfmini._core.composite import Composite
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.errors import ArgumentError, ShapeError, brief
-from tfmini._core.tensor import Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops import runs
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.join import concat
@@ -24,7 +25,9 @@ from tfmini._ops.sparse.counting import as_sparse
 from tfmini._ops.sparse.tensor import SparseTensor, sizes_of, sparse_input
 
 
-def _operands(op: str, ids: Any, weights: Any, combiner: Any) -> tuple[SparseTensor, Tensor | None]:
+def _operands(
+    op: str, ids: Composite, weights: Any, combiner: str
+) -> tuple[SparseTensor, Tensor | None]:
     if combiner not in ("sum", "mean", "sqrtn"):
         raise ArgumentError(f"{op}: `combiner` is {brief(combiner)}, not 'sum', 'mean' or 'sqrtn'.")
     found = sparse_input(as_sparse(ids), op, "the ids")
@@ -52,11 +55,11 @@ def _combined(
 
 @dispatchable
 def embedding_lookup_sparse(
-    params: Any,
-    sp_ids: Any,
-    sp_weights: Any,
+    params: Operand,
+    sp_ids: Composite,
+    sp_weights: Composite | None,
     combiner: str | None = None,
-    max_norm: Any = None,
+    max_norm: Operand | None = None,
     name: str | None = None,
     allow_fast_lookup: bool = False,
 ) -> Tensor:
@@ -72,12 +75,12 @@ def embedding_lookup_sparse(
 
 @dispatchable
 def safe_embedding_lookup_sparse(
-    embedding_weights: Any,
-    sparse_ids: Any,
-    sparse_weights: Any = None,
+    embedding_weights: Operand,
+    sparse_ids: Composite,
+    sparse_weights: Composite | None = None,
     combiner: str = "mean",
     default_id: int | None = None,
-    max_norm: Any = None,
+    max_norm: Operand | None = None,
     name: str | None = None,
     allow_fast_lookup: bool = False,
 ) -> Tensor:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from tfmini._core.dtypes import ANY, INTEGER, STRING, DTypeSet, float32, int32, 
 from tfmini._core.errors import InvalidArgumentError, ShapeError
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Size, is_known, unknown
-from tfmini._core.tensor import Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.create import ones_like
 from tfmini._ops.sparse.arithmetic import reduce_sum
@@ -54,7 +53,7 @@ def _coded(a: Array, b: Array) -> tuple[Array, Array, Array]:
     return kinds, codes[: len(a)], codes[len(a) :]
 
 
-def _set_rule(*parts: Value, **_: Any) -> list[Value]:
+def _set_rule(*parts: Value, **_: object) -> list[Value]:
     count, rank = unknown(), _rank(parts)
     return [Value(int64, (count, rank)), Value(parts[1].dtype, (count,)), Value(int64, (rank,))]
 
@@ -89,14 +88,18 @@ def _set_kernel(xp: Namespace, *parts: Array, operation: str, validate: bool) ->
 _SETS = Op("sets", _two_sparse(INTEGER | STRING), _set_rule, _set_kernel, runs_on="host")
 
 
-def _combined(op: str, operation: str, a: Any, b: Any, validate: bool) -> SparseTensor:
+def _combined(
+    op: str, operation: str, a: SparseTensor | Operand, b: SparseTensor | Operand, validate: bool
+) -> SparseTensor:
     x, y = all_present(a, op, "a"), all_present(b, op, "b")
     made = _SETS(*x._components(), *y._components(), operation=operation, validate=bool(validate))
     return SparseTensor._of(made[0], made[1], made[2], x.shape[:-1] + [None])
 
 
 @dispatchable
-def union(a: Any, b: Any, validate_indices: bool = True) -> SparseTensor:
+def union(
+    a: SparseTensor | Operand, b: SparseTensor | Operand, validate_indices: bool = True
+) -> SparseTensor:
     """Along the last axis, the values that are in either, sorted.
 
     >>> tf.sets.union([[3, 1]], [[1, 2]]).values.numpy().tolist()
@@ -106,7 +109,9 @@ def union(a: Any, b: Any, validate_indices: bool = True) -> SparseTensor:
 
 
 @dispatchable
-def intersection(a: Any, b: Any, validate_indices: bool = True) -> SparseTensor:
+def intersection(
+    a: SparseTensor | Operand, b: SparseTensor | Operand, validate_indices: bool = True
+) -> SparseTensor:
     """Along the last axis, the values that are in both, sorted.
 
     >>> tf.sets.intersection([[3, 1]], [[1, 2]]).values.numpy().tolist()
@@ -116,7 +121,12 @@ def intersection(a: Any, b: Any, validate_indices: bool = True) -> SparseTensor:
 
 
 @dispatchable
-def difference(a: Any, b: Any, aminusb: bool = True, validate_indices: bool = True) -> SparseTensor:
+def difference(
+    a: SparseTensor | Operand,
+    b: SparseTensor | Operand,
+    aminusb: bool = True,
+    validate_indices: bool = True,
+) -> SparseTensor:
     """Along the last axis, the values that only `a` has, or without `aminusb` only `b`, sorted.
 
     >>> tf.sets.difference([[3, 1]], [[1, 2]]).values.numpy().tolist()

@@ -12,10 +12,10 @@ from tfmini._core import dtypes, rules
 from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatch_for, dispatch_for_elementwise, dispatchable
-from tfmini._core.dtypes import ANY, DType, DTypeSet, int64
+from tfmini._core.dtypes import ANY, DType, DTypeLike, DTypeSet, int64
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.shapes import TensorShape
+from tfmini._core.shapes import ShapeLike, TensorShape
 from tfmini._core.sizes import Shape, show, unknown
 from tfmini._core.spec import BatchableSpec, Parts, TensorSpec
 from tfmini._core.tensor import Operand, Tensor
@@ -119,7 +119,7 @@ class SparseTensor(Composite):
     def get_shape(self) -> TensorShape:
         return self.shape
 
-    def set_shape(self, shape: Any) -> None:
+    def set_shape(self, shape: ShapeLike) -> None:
         """Declare more of the static shape."""
         self._declared = self.shape.merge_with(TensorShape(shape))
 
@@ -162,7 +162,7 @@ class SparseTensor(Composite):
 
 
 @dispatch_for(cast, SparseTensor)
-def _cast(x: SparseTensor, dtype: Any) -> SparseTensor:
+def _cast(x: SparseTensor, dtype: DTypeLike) -> SparseTensor:
     return x.with_values(cast(x.values, dtype))
 
 
@@ -178,12 +178,12 @@ def _on_values(function: Callable[..., Tensor], named: dict[str, Any]) -> Any:
 
 
 @dispatch_for(shape, SparseTensor)
-def _shape(input: SparseTensor, out_type: Any) -> Tensor:
+def _shape(input: SparseTensor, out_type: DTypeLike) -> Tensor:
     return cast(identity(input.dense_shape), out_type or dtypes.int32)
 
 
 @dispatch_for(size, SparseTensor)
-def _size(input: SparseTensor, out_type: Any) -> Tensor:
+def _size(input: SparseTensor, out_type: DTypeLike) -> Tensor:
     return cast(reduce_prod(input.dense_shape), out_type or dtypes.int32)
 
 
@@ -192,7 +192,7 @@ def _rank(input: SparseTensor) -> Tensor:
     return size(input.dense_shape)
 
 
-def _is_eager(x: Any) -> bool:
+def _is_eager(x: object) -> bool:
     return isinstance(x, Tensor) and isinstance(x._value, Concrete)
 
 
@@ -210,7 +210,7 @@ class SparseTensorSpec(BatchableSpec):
     SparseTensorSpec(TensorShape([None, 3]), tf.int64)
     """
 
-    def __init__(self, shape: Any = None, dtype: Any = dtypes.float32) -> None:
+    def __init__(self, shape: ShapeLike = None, dtype: DTypeLike = dtypes.float32) -> None:
         self._shape, self._dtype = TensorShape(shape), dtypes.as_dtype(dtype)
 
     @property
