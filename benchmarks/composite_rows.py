@@ -44,7 +44,9 @@ def _table(tf: Any) -> list[Any]:
     return [tf.lookup.StaticHashTable(keys, -1), _texts(tf)]
 
 
-def _op(name: str, function: Callable[..., Any], given: Callable[[Any], list[Any]]) -> Row:
+def _op(
+    name: str, function: Callable[..., Any], given: Callable[[Any], list[Any]], target: int = 2
+) -> Row:
     """Strings are compared by their lengths."""
 
     def program(tf: Any) -> Work:
@@ -54,11 +56,17 @@ def _op(name: str, function: Callable[..., Any], given: Callable[[Any], list[Any
             for each in tf.nest.flatten(function(tf, *arguments), expand_composites=True)
         ]
 
-    return Row(f"op: {name}", program, None, 2, warm_up=5, turn=0.04, tolerance=1e-3)
+    return Row(f"op: {name}", program, None, target, warm_up=5, turn=0.04, tolerance=1e-3)
 
 
-def _text(name: str, function: Callable[..., Any]) -> Row:
-    return _op(name, function, lambda tf: [_texts(tf)])
+def _text(name: str, function: Callable[..., Any], target: int = 2) -> Row:
+    return _op(name, function, lambda tf: [_texts(tf)], target)
+
+
+def _from_python(tf: Any, texts: list[str]) -> Any:
+    """With the packing and the unpacking, which a tensor that is used again pays for once."""
+    words = tf.strings.split(tf.strings.lower(tf.constant(texts))).values
+    return tf.constant(len(words.numpy()))
 
 
 ROWS = [
@@ -82,9 +90,10 @@ ROWS = [
     ),
     _text("regex replace", lambda tf, x: tf.strings.regex_replace(x, r"\d+", "#")),
     _text("regex groups", lambda tf, x: tf.strings.regex_replace(x, r"(\w+), (\w+)", r"\2 \1")),
-    _text("hash buckets", lambda tf, x: tf.strings.to_hash_bucket_fast(x, 1000)),
+    _text("hash buckets", lambda tf, x: tf.strings.to_hash_bucket_fast(x, 1000), 5),
     _text("substr", lambda tf, x: tf.strings.substr(x, 2, 5)),
     _text("split", lambda tf, x: tf.strings.split(x)),
+    _op("strings from and to Python", _from_python, lambda tf: [_texts(tf).numpy().tolist()]),
     _op("ngrams", lambda tf, x: tf.strings.ngrams(x, 2), lambda tf: [_ragged(tf, _texts(tf))]),
     _op("table lookup", lambda tf, table, x: table.lookup(x), _table),
 ]

@@ -75,6 +75,8 @@ class Op:
     quick_on_numpy: `quick_on_numpy(*values, **attrs)` tells if NumPy wins, eagerly on the CPU.
     rows: `rows(*values, **attrs)` tells how it treats rows. Without it, no operand may be padded,
         unless it is a view with no check.
+    packed: `packed(strings, *arrays, **attrs)` stands in for the kernel if the first operand is
+        many short strings, which it gets as a Packed. Its results are flat, or None to decline.
     in_doubt: `in_doubt(*arrays, *results, **attrs)` tells if NumPy's results may differ from XLA's
         by more than rounding, as for a singular matrix. XLA is then asked.
     in_place: For an update of the first operand, `in_place(xp, ok, *arrays, **attrs)`, which is
@@ -105,6 +107,7 @@ class Op:
     runs_on: Literal["any", "host", "xla"] = "any"
     quick_on_numpy: Callable[..., bool] | None = None
     rows: Callable[..., Rows] | None = None
+    packed: Callable[..., object] | None = None
     in_doubt: Callable[..., bool] | None = None
     in_place: Callable[..., Any] | None = None
     conforms: bool = False

@@ -85,9 +85,9 @@ class ValueKey(NamedTuple):
 class Buffer:
     """The owner of an array, shared by every value that views it.
 
-    `array` is a NumPy array while `device` is None, and a JAX array once it lives on one. `host`
-    keeps a NumPy array where one exists. An `exposed` array is known to code outside tfmini, so
-    its memory is never reused.
+    `array` is a NumPy array or Packed strings while `device` is None, and a JAX array once it lives
+    on one. `host` keeps a NumPy array where one exists. An `exposed` array is known to code outside
+    tfmini, so its memory is never reused.
     """
 
     __slots__ = ("array", "device", "host", "exposed", "staged")
@@ -98,7 +98,7 @@ class Buffer:
 
     @property
     def is_readable_after_fork(self) -> bool:
-        return self.device is not None and self.device.type == "CPU" and self.array.is_ready()
+        return self.device is None or (self.device.type == "CPU" and self.array.is_ready())
 
 
 class Concrete(Value):

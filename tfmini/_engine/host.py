@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfmini._core.errors import ResourceExhaustedError
+from tfmini._core.packed import Packed
 from tfmini._core.values import Buffer, Concrete
 from tfmini._engine import costs, denormals
 from tfmini._engine.costs import Tally
@@ -19,16 +20,28 @@ def _stored_array(value: Concrete) -> np.ndarray:
     return value.numpy().reshape(value.key.stored) if array is None else array
 
 
+def _packed(buffer: Buffer) -> Packed:
+    """It stays with the buffer, for the next op."""
+    if buffer.array.__class__ is not Packed:
+        buffer.array = Packed.of(buffer.array)
+    return buffer.array
+
+
 @denormals.flushed
 @np.errstate(all="ignore")
 def run(program: Program, values: Sequence[Any], tally: Tally | None = None) -> list[Any]:
     if tally:
         tally.add(program.cost + costs.of_transfers(values))
     try:
-        frame = program.run(np, [_stored_array(values[i]) for i in program.inputs], None, tally)
+        arrays = [
+            _packed(values[i].buffer) if i in program.packed else _stored_array(values[i])
+            for i in program.inputs
+        ]
+        frame = program.run(np, arrays, None, tally)
     except MemoryError as error:
         raise ResourceExhaustedError(f"Out of memory. {error} Work in smaller batches.") from None
-    return program.assemble(values, [Buffer(a, None, a) for a in program.arrays_in(frame)])
+    made = [Buffer(a, None, None if a.__class__ is Packed else a) for a in program.arrays_in(frame)]
+    return program.assemble(values, made)
 
 
 @denormals.flushed

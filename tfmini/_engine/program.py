@@ -19,6 +19,7 @@ from tfmini._core.context import HOST, context, setting
 from tfmini._core.dtypes import SHAPE_OF, DType, as_dtype
 from tfmini._core.errors import InternalError, OpError, Source
 from tfmini._core.op import Array, Attrs, Namespace, Op, as_list
+from tfmini._core.packed import MANY, SHORT, Packed
 from tfmini._core.sizes import KnownShape, Padded, Shape, all_known
 from tfmini._core.state import Cell
 from tfmini._core.values import Buffer, Concrete, Origin, Value, ValueKey, is_small
@@ -89,6 +90,8 @@ class Frame:
         if slot.register is None:
             return slot if slot.known is None else self.xp.asarray(slot.known)
         array = self.registers[slot.register]
+        if array.__class__ is Packed:
+            array = array.objects
         return array if slot.stored is slot.shape else array.reshape(slot.shape)
 
     def set(self, slot: Any, array: Array) -> None:
@@ -157,6 +160,7 @@ class Builder:
         # A product reads its operands from memory. Unless told, XLA's CPU code computes them again
         # for each other reader, a whole chain of residuals at times, or inside a slow transpose.
         self.in_memory: set[int] = set()
+        self.packed: set[int] = set()  # the registers that kernels take as Packed
         self.depth = 0  # of branches and loop bodies
         self.has_checks = self.host_only = False
         self.length = self.largest = 0  # the kernels, in branches and loops too; the most elements
@@ -214,6 +218,9 @@ class Builder:
             _run_now(step, frame)
             return [Slot(slot.dtype, slot.shape, known=frame.get(slot)) for slot in slots]
 
+        if op.packed and operands[0].register is not None and costs.count(operands[0]) >= MANY:
+            self.packed.add(operands[0].register)
+            step = _packed_step(op.packed, operands, attrs, slots, step)
         if op.multiplies:
             self.in_memory |= _registers(s for s in operands if costs.count(s) >= _KEPT_FROM)
         if op.in_place:
@@ -325,6 +332,31 @@ def kernel_step(
     return step
 
 
+def _packed_step(
+    kernel: Callable[..., object],
+    operands: Sequence[Slot],
+    attrs: Attrs,
+    slots: list[Slot],
+    plain: Step,
+) -> Step:
+    def step(frame: Frame) -> None:
+        x = frame.registers[cast(int, operands[0].register)]
+        frame.set(operands[0], x := x if x.__class__ is Packed else Packed.of(x))
+        is_short = x.sizes.sum() <= SHORT * len(x.sizes)
+        results = kernel(x, *map(frame.get, operands[1:]), **attrs) if is_short else None
+        if results is None:
+            return plain(frame)
+        for slot, result in zip(slots, as_list(results)):
+            shape = slot.shape if all_known(slot.shape) else result.shape
+            if result.__class__ is Packed:
+                result.shape = shape
+            else:
+                result = np.asarray(result, slot.dtype.numpy).reshape(shape)
+            frame.set(slot, result)
+
+    return step
+
+
 @denormals.kept
 def _through_xla(op: Op, arrays: Sequence[Array], attrs: Attrs) -> list[Array]:
     values = [
@@ -358,7 +390,7 @@ class Program:
             for slot in self.arguments
             if slot.register is not None and (self.host_only or not slot.dtype.numpy.hasobject)
         ]
-        self.in_memory = builder.in_memory
+        self.in_memory, self.packed = builder.in_memory, builder.packed
         self.largest, self.length, self.cost = builder.largest, builder.length, builder.cost
         self.traced = any(builder.keys[i].origin is Origin.JAX_TRACER for i in self.inputs)
         self.origin, self.updates = Origin.JAX_TRACER if self.traced else origin, updates

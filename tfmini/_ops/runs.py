@@ -12,9 +12,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfmini._core import rows
+from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import BOOL, EACH, DType, int64
+from tfmini._core.dtypes import BOOL, EACH, INTEGER, DType, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor
@@ -22,7 +22,7 @@ from tfmini._ops.array import create
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.gather import take
 from tfmini._ops.array.pad import pad
-from tfmini._ops.array.repeat import SOURCES
+from tfmini._ops.array.repeat import SOURCES, sources_kernel
 from tfmini._ops.array.shapes import shape, size_along
 from tfmini._ops.math.cumulative import cumsum
 from tfmini._ops.math.elementwise import maximum
@@ -120,11 +120,26 @@ def owners(splits: Tensor, total: Count) -> Tensor:
     return cast(SOURCES(splits[1:] - splits[:-1], total=total), splits.dtype)
 
 
+def _spans_kernel(
+    xp: Namespace, starts: Array, lengths: Array, step: Array, *, total: tuple[int]
+) -> Array:
+    shifts = starts - (lengths.cumsum() - lengths) * step
+    places = xp.take(shifts, sources_kernel(xp, lengths, total=total), mode="clip")
+    places += xp.arange(total[0]) * step
+    return places
+
+
+_SPANS = Op(
+    "spans",
+    dict.fromkeys(("starts", "lengths", "step"), INTEGER),
+    lambda *_, total: rules.as_sizes((rules.only(total, "total"),), "total"),
+    _spans_kernel,
+    indices=("total",),
+    quick_on_numpy=SOURCES.quick_on_numpy,
+)
+
+
 def spans(starts: Tensor, lengths: Tensor, step: Count = 1) -> tuple[Tensor, Tensor]:
     """The positions in the runs that begin at `starts`, all in one vector, and its splits."""
     splits = splits_of(lengths)
-    total = splits[-1]
-    places, before = counting(total, splits.dtype), splits[:-1]
-    if not (isinstance(step, int) and step == 1):
-        places, before = places * step, before * step
-    return places + take(starts - before, SOURCES(lengths, total=total), 0), splits
+    return _SPANS(starts, lengths, step, total=splits[-1]), splits

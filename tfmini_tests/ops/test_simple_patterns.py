@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tfmini as tf
+from tfmini._core.packed import Packed
 from tfmini._ops.strings import patterns
 
 ATOMS = [*"ab1 .", r"\d", r"\w", r"\s", r"\S", r"\W", r"\.", "[ab]", "[^a]", r"[a-c\d]", r"[^\w ]"]
@@ -35,9 +36,12 @@ def test_both_engines_agree(monkeypatch):
         rewrite = rng.choice([b"", b"-", rb"<\0\\>", rb"\%d|" % min(groups, 9)])
         arguments = pattern, rewrite, rng.random() < 0.7
         monkeypatch.setattr(patterns, "translated", lambda *_: None)
-        expected = patterns._replacer.__wrapped__(*arguments)(texts)
+        expected = patterns._replacer.__wrapped__(*arguments)[0](texts)
         monkeypatch.undo()
-        assert patterns._replacer(*arguments)(texts).tolist() == expected.tolist(), arguments
+        plain, on_packed = patterns._replacer(*arguments)
+        assert plain(texts).tolist() == expected.tolist(), arguments
+        if (packed := on_packed(Packed.of(texts))) is not None:
+            assert packed.objects.tolist() == expected.tolist(), arguments
         simple.append(translated(pattern, lambda p: patterns._compiled("", p)))
     assert sum(map(bool, simple)) > 100
 

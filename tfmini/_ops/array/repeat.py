@@ -68,7 +68,7 @@ def _sources_rule(counts: Value, *, total: Shape) -> Value:
     return Value(int64, rules.as_sizes((rules.only(total, "total"),), "sum(repeats)"))
 
 
-def _sources_kernel(xp: Namespace, counts: Array, *, total: tuple[int]) -> Array:
+def sources_kernel(xp: Namespace, counts: Array, *, total: tuple[int]) -> Array:
     if xp is np and 0 <= counts.min(initial=0) <= counts.max(initial=0) <= total[0] == counts.sum():
         return np.repeat(np.arange(len(counts)), counts)
     if xp is np:
@@ -81,7 +81,7 @@ SOURCES = Op(
     "repeat",
     {"counts": INDEX},
     _sources_rule,
-    _sources_kernel,
+    sources_kernel,
     indices=("total",),
     quick_on_numpy=lambda *_, **__: True,
     id="repeat_sources",

@@ -84,7 +84,7 @@ def _rule(keys: Value, table: Value, values: Value) -> Value:
 
 
 def _find_strings(xp: Namespace, keys: Array, table: Array, values: Array) -> Array:
-    rows = map(table.item().get, keys.ravel().tolist(), itertools.repeat(-1))
+    rows = map(table.item().get, keys.flat, itertools.repeat(-1))
     return values[np.fromiter(rows, np.intp, keys.size)].reshape(keys.shape)
 
 
@@ -164,10 +164,14 @@ class StaticHashTable(Table):
         initializer.initialize(self)
 
     def _fill(self, keys: np.ndarray, values: np.ndarray, blame: Callable[[int], str]) -> None:
-        keys, values = self._pairs = _distinct(keys, values, blame)
+        places = _places(keys) if self.key_dtype is string else {}
+        if len(places) < len(keys):  # sorting strings is slow, and needed only if some repeat
+            keys, values = _distinct(keys, values, blame)
+            places = places and _places(keys)
+        self._pairs = keys, values
         default = np.array([self.default_value.numpy()], values.dtype)
         if self.key_dtype is string:
-            self._table = wrap_object(dict(zip(keys.tolist(), itertools.count())))
+            self._table = wrap_object(places)
         else:  # an empty table gets one key, whose row holds the default
             self._table = wrap(keys if len(keys) else np.zeros(1, keys.dtype), self.key_dtype)
         self._values = wrap(np.concatenate([values, default]), self.value_dtype)
@@ -183,7 +187,9 @@ class StaticHashTable(Table):
 
     def export(self, name: str | None = None) -> tuple[Tensor, Tensor]:
         """The keys, sorted, and their values."""
-        return constant(self._pairs[0], self.key_dtype), constant(self._pairs[1], self.value_dtype)
+        keys, values = self._pairs
+        order = sorted(range(len(keys)), key=keys.tolist().__getitem__)
+        return wrap(keys[order], self.key_dtype), wrap(values[order], self.value_dtype)
 
 
 class StaticVocabularyTable(Table):
@@ -230,6 +236,10 @@ class StaticVocabularyTable(Table):
     def size(self, name: str | None = None) -> Tensor:
         """The number of ids, buckets included."""
         return self._table.size() + self._buckets
+
+
+def _places(keys: np.ndarray) -> dict[bytes, int]:
+    return dict(zip(keys.tolist(), itertools.count()))
 
 
 def _distinct(

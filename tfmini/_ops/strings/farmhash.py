@@ -15,6 +15,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tfmini._core.op import Array
+from tfmini._core.packed import Packed
 
 Word: TypeAlias = "int | Array"
 Read = Callable[[Word], Word]  # the eight bytes at an offset, little-endian
@@ -22,6 +23,7 @@ Read = Callable[[Word], Word]  # the eight bytes at an offset, little-endian
 _K0, _K1, _K2 = 0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F
 _MASK, _PADDING, _WORD = 2**64 - 1, bytes(8), struct.Struct("<Q")
 _FEW = 24  # strings, which Python hashes sooner than NumPy does
+_IN_CACHE = 8192  # strings at a time
 
 
 def _rotate(x: Word, bits: int) -> Word:
@@ -103,6 +105,7 @@ def _longer(read: Read, size: Word) -> Word:
 
 
 _LIMITS = (0, 3, 7, 16, 32, 64)
+_KINDS = np.searchsorted(_LIMITS, range(66))  # for each size, the place of its way to hash
 _HASHES = (lambda read, size: _K2, _up_to_3, _up_to_7, _up_to_16, _up_to_32, _up_to_64, _longer)
 
 
@@ -117,17 +120,22 @@ def _reader(words: Array, starts: Array) -> Read:
 
 def fingerprints(strings: Array) -> Array:
     """A uint64 for each string of an array."""
-    texts = strings.ravel().tolist()
-    if len(texts) < 3 * _FEW:
-        return np.array([_one(text) for text in texts], np.uint64).reshape(strings.shape)
-    sizes, packed = np.fromiter(map(len, texts), np.int64, len(texts)), b"".join(texts) + _PADDING
-    words = np.ndarray(len(packed) - 7, "<u8", packed, strides=(1,))  # one starts at every byte
-    starts, hashes = (sizes.cumsum() - sizes).view(np.uint64), np.empty(len(texts), np.uint64)
-    kinds = np.searchsorted(_LIMITS, sizes) + np.maximum(sizes - 65, 0) // 64
+    if strings.size >= 3 * _FEW:
+        return of_packed(Packed.of(strings)).reshape(strings.shape)
+    return np.array([*map(_one, strings.ravel().tolist())], np.uint64).reshape(strings.shape)
+
+
+def of_packed(x: Packed) -> Array:
+    data, sizes, starts = b"".join([x.codes.data, _PADDING]), x.sizes, x.starts
+    words = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))  # one starts at every byte
+    kinds = _KINDS.take(sizes, mode="clip") + (np.maximum(sizes - 65, 0) >> 6)
+    hashes = np.empty(len(sizes), np.uint64)
     for kind in np.flatnonzero(np.bincount(kinds)).tolist():
-        chosen, way = np.flatnonzero(kinds == kind), _HASHES[min(kind, len(_LIMITS))]
-        if len(chosen) < _FEW:
-            hashes[chosen] = [_one(texts[at]) for at in chosen]
-        else:
-            hashes[chosen] = way(_reader(words, starts[chosen]), sizes[chosen].view(np.uint64))
-    return hashes.reshape(strings.shape)
+        alike, way = np.flatnonzero(kinds == kind), _HASHES[min(kind, len(_LIMITS))]
+        if len(alike) < _FEW:
+            hashes[alike] = [_one(data[starts[at] : starts[at] + sizes[at]]) for at in alike]
+            continue
+        for chosen in np.array_split(alike, -(-len(alike) // _IN_CACHE)):
+            read = _reader(words, starts[chosen].view(np.uint64))
+            hashes[chosen] = way(read, sizes[chosen].view(np.uint64))
+    return hashes

@@ -14,15 +14,21 @@ from tfmini._core.dtypes import ANY, STRING, int64, uint8, uint64
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.packed import Packed
 from tfmini._core.sizes import unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
-from tfmini._ops.strings.farmhash import fingerprints
+from tfmini._ops.strings.farmhash import fingerprints, of_packed
 from tfmini._ops.strings.strings import on_values
 
 
 def _fast(xp: Namespace, x: Array, *, num_buckets: int) -> Array:
     return fingerprints(x) % np.uint64(num_buckets)
+
+
+def _fast_packed(x: Packed, *, num_buckets: int) -> Array:
+    hashes, count = of_packed(x), np.uint64(num_buckets)
+    return hashes - hashes // count * count  # NumPy divides four times sooner than it takes `%`
 
 
 def _strong(xp: Namespace, x: Array, *, num_buckets: int, key: tuple[int, int]) -> Array:
@@ -38,9 +44,13 @@ _FAST, _STRONG = (
         lambda x, **_: Value(int64, x.shape),
         kernel,
         runs_on="host",
+        packed=packed,
         rows=rows.apart,
     )
-    for name, kernel in (("to_hash_bucket_fast", _fast), ("to_hash_bucket_strong", _strong))
+    for name, kernel, packed in (
+        ("to_hash_bucket_fast", _fast, _fast_packed),
+        ("to_hash_bucket_strong", _strong, None),
+    )
 )
 FINGERPRINT = Op(
     "fingerprint",

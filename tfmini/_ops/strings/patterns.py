@@ -15,9 +15,10 @@ from tfmini._core.dispatch import elementwise_dispatchable
 from tfmini._core.dtypes import STRING
 from tfmini._core.errors import InvalidArgumentError, brief
 from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.packed import BETWEEN, Packed
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
-from tfmini._ops.strings.simple_patterns import BETWEEN, translated
+from tfmini._ops.strings.simple_patterns import translated
 from tfmini._ops.strings.strings import as_bytes, each
 
 _ESCAPE = re.compile(rb"\\(.?)", re.DOTALL)
@@ -38,8 +39,10 @@ def _compiled(op: str, pattern: bytes) -> Any:
 
 
 @functools.lru_cache(256)
-def _replacer(pattern: bytes, rewrite: bytes, everywhere: bool) -> Callable[[Array], Array]:
-    """A function from a vector of strings to another."""
+def _replacer(
+    pattern: bytes, rewrite: bytes, everywhere: bool
+) -> tuple[Callable[[Array], Array], Callable[[Packed], Packed | None]]:
+    """A function from a vector of strings to another, and its like for packed strings."""
     compiled, parts = _compiled("regex_replace", pattern), _ESCAPE.split(rewrite)
     groups = {b"%d" % n: n for n in range(min(compiled.groups, 9) + 1)}
     if unknown := set(parts[1::2]) - {b"\\", *groups}:
@@ -81,7 +84,13 @@ def _replacer(pattern: bytes, rewrite: bytes, everywhere: bool) -> Callable[[Arr
         results[~served] = each(replace, texts[~served])
         return results
 
-    return replace_all
+    def replace_packed(x: Packed) -> Packed | None:
+        if simple is None or BETWEEN in rewrite or x.sizes.max() > simple.longest:
+            return None
+        joined = None if simple.needs_ascii and not x.is_ascii else x.joined()
+        return Packed.of_joined(simple.replace(joined, items, everywhere)) if joined else None
+
+    return replace_all, replace_packed
 
 
 def _rule(x: Value, *scalars: Value, **_: Any) -> Value:
@@ -91,7 +100,11 @@ def _rule(x: Value, *scalars: Value, **_: Any) -> Value:
 
 
 def _replace(xp: Namespace, x: Array, pattern: Array, rewrite: Array, *, everywhere: bool) -> Array:
-    return _replacer(pattern.item(), rewrite.item(), everywhere)(x.ravel()).reshape(x.shape)
+    return _replacer(pattern.item(), rewrite.item(), everywhere)[0](x.ravel()).reshape(x.shape)
+
+
+def _replace_packed(x: Packed, pattern: Array, rewrite: Array, *, everywhere: bool) -> object:
+    return _replacer(pattern.item(), rewrite.item(), everywhere)[1](x)
 
 
 def _match(xp: Namespace, x: Array, pattern: Array) -> Array:
@@ -105,6 +118,7 @@ _REPLACE = Op(
     {**_SEARCHED, "rewrite": STRING},
     _rule,
     _replace,
+    packed=_replace_packed,
     runs_on="host",
     rows=rows.first_only,
 )

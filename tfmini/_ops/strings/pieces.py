@@ -40,6 +40,7 @@ from tfmini._ops.ragged.tensor import (
     rank_of,
     with_ragged_rank,
 )
+from tfmini._ops.strings import on_packed
 from tfmini._ops.strings.strings import as_bytes, each, join, reduce_join
 
 
@@ -86,6 +87,7 @@ _SPLIT = Op(
     _split_rule,
     _split_kernel,
     runs_on="host",
+    packed=on_packed.split,
     id="string_split",
 )
 
@@ -156,6 +158,7 @@ _SUBSTR = Op(
     _substr_rule,
     _substr_kernel,
     runs_on="host",
+    packed=on_packed.substr,
 )
 
 

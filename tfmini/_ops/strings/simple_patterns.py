@@ -2,11 +2,11 @@
 
 RE2's binding takes microseconds for each match. A pattern is simple if it is made of ASCII, cannot
 match nothing, and repeats only single characters: then both engines find the same matches.
+The strings are joined by a byte that no translated pattern matches.
 """
 
 from __future__ import annotations
 
-import itertools
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ import numpy as np
 from tfmini._core.op import Array
 from tfmini._ops.strings.strings import each
 
-BETWEEN = b"\xff"  # joins the strings. It is in no UTF-8, and no translated pattern matches it.
+_AS_IS = "latin-1"  # Python joins many pieces of str several times sooner than of bytes
 _MOST_STEPS = 4096  # of backtracking, for each byte, so that time stays linear
 _TOKEN = re.compile(
     rb"""(?P<atom> \[\^?+(?:ESCAPE|[ -Z^-~])++\] | ESCAPE | [^][\\(){}|^$*+?\x80-\xff] )
@@ -48,15 +48,17 @@ class Simple(NamedTuple):
         """`rewrite` holds literal text and the numbers of groups."""
         if everywhere and len(rewrite) == 1 and isinstance(rewrite[0], bytes):
             return re.sub(self.pattern, rewrite[0], joined)
-        compiled = re.compile(b"(%s)(%s)" % (self.pattern, b"" if everywhere else rb"[^\xff]*"))
-        *found, last = compiled.split(joined)
-        step = compiled.groups + 1
-        columns = [
-            itertools.repeat(item) if isinstance(item, bytes) else found[item + 1 :: step]
-            for item in (-1, *rewrite, step - 2)  # the text before the match comes first
-            if item != b""
-        ]
-        return b"".join(filter(None, itertools.chain.from_iterable(zip(*columns)))) + last
+        pattern = b"(%s)(%s)" % (self.pattern, b"" if everywhere else rb"[^\xff]*")
+        compiled = re.compile(pattern.decode(_AS_IS), re.ASCII)
+        found, step = compiled.split(joined.decode(_AS_IS)), compiled.groups + 1
+        items = [-1, *(item for item in rewrite if item != b""), *[step - 2] * (not everywhere)]
+        pieces, last = [""] * (len(found) // step * len(items)), found.pop()
+        for at, item in enumerate(items):  # the text before the match comes first
+            if isinstance(item, bytes):
+                pieces[at :: len(items)] = [item.decode(_AS_IS)] * (len(found) // step)
+            else:
+                pieces[at :: len(items)] = found[item + 1 :: step]
+        return ("".join(filter(None, pieces)) + last).encode(_AS_IS)
 
 
 def translated(pattern: bytes, compile: Callable[[bytes], Any]) -> Simple | None:
@@ -64,7 +66,9 @@ def translated(pattern: bytes, compile: Callable[[bytes], Any]) -> Simple | None
     tokens = list(_TOKEN.finditer(pattern))
     if b"".join(token[0] for token in tokens) != pattern or len(tokens) > _MOST_STEPS:
         return None
-    parts, branches, ways, loops, needs_ascii = [], [1], 1, 0, False
+    parts: list[bytes] = []
+    branches, ways, loops, needs_ascii = [1], 1, 0, False
+    looping: tuple[int, set[int]] | None = None  # the last atom's place and members, if it repeats
     for token in tokens:
         text, atom, times = token[0], token["atom"], token["times"] or b""
         if atom:
@@ -73,11 +77,19 @@ def translated(pattern: bytes, compile: Callable[[bytes], Any]) -> Simple | None
             if not members:
                 return None
             text = b"[%s]%s" % (re.escape(members), times)
+            if looping and not set(members) & looping[1] and times[:1] not in (b"*", b"?"):
+                parts[looping[0]] += b"+"  # to give back a character could not help
+            greedy = times in (b"+", b"*") and b"|" not in pattern
+            looping = (len(parts), set(members)) if greedy else None
+            if times == b"+" and set(parts) <= {b"("}:  # `re` scans quickly for a first character
+                text = text[:-1] * 2 + b"*"
             needs_ascii |= bool(_BEYOND_ASCII.search(atom))
             if times.startswith(b"?"):
                 ways *= 2
             elif times and pattern[token.end() :].strip(b")"):  # the last is never taken back
                 loops += b"," in times or not times.startswith(b"{")
+        elif text in _EDGES:
+            looping = None
         elif text.startswith(b"("):
             branches.append(1)
         elif text == b"|":

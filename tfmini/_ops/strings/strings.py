@@ -24,6 +24,7 @@ from tfmini._core.sizes import Shape, is_known
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.math.reduce import all_axes, reduced_shape
+from tfmini._ops.strings import on_packed
 
 _WIDEST = 4096  # characters, for as_string's width and precision
 
@@ -47,7 +48,12 @@ def on_values(function: Callable[[Any], Tensor], x: Any) -> Any:
     )
 
 
-def _elementwise(name: str, dtype: DType, ways: dict[str, Callable[[bytes], Any]]) -> Any:
+def _elementwise(
+    name: str,
+    dtype: DType,
+    ways: dict[str, Callable[[bytes], object]],
+    packed: Callable[..., object] | None = None,
+) -> Callable[..., Tensor]:
     """An op that applies to each string the function in `ways` that its one option names."""
     op = Op(
         name,
@@ -55,6 +61,7 @@ def _elementwise(name: str, dtype: DType, ways: dict[str, Callable[[bytes], Any]
         lambda x, *, way: Value(dtype, x.shape),
         lambda xp, x, *, way: each(ways[way], x, dtype.numpy),
         runs_on="host",
+        packed=packed,
         rows=rows.apart,
     )
 
@@ -73,11 +80,18 @@ def _in_utf8(change: Callable[[str], str]) -> Callable[[bytes], bytes]:
 
 
 _CONTINUATIONS = bytes(range(0x80, 0xC0))
-_lower = _elementwise("lower", string, {"": bytes.lower, "utf-8": _in_utf8(str.lower)})
-_upper = _elementwise("upper", string, {"": bytes.upper, "utf-8": _in_utf8(str.upper)})
+_lower = _elementwise(
+    "lower", string, {"": bytes.lower, "utf-8": _in_utf8(str.lower)}, on_packed.lower
+)
+_upper = _elementwise(
+    "upper", string, {"": bytes.upper, "utf-8": _in_utf8(str.upper)}, on_packed.upper
+)
 _strip = _elementwise("strip", string, {"": bytes.strip})
 _length = _elementwise(
-    "length", int32, {"BYTE": len, "UTF8_CHAR": lambda s: len(s.translate(None, _CONTINUATIONS))}
+    "length",
+    int32,
+    {"BYTE": len, "UTF8_CHAR": lambda s: len(s.translate(None, _CONTINUATIONS))},
+    on_packed.length,
 )
 
 
@@ -132,7 +146,7 @@ def _join_rule(*inputs: Value, separator: bytes) -> Shape:
 def _join_kernel(xp: Namespace, *inputs: Array, separator: bytes) -> Array:
     shape = max((x.shape for x in inputs), key=len)
     count = math.prod(shape)
-    columns = [x.ravel().tolist() if x.ndim else [x.item()] * count for x in inputs]
+    columns = [x.flat if x.ndim else [x.item()] * count for x in inputs]
     return np.fromiter(map(separator.join, zip(*columns)), object, count).reshape(shape)
 
 

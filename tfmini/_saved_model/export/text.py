@@ -112,6 +112,12 @@ def _distinct(indices: Tensor) -> list[Tensor]:
     return [tf.boolean_mask(rows, first), places]
 
 
+@exports("spans")
+def _spans(starts: Tensor, lengths: Tensor, step: Tensor, total: Index) -> Tensor:
+    shifts = tf.repeat(starts - tf.cumsum(lengths, exclusive=True) * step, lengths)
+    return shifts + tf.cast(counting(one(total)), step.dtype) * step
+
+
 @exports("padded_rows")
 def _padded_rows(items: Tensor, splits: Tensor, rows: Tensor, width: Index) -> Tensor:
     return tf.gather(items, padded_places(splits, rows, tf.cast(one(width), tf.int64)))

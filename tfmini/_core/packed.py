@@ -1,0 +1,79 @@
+"""Many short strings as spans of one buffer, so that ops on them need no Python object for each.
+
+A tensor of strings holds an array of bytes objects, or a Packed that makes the array when it is
+first asked for. Only an op's `packed` kernel sees the Packed. Neither form changes once made.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+MANY = 2048  # strings: fewer are served sooner by Python than by a dozen calls of NumPy
+SHORT = 256  # bytes on average. Longer strings gain too little to be held twice.
+BETWEEN = b"\xff"  # stands between joined strings. It is in no UTF-8.
+
+
+class Packed:
+    """String `i` is `codes[starts[i]:][:sizes[i]]`. They are in order, with a byte after each.
+
+    The vectors are flat, whatever the `shape`. One that is made `of` objects packs them on demand.
+    """
+
+    def __init__(self, codes: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> None:
+        self.codes, self.starts, self.sizes, self.shape = codes, starts, sizes, sizes.shape
+
+    @classmethod
+    def of(cls, objects: np.ndarray) -> Self:
+        made = object.__new__(cls)
+        made.shape, made.objects = objects.shape, objects
+        made.sizes = np.fromiter(map(len, objects.flat), np.int64, objects.size)
+        return made
+
+    @classmethod
+    def of_joined(cls, joined: bytes) -> Self:
+        codes = np.frombuffer(joined + BETWEEN, np.uint8)
+        ends = np.flatnonzero(codes == BETWEEN[0])
+        sizes = np.diff(ends, prepend=-1) - 1
+        return cls(codes, ends - sizes, sizes)
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        return np.frombuffer(BETWEEN.join([*self.objects.ravel().tolist(), b""]), np.uint8)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return (self.sizes + 1).cumsum() - self.sizes - 1
+
+    @cached_property
+    def is_ascii(self) -> bool:
+        return not ((self.codes > 127) & self.inside()).any()
+
+    def inside(self, after: int = 0) -> np.ndarray:
+        """For each of the codes, whether it is in a string or the `after` bytes that follow one."""
+        edges = np.stack([self.starts, self.starts + self.sizes + after], 1).ravel()
+        lengths = np.diff(edges, prepend=0, append=len(self.codes))
+        return np.repeat((np.arange(len(lengths)) & 1).astype(bool), lengths)
+
+    def joined(self) -> bytes | None:
+        """The strings with BETWEEN between them, unless there is none or one of them holds it."""
+        ends = (self.sizes + 1).cumsum() - 1
+        is_all = len(ends) and ends[-1] + 1 == len(self.codes)
+        codes = self.codes.copy() if is_all else self.codes[self.inside(1)]
+        codes[ends] = BETWEEN[0]
+        is_clear = np.count_nonzero(codes == BETWEEN[0]) == len(ends) > 0
+        return codes[:-1].tobytes() if is_clear else None
+
+    @cached_property
+    def objects(self) -> np.ndarray:
+        if (joined := self.joined()) is not None:
+            texts = joined.split(BETWEEN)
+        else:
+            data, ends = self.codes.tobytes(), self.starts + self.sizes
+            texts = [data[start:end] for start, end in zip(self.starts.tolist(), ends.tolist())]
+        return np.fromiter(texts, object, len(texts)).reshape(self.shape)
+
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> np.ndarray:
+        return self.objects.copy() if copy else self.objects
