@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 import tfmini as tf
 from tfmini._core.dtypes import DType
 from tfmini._core.errors import FailedPreconditionError
@@ -31,19 +33,17 @@ class Table:
             if self.initializer is None:
                 raise FailedPreconditionError("A table is used before anything has filled it.")
             with tf.init_scope():
-                pairs = tf.lookup.StaticHashTable(self.initializer, tf.zeros([], self.dtypes[1]))
-                keys, self.values = pairs.export()
-                rows = tf.lookup.KeyValueTensorInitializer(keys, tf.range(len(keys)))
-                self._static, self._rows = pairs, tf.lookup.StaticHashTable(rows, -1)
+                unused = b"" if self.dtypes[1] is tf.string else np.zeros((), self.dtypes[1].numpy)
+                pairs = tf.lookup.StaticHashTable(self.initializer, unused)
+                rows = np.append(np.arange(int(pairs.size())), -1)
+                self._static, self._rows = pairs, tf.constant(rows, tf.int32)
         return self._static
 
     def find(self, keys: Tensor, default: Tensor) -> Tensor:
         if self.table is self.mutable:
             return self.table.lookup(keys, dynamic_default_values=default)
-        rows = self._rows.lookup(keys)  # since each look-up brings its own default
-        if not len(self.values):
-            return tf.fill(tf.shape(keys), default)
-        return tf.where(rows < 0, default, tf.gather(self.values, tf.maximum(rows, 0)))
+        rows = self._static._find(keys, self._rows)  # since each look-up brings its own default
+        return tf.where(rows < 0, default, tf.gather(self._static._values, tf.maximum(rows, 0)))
 
     def fill(self, keys: Tensor, values: Tensor) -> None:
         if self.mutable is not None:

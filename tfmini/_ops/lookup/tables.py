@@ -178,8 +178,11 @@ class StaticHashTable(Table):
 
     def lookup(self, keys: Any, name: str | None = None) -> Any:
         """The value of each key, in the shape of `keys`, which may be ragged or sparse."""
+        return self._each(keys, lambda x: self._find(x, self._values))
+
+    def _find(self, keys: Tensor, values: Tensor) -> Tensor:
         find = _FIND_STRINGS if self.key_dtype is string else _FIND_INTEGERS
-        return self._each(keys, lambda x: find(x, self._table, self._values))
+        return find(keys, self._table, values)
 
     def size(self, name: str | None = None) -> Tensor:
         """The number of keys."""
