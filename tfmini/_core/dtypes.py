@@ -175,7 +175,8 @@ COMPLEX = DTypeSet(complex64, complex128)
 INEXACT, REAL = FLOAT | COMPLEX, INTEGER | FLOAT
 NUMBER = REAL | COMPLEX
 FLOAT8 = DTypeSet(float8_e4m3fn, float8_e5m2)  # for storage: cast them before any arithmetic
-ANY = NUMBER | FLOAT8 | BOOL | STRING | VARIANT
+DATA = NUMBER | FLOAT8 | BOOL | STRING  # of which only strings are held as Python objects
+ANY = DATA | VARIANT
 # Each of these operands has a dtype of its own.
 EACH = DTypeSet(*ANY.members, shared=False)
 INDEX = DTypeSet(*INTEGER.members, shared=False)

@@ -56,7 +56,7 @@ def merged(x: Ragged, outer: int, inner: int) -> Ragged:
     return merged(RaggedTensor(items.values, rows), 1, inner - 1)
 
 
-def _operands(values: Any, op: str) -> list[Ragged]:
+def _operands(values: object, op: str) -> list[Ragged]:
     given = nest.listed(values)
     if not given:
         raise ArgumentError(f"{op}: `values` is empty. Pass at least one tensor.")
@@ -94,14 +94,14 @@ def _joined(values: Sequence[Ragged], axis: int, op: str) -> Ragged:
 
 
 @dispatch_for(join.concat, RaggedTensor)
-def _concat(values: Any, axis: Operand) -> Ragged:
+def _concat(values: object, axis: Operand) -> Ragged:
     parts = _operands(values, "concat")
     axis = axis_of(parts[0], axis, "concat")
     return parts[0] if len(parts) == 1 else _joined(parts, axis, "concat")
 
 
 @dispatchable
-def stack(values: Any, axis: int = 0, name: str | None = None) -> Ragged:
+def stack(values: Sequence[Ragged], axis: int = 0, name: str | None = None) -> Ragged:
     """Stack tensors, ragged or not, whose sizes may differ.
 
     >>> tf.ragged.stack([tf.range(2), tf.range(3)])

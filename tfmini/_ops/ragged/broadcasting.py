@@ -49,7 +49,7 @@ def with_partitions(values: Any, partitions: Sequence[RowPartition]) -> Any:
     return values
 
 
-def map_flat_values(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def map_flat_values(op: Callable[..., Any], *args: object, **kwargs: object) -> Any:
     """Call `op` on the flat values of ragged arguments that are split alike, and split its result.
 
     >>> tf.ragged.map_flat_values(tf.multiply, tf.ragged.constant([[1, 2], [3]]), 10)
@@ -211,9 +211,9 @@ for _function in (
     )
 
 
-def _equality(operator: Callable[..., Any], otherwise: bool) -> None:
+def _equality(operator: Callable[..., object], otherwise: bool) -> None:
     @dispatch_for(operator, RaggedTensor)
-    def compare(x: Any, y: Any) -> Any:
+    def compare(x: Any, y: Any) -> object:
         try:
             return on_flat_values(operator, {"x": x, "y": y})
         except ShapeError:
@@ -225,7 +225,7 @@ _equality(logic.not_equal_operator, True)
 
 
 @dispatch_for(where, RaggedTensor)
-def _where(condition: Any, x: Any, y: Any) -> Any:
+def _where(condition: Any, x: Any, y: Any) -> Ragged:
     if x is None and y is None:
         indices, truth = coordinates(condition)
         return cast(boolean_mask(indices, truth), condition._rows.dtype)
@@ -240,12 +240,12 @@ def _where(condition: Any, x: Any, y: Any) -> Any:
 
 
 @dispatch_for(add_n, RaggedTensor)
-def _add_n(inputs: Any) -> Any:
+def _add_n(inputs: Sequence[Ragged]) -> Ragged:
     return map_flat_values(add_n, list(inputs))
 
 
 @dispatch_for(dropout, RaggedTensor)
-def _dropout(x: Any, rate: Operand, noise_shape: Operand | None, seed: Any) -> Any:
+def _dropout(x: Any, rate: Operand, noise_shape: Operand | None, seed: int | None) -> Ragged:
     if noise_shape is not None:
         raise ShapeError("dropout: a RaggedTensor takes no `noise_shape`.")
     return x.with_flat_values(dropout(x.flat_values, rate, seed=seed))
@@ -262,7 +262,9 @@ def _one_hot(indices: RaggedTensor, axis: int | None, **rest: Any) -> RaggedTens
 
 
 @dispatch_for(embedding_lookup, RaggedTensor)
-def _embedding_lookup(params: RaggedOperand, ids: RaggedOperand, max_norm: Operand | None) -> Any:
+def _embedding_lookup(
+    params: RaggedOperand, ids: RaggedOperand, max_norm: Operand | None
+) -> Ragged:
     if not isinstance(ids, RaggedTensor):
         return NotImplemented
     return ids.with_flat_values(embedding_lookup(params, ids.flat_values, max_norm))

@@ -142,7 +142,7 @@ _PADDED = Op(
 )
 
 
-def to_tensor(x: RaggedTensor, default_value: Operand | None, shape: Any) -> Tensor:
+def to_tensor(x: RaggedTensor, default_value: Operand | None, shape: object) -> Tensor:
     x = x.with_row_splits_dtype(int64)
     flat, wanted, depth = x.flat_values, _wanted_sizes(shape, x), x.ragged_rank
     sizes = [*map(_chosen, wanted, x._bounds())]

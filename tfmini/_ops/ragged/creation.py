@@ -40,8 +40,8 @@ def _opened(rows: list[Any]) -> list[Any] | np.ndarray:
 
 @dispatchable
 def constant(
-    pylist: Any,
-    dtype: DTypeLike = None,
+    pylist: object,
+    dtype: Any = None,
     ragged_rank: int | None = None,
     inner_shape: Any = None,
     name: str | None = None,
@@ -103,9 +103,9 @@ def range_(
     starts: Operand,
     limits: Operand | None = None,
     deltas: Operand = 1,
-    dtype: DTypeLike = None,
+    dtype: Any = None,
     name: str | None = None,
-    row_splits_dtype: DTypeLike = int64,
+    row_splits_dtype: Any = int64,
 ) -> RaggedTensor:
     """A row of tf.range for each start, limit and delta, which are vectors or scalars.
 
@@ -115,10 +115,7 @@ def range_(
     op, kind = "range", splits_dtype(row_splits_dtype, "range")
     starts, limits = (0, starts) if limits is None else (starts, limits)
     given = {"starts": starts, "limits": limits, "deltas": deltas}
-    found = [
-        as_tensor(x, None if dtype is None else as_dtype(dtype), op=op, argument=k)
-        for k, x in given.items()
-    ]
+    found = [as_tensor(x, dtype and as_dtype(dtype), op=op, argument=k) for k, x in given.items()]
     if any(x.dtype not in _WIDENING or (x.ndim or 0) > 1 for x in found) or (
         len({x.shape[0] for x in found if x.ndim} - {None}) > 1
     ):

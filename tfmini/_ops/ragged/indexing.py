@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from tfmini._core.context import context
@@ -79,7 +80,7 @@ def grouped(x: Ragged, count: Count, width: Count, dtype: DType | None = None) -
     return RaggedTensor(x, uniform(count, width, dtype or common_splits_dtype(x)))
 
 
-def subscript(x: RaggedTensor, key: Any) -> Ragged:
+def subscript(x: RaggedTensor, key: object) -> Ragged:
     keys = list(key) if isinstance(key, list | tuple) else [key]
     used = sum(each is not None and each is not ... for each in keys)
     gaps = [at for at, each in enumerate(keys) if each is ...]
@@ -172,7 +173,7 @@ def _indices(indices: RaggedOperand, op: str) -> Ragged:
     return indices if isinstance(indices, RaggedTensor) else as_indices(indices, op)
 
 
-def _each(indices: Ragged, rank: int, find: Any, dtype: DType) -> Ragged:
+def _each(indices: Ragged, rank: int, find: Callable[..., Ragged], dtype: DType) -> Ragged:
     """`find` of the items along the first `rank` axes of `indices`, nested as those are."""
     if rank == 0:
         return find(indices[None])[0]
@@ -225,13 +226,7 @@ def _gathered(x: Ragged, indices: Ragged, axis: int, batch: int) -> Ragged:
 
 
 @dispatch_for(gather, RaggedTensor)
-def _gather(
-    params: RaggedOperand,
-    indices: RaggedOperand,
-    validate_indices: bool | None,
-    axis: Operand,
-    batch_dims: int,
-) -> Ragged:
+def _gather(params: Any, indices: Any, validate_indices: Any, axis: Any, batch_dims: Any) -> Ragged:
     x, ids = as_ragged_or_tensor(params, "gather", "params"), _indices(indices, "gather")
     batch = axis_of(
         ids, batch_dims, "gather", "batch_dims", new=static_int(batch_dims, "", "") >= 0
@@ -303,7 +298,7 @@ def boolean_mask(data: RaggedOperand, mask: RaggedOperand, name: str | None = No
 
 
 @dispatch_for(masks.boolean_mask, RaggedTensor)
-def _boolean_mask(tensor: RaggedOperand, mask: RaggedOperand, axis: Operand) -> Any:
+def _boolean_mask(tensor: RaggedOperand, mask: RaggedOperand, axis: Operand) -> Ragged:
     keep = as_ragged_or_tensor(mask, "boolean_mask", "mask")
     if axis or not keep.shape.rank:
         return NotImplemented

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import DType, DTypeLike, as_dtype, int32, int64
@@ -57,11 +59,7 @@ class RowPartition:
 
     @classmethod
     def from_row_splits(
-        cls,
-        row_splits: Operand,
-        validate: bool = True,
-        dtype: DTypeLike = None,
-        dtype_hint: DTypeLike = None,
+        cls, row_splits: Operand, validate: bool = True, dtype: Any = None, dtype_hint: Any = None
     ) -> RowPartition:
         op = "from_row_splits"
         splits = _vector(row_splits, dtype, dtype_hint, op, "row_splits")
@@ -73,11 +71,7 @@ class RowPartition:
 
     @classmethod
     def from_row_lengths(
-        cls,
-        row_lengths: Operand,
-        validate: bool = True,
-        dtype: DTypeLike = None,
-        dtype_hint: DTypeLike = None,
+        cls, row_lengths: Operand, validate: bool = True, dtype: Any = None, dtype_hint: Any = None
     ) -> RowPartition:
         op = "from_row_lengths"
         lengths = _vector(row_lengths, dtype, dtype_hint, op, "row_lengths")
@@ -87,11 +81,7 @@ class RowPartition:
 
     @classmethod
     def from_row_limits(
-        cls,
-        row_limits: Operand,
-        validate: bool = True,
-        dtype: DTypeLike = None,
-        dtype_hint: DTypeLike = None,
+        cls, row_limits: Operand, validate: bool = True, dtype: Any = None, dtype_hint: Any = None
     ) -> RowPartition:
         op = "from_row_limits"
         splits = pad(_vector(row_limits, dtype, dtype_hint, op, "row_limits"), [[1, 0]])

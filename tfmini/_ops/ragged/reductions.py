@@ -57,9 +57,7 @@ def by_segment(combine: Combine, x: Ragged, ids: Tensor, count: Count) -> Ragged
     return RaggedTensor(by_segment(combine, x.values, inner, rows.nvals()), rows)
 
 
-def reduced(
-    dense: Callable[..., Tensor], combine: Combine, x: Any, axis: Operand, keepdims: bool
-) -> Any:
+def reduced(dense: Any, combine: Combine, x: Any, axis: Any, keepdims: Any) -> Any:
     """`dense(x, axis)` for a ragged `x`."""
     op = dense.__name__
     if axis is None:
@@ -126,11 +124,11 @@ def _variance(input_tensor: Any, axis: Operand, keepdims: bool) -> Any:
 
 
 @dispatch_for(reductions.reduce_std, RaggedTensor)
-def _std(input_tensor: Any, axis: Operand, keepdims: bool) -> Any:
+def _std(input_tensor: Any, axis: Operand, keepdims: bool) -> Ragged:
     return sqrt(_variance(input_tensor, axis, keepdims))
 
 
-def _register_segments(combine: Any) -> None:
+def _register_segments(combine: Callable[..., Tensor]) -> None:
     @dispatch_for(combine, RaggedTensor)
     def handler(data: RaggedOperand, segment_ids: Operand, num_segments: Operand) -> Ragged:
         op = combine.__name__
@@ -157,7 +155,7 @@ def _shifted(logits: Any, axis: Operand) -> Any:
 
 def _register_softmax(dense: Callable[..., Tensor], of_shifted: Callable[[Any, int], Any]) -> None:
     @dispatch_for(dense, RaggedTensor)
-    def handler(logits: RaggedTensor, axis: Operand) -> Any:
+    def handler(logits: RaggedTensor, axis: Operand) -> Ragged:
         axis = axis_of(logits, -1 if axis is None else axis, dense.__name__)
         if axis > logits.ragged_rank:
             return logits.with_flat_values(dense(logits.flat_values, axis - logits.ragged_rank))
@@ -184,7 +182,7 @@ _register_scan(cumprod, 1)
 
 
 @dispatch_for(matmul, RaggedTensor)
-def _matmul(a: Any, b: Any, **how: Any) -> Any:
+def _matmul(a: Any, b: Any, **how: Any) -> Ragged:
     """Ragged rows times one matrix. Other products are made row by row, with tf.map_fn."""
     is_simple = isinstance(a, RaggedTensor) and not isinstance(b, RaggedTensor)
     if not is_simple or how["transpose_a"] or how["adjoint_a"] or a.flat_values.ndim == 1:

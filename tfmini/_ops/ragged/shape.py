@@ -11,7 +11,7 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatch_for
 from tfmini._core.dtypes import DType, DTypeLike, int32, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
-from tfmini._core.shapes import TensorShape
+from tfmini._core.shapes import ShapeLike, TensorShape
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array import create, shapes
 from tfmini._ops.array.cast import cast
@@ -113,10 +113,10 @@ class DynamicRaggedShape(Composite):
     def is_uniform(self, axis: int) -> bool:
         return not 0 < axis <= self.num_row_partitions or self.row_partitions[axis - 1].is_uniform()
 
-    def static_lengths(self, ragged_lengths: bool = True) -> list[Any]:
+    def static_lengths(self, ragged_lengths: bool = True) -> list[object]:
         """Each size that is known, or for a ragged axis the tuple of its sizes, or else None."""
 
-        def known(axis: int) -> Any:
+        def known(axis: int) -> object:
             if self.is_uniform(axis):
                 size = create.get_static_value(self[axis])
                 return None if size is None else int(size)
@@ -145,7 +145,7 @@ class DynamicRaggedShape(Composite):
     def _components(self) -> Sequence[Any]:
         return [self.inner_shape, *(rows.row_splits() for rows in self.row_partitions)]
 
-    def _with_components(self, components: Sequence[Any]) -> Any:
+    def _with_components(self, components: Sequence[Any]) -> DynamicRaggedShape:
         made = object.__new__(DynamicRaggedShape)
         made.inner_shape = components[0]
         made.row_partitions = tuple(map(RowPartition, components[1:], self._signature()))
@@ -178,7 +178,7 @@ def _rank(input: RaggedTensor) -> Tensor:
 
 
 @dispatch_for(shapes.ensure_shape, RaggedTensor)
-def _ensure_shape(x: Any, shape: Any) -> RaggedTensor:
+def _ensure_shape(x: Any, shape: ShapeLike) -> RaggedTensor:
     wanted, rows = TensorShape(shape), x._rows
     if wanted.rank is None:
         return x

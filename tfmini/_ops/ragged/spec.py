@@ -86,7 +86,7 @@ class RaggedTensorSpec(BatchableSpec):
         splits = [TensorSpec([count], self._splits_dtype) for count in counts]
         return assembled(flat, splits, [shape[axis + 1] for axis in range(depth)])
 
-    def _from_nested(self, lists: Any) -> Any:
+    def _from_nested(self, lists: object) -> Any:
         """What a generator's nested lists stand for."""
         from tfmini._ops.ragged.creation import constant
 

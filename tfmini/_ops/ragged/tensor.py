@@ -59,11 +59,7 @@ class RaggedTensor(Operators, Composite):
 
     @classmethod
     def from_row_splits(
-        cls,
-        values: RaggedOperand,
-        row_splits: Operand,
-        name: str | None = None,
-        validate: bool = True,
+        cls, values: RaggedOperand, row_splits: Operand, name: Any = None, validate: bool = True
     ) -> Self:
         """Row `i` is `values[row_splits[i]:row_splits[i + 1]]`."""
         inner, hint = _values(values, op := "from_row_splits")
@@ -72,11 +68,7 @@ class RaggedTensor(Operators, Composite):
 
     @classmethod
     def from_row_lengths(
-        cls,
-        values: RaggedOperand,
-        row_lengths: Operand,
-        name: str | None = None,
-        validate: bool = True,
+        cls, values: RaggedOperand, row_lengths: Operand, name: Any = None, validate: bool = True
     ) -> Self:
         inner, hint = _values(values, op := "from_row_lengths")
         rows = RowPartition.from_row_lengths(row_lengths, validate, dtype_hint=hint)
@@ -84,11 +76,7 @@ class RaggedTensor(Operators, Composite):
 
     @classmethod
     def from_row_limits(
-        cls,
-        values: RaggedOperand,
-        row_limits: Operand,
-        name: str | None = None,
-        validate: bool = True,
+        cls, values: RaggedOperand, row_limits: Operand, name: Any = None, validate: bool = True
     ) -> Self:
         inner, hint = _values(values, op := "from_row_limits")
         rows = RowPartition.from_row_limits(row_limits, validate, dtype_hint=hint)
@@ -96,11 +84,7 @@ class RaggedTensor(Operators, Composite):
 
     @classmethod
     def from_row_starts(
-        cls,
-        values: RaggedOperand,
-        row_starts: Operand,
-        name: str | None = None,
-        validate: bool = True,
+        cls, values: RaggedOperand, row_starts: Operand, name: Any = None, validate: bool = True
     ) -> Self:
         inner, hint = _values(values, op := "from_row_starts")
         rows = RowPartition.from_row_starts(row_starts, row_count(inner), validate, None, hint)
@@ -135,11 +119,7 @@ class RaggedTensor(Operators, Composite):
 
     @classmethod
     def from_nested_row_splits(
-        cls,
-        flat_values: RaggedOperand,
-        nested_row_splits: Sequence[Operand],
-        name: str | None = None,
-        validate: bool = True,
+        cls, flat_values: Any, nested_row_splits: Any, name: Any = None, validate: bool = True
     ) -> Ragged:
         """With the splits of each ragged axis, the outermost first."""
         for splits in _levels(nested_row_splits, "nested_row_splits")[::-1]:
@@ -148,11 +128,7 @@ class RaggedTensor(Operators, Composite):
 
     @classmethod
     def from_nested_row_lengths(
-        cls,
-        flat_values: RaggedOperand,
-        nested_row_lengths: Sequence[Operand],
-        name: str | None = None,
-        validate: bool = True,
+        cls, flat_values: Any, nested_row_lengths: Any, name: Any = None, validate: bool = True
     ) -> Ragged:
         for lengths in _levels(nested_row_lengths, "nested_row_lengths")[::-1]:
             flat_values = cls.from_row_lengths(flat_values, lengths, validate=validate)
@@ -201,7 +177,7 @@ class RaggedTensor(Operators, Composite):
         )
 
     def to_tensor(
-        self, default_value: Operand | None = None, name: str | None = None, shape: Any = None
+        self, default_value: Operand | None = None, name: str | None = None, shape: object = None
     ) -> Tensor:
         """Padded with `default_value`, and padded or cut to the sizes in `shape` but None."""
         return ragged.conversion.to_tensor(self, default_value, shape)
@@ -289,9 +265,7 @@ class RaggedTensor(Operators, Composite):
             for rows in self._partitions
         ]
 
-    def bounding_shape(
-        self, axis: Operand | None = None, name: str | None = None, out_type: DTypeLike = None
-    ) -> Tensor:
+    def bounding_shape(self, axis: Any = None, name: Any = None, out_type: Any = None) -> Tensor:
         """The shape of the smallest tensor that holds it, or that shape's sizes at `axis`."""
         dtype = self._rows.dtype
         sizes = concat([as_tensor(self._bounds(), dtype), shape_of(self.flat_values, dtype)[1:]], 0)
@@ -341,7 +315,7 @@ class RaggedTensor(Operators, Composite):
 
     _numpy = numpy
 
-    def __getitem__(self, key: Any) -> Ragged:
+    def __getitem__(self, key: object) -> Ragged:
         if not isinstance(self, RaggedTensor):  # Keras 2 lends this method to its own tensors
             return hooks.getitem(self, key)
         return ragged.indexing.subscript(self, key)
@@ -366,13 +340,13 @@ class RaggedTensor(Operators, Composite):
     def _components(self) -> Sequence[Any]:
         return [self.flat_values, *self.nested_row_splits]
 
-    def _with_components(self, components: Sequence[Any]) -> Any:
+    def _with_components(self, components: Sequence[Any]) -> RaggedTensor:
         return assembled(components[0], components[1:], self._signature())
 
     def _signature(self) -> tuple[int | None, ...]:
         return tuple(rows.static_uniform_row_length for rows in self._partitions)
 
-    def _printed(self) -> dict[str, Any]:
+    def _printed(self) -> dict[str, object]:
         return {"values": self._values, "row_splits": self.row_splits}
 
     def _repr_html_(self) -> str | None:

@@ -59,9 +59,7 @@ def _aligned(op: str, a: SparseTensor, b: SparseTensor) -> tuple[SparseTensor, T
 
 
 @dispatchable
-def add(
-    a: SparseTensor | Operand, b: SparseTensor | Operand, threshold: Operand = 0
-) -> SparseTensor | Tensor:
+def add(a: Any, b: Any, threshold: Operand = 0) -> SparseTensor | Tensor:
     """The sum of tensors of one shape: sparse if both are. Sums below `threshold` are dropped.
 
     >>> tf.sparse.add(tf.sparse.eye(2), tf.sparse.eye(2)).values.numpy().tolist()
@@ -107,14 +105,7 @@ def minimum(sp_a: SparseTensor, sp_b: SparseTensor, name: str | None = None) -> 
     return left.with_values(elementwise.minimum(left.values, right))
 
 
-def _reduced(
-    op: str,
-    combine: Any,
-    x: SparseTensor,
-    axis: Operand | None,
-    keepdims: bool | None,
-    sparse: bool,
-) -> Any:
+def _reduced(op: str, combine: Any, x: SparseTensor, axis: Any, keepdims: Any, sparse: bool) -> Any:
     sizes = sizes_of(sparse_input(x, op), op)
     named = range(len(sizes)) if axis is None else static_index(axis, op, "axis")
     gone = {axis_in(x, each, op) for each in named}
@@ -129,7 +120,7 @@ def _reduced(
 @dispatchable
 def reduce_sum(
     sp_input: SparseTensor,
-    axis: Operand | None = None,
+    axis: Any = None,
     keepdims: bool | None = None,
     output_is_sparse: bool = False,
     name: str | None = None,
@@ -149,7 +140,7 @@ def reduce_max(
     keepdims: bool | None = None,
     output_is_sparse: bool = False,
     name: str | None = None,
-) -> Any:
+) -> SparseTensor | Tensor:
     """The greatest of the elements that are present along some axes, or 0 where none is.
 
     >>> tf.sparse.reduce_max(tf.sparse.from_dense([[-3, 0], [0, 0]]), 1).numpy().tolist()
@@ -175,11 +166,7 @@ def softmax(sp_input: SparseTensor, name: str | None = None) -> SparseTensor:
 
 @dispatchable
 def sparse_dense_matmul(
-    sp_a: SparseTensor | Operand,
-    b: SparseTensor | Operand,
-    adjoint_a: bool = False,
-    adjoint_b: bool = False,
-    name: str | None = None,
+    sp_a: Any, b: Any, adjoint_a: bool = False, adjoint_b: bool = False, name: str | None = None
 ) -> Tensor:
     """The product of two matrices, of which one is sparse.
 
@@ -206,12 +193,7 @@ def sparse_dense_matmul(
 
 
 def _by_segment(
-    op: str,
-    data: Operand,
-    indices: Operand,
-    segment_ids: Operand,
-    count: Any,
-    sparse_gradient: bool,
+    op: str, data: Any, indices: Any, segment_ids: Any, count: Any, sparse_gradient: bool
 ) -> tuple[Tensor, Tensor]:
     """The sum of the chosen rows in each segment, and their number, which broadcasts with it."""
     x, rows = as_tensor(data, op=op, argument="data"), ensure_shape(as_indices(indices, op), [None])

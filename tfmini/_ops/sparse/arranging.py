@@ -80,9 +80,7 @@ def eye(
 
 
 @dispatchable
-def expand_dims(
-    sp_input: SparseTensor, axis: Operand | None = None, name: str | None = None
-) -> SparseTensor:
+def expand_dims(sp_input: SparseTensor, axis: Any = None, name: str | None = None) -> SparseTensor:
     """Insert an axis of size 1, by default at the end.
 
     >>> tf.sparse.expand_dims(tf.sparse.eye(2), 1).shape
@@ -95,9 +93,7 @@ def expand_dims(
 
 
 @dispatchable
-def transpose(
-    sp_input: SparseTensor, perm: Operand | None = None, name: str | None = None
-) -> SparseTensor:
+def transpose(sp_input: SparseTensor, perm: Any = None, name: str | None = None) -> SparseTensor:
     """Permute the axes, or by default reverse their order.
 
     >>> tf.sparse.transpose(tf.SparseTensor([[0, 2]], [7], [1, 3])).indices.numpy().tolist()
@@ -285,7 +281,7 @@ def to_indicator(sp_input: SparseTensor, vocab_size: Operand, name: str | None =
     return to_dense(SparseTensor(indices, ones_like(x.values, dtypes.bool), sizes), None, False)
 
 
-def map_values(op: Callable[..., Any], *args: Any, **kwargs: Any) -> SparseTensor:
+def map_values(op: Callable[..., Operand], *args: object, **kwargs: object) -> SparseTensor:
     """Call `op` with the values of sparse arguments, which have the same indices, and keep those.
 
     >>> tf.sparse.map_values(tf.add, tf.sparse.eye(2), 1.0).values.numpy().tolist()

@@ -27,7 +27,7 @@ def as_sparse(x: Any) -> Any:
     return x.to_sparse() if hasattr(type(x), "to_sparse") else x
 
 
-def all_present(x: Any, op: str, argument: str) -> SparseTensor:
+def all_present(x: object, op: str, argument: str) -> SparseTensor:
     """A dense, ragged or sparse tensor as a SparseTensor that has even its zeros."""
     if isinstance(x := as_sparse(x), SparseTensor):
         return x
@@ -38,8 +38,8 @@ def all_present(x: Any, op: str, argument: str) -> SparseTensor:
 
 @dispatchable
 def bincount(
-    values: Any,
-    weights: Any = None,
+    values: object,
+    weights: object = None,
     axis: int | None = 0,
     minlength: Operand | None = None,
     maxlength: Operand | None = None,
@@ -84,7 +84,7 @@ def bincount(
 
 @dispatch_for(counting.bincount, SparseTensor)
 def dense_bincount(
-    arr: Any, weights: Any, dtype: DTypeLike, maxlength: Operand | None, **how: Any
+    arr: object, weights: object, dtype: DTypeLike, maxlength: Operand | None, **how: Any
 ) -> Tensor:
     size = runs.greatest(cast(all_present(arr, "bincount", "arr").values, int64), -1) + 1
     size = size if how["minlength"] is None else maximum(size, cast(how["minlength"], int64))

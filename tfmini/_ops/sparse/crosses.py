@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import int64, string, uint64
@@ -31,9 +29,7 @@ _DEFAULT_KEY = 0xDECAFCAFFE
 _MULTIPLIER = np.uint64(0xC6A4A7935BD1E995)
 
 
-def _crossed(
-    op: str, inputs: Sequence[Composite | Operand], convert: Any, combine: Any
-) -> SparseTensor:
+def _crossed(op: str, inputs: Any, convert: Any, combine: Any) -> SparseTensor:
     if not isinstance(inputs, list | tuple) or not inputs:
         raise ArgumentError(f"{op}: `inputs` is {brief(inputs)}, but must be a list of tensors.")
     # As in TensorFlow, whose hashes depend on it, the sparse inputs come first.
@@ -64,9 +60,7 @@ def _crossed(
 
 
 @dispatchable
-def cross(
-    inputs: Sequence[Composite | Operand], name: str | None = None, separator: Operand | None = None
-) -> SparseTensor:
+def cross(inputs: Any, name: str | None = None, separator: Operand | None = None) -> SparseTensor:
     """The crosses of matrices, as strings joined by `separator`, which is by default "_X_".
 
     >>> tf.sparse.cross([tf.constant([["a", "b"]]), tf.constant([[1]])]).values.numpy().tolist()
@@ -88,10 +82,7 @@ def _chained(hashed: Tensor, value: Tensor) -> Tensor:
 
 @dispatchable
 def cross_hashed(
-    inputs: Sequence[Composite | Operand],
-    num_buckets: int = 0,
-    hash_key: int | None = None,
-    name: str | None = None,
+    inputs: Any, num_buckets: int = 0, hash_key: int | None = None, name: str | None = None
 ) -> SparseTensor:
     """The crosses of matrices, as TensorFlow's hashes of them, modulo `num_buckets` unless 0.
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from tfmini._core.composite import Composite
 from tfmini._core.dispatch import dispatchable
@@ -26,7 +25,7 @@ from tfmini._ops.sparse.tensor import SparseTensor, sizes_of, sparse_input
 
 
 def _operands(
-    op: str, ids: Composite, weights: Any, combiner: str
+    op: str, ids: Composite, weights: object, combiner: str
 ) -> tuple[SparseTensor, Tensor | None]:
     if combiner not in ("sum", "mean", "sqrtn"):
         raise ArgumentError(f"{op}: `combiner` is {brief(combiner)}, not 'sum', 'mean' or 'sqrtn'.")

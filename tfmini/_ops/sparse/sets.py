@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -88,9 +89,7 @@ def _set_kernel(xp: Namespace, *parts: Array, operation: str, validate: bool) ->
 _SETS = Op("sets", _two_sparse(INTEGER | STRING), _set_rule, _set_kernel, runs_on="host")
 
 
-def _combined(
-    op: str, operation: str, a: SparseTensor | Operand, b: SparseTensor | Operand, validate: bool
-) -> SparseTensor:
+def _combined(op: str, operation: str, a: Any, b: Any, validate: bool) -> SparseTensor:
     x, y = all_present(a, op, "a"), all_present(b, op, "b")
     made = _SETS(*x._components(), *y._components(), operation=operation, validate=bool(validate))
     return SparseTensor._of(made[0], made[1], made[2], x.shape[:-1] + [None])
@@ -121,12 +120,7 @@ def intersection(
 
 
 @dispatchable
-def difference(
-    a: SparseTensor | Operand,
-    b: SparseTensor | Operand,
-    aminusb: bool = True,
-    validate_indices: bool = True,
-) -> SparseTensor:
+def difference(a: Any, b: Any, aminusb: bool = True, validate_indices: bool = True) -> SparseTensor:
     """Along the last axis, the values that only `a` has, or without `aminusb` only `b`, sorted.
 
     >>> tf.sets.difference([[3, 1]], [[1, 2]]).values.numpy().tolist()

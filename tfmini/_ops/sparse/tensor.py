@@ -12,11 +12,11 @@ from tfmini._core import dtypes, rules
 from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatch_for, dispatch_for_elementwise, dispatchable
-from tfmini._core.dtypes import ANY, DType, DTypeLike, DTypeSet, int64
+from tfmini._core.dtypes import ANY, DATA, DType, DTypeLike, DTypeSet, int64
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import ShapeLike, TensorShape
-from tfmini._core.sizes import Shape, show, unknown
+from tfmini._core.sizes import Shape, Size, show, unknown
 from tfmini._core.spec import BatchableSpec, Parts, TensorSpec
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Concrete, Value
@@ -93,7 +93,7 @@ class SparseTensor(Composite):
         return found.merge_with(declared) if found.is_compatible_with(declared) else found
 
     @classmethod
-    def from_value(cls, sparse_tensor_value: Any) -> Self:
+    def from_value(cls, sparse_tensor_value: SparseTensor) -> Self:
         value = sparse_tensor_value
         return cls(value.indices, value.values, value.dense_shape)
 
@@ -136,7 +136,7 @@ class SparseTensor(Composite):
     def _numpy(self) -> np.ndarray:
         return to_dense(self, validate_indices=False).numpy()
 
-    def _printed(self) -> dict[str, Any]:
+    def _printed(self) -> dict[str, object]:
         return {"indices": self.indices, "values": self.values, "shape": self.dense_shape}
 
     def _components(self) -> Sequence[Any]:
@@ -196,7 +196,7 @@ def _is_eager(x: object) -> bool:
     return isinstance(x, Tensor) and isinstance(x._value, Concrete)
 
 
-def _check_parts(indices: Value, values: Value, rank: Any) -> None:
+def _check_parts(indices: Value, values: Value, rank: Size) -> None:
     count, width = rules.with_rank(indices.shape, 2, "indices")
     (length,) = rules.with_rank(values.shape, 1, "values")
     rules.merge_size(count, length, "the lengths of `indices` and `values`")
@@ -368,7 +368,7 @@ def _present_rule(x: Value) -> Value:
 
 _PRESENT = Op(
     "from_dense",
-    {"tensor": ANY},
+    {"tensor": DATA},
     _present_rule,
     lambda xp, x: np.argwhere(x != (b"" if x.dtype.hasobject else 0)),
     runs_on="host",

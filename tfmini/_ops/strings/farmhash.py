@@ -118,14 +118,11 @@ def _reader(words: Array, starts: Array) -> Read:
     return lambda at: words[(starts + at).view(np.int64)]
 
 
-def fingerprints(strings: Array) -> Array:
+def fingerprints(strings: Array | Packed) -> Array:
     """A uint64 for each string of an array."""
-    if strings.size >= 3 * _FEW:
-        return of_packed(Packed.of(strings)).reshape(strings.shape)
-    return np.array([*map(_one, strings.ravel().tolist())], np.uint64).reshape(strings.shape)
-
-
-def of_packed(x: Packed) -> Array:
+    if not isinstance(strings, Packed) and strings.size < 3 * _FEW:
+        return np.array([*map(_one, strings.flat)], np.uint64).reshape(strings.shape)
+    x = strings if isinstance(strings, Packed) else Packed.of(strings)
     data, sizes, starts = b"".join([x.codes.data, _PADDING]), x.sizes, x.starts
     words = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))  # one starts at every byte
     kinds = _KINDS.take(sizes, mode="clip") + (np.maximum(sizes - 65, 0) >> 6)
@@ -138,4 +135,4 @@ def of_packed(x: Packed) -> Array:
         for chosen in np.array_split(alike, -(-len(alike) // _IN_CACHE)):
             read = _reader(words, starts[chosen].view(np.uint64))
             hashes[chosen] = way(read, sizes[chosen].view(np.uint64))
-    return hashes
+    return hashes.reshape(x.shape)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from typing import Any
 
@@ -10,7 +11,7 @@ import siphash24
 
 from tfmini._core import rows, rules
 from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
-from tfmini._core.dtypes import ANY, STRING, int64, uint8, uint64
+from tfmini._core.dtypes import DATA, STRING, int64, uint8, uint64
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
@@ -18,17 +19,12 @@ from tfmini._core.packed import Packed
 from tfmini._core.sizes import unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
-from tfmini._ops.strings.farmhash import fingerprints, of_packed
+from tfmini._ops.strings.farmhash import fingerprints
 from tfmini._ops.strings.strings import on_values
 
 
-def _fast(xp: Namespace, x: Array, *, num_buckets: int) -> Array:
+def _fast(xp: Namespace, x: Array | Packed, *, num_buckets: int) -> Array:
     return fingerprints(x) % np.uint64(num_buckets)
-
-
-def _fast_packed(x: Packed, *, num_buckets: int) -> Array:
-    hashes, count = of_packed(x), np.uint64(num_buckets)
-    return hashes - hashes // count * count  # NumPy divides four times sooner than it takes `%`
 
 
 def _strong(xp: Namespace, x: Array, *, num_buckets: int, key: tuple[int, int]) -> Array:
@@ -48,7 +44,7 @@ _FAST, _STRONG = (
         rows=rows.apart,
     )
     for name, kernel, packed in (
-        ("to_hash_bucket_fast", _fast, _fast_packed),
+        ("to_hash_bucket_fast", _fast, functools.partial(_fast, np)),
         ("to_hash_bucket_strong", _strong, None),
     )
 )
@@ -107,7 +103,7 @@ def _rows_rule(x: Value) -> Value:
 
 
 _ROWS = Op(
-    "fingerprint", {"data": ANY}, _rows_rule, _rows_kernel, runs_on="host", id="fingerprint_rows"
+    "fingerprint", {"data": DATA}, _rows_rule, _rows_kernel, runs_on="host", id="fingerprint_rows"
 )
 
 

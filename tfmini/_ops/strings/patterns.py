@@ -103,10 +103,6 @@ def _replace(xp: Namespace, x: Array, pattern: Array, rewrite: Array, *, everywh
     return _replacer(pattern.item(), rewrite.item(), everywhere)[0](x.ravel()).reshape(x.shape)
 
 
-def _replace_packed(x: Packed, pattern: Array, rewrite: Array, *, everywhere: bool) -> object:
-    return _replacer(pattern.item(), rewrite.item(), everywhere)[1](x)
-
-
 def _match(xp: Namespace, x: Array, pattern: Array) -> Array:
     match = _compiled("regex_full_match", pattern.item()).fullmatch
     return each(lambda text: match(text) is not None, x, bool)
@@ -118,7 +114,7 @@ _REPLACE = Op(
     {**_SEARCHED, "rewrite": STRING},
     _rule,
     _replace,
-    packed=_replace_packed,
+    packed=lambda x, old, new, *, everywhere: _replacer(old.item(), new.item(), everywhere)[1](x),
     runs_on="host",
     rows=rows.first_only,
 )
