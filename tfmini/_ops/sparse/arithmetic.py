@@ -120,7 +120,7 @@ def _reduced(op: str, combine: Any, x: SparseTensor, axis: Any, keepdims: Any, s
 @dispatchable
 def reduce_sum(
     sp_input: SparseTensor,
-    axis: Any = None,
+    axis: Operand | None = None,
     keepdims: bool | None = None,
     output_is_sparse: bool = False,
     name: str | None = None,

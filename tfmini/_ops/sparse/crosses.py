@@ -29,7 +29,7 @@ _DEFAULT_KEY = 0xDECAFCAFFE
 _MULTIPLIER = np.uint64(0xC6A4A7935BD1E995)
 
 
-def _crossed(op: str, inputs: Any, convert: Any, combine: Any) -> SparseTensor:
+def _crossed(op: str, inputs: object, convert: Any, combine: Any) -> SparseTensor:
     if not isinstance(inputs, list | tuple) or not inputs:
         raise ArgumentError(f"{op}: `inputs` is {brief(inputs)}, but must be a list of tensors.")
     # As in TensorFlow, whose hashes depend on it, the sparse inputs come first.
@@ -60,7 +60,9 @@ def _crossed(op: str, inputs: Any, convert: Any, combine: Any) -> SparseTensor:
 
 
 @dispatchable
-def cross(inputs: Any, name: str | None = None, separator: Operand | None = None) -> SparseTensor:
+def cross(
+    inputs: object, name: str | None = None, separator: Operand | None = None
+) -> SparseTensor:
     """The crosses of matrices, as strings joined by `separator`, which is by default "_X_".
 
     >>> tf.sparse.cross([tf.constant([["a", "b"]]), tf.constant([[1]])]).values.numpy().tolist()
@@ -82,7 +84,7 @@ def _chained(hashed: Tensor, value: Tensor) -> Tensor:
 
 @dispatchable
 def cross_hashed(
-    inputs: Any, num_buckets: int = 0, hash_key: int | None = None, name: str | None = None
+    inputs: object, num_buckets: int = 0, hash_key: int | None = None, name: str | None = None
 ) -> SparseTensor:
     """The crosses of matrices, as TensorFlow's hashes of them, modulo `num_buckets` unless 0.
 
