@@ -310,7 +310,7 @@ def _from_scalars(items: list[Any], shape: tuple[int, ...], dtype: DType | None)
             f"holds the {type(misfit).__name__} {brief(misfit)}, which cannot become {dtype.name}. "
             "Nothing is promoted implicitly: write a value of that type, or use tf.cast."
         )
-    if target == "s" and classes.keys() != {bytes}:
+    if target == "s":
         items = [item.encode() if isinstance(item, str) else bytes(item) for item in items]
     elif target == "i" and not classes.keys() <= {int}:
         items = [int(item) for item in items]  # NumPy checks the range of Python ints alone

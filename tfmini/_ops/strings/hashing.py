@@ -24,7 +24,7 @@ from tfmini._ops.strings.strings import on_values
 
 
 def _fast(xp: Namespace, x: Array | Packed, *, num_buckets: int) -> Array:
-    return fingerprints(x) % np.uint64(num_buckets)
+    return (hashes := fingerprints(x)) - hashes // num_buckets * num_buckets  # `%` is slower
 
 
 def _strong(xp: Namespace, x: Array, *, num_buckets: int, key: tuple[int, int]) -> Array:
