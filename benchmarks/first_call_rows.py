@@ -6,34 +6,19 @@ A script prints `{name: [seconds, a result]}`. tfmini's first run has an empty c
 from __future__ import annotations
 
 import functools
-import json
-import os
-import subprocess
-import sys
 import tempfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import Reported
-
-_ROOT = Path(__file__).parent.parent
-
-
-def _run(script: str, runner: list[str], cache: str) -> dict[str, Any]:
-    command = [sys.executable, *runner, "-m", *f"benchmarks.scripts.{script}".split()]
-    environment = os.environ | {"TFMINI_CACHE": cache}
-    done = subprocess.run(command, capture_output=True, check=True, cwd=_ROOT, env=environment)
-    return json.loads(done.stdout.splitlines()[-1])
+from benchmarks.harness import Reported, run_script
 
 
 @functools.cache
 def _runs(script: str, count: int) -> list[dict[str, Any]]:
     """TensorFlow's run, and then tfmini's, which share a cache."""
     with tempfile.TemporaryDirectory() as cache:
-        runners = [[], *[["-m", "tfmini", "run"]] * count]
-        return [_run(script, runner, cache) for runner in runners]
+        return [run_script(script, run > 0, {"TFMINI_CACHE": cache}) for run in range(count + 1)]
 
 
 def script_row(

@@ -1,12 +1,11 @@
 """Models of real sizes: medians of three new processes each, with an empty cache.
 
-The second peer is Keras on its JAX backend, where a row needs no tf.data.
+The second peer is one run of Keras on its JAX backend, where a row needs no tf.data.
 """
 
 from __future__ import annotations
 
 import functools
-import os
 import statistics
 import tempfile
 
@@ -14,7 +13,6 @@ import numpy as np
 
 from benchmarks.harness import Reported, run_script
 
-_RUNS = int(os.environ.get("BENCHMARK_RUNS", "3"))
 _TWO = {"first 30": "the first 30", "steady": "a later one"}
 _MODELS = {
     "resnet": ("ResNet50's training steps", _TWO),
@@ -39,14 +37,13 @@ def _once(model: str, library: str) -> dict[str, list[float]]:
 
 @functools.cache
 def _medians(model: str) -> list[dict[str, float]]:
-    libraries = ["tfmini", "TensorFlow", *["JAX"] * (model != "lengths")]
-    runs = [[_once(model, library) for library in libraries] for _ in range(_RUNS)]
-    for ours, theirs, *_ in runs:
+    runs = [[_once(model, library) for library in ("tfmini", "TensorFlow")] for _ in range(3)]
+    for ours, theirs in runs:
         for phase, (_, result) in theirs.items():
             np.testing.assert_allclose(ours[phase][1], result, 0.02, err_msg=model)
     found = [
         {phase: statistics.median(run[phase][0] for run in each) for phase in each[0]}
-        for each in zip(*runs)
+        for each in (*zip(*runs), *([] if model == "lengths" else [[_once(model, "JAX")]]))
     ]
     _peaks[model] = found[0]["peak"] / found[1]["peak"]
     return found
