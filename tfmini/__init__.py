@@ -241,6 +241,7 @@ if _typing.TYPE_CHECKING:
     from tfmini._ops.linalg.general import eig, eigvals, matrix_square_root
     from tfmini._ops.math.formulas import scalar_mul, truncatediv, truncatemod
     from tfmini._ops.ragged import RaggedTensor, RaggedTensorSpec
+    from tfmini._ops.random.bounded import random_index_shuffle
     from tfmini._ops.sparse.sets import edit_distance
     from tfmini._ops.sparse.tensor import SparseTensor, SparseTensorSpec
     from tfmini._ops.strings.hashing import fingerprint

@@ -26,7 +26,7 @@ FUNCTIONS = """
     debugging.disable_traceback_filtering debugging.is_traceback_filtering_enabled
     debugging.enable_check_numerics debugging.disable_check_numerics sysconfig.get_build_info
     timestamp hessians grad_pass_through signal.fftnd signal.ifftnd
-    is_symbolic_tensor get_current_name_scope
+    is_symbolic_tensor get_current_name_scope random_index_shuffle nn.experimental.general_dropout
     debugging.set_log_device_placement debugging.get_log_device_placement
 """.split()  # noqa: SIM905
 

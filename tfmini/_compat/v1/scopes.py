@@ -97,7 +97,12 @@ _lent_getter = contextvars.ContextVar[Any]("lent_getter", default=None)
 @contextmanager
 def with_variable_store(store: Any) -> Iterator[None]:
     """In this block `store` makes and keeps what get_variable gives, as a layer of Keras 2 does."""
-    token = _lent_getter.set(store.get_variable)
+
+    def get(**arguments: object) -> tf.Variable:
+        with tf.name_scope(""):  # the name is whole already
+            return store.get_variable(**arguments)
+
+    token = _lent_getter.set(get)
     try:
         yield
     finally:

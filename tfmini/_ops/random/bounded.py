@@ -9,6 +9,7 @@ import numpy as np
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import FLOAT, INDEX, float64, int64
+from tfmini._core.errors import UnimplementedError
 from tfmini._core.op import Array, Check, Fault, Namespace
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.broadcast import elementwise
@@ -89,6 +90,21 @@ def index_shuffle(index: Operand, seed: Operand, max_index: Operand) -> Tensor:
     """
     words = unstack(cast(as_tensor(seed, op="index_shuffle", argument="seed"), int64), 2, -1)
     return INDEX_SHUFFLE(index, max_index, np.int64(498247692), *words)
+
+
+@dispatchable
+def random_index_shuffle(
+    index: Operand, seed: Operand, max_index: Operand, rounds: int = 4, name: str | None = None
+) -> Tensor:
+    """tf.random.experimental.index_shuffle, with a seed of three integers.
+
+    >>> sorted(tf.random_index_shuffle([0, 1, 2], [1, 2, 3], 2).numpy().tolist())
+    [0, 1, 2]
+    """
+    if rounds != 4:
+        raise UnimplementedError(f"random_index_shuffle: `rounds` is {rounds}. Leave it at 4.")
+    words = unstack(cast(as_tensor(seed, op="random_index_shuffle", argument="seed"), int64), 3, -1)
+    return INDEX_SHUFFLE(index, max_index, *words)
 
 
 @dispatchable
