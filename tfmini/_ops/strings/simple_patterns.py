@@ -37,6 +37,7 @@ class Simple(NamedTuple):
     pattern: bytes
     longest: float
     needs_ascii: bool
+    only: bytes  # the members of the class, if that is the whole pattern
 
     def serves(self, texts: Array) -> Array:
         served = np.ones(len(texts), bool)
@@ -46,6 +47,8 @@ class Simple(NamedTuple):
 
     def replace(self, joined: bytes, rewrite: Sequence[bytes | int], everywhere: bool) -> bytes:
         """`rewrite` holds literal text and the numbers of groups."""
+        if everywhere and self.only and rewrite == [b""]:
+            return joined.translate(None, self.only)
         if everywhere and len(rewrite) == 1 and isinstance(rewrite[0], bytes):
             return re.sub(self.pattern, rewrite[0], joined)
         pattern = b"(%s)(%s)" % (self.pattern, b"" if everywhere else rb"[^\xff]*")
@@ -104,4 +107,5 @@ def translated(pattern: bytes, compile: Callable[[bytes], Any]) -> Simple | None
     if ways > _MOST_STEPS or compile(bare).fullmatch(b""):
         return None
     longest = (_MOST_STEPS / ways) ** (1 / loops) if loops else math.inf
-    return Simple(b"".join(parts), longest, needs_ascii)
+    is_class = len(tokens) == 1 and times in (b"", b"+")
+    return Simple(b"".join(parts), longest, needs_ascii, members if is_class else b"")
