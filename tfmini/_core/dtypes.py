@@ -24,6 +24,7 @@ class DType:
     numpy: np.dtype
     as_datatype_enum: int
     is_bool: builtins.bool
+    is_on_host: builtins.bool  # a string or a variant, which no device can hold
     is_integer: builtins.bool
     is_unsigned: builtins.bool
     is_floating: builtins.bool
@@ -37,7 +38,7 @@ class DType:
 
     @property
     def as_numpy_dtype(self) -> Any:
-        return np.object_ if self.numpy.hasobject else self.numpy.type
+        return np.object_ if self.is_on_host else self.numpy.type
 
     @property
     def size(self) -> int:
@@ -91,7 +92,7 @@ def _define(name: str, number: int, numpy: Any = None) -> DType:
     kind = dtype.numpy.kind
     dtype.is_bool, dtype.is_integer, dtype.is_unsigned = kind == "b", kind in "iu", kind == "u"
     dtype.is_floating, dtype.is_complex = "float" in name, kind == "c"
-    dtype.is_numeric = kind not in "bO"
+    dtype.is_numeric, dtype.is_on_host = kind not in "bO", kind == "O"
     for key in (name, number, dtype.numpy):
         _BY_KEY.setdefault(key, dtype)
     return dtype

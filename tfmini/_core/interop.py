@@ -85,7 +85,7 @@ def put(array: object, device: Device) -> jax.Array:
 
 
 def to_jax(value: Concrete) -> jax.Array:
-    if value.dtype.numpy.hasobject:
+    if value.dtype.is_on_host:
         raise ArgumentError(f"to_jax: JAX has no {value.dtype.name} arrays. Use .numpy().")
     buffer = value.buffer
     buffer.exposed = True
@@ -100,7 +100,7 @@ def to_jax(value: Concrete) -> jax.Array:
 
 def moved(value: object, device: Device) -> Any:
     """`value` on `device`, if it is something that a device can hold."""
-    if not isinstance(value, Concrete) or value.dtype.numpy.hasobject:
+    if not isinstance(value, Concrete) or value.dtype.is_on_host:
         return value
     if value.buffer.device is device or value.key.origin is not Origin.DATA or devices.forked:
         return value

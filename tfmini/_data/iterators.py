@@ -212,7 +212,7 @@ class Iterator(Handle, Trackable):
     next = __next__
 
     def _count_traced_step(self, memo: dict[Any, Any]) -> None:
-        key = ("steps", id(self))
+        key = (type(self), id(self))
         memo[key] = memo.get(key, 0) + 1
         if memo[key] > MOST_TRACED_STEPS:
             raise OperatorNotAllowedInGraphError(

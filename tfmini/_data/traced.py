@@ -44,7 +44,7 @@ class Traced:
         if not callable(function):
             raise ArgumentError(f"{op}: `{argument}` is {brief(function)}, which cannot be called.")
         self.graph = graph = Graph(getattr(function, "__name__", argument), context.graph)
-        graph.memo["in pipeline"], self.seed = True, random_state.current_seed()
+        graph.in_pipeline, self.seed = True, random_state.current_seed()
         sizes: dict[str, Any] = {}
         inputs = [
             graph.argument(each.dtype, each._symbolic(sizes), f"args_{position}", varies=True)
@@ -64,7 +64,7 @@ class Traced:
             each.constant.numpy() for each in used if each.dtype is variant and each.constant
         ]
         for around in graph.lineage():
-            around.memo.setdefault("handles", []).extend(inlined)
+            around.handles += inlined
 
 
 def _only_reports(node: Node) -> bool:
@@ -123,7 +123,7 @@ class CapturedFunction:
         graph.memo[_Prepared], self.exposure = self.prepared, self.prepared.exposure
         if seed is not None and self.prepared.strides:
             self.exposure = max(self.exposure, Exposure.READING)
-        self.handles: Arrays = graph.memo["handles"]  # its constants, and those of functions in it
+        self.handles: Arrays = graph.handles  # its constants, and those of functions in it
         self.passes = Passes.of_function(seed) if graph.has_effect else None  # a draw is an effect
 
     @functools.cached_property

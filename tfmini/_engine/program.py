@@ -274,7 +274,7 @@ def _run_now(step: Step, frame: Frame) -> None:
 def kernel_of(op: Op, values: Iterable[Value]) -> Any:
     """A kernel that may run the user's code, or that reads or writes text, keeps denormals."""
     kernel: Any = op.kernel
-    if op.runs_on == "host" and (op.effect or any(v.dtype.numpy.hasobject for v in values)):
+    if op.runs_on == "host" and (op.effect or any(v.dtype.is_on_host for v in values)):
         return kernel and denormals.kept(kernel)
     if op.runs_on != "xla" and op.in_doubt is None:
         return kernel
@@ -296,7 +296,7 @@ def is_size_like(value: Value) -> bool:
 
 
 def needs_host(op: Op, operands: Sequence[Value], results: Sequence[Value]) -> bool:
-    return op.runs_on == "host" or any(v.dtype.numpy.hasobject for v in (*operands, *results))
+    return op.runs_on == "host" or any(v.dtype.is_on_host for v in (*operands, *results))
 
 
 def _argument(value: Value, register: int) -> Slot:
@@ -388,7 +388,7 @@ class Program:
         self.inputs = [
             slot.register
             for slot in self.arguments
-            if slot.register is not None and (self.host_only or not slot.dtype.numpy.hasobject)
+            if slot.register is not None and (self.host_only or not slot.dtype.is_on_host)
         ]
         self.in_memory, self.packed = builder.in_memory, builder.packed
         self.largest, self.length, self.cost = builder.largest, builder.length, builder.cost

@@ -104,7 +104,7 @@ class Apply:
         pure.check_whole(plan)
         cells = list(plan.reads | plan.writes)
         for each in (*plan.inputs, *plan.outputs, *cells):
-            if each.dtype.numpy.hasobject:
+            if each.dtype.is_on_host:
                 pure.refuse(
                     trace.name, f"it takes, holds or gives a {each.dtype.name} tensor", None
                 )

@@ -45,7 +45,7 @@ def compiler_ir(
         if not plan.compiles_whole:
             raise CannotCompile(plan.schedule.steps[-1].why or "it runs on the host")
         outputs = plan.emit(builder, builder.arguments) + [builder.state[c] for c in plan.writes]
-        if any(slot.dtype.numpy.hasobject for slot in (*builder.arguments, *outputs)):
+        if any(slot.dtype.is_on_host for slot in (*builder.arguments, *outputs)):
             raise CannotCompile("strings stay on the host")
     except CannotCompile as cut:
         raise ValueError(

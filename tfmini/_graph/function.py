@@ -225,7 +225,7 @@ class Function(Trackable):
 
         def attempt() -> ConcreteFunction:
             trace = ConcreteFunction(self._parameters, named, specs, self._jit_compile)
-            trace.graph.memo["history"] = self._history
+            trace.graph.history = self._history
             trace._trace(self._body(convert=True), named, leaves)
             return trace
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import enum
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -25,6 +25,9 @@ from tfmini._core.values import Concrete, Literal, Origin, Value, is_small
 from tfmini._engine.program import Builder, Slot, is_size_like
 from tfmini._graph.v1.operations import Inspectable, Operation, operation_of
 from tfmini._ops.array.shapes import IDENTITY
+
+if TYPE_CHECKING:
+    from tfmini._graph.plan.history import History
 
 
 class KnownFrom(enum.IntEnum):
@@ -151,7 +154,12 @@ class Graph(Inspectable):
         # While it is traced: the call's own values for its arguments, and what `lift` has run.
         self.given: dict[Symbolic, Value] = {}
         self.lifted: dict[Node, list[Tensor]] = {}
-        self.memo: dict[Any, Any] = {}  # plans, and other things derived from the finished graph
+        self.in_pipeline = False  # whether it is the function of a dataset
+        self.handles: list[np.ndarray] = []  # then, the datasets among its constants and theirs
+        self.history: History | None = None  # of the tf.function that it is a trace of
+        self.op_seeds: dict[int, Iterator[int]] = {}  # counters, by their first number
+        # What others derive from it, each under a key that starts with their function or class.
+        self.memo: dict[Hashable, Any] = {}
         self._rebound: list[tuple[Tensor, Value]] = []
 
     @property

@@ -123,13 +123,13 @@ def _rewritten(node: Node) -> Node:
 
 def for_tracers(graph: Graph) -> Graph:
     """A graph with the same inputs, outputs and values, that JAX differentiates as a tape would."""
-    if "for tracers" not in graph.memo:
+    if for_tracers not in graph.memo:
         nodes, twin = list(map(_rewritten, graph.nodes)), None
         if nodes != graph.nodes:
             twin = copy.copy(graph)
             twin.nodes, twin.memo = nodes, {}
-        graph.memo["for tracers"] = twin
-    return graph.memo["for tracers"] or graph
+        graph.memo[for_tracers] = twin
+    return graph.memo[for_tracers] or graph
 
 
 def for_values(graph: Graph, values: Sequence[Value]) -> Graph:

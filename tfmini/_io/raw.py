@@ -27,7 +27,7 @@ def _from_bytes(data: bytes, dtype: DType) -> Array:
 
 
 def _decode_raw_rule(x: Value, *, out_type: DType, fixed_length: Shape, **_: object) -> Value:
-    if out_type.numpy.hasobject:
+    if out_type.is_on_host:
         raise ArgumentError(f"`out_type` is {out_type.name}, but must be a number or bool.")
     length: Size = unknown() if fixed_length == () else rules.only(fixed_length, "fixed_length")
     if is_known(length) and (length <= 0 or length % out_type.size):

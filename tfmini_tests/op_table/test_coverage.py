@@ -17,7 +17,7 @@ FUNCTIONS = """
     as_dtype constant convert_to_tensor device executing_eagerly function get_static_value
     init_scope is_tensor broadcast_static_shape custom_gradient name_scope random.set_seed
     cond switch_case case while_loop map_fn scan foldl foldr vectorized_map recompute_grad print
-    numpy_function py_function control_dependencies group no_op gradients explain get_logger
+    numpy_function py_function control_dependencies group no_op gradients explain to_jax get_logger
     inside_function register_tensor_conversion_function variable_creator_scope type_spec_from_value
     import_graph_def io.write_graph make_ndarray
     make_tensor_proto nn.compute_average_loss nn.scale_regularization_loss

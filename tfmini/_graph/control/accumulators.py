@@ -48,7 +48,7 @@ class Accumulators:
         self.writes = {  # by position among the outputs: that among the inputs, and the nodes
             position: (1 + j, nodes)
             for position, j in enumerate(live)
-            if not body.outputs[j].dtype.numpy.hasobject
+            if not body.outputs[j].dtype.is_on_host
             and (nodes := _writes(body.arguments[1 + j], body.outputs[j]))
         }
         rest = [v for position, v in enumerate(plan.outputs) if position not in self.writes]

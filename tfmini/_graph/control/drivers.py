@@ -41,7 +41,7 @@ def nested(builder: Builder) -> Iterator[Block]:
 
 
 def _on_device(slots: Sequence[Any]) -> None:
-    if any(slot is not None and slot.dtype.numpy.hasobject for slot in slots):
+    if any(slot is not None and slot.dtype.is_on_host for slot in slots):
         raise CannotCompile("it carries strings, or values of changing shapes")
 
 

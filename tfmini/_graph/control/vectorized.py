@@ -146,7 +146,7 @@ def _obstacle(body: Graph) -> str:
     for op in (node.op for node in body.all_nodes()):
         if op is ASSIGN or op is READ or (op.effect and (op.kernel or op.control)):
             return "it draws random numbers, assigns to a variable or has another effect"
-    if any(value.dtype.numpy.hasobject for value in (*body.inputs, *body.outputs)):
+    if any(value.dtype.is_on_host for value in (*body.inputs, *body.outputs)):
         return "it has strings"
     plan = Plan.of(body, body.outputs, False)
     if not plan.compiles_whole or Need.KNOWN in plan.needs[: len(body.arguments)]:

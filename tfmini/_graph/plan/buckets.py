@@ -176,7 +176,7 @@ class Buckets:
             (position, axis): (2**63, 0)
             for position, (value, need) in enumerate(zip(piece.inputs, piece.needs))
             for axis, size in enumerate(value.shape or ())
-            if need < Need.KNOWN and not is_known(size) and not value.dtype.numpy.hasobject
+            if need < Need.KNOWN and not is_known(size) and not value.dtype.is_on_host
         }
 
     def _note(self, values: Sequence[Any], at_once: bool) -> None:

@@ -112,7 +112,7 @@ def of(piece: Any) -> History | None:
         t.on_host or not (t.node.op.kernel or t.control) for t in piece.tasks
     ):
         return None
-    found = (graph.memo.get("history") for graph in piece.inputs[0].graph.lineage())
+    found = (graph.history for graph in piece.inputs[0].graph.lineage())
     return next(filter(None, found), None)
 
 
@@ -197,7 +197,7 @@ def _called(value: Any) -> str:
 
 
 def _size_changes(value: Any, old: Any, new: Any) -> Iterator[Change]:
-    if old == new or value.dtype.numpy.hasobject:
+    if old == new or value.dtype.is_on_host:
         return
     cure = "Pad it to a few fixed sizes, as padded_batch and bucket_by_sequence_length do."
     if value.node is not None:

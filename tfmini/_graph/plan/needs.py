@@ -74,7 +74,7 @@ def _repeats(nodes: Sequence[Node], given: Collection[Symbolic]) -> dict[Symboli
 
     def identity(value: Symbolic) -> Hashable:
         constant = value.constant if value.node is None and value not in given else None
-        if constant is None or value.dtype.numpy.hasobject:
+        if constant is None or value.dtype.is_on_host:
             return first.get(value, value)
         return value.dtype, value.shape, constant.numpy().tobytes()
 

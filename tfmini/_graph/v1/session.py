@@ -196,7 +196,7 @@ class Session:
                     f"Session.run: {brief(key)} cannot be fed. Feed a placeholder, or another "
                     "tensor that was made in the graph."
                 )
-            if not converts_to_tensor(given) and not target.dtype.numpy.hasobject:
+            if not converts_to_tensor(given) and not target.dtype.is_on_host:
                 given = np.asarray(given)  # a feed is cast, as a Python float to int32 is not
             value = as_tensor(
                 given, target.dtype, op="Session.run", argument=target.name, truncate=True

@@ -18,7 +18,7 @@ from tfmini._core.values import Value
 
 
 def _cast_rule(x: Value, *, dtype: DType) -> Value:
-    if x.dtype.numpy.hasobject or dtype.numpy.hasobject:
+    if x.dtype.is_on_host or dtype.is_on_host:
         raise UnimplementedError(
             f"{x.dtype.name} cannot be cast to {dtype.name}. Use tf.strings.to_number or "
             "tf.as_string."

@@ -99,7 +99,7 @@ def one_hot(
                 f"one_hot: `{argument}` is {value.dtype.name}, but the result is {dtype.name}. "
                 "Give `on_value`, `off_value` and `dtype` one type."
             )
-    if len(given) < 2 and dtype.numpy.hasobject:
+    if len(given) < 2 and dtype.is_on_host:
         raise ArgumentError("one_hot: strings need both `on_value` and `off_value`.")
     on = given["on_value"] if "on_value" in given else as_tensor(np.ones((), dtype.numpy))
     off = given["off_value"] if "off_value" in given else as_tensor(np.zeros((), dtype.numpy))
@@ -133,7 +133,7 @@ def sequence_mask(
 
 
 def _eye_rule(*, num_rows: Shape, num_columns: Shape, batch_shape: Shape, dtype: DType) -> Value:
-    if dtype.numpy.hasobject:
+    if dtype.is_on_host:
         raise ArgumentError(f"`dtype` is {dtype.name}, which has no 1.")
     matrix = _count(num_rows, "num_rows"), _count(num_columns, "num_columns")
     batch = rules.as_sizes(batch_shape, "batch_shape")

@@ -233,7 +233,7 @@ def draw(cell: Cell, sample: Sample, blocks: int | None = RESERVED) -> Tensor:
 
 
 def _in_pipeline(graph: Any) -> bool:
-    return any("in pipeline" in each.memo for each in graph.lineage())
+    return any(each.in_pipeline for each in graph.lineage())
 
 
 def _next_op_seed(graph: Any) -> int:
@@ -245,7 +245,7 @@ def _next_op_seed(graph: Any) -> int:
     if _in_pipeline(graph):
         outermost = graph
     first = 0 if graph is outermost or outermost.seeds_branches else _SEEDS + 1
-    return next(outermost.memo.setdefault(("op seeds", first), itertools.count(first)))
+    return next(outermost.op_seeds.setdefault(first, itertools.count(first)))
 
 
 def _require_seed(op: str, is_given: bool) -> None:

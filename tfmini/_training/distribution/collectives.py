@@ -91,7 +91,7 @@ class _Collective:
         # In a branch or a loop, only taking turns can tell that some replica never comes.
         if not isinstance(builder, mesh.MeshBuilder) or builder.depth != builder.TOP:
             raise CannotCompile("the replicas meet here")
-        if any(slot.dtype.numpy.hasobject for slot in operands):
+        if any(slot.dtype.is_on_host for slot in operands):
             raise CannotCompile("the replicas exchange strings")
         how, axis, size = self.attrs["how"], self.attrs["axis"], self.attrs["group"].size
         results = []

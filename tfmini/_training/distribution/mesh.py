@@ -151,7 +151,7 @@ class MeshStep:
     def _build(self, row: list[Any], key: object) -> _Program | None:
         plan, cells = self.plan, [*self.cells, self.group.id]
         given = [*(row[position] for position in self.fed), *(cell.value for cell in cells)]
-        if any(value.dtype.numpy.hasobject for value in (*given, *plan.outputs)):
+        if any(value.dtype.is_on_host for value in (*given, *plan.outputs)):
             return None
         builder = MeshBuilder([_held(value, value.buffer) for value in given])
         builder.state = dict(zip(cells, builder.arguments[len(self.fed) :]))
