@@ -59,9 +59,7 @@ def _segments(how: str) -> Callable[..., Tensor]:
     return function
 
 
-def _set_operation(
-    a: object, b: object, set_operation: str, validate_indices: bool
-) -> list[Tensor]:
+def _set_operation(a: Any, b: Any, set_operation: str, validate_indices: bool) -> list[Tensor]:
     if "-" in set_operation:
         return parts(tf.sets.difference(a, b, set_operation == "a-b", validate_indices))
     function = tf.sets.union if set_operation == "union" else tf.sets.intersection
