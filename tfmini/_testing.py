@@ -17,10 +17,10 @@ from tfmini._core.composite import Composite
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.devices import device
-from tfmini._core.dtypes import as_dtype, bfloat16
+from tfmini._core.dtypes import DTypeLike, as_dtype, bfloat16
 from tfmini._core.errors import InvalidArgumentError, OpError, brief
 from tfmini._core.op import Array
-from tfmini._core.tensor import DTypeLike, converts_to_tensor
+from tfmini._core.tensor import converts_to_tensor
 from tfmini._graph.v1.graph import Graph, reset_default_graph
 from tfmini._graph.v1.session import Session
 from tfmini._ops.array.scatter import IndexedSlices

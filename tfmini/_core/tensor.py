@@ -34,7 +34,6 @@ class SupportsArray(Protocol):
     def __array__(self) -> np.ndarray: ...
 
 
-DTypeLike: TypeAlias = DType | np.dtype | type | str | None
 # A tensor, or whatever converts to one.
 Operand: TypeAlias = SupportsTensor | SupportsArray | TensorShape | Scalar | Sequence["Operand"]
 

@@ -12,12 +12,12 @@ from google.protobuf.message import DecodeError, Message
 from tfmini._core import limits, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import EACH, STRING, DType, as_dtype, float32, int64, string
+from tfmini._core.dtypes import EACH, STRING, DType, DTypeLike, as_dtype, float32, int64, string
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Sizes, all_known, show, unknown
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._io.protos import Example, RawExample
 from tfmini._ops.sparse.arranging import expand_dims

@@ -11,7 +11,17 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import STRING, DType, DTypeSet, as_dtype, float32, string, uint8, uint16
+from tfmini._core.dtypes import (
+    STRING,
+    DType,
+    DTypeLike,
+    DTypeSet,
+    as_dtype,
+    float32,
+    string,
+    uint8,
+    uint16,
+)
 from tfmini._core.errors import (
     ArgumentError,
     InvalidArgumentError,
@@ -22,7 +32,7 @@ from tfmini._core.errors import (
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import is_known, show, unknown
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._io.pixels import decode
 from tfmini._ops.image.images import convert_image_dtype

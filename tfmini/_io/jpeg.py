@@ -9,12 +9,12 @@ import numpy as np
 from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import INDEX, STRING, DType, DTypeSet, int32, string, uint8
+from tfmini._core.dtypes import INDEX, STRING, DType, DTypeLike, DTypeSet, int32, string, uint8
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_index
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import is_known, show
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._io.image_files import decode_jpeg, reporting_damage
 from tfmini._io.jpeg_stream import parse

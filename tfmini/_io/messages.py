@@ -12,10 +12,10 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from tfmini._core import limits, rules
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import as_dtype, string, variant
+from tfmini._core.dtypes import DTypeLike, as_dtype, string, variant
 from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
 from tfmini._core.shapes import TensorShape
-from tfmini._core.tensor import DTypeLike, Operand
+from tfmini._core.tensor import Operand
 from tfmini._io import protos, raw
 
 _LACKING: dict[str, dict[str, tuple[int, str]]] = {

@@ -9,11 +9,11 @@ from google.protobuf.message import DecodeError
 
 from tfmini._core import limits, rules
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import BOOL, NUMBER, STRING, DType, as_dtype, string, variant
+from tfmini._core.dtypes import BOOL, NUMBER, STRING, DType, DTypeLike, as_dtype, string, variant
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, OpError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, Size, is_known, show, unknown
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._io.protos import TensorProto
 

@@ -11,8 +11,9 @@ from typing import Any
 
 from tfmini._checkpoint.reader import plain
 from tfmini._core.convert import as_tensor
+from tfmini._core.dtypes import DTypeLike
 from tfmini._core.errors import ArgumentError, PermissionDeniedError, UnimplementedError, brief
-from tfmini._core.tensor import DTypeLike, Tensor
+from tfmini._core.tensor import Tensor
 from tfmini._core.trackable import Trackable
 from tfmini._io.files import as_path, is_same_file
 

@@ -4,9 +4,19 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from tfmini._core.dtypes import BOOL, FLOAT, NUMBER, REAL, DType, DTypeSet, as_dtype, float32
+from tfmini._core.dtypes import (
+    BOOL,
+    FLOAT,
+    NUMBER,
+    REAL,
+    DType,
+    DTypeLike,
+    DTypeSet,
+    as_dtype,
+    float32,
+)
 from tfmini._core.errors import ArgumentError
-from tfmini._core.tensor import DTypeLike, Operand, Tensor, converts_to_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._ops.array.create import constant, ones, zeros
 from tfmini._ops.random import distributions as random
 

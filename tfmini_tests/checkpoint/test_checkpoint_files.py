@@ -144,7 +144,7 @@ def both_formats(name, fields=""):
     """A directory of version 1 whose latest is ckpt-3, and one of TensorFlow's beside it."""
     shutil.copytree(stored.RELEASES[0] / "manager", "m")
     for suffix in (".index", DATA):
-        shutil.copy(HERE / f"interchange/files/run/ckpt-2{suffix}", f"m/{name}{suffix}")
+        shutil.copy(HERE.parent / f"interchange/files/run/ckpt-2{suffix}", f"m/{name}{suffix}")
     Path("m/checkpoint").write_text(
         f'model_checkpoint_path: "{name}" all_model_checkpoint_paths: "{name}" {fields}'
     )

@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tfmini as tf
+from tfmini._core.dtypes import DTypeLike
 from tfmini._core.errors import ArgumentError
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 
 _TRUNCATED = 0.87962566103423978  # the standard deviation of a unit normal that is cut at 2
 

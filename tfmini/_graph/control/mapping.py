@@ -10,12 +10,12 @@ from tfmini._core.composite import Composite
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import SHAPE_OF, as_dtype, int64
+from tfmini._core.dtypes import SHAPE_OF, DTypeLike, as_dtype, int64
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.op import Op
 from tfmini._core.sizes import Size, is_known, unknown
 from tfmini._core.spec import TensorSpec, TypeSpec
-from tfmini._core.tensor import DTypeLike, Tensor, converts_to_tensor
+from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._graph import autograph
 from tfmini._graph.control.loops import row, traced_loop

@@ -10,12 +10,12 @@ import numpy as np
 from tfmini._core import dtypes, rows, rules
 from tfmini._core.convert import as_tensor, operand_value
 from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
-from tfmini._core.dtypes import ANY, SHAPE_OF, DType, DTypeSet, as_dtype
+from tfmini._core.dtypes import ANY, SHAPE_OF, DType, DTypeLike, DTypeSet, as_dtype
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, UnimplementedError
 from tfmini._core.indices import as_index, static_index
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, all_known, is_known, is_nonnegative, unknown
-from tfmini._core.tensor import DTypeLike, Operand, Tensor, converts_to_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Concrete, Literal, Value
 from tfmini._ops.array.broadcast import sum_like
 from tfmini._ops.array.cast import cast

@@ -9,13 +9,13 @@ import numpy as np
 from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import ANY, INDEX, INEXACT, DType, as_dtype
+from tfmini._core.dtypes import ANY, INDEX, INEXACT, DType, DTypeLike, as_dtype
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.rows import Rows
 from tfmini._core.sizes import KnownShape, Shape, Size, is_known, show
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array import create
 from tfmini._ops.array.broadcast import sum_like

@@ -21,6 +21,7 @@ from tfmini._core.dtypes import (
     SHAPE_OF,
     STRING,
     DType,
+    DTypeLike,
     as_dtype,
     int32,
     int64,
@@ -29,7 +30,7 @@ from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, show, unknown
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.gather import take
 from tfmini._ops.array.select import select

@@ -10,12 +10,23 @@ import numpy as np
 from tfmini._core import rules
 from tfmini._core.convert import as_tensors
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import ANY, INDEX, INTEGER, REAL, SHAPE_OF, DType, float64, int32, int64
+from tfmini._core.dtypes import (
+    ANY,
+    INDEX,
+    INTEGER,
+    REAL,
+    SHAPE_OF,
+    DType,
+    DTypeLike,
+    float64,
+    int32,
+    int64,
+)
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, is_known, show
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array import create
 from tfmini._ops.array.cast import cast

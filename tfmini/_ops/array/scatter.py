@@ -22,6 +22,7 @@ from tfmini._core.dtypes import (
     SHAPE_OF,
     STRING,
     DType,
+    DTypeLike,
     DTypeSet,
     as_dtype,
     float32,
@@ -33,7 +34,7 @@ from tfmini._core.rows import Rows
 from tfmini._core.shapes import ShapeLike, TensorShape
 from tfmini._core.sizes import Shape, is_above, is_known, show, unknown
 from tfmini._core.spec import TensorSpec, TypeSpec
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import get_static_value, zeros, zeros_like

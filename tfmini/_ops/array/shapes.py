@@ -11,13 +11,13 @@ import numpy as np
 from tfmini._core import interop, rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import ANY, SHAPE_OF, DType, as_dtype, int32, int64
+from tfmini._core.dtypes import ANY, SHAPE_OF, DType, DTypeLike, as_dtype, int32, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_index
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, Size, Sizes, all_known, is_above, is_known, show, unknown
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 
 

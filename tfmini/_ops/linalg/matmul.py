@@ -12,12 +12,12 @@ from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensors
 from tfmini._core.devices import on_cpu
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import ANY, NUMBER, REAL, SHAPE_OF, as_dtype
+from tfmini._core.dtypes import ANY, NUMBER, REAL, SHAPE_OF, DTypeLike, as_dtype
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, is_above, show
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import sum_like
 from tfmini._ops.array.cast import cast

@@ -10,11 +10,11 @@ import numpy as np
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
-from tfmini._core.dtypes import ANY, SHAPE_OF, DType, as_dtype, float32
+from tfmini._core.dtypes import ANY, SHAPE_OF, DType, DTypeLike, as_dtype, float32
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Op
 from tfmini._core.sizes import Shape, show
-from tfmini._core.tensor import DTypeLike, Operand, Tensor, converts_to_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import constant

@@ -10,12 +10,12 @@ import numpy as np
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import INDEX, SHAPE_OF, DTypeSet, as_dtype, int32, int64
+from tfmini._core.dtypes import INDEX, SHAPE_OF, DTypeLike, DTypeSet, as_dtype, int32, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import as_index
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, Size, is_known, is_nonnegative, show, unknown
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import ones_like

@@ -14,6 +14,7 @@ from tfmini._core.dtypes import (
     INDEX,
     NUMBER,
     REAL,
+    DTypeLike,
     DTypeSet,
     as_dtype,
     float32,
@@ -23,7 +24,7 @@ from tfmini._core.dtypes import (
 )
 from tfmini._core.errors import ArgumentError
 from tfmini._core.sizes import Shape
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import elementwise
 from tfmini._ops.array.cast import cast

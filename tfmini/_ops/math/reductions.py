@@ -13,12 +13,12 @@ from jax.core import max_dim
 from tfmini._core import dtypes, rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import BOOL, FLOAT, INEXACT, NUMBER, REAL, SHAPE_OF, as_dtype
+from tfmini._core.dtypes import BOOL, FLOAT, INEXACT, NUMBER, REAL, SHAPE_OF, DTypeLike, as_dtype
 from tfmini._core.errors import ArgumentError
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, all_known, is_above, unknown
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import spread
 from tfmini._ops.array.cast import cast

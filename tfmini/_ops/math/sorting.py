@@ -23,6 +23,7 @@ from tfmini._core.dtypes import (
     REAL,
     SHAPE_OF,
     DType,
+    DTypeLike,
     DTypeSet,
     as_dtype,
     int16,
@@ -35,7 +36,7 @@ from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, Size, is_above, is_known, is_nonnegative, show, unknown
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.math.precision import widened
 from tfmini._ops.math.reduce import reduced_shape

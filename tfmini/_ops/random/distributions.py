@@ -10,13 +10,13 @@ from typing import TypeAlias
 from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor, operand_value
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import FLOAT, DType, DTypeSet, as_dtype, float32, int64
+from tfmini._core.dtypes import FLOAT, DType, DTypeLike, DTypeSet, as_dtype, float32, int64
 from tfmini._core.dtypes import bool as bool_
 from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
 from tfmini._core.indices import as_index
 from tfmini._core.op import Op
 from tfmini._core.sizes import Shape, show
-from tfmini._core.tensor import DTypeLike, Operand, Tensor, converts_to_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.create import zeros
 from tfmini._ops.array.gather import take

@@ -9,11 +9,11 @@ import numpy as np
 
 from tfmini._core.context import init_scope
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import DType, float32, int32, int64, uint64
+from tfmini._core.dtypes import DType, DTypeLike, float32, int32, int64, uint64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import as_index, static_int
 from tfmini._core.state import LOCK
-from tfmini._core.tensor import DTypeLike, Operand, Tensor, converts_to_tensor
+from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.trackable import Trackable
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import zeros_like

@@ -9,12 +9,12 @@ import numpy as np
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import ANY, FLOAT, NUMBER, float32, float64, int64
+from tfmini._core.dtypes import ANY, FLOAT, NUMBER, DTypeLike, float32, float64, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.indices import Index, static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, Size, is_known
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array import create
 from tfmini._ops.array.cast import cast

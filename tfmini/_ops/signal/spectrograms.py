@@ -9,9 +9,9 @@ import numpy as np
 
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import FLOAT, float32, float64, int32, int64
+from tfmini._core.dtypes import FLOAT, DTypeLike, float32, float64, int32, int64
 from tfmini._core.errors import ArgumentError
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array import create
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.checked import one_index

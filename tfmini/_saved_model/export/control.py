@@ -310,6 +310,5 @@ refuse(
         ),
         "it writes files. Leave it out of the saved function": "summary, Checkpoint.write",
         "it is in no graph": "call, custom_vjp, detach, raw",
-        "only plans for accelerators hold it": "pad_positions",
     }
 )
