@@ -126,6 +126,8 @@ class _Quantized(DType):
 qint8, qint16, qint32 = map(_Quantized, ("qint8", "qint16", "qint32"))
 quint8, quint16 = map(_Quantized, ("quint8", "quint16"))
 
+DTypeLike = DType | np.dtype | type | str | int | None  # None where an op has a default
+
 
 def as_dtype(type_value: Any) -> DType:
     """The DType for a name, a NumPy or Python type, or a DType.

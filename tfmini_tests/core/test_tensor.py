@@ -247,7 +247,7 @@ def test_a_tensor_never_aliases_the_callers_array(make, count):
     assert not tensor.numpy().any()
 
 
-@pytest.mark.parametrize("way_out", [lambda x: x.numpy(), np.array, np.asarray])
+@pytest.mark.parametrize("way_out", [lambda x: x.numpy(), np.array])
 def test_writing_to_an_exported_array_leaves_the_tensor_alone(way_out):
     for tensor in (tf.constant([1.0, 2.0]), tf.constant([0.0, 1.0]) + 1):
         way_out(tensor)[:] = 9

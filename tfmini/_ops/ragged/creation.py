@@ -10,9 +10,9 @@ import numpy as np
 from tfmini._core import dtypes, limits
 from tfmini._core.convert import as_tensor, wrap
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import as_dtype, int64
+from tfmini._core.dtypes import DTypeLike, as_dtype, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops import runs
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.gather import take

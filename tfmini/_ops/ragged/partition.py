@@ -6,9 +6,9 @@ from typing import Any
 
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import DType, as_dtype, int32, int64
+from tfmini._core.dtypes import DType, DTypeLike, as_dtype, int32, int64
 from tfmini._core.errors import ArgumentError, ShapeError
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops import runs
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import get_static_value

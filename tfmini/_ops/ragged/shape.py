@@ -9,10 +9,10 @@ from typing import Any
 from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatch_for
-from tfmini._core.dtypes import DType, int32, int64
+from tfmini._core.dtypes import DType, DTypeLike, int32, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.shapes import ShapeLike, TensorShape
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array import create, shapes
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.reshape import reshape

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from tfmini._core import dtypes
-from tfmini._core.dtypes import DType, as_dtype, int64
+from tfmini._core.dtypes import DType, DTypeLike, as_dtype, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.shapes import ShapeLike, TensorShape
 from tfmini._core.spec import BatchableSpec, Parts, TensorSpec
-from tfmini._core.tensor import DTypeLike, Tensor
+from tfmini._core.tensor import Tensor
 from tfmini._ops.ragged.partition import splits_dtype
 
 

@@ -11,12 +11,12 @@ import numpy as np
 from tfmini._core import hooks, rules
 from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import DType, int64
+from tfmini._core.dtypes import DType, DTypeLike, int64
 from tfmini._core.errors import ArgumentError, OperatorNotAllowedInGraphError, ShapeError, brief
 from tfmini._core.indices import static_int
 from tfmini._core.operators import Operators
 from tfmini._core.shapes import TensorShape
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Concrete
 from tfmini._ops import ragged, runs
 from tfmini._ops.array.cast import cast

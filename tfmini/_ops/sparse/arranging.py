@@ -10,10 +10,10 @@ from typing import Any
 from tfmini._core import dtypes, nest, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import int64
+from tfmini._core.dtypes import DTypeLike, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_index, static_int
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops import runs
 from tfmini._ops.array import join
 from tfmini._ops.array.cast import cast

@@ -6,9 +6,9 @@ from typing import Any
 
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatch_for, dispatchable
-from tfmini._core.dtypes import as_dtype, int64
+from tfmini._core.dtypes import DTypeLike, as_dtype, int64
 from tfmini._core.errors import ArgumentError, ShapeError
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops import runs
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import ones, ones_like

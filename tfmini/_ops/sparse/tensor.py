@@ -12,13 +12,13 @@ from tfmini._core import dtypes, rules
 from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatch_for, dispatch_for_elementwise, dispatchable
-from tfmini._core.dtypes import ANY, DATA, DType, DTypeSet, int64
+from tfmini._core.dtypes import ANY, DATA, DType, DTypeLike, DTypeSet, int64
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import ShapeLike, TensorShape
 from tfmini._core.sizes import Shape, Size, show, unknown
 from tfmini._core.spec import BatchableSpec, Parts, TensorSpec
-from tfmini._core.tensor import DTypeLike, Operand, Tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Concrete, Value
 from tfmini._ops import runs
 from tfmini._ops.array.cast import cast
