@@ -6,8 +6,7 @@ from tfmini import _missing, _wiring
 from tfmini._autodiff.tape import GradientTape, UnconnectedGradients
 from tfmini._core.context import executing_eagerly, get_current_name_scope, init_scope
 from tfmini._core.convert import register_tensor_conversion_function
-from tfmini._core.device_names import DeviceSpec
-from tfmini._core.devices import device
+from tfmini._core.devices import DeviceSpec, device
 from tfmini._core.dtypes import (
     DType,
     as_dtype,

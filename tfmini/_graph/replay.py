@@ -104,9 +104,12 @@ def influencing(graph: Graph, targets: Iterable[Value]) -> set[Value]:
 
 
 def or_unused(gradients: Sequence[object], graph: Graph, sources: Sequence[Value]) -> list[object]:
-    """The gradients of a graph's `sources`, with UNUSED for None where one reaches any output."""
+    """The gradients of a graph's `sources`, with UNUSED for None where one reaches any output.
+
+    With only one output there was none to leave unused.
+    """
     if or_unused not in graph.memo:
         outputs = [value for value in graph.outputs if value.dtype in DIFFERENTIABLE]
-        graph.memo[or_unused] = influencing(graph, outputs)
+        graph.memo[or_unused] = influencing(graph, outputs) if len(outputs) > 1 else set()
     reached = graph.memo[or_unused]
     return [UNUSED if g is None and s in reached else g for g, s in zip(gradients, sources)]

@@ -104,7 +104,7 @@ def test_a_version_1_training_run_resumes(late):
     rows, generator = iter(tf.data.Dataset.range(9).shuffle(9)), tf.random.Generator.from_seed(0)
     None if late else optimizer.build([w])
     checkpoint = Checkpoint(w=w, optimizer=optimizer, rows=rows, generator=generator)
-    status = checkpoint.read(HERE.parent / "checkpoints" / "version_1_training")
+    status = checkpoint.read(HERE.parent / "checkpoint/checkpoints" / "version_1_training")
     optimizer.apply([tf.constant([3.0, 1.0])], [w])
     status.assert_consumed()
     np.testing.assert_allclose(w, [0.04111946, 2.633163], rtol=1e-4)
@@ -221,7 +221,7 @@ def test_a_version_1_optimizer_with_momentum_is_restored():
     checkpoint = Checkpoint(
         model=Checkpoint(w=V([0.0, 0.0])), optimizer=tf.optimizers.SGD(9.0, 0.5)
     )
-    checkpoint.restore(HERE.parent / "checkpoints/version_1").expect_partial()
+    checkpoint.restore(HERE.parent / "checkpoint/checkpoints/version_1").expect_partial()
     checkpoint.optimizer.build([checkpoint.model.w])
     assert values(checkpoint.optimizer) == [1, 0.5, [-0.5, -0.5]]
 

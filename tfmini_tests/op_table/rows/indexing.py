@@ -61,9 +61,12 @@ def draw_assignment(r):
 
 def assigned(tf, x, key, value):
     """A variable that starts as `x`, after `variable[key].assign(value)`."""
-    with tf.init_scope():
-        variable = tf.Variable(tf.get_static_value(x), dtype=x.dtype)
-    assigned.kept = variable  # TensorFlow's graphs do not keep it alive
+    kind = tf.__name__, x.dtype.name, tuple(x.shape)
+    if kind not in vars(assigned):  # a function may make one on its first trace only
+        with tf.init_scope():
+            vars(assigned)[kind] = tf.Variable(tf.get_static_value(x), dtype=x.dtype)
+    variable = vars(assigned)[kind]
+    variable.assign(x)
     variable[key].assign(value)
     return variable.read_value()
 

@@ -6,8 +6,7 @@ from contextlib import AbstractContextManager
 
 from tfmini._core import context as current
 from tfmini._core.context import executing_eagerly
-from tfmini._core.device_names import DeviceSpec
-from tfmini._core.devices import Device
+from tfmini._core.devices import Device, DeviceSpec
 from tfmini._graph.v1.graph import get_default_graph
 
 eager_mode = current.init_scope
