@@ -1,5 +1,7 @@
 """The tests that every row of the table takes."""
 
+import os
+
 import pytest
 
 import tfmini as tf
@@ -11,6 +13,10 @@ from tfmini_tests.support import expect_none, on_numpy
 
 FAMILY = {row: family for family in families() for row in rows_of(family)}
 each_row = pytest.mark.parametrize("row", FAMILY, ids=lambda row: f"{FAMILY[row]}-{row.name}")
+# The sweeps that compile many programs for a row take every eighth, or with ALL_ROWS=1 all.
+some_rows = pytest.mark.parametrize(
+    "row", [*FAMILY][:: 1 if os.environ.get("ALL_ROWS") else 8], ids=lambda row: row.name
+)
 # Ties make a matrix nearly singular, which magnifies rounding, and a sequence unsorted. A remainder
 # is exact, and may be a denormal.
 ILL_POSED = {f"linalg.{name}": ["gradient value"] for name in ("det", "lstsq", "qr", "svd")} | {
@@ -55,7 +61,7 @@ def test_xla_agrees_with_numpy(row):
 
 
 @pytest.mark.slow
-@each_row
+@some_rows
 def test_the_engines_agree_at_the_edges(row):
     tf.config.set_engine("xla")
     call = next(call for call in [*row.samples, *draws(row, 20)] if succeeds(row, call))
@@ -64,7 +70,7 @@ def test_the_engines_agree_at_the_edges(row):
 
 
 @pytest.mark.slow
-@each_row
+@some_rows
 def test_padding_never_shows(row):
     for call in [*row.samples[:3], *draws(row, 2)]:
         expect_none(compare.when_padded(row, call))
@@ -88,7 +94,7 @@ def test_random_calls_agree_with_tensorflow(row):
 
 
 @pytest.mark.slow
-@each_row
+@some_rows
 def test_a_symbolic_batch_gives_the_same_or_a_clear_error(row):
     for call in [*row.samples[:2], *draws(row, 1)]:
         found = compare.when_symbolic(row, call)
