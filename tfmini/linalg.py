@@ -1,5 +1,7 @@
 """Matrix products, diagonals, linear systems and factorisations."""
 
+import typing as _typing
+
 from tfmini import _missing
 from tfmini._ops.array.grids import eye
 from tfmini._ops.linalg.diagonals import (
@@ -39,5 +41,25 @@ from tfmini._ops.linalg.solve import (
 from tfmini._ops.linalg.tensordot import tensordot
 from tfmini._ops.linalg.tridiagonal import tridiagonal_matmul, tridiagonal_solve
 from tfmini._ops.math.clip import global_norm, l2_normalize
+
+if _typing.TYPE_CHECKING:
+    from tfmini._operators.derived import (
+        LinearOperatorAdjoint,
+        LinearOperatorBlockDiag,
+        LinearOperatorBlockLowerTriangular,
+        LinearOperatorComposition,
+        LinearOperatorInversion,
+        LinearOperatorKronecker,
+        LinearOperatorLowRankUpdate,
+    )
+    from tfmini._operators.simple import (
+        LinearOperator,
+        LinearOperatorDiag,
+        LinearOperatorFullMatrix,
+        LinearOperatorIdentity,
+        LinearOperatorLowerTriangular,
+        LinearOperatorScaledIdentity,
+        LinearOperatorZeros,
+    )
 
 __getattr__, __dir__ = _missing.namespace(__name__)

@@ -163,9 +163,8 @@ def _convert(value: Any, dtype: DType | None, truncate: bool) -> Tensor:
             value.as_list(), (len(value),), dtype or (None if len(value) else dtypes.int32)
         )
     if isinstance(value, Composite):
-        raise ArgumentError(
-            f"is a {type(value).__name__}, which this op does not take. {value._to_dense}"
-        )
+        cure = "Call its to_dense()." if callable(value._to_dense) else value._to_dense
+        raise ArgumentError(f"is a {type(value).__name__}, which this op does not take. {cure}")
     if isinstance(value, jax.Array):
         tensor = Tensor(interop.from_jax(value))
         if dtype is not None and (truncate or _kind(dtype) == _kind(tensor.dtype)):

@@ -22,8 +22,8 @@ def children(structure: Any, expand_composites: bool = False) -> Sequence[Any] |
         return [structure[key] for key in sorted_keys(structure)]
     if isinstance(structure, MappingView):
         return list(structure)  # type: ignore[call-overload]
-    if isinstance(structure, Composite):
-        return structure._components() if expand_composites else None
+    if isinstance(structure, Composite):  # a library's object may have a `_components` of its own
+        return type(structure)._components(structure) if expand_composites else None
     return structure.__tf_flatten__()[1] if hasattr(type(structure), "__tf_flatten__") else None
 
 
@@ -123,6 +123,13 @@ def _gather(structure: Any, expand: bool, leaves: list[Any], depth: int) -> None
         check_depth(depth)
         for item in items:
             _gather(item, expand, leaves, depth + 1)
+
+
+def without_variables(structure: Any) -> Any:
+    """`structure`, once each composite in it has had its say on how its variables are read."""
+    return map_structure(
+        lambda x: x._convert_variables_to_tensors() if isinstance(x, Composite) else x, structure
+    )
 
 
 def keys_of(structure: Any, count: int) -> Sequence[Any]:

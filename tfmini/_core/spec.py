@@ -19,12 +19,40 @@ from tfmini._core.sizes import Shape, unknown
 Parts: TypeAlias = list[np.ndarray]  # the data of a value: an array for each tensor in it
 
 
-class TypeSpec(abc.ABC):
+class TypeSpec(abc.ABC):  # noqa: B024
     """The type of a tensor or of a composite."""
 
-    @abc.abstractmethod
     def _template(self) -> Any:
         """An object of this type with a TensorSpec in place of each tensor."""
+        if type(self)._component_specs is TypeSpec._component_specs:
+            raise TypeError(f"{type(self).__name__} must define `_component_specs`.")
+        return Outline(self, [spec._template() for spec in nest.flatten(self._component_specs)])
+
+    @property
+    def _component_specs(self) -> Any:
+        return self._to_components(self._template())
+
+    def _from_components(self, components: Any) -> Any:
+        return nest.rebuild(self._template(), components)
+
+    def _parts_of(self, value: Composite) -> list[Any]:
+        return nest.flatten(self._to_components(value))
+
+    def _around(self, parts: Sequence[Any]) -> Any:
+        """A value of this type, or an Outline if its constructor could not take these parts."""
+        if any(isinstance(x, Outline) or not (isinstance(x, _DATA) or is_tensor(x)) for x in parts):
+            return Outline(self, parts)
+        return self._from_components(nest.fill(self._component_specs, iter(parts), False))
+
+    # Subclasses in libraries call these two, by their mangled names.
+    def __make_cmp_key(self, value: object) -> Hashable:
+        return _hashable(value)
+
+    def __is_compatible(self, a: object, b: object) -> bool:
+        return nest.mismatch(a, b, False, False) is None and all(
+            x.is_compatible_with(y) if isinstance(x, TypeSpec | TensorShape) else x == y
+            for x, y in zip(nest.flatten(a), nest.flatten(b))
+        )
 
     def _serialize(self) -> tuple[Any, ...]:
         """The arguments that make this spec, with shapes as TensorShapes. All below uses them."""
@@ -87,11 +115,34 @@ class TypeSpec(abc.ABC):
         return f"{type(self).__name__}({', '.join(map(repr, self._serialize()))})"
 
 
+class Outline(Composite):
+    """A spec and what stands in the places of its components: other specs, say, or None."""
+
+    def __init__(self, spec: TypeSpec, parts: Sequence[Any]) -> None:
+        self.spec, self.parts = spec, parts
+
+    def _components(self) -> Sequence[Any]:
+        return self.parts
+
+    def _signature(self) -> TypeSpec:
+        return self.spec
+
+    @property
+    def _type_spec(self) -> TypeSpec:
+        return self.spec
+
+    def __repr__(self) -> str:
+        return f"{self.spec.value_type.__name__}({', '.join(map(repr, self.parts))})"
+
+
+_DATA = (Composite, np.ndarray, np.generic, int, float, complex)
 _MISFIT: Any = object()
 
 
 def _hashable(field: Any) -> Hashable:
     items = nest.children(field)
+    if isinstance(field, np.ndarray):
+        return field.shape, field.dtype, field.tobytes()
     if items is None:
         return field._sizes if isinstance(field, TensorShape) else field
     return _keys(field), *map(_hashable, items)
@@ -111,7 +162,7 @@ def _joined(a: Any, b: Any, shapes: Callable[[TensorShape, TensorShape], TensorS
         return shapes(a, b)
     if isinstance(a, TypeSpec) and type(a) is type(b):
         fields = _joined(a._serialize(), b._serialize(), shapes)
-        return fields if fields is _MISFIT else type(a)(*fields)
+        return fields if fields is _MISFIT else a._deserialize(fields)
     mine, theirs = nest.children(a), nest.children(b)
     if mine is None or theirs is None or len(mine) != len(theirs) or _keys(a) != _keys(b):
         return a if type(a) is type(b) and a == b else _MISFIT
@@ -126,8 +177,8 @@ class BatchableSpec(TypeSpec):
     """
 
     @property
-    @abc.abstractmethod
-    def shape(self) -> TensorShape: ...
+    def shape(self) -> TensorShape:
+        return TensorShape(None)
 
     @abc.abstractmethod
     def _batch(self, size: int | None) -> BatchableSpec:
@@ -250,6 +301,17 @@ class TensorSpec(BatchableSpec):
     def __repr__(self) -> str:
         shape = self._written() if self._names else self._shape
         return f"TensorSpec(shape={shape}, dtype={self._dtype!r}, name={self._name!r})"
+
+
+class VariableSpec(TypeSpec):
+    """The type of a variable inside a composite, which crosses a function as itself."""
+
+    def __init__(self, shape: Any, dtype: Any = dtypes.float32, trainable: bool = True) -> None:
+        self.shape, self.dtype = TensorShape(shape), dtypes.as_dtype(dtype)
+        self.trainable = trainable
+
+    def _template(self) -> TensorSpec:
+        return TensorSpec(self.shape, self.dtype)
 
 
 def type_spec_from_value(value: Any) -> TypeSpec:

@@ -16,7 +16,7 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import DType
 from tfmini._core.errors import ArgumentError, OpError, brief
 from tfmini._core.shapes import TensorShape
-from tfmini._core.spec import TensorSpec, TypeSpec, acts_as_variable
+from tfmini._core.spec import Outline, TensorSpec, TypeSpec, acts_as_variable
 from tfmini._core.tensor import Tensor, TensorLike, converts_to_tensor
 
 _BY_VALUE = (bool, int, str, bytes, type(None), DType, TensorShape, range)
@@ -117,21 +117,21 @@ def structure_key(
     nest.check_depth(depth)
     label = nest.metadata(item)
     return (
-        type(item),
+        item.spec.value_type if isinstance(item, Outline) else type(item),
         label,
         tuple([structure_key(child, leaves, declared, depth + 1) for child in children]),
     )
 
 
 def covers(wide: Any, narrow: Any) -> bool:
-    """Whether two keys differ at most in that the first knows less of a dataset's shapes."""
+    """Whether two keys differ at most in that the first knows less of a composite's shapes."""
     if isinstance(wide, tuple) and isinstance(narrow, tuple):
         return len(wide) == len(narrow) and all(map(covers, wide, narrow))
-    return narrow.is_subtype_of(wide) if isinstance(narrow, TensorSpec) else wide == narrow
+    return narrow.is_subtype_of(wide) if isinstance(narrow, TypeSpec) else wide == narrow
 
 
 def has_specs(key: Any) -> bool:
-    return isinstance(key, TensorSpec) or (isinstance(key, tuple) and any(map(has_specs, key)))
+    return isinstance(key, TypeSpec) or (isinstance(key, tuple) and any(map(has_specs, key)))
 
 
 def is_dead(found: Any) -> bool:

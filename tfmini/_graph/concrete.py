@@ -43,7 +43,7 @@ def finish(graph: Graph, returned: Any) -> Any:
         graph.outputs.append(graph.own(tensor._value))
         return Tensor(graph.outputs[-1])
 
-    return nest.map_structure(own, returned, expand_composites=True)
+    return nest.map_structure(own, nest.without_variables(returned), expand_composites=True)
 
 
 def restructure(template: Any, tensors: Sequence[Tensor]) -> Any:

@@ -50,7 +50,7 @@ def _as_tensors(structure: Any, name: str) -> Any:
     def convert(leaf: Any) -> Any:
         return leaf if leaf is None else as_tensor(leaf, op="while_loop", argument=name)
 
-    return nest.map_structure(convert, structure, expand_composites=True)
+    return nest.map_structure(convert, nest.without_variables(structure), expand_composites=True)
 
 
 def _carries(item: Any, invariant: Any, name: str) -> list[_Carry]:

@@ -1,4 +1,4 @@
-"""Gamma, Poisson and binomial numbers, which NumPy's samplers draw on the host.
+"""Gamma, Poisson and binomial numbers.
 
 They follow the seeding rules, and have TensorFlow's distributions but not its digits.
 """
@@ -27,7 +27,7 @@ from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import reshape_like
 from tfmini._ops.math.elementwise import divide_no_nan, maximum
 from tfmini._ops.math.statistics import IGAMMA_BY_A, gamma_density
-from tfmini._ops.random import philox
+from tfmini._ops.random import philox, rejection
 from tfmini._ops.random.bits import WHOLE
 from tfmini._ops.random.distributions import Source, checked_dtype, stateful, stateless
 
@@ -57,47 +57,29 @@ def _sampler(
         xp: Namespace, key: Array, *arrays: Array, shape: KnownShape, dtype: DType, appended: bool
     ) -> Array:
         shape += np.broadcast_shapes(*[x.shape for x in arrays]) if appended else ()
-        drawn = sample(host_generator(key), shape, *[x.astype(np.float64) for x in arrays])
-        return (
-            drawn
-            if dtype.is_floating
-            else np.clip(np.nan_to_num(drawn), 0, np.nextafter(dtype.max + 1.0, 0))
-        )
+        flat = [xp.broadcast_to(x.astype(np.float64), shape).ravel() for x in arrays]
+        drawn = sample(xp, philox.unpacked(xp, key), *flat).reshape(shape)
+        if not dtype.is_floating:
+            drawn = xp.clip(xp.nan_to_num(drawn), 0, np.nextafter(dtype.max + 1.0, 0))
+        return drawn.astype(dtype.numpy)
 
     operands = {"seed": INDEX, **dict.fromkeys(parameters, _COUNTED)}
-    return Op(
-        name, operands, rule, kernel, indices=("shape",), runs_on="host", costly=True, **options
-    )
+    return Op(name, operands, rule, kernel, indices=("shape",), costly=True, **options)
 
 
-def _gamma(numbers: np.random.Generator, shape: KnownShape, alpha: Array) -> Array:
-    return np.where(alpha > 0, numbers.standard_gamma(np.where(alpha > 0, alpha, 1), shape), np.nan)
-
-
-def _poisson(numbers: np.random.Generator, shape: KnownShape, rate: Array) -> Array:
-    drawable = (rate > 0) & (rate < 1e18)  # above that, the spread is below a float32's precision
-    return np.where(
-        drawable, numbers.poisson(np.where(drawable, rate, 0), shape), np.maximum(rate, 0)
-    )
-
-
-def _binomial(
-    numbers: np.random.Generator, shape: KnownShape, counts: Array, probs: Array
-) -> Array:
-    trials = np.clip(np.nan_to_num(counts), 0, 2**62).astype(np.int64)
-    drawn = numbers.binomial(trials, np.clip(np.nan_to_num(probs), 0, 1), shape)
-    return np.where(np.isnan(counts + probs), np.nan, drawn)
+def gamma_slope(alpha: Tensor, sample: Tensor) -> Tensor:
+    """A sample moves with `alpha` so as to stay at its quantile."""
+    slope = -divide_no_nan(IGAMMA_BY_A(alpha, sample), gamma_density(alpha, sample))
+    return select(sample > 0, slope, 0)
 
 
 def _gamma_gradient(g: Tensor, drawn: Tensor, key: Tensor, alpha: Tensor, **_: Any) -> Tensor:
-    """A sample moves with `alpha` so as to stay at its quantile."""
-    slope = -divide_no_nan(IGAMMA_BY_A(alpha, drawn), gamma_density(alpha, drawn))
-    return sum_like(g * select(drawn > 0, slope, 0), alpha)
+    return sum_like(g * gamma_slope(alpha, drawn), alpha)
 
 
-_GAMMA = _sampler("random.gamma", ["alpha"], _gamma, gradients=[None, _gamma_gradient])
-_POISSON = _sampler("random.poisson", ["lam"], _poisson)
-_BINOMIAL = _sampler("random.binomial", ["counts", "probs"], _binomial)
+_GAMMA = _sampler("random.gamma", ["alpha"], rejection.gamma, gradients=[None, _gamma_gradient])
+_POISSON = _sampler("random.poisson", ["lam"], rejection.poisson)
+_BINOMIAL = _sampler("random.binomial", ["counts", "probs"], rejection.binomial)
 
 
 def _sample_gamma(

@@ -1,0 +1,83 @@
+"""What Probability takes from TensorFlow's private modules."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import tfmini as tf
+from tfmini._core import nest
+from tfmini._core.spec import BatchableSpec as BatchableTypeSpec
+from tfmini._core.spec import TypeSpec, VariableSpec
+from tfmini._core.tensor import Operand, Tensor
+from tfmini._operators.base import LinearOperator
+from tfmini._operators.simple import Diagonal
+
+T = TypeVar("T")
+ENABLE_CONTROL_FLOW_V2 = True
+try_evaluate_constant, as_shape = tf.get_static_value, tf.TensorShape
+
+
+class DenseSpec(TypeSpec):
+    """The type of what acts as one dense tensor."""
+
+
+def constant_value_as_shape(tensor: Tensor) -> tf.TensorShape:
+    if (sizes := tf.get_static_value(tensor, partial=True)) is None:
+        return tf.TensorShape(None if tensor.shape[0] is None else [None] * tensor.shape[0])
+    known = [None if n is None or n < 0 else n for n in sizes.ravel()]
+    return tf.TensorShape(known if sizes.ndim else None)
+
+
+def GraphOrParentsInXlaContext(graph: object) -> bool:
+    """No op is closed to a function here, so a library need not avoid any."""
+    return False
+
+
+def convert_variables_to_tensors(values: T) -> T:
+    def read(x: object) -> object:
+        return tf.convert_to_tensor(x) if isinstance(x, tf.Variable) else x
+
+    return nest.map_structure(read, nest.without_variables(values), expand_composites=True)
+
+
+def prevent_gradient(input: Operand, message: str = "", name: str | None = None) -> Tensor:
+    def refuse(upstream: Tensor) -> Tensor:
+        raise LookupError(f"This gradient has been disabled: {message}")
+
+    return tf.custom_gradient(lambda x: (tf.identity(x), refuse))(input)
+
+
+def pfor(loop_fn: Callable[[Tensor], T], iters: Operand, *args: bool, **kwargs: bool) -> T:
+    return tf.vectorized_map(loop_fn, tf.range(iters), *args, **kwargs)
+
+
+def _case_helper(
+    cond_fn: object,
+    pred_fn_pairs: Sequence[tuple[Operand, Callable[[], T]]],
+    default: Callable[[], T] | None,
+    exclusive: bool,
+    name: str,
+    allow_python_preds: bool = False,
+) -> T:
+    """tf.case, which does not trace a branch that a known predicate rules out."""
+    pairs = [*pred_fn_pairs.items()] if isinstance(pred_fn_pairs, dict) else [*pred_fn_pairs]
+    known = [tf.get_static_value(test) for test, _ in pairs]
+    if any(test is None for test in known) or (exclusive and sum(known) > 1):
+        return tf.case(pairs, default, exclusive)
+    return next((fn for (_, fn), test in zip(pairs, known) if test), default or pairs[-1][1])()
+
+
+def make_composite_tensor(cls: T, module_name: str = "tf.linalg") -> T:
+    """Every operator is a composite already."""
+    return cls
+
+
+def add_operators(operators: Sequence[LinearOperator]) -> list[LinearOperator]:
+    """Their sum, which is diagonal if they are."""
+    if all(isinstance(each, Diagonal) for each in operators):
+        return [tf.linalg.LinearOperatorDiag(sum(each.diag_part() for each in operators))]
+    first, *rest = operators
+    total = functools.reduce(lambda x, each: each.add_to_tensor(x), rest, first.to_dense())
+    return [tf.linalg.LinearOperatorFullMatrix(total)]

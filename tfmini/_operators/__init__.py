@@ -1,0 +1,1 @@
+"""tf.linalg.LinearOperator: batches of matrices, known by what they do."""
