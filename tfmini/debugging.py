@@ -21,7 +21,9 @@ from tfmini._ops.debugging.assertions import (
     assert_non_positive,
     assert_none_equal,
     assert_positive,
+    assert_same_float_dtype,
     check_numerics,
+    is_numeric_tensor,
 )
 from tfmini._ops.debugging.numerics import disable_check_numerics, enable_check_numerics
 from tfmini._ops.debugging.shape_assertions import (

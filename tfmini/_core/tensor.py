@@ -152,6 +152,8 @@ class TensorLike(Operators):
             )
         return bool(array.size and array.item())
 
+    __nonzero__ = __bool__  # libraries copy it to their own classes
+
     def __int__(self) -> int:
         value = self.__tf_tensor__()._value
         # Libraries call int() where tf.get_static_value has an answer, and ours has more of them.

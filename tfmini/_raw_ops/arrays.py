@@ -164,6 +164,7 @@ raw_ops(
         "MatrixDiagV3": lambda x, k, rows, columns, padding, align: tf.linalg.diag(
             x, "diag", k, rows, columns, padding, align
         ),
+        "MatrixDiagPartV2": lambda x, k, pad: tf.linalg.diag_part(x, "part", k, pad, "LEFT_LEFT"),
         "MatrixDiagPartV3": lambda x, k, pad, align: tf.linalg.diag_part(x, "part", k, pad, align),
         "MatrixSetDiagV3": lambda x, d, k, align: tf.linalg.set_diag(x, d, k=k, align=align),
         "LowerBound": lambda x, values: tf.searchsorted(x, values, "left", tf.int64),

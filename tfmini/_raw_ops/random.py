@@ -9,7 +9,7 @@ import tfmini as tf
 from tfmini._core.dtypes import DType
 from tfmini._core.errors import UnimplementedError
 from tfmini._core.tensor import Tensor
-from tfmini._ops.random import bits, distributions, state
+from tfmini._ops.random import bits, counts, distributions, state
 from tfmini._ops.random.bounded import INDEX_SHUFFLE
 from tfmini._raw_ops.table import raw_op, raw_ops, static
 
@@ -79,6 +79,8 @@ raw_ops(
         "RandomGamma": lambda shape, alpha, seed, seed2: tf.random.gamma(
             shape, alpha, None, alpha.dtype, op_seed(seed, seed2)
         ),
+        "RandomGammaGrad": counts.gamma_slope,
+        "IgammaGradA": lambda a, x: counts.IGAMMA_BY_A(a, x),
         "RandomPoissonV2": lambda shape, rate, seed, seed2, dtype: tf.random.poisson(
             shape, rate, dtype, op_seed(seed, seed2)
         ),

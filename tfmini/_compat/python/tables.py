@@ -53,25 +53,31 @@ PASSED_ON = {
     "python.framework.ops": "tf.compat.v1",
     "python.framework.sparse_tensor": "tf.compat.v1",
     "python.framework.tensor": "tf",
-    "python.framework.tensor_shape": "tf.compat.v1 tf.compat",
-    "python.framework.tensor_spec": "tf",
-    "python.framework.type_spec": "tf",
+    "python.framework.tensor_shape": "tf.compat.v1 tf.compat tf.python.ops.for_probability",
+    "python.framework.tensor_spec": "tf tf.python.ops.for_probability",
+    "python.framework.tensor_util": "tf.python.ops.for_probability",
+    "python.framework.type_spec": "tf tf.python.ops.for_probability",
     "python.lib.io.tf_record": "tf.io tf.python.internal",
-    "python.ops.array_ops": "tf.compat.v1",
+    "python.ops.array_ops": "tf.compat.v1 tf.python.ops.for_probability",
     "python.ops.check_ops": "tf.compat.v1",
     "python.ops.clip_ops": "tf.compat.v1",
+    "python.ops.control_flow_case": "tf.python.ops.for_probability",
     "python.ops.control_flow_ops": "tf.python.internal tf.compat.v1",
+    "python.ops.control_flow_util": "tf.python.ops.for_probability",
     "python.ops.init_ops": "tf.compat.v1",
+    "python.ops.linalg.linear_operator": "tf.python.ops.for_probability",
+    "python.ops.linalg.linear_operator_addition": "tf.python.ops.for_probability",
     "python.ops.linalg.sparse.sparse_csr_matrix_ops": "tf.python.ops.for_keras",
     "python.ops.lookup_ops": "tf.python.internal tf.lookup",
     "python.ops.math_ops": "tf.compat.v1 tf.math",
     "python.ops.nn": "tf.compat.v1.nn",
     "python.ops.nn_ops": "tf.compat.v1.nn",
+    "python.ops.parallel_for.control_flow_ops": "tf.python.ops.for_probability",
     "python.ops.ragged.ragged_map_ops": "tf.python.ops.for_keras",
     "python.ops.ragged.ragged_tensor": "tf",
     "python.ops.ragged.ragged_util": "tf.python.ops.for_keras",
     "python.ops.random_ops": "tf.compat.v1",
-    "python.ops.resource_variable_ops": "tf.python.ops.for_keras",
+    "python.ops.resource_variable_ops": "tf.python.ops.for_keras tf.python.ops.for_probability",
     "python.ops.state_ops": "tf.compat.v1",
     "python.ops.stateless_random_ops": "tf.random",
     "python.ops.variable_scope": "tf.compat.v1 tf.python.internal",
@@ -94,6 +100,7 @@ PASSED_ON = {
     "python.util.nest": "tf.nest",
     "python.util.object_identity": "tf.python.internal",
     "python.util.tf_contextlib": "tf.python.util.tf_decorator",
+    "python.util.variable_utils": "tf.python.ops.for_probability",
     "tools.docs.doc_controls": "tf.python.util.deprecation",
 }
 
@@ -143,6 +150,21 @@ ABSENT = {
     "Use timeit.": "test.Benchmark",
     "Use a NamedTuple of tensors.": """
         experimental.BatchableExtensionType experimental.ExtensionType""",
+    "Use tf.vectorized_map in place of Probability's auto_batching.": """
+        python.autograph.converters.break_statements
+        python.autograph.converters.continue_statements
+        python.autograph.converters.return_statements python.autograph.core.converter
+        python.autograph.pyct.anno python.autograph.pyct.common_transformers.anf
+        python.autograph.pyct.inspect_utils python.autograph.pyct.loader
+        python.autograph.pyct.naming python.autograph.pyct.parser
+        python.autograph.pyct.qual_names python.autograph.pyct.static_analysis.activity
+        python.autograph.pyct.templates python.autograph.pyct.transformer.Base""",
+    "Use tf.get_logger(), or absl.logging.": """
+        compat.v1.logging.TaskLevelStatusMessage compat.v1.logging.flush
+        compat.v1.logging.log_every_n compat.v1.logging.log_first_n compat.v1.logging.log_if
+        compat.v1.logging.vlog""",
     "Use the public names.": """
+        compat.v1.colocate_with compat.v1.control_flow_v2_enabled compat.v1.enable_control_flow_v2
+        debugging.assert_proper_iterable python.ops.random_ops.parameterized_truncated_normal
         python.distribute.distribute_utils.cache_variable_reads python.eager.context.get_config""",
 }

@@ -14,7 +14,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from tfmini._core import hooks, rows, rules
+from tfmini._core import dtypes, hooks, rows, rules
 from tfmini._core.context import HOST, context, setting
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
@@ -379,3 +379,25 @@ def Assert(
     shown = 3 if summarize is None else static_int(summarize, "Assert", "summarize")
     _assert_op(len(tensors))(condition, *tensors, words=words, summarize=shown)
     return hooks.last_operation()
+
+
+def assert_same_float_dtype(tensors: Any = None, dtype: Any = None) -> dtypes.DType:
+    """The one floating dtype of all `tensors` and of `dtype`, or float32 if there are none.
+
+    >>> tf.debugging.assert_same_float_dtype([tf.ones(2), None])
+    tf.float32
+    """
+    given = [dtype, *[x.dtype for x in tensors or () if x is not None]]
+    found, *others = {dtypes.as_dtype(x) for x in given if x is not None} or [dtypes.float32]
+    if others or not found.is_floating:
+        raise ArgumentError(f"assert_same_float_dtype: found {[found, *others]}. Use tf.cast.")
+    return found
+
+
+def is_numeric_tensor(tensor: object) -> bool:
+    """Whether it is a tensor of numbers.
+
+    >>> tf.debugging.is_numeric_tensor(tf.ones(2)), tf.debugging.is_numeric_tensor(1.0)
+    (True, False)
+    """
+    return isinstance(tensor, Tensor) and tensor.dtype in NUMBER.members

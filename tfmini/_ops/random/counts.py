@@ -34,10 +34,6 @@ from tfmini._ops.random.distributions import Source, checked_dtype, stateful, st
 _COUNTED = DTypeSet(*(FLOAT | WHOLE).members, shared=False)
 
 
-def host_generator(key: Array) -> np.random.Generator:
-    return np.random.Generator(np.random.PCG64(list(philox.unpacked(np, key))))
-
-
 def _sampler(
     name: str, parameters: Sequence[str], sample: Callable[..., Array], **options: Any
 ) -> Op:
