@@ -159,6 +159,10 @@ ABSENT = {
         python.autograph.pyct.naming python.autograph.pyct.parser
         python.autograph.pyct.qual_names python.autograph.pyct.static_analysis.activity
         python.autograph.pyct.templates python.autograph.pyct.transformer.Base""",
+    "Use tf.compat.v1.zeros_initializer and its kin.": """
+        python.ops.init_ops.Constant python.ops.init_ops.GlorotNormal python.ops.init_ops.Ones
+        python.ops.init_ops.GlorotUniform python.ops.init_ops.Identity python.ops.init_ops.Zeros
+        python.ops.init_ops.Orthogonal python.ops.init_ops.VarianceScaling""",
     "Use tf.get_logger(), or absl.logging.": """
         compat.v1.logging.TaskLevelStatusMessage compat.v1.logging.flush
         compat.v1.logging.log_every_n compat.v1.logging.log_first_n compat.v1.logging.log_if

@@ -59,6 +59,9 @@ class VariableScope:
     def original_name_scope(self) -> str:
         return self.name_scope
 
+    def set_caching_device(self, caching_device: object) -> None:
+        """A variable is read where it lies, so there is nothing to cache."""
+
     def reuse_variables(self) -> None:
         self.reuse = True
 

@@ -12,8 +12,9 @@ from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete
 from tfmini._graph import graph as tracing
 from tfmini._graph.v1 import graph as v1
+from tfmini.compat.v1 import name_scope
 
-NullContextmanager = nullcontext
+NullContextmanager, name_scope_v1 = nullcontext, name_scope
 uid = itertools.count().__next__
 
 
