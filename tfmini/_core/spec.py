@@ -131,9 +131,6 @@ class Outline(Composite):
     def _type_spec(self) -> TypeSpec:
         return self.spec
 
-    def __repr__(self) -> str:
-        return f"{self.spec.value_type.__name__}({', '.join(map(repr, self.parts))})"
-
 
 _DATA = (Composite, np.ndarray, np.generic, int, float, complex)
 _MISFIT: Any = object()

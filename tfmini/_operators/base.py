@@ -5,7 +5,6 @@ from __future__ import annotations
 import abc
 import functools
 import inspect
-import operator
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -13,12 +12,9 @@ import numpy as np
 
 import tfmini as tf
 from tfmini._core.composite import Composite
-from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.shapes import TensorShape
-from tfmini._core.spec import TypeSpec, is_tensor
 from tfmini._core.tensor import Operand, Tensor
-from tfmini._training.module import Module
 
 Hint: TypeAlias = bool | None
 Name: TypeAlias = str | None
@@ -46,7 +42,7 @@ def _of_shape(part: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
 
 
 def stored(name: str) -> Any:
-    return property(operator.attrgetter(f"_{name}"))
+    return property(lambda self: getattr(self, f"_{name}"))
 
 
 def with_batch(x: Tensor, batch: Operand, rank: int = 2) -> Tensor:
@@ -56,16 +52,11 @@ def with_batch(x: Tensor, batch: Operand, rank: int = 2) -> Tensor:
     return tf.broadcast_to(x, tf.concat([wide, shape[-rank:]], 0) if rank else wide)
 
 
-def solved(matrix: Tensor, rhs: Tensor, adjoint: bool = False) -> Tensor:
-    rhs = with_batch(rhs, tf.shape(matrix)[:-2])
-    return tf.linalg.solve(with_batch(matrix, tf.shape(rhs)[:-2]), rhs, adjoint)
-
-
 def adjoint_if(x: Argument, wanted: bool) -> Argument:
     return tf.linalg.adjoint(x) if wanted else x
 
 
-class LinearOperator(Module, Composite, metaclass=abc.ABCMeta):
+class LinearOperator(tf.Module, Composite, metaclass=abc.ABCMeta):
     """A batch of matrices. A subclass defines `_shape` and `_matmul`, and what else it does well.
 
     A hint is a promise, which chooses algorithms and is not checked against the numbers.
@@ -89,9 +80,7 @@ class LinearOperator(Module, Composite, metaclass=abc.ABCMeta):
         super().__init__()
         self._name = name or type(self).__name__
         self._dtype = dtype and tf.as_dtype(dtype)
-        self._parameters = functools.partial(
-            dict, parameters or {}
-        )  # which no checkpoint looks into
+        self._parameters = dict(parameters or {}).copy  # a call, which no checkpoint looks into
         self._is_non_singular, self._is_self_adjoint = is_non_singular, is_self_adjoint
         self._is_positive_definite, self._is_square = is_positive_definite, is_square
         self._imply()
@@ -128,7 +117,7 @@ class LinearOperator(Module, Composite, metaclass=abc.ABCMeta):
     def _type_spec(self) -> OperatorSpec:
         specs, constants = {}, {}
         for key, value in self.parameters.items():
-            if any(is_tensor(x) or isinstance(x, Composite) for x in tf.nest.flatten(value)):
+            if any(tf.is_tensor(x) or isinstance(x, Composite) for x in tf.nest.flatten(value)):
                 specs[key] = tf.nest.map_structure(tf.type_spec_from_value, value)
             elif key != "name":
                 constants[key] = value
@@ -157,10 +146,8 @@ class LinearOperator(Module, Composite, metaclass=abc.ABCMeta):
         known = (shape := self.shape).is_fully_defined()
         return tf.constant(shape.as_list(), tf.int32) if known else self._shape_tensor()
 
-    def _need(
-        self, holds: object, method: str, what: str, error: type = NotImplementedError
-    ) -> None:
-        if not holds:
+    def _need(self, ok: object, method: str, what: str, error: type = NotImplementedError) -> None:
+        if not ok:
             raise error(f"{self.name}.{method} needs an operator that is {what}.")
 
     def _fitting(self, x: Argument, method: str, axis: int, own_axis: int) -> Argument:
@@ -192,7 +179,7 @@ class LinearOperator(Module, Composite, metaclass=abc.ABCMeta):
         self, rhs: Argument, adjoint: bool = False, adjoint_arg: bool = False, name: Name = None
     ) -> Argument:
         """The `x` whose product with this operator is `rhs`."""
-        self._need(False not in (self.is_square, self.is_non_singular), "solve", "invertible")
+        self._need(self._may_invert(), "solve", "invertible")
         rhs = self._fitting(rhs, "solve", -1 if adjoint_arg else -2, -1)
         if not isinstance(rhs, LinearOperator):
             return self._solve(rhs, adjoint=adjoint, adjoint_arg=adjoint_arg)
@@ -205,7 +192,7 @@ class LinearOperator(Module, Composite, metaclass=abc.ABCMeta):
         return self._solvevec(self._fitting(rhs, "solvevec", -1, -1), adjoint=adjoint)
 
     def add_to_tensor(self, x: Operand, name: Name = None) -> Tensor:
-        return self._add_to_tensor(as_tensor(x, self.dtype, op="add_to_tensor", argument="x"))
+        return self._add_to_tensor(tf.convert_to_tensor(x, self.dtype))
 
     def adjoint(self, name: Name = None) -> LinearOperator:
         return self if self.is_self_adjoint else self._linop_adjoint()
@@ -216,8 +203,7 @@ class LinearOperator(Module, Composite, metaclass=abc.ABCMeta):
         return self.matmul(other)
 
     def inverse(self, name: Name = None) -> LinearOperator:
-        holds = False not in (self.is_square, self.is_non_singular)
-        self._need(holds, "inverse", "square, and not hinted singular", ArgumentError)
+        self._need(self._may_invert(), "inverse", "invertible", ValueError)
         return self._linop_inverse()
 
     def cholesky(self, name: Name = None) -> LinearOperator:
@@ -237,6 +223,9 @@ class LinearOperator(Module, Composite, metaclass=abc.ABCMeta):
     assert_non_singular = _public("assert_non_singular", "Raise if a matrix is singular.")
     assert_self_adjoint = _public("assert_self_adjoint", "Raise unless each is its own adjoint.")
     assert_positive_definite = _public("assert_positive_definite", "Raise unless Re(x'Ax) > 0.")
+
+    def _may_invert(self) -> bool:
+        return False not in (self.is_square, self.is_non_singular)
 
     def _can_use_cholesky(self) -> bool:
         return bool(self.is_self_adjoint and self.is_positive_definite)
@@ -264,7 +253,8 @@ class LinearOperator(Module, Composite, metaclass=abc.ABCMeta):
         rhs = adjoint_if(rhs, adjoint_arg)
         if self._can_use_cholesky():
             return tf.linalg.cholesky_solve(tf.linalg.cholesky(self.to_dense()), rhs)
-        return solved(self.to_dense(), rhs, adjoint)
+        rhs = with_batch(rhs, self.batch_shape_tensor())
+        return tf.linalg.solve(with_batch(self.to_dense(), tf.shape(rhs)[:-2]), rhs, adjoint)
 
     def _to_dense(self) -> Tensor:
         size, batch = self.domain_dimension_tensor(), self.batch_shape_tensor()
@@ -313,10 +303,10 @@ class LinearOperator(Module, Composite, metaclass=abc.ABCMeta):
         return self._assert(tf.math.real(values) > 0, "not positive definite")
 
 
-class OperatorSpec(TypeSpec):
+class OperatorSpec(tf.TypeSpec):
     """An operator's class, and the arguments that make it."""
 
-    def __init__(self, kind: type, specs: dict[str, TypeSpec], constants: dict[str, Any]) -> None:
+    def __init__(self, kind: type, specs: dict[str, Any], constants: dict[str, Any]) -> None:
         self._value_type, self._specs, self._constants = kind, specs, constants
 
     value_type, _component_specs = stored("value_type"), stored("specs")

@@ -5,27 +5,19 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tfmini as tf
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.tensor import Operand, Tensor
-from tfmini._operators.base import (
-    HINTS,
-    Argument,
-    Hint,
-    LinearOperator,
-    adjoint_if,
-    solved,
-    stored,
-    with_batch,
-)
+from tfmini._operators.base import HINTS, Argument, LinearOperator, adjoint_if, stored, with_batch
 from tfmini._operators.simple import Layout, Option, ShapeOf, Structured, commute, held, shared
 
+Binary = Callable[[Tensor, Tensor], Tensor]
 
-def _checked(operators: Iterable[LinearOperator]) -> list[LinearOperator]:
-    found = list(operators)
+
+def _checked(found: Sequence[LinearOperator]) -> Sequence[LinearOperator]:
     if {isinstance(x, LinearOperator) and x.dtype == found[0].dtype for x in found} != {True}:
         raise ArgumentError(f"LinearOperator: {brief(found)} must be operators of one dtype.")
     return found
@@ -55,12 +47,15 @@ class _Wrapper(Structured):
         shape = of(self._operator)
         return [shape[:-2]], shape[-1], shape[-2]
 
+    def _unwrapped(self) -> LinearOperator:
+        return self._operator
+
 
 class LinearOperatorAdjoint(_Wrapper):
     """The conjugate transpose of an operator."""
 
     _to_dense = _forwarded("to_dense", tf.linalg.adjoint)
-    _diag_part = _forwarded("diag_part", tf.math.conj)
+    _diag_part, _linop_adjoint = _forwarded("diag_part", tf.math.conj), _Wrapper._unwrapped
     _determinant = _forwarded("determinant", tf.math.conj)
     _log_abs_determinant, _eigvals = _forwarded("log_abs_determinant"), _forwarded("_eigvals")
 
@@ -70,16 +65,13 @@ class LinearOperatorAdjoint(_Wrapper):
     def _over(self, x: Tensor, adjoint: bool) -> Tensor:
         return self._operator.solve(x, adjoint=not adjoint)
 
-    def _linop_adjoint(self) -> LinearOperator:
-        return self._operator
-
 
 class LinearOperatorInversion(_Wrapper):
     """The inverse of an operator, which solves where that multiplies."""
 
     _determinant = _forwarded("determinant", tf.math.reciprocal)
     _log_abs_determinant = _forwarded("log_abs_determinant", tf.negative)
-    _eigvals = _forwarded("_eigvals", tf.math.reciprocal)
+    _eigvals, _linop_inverse = _forwarded("_eigvals", tf.math.reciprocal), _Wrapper._unwrapped
 
     def _times(self, x: Tensor, adjoint: bool) -> Tensor:
         return self._operator.solve(x, adjoint=adjoint)
@@ -87,41 +79,37 @@ class LinearOperatorInversion(_Wrapper):
     def _over(self, x: Tensor, adjoint: bool) -> Tensor:
         return self._operator.matmul(x, adjoint=adjoint)
 
-    def _linop_inverse(self) -> LinearOperator:
-        return self._operator
-
 
 class _Several(Structured):
     """Its determinant is made of those of its `_factors`, if they are square."""
 
     operators = _factors = stored("operators")
+    _total: Any = staticmethod(sum)  # its size, from theirs
 
     def __init__(self, operators: Sequence[Argument], *hints: Option, **named: Option) -> None:
         self._operators = list(operators)
         super().__init__(_checked(tf.nest.flatten(self._operators))[0].dtype, None, *hints, **named)
         self._imply(**self._implied())
 
-    def _implied(self) -> dict[str, Hint]:
+    def _implied(self) -> Mapping[str, bool | None]:
         return shared(self._factors, HINTS[2:])
 
     def _factored(self) -> bool:
         return all(each.is_square is not False for each in self._factors)
 
-    def _sizes(self, of: ShapeOf, total: Callable[[list[Any]], object]) -> Layout:
+    def _layout(self, of: ShapeOf) -> Layout:
         sizes = [[of(each)[axis] for each in self._factors] for axis in (-2, -1)]
-        rows, columns = (None if any(n is None for n in x) else total(x) for x in sizes)
+        rows, columns = (None if any(n is None for n in x) else self._total(x) for x in sizes)
         return [of(each)[:-2] for each in tf.nest.flatten(self._operators)], rows, columns
 
     def _repeats(self, factor: LinearOperator) -> Operand:
         return 1
 
-    def _folded(
-        self, method: str, join: Callable[..., Tensor], repeat: Callable[..., Tensor]
-    ) -> Tensor:
+    def _folded(self, method: str, join: Binary, repeat: Binary) -> Tensor:
         if not self._factored():
             return getattr(super(), method)()
-        found = [(getattr(x, method)(), self._repeats(x)) for x in self._factors]
-        found = functools.reduce(join, [repeat(x, tf.cast(n, x.dtype)) for x, n in found])
+        parts = [(getattr(x, method)(), self._repeats(x)) for x in self._factors]
+        found = functools.reduce(join, [repeat(x, tf.cast(n, x.dtype)) for x, n in parts])
         return with_batch(found, self.batch_shape_tensor(), 0)
 
     def _determinant(self) -> Tensor:
@@ -149,9 +137,7 @@ def _spliced(method: str) -> Any:
 
 def _partwise(method: str, hints: Sequence[str] = HINTS) -> Any:
     """An operator of the same class, made of what `method` gives for each of its own."""
-    return lambda self: type(self)(
-        [getattr(x, method)() for x in self.operators], **shared([self], hints)
-    )
+    return lambda op: type(op)([getattr(x, method)() for x in op.operators], **shared([op], hints))
 
 
 class _Partwise(_Several):
@@ -163,7 +149,7 @@ class _Partwise(_Several):
 class LinearOperatorComposition(_Several):
     """The product of operators. The last acts first."""
 
-    def _implied(self) -> dict[str, Hint]:
+    def _implied(self) -> Mapping[str, bool | None]:
         for a, b in itertools.pairwise(self._operators):
             _match("the columns of one and the rows of the next", a.shape[-1], b.shape[-2])
             gram = any(x.H is y for x, y in ((a, b), (b, a)) if isinstance(x, _Wrapper))
@@ -191,11 +177,10 @@ class LinearOperatorComposition(_Several):
 class LinearOperatorKronecker(_Partwise):
     """The Kronecker product of operators."""
 
-    def _implied(self) -> dict[str, Hint]:
-        return shared(self._operators, commute(self._operators))
+    _total = staticmethod(math.prod)
 
-    def _layout(self, of: ShapeOf) -> Layout:
-        return self._sizes(of, math.prod)
+    def _implied(self) -> Mapping[str, bool | None]:
+        return shared(self._operators, commute(self._operators))
 
     def _times(self, x: Tensor, adjoint: bool, method: str = "matmul") -> Tensor:
         """Each operator acts on the leading axis of the rows, which then moves to the back."""
@@ -223,7 +208,6 @@ class LinearOperatorLowRankUpdate(Structured):
 
     base_operator, u, diag_update = stored("base_operator"), stored("u"), stored("diag_update")
     is_diag_update_positive = stored("is_diag_update_positive")
-
     v: Any = property(lambda self: self._u if self._v is None else self._v)
 
     def __init__(
@@ -232,7 +216,7 @@ class LinearOperatorLowRankUpdate(Structured):
         u: Operand,
         diag_update: Operand | None = None,
         v: Operand | None = None,
-        is_diag_update_positive: Hint = None,
+        is_diag_update_positive: bool | None = None,
         *hints: Option,
         **named: Option,
     ) -> None:
@@ -274,8 +258,9 @@ class LinearOperatorLowRankUpdate(Structured):
         return one + self._inwards(spread, adjoint), spread
 
     def _over(self, x: Tensor, adjoint: bool) -> Tensor:
-        (small, spread), x = self._capacitance(adjoint), self._base_operator.solve(x, adjoint)
-        return x - tf.matmul(spread, solved(small, self._inwards(x, adjoint)))
+        small, spread = self._capacitance(adjoint)
+        inner = self._inwards(x := self._base_operator.solve(x, adjoint), adjoint)
+        return x - tf.matmul(spread, tf.linalg.LinearOperatorFullMatrix(small).solve(inner))
 
     def _determinant(self) -> Tensor:
         return self._base_operator.determinant() * tf.linalg.det(self._capacitance()[0])
@@ -295,8 +280,8 @@ def _taking_lists(method: str) -> Any:
     vector, solve = method.endswith("vec"), method.startswith("solve")
 
     def public(
-        self: _Blocks, x: Argument = None, adjoint: bool = False, *args: Any, **named: Any
-    ) -> Argument:
+        self: _Blocks, x: Any = None, adjoint: bool = False, *args: Any, **named: Any
+    ) -> Any:
         x = named.pop("rhs", x)
         turned = not vector and (named.get("adjoint_arg") or any(args[:1]))
         if (parts := self._parts(x, -1 if vector or turned else -2, adjoint)) is None:
@@ -316,9 +301,6 @@ class _Blocks(_Several):
     def _beside(self, at: int, adjoint: bool) -> list[tuple[int, LinearOperator]]:
         """The other blocks in a row of the operator or its adjoint, each after its column."""
         return []
-
-    def _layout(self, of: ShapeOf) -> Layout:
-        return self._sizes(of, sum)
 
     def _parts(self, x: Argument, axis: int, adjoint: bool) -> list[Tensor] | None:
         if not isinstance(x, list | tuple) or len(x) != len(self._factors):
@@ -355,7 +337,7 @@ class _Blocks(_Several):
 class LinearOperatorBlockDiag(_Blocks, _Partwise):
     """Operators along a diagonal, with zeros elsewhere."""
 
-    def _implied(self) -> dict[str, Hint]:
+    def _implied(self) -> Mapping[str, bool | None]:
         return shared(self._operators)
 
 
@@ -365,14 +347,10 @@ class LinearOperatorBlockLowerTriangular(_Blocks):
     _diag_part = _spliced("_diag_part")
     _factors: Any = property(lambda self: [row[-1] for row in self.operators])
 
-    def _implied(self) -> dict[str, Hint]:
+    def _implied(self) -> Mapping[str, bool | None]:
         for i, row in enumerate(self._operators):
             _match(f"the length of row {i} and its number plus one", len(row), i + 1)
-            _match(
-                f"the heights and last width in row {i}",
-                *[x.shape[-2] for x in row],
-                row[i].shape[-1],
-            )
+            _match(f"the sizes in row {i}", *[x.shape[-2] for x in row], row[i].shape[-1])
             for j, each in enumerate(row):
                 _match(f"the widths in column {j}", each.shape[-1], self._operators[j][j].shape[-1])
         return super()._implied()

@@ -26,7 +26,7 @@ Layout: TypeAlias = tuple[Sequence[Any], Size, Size]  # batch shapes to broadcas
 Option: TypeAlias = Any  # the hints and the name, in the order that LinearOperator takes them
 
 
-def held(x: Operand, argument: str, rank: int, dtype: object = None) -> Tensor:
+def held(x: Operand, argument: str, rank: int, dtype: tf.DType | None = None) -> Tensor:
     """A tensor of at least `rank` axes. A variable stays one, and is read at each use."""
     lazy = tf.is_tensor(x) or isinstance(x, tf.Module)
     found: Any = x if lazy else tf.convert_to_tensor(x, dtype_hint=dtype)
@@ -59,9 +59,7 @@ class Structured(LinearOperator):
         return batch.concatenate([*map(tf.get_static_value, sizes)])
 
     def _shape_tensor(self) -> Tensor:
-        batches, *sizes = self._layout(
-            lambda x: x.shape_tensor() if isinstance(x, LinearOperator) else tf.shape(x)
-        )
+        batches, *sizes = self._layout(lambda x: getattr(x, "shape_tensor", lambda: tf.shape(x))())
         return tf.concat([functools.reduce(tf.broadcast_dynamic_shape, batches), sizes], 0)
 
     def _fitting(self, x: Argument, method: str, axis: int, own_axis: int) -> Argument:
@@ -164,13 +162,10 @@ class Diagonal(_Triangular):
 
     def _linop_matmul(self, left: LinearOperator, right: LinearOperator) -> LinearOperator:
         both = [left, right]
-        if isinstance(right, LinearOperatorLowerTriangular):
-            return LinearOperatorLowerTriangular(left @ right.to_dense(), **shared(both, HINTS[2:]))
         if not isinstance(right, Diagonal) or isinstance(right, LinearOperatorZeros):
             return super()._linop_matmul(left, right)
-        return LinearOperatorDiag(
-            left.diag_part() * right.diag_part(), **shared(both, commute(both))
-        )
+        entries = left.diag_part() * right.diag_part()
+        return LinearOperatorDiag(entries, **shared(both, commute(both)))
 
 
 def shared(operators: Sequence[LinearOperator], hints: Sequence[str] = HINTS) -> dict[str, Hint]:
@@ -204,6 +199,8 @@ class LinearOperatorDiag(Diagonal):
 class _Filled(Diagonal):
     """One number fills the diagonal of each matrix."""
 
+    _multiplier: Tensor
+
     def __init__(
         self, rows: Size, columns: Size, dtype: object, hints: Option, named: Option
     ) -> None:
@@ -224,9 +221,7 @@ class LinearOperatorScaledIdentity(_Filled):
 
     multiplier = stored("multiplier")
 
-    def __init__(
-        self, num_rows: Size, multiplier: Operand, *hints: Option, **named: Option
-    ) -> None:
+    def __init__(self, num_rows: Size, multiplier: Size, *hints: Option, **named: Option) -> None:
         self._multiplier = held(multiplier, "multiplier", 0)
         super().__init__(num_rows, num_rows, self._multiplier.dtype, hints, named)
         self._imply(is_square=True, is_self_adjoint=not self.dtype.is_complex or None)
@@ -241,12 +236,7 @@ class LinearOperatorIdentity(_Filled):
     _multiplier: Any = property(lambda self: tf.ones(self._batch_shape, self.dtype))
 
     def __init__(
-        self,
-        num_rows: Size,
-        batch_shape: Operand | None = None,
-        dtype: object = None,
-        *hints: Option,
-        **named: Option,
+        self, num_rows: Size, batch_shape: Size = None, dtype: Any = None, *hints: Any, **named: Any
     ) -> None:
         self._batch_shape = () if batch_shape is None else batch_shape
         super().__init__(num_rows, num_rows, dtype, hints, named)
@@ -276,9 +266,8 @@ class LinearOperatorZeros(_Filled):
         **named: Option,
     ) -> None:
         self._batch_shape = () if batch_shape is None else batch_shape
-        super().__init__(
-            num_rows, num_rows if num_columns is None else num_columns, dtype, hints, named
-        )
+        columns = num_rows if num_columns is None else num_columns
+        super().__init__(num_rows, columns, dtype, hints, named)
         self._imply(is_non_singular=False, is_positive_definite=False)
         self._is_self_adjoint = self.is_square
 

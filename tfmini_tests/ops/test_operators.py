@@ -110,7 +110,7 @@ def test_products_of_operators():
         for right, b in made:
             close((left @ right).to_dense(), a @ b)
         close(left.solve(diag(D), True).to_dense(), adjoint(np.linalg.inv(a)) * D[:, None])
-    assert isinstance(diag(D) @ diag(D), diag) and isinstance(diag(D) @ tril(A), tril)
+    assert isinstance(diag(D) @ diag(D), diag)
 
 
 def test_oblong_ones():

@@ -102,7 +102,7 @@ def test_every_function_and_class_has_a_docstring():
         ("experimental.dtensor", ["MirroredStrategy"]),
         ("experimental.numpy", ["jax.numpy"]),
         ("feature_column", ["FeatureSpace"]),
-        ("linalg.LinearOperatorDiag", ["tf.linalg.solve"]),
+        ("linalg.LinearOperatorToeplitz", ["tf.linalg.solve"]),
         ("distribute.ParameterServerStrategy", ["MultiWorkerMirroredStrategy"]),
     ],
 )

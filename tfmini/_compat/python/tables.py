@@ -151,8 +151,7 @@ ABSENT = {
     "Use a NamedTuple of tensors.": """
         experimental.BatchableExtensionType experimental.ExtensionType""",
     "Use tf.vectorized_map in place of Probability's auto_batching.": """
-        python.autograph.converters.break_statements
-        python.autograph.converters.continue_statements
+        python.autograph.converters.break_statements python.autograph.converters.continue_statements
         python.autograph.converters.return_statements python.autograph.core.converter
         python.autograph.pyct.anno python.autograph.pyct.common_transformers.anf
         python.autograph.pyct.inspect_utils python.autograph.pyct.loader

@@ -79,13 +79,7 @@ _BINOMIAL = _sampler("random.binomial", ["counts", "probs"], rejection.binomial)
 
 
 def _sample_gamma(
-    op: str,
-    source: Source,
-    shape: Operand,
-    alpha: Operand,
-    beta: Operand | None,
-    dtype: Any,
-    appended: bool,
+    op: str, source: Source, shape: Operand, alpha: Any, beta: Any, dtype: Any, appended: bool
 ) -> Tensor:
     sizes, dtype = as_index(shape, op, "shape"), checked_dtype(op, dtype, FLOAT)
     alpha = as_tensor(alpha, dtype, op=op, argument="alpha")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import tfmini as tf
+from tfmini._compat.python.util.deprecation import do_not_generate_docs
 from tfmini._core import nest
 from tfmini._core.spec import BatchableSpec as BatchableTypeSpec
 from tfmini._core.spec import TypeSpec, VariableSpec
@@ -15,12 +16,9 @@ from tfmini._operators.base import LinearOperator
 from tfmini._operators.simple import Diagonal
 
 T = TypeVar("T")
-ENABLE_CONTROL_FLOW_V2 = True
+DenseSpec, ENABLE_CONTROL_FLOW_V2 = TypeSpec, True
 try_evaluate_constant, as_shape = tf.get_static_value, tf.TensorShape
-
-
-class DenseSpec(TypeSpec):
-    """The type of what acts as one dense tensor."""
+make_composite_tensor = do_not_generate_docs  # no change: every operator is a composite
 
 
 def constant_value_as_shape(tensor: Tensor) -> tf.TensorShape:
@@ -53,25 +51,13 @@ def pfor(loop_fn: Callable[[Tensor], T], iters: Operand, *args: bool, **kwargs: 
     return tf.vectorized_map(loop_fn, tf.range(iters), *args, **kwargs)
 
 
-def _case_helper(
-    cond_fn: object,
-    pred_fn_pairs: Sequence[tuple[Operand, Callable[[], T]]],
-    default: Callable[[], T] | None,
-    exclusive: bool,
-    name: str,
-    allow_python_preds: bool = False,
-) -> T:
+def _case_helper(cond: Any, pairs: Any, default: Any, exclusive: bool, *_: str, **__: bool) -> Any:
     """tf.case, which does not trace a branch that a known predicate rules out."""
-    pairs = [*pred_fn_pairs.items()] if isinstance(pred_fn_pairs, dict) else [*pred_fn_pairs]
+    pairs = list(pairs.items() if isinstance(pairs, dict) else pairs)
     known = [tf.get_static_value(test) for test, _ in pairs]
     if any(test is None for test in known) or (exclusive and sum(known) > 1):
         return tf.case(pairs, default, exclusive)
     return next((fn for (_, fn), test in zip(pairs, known) if test), default or pairs[-1][1])()
-
-
-def make_composite_tensor(cls: T, module_name: str = "tf.linalg") -> T:
-    """Every operator is a composite already."""
-    return cls
 
 
 def add_operators(operators: Sequence[LinearOperator]) -> list[LinearOperator]:
