@@ -201,9 +201,7 @@ class _Filled(Diagonal):
 
     _multiplier: Tensor
 
-    def __init__(
-        self, rows: Size, columns: Size, dtype: object, hints: Option, named: Option
-    ) -> None:
+    def __init__(self, rows: Size, columns: Size, dtype: object, hints: Any, named: Any) -> None:
         self._num_rows, self._num_columns = _size(rows, "num_rows"), _size(columns, "num_columns")
         self._assert_proper_shapes = named.pop("assert_proper_shapes", any(hints[4:5]))
         super().__init__(dtype or tf.float32, None, *hints[:4], *hints[5:], **named)
@@ -225,9 +223,6 @@ class LinearOperatorScaledIdentity(_Filled):
         self._multiplier = held(multiplier, "multiplier", 0)
         super().__init__(num_rows, num_rows, self._multiplier.dtype, hints, named)
         self._imply(is_square=True, is_self_adjoint=not self.dtype.is_complex or None)
-
-    def _mapped(self, how: Callable[[Tensor], Tensor]) -> LinearOperator:
-        return LinearOperatorScaledIdentity(self._num_rows, how(self._multiplier), **shared([self]))
 
 
 class LinearOperatorIdentity(_Filled):
@@ -298,9 +293,7 @@ _HANDLERS: dict[Callable[..., object], Callable[..., object]] = {
     tf.linalg.inv: lambda input, adjoint: adjoint_if(input.inverse(), adjoint),
     tf.linalg.logdet: _logdet,
     tf.linalg.matmul: _matmul,
-    tf.linalg.solve: lambda matrix, **rest: (
-        matrix.solve(**rest) if isinstance(matrix, LinearOperator) else NotImplemented
-    ),
+    tf.linalg.solve: lambda matrix, **k: getattr(matrix, "solve", lambda **_: NotImplemented)(**k),
     tf.linalg.trace: lambda x: x.trace(),
 }
 for _function, _handler in _HANDLERS.items():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -64,6 +63,4 @@ def add_operators(operators: Sequence[LinearOperator]) -> list[LinearOperator]:
     """Their sum, which is diagonal if they are."""
     if all(isinstance(each, Diagonal) for each in operators):
         return [tf.linalg.LinearOperatorDiag(sum(each.diag_part() for each in operators))]
-    first, *rest = operators
-    total = functools.reduce(lambda x, each: each.add_to_tensor(x), rest, first.to_dense())
-    return [tf.linalg.LinearOperatorFullMatrix(total)]
+    return [tf.linalg.LinearOperatorFullMatrix(sum(each.to_dense() for each in operators))]
