@@ -28,6 +28,7 @@ FUNCTIONS = """
     timestamp hessians grad_pass_through signal.fftnd signal.ifftnd
     is_symbolic_tensor get_current_name_scope random_index_shuffle nn.experimental.general_dropout
     debugging.set_log_device_placement debugging.get_log_device_placement
+    debugging.assert_same_float_dtype debugging.is_numeric_tensor
 """.split()  # noqa: SIM905
 
 
