@@ -262,8 +262,9 @@ def test_a_file_system_without_locks_still_saves(monkeypatch):
 @pytest.mark.parametrize("writer", ["killed_at_each_line", "cut_off_within_the_file", "racing"])
 def test_writers_in_other_processes(writer):
     done = subprocess.run(
-        [sys.executable, "-m", "tfmini_tests.checkpoint_writers", writer],
-        env={**os.environ, "PYTHONPATH": str(HERE.parent)},
+        # With no bytecode, whose files the limit on sizes would cut off too.
+        [sys.executable, "-B", "-m", "tfmini_tests.checkpoint_writers", writer],
+        env={**os.environ, "PYTHONPATH": str(HERE.parents[1])},
         capture_output=True,
         text=True,
         timeout=300,

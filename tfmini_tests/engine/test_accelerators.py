@@ -20,7 +20,9 @@ WIDE_ON_PURPOSE = {
     "histogram_fixed_width",
     "histogram_fixed_width_bins",
     "image.central_crop",
+    "math.polygamma",
     "math.reduce_euclidean_norm",
+    "math.zeta",
 }
 
 
