@@ -238,6 +238,11 @@ def _back_kernel(
     return _separably(xp, g, rows, columns)
 
 
+def _rows(*values: Value, **_: object) -> rows.Rows:
+    """A lone picture has no batch axis."""
+    return rows.Rows(whole=[axes[-3:] for axes in rows.every_axis(*values)])
+
+
 _RESIZE: Op = Op(
     "resize",
     {"images": REAL | BOOL},
@@ -245,7 +250,7 @@ _RESIZE: Op = Op(
     _kernel,
     indices=("size",),
     gradients=[lambda g, _, x, **attrs: _RESIZE_BACK(g, x, **attrs)],
-    rows=rows.first_apart,
+    rows=_rows,
 )
 _RESIZE_BACK: Op = Op(
     "resize_gradient",
@@ -254,7 +259,7 @@ _RESIZE_BACK: Op = Op(
     _back_kernel,
     indices=("size",),
     gradients=[lambda h, _, g, x, **attrs: cast(_RESIZE(h, **attrs), g.dtype)],
-    rows=rows.first_apart,
+    rows=_rows,
 )
 
 
