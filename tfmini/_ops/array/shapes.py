@@ -140,7 +140,7 @@ def identity(input: Any, name: str | None = None) -> Any:
     >>> tf.identity([1, 2]).numpy().tolist()
     [1, 2]
     """
-    if hasattr(input, "_components"):
+    if hasattr(type(input), "_components"):
         return input._with_components(
             [x if x is None else identity(x) for x in input._components()]
         )

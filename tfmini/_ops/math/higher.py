@@ -31,7 +31,7 @@ def _zeta_kernel(xp: Namespace, x: Array, q: Array) -> Array:
     else:  # XLA's series is far off below zero, so the terms there are reflected
         x, q = xp.broadcast_arrays(x, q)
         start = xp.where(q < 0, q - xp.floor(q), q)
-        below = (-1) ** x * (jax.lax.zeta(x, 1 - start) - jax.lax.zeta(x, 1 - q))
+        below = (-1) ** x * (jax.lax.zeta(x, xp.ceil(q) - q) - jax.lax.zeta(x, 1 - q))
         found = jax.lax.zeta(x, start) + xp.where((q < 0) & (x > 1), below, 0)
     at_pole = (q <= 0) & (q == xp.floor(q)) & (x != 1)
     return xp.where(at_pole, xp.where((x % 2 == 0) & (x > 1), np.inf, np.nan), found)
