@@ -8,8 +8,8 @@ from tfmini_tests.interchange import trips
 
 
 def leg(tf, directory):
-    model, optimizer = trips.keras_run(tf)
     tf.keras.utils.set_random_seed(0)
+    model, optimizer = trips.keras_run(tf)
     model(tf.ones([1, 2]))  # or TensorFlow would not restore it, even from its own files
     plain, other = tf.Module(), tf.optimizers.SGD(0.1, momentum=0.5, use_ema=True)
     plain.layers = [{"a/b": tf.Variable([1.0, 2.0])}, (tf.Variable("text"),)]

@@ -19,6 +19,7 @@ MODELS = ["recurrence", "vocabulary", "growing_list", "training_step", "seeded_n
 GAPS = {
     ("nn.softmax_cross_entropy_with_logits", "in"),  # TensorFlow saves a wrong shape for one sample
     ("lookup.StaticHashTable", "in"),  # TensorFlow does not save a table that nothing holds
+    ("Variable.__getitem__", "in"),  # nor a variable
     ("io.parse_sequence_example", "out"),
     ("io.parse_single_sequence_example", "out"),
 }

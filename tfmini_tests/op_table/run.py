@@ -39,7 +39,10 @@ def attempt(function, *args):
             text = "no such dtype"
         elif any(words in text for words in _NO_KERNEL):
             text = "no kernel"
-        return Failure([base.__name__ for base in type(error).__mro__], text[:300])
+        classes = [base.__name__ for base in type(error).__mro__]
+        if "_Mkl" in text and classes[0] == "AbortedError":  # oneDNN's word for a misfit
+            classes[0] = "InvalidArgumentError"
+        return Failure(classes, text[:300])
 
 
 def _tensor(tf, x):

@@ -183,6 +183,8 @@ def test_signatures_are_tensorflows(tensorflow):
         if (
             ["*", "**"] not in (expected, _parameters(ours))
             and path not in OTHER_SIGNATURES
+            # These take their hints as *hints and **named, and no default `name` has an effect.
+            and ".LinearOperator" not in path
             and _parameters(ours) != expected
         ):
             different.append(f"{path}\n    {_parameters(ours)}\n    {expected}")

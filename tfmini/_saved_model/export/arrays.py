@@ -46,6 +46,8 @@ def _sliced(
     """`x[start:stop:step]` along one axis."""
     at, count = (axis, axis + 1) if axis >= 0 else (1, 1 - axis)
     bit, others = 1 << at, (1 << count) - 1 - (1 << at)
+    # TensorFlow's optimiser would take the masks of an ellipsis for those of the next axis.
+    others &= ~int(axis < 0)
     bounds = [
         joined([fill if i != at or bound is None else bound for i in range(count)])
         for bound, fill in ((start, 0), (stop, 0), (step, 1))
