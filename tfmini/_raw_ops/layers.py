@@ -28,9 +28,7 @@ def _convolutions(kind: str, forward: str, for_input: str, for_filters: str) -> 
 
     @raw_op(for_input)
     def _for_input(sizes: Tensor, filters: Tensor, g: Tensor, **attrs: object) -> Tensor:
-        known = tf.get_static_value(sizes)
-        if known is not None and known[0] == -1:  # for the batch of `g`
-            sizes = tf.stack([tf.shape(g, sizes.dtype)[0], *known[1:].tolist()])
+        sizes = tf.concat([tf.shape(g, sizes.dtype)[:1], sizes[1:]], 0)  # its own batch may be -1
         return pulled_back(lambda x: convolve(x, filters, **attrs), tf.zeros(sizes, g.dtype), g)
 
     @raw_op(for_filters)
