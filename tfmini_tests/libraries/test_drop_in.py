@@ -61,7 +61,8 @@ def test_pytest(tmp_path):
         "class Test(tf.test.TestCase):\n"
         "    def test_it(self): self.assertEqual(tf.__name__, 'tfmini')\n"
     )
-    assert "1 passed" in python("-m", "pytest", "-p", "no:cacheprovider", tmp_path)
+    options = "-p", "no:cacheprovider", "-k", "not test_session"
+    assert "1 passed" in python("-m", "pytest", *options, tmp_path)
 
 
 def test_jupyter(tmp_path, monkeypatch):
