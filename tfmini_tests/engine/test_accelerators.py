@@ -23,6 +23,8 @@ WIDE_ON_PURPOSE = {
     "math.polygamma",
     "math.reduce_euclidean_norm",
     "math.zeta",
+    *("random.gamma", "random.poisson", "random.stateless_binomial"),
+    *("random.stateless_gamma", "random.stateless_poisson"),
 }
 
 

@@ -23,6 +23,7 @@ some_rows = pytest.mark.parametrize("row", _SOME, ids=lambda row: row.name)
 ILL_POSED = {f"linalg.{name}": ["gradient value"] for name in ("det", "lstsq", "qr", "svd")} | {
     "linalg.expm": ["value", "gradient value"],
     "searchsorted": ["value"],
+    "math.bessel_i1": ["gradient value"],  # a difference of two overflows
     "math.floormod": ["denormal"],
 }
 
@@ -101,4 +102,5 @@ def test_random_calls_agree_with_tensorflow(row):
 def test_a_symbolic_batch_gives_the_same_or_a_clear_error(row):
     for call in [*row.samples[:2], *draws(row, 1)]:
         found = compare.when_symbolic(row, call)
-        expect_none(d for d in found if d.kind != "refused" or "OpError" not in d.ours.classes)
+        clear = {"OpError", "NotImplementedError"}  # JAX has no FFT of a symbolic length
+        expect_none(d for d in found if d.kind != "refused" or clear.isdisjoint(d.ours.classes))
