@@ -9,6 +9,7 @@ from __future__ import annotations
 import collections
 import concurrent.futures
 import contextlib
+import copyreg
 import functools
 import gc
 import hashlib
@@ -35,6 +36,7 @@ Options: TypeAlias = dict[str, bool | int | str]
 # The settings of JAX that reach XLA beside the lowered text.
 _SETTINGS = """jax_disable_most_optimizations jax_optimization_level jax_memory_fitting_level
     jax_exec_time_optimization_effort jax_memory_fitting_effort""".split()  # noqa: SIM905
+_FORMAT = 2  # of the entries on disk
 DETERMINISTIC = "xla_gpu_deterministic_ops"
 _lacking: set[str] = set()  # options that this XLA does not have
 _loaded: weakref.WeakValueDictionary[str, Loaded] = weakref.WeakValueDictionary()
@@ -183,12 +185,17 @@ def _load(
             return Loaded(_compile(lowered, options), on)
     shape = lowered.in_tree, lowered.out_tree, [(d.id, d.device_kind) for d in on]
     flags = options, settings, os.environ.get("XLA_FLAGS"), on[0].client.platform_version
-    key = hashlib.sha256(repr((_machine(), flags, shape, text)).encode()).hexdigest()
+    key = hashlib.sha256(repr((_FORMAT, _machine(), flags, shape, text)).encode()).hexdigest()
     loaded = _loaded.get(key)
     if loaded is None:
         with kernel_rules():
             loaded = _loaded[key] = Loaded(_stored_or_compiled(key, lowered, on, options), on)
     return loaded
+
+
+def _automatic_layout() -> object:
+    """JAX 0.12 knows it by identity, so an executable from disk must not bring a copy."""
+    return getattr(jax.typeof(0.0), "layout", None)
 
 
 def _stored_or_compiled(
@@ -204,6 +211,8 @@ def _stored_or_compiled(
     executable = _compile(lowered, options)
     if folder:
         with contextlib.suppress(ValueError, RuntimeError, pickle.PicklingError):
+            if (layout := _automatic_layout()) is not None:
+                copyreg.pickle(type(layout), lambda _: (_automatic_layout, ()))
             disk.write(folder, key, serialize_executable.serialize(executable)[0])
     return executable
 

@@ -10,7 +10,7 @@ import pytest
 
 import tfmini as tf
 from tfmini._engine import compiler, disk
-from tfmini_tests.support import values
+from tfmini_tests.support import run_python, values
 
 
 @pytest.fixture
@@ -108,3 +108,13 @@ def test_many_writers_keep_entries_whole_and_the_size_bounded(folder, monkeypatc
         assert all(pool.map(work, range(400)))
     assert 2**15 < sum(path.stat().st_size for path in folder.iterdir()) <= 2**16
     assert (folder / "notes.txt").exists()
+
+
+def test_a_result_of_a_stored_executable_has_jaxs_own_type(tmp_path):
+    code = """
+    import jax
+    doubled = tf.function(lambda x: x * 2, jit_compile=True)(tf.ones([2, 3])).to_jax()
+    types = jax.typeof(doubled), jax.typeof(0.0)
+    print(len({id(getattr(each, "layout", None)) for each in types}))
+    """
+    assert [run_python(code, TFMINI_CACHE=str(tmp_path)).stdout for _ in range(2)] == ["1\n"] * 2
