@@ -12,7 +12,8 @@ RECORDED = json.loads(orders.RECORDED.read_text())
 
 
 @pytest.fixture(autouse=True)
-def _unseeded():
+def _unseeded(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     tf.random.set_seed(None)
     yield
     tf.random.set_seed(None)

@@ -144,7 +144,8 @@ def test_a_worker_reads_only_its_own_files(second_of_two, tmp_path):
 
 
 @pytest.mark.parametrize("filename", ["", "kept"])
-def test_a_cache_serves_a_worker_its_own_rows_alone(second_of_two, tmp_path, filename):
+def test_a_cache_serves_a_worker_its_own_rows_alone(second_of_two, tmp_path, filename, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     for number in range(2):
         (tmp_path / f"{number}.txt").write_text(f"{number}\n")
     lines = tf.data.TextLineDataset([tmp_path / "0.txt", tmp_path / "1.txt"]).cache(filename)
