@@ -63,7 +63,7 @@ def kernel_rules() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _without_collections() -> Iterator[None]:
-    """Lowering makes many objects and frees few, so to seek garbage would add a third to it."""
+    """Lowering makes many objects and frees few, so seeking garbage meanwhile is wasted."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -17,7 +17,7 @@ import weakref
 
 from tfmini._core import limits
 
-KEPT_FROM, _KEPT_UP_TO = 2**22, limits.MEMORY // 4
+_KEPT_FROM, _KEPT_UP_TO = 2**22, limits.MEMORY // 4
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
 # Setting any of those stops glibc from raising the thresholds itself, as it would up to these.
 _MAPPED_FROM, _TRIMMED_FROM, _MOST_MAPPED = 2**25, 2**26, 2**16
@@ -61,7 +61,7 @@ class Scratch:
 
     @classmethod
     def of_size(cls, size: int) -> Scratch | None:
-        libc = _glibc() if KEPT_FROM <= size <= _KEPT_UP_TO else None
+        libc = _glibc() if _KEPT_FROM <= size <= _KEPT_UP_TO else None
         return None if libc is None else cls(libc, size + _HUGE_PAGE)
 
     def make_room(self) -> None:
@@ -74,6 +74,5 @@ class Scratch:
         if block and (grown := libc.sbrk(0) - end) > 0:
             if grown > max(self.size // 2, _TRIMMED_FROM):
                 libc.malloc_trim(0)  # the last such block has been split, or a compiler has left
-            if not os.environ.get("NOHUGE"):
-                libc.madvise(block & -mmap.PAGESIZE, self.size, mmap.MADV_HUGEPAGE)
+            libc.madvise(block & -mmap.PAGESIZE, self.size, mmap.MADV_HUGEPAGE)
         libc.free(block)
