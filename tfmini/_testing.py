@@ -189,6 +189,10 @@ class TestCase(absltest.TestCase):
     def _fetched(self, x: object) -> Any:
         return self.evaluate(x) if converts_to_tensor(x) and isinstance(context.graph, Graph) else x
 
+    def _GetNdArray(self, a: object) -> Array:
+        """The test cases of TensorFlow's libraries build their assertions on this."""
+        return np.asarray(self.evaluate(a) if converts_to_tensor(a) else a)
+
     def assertAllEqual(self, a: object, b: object, msg: str | None = None) -> None:
         """Shapes and elements are equal. NaN equals NaN, and a str its bytes."""
         for path, x, y in _pairs(self._fetched(a), self._fetched(b)):

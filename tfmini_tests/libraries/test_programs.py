@@ -67,6 +67,14 @@ def test_the_variable_works_with_no_alias():
     assert python("-c", code, TF_USE_LEGACY_KERAS="true").startswith("tf_keras.")
 
 
+def test_probability_imports_where_tf_keras_is_keras_2():
+    code = """if True:
+        import tensorflow as tf, tensorflow_probability as tfp
+        print(tfp.distributions.Normal(2.0, 1.0).mean().numpy(), tf.compat.v1.layers.Dense)
+    """
+    assert python("-c", code, TF_USE_LEGACY_KERAS="1").startswith("2.0 <class 'tf_keras.")
+
+
 def test_both_kerases_share_a_process():
     code = """if True:
         import tf_keras, keras, tensorflow as tf

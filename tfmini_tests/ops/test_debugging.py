@@ -10,9 +10,9 @@ debugging = tf.debugging
 FAILURES = [
     (
         lambda x: debugging.assert_equal(x, 1.0, message="Look"),
-        "assert_equal: Look: x == y does not hold at [1]: x is -2.5 and y is 1.0.",
+        "assert_equal: Look: Condition x == y did not hold at [1]: x is -2.5 and y is 1.0.",
     ),
-    (lambda x: debugging.assert_positive(x[1]), "x > 0 does not hold: x is -2.5."),
+    (lambda x: debugging.assert_positive(x[1]), "Condition x > 0 did not hold: x is -2.5."),
     (lambda x: debugging.assert_near(x, 1.0, atol=3.0), "at [1]: x is -2.5 and y is 1.0."),
     (
         lambda x: debugging.check_numerics(tf.sqrt(x), "roots"),

@@ -15,6 +15,10 @@ from tfmini import _imports
 
 _API = "keras._tf_keras.keras"  # what TensorFlow calls tf.keras
 _LEGACY_API = "tf_keras.api._v2.keras"  # or this, under TF_USE_LEGACY_KERAS
+IN_COMPAT_V1 = {  # then tf.compat.v1 has these too
+    "keras": "tf_keras.api._v1.keras",
+    "layers": "tf_keras.api._v1.keras.__internal__.legacy.layers",
+}
 _asked = _serving = _adapted = False
 _choice: list[bool] = []
 
@@ -105,7 +109,7 @@ def is_loaded() -> bool:
     return _LEGACY_API in sys.modules if is_legacy() else _serving
 
 
-def _load_legacy(wanted: str) -> ModuleType:
+def load_legacy(wanted: str, api: str = _LEGACY_API) -> ModuleType:
     if has_real_tensorflow():
         raise UnavailableKerasError(f"tfmini cannot give {wanted}. {_obstacle()}")
     if importlib.util.find_spec("tf_keras") is None:
@@ -114,7 +118,7 @@ def _load_legacy(wanted: str) -> ModuleType:
             "`pip install ./drop-in tf-keras` in tfmini's source, or unset the variable."
         )
     sys.modules["tensorflow"] = sys.modules["tfmini"]
-    return importlib.import_module(_LEGACY_API)
+    return importlib.import_module(api)
 
 
 def load(wanted: str) -> ModuleType:
@@ -122,7 +126,7 @@ def load(wanted: str) -> ModuleType:
     global _asked
     _choice[:] = [is_legacy()]
     if is_legacy():
-        return _load_legacy(wanted)
+        return load_legacy(wanted)
     if not _serving and _obstacle() is None:
         _imports.watch()
         _asked = True
@@ -151,7 +155,7 @@ def namespace(module: str, *path: str) -> tuple[Callable[[str], Any], Callable[[
         if name == "__all__":
             load(f"{spelling}.*")
             return names()
-        if name.startswith("_") and (name != "__version__" or path):
+        if name.startswith("_") and (name not in ("__version__", "__internal__") or path):
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
         home = theirs(f"{spelling}.{name}")
         package = sys.modules["tf_keras" if is_legacy() else "keras"]

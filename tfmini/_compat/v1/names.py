@@ -10,6 +10,7 @@ from typing import Any
 
 import tfmini as tf
 from tfmini import _missing
+from tfmini._compat.keras import loading
 from tfmini._compat.v1.meanings import MEANINGS
 from tfmini._core.context import context
 from tfmini._core.errors import ArgumentError, UnimplementedError
@@ -231,6 +232,8 @@ def namespace(
     vars(sys.modules[module])["_own"] = own
 
     def attribute(name: str) -> Any:
+        if prefix + name in loading.IN_COMPAT_V1 and loading.is_legacy():
+            return loading.load_legacy(f"tf.compat.v1.{name}", loading.IN_COMPAT_V1[name])
         if name in own or name not in targets:
             return find(name)
         new = functools.reduce(getattr, targets[name].split("."), tf)

@@ -50,7 +50,7 @@ def _assertion(
     def find(xp: Namespace, *arrays: Array, message: str) -> Fault:
         def describe(at: list[int], *found: object) -> str:
             values = " and ".join(f"{name} is {value!s}" for name, value in zip(operands, found))
-            return f"{message}{claim} does not hold{f' at {at}' if at else ''}: {values}."
+            return f"{message}Condition {claim} did not hold{f' at {at}' if at else ''}: {values}."
 
         return Fault(xp.logical_not(holds(*arrays)), describe, arrays[:2])
 
@@ -106,7 +106,7 @@ def assert_equal(
 
     >>> tf.debugging.assert_equal([1, 2], [1, 3])
     Traceback (most recent call last):
-    tfmini._core.errors.InvalidArgumentError: assert_equal: x == y ... [1]: x is 2 and y is 3.
+    tfmini._core.errors.InvalidArgumentError: assert_equal: ... [1]: x is 2 and y is 3.
     """
     return _assert(_EQUAL, message, x, y)
 
