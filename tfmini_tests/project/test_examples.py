@@ -18,7 +18,9 @@ ROOT = Path(__file__).parents[2]
 MODULES = [
     info.name
     for info in pkgutil.walk_packages(tf.__path__, "tfmini.")
-    if ">>>" in Path(info.module_finder.find_spec(info.name).origin).read_text()
+    if re.search(
+        ">>>|_ops.families", Path(info.module_finder.find_spec(info.name).origin).read_text()
+    )
 ]
 PAGES = [p for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if ">>>" in p.read_text()]
 _KERAS = r"^(>>>|\.\.\.) .*(import keras|tf\.optimizers)"

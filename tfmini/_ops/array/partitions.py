@@ -28,6 +28,7 @@ from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import checked_dtype
 from tfmini._ops.array import create
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import get_static_value, ones_like, zeros
@@ -48,7 +49,6 @@ from tfmini._ops.math.rounding import floor
 from tfmini._ops.math.segments import unsorted_segment_max, unsorted_segment_sum
 from tfmini._ops.math.sorting import argsort
 from tfmini._ops.random.bits import WHOLE
-from tfmini._ops.random.distributions import checked_dtype
 
 
 def _partition_rule(data: Value, ids: Value, **_: int) -> Shape:

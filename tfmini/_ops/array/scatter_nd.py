@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.indices import as_index
@@ -9,6 +11,7 @@ from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.create import zeros
 from tfmini._ops.array.gather import as_indices
 from tfmini._ops.array.scatter import SCATTER, policy_attrs
+from tfmini._ops.families import named
 
 
 def _scatter(
@@ -49,67 +52,25 @@ def tensor_scatter_nd_update(
     return _scatter("tensor_scatter_nd_update", "set", tensor, indices, updates)
 
 
-@dispatchable
-def tensor_scatter_nd_add(
-    tensor: Operand,
-    indices: Operand,
-    updates: Operand,
-    bad_indices_policy: str = "",
-    name: str | None = None,
-) -> Tensor:
-    """A copy of `tensor` with `updates` added at some coordinates, which may repeat.
+def _combining(how: str, where: str, result: list[int]) -> Callable[..., Tensor]:
+    op, summary = f"tensor_scatter_nd_{how[:3]}", f"A copy of `tensor` with `updates` {where}."
 
-    >>> tf.tensor_scatter_nd_add([1, 1, 1], [[2], [2]], [2, 3]).numpy().tolist()
-    [1, 1, 6]
-    """
-    return _scatter("tensor_scatter_nd_add", "add", tensor, indices, updates, bad_indices_policy)
+    @dispatchable
+    @named(op, summary, f"tf.{op}([1, 1, 1], [[2], [2]], [2, 3])", result)
+    def function(
+        tensor: Operand,
+        indices: Operand,
+        updates: Operand,
+        bad_indices_policy: str = "",
+        name: str | None = None,
+    ) -> Tensor:
+        return _scatter(op, how, tensor, indices, updates, bad_indices_policy)
 
-
-@dispatchable
-def tensor_scatter_nd_sub(
-    tensor: Operand,
-    indices: Operand,
-    updates: Operand,
-    bad_indices_policy: str = "",
-    name: str | None = None,
-) -> Tensor:
-    """A copy of `tensor` with `updates` subtracted at some coordinates, which may repeat.
-
-    >>> tf.tensor_scatter_nd_sub([1, 1, 1], [[2], [2]], [2, 3]).numpy().tolist()
-    [1, 1, -4]
-    """
-    return _scatter(
-        "tensor_scatter_nd_sub", "subtract", tensor, indices, updates, bad_indices_policy
-    )
+    return function
 
 
-@dispatchable
-def tensor_scatter_nd_min(
-    tensor: Operand,
-    indices: Operand,
-    updates: Operand,
-    bad_indices_policy: str = "",
-    name: str | None = None,
-) -> Tensor:
-    """A copy of `tensor` with `updates` at some coordinates, wherever they are less.
-
-    >>> tf.tensor_scatter_nd_min([1, 1, 1], [[2], [2]], [2, 3]).numpy().tolist()
-    [1, 1, 1]
-    """
-    return _scatter("tensor_scatter_nd_min", "min", tensor, indices, updates, bad_indices_policy)
-
-
-@dispatchable
-def tensor_scatter_nd_max(
-    tensor: Operand,
-    indices: Operand,
-    updates: Operand,
-    bad_indices_policy: str = "",
-    name: str | None = None,
-) -> Tensor:
-    """A copy of `tensor` with `updates` at some coordinates, wherever they are greater.
-
-    >>> tf.tensor_scatter_nd_max([1, 1, 1], [[2], [2]], [2, 3]).numpy().tolist()
-    [1, 1, 3]
-    """
-    return _scatter("tensor_scatter_nd_max", "max", tensor, indices, updates, bad_indices_policy)
+_AT = "at some coordinates"
+tensor_scatter_nd_add = _combining("add", f"added {_AT}, which may repeat", [1, 1, 6])
+tensor_scatter_nd_sub = _combining("subtract", f"subtracted {_AT}, which may repeat", [1, 1, -4])
+tensor_scatter_nd_min = _combining("min", f"{_AT}, wherever they are less", [1, 1, 1])
+tensor_scatter_nd_max = _combining("max", f"{_AT}, wherever they are greater", [1, 1, 3])

@@ -27,7 +27,10 @@ from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._engine.checks import STATUS_SIZE
 from tfmini._ops.array.create import get_static_value
+from tfmini._ops.families import named
 from tfmini._ops.math.precision import widened
+
+CLAIMS: dict[str, tuple[str, Callable[..., Any]]] = {}  # by op, in words and as a function
 
 
 def preface(message: object) -> str:
@@ -54,6 +57,7 @@ def _assertion(
 
         return Fault(xp.logical_not(holds(*arrays)), describe, arrays[:2])
 
+    CLAIMS[name] = claim, holds
     check = Check(tuple(range(len(operands))), find)
     return Op(name, operands, _no_results, check=check, rows=rows.apart, effect=True)
 
@@ -74,17 +78,8 @@ def _is_near(x: Array, y: Array, rtol: Array, atol: Array) -> Array:
     return abs(x - y) < widened(atol) + widened(rtol) * abs(y)
 
 
-_ORDERED = {"x": REAL, "y": REAL}
 _COMPARABLE = dict.fromkeys("xy", NUMBER | BOOL | STRING)
 _EQUAL = _assertion("assert_equal", _COMPARABLE, "x == y", operator.eq)
-_LESS = _assertion("assert_less", _ORDERED, "x < y", operator.lt)
-_LESS_EQUAL = _assertion("assert_less_equal", _ORDERED, "x <= y", operator.le)
-_GREATER = _assertion("assert_greater", _ORDERED, "x > y", operator.gt)
-_GREATER_EQUAL = _assertion("assert_greater_equal", _ORDERED, "x >= y", operator.ge)
-_POSITIVE = _assertion("assert_positive", {"x": REAL}, "x > 0", lambda x: x > 0)
-_NON_NEGATIVE = _assertion("assert_non_negative", {"x": REAL}, "x >= 0", lambda x: x >= 0)
-_NEGATIVE = _assertion("assert_negative", {"x": REAL}, "x < 0", lambda x: x < 0)
-_NON_POSITIVE = _assertion("assert_non_positive", {"x": REAL}, "x <= 0", lambda x: x <= 0)
 _NONE_EQUAL = _assertion("assert_none_equal", _COMPARABLE, "x != y", operator.ne)
 _NEAR = _assertion(
     "assert_near",
@@ -111,108 +106,47 @@ def assert_equal(
     return _assert(_EQUAL, message, x, y)
 
 
-@dispatchable
-def assert_less(
-    x: Operand,
-    y: Operand,
-    message: object = None,
-    summarize: int | None = None,
-    name: str | None = None,
-) -> Any:
-    """Raise InvalidArgumentError, with the first offending element, unless x < y everywhere.
-
-    >>> tf.debugging.assert_less([1, 2], 3)
-    """
-    return _assert(_LESS, message, x, y)
+_RAISES = "Raise InvalidArgumentError, with the first offending element, unless {} everywhere."
 
 
-@dispatchable
-def assert_less_equal(
-    x: Operand,
-    y: Operand,
-    message: object = None,
-    summarize: int | None = None,
-    name: str | None = None,
-) -> Any:
-    """Raise InvalidArgumentError, with the first offending element, unless x <= y everywhere.
+def _of_order(name: str, claim: str, holds: Callable[..., Any], given: str) -> Callable[..., Any]:
+    op = _assertion(name, {"x": REAL, "y": REAL}, claim, holds)
 
-    >>> tf.debugging.assert_less_equal([1, 2], 2)
-    """
-    return _assert(_LESS_EQUAL, message, x, y)
+    @dispatchable
+    @named(name, _RAISES.format(claim), f"tf.debugging.{name}({given})")
+    def function(
+        x: Operand,
+        y: Operand,
+        message: object = None,
+        summarize: int | None = None,
+        name: str | None = None,
+    ) -> Any:
+        return _assert(op, message, x, y)
 
-
-@dispatchable
-def assert_greater(
-    x: Operand,
-    y: Operand,
-    message: object = None,
-    summarize: int | None = None,
-    name: str | None = None,
-) -> Any:
-    """Raise InvalidArgumentError, with the first offending element, unless x > y everywhere.
-
-    >>> tf.debugging.assert_greater([1, 2], 0)
-    """
-    return _assert(_GREATER, message, x, y)
+    return function
 
 
-@dispatchable
-def assert_greater_equal(
-    x: Operand,
-    y: Operand,
-    message: object = None,
-    summarize: int | None = None,
-    name: str | None = None,
-) -> Any:
-    """Raise InvalidArgumentError, with the first offending element, unless x >= y everywhere.
+def _of_sign(name: str, claim: str, holds: Callable[..., Any], given: str) -> Callable[..., Any]:
+    op = _assertion(name, {"x": REAL}, claim, holds)
 
-    >>> tf.debugging.assert_greater_equal([1, 2], 1)
-    """
-    return _assert(_GREATER_EQUAL, message, x, y)
+    @dispatchable
+    @named(name, _RAISES.format(claim), f"tf.debugging.{name}({given})")
+    def function(
+        x: Operand, message: object = None, summarize: int | None = None, name: str | None = None
+    ) -> Any:
+        return _assert(op, message, x)
+
+    return function
 
 
-@dispatchable
-def assert_positive(
-    x: Operand, message: object = None, summarize: int | None = None, name: str | None = None
-) -> Any:
-    """Raise InvalidArgumentError, with the first offending element, unless x > 0 everywhere.
-
-    >>> tf.debugging.assert_positive([1, 2])
-    """
-    return _assert(_POSITIVE, message, x)
-
-
-@dispatchable
-def assert_non_negative(
-    x: Operand, message: object = None, summarize: int | None = None, name: str | None = None
-) -> Any:
-    """Raise InvalidArgumentError, with the first offending element, unless x >= 0 everywhere.
-
-    >>> tf.debugging.assert_non_negative([0, 2])
-    """
-    return _assert(_NON_NEGATIVE, message, x)
-
-
-@dispatchable
-def assert_negative(
-    x: Operand, message: object = None, summarize: int | None = None, name: str | None = None
-) -> Any:
-    """Raise InvalidArgumentError, with the first offending element, unless x < 0 everywhere.
-
-    >>> tf.debugging.assert_negative([-1, -2])
-    """
-    return _assert(_NEGATIVE, message, x)
-
-
-@dispatchable
-def assert_non_positive(
-    x: Operand, message: object = None, summarize: int | None = None, name: str | None = None
-) -> Any:
-    """Raise InvalidArgumentError, with the first offending element, unless x <= 0 everywhere.
-
-    >>> tf.debugging.assert_non_positive([-1, 0])
-    """
-    return _assert(_NON_POSITIVE, message, x)
+assert_less = _of_order("assert_less", "x < y", operator.lt, "[1, 2], 3")
+assert_less_equal = _of_order("assert_less_equal", "x <= y", operator.le, "[1, 2], 2")
+assert_greater = _of_order("assert_greater", "x > y", operator.gt, "[1, 2], 0")
+assert_greater_equal = _of_order("assert_greater_equal", "x >= y", operator.ge, "[1, 2], 1")
+assert_positive = _of_sign("assert_positive", "x > 0", lambda x: x > 0, "[1, 2]")
+assert_non_negative = _of_sign("assert_non_negative", "x >= 0", lambda x: x >= 0, "[0, 2]")
+assert_negative = _of_sign("assert_negative", "x < 0", lambda x: x < 0, "[-1, -2]")
+assert_non_positive = _of_sign("assert_non_positive", "x <= 0", lambda x: x <= 0, "[-1, 0]")
 
 
 @dispatchable

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
@@ -24,6 +24,7 @@ from tfmini._ops.array.join import stack, unstack
 from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import ensure_shape
 from tfmini._ops.debugging.assertions import assert_non_negative
+from tfmini._ops.families import named
 from tfmini._ops.image.images import convert_image_dtype
 from tfmini._ops.math.clip import clip_by_value
 from tfmini._ops.math.elementwise import abs as magnitude
@@ -62,17 +63,11 @@ def _with_channels(name: str, count: int, family: DTypeSet = FLOAT, rank: int = 
     return checker(name, rule, images=family)
 
 
-_RGB_TO_HSV, _HSV_TO_RGB, _RGB_TO_YUV, _YUV_TO_RGB = (
-    _with_channels(name, 3) for name in ("rgb_to_hsv", "hsv_to_rgb", "rgb_to_yuv", "yuv_to_rgb")
-)
-_RGB_TO_YIQ, _YIQ_TO_RGB = _with_channels("rgb_to_yiq", 3), _with_channels("yiq_to_rgb", 3)
-_HUE, _SATURATION = (
-    _with_channels(name, 3, REAL, 3) for name in ("adjust_hue", "adjust_saturation")
-)
-_RGB, _GREY = (
-    _with_channels("rgb_to_grayscale", 3, REAL),
-    _with_channels("grayscale_to_rgb", 1, ANY, 2),
-)
+_RGB_TO_HSV, _HSV_TO_RGB = _with_channels("rgb_to_hsv", 3), _with_channels("hsv_to_rgb", 3)
+_HUE = _with_channels("adjust_hue", 3, REAL, 3)
+_SATURATION = _with_channels("adjust_saturation", 3, REAL, 3)
+_RGB = _with_channels("rgb_to_grayscale", 3, REAL)
+_GREY = _with_channels("grayscale_to_rgb", 1, ANY, 2)
 _CONTRAST = checker("adjust_contrast", lambda x: rules.at_least(x.shape, 3, "images"), images=REAL)
 
 
@@ -126,36 +121,35 @@ def _mixed(x: Tensor, weights: Sequence[Sequence[float]]) -> Tensor:
     return stack([add_n([c * w for c, w in zip(channels, column)]) for column in zip(*weights)], -1)
 
 
-@dispatchable
-def rgb_to_yuv(images: Operand) -> Tensor:
-    """Luma from 0 to 1, and two differences of colour around 0.
+def _mixing(name: str, weights: Sequence[Sequence[float]], *doc: Any) -> Callable[..., Tensor]:
+    checked = _with_channels(name, 3)
 
-    >>> round(float(tf.image.rgb_to_yuv([1.0, 0.0, 0.0])[0]), 4)
-    0.299
-    """
-    return _mixed(_RGB_TO_YUV(images), _TO_YUV)
+    @dispatchable
+    @named(name, *doc)
+    def function(images: Operand) -> Tensor:
+        return _mixed(checked(images), weights)
 
-
-@dispatchable
-def yuv_to_rgb(images: Operand) -> Tensor:
-    """The inverse of rgb_to_yuv.
-
-    >>> tf.image.yuv_to_rgb([0.5, 0.0, 0.0]).numpy().tolist()
-    [0.5, 0.5, 0.5]
-    """
-    return _mixed(_YUV_TO_RGB(images), _FROM_YUV)
+    return function
 
 
-@dispatchable
-def rgb_to_yiq(images: Operand) -> Tensor:
-    """Luma from 0 to 1, and NTSC's two differences of colour."""
-    return _mixed(_RGB_TO_YIQ(images), _TO_YIQ)
-
-
-@dispatchable
-def yiq_to_rgb(images: Operand) -> Tensor:
-    """The inverse of rgb_to_yiq."""
-    return _mixed(_YIQ_TO_RGB(images), _FROM_YIQ)
+rgb_to_yuv = _mixing(
+    "rgb_to_yuv",
+    _TO_YUV,
+    "Luma from 0 to 1, and two differences of colour around 0.",
+    "tf.image.rgb_to_yuv([1.0, 0.0, 0.0])[0]",
+    0.299,
+)
+yuv_to_rgb = _mixing(
+    "yuv_to_rgb",
+    _FROM_YUV,
+    "The inverse of rgb_to_yuv.",
+    "tf.image.yuv_to_rgb([0.5, 0.0, 0.0])",
+    [0.5, 0.5, 0.5],
+)
+rgb_to_yiq = _mixing(
+    "rgb_to_yiq", _TO_YIQ, "Luma from 0 to 1, and NTSC's two differences of colour."
+)
+yiq_to_rgb = _mixing("yiq_to_rgb", _FROM_YIQ, "The inverse of rgb_to_yiq.")
 
 
 @dispatchable
@@ -272,122 +266,60 @@ def _require(op: str, holds: bool, otherwise: str) -> None:
         raise ArgumentError(f"{op}: {otherwise}.")
 
 
-def _delta(
-    op: str, max_delta: Operand, most: float, draw: Callable[..., Tensor], seed: object
-) -> Tensor:
-    known = get_static_value(max_delta)
-    _require(
-        op,
-        known is None or 0 <= known <= most,
-        f"`max_delta` is {known}, but must be from 0 to {most}",
-    )
-    bound = max_delta if isinstance(max_delta, float) else cast(max_delta, float32)
-    return draw([], minval=-bound, maxval=bound, seed=seed)
+def _at_random(
+    adjust: Callable[..., Tensor], how: str, example: str, *pair: Callable[..., Tensor]
+) -> Iterator[Callable[..., Tensor]]:
+    """Publish the stateful and the stateless function that draw the amount for `adjust`."""
+    op, given = adjust.__name__.replace("adjust", "random"), f"tf.ones([4, 4, 3]), {example}"
+    for function, name, summary, seed in zip(
+        pair,
+        (op, f"stateless_{op}"),
+        (f"{adjust.__name__} by {how}, for a whole batch.", f"{op}, decided by two integers."),
+        ("", ", [1, 2]"),
+    ):
+        yield dispatchable(
+            named(name, summary, f"tf.image.{name}({given}{seed})", (4, 4, 3))(function)
+        )
 
 
-def _factor(
-    op: str, lower: Operand, upper: Operand, draw: Callable[..., Tensor], seed: object
-) -> Tensor:
-    low, high = get_static_value(lower), get_static_value(upper)
-    _require(
-        op,
-        None in (low, high) or 0 <= low < high,
-        f"`lower` is {low} and `upper` {high}, but they must rise from 0 or more",
-    )
-    return draw([], minval=lower, maxval=upper, seed=seed)
+def _by_delta(adjust: Callable[..., Tensor], most: float) -> Iterator[Callable[..., Tensor]]:
+    def bounds(function: Callable[..., Tensor], delta: Operand) -> dict[str, Any]:
+        known = get_static_value(delta)
+        otherwise = f"`max_delta` is {known}, but must be from 0 to {most}"
+        _require(function.__name__, known is None or 0 <= known <= most, otherwise)
+        bound = delta if isinstance(delta, float) else cast(delta, float32)
+        return {"minval": -bound, "maxval": bound}
+
+    def stateful(image: Operand, max_delta: Operand, seed: int | None = None) -> Tensor:
+        return adjust(image, uniform([], seed=seed, **bounds(stateful, max_delta)))
+
+    def stateless(image: Operand, max_delta: Operand, seed: Operand) -> Tensor:
+        return adjust(image, stateless_uniform([], seed, **bounds(stateless, max_delta)))
+
+    how = "a `delta` drawn from -`max_delta` to `max_delta`"
+    return _at_random(adjust, how, "0.2", stateful, stateless)
 
 
-@dispatchable
-def random_brightness(image: Operand, max_delta: Operand, seed: int | None = None) -> Tensor:
-    """adjust_brightness by a `delta` drawn from -`max_delta` to `max_delta`, for a whole batch.
+def _by_factor(adjust: Callable[..., Tensor]) -> Iterator[Callable[..., Tensor]]:
+    def bounds(function: Callable[..., Tensor], lower: Operand, upper: Operand) -> dict[str, Any]:
+        low, high = get_static_value(lower), get_static_value(upper)
+        otherwise = f"`lower` is {low} and `upper` {high}, but they must rise from 0 or more"
+        _require(function.__name__, None in (low, high) or 0 <= low < high, otherwise)
+        return {"minval": lower, "maxval": upper}
 
-    >>> tf.image.random_brightness(tf.ones([4, 4, 3]), 0.2).shape
-    TensorShape([4, 4, 3])
-    """
-    return adjust_brightness(image, _delta("random_brightness", max_delta, math.inf, uniform, seed))
+    def stateful(image: Operand, lower: Operand, upper: Operand, seed: int | None = None) -> Tensor:
+        return adjust(image, uniform([], seed=seed, **bounds(stateful, lower, upper)))
 
+    def stateless(image: Operand, lower: Operand, upper: Operand, seed: Operand) -> Tensor:
+        return adjust(image, stateless_uniform([], seed, **bounds(stateless, lower, upper)))
 
-@dispatchable
-def stateless_random_brightness(image: Operand, max_delta: Operand, seed: Operand) -> Tensor:
-    """random_brightness, decided by two integers.
-
-    >>> tf.image.stateless_random_brightness(tf.ones([4, 4, 3]), 0.2, [1, 2]).shape
-    TensorShape([4, 4, 3])
-    """
-    return adjust_brightness(
-        image, _delta("stateless_random_brightness", max_delta, math.inf, stateless_uniform, seed)
-    )
+    if adjust is adjust_saturation:  # as in TensorFlow, though None is no seed
+        stateless.__defaults__ = (None,)
+    how = "a factor drawn from `lower` to `upper`"
+    return _at_random(adjust, how, "0.5, 1.5", stateful, stateless)
 
 
-@dispatchable
-def random_contrast(
-    image: Operand, lower: Operand, upper: Operand, seed: int | None = None
-) -> Tensor:
-    """adjust_contrast by a factor drawn from `lower` to `upper`, for a whole batch.
-
-    >>> tf.image.random_contrast(tf.ones([4, 4, 3]), 0.5, 1.5).shape
-    TensorShape([4, 4, 3])
-    """
-    return adjust_contrast(image, _factor("random_contrast", lower, upper, uniform, seed))
-
-
-@dispatchable
-def stateless_random_contrast(
-    image: Operand, lower: Operand, upper: Operand, seed: Operand
-) -> Tensor:
-    """random_contrast, decided by two integers.
-
-    >>> tf.image.stateless_random_contrast(tf.ones([4, 4, 3]), 0.5, 1.5, [1, 2]).shape
-    TensorShape([4, 4, 3])
-    """
-    return adjust_contrast(
-        image, _factor("stateless_random_contrast", lower, upper, stateless_uniform, seed)
-    )
-
-
-@dispatchable
-def random_hue(image: Operand, max_delta: Operand, seed: int | None = None) -> Tensor:
-    """adjust_hue by a `delta` drawn from -`max_delta` to `max_delta`, for a whole batch.
-
-    >>> tf.image.random_hue(tf.ones([4, 4, 3]), 0.2).shape
-    TensorShape([4, 4, 3])
-    """
-    return adjust_hue(image, _delta("random_hue", max_delta, 0.5, uniform, seed))
-
-
-@dispatchable
-def stateless_random_hue(image: Operand, max_delta: Operand, seed: Operand) -> Tensor:
-    """random_hue, decided by two integers.
-
-    >>> tf.image.stateless_random_hue(tf.ones([4, 4, 3]), 0.2, [1, 2]).shape
-    TensorShape([4, 4, 3])
-    """
-    return adjust_hue(
-        image, _delta("stateless_random_hue", max_delta, 0.5, stateless_uniform, seed)
-    )
-
-
-@dispatchable
-def random_saturation(
-    image: Operand, lower: Operand, upper: Operand, seed: int | None = None
-) -> Tensor:
-    """adjust_saturation by a factor drawn from `lower` to `upper`, for a whole batch.
-
-    >>> tf.image.random_saturation(tf.ones([4, 4, 3]), 0.5, 1.5).shape
-    TensorShape([4, 4, 3])
-    """
-    return adjust_saturation(image, _factor("random_saturation", lower, upper, uniform, seed))
-
-
-@dispatchable
-def stateless_random_saturation(
-    image: Operand, lower: Operand, upper: Operand, seed: Operand | None = None
-) -> Tensor:
-    """random_saturation, decided by two integers.
-
-    >>> tf.image.stateless_random_saturation(tf.ones([4, 4, 3]), 0.5, 1.5, [1, 2]).shape
-    TensorShape([4, 4, 3])
-    """
-    return adjust_saturation(
-        image, _factor("stateless_random_saturation", lower, upper, stateless_uniform, seed)
-    )
+random_brightness, stateless_random_brightness = _by_delta(adjust_brightness, math.inf)
+random_hue, stateless_random_hue = _by_delta(adjust_hue, 0.5)
+random_contrast, stateless_random_contrast = _by_factor(adjust_contrast)
+random_saturation, stateless_random_saturation = _by_factor(adjust_saturation)

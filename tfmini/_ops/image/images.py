@@ -24,6 +24,7 @@ from tfmini._ops.array.reorder import reverse
 from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import ensure_shape, shape, size_along
 from tfmini._ops.array.shapes import rank as rank_of
+from tfmini._ops.families import named
 from tfmini._ops.math.clip import saturate_cast
 from tfmini._ops.random.distributions import stateless_uniform, uniform
 
@@ -46,51 +47,44 @@ def image_check(name: str) -> Op:
 _FLIPPED, _CROPPED = image_check("flip"), image_check("crop_to_bounding_box")
 
 
-@dispatchable
-def flip_left_right(image: Operand) -> Tensor:
-    """Reverse the width of an image, or of each in a batch.
+def _flips(
+    op: str, side: str, axis: int, x: object, flipped: object
+) -> list[Callable[..., Tensor]]:
+    """The plain, the random and the stateless flip of one axis. `x` is for their examples."""
 
-    >>> tf.image.flip_left_right([[[1], [2]]]).numpy().tolist()
-    [[[2], [1]]]
-    """
-    return reverse(_FLIPPED(image), [-2])
+    def at_random(image: Operand, draw: Callable[..., Tensor], seed: object) -> Tensor:
+        image = _FLIPPED(image)
+        drawn = draw(shape(image)[:-3], seed=seed)
+        heads = select(rank_of(image) == 3, drawn < 0.5, drawn > 0.5)  # as TensorFlow has it
+        return select(heads[..., None, None, None], reverse(image, [axis]), image)
 
+    summary = f"Reverse the {side} of an image, or of each in a batch."
 
-@dispatchable
-def flip_up_down(image: Operand) -> Tensor:
-    """Reverse the height of an image, or of each in a batch.
+    @named(op, summary, f"tf.image.{op}({x})", flipped)
+    def plain(image: Operand) -> Tensor:
+        return reverse(_FLIPPED(image), [axis])
 
-    >>> tf.image.flip_up_down([[[1]], [[2]]]).numpy().tolist()
-    [[[2]], [[1]]]
-    """
-    return reverse(_FLIPPED(image), [-3])
+    summary = f"Reverse the {side} half of the time, drawing for each image of a batch."
 
+    @named(f"random_{op}", summary, f"tf.image.random_{op}(tf.ones([8, 4, 6, 3]))", (8, 4, 6, 3))
+    def stateful(image: Operand, seed: int | None = None) -> Tensor:
+        return at_random(image, uniform, seed)
 
-def _flip_at_random(image: Operand, axis: int, draw: Callable[..., Tensor]) -> Tensor:
-    image = _FLIPPED(image)
-    drawn = draw(shape(image)[:-3])
-    heads = select(rank_of(image) == 3, drawn < 0.5, drawn > 0.5)  # as TensorFlow has it
-    return select(heads[..., None, None, None], reverse(image, [axis]), image)
+    name, summary = f"stateless_random_{op}", f"random_{op}, decided by two integers."
 
+    @named(name, summary, f"tf.image.{name}({x}, [2, 3])", flipped)
+    def stateless(image: Operand, seed: Operand) -> Tensor:
+        return at_random(image, stateless_uniform, seed)
 
-@dispatchable
-def random_flip_left_right(image: Operand, seed: int | None = None) -> Tensor:
-    """Reverse the width half of the time, drawing for each image of a batch.
-
-    >>> tf.image.random_flip_left_right(tf.ones([8, 4, 6, 3])).shape
-    TensorShape([8, 4, 6, 3])
-    """
-    return _flip_at_random(image, -2, functools.partial(uniform, seed=seed))
+    return [dispatchable(plain), dispatchable(stateful), dispatchable(stateless)]
 
 
-@dispatchable
-def random_flip_up_down(image: Operand, seed: int | None = None) -> Tensor:
-    """Reverse the height half of the time, drawing for each image of a batch.
-
-    >>> tf.image.random_flip_up_down(tf.ones([4, 6, 3])).shape
-    TensorShape([4, 6, 3])
-    """
-    return _flip_at_random(image, -3, functools.partial(uniform, seed=seed))
+flip_left_right, random_flip_left_right, stateless_random_flip_left_right = _flips(
+    "flip_left_right", "width", -2, [[[1], [2]]], [[[2], [1]]]
+)
+flip_up_down, random_flip_up_down, stateless_random_flip_up_down = _flips(
+    "flip_up_down", "height", -3, [[[1]], [[2]]], [[[2]], [[1]]]
+)
 
 
 def _rot90_rule(x: Value, *, k: Shape, way: int) -> Shape:
@@ -261,26 +255,6 @@ def convert_image_dtype(
         return cast(x, dtype) * (1 / x.dtype.max)
     old, new = x.dtype.max + 1, dtype.max + 1
     return narrow(x // (old // new), dtype) if old > new else narrow(x, dtype) * (new // old)
-
-
-@dispatchable
-def stateless_random_flip_left_right(image: Operand, seed: Operand) -> Tensor:
-    """random_flip_left_right, decided by two integers.
-
-    >>> tf.image.stateless_random_flip_left_right([[[1], [2]]], [2, 3]).numpy().tolist()
-    [[[2], [1]]]
-    """
-    return _flip_at_random(image, -2, functools.partial(stateless_uniform, seed=seed))
-
-
-@dispatchable
-def stateless_random_flip_up_down(image: Operand, seed: Operand) -> Tensor:
-    """random_flip_up_down, decided by two integers.
-
-    >>> tf.image.stateless_random_flip_up_down([[[1]], [[2]]], [2, 3]).numpy().tolist()
-    [[[2]], [[1]]]
-    """
-    return _flip_at_random(image, -3, functools.partial(stateless_uniform, seed=seed))
 
 
 @dispatchable

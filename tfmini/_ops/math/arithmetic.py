@@ -34,6 +34,7 @@ from tfmini._core.sizes import (
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._ops.array.broadcast import elementwise
 from tfmini._ops.array.cast import cast
+from tfmini._ops.families import binary, unary
 from tfmini._ops.math.precision import opaque
 
 
@@ -149,34 +150,24 @@ _NEGATIVE = elementwise(
 _CONJ = elementwise("conj", {"x": COMPLEX}, lambda xp, x: xp.conj(x), lambda g, *_: conj(g))
 
 
-@elementwise_dispatchable
-def add(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """x + y. Shapes broadcast, dtypes must be equal, and strings are joined.
-
-    >>> tf.add([[1], [2]], [10, 20]).numpy().tolist()
-    [[11, 21], [12, 22]]
-    """
-    return ADD(x, y)
-
-
-@elementwise_dispatchable
-def subtract(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """x - y.
-
-    >>> tf.subtract([5, 7], 2).numpy().tolist()
-    [3, 5]
-    """
-    return SUBTRACT(x, y)
-
-
-@elementwise_dispatchable
-def multiply(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """x * y, element by element.
-
-    >>> tf.multiply([5, 7], 2).numpy().tolist()
-    [10, 14]
-    """
-    return _MULTIPLY(x, y)
+add = binary(
+    ADD,
+    "x + y. Shapes broadcast, dtypes must be equal, and strings are joined.",
+    "[[1], [2]], [10, 20]",
+    [[11, 21], [12, 22]],
+)
+subtract = binary(SUBTRACT, "x - y.", "[5, 7], 2", [3, 5])
+multiply = binary(_MULTIPLY, "x * y, element by element.", "[5, 7], 2", [10, 14])
+floordiv = binary(
+    _FLOORDIV, "x // y, rounded down. An integer divisor of zero raises.", "[7, -7], 2", [3, -4]
+)
+floormod = binary(
+    _FLOORMOD,
+    "x % y, which has the sign of y. An integer divisor of zero raises.",
+    "[7, -7], 3",
+    [1, 2],
+)
+negative = unary(_NEGATIVE, "-x.", "[1, -2]", [-1, 2])
 
 
 @elementwise_dispatchable
@@ -197,36 +188,6 @@ def divide(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     [0.5, 1.5]
     """
     return truediv(x if converts_to_tensor(y) else as_tensor(x, op="divide", argument="x"), y)
-
-
-@elementwise_dispatchable
-def floordiv(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """x // y, rounded down. An integer divisor of zero raises.
-
-    >>> tf.math.floordiv([7, -7], 2).numpy().tolist()
-    [3, -4]
-    """
-    return _FLOORDIV(x, y)
-
-
-@elementwise_dispatchable
-def floormod(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """x % y, which has the sign of y. An integer divisor of zero raises.
-
-    >>> tf.math.floormod([7, -7], 3).numpy().tolist()
-    [1, 2]
-    """
-    return _FLOORMOD(x, y)
-
-
-@elementwise_dispatchable
-def negative(x: Operand, name: str | None = None) -> Tensor:
-    """-x.
-
-    >>> tf.negative([1, -2]).numpy().tolist()
-    [-1, 2]
-    """
-    return _NEGATIVE(x)
 
 
 @elementwise_dispatchable

@@ -11,15 +11,16 @@ import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import FLOAT, NUMBER, int32
+from tfmini._core.dtypes import FLOAT, NUMBER, DTypeSet, int32
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.rows import Rows
+from tfmini._core.rows import Rows, Rule
 from tfmini._core.sizes import Shape, is_known
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.dynamic_slices import along
 from tfmini._ops.array.select import select
+from tfmini._ops.families import named
 from tfmini._ops.math.arithmetic import conj
 from tfmini._ops.math.elementwise import divide_no_nan, exp, log
 from tfmini._ops.math.precision import rounded_once
@@ -32,9 +33,14 @@ def _running_rule(x: Value, *, axis: Shape, exclusive: bool, reverse: bool) -> S
     return x.shape
 
 
-def _running_kernel(
-    scan: Callable[[Namespace, Array, int], Array], start: float
-) -> Callable[..., Array]:
+def _running(
+    name: str,
+    family: DTypeSet,
+    scan: Callable[[Namespace, Array, int], Array],
+    start: float,
+    gradient: Callable[..., Tensor],
+    rows: Rule | None = None,
+) -> Op:
     def kernel(
         xp: Namespace, x: Array, *, axis: tuple[int], exclusive: bool, reverse: bool
     ) -> Array:
@@ -46,7 +52,16 @@ def _running_kernel(
         x = scan(xp, x, position)
         return xp.flip(x, position) if reverse else x
 
-    return rounded_once(kernel)
+    return Op(
+        name,
+        {"x": family},
+        _running_rule,
+        rounded_once(kernel),
+        indices=("axis",),
+        gradients=[gradient],
+        rows=rows,
+        costly=True,
+    )
 
 
 def _cumsum_gradient(g: Tensor, *_: Tensor, axis: Any, exclusive: bool, reverse: bool) -> Tensor:
@@ -61,24 +76,16 @@ def _cumprod_gradient(g: Tensor, y: Tensor, x: Tensor, **attrs: Any) -> Tensor:
     return select(first, at_first, divide_no_nan(_cumsum_gradient(g * conj(y), **attrs), conj(x)))
 
 
-_CUMSUM = Op(
+_CUMSUM = _running(
     "cumsum",
-    {"x": NUMBER},
-    _running_rule,
-    _running_kernel(lambda xp, x, axis: x.cumsum(axis, x.dtype), 0),
-    indices=("axis",),
-    gradients=[_cumsum_gradient],
-    rows=lambda x, *, axis, **_: Rows(combined=[axis], ordered=[x.shape[axis[0]]]),
-    costly=True,
+    NUMBER,
+    lambda xp, x, axis: x.cumsum(axis, x.dtype),
+    0,
+    _cumsum_gradient,
+    lambda x, *, axis, **_: Rows(combined=[axis], ordered=[x.shape[axis[0]]]),
 )
-_CUMPROD: Op = Op(
-    "cumprod",
-    {"x": NUMBER},
-    _running_rule,
-    _running_kernel(lambda xp, x, axis: x.cumprod(axis, x.dtype), 1),
-    indices=("axis",),
-    gradients=[_cumprod_gradient],
-    costly=True,
+_CUMPROD = _running(
+    "cumprod", NUMBER, lambda xp, x, axis: x.cumprod(axis, x.dtype), 1, _cumprod_gradient
 )
 
 
@@ -99,60 +106,39 @@ def _log_sums_gradient(
     return of_positive(g) - of_positive(-g)
 
 
-_LOG_SUMS: Op = Op(
-    "cumulative_logsumexp",
-    {"x": FLOAT},
-    _running_rule,
-    _running_kernel(_log_sums, -math.inf),
-    indices=("axis",),
-    gradients=[_log_sums_gradient],
-    costly=True,
+_LOG_SUMS = _running("cumulative_logsumexp", FLOAT, _log_sums, -math.inf, _log_sums_gradient)
+
+
+def _function(op: Op, *doc: Any) -> Callable[..., Tensor]:
+    @dispatchable
+    @named(op.name, *doc)
+    def function(
+        x: Operand,
+        axis: Operand = 0,
+        exclusive: bool = False,
+        reverse: bool = False,
+        name: str | None = None,
+    ) -> Tensor:
+        return op(x, axis=axis, exclusive=bool(exclusive), reverse=bool(reverse))
+
+    return function
+
+
+cumsum = _function(
+    _CUMSUM,
+    "Running sums along an axis. `exclusive` leaves each element out of its own sum.",
+    "tf.cumsum([1, 2, 3], exclusive=True)",
+    [0, 1, 3],
 )
-
-
-@dispatchable
-def cumsum(
-    x: Operand,
-    axis: Operand = 0,
-    exclusive: bool = False,
-    reverse: bool = False,
-    name: str | None = None,
-) -> Tensor:
-    """Running sums along an axis. `exclusive` leaves each element out of its own sum.
-
-    >>> tf.cumsum([1, 2, 3], exclusive=True).numpy().tolist()
-    [0, 1, 3]
-    """
-    return _CUMSUM(x, axis=axis, exclusive=bool(exclusive), reverse=bool(reverse))
-
-
-@dispatchable
-def cumprod(
-    x: Operand,
-    axis: Operand = 0,
-    exclusive: bool = False,
-    reverse: bool = False,
-    name: str | None = None,
-) -> Tensor:
-    """Running products along an axis. Unlike TensorFlow's, the gradient is right also at a zero.
-
-    >>> tf.math.cumprod([2, 3, 4], reverse=True).numpy().tolist()
-    [24, 12, 4]
-    """
-    return _CUMPROD(x, axis=axis, exclusive=bool(exclusive), reverse=bool(reverse))
-
-
-@dispatchable
-def cumulative_logsumexp(
-    x: Operand,
-    axis: Operand = 0,
-    exclusive: bool = False,
-    reverse: bool = False,
-    name: str | None = None,
-) -> Tensor:
-    """log(cumsum(exp(x))) along an axis, with no overflow.
-
-    >>> tf.math.cumulative_logsumexp([0.0, 1000.0]).numpy().tolist()
-    [0.0, 1000.0]
-    """
-    return _LOG_SUMS(x, axis=axis, exclusive=bool(exclusive), reverse=bool(reverse))
+cumprod = _function(
+    _CUMPROD,
+    "Running products along an axis. Unlike TensorFlow's, the gradient is right also at a zero.",
+    "tf.math.cumprod([2, 3, 4], reverse=True)",
+    [24, 12, 4],
+)
+cumulative_logsumexp = _function(
+    _LOG_SUMS,
+    "log(cumsum(exp(x))) along an axis, with no overflow.",
+    "tf.math.cumulative_logsumexp([0.0, 1000.0])",
+    [0.0, 1000.0],
+)

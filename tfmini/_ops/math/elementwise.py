@@ -20,6 +20,7 @@ from tfmini._ops.array.broadcast import elementwise
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import zeros_like
 from tfmini._ops.array.select import select
+from tfmini._ops.families import Binary, Unary, binary, unary
 from tfmini._ops.math.arithmetic import conj, quotient, true_division
 from tfmini._ops.math.complex_numbers import real_valued
 from tfmini._ops.math.precision import opaque, rounded_once
@@ -249,84 +250,34 @@ def sign(x: Operand, name: str | None = None) -> Tensor:
     return divide_no_nan(x, cast(_MODULUS(x), x.dtype)) if x.dtype.is_complex else _SIGN(x)
 
 
-@elementwise_dispatchable
-def square(x: Operand, name: str | None = None) -> Tensor:
-    """x * x.
-
-    >>> tf.square([-2, 3]).numpy().tolist()
-    [4, 9]
-    """
-    return _SQUARE(x)
-
-
-@elementwise_dispatchable
-def sqrt(x: Operand, name: str | None = None) -> Tensor:
-    """The square root.
-
-    >>> tf.sqrt([4.0, 9.0]).numpy().tolist()
-    [2.0, 3.0]
-    """
-    return _SQRT(x)
-
-
-@elementwise_dispatchable
-def rsqrt(x: Operand, name: str | None = None) -> Tensor:
-    """1 / sqrt(x).
-
-    >>> round(float(tf.math.rsqrt(4.0)), 4)
-    0.5
-    """
-    return _RSQRT(x)
-
-
-@elementwise_dispatchable
-def reciprocal(x: Operand, name: str | None = None) -> Tensor:
-    """1 / x.
-
-    >>> tf.math.reciprocal([2.0, 4.0]).numpy().tolist()
-    [0.5, 0.25]
-    """
-    return _RECIPROCAL(x)
-
-
-@elementwise_dispatchable
-def exp(x: Operand, name: str | None = None) -> Tensor:
-    """e to the power of x.
-
-    >>> round(float(tf.exp(1.0)), 4)
-    2.7183
-    """
-    return _EXP(x)
-
-
-@elementwise_dispatchable
-def expm1(x: Operand, name: str | None = None) -> Tensor:
-    """exp(x) - 1, accurate also near 0.
-
-    >>> round(float(tf.math.expm1(1.0)), 4)
-    1.7183
-    """
-    return _EXPM1(x)
-
-
-@elementwise_dispatchable
-def log(x: Operand, name: str | None = None) -> Tensor:
-    """The natural logarithm.
-
-    >>> round(float(tf.math.log(2.0)), 4)
-    0.6931
-    """
-    return _LOG(x)
-
-
-@elementwise_dispatchable
-def log1p(x: Operand, name: str | None = None) -> Tensor:
-    """log(1 + x), accurate also near 0.
-
-    >>> round(float(tf.math.log1p(1.0)), 4)
-    0.6931
-    """
-    return _LOG1P(x)
+square = unary(_SQUARE, "x * x.", "[-2, 3]", [4, 9])
+sqrt = unary(_SQRT, "The square root.", "[4.0, 9.0]", [2.0, 3.0])
+rsqrt = unary(_RSQRT, "1 / sqrt(x).", "4.0", 0.5)
+reciprocal = unary(_RECIPROCAL, "1 / x.", "[2.0, 4.0]", [0.5, 0.25])
+exp: Unary = unary(_EXP, "e to the power of x.", "1.0", 2.7183)
+expm1 = unary(_EXPM1, "exp(x) - 1, accurate also near 0.", "1.0", 1.7183)
+log: Unary = unary(_LOG, "The natural logarithm.", "2.0", 0.6931)
+log1p = unary(_LOG1P, "log(1 + x), accurate also near 0.", "1.0", 0.6931)
+maximum = binary(
+    _MAXIMUM,
+    "The greater of x and y, or NaN if either is. At a tie the gradient goes to x.",
+    "[1, 5], 3",
+    [3, 5],
+)
+minimum = binary(
+    _MINIMUM,
+    "The lesser of x and y, or NaN if either is. At a tie the gradient goes to x.",
+    "[1, 5], 3",
+    [1, 3],
+)
+squared_difference = binary(_SQUARED_DIFFERENCE, "|x - y| squared.", "[1, 5], 2", [1, 9])
+multiply_no_nan: Binary = binary(
+    _MULTIPLY_NO_NAN,
+    "x * y, or 0 where y is 0, even if x is infinite or NaN.",
+    "[2.0, np.inf], [3.0, 0.0]",
+    [6.0, 0.0],
+)
+xlogy = binary(_XLOGY, "x * log(y), or 0 where x is 0.", "[0.0, 2.0], [0.0, 1.0]", [0.0, 0.0])
 
 
 @elementwise_dispatchable
@@ -343,36 +294,6 @@ def pow(x: Operand, y: Operand, name: str | None = None) -> Tensor:
 
 
 @elementwise_dispatchable
-def maximum(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """The greater of x and y, or NaN if either is. At a tie the gradient goes to x.
-
-    >>> tf.maximum([1, 5], 3).numpy().tolist()
-    [3, 5]
-    """
-    return _MAXIMUM(x, y)
-
-
-@elementwise_dispatchable
-def minimum(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """The lesser of x and y, or NaN if either is. At a tie the gradient goes to x.
-
-    >>> tf.minimum([1, 5], 3).numpy().tolist()
-    [1, 3]
-    """
-    return _MINIMUM(x, y)
-
-
-@elementwise_dispatchable
-def squared_difference(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """|x - y| squared.
-
-    >>> tf.math.squared_difference([1, 5], 2).numpy().tolist()
-    [1, 9]
-    """
-    return _SQUARED_DIFFERENCE(x, y)
-
-
-@elementwise_dispatchable
 def divide_no_nan(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     """x / y, or 0 where y is 0.
 
@@ -380,26 +301,6 @@ def divide_no_nan(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     [1.5, 0.0]
     """
     return true_division(_DIVIDE_NO_NAN, x, y)
-
-
-@elementwise_dispatchable
-def multiply_no_nan(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """x * y, or 0 where y is 0, even if x is infinite or NaN.
-
-    >>> tf.math.multiply_no_nan([2.0, np.inf], [3.0, 0.0]).numpy().tolist()
-    [6.0, 0.0]
-    """
-    return _MULTIPLY_NO_NAN(x, y)
-
-
-@elementwise_dispatchable
-def xlogy(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """x * log(y), or 0 where x is 0.
-
-    >>> tf.math.xlogy([0.0, 2.0], [0.0, 1.0]).numpy().tolist()
-    [0.0, 0.0]
-    """
-    return _XLOGY(x, y)
 
 
 @dispatchable

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Protocol
 
 import jax
 import numpy as np
@@ -17,6 +16,7 @@ from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.broadcast import elementwise
 from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import stop_gradient
+from tfmini._ops.families import Unary, unary
 from tfmini._ops.math.elementwise import exp, log
 from tfmini._ops.math.precision import rounded_once
 from tfmini._ops.math.rounding import floor
@@ -81,13 +81,9 @@ def erfcinv(x: Operand, name: str | None = None) -> Tensor:
     return -ndtri(0.5 * as_tensor(x, op="erfcinv", argument="x")) * math.sqrt(0.5)
 
 
-class _Unary(Protocol):
-    def __call__(self, x: Operand, name: str | None = None) -> Tensor: ...
-
-
 def _on_host(
     name: str, text: str, spelling: str, slope: Callable[[Tensor, Tensor], Tensor], part: int = -1
-) -> _Unary:
+) -> Unary:
     """`slope(y, x)` is the derivative. `part` picks one result of a function that has two."""
 
     def kernel(xp: Namespace, x: Array) -> Array:
@@ -95,13 +91,7 @@ def _on_host(
         return found if part < 0 else found[part]
 
     op = elementwise(name, {"x": FLOAT}, kernel, lambda g, y, x: g * slope(y, x), runs_on="host")
-
-    def function(x: Operand, name: str | None = None) -> Tensor:
-        return op(x)
-
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = text
-    return elementwise_dispatchable(function)
+    return unary(op, text)
 
 
 def _spence_slope(y: Tensor, x: Tensor) -> Tensor:
@@ -110,18 +100,16 @@ def _spence_slope(y: Tensor, x: Tensor) -> Tensor:
 
 _J, _Y = (f"Bessel's function of the {kind} kind, of order" for kind in ("first", "second"))
 _K = "The modified Bessel function of the second kind, of order"
-bessel_j0: _Unary = _on_host("bessel_j0", f"{_J} 0.", "j0", lambda y, x: -bessel_j1(x))
-bessel_j1: _Unary = _on_host(
-    "bessel_j1", f"{_J} 1.", "j1", lambda y, x: bessel_j0(x) - over_x(y, x)
-)
-bessel_y0: _Unary = _on_host("bessel_y0", f"{_Y} 0.", "y0", lambda y, x: -bessel_y1(x))
-bessel_y1: _Unary = _on_host("bessel_y1", f"{_Y} 1.", "y1", lambda y, x: bessel_y0(x) - y / x)
-bessel_k0: _Unary = _on_host("bessel_k0", f"{_K} 0.", "k0", lambda y, x: -bessel_k1(x))
-bessel_k1: _Unary = _on_host("bessel_k1", f"{_K} 1.", "k1", lambda y, x: -bessel_k0(x) - y / x)
-bessel_k0e: _Unary = _on_host(
+bessel_j0: Unary = _on_host("bessel_j0", f"{_J} 0.", "j0", lambda y, x: -bessel_j1(x))
+bessel_j1: Unary = _on_host("bessel_j1", f"{_J} 1.", "j1", lambda y, x: bessel_j0(x) - over_x(y, x))
+bessel_y0: Unary = _on_host("bessel_y0", f"{_Y} 0.", "y0", lambda y, x: -bessel_y1(x))
+bessel_y1: Unary = _on_host("bessel_y1", f"{_Y} 1.", "y1", lambda y, x: bessel_y0(x) - y / x)
+bessel_k0: Unary = _on_host("bessel_k0", f"{_K} 0.", "k0", lambda y, x: -bessel_k1(x))
+bessel_k1: Unary = _on_host("bessel_k1", f"{_K} 1.", "k1", lambda y, x: -bessel_k0(x) - y / x)
+bessel_k0e: Unary = _on_host(
     "bessel_k0e", "bessel_k0(x) * exp(x).", "k0e", lambda y, x: y - bessel_k1e(x)
 )
-bessel_k1e: _Unary = _on_host(
+bessel_k1e: Unary = _on_host(
     "bessel_k1e", "bessel_k1(x) * exp(x).", "k1e", lambda y, x: y * (1 - 1 / x) - bessel_k0e(x)
 )
 dawsn = _on_host("dawsn", "Dawson's integral.", "dawsn", lambda y, x: 1 - 2 * x * y)

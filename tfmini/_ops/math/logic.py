@@ -16,6 +16,7 @@ from tfmini._core.errors import ShapeError
 from tfmini._core.op import Op
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.broadcast import elementwise
+from tfmini._ops.families import binary, unary
 
 
 def _binary(name: str, family: DTypeSet, function: Callable[..., Any], **options: Any) -> Op:
@@ -74,84 +75,15 @@ equal_operator = _equality_operator(_EQUAL, False)
 not_equal_operator = _equality_operator(_NOT_EQUAL, True)
 
 
-@elementwise_dispatchable
-def equal(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """x == y, element by element.
-
-    >>> tf.equal([1, 2], 2).numpy().tolist()
-    [False, True]
-    """
-    return _EQUAL(x, y)
-
-
-@elementwise_dispatchable
-def not_equal(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """x != y, element by element.
-
-    >>> tf.not_equal([1, 2], 2).numpy().tolist()
-    [True, False]
-    """
-    return _NOT_EQUAL(x, y)
-
-
-@elementwise_dispatchable
-def less(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """x < y, element by element.
-
-    >>> tf.less([1, 2], 2).numpy().tolist()
-    [True, False]
-    """
-    return LESS(x, y)
-
-
-@elementwise_dispatchable
-def less_equal(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """x <= y, element by element.
-
-    >>> tf.less_equal([2, 3], 2).numpy().tolist()
-    [True, False]
-    """
-    return LESS_EQUAL(x, y)
-
-
-@elementwise_dispatchable
-def greater(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """x > y, element by element.
-
-    >>> tf.greater([2, 3], 2).numpy().tolist()
-    [False, True]
-    """
-    return GREATER(x, y)
-
-
-@elementwise_dispatchable
-def greater_equal(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """x >= y, element by element.
-
-    >>> tf.greater_equal([1, 2], 2).numpy().tolist()
-    [False, True]
-    """
-    return GREATER_EQUAL(x, y)
-
-
-@elementwise_dispatchable
-def logical_and(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """x and y, element by element.
-
-    >>> tf.logical_and([True, False], True).numpy().tolist()
-    [True, False]
-    """
-    return _AND(x, y)
-
-
-@elementwise_dispatchable
-def logical_or(x: Operand, y: Operand, name: str | None = None) -> Tensor:
-    """x or y, element by element.
-
-    >>> tf.logical_or([True, False], False).numpy().tolist()
-    [True, False]
-    """
-    return _OR(x, y)
+equal = binary(_EQUAL, "x == y, element by element.", "[1, 2], 2", [False, True])
+not_equal = binary(_NOT_EQUAL, "x != y, element by element.", "[1, 2], 2", [True, False])
+less = binary(LESS, "x < y, element by element.", "[1, 2], 2", [True, False])
+less_equal = binary(LESS_EQUAL, "x <= y, element by element.", "[2, 3], 2", [True, False])
+greater = binary(GREATER, "x > y, element by element.", "[2, 3], 2", [False, True])
+greater_equal = binary(GREATER_EQUAL, "x >= y, element by element.", "[1, 2], 2", [False, True])
+logical_and = binary(_AND, "x and y, element by element.", "[True, False], True", [True, False])
+logical_or = binary(_OR, "x or y, element by element.", "[True, False], False", [True, False])
+logical_not = unary(_NOT, "not x, element by element.", "[True, False]", [False, True])
 
 
 @elementwise_dispatchable
@@ -162,13 +94,3 @@ def logical_xor(x: Operand, y: Operand, name: str | None = "LogicalXor") -> Tens
     [False, True]
     """
     return _XOR(x, y)
-
-
-@elementwise_dispatchable
-def logical_not(x: Operand, name: str | None = None) -> Tensor:
-    """not x, element by element.
-
-    >>> tf.logical_not([True, False]).numpy().tolist()
-    [False, True]
-    """
-    return _NOT(x)

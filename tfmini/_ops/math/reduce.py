@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor
@@ -17,6 +17,7 @@ from tfmini._ops.array import create
 from tfmini._ops.array.broadcast import broadcast_like, total
 from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.shapes import rank, view_gradient
+from tfmini._ops.families import named
 
 
 def reduced_shape(sizes: Shape, axis: Shape, keepdims: bool) -> Shape:
@@ -72,6 +73,32 @@ def reduce(op: Op, x: Operand, axis: Operand | None, keepdims: bool) -> Tensor:
     return op(x, axis=axis, keepdims=bool(keepdims))
 
 
+class Reducer(Protocol):
+    def __call__(
+        self,
+        input_tensor: Operand,
+        axis: Operand | None = None,
+        keepdims: bool = False,
+        name: str | None = None,
+    ) -> Tensor: ...
+
+
+def reducer(op: Op, summary: str, given: str, result: object) -> Reducer:
+    """The public function of a reduction."""
+
+    @dispatchable
+    @named(op.name, summary, f"tf.{op.name}({given})", result)
+    def function(
+        input_tensor: Operand,
+        axis: Operand | None = None,
+        keepdims: bool = False,
+        name: str | None = None,
+    ) -> Tensor:
+        return reduce(op, input_tensor, axis, keepdims)
+
+    return function
+
+
 _KEEP_DIMS = Op(
     "keep_dims",
     {"reduced": ANY, "x": SHAPE_OF},
@@ -96,16 +123,9 @@ _SUM = reduction(
 )
 
 
-@dispatchable
-def reduce_sum(
-    input_tensor: Operand,
-    axis: Operand | None = None,
-    keepdims: bool = False,
-    name: str | None = None,
-) -> Tensor:
-    """The sum over some axes, or all of them, in the input's dtype.
-
-    >>> tf.reduce_sum([[1, 2], [3, 4]], axis=1).numpy().tolist()
-    [3, 7]
-    """
-    return reduce(_SUM, input_tensor, axis, keepdims)
+reduce_sum = reducer(
+    _SUM,
+    "The sum over some axes, or all of them, in the input's dtype.",
+    "[[1, 2], [3, 4]], axis=1",
+    [3, 7],
+)

@@ -14,12 +14,12 @@ from tfmini._core import dtypes, rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import BOOL, FLOAT, INEXACT, NUMBER, REAL, SHAPE_OF, DTypeLike, as_dtype
-from tfmini._core.errors import ArgumentError
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, all_known, is_above, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import typed
 from tfmini._ops.array.broadcast import spread
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import zeros
@@ -29,7 +29,7 @@ from tfmini._ops.math.complex_numbers import real
 from tfmini._ops.math.cumulative import cumprod
 from tfmini._ops.math.elementwise import GREATER_SIZE, LESSER_SIZE, exp, sqrt, square
 from tfmini._ops.math.precision import rounded_once, widened
-from tfmini._ops.math.reduce import kept, reduce, reduce_sum, reduction
+from tfmini._ops.math.reduce import kept, reduce_sum, reducer, reduction
 from tfmini._ops.math.rounding import is_finite
 
 Axes = tuple[int, ...]
@@ -226,117 +226,49 @@ _ALL = reduction("reduce_all", BOOL, lambda xp, x, **attrs: x.all(**attrs), rows
 _ANY = reduction("reduce_any", BOOL, lambda xp, x, **attrs: x.any(**attrs), rows=rows.along_axis(0))
 
 
-@dispatchable
-def reduce_mean(
-    input_tensor: Operand,
-    axis: Operand | None = None,
-    keepdims: bool = False,
-    name: str | None = None,
-) -> Tensor:
-    """The mean over some axes, or all of them. That of integers is rounded towards zero.
-
-    >>> tf.reduce_mean([[1.0, 2.0], [3.0, 5.0]], axis=1).numpy().tolist()
-    [1.5, 4.0]
-    """
-    return reduce(_MEAN, input_tensor, axis, keepdims)
-
-
-@dispatchable
-def reduce_max(
-    input_tensor: Operand,
-    axis: Operand | None = None,
-    keepdims: bool = False,
-    name: str | None = None,
-) -> Tensor:
-    """The greatest element over some axes, or all of them; NaN if there is one.
-
-    >>> tf.reduce_max([[1, 2], [4, 3]], axis=1).numpy().tolist()
-    [2, 4]
-    """
-    return reduce(_MAX, input_tensor, axis, keepdims)
-
-
-@dispatchable
-def reduce_min(
-    input_tensor: Operand,
-    axis: Operand | None = None,
-    keepdims: bool = False,
-    name: str | None = None,
-) -> Tensor:
-    """The least element over some axes, or all of them; NaN if there is one.
-
-    >>> tf.reduce_min([[1, 2], [4, 3]], axis=1).numpy().tolist()
-    [1, 3]
-    """
-    return reduce(_MIN, input_tensor, axis, keepdims)
-
-
-@dispatchable
-def reduce_prod(
-    input_tensor: Operand,
-    axis: Operand | None = None,
-    keepdims: bool = False,
-    name: str | None = None,
-) -> Tensor:
-    """The product over some axes, or all of them.
-
-    >>> tf.reduce_prod([[1, 2], [3, 4]], axis=1).numpy().tolist()
-    [2, 12]
-    """
-    return reduce(_PROD, input_tensor, axis, keepdims)
-
-
-@dispatchable
-def reduce_all(
-    input_tensor: Operand,
-    axis: Operand | None = None,
-    keepdims: bool = False,
-    name: str | None = None,
-) -> Tensor:
-    """Whether every element is true, over some axes or all of them.
-
-    >>> tf.reduce_all([[True, True], [True, False]], axis=1).numpy().tolist()
-    [True, False]
-    """
-    return reduce(_ALL, input_tensor, axis, keepdims)
-
-
-@dispatchable
-def reduce_any(
-    input_tensor: Operand,
-    axis: Operand | None = None,
-    keepdims: bool = False,
-    name: str | None = None,
-) -> Tensor:
-    """Whether some element is true, over some axes or all of them.
-
-    >>> tf.reduce_any([[False, False], [True, False]], axis=1).numpy().tolist()
-    [False, True]
-    """
-    return reduce(_ANY, input_tensor, axis, keepdims)
-
-
-@dispatchable
-def reduce_logsumexp(
-    input_tensor: Operand,
-    axis: Operand | None = None,
-    keepdims: bool = False,
-    name: str | None = None,
-) -> Tensor:
-    """log(sum(exp(x))) over some axes, or all of them, with no overflow.
-
-    >>> round(float(tf.reduce_logsumexp([1000.0, 1000.0])), 2)
-    1000.69
-    """
-    return reduce(_LOGSUMEXP, input_tensor, axis, keepdims)
+reduce_mean = reducer(
+    _MEAN,
+    "The mean over some axes, or all of them. That of integers is rounded towards zero.",
+    "[[1.0, 2.0], [3.0, 5.0]], axis=1",
+    [1.5, 4.0],
+)
+reduce_max = reducer(
+    _MAX,
+    "The greatest element over some axes, or all of them; NaN if there is one.",
+    "[[1, 2], [4, 3]], axis=1",
+    [2, 4],
+)
+reduce_min = reducer(
+    _MIN,
+    "The least element over some axes, or all of them; NaN if there is one.",
+    "[[1, 2], [4, 3]], axis=1",
+    [1, 3],
+)
+reduce_prod = reducer(
+    _PROD, "The product over some axes, or all of them.", "[[1, 2], [3, 4]], axis=1", [2, 12]
+)
+reduce_all = reducer(
+    _ALL,
+    "Whether every element is true, over some axes or all of them.",
+    "[[True, True], [True, False]], axis=1",
+    [True, False],
+)
+reduce_any = reducer(
+    _ANY,
+    "Whether some element is true, over some axes or all of them.",
+    "[[False, False], [True, False]], axis=1",
+    [False, True],
+)
+reduce_logsumexp = reducer(
+    _LOGSUMEXP,
+    "log(sum(exp(x))) over some axes, or all of them, with no overflow.",
+    "[1000.0, 0.0]",
+    1000.0,
+)
 
 
 def _variance(op: str, x: Operand, axis: Operand | None, keepdims: bool) -> Tensor:
-    x = as_tensor(x, op=op, argument="input_tensor")
-    if x.dtype not in INEXACT:
-        raise ArgumentError(
-            f"{op}: `input_tensor` is {x.dtype.name}, but must be one of {INEXACT}. Use tf.cast."
-        )
+    x = typed(op, "input_tensor", x, INEXACT)
     gap = x - reduce_mean(x, axis, keepdims=True)
     return reduce_mean(real(gap * conj(gap)) if x.dtype.is_complex else square(gap), axis, keepdims)
 

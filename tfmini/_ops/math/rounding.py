@@ -8,6 +8,7 @@ from tfmini._core.dispatch import elementwise_dispatchable
 from tfmini._core.dtypes import FLOAT
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.broadcast import elementwise
+from tfmini._ops.families import unary
 
 _FLOOR = elementwise("floor", {"x": FLOAT}, lambda xp, x: xp.floor(x))
 _CEIL = elementwise("ceil", {"x": FLOAT}, lambda xp, x: xp.ceil(x))
@@ -18,34 +19,24 @@ _IS_INF = elementwise("is_inf", {"x": FLOAT}, lambda xp, x: xp.isinf(x), dtype=d
 _IS_FINITE = elementwise("is_finite", {"x": FLOAT}, lambda xp, x: xp.isfinite(x), dtype=dtypes.bool)
 
 
-@elementwise_dispatchable
-def floor(x: Operand, name: str | None = None) -> Tensor:
-    """The greatest whole number that is not above x.
-
-    >>> tf.floor([1.5, -1.5]).numpy().tolist()
-    [1.0, -2.0]
-    """
-    return _FLOOR(x)
-
-
-@elementwise_dispatchable
-def ceil(x: Operand, name: str | None = None) -> Tensor:
-    """The least whole number that is not below x.
-
-    >>> tf.math.ceil([1.5, -1.5]).numpy().tolist()
-    [2.0, -1.0]
-    """
-    return _CEIL(x)
-
-
-@elementwise_dispatchable
-def rint(x: Operand, name: str | None = None) -> Tensor:
-    """The nearest whole number to a float. Halves go to the even one.
-
-    >>> tf.math.rint([1.5, 2.5]).numpy().tolist()
-    [2.0, 2.0]
-    """
-    return _RINT(x)
+floor = unary(_FLOOR, "The greatest whole number that is not above x.", "[1.5, -1.5]", [1.0, -2.0])
+ceil = unary(_CEIL, "The least whole number that is not below x.", "[1.5, -1.5]", [2.0, -1.0])
+rint = unary(
+    _RINT,
+    "The nearest whole number to a float. Halves go to the even one.",
+    "[1.5, 2.5]",
+    [2.0, 2.0],
+)
+is_nan = unary(_IS_NAN, "Which elements are NaN.", "[1.0, np.inf, np.nan]", [False, False, True])
+is_inf = unary(
+    _IS_INF, "Which elements are infinite.", "[1.0, np.inf, np.nan]", [False, True, False]
+)
+is_finite = unary(
+    _IS_FINITE,
+    "Which elements are neither infinite nor NaN.",
+    "[1.0, np.inf, np.nan]",
+    [True, False, False],
+)
 
 
 @elementwise_dispatchable
@@ -57,33 +48,3 @@ def round(x: Operand, name: str | None = None) -> Tensor:
     """
     x = as_tensor(x, op="round", argument="x")
     return x if x.dtype.is_integer else _ROUND(x)
-
-
-@elementwise_dispatchable
-def is_nan(x: Operand, name: str | None = None) -> Tensor:
-    """Which elements are NaN.
-
-    >>> tf.math.is_nan([1.0, np.inf, np.nan]).numpy().tolist()
-    [False, False, True]
-    """
-    return _IS_NAN(x)
-
-
-@elementwise_dispatchable
-def is_inf(x: Operand, name: str | None = None) -> Tensor:
-    """Which elements are infinite.
-
-    >>> tf.math.is_inf([1.0, np.inf, np.nan]).numpy().tolist()
-    [False, True, False]
-    """
-    return _IS_INF(x)
-
-
-@elementwise_dispatchable
-def is_finite(x: Operand, name: str | None = None) -> Tensor:
-    """Which elements are neither infinite nor NaN.
-
-    >>> tf.math.is_finite([1.0, np.inf, np.nan]).numpy().tolist()
-    [True, False, False]
-    """
-    return _IS_FINITE(x)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import ml_dtypes
@@ -23,6 +24,7 @@ from tfmini._ops.array.gather import as_indices
 from tfmini._ops.array.scatter import as_positions, combined_at
 from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import ensure_shape, size_along
+from tfmini._ops.families import named
 from tfmini._ops.math.arithmetic import conj, for_true_division, quotient, truncated_quotient
 from tfmini._ops.math.elementwise import maximum, sqrt
 from tfmini._ops.math.precision import widened
@@ -192,9 +194,8 @@ def _count_rule(ids: Value) -> Value:
     return Value(int64, ())
 
 
-def _with_counter(op: Op) -> tuple[Op, Op]:
-    """The op, and one of the same name that checks sorted ids and counts their segments."""
-    return op, Op(
+def _sorted(op: Op, summary: str, data: object, result: object) -> Callable[..., Tensor]:
+    counter = Op(
         op.name,
         {"segment_ids": _IDS},
         _count_rule,
@@ -204,134 +205,87 @@ def _with_counter(op: Op) -> tuple[Op, Op]:
         id=f"{op.name}_count",
     )
 
+    @dispatchable
+    @named(op.name, summary, f"tf.math.{op.name}({data}, [0, 0, 2])", result)
+    def function(data: Operand, segment_ids: Operand, name: str | None = None) -> Tensor:
+        ids = as_indices(segment_ids, op.name, "segment_ids")
+        if ids._value.shape is None:
+            ids = ensure_shape(ids, [None])
+        return op(data, ids, num_segments=counter(ids))
 
-_SORTED_SUM = _with_counter(_sum_op("segment_sum", mean=False))
-_SORTED_MEAN = _with_counter(_sum_op("segment_mean", mean=True))
-_SORTED_MAX = _with_counter(_extreme_op("segment_max", "max", empty_is_zero=True))
-_SORTED_MIN = _with_counter(_extreme_op("segment_min", "min", empty_is_zero=True))
-_SORTED_PROD = _with_counter(_product_op("segment_prod"))
-
-
-def _sorted(op: Op, counter: Op, data: Operand, segment_ids: Operand) -> Tensor:
-    ids = as_indices(segment_ids, op.name, "segment_ids")
-    if ids._value.shape is None:
-        ids = ensure_shape(ids, [None])
-    return op(data, ids, num_segments=counter(ids))
+    return function
 
 
-def _unsorted(op: Op, data: Operand, segment_ids: Operand, num_segments: Operand) -> Tensor:
-    return op(data, as_indices(segment_ids, op.name, "segment_ids"), num_segments=num_segments)
+def _unsorted(op: Op, summary: str, data: object, result: object) -> Callable[..., Tensor]:
+    @dispatchable
+    @named(op.name, summary, f"tf.math.{op.name}({data}, [1, 0, 1], 2)", result)
+    def function(
+        data: Operand, segment_ids: Operand, num_segments: Operand, name: str | None = None
+    ) -> Tensor:
+        if op is _MEAN:
+            data = for_true_division(as_tensor(data, op=op.name, argument="data"))
+        return op(data, as_indices(segment_ids, op.name, "segment_ids"), num_segments=num_segments)
+
+    return function
 
 
-@dispatchable
-def segment_sum(data: Operand, segment_ids: Operand, name: str | None = None) -> Tensor:
-    """The sum of the rows of each id. Ids must not fall, and the last sets the result's length.
-
-    >>> tf.math.segment_sum([1, 2, 3], [0, 0, 2]).numpy().tolist()
-    [3, 0, 3]
-    """
-    return _sorted(*_SORTED_SUM, data, segment_ids)
-
-
-@dispatchable
-def segment_mean(data: Operand, segment_ids: Operand, name: str | None = None) -> Tensor:
-    """The mean of the rows of each sorted id, or 0 if it has none.
-
-    >>> tf.math.segment_mean([1.0, 2.0, 3.0], [0, 0, 2]).numpy().tolist()
-    [1.5, 0.0, 3.0]
-    """
-    return _sorted(*_SORTED_MEAN, data, segment_ids)
-
-
-@dispatchable
-def segment_max(data: Operand, segment_ids: Operand, name: str | None = None) -> Tensor:
-    """The greatest of the rows of each sorted id, or 0 if it has none.
-
-    >>> tf.math.segment_max([1, 2, 3], [0, 0, 2]).numpy().tolist()
-    [2, 0, 3]
-    """
-    return _sorted(*_SORTED_MAX, data, segment_ids)
-
-
-@dispatchable
-def segment_min(data: Operand, segment_ids: Operand, name: str | None = None) -> Tensor:
-    """The least of the rows of each sorted id, or 0 if it has none.
-
-    >>> tf.math.segment_min([1, 2, 3], [0, 0, 2]).numpy().tolist()
-    [1, 0, 3]
-    """
-    return _sorted(*_SORTED_MIN, data, segment_ids)
-
-
-@dispatchable
-def unsorted_segment_sum(
-    data: Operand, segment_ids: Operand, num_segments: Operand, name: str | None = None
-) -> Tensor:
-    """The sum of the rows of each id, in any order. A negative id drops its row.
-
-    >>> tf.math.unsorted_segment_sum([1, 2, 3], [1, 0, 1], 2).numpy().tolist()
-    [2, 4]
-    """
-    return _unsorted(_SUM, data, segment_ids, num_segments)
-
-
-@dispatchable
-def unsorted_segment_mean(
-    data: Operand, segment_ids: Operand, num_segments: Operand, name: str | None = None
-) -> Tensor:
-    """The mean of the rows of each id, or 0 if it has none. Integers divide as in tf.truediv.
-
-    >>> tf.math.unsorted_segment_mean([1, 2, 4], [1, 0, 1], 2).numpy().tolist()
-    [2.0, 2.5]
-    """
-    data = for_true_division(as_tensor(data, op=_MEAN.name, argument="data"))
-    return _unsorted(_MEAN, data, segment_ids, num_segments)
-
-
-@dispatchable
-def unsorted_segment_max(
-    data: Operand, segment_ids: Operand, num_segments: Operand, name: str | None = None
-) -> Tensor:
-    """The greatest of the rows of each id, and never less than the dtype's least finite value.
-
-    >>> tf.math.unsorted_segment_max([1, 2, 3], [1, 0, 1], 2).numpy().tolist()
-    [2, 3]
-    """
-    return _unsorted(_MAX, data, segment_ids, num_segments)
-
-
-@dispatchable
-def unsorted_segment_min(
-    data: Operand, segment_ids: Operand, num_segments: Operand, name: str | None = None
-) -> Tensor:
-    """The least of the rows of each id, and never more than the dtype's greatest finite value.
-
-    >>> tf.math.unsorted_segment_min([1, 2, 3], [1, 0, 1], 2).numpy().tolist()
-    [2, 1]
-    """
-    return _unsorted(_MIN, data, segment_ids, num_segments)
-
-
-@dispatchable
-def segment_prod(data: Operand, segment_ids: Operand, name: str | None = None) -> Tensor:
-    """The product of the rows of each sorted id, or 1 if it has none.
-
-    >>> tf.math.segment_prod([2, 3, 4], [0, 0, 2]).numpy().tolist()
-    [6, 1, 4]
-    """
-    return _sorted(*_SORTED_PROD, data, segment_ids)
-
-
-@dispatchable
-def unsorted_segment_prod(
-    data: Operand, segment_ids: Operand, num_segments: Operand, name: str | None = None
-) -> Tensor:
-    """The product of the rows of each id, or 1 if it has none.
-
-    >>> tf.math.unsorted_segment_prod([2, 3, 4], [1, 0, 1], 2).numpy().tolist()
-    [3, 8]
-    """
-    return _unsorted(_PROD, data, segment_ids, num_segments)
+segment_sum = _sorted(
+    _sum_op("segment_sum", mean=False),
+    "The sum of the rows of each id. Ids must not fall, and the last sets the result's length.",
+    [1, 2, 3],
+    [3, 0, 3],
+)
+segment_mean = _sorted(
+    _sum_op("segment_mean", mean=True),
+    "The mean of the rows of each sorted id, or 0 if it has none.",
+    [1.0, 2.0, 3.0],
+    [1.5, 0.0, 3.0],
+)
+segment_max = _sorted(
+    _extreme_op("segment_max", "max", empty_is_zero=True),
+    "The greatest of the rows of each sorted id, or 0 if it has none.",
+    [1, 2, 3],
+    [2, 0, 3],
+)
+segment_min = _sorted(
+    _extreme_op("segment_min", "min", empty_is_zero=True),
+    "The least of the rows of each sorted id, or 0 if it has none.",
+    [1, 2, 3],
+    [1, 0, 3],
+)
+segment_prod = _sorted(
+    _product_op("segment_prod"),
+    "The product of the rows of each sorted id, or 1 if it has none.",
+    [2, 3, 4],
+    [6, 1, 4],
+)
+unsorted_segment_sum = _unsorted(
+    _SUM,
+    "The sum of the rows of each id, in any order. A negative id drops its row.",
+    [1, 2, 3],
+    [2, 4],
+)
+unsorted_segment_mean = _unsorted(
+    _MEAN,
+    "The mean of the rows of each id, or 0 if it has none. Integers divide as in tf.truediv.",
+    [1, 2, 4],
+    [2.0, 2.5],
+)
+unsorted_segment_max = _unsorted(
+    _MAX,
+    "The greatest of the rows of each id, and never less than the dtype's least finite value.",
+    [1, 2, 3],
+    [2, 3],
+)
+unsorted_segment_min = _unsorted(
+    _MIN,
+    "The least of the rows of each id, and never more than the dtype's greatest finite value.",
+    [1, 2, 3],
+    [2, 1],
+)
+unsorted_segment_prod = _unsorted(
+    _PROD, "The product of the rows of each id, or 1 if it has none.", [2, 3, 4], [3, 8]
+)
 
 
 @dispatchable

@@ -38,6 +38,7 @@ from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, Size, is_above, is_known, is_nonnegative, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.families import named
 from tfmini._ops.math.precision import widened
 from tfmini._ops.math.reduce import reduced_shape
 
@@ -103,7 +104,7 @@ def _has_long_rows(x: Value, *, axis: Any, **_: object) -> bool:
     return last and x.dtype.name in _VECTORISED and math.prod(x.known_shape[-1:]) >= 64
 
 
-def _arg_op(name: str, worst: float) -> Op:
+def _position_of(name: str, worst: float, *doc: Any) -> Callable[..., Tensor]:
     def kernel(xp: Namespace, x: Array, *, axis: tuple[int], output_type: DType) -> Array:
         position = axis[0] % x.ndim
         x, is_float = widened(x), x.dtype.kind not in "biu"
@@ -131,10 +132,9 @@ def _arg_op(name: str, worst: float) -> Op:
     def padding(x: Value, *, axis: tuple[int], **_: object) -> Rows:
         return Rows(combined=[axis], neutral=worst, ordered=[rows.sizes_of(x)[axis[0]]])
 
-    operands = {"input": REAL | BOOL}
-    return Op(
+    op = Op(
         name,
-        operands,
+        {"input": REAL | BOOL},
         _arg_rule,
         kernel,
         indices=("axis",),
@@ -142,38 +142,26 @@ def _arg_op(name: str, worst: float) -> Op:
         quick_on_numpy=_has_long_rows,
     )
 
+    @dispatchable
+    @named(name, *doc)
+    def function(
+        input: Operand,
+        axis: Operand | None = None,
+        output_type: DTypeLike = int64,
+        name: str | None = None,
+    ) -> Tensor:
+        return op(input, axis=0 if axis is None else axis, output_type=as_dtype(output_type))
 
-_ARGMAX, _ARGMIN = _arg_op("argmax", -np.inf), _arg_op("argmin", np.inf)
-
-
-@dispatchable
-def argmax(
-    input: Operand,
-    axis: Operand | None = None,
-    output_type: DTypeLike = int64,
-    name: str | None = None,
-) -> Tensor:
-    """The position of the first greatest element along an axis, by default 0. NaN is skipped.
-
-    >>> tf.argmax([[1, 5], [7, 5]]).numpy().tolist()
-    [1, 0]
-    """
-    return _ARGMAX(input, axis=0 if axis is None else axis, output_type=as_dtype(output_type))
+    return function
 
 
-@dispatchable
-def argmin(
-    input: Operand,
-    axis: Operand | None = None,
-    output_type: DTypeLike = int64,
-    name: str | None = None,
-) -> Tensor:
-    """The position of the first least element along an axis, by default 0. NaN is skipped.
-
-    >>> tf.argmin([[1, 5], [7, 5]], axis=1).numpy().tolist()
-    [0, 1]
-    """
-    return _ARGMIN(input, axis=0 if axis is None else axis, output_type=as_dtype(output_type))
+_FIRST = "The position of the first {} element along an axis, by default 0. NaN is skipped."
+argmax = _position_of(
+    "argmax", -np.inf, _FIRST.format("greatest"), "tf.argmax([[1, 5], [7, 5]])", [1, 0]
+)
+argmin = _position_of(
+    "argmin", np.inf, _FIRST.format("least"), "tf.argmin([[1, 5], [7, 5]], axis=1)", [0, 1]
+)
 
 
 def _put_kernel(xp: Namespace, values: Array, positions: Array, like: Value, *, axis: int) -> Array:

@@ -15,6 +15,7 @@ from tfmini._core.dtypes import FLOAT
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.broadcast import elementwise
+from tfmini._ops.families import Unary, unary
 from tfmini._ops.math.arithmetic import conj
 from tfmini._ops.math.elementwise import exp, smooth, square
 from tfmini._ops.math.precision import rounded_once
@@ -77,14 +78,11 @@ _POLYGAMMA: Op = elementwise(
 )
 
 
-@elementwise_dispatchable
-def sigmoid(x: Operand, name: str | None = None) -> Tensor:
-    """1 / (1 + exp(-x)).
-
-    >>> tf.sigmoid([-1000.0, 0.0, 1000.0]).numpy().tolist()
-    [0.0, 0.5, 1.0]
-    """
-    return _SIGMOID(x)
+sigmoid: Unary = unary(_SIGMOID, "1 / (1 + exp(-x)).", "[-1000.0, 0.0, 1000.0]", [0.0, 0.5, 1.0])
+log_sigmoid = unary(_LOG_SIGMOID, "log(sigmoid(x)), with no underflow.", "-1000.0", -1000.0)
+erf = unary(_ERF, "The Gauss error function.", "1.0", 0.8427)
+erfc = unary(_ERFC, "1 - erf(x), accurate also for large x.", "1.0", 0.1573)
+lgamma = unary(_LGAMMA, "The logarithm of the magnitude of the gamma function.", "4.0", 1.7918)
 
 
 @elementwise_dispatchable
@@ -95,46 +93,6 @@ def softplus(features: Operand, name: str | None = None) -> Tensor:
     [0.0, 1000.0]
     """
     return _SOFTPLUS(features)
-
-
-@elementwise_dispatchable
-def log_sigmoid(x: Operand, name: str | None = None) -> Tensor:
-    """log(sigmoid(x)), with no underflow.
-
-    >>> float(tf.math.log_sigmoid(-1000.0))
-    -1000.0
-    """
-    return _LOG_SIGMOID(x)
-
-
-@elementwise_dispatchable
-def erf(x: Operand, name: str | None = None) -> Tensor:
-    """The Gauss error function.
-
-    >>> round(float(tf.math.erf(1.0)), 4)
-    0.8427
-    """
-    return _ERF(x)
-
-
-@elementwise_dispatchable
-def erfc(x: Operand, name: str | None = None) -> Tensor:
-    """1 - erf(x), accurate also for large x.
-
-    >>> round(float(tf.math.erfc(1.0)), 4)
-    0.1573
-    """
-    return _ERFC(x)
-
-
-@elementwise_dispatchable
-def lgamma(x: Operand, name: str | None = None) -> Tensor:
-    """The logarithm of the magnitude of the gamma function.
-
-    >>> round(float(tf.math.lgamma(4.0)), 4)
-    1.7918
-    """
-    return _LGAMMA(x)
 
 
 @elementwise_dispatchable

@@ -14,6 +14,7 @@ from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.broadcast import elementwise
 from tfmini._ops.array.select import select
+from tfmini._ops.families import unary
 from tfmini._ops.math.elementwise import exp, sign, smooth, square, xlogy
 from tfmini._ops.math.formulas import xlog1py
 from tfmini._ops.math.precision import rounded_once
@@ -108,64 +109,12 @@ _BETAINC = elementwise(
 )
 
 
-@elementwise_dispatchable
-def erfinv(x: Operand, name: str | None = None) -> Tensor:
-    """The inverse of erf.
-
-    >>> round(float(tf.math.erfinv(0.5)), 4)
-    0.4769
-    """
-    return _ERFINV(x)
-
-
-@elementwise_dispatchable
-def ndtri(x: Operand, name: str | None = None) -> Tensor:
-    """The quantile of the standard normal distribution.
-
-    >>> round(float(tf.math.ndtri(0.975)), 4)
-    1.96
-    """
-    return _NDTRI(x)
-
-
-@elementwise_dispatchable
-def bessel_i0(x: Operand, name: str | None = None) -> Tensor:
-    """The modified Bessel function of order 0.
-
-    >>> round(float(tf.math.bessel_i0(1.0)), 4)
-    1.2661
-    """
-    return _BESSEL_I0(x)
-
-
-@elementwise_dispatchable
-def bessel_i1(x: Operand, name: str | None = None) -> Tensor:
-    """The modified Bessel function of order 1.
-
-    >>> round(float(tf.math.bessel_i1(1.0)), 4)
-    0.5652
-    """
-    return _BESSEL_I1(x)
-
-
-@elementwise_dispatchable
-def bessel_i0e(x: Operand, name: str | None = None) -> Tensor:
-    """bessel_i0(x) * exp(-abs(x)), with no overflow.
-
-    >>> round(float(tf.math.bessel_i0e(1.0)), 4)
-    0.4658
-    """
-    return _BESSEL_I0E(x)
-
-
-@elementwise_dispatchable
-def bessel_i1e(x: Operand, name: str | None = None) -> Tensor:
-    """bessel_i1(x) * exp(-abs(x)), with no overflow.
-
-    >>> round(float(tf.math.bessel_i1e(1.0)), 4)
-    0.2079
-    """
-    return _BESSEL_I1E(x)
+erfinv = unary(_ERFINV, "The inverse of erf.", "0.5", 0.4769)
+ndtri = unary(_NDTRI, "The quantile of the standard normal distribution.", "0.975", 1.96)
+bessel_i0 = unary(_BESSEL_I0, "The modified Bessel function of order 0.", "1.0", 1.2661)
+bessel_i1 = unary(_BESSEL_I1, "The modified Bessel function of order 1.", "1.0", 0.5652)
+bessel_i0e = unary(_BESSEL_I0E, "bessel_i0(x) * exp(-abs(x)), with no overflow.", "1.0", 0.4658)
+bessel_i1e = unary(_BESSEL_I1E, "bessel_i1(x) * exp(-abs(x)), with no overflow.", "1.0", 0.2079)
 
 
 @elementwise_dispatchable

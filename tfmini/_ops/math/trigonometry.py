@@ -6,6 +6,7 @@ from tfmini._core.dispatch import elementwise_dispatchable
 from tfmini._core.dtypes import FLOAT
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.broadcast import elementwise
+from tfmini._ops.families import Unary, unary
 from tfmini._ops.math.arithmetic import conj
 from tfmini._ops.math.elementwise import smooth, sqrt, square
 from tfmini._ops.math.precision import rounded_once
@@ -32,124 +33,18 @@ _ATAN2 = elementwise(
 )
 
 
-@elementwise_dispatchable
-def sin(x: Operand, name: str | None = None) -> Tensor:
-    """The sine of an angle in radians.
-
-    >>> round(float(tf.sin(1.0)), 4)
-    0.8415
-    """
-    return _SIN(x)
-
-
-@elementwise_dispatchable
-def cos(x: Operand, name: str | None = None) -> Tensor:
-    """The cosine of an angle in radians.
-
-    >>> round(float(tf.cos(1.0)), 4)
-    0.5403
-    """
-    return _COS(x)
-
-
-@elementwise_dispatchable
-def tan(x: Operand, name: str | None = None) -> Tensor:
-    """The tangent of an angle in radians.
-
-    >>> round(float(tf.tan(1.0)), 4)
-    1.5574
-    """
-    return _TAN(x)
-
-
-@elementwise_dispatchable
-def asin(x: Operand, name: str | None = None) -> Tensor:
-    """The inverse of sin, from -pi/2 to pi/2.
-
-    >>> round(float(tf.asin(1.0)), 4)
-    1.5708
-    """
-    return _ASIN(x)
-
-
-@elementwise_dispatchable
-def acos(x: Operand, name: str | None = None) -> Tensor:
-    """The inverse of cos, from 0 to pi.
-
-    >>> round(float(tf.acos(-1.0)), 4)
-    3.1416
-    """
-    return _ACOS(x)
-
-
-@elementwise_dispatchable
-def atan(x: Operand, name: str | None = None) -> Tensor:
-    """The inverse of tan, from -pi/2 to pi/2.
-
-    >>> round(float(tf.atan(1.0)), 4)
-    0.7854
-    """
-    return _ATAN(x)
-
-
-@elementwise_dispatchable
-def sinh(x: Operand, name: str | None = None) -> Tensor:
-    """The hyperbolic sine.
-
-    >>> round(float(tf.sinh(1.0)), 4)
-    1.1752
-    """
-    return _SINH(x)
-
-
-@elementwise_dispatchable
-def cosh(x: Operand, name: str | None = None) -> Tensor:
-    """The hyperbolic cosine.
-
-    >>> round(float(tf.cosh(1.0)), 4)
-    1.5431
-    """
-    return _COSH(x)
-
-
-@elementwise_dispatchable
-def tanh(x: Operand, name: str | None = None) -> Tensor:
-    """The hyperbolic tangent.
-
-    >>> round(float(tf.tanh(1.0)), 4)
-    0.7616
-    """
-    return _TANH(x)
-
-
-@elementwise_dispatchable
-def asinh(x: Operand, name: str | None = None) -> Tensor:
-    """The inverse of sinh.
-
-    >>> round(float(tf.asinh(1.0)), 4)
-    0.8814
-    """
-    return _ASINH(x)
-
-
-@elementwise_dispatchable
-def acosh(x: Operand, name: str | None = None) -> Tensor:
-    """The inverse of cosh.
-
-    >>> round(float(tf.acosh(2.0)), 4)
-    1.317
-    """
-    return _ACOSH(x)
-
-
-@elementwise_dispatchable
-def atanh(x: Operand, name: str | None = None) -> Tensor:
-    """The inverse of tanh.
-
-    >>> round(float(tf.atanh(0.5)), 4)
-    0.5493
-    """
-    return _ATANH(x)
+sin: Unary = unary(_SIN, "The sine of an angle in radians.", "1.0", 0.8415)
+cos: Unary = unary(_COS, "The cosine of an angle in radians.", "1.0", 0.5403)
+tan = unary(_TAN, "The tangent of an angle in radians.", "1.0", 1.5574)
+asin = unary(_ASIN, "The inverse of sin, from -pi/2 to pi/2.", "1.0", 1.5708)
+acos = unary(_ACOS, "The inverse of cos, from 0 to pi.", "-1.0", 3.1416)
+atan = unary(_ATAN, "The inverse of tan, from -pi/2 to pi/2.", "1.0", 0.7854)
+sinh: Unary = unary(_SINH, "The hyperbolic sine.", "1.0", 1.1752)
+cosh: Unary = unary(_COSH, "The hyperbolic cosine.", "1.0", 1.5431)
+tanh = unary(_TANH, "The hyperbolic tangent.", "1.0", 0.7616)
+asinh = unary(_ASINH, "The inverse of sinh.", "1.0", 0.8814)
+acosh = unary(_ACOSH, "The inverse of cosh.", "2.0", 1.317)
+atanh = unary(_ATANH, "The inverse of tanh.", "0.5", 0.5493)
 
 
 @elementwise_dispatchable

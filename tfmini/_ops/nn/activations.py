@@ -19,6 +19,8 @@ from tfmini._core.values import Value
 from tfmini._ops.array.cast import as_numbers, cast
 from tfmini._ops.array.create import zeros_like
 from tfmini._ops.array.join import concat
+from tfmini._ops.families import named
+from tfmini._ops.math.elementwise import exp
 from tfmini._ops.math.precision import widened
 from tfmini._ops.math.special import sigmoid
 from tfmini._ops.math.trigonometry import tanh
@@ -60,42 +62,30 @@ def _activation(
     )
 
 
-_RELU = _activation(
-    "relu",
-    REAL,
-    lambda xp, x: xp.maximum(x, 0),
-    lambda xp, y: as_numbers(xp, y > 0, y.dtype),
-    None,
-    True,
+def _function(op: Op, *doc: Any) -> Callable[..., Tensor]:
+    @elementwise_dispatchable
+    @named(op.name, *doc)
+    def function(features: Operand, name: str | None = None) -> Tensor:
+        return op(features)
+
+    return function
+
+
+def _rectifier(name: str, kernel: Callable[..., Array], is_open: Callable[[Array], Array]) -> Op:
+    return _activation(
+        name, REAL, kernel, lambda xp, y: as_numbers(xp, is_open(y), y.dtype), of_result=True
+    )
+
+
+_RELU = _rectifier("relu", lambda xp, x: xp.maximum(x, 0), lambda y: y > 0)
+_RELU6 = _rectifier("relu6", lambda xp, x: xp.clip(x, 0, 6), lambda y: (y > 0) & (y < 6))
+relu = _function(_RELU, "max(features, 0).", "tf.nn.relu([-1.0, 2.0])", [0.0, 2.0])
+relu6 = _function(
+    _RELU6,
+    "The features, clipped to between 0 and 6.",
+    "tf.nn.relu6([-1.0, 2.0, 7.0])",
+    [0.0, 2.0, 6.0],
 )
-_RELU6 = _activation(
-    "relu6",
-    REAL,
-    lambda xp, x: xp.clip(x, 0, 6),
-    lambda xp, y: as_numbers(xp, (y > 0) & (y < 6), y.dtype),
-    None,
-    True,
-)
-
-
-@elementwise_dispatchable
-def relu(features: Operand, name: str | None = None) -> Tensor:
-    """max(features, 0).
-
-    >>> tf.nn.relu([-1.0, 2.0]).numpy().tolist()
-    [0.0, 2.0]
-    """
-    return _RELU(features)
-
-
-@elementwise_dispatchable
-def relu6(features: Operand, name: str | None = None) -> Tensor:
-    """The features, clipped to between 0 and 6.
-
-    >>> tf.nn.relu6([-1.0, 2.0, 7.0]).numpy().tolist()
-    [0.0, 2.0, 6.0]
-    """
-    return _RELU6(features)
 
 
 def _leak_rule(x: Value, signs: Value, alpha: Value) -> Any:
@@ -146,26 +136,18 @@ def _exponential_unit(name: str, scale: float, floor: float) -> Op:
 
 _ELU = _exponential_unit("elu", 1.0, 1.0)
 _SELU = _exponential_unit("selu", 1.0507009873554805, 1.7580993408473768)
-
-
-@elementwise_dispatchable
-def elu(features: Operand, name: str | None = None) -> Tensor:
-    """The features, or exp(features) - 1 where they are negative.
-
-    >>> tf.nn.elu([-np.inf, 2.0]).numpy().tolist()
-    [-1.0, 2.0]
-    """
-    return _ELU(features)
-
-
-@elementwise_dispatchable
-def selu(features: Operand, name: str | None = None) -> Tensor:
-    """elu, scaled so that standard normal features keep their mean and variance.
-
-    >>> round(float(tf.nn.selu(1.0)), 4)
-    1.0507
-    """
-    return _SELU(features)
+elu = _function(
+    _ELU,
+    "The features, or exp(features) - 1 where they are negative.",
+    "tf.nn.elu([-np.inf, 2.0])",
+    [-1.0, 2.0],
+)
+selu = _function(
+    _SELU,
+    "elu, scaled so that standard normal features keep their mean and variance.",
+    "tf.nn.selu(1.0)",
+    1.0507,
+)
 
 
 def _normal_cdf(xp: Namespace, x: Array) -> Array:
@@ -180,20 +162,12 @@ def _normal_density(xp: Namespace, x: Array) -> Array:
     return xp.exp(-0.5 * x * x) * (2 * math.pi) ** -0.5
 
 
-_DENSITY = Op(
-    "normal_density",
-    {"x": FLOAT},
-    rules.same_shape,
-    lambda xp, x: _normal_density(xp, widened(x)),
-    gradients=[lambda g, y, x: -g * x * y],
-    rows=rows.apart,
-)
 _GELU = _activation(
     "gelu",
     FLOAT,
     lambda xp, x: x * _normal_cdf(xp, x),
     lambda xp, x: _normal_cdf(xp, x) + x * _normal_density(xp, x),
-    lambda x: _DENSITY(x) * (2 - x * x),
+    lambda x: exp(-0.5 * x * x) * (2 * math.pi) ** -0.5 * (2 - x * x),
 )
 
 # The approximation is x * (1 + tanh(u)) / 2, where u = _LINEAR * x + _CUBIC * x**3.

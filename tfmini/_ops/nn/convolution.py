@@ -6,6 +6,7 @@ input, filters and result from the other two, are all the derivatives of every o
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from tfmini._core import rows, rules
@@ -20,6 +21,7 @@ from tfmini._core.sizes import Shape, all_known, is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array import shapes
+from tfmini._ops.families import named
 from tfmini._ops.math.precision import not_finite
 from tfmini._ops.nn import convolution_kernels as kernels
 from tfmini._ops.nn import sliding
@@ -174,14 +176,6 @@ def _convolve(op: Op, spatial: int, x: Operand, filters: Operand, *arguments: An
     return op(x, filters, geometry=geometry)
 
 
-def _transposed(
-    spatial: int, x: Operand, filters: Operand, shape: Operand, *arguments: Any
-) -> Tensor:
-    geometry = _geometry(_TRANSPOSED, spatial, *arguments)
-    sizes = as_index(shape, _TRANSPOSED.name, "output_shape")
-    return _TRANSPOSED(x, filters, shape=sizes, geometry=geometry)
-
-
 def _spatial_rank(op: str, x: Tensor, filters: Tensor, data_format: str | None) -> int:
     if filters.ndim is None:
         return sliding.spatial_rank(op, x, data_format)
@@ -251,68 +245,6 @@ def depthwise_conv2d(
 
 
 @dispatchable
-def conv2d_transpose(
-    input: Operand,
-    filters: Operand,
-    output_shape: Operand,
-    strides: Operand,
-    padding: sliding.PaddingLike = "SAME",
-    data_format: str | None = "NHWC",
-    dilations: Operand | None = None,
-    name: str | None = None,
-) -> Tensor:
-    """The transpose of conv2d, with filters of shape [height, width, outputs, inputs].
-
-    A batch size of -1 in `output_shape` stands for that of `input`.
-
-    >>> x, filters = tf.ones([8, 7, 7, 4]), tf.ones([3, 3, 2, 4])
-    >>> tf.nn.conv2d_transpose(x, filters, [8, 14, 14, 2], 2).shape
-    TensorShape([8, 14, 14, 2])
-    """
-    return _transposed(2, input, filters, output_shape, strides, padding, data_format, dilations)
-
-
-@dispatchable
-def conv1d_transpose(
-    input: Operand,
-    filters: Operand,
-    output_shape: Operand,
-    strides: Operand,
-    padding: sliding.PaddingLike = "SAME",
-    data_format: str | None = "NWC",
-    dilations: Operand | None = None,
-    name: str | None = None,
-) -> Tensor:
-    """The transpose of conv1d. The filters' last axes are (outputs, inputs).
-
-    >>> x, filters = tf.ones([8, 7, 4]), tf.ones([3, 2, 4])
-    >>> tf.nn.conv1d_transpose(x, filters, [8, 14, 2], 2).shape
-    TensorShape([8, 14, 2])
-    """
-    return _transposed(1, input, filters, output_shape, strides, padding, data_format, dilations)
-
-
-@dispatchable
-def conv3d_transpose(
-    input: Operand,
-    filters: Operand,
-    output_shape: Operand,
-    strides: Operand,
-    padding: sliding.PaddingLike = "SAME",
-    data_format: str | None = "NDHWC",
-    dilations: Operand | None = None,
-    name: str | None = None,
-) -> Tensor:
-    """The transpose of conv3d. The filters' last axes are (outputs, inputs).
-
-    >>> x, filters = tf.ones([1, 2, 2, 2, 4]), tf.ones([3, 3, 3, 2, 4])
-    >>> tf.nn.conv3d_transpose(x, filters, [1, 4, 4, 4, 2], 2).shape
-    TensorShape([1, 4, 4, 4, 2])
-    """
-    return _transposed(3, input, filters, output_shape, strides, padding, data_format, dilations)
-
-
-@dispatchable
 def conv3d(
     input: Operand,
     filters: Operand,
@@ -351,26 +283,40 @@ def convolution(
     return _convolve(op, spatial, x, filters, strides, padding, data_format, dilations)
 
 
-@dispatchable
-def conv_transpose(
-    input: Operand,
-    filters: Operand,
-    output_shape: Operand,
-    strides: Operand,
-    padding: sliding.PaddingLike = "SAME",
-    data_format: str | None = None,
-    dilations: Operand | None = None,
-    name: str | None = None,
-) -> Tensor:
-    """The transpose of convolution, over as many axes as `output_shape` has.
+def _transpose(layout: str | None, summary: str) -> Callable[..., Tensor]:
+    """The function for the rank of `layout`, or with None for that of `output_shape`."""
+    rank = len(layout or "NWC") - 2
+    op, shape = f"conv{rank}d_transpose" if layout else "conv_transpose", [8, *[14] * rank, 2]
+    call = f"tf.nn.{op}(tf.ones({[8, *[7] * rank, 4]}), tf.ones({[*[3] * rank, 2, 4]}), {shape}, 2)"
 
-    >>> tf.nn.conv_transpose(tf.ones([8, 7, 4]), tf.ones([3, 2, 4]), [8, 14, 2], 2).shape
-    TensorShape([8, 14, 2])
-    """
-    x, filters = as_tensors("conv_transpose", input=input, filters=filters)
-    sizes = as_index(output_shape, "conv_transpose", "output_shape")
-    if isinstance(sizes, tuple) and 3 <= len(sizes) <= 5:
-        spatial = len(sizes) - 2
-    else:
-        spatial = _spatial_rank("conv_transpose", x, filters, data_format)
-    return _transposed(spatial, x, filters, sizes, strides, padding, data_format, dilations)
+    @dispatchable
+    @named(op, f"{summary}\n\n{_TRANSPOSES}", call, tuple(shape))
+    def function(
+        input: Operand,
+        filters: Operand,
+        output_shape: Operand,
+        strides: Operand,
+        padding: sliding.PaddingLike = "SAME",
+        data_format: str | None = layout,
+        dilations: Operand | None = None,
+        name: str | None = None,
+    ) -> Tensor:
+        x, filters = as_tensors(op, input=input, filters=filters)
+        sizes, spatial = as_index(output_shape, op, "output_shape"), rank
+        if layout is None:
+            is_told = isinstance(sizes, tuple) and 3 <= len(sizes) <= 5
+            spatial = len(sizes) - 2 if is_told else _spatial_rank(op, x, filters, data_format)
+        geometry = _geometry(_TRANSPOSED, spatial, strides, padding, data_format, dilations)
+        return _TRANSPOSED(x, filters, shape=sizes, geometry=geometry)
+
+    return function
+
+
+_TRANSPOSES = """The filters' last axes are (outputs, inputs). A batch size of -1 in `output_shape`
+stands for that of `input`."""
+conv1d_transpose = _transpose("NWC", "The transpose of conv1d.")
+conv2d_transpose = _transpose("NHWC", "The transpose of conv2d.")
+conv3d_transpose = _transpose("NDHWC", "The transpose of conv3d.")
+conv_transpose = _transpose(
+    None, "The transpose of convolution, over as many axes as `output_shape` has."
+)

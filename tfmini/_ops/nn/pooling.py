@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tfmini._core.convert import as_tensor
@@ -13,6 +13,7 @@ from tfmini._core.indices import static_index
 from tfmini._core.op import Op
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.dynamic_slices import along
+from tfmini._ops.families import named
 from tfmini._ops.math.elementwise import add_n, maximum
 from tfmini._ops.nn import sliding
 from tfmini._ops.nn.pooling_kernels import AVG_POOL, MAX_POOL, Window
@@ -48,142 +49,49 @@ def _pool(
     return op(x, window=Window(*[(f[0], f[-1], *f[1:-1]) if first else f for f in fields]))
 
 
-@dispatchable
-def max_pool(
-    input: Operand,
-    ksize: Operand,
-    strides: Operand,
-    padding: sliding.PaddingLike,
-    data_format: str | None = None,
-    name: str | None = None,
-) -> Tensor:
-    """The greatest element of each window, over 1 to 3 spatial axes, or else over the channels.
+def _pooling(op: Op, layout: str | None, *doc: Any) -> Callable[..., Tensor]:
+    """The function for the rank of `layout`, or with None for any."""
+    spatial = None if layout is None else len(layout) - 2
 
-    NaN is the greatest, and the first of equal elements gets the gradient.
+    @dispatchable
+    @named(f"{op.name}{spatial}d" if spatial else op.name, *doc)
+    def function(
+        input: Operand,
+        ksize: Operand,
+        strides: Operand,
+        padding: sliding.PaddingLike,
+        data_format: str | None = layout,
+        name: str | None = None,
+    ) -> Tensor:
+        return _pool(op, spatial, input, ksize, strides, padding, data_format)
 
-    >>> tf.nn.max_pool([[[1.0], [3.0], [2.0]]], 2, 2, "SAME").numpy().tolist()
-    [[[3.0], [2.0]]]
-    """
-    return _pool(MAX_POOL, None, input, ksize, strides, padding, data_format)
-
-
-@dispatchable
-def max_pool2d(
-    input: Operand,
-    ksize: Operand,
-    strides: Operand,
-    padding: sliding.PaddingLike,
-    data_format: str | None = "NHWC",
-    name: str | None = None,
-) -> Tensor:
-    """max_pool on images.
-
-    >>> tf.nn.max_pool2d(tf.ones([8, 28, 28, 3]), 2, 2, "VALID").shape
-    TensorShape([8, 14, 14, 3])
-    """
-    return _pool(MAX_POOL, 2, input, ksize, strides, padding, data_format)
+    return function
 
 
-@dispatchable
-def avg_pool(
-    input: Operand,
-    ksize: Operand,
-    strides: Operand,
-    padding: sliding.PaddingLike,
-    data_format: str | None = None,
-    name: str | None = None,
-) -> Tensor:
-    """The mean of each window, over 1 to 3 spatial axes. Padding does not count.
-
-    >>> tf.nn.avg_pool([[[1.0], [3.0], [5.0]]], 2, 2, "SAME").numpy().tolist()
-    [[[2.0], [5.0]]]
-    """
-    return _pool(AVG_POOL, None, input, ksize, strides, padding, data_format)
+def _by_rank(op: Op) -> Iterator[Callable[..., Tensor]]:
+    kinds = {"NWC": "sequences", "NHWC": "images", "NDHWC": "volumes"}
+    for spatial, (layout, things) in enumerate(kinds.items(), 1):
+        call = f'tf.nn.{op.name}{spatial}d(tf.ones({[8, *[4] * spatial, 3]}), 2, 2, "VALID")'
+        yield _pooling(op, layout, f"{op.name} on {things}.", call, (8, *[2] * spatial, 3))
 
 
-@dispatchable
-def avg_pool2d(
-    input: Operand,
-    ksize: Operand,
-    strides: Operand,
-    padding: sliding.PaddingLike,
-    data_format: str | None = "NHWC",
-    name: str | None = None,
-) -> Tensor:
-    """avg_pool on images.
-
-    >>> tf.nn.avg_pool2d(tf.ones([8, 28, 28, 3]), 2, 2, "VALID").shape
-    TensorShape([8, 14, 14, 3])
-    """
-    return _pool(AVG_POOL, 2, input, ksize, strides, padding, data_format)
-
-
-@dispatchable
-def max_pool1d(
-    input: Operand,
-    ksize: Operand,
-    strides: Operand,
-    padding: sliding.PaddingLike,
-    data_format: str | None = "NWC",
-    name: str | None = None,
-) -> Tensor:
-    """max_pool on sequences.
-
-    >>> tf.nn.max_pool1d(tf.ones([8, 10, 3]), 2, 2, "VALID").shape
-    TensorShape([8, 5, 3])
-    """
-    return _pool(MAX_POOL, 1, input, ksize, strides, padding, data_format)
-
-
-@dispatchable
-def max_pool3d(
-    input: Operand,
-    ksize: Operand,
-    strides: Operand,
-    padding: sliding.PaddingLike,
-    data_format: str | None = "NDHWC",
-    name: str | None = None,
-) -> Tensor:
-    """max_pool on volumes.
-
-    >>> tf.nn.max_pool3d(tf.ones([1, 4, 4, 4, 3]), 2, 2, "VALID").shape
-    TensorShape([1, 2, 2, 2, 3])
-    """
-    return _pool(MAX_POOL, 3, input, ksize, strides, padding, data_format)
-
-
-@dispatchable
-def avg_pool1d(
-    input: Operand,
-    ksize: Operand,
-    strides: Operand,
-    padding: sliding.PaddingLike,
-    data_format: str | None = "NWC",
-    name: str | None = None,
-) -> Tensor:
-    """avg_pool on sequences.
-
-    >>> tf.nn.avg_pool1d(tf.ones([8, 10, 3]), 2, 2, "VALID").shape
-    TensorShape([8, 5, 3])
-    """
-    return _pool(AVG_POOL, 1, input, ksize, strides, padding, data_format)
-
-
-@dispatchable
-def avg_pool3d(
-    input: Operand,
-    ksize: Operand,
-    strides: Operand,
-    padding: sliding.PaddingLike,
-    data_format: str | None = "NDHWC",
-    name: str | None = None,
-) -> Tensor:
-    """avg_pool on volumes.
-
-    >>> tf.nn.avg_pool3d(tf.ones([1, 4, 4, 4, 3]), 2, 2, "VALID").shape
-    TensorShape([1, 2, 2, 2, 3])
-    """
-    return _pool(AVG_POOL, 3, input, ksize, strides, padding, data_format)
+max_pool = _pooling(
+    MAX_POOL,
+    None,
+    "The greatest element of each window, over 1 to 3 spatial axes, or else over the channels.\n\n"
+    "NaN is the greatest, and the first of equal elements gets the gradient.",
+    'tf.nn.max_pool([[[1.0], [3.0], [2.0]]], 2, 2, "SAME")',
+    [[[3.0], [2.0]]],
+)
+avg_pool = _pooling(
+    AVG_POOL,
+    None,
+    "The mean of each window, over 1 to 3 spatial axes. Padding does not count.",
+    'tf.nn.avg_pool([[[1.0], [3.0], [5.0]]], 2, 2, "SAME")',
+    [[[2.0], [5.0]]],
+)
+max_pool1d, max_pool2d, max_pool3d = _by_rank(MAX_POOL)
+avg_pool1d, avg_pool2d, avg_pool3d = _by_rank(AVG_POOL)
 
 
 @dispatchable

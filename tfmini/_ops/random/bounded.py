@@ -12,6 +12,7 @@ from tfmini._core.dtypes import FLOAT, INDEX, float64, int64
 from tfmini._core.errors import UnimplementedError
 from tfmini._core.op import Array, Check, Fault, Namespace
 from tfmini._core.tensor import Operand, Tensor
+from tfmini._ops.arguments import checked_dtype
 from tfmini._ops.array.broadcast import elementwise
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.join import unstack
@@ -23,7 +24,7 @@ from tfmini._ops.math.clip import clip_by_value
 from tfmini._ops.math.elementwise import exp, log, maximum, sqrt
 from tfmini._ops.math.special import erfc
 from tfmini._ops.math.statistics import ndtri
-from tfmini._ops.random.distributions import FULL_RANGE, checked_dtype, stateless_uniform
+from tfmini._ops.random.distributions import FULL_RANGE, stateless_uniform
 
 
 def _permuted(places: Array, last: int, *seed: int) -> Array:

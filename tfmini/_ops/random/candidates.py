@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.families import named
 from tfmini._ops.random import philox
 from tfmini._ops.random.state import reserve
 
@@ -90,54 +92,37 @@ _SAMPLE = Op(
 )
 
 
-@dispatchable
-def log_uniform_candidate_sampler(
-    true_classes: Operand,
-    num_true: int,
-    num_sampled: int,
-    unique: bool,
-    range_max: int,
-    seed: int | None = None,
-    name: str | None = None,
-) -> LogUniformCandidateSampler:
-    """Classes by Zipf's law, and how often the true and the drawn ones are expected in such a draw.
+def _sampler(op: str, zipf: bool, *doc: Any) -> Callable[..., LogUniformCandidateSampler]:
+    @dispatchable
+    @named(op, *doc)
+    def sampler(
+        true_classes: Operand,
+        num_true: int,
+        num_sampled: int,
+        unique: bool,
+        range_max: int,
+        seed: int | None = None,
+        name: str | None = None,
+    ) -> LogUniformCandidateSampler:
+        count = static_int(num_sampled, op, "num_sampled")
+        limit = static_int(range_max, op, "range_max")
+        key = reserve(op, seed, int64, _RESERVED * max(count, 0))
+        attrs = {"num_true": static_int(num_true, op, "num_true"), "unique": bool(unique)}
+        found = _SAMPLE(key, true_classes, zipf=zipf, count=count, limit=limit, **attrs)
+        return LogUniformCandidateSampler(*found)
 
-    >>> sorted(tf.random.log_uniform_candidate_sampler([[0]], 1, 3, True, 3)[0].numpy().tolist())
-    [0, 1, 2]
-    """
-    return _sampled(True, true_classes, num_true, num_sampled, unique, range_max, seed)
-
-
-@dispatchable
-def uniform_candidate_sampler(
-    true_classes: Operand,
-    num_true: int,
-    num_sampled: int,
-    unique: bool,
-    range_max: int,
-    seed: int | None = None,
-    name: str | None = None,
-) -> LogUniformCandidateSampler:
-    """As log_uniform_candidate_sampler, but all classes are as likely."""
-    return _sampled(False, true_classes, num_true, num_sampled, unique, range_max, seed)
+    return sampler
 
 
-def _sampled(
-    zipf: bool,
-    classes: Operand,
-    num_true: int,
-    num_sampled: int,
-    unique: bool,
-    range_max: int,
-    seed: int | None,
-) -> LogUniformCandidateSampler:
-    op = f"{'log_' * zipf}uniform_candidate_sampler"
-    count, limit = (
-        static_int(num_sampled, op, "num_sampled"),
-        static_int(range_max, op, "range_max"),
-    )
-    key = reserve(op, seed, int64, _RESERVED * max(count, 0))
-    attrs = {"num_true": static_int(num_true, op, "num_true"), "unique": bool(unique)}
-    return LogUniformCandidateSampler(
-        *_SAMPLE(key, classes, zipf=zipf, count=count, limit=limit, **attrs)
-    )
+log_uniform_candidate_sampler = _sampler(
+    "log_uniform_candidate_sampler",
+    True,
+    "Classes by Zipf's law, and how often the true and the drawn ones are expected in such a draw.",
+    "tf.sort(tf.random.log_uniform_candidate_sampler([[0]], 1, 3, True, 3)[0])",
+    [0, 1, 2],
+)
+uniform_candidate_sampler = _sampler(
+    "uniform_candidate_sampler",
+    False,
+    "As log_uniform_candidate_sampler, but all classes are as likely.",
+)

@@ -21,6 +21,7 @@ from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import KnownShape, Shape, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import checked_dtype
 from tfmini._ops.array.broadcast import sum_like
 from tfmini._ops.array.create import zeros_like
 from tfmini._ops.array.select import select
@@ -29,7 +30,7 @@ from tfmini._ops.math.elementwise import divide_no_nan, maximum
 from tfmini._ops.math.statistics import IGAMMA_BY_A, gamma_density
 from tfmini._ops.random import philox, rejection
 from tfmini._ops.random.bits import WHOLE
-from tfmini._ops.random.distributions import Source, checked_dtype, stateful, stateless
+from tfmini._ops.random.distributions import Source, stateful, stateless
 
 _COUNTED = DTypeSet(*(FLOAT | WHOLE).members, shared=False)
 

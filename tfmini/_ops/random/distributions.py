@@ -10,7 +10,7 @@ from typing import TypeAlias
 from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor, operand_value
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import FLOAT, DType, DTypeLike, DTypeSet, as_dtype, float32, int64
+from tfmini._core.dtypes import FLOAT, DType, DTypeLike, DTypeSet, float32, int64
 from tfmini._core.dtypes import bool as bool_
 from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
 from tfmini._core.indices import as_index
@@ -18,6 +18,7 @@ from tfmini._core.op import Op
 from tfmini._core.sizes import Shape, show
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import checked_dtype
 from tfmini._ops.array.create import zeros
 from tfmini._ops.array.gather import take
 from tfmini._ops.array.join import stack
@@ -48,13 +49,6 @@ def check_algorithm(op: str, alg: object) -> None:
         raise UnimplementedError(f"{op}: tfmini has no Threefry generator. Leave `alg` out.")
     if spelling not in (None, "philox", 1, "auto_select", "autoselect", 3):
         raise ArgumentError(f"{op}: `alg` is {brief(alg)}, but must be 'philox' or 'auto_select'.")
-
-
-def checked_dtype(op: str, dtype: DTypeLike, family: DTypeSet) -> DType:
-    dtype = as_dtype(dtype)
-    if dtype not in family:
-        raise ArgumentError(f"{op}: `dtype` is {dtype.name}, but must be one of {family}.")
-    return dtype
 
 
 def _parameter(op: str, argument: str, value: Operand, dtype: DType) -> Tensor:

@@ -38,6 +38,7 @@ from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.roll import roll
 from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import rank, shape, size_along
+from tfmini._ops.families import named
 from tfmini._ops.linalg.matmul import MOVE_AXES
 from tfmini._ops.math.arithmetic import conj
 from tfmini._ops.math.complex_numbers import complex as complex_of
@@ -123,11 +124,6 @@ _IRFFT = Op(
 )
 
 
-def _complex_transform(x: Operand, rank: int, inverse: bool) -> Tensor:
-    hint = None if isinstance(x, np.ndarray) and x.dtype.kind == "c" else complex64
-    return _FFT(as_tensor(x, hint=hint, op="fft", argument="input"), rank=rank, inverse=inverse)
-
-
 def _lengths(op: str, fft_length: Operand, rank: int) -> list[int | Tensor]:
     index = as_index(fft_length, op, "fft_length")
     if isinstance(index, Tensor):
@@ -137,179 +133,76 @@ def _lengths(op: str, fft_length: Operand, rank: int) -> list[int | Tensor]:
     return list(index)
 
 
-def _from_real(signal: Operand, fft_length: Operand | None, rank: int) -> Tensor:
-    x = as_tensor(signal, hint=float32, op="rfft", argument="input_tensor")
-    return _RFFT(
-        x if fft_length is None else fitted(x, _lengths("rfft", fft_length, rank)), rank=rank
-    )
+def _over(rank: int, axes: str) -> list[Callable[..., Tensor]]:
+    """fft, ifft, rfft and irfft over the last `rank` axes."""
+    stem, outer = f"fft{rank}d" if rank > 1 else "fft", [2] * (rank - 1)
+
+    def public(prefix: str, summary: str, size: int = 4, new_size: int = 4) -> Any:
+        x = f"tf.ones({[*outer, size]}{'' if prefix == 'r' else ', tf.complex64'})"
+        rename = named(prefix + stem, summary, f"tf.signal.{prefix}{stem}({x})", (*outer, new_size))
+        return lambda function: dispatchable(rename(function))
+
+    def transformed(x: Operand, inverse: bool) -> Tensor:
+        hint = None if isinstance(x, np.ndarray) and x.dtype.kind == "c" else complex64
+        return _FFT(as_tensor(x, hint=hint, op="fft", argument="input"), rank=rank, inverse=inverse)
+
+    @public("", f"The discrete Fourier transform of complex numbers, over the last {axes}.")
+    def forward(input: Operand, name: str | None = None) -> Tensor:
+        return transformed(input, False)
+
+    @public("i", f"The inverse of {stem}.")
+    def backward(input: Operand, name: str | None = None) -> Tensor:
+        return transformed(input, True)
+
+    @public("r", f"{stem} of {_OF_REALS}", 8, 5)
+    def from_real(
+        input_tensor: Operand, fft_length: Operand | None = None, name: str | None = None
+    ) -> Tensor:
+        x = as_tensor(input_tensor, hint=float32, op="rfft", argument="input_tensor")
+        x = x if fft_length is None else fitted(x, _lengths("rfft", fft_length, rank))
+        return _RFFT(x, rank=rank)
+
+    @public("ir", f"The inverse of r{stem}. An odd last size needs `fft_length`.", 5, 8)
+    def to_real(
+        input_tensor: Operand, fft_length: Operand | None = None, name: str | None = None
+    ) -> Tensor:
+        x = as_tensor(input_tensor, hint=complex64, op="irfft", argument="input_tensor")
+        if fft_length is None:
+            return _IRFFT(x, length=greater_of(2 * size_along(x, -1) - 2, 0), rank=rank)
+        *others, length = _lengths("irfft", fft_length, rank)
+        return _IRFFT(fitted(x, [*others, length // 2 + 1]), length=length, rank=rank)
+
+    return [forward, backward, from_real, to_real]
 
 
-def _to_real(spectrum: Operand, fft_length: Operand | None, rank: int) -> Tensor:
-    x = as_tensor(spectrum, hint=complex64, op="irfft", argument="input_tensor")
-    if fft_length is None:
-        return _IRFFT(x, length=greater_of(2 * size_along(x, -1) - 2, 0), rank=rank)
-    *outer, length = _lengths("irfft", fft_length, rank)
-    return _IRFFT(fitted(x, [*outer, length // 2 + 1]), length=length, rank=rank)
+_OF_REALS = "real numbers, cut or padded to `fft_length`, less the mirrored frequencies."
+fft, ifft, rfft, irfft = _over(1, "axis")
+fft2d, ifft2d, rfft2d, irfft2d = _over(2, "two axes")
+fft3d, ifft3d, rfft3d, irfft3d = _over(3, "three axes")
 
 
-@dispatchable
-def fft(input: Operand, name: str | None = None) -> Tensor:
-    """The discrete Fourier transform of complex numbers, over the last axis.
+def _shift(op: str, direction: int, *doc: Any) -> Callable[..., Tensor]:
+    @dispatchable
+    @named(op, *doc)
+    def shift(x: Operand, axes: Operand | None = None, name: str | None = None) -> Tensor:
+        x = as_tensor(x, op=op, argument="x")
+        chosen = reshape(as_indices(all_axes(x) if axes is None else axes, op, "axes"), [-1])
+        sizes = gather(shape(x), cast(chosen, int32) % maximum(rank(x), 1))
+        return roll(x, sizes // 2 * direction, chosen)
 
-    >>> tf.signal.fft(tf.ones([4], tf.complex64)).shape
-    TensorShape([4])
-    """
-    return _complex_transform(input, 1, False)
-
-
-@dispatchable
-def ifft(input: Operand, name: str | None = None) -> Tensor:
-    """The inverse of fft.
-
-    >>> tf.signal.ifft(tf.ones([4], tf.complex64)).shape
-    TensorShape([4])
-    """
-    return _complex_transform(input, 1, True)
+    return shift
 
 
-@dispatchable
-def rfft(
-    input_tensor: Operand, fft_length: Operand | None = None, name: str | None = None
-) -> Tensor:
-    """fft of real numbers, cut or padded to `fft_length`, less the mirrored frequencies.
-
-    >>> tf.signal.rfft(tf.ones([8])).shape
-    TensorShape([5])
-    """
-    return _from_real(input_tensor, fft_length, 1)
-
-
-@dispatchable
-def irfft(
-    input_tensor: Operand, fft_length: Operand | None = None, name: str | None = None
-) -> Tensor:
-    """The inverse of rfft. An odd last size needs `fft_length`.
-
-    >>> tf.signal.irfft(tf.ones([5], tf.complex64)).shape
-    TensorShape([8])
-    """
-    return _to_real(input_tensor, fft_length, 1)
-
-
-@dispatchable
-def fft2d(input: Operand, name: str | None = None) -> Tensor:
-    """The discrete Fourier transform of complex numbers, over the last two axes.
-
-    >>> tf.signal.fft2d(tf.ones([2, 4], tf.complex64)).shape
-    TensorShape([2, 4])
-    """
-    return _complex_transform(input, 2, False)
-
-
-@dispatchable
-def ifft2d(input: Operand, name: str | None = None) -> Tensor:
-    """The inverse of fft2d.
-
-    >>> tf.signal.ifft2d(tf.ones([2, 4], tf.complex64)).shape
-    TensorShape([2, 4])
-    """
-    return _complex_transform(input, 2, True)
-
-
-@dispatchable
-def rfft2d(
-    input_tensor: Operand, fft_length: Operand | None = None, name: str | None = None
-) -> Tensor:
-    """fft2d of real numbers, cut or padded to `fft_length`, less the mirrored frequencies.
-
-    >>> tf.signal.rfft2d(tf.ones([2, 8])).shape
-    TensorShape([2, 5])
-    """
-    return _from_real(input_tensor, fft_length, 2)
-
-
-@dispatchable
-def irfft2d(
-    input_tensor: Operand, fft_length: Operand | None = None, name: str | None = None
-) -> Tensor:
-    """The inverse of rfft2d. An odd last size needs `fft_length`.
-
-    >>> tf.signal.irfft2d(tf.ones([2, 5], tf.complex64)).shape
-    TensorShape([2, 8])
-    """
-    return _to_real(input_tensor, fft_length, 2)
-
-
-@dispatchable
-def fft3d(input: Operand, name: str | None = None) -> Tensor:
-    """The discrete Fourier transform of complex numbers, over the last three axes.
-
-    >>> tf.signal.fft3d(tf.ones([2, 2, 4], tf.complex64)).shape
-    TensorShape([2, 2, 4])
-    """
-    return _complex_transform(input, 3, False)
-
-
-@dispatchable
-def ifft3d(input: Operand, name: str | None = None) -> Tensor:
-    """The inverse of fft3d.
-
-    >>> tf.signal.ifft3d(tf.ones([2, 2, 4], tf.complex64)).shape
-    TensorShape([2, 2, 4])
-    """
-    return _complex_transform(input, 3, True)
-
-
-@dispatchable
-def rfft3d(
-    input_tensor: Operand, fft_length: Operand | None = None, name: str | None = None
-) -> Tensor:
-    """fft3d of real numbers, cut or padded to `fft_length`, less the mirrored frequencies.
-
-    >>> tf.signal.rfft3d(tf.ones([2, 2, 8])).shape
-    TensorShape([2, 2, 5])
-    """
-    return _from_real(input_tensor, fft_length, 3)
-
-
-@dispatchable
-def irfft3d(
-    input_tensor: Operand, fft_length: Operand | None = None, name: str | None = None
-) -> Tensor:
-    """The inverse of rfft3d. An odd last size needs `fft_length`.
-
-    >>> tf.signal.irfft3d(tf.ones([2, 2, 5], tf.complex64)).shape
-    TensorShape([2, 2, 8])
-    """
-    return _to_real(input_tensor, fft_length, 3)
-
-
-def _shifted(op: str, x: Operand, axes: Operand | None, direction: int) -> Tensor:
-    x = as_tensor(x, op=op, argument="x")
-    chosen = reshape(as_indices(all_axes(x) if axes is None else axes, op, "axes"), [-1])
-    return roll(
-        x, gather(shape(x), cast(chosen, int32) % maximum(rank(x), 1)) // 2 * direction, chosen
-    )
-
-
-@dispatchable
-def fftshift(x: Operand, axes: Operand | None = None, name: str | None = None) -> Tensor:
-    """Roll frequency zero to the middle of some axes, or of all.
-
-    >>> tf.signal.fftshift([0, 1, 2, -2, -1]).numpy().tolist()
-    [-2, -1, 0, 1, 2]
-    """
-    return _shifted("fftshift", x, axes, 1)
-
-
-@dispatchable
-def ifftshift(x: Operand, axes: Operand | None = None, name: str | None = None) -> Tensor:
-    """The inverse of fftshift.
-
-    >>> tf.signal.ifftshift([-2, -1, 0, 1, 2]).numpy().tolist()
-    [0, 1, 2, -2, -1]
-    """
-    return _shifted("ifftshift", x, axes, -1)
+fftshift = _shift(
+    "fftshift",
+    1,
+    "Roll frequency zero to the middle of some axes, or of all.",
+    "tf.signal.fftshift([0, 1, 2, -2, -1])",
+    [-2, -1, 0, 1, 2],
+)
+ifftshift = _shift(
+    "ifftshift", -1, "The inverse of fftshift.", "tf.signal.ifftshift([-1, 0, 1])", [0, 1, -1]
+)
 
 
 def _cosine_rule(x: Value, *, least: int) -> Shape:
@@ -387,7 +280,9 @@ def idct(
     return dct(input, {2: 3, 3: 2}.get(type, type), n, axis, norm)
 
 
-def _along_axes(name: str, inverse: bool) -> Callable[..., Tensor]:
+def _along_axes(op: str, inverse: bool) -> Callable[..., Tensor]:
+    @dispatchable
+    @named(op, f"{op[:-2]} along each of `axes`, by default all, as NumPy's {op[:-1]}.")
     def transform(
         input_tensor: Operand,
         fft_length: Operand | None = None,
@@ -395,7 +290,7 @@ def _along_axes(name: str, inverse: bool) -> Callable[..., Tensor]:
         norm: str | None = None,
         name: str | None = None,
     ) -> Tensor:
-        x, op = as_tensor(input_tensor, hint=complex64, op=transform.__name__), transform.__name__
+        x = as_tensor(input_tensor, hint=complex64, op=op)
         if norm not in _POWERS or (axes is None and x.ndim is None):
             raise ArgumentError(
                 f"{op}: `norm` is {norm!r} and the shape {x.shape}, but it takes one of "
@@ -411,9 +306,7 @@ def _along_axes(name: str, inverse: bool) -> Callable[..., Tensor]:
             x = MOVE_AXES(x, source=(-1,), destination=(axis,))
         return x
 
-    transform.__name__ = transform.__qualname__ = name
-    transform.__doc__ = f"{name[:-2]} along each of `axes`, by default all, as NumPy's {name[:-1]}."
-    return dispatchable(transform)
+    return transform
 
 
 _POWERS = {None: 0, "backward": 0, "ortho": 0.5, "forward": 1}

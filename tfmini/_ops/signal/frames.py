@@ -16,6 +16,7 @@ from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, Size, is_known
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import checked_dtype
 from tfmini._ops.array import create
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.checked import greater_of, one_index
@@ -29,7 +30,6 @@ from tfmini._ops.math.elementwise import divide_no_nan, exp, greater_size, maxim
 from tfmini._ops.math.precision import widened
 from tfmini._ops.math.statistics import bessel_i0e
 from tfmini._ops.math.trigonometry import cos
-from tfmini._ops.random.distributions import checked_dtype
 
 _MOST_OVERLAPS = 16  # up to which XLA joins shifted slices sooner than it gathers
 

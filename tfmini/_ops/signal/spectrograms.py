@@ -12,6 +12,7 @@ from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import FLOAT, DTypeLike, float32, float64, int32, int64
 from tfmini._core.errors import ArgumentError
 from tfmini._core.tensor import Operand, Tensor
+from tfmini._ops.arguments import checked_dtype
 from tfmini._ops.array import create
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.checked import one_index
@@ -24,7 +25,6 @@ from tfmini._ops.array.shapes import size_along
 from tfmini._ops.math.elementwise import divide_no_nan, log, maximum, minimum, rsqrt, square
 from tfmini._ops.math.reduce import reduce_sum
 from tfmini._ops.math.reductions import reduce_min
-from tfmini._ops.random.distributions import checked_dtype
 from tfmini._ops.signal.fourier import dct, irfft, rfft
 from tfmini._ops.signal.frames import frame, hann_window, overlap_and_add
 

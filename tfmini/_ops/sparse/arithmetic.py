@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import int64
+from tfmini._core.dtypes import FLOAT, NUMBER, int64
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import static_index
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops import runs
+from tfmini._ops.arguments import typed
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import ones_like
 from tfmini._ops.array.gather import as_indices, gather, take
@@ -19,6 +21,7 @@ from tfmini._ops.array.reorder import transpose
 from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.scatter_nd import tensor_scatter_nd_add
 from tfmini._ops.array.shapes import ensure_shape, stop_gradient
+from tfmini._ops.families import Binary, named
 from tfmini._ops.math import elementwise
 from tfmini._ops.math.arithmetic import conj
 from tfmini._ops.math.segments import unsorted_segment_max, unsorted_segment_sum
@@ -49,15 +52,6 @@ def _union(op: str, a: SparseTensor, b: SparseTensor) -> list[Tensor]:
     return DISTINCT(concat([a.indices, b.indices], 0))
 
 
-def _aligned(op: str, a: SparseTensor, b: SparseTensor) -> tuple[SparseTensor, Tensor]:
-    """`a` at the indices of both, and the values of `b` there."""
-    indices, places = _union(op, a, b)
-    count, cut = runs.length(indices), runs.length(a.values)
-    left = unsorted_segment_sum(a.values, places[:cut], count)
-    right = unsorted_segment_sum(b.values, places[cut:], count)
-    return a._with_components([indices, left, a.dense_shape]), right
-
-
 @dispatchable
 def add(a: Any, b: Any, threshold: Operand = 0) -> SparseTensor | Tensor:
     """The sum of tensors of one shape: sparse if both are. Sums below `threshold` are dropped.
@@ -81,72 +75,66 @@ def add(a: Any, b: Any, threshold: Operand = 0) -> SparseTensor | Tensor:
     return retain(total, alone | (abs(total.values) >= threshold))
 
 
-@dispatchable
-def maximum(sp_a: SparseTensor, sp_b: SparseTensor, name: str | None = None) -> SparseTensor:
-    """The greater of each pair of elements, where an absent one counts as 0.
+def _extreme(choose: Binary, word: str, result: list[int]) -> Callable[..., SparseTensor]:
+    op = "maximum" if choose is elementwise.maximum else "minimum"
+    summary = f"The {word} of each pair of elements, where an absent one counts as 0."
 
-    >>> tf.sparse.maximum(*map(tf.sparse.from_dense, ([-1, 2], [0, 3]))).values.numpy()
-    array([0, 3], dtype=int32)
-    """
-    op = "maximum"
-    left, right = _aligned(op, sparse_input(sp_a, op, "sp_a"), sparse_input(sp_b, op, "sp_b"))
-    return left.with_values(elementwise.maximum(left.values, right))
+    @dispatchable
+    @named(
+        op, summary, f"tf.sparse.{op}(*map(tf.sparse.from_dense, ([-1, 2], [0, 3]))).values", result
+    )
+    def function(sp_a: SparseTensor, sp_b: SparseTensor, name: str | None = None) -> SparseTensor:
+        a, b = sparse_input(sp_a, op, "sp_a"), sparse_input(sp_b, op, "sp_b")
+        indices, places = _union(op, a, b)
+        count, cut = runs.length(indices), runs.length(a.values)
+        left = unsorted_segment_sum(a.values, places[:cut], count)
+        right = unsorted_segment_sum(b.values, places[cut:], count)
+        return a._with_components([indices, choose(left, right), a.dense_shape])
 
-
-@dispatchable
-def minimum(sp_a: SparseTensor, sp_b: SparseTensor, name: str | None = None) -> SparseTensor:
-    """The lesser of each pair of elements, where an absent one counts as 0.
-
-    >>> tf.sparse.minimum(tf.sparse.from_dense([1, 2]), tf.sparse.from_dense([0, 3])).values.numpy()
-    array([0, 2], dtype=int32)
-    """
-    op = "minimum"
-    left, right = _aligned(op, sparse_input(sp_a, op, "sp_a"), sparse_input(sp_b, op, "sp_b"))
-    return left.with_values(elementwise.minimum(left.values, right))
+    return function
 
 
-def _reduced(op: str, combine: Any, x: SparseTensor, axis: Any, keepdims: Any, sparse: bool) -> Any:
-    sizes = sizes_of(sparse_input(x, op), op)
-    named = range(len(sizes)) if axis is None else static_index(axis, op, "axis")
-    gone = {axis_in(x, each, op) for each in named}
-    axes = [i for i in range(len(sizes)) if keepdims or i not in gone]
-    kept = as_tensor([int(i not in gone) for i in axes], int64)
-    indices, places = DISTINCT(take(x.indices, as_tensor(axes, int64), 1) * kept)
-    values = combine(x.values, places, runs.length(indices))
-    result = SparseTensor(indices, values, [1 if i in gone else sizes[i] for i in axes])
-    return result if sparse else to_dense(result, validate_indices=False)
+maximum = _extreme(elementwise.maximum, "greater", [0, 3])
+minimum = _extreme(elementwise.minimum, "lesser", [-1, 2])
 
 
-@dispatchable
-def reduce_sum(
-    sp_input: SparseTensor,
-    axis: Operand | None = None,
-    keepdims: bool | None = None,
-    output_is_sparse: bool = False,
-    name: str | None = None,
-) -> Any:
-    """The sum along some axes, or all.
+def _reduction(op: str, combine: Callable[..., Tensor], *doc: Any) -> Callable[..., Any]:
+    @dispatchable
+    @named(op, *doc)
+    def function(
+        sp_input: SparseTensor,
+        axis: Operand | None = None,
+        keepdims: bool | None = None,
+        output_is_sparse: bool = False,
+        name: str | None = None,
+    ) -> SparseTensor | Tensor:
+        sizes = sizes_of(x := sparse_input(sp_input, op), op)
+        given = range(len(sizes)) if axis is None else static_index(axis, op, "axis")
+        gone = {axis_in(x, each, op) for each in given}
+        axes = [i for i in range(len(sizes)) if keepdims or i not in gone]
+        kept = as_tensor([int(i not in gone) for i in axes], int64)
+        indices, places = DISTINCT(take(x.indices, as_tensor(axes, int64), 1) * kept)
+        values = combine(x.values, places, runs.length(indices))
+        result = SparseTensor(indices, values, [1 if i in gone else sizes[i] for i in axes])
+        return result if output_is_sparse else to_dense(result, validate_indices=False)
 
-    >>> tf.sparse.reduce_sum(tf.sparse.eye(2, 3), 0).numpy().tolist()
-    [1.0, 1.0, 0.0]
-    """
-    return _reduced("reduce_sum", unsorted_segment_sum, sp_input, axis, keepdims, output_is_sparse)
+    return function
 
 
-@dispatchable
-def reduce_max(
-    sp_input: SparseTensor,
-    axis: Operand | None = None,
-    keepdims: bool | None = None,
-    output_is_sparse: bool = False,
-    name: str | None = None,
-) -> SparseTensor | Tensor:
-    """The greatest of the elements that are present along some axes, or 0 where none is.
-
-    >>> tf.sparse.reduce_max(tf.sparse.from_dense([[-3, 0], [0, 0]]), 1).numpy().tolist()
-    [-3, 0]
-    """
-    return _reduced("reduce_max", unsorted_segment_max, sp_input, axis, keepdims, output_is_sparse)
+reduce_sum = _reduction(
+    "reduce_sum",
+    unsorted_segment_sum,
+    "The sum along some axes, or all.",
+    "tf.sparse.reduce_sum(tf.sparse.eye(2, 3), 0)",
+    [1.0, 1.0, 0.0],
+)
+reduce_max = _reduction(
+    "reduce_max",
+    unsorted_segment_max,
+    "The greatest of the elements that are present along some axes, or 0 where none is.",
+    "tf.sparse.reduce_max(tf.sparse.from_dense([[-3, 0], [0, 0]]), 1)",
+    [-3, 0],
+)
 
 
 @dispatchable
@@ -192,82 +180,48 @@ def sparse_dense_matmul(
     return unsorted_segment_sum(products, rows, sizes[outer])
 
 
-def _by_segment(
-    op: str, data: Any, indices: Any, segment_ids: Any, count: Any, sparse_gradient: bool
-) -> tuple[Tensor, Tensor]:
-    """The sum of the chosen rows in each segment, and their number, which broadcasts with it."""
-    x, rows = as_tensor(data, op=op, argument="data"), ensure_shape(as_indices(indices, op), [None])
-    chosen = gather(x, rows) if sparse_gradient else runs.rows_at(x, rows, op)
-    ids = ensure_shape(as_indices(segment_ids, op, "segment_ids"), [None])
-    if not chosen.dtype.is_floating and op != "segment_sum":
-        raise ArgumentError(
-            f"{op}: `data` is {chosen.dtype.name}, but must be floats. Use tf.cast."
-        )
-    before = concat([[0], ids], 0)[:-1]
-    unsorted = f"{op}: `segment_ids` must be sorted and not negative, but has {{}} after {{}}."
-    require(ids >= before, unsorted, ids, before)
-    count = runs.greatest(ids, -1) + 1 if count is None else count
-    numbers = cast(elementwise.maximum(runs.tally(ids, count), 1), chosen.dtype)
-    return unsorted_segment_sum(chosen, ids, count), along_first(numbers, chosen)
-
-
 def along_first(vector: Tensor, like: Tensor) -> Tensor:
     """`vector` with axes of size 1 after its own, up to the rank of `like`."""
     return reshape(vector, concat([runs.sizes_of(vector), ones_like(runs.sizes_of(like)[1:])], 0))
 
 
-@dispatchable
-def segment_sum(
-    data: Operand,
-    indices: Operand,
-    segment_ids: Operand,
-    num_segments: Operand | None = None,
-    name: str | None = None,
-    sparse_gradient: bool = False,
-) -> Tensor:
-    """tf.math.segment_sum of the rows of `data` at `indices`.
+def _by_segment(
+    op: str, divisor: Callable[[Tensor], Tensor] | None, summary: str, result: list[float]
+) -> Callable[..., Tensor]:
+    """The sum of the chosen rows in each segment, over `divisor` of their number."""
 
-    >>> tf.sparse.segment_sum([1, 2, 3], [0, 2, 2], [0, 0, 1]).numpy().tolist()
-    [4, 3]
-    """
-    return _by_segment("segment_sum", data, indices, segment_ids, num_segments, sparse_gradient)[0]
+    @dispatchable
+    @named(op, summary, f"tf.sparse.{op}([1.0, 3.0], [0, 0, 0, 0, 1], [0, 0, 0, 0, 1])", result)
+    def function(
+        data: Operand,
+        indices: Operand,
+        segment_ids: Operand,
+        num_segments: Operand | None = None,
+        name: str | None = None,
+        sparse_gradient: bool = False,
+    ) -> Tensor:
+        x = typed(op, "data", data, FLOAT if divisor else NUMBER)
+        rows = ensure_shape(as_indices(indices, op), [None])
+        chosen = gather(x, rows) if sparse_gradient else runs.rows_at(x, rows, op)
+        ids = ensure_shape(as_indices(segment_ids, op, "segment_ids"), [None])
+        before = concat([[0], ids], 0)[:-1]
+        unsorted = f"{op}: `segment_ids` must be sorted and not negative, but has {{}} after {{}}."
+        require(ids >= before, unsorted, ids, before)
+        count: Any = runs.greatest(ids, -1) + 1 if num_segments is None else num_segments
+        sums = unsorted_segment_sum(chosen, ids, count)
+        if divisor is None:
+            return sums
+        numbers = cast(elementwise.maximum(runs.tally(ids, count), 1), chosen.dtype)
+        return sums / divisor(along_first(numbers, chosen))
 
-
-@dispatchable
-def segment_mean(
-    data: Operand,
-    indices: Operand,
-    segment_ids: Operand,
-    num_segments: Operand | None = None,
-    name: str | None = None,
-    sparse_gradient: bool = False,
-) -> Tensor:
-    """As tf.sparse.segment_sum, divided by the number of rows in each segment.
-
-    >>> tf.sparse.segment_mean([1.0, 2.0, 3.0], [0, 2, 2], [0, 0, 1]).numpy().tolist()
-    [2.0, 3.0]
-    """
-    sums, numbers = _by_segment(
-        "segment_mean", data, indices, segment_ids, num_segments, sparse_gradient
-    )
-    return sums / numbers
+    return function
 
 
-@dispatchable
-def segment_sqrt_n(
-    data: Operand,
-    indices: Operand,
-    segment_ids: Operand,
-    num_segments: Operand | None = None,
-    name: str | None = None,
-    sparse_gradient: bool = False,
-) -> Tensor:
-    """As tf.sparse.segment_sum, divided by the root of the number of rows in each segment.
-
-    >>> tf.sparse.segment_sqrt_n([3.0], [0, 0, 0, 0], [0, 0, 0, 0]).numpy().tolist()
-    [6.0]
-    """
-    sums, numbers = _by_segment(
-        "segment_sqrt_n", data, indices, segment_ids, num_segments, sparse_gradient
-    )
-    return sums / elementwise.sqrt(numbers)
+_DIVIDED = "As tf.sparse.segment_sum, divided by {} of rows in each segment."
+segment_sum = _by_segment(
+    "segment_sum", None, "tf.math.segment_sum of the rows of `data` at `indices`.", [4.0, 3.0]
+)
+segment_mean = _by_segment("segment_mean", lambda n: n, _DIVIDED.format("the number"), [1.0, 3.0])
+segment_sqrt_n = _by_segment(
+    "segment_sqrt_n", elementwise.sqrt, _DIVIDED.format("the root of the number"), [2.0, 3.0]
+)

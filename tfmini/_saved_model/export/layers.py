@@ -256,7 +256,6 @@ export(
         "relu6_gradient": lambda y, g: raw.Relu6Grad(g, y),
         "elu_gradient": lambda y, g: raw.EluGrad(g, y),
         "selu_gradient": lambda y, g: raw.SeluGrad(g, y),
-        "normal_density": _density,
         "gelu": lambda x: x * _cdf(x),
         "gelu_gradient": lambda x, g: g * (_cdf(x) + x * _density(x)),
         "approximate_gelu": _approximate_gelu,

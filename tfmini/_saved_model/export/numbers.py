@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
 import tfmini as tf
 from tfmini._core.dtypes import DType
 from tfmini._core.tensor import Tensor
+from tfmini._ops.debugging.assertions import CLAIMS
 from tfmini._saved_model.export.table import (
     Index,
     alike,
@@ -329,16 +329,7 @@ export(
         "confusion_matrix": lambda labels, found, _, classes: (
             tf.reshape(labels, [-1]) * one(classes) + tf.reshape(found, [-1])
         ),
-        "assert_equal": _assertion(tf.equal, "x == y"),
-        "assert_less": _assertion(operator.lt, "x < y"),
-        "assert_less_equal": _assertion(operator.le, "x <= y"),
-        "assert_greater": _assertion(operator.gt, "x > y"),
-        "assert_greater_equal": _assertion(operator.ge, "x >= y"),
-        "assert_positive": _assertion(lambda x: x > 0, "x > 0"),
-        "assert_non_negative": _assertion(lambda x: x >= 0, "x >= 0"),
-        "assert_negative": _assertion(lambda x: x < 0, "x < 0"),
-        "assert_non_positive": _assertion(lambda x: x <= 0, "x <= 0"),
-        "assert_none_equal": _assertion(tf.not_equal, "x != y"),
+        **{name: _assertion(holds, claim) for name, (claim, holds) in CLAIMS.items()},
         "assert_rank_in": lambda x, ranks, message: raw.Assert(
             tf.reduce_any(vector(ranks) == rank(x)), [f"{message}rank:", tf.rank(x)]
         ),
