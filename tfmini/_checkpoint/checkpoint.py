@@ -5,30 +5,28 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import numbers
-import operator
 import os
 import re
 import time
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-import numpy as np
-
 from tfmini._checkpoint import bundle, objects, version_1
+from tfmini._checkpoint.bundle import GRAPH_KEY
 from tfmini._checkpoint.directory import Listing, exists, opened
-from tfmini._checkpoint.reader import GRAPH_KEY
 from tfmini._checkpoint.restoration import COUNTER, Restoration, Status
 from tfmini._checkpoint.writer import writing
 from tfmini._core import rules
 from tfmini._core.context import context, setting
+from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import EACH, STRING, int64
 from tfmini._core.errors import ArgumentError, UnimplementedError, brief
+from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.state import transaction
 from tfmini._core.tensor import TensorLike, converts_to_tensor
 from tfmini._core.trackable import AutoTrackable, Trackable, announce, children_of, is_trackable
-from tfmini._core.values import Value
 from tfmini._io.files import accessing, as_path
 from tfmini._ops.variables import Variable
 
@@ -83,10 +81,6 @@ def _check_call(op: str, options: CheckpointOptions | None, traced: str = "") ->
         )
 
 
-def _arrays(graph: bytes, keys: Iterable[str], values: Iterable[Array]) -> dict[str, Array]:
-    return {GRAPH_KEY: np.array(graph, object), **dict(zip(keys, values))}
-
-
 def _write(prefix: object, arrays: dict[str, Array]) -> str:
     with accessing(prefix, "Checkpoint.write") as local:
         directory, name = os.path.split(local)
@@ -95,19 +89,15 @@ def _write(prefix: object, arrays: dict[str, Array]) -> str:
     return local
 
 
-def _write_rule(prefix: Value, *values: Value, **_: object) -> Any:
-    return rules.with_rank(prefix.shape, 0, "file_prefix")
-
-
-def _write_kernel(xp: Namespace, prefix: Array, *values: Array, graph: bytes, keys: Any) -> Array:
-    _write(prefix.item(), _arrays(graph, keys, values))
+def _write_kernel(xp: Namespace, prefix: Array, *values: Array, keys: tuple[str, ...]) -> Array:
+    _write(prefix.item(), dict(zip(keys, values)))
     return prefix
 
 
 _WRITE = Op(
     "Checkpoint.write",
     {"file_prefix": STRING, "*variables": EACH},
-    _write_rule,
+    lambda prefix, *_, keys: rules.with_rank(prefix.shape, 0, "file_prefix"),
     _write_kernel,
     runs_on="host",
     effect=True,
@@ -175,29 +165,19 @@ class Checkpoint(AutoTrackable):
             announce(self, COUNTER)
         return vars(self)[COUNTER]
 
-    def _describe(self, op: str) -> tuple[bytes, dict[str, TensorLike]]:
+    def _tensors(self, op: str) -> dict[str, TensorLike]:
         nodes, tensors = objects.Walk(self).saved(op)
-        return bundle.graph_text(nodes), tensors
-
-    def _snapshot(self, op: str) -> dict[str, Array]:
-        graph, tensors = self._describe(op)
-        return _arrays(graph, tensors, objects.snapshot(tensors.values()))
+        return {GRAPH_KEY: as_tensor(bundle.graph_text(nodes)), **tensors}
 
     def write(self, file_prefix: object, options: CheckpointOptions | None = None) -> Any:
         """Write a checkpoint, unnumbered and unlisted. It works in a tf.function."""
         op = "Checkpoint.write"
         _check_call(op, options)
+        tensors, prefix = self._tensors(op), file_prefix
         if context.graph is None:
-            return _written(_write(file_prefix, self._snapshot(op)), options)
-        graph, tensors = self._describe(op)
-        prefix = (
-            file_prefix
-            if converts_to_tensor(file_prefix)
-            else os.fsencode(as_path(file_prefix, op))
-        )
-        return _written(
-            _WRITE(prefix, *tensors.values(), graph=graph, keys=tuple(tensors)), options
-        )
+            return _written(_write(prefix, objects.snapshot(tensors)), options)
+        prefix = prefix if converts_to_tensor(prefix) else os.fsencode(as_path(prefix, op))
+        return _written(_WRITE(prefix, *tensors.values(), keys=tuple(tensors)), options)
 
     def save(self, file_prefix: object, options: CheckpointOptions | None = None) -> str:
         """Write a numbered checkpoint, make it its directory's latest, and return its prefix."""
@@ -216,11 +196,10 @@ class Checkpoint(AutoTrackable):
         with accessing(prefix, op) as local, setting(replica=None), transaction():
             counter.assign_add(1)
             local = f"{local}-{int(counter) if number is None else number}"
-            (directory, name), arrays = os.path.split(local), self._snapshot(op)
+            (directory, name), arrays = os.path.split(local), objects.snapshot(self._tensors(op))
             with writing(directory) as writer:
                 found = Listing.read(directory, op)
-                managed = {found.short(each): time for each, time in found.managed.items()}
-                listing = Listing(directory, name, managed, found.preserved)
+                listing = Listing(directory, name, found.times(), found.preserved)
                 writer.put(name, arrays)
                 expired = manage(listing)
                 writer.put_listing(listing)  # with the expired, so that a later save can finish
@@ -253,15 +232,7 @@ class Checkpoint(AutoTrackable):
         return Status(self, restoration)
 
 
-def _integer(value: Any, argument: str) -> int:
-    try:
-        return operator.index(value)
-    except TypeError:
-        raise ArgumentError(
-            f"CheckpointManager: `{argument}` is {brief(value)}, but must be an integer."
-        ) from None
-
-
+@dataclasses.dataclass(eq=False, repr=False)
 class CheckpointManager:
     """Saves numbered checkpoints in a directory, and deletes all but the newest `max_to_keep`.
 
@@ -271,27 +242,27 @@ class CheckpointManager:
     ['kept/ckpt-2', 'kept/ckpt-3']
     """
 
-    def __init__(
-        self,
-        checkpoint: Checkpoint,
-        directory: Any,
-        max_to_keep: int | None,
-        keep_checkpoint_every_n_hours: float | None = None,
-        checkpoint_name: str = "ckpt",
-        step_counter: Any = None,
-        checkpoint_interval: int | None = None,
-        init_fn: Callable[[], Any] | None = None,
-        last_checkpoint_step: int | None = None,
-    ) -> None:
-        op, hours, name = "CheckpointManager", keep_checkpoint_every_n_hours, checkpoint_name
-        if not isinstance(checkpoint, Checkpoint):
+    checkpoint: Checkpoint
+    directory: Any
+    max_to_keep: int | None
+    keep_checkpoint_every_n_hours: float | None = None
+    checkpoint_name: str = "ckpt"
+    step_counter: Any = None
+    checkpoint_interval: int | None = None
+    init_fn: Callable[[], Any] | None = None
+    last_checkpoint_step: int | None = None
+
+    def __post_init__(self) -> None:
+        op, most, name = "CheckpointManager", self.max_to_keep, self.checkpoint_name
+        if not isinstance(self.checkpoint, Checkpoint):
             raise ArgumentError(
-                f"{op}: `checkpoint` is {brief(checkpoint)}. Wrap it in a tf.train.Checkpoint."
+                f"{op}: `checkpoint` is {brief(self.checkpoint)}. Wrap it in a tf.train.Checkpoint."
             )
-        if max_to_keep is not None and _integer(max_to_keep, "max_to_keep") < 1:
+        if most is not None and static_int(most, op, "max_to_keep") < 1:
             raise ArgumentError(
-                f"{op}: `max_to_keep` is {max_to_keep}. Pass 1 or more, or None to keep all."
+                f"{op}: `max_to_keep` is {most}. Pass 1 or more, or None to keep all."
             )
+        hours = self.keep_checkpoint_every_n_hours
         if hours is not None and not (isinstance(hours, numbers.Real) and not hours < 0):
             raise ArgumentError(
                 f"{op}: `keep_checkpoint_every_n_hours` is {brief(hours)}. Pass a positive number."
@@ -301,30 +272,13 @@ class CheckpointManager:
                 f"{op}: `checkpoint_name` is {brief(name)}, but must be a file's name. Put any "
                 "folder in `directory`."
             )
-        if checkpoint_interval is not None and step_counter is None:
+        if self.checkpoint_interval is not None and self.step_counter is None:
             raise ArgumentError(f"{op}: `checkpoint_interval` needs a `step_counter` to count by.")
-        self._checkpoint, self._name, self._init_fn = checkpoint, name, init_fn
-        self._max_to_keep, self._hours, self._made = max_to_keep, hours, time.time()
-        self._step_counter, self._interval = step_counter, checkpoint_interval
-        self._last_step = last_checkpoint_step
-        with accessing(directory, op) as self._directory:
-            self._listing = listing = Listing.read(self._directory, op)
+        with accessing(self.directory, op) as self.directory:
+            self._listing = listing = Listing.read(self.directory, op)
         # If all that is listed has gone, a restore fails rather than let training start again.
-        self._latest = listing.newest() or (
-            listing.prefix(listing.latest) if listing.latest else None
-        )
-
-    @property
-    def checkpoint(self) -> Checkpoint:
-        return self._checkpoint
-
-    @property
-    def directory(self) -> str:
-        return self._directory
-
-    @property
-    def checkpoint_interval(self) -> int | None:
-        return self._interval
+        gone = listing.prefix(listing.latest) if listing.latest else None
+        self._latest, self._made = listing.newest() or gone, time.time()
 
     @property
     def latest_checkpoint(self) -> str | None:
@@ -338,11 +292,13 @@ class CheckpointManager:
 
     def _own(self, listing: Listing) -> list[str]:
         """Another manager's checkpoints, such as "best" beside "ckpt", are left alone."""
-        pattern = rf"{re.escape(self._name)}--?\d+"
+        pattern = rf"{re.escape(self.checkpoint_name)}--?\d+"
         return [name for name in listing.managed if re.fullmatch(pattern, os.path.basename(name))]
 
     def _step(self) -> int | None:
-        return None if self._interval is None else _integer(self._step_counter, "step_counter")
+        if self.checkpoint_interval is None:
+            return None
+        return static_int(self.step_counter, "CheckpointManager", "step_counter")
 
     def save(
         self,
@@ -353,14 +309,14 @@ class CheckpointManager:
         """Save and return the prefix, or None if `checkpoint_interval` steps have not passed."""
         op, number = "CheckpointManager.save", checkpoint_number
         _check_call(op, options, _ADVICE)
-        step, last = self._step(), self._last_step
-        if step is not None and last is not None and self._interval is not None:  # noqa: SIM102
-            if step == last or (check_interval and step < last + self._interval):
+        step, last = self._step(), self.last_checkpoint_step
+        if step is not None and last is not None and self.checkpoint_interval is not None:  # noqa: SIM102
+            if step == last or (check_interval and step < last + self.checkpoint_interval):
                 return None
-        number = None if number is None else _integer(number, "checkpoint_number")
-        prefix = os.path.join(self._directory, self._name)
-        self._latest, self._listing = self._checkpoint._save(op, prefix, number, self._enter)
-        self._last_step = step
+        number = None if number is None else static_int(number, op, "checkpoint_number")
+        prefix = os.path.join(self.directory, self.checkpoint_name)
+        self._latest, self._listing = self.checkpoint._save(op, prefix, number, self._enter)
+        self.last_checkpoint_step = step
         return _written(self._latest, options)
 
     def sync(self) -> None:
@@ -370,8 +326,9 @@ class CheckpointManager:
         listing.managed.pop(listing.latest, None)
         listing.managed[listing.latest] = time.time()
         listing.preserved, expired = listing.preserved or self._made, []
-        for old in self._own(listing)[: -self._max_to_keep] if self._max_to_keep else ():
-            if self._hours and listing.managed[old] - listing.preserved >= self._hours * 3600:
+        hours = self.keep_checkpoint_every_n_hours
+        for old in self._own(listing)[: -self.max_to_keep] if self.max_to_keep else ():
+            if hours and listing.managed[old] - listing.preserved >= hours * 3600:
                 listing.preserved = listing.managed.pop(old)
             else:
                 expired.append(old)
@@ -380,8 +337,8 @@ class CheckpointManager:
     def restore_or_initialize(self) -> str | None:
         """Restore the latest checkpoint and return its prefix; with none, call `init_fn`."""
         if self._latest is not None:
-            self._checkpoint.restore(self._latest)
-            self._last_step = self._step()
-        elif self._init_fn is not None:
-            self._init_fn()
+            self.checkpoint.restore(self._latest)
+            self.last_checkpoint_step = self._step()
+        elif self.init_fn is not None:
+            self.init_fn()
         return self._latest

@@ -13,7 +13,8 @@ from typing import Any
 from google.protobuf import text_format
 
 from tfmini._checkpoint import bundle, version_1
-from tfmini._checkpoint.reader import MALFORMED, Reader, plain
+from tfmini._checkpoint.bundle import MALFORMED, plain
+from tfmini._checkpoint.reader import Reader
 from tfmini._core.errors import DataLossError, FailedPreconditionError, NotFoundError
 from tfmini._io.files import accessing
 from tfmini._io.messages import message
@@ -73,6 +74,9 @@ class Listing:
         folder, base = os.path.split(self.prefix(name))
         return base if os.path.realpath(folder) == os.path.realpath(self.directory) else name
 
+    def times(self) -> dict[str, float]:
+        return {self.short(name): time for name, time in self.managed.items()}
+
     def without(self, names: list[str]) -> Listing:
         managed = {name: time for name, time in self.managed.items() if name not in names}
         return dataclasses.replace(self, managed=managed)
@@ -101,13 +105,10 @@ def _old_is_later(old: str, new: str, op: str) -> bool:
     files = old + version_1.SUFFIX, new + bundle.INDEX
     if not all(map(os.path.isfile, files)):
         return os.path.isfile(files[0]) and not exists(new)
-
-    def recorded(prefix: str, name: str) -> float | None:
-        listing = Listing._read(os.path.dirname(prefix), name, op)
-        times = {listing.short(name): time for name, time in listing.managed.items()}
-        return times.get(os.path.basename(prefix))
-
-    first, second = recorded(old, version_1.LISTING), recorded(new, LISTING)
+    first, second = (
+        Listing._read(os.path.dirname(prefix), name, op).times().get(os.path.basename(prefix))
+        for prefix, name in [(old, version_1.LISTING), (new, LISTING)]
+    )
     if first and second and first != second:
         return first > second
     if abs(lead := os.path.getmtime(files[0]) - os.path.getmtime(files[1])) > _TICK:
@@ -126,7 +127,7 @@ def _bundle(prefix: str, op: str) -> Reader:
     while True:
         before = index.read_bytes()
         try:
-            reader = bundle.Bundle(prefix, op)
+            reader = Reader(prefix, op)
         except (DataLossError, FileNotFoundError):
             if index.read_bytes() == before:
                 raise

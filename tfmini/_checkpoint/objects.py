@@ -59,10 +59,10 @@ def state_of(thing: object) -> Mapping[str, TensorLike]:
     return thing._serialize_to_tensors()
 
 
-def snapshot(tensors: Iterable[TensorLike]) -> list[np.ndarray]:
+def snapshot(tensors: Mapping[str, TensorLike]) -> dict[str, np.ndarray]:
     with setting(tapes=()), LOCK:  # no other thread's step falls between two variables
-        values: list[Any] = [tensor.__tf_tensor__()._value for tensor in tensors]
-    return [value.numpy() for value in values]
+        values: list[Any] = [tensor.__tf_tensor__()._value for tensor in tensors.values()]
+    return {key: value.numpy() for key, value in zip(tensors, values)}
 
 
 def _escaped(name: object) -> str:
@@ -83,18 +83,15 @@ class Walk:
         self.edges: list[dict[Any, int]] = [{}]
         self.positions = {id(part): 0 for part in merged(root)}
         for position, thing in enumerate(self.things):  # which grows meanwhile
-            self._link(position, children(thing))
+            above = f"{self.paths[position]}/" if position else ""
+            for name, child in children(thing).items():
+                child = child if isinstance(child, Trackable) else unwatched(child)
+                self.edges[position][name] = self._position(child, above + _escaped(name))
         self.slots: dict[int, list[tuple[int, str, int]]] = {}
         for position, thing in enumerate(self.things[:]):
             for part in merged(thing) if position == 0 else [thing]:
                 if hasattr(type(part), "get_slot_names"):
                     self._add_slots(position, part)
-
-    def _link(self, parent: int, children: Mapping[object, object]) -> None:
-        above = f"{self.paths[parent]}/" if parent else ""
-        for name, child in children.items():
-            child = child if isinstance(child, Trackable) else unwatched(child)
-            self.edges[parent][name] = self._position(child, above + _escaped(name))
 
     def _position(self, thing: object, path: str) -> int:
         if id(thing) not in self.positions:
@@ -114,11 +111,6 @@ class Walk:
                     slot_at = self._position(slot, path + _escaped(name))
                     self.slots.setdefault(at, []).append((position, name, slot_at))
 
-    def numbered_slots(
-        self, at: int, numbers: Mapping[int, int]
-    ) -> tuple[tuple[int, str, int], ...]:
-        return tuple((numbers[v], name, numbers[slot]) for v, name, slot in self.slots.get(at, ()))
-
     def leading_to(self, wanted: Iterable[int]) -> dict[int, int]:
         """New numbers for the root, and for the objects from which one of `wanted` is reached."""
         parents = collections.defaultdict(list)
@@ -132,7 +124,8 @@ class Walk:
                 stack += parents[position]
         return {position: number for number, position in enumerate(sorted(found))}
 
-    def named_edges(self, position: int, numbers: Mapping[int, int], op: str) -> dict[str, int]:
+    def node(self, position: int, numbers: Mapping[int, int], op: str) -> Node:
+        """An object as a file has it, by the new numbers, and as yet without keys."""
         named: dict[str, int] = {}
         for key, child in self.edges[position].items():
             if child not in numbers:
@@ -143,24 +136,24 @@ class Walk:
                     f"{brief(key)}. Use strings or ints as keys, and never both 1 and '1'."
                 )
             named[key if isinstance(key, str) else str(key)] = numbers[child]
-        return named
+        slots = [
+            (numbers[v], name, numbers[slot]) for v, name, slot in self.slots.get(position, ())
+        ]
+        return Node(named, {}, isinstance(self.things[position], Dataset | Iterator), tuple(slots))
 
     def saved(self, op: str) -> tuple[list[Node], dict[str, TensorLike]]:
         """The nodes of a checkpoint, and its tensors by their keys."""
         states = list(map(state_of, self.things))
         numbers = self.leading_to(position for position, state in enumerate(states) if state)
-        nodes, tensors = [], {}
-        for position in numbers:
-            path, keys = self.paths[position], {}
+        nodes, tensors = [self.node(position, numbers, op) for position in numbers], {}
+        for position, node in zip(numbers, nodes):
+            path, keys = self.paths[position], node.keys
             for name, tensor in states[position].items():
                 if tensor.dtype is variant:
                     raise ArgumentError(f"{op}: {path} is a variant, which cannot be saved.")
                 attribute, part = attribute_of(name)
                 keys[attribute] = f"{path}/.ATTRIBUTES/{attribute}"
                 tensors[keys[attribute] + part] = tensor
-            is_private = isinstance(self.things[position], Dataset | Iterator)
-            edges = self.named_edges(position, numbers, op)
-            nodes.append(Node(edges, keys, is_private, self.numbered_slots(position, numbers)))
         return nodes, tensors
 
 

@@ -1,4 +1,4 @@
-"""Reading the tensors of a checkpoint, in either format, one at a time and trusting nothing."""
+"""Reading the tensors of a checkpoint, one at a time and trusting nothing."""
 
 from __future__ import annotations
 
@@ -11,33 +11,25 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import IO, Any, BinaryIO, NamedTuple, Self
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from typing import IO, Any, BinaryIO, NamedTuple
 
 import numpy as np
-from google.protobuf.message import DecodeError
 
+from tfmini._checkpoint import bundle, table
+from tfmini._checkpoint.bundle import GRAPH_KEY, MALFORMED, plain
 from tfmini._checkpoint.objects import Node
-from tfmini._core.dtypes import DType, string, variant
-from tfmini._core.errors import (
-    DataLossError,
-    NotFoundError,
-    OpError,
-    UnimplementedError,
-)
+from tfmini._core.convert import wrap
+from tfmini._core.dtypes import DType, as_dtype, string, variant
+from tfmini._core.errors import ArgumentError, DataLossError, NotFoundError, UnimplementedError
 from tfmini._core.sizes import KnownShape
+from tfmini._core.tensor import Tensor
+from tfmini._io.arrays import cut
+from tfmini._io.messages import message
 
-GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _CHUNK = 1 << 18  # bytes that are summed while they are still in the processor's cache
 # The bytes worth copying to let go of a file. Only on Windows is an open one in anybody's way.
 _MOST_COPIED = math.inf if sys.platform == "win32" else 1 << 26
-MALFORMED = ValueError, LookupError, TypeError, OverflowError, RecursionError, OpError, DecodeError
-
-
-def plain(path: str, op: str) -> str:
-    if os.path.exists(path) and not os.path.isfile(path):  # a pipe would never end
-        raise DataLossError(f"{op}: {path} is not a plain file.")
-    return path
 
 
 class Piece(NamedTuple):
@@ -57,8 +49,11 @@ class Entry(NamedTuple):
     pieces: list[Piece]
 
 
-class Reader:
-    """An open checkpoint, as tf.train.load_checkpoint gives it."""
+class Reader(AbstractContextManager["Reader"]):
+    """An open checkpoint, as tf.train.load_checkpoint gives it, or a SavedModel's variables."""
+
+    _checksum = staticmethod(table.checksum)
+    _parse_graph = staticmethod(bundle.parse_graph)
 
     def __init__(self, path: str, op: str) -> None:
         self.path, self.op = path, op
@@ -66,12 +61,7 @@ class Reader:
         self.close = weakref.finalize(self, self._files.close)
         with self.closed_on_error(), self._parsing():
             self.entries = self._read_index()
-            for key, entry in self.entries.items():
-                _check_sizes(key, entry)
-            _check_overlap([piece for entry in self.entries.values() for piece in entry.pieces])
-
-    def __enter__(self) -> Self:
-        return self
+            _check_sizes(self.entries)
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -106,19 +96,52 @@ class Reader:
             self._files.push(stack.pop_all())
 
     def _read_index(self) -> dict[str, Entry]:
-        raise NotImplementedError
+        header, rows = bundle.read_index(self.path, self.op)
+        if header.big or header.version.min_consumer > 1:
+            raise UnimplementedError(
+                f"{self.op}: {self.path} is big-endian or of a later version. Save it again with "
+                "TensorFlow 2 on a little-endian machine."
+            )
 
-    def _extend(self, checksum: int, data: np.ndarray) -> int:
-        raise NotImplementedError
+        @functools.cache
+        def shard(number: int) -> BinaryIO:
+            if not os.path.exists(path := bundle.shard_path(self.path, number, header.num_shards)):
+                raise ValueError(f"{path} is missing")
+            return self._open(path)
+
+        def piece(row: Any, where: tuple[slice, ...] = ()) -> Piece:
+            shape = tuple(dim.size for dim in row.shape.dim)
+            return Piece(shard(row.shard), row.offset, row.size, row.crc32c, shape, where)
+
+        def part(key: bytes, extents: Any, shape: tuple[int, ...]) -> Piece:
+            spans = [(e.start, e.length if e.HasField("length") else -1) for e in extents]
+            where = tuple(slice(start, None if n < 0 else start + n) for start, n in spans)
+            found = piece(parse(rows.pop(bundle.key_of_part(key, spans))), where)
+            if found.shape != tuple(len(range(n)[s]) for n, s in zip(shape, where, strict=True)):
+                raise ValueError(f"a part of {key.decode()} lies outside it")
+            return found
+
+        entries, parse = {}, message("BundleEntry").FromString
+        for key in [key for key in rows if key[0]]:  # the others are parts
+            row, dtype = parse(rows[key]), variant
+            with suppress(ArgumentError):  # quantized, or of 8 bits and fewer: listed, but not read
+                dtype = as_dtype(row.dtype)
+            shape = tuple(dim.size for dim in row.shape.dim)
+            pieces = [part(key, each.extent, shape) for each in row.slices] or [piece(row)]
+            entries[key.decode()] = Entry(dtype, shape, pieces)
+        return entries
 
     def _strings(self, data: np.ndarray, piece: Piece) -> np.ndarray:
-        raise NotImplementedError
-
-    def _parse_graph(self, text: bytes) -> list[Node]:
-        raise NotImplementedError
+        """They follow their lengths, and four bytes that are the checksum of those."""
+        text = data.tobytes()
+        lengths, at = table.varints(text, 0, math.prod(piece.shape))
+        if at + 4 + sum(lengths) != len(text):
+            raise ValueError("the lengths of its strings are wrong")
+        self._confirm(piece, [np.array(lengths, "<u4").view(np.uint8), data[at:]])
+        return cut(text, lengths, at + 4).reshape(piece.shape)
 
     def _open(self, path: str) -> BinaryIO:
-        return self._files.enter_context(open(path, "rb"))
+        return self._files.enter_context(open(plain(path, self.op), "rb"))
 
     @contextmanager
     def _parsing(self, key: str = "") -> Iterator[None]:
@@ -134,8 +157,8 @@ class Reader:
                 "checkpoint by its prefix."
             ) from None
 
-    def _confirm(self, checksum: int, piece: Piece) -> None:
-        if checksum != piece.checksum:
+    def _confirm(self, piece: Piece, chunks: Iterable[np.ndarray]) -> None:
+        if self._checksum(chunks) != piece.checksum:
             raise ValueError("it fails its checksum")
 
     def _read(self, piece: Piece, start: int, into: np.ndarray) -> np.ndarray:
@@ -157,16 +180,15 @@ class Reader:
                 for piece in entry.pieces if entry.dtype is not variant else ():
                     if entry.dtype is string:
                         self._piece(piece, string, True)
-                        continue
-                    checksum = functools.reduce(self._extend, self._chunks(piece, chunk), 0)
-                    self._confirm(checksum, piece)
+                    else:
+                        self._confirm(piece, self._chunks(piece, chunk))
 
     def _piece(self, piece: Piece, dtype: DType, verify: bool) -> np.ndarray:
         data = self._read(piece, 0, np.empty(piece.size, np.uint8))
         if dtype is string:
             return self._strings(data, piece)
         if verify:
-            self._confirm(self._extend(0, data), piece)
+            self._confirm(piece, [data])
         return data.view(dtype.numpy).reshape(piece.shape)
 
     def array(self, key: str, verify: bool = True) -> np.ndarray:
@@ -183,6 +205,9 @@ class Reader:
             for piece in pieces:
                 whole[piece.where] = self._piece(piece, dtype, verify)
             return whole
+
+    def tensor(self, key: str, verify: bool = True) -> Tensor:
+        return wrap(self.array(key, verify), self.entries[key].dtype)
 
     def nodes(self) -> list[Node]:
         """The saved objects. A checkpoint that goes by variables' names has none."""
@@ -219,24 +244,18 @@ class Reader:
         return "".join(lines).encode()
 
 
-def _check_sizes(key: str, entry: Entry) -> None:
-    """Nothing may claim more memory than its file has bytes."""
-    for piece in entry.pieces:
-        count, length = math.prod(piece.shape), os.fstat(piece.file.fileno()).st_size
-        counted = entry.dtype in (string, variant)
-        fits = count <= piece.size if counted else count * entry.dtype.numpy.itemsize == piece.size
-        inside = 0 <= piece.offset <= piece.offset + piece.size <= length
-        if not (fits and inside) or min(piece.shape, default=0) < 0:
-            raise ValueError(f"{key} does not fit the bytes that the file has for it")
-    if math.prod(entry.shape) != sum(math.prod(piece.shape) for piece in entry.pieces):
-        raise ValueError(f"the parts of {key} do not make up its shape")
-
-
-def _check_overlap(pieces: list[Piece]) -> None:
-    """Or a small file could fill the memory with copies of itself."""
-    spans = sorted(
-        (piece.file.fileno(), piece.offset, piece.size) for piece in pieces if piece.size
-    )
-    for (file, offset, size), (other, following, _) in itertools.pairwise(spans):
-        if file == other and offset + size > following:
-            raise ValueError("two tensors claim the same bytes")
+def _check_sizes(entries: dict[str, Entry]) -> None:
+    """Nothing may claim more memory than its file has bytes, nor the bytes of another."""
+    spans = []
+    for key, (dtype, whole, pieces) in entries.items():
+        for file, offset, size, _, shape, _ in pieces:
+            count, counted = math.prod(shape), dtype in (string, variant)
+            fits = count <= size if counted else count * dtype.numpy.itemsize == size
+            inside = 0 <= offset <= offset + size <= os.fstat(file.fileno()).st_size
+            if not (fits and inside) or min(shape, default=0) < 0:
+                raise ValueError(f"{key} does not fit the bytes that the file has for it")
+            spans += [(file.fileno(), offset, offset + size)] if size else []
+        if math.prod(whole) != sum(math.prod(piece.shape) for piece in pieces):
+            raise ValueError(f"the parts of {key} do not make up its shape")
+    if any(a[0] == b[0] and a[2] > b[1] for a, b in itertools.pairwise(sorted(spans))):
+        raise ValueError("two tensors claim the same bytes")

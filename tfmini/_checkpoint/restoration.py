@@ -10,12 +10,13 @@ import weakref
 from collections.abc import Container, Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
-from tfmini._checkpoint import generations, objects, slots
+from tfmini._checkpoint import keras_objects, objects
+from tfmini._checkpoint.bundle import GRAPH_KEY
+from tfmini._checkpoint.keras_objects import TRAINED
 from tfmini._checkpoint.objects import UNSAVED, VALUE, Node
-from tfmini._checkpoint.reader import GRAPH_KEY, Reader
+from tfmini._checkpoint.reader import Reader
 from tfmini._core import rules, trackable
 from tfmini._core.context import setting
-from tfmini._core.convert import wrap
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.sizes import show
 from tfmini._core.state import LOCK
@@ -23,7 +24,7 @@ from tfmini._core.tensor import Tensor, TensorLike
 from tfmini._core.trackable import ANYTHING, VARIABLE_VALUE, AutoTrackable, Trackable, unwatched
 from tfmini._ops.variables import Variable
 
-COUNTER = "save_counter"
+COUNTER, _LOGGER = "save_counter", logging.getLogger("tfmini")
 
 
 class _Place(NamedTuple):
@@ -105,10 +106,9 @@ class Restoration:
         self.assign(takers)
         for taker in takers:
             self.bind(taker.thing, -1)
-        for thing in things if self.unused else ():
-            for part in objects.merged(thing):
-                if isinstance(part, AutoTrackable):
-                    trackable.awaited(part)[ANYTHING] = self._by_name
+        for part in (part for thing in things for part in objects.merged(thing)):
+            if self.unused and isinstance(part, AutoTrackable):
+                trackable.awaited(part)[ANYTHING] = self._by_name
 
     def arrived(self, name: str, node: int, holder: object) -> None:
         match = _Match(self)
@@ -118,8 +118,8 @@ class Restoration:
                 trackable.forget(holder, name)
 
     def built(self, node: int, optimizer: Trackable) -> None:
-        if trackable.children_of(optimizer).get(slots.TRAINED):
-            trackable.forget(optimizer, slots.TRAINED)
+        if trackable.children_of(optimizer).get(TRAINED):
+            trackable.forget(optimizer, TRAINED)
             match = _Match(self)
             match.optimizers.append(_Place(optimizer, node))
             match.run([])
@@ -131,9 +131,9 @@ class Restoration:
 
     def assign(self, takers: list[_Taker]) -> None:
         """Change nothing unless every value fits. Hold one variable's value at a time."""
-        for taker in takers:
-            for name, key in taker.keys.items():
-                self._check(taker.state[name], key)
+        targets = [(each.state[name], key) for each in takers for name, key in each.keys.items()]
+        for target, key in targets:
+            self._check(target, key)
         variables = [taker for taker in takers if VARIABLE_VALUE in taker.keys]
         others = [taker for taker in takers if VARIABLE_VALUE not in taker.keys]
         # Like making a variable, this happens now, and stands even if a call around it fails.
@@ -150,16 +150,14 @@ class Restoration:
             with LOCK:
                 for taker in variables:
                     self._give(taker)
-        for key in (key for taker in takers for key in taker.keys.values()):
+        for _, key in targets:
             self.unused.pop(key, None)
         if not self.unused:
             self.reader.close()
 
     def _give(self, taker: _Taker) -> None:
-        taker.thing._restore_from_tensors({n: self._tensor(key) for n, key in taker.keys.items()})
-
-    def _tensor(self, key: str) -> Tensor:
-        return wrap(self.reader.array(key, verify=self._late), self.reader.entries[key].dtype)
+        tensors = {name: self.reader.tensor(key, self._late) for name, key in taker.keys.items()}
+        taker.thing._restore_from_tensors(tensors)
 
     def _check(self, target: TensorLike, key: str) -> None:
         dtype, shape, _ = self.reader.entries[key]
@@ -196,7 +194,7 @@ class SavedSlot:
         return self._restoration.reader.entries[self._key].shape
 
     def value(self) -> Tensor:
-        return self._restoration._tensor(self._key)
+        return self._restoration.reader.tensor(self._key)
 
     def restore(self, slot: Variable) -> None:
         _Match(self._restoration).run([_Place(slot, self._node)])
@@ -230,7 +228,7 @@ class _Match:
         for thing, node, _, _ in self.unbuilt:
             for name in self.nodes[node].children:
                 trackable.forget(thing, name)
-            trackable.awaited(thing)[slots.TRAINED] = functools.partial(restoration.built, node)
+            trackable.awaited(thing)[TRAINED] = functools.partial(restoration.built, node)
         for thing, node, _, _ in self.pending:
             trackable.awaited(thing)["_value"] = functools.partial(restoration.initialized, node)
 
@@ -260,7 +258,7 @@ class _Match:
             if objects.is_pending(thing):
                 self.pending.append(place)
                 continue
-            if way_out := generations.mismatch(self.nodes, saved, thing):
+            if way_out := keras_objects.mismatch(self.nodes, saved, thing):
                 raise ArgumentError(f"{self.restoration.op}: {self.restoration.path} {way_out}")
             if saved is not UNSAVED and (state := objects.state_of(thing)):
                 keys = {name: self._key(saved, name) for name in state}
@@ -271,9 +269,9 @@ class _Match:
                 self.takers.append(_Taker(thing, state, keys))
             if isinstance(thing, Trackable):
                 self.matched[id(thing)] = place
-            if slots.is_optimizer(saved) and isinstance(thing, AutoTrackable):
+            if keras_objects.is_optimizer(saved) and isinstance(thing, AutoTrackable):
                 self.optimizers.append(place)
-                queue += self._below(place, slots.lists(self.nodes, saved))
+                queue += self._below(place, keras_objects.lists(self.nodes, saved))
             elif saved.children:
                 self.holders[visit] = place
                 queue += self._below(place)
@@ -292,7 +290,7 @@ class _Match:
         return saved.keys[attribute] + part if attribute in saved.keys else ""
 
     def _passed_over(self, saved: Node) -> None:
-        logging.getLogger("tfmini").warning(
+        _LOGGER.warning(
             "%s of %s is in a form of TensorFlow's own, so that object was not restored. An "
             "iterator goes on from where it is.",
             _listed(saved.keys.values()),
@@ -301,12 +299,12 @@ class _Match:
 
     def _slots(self, place: _Place) -> None:
         """Slots follow their variables, so they wait until the optimizer knows those."""
-        trained = trackable.children_of(place.thing).get(slots.TRAINED)
+        trained = trackable.children_of(place.thing).get(TRAINED)
         if trained is not None and not trained:
             self.unbuilt.append(place)
             return
         if trained:
-            slots.reorder(self.nodes, self.nodes[place.node], [*map(self._node_of, trained)])
+            keras_objects.reorder(self.nodes, place.node, [*map(self._node_of, trained)])
         self.holders[id(place.thing), place.node] = place
         self._follow(self._below(place))
 
@@ -349,7 +347,7 @@ def _listed(keys: Iterable[str]) -> str:
 
 def _warn_of_unused(path: str, unused: Iterable[str]) -> None:
     if listed := _listed(unused):
-        logging.getLogger("tfmini").warning(
+        _LOGGER.warning(
             "No variable took these values of %s: %s. If that is meant, call expect_partial() on "
             "what restore returns.",
             path,

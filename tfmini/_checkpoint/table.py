@@ -6,9 +6,11 @@ What is malformed raises ValueError or IndexError.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import functools
+from collections.abc import Iterable, Iterator, Mapping
 
-from google_crc32c import value as crc32c
+import numpy as np
+from google_crc32c import extend
 
 _MAGIC, _FOOTER = bytes.fromhex("57fb808b247547db"), 48
 _MOST_EXPANSION = 64  # of keys, which share their beginnings. TensorFlow's restart every 16.
@@ -16,7 +18,8 @@ _PLAIN, _SNAPPY = b"\0", b"\1"
 _SNAPPY_EXPANSION = 22  # its densest code copies 64 bytes for 3
 
 
-def masked(crc: int) -> int:
+def checksum(chunks: Iterable[bytes | np.ndarray]) -> int:
+    crc = functools.reduce(extend, chunks, 0)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
@@ -68,7 +71,7 @@ def _entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:
 
 
 def _trailer(block: bytes, kind: bytes) -> bytes:
-    return kind + masked(crc32c(block + kind)).to_bytes(4, "little")
+    return kind + checksum([block, kind]).to_bytes(4, "little")
 
 
 def parse(data: bytes) -> dict[bytes, bytes]:

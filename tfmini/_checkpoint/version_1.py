@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from tfmini._checkpoint.keras_objects import TRAINED
 from tfmini._checkpoint.objects import UNSAVED, VALUE, Node
-from tfmini._checkpoint.reader import Entry, Piece, Reader, plain
-from tfmini._checkpoint.slots import TRAINED
+from tfmini._checkpoint.reader import Entry, Piece, Reader
 from tfmini._core.dtypes import as_dtype, string
 from tfmini._core.errors import DataLossError
 from tfmini._core.trackable import VARIABLE_VALUE
@@ -32,8 +36,7 @@ _LISTS = {
 
 def listing(path: str) -> tuple[str, dict[str, float], float]:
     """The latest name, the time of each that managers keep, and that of the last one preserved."""
-    with open(path, "rb") as file:
-        fields = json.load(file)
+    fields = json.loads(Path(path).read_bytes())
     managed = dict.fromkeys(fields["expired"], 0.0) | fields["managed"]
     if any(os.path.basename(name) != name for name in (fields["latest"], *managed)):
         raise ValueError("a name is outside the directory")
@@ -73,7 +76,7 @@ class File(Reader):
     """The header's metadata has a manifest: each tensor's dtype, shape and CRC-32."""
 
     def _read_index(self) -> dict[str, Entry]:
-        file = self._open(plain(self.path, self.op))
+        file = self._open(self.path)
         start = 8 + int.from_bytes(file.read(8), "little")
         if start > os.fstat(file.fileno()).st_size:
             raise ValueError("its header is longer than the file")
@@ -91,14 +94,16 @@ class File(Reader):
             entries[key] = Entry(as_dtype(entry["dtype"]), piece.shape, [piece])
         return entries
 
-    def _extend(self, checksum: int, data: np.ndarray) -> int:
-        return zlib.crc32(data.data, checksum)
+    @staticmethod
+    def _checksum(chunks: Iterable[Any]) -> int:
+        return functools.reduce(lambda crc, data: zlib.crc32(data, crc), chunks, 0)
 
     def _strings(self, data: np.ndarray, piece: Piece) -> np.ndarray:
-        self._confirm(self._extend(0, data), piece)
+        self._confirm(piece, [data])
         return decode(data, string, list(piece.shape))
 
-    def _parse_graph(self, text: bytes) -> list[Node]:
+    @staticmethod
+    def _parse_graph(text: bytes) -> list[Node]:
         return [
             Node({}, {VARIABLE_VALUE: node}) if isinstance(node, str) else Node(dict(node), {})
             for node in json.loads(text)

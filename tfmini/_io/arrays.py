@@ -19,10 +19,14 @@ def encode(array: np.ndarray) -> np.ndarray:
     return np.atleast_1d(array).view(array.real.dtype) if array.dtype.kind == "c" else array
 
 
+def cut(data: bytes, lengths: list[int], start: int) -> np.ndarray:
+    """A vector of the strings that follow one another from `start` on."""
+    ends = itertools.pairwise(itertools.accumulate(lengths, initial=start))
+    return np.array([data[start:end] for start, end in ends], object)
+
+
 def decode(stored: np.ndarray, dtype: DType, shape: list[int]) -> np.ndarray:
     if dtype is not string:
         return stored.view(dtype.numpy).reshape(shape)
     data, count = stored.tobytes(), math.prod(shape)
-    ends = itertools.accumulate(np.frombuffer(data, "<u8", count).tolist(), initial=8 * count)
-    items = [data[start:end] for start, end in itertools.pairwise(ends)]
-    return np.array(items, object).reshape(shape)
+    return cut(data, np.frombuffer(data, "<u8", count).tolist(), 8 * count).reshape(shape)

@@ -8,7 +8,6 @@ import math
 from typing import Any
 
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from tfmini._core import limits, rules
 from tfmini._core.convert import as_tensor
@@ -18,68 +17,13 @@ from tfmini._core.shapes import TensorShape
 from tfmini._core.tensor import Operand
 from tfmini._io import protos, raw
 
-_LACKING: dict[str, dict[str, tuple[int, str]]] = {
-    "Dim": {"size": (1, "int64")},
-    "Shape": {"dim": (2, "*Dim")},
-    "Extent": {"start": (1, "int64"), "length": (2, "|int64")},
-    "Slice": {"extent": (1, "*Extent")},
-    "Version": {"producer": (1, "int32"), "min_consumer": (2, "int32")},
-    # Fields from 1000 on are tfmini's own, and TensorFlow passes over them.
-    "BundleHeader": {
-        "num_shards": (1, "int32"),
-        "big": (2, "bool"),
-        "version": (3, "Version"),
-        "by_tfmini": (1000, "bool"),
-    },
-    "Child": {"node_id": (1, "int32"), "local_name": (2, "string")},
-    "Attribute": {"name": (1, "string"), "checkpoint_key": (3, "string")},
-    "Slot": {"variable": (1, "int32"), "name": (2, "string"), "slot": (3, "int32")},
-    "Flag": {"value": (1, "bool")},
-    "Object": {
-        "children": (1, "*Child"),
-        "attributes": (2, "*Attribute"),
-        "slots": (3, "*Slot"),
-        "has_checkpoint_values": (5, "Flag"),
-        "private_attributes": (1000, "*Attribute"),
-    },
-    "ObjectGraph": {"nodes": (1, "*Object")},
-    "BundleEntry": {
-        "dtype": (1, "int32"),
-        "shape": (2, "Shape"),
-        "shard": (3, "int32"),
-        "offset": (4, "int64"),
-        "size": (5, "int64"),
-        "crc32c": (6, "fixed32"),
-        "slices": (7, "*Slice"),
-    },
-    "CheckpointState": {
-        "model_checkpoint_path": (1, "string"),
-        "all_model_checkpoint_paths": (2, "*string"),
-        "all_model_checkpoint_timestamps": (3, "*double"),
-        "last_preserved_timestamp": (4, "double"),
-    },
-    "SavedModel": {"schema_version": (1, "int64"), "meta_graphs": (2, "*bytes")},
-}
-
-
-@functools.cache
-def _pool() -> Any:
-    file = descriptor_pb2.FileDescriptorProto(name="files", package="tensorflow", syntax="proto3")
-    for name, fields in _LACKING.items():
-        declared = file.message_type.add(name=name)
-        for field, (number, written) in fields.items():
-            protos._declare(declared, field, number, written)
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return pool
-
 
 @functools.cache
 def message(name: str) -> Any:
     """The class of a message, such as "event.Event", whose prefix is its file in TensorBoard."""
-    if name in _LACKING:
-        return message_factory.GetMessageClass(_pool().FindMessageTypeByName(f"tensorflow.{name}"))
-    file, _, name = name.partition(".")
+    file, _, name = name.rpartition(".")
+    if not file:
+        return protos.declared(name)
     try:
         return getattr(importlib.import_module(f"tensorboard.compat.proto.{file}_pb2"), name)
     except ImportError:

@@ -1,4 +1,4 @@
-"""The protocol buffers of Examples and of serialised tensors.
+"""The protocol buffers of Examples, serialised tensors and checkpoints.
 
 Their descriptors are built here, in a private pool: no protoc is needed, and TensorFlow, whose
 messages have the same names, can share the process.
@@ -59,6 +59,44 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
         "uint32_val": (16, "*uint32"),
         "uint64_val": (17, "*uint64"),
     },
+    "Extent": {"start": (1, "int64"), "length": (2, "|int64")},
+    "Slice": {"extent": (1, "*Extent")},
+    "Version": {"producer": (1, "int32"), "min_consumer": (2, "int32")},
+    # In checkpoints, fields from 1000 on are tfmini's own, and TensorFlow passes over them.
+    "BundleHeader": {
+        "num_shards": (1, "int32"),
+        "big": (2, "bool"),
+        "version": (3, "Version"),
+        "by_tfmini": (1000, "bool"),
+    },
+    "Child": {"node_id": (1, "int32"), "local_name": (2, "string")},
+    "Attribute": {"name": (1, "string"), "checkpoint_key": (3, "string")},
+    "Slot": {"variable": (1, "int32"), "name": (2, "string"), "slot": (3, "int32")},
+    "Flag": {"value": (1, "bool")},
+    "Object": {
+        "children": (1, "*Child"),
+        "attributes": (2, "*Attribute"),
+        "slots": (3, "*Slot"),
+        "has_checkpoint_values": (5, "Flag"),
+        "private_attributes": (1000, "*Attribute"),
+    },
+    "ObjectGraph": {"nodes": (1, "*Object")},
+    "BundleEntry": {
+        "dtype": (1, "int32"),
+        "shape": (2, "TensorShapeProto"),
+        "shard": (3, "int32"),
+        "offset": (4, "int64"),
+        "size": (5, "int64"),
+        "crc32c": (6, "fixed32"),
+        "slices": (7, "*Slice"),
+    },
+    "CheckpointState": {
+        "model_checkpoint_path": (1, "string"),
+        "all_model_checkpoint_paths": (2, "*string"),
+        "all_model_checkpoint_timestamps": (3, "*double"),
+        "last_preserved_timestamp": (4, "double"),
+    },
+    "SavedModel": {"schema_version": (1, "int64"), "meta_graphs": (2, "*bytes")},
 }
 
 
@@ -77,9 +115,7 @@ def _declare(message: Any, name: str, number: int, written: str) -> None:
 
 
 def _build_pool() -> Any:
-    file = descriptor_pb2.FileDescriptorProto(
-        name="tfmini.proto", package="tensorflow", syntax="proto3"
-    )
+    file = descriptor_pb2.FileDescriptorProto(name="tfmini", package="tensorflow", syntax="proto3")
     for name, fields in _MESSAGES.items():
         if "." in name:
             message = file.message_type[-1].nested_type.add(name=name.partition(".")[2])
@@ -96,8 +132,12 @@ def _build_pool() -> Any:
 _POOL = _build_pool()
 
 
+def declared(name: str) -> Any:
+    return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(f"tensorflow.{name}"))
+
+
 def _message(name: str, doc: str) -> Any:
-    made = message_factory.GetMessageClass(_POOL.FindMessageTypeByName(f"tensorflow.{name}"))
+    made = declared(name)
     made.__module__, made.__doc__ = __name__, doc  # pickle finds a class by its module
     return made
 

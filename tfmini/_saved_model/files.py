@@ -9,10 +9,17 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from tfmini._checkpoint.reader import plain
+from tfmini._checkpoint.bundle import plain
+from tfmini._checkpoint.reader import Reader
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import DTypeLike
-from tfmini._core.errors import ArgumentError, PermissionDeniedError, UnimplementedError, brief
+from tfmini._core.errors import (
+    ArgumentError,
+    DataLossError,
+    PermissionDeniedError,
+    UnimplementedError,
+    brief,
+)
 from tfmini._core.tensor import Tensor
 from tfmini._core.trackable import Trackable
 from tfmini._io.files import as_path, is_same_file
@@ -26,6 +33,12 @@ def located(folder: str) -> str:
     standby = os.path.join(folder, STANDBY)
     waits = os.path.isdir(standby) and not os.path.exists(os.path.join(folder, GRAPH))
     return standby if waits else folder
+
+
+def variables_in(folder: str, op: str) -> Reader:
+    if not os.path.exists(f"{(prefix := os.path.join(folder, VARIABLES))}.index"):
+        raise DataLossError(f"{op}: {prefix}.index is missing. Copy the whole folder.")
+    return Reader(prefix, op)
 
 
 def own_asset(folder: str, path: str, op: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._checkpoint.reader import MALFORMED
+from tfmini._checkpoint.bundle import MALFORMED
 from tfmini._core import nest
 from tfmini._core.context import context, init_scope, setting
 from tfmini._core.convert import as_tensor

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import tfmini as tf
-from tfmini._checkpoint.reader import MALFORMED
+from tfmini._checkpoint.bundle import MALFORMED
 from tfmini._core import nest
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import as_dtype

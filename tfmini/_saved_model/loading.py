@@ -9,11 +9,9 @@ import types
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tfmini._checkpoint.bundle import Bundle
-from tfmini._checkpoint.reader import plain
+from tfmini._checkpoint.bundle import plain
 from tfmini._core.context import setting
-from tfmini._core.convert import wrap
-from tfmini._core.errors import DataLossError, NotFoundError, OpError, UnimplementedError
+from tfmini._core.errors import NotFoundError, OpError, UnimplementedError
 from tfmini._core.tensor import Tensor, TensorLike
 from tfmini._core.trackable import VARIABLE_VALUE, AutoTrackable
 from tfmini._io.files import accessing, as_path
@@ -24,11 +22,11 @@ from tfmini._saved_model import version_1
 from tfmini._saved_model.files import (
     ASSETS,
     GRAPH,
-    VARIABLES,
     Asset,
     LoadOptions,
     located,
     own_asset,
+    variables_in,
 )
 from tfmini._saved_model.functions import Restored, RestoredTrace
 from tfmini._saved_model.library import Library, constant, parsing
@@ -127,10 +125,7 @@ class _Loader:
         return number
 
     def load(self) -> None:
-        prefix = os.path.join(self.folder, VARIABLES)
-        if not os.path.exists(f"{prefix}.index"):
-            raise DataLossError(f"{_OP}: {prefix}.index is missing. Copy the whole folder.")
-        with Bundle(prefix, _OP) as self.reader:
+        with variables_in(self.folder, _OP) as self.reader:
             self.keys = self._keys()
             self.things = {n: self._made(n, node) for n, node in enumerate(self.nodes)}
             for number, node in enumerate(self.nodes):
@@ -166,18 +161,15 @@ class _Loader:
         )
         return {number: saved[at].keys for number, at in found.items()}
 
-    def _tensor(self, key: str) -> Tensor:
-        return wrap(self.reader.array(key), self.reader.entries[key].dtype)
-
     def _made(self, number: int, node: Any) -> Any:
         kind, label = node.WhichOneof("kind"), self.labels.get(number, "function")
         saved = kind and getattr(node, kind)
         if number in self.given and kind != "resource":
             if kind == "variable":
-                self.given[number][0].assign(self._tensor(self.keys[number][VARIABLE_VALUE]))
+                self.given[number][0].assign(self.reader.tensor(self.keys[number][VARIABLE_VALUE]))
             return self.given[number][0]
         if kind == "variable":
-            value = self._tensor(self.keys[number][VARIABLE_VALUE])
+            value = self.reader.tensor(self.keys[number][VARIABLE_VALUE])
             shape = shape_of(saved.shape)
             if value.dtype.as_datatype_enum != saved.dtype or not shape.is_compatible_with(
                 value.shape
@@ -238,7 +230,7 @@ class _Loader:
             if resource._serialize_to_tensors():
                 stem = key.removesuffix("-keys").removesuffix("-values")
                 resource._restore_from_tensors(
-                    {n: self._tensor(stem + n) for n in ("-keys", "-values")}
+                    {n: self.reader.tensor(stem + n) for n in ("-keys", "-values")}
                 )
 
     def held(self, number: int) -> Any:

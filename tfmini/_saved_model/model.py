@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tfmini._checkpoint import objects
-from tfmini._checkpoint.reader import GRAPH_KEY
+from tfmini._checkpoint.bundle import GRAPH_KEY
 from tfmini._core.dtypes import string, variant
 from tfmini._core.errors import ArgumentError, NotFoundError, ResourceExhaustedError
 from tfmini._core.shapes import TensorShape
@@ -318,11 +318,10 @@ class Model:
                 )
             if number in self._pairs:
                 saved.attributes.add(name="table", checkpoint_key=self._pairs[number][0])
-        values = objects.snapshot(cell.read() for _, cell in self._state.values())
-        arrays = dict(zip([key for key, _ in self._state.values()], values))
+        tensors = {key: cell.read() for key, cell in self._state.values()}
         for key, table in self._pairs.values():
-            arrays |= {key + part: x for part, x in zip(_PARTS, objects.snapshot(table.export()))}
-        return arrays | {GRAPH_KEY: np.array(graph.SerializeToString(), object)}
+            tensors |= {key + part: x for part, x in zip(_PARTS, table.export())}
+        return objects.snapshot(tensors) | {GRAPH_KEY: np.array(graph.SerializeToString(), object)}
 
     def files(self) -> tuple[bytes, dict[str, np.ndarray], dict[str, str]]:
         """The graph, the variables and the assets."""

@@ -23,13 +23,7 @@ from tfmini._saved_model.files import SaveOptions
 from tfmini._saved_model.functions import Restored, RestoredTrace
 from tfmini._saved_model.model import Model
 from tfmini._saved_model.publishing import publish
-from tfmini._saved_model.structures import (
-    encode,
-    flat_specs,
-    packed,
-    python_signature,
-    spec_of,
-)
+from tfmini._saved_model.structures import encode, flat_specs, packed, python_signature, spec_of
 
 _OP, _DEFAULT = "saved_model.save", "serving_default"
 _FUNCTIONS = (Function, BoundFunction, ConcreteFunction)
@@ -210,10 +204,9 @@ def _model(
     }
     numbers = walk.leading_to(at for at, found in fields.items() if found is not None)
     for at in numbers:
-        model.add(
-            walk.things[at], walk.paths[at], walk.named_edges(at, numbers, _OP), fields.get(at)
-        )
-        model.add_slots(numbers[at], walk.numbered_slots(at, numbers))
+        node = walk.node(at, numbers, _OP)
+        model.add(walk.things[at], walk.paths[at], node.children, fields.get(at))
+        model.add_slots(numbers[at], node.slots)
     for at in (at for at in numbers if hasattr(type(walk.things[at]), "_tracking_metadata")):
         for name, child in walk.edges[at].items():
             if isinstance(walk.things[child], StaticHashTable):

@@ -9,24 +9,23 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tfmini as tf
-from tfmini._checkpoint.bundle import Bundle
+from tfmini._checkpoint.reader import Reader
 from tfmini._core import nest
 from tfmini._core.convert import as_tensor, wrap
-from tfmini._core.errors import DataLossError
 from tfmini._core.tensor import Tensor
 from tfmini._core.trackable import AutoTrackable
 from tfmini._graph.concrete import ConcreteFunction
 from tfmini._graph.v1.graph import Graph
 from tfmini._io.messages import message, shape_of
 from tfmini._saved_model import graph_defs
-from tfmini._saved_model.files import ASSETS, VARIABLES, Asset, own_asset
+from tfmini._saved_model.files import ASSETS, Asset, own_asset, variables_in
 from tfmini._saved_model.graph_defs import Imported
 from tfmini._saved_model.library import parsing
 
 _OP, _INIT = "saved_model.load", "__saved_model_init_op"
 
 
-def _restored(reader: Bundle, inputs: Sequence[Tensor], attrs: object) -> list[Tensor]:
+def _restored(reader: Reader, inputs: Sequence[Tensor], attrs: object) -> list[Tensor]:
     """RestoreV2, which reads the model's own variables whatever file it names."""
     found = []
     for key, part in zip(inputs[1].numpy(), inputs[2].numpy()):
@@ -39,20 +38,17 @@ def _restored(reader: Bundle, inputs: Sequence[Tensor], attrs: object) -> list[T
 
 def start(imported: Imported, folder: str) -> None:
     """Name the assets, restore the variables, and run the op that fills the tables."""
-    meta, prefix, library = imported.meta, os.path.join(folder, VARIABLES), imported.library
+    meta, library = imported.meta, imported.library
     packed = meta.collection_def["saved_model_assets"].any_list.value
     assets = [message("meta_graph.AssetFileDef").FromString(each.value) for each in packed]
     for asset in (*meta.asset_file_def, *assets):
         path = own_asset(folder, os.path.join(folder, ASSETS, asset.filename), _OP)
         imported.assets[graph_defs.canonical(asset.tensor_info.name)] = Asset(path).asset_path
-    if meta.saver_def.restore_op_name and imported.variables("variables") + [
-        *meta.object_graph_def.nodes
-    ]:
-        if not os.path.exists(f"{prefix}.index"):
-            raise DataLossError(f"{_OP}: {prefix}.index is missing. Copy the whole folder.")
-        with Bundle(prefix, _OP) as reader:
+    has_state = imported.variables("variables") or meta.object_graph_def.nodes
+    if meta.saver_def.restore_op_name and has_state:
+        with variables_in(folder, _OP) as reader:
             library.own = {"RestoreV2": functools.partial(_restored, reader)}
-            feeds = {meta.saver_def.filename_tensor_name: as_tensor(prefix)}
+            feeds = {meta.saver_def.filename_tensor_name: as_tensor(reader.path)}
             imported.load([meta.saver_def.restore_op_name], feeds)
             library.own = {}
     imported.fill_tables()

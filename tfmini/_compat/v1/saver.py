@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError
 
 import tfmini as tf
 from tfmini._checkpoint import directory, objects
-from tfmini._checkpoint.reader import plain
+from tfmini._checkpoint.bundle import plain
 from tfmini._checkpoint.writer import writing
 from tfmini._core.errors import ArgumentError, DataLossError, UnimplementedError, brief
 from tfmini._core.state import ASSIGN
@@ -114,12 +114,7 @@ class Saver:
                 f"{op}: {listed!r} is the list of checkpoints. Choose another name."
             )
         with _in(sess, op):
-            arrays = dict(
-                zip(
-                    self._variables,
-                    objects.snapshot(map(tf.convert_to_tensor, self._variables.values())),
-                )
-            )
+            arrays = objects.snapshot(self._variables)
         with accessing(folder or os.curdir, op), writing(folder) as writer:
             writer.put(name, arrays)
             if write_meta_graph and sess:
