@@ -25,7 +25,7 @@ from tfmini._data import elements
 from tfmini._data.elements import Arrays, Item, Structure
 from tfmini._data.orders import Passes
 from tfmini._data.replay import Replay
-from tfmini._data.stages import IteratorContext, Stage, flattened
+from tfmini._data.stages import IteratorContext, Stage, Visit, flattened
 from tfmini._io.files import accessing, as_path
 from tfmini._io.records import TFRecordWriter, read_records
 
@@ -143,7 +143,7 @@ class Cache:
 
     def __init__(self, source: Stage, new_store: Callable[[str], _Memory | _File]) -> None:
         self.source, self._new_store, self._stores = source, new_store, {"": new_store("")}
-        self.choices = source.choices(past_caches=False)
+        self.choices: list[Passes | Cache] = source.choices(Passes, Cache, past_caches=False)
 
     def store(self, run: IteratorContext) -> _Memory | _File:
         """A worker that reads only its own files keeps their rows apart."""
@@ -208,7 +208,7 @@ class Cache:
         inner.found, inner.streams = weakref.WeakKeyDictionary(), {}
         for each, start in zip(self.choices, origin.starts):
             if isinstance(each, Passes) and not isinstance(start, Origin):
-                inner.resume(each, *start)
+                inner.visits[each] = Visit(*start)
             elif isinstance(each, Cache) and isinstance(start, Origin):
                 inner.found[each] = start
         return inner

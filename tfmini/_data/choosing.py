@@ -5,7 +5,8 @@ from __future__ import annotations
 import bisect
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,36 +20,47 @@ from tfmini._data.traced import CapturedFunction
 from tfmini._ops.random.state import Seeds, paired
 
 
-def _apart(sources: tuple[Stage, ...], run: IteratorContext) -> list[Iterator[Arrays]]:
-    return [source.rows(run.branch(branch)) for branch, source in enumerate(sources, 1)]
+def _mixed(
+    guide: Stage,
+    chooser: Callable[[IteratorContext, set[int]], Iterator[int]],
+    stop_on_empty: bool,
+    sources: tuple[Stage, ...],
+) -> Stage:
+    """`chooser` reads `guide`, sees which `sources` have not ended, and gives their numbers."""
 
-
-def chosen(choices: Stage, stop_on_empty: bool, *sources: Stage) -> Stage:
     def items(run: IteratorContext) -> Iterator[Arrays]:
-        given, inputs, ended = choices.rows(run.fork(0)), _apart(sources, run), set()
+        choices = chooser(run, alive := set(range(len(sources))))
+        inputs = [source.rows(run.branch(branch)) for branch, source in enumerate(sources, 1)]
 
         def step() -> Arrays | None:
-            for (choice,) in given:
-                if not 0 <= choice < len(inputs):
-                    raise InvalidArgumentError(
-                        f"choose_from_datasets: `choice_dataset` gave {choice}, but there are "
-                        f"only the datasets 0 to {len(inputs) - 1}."
-                    )
-                if (row := next(inputs[choice], None)) is not None:
+            while alive:
+                if (
+                    row := next(inputs[choice := next(choices)], None)
+                ) is not None or stop_on_empty:
                     return row
-                ended.add(int(choice))
-                if stop_on_empty or len(ended) == len(inputs):
-                    break
+                alive.discard(choice)
                 run.check()
             return None
 
         return iter(step, None)
 
-    return Stage(_mixed_count(choices, *sources), items)
+    return Stage(
+        INFINITE if all(s.count == INFINITE for s in (guide, *sources)) else UNKNOWN, items
+    )
 
 
-def _mixed_count(choices: Stage, *sources: Stage) -> int:
-    return INFINITE if all(each.count == INFINITE for each in (choices, *sources)) else UNKNOWN
+def chosen(choices: Stage, stop_on_empty: bool, *sources: Stage) -> Stage:
+    def checked(row: Arrays) -> int:
+        if not 0 <= (choice := int(row[0])) < len(sources):
+            raise InvalidArgumentError(
+                f"choose_from_datasets: `choice_dataset` gave {choice}, but there are only the "
+                f"datasets 0 to {len(sources) - 1}."
+            )
+        return choice
+
+    return _mixed(
+        choices, lambda run, _: map(checked, choices.rows(run.fork(0))), stop_on_empty, sources
+    )
 
 
 def sampled(
@@ -63,32 +75,23 @@ def sampled(
     """`weights` has a vector for each draw. One that falls on an ended dataset is lost."""
     passes = Passes.of_stage(seed, implied)
 
-    def items(run: IteratorContext) -> Iterator[Arrays]:
-        start = run.order(passes, again)
-        given, inputs = weights.rows(run.fork(0)), _apart(sources, run)
+    def chooser(run: IteratorContext, alive: set[int]) -> Iterator[int]:
+        start, given = run.order(passes, again), weights.rows(run.fork(0))
         if is_old(start[0]):
-            return old_orders.sampled(*start, given, inputs, stop_on_empty)
-        draws, alive = orders.fractions(orders.words(*start)), set(range(len(inputs)))
-        ends: list[float] = []
+            return old_orders.sampled(*start, given, alive)
+        draws, ends = orders.fractions(orders.words(*start)), list[float]()
 
-        def step() -> Arrays | None:
-            nonlocal ends, alive
-            while alive:
-                if not (are_fixed and ends):
-                    ends = _ends(shares := _checked(next(given)[0], len(inputs)))
-                    alive = set(np.flatnonzero(shares).tolist()) if are_fixed else alive
-                # However light the last dataset is, the draws would come to it.
-                is_last = are_fixed and len(alive) == 1
-                choice = min(alive) if is_last else bisect.bisect(ends, next(draws) * ends[-1])
-                if (row := next(inputs[choice], None)) is not None or stop_on_empty:
-                    return row
-                alive.discard(choice)
-                run.check()
-            return None
+        def choose() -> int:
+            if not (are_fixed and ends):
+                ends[:] = _ends(shares := _checked(next(given)[0], len(sources)))
+                alive.difference_update(np.flatnonzero(shares == 0).tolist() if are_fixed else ())
+            # However light the last dataset is, the draws would come to it.
+            is_last = are_fixed and len(alive) == 1
+            return min(alive) if is_last else bisect.bisect(ends, next(draws) * ends[-1])
 
-        return iter(step, None)
+        return iter(choose, None)
 
-    return Stage(_mixed_count(weights, *sources), items, passes=passes)
+    return replace(_mixed(weights, chooser, stop_on_empty, sources), passes=passes)
 
 
 def _checked(weights: np.ndarray, count: int) -> np.ndarray:

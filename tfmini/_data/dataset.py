@@ -728,17 +728,15 @@ class Dataset(Handle, Trackable):
     def _with_components(self, components: Sequence[Any]) -> Dataset:
         return from_handle(components[0], self._spec, self._options)
 
-    def _random_stages(self) -> list[orders.Passes]:
-        return array_of(self._handle).item().all_passes()
-
     def _serialize_to_tensors(self) -> dict[str, Tensor]:
         """What decides the order of its next epoch."""
-        if not isinstance(self._handle._value, Concrete) or not self._random_stages():
+        if not isinstance(self._handle._value, Concrete):
             return {}
-        return {"epochs": as_tensor(json.dumps([each.tell() for each in self._random_stages()]))}
+        starts = [each.tell() for each in array_of(self._handle).item().all_passes()]
+        return {"epochs": as_tensor(json.dumps(starts))} if starts else {}
 
     def _restore_from_tensors(self, restored_tensors: Mapping[str, Tensor]) -> None:
-        own = self._random_stages()
+        own = (stage := array_of(self._handle).item()).all_passes()
         try:
             saved = [(str(s), int(n)) for s, n in json.loads(restored_tensors["epochs"].numpy())]
         except (OverflowError, TypeError, ValueError):
@@ -752,10 +750,8 @@ class Dataset(Handle, Trackable):
             )
         for passes, state in zip(own, saved):
             passes.seek(*state)
-        are_old = all(orders.is_old(seed) for seed, _ in saved)
-        for each in array_of(self._handle).item().choices():
-            if isinstance(each, orders.Passes) and each not in own:
-                each.adopt(are_old)
+        for passes in {*stage.choices(orders.Passes)} - {*own}:
+            passes.adopt(all(orders.is_old(seed) for seed, _ in saved))
 
     def _repr_html_(self) -> str | None:
         return hooks.html(self)

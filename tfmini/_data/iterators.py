@@ -47,25 +47,20 @@ class Cursor:
         with in_pipeline():
             self._rows = stage.rows(self._run)
 
-    def _caches(self) -> list[Cache]:
-        return [each for each in self._stage.choices() if isinstance(each, Cache)]
-
-    def _passes(self) -> list[Passes]:
-        return [each for each in self._stage.choices() if isinstance(each, Passes)]
-
     def tell(self) -> bytes:
         """How far this pass has come, and its random choices."""
-        run = self._run
-        found = {at: run.found[each] for at, each in enumerate(self._caches()) if each in run.found}
+        run, caches, passes = self._run, self._stage.choices(Cache), self._stage.choices(Passes)
+        found = {at: run.found[each] for at, each in enumerate(caches) if each in run.found}
         calls, initial = run.replay.tell()
         more: dict[str, object] = {"found": found if run.knows_origins else None}
         more |= {"calls": calls, "initial": initial}
-        more["planned"] = [run.planned.setdefault(each, each.tell()) for each in self._passes()]
+        more["planned"] = [run.planned.setdefault(each, each.tell()) for each in passes]
         position = [self._taken, run.key, run.starts.copy(), more]
         return json.dumps(position[:3] if self._counts_ends else position).encode()
 
     def seek(self, position: bytes) -> None:
         """Begin again the pass that `tell` described. `next` reads past what it had given."""
+        passes = self._stage.choices(Passes)
         try:
             taken, key, starts, *rest = json.loads(position)
             (more,) = rest or [{"found": None, "calls": {}, "initial": {}}]
@@ -74,9 +69,9 @@ class Cursor:
             run, taken = IteratorContext(int(key), starts=starts), int(taken)
             run.replay = Replay(calls, dict(more["initial"]), is_behind=taken > 0)
             planned = [(str(seed), int(n)) for seed, n in more.get("planned", ())]
-            run.planned = dict(zip(self._passes(), planned))
+            run.planned = dict(zip(passes, planned))
             run.knows_origins = more["found"] is not None
-            for at, cache in enumerate(self._caches()):
+            for at, cache in enumerate(self._stage.choices(Cache)):
                 if (found := (more["found"] or {}).get(str(at), False)) is not False:
                     run.found[cache] = found and Origin.of(found)
         except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
@@ -86,10 +81,9 @@ class Cursor:
         with self._lock:
             self._run.cancel()
             self._run.replay.wait()
-            for each in self._passes():  # other datasets may share them, as a split's parts do
-                each.adopt(
-                    is_old(run.planned[each][0]) if each in run.planned else "planned" not in more
-                )
+            for each in passes:  # other datasets may share them, as a split's parts do
+                saved = run.planned.get(each)
+                each.adopt(is_old(saved[0]) if saved else "planned" not in more)
             # Nothing runs before `next`, as the checkpoint's variables are not restored yet.
             self._rows = flattened(map(self._stage.rows, [run]))
             self._run, self._taken, self._behind = run, taken, taken

@@ -42,24 +42,17 @@ def shuffled(seed: str, number: int | None, given: Iterator[T], size: int) -> It
 
 
 def sampled(
-    seed: str,
-    number: int | None,
-    weights: Iterator[Arrays],
-    inputs: list[Iterator[Arrays]],
-    stops: bool,
-) -> Iterator[Arrays]:
-    draw, alive = _generator(seed, number).random, [1.0] * len(inputs)
-
-    def step() -> Arrays | None:
-        shares = next(weights)[0].tolist()
-        while (ends := [*itertools.accumulate(map(float.__mul__, shares, alive))])[-1]:
-            choice = bisect.bisect_right(ends, draw() * ends[-1])
-            if (row := next(inputs[choice], None)) is not None or stops:
-                return row
-            alive[choice] = 0.0
-        return None
-
-    return iter(step, None)
+    seed: str, number: int | None, weights: Iterator[Arrays], alive: set[int]
+) -> Iterator[int]:
+    draw = _generator(seed, number).random
+    for (shares,) in weights:
+        while any(left := [share * (at in alive) for at, share in enumerate(shares.tolist())]):
+            ends = [*itertools.accumulate(left)]
+            yield (choice := bisect.bisect_right(ends, draw() * ends[-1]))
+            if choice in alive:  # or else it had ended, and these weights serve again
+                break
+        else:
+            return
 
 
 def resampled(

@@ -13,7 +13,7 @@ import itertools
 import logging
 import operator
 import weakref
-from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -53,7 +53,7 @@ class Exposure(enum.IntEnum):
 
 
 @dataclass(slots=True)
-class _Visit:
+class Visit:
     """The passes of one iterator over a stage that draws."""
 
     seed: str
@@ -79,7 +79,7 @@ class IteratorContext:
     cancelled: list[bool] = field(default_factory=list)
     paused: list[bool] = field(default_factory=list)  # while its threads are not to start
     pools: weakref.WeakSet[Any] = field(default_factory=weakref.WeakSet)
-    visits: MutableMapping[Passes, _Visit] = field(default_factory=weakref.WeakKeyDictionary)
+    visits: MutableMapping[Passes, Visit] = field(default_factory=weakref.WeakKeyDictionary)
     # The seed and number that each random stage began with: all that a checkpoint needs to
     # repeat the run. A stage that is made during the run follows from `key`, and is not listed.
     starts: dict[str, tuple[str, int]] = field(default_factory=dict)
@@ -115,7 +115,7 @@ class IteratorContext:
             return self
         return self if self.streams.setdefault(source, self.key) == self.key else self.apart()
 
-    def visit(self, passes: Passes) -> _Visit:
+    def visit(self, passes: Passes) -> Visit:
         if passes not in self.visits:
             (seed, number), place = self.planned.get(passes) or passes.tell(), ""
             if passes.born < self.born:
@@ -124,7 +124,7 @@ class IteratorContext:
                 seed, number = self.starts.setdefault(place, (seed, number))
             if is_old(seed):  # which numbered iterators, and the passes of each
                 passes.upcoming, number = passes.upcoming + 1, number << 32
-            self.visits[passes] = _Visit(seed, number, place)
+            self.visits[passes] = Visit(seed, number, place)
         return self.visits[passes]
 
     def order(self, passes: Passes, anew: bool) -> tuple[str, int | None]:
@@ -150,10 +150,6 @@ class IteratorContext:
         if visit := self.visits.get(passes):
             return visit.seed, visit.upcoming - visit.made
         return passes.seed, passes.upcoming << 32 * is_old(passes.seed)
-
-    def resume(self, passes: Passes, seed: str, number: int) -> None:
-        """Give a stage's next pass this seed and number."""
-        self.visits[passes] = _Visit(seed, number)
 
     def unpause(self) -> None:
         self.paused.clear()
@@ -203,27 +199,28 @@ class Stage:
     exposure: Exposure = Exposure.NONE
     chain: Chain | None = None  # of maps that ends with it
 
-    def all_passes(self) -> list[Passes]:
-        """Those of this stage and of all before it, in an order that the program decides."""
+    def _reached(self, near: Callable[[Stage], Iterable[Any]]) -> list[Any]:
+        """All that is `near` it, or a stage that is, in an order that the program decides."""
         seen, waiting = {self: None}, [self]
         while waiting:
-            new = dict.fromkeys(each for each in waiting.pop().sources if each not in seen)
-            seen |= new
-            waiting += new
-        return list(dict.fromkeys(stage.passes for stage in seen if stage.passes))
-
-    def choices(self, past_caches: bool = True) -> list[Passes | Cache]:
-        """As `all_passes`, with the caches, and whatever functions and tensors bring in."""
-        seen: dict[Stage | Passes | Cache, None] = {self: None}
-        waiting = [self]
-        while waiting:
-            stage = waiting.pop()
-            ends = stage.cache and not past_caches
-            near = (stage.cache, *(() if ends else (stage.passes, *stage.uses, *stage.sources)))
-            new = dict.fromkeys(each for each in near if each and each not in seen)
+            new = dict.fromkeys(each for each in near(waiting.pop()) if each and each not in seen)
             seen |= new
             waiting += [each for each in new if isinstance(each, Stage)]
-        return [each for each in seen if not isinstance(each, Stage)]
+        return list(seen)
+
+    def all_passes(self) -> list[Passes]:
+        """Those of this stage and of all before it."""
+        stages = self._reached(lambda stage: stage.sources)
+        return list(dict.fromkeys(stage.passes for stage in stages if stage.passes))
+
+    def choices(self, *kinds: type[T], past_caches: bool = True) -> list[T]:
+        """The Passes or the Caches, with whatever functions and tensors bring in."""
+
+        def near(stage: Stage) -> Iterable[object]:
+            ends = stage.cache and not past_caches
+            return stage.cache, *(() if ends else (stage.passes, *stage.uses, *stage.sources))
+
+        return [each for each in self._reached(near) if isinstance(each, kinds)]
 
     def rows(self, run: IteratorContext) -> Iterator[Arrays]:
         return self.items(run) if self.lookup is None else map(self.lookup, self.items(run))
