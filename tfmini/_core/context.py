@@ -30,6 +30,8 @@ class _Context(threading.local):
     failures: list[tuple[Exception, Graph]] | None = None  # for tf.explain: the traces that failed
     strategy: Any = None  # the distribution strategy whose scope this is
     replica: Any = None  # the replica context, inside strategy.run
+    turn: Any = None  # that replica's way through the step, where replicas take turns
+    syncs_reads = False  # whether an ON_READ variable gives the value of all replicas together
 
 
 context = _Context()

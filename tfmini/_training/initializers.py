@@ -2,28 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
-from tfmini._core.dtypes import (
-    BOOL,
-    FLOAT,
-    NUMBER,
-    REAL,
-    DType,
-    DTypeLike,
-    DTypeSet,
-    as_dtype,
-    float32,
-)
+from tfmini._core import dtypes
+from tfmini._core.dtypes import DType, DTypeLike, DTypeSet, as_dtype, float32
 from tfmini._core.errors import ArgumentError
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._ops.array.create import constant, ones, zeros
 from tfmini._ops.random import distributions as random
 
 
+@dataclass(eq=False, repr=False)
 class _Initializer:
-    _ARGUMENTS: tuple[str, ...] = ()
-
     def _dtype(self, dtype: DTypeLike, family: DTypeSet, kwargs: dict[str, Any]) -> DType:
         self._refuse(kwargs)
         if as_dtype(dtype) not in family:
@@ -42,7 +33,7 @@ class _Initializer:
 
     def get_config(self) -> dict[str, Any]:
         """The constructor's arguments."""
-        return {name: getattr(self, name) for name in self._ARGUMENTS}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
@@ -57,7 +48,7 @@ class zeros_initializer(_Initializer):
     """
 
     def __call__(self, shape: Any, dtype: Any = float32, **kwargs: Any) -> Tensor:
-        return zeros(shape, self._dtype(dtype, NUMBER | BOOL, kwargs))
+        return zeros(shape, self._dtype(dtype, dtypes.NUMBER | dtypes.BOOL, kwargs))
 
 
 class ones_initializer(_Initializer):
@@ -68,9 +59,10 @@ class ones_initializer(_Initializer):
     """
 
     def __call__(self, shape: Any, dtype: Any = float32, **kwargs: Any) -> Tensor:
-        return ones(shape, self._dtype(dtype, NUMBER | BOOL, kwargs))
+        return ones(shape, self._dtype(dtype, dtypes.NUMBER | dtypes.BOOL, kwargs))
 
 
+@dataclass(eq=False, repr=False, init=False)
 class constant_initializer(_Initializer):
     """Gives one value throughout, or as many values as the shape holds.
 
@@ -78,7 +70,7 @@ class constant_initializer(_Initializer):
     [[1.0, 2.0], [3.0, 4.0]]
     """
 
-    _ARGUMENTS = ("value",)
+    value: Operand
 
     def __init__(self, value: Operand = 0, support_partition: bool = False) -> None:
         if value is None or converts_to_tensor(value):
@@ -93,6 +85,7 @@ class constant_initializer(_Initializer):
         return constant(self.value, dtype, shape)
 
 
+@dataclass(eq=False, repr=False)
 class random_normal_initializer(_Initializer):
     """Gives normally distributed numbers; with a seed, the same ones at every call.
 
@@ -100,20 +93,18 @@ class random_normal_initializer(_Initializer):
     TensorShape([2, 3])
     """
 
-    _ARGUMENTS = ("mean", "stddev", "seed")
-
-    def __init__(
-        self, mean: Operand = 0.0, stddev: Operand = 0.05, seed: int | None = None
-    ) -> None:
-        self.mean, self.stddev, self.seed = mean, stddev, seed
+    mean: Operand = 0.0
+    stddev: Operand = 0.05
+    seed: int | None = None
 
     def __call__(self, shape: Any, dtype: Any = float32, **kwargs: Any) -> Tensor:
-        dtype = self._dtype(dtype, FLOAT, kwargs)
+        dtype = self._dtype(dtype, dtypes.FLOAT, kwargs)
         if self.seed is None:
             return random.normal(shape, self.mean, self.stddev, dtype)
         return random.stateless_normal(shape, [self.seed, 0], self.mean, self.stddev, dtype)
 
 
+@dataclass(eq=False, repr=False)
 class random_uniform_initializer(_Initializer):
     """Gives numbers from `minval` up to `maxval`; with a seed, the same ones at every call.
 
@@ -121,15 +112,12 @@ class random_uniform_initializer(_Initializer):
     [3, 3]
     """
 
-    _ARGUMENTS = ("minval", "maxval", "seed")
-
-    def __init__(
-        self, minval: Operand = -0.05, maxval: Operand = 0.05, seed: int | None = None
-    ) -> None:
-        self.minval, self.maxval, self.seed = minval, maxval, seed
+    minval: Operand = -0.05
+    maxval: Operand = 0.05
+    seed: int | None = None
 
     def __call__(self, shape: Any, dtype: Any = float32, **kwargs: Any) -> Tensor:
-        dtype = self._dtype(dtype, REAL, kwargs)
+        dtype = self._dtype(dtype, dtypes.REAL, kwargs)
         if self.seed is None:
             return random.uniform(shape, self.minval, self.maxval, dtype)
         return random.stateless_uniform(shape, [self.seed, 0], self.minval, self.maxval, dtype)

@@ -68,10 +68,8 @@ class ExponentialMovingAverage:
 
     def _new_average(self, variable: Variable) -> Variable:
         graph, is_variable = enclosing_graph(), hasattr(variable, "assign")
-        if (
-            not (is_variable or (graph and not self._zero_debias))
-            or as_dtype(variable.dtype) not in FLOAT
-        ):
+        is_taken = is_variable or (graph and not self._zero_debias)
+        if not is_taken or as_dtype(variable.dtype) not in FLOAT:
             raise ArgumentError(
                 f"ExponentialMovingAverage.apply: `var_list` holds {brief(variable)}, but must "
                 "hold variables of floats. A tf.Graph also takes tensors, without `zero_debias`."

@@ -90,13 +90,13 @@ class TFConfigClusterResolver:
         rpc_layer: str | None = None,
         environment: str | None = None,
     ) -> None:
-        self._cluster = cluster = workers.read_cluster(task_type, task_id)
-        self.task_type, self.task_id = cluster.task_type, cluster.task_id
+        self._cluster = workers.Cluster(task_type, task_id)
+        self.task_type, self.task_id = self._cluster.task
         self.rpc_layer, self.environment = rpc_layer, environment
 
     def cluster_spec(self) -> ClusterSpec:
         """The jobs and their addresses."""
-        return ClusterSpec(dict(self._cluster.jobs))
+        return ClusterSpec(self._cluster.jobs)
 
 
 def tpus(op: str) -> Sequence[Any]:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
-import contextvars
 import enum
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from tfmini._core import nest, rules
@@ -25,15 +24,9 @@ from tfmini._ops.array.create import zeros_like
 from tfmini._ops.array.scatter import IndexedSlices
 from tfmini._ops.array.shapes import shape
 from tfmini._ops.math.reduce import reduce_sum
-from tfmini._ops.variables import (
-    ASSIGN_ADD,
-    ASSIGN_SUB,
-    Variable,
-    VariableAggregation,
-    VariableSynchronization,
-)
-from tfmini._training.distribution import mesh, turns
-from tfmini._training.distribution.group import FIRST, GATHER, SUM, ReplicaGroup
+from tfmini._ops.variables import ASSIGN_ADD, ASSIGN_SUB, Variable, VariableAggregation
+from tfmini._training.distribution import mesh
+from tfmini._training.distribution.group import FIRST, GATHER, SUM, ReplicaGroup, is_on_read
 
 
 class ReduceOp(enum.Enum):
@@ -51,32 +44,31 @@ def as_reduce_op(reduce_op: object, op: str) -> ReduceOp:
         ) from None
 
 
-def _collective_rule(*values: Value, how: str, axis: int, **_: object) -> list[Value]:
-    results = []
-    for value in values:
-        found = value.shape
-        if how == SUM and value.dtype not in NUMBER:
-            raise ArgumentError(f"`value` is {value.dtype.name}, which has no sum. Use tf.cast.")
-        if how == GATHER and found is not None:
-            found = rules.replaced(found, rules.axis_in(axis, found), unknown())
-        results.append(Value(value.dtype, found))
-    return results
+def _result(value: Value | Slot, how: str, axis: int, count: int | None = None) -> Value:
+    """`count` is the number of replicas, if all have one shape."""
+    sizes = value.shape
+    if how == SUM and value.dtype not in NUMBER:
+        raise ArgumentError(f"`value` is {value.dtype.name}, which has no sum. Use tf.cast.")
+    if how == GATHER and sizes is not None:
+        at = rules.axis_in(axis, sizes)
+        sizes = rules.replaced(sizes, at, sizes[at] * count if count else unknown())
+    return Value(value.dtype, sizes)
 
 
 def _collective_run(values: list[Any], attrs: Attrs) -> list[Any]:
     _COLLECTIVES[attrs["how"]].infer(values, attrs)
-    if turns.current.turn is None:
+    if context.turn is None:
         raise FailedPreconditionError(
             "A collective needs all replicas, so it runs only inside strategy.run. Take gradients "
             "inside the step, and outside it use strategy.reduce or strategy.gather."
         )
-    return turns.current.turn.meet(attrs["how"], attrs["axis"], attrs["target"], values)
+    return context.turn.meet(attrs["how"], attrs["axis"], attrs["target"], values)
 
 
-class _Collective:
-    """Part of the program on a mesh. Elsewhere it cuts the graph, and the replica waits there."""
+class Meeting:
+    """The plan of an op at which replicas wait for each other. Only the host can drive it."""
 
-    on_host, is_collective = False, True
+    on_host = True
 
     def __init__(self, operands: Sequence[Value], attrs: Attrs, wanted: list[int], _: bool) -> None:
         self.attrs = attrs
@@ -84,23 +76,26 @@ class _Collective:
         self.reads: dict[Cell, None] = {}
         self.writes: dict[Cell, None] = {}
 
+    def emit(self, builder: Builder, operands: list[Slot]) -> list[Slot]:
+        raise CannotCompile("the replicas meet here")
+
+
+class _Collective(Meeting):
+    """Part of the program on a mesh. Elsewhere it cuts the graph, and the replica waits there."""
+
+    on_host = False
+
     def drive(self, values: list[Any]) -> list[Any]:
         return _collective_run(values, self.attrs)
 
     def emit(self, builder: Builder, operands: list[Slot]) -> list[Slot]:
         # In a branch or a loop, only taking turns can tell that some replica never comes.
         if not isinstance(builder, mesh.MeshBuilder) or builder.depth != builder.TOP:
-            raise CannotCompile("the replicas meet here")
+            return super().emit(builder, operands)
         if any(slot.dtype.is_on_host for slot in operands):
             raise CannotCompile("the replicas exchange strings")
         how, axis, size = self.attrs["how"], self.attrs["axis"], self.attrs["group"].size
-        results = []
-        for slot in operands:
-            found = slot.shape
-            if how == GATHER:
-                at = rules.axis_in(axis, found)
-                found = (*found[:at], found[at] * size, *found[at + 1 :])
-            results.append(builder.fresh(Value(slot.dtype, found)))
+        results = [builder.fresh(_result(slot, how, axis, size)) for slot in operands]
 
         def step(frame: Frame) -> None:
             for operand, result in zip(operands, results):
@@ -112,16 +107,9 @@ class _Collective:
 
 
 def _collective_pullback(
-    upstreams: list[Any],
-    results: Any,
-    operands: Any,
-    wanted: Any,
-    *,
-    group: ReplicaGroup,
-    how: str,
-    axis: int,
-    **_: object,
+    upstreams: list[Any], results: Any, operands: Any, wanted: Any, **attrs: Any
 ) -> list[Any]:
+    group, how, axis = attrs["group"], attrs["how"], attrs["axis"]
     given = [zeros_like(r) if g is None else as_tensor(g) for g, r in zip(upstreams, results)]
     totals = iter(_across(group, [g for g, w in zip(given, wanted) if w], SUM))
 
@@ -143,7 +131,7 @@ _COLLECTIVES = {
     how: Op(
         name,
         {"*value": EACH},
-        _collective_rule,
+        lambda *values, how, axis, **_: [_result(value, how, axis) for value in values],
         pullback=_collective_pullback,
         control=_Collective,
         across_replicas=True,
@@ -162,17 +150,9 @@ def _across(
     return _COLLECTIVES[how](*tensors, group=group, how=how, axis=axis, target=target)
 
 
-_syncing = contextvars.ContextVar("syncing", default=False)
-
-
-@contextlib.contextmanager
-def variable_sync_on_read_context() -> Iterator[None]:
+def variable_sync_on_read_context() -> AbstractContextManager[None]:
     """In this block of a step, an ON_READ variable gives the value of all replicas together."""
-    token = _syncing.set(True)
-    try:
-        yield
-    finally:
-        _syncing.reset(token)
+    return setting(syncs_reads=True)
 
 
 class ReplicaContext:
@@ -201,11 +181,9 @@ class ReplicaContext:
             x if isinstance(x, IndexedSlices) else as_tensor(x, op="all_reduce", argument="value")
             for x in nest.flatten(value)
         ]
-        sparse = [x for x in leaves if isinstance(x, IndexedSlices)]
+        sparse = [p for x in leaves if isinstance(x, IndexedSlices) for p in (x.values, x.indices)]
         sums = iter(_across(group, [x for x in leaves if not isinstance(x, IndexedSlices)], SUM))
-        rows = iter(
-            _across(group, [part for x in sparse for part in (x.values, x.indices)], GATHER)
-        )
+        rows = iter(_across(group, sparse, GATHER))
 
         def result(leaf: object) -> Any:
             total = next(rows if isinstance(leaf, IndexedSlices) else sums)
@@ -241,7 +219,7 @@ class ReplicaContext:
 
     def _read(self, variable: Variable) -> Tensor:
         group, own = self.strategy._group, variable._cell.read()
-        if not _syncing.get() or (how := group.merging(variable._cell)) == FIRST:
+        if not context.syncs_reads or (how := group.merging(variable._cell)) == FIRST:
             return own
         (total,) = _across(group, [own], SUM, target=variable._cell)
         return total if how == SUM else total / group.size
@@ -255,8 +233,8 @@ class ReplicaContext:
         self, variable: Variable, op: Op | None, operands: Any, attrs: Any
     ) -> None:
         group, how = self.strategy._group, variable.aggregation
-        in_step = context.graph is not None or turns.current.turn is not None
-        on_read = variable.synchronization is VariableSynchronization.ON_READ
+        in_step = context.graph is not None or context.turn is not None
+        on_read = is_on_read(variable)
         if variable._strategy is not self.strategy and op in (ASSIGN_ADD, ASSIGN_SUB):
             how, on_read = VariableAggregation.SUM, False  # each replica adds to the one variable
         elif in_step:

@@ -6,6 +6,7 @@ import ipaddress
 import os
 import socket
 from collections.abc import Sequence
+from contextlib import suppress
 
 from tfmini._core.errors import FailedPreconditionError
 
@@ -18,11 +19,12 @@ def locate(addresses: Sequence[str], rank: int, op: str) -> tuple[str, str | Non
     host, port = _host(chief), chief.rpartition(":")[2]
     asked = os.environ.get(_VARIABLE)
     if asked and not rank:
-        return (asked if _is_loopback(host) and not _is_wildcard(asked) else chief), asked
+        is_wildcard = _host(asked) in ("::", "0.0.0.0")
+        return (asked if _is_loopback(host) and not is_wildcard else chief), asked
     outside = [each for each in map(_host, others) if not _is_loopback(each)]
     if outside and _is_loopback(host) and host != "localhost" and host not in _resolved(host):
         # Debian gives a host's own name 127.0.1.1, where other hosts know it by its real address.
-        routes = {own for each in outside if (own := _route_to(each))}
+        routes = {own for each in outside if (own := _own_address(each, "connect", 9))}
         if len(routes) == 1:
             (own,) = routes
             chief = f"[{own}]:{port}" if ":" in own else f"{own}:{port}"
@@ -30,7 +32,7 @@ def locate(addresses: Sequence[str], rank: int, op: str) -> tuple[str, str | Non
         can_listen = len(routes) == 1
     else:
         fault = "is no address of this machine, as behind NAT"
-        can_listen = not rank and any(map(_is_own, _resolved(host)))
+        can_listen = not rank and bool(_own_address(host, "bind", 0))
     if not (rank or can_listen):
         raise FailedPreconditionError(
             f"{op}: the chief's address in TF_CONFIG, {chief}, {fault}. List the address to listen "
@@ -54,30 +56,11 @@ def _is_loopback(host: str) -> bool:
     return {ipaddress.ip_address(ip).is_loopback for ip in _resolved(host)} == {True}
 
 
-def _is_wildcard(address: str) -> bool:
-    return _host(address) in ("::", "0.0.0.0")
-
-
-def _probe(ip: str) -> socket.socket:
-    return socket.socket(socket.AF_INET6 if ":" in ip else socket.AF_INET, socket.SOCK_DGRAM)
-
-
-def _is_own(ip: str) -> bool:
-    try:
-        with _probe(ip) as probe:
-            probe.bind((ip, 0))
-    except OSError:
-        return False
-    return True
-
-
-def _route_to(host: str) -> str | None:
-    """This machine's address on the way to `host`. Connecting by UDP sends nothing."""
+def _own_address(host: str, how: str, port: int) -> str | None:
+    """A socket's address after it can "bind" or "connect" to `host`. By UDP, that sends nothing."""
     for ip in _resolved(host):
-        try:
-            with _probe(ip) as probe:
-                probe.connect((ip, 9))
-                return str(probe.getsockname()[0])
-        except OSError:
-            continue
+        family = socket.AF_INET6 if ":" in ip else socket.AF_INET
+        with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
+            getattr(probe, how)((ip, port))
+            return str(probe.getsockname()[0])
     return None

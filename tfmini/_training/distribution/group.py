@@ -5,21 +5,27 @@ from __future__ import annotations
 import itertools
 import threading
 import weakref
+import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from tfmini._core.context import HOST, setting
+from tfmini._core.context import setting
 from tfmini._core.devices import Device
 from tfmini._core.dtypes import int32
 from tfmini._core.state import Cell
 from tfmini._core.values import Buffer, Concrete
-from tfmini._ops.variables import VariableAggregation, VariableSynchronization
-from tfmini._training.distribution.workers import Workers, checksum
+from tfmini._io.arrays import encode
+from tfmini._ops.variables import Variable, VariableSynchronization
+from tfmini._training.distribution.workers import Workers
 
 SUM, MEAN, FIRST, GATHER = "SUM", "MEAN", "FIRST", "GATHER"
+
+
+def is_on_read(variable: Variable) -> bool:
+    return variable.synchronization is VariableSynchronization.ON_READ
 
 
 class ReplicaGroup:
@@ -53,7 +59,7 @@ class ReplicaGroup:
             return True
         cells = {number: cell for cell, number in self.numbers.items()}
         changed = [
-            (number, checksum([cell.value.numpy()]))
+            (number, zlib.crc32(encode(cell.value.numpy()).tobytes()))
             for number, cell in cells.items()
             if cell.value.buffer is not self._left.get(number)
         ]
@@ -69,13 +75,6 @@ class ReplicaGroup:
     def merging(self, cell: Cell) -> str:
         """How the copies become one. Of a SUM, all copies but the first start from zero."""
         variable = cell.owner and cell.owner()
-        if cell not in self.numbers or variable is None:
+        if cell not in self.numbers or variable is None or not is_on_read(variable):
             return FIRST
-        on_read = variable.synchronization is VariableSynchronization.ON_READ
-        combines = variable.aggregation in (VariableAggregation.SUM, VariableAggregation.MEAN)
-        return variable.aggregation.name if on_read and combines else FIRST
-
-    def between_turns(self) -> AbstractContextManager[None]:
-        """Where the replicas' values are combined. On the CPU that needs no compiling."""
-        device = HOST if self.devices[0].type == "CPU" else self.devices[0]
-        return setting(graph=None, tapes=(), device=device)
+        return variable.aggregation.name if variable.aggregation.name in (SUM, MEAN) else FIRST

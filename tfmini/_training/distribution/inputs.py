@@ -6,18 +6,17 @@ import dataclasses
 import itertools
 import os
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from tfmini._core.composite import Composite
 from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
 from tfmini._core.spec import TensorSpec
 from tfmini._data import elements, iterators
 from tfmini._data.caching import Cache, Origin
 from tfmini._data.dataset import Dataset, build
-from tfmini._data.elements import Arrays, NoneTensorSpec
+from tfmini._data.elements import Arrays, Handle, NoneTensorSpec
 from tfmini._data.options import AutoShardPolicy
 from tfmini._data.orders import Passes
 from tfmini._data.stages import UNKNOWN, IteratorContext, Share, Stage
@@ -48,7 +47,7 @@ class InputContext:
         return global_batch_size // self.num_replicas_in_sync
 
 
-class DistributedDataset(Composite):
+class DistributedDataset(Handle):
     """Something to iterate over, eagerly or in a tf.function, and to pass to strategy.run.
 
     >>> spread = tf.distribute.get_strategy().experimental_distribute_dataset(
@@ -58,12 +57,7 @@ class DistributedDataset(Composite):
     """
 
     def __init__(self, dataset: Dataset) -> None:
-        self._dataset = dataset
-
-    @property
-    def element_spec(self) -> Any:
-        """The specs of an element, for an `input_signature`."""
-        return self._dataset.element_spec
+        self._dataset, self._handle, self._spec = dataset, dataset._handle, dataset._spec
 
     @property
     def cardinality(self) -> Any:
@@ -76,14 +70,8 @@ class DistributedDataset(Composite):
     def __tf_for__(self) -> Any:
         return self._dataset.__tf_for__()
 
-    def _components(self) -> Sequence[Any]:
-        return self._dataset._components()
-
     def _with_components(self, components: Sequence[object]) -> DistributedDataset:
         return DistributedDataset(self._dataset._with_components(components))
-
-    def _signature(self) -> Hashable:
-        return self._dataset._signature()
 
 
 DistributedIterator = iterators.Iterator  # only its elements differ, holding PerReplica values
@@ -111,17 +99,14 @@ def distributed(group: ReplicaGroup, dataset: object, op: str, splits: bool) -> 
         each = TensorSpec(sizes, leaf.dtype)
         return each if count == 1 else PerReplicaSpec(*[each] * count)
 
-    def stage(source: Stage) -> Stage:
-        if (
-            splits
-            and group.workers.count > 1
-            and policy in (AutoShardPolicy.FILE, AutoShardPolicy.OFF)
-        ):
-            parts = _own_parts(group, op, policy is AutoShardPolicy.FILE, source)
-            return _stage(group, op, False, elements.flat_specs(spec), parts)
-        return _stage(group, op, splits, elements.flat_specs(spec), source)
-
     policy = dataset.options().experimental_distribute.auto_shard_policy
+    by_file = policy is AutoShardPolicy.FILE
+    reads_own = splits and group.workers.count > 1 and (by_file or policy is AutoShardPolicy.OFF)
+
+    def stage(source: Stage) -> Stage:
+        source = _own_parts(group, op, by_file, source) if reads_own else source
+        return _stage(group, op, splits and not reads_own, elements.flat_specs(spec), source)
+
     return DistributedDataset(build(op, elements.map_leaves(leaf_spec, spec), stage, dataset))
 
 
@@ -163,10 +148,8 @@ def _as_the_chief(
     Workers that split each batch take them all. Others take the order of unseeded stages, which
     they may go on to shard, and keep their own seeds and noise.
     """
-    choices = source.choices()
-    passes = [each for each in choices if isinstance(each, Passes)]
-    passes = passes if splits else [each for each in passes if not each.is_given]
-    caches = [each for each in choices if splits and isinstance(each, Cache)]
+    passes = [each for each in source.choices(Passes) if splits or not each.is_given]
+    caches = source.choices(Cache) if splits else []
     with workers.failing_together():
         own = run.key, [each.tell() for each in passes], [each.found_by(run) for each in caches]
     notes = workers.notes("a new iterator", own)

@@ -28,7 +28,6 @@ from tfmini._graph.plan.plan import Plan
 from tfmini._training.distribution.group import FIRST, GATHER, MEAN, SUM, ReplicaGroup
 
 _AXIS, _NAME = "replicas", "the step of strategy.run"
-_SPLIT, _WHOLE = PartitionSpec(_AXIS), PartitionSpec()
 
 
 class MeshBuilder(Builder):
@@ -70,16 +69,18 @@ def _is_alone(cell: Cell, sharding: NamedSharding) -> bool:
     return cell.value.buffer.whole.sharding == sharding and buffers.is_only_value(cell)
 
 
-def _held(like: Any, buffer: Buffer) -> Concrete:
-    """Data in `buffer`, which has the dtype and the shape of `like`."""
-    return Concrete(ValueKey(like.dtype, like.shape, like.shape, Origin.DATA), buffer)
+def _held(like: Any, buffer: Buffer, scalar: tuple[int, ...] = ()) -> Concrete:
+    """Data of the dtype and shape of `like`. `buffer` holds a scalar in the shape `scalar`."""
+    return Concrete(ValueKey(like.dtype, like.shape, like.shape or scalar, Origin.DATA), buffer)
 
 
 @functools.cache
-def _sharding(devices: tuple[Any, ...], workers: int, spec: PartitionSpec) -> NamedSharding:
+def _shardings(devices: tuple[Any, ...], workers: int) -> tuple[NamedSharding, NamedSharding]:
+    """Of an array that is split between the replicas, and of one that each has whole."""
     mine = [device.jax for device in devices]
     everyone = sorted(jax.devices(mine[0].platform), key=lambda d: (d.process_index, d.id))
-    return NamedSharding(Mesh(np.array(mine if workers == 1 else everyone), (_AXIS,)), spec)
+    mesh = Mesh(np.array(mine if workers == 1 else everyone), (_AXIS,))
+    return NamedSharding(mesh, PartitionSpec(_AXIS)), NamedSharding(mesh, PartitionSpec())
 
 
 class MeshStep:
@@ -90,9 +91,7 @@ class MeshStep:
         # The logical devices of one GPU make no mesh.
         self.has_mesh = len({device.jax for device in group.devices}) == len(group.devices)
         if self.has_mesh:
-            self.split, self.whole = (
-                _sharding(group.devices, group.workers.count, spec) for spec in (_SPLIT, _WHOLE)
-            )
+            self.split, self.whole = _shardings(group.devices, group.workers.count)
         self.writes = list(plan.writes)
         self.cells = [cell for cell in plan.reads | plan.writes if cell is not group.id]
         self.fed = [position for position, need in enumerate(plan.needs) if need == needs.Need.DATA]
@@ -103,18 +102,13 @@ class MeshStep:
     def _diverging(self) -> set[Any]:
         """The values and cells that may differ between replicas. Other cells need no merging."""
         group, plan = self.group, self.plan
-        found: set[Any] = {
-            group.id,
-            *plan.inputs[: self.count if group.workers.count == 1 else None],
-        }
-        found.update(cell for cell in self.cells if group.merging(cell) == SUM)
+        sums = [cell for cell in self.cells if group.merging(cell) == SUM]
+        found = {group.id, *sums, *plan.inputs[: self.count if group.workers.count == 1 else None]}
         for node, inputs, *_, control in plan.tasks:
             cells = node.attrs["variables"] if node.op is READ or node.op is ASSIGN else ()
             reads = control.reads if control else cells * (node.op is READ)
             writes = control.writes if control else cells * (node.op is ASSIGN)
-            if not (
-                getattr(control, "is_collective", False) or found.isdisjoint([*inputs, *reads])
-            ):
+            if not (node.op.across_replicas or found.isdisjoint([*inputs, *reads])):
                 found.update(node.results, writes)
         return found
 
@@ -173,21 +167,16 @@ class MeshStep:
             else self._shared(i, rows[0][i])
             for i in self.fed
         ]
-        for cell in self.cells:
-            is_ours = cell not in program.donated or _is_alone(cell, self.whole)
-            arrays.append(self._state(cell) if is_ours else self._copy(cell))
+        arrays += [self._state(cell, cell in program.donated) for cell in self.cells]
         program.compiled.used = True
-        call = program.compiled.call
+        call, workers = program.compiled.call, self.group.workers
         if call is None:
             types = [jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=a.sharding) for a in arrays]
             start = functools.partial(program.compile, types)
-            if self.group.workers.count == 1:  # workers have agreed already, and cannot again
+            if workers.count == 1:  # workers have agreed already, and cannot again
                 raise xla.Unready(functools.partial(program.compiled.load, start, _NAME))
             call = program.compiled.load(start, _NAME)
-        with (
-            self.group.workers.in_touch(),
-            xla.uninterrupted() if program.donated else nullcontext(),
-        ):
+        with workers.in_touch(), xla.uninterrupted() if program.donated else nullcontext():
             outputs, state, status = xla.invoke(call, arrays, False)
             for cell, slot, array in zip(self.writes, program.state, state):
                 if cell in program.donated:  # its old value, if a check has failed
@@ -196,7 +185,7 @@ class MeshStep:
                     cell.value = _held(slot, _Mirrored(array, exposed=False))
             # A lost worker must show before any variable changes, and on the CPU queued
             # collectives can starve each other of threads.
-            if self.group.workers.count > 1 or self.group.devices[0].type == "CPU":
+            if workers.count > 1 or self.group.devices[0].type == "CPU":
                 jax.block_until_ready((outputs, state, status))
         if status is not None:
             checks.report(status.addressable_data(0), program.compiled.reports)
@@ -209,11 +198,7 @@ class MeshStep:
             for result, device in zip(results, self.group.devices):
                 buffer = Buffer(parts[device.jax], device)
                 buffer.exposed = True
-                result.append(
-                    Concrete(
-                        ValueKey(slot.dtype, slot.shape, slot.shape or (1,), Origin.DATA), buffer
-                    )
-                )
+                result.append(_held(slot, buffer, (1,)))
         return results
 
     def _spread(self, values: Sequence[Concrete], sharding: NamedSharding) -> Any:
@@ -246,13 +231,11 @@ class MeshStep:
             self.placed[position] = (value.buffer, whole := self._mirrored(value))
         return whole
 
-    def _copy(self, cell: Cell) -> Any:
-        with compiler.kernel_rules(), jax.core.eval_context():
-            return jnp.array(self._mirrored(cell.value), copy=True)
-
-    def _state(self, cell: Cell) -> Any:
-        value = cell.value
-        whole = self._mirrored(value)
+    def _state(self, cell: Cell, is_donated: bool) -> Any:
+        if is_donated and not _is_alone(cell, self.whole):
+            with compiler.kernel_rules(), jax.core.eval_context():
+                return jnp.array(self._mirrored(cell.value), copy=True)
+        whole = self._mirrored(value := cell.value)
         if whole is not getattr(value.buffer, "whole", None) and cell.device is None:
             cell.value = _held(value, _Mirrored(whole))
         return whole
@@ -275,13 +258,13 @@ class _Program:
         ]
         self.program, self.compiled = Program(builder, []), xla.Compiled()
         merged = [slot for cell, slot in zip(step.writes, self.state) if cell in step.diverging]
-        self.mark = zlib.crc32(
-            repr((key, builder.collectives, merged, builder.has_checks)).encode()
-        )
+        alike = key, builder.collectives, merged, builder.has_checks
+        self.mark = zlib.crc32(repr(alike).encode())
 
     def compile(self, types: list[jax.ShapeDtypeStruct]) -> compiler.Compilation:
         step, program, compiled = self.step, self.program, self.compiled
         group, first_cell = step.group, len(step.fed)
+        donated = [first_cell + step.cells.index(cell) for cell in self.donated]
 
         def replica(*given: Any) -> Any:
             id = jax.lax.axis_index(_AXIS)
@@ -289,19 +272,17 @@ class _Program:
             for position, cell in enumerate(step.cells, first_cell):
                 if group.merging(cell) == SUM:
                     arrays[position] = jnp.where(id == 0, arrays[position], 0)
-            frame = program.run(
-                jnp, [*arrays, id], checks.all_clear() if program.has_checks else None
-            )
+            clear = checks.all_clear() if program.has_checks else None
+            frame = program.run(jnp, [*arrays, id], clear)
             compiled.reports[:] = frame.faults
             state = [
                 combined(array, group.merging(cell)) if cell in step.diverging else array
                 for cell, array in zip(step.writes, map(frame.get, self.state))
             ]
             status = None if frame.status is None else jax.lax.all_gather(frame.status, _AXIS)
-            for cell in self.donated:
-                at, old = step.writes.index(cell), given[first_cell + step.cells.index(cell)]
+            for at, old in zip(map(step.writes.index, self.donated), donated):
                 if status is not None:
-                    state[at] = jnp.where(checks.passed(status.T).all(), state[at], old)
+                    state[at] = jnp.where(checks.passed(status.T).all(), state[at], given[old])
             return [jnp.atleast_1d(frame.get(slot)) for slot in self.outputs], state, status
 
         shardings = (step.split, step.whole, step.whole)
@@ -312,11 +293,8 @@ class _Program:
             out_specs=tuple(sharding.spec for sharding in shardings),
             check_vma=False,
         )
-        device, donated = group.devices[0], [first_cell + step.cells.index(c) for c in self.donated]
-        with (
-            setting(device=device),
-            jax.default_matmul_precision(settings.matmul_precision(device)),
-        ):
+        precision = settings.matmul_precision(device := group.devices[0])
+        with setting(device=device), jax.default_matmul_precision(precision):
             lowered = compiler.lower(
                 mapped, types, keep_unused=True, out_shardings=shardings, donate_argnums=donated
             )

@@ -3,85 +3,53 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import EACH, int64
+from tfmini._core.dtypes import int64
 from tfmini._core.errors import ArgumentError, UnimplementedError, brief
-from tfmini._core.op import Attrs, Op
-from tfmini._core.sizes import all_known, unknown, with_fresh_symbols
-from tfmini._core.state import Cell
+from tfmini._core.sizes import unknown, with_fresh_symbols
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
-from tfmini._engine.program import Builder, CannotCompile
-from tfmini._graph.plan.needs import Need
+from tfmini._graph.control.subgraphs import control_op
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import zeros_like
 from tfmini._ops.array.join import concat
 from tfmini._ops.array.shapes import shape
-from tfmini._ops.math.elementwise import add_n
 from tfmini._ops.math.reduce import reduce_sum
 from tfmini._ops.variables import Variable
+from tfmini._training.distribution.collectives import Meeting
 from tfmini._training.distribution.group import SUM, ReplicaGroup
-from tfmini._training.distribution.turns import check_one_shape
+from tfmini._training.distribution.turns import added
 from tfmini._training.distribution.values import PerReplica, select
 
 
-def _share_rule(
-    *values: Value, group: ReplicaGroup, activity: str, axis: int | None
-) -> list[Value]:
+def _share_rule(*values: Value, group: ReplicaGroup, axis: int | None, **_: object) -> list[Value]:
     """Other workers' values have the shapes of this one's, but along `axis`."""
 
     def like(value: Value) -> Value:
-        sizes = value.shape
-        if sizes is not None and axis is not None:
-            sizes = tuple(
-                unknown() if i in (axis, axis + len(sizes)) else n for i, n in enumerate(sizes)
-            )
+        sizes = value.shape and tuple(
+            unknown() if axis in (i, i - len(value.shape)) else n for i, n in enumerate(value.shape)
+        )
         return Value(value.dtype, with_fresh_symbols(sizes))
 
     return [like(value) for _ in range(group.workers.count) for value in values]
 
 
-def _share_run(values: list[Any], attrs: Attrs) -> list[Any]:
-    rows = attrs["group"].workers.rows(attrs["activity"], [dict(enumerate(values))])
-    return [value for row in rows for value in row.values()]
-
-
-class _Share:
-    on_host = True
-
-    def __init__(self, operands: Sequence[Value], attrs: Attrs, wanted: list[int], _: bool) -> None:
-        self.attrs = attrs
-        self.needs: list[int] = [Need.DATA] * len(operands)
-        self.reads: dict[Cell, None] = {}
-        self.writes: dict[Cell, None] = {}
-
-    def emit(self, builder: Builder, operands: list[Any]) -> NoReturn:
-        raise CannotCompile("the workers meet here")
-
+class _Share(Meeting):
     def drive(self, values: list[Any]) -> list[Any]:
-        return _share_run(values, self.attrs)
+        rows = self.attrs["group"].workers.rows(self.attrs["activity"], [dict(enumerate(values))])
+        return [value for row in rows for value in row.values()]
 
 
-def _share_pullback(*_: object, activity: str, **__: object) -> list[Any]:
+def _pullback(*_: object, activity: str, **__: object) -> list[Any]:
     raise UnimplementedError(
         f"{activity} has no gradient across workers. Use all_reduce in a step."
     )
 
 
 # An effect: a worker that has no use for the result must still give its part.
-_SHARE = Op(
-    "share",
-    {"*values": EACH},
-    _share_rule,
-    pullback=_share_pullback,
-    effect=True,
-    control=_Share,
-    run=_share_run,
-    across_replicas=True,
-)
+_SHARE = control_op("share", _share_rule, _Share, _pullback, effect=True, across_replicas=True)
 
 
 def _everyone(
@@ -106,9 +74,7 @@ def copies(group: ReplicaGroup, value: Any) -> Any:
 
 
 def _parts(group: ReplicaGroup, value: object, op: str) -> list[Tensor]:
-    return [
-        as_tensor(part, op=op, argument="value") for part in select(value, len(group.devices), op)
-    ]
+    return [as_tensor(x, op=op, argument="value") for x in select(value, len(group.devices), op)]
 
 
 def _is_shared(group: ReplicaGroup, value: object) -> bool:
@@ -117,10 +83,7 @@ def _is_shared(group: ReplicaGroup, value: object) -> bool:
 
 
 def _sum(group: ReplicaGroup, terms: list[Tensor], op: str) -> Tensor:
-    terms = _everyone(group, terms, op)
-    shapes = [term._value.shape for term in terms if all_known(term._value.shape)]
-    check_one_shape(shapes, op, "Pass `axis` to reduce over the batch too.")
-    return add_n(terms)
+    return added(_everyone(group, terms, op), op, "Pass `axis` to reduce over the batch too.")
 
 
 def reduced(group: ReplicaGroup, value: object, mean: bool, axis: tuple[int, ...] | None) -> Any:

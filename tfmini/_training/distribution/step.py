@@ -14,13 +14,13 @@ from tfmini._core.op import Attrs
 from tfmini._core.sizes import with_fresh_symbols
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
-from tfmini._engine.program import Builder, CannotCompile
 from tfmini._graph import autograph
 from tfmini._graph.concrete import finish, restructure
 from tfmini._graph.control.subgraphs import control_op
 from tfmini._graph.graph import Graph
 from tfmini._graph.plan.needs import Need
 from tfmini._graph.plan.plan import Plan
+from tfmini._training.distribution.collectives import Meeting
 from tfmini._training.distribution.mesh import MeshStep
 from tfmini._training.distribution.turns import run_in_turns
 from tfmini._training.distribution.values import PerReplica, regroup, select
@@ -39,10 +39,8 @@ def run_traced(replica: Any, fn: Callable[..., object], arguments: object) -> An
         if len(found := {tensor.dtype.name for tensor in column}) > 1:
             raise ArgumentError(f"strategy.run: a PerReplica mixes {sorted(found)}. Use tf.cast.")
         columns.append(column)
-        shape = functools.reduce(rules.join, [tensor._value.shape for tensor in column])
-        return Tensor(
-            graph.argument(column[0].dtype, with_fresh_symbols(shape), "args", varies=True)
-        )
+        shape = with_fresh_symbols(functools.reduce(rules.join, [x._value.shape for x in column]))
+        return Tensor(graph.argument(column[0].dtype, shape, "args", varies=True))
 
     def stand_in(leaf: object) -> Any:
         if not isinstance(leaf, PerReplica):
@@ -57,13 +55,14 @@ def run_traced(replica: Any, fn: Callable[..., object], arguments: object) -> An
     results = _RUN(
         *operands, graphs=(graph,), replica=replica, variables=graph.differentiable_cells()
     )
-    width = len(graph.outputs)
-    rows = [results[position * width : (position + 1) * width] for position in range(count)]
-    if synced := _synced(graph):
-        rows = [
-            [a if v in synced else b for v, a, b in zip(graph.outputs, rows[0], r)] for r in rows
-        ]
+    rows, synced = _dealt(results, count, len(graph.outputs)), _synced(graph)
+    rows = [[a if v in synced else b for v, a, b in zip(graph.outputs, rows[0], r)] for r in rows]
     return regroup([restructure(template, row) for row in rows], "strategy.run")
+
+
+def _dealt(flat: list[Any], count: int, width: int) -> list[list[Any]]:
+    """For each of `count` replicas, `width` items of its own and then all that are left."""
+    return [flat[i * width : (i + 1) * width] + flat[count * width :] for i in range(count)]
 
 
 def _synced(graph: Graph) -> set[Value]:
@@ -82,10 +81,8 @@ def _run_rule(*operands: Value, graphs: tuple[Graph], replica: Any, **_: object)
     return [Value(v.dtype, with_fresh_symbols(v.shape)) for _ in devices for v in graphs[0].outputs]
 
 
-class _Run:
+class _Run(Meeting):
     """Operands: each replica's arguments, then captures. Results: each replica's outputs."""
-
-    on_host = True
 
     def __init__(
         self, operands: Sequence[Value], attrs: Attrs, wanted: list[int], always_compile: bool
@@ -93,7 +90,7 @@ class _Run:
         (graph,), self.replica = attrs["graphs"], attrs["replica"]
         self.group, self.width = self.replica.strategy._group, len(graph.arguments)
         self.plan = plan = Plan.of(graph, graph.outputs, always_compile)
-        needs = [Need.DATA if need else Need.NOTHING for need in plan.needs]
+        needs: list[int] = [Need.DATA if need else Need.NOTHING for need in plan.needs]
         self.needs = needs[: self.width] * len(self.group.devices) + needs[self.width :]
         # Either way of running stores variables only once the whole step has succeeded.
         self.reads, self.writes = plan.reads, plan.writes
@@ -101,14 +98,8 @@ class _Run:
             graph.memo[plan] = MeshStep(self.group, plan, self.width)
         self.on_mesh = graph.memo[plan]
 
-    def emit(self, builder: Builder, operands: list[Any]) -> list[Any]:
-        raise CannotCompile("strategy.run spans several devices")
-
     def drive(self, values: list[Any]) -> list[Any]:
-        count, width = len(self.group.devices), self.width
-        rows = [
-            [*values[i * width : (i + 1) * width], *values[count * width :]] for i in range(count)
-        ]
+        rows = _dealt(values, len(self.group.devices), self.width)
         with self.group.stepping():
             results = self.on_mesh.run(rows)
             if results is None:

@@ -40,39 +40,21 @@ class ValueContext:
     num_replicas_in_sync: int = 1
 
 
-@dataclasses.dataclass(frozen=True)
 class StrategyExtended:
-    """What `strategy.extended` gives.
+    """What optimizers use of a strategy, with `worker_devices`, `num_hosts` and the like.
 
     >>> v = tf.Variable(1)
     >>> int(tf.distribute.get_strategy().extended.update(v, lambda v, n: v.assign_add(n), (2,)))
     3
     """
 
-    _strategy: Strategy
     _global_batch_size = True  # a dataset's batch is split between the replicas
 
-    @property
-    def worker_devices(self) -> tuple[str, ...]:
-        """The devices of this worker's replicas."""
-        return tuple(device.name for device in self._strategy._group.devices)
-
-    @property
-    def num_replicas_per_host(self) -> int:
-        return len(self._strategy._group.devices)
-
-    @property
-    def num_hosts(self) -> int:
-        return self._strategy._group.workers.count
-
-    @property
-    def _task_id(self) -> int:
-        return self._strategy._group.workers.rank
-
-    @property
-    def should_checkpoint(self) -> bool:
-        """Whether this worker is the chief."""
-        return self._task_id == 0
+    def __init__(self, strategy: Strategy, group: ReplicaGroup) -> None:
+        self._strategy, self._task_id = strategy, group.workers.rank
+        self.worker_devices = tuple(device.name for device in group.devices)  # of this worker
+        self.num_replicas_per_host, self.num_hosts = len(group.devices), group.workers.count
+        self.should_checkpoint = self._task_id == 0  # as only the chief does
 
     def variable_created_in_scope(self, v: Variable) -> bool:
         """Whether `v` belongs to this strategy."""
@@ -124,17 +106,14 @@ class Strategy:
 
     def __init__(self, extended: ReplicaGroup) -> None:
         self._group, self._replica = extended, ReplicaContext(self)
+        self.extended = StrategyExtended(self, extended)
+        self._scope: dict[str, object] = {"strategy": self}  # what it sets in the context
         self._callers: weakref.WeakKeyDictionary[Function, Function] = weakref.WeakKeyDictionary()
 
     @property
     def num_replicas_in_sync(self) -> int:
         """How many replicas there are, on all workers."""
         return self._group.size
-
-    @property
-    def extended(self) -> StrategyExtended:
-        """What optimizers use."""
-        return StrategyExtended(self)
 
     def _check_alone(self, op: str) -> None:
         if context.strategy not in (None, self):
@@ -155,7 +134,7 @@ class Strategy:
     def scope(self) -> Iterator[Strategy]:
         """A `with` block in which to make the variables and optimizers that steps change."""
         self._check_alone("strategy.scope")
-        with setting(strategy=self):
+        with setting(**self._scope):
             yield self
 
     def _adopt(self, variable: Variable) -> None:
@@ -240,11 +219,9 @@ class Strategy:
 
     def distribute_datasets_from_function(self, dataset_fn: Any, options: object = None) -> Any:
         """Deal the batches of `dataset_fn(input_context)` to this worker's replicas, one each."""
-        group = self._group
-        dataset = dataset_fn(
-            inputs.InputContext(group.workers.count, group.workers.rank, group.size)
-        )
-        return inputs.distributed(group, dataset, "distribute_datasets_from_function", False)
+        group, op = self._group, "distribute_datasets_from_function"
+        told = inputs.InputContext(group.workers.count, group.workers.rank, group.size)
+        return inputs.distributed(group, dataset_fn(told), op, False)
 
     def experimental_distribute_values_from_function(self, value_fn: Any) -> Any:
         """What `value_fn(value_context)` gives for each replica, to pass to `run`."""
@@ -261,22 +238,19 @@ class Strategy:
 class _Default(Strategy):
     """One replica, and no scope: what get_strategy gives outside every other."""
 
-    @contextmanager
-    def scope(self) -> Iterator[Strategy]:
-        self._check_alone("strategy.scope")
-        yield self
+    def __init__(self) -> None:
+        super().__init__(ReplicaGroup([default_device()], Workers()))
+        self._scope = {}
 
     def _run(self, fn: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         return (fn if context.graph is None else autograph.converted(fn))(*args, **kwargs)
 
 
-@functools.cache
-def _default() -> Strategy:
-    return _Default(ReplicaGroup([default_device()], Workers()))
+_default = functools.cache(_Default)
 
 
 class OneDeviceStrategy(Strategy):
-    """One replica, on `device`.
+    """One replica, on `device`, where the variables and ops of its scope are too.
 
     >>> strategy = tf.distribute.OneDeviceStrategy("CPU:0")
     >>> int(strategy.run(lambda x: x + 1, args=(tf.constant(1),)))
@@ -285,12 +259,7 @@ class OneDeviceStrategy(Strategy):
 
     def __init__(self, device: Any) -> None:
         super().__init__(ReplicaGroup([find_device(device)], Workers()))
-
-    @contextmanager
-    def scope(self) -> Iterator[Strategy]:
-        """A `with` block whose variables and ops are on the device."""
-        with super().scope(), setting(device=self._group.devices[0]):
-            yield self
+        self._scope["device"] = self._group.devices[0]
 
 
 class MirroredStrategy(Strategy):
@@ -313,9 +282,7 @@ class MirroredStrategy(Strategy):
             )
         found = []
         if isinstance(devices, list | tuple | None):  # a list of a machine's GPUs may be empty
-            found = list(
-                map(find_device, devices) if devices else devices_of(default_device().type)
-            )
+            found = [*map(find_device, devices or ())] or [*devices_of(default_device().type)]
         if len(set(found)) != len(found) or len({device.type for device in found}) != 1:
             raise ArgumentError(
                 f"MirroredStrategy: `devices` is {brief(devices)}, but must list different devices "

@@ -7,16 +7,15 @@ A replica's thread only holds its place in the step. No two of them run at once.
 from __future__ import annotations
 
 import queue
-import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfmini._core.context import context, setting
+from tfmini._core.context import HOST, context, setting
 from tfmini._core.errors import FailedPreconditionError, ShapeError
-from tfmini._core.sizes import show
+from tfmini._core.sizes import all_known, show
 from tfmini._core.state import LOCK, Cell, transaction
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete
@@ -25,13 +24,6 @@ from tfmini._ops.math.elementwise import add_n
 from tfmini._training.distribution.group import FIRST, GATHER, MEAN, SUM, ReplicaGroup
 
 _END = "the end of the step"
-
-
-class _Thread(threading.local):
-    turn: Turn | None = None
-
-
-current = _Thread()
 
 
 class _Stop(NamedTuple):
@@ -79,10 +71,9 @@ class Turn:
             wait([self.running])
 
     def _run(self) -> None:
-        current.turn = self
         stop: Any
         try:
-            with setting(**self.context), transaction():
+            with setting(**self.context, turn=self), transaction():
                 for cell, value in self.start.items():
                     cell.store(value)
                 self.start = {cell: cell.value for cell in self.start}
@@ -90,7 +81,6 @@ class Turn:
                 self._put_copies_aside()
         except BaseException as error:
             stop = error
-        current.turn = None
         self.stops.put(stop)
 
     def meet(
@@ -135,11 +125,9 @@ def run_in_turns(group: ReplicaGroup, bodies: Sequence[Callable[[], object]]) ->
         with group.workers.failing_together():
             reply = None
             while (stops := _agreed([turn.advance(reply) for turn in turns]))[0].place != _END:
-                place, values, how, axis, _ = stops[0]
+                place, _, how, axis, _ = stops[0]
                 rows = group.workers.rows(place, [dict(enumerate(stop.values)) for stop in stops])
-                reply = [
-                    _combined(group, [r[i] for r in rows], how, axis) for i in range(len(values))
-                ]
+                reply = [_combined(group, [row[i] for row in rows], how, axis) for i in rows[0]]
     finally:
         for turn in turns:
             turn.abandon()
@@ -163,22 +151,24 @@ def _agreed(stops: list[_Stop]) -> list[_Stop]:
     return stops
 
 
-def check_one_shape(shapes: Sequence[Any], op: str, way_out: str) -> None:
+def added(terms: list[Tensor], op: str, way_out: str) -> Tensor:
+    shapes = [term._value.shape for term in terms if all_known(term._value.shape)]
     if len(set(shapes)) > 1:
         raise ShapeError(
             f"{op}: the replicas' values have the shapes {', '.join(map(show, shapes))}, so they "
             f"cannot be added. {way_out}"
         )
+    return add_n(terms)
 
 
 def _combined(group: ReplicaGroup, values: list[Concrete], how: str, axis: int = 0) -> Concrete:
     if how == FIRST:
         return values[0]
-    with group.between_turns():
+    device = HOST if group.devices[0].type == "CPU" else group.devices[0]  # which saves compiling
+    with setting(graph=None, tapes=(), device=device):
         if how == GATHER:
-            return concat([Tensor(value) for value in values], axis)._eager
-        check_one_shape([v.shape for v in values], "all_reduce", "Reduce over the batch first.")
-        total = add_n([Tensor(value) for value in values])
+            return concat([*map(Tensor, values)], axis)._eager
+        total = added([*map(Tensor, values)], "all_reduce", "Reduce over the batch first.")
         return (total / len(values) if how == MEAN else total)._eager
 
 

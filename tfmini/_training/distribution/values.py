@@ -68,14 +68,8 @@ class PerReplicaSpec(TypeSpec):
     def _template(self) -> PerReplica:
         return PerReplica([spec._template() for spec in self._specs])
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, PerReplicaSpec) and self._specs == other._specs
-
-    def __hash__(self) -> int:
-        return hash(self._specs)
-
-    def __repr__(self) -> str:
-        return f"PerReplicaSpec({', '.join(map(repr, self._specs))})"
+    def _serialize(self) -> tuple[TypeSpec, ...]:
+        return self._specs
 
 
 def select(structure: object, count: int, op: str) -> list[Any]:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import atexit
 import functools
+import io
 import itertools
 import json
 import os
 import re
 import sys
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -45,42 +45,34 @@ _SILENCE = 60  # seconds after which a worker counts as dead
 Row = dict[Any, Concrete]  # what one replica contributes
 
 
-class Cluster(NamedTuple):
-    """What TF_CONFIG says. The first address is the chief's."""
+class Cluster:
+    """What TF_CONFIG says, but for a `kind` or an `index` of task. The chief's address is first."""
 
-    addresses: tuple[str, ...] = ()
-    rank: int = 0
-    task_type: str | None = None
-    task_id: int | None = None
-    jobs: tuple[tuple[str, tuple[str, ...]], ...] = ()
-
-
-def read_cluster(kind: str | None = None, index: int | None = None) -> Cluster:
-    """`kind` and `index` replace the task's type and index."""
-    text = os.environ.get("TF_CONFIG") or "{}"
-    try:
-        config = json.loads(text)
-        jobs = config.get("cluster", {})
-        if not jobs.keys():
-            return Cluster(task_type=kind, task_id=index)
-        kind = kind or config["task"]["type"]
-        index = int(config["task"]["index"] if index is None else index)
-        tasks = [(job, i) for job in ("chief", "worker") for i in range(len(jobs.get(job, ())))]
-        addresses = tuple(jobs[job][i] for job, i in tasks)
-    except (ValueError, LookupError, TypeError, AttributeError):
-        raise ArgumentError(f"{_OP}: TF_CONFIG is {brief(text)}. Write {_EXAMPLE}.") from None
-    if other := sorted(set(jobs) - {"chief", "worker"}):
-        raise UnimplementedError(f"{_OP}: TF_CONFIG has the jobs {other}. Use chief and worker.")
-    for address in addresses:
-        found = re.fullmatch(r"\S+:(\d+)", address) if isinstance(address, str) else None
-        if not found or not 0 < int(found[1]) < 2**16:
-            raise ArgumentError(f'{_OP}: TF_CONFIG lists {brief(address)}. Write "host:port".')
-    if (kind, index) not in tasks:
-        raise ArgumentError(
-            f"{_OP}: TF_CONFIG makes this process {kind} {index}, but its cluster has only {tasks}."
-        )
-    listed = tuple((job, tuple(each)) for job, each in jobs.items())
-    return Cluster(addresses, tasks.index((kind, index)), kind, index, listed)
+    def __init__(self, kind: str | None, index: int | None) -> None:
+        text = os.environ.get("TF_CONFIG") or "{}"
+        try:
+            config = json.loads(text)
+            self.jobs = jobs = config.get("cluster", {})
+            if jobs.keys():
+                kind = kind or config["task"]["type"]
+                index = int(config["task"]["index"] if index is None else index)
+            tasks = [(job, i) for job in ("chief", "worker") for i in range(len(jobs.get(job, ())))]
+            self.task, self.addresses = (kind, index), [jobs[job][i] for job, i in tasks]
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise ArgumentError(f"{_OP}: TF_CONFIG is {brief(text)}. Write {_EXAMPLE}.") from None
+        if other := sorted(set(jobs) - {"chief", "worker"}):
+            raise UnimplementedError(
+                f"{_OP}: TF_CONFIG has the jobs {other}. Use chief and worker."
+            )
+        for address in self.addresses:
+            found = re.fullmatch(r"\S+:(\d+)", address) if isinstance(address, str) else None
+            if not found or not 0 < int(found[1]) < 2**16:
+                raise ArgumentError(f'{_OP}: TF_CONFIG lists {brief(address)}. Write "host:port".')
+        if jobs and self.task not in tasks:
+            raise ArgumentError(
+                f"{_OP}: TF_CONFIG makes this process {kind} {index}, but lists only {tasks}."
+            )
+        self.rank = next((at for at, task in enumerate(tasks) if task == self.task), 0)
 
 
 def connect(cluster: Cluster) -> Workers:
@@ -214,10 +206,6 @@ class PeerError(AbortedError):
     """Every worker has seen that the workers cannot go on with this call."""
 
 
-def checksum(arrays: Sequence[np.ndarray]) -> int:
-    return zlib.crc32(b"".join(encode(array).tobytes() for array in arrays))
-
-
 def _packed(activity: str, note: object, rows: Sequence[Row]) -> bytes:
     """A line of JSON, then the values' bytes: a collective needs one shape from all workers."""
     if any(value.dtype is variant for row in rows for value in row.values()):
@@ -232,12 +220,11 @@ def _packed(activity: str, note: object, rows: Sequence[Row]) -> bytes:
 
 
 def _unpacked(data: bytes) -> tuple[str, Any, list[Row]]:
-    start = data.index(b"\n") + 1
-    activity, note, layout = json.loads(data[:start])
-    rows: list[Row] = []
-    for entries in layout:
-        rows.append({})
-        for key, name, shape, size in entries:
-            dtype, stored = as_dtype(name), np.frombuffer(data[start : start + size], np.uint8)
-            rows[-1][key], start = Concrete.of(decode(stored, dtype, shape), dtype), start + size
-    return activity, note, rows
+    file = io.BytesIO(data)
+
+    def value(name: str, shape: list[int], size: int) -> Concrete:
+        stored = np.frombuffer(file.read(size), np.uint8)
+        return Concrete.of(decode(stored, as_dtype(name), shape), as_dtype(name))
+
+    activity, note, layout = json.loads(file.readline())
+    return activity, note, [{key: value(*rest) for key, *rest in row} for row in layout]
