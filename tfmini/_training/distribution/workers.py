@@ -70,7 +70,7 @@ class Cluster:
                 raise ArgumentError(f'{_OP}: TF_CONFIG lists {brief(address)}. Write "host:port".')
         if jobs and self.task not in tasks:
             raise ArgumentError(
-                f"{_OP}: TF_CONFIG makes this process {kind} {index}, but lists only {tasks}."
+                f"{_OP}: TF_CONFIG makes this process {kind} {index}, but has only {tasks}."
             )
         self.rank = next((at for at, task in enumerate(tasks) if task == self.task), 0)
 
