@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 import tfmini as tf
-from tfmini._core.dtypes import DType
+from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.tensor import Tensor
 from tfmini._ops.array.create import zero_of
 from tfmini._raw_ops.table import by_name, pulled_back, raw_op, raw_ops, static
-
-_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
 
 @raw_op("Select")
@@ -36,25 +36,19 @@ def _offsets(concat_dim: Tensor, shape: list[Tensor]) -> list[Tensor]:
     return tf.unstack(tf.cumsum(sizes * along, exclusive=True), len(shape))
 
 
-def _positions(like: Tensor, bounds: Any, masks: Any) -> Tensor:
-    return tf.strided_slice(tf.reshape(tf.range(tf.size(like)), tf.shape(like)), *bounds, *masks)
-
-
 @raw_op("TensorStridedSliceUpdate")
-def with_slice(
-    x: Tensor, begin: Tensor, end: Tensor, strides: Tensor, value: Tensor, **masks: int
-) -> Tensor:
-    at = _positions(x, (begin, end, strides), tuple(masks[name] for name in _MASKS))
+def with_slice(x: Tensor, *rest: Tensor, **masks: Any) -> Tensor:
+    begin, end, strides, value = rest
+    positions = tf.reshape(tf.range(tf.size(x)), tf.shape(x))
+    at = tf.strided_slice(positions, begin, end, strides, **masks)
     values = tf.reshape(tf.broadcast_to(value, tf.shape(at)), [-1])
     flat = tf.tensor_scatter_nd_update(tf.reshape(x, [-1]), tf.reshape(at, [-1, 1]), values)
     return tf.reshape(flat, tf.shape(x))
 
 
 @raw_op("StridedSliceGrad")
-def _unsliced(
-    shape: Tensor, begin: Tensor, end: Tensor, strides: Tensor, dy: Tensor, **masks: int
-) -> Tensor:
-    return with_slice(tf.zeros(shape, dy.dtype), begin, end, strides, dy, **masks)
+def _unsliced(shape: Tensor, *rest: Tensor, **masks: int) -> Tensor:
+    return with_slice(tf.zeros(shape, rest[-1].dtype), *rest, **masks)
 
 
 @raw_op("MirrorPadGrad")
@@ -70,109 +64,95 @@ def _difference(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     return tf.gather(x, at), at
 
 
-@raw_op("Empty")
-def _empty(shape: Tensor, dtype: DType, init: bool) -> Tensor:
-    return tf.zeros(shape, dtype)
-
-
-def _comparison(compare: Any, otherwise: bool) -> Any:
+def _comparison(strict: Any, lenient: Any) -> Any:
     def function(x: Tensor, y: Tensor, incompatible_shape_error: bool) -> Tensor:
-        lenient = not incompatible_shape_error
-        return ((x != y) if otherwise else (x == y)) if lenient else compare(x, y)
+        return (strict if incompatible_shape_error else lenient)(x, y)
 
     return function
 
 
-def _scatter(how: str) -> Any:
-    def function(x: Tensor, indices: Tensor, updates: Tensor, bad_indices_policy: str) -> Tensor:
-        policy = {} if how == "update" else {"bad_indices_policy": bad_indices_policy}
-        return getattr(tf, f"tensor_scatter_nd_{how}")(x, indices, updates, **policy)
+@raw_op("Bucketize")
+def _bucketize(x: Tensor, boundaries: Sequence[float]) -> Tensor:
+    if list(boundaries) != sorted(boundaries):
+        raise ArgumentError(f"Bucketize: `boundaries` is {brief(boundaries)}. Sort them.")
+    wide = x.dtype if x.dtype.is_floating else tf.float32
+    edges = tf.cast(tf.constant(boundaries, tf.float32), wide)
+    return tf.reshape(
+        tf.searchsorted(edges, tf.cast(tf.reshape(x, [-1]), wide), "right"), tf.shape(x)
+    )
 
-    return function
+
+@raw_op("UniqueV2", "UniqueWithCountsV2")
+def _unique_with_counts(x: Tensor, axis: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    if not (axes := static(axis, "the axis of UniqueV2")):
+        return tf.unique_with_counts(x)
+    count = tf.shape(x)[axes[0]]
+    order = list(range(len(x.shape)))
+    slices = tf.transpose(x, [order.pop(axes[0]), *order])
+    # Equal elements get equal numbers, and so equal slices equal text.
+    numbers = tf.reshape(
+        tf.unique(tf.reshape(slices, [-1])).idx, [count, tf.size(x) // tf.maximum(count, 1)]
+    )
+    found = tf.unique_with_counts(tf.strings.reduce_join(tf.as_string(numbers), 1, separator=" "))
+    firsts = tf.math.unsorted_segment_min(tf.range(count), found.idx, tf.size(found.y))
+    return tf.gather(x, firsts, axis=axes[0]), found.idx, found.count
 
 
+by_name("", "Bitcast EnsureShape ShapeN Size Rank Reshape ExpandDims Transpose Roll Slice Tile")
+by_name("", "StridedSlice BroadcastTo Fill OnesLike Range OneHot Where GatherNd ScatterNd Unique")
+by_name("", "UniqueWithCounts DynamicPartition DynamicStitch UnravelIndex")
+by_name("nn", "DepthToSpace SpaceToDepth")
+for _how in ("Add", "Sub", "Min", "Max"):
+    raw_ops({f"TensorScatter{_how}": f"tensor_scatter_nd_{_how.lower()}"})
 raw_ops(
     {
-        "Identity Snapshot DeepCopy GuaranteeConst": lambda x: x,
-        "IdentityN": lambda xs: xs,
+        "Identity Snapshot DeepCopy GuaranteeConst IdentityN": lambda x: x,
         "PlaceholderWithDefault": lambda x, shape: x,
         "StopGradient": lambda x: tf.stop_gradient(x) if isinstance(x, Tensor) else x,
         "PreventGradient": lambda x, message: tf.stop_gradient(x),
         "NoOp": lambda: None,
         "Const": lambda value: value,
-        "Cast": lambda x, DstT: tf.cast(x, DstT),
-        "Bitcast": "bitcast",
-        "EnsureShape": "ensure_shape",
-        "ShapeN": "shape_n",
-        "Size": "size",
-        "Rank": "rank",
-        "Reshape": "reshape",
-        "ExpandDims": "expand_dims",
+        "Empty": lambda shape, dtype, init: tf.zeros(shape, dtype),
+        "Cast": "cast DstT=dtype",
         "Squeeze": lambda x, squeeze_dims: tf.squeeze(x, squeeze_dims or None),
-        "Transpose": "transpose",
         "ConjugateTranspose": lambda x, perm: tf.transpose(x, perm, conjugate=True),
         "ReverseV2": "reverse",
         "ReverseSequence": "reverse_sequence seq_dim=seq_axis batch_dim=batch_axis",
-        "Roll": "roll",
         "ConcatV2": "concat",
         "Concat": lambda axis, values: tf.concat(values, axis),
         "Pack": "stack",
         "Unpack": "unstack",
         "Split": lambda axis, x, num_split: tf.split(x, num_split, axis),
         "SplitV": "split num_split=num",
-        "Slice": "slice",
-        "StridedSlice": "strided_slice",
-        "Tile": "tile",
-        "BroadcastTo": "broadcast_to",
         "BroadcastArgs": "broadcast_dynamic_shape",
         "Pad": lambda x, paddings: tf.pad(x, paddings, constant_values=zero_of(x.dtype)),
         "PadV2": lambda x, paddings, value: tf.pad(x, paddings, constant_values=value),
         "MirrorPad": "pad",
-        "Fill": "fill",
-        "OnesLike": "ones_like",
-        "Range": "range",
         "LinSpace": "linspace",
-        "OneHot": "one_hot",
         "SelectV2": "where",
-        "Where": "where",
-        "Equal": _comparison(tf.equal, False),
-        "NotEqual": _comparison(tf.not_equal, True),
+        "Equal": _comparison(tf.equal, operator.eq),
+        "NotEqual": _comparison(tf.not_equal, operator.ne),
         "Gather": lambda x, indices: tf.gather(x, indices),
-        "GatherV2": lambda x, at, axis, batch_dims: tf.gather(
-            x, at, axis=axis, batch_dims=batch_dims
-        ),
-        "GatherNd": "gather_nd",
-        "ScatterNd": "scatter_nd",
-        **{
-            f"TensorScatter{how}": _scatter(how.lower())
-            for how in ["Update", "Add", "Sub", "Min", "Max"]
-        },
-        "Unique": "unique",
-        "UniqueWithCounts": "unique_with_counts",
-        "DynamicPartition": "dynamic_partition",
-        "DynamicStitch ParallelDynamicStitch": "dynamic_stitch",
+        "GatherV2": lambda x, at, axis, batch_dims: tf.gather(x, at, None, axis, batch_dims),
+        "TensorScatterUpdate": lambda *xs, bad_indices_policy: tf.tensor_scatter_nd_update(*xs),
+        "ParallelDynamicStitch": "dynamic_stitch",
         "SpaceToBatchND": "space_to_batch",
         "BatchToSpaceND": "batch_to_space",
-        "UnravelIndex": "unravel_index",
-        **by_name("nn", "DepthToSpace SpaceToDepth"),
         "Diag": "linalg.tensor_diag",
         "DiagPart": "linalg.tensor_diag_part",
         "MatrixBandPart": "linalg.band_part",
-        "MatrixDiag": lambda x: tf.linalg.diag(x),
-        "MatrixDiagPart": lambda x: tf.linalg.diag_part(x),
-        "MatrixSetDiag": lambda x, diagonal: tf.linalg.set_diag(x, diagonal),
-        "MatrixDiagV3": lambda x, k, rows, columns, padding, align: tf.linalg.diag(
-            x, "diag", k, rows, columns, padding, align
-        ),
+        "MatrixDiag": "linalg.diag",
+        "MatrixDiagPart": "linalg.diag_part",
+        "MatrixSetDiag": "linalg.set_diag",
+        "MatrixDiagV3": lambda x, k, m, n, pad, align: tf.linalg.diag(x, "", k, m, n, pad, align),
         "MatrixDiagPartV2": lambda x, k, pad: tf.linalg.diag_part(x, "part", k, pad, "LEFT_LEFT"),
         "MatrixDiagPartV3": lambda x, k, pad, align: tf.linalg.diag_part(x, "part", k, pad, align),
         "MatrixSetDiagV3": lambda x, d, k, align: tf.linalg.set_diag(x, d, k=k, align=align),
         "LowerBound": lambda x, values: tf.searchsorted(x, values, "left", tf.int64),
         "UpperBound": lambda x, values: tf.searchsorted(x, values, "right", tf.int64),
         "TopKV2": "math.top_k",
+        "TopK": lambda x, k: tf.math.top_k(x, k),
         "InvertPermutation": "math.invert_permutation",
-        "HistogramFixedWidth": lambda x, span, n: tf.histogram_fixed_width(
-            x, span, static(n, "nbins")
-        ),
+        "HistogramFixedWidth": lambda x, at, n: tf.histogram_fixed_width(x, at, static(n, "nbins")),
     }
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import tfmini as tf
@@ -19,11 +20,11 @@ from tfmini._raw_ops.ragged_variants import Rows
 from tfmini._raw_ops.table import raw_op, raw_ops
 
 
+@dataclass(eq=False)
 class _Optional:
     """What a branch hands to its gradient. The other branches have nothing in its place."""
 
-    def __init__(self, values: Sequence[Tensor] | None = None) -> None:
-        self.values = values
+    values: Sequence[Tensor] | None = None
 
     def get_value(self) -> Sequence[Tensor] | None:
         return self.values
@@ -48,9 +49,7 @@ def _branch(choose: Callable[..., Any], functions: Sequence[Any], inputs: Any, T
 
 
 @raw_op("If", "StatelessIf")
-def _if(
-    cond: Tensor, inputs: list[Any], then_branch: object, else_branch: object, Tout: object
-) -> Any:
+def _if(cond: Tensor, inputs: list[Any], then_branch: Any, else_branch: Any, Tout: Any) -> Any:
     return _branch(lambda both: tf.cond(cond, *both), [then_branch, else_branch], inputs, Tout)
 
 
@@ -93,10 +92,9 @@ def _shape(element_shape: Tensor) -> Any:
     """What tracing knows of a shape that is given as -1, or as a vector with -1 for None."""
     if not element_shape.shape.rank or (count := element_shape.shape[0]) is None:
         return None
-    sizes = tf.get_static_value(element_shape, partial=True)
-    return [
-        None if n is None or n < 0 else int(n) for n in ([None] * count if sizes is None else sizes)
-    ]
+    if (sizes := tf.get_static_value(element_shape, partial=True)) is None:
+        return [None] * count
+    return [None if n is None or n < 0 else int(n) for n in sizes]
 
 
 def _list(dtype: DType, size: Any, element_shape: Tensor, growing: bool) -> TensorArray:
@@ -120,6 +118,7 @@ def _scattered(x: Tensor, at: Tensor, shape: Tensor, size: Tensor, growing: bool
     return _list(x.dtype, size, shape, growing).scatter(at, x)
 
 
+@raw_op("TensorListResize")
 def _resized(items: TensorArray, size: Tensor) -> TensorArray:
     data = items._as_data()._data
     blank = TensorArray(items.dtype, tf.maximum(size - items.size(), 0), True)._as_data()._data
@@ -168,6 +167,13 @@ def _concatenated(items: TensorArray, element_shape: Tensor, leading_dims: Tenso
     return items.concat(), lengths
 
 
+@raw_op("TensorListElementShape")
+def _element_shape(items: TensorArray) -> Tensor:
+    if items.element_shape.rank is None:
+        return tf.constant(-1)
+    return tf.constant([-1 if size is None else size for size in items.element_shape], tf.int32)
+
+
 GROWS = {"TensorListResize", "TensorListSplit", "TensorListConcatV2"}
 
 raw_ops(
@@ -175,8 +181,7 @@ raw_ops(
         "PartitionedCall StatefulPartitionedCall": lambda inputs, f: f(*inputs),
         "ZerosLike": _zeros_like,
         "AddN": lambda inputs: tf.add_n(inputs) if isinstance(inputs[0], Tensor) else _add(inputs),
-        "OptionalNone": lambda: _Optional(),
-        "OptionalFromValue": lambda values: _Optional(values),
+        "OptionalNone OptionalFromValue": _Optional,
         "OptionalGetValue": lambda optional: optional.get_value(),
         "TensorListReserve": lambda shape, size, element_dtype, growing=True: _list(
             element_dtype, size, shape, growing
@@ -186,16 +191,7 @@ raw_ops(
         "TensorListPushBack": lambda items, x: items.write(items.size(), x),
         "TensorListGather": lambda items, at, shape: _shaped(items.gather(at), shape, True),
         "TensorListScatterIntoExistingList": lambda items, x, at: items.scatter(at, x),
-        "TensorListSplit": lambda x, shape, lengths: _list(x.dtype, 0, shape, True).split(
-            x, lengths
-        ),
+        "TensorListSplit": lambda x, shape, sizes: _list(x.dtype, 0, shape, True).split(x, sizes),
         "TensorListLength": lambda items: items.size(),
-        "TensorListResize": _resized,
-        "TensorListElementShape": lambda items: tf.constant(
-            -1
-            if items.element_shape.rank is None
-            else [-1 if size is None else size for size in items.element_shape.as_list()],
-            tf.int32,
-        ),
     }
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import tfmini as tf
@@ -10,14 +11,7 @@ from tfmini._core.errors import UnimplementedError
 from tfmini._core.tensor import Tensor
 from tfmini._data.dataset import Dataset
 from tfmini._raw_ops.ragged_variants import Rows, encoded
-from tfmini._raw_ops.random import op_seed
-from tfmini._raw_ops.table import raw_op, raw_ops, static
-
-
-class _Iterator:
-    """A handle, which exists before MakeIterator gives it a dataset."""
-
-    elements: Any
+from tfmini._raw_ops.table import by_name, op_seed, raw_op, raw_ops, static
 
 
 def _closed(function: Any, captured: Sequence[Any]) -> Callable[..., tuple[Any, ...]]:
@@ -92,6 +86,7 @@ def _cache(dataset: Dataset, filename: Tensor, cache: object) -> Dataset:
     return dataset.cache()
 
 
+by_name("data.Dataset", "Concatenate Unbatch Take Skip Repeat Shard IgnoreErrors", "{}Dataset")
 raw_ops(
     {
         "TensorDataset": lambda parts: Dataset.from_tensors(tuple(parts)),
@@ -104,34 +99,25 @@ raw_ops(
         "DirectedInterleaveDataset": lambda choice, xs, stop_on_empty_dataset: (
             Dataset.choose_from_datasets(xs, choice.map(lambda n: n), stop_on_empty_dataset)
         ),
-        "AssertCardinalityDataset": lambda x, count: x.apply(
-            tf.data.experimental.assert_cardinality(count)
-        ),
+        "AssertCardinalityDataset": lambda x, n: tf.data.experimental.assert_cardinality(n)(x),
         "RangeDataset": lambda start, stop, step, output_types: _flat(
             Dataset.range(start, stop, step, output_type=output_types[0])
         ),
         "ZipDataset": lambda datasets: _flat(Dataset.zip(tuple(datasets))),
-        "ConcatenateDataset": lambda first, second: first.concatenate(second),
         "MapDataset ParallelMapDatasetV2": lambda x, held, *_, f: x.map(_closed(f, held)),
         "FlatMapDataset": lambda x, held, f: x.flat_map(_single(f, held)),
         "FilterDataset": lambda x, held, predicate: x.filter(_single(predicate, held)),
         "TakeWhileDataset": lambda x, held, predicate: x.take_while(_single(predicate, held)),
         "BatchDatasetV2 ParallelBatchDataset": lambda x, size, *rest: x.batch(size, rest[-1]),
         "RebatchDatasetV2": lambda x, sizes, drop: x.rebatch(static(sizes, "the sizes"), drop),
-        "UnbatchDataset": lambda x: x.unbatch(),
         "WindowDataset": lambda x, *how: x.window(*how).map(lambda *parts: (*map(_flat, parts),)),
-        "TakeDataset": lambda x, count: x.take(count),
-        "SkipDataset": lambda x, count: x.skip(count),
-        "RepeatDataset": lambda x, count: x.repeat(count),
-        "ShardDataset": lambda x, count, index: x.shard(count, index),
         "UniqueDataset": lambda x: _flat(x.map(lambda part: part).unique()),
-        "IgnoreErrorsDataset": lambda x, log_warning: x.ignore_errors(log_warning),
         "PrefetchDataset OptionsDataset RewriteDataset": lambda x, *_: x,
         "DummyMemoryCache DummySeedGenerator": lambda: [None],
         "DatasetCardinality": lambda x: x.cardinality(),
         "DatasetToSingleElement": lambda x: x.get_single_element(),
         "ReduceDataset": lambda x, state, held, f: x.reduce(tuple(state), _closed(f, held)),
-        "AnonymousIteratorV3": lambda: _Iterator(),
+        "AnonymousIteratorV3": lambda: SimpleNamespace(),  # until MakeIterator gives it a dataset
         "MakeIterator": lambda x, iterator: setattr(iterator, "elements", iter(x)),
         "IteratorGetNext": lambda iterator: iterator.elements.get_next(),
         "IteratorGetNextAsOptional": lambda iterator: iterator.elements.get_next_as_optional(),

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import tfmini as tf
+from tfmini._core.errors import UnimplementedError
 from tfmini._core.tensor import Tensor
 from tfmini._raw_ops.table import by_name, pulled_back, raw_op, raw_ops, static
 
@@ -23,29 +24,24 @@ def _convolve(kind: str, x: Tensor, filters: Tensor, **attrs: Any) -> Tensor:
     return getattr(tf.nn, kind)(x, filters, *rest)
 
 
-def _convolutions(kind: str, forward: str, for_input: str, for_filters: str) -> None:
+def _convolutions(kind: str, forward: str, version: str = "") -> None:
     convolve = functools.partial(_convolve, kind)
 
-    @raw_op(for_input)
+    @raw_op(f"{forward}BackpropInput{version}")
     def _for_input(sizes: Tensor, filters: Tensor, g: Tensor, **attrs: object) -> Tensor:
         sizes = tf.concat([tf.shape(g, sizes.dtype)[:1], sizes[1:]], 0)  # its own batch may be -1
         return pulled_back(lambda x: convolve(x, filters, **attrs), tf.zeros(sizes, g.dtype), g)
 
-    @raw_op(for_filters)
+    @raw_op(f"{forward}BackpropFilter{version}")
     def _for_filters(x: Tensor, sizes: Tensor, g: Tensor, **attrs: object) -> Tensor:
         return pulled_back(lambda w: convolve(x, w, **attrs), tf.zeros(sizes, g.dtype), g)
 
     raw_ops({forward: convolve})
 
 
-_convolutions("conv2d", "Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter")
-_convolutions("conv3d", "Conv3D", "Conv3DBackpropInputV2", "Conv3DBackpropFilterV2")
-_convolutions(
-    "depthwise_conv2d",
-    "DepthwiseConv2dNative",
-    "DepthwiseConv2dNativeBackpropInput",
-    "DepthwiseConv2dNativeBackpropFilter",
-)
+_convolutions("conv2d", "Conv2D")
+_convolutions("conv3d", "Conv3D", "V2")
+_convolutions("depthwise_conv2d", "DepthwiseConv2dNative")
 
 
 def _pool(kind: str, x: Tensor, **attrs: Any) -> Tensor:
@@ -69,7 +65,7 @@ def _channel_view(x: Tensor, data_format: str) -> tuple[list[int], Callable[[Ten
     return axes, lambda v: tf.reshape(v, [-1, *[1] * (rank - 2)]) if first else v
 
 
-@raw_op("FusedBatchNormV3")
+@raw_op("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 def _batch_norm(
     x: Tensor, scale: Tensor, offset: Tensor, mean: Tensor, variance: Tensor, **attrs: Any
 ) -> list[Tensor]:
@@ -85,7 +81,7 @@ def _batch_norm(
     return [y, *reported, *used, tf.zeros([0])]
 
 
-@raw_op("FusedBatchNormGradV3")
+@raw_op("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3")
 def _batch_norm_gradient(g: Tensor, x: Tensor, scale: Tensor, *saved: Tensor, **attrs: Any) -> Any:
     def normalized(sources: list[Tensor]) -> Tensor:
         return tf.cast(_batch_norm(*sources, *saved[:2], **attrs)[0], g.dtype)
@@ -95,10 +91,8 @@ def _batch_norm_gradient(g: Tensor, x: Tensor, scale: Tensor, *saved: Tensor, **
 
 @raw_op("BiasAddGrad")
 def _bias_gradient(g: Tensor, data_format: str) -> Tensor:
-    axes = tf.range(tf.rank(g))
-    return tf.reduce_sum(
-        g, tf.concat([axes[:1], axes[2:]], 0) if data_format == "NCHW" else axes[:-1]
-    )
+    axes, is_first = tf.range(tf.rank(g)), data_format == "NCHW"
+    return tf.reduce_sum(g, tf.concat([axes[:1], axes[2:]], 0) if is_first else axes[:-1])
 
 
 @raw_op("SoftmaxCrossEntropyWithLogits")
@@ -113,11 +107,37 @@ def _sparse_cross_entropy(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tenso
     return loss, tf.nn.softmax(logits) - hot
 
 
+@raw_op("CudnnRNN")
+def _cudnn_rnn(
+    x: Tensor, h: Tensor, c: Tensor, params: Tensor, rnn_mode: str, is_training: bool
+) -> tuple[Tensor, ...]:
+    """One layer of an LSTM. Sonnet traces this on every machine, and runs it on a GPU."""
+    if rnn_mode != "lstm" or h.shape[0] != 1:
+        raise UnimplementedError("CudnnRNN: tfmini has one LSTM layer alone. Use the plain cell.")
+    inputs, units = x.shape[-1], h.shape[-1]
+    w, u, b = tf.split(params, [4 * units * inputs, 4 * units * units, 8 * units])
+    u, b = tf.reshape(u, [4 * units, units]), b[: 4 * units] + b[4 * units :]
+
+    def step(state: tuple[Tensor, Tensor], driven: Tensor) -> tuple[Tensor, Tensor]:
+        i, f, g, o = tf.split(driven + tf.matmul(state[0], u, transpose_b=True), 4, -1)
+        cell = tf.sigmoid(f) * state[1] + tf.sigmoid(i) * tf.tanh(g)
+        return tf.sigmoid(o) * tf.tanh(cell), cell
+
+    driven = tf.einsum("tbi,gi->tbg", x, tf.reshape(w, [4 * units, inputs])) + b
+    hidden, cells = tf.scan(step, driven, (h[0], c[0]))
+    return hidden, hidden[-1:], cells[-1:], tf.zeros([0])
+
+
+by_name("nn", "Relu Relu6 LeakyRelu Elu Selu Softmax LogSoftmax BiasAdd L2Loss MaxPoolWithArgmax")
+by_name("quantization", "FakeQuantWithMinMaxArgs")
 raw_ops(
     {
-        **by_name("nn", "Relu Relu6 LeakyRelu Elu Selu Softmax LogSoftmax BiasAdd L2Loss"),
         "LRN": "nn.local_response_normalization",
-        "InTopKV2": lambda predictions, targets, k: tf.math.in_top_k(targets, predictions, k),
+        "ApproxTopK": "nn.approx_max_k",
+        "InTopK InTopKV2": lambda scores, targets, k: tf.math.in_top_k(targets, scores, k),
+        "Dilation2D": lambda x, filters, strides, rates, padding: tf.nn.dilation2d(
+            x, filters, strides, padding, "NHWC", rates
+        ),
         "ReluGrad": lambda g, x: tf.where(x > 0, g, 0),
         "Relu6Grad": lambda g, x: tf.where((x > 0) & (x < 6), g, 0),
         "LeakyReluGrad": lambda g, x, alpha: tf.where(x > 0, g, g * alpha),

@@ -35,7 +35,7 @@ def _adadelta(x: T, squares: T, steps: T, lr: T, rho: T, epsilon: T, g: T) -> Se
     return x - step * lr, squares, steps * rho + step * step * (1 - rho)
 
 
-def _adam(x: T, m: T, v: T, *rest: T, use_nesterov: bool, most: T | None = None) -> Sequence[T]:
+def _adam(x: T, m: T, v: T, *rest: T, use_nesterov: bool = False, most: Any = None) -> Sequence[T]:
     power1, power2, lr, beta1, beta2, epsilon, g = rest
     m, v = m + (g - m) * (1 - beta1), v + (g * g - v) * (1 - beta2)
     most = v if most is None else tf.maximum(most, v)
@@ -75,11 +75,10 @@ def _totals(values: T, indices: T) -> T:
 
 
 def _entry(op: str, rule: Callable[..., Sequence[T]]) -> Callable[..., None]:
-    def function(*inputs: Any, **attrs: Any) -> None:
+    def function(*inputs: Any, use_locking: bool, **flags: bool) -> None:
         declared = signature(op).inputs
         given = {argument.name: x for argument, x in zip(declared, inputs)}
         variables = [given.pop(each.name) for each in declared if each.type == RESOURCE]
-        flags = {k: v for k, v in attrs.items() if k[0] != "T" and k != "use_locking"}
         if (rows := given.pop("indices", None)) is None:
             old = [variable.read_value() for variable in variables]
             if "grad" in given:  # or it would broadcast
@@ -99,9 +98,7 @@ def _entry(op: str, rule: Callable[..., Sequence[T]]) -> Callable[..., None]:
 _DENSE_ONLY: dict[str, Callable[..., Sequence[T]]] = {
     "GradientDescent": lambda x, lr, g: [x - lr * tf.ensure_shape(g, x.shape)],
     "Adam": _adam,
-    "AdamWithAmsgrad": lambda x, m, v, most, *rest: _adam(
-        x, m, v, *rest, use_nesterov=False, most=most
-    ),
+    "AdamWithAmsgrad": lambda x, m, v, most, *rest: _adam(x, m, v, *rest, most=most),
     "AdaMax": _adamax,
 }
 _RULES: dict[str, Callable[..., Sequence[T]]] = {

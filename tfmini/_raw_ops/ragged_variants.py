@@ -11,7 +11,7 @@ import tfmini as tf
 from tfmini._core.dtypes import DType
 from tfmini._core.tensor import Tensor
 from tfmini._graph.control.lists import ELEMENT, PUT, boxed
-from tfmini._raw_ops.table import raw_op
+from tfmini._raw_ops.table import raw_op, whole
 
 
 def _parts(x: Any) -> tuple[Any, Tensor]:
@@ -44,8 +44,7 @@ def _shape(x: Any, out_type: DType) -> Tensor:
 
 
 @raw_op("RaggedTensorToVariant")
-def _to_variant(splits: list[Tensor], values: Tensor, batched_input: bool) -> Rows | Tensor:
-    x = tf.RaggedTensor.from_nested_row_splits(values, splits, validate=False)
+def _to_variant(x: object, batched_input: bool) -> Rows | Tensor:
     return Rows(x) if batched_input else encoded(x)
 
 
@@ -57,7 +56,7 @@ def _from_variant(
         values = ELEMENT(items, 0, dtype=Tvalues, shape=tf.TensorShape(None))
         vector = tf.TensorShape([None])
         splits = [ELEMENT(items, at + 1, dtype=Tsplits, shape=vector) for at in range(rank)]
-        return tf.RaggedTensor.from_nested_row_splits(values, splits, validate=False)
+        return whole(splits, values)
 
     if isinstance(x, Rows):
         return _parts(x.whole)

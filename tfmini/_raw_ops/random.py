@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import tfmini as tf
 from tfmini._core.dtypes import DType
 from tfmini._core.errors import UnimplementedError
+from tfmini._core.op import Op
 from tfmini._core.tensor import Tensor
-from tfmini._ops.random import bits, counts, distributions, state
+from tfmini._ops.random import bits, counts, state
 from tfmini._ops.random.bounded import INDEX_SHUFFLE
-from tfmini._raw_ops.table import raw_op, raw_ops, static
+from tfmini._raw_ops.table import by_name, raw_op, raw_ops, static
 
 _THREEFRY, _SCRAMBLER = 2, 0x02461E293EC8F720
 
@@ -22,26 +23,16 @@ def _key(key: Tensor, counter: Tensor, alg: Tensor) -> Tensor:
     return tf.reshape(tf.cast(tf.concat([counter[:2], key], 0), tf.int64), [3])
 
 
-def _stateless(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda shape, key, counter, alg, dtype: op(
-        _key(key, counter, alg), shape=shape, dtype=dtype
+def _stateless(op: Op, shape: Tensor, *rest: Tensor, **attrs: DType) -> Tensor:
+    """After the three inputs of the key there may be bounds, which then give the dtype."""
+    return op(_key(*rest[:3]), *rest[3:], shape=shape, **({} if rest[3:] else attrs))
+
+
+def _stateful(op: Op, shape: Tensor, *bounds: Tensor, seed: int | None, **attrs: Any) -> Tensor:
+    dtype = bounds[0].dtype if bounds else attrs["dtype"]
+    return state.draw_from_stream(
+        "random", seed, dtype, lambda key: op(key, *bounds, shape=shape, **attrs)
     )
-
-
-def op_seed(seed: int, seed2: int) -> int | None:
-    """The op's own seed. TensorFlow also saves the global one, which set_seed now gives."""
-    return seed2 if seed or seed2 else None
-
-
-def _stateful(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def function(
-        shape: Tensor, *bounds: Tensor, seed: int, seed2: int, dtype: Any = None
-    ) -> Tensor:
-        attrs = {} if bounds else {"dtype": dtype}
-        sample = lambda key: op(key, *bounds, shape=shape, **attrs)  # noqa: E731
-        return state.draw_from_stream("random", op_seed(seed, seed2), dtype, sample)
-
-    return function
 
 
 @raw_op("StatelessRandomGetKeyCounter")
@@ -60,43 +51,42 @@ def _read_and_skip(variable: Any, alg: Tensor, delta: Tensor) -> Tensor:
 
 
 @raw_op("StatelessRandomGammaV3")
-def _gamma(
-    shape: Tensor, key: Tensor, counter: Tensor, alg: Tensor, alpha: Tensor, dtype: DType
-) -> Tensor:
-    return tf.random.stateless_gamma(shape, _key(key, counter, alg)[1:], alpha, dtype=dtype)
+def _gamma(shape: Tensor, *rest: Tensor, dtype: DType) -> Tensor:
+    return tf.random.stateless_gamma(shape, _key(*rest[:3])[1:], rest[3], dtype=dtype)
 
 
+@raw_op("StatelessShuffle")
+def _shuffled(x: Tensor, *key: Tensor) -> Tensor:
+    if x.shape.rank == 0:
+        return x
+    return tf.gather(x, bits.PERMUTATION(_key(*key), shape=tf.shape(x)[0]))
+
+
+@raw_op("RandomIndexShuffle")
+def _index_shuffle(index: Tensor, seed: Tensor, max_index: Tensor) -> Tensor:
+    return INDEX_SHUFFLE(index, max_index, *tf.unstack(tf.cast(seed, tf.int64), 3, -1))
+
+
+by_name("random", "UniformCandidateSampler LogUniformCandidateSampler")
+by_name("random", "StatelessParameterizedTruncatedNormal")
 raw_ops(
     {
-        "RandomUniform": _stateful(bits.UNIFORM),
-        "RandomUniformInt": _stateful(bits.INTEGERS),
-        "RandomStandardNormal": _stateful(bits.NORMAL),
-        "TruncatedNormal": _stateful(bits.TRUNCATED_NORMAL),
-        "RandomShuffle": lambda x, seed, seed2: distributions.shuffle(x, op_seed(seed, seed2)),
-        "Multinomial": lambda logits, count, seed, seed2: tf.random.categorical(
-            logits, count, seed=op_seed(seed, seed2)
-        ),
-        "RandomGamma": lambda shape, alpha, seed, seed2: tf.random.gamma(
-            shape, alpha, None, alpha.dtype, op_seed(seed, seed2)
-        ),
+        "RandomUniform": partial(_stateful, bits.UNIFORM),
+        "RandomUniformInt": partial(_stateful, bits.INTEGERS),
+        "RandomStandardNormal": partial(_stateful, bits.NORMAL),
+        "TruncatedNormal": partial(_stateful, bits.TRUNCATED_NORMAL),
+        "RandomShuffle": "random.shuffle",
+        "Multinomial": "random.categorical",
+        "RandomGamma": "random.gamma T=dtype",
         "RandomGammaGrad": counts.gamma_slope,
         "IgammaGradA": lambda a, x: counts.IGAMMA_BY_A(a, x),
-        "RandomPoissonV2": lambda shape, rate, seed, seed2, dtype: tf.random.poisson(
-            shape, rate, dtype, op_seed(seed, seed2)
-        ),
+        "RandomPoissonV2": "random.poisson",
         "StatelessRandomGetAlg": lambda: 1,
-        "StatelessRandomUniformV2 StatelessRandomUniformFullIntV2": _stateless(bits.UNIFORM),
-        "StatelessRandomNormalV2": _stateless(bits.NORMAL),
-        "StatelessTruncatedNormalV2": _stateless(bits.TRUNCATED_NORMAL),
-        "StatelessRandomUniformIntV2": lambda shape, key, counter, alg, low, high: bits.INTEGERS(
-            _key(key, counter, alg), low, high, shape=shape
-        ),
-        "StatelessShuffle": lambda x, *key: (
-            x
-            if x.shape.rank == 0
-            else tf.gather(x, bits.PERMUTATION(_key(*key), shape=tf.shape(x)[0]))
-        ),
-        "StatelessParameterizedTruncatedNormal": "random.stateless_parameterized_truncated_normal",
+        "StatelessRandomUniformV2": partial(_stateless, bits.UNIFORM),
+        "StatelessRandomUniformFullIntV2": partial(_stateless, bits.UNIFORM),
+        "StatelessRandomUniformIntV2": partial(_stateless, bits.INTEGERS),
+        "StatelessRandomNormalV2": partial(_stateless, bits.NORMAL),
+        "StatelessTruncatedNormalV2": partial(_stateless, bits.TRUNCATED_NORMAL),
         "StatelessMultinomial": "random.stateless_categorical",
         "StatelessRandomUniform": "random.stateless_uniform",
         "StatelessRandomNormal": "random.stateless_normal",
@@ -105,8 +95,3 @@ raw_ops(
         "StatelessRandomBinomial": "random.stateless_binomial dtype=output_dtype",
     }
 )
-
-
-@raw_op("RandomIndexShuffle")
-def _index_shuffle(index: Tensor, seed: Tensor, max_index: Tensor) -> Tensor:
-    return INDEX_SHUFFLE(index, max_index, *tf.unstack(tf.cast(seed, tf.int64), 3, -1))

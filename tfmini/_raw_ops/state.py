@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import functools
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from tfmini._core.errors import FailedPreconditionError
 from tfmini._core.tensor import Tensor
 from tfmini._ops.variables import Variable
 from tfmini._raw_ops.arrays import with_slice
-from tfmini._raw_ops.table import raw_op, raw_ops, static
+from tfmini._raw_ops.table import by_name, raw_op, raw_ops, static
+from tfmini._tensorboard.protos import PROTO
 
 
 class Table:
@@ -60,29 +61,15 @@ def _mutable_table(key_dtype: DType, value_dtype: DType, value_shape: Any = None
 
 
 @raw_op("InitializeTableFromTextFileV2")
-def _fill_from_file(handle: Table, filename: Tensor, **attrs: Any) -> None:
-    size, (keys, values) = attrs["vocab_size"], handle.dtypes
-    handle.initializer = tf.lookup.TextFileInitializer(
-        static(filename, "a table's file"),
-        keys,
-        attrs["key_index"],
-        values,
-        attrs["value_index"],
-        None if size < 0 else size,
-        attrs["delimiter"],
-        value_index_offset=attrs["offset"],
-    )
+def _fill_from_file(table: Table, file: Tensor, vocab_size: int, offset: int, **attrs: Any) -> None:
+    attrs |= {"vocab_size": None if vocab_size < 0 else vocab_size, "value_index_offset": offset}
+    path, (keys, values) = static(file, "a table's file"), table.dtypes
+    table.initializer = tf.lookup.TextFileInitializer(path, keys, value_dtype=values, **attrs)
 
 
-def _scatter(how: str) -> Callable[..., Any]:
-    def function(variable: Variable, indices: Tensor, updates: Tensor) -> Any:
-        return getattr(variable, f"scatter_{how}")(tf.IndexedSlices(updates, indices))
-
-    return function
-
-
-def _scatter_nd(how: str) -> Callable[..., Any]:
-    return lambda variable, at, updates: getattr(variable, f"scatter_nd_{how}")(at, updates)
+def _scatter(how: str, variable: Variable, indices: Tensor, updates: Tensor) -> Any:
+    method = getattr(variable, f"scatter_{how}".lower())
+    return method(indices, updates) if "nd_" in how else method(tf.IndexedSlices(updates, indices))
 
 
 @raw_op("PrintV2")
@@ -91,8 +78,11 @@ def _print(text: Tensor, output_stream: str, end: str) -> None:
     tf.print(text, output_stream=stream, end=end)
 
 
-_SCATTERS = ("Update", "Add", "Sub", "Min", "Max")
-
+for _how in ("Update", "Add", "Sub", "Min", "Max", "Mul", "Div"):
+    raw_op(f"ResourceScatter{_how}")(functools.partial(_scatter, _how))
+for _how in ("Update", "Add", "Sub", "Min", "Max"):
+    raw_op(f"ResourceScatterNd{_how}")(functools.partial(_scatter, f"nd_{_how}"))
+by_name("io", "ReadFile WriteFile MatchingFiles")
 raw_ops(
     {
         "ReadVariableOp": lambda variable: variable.read_value(),
@@ -102,18 +92,12 @@ raw_ops(
         "AssignVariableOp": lambda variable, value: variable.assign(value),
         "AssignAddVariableOp": lambda variable, value: variable.assign_add(value),
         "AssignSubVariableOp": lambda variable, value: variable.assign_sub(value),
-        "ResourceGather": lambda variable, at, batch_dims: tf.gather(
-            variable, at, batch_dims=batch_dims
-        ),
-        "ResourceGatherNd": lambda variable, at: tf.gather_nd(variable, at),
-        **{f"ResourceScatter{how}": _scatter(how.lower()) for how in (*_SCATTERS, "Mul", "Div")},
-        **{f"ResourceScatterNd{how}": _scatter_nd(how.lower()) for how in _SCATTERS},
+        "ResourceGather": lambda x, at, batch_dims: tf.gather(x, at, batch_dims=batch_dims),
+        "ResourceGatherNd": "gather_nd",
         "ResourceStridedSliceAssign": lambda variable, *rest, **masks: variable.assign(
             with_slice(variable.read_value(), *rest, **masks)
         ),
-        "HashTableV2 AnonymousHashTable": lambda key_dtype, value_dtype: Table(
-            key_dtype, value_dtype
-        ),
+        "HashTableV2 AnonymousHashTable": Table,
         "LookupTableImportV2 InitializeTableV2": Table.fill,
         "LookupTableFindV2": Table.find,
         "LookupTableSizeV2": lambda handle: handle.table.size(),
@@ -122,8 +106,9 @@ raw_ops(
         "LookupTableRemoveV2": lambda handle, keys: handle.table.remove(keys),
         "Assert": "Assert",
         "CheckNumerics CheckNumericsV2": "debugging.check_numerics",
-        "ReadFile": "io.read_file",
-        "WriteFile": "io.write_file",
-        "MatchingFiles": "io.matching_files",
+        "Timestamp": "timestamp",
+        "ScalarSummary": lambda tags, values: PROTO(tags, values, kind="Scalar"),
+        "HistogramSummary": lambda tag, values: PROTO(tag, values, kind="Histogram"),
+        "MergeSummary": lambda inputs: PROTO(*inputs, kind="Merge"),
     }
 )

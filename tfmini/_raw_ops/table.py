@@ -1,7 +1,9 @@
 """The table of op types, and how one of them is applied.
 
-An entry takes the op's inputs by position, and by keyword those attributes that it names,
-or all of them for `**attrs`. Its results are cast to the dtypes that the op declares.
+An entry takes the op's inputs by position, and by keyword those attributes that it names. For
+`**attrs` it gets all in lower case, as the others only tell of its inputs. Where the op has the
+parts of a sparse or a ragged tensor as inputs, the entry has the whole, and for `seed` and `seed2`
+it has one `seed`. Of its results, those that the op declares are cast to their dtypes.
 """
 
 from __future__ import annotations
@@ -10,14 +12,16 @@ import collections
 import functools
 import importlib
 import inspect
+import itertools
 import pkgutil
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import tfmini as tf
 from tfmini._core import nest
 from tfmini._core.convert import as_tensor, shared_dtype
-from tfmini._core.dtypes import DType, as_dtype
+from tfmini._core.dtypes import as_dtype
 from tfmini._core.errors import ArgumentError, UnimplementedError, brief
 from tfmini._core.tensor import Tensor
 from tfmini._graph.v1.graph import as_operation
@@ -36,6 +40,7 @@ debug_name allowed_devices metadata parallel_copy use_inter_op_parallelism prese
 force_synchronous deterministic use_unbounded_threadpool legacy_autotune replicate_on_split is_files
 use_default_device cardinality_options""".split()  # noqa: SIM905
 _TEXT = {"pattern", "rewrite", "separator", "left_pad", "right_pad"}  # which may be any bytes
+_PARTS = re.compile(r"\w*indices \w*values \w*shapes?\b|\w*splits \w*values\b|\w+")
 
 
 def raw_op(*names: str) -> Callable[[F], F]:
@@ -53,10 +58,39 @@ def raw_ops(entries: Mapping[str, Entry]) -> None:
     _entries.update({name: entry for names, entry in entries.items() for name in names.split()})
 
 
-def by_name(namespace: str, names: str) -> dict[str, Entry]:
-    """Entries for op types such as IsNan, whose functions are spelt alike: math.is_nan."""
-    spelt = (["_" * c.isupper() + c.lower() for c in name] for name in names.split())
-    return {name: f"{namespace}.{''.join(s)[1:]}" for name, s in zip(names.split(), spelt)}
+def by_name(namespace: str, names: str, form: str = "{}") -> None:
+    """Enter op types such as IsNan, whose functions are spelt alike: math.is_nan."""
+    for name in names.split():
+        spelt = "".join("_" * letter.isupper() + letter.lower() for letter in name)[1:]
+        raw_ops({form.replace("{}", name): f"{namespace}.{spelt}".lstrip(".")})
+
+
+def op_seed(seed: int, seed2: int) -> int | None:
+    """The op's own seed. TensorFlow also saves the global one, which set_seed now gives."""
+    return seed2 if seed or seed2 else None
+
+
+def whole(*parts: Any) -> Any:
+    """Three parts as a sparse tensor, or as a list of them. Two as a ragged one."""
+    if len(parts) == 2:
+        return tf.RaggedTensor.from_nested_row_splits(
+            parts[1], nest.listed(parts[0]), validate=False
+        )
+    if len(parts) == 3 and isinstance(parts[0], list):
+        return [*map(whole, *parts)]
+    if len(parts) == 3:
+        return tf.SparseTensor(tf.cast(parts[0], tf.int64), parts[1], tf.cast(parts[2], tf.int64))
+    return parts[0]
+
+
+def _flat(results: Any) -> list[Any]:
+    """Of a list of sparse tensors, an op gives all the indices first."""
+    if isinstance(results, tf.SparseTensor):
+        return [results.indices, results.values, results.dense_shape]
+    if (items := nest.children(results)) is None:
+        return [results]
+    rows, are_sparse = map(_flat, items), all(isinstance(x, tf.SparseTensor) for x in items)
+    return [leaf for row in (zip(*rows) if are_sparse else rows) for leaf in row]
 
 
 @functools.cache
@@ -67,8 +101,8 @@ def entries() -> Mapping[str, Entry]:
 
 
 @functools.cache
-def resolved(name: str) -> tuple[Callable[..., Any], dict[str, str]]:
-    """An op type's function, and the keyword for each attribute that it takes."""
+def resolved(name: str) -> tuple[Callable[..., Any], list[int], dict[str, str]]:
+    """An op type's function, how many inputs each argument has, and each attribute's keyword."""
     entry, renamed = entries()[name], []
     if isinstance(entry, str):
         path, *renamed = entry.split()
@@ -76,11 +110,14 @@ def resolved(name: str) -> tuple[Callable[..., Any], dict[str, str]]:
     else:
         function = entry
     declared, parameters = signature(name), inspect.signature(function).parameters.values()
-    rest = [parameter.name for parameter in parameters][len(declared.inputs) :]
+    names = " ".join(argument.name for argument in declared.inputs)
+    widths = [len(parts.split()) for parts in _PARTS.findall(names)]
+    rest = [parameter.name for parameter in parameters][len(widths) :]
     rest += [parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-        rest = list(declared.kinds)
-    return function, {key: key for key in rest} | dict(pair.split("=") for pair in renamed)
+        rest += [key for key in declared.kinds if key[0].islower()]
+    keywords = {key: key for key in rest + ["seed2"] * ("seed" in rest)}
+    return function, widths, keywords | dict(pair.split("=") for pair in renamed)
 
 
 def _decoded(kind: str, value: Any) -> Any:
@@ -93,7 +130,7 @@ def _decoded(kind: str, value: Any) -> Any:
 
 def ignored(name: str, attrs: Mapping[str, object]) -> list[str]:
     """The attributes that would change the result, and that the op type's function lacks."""
-    declared, taken = signature(name), resolved(name)[1]
+    declared, taken = signature(name), resolved(name)[2]
     counts = {argument.length for argument in (*declared.inputs, *declared.outputs)}
     return [
         f"{key}={brief(attrs[key])}"
@@ -105,7 +142,7 @@ def ignored(name: str, attrs: Mapping[str, object]) -> list[str]:
 
 def apply(name: str, inputs: Sequence[Tensor], attrs: Mapping[str, object]) -> list[Any]:
     """The results, flat. `inputs` has one item or list for each input, and `attrs` has all."""
-    declared, (function, taken) = signature(name), resolved(name)
+    declared, (function, widths, taken) = signature(name), resolved(name)
     if lacking := ignored(name, attrs):
         raise UnimplementedError(f"{name}: tfmini does not have it with {', '.join(lacking)}.")
     given = {
@@ -115,11 +152,14 @@ def apply(name: str, inputs: Sequence[Tensor], attrs: Mapping[str, object]) -> l
     }
     for key in given.keys() & _TEXT:
         given[key] = given[key].encode(errors="surrogateescape")
-    results = function(*inputs, **given)
+    if "seed2" in given:
+        given["seed"] = op_seed(given["seed"], given.pop("seed2"))
+    left = iter(inputs)
+    results = _flat(function(*[whole(*itertools.islice(left, n)) for n in widths], **given))
     types = [each for output in declared.outputs for each in declared.types(output, attrs)]
     return [
         result if dtype in (RESOURCE, VARIANT) else tf.cast(result, as_dtype(dtype))
-        for result, dtype in zip(nest.flatten(results) if types else (), types, strict=True)
+        for result, dtype in zip(results[: len(types)], types, strict=True)
     ]
 
 
@@ -131,16 +171,11 @@ def converted(declared: Signature, given: Mapping[str, Any]) -> list[Any]:
         if argument.type in (RESOURCE, VARIANT):
             inputs.append(given[argument.name])
             continue
-        if isinstance(argument.type, int):
-            dtype: DType | None = as_dtype(argument.type)
-        elif declared.kinds[argument.type] == "type":
+        dtype = as_dtype(argument.type) if isinstance(argument.type, int) else None
+        if declared.kinds.get(str(argument.type)) == "type":
             dtype = shared_dtype(peers[0] if argument.length else peers)
-        else:
-            dtype = None
-        convert = functools.partial(
-            as_tensor, dtype=dtype, op=declared.name, argument=argument.name
-        )
-        value = given[argument.name]
+        value, op = given[argument.name], declared.name
+        convert = functools.partial(as_tensor, dtype=dtype, op=op, argument=argument.name)
         inputs.append([*map(convert, value)] if declared.is_list(argument) else convert(value))
     return inputs
 
