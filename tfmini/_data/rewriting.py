@@ -12,7 +12,7 @@ import copy
 import functools
 import math
 import threading
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
@@ -20,7 +20,6 @@ import numpy as np
 
 from tfmini._core import devices, rows
 from tfmini._core.context import setting
-from tfmini._core.dtypes import float32, uint8
 from tfmini._core.errors import OpError
 from tfmini._core.op import as_list
 from tfmini._core.sizes import KnownShape, Symbol, all_known, evaluated, is_known
@@ -28,6 +27,7 @@ from tfmini._core.spec import stacked
 from tfmini._core.state import ASSIGN, READ, Cell
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import SMALL, Concrete, Value, raise_deferred
+from tfmini._data import resizing
 from tfmini._data.elements import Arrays
 from tfmini._data.running import acts_on_host, on_rows
 from tfmini._data.stages import INFINITE
@@ -57,6 +57,13 @@ def unstack(column: Column) -> Arrays:
     return column if isinstance(column, list) else [column[i, ...] for i in range(len(column))]
 
 
+def _column(value: Value, count: int) -> Column:
+    """Room for so many. Each that is written at once leaves its warm memory to the next."""
+    if all_known(value.shape) and not value.dtype.is_on_host:
+        return np.empty((count, *value.known_shape), value.dtype.numpy)
+    return [np.empty(0)] * count
+
+
 class Draw(NamedTuple):
     """The stream of one of the functions, whose key for each element is an argument."""
 
@@ -72,31 +79,6 @@ def _with_inputs(node: Node, inputs: Sequence[Symbolic]) -> Node:
     return replace(
         node, operands=[*inputs[:count]], indices=dict(zip(node.indices, inputs[count:]))
     )
-
-
-def _resized_first(node: Node, makers: Mapping[Symbolic, Node]) -> list[Node]:
-    """`resize(cast(picture) * c)` as `resize(picture) * c`, which converts only what it reads."""
-
-    def made_by(value: Symbolic, *ids: str) -> Node | None:
-        maker = makers.get(value)
-        return maker if maker and maker.op.id in ids and value.dtype is float32 else None
-
-    if node.op.id != "resize" or node.attrs["method"] == "nearest":
-        return [node]
-    scaling = made_by(node.operands[0], "multiply", "divide")
-    cast = made_by((scaling or node).operands[0], "cast")
-    if not (cast and cast.operands[0].dtype is uint8):
-        return [node]
-    if scaling is None:
-        return [replace(node, operands=cast.operands)]
-    factor = scaling.operands[1]
-    if factor.shape != () or not factor.constant or not 1e-9 < factor.constant.numpy() < 1e9:
-        return [node]
-    small = copy.copy(node.results[0])
-    return [
-        replace(node, operands=cast.operands, results=[small]),
-        replace(scaling, operands=[small, factor], results=node.results),
-    ]
 
 
 def stride(graph: Graph, cell: Cell) -> int | None:
@@ -144,13 +126,16 @@ class Fused:
                 node = _with_inputs(node, [same.get(value, value) for value in node.inputs])
                 cell = node.attrs["variables"][0] if node.op in (READ, ASSIGN) else None
                 if not (in_blocks and cell and is_stream(cell)):
-                    nodes += (made := _resized_first(node, makers))
+                    nodes += (made := resizing.before_converting(node, makers))
                     makers.update(dict.fromkeys(node.results, made[-1]))
                 elif node.op is READ and cell not in same:
                     self.draws.append(Draw(number, cell, same.setdefault(cell, node.results[0])))
                 else:
                     same[cell] = same[node.results[0]] = (node.operands or [same[cell]])[0]
             self.outputs = [same.get(value, value) for value in graph.outputs]
+        cuts = {node: resizing.in_two(node) if in_blocks else [node] for node in nodes}
+        self.uncut = {node.results[0]: node for node, parts in cuts.items() if parts[1:]}
+        nodes = [part for parts in cuts.values() for part in parts]
         self.arguments = [*graphs[0].arguments, *(draw.key for draw in self.draws)]
         self.inputs = [*self.arguments, *self.captures]
         tasks = Plan(nodes, self.inputs, self.outputs).tasks
@@ -268,7 +253,8 @@ class Fused:
         if entry[1] < 0 and (seen > 1 or seen == self.total):
             entry[1] = math.inf if self.acts or not self.tail else self._calls_to_pay(row, size)
         if 2 * seen > self.total:  # most elements are like it, so those to come will be
-            seen += 2 * count if count >= 0 else seen * (FORETOLD if count == INFINITE else 3)
+            later = seen * (FORETOLD if count == INFINITE else 3)
+            seen += -self.total % count if count > 0 else later
         if 0 <= entry[1] <= seen:
             entry[1] = 0
         return not entry[1]
@@ -365,7 +351,8 @@ class Parts:
                 head += nodes
                 stacks.update(dict.fromkeys(node.results))
                 self.in_head.add(node)
-        self.middle = _Part(fused.nodes, stacks, captures, wanted, effects)
+        nodes = [fused.uncut.get(n.results[0], n) if n.results else n for n in fused.nodes]
+        self.middle = _Part(nodes, stacks, captures, wanted, effects)
         wanted = [value for value in (*self.middle.inputs, *wanted) if value in stacks]
         self.head = _Part(head, fused.arguments, captures, wanted, ())
 
@@ -407,8 +394,11 @@ class Parts:
             )
         if middle.is_needed:
             given = zip(range(count), *[unstack(found[value]) for value in middle.inputs])
-            results = [middle.run([*row, *fixed]) for _, *row in given]
-            found.update(zip(middle.outputs, map(list, zip(*results))))
+            columns = [_column(value, count) for value in middle.outputs]
+            for at, *row in given:
+                for column, array in zip(columns, middle.run([*row, *fixed])):
+                    column[at] = array
+            found.update(zip(middle.outputs, columns))
         if self.tail and self.fused.in_blocks:
             arrays = [stack(found[value]) for value in self.handed]
             arrays = [a.take(range(room), 0, mode="clip") if count < room else a for a in arrays]

@@ -197,3 +197,16 @@ def test_a_picture_is_resized_before_it_is_converted_even_by_another_map():
     assert "cast" not in set.union(*rewritten(small))
     expected = tf.image.resize(pictures / np.float32(255), [4, 5])
     np.testing.assert_allclose(small.get_single_element(), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_pictures_of_any_size_are_blended_on_xla(channels, on_xla):
+    rng = np.random.default_rng(channels)
+    sizes = [(1, 1), (1, 9), (9, 1), (6, 5), (2, 2), (3, 30), (30, 3), (12, 10), (7, 6), (40, 41)]
+    pictures = [rng.integers(0, 256, (*size, channels), np.uint8) for size in sizes]
+    files = Dataset.from_tensor_slices([tf.io.encode_png(each) for each in pictures])
+    small = files.map(lambda x: tf.image.resize(tf.io.decode_png(x, channels), [6, 5])).batch(10)
+    assert "data.blend" in set.union(*rewritten(small))
+    expected = [tf.image.resize(each, [6, 5]) for each in pictures]
+    np.testing.assert_allclose(small.get_single_element(), expected, atol=1e-4)
+    assert on_xla

@@ -87,7 +87,7 @@ def _filter_taps(old: int, new: int, method: str, antialias: bool) -> tuple[Arra
 
 
 @functools.lru_cache(1024)
-def _taps(old: int, new: int, method: str, antialias: bool) -> _Taps:
+def taps_of(old: int, new: int, method: str, antialias: bool) -> _Taps:
     step = np.float32(old) / np.float32(new)
     if method == "nearest":
         sources, weights = np.floor(_centres(new, step))[:, None], np.ones((new, 1))
@@ -223,7 +223,7 @@ def _kernel(
     xp: Namespace, x: Array, *, size: Shape, keep_aspect: bool, method: str, antialias: bool
 ) -> Array:
     pairs = zip(x.shape[-3:-1], _new_size(x.shape, size, keep_aspect))
-    rows, columns = (_taps(old, new, method, antialias) for old, new in pairs)
+    rows, columns = (taps_of(old, new, method, antialias) for old, new in pairs)
     if method == "nearest":
         return _corners(xp, x, rows.sources[:, 0], columns.sources[:, 0])
     plain = method == "bilinear" and not antialias
@@ -234,7 +234,7 @@ def _back_kernel(
     xp: Namespace, g: Array, x: Value, *, method: str, antialias: bool, **_: object
 ) -> Array:
     pairs = zip(x.known_shape[-3:-1], g.shape[-3:-1])
-    rows, columns = (_transposed(_taps(old, new, method, antialias), old) for old, new in pairs)
+    rows, columns = (_transposed(taps_of(old, new, method, antialias), old) for old, new in pairs)
     return _separably(xp, g, rows, columns)
 
 
