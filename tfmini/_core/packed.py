@@ -6,6 +6,7 @@ first asked for. Only an op's `packed` kernel sees the Packed. Neither form chan
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 from typing import Self
 
@@ -13,6 +14,7 @@ import numpy as np
 
 MANY = 2048  # strings: fewer are served sooner by Python than by a dozen calls of NumPy
 SHORT = 256  # bytes on average. Longer strings gain too little to be held twice.
+_SAMPLE = 32  # strings
 BETWEEN = b"\xff"  # stands between joined strings. It is in no UTF-8.
 
 
@@ -29,15 +31,38 @@ class Packed:
     def of(cls, objects: np.ndarray) -> Self:
         made = object.__new__(cls)
         made.shape, made.objects = objects.shape, objects
-        made.sizes = np.fromiter(map(len, objects.flat), np.int64, objects.size)
         return made
 
     @classmethod
     def of_joined(cls, joined: bytes) -> Self:
         codes = np.frombuffer(joined + BETWEEN, np.uint8)
         ends = np.flatnonzero(codes == BETWEEN[0])
-        sizes = np.diff(ends, prepend=-1) - 1
-        return cls(codes, ends - sizes, sizes)
+        starts = np.append(0, ends[:-1] + 1)
+        return cls(codes, starts, ends - starts)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """As for the array of objects."""
+        return 8 * self.size
+
+    @property
+    def is_packed(self) -> bool:
+        return "codes" in vars(self)
+
+    @cached_property
+    def mean_size(self) -> float:
+        """Of some of the strings, so that asking does not begin to pack them."""
+        step = self.size // _SAMPLE + 1
+        some = self.sizes[::step] if self.is_packed else [*map(len, self.objects.flat[::step])]
+        return sum(some) / max(len(some), 1)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.fromiter(map(len, self.objects.flat), np.int64, self.size)
 
     @cached_property
     def codes(self) -> np.ndarray:
@@ -53,9 +78,25 @@ class Packed:
 
     def inside(self, after: int = 0) -> np.ndarray:
         """For each of the codes, whether it is in a string or the `after` bytes that follow one."""
+        if self.sizes.sum() + len(self.sizes) == len(self.codes):  # there are no gaps
+            found = np.ones(len(self.codes), bool)
+            found[self.starts + self.sizes] = after
+            return found
         edges = np.stack([self.starts, self.starts + self.sizes + after], 1).ravel()
         lengths = np.diff(edges, prepend=0, append=len(self.codes))
         return np.repeat((np.arange(len(lengths)) & 1).astype(bool), lengths)
+
+    def reshape(self, shape: tuple[int, ...]) -> Packed:
+        """Of one that is packed."""
+        made = Packed(self.codes, self.starts, self.sizes)
+        made.shape = shape
+        return made
+
+    def equals(self, text: bytes) -> np.ndarray:
+        found = self.sizes == len(text)
+        for at, code in enumerate(text if found.any() else b""):
+            found[found] = self.codes[self.starts[found] + at] == code
+        return found
 
     def joined(self) -> bytes | None:
         """The strings with BETWEEN between them, unless there is none or one of them holds it."""
@@ -66,14 +107,19 @@ class Packed:
         is_clear = np.count_nonzero(codes == BETWEEN[0]) == len(ends) > 0
         return codes[:-1].tobytes() if is_clear else None
 
+    def apart(self) -> list[bytes]:
+        data, ends = self.codes.tobytes(), self.starts + self.sizes
+        return [data[start:end] for start, end in zip(self.starts.tolist(), ends.tolist())]
+
     @cached_property
     def objects(self) -> np.ndarray:
-        if (joined := self.joined()) is not None:
-            texts = joined.split(BETWEEN)
-        else:
-            data, ends = self.codes.tobytes(), self.starts + self.sizes
-            texts = [data[start:end] for start, end in zip(self.starts.tolist(), ends.tolist())]
+        texts = self.apart() if (joined := self.joined()) is None else joined.split(BETWEEN)
         return np.fromiter(texts, object, len(texts)).reshape(self.shape)
 
     def __array__(self, dtype: object = None, copy: bool | None = None) -> np.ndarray:
         return self.objects.copy() if copy else self.objects
+
+
+def unless_packed(result: object, dtype: np.dtype) -> np.ndarray | Packed:
+    """A kernel's result as an array, unless it is a Packed."""
+    return result if isinstance(result, Packed) else np.asarray(result, dtype)

@@ -16,10 +16,10 @@ import numpy as np
 
 from tfmini._core import devices, hooks, limits
 from tfmini._core.context import HOST, context, setting
-from tfmini._core.dtypes import SHAPE_OF, DType, as_dtype
+from tfmini._core.dtypes import SHAPE_OF, DType, as_dtype, string
 from tfmini._core.errors import InternalError, OpError, Source
 from tfmini._core.op import Array, Attrs, Namespace, Op, as_list
-from tfmini._core.packed import MANY, SHORT, Packed
+from tfmini._core.packed import MANY, SHORT, Packed, unless_packed
 from tfmini._core.sizes import KnownShape, Padded, Shape, all_known
 from tfmini._core.state import Cell
 from tfmini._core.values import Buffer, Concrete, Origin, Value, ValueKey, is_small
@@ -218,8 +218,9 @@ class Builder:
             _run_now(step, frame)
             return [Slot(slot.dtype, slot.shape, known=frame.get(slot)) for slot in slots]
 
-        if op.packed and operands[0].register is not None and costs.count(operands[0]) >= MANY:
-            self.packed.add(operands[0].register)
+        first = operands[0] if op.packed and operands[0].dtype is string else None
+        if op.packed and first and first.register is not None and costs.count(first) >= MANY:
+            self.packed.add(first.register)
             step = _packed_step(op.packed, operands, attrs, slots, step)
         if op.multiplies:
             self.in_memory |= _registers(s for s in operands if costs.count(s) >= _KEPT_FROM)
@@ -342,17 +343,13 @@ def _packed_step(
     def step(frame: Frame) -> None:
         x = frame.registers[cast(int, operands[0].register)]
         frame.set(operands[0], x := x if x.__class__ is Packed else Packed.of(x))
-        is_short = x.sizes.sum() <= SHORT * len(x.sizes)
+        is_short = x.mean_size <= SHORT
         results = kernel(x, *map(frame.get, operands[1:]), **attrs) if is_short else None
         if results is None:
             return plain(frame)
         for slot, result in zip(slots, as_list(results)):
             shape = slot.shape if all_known(slot.shape) else result.shape
-            if result.__class__ is Packed:
-                result.shape = shape
-            else:
-                result = np.asarray(result, slot.dtype.numpy).reshape(shape)
-            frame.set(slot, result)
+            frame.set(slot, unless_packed(result, slot.dtype.numpy).reshape(shape))
 
     return step
 

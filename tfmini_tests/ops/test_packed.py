@@ -1,5 +1,6 @@
 """Ops on many strings at once give what they give on a few, whatever came before them."""
 
+import functools
 import os
 import pickle
 import random
@@ -38,6 +39,10 @@ TO_NUMBERS = [
     S.length,
     lambda x: S.length(x, "UTF8_CHAR"),
     lambda x: S.to_hash_bucket_fast(x, 2**61),
+    lambda x: x == "a",
+    lambda x: x != b"a\0",
+    lambda x: x == "",
+    lambda x: table_of_some()[x],
     lambda x: S.split(x).row_lengths(),
     lambda x: S.split(x, ",").row_lengths(),
 ]
@@ -47,6 +52,16 @@ def texts(alphabet, count=MANY + 50):
     draw = random.Random(alphabet)
     sizes = [draw.choice([0, 1, 3, 6, 12, 20, 70]) for _ in range(count)]
     return [b"".join(draw.choices(ALPHABETS[alphabet], k=size)) for size in sizes]
+
+
+@functools.cache
+def table_of_some():
+    keys = sorted(
+        {word for each in ALPHABETS for text in texts(each)[::2] for word in text.split()}
+    )
+    return tf.lookup.StaticHashTable(
+        tf.lookup.KeyValueTensorInitializer(keys, range(len(keys))), -7
+    )
 
 
 def is_packed(x):
@@ -65,6 +80,29 @@ def test_a_chain_gives_what_the_plain_kernels_do(alphabet, first):
         parts = [tf.constant(part) for part in np.array_split(items, len(items) // 1500 + 2)]
         for function, got in zip([*TO_NUMBERS, step], [*found, given.numpy().tolist()]):
             assert got == [item for part in parts for item in function(part).numpy().tolist()]
+
+
+@pytest.mark.parametrize("alphabet", ALPHABETS)
+@pytest.mark.parametrize("first", range(len(TO_STRINGS)))
+def test_a_pipeline_that_packs_gives_what_eager_ops_do(alphabet, first):
+    second = random.Random(f"{alphabet}{first}").choice(TO_STRINGS)
+
+    def chain(x):
+        x = second(TO_STRINGS[first](x))
+        return *(measure(x) for measure in TO_NUMBERS), S.upper(x)
+
+    given = tf.constant(texts(alphabet))
+    found = tf.data.Dataset.from_tensors(given).map(chain).get_single_element()
+    for got, expected in zip(found, chain(given), strict=True):
+        assert got.numpy().tolist() == expected.numpy().tolist()
+
+
+def test_a_pipeline_makes_no_object_for_a_word_that_it_only_looks_up(monkeypatch):
+    table, lines = table_of_some(), tf.constant(["a, Z " * 2000] * 3)
+    expected = table[tf.constant([b"a,", b"z"])].numpy().tolist() * 6000
+    words = tf.data.Dataset.from_tensors(lines).map(lambda x: table[S.split(S.lower(x))].values)
+    monkeypatch.setattr(Packed, "joined", None)
+    assert words.get_single_element().numpy().tolist() == expected
 
 
 def test_strings_stay_packed_and_keep_their_shape():

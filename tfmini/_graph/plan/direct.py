@@ -14,9 +14,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tfmini._core import limits
-from tfmini._core.dtypes import INEXACT, SHAPE_OF
+from tfmini._core.dtypes import INEXACT, SHAPE_OF, string
 from tfmini._core.errors import OpError, ResourceExhaustedError, ShapeError
-from tfmini._core.op import Array, Attrs, as_list
+from tfmini._core.op import Array, Attrs, Namespace, as_list
+from tfmini._core.packed import Packed, unless_packed
 from tfmini._core.sizes import all_known
 from tfmini._core.state import ASSIGN, READ, Cell
 from tfmini._core.values import SMALL, Value
@@ -28,8 +29,9 @@ from tfmini._graph.graph import Node, Symbolic
 from tfmini._graph.plan.needs import Need, Task
 
 _shape = operator.attrgetter("shape")
+_MUCH_TEXT = 2**14  # bytes
 
-
+Kernel = Callable[..., Any]
 Step = Callable[[Sequence[Array], Tally | None], Sequence[Array]]
 
 
@@ -57,6 +59,7 @@ def interpreter(
     place.update({value: position for position, value in enumerate(fixed, len(inputs))})
     tables: dict[Hashable, dict[Any, _Inferred]] = {}
     count, wiring = len(inputs) + len(fixed), []
+    unpacked = _unpacked(tasks, outputs)
     for task in tasks:
         node = task.node
         places = [place[value] if need else -1 for value, need in zip(task.inputs, task.needs)]
@@ -64,7 +67,8 @@ def interpreter(
             places = [place[node.attrs["variables"][0]]]
         elif node.saved_results is None:
             read, places = places, list(range(count, count := count + len(node.results)))
-            wiring.append((_step(task, tables, remembered), read, places))
+            packs = any(v.dtype is string and v not in unpacked for v in node.results)
+            wiring.append((_step(task, tables, remembered, packs), read, places))
             if node.op is ASSIGN:
                 place[node.attrs["variables"][0]] = places[0]
         for result, position in zip(node.results, places):
@@ -93,6 +97,35 @@ def interpreter(
         value.dtype in INEXACT for task in tasks for value in (*task.inputs, *task.node.results)
     )
     return denormals.flushed(run) if rounds else run
+
+
+def _unpacked(tasks: Sequence[Task], outputs: Sequence[Symbolic | Cell]) -> set[Symbolic | Cell]:
+    """The values that something reads which cannot take a Packed."""
+    found = set(outputs)
+    for task in reversed(tasks):
+        node, op = task.node, task.node.op
+        is_plain_view = not (op.kernel or op.check or op.effect) and found.isdisjoint(node.results)
+        if node.saved_results is not None or not is_plain_view:
+            start = int(node.saved_results is None and op.packed is not None)
+            found.update(
+                v for v, need in [*zip(task.inputs, task.needs)][start:] if need > Need.SHAPE
+            )
+    return found
+
+
+def _or_packed(packed: Kernel, plain: Kernel, packs: bool) -> Kernel:
+    """With `packs`, much text is packed here, since the ops that read the result can take it so."""
+
+    def kernel(xp: Namespace, x: Array | Packed, *arrays: Array, **attrs: object) -> object:
+        if not isinstance(x, Packed):
+            if not packs or (x := Packed.of(x)).mean_size * x.size < _MUCH_TEXT:
+                return plain(xp, np.asarray(x), *arrays, **attrs)
+        found = packed(x, *arrays, **attrs)
+        if found is None:
+            return plain(xp, x.objects, *arrays, **attrs)
+        return found if isinstance(found, list) else found.reshape(x.shape)
+
+    return kernel
 
 
 def _taking(places: list[int]) -> Callable[[list[Array]], Sequence[Array]]:
@@ -150,11 +183,17 @@ def _infer(task: Task, arrays: Sequence[Array]) -> _Inferred:
     return values, attrs, shapes, costs.of_step(op, values, results), empty
 
 
-def _step(task: Task, tables: dict[Hashable, dict[Any, _Inferred]], remembered: int) -> Step:
+def _step(
+    task: Task, tables: dict[Hashable, dict[Any, _Inferred]], remembered: int, packs: bool
+) -> Step:
     """A function from a node's operands, and then its index operands, to its results."""
     node = task.node
     op, count, indexed = node.op, len(node.operands), bool(node.indices)
     kernel = kernel_of(op, (*node.operands, *node.results))
+    as_result = np.asarray
+    if op.packed and node.operands[0].dtype is string:
+        kernel = _or_packed(op.packed, kernel, packs)
+        as_result = unless_packed if packs else as_result
     stored = [result.dtype.numpy for result in node.results]
     unread = [i for i in range(count) if op.operand(i)[1] is SHAPE_OF]
     read = [operand for i, operand in enumerate(node.operands) if i not in unread]
@@ -189,7 +228,7 @@ def _step(task: Task, tables: dict[Hashable, dict[Any, _Inferred]], remembered: 
         if known:
             return known
         if kernel is None:
-            return [*map(np.ndarray.reshape, operands, shapes)]
+            return [array.reshape(shape) for array, shape in zip(operands, shapes)]
         if unread:
             operands = [values[i] if i in unread else a for i, a in enumerate(operands)]
         try:
@@ -199,9 +238,9 @@ def _step(task: Task, tables: dict[Hashable, dict[Any, _Inferred]], remembered: 
         except MemoryError as error:
             raise ResourceExhaustedError(f"{op.name}: out of memory. {error}") from None
         if found.__class__ is not list and len(stored) == 1:
-            results = [np.asarray(found, stored[0])]
+            results = [as_result(found, stored[0])]
         else:
-            results = [*map(np.asarray, found or (), stored)]
+            results = [*map(as_result, found or (), stored)]
         if fixed and all([array.size <= SMALL for array in results]):
             known[:] = results
         return results

@@ -5,6 +5,8 @@ Only the search for positions runs on the host. The data stays on its device, an
 
 from __future__ import annotations
 
+import collections
+import itertools
 import math
 from typing import NamedTuple
 
@@ -156,8 +158,8 @@ def _unique_by_table(x: Array, slots: Array) -> list[Array]:
 
 def _unique_kernel(xp: Namespace, x: Array, *, out_idx: DType) -> list[Array]:
     if x.dtype.hasobject:  # hashing strings beats sorting them
-        places: dict[bytes, int] = {}
-        idx = np.array([places.setdefault(item, len(places)) for item in x.tolist()], np.int64)
+        places = collections.defaultdict[bytes, int](itertools.count().__next__)
+        idx = np.fromiter(map(places.__getitem__, x.tolist()), np.int64, len(x))
         return [np.array(list(places), object), idx, np.bincount(idx)]
     if x.dtype.kind == "i" and x.size and int(x.max()) - int(least := x.min()) < 4 * x.size:
         return _unique_by_table(x, np.subtract(x, least, dtype=np.intp))

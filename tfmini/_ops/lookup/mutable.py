@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 import threading
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -22,6 +23,7 @@ from tfmini._engine.eager import update
 from tfmini._ops.lookup.tables import Table, check_key_dtype, known
 
 _ABSENT: Any = object()
+_ABSENCES = itertools.repeat(_ABSENT)
 _LOCK = threading.RLock()
 
 
@@ -52,9 +54,9 @@ class Version:
 
     def _hand_over(self, heir: Version, changes: dict[Any, Any]) -> None:
         entries = self.entries
-        undo = {key: entries.get(key, _ABSENT) for key in changes}
+        undo = dict(zip(changes, map(entries.get, changes, _ABSENCES)))
         entries.update(changes)
-        for key in [key for key, value in changes.items() if value is _ABSENT]:
+        for key in itertools.compress(changes, map(operator.is_, changes.values(), _ABSENCES)):
             del entries[key]
         self.entries, self.successor, heir.entries, heir.successor = undo, heir, entries, None
 

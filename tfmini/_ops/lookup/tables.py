@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,12 +12,14 @@ from tfmini._core.convert import as_tensor, wrap, wrap_object
 from tfmini._core.dtypes import EACH, INTEGER, STRING, VARIANT, DType, as_dtype, int64, string
 from tfmini._core.errors import ArgumentError, FailedPreconditionError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
+from tfmini._core.packed import Packed
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.trackable import Trackable
 from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import constant, get_static_value
 from tfmini._ops.array.select import select
+from tfmini._ops.lookup.places import Places
 from tfmini._ops.strings.hashing import to_hash_bucket_fast
 from tfmini._ops.strings.strings import as_string, on_values
 
@@ -84,8 +85,11 @@ def _rule(keys: Value, table: Value, values: Value) -> Value:
 
 
 def _find_strings(xp: Namespace, keys: Array, table: Array, values: Array) -> Array:
-    rows = map(table.item().get, keys.flat, itertools.repeat(-1))
-    return values[np.fromiter(rows, np.intp, keys.size)].reshape(keys.shape)
+    return values[table.item().of_each(keys.ravel().tolist())].reshape(keys.shape)
+
+
+def _find_packed(keys: Packed, table: Array, values: Array) -> Array | None:
+    return values.take(table.item().of_packed(keys)) if keys.is_packed else None
 
 
 def _find_integers(xp: Namespace, keys: Array, table: Array, values: Array) -> Array:
@@ -101,6 +105,7 @@ _FIND_STRINGS = Op(
     _rule,
     _find_strings,
     id="lookup_strings",
+    packed=_find_packed,
     rows=rows.first_only,
 )
 _FIND_INTEGERS = Op(
@@ -164,10 +169,10 @@ class StaticHashTable(Table):
         initializer.initialize(self)
 
     def _fill(self, keys: np.ndarray, values: np.ndarray, blame: Callable[[int], str]) -> None:
-        places = _places(keys) if self.key_dtype is string else {}
+        places = Places.of(keys if self.key_dtype is string else keys[:0])
         if len(places) < len(keys):  # sorting strings is slow, and needed only if some repeat
             keys, values = _distinct(keys, values, blame)
-            places = places and _places(keys)
+            places = places and Places.of(keys)
         self._pairs = keys, values
         default = np.array([self.default_value.numpy()], values.dtype)
         if self.key_dtype is string:
@@ -239,10 +244,6 @@ class StaticVocabularyTable(Table):
     def size(self, name: str | None = None) -> Tensor:
         """The number of ids, buckets included."""
         return self._table.size() + self._buckets
-
-
-def _places(keys: np.ndarray) -> dict[bytes, int]:
-    return dict(zip(keys.tolist(), itertools.count()))
 
 
 def _distinct(

@@ -14,6 +14,7 @@ from tfmini._core.dispatch import elementwise_dispatchable
 from tfmini._core.dtypes import BOOL, INTEGER, NUMBER, REAL, STRING, DTypeSet
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Op
+from tfmini._core.packed import Packed
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.broadcast import elementwise
 from tfmini._ops.families import binary, unary
@@ -23,8 +24,14 @@ def _binary(name: str, family: DTypeSet, function: Callable[..., Any], **options
     return elementwise(name, {"x": family, "y": family}, lambda xp, x, y: function(x, y), **options)
 
 
-_EQUAL = _binary("equal", NUMBER | BOOL | STRING, operator.eq, dtype=dtypes.bool)
-_NOT_EQUAL = _binary("not_equal", NUMBER | BOOL | STRING, operator.ne, dtype=dtypes.bool)
+def _equality(name: str, compare: Callable[..., Any]) -> Op:
+    def packed(x: Packed, y: np.ndarray) -> np.ndarray | None:
+        return None if y.ndim or not x.is_packed else compare(x.equals(y.item()), True)
+
+    return _binary(name, NUMBER | BOOL | STRING, compare, dtype=dtypes.bool, packed=packed)
+
+
+_EQUAL, _NOT_EQUAL = _equality("equal", operator.eq), _equality("not_equal", operator.ne)
 LESS = _binary("less", REAL, operator.lt, dtype=dtypes.bool)
 LESS_EQUAL = _binary("less_equal", REAL, operator.le, dtype=dtypes.bool)
 GREATER = _binary("greater", REAL, operator.gt, dtype=dtypes.bool)

@@ -46,6 +46,8 @@ def split(x: Packed, sep: np.ndarray, *, maxsplit: int) -> list[np.ndarray | Pac
         ends = np.flatnonzero(last)
     else:
         in_word = x.inside() & ~(_between(x.codes, b"\t", b"\r") | (x.codes == ord(" ")))
-        starts, ends = np.flatnonzero(np.diff(in_word, prepend=False)).reshape(-1, 2).T.copy()
+        changes = in_word.copy()
+        changes[1:] ^= in_word[:-1]
+        starts, ends = np.flatnonzero(changes).reshape(-1, 2).T.copy()
     splits = np.append(starts.searchsorted(x.starts), len(starts))
     return [splits, Packed(x.codes, starts, ends - starts)]
