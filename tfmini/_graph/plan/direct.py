@@ -118,8 +118,10 @@ def _or_packed(packed: Kernel, plain: Kernel, packs: bool) -> Kernel:
 
     def kernel(xp: Namespace, x: Array | Packed, *arrays: Array, **attrs: object) -> object:
         if not isinstance(x, Packed):
-            if not packs or (x := Packed.of(x)).mean_size * x.size < _MUCH_TEXT:
-                return plain(xp, np.asarray(x), *arrays, **attrs)
+            lazy = Packed.of(x)
+            if not packs or lazy.mean_size * x.size < _MUCH_TEXT:
+                return plain(xp, x, *arrays, **attrs)
+            x = lazy
         found = packed(x, *arrays, **attrs)
         if found is None:
             return plain(xp, x.objects, *arrays, **attrs)
