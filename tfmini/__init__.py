@@ -218,7 +218,7 @@ if _typing.TYPE_CHECKING:
         version,
     )
     from tfmini._data.elements import NoneTensorSpec
-    from tfmini._data.optional import OptionalSpec
+    from tfmini._data.handles import OptionalSpec
     from tfmini._explain.explain import explain
     from tfmini._explain.to_jax import to_jax
     from tfmini._graph.control.vectorized import vectorized_map

@@ -5,7 +5,7 @@ import typing as _typing
 from tfmini import _missing
 
 if _typing.TYPE_CHECKING:
-    from tfmini._data.optional import Optional
+    from tfmini._data.handles import Optional
     from tfmini._ops.ragged.partition import RowPartition
     from tfmini._ops.ragged.shape import DynamicRaggedShape
 

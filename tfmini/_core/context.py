@@ -32,6 +32,9 @@ class _Context(threading.local):
     replica: Any = None  # the replica context, inside strategy.run
     turn: Any = None  # that replica's way through the step, where replicas take turns
     syncs_reads = False  # whether an ON_READ variable gives the value of all replicas together
+    writer: Any = None  # the default one of summaries
+    step: Any = None  # of summaries that name none
+    records: Any = True  # the condition of tf.summary.record_if
 
 
 context = _Context()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -13,13 +12,7 @@ import numpy as np
 from tfmini._core import limits
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import DType, int64
-from tfmini._core.errors import (
-    ArgumentError,
-    DataLossError,
-    InvalidArgumentError,
-    ShapeError,
-    brief,
-)
+from tfmini._core.errors import ArgumentError, DataLossError, ShapeError, brief
 from tfmini._core.indices import static_index
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec, stacked
@@ -27,9 +20,8 @@ from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._data import blocks, elements
 from tfmini._data.elements import Arrays, Structure
-from tfmini._data.stages import AUTOTUNE, UNKNOWN, IteratorContext, Stage, at_least
+from tfmini._data.stages import AUTOTUNE, IteratorContext, Stage, at_least
 from tfmini._data.threads import autotuned, in_order, thread_count
-from tfmini._data.traced import CapturedFunction
 from tfmini._ops.array.create import get_static_value, zeros
 
 Join = Callable[[list[Arrays]], Arrays]
@@ -138,21 +130,14 @@ class Padding:
                     f"{op}: {path} is of {leaf}, and only dense tensors can be padded. Use "
                     "batch, or make it dense first."
                 )
-        given = (
-            [leaf.shape for leaf in specs]
-            if shapes is None
-            else self._like(spec, shapes, "padded_shapes")
-        )
-        fills = (
-            [values] * len(specs)
-            if elements.children(values) is None
-            else self._like(spec, values, "padding_values")
-        )
-        shaped = list(map(self._shape, self.paths, specs, given))
-        self.tensors = [sizes for _, sizes in shaped] + list(
-            map(self._fill, self.paths, specs, fills)
-        )
-        padded = [TensorSpec(shape, leaf.dtype) for (shape, _), leaf in zip(shaped, specs)]
+        given, fills = [leaf.shape for leaf in specs], [values] * len(specs)
+        if shapes is not None:
+            given = self._like(spec, shapes, "padded_shapes")
+        if elements.children(values) is not None:
+            fills = self._like(spec, values, "padding_values")
+        static, sizes = zip(*map(self._shape, self.paths, specs, given))
+        self.tensors = [*sizes, *map(self._fill, self.paths, specs, fills)]
+        padded = [TensorSpec(shape, leaf.dtype) for shape, leaf in zip(static, specs)]
         self.spec = elements.with_leaves(spec, padded)
 
     def _like(self, spec: Structure, given: Structure, argument: str) -> list[Any]:
@@ -213,12 +198,7 @@ class Padding:
         return lambda rows: list(map(self._pad, *how, zip(*rows)))
 
     def _pad(
-        self,
-        path: str,
-        dtype: DType,
-        wanted: list[int],
-        fill: np.ndarray,
-        arrays: Sequence[np.ndarray],
+        self, path: str, dtype: DType, wanted: list[int], fill: np.ndarray, arrays: Any
     ) -> np.ndarray:
         shapes = [array.shape for array in arrays]
         longest = tuple(map(max, zip(*shapes)))
@@ -246,71 +226,6 @@ def _fits(shape: tuple[int, ...], wanted: list[int]) -> bool:
 
 def padded_batch(source: Stage, size: int, drop: bool, arrays: Arrays, padding: Padding) -> Stage:
     return _batches(source, padding.op, size, drop, None, padding.joiner(arrays), whole=False)
-
-
-class Buckets:
-    """The checked arguments of bucket_by_sequence_length. `length` is the spec of a length."""
-
-    op = "bucket_by_sequence_length"
-
-    def __init__(self, boundaries: Any, sizes: Any, length: Any, to_boundary: bool) -> None:
-        self.boundaries = boundaries = list(static_index(boundaries, self.op, "bucket_boundaries"))
-        self.sizes = sizes = list(static_index(sizes, self.op, "bucket_batch_sizes"))
-        if len(sizes) != len(boundaries) + 1 or boundaries != sorted(boundaries) or min(sizes) < 1:
-            raise ArgumentError(
-                f"{self.op}: `bucket_boundaries` is {boundaries} and `bucket_batch_sizes` is "
-                f"{sizes}. The boundaries must rise, and there must be one more size than "
-                "boundaries, each above 0."
-            )
-        is_integer = isinstance(length, TensorSpec) and length.dtype.is_integer
-        if not is_integer or length.shape.num_elements() not in (1, None):
-            raise ArgumentError(
-                f"{self.op}: `element_length_func` must return an integer, not {length}."
-            )
-        self.open_sizes = [n - 1 for n in boundaries] if to_boundary else [-1] * len(sizes)
-
-    def of(self, length: np.ndarray) -> int:
-        """The number of the bucket for an element of this length."""
-        if length.size != 1:
-            raise ShapeError(
-                f"{self.op}: `element_length_func` must return an integer, but gave shape "
-                f"{length.shape}. Return tf.shape(x)[0], or tf.size(x)."
-            )
-        bucket = bisect.bisect_right(self.boundaries, length.item())
-        if bucket == len(self.open_sizes):
-            raise InvalidArgumentError(
-                f"{self.op}: an element has length {length.item()}, but with "
-                f"`pad_to_bucket_boundary` all must be below the last of {self.boundaries}."
-            )
-        return bucket
-
-
-def bucketed(
-    source: Stage,
-    length_of: CapturedFunction,
-    drop: bool,
-    arrays: Arrays,
-    buckets: Buckets,
-    padding: Padding | None,
-    spec: Structure,
-) -> Stage:
-    joins = [padding.joiner(arrays, n) if padding else stacker(spec) for n in buckets.open_sizes]
-
-    def items(run: IteratorContext) -> Iterator[Arrays]:
-        call, given = length_of.for_pass(run), enumerate(source.rows(run.fork(0)))
-        held: dict[int, list[Arrays]] = {}
-
-        def step() -> Arrays | None:
-            for numbered in given:
-                bucket = buckets.of(*call(numbered))
-                held.setdefault(bucket, []).append(numbered[1])
-                if len(held[bucket]) == buckets.sizes[bucket]:
-                    return joins[bucket](held.pop(bucket))
-            return joins[min(held)](held.pop(min(held))) if held and not drop else None
-
-        return iter(step, None)
-
-    return Stage(UNKNOWN, items)
 
 
 def as_sparse(spec: Any, row_shape: Any) -> Callable[[Tensor], object]:

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfmini._core.dtypes import string, variant
+from tfmini._core.dtypes import variant
 from tfmini._core.errors import ArgumentError, FailedPreconditionError
 from tfmini._data import elements
 from tfmini._data.elements import Arrays, Item, Structure
@@ -79,12 +79,13 @@ class _File:
 
     def __init__(self, path: str, share: str, spec: Structure) -> None:
         self._path = path.removesuffix(SUFFIX) + share + SUFFIX
-        self._spec, self._specs = spec, elements.flat_specs(spec)
-        if any(each.dtype is variant for each in self._specs):
+        self._spec, specs = spec, elements.flat_specs(spec)
+        self._dtypes = [each.dtype.numpy for each in specs]
+        if any(each.dtype is variant for each in specs):
             raise ArgumentError(
                 "cache: a file cannot hold datasets. Use flat_map first, or cache()."
             )
-        self._types = repr([(each.dtype.name, each.shape._sizes) for each in self._specs]).encode()
+        self._types = repr([(each.dtype.name, each.shape._sizes) for each in specs]).encode()
 
     def origin(self) -> Origin | None:
         if not os.path.exists(self._path):
@@ -116,19 +117,13 @@ class _File:
         return _Draft(lambda row: writer.write(self._encode(row)), keep, discard)
 
     def _encode(self, row: Arrays) -> bytes:
-        return marshal.dumps(
-            [
-                (a.shape, a.ravel().tolist() if each.dtype is string else a.tobytes())
-                for each, a in zip(self._specs, row)
-            ]
-        )
+        data = [a.ravel().tolist() if a.dtype.hasobject else a.tobytes() for a in row]
+        return marshal.dumps([(a.shape, each) for a, each in zip(row, data)])
 
     def _decode(self, record: bytes) -> Arrays:
         return [
-            (np.array if each.dtype is string else np.frombuffer)(data, each.dtype.numpy).reshape(
-                shape
-            )
-            for each, (shape, data) in zip(self._specs, marshal.loads(record))
+            (np.array if dtype.hasobject else np.frombuffer)(data, dtype).reshape(shape)
+            for dtype, (shape, data) in zip(self._dtypes, marshal.loads(record))
         ]
 
 

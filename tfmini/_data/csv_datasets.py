@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from tfmini._data import mapping, sources
 from tfmini._data.dataset import Dataset, build
 from tfmini._data.elements import Arrays, Structure
 from tfmini._data.file_datasets import as_filenames
-from tfmini._data.stages import AUTOTUNE, Stage, flattened
+from tfmini._data.stages import Stage, flattened
 from tfmini._data.traced import scalar
 from tfmini._io import columns
 from tfmini._io.columns import Dialect, Numbered
@@ -61,12 +62,7 @@ def _chunks(records: Iterator[Numbered]) -> Iterator[list[Numbered]]:
 
 
 def _tables(
-    files: Stage,
-    compression: bytes | None,
-    defaults: Arrays,
-    header: bool,
-    dialect: Dialect,
-    blank: bytes,
+    files: Stage, compression: Any, defaults: Arrays, header: bool, dialect: Dialect, blank: bytes
 ) -> Stage:
     kind = as_compression(compression, "CsvDataset")
 
@@ -124,12 +120,12 @@ class _WithInferredDefaults(CsvDataset):
     _skips_empty_rows = True
 
 
-def _heads(
-    paths: list[str], compression: str, dialect: Dialect, count: int | None, lenient: bool
-) -> list[list[list[bytes]]]:
-    """The fields of each file's first records. If `lenient`, a stray quote is text."""
+def _head(
+    path: str, compression: str, dialect: Dialect, count: int | None, lenient: bool
+) -> list[list[bytes]]:
+    """The fields of a file's first records. If `lenient`, a stray quote is text."""
 
-    def fields(path: str, line: int, text: bytes) -> list[bytes]:
+    def fields(line: int, text: bytes) -> list[bytes]:
         try:
             return columns.fields(text, dialect, lambda: f"make_csv_dataset: {path}: line {line}")
         except InvalidArgumentError:
@@ -137,15 +133,8 @@ def _heads(
                 raise
             return text.split(dialect.delimiter)
 
-    return [
-        [
-            fields(path, *each)
-            for each in itertools.islice(
-                columns.read_records(path, compression, dialect, b" "), count
-            )
-        ]
-        for path in paths
-    ]
+    records = columns.read_records(path, compression, dialect, b" ")
+    return [fields(*each) for each in itertools.islice(records, count)]
 
 
 def _names(paths: list[str], heads: list[list[list[bytes]]], encoding: str) -> list[str]:
@@ -225,7 +214,8 @@ def make_csv_dataset(
     dialect = Dialect.of(op, 0, field_delim, use_quote_delim, na_value, None, None)
     count = num_rows_for_inference if column_defaults is None else 0
     count = None if count is None else count + bool(header)
-    heads = _heads(paths, as_compression(compression_type, op), dialect, count, ignore_errors)
+    compression = as_compression(compression_type, op)
+    heads = [_head(path, compression, dialect, count, ignore_errors) for path in paths]
     names = _names(paths, heads, encoding) if column_names is None else list(column_names)
     if twice := [name for name, n in collections.Counter(names).items() if n > 1]:
         raise ArgumentError(
@@ -262,6 +252,4 @@ def make_csv_dataset(
     records = files.interleave(read, num_parallel_reads or 1)
     records = records.shuffle(shuffle_buffer_size, shuffle_seed) if shuffle else records
     batches = records.repeat(num_epochs).batch(batch_size, drop_remainder=num_epochs is None)
-    return batches.map(named).prefetch(
-        AUTOTUNE if prefetch_buffer_size is None else prefetch_buffer_size
-    )
+    return batches.map(named).prefetch(prefetch_buffer_size)

@@ -34,8 +34,9 @@ from tfmini._data import (
     stages,
     threads,
 )
-from tfmini._data.elements import DatasetSpec, Handle, Structure
-from tfmini._data.iterators import Iterator, NumpyIterator
+from tfmini._data.elements import DatasetSpec, Structure
+from tfmini._data.handles import Handle
+from tfmini._data.iterators import Cursor, Iterator, NumpyIterator
 from tfmini._data.options import Options
 from tfmini._data.stages import Exposure, Stage
 from tfmini._data.traced import (
@@ -57,8 +58,8 @@ from tfmini._ops.array.create import get_static_value
 def from_handle(
     handle: Tensor | TensorSpec, spec: Structure, options: Options | None = None
 ) -> Dataset:
-    made = object.__new__(Dataset)
-    made._handle, made._spec, made._options = handle, spec, options
+    made = Dataset._of(handle, spec)
+    made._options = options
     return made
 
 
@@ -142,8 +143,7 @@ class Dataset(Handle, Trackable):
     @staticmethod
     def from_tensors(tensors: Structure, name: str | None = None) -> Dataset:
         """A dataset of the one element `tensors`."""
-        element = elements.as_element(tensors, "from_tensors", "tensors")
-        spec, row = elements.spec_of(element), elements.tensors_of(element)
+        spec, row = elements.as_row(tensors, "from_tensors", "tensors")
         return build("from_tensors", spec, lambda row: stages.listed([row]), row)
 
     def save(
@@ -191,8 +191,7 @@ class Dataset(Handle, Trackable):
     def from_tensor_slices(tensors: Structure, name: str | None = None) -> Dataset:
         """The slices of `tensors` along their first axis."""
         op = "from_tensor_slices"
-        element = elements.as_element(tensors, op, "tensors")
-        spec, row = elements.spec_of(element), elements.tensors_of(element)
+        spec, row = elements.as_row(tensors, op, "tensors")
         return build(op, slicing.sliced_spec(spec, op)[0], slicing.slicer(spec, op), row)
 
     @staticmethod
@@ -227,11 +226,8 @@ class Dataset(Handle, Trackable):
     def range(*args: object, **kwargs: object) -> Dataset:
         """The numbers of Python's `range(*args)`, as int64 or else as `output_type`."""
         dtype = dtypes.as_dtype(kwargs.get("output_type", int64))
-        if (
-            not 1 <= len(args) <= 3
-            or kwargs.keys() - {"output_type", "name"}
-            or dtype not in NUMBER
-        ):
+        unknown = kwargs.keys() - {"output_type", "name"}
+        if not 1 <= len(args) <= 3 or unknown or dtype not in NUMBER:
             raise ArgumentError(
                 f"range: got {brief(args)} and {brief(kwargs)}, but takes `stop` or `start, stop[, "
                 "step]` by position, and a numeric `output_type`."
@@ -371,9 +367,7 @@ class Dataset(Handle, Trackable):
         >>> [int(n) for n in sums]
         [0, 1, 3, 6]
         """
-        state = elements.as_element(initial_state, "scan", "initial_state")
-        function, _ = mapping.with_state("scan", elements.spec_of(state), self._spec, scan_func)
-        row = elements.tensors_of(state)
+        row, function, _ = mapping.with_state("scan", initial_state, self._spec, scan_func)
         return build("scan", function.result[1], mapping.scanned, self, row, function)
 
     def rejection_resample(
@@ -553,12 +547,12 @@ class Dataset(Handle, Trackable):
         op, spec, padding, tensors = "bucket_by_sequence_length", self._spec, None, []
         length = Traced(op, "element_length_func", element_length_func, spec)
         bounded = pad_to_bucket_boundary and not no_padding
-        buckets = batching.Buckets(bucket_boundaries, bucket_batch_sizes, length.result, bounded)
+        buckets = grouping.Buckets(bucket_boundaries, bucket_batch_sizes, length.result, bounded)
         if not no_padding:
             padding = batching.Padding(op, spec, padded_shapes, padding_values)
             spec, tensors = padding.spec, padding.tensors
         given = self, length, _flag(drop_remainder, op), tensors, buckets, padding, spec
-        return build(op, batching.batch_spec(spec, None, False), batching.bucketed, *given)
+        return build(op, batching.batch_spec(spec, None, False), grouping.bucketed, *given)
 
     def unbatch(self, name: str | None = None) -> Dataset:
         """The slices of each element along its first axis."""
@@ -618,7 +612,7 @@ class Dataset(Handle, Trackable):
         """Every `num_shards`-th element, starting at `index`."""
         return self._then("shard", stages.shard, num_shards=num_shards, index=index)
 
-    def prefetch(self, buffer_size: Operand, name: str | None = None) -> Dataset:
+    def prefetch(self, buffer_size: Operand | None, name: str | None = None) -> Dataset:
         """Have a thread keep up to `buffer_size` elements ready."""
         size = scalar(buffer_size, "prefetch", "buffer_size")
         return build("prefetch", self._spec, threads.prefetch, self, size)
@@ -647,9 +641,8 @@ class Dataset(Handle, Trackable):
 
     def apply(self, transformation_func: Callable[[Dataset], Dataset]) -> Dataset:
         """`transformation_func(self)`, for use in a chain."""
-        return _require_dataset(
-            transformation_func(self), "apply", "`transformation_func` returned"
-        )
+        made = transformation_func(self)
+        return _require_dataset(made, "apply", "`transformation_func` returned")
 
     def with_options(self, options: Options, name: str | None = None) -> Dataset:
         """The same elements, with these options over any that were set before."""
@@ -661,9 +654,7 @@ class Dataset(Handle, Trackable):
 
     def get_single_element(self, name: str | None = None) -> Any:
         """The element of a dataset that has exactly one."""
-        specs = elements.flat_specs(self._spec)
-        found = on_host("get_single_element", mapping.single, [self._handle], specs)
-        return elements.packer(self._spec)(iter(found))
+        return self._element("get_single_element", mapping.single, self._spec)
 
     def reduce(
         self, initial_state: Structure, reduce_func: Callable[..., object], name: str | None = None
@@ -675,21 +666,12 @@ class Dataset(Handle, Trackable):
         """
         if any(isinstance(leaf, TensorArray) for leaf in elements.leaves(initial_state)):
             return mapping.reduced_by_a_loop(self, initial_state, reduce_func)
-        state = elements.as_element(initial_state, "reduce", "initial_state")
-        function, spec = mapping.with_state(
-            "reduce", elements.spec_of(state), self._spec, reduce_func
-        )
-        given = [self._handle, elements.tensors_of(state), function]
-        found = on_host("reduce", mapping.reduced, given, elements.flat_specs(spec))
-        return elements.packer(spec)(iter(found))
-
-    def _counted(self, op: str, count: Callable[[Stage], int]) -> Tensor:
-        specs = [TensorSpec([], int64)]
-        return on_host(op, lambda s: [np.array(count(s), np.int64)], [self._handle], specs)[0]
+        row, function, spec = mapping.with_state("reduce", initial_state, self._spec, reduce_func)
+        return self._element("reduce", mapping.reduced, spec, row, function)
 
     def cardinality(self) -> Tensor:
         """The number of elements, or INFINITE_CARDINALITY or UNKNOWN_CARDINALITY."""
-        return self._counted("cardinality", Stage.cardinality)
+        return self._asked("cardinality", Stage.cardinality, int64)
 
     def as_numpy_iterator(self) -> NumpyIterator:
         """An iterator of read-only NumPy arrays, nested as the elements are."""
@@ -702,7 +684,7 @@ class Dataset(Handle, Trackable):
         return NumpyIterator(self)
 
     def __iter__(self) -> Iterator:
-        made = Iterator._over(self._handle, self._spec)
+        made = Iterator._of(self._asked("iter", Cursor, dtypes.variant), self._spec)
         made._sources = (self,)
         return made
 
@@ -716,7 +698,7 @@ class Dataset(Handle, Trackable):
 
     def _traced_len(self) -> Tensor:
         """What AutoGraph makes of `len`."""
-        return self._counted("len", Stage.length)
+        return self._asked("len", Stage.length, int64)
 
     def __bool__(self) -> bool:
         return True

@@ -6,7 +6,7 @@ Structure is as in tf.nest, except that a list is none: it becomes one tensor.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Iterator, Mapping, MappingView, Sequence
+from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -76,30 +76,6 @@ class DatasetSpec(HandleSpec, BatchableSpec):
         return DatasetSpec(self.element_spec, self.shape[1:])
 
 
-class Handle(Composite):
-    """A dataset or an iterator: the spec of its elements, and a variant tensor."""
-
-    _handle: Any
-    _spec: Any
-    _type_spec: Any
-    # Kept alive, as in TensorFlow: Hugging Face's datasets closes its table when one has gone.
-    _sources: tuple[Handle, ...] = ()
-
-    @property
-    def element_spec(self) -> Any:
-        """The specs of an element's tensors, nested as it is."""
-        return self._spec
-
-    def _components(self) -> Sequence[Any]:
-        return [self._handle]
-
-    def _signature(self) -> Hashable:
-        return structure_key(self._spec)
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} element_spec={self._spec}>"
-
-
 def children(structure: Structure) -> Sequence[Any] | None:
     if structure.__class__ is Tensor or isinstance(structure, list | MappingView):
         return None
@@ -144,9 +120,7 @@ def structure_key(spec: Structure) -> Any:
     items = children(spec)
     if items is None:
         return spec
-    label = tuple(nest.sorted_keys(spec)) if isinstance(spec, Mapping) else None
-    label = spec.__tf_flatten__()[0] if hasattr(spec, "__tf_flatten__") else label
-    return type(spec), label, tuple(map(structure_key, items))
+    return type(spec), nest.metadata(spec), tuple(map(structure_key, items))
 
 
 def paths(structure: Structure, prefix: str = "element") -> list[str]:
@@ -170,7 +144,7 @@ def as_element(value: object, op: str, argument: str) -> Structure:
     """`value` with tensors in place of its arrays, numbers and lists."""
 
     def convert(leaf: object) -> Structure:
-        if leaf is None or (isinstance(leaf, Composite) and _has_spec(leaf)):
+        if leaf is None or _has_spec(leaf):
             return leaf
         if isinstance(leaf, list) and leaf and all(map(_is_dataset, leaf)):
             spec = leaf[0].element_spec
@@ -182,12 +156,18 @@ def as_element(value: object, op: str, argument: str) -> Structure:
     return map_leaves(convert, value)
 
 
-def _has_spec(value: Composite) -> bool:
-    return type(value)._type_spec is not Composite._type_spec
+def _has_spec(value: object) -> bool:
+    return isinstance(value, Composite) and type(value)._type_spec is not Composite._type_spec
 
 
-def _is_dataset(value: object) -> bool:
-    return isinstance(value, Handle) and isinstance(value._type_spec, DatasetSpec)
+def _is_dataset(value: Any) -> bool:
+    return _has_spec(value) and isinstance(value._type_spec, DatasetSpec)
+
+
+def as_row(value: object, op: str, argument: str) -> tuple[Any, list[Any]]:
+    """The spec and the tensors of `value` as an element."""
+    element = as_element(value, op, argument)
+    return spec_of(element), tensors_of(element)
 
 
 def spec_of(element: Structure) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -25,8 +25,8 @@ from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.trackable import Trackable
 from tfmini._data import elements
 from tfmini._data.caching import Cache, Origin
-from tfmini._data.elements import Arrays, Handle, HandleSpec, Structure
-from tfmini._data.optional import Optional, holding
+from tfmini._data.elements import Arrays, HandleSpec, Structure
+from tfmini._data.handles import Handle, Optional
 from tfmini._data.orders import Passes, is_old
 from tfmini._data.replay import Replay
 from tfmini._data.stages import IteratorContext, Stage, flattened
@@ -79,7 +79,7 @@ class Cursor:
                 "The saved position of an iterator is damaged. Restore without the iterator."
             ) from None
         with self._lock:
-            self._run.cancel()
+            self._run.close()
             self._run.replay.wait()
             for each in passes:  # other datasets may share them, as a split's parts do
                 saved = run.planned.get(each)
@@ -119,14 +119,14 @@ class Cursor:
                 self._taken += 1
                 row = next(self._rows, None)
             except KeyboardInterrupt:  # a notebook keeps the traceback, and with it this cursor
-                self._run.cancel()
+                self._run.close()
                 raise
             if row is None:
                 self._rows, self._taken = iter(()), self._taken - 1
             return row
 
     def __del__(self) -> None:
-        self._run.cancel()
+        self._run.close()
 
 
 def _next_row(cursor: Cursor) -> Arrays:
@@ -167,18 +167,10 @@ class Iterator(Handle, Trackable):
 
     @classmethod
     def _of(cls, handle: Tensor | TensorSpec, spec: Structure) -> Self:
-        made = object.__new__(cls)
-        made._handle, made._spec, made._pack = handle, spec, elements.packer(spec)
-        made._specs = elements.flat_specs(spec)
+        made = super()._of(handle, spec)
+        made._pack, made._specs = elements.packer(spec), elements.flat_specs(spec)
         made._dtypes = [each.dtype for each in made._specs]
         return made
-
-    @classmethod
-    def _over(cls, dataset: Tensor, spec: Structure) -> Self:
-        opened = on_host(
-            "iter", lambda stage: [np.array(Cursor(stage), object)], [dataset], [HANDLE]
-        )
-        return cls._of(opened[0], spec)
 
     def get_next(self) -> Any:
         """The next element, or OutOfRangeError."""
@@ -186,8 +178,7 @@ class Iterator(Handle, Trackable):
 
     def get_next_as_optional(self) -> Optional:
         """The next element in an Optional, which is empty after the last."""
-        found = on_host("get_next", lambda cursor: holding(cursor.next()), [self._handle], [HANDLE])
-        return Optional._of(found[0], self._spec)
+        return Optional._of(self._asked("get_next", Cursor.next, dtypes.variant), self._spec)
 
     def __iter__(self) -> Self:
         return self
@@ -217,14 +208,9 @@ class Iterator(Handle, Trackable):
 
     def __tf_for__(self) -> Callable[[], tuple[Tensor, Any]]:
         """For AutoGraph: a function that traces one step, as (whether there is one, element)."""
-        blank = [
-            np.full(
-                [n or 0 for n in spec.shape._sizes or ()],
-                b"" if dtype is dtypes.string else 0,
-                dtype.numpy,
-            )
-            for spec, dtype in zip(self._specs, self._dtypes)
-        ]
+        shapes = [[n or 0 for n in spec.shape._sizes or ()] for spec in self._specs]
+        zeros = [np.array(b"" if each is dtypes.string else 0, each.numpy) for each in self._dtypes]
+        blank = [*map(np.full, shapes, zeros)]
 
         def step(cursor: Cursor) -> Arrays:
             row = cursor.next()
@@ -238,11 +224,7 @@ class Iterator(Handle, Trackable):
         return advance
 
     def _serialize_to_tensors(self) -> dict[str, Tensor]:
-        def tell(cursor: Cursor) -> Arrays:
-            return [np.array(cursor.tell(), object)]
-
-        specs = [TensorSpec([], dtypes.string)]
-        return {"position": on_host("position", tell, [self._handle], specs)[0]}
+        return {"position": self._asked("position", Cursor.tell, dtypes.string)}
 
     def _restore_from_tensors(self, restored_tensors: Mapping[str, Tensor]) -> None:
         array_of(self._handle).item().seek(array_of(restored_tensors["position"]).item())
@@ -250,9 +232,6 @@ class Iterator(Handle, Trackable):
     @functools.cached_property
     def _type_spec(self) -> IteratorSpec:
         return IteratorSpec(self._spec)
-
-    def _with_components(self, components: Sequence[Any]) -> Self:
-        return self._of(components[0], self._spec)
 
 
 class NumpyIterator(Trackable):

@@ -5,14 +5,17 @@ from __future__ import annotations
 import collections
 import functools
 import itertools
+import operator
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from typing import Any
 
 from tfmini._core.context import context
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError
+from tfmini._core.tensor import Tensor
 from tfmini._data.blocks import Block, Chain, Map, blocks
-from tfmini._data.elements import Arrays, Structure, require_common_spec
+from tfmini._data.elements import Arrays, Structure, as_row, require_common_spec
 from tfmini._data.stages import (
     AUTOTUNE,
     INFINITE,
@@ -65,21 +68,17 @@ def filtered(source: Stage, predicate: CapturedFunction, op: str) -> Stage:
     def items(run: IteratorContext) -> Iterator[Arrays]:
         call, given = predicate.for_pass(run), enumerate(source.rows(run.fork(0)))
 
-        def step() -> Arrays | None:
-            for numbered in given:
-                (keep,) = call(numbered)
-                if keep.ndim:
-                    raise ShapeError(
-                        f"{op}: `predicate` must return a scalar, but gave shape {keep.shape}. "
-                        "Use tf.reduce_all or tf.reduce_any."
-                    )
-                if keep:
-                    return numbered[1]
-                if op == "take_while":
-                    break
-            return None
+        def holds(numbered: tuple[int, Arrays]) -> object:
+            (keep,) = call(numbered)
+            if keep.ndim:
+                raise ShapeError(
+                    f"{op}: `predicate` must return a scalar, but gave shape {keep.shape}. Use "
+                    "tf.reduce_all or tf.reduce_any."
+                )
+            return keep
 
-        return iter(step, None)
+        kept = itertools.takewhile(holds, given) if op == "take_while" else filter(holds, given)
+        return map(operator.itemgetter(1), kept)
 
     return Stage(UNKNOWN, items)
 
@@ -184,24 +183,16 @@ def _cycle(inners: Iterator[Iterator[Arrays]], length: int, block: int) -> Itera
 
 
 def reduced(source: Stage, state: Arrays, function: CapturedFunction) -> Arrays:
-    run = IteratorContext(next_key())
-    try:
-        with in_pipeline():
-            call = function.for_pass(run)
-            for position, row in enumerate(source.rows(run.fork(0))):
-                state = call((position, state + row))
-    finally:
-        run.cancel()
+    with closing(IteratorContext(next_key())) as run, in_pipeline():
+        call = function.for_pass(run)
+        for position, row in enumerate(source.rows(run.fork(0))):
+            state = call((position, state + row))
     return state
 
 
 def single(source: Stage) -> Arrays:
-    run = IteratorContext(next_key())
-    try:
-        with in_pipeline():
-            rows = list(itertools.islice(source.rows(run), 2))
-    finally:
-        run.cancel()
+    with closing(IteratorContext(next_key())) as run, in_pipeline():
+        rows = list(itertools.islice(source.rows(run), 2))
     if len(rows) != 1:
         raise InvalidArgumentError(
             f"get_single_element: the dataset has {'more than one element' if rows else 'none'}. "
@@ -217,9 +208,10 @@ def reduced_by_a_loop(dataset: object, state: Structure, function: object) -> An
 
 
 def with_state(
-    op: str, state_spec: Structure, element_spec: Structure, function: object
-) -> tuple[Traced, Structure]:
-    """A function of reduce or scan, traced for a state spec that covers its own; and that spec."""
+    op: str, state: Structure, element_spec: Structure, function: object
+) -> tuple[list[Tensor], Traced, Structure]:
+    """For reduce or scan: the state's tensors, the function, and a spec that covers all states."""
+    state_spec, row = as_row(state, op, "initial_state")
     while True:
         traced = Traced(op, f"{op}_func", function, (state_spec, element_spec))
         if op == "scan" and not (isinstance(traced.result, tuple) and len(traced.result) == 2):
@@ -230,5 +222,5 @@ def with_state(
         new = traced.result[0] if op == "scan" else traced.result
         wider = require_common_spec(state_spec, new, op, "the old and new state")
         if wider == state_spec:
-            return traced, state_spec
+            return row, traced, state_spec
         state_spec = wider

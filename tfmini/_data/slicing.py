@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -41,12 +42,11 @@ def slicer(spec: Structure, op: str) -> Callable[[Arrays], Stage]:
     def slices(row: Arrays) -> Stage:
         lengths = {path: leaf._length(row[at]) for path, leaf, at in places}
         count = _length(op, {path: () if n is None else (n,) for path, n in lengths.items()}) or 0
+        stage = functools.partial(Stage, count, lambda run: iter(range(count)))
         if by_parts:
-            return Stage(count, lambda run: iter(range(count)), lambda i: [a[i, ...] for a in row])
+            return stage(lambda i: [a[i, ...] for a in row])
         parts = [leaf._unstack(row[at]) for _, leaf, at in places]
-        return Stage(
-            count, lambda run: iter(range(count)), lambda i: [a for part in parts for a in part(i)]
-        )
+        return stage(lambda i: [a for part in parts for a in part(i)])
 
     return slices
 

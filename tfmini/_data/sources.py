@@ -32,19 +32,12 @@ def counting(start: int, stop: int, step: int, dtype: DType) -> Stage:
         raise InvalidArgumentError(
             "range: `step` is 0, so it would never end. Use repeat() for that."
         )
-    return Stage(
-        max(0, -((start - stop) // step)),
-        lambda run: iter(range(start, stop, step)),
-        lambda numbers: [np.array(numbers, np.int64).astype(dtype.numpy, copy=False)],
-    )
+    count = max(0, -((start - stop) // step))
+    return stages.numbers(count, lambda run: iter(range(start, stop, step)), dtype)
 
 
 def counter(start: int, step: int, dtype: DType) -> Stage:
-    return Stage(
-        stages.INFINITE,
-        lambda run: itertools.count(start, step),
-        lambda numbers: [np.array(numbers, np.int64).astype(dtype.numpy, copy=False)],
-    )
+    return stages.numbers(stages.INFINITE, lambda run: itertools.count(start, step), dtype)
 
 
 def generator_spec(types: Structure, shapes: Structure, signature: Structure) -> Structure:

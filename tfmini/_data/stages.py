@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from tfmini._core.dtypes import DType
 from tfmini._core.errors import ArgumentError, CancelledError, InvalidArgumentError, OpError
 from tfmini._data import old_orders, orders
 from tfmini._data.elements import Arrays, Item, Structure, places
@@ -156,7 +157,7 @@ class IteratorContext:
         for pool in list(self.pools):
             pool.start()
 
-    def cancel(self) -> None:
+    def close(self) -> None:
         self.cancelled.append(True)
         for pool in self.pools.copy():
             pool.stop()
@@ -239,6 +240,10 @@ def listed(rows: Sequence[Arrays]) -> Stage:
     return Stage(len(rows), lambda run: iter(rows))
 
 
+def numbers(count: int, items: Callable[[IteratorContext], Iterator[int]], dtype: DType) -> Stage:
+    return Stage(count, items, lambda n: [np.array(n, np.int64).astype(dtype.numpy, copy=False)])
+
+
 def at_least(least: int, value: int, op: str, argument: str, other: str = "") -> None:
     if value < least:
         other = other and f", or {other}"
@@ -273,29 +278,18 @@ def take(source: Stage, count: int) -> Stage:
 
     if count < 0:
         return source
-    return Stage(
-        count if source.count == INFINITE else min(source.count, count), items, source.lookup
-    )
+    total = count if source.count == INFINITE else min(source.count, count)
+    return Stage(total, items, source.lookup)
 
 
 def _strided(source: Stage, start: int, stride: int) -> Stage:
     def items(run: IteratorContext) -> Iterator[Item]:
-        given, gap = source.items(run), start
-
-        def step() -> Item | None:
-            nonlocal gap
-            while gap:
-                next(given)
-                gap -= 1
-            item, gap = next(given), stride - 1
-            return item
-
-        return iter(step, None)
+        chosen = (n >= start and (n - start) % stride == 0 for n in itertools.count())
+        return itertools.compress(source.items(run), chosen)
 
     count = source.count if source.count < 0 else max(0, -((start - source.count) // stride))
-    return Stage(
-        count, items, source.lookup, shuffles=source.shuffles and (start, stride) == (0, 1)
-    )
+    is_all = (start, stride) == (0, 1)
+    return Stage(count, items, source.lookup, shuffles=source.shuffles and is_all)
 
 
 def skip(source: Stage, count: int) -> Stage:

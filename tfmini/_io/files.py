@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import functools
 import glob as patterns
 import os
 import re
@@ -14,11 +15,11 @@ import numpy as np
 
 from tfmini._core import errors, rules
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import STRING, string
+from tfmini._core.dtypes import STRING
 from tfmini._core.errors import ArgumentError, ResourceExhaustedError, UnimplementedError, brief
 from tfmini._core.limits import MEMORY
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.sizes import unknown
+from tfmini._core.sizes import Sizes, unknown
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
 
@@ -102,9 +103,8 @@ def _path_operand(filename: Any) -> Operand:
     return os.fsencode(filename) if isinstance(filename, str | os.PathLike) else filename
 
 
-def _read_rule(filename: Value) -> Value:
-    rules.with_rank(filename.shape, 0, "filename")
-    return Value(string, ())
+def _read_rule(filename: Value) -> Sizes:
+    return rules.with_rank(filename.shape, 0, "filename")
 
 
 def _read_kernel(xp: Namespace, filename: Array) -> bytes:
@@ -132,23 +132,14 @@ def _write_kernel(xp: Namespace, filename: Array, contents: Array) -> list[Array
     return []
 
 
-_READ = Op(
-    "read_file",
-    {"filename": STRING},
-    _read_rule,
-    _read_kernel,
-    runs_on="host",
-    effect=True,
-    observes=True,
-)
-_WRITE = Op(
-    "write_file",
-    {"filename": STRING, "contents": STRING},
-    _write_rule,
-    _write_kernel,
-    runs_on="host",
-    effect=True,
-)
+def _matching_kernel(xp: Namespace, pattern: Array) -> Array:
+    return np.array(sorted(map(os.fsencode, glob(pattern.ravel()))), object)
+
+
+_effect = functools.partial(Op, runs_on="host", effect=True)
+_READ = _effect("read_file", {"filename": STRING}, _read_rule, _read_kernel, observes=True)
+_WRITE = _effect("write_file", {"filename": STRING, "contents": STRING}, _write_rule, _write_kernel)
+_MATCHING = _effect("matching_files", {"pattern": STRING}, lambda _: (unknown(),), _matching_kernel)
 
 
 @dispatchable
@@ -171,16 +162,6 @@ def write_file(filename: Operand, contents: Operand, name: str | None = None) ->
     True
     """
     _WRITE(_path_operand(filename), contents)
-
-
-_MATCHING = Op(
-    "matching_files",
-    {"pattern": STRING},
-    lambda pattern: (unknown(),),
-    lambda xp, pattern: np.array(sorted(map(os.fsencode, glob(pattern.ravel()))), object),
-    runs_on="host",
-    effect=True,
-)
 
 
 @dispatchable

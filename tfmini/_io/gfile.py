@@ -250,28 +250,10 @@ def rmtree(path: object) -> None:
         (shutil.rmtree if os.path.isdir(local) and not os.path.islink(local) else os.remove)(local)
 
 
-def _transfer(
-    op: str, transfer: Callable[[str, str], None], src: object, dst: object, overwrite: bool
-) -> None:
-    target = as_path(dst, op)
-    if not overwrite and os.path.lexists(target):
+def _target(dst: object, overwrite: bool, op: str) -> str:
+    if os.path.lexists(target := as_path(dst, op)) and not overwrite:
         raise AlreadyExistsError(f"{op}: {target} exists. Pass overwrite=True to replace it.")
-    with accessing(src, op) as source:
-        transfer(source, target)
-
-
-def _copy(source: str, target: str) -> None:
-    if not is_same_file(source, target):
-        shutil.copyfile(source, target)
-
-
-def _rename(source: str, target: str) -> None:
-    if os.path.islink(source) and not os.path.islink(target) and is_same_file(source, target):
-        raise FailedPreconditionError(
-            f"rename: {source} is a link to {target}, whose contents would be lost. Choose "
-            "another `dst`."
-        )
-    os.replace(source, target)
+    return target
 
 
 def copy(src: object, dst: object, overwrite: bool = False) -> None:
@@ -280,7 +262,9 @@ def copy(src: object, dst: object, overwrite: bool = False) -> None:
     >>> tf.io.write_file("original", "text")
     >>> tf.io.gfile.copy("original", "copy")
     """
-    _transfer("copy", _copy, src, dst, overwrite)
+    with accessing(src, "copy") as source:
+        if not is_same_file(source, target := _target(dst, overwrite, "copy")):
+            shutil.copyfile(source, target)
 
 
 def rename(src: object, dst: object, overwrite: bool = False) -> None:
@@ -289,7 +273,14 @@ def rename(src: object, dst: object, overwrite: bool = False) -> None:
     >>> tf.io.write_file("draft", "text")
     >>> tf.io.gfile.rename("draft", "final")
     """
-    _transfer("rename", _rename, src, dst, overwrite)
+    target = _target(dst, overwrite, "rename")
+    with accessing(src, "rename") as source:
+        if os.path.islink(source) and not os.path.islink(target) and is_same_file(source, target):
+            raise FailedPreconditionError(
+                f"rename: {source} is a link to {target}, whose contents would be lost. Choose "
+                "another `dst`."
+            )
+        os.replace(source, target)
 
 
 def get_registered_schemes() -> list[str]:

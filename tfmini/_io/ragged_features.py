@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import namedtuple
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -21,32 +22,13 @@ from tfmini._ops.ragged.partition import RowPartition
 from tfmini._ops.runs import require
 from tfmini._ops.sparse.tensor import SparseTensor, sizes_of
 
-
-class RowSplits(NamedTuple):
-    key: str
-
-
-class RowLengths(NamedTuple):
-    key: str
-
-
-class RowStarts(NamedTuple):
-    key: str
-
-
-class RowLimits(NamedTuple):
-    key: str
-
-
-class ValueRowIds(NamedTuple):
-    key: str
-
-
-class UniformRowLength(NamedTuple):
-    length: int
-
-
+RowSplits = namedtuple("RowSplits", "key")
+RowLengths = namedtuple("RowLengths", "key")
+RowStarts = namedtuple("RowStarts", "key")
+RowLimits = namedtuple("RowLimits", "key")
+ValueRowIds = namedtuple("ValueRowIds", "key")
 _KEYED = RowSplits, RowLengths, RowStarts, RowLimits, ValueRowIds
+UniformRowLength = namedtuple("UniformRowLength", "length")
 
 
 class _Fields(NamedTuple):

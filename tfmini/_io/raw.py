@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import math
-
-import numpy as np
 from google.protobuf.message import DecodeError
 
-from tfmini._core import limits, rules
+from tfmini._core import rules
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import BOOL, NUMBER, STRING, DType, DTypeLike, as_dtype, string, variant
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, OpError, ShapeError, brief
@@ -15,15 +12,10 @@ from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, Size, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._io.messages import array_in, from_bytes, tensor_fields
 from tfmini._io.protos import TensorProto
 
 _LARGEST_MESSAGE = 2**31 - 2**10  # protobuf's limit, less room for the shape
-_LARGEST_REPEAT = 2**30  # bytes that a TensorProto may ask for by repeating its last value
-
-
-def _from_bytes(data: bytes, dtype: DType) -> Array:
-    # Any byte but 0 is true, and NumPy's bool must be 0 or 1.
-    return np.frombuffer(data, np.uint8) != 0 if dtype.is_bool else np.frombuffer(data, dtype.numpy)
 
 
 def _decode_raw_rule(x: Value, *, out_type: DType, fixed_length: Shape, **_: object) -> Value:
@@ -57,7 +49,7 @@ def _decode_raw_kernel(
             f"decode_raw: {length} bytes are no multiple of {out_type.size}, the bytes in one "
             f"{out_type.name}. Pass as `out_type` the dtype that they were written from."
         )
-    flat = _from_bytes(b"".join(items), out_type)
+    flat = from_bytes(b"".join(items), out_type)
     if not little_endian:
         flat = flat.view(f"u{out_type.real_dtype.size}").byteswap().view(flat.dtype)
     return flat.reshape(*x.shape, length // out_type.size)
@@ -101,15 +93,7 @@ def serialized(x: Array) -> bytes:
             f"serialize_tensor: `tensor` of shape {show(x.shape)} needs {size:,} bytes, which is "
             "above the limit of 2 GiB. Serialise it in parts."
         )
-    proto = TensorProto(
-        dtype=as_dtype(x.dtype).as_datatype_enum,
-        tensor_shape={"dim": [{"size": size} for size in x.shape]},
-    )
-    if x.dtype.hasobject:
-        proto.string_val.extend(x.ravel().tolist())
-    else:
-        proto.tensor_content = x.tobytes()
-    return proto.SerializeToString()
+    return TensorProto(**tensor_fields(x)).SerializeToString()
 
 
 _SERIALIZE = Op(
@@ -131,36 +115,6 @@ def serialize_tensor(tensor: Operand, name: str | None = None) -> Tensor:
     return _SERIALIZE(tensor)
 
 
-# Where a TensorProto that has no `tensor_content` lists its values, if not in `int_val`.
-_LISTED_IN = {
-    "float32": ("float_val", np.float32),
-    "float64": ("double_val", np.float64),
-    "float16": ("half_val", np.uint16),
-    "bfloat16": ("half_val", np.uint16),
-    "complex64": ("scomplex_val", np.float32),
-    "complex128": ("dcomplex_val", np.float64),
-    **{name: (f"{name}_val", name) for name in ("int64", "uint32", "uint64", "bool")},
-    "string": ("string_val", object),
-}
-
-
-def _listed_values(proto: object, dtype: DType, count: int) -> Array:
-    field, stored = _LISTED_IN.get(dtype.name, ("int_val", dtype.numpy))
-    items = list(getattr(proto, field))
-    listed = np.array(items, np.int32 if field in ("int_val", "half_val") else stored)
-    listed = listed[: len(listed) // 2 * 2] if dtype.is_complex else listed
-    listed = listed.astype(stored).view(dtype.numpy)
-    if len(listed) > count or (count - len(listed)) * dtype.size > _LARGEST_REPEAT:
-        raise InvalidArgumentError(
-            f"`serialized` lists {len(listed)} values for a shape of {count}. It may list fewer, "
-            "and the last then repeats, but for no more than 1 GiB."
-        )
-    last = listed[-1] if len(listed) else b"" if dtype is string else 0
-    flat = np.empty(count, dtype.numpy)
-    flat[: len(listed)], flat[len(listed) :] = listed, last
-    return flat
-
-
 def read_tensor(serialized: bytes, out_type: DType) -> Array:
     try:
         proto = TensorProto.FromString(serialized)
@@ -175,17 +129,7 @@ def read_tensor(serialized: bytes, out_type: DType) -> Array:
             f"`serialized` holds {dtype.name}, but `out_type` is {out_type.name}. Pass {dtype!r}, "
             "then use tf.cast."
         )
-    shape = rules.as_sizes(tuple(dim.size for dim in proto.tensor_shape.dim), "shape")
-    limits.check_shape(shape, dtype.size)
-    count, content = math.prod(shape), proto.tensor_content
-    if not content:
-        return _listed_values(proto, dtype, count).reshape(shape)
-    if dtype is string or len(content) != count * dtype.size:
-        raise InvalidArgumentError(
-            f"`serialized` is damaged: its {len(content)} bytes of data are not "
-            f"{dtype.name}{show(shape)}."
-        )
-    return _from_bytes(content, dtype).reshape(shape)
+    return array_in(proto, dtype)
 
 
 def _parse_rule(serialized: Value, *, out_type: DType) -> Value:

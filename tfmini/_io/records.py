@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import math
 import os
 import stat
@@ -10,23 +9,18 @@ import struct
 import weakref
 import zlib
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, BinaryIO, Self
 
 from google_crc32c import value as crc32c
 
-from tfmini._core.errors import (
-    ArgumentError,
-    FailedPreconditionError,
-    InvalidArgumentError,
-    brief,
-)
+from tfmini._core.errors import ArgumentError, FailedPreconditionError, InvalidArgumentError, brief
 from tfmini._core.tensor import converts_to_tensor
 from tfmini._io import streams
 from tfmini._io.files import accessing, file_error
-from tfmini._io.streams import Damaged, Stream
+from tfmini._io.streams import READ_AT_ONCE, Damaged, Stream
 
 LONGEST_RECORD = 2**30
-_READ_AT_ONCE = 2**20  # a longer record is allocated only as its bytes turn up
 _HEADER, _LENGTH, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<Q"), struct.Struct("<I")
 
 
@@ -53,7 +47,7 @@ def read_records(path: object, compression: str = "", offset: int = 0) -> Iterat
                     "its length does not match its checksum"
                     + ("" if stream.count else ", so this may be no TFRecord file")
                 )
-            record = read(length) if length <= _READ_AT_ONCE else _read_long(stream, length)
+            record = read(length) if length <= READ_AT_ONCE else _read_long(stream, length)
             footer = read(4)
             if len(footer) < 4 or len(record) < length:
                 raise Damaged(
@@ -76,12 +70,8 @@ def _read_long(stream: Stream, length: int) -> bytes:
         raise Damaged(f"it claims {length} bytes, and the file holds at most {left} more")
     if length > LONGEST_RECORD:
         raise Damaged(f"it claims {length} bytes, which is above the limit of 1 GiB")
-    if contents is file and size < math.inf:
-        return file.read(length)
-    record = io.BytesIO()
-    while piece := contents.read(min(_READ_AT_ONCE, length - record.tell())):
-        record.write(piece)
-    return record.getvalue()
+    is_there = contents is file and size < math.inf
+    return file.read(length) if is_there else streams.read_up_to(stream, length)
 
 
 class tf_record_iterator:
@@ -108,6 +98,7 @@ class tf_record_iterator:
         return record
 
 
+@dataclass(eq=False, repr=False)
 class TFRecordOptions:
     """How a TFRecordWriter compresses. The arguments after the first are zlib's.
 
@@ -117,23 +108,18 @@ class TFRecordOptions:
     The buffer sizes and `flush_mode` tune TensorFlow's writer only, and change no record.
     """
 
-    def __init__(
-        self,
-        compression_type: str | None = None,
-        flush_mode: int | None = None,
-        input_buffer_size: int | None = None,
-        output_buffer_size: int | None = None,
-        window_bits: int | None = None,
-        compression_level: int | None = None,
-        compression_method: int | None = None,
-        mem_level: int | None = None,
-        compression_strategy: int | None = None,
-    ) -> None:
-        self.compression_type = streams.as_compression(compression_type, "TFRecordOptions")
-        self.flush_mode, self.window_bits = flush_mode, window_bits
-        self.input_buffer_size, self.output_buffer_size = input_buffer_size, output_buffer_size
-        self.compression_level, self.compression_method = compression_level, compression_method
-        self.mem_level, self.compression_strategy = mem_level, compression_strategy
+    compression_type: str | None = None
+    flush_mode: int | None = None
+    input_buffer_size: int | None = None
+    output_buffer_size: int | None = None
+    window_bits: int | None = None
+    compression_level: int | None = None
+    compression_method: int | None = None
+    mem_level: int | None = None
+    compression_strategy: int | None = None
+
+    def __post_init__(self) -> None:
+        self.compression_type = streams.as_compression(self.compression_type, "TFRecordOptions")
 
     @classmethod
     def get_compression_type_string(cls, options: TFRecordOptions | str | None) -> str:
@@ -192,10 +178,8 @@ class TFRecordWriter:
                 f"TFRecordWriter: `record` has {len(record)} bytes, which is above the limit of "
                 "1 GiB. Split it."
             )
-        length = _LENGTH.pack(len(record))
-        data = b"".join(
-            (length, _CHECKSUM.pack(_checksum(length)), record, _CHECKSUM.pack(_checksum(record)))
-        )
+        header = _HEADER.pack(len(record), _checksum(_LENGTH.pack(len(record))))
+        data = b"".join((header, record, _CHECKSUM.pack(_checksum(record))))
         self._check_open()
         try:
             self._file.write(self._deflater.compress(data) if self._deflater else data)

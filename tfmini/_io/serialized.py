@@ -20,6 +20,7 @@ from tfmini._io.streams import WINDOW_BITS, as_compression
 from tfmini._ops.array.join import stack
 from tfmini._ops.array.shapes import ensure_shape
 from tfmini._ops.sparse.tensor import SparseTensor
+from tfmini._ops.strings.strings import each
 
 
 def _parts(op: str, x: SparseTensor, out_type: DType) -> list[Tensor]:
@@ -52,7 +53,7 @@ def _joined(xp: Namespace, rows: Array, *, dtype: DType) -> list[Array]:
             "deserialize_many_sparse: `serialized_sparse` must hold sparse tensors of one rank."
         )
     indices, values, shapes = zip(*parts)
-    numbered = [np.insert(each, 0, number, 1) for number, each in enumerate(indices)]
+    numbered = [np.insert(own, 0, number, 1) for number, own in enumerate(indices)]
     return [np.concatenate(numbered), np.concatenate(values), np.r_[len(rows), np.max(shapes, 0)]]
 
 
@@ -64,12 +65,11 @@ def _joined_rule(rows: Value, *, dtype: DType) -> list[Value]:
 
 def _inflated(xp: Namespace, x: Array, *, compression_type: str) -> Array:
     try:
-        found = [zlib.decompress(item, WINDOW_BITS[compression_type]) for item in x.flat]
+        return each(lambda item: zlib.decompress(item, WINDOW_BITS[compression_type]), x)
     except zlib.error as error:
         raise DataLossError(
             f"decode_compressed: `bytes` is no {compression_type}: {error}."
         ) from None
-    return np.array(found, object).reshape(x.shape)
 
 
 _SPLIT = Op(

@@ -15,7 +15,7 @@ from tfmini._io.files import accessing
 
 WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}
 MOST_EXPANSION = 1032  # no deflate stream inflates to more bytes than this many times its own
-_BLOCK = 2**16
+READ_AT_ONCE, _BLOCK = 2**20, 2**16  # more than the first is allocated only as its bytes turn up
 
 
 class Damaged(Exception):
@@ -77,11 +77,12 @@ def is_compressed(stream: Stream) -> bool:
 
 def read_up_to(stream: Stream, count: int) -> bytes:
     """As `read`, which would allocate all that is asked for."""
-    pieces = []
-    while count and (piece := stream.contents.read(min(count, 2**24))):
-        pieces.append(piece)
-        count -= len(piece)
-    return b"".join(pieces)
+    if count <= READ_AT_ONCE:
+        return stream.contents.read(count)
+    found = io.BytesIO()
+    while piece := stream.contents.read(min(READ_AT_ONCE, count - found.tell())):
+        found.write(piece)
+    return found.getvalue()
 
 
 @contextmanager

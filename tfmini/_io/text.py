@@ -36,13 +36,7 @@ def as_text(bytes_or_text: str | bytes, encoding: str = "utf-8") -> str:
     return value if isinstance(value, str) else value.decode(encoding)
 
 
-def as_str(bytes_or_text: str | bytes, encoding: str = "utf-8") -> str:
-    """The same as `as_text`.
-
-    >>> tf.compat.as_str(b"a")
-    'a'
-    """
-    return as_text(bytes_or_text, encoding)
+as_str = as_text
 
 
 def as_str_any(value: object, encoding: str = "utf-8") -> str:

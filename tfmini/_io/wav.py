@@ -70,9 +70,8 @@ def _read(data: bytes) -> tuple[Array, int]:
             header = body
         elif kind == b"data" and header is not None:
             encoding, channels, rate, _, frame_size, _ = _FORMAT.unpack_from(header)
-            encoding = (
-                int.from_bytes(header[24:26], "little") if encoding == _EXTENSIBLE else encoding
-            )
+            if encoding == _EXTENSIBLE:
+                encoding = int.from_bytes(header[24:26], "little")
             if not 0 < channels <= frame_size or frame_size % channels or not 0 < rate < 2**31:
                 raise ValueError(
                     f"its header gives {channels} channels in {frame_size} bytes, at {rate} Hz"
@@ -151,27 +150,25 @@ def _encode_rule(audio: Value, rate: Value) -> Value:
     return Value(string, ())
 
 
-def _encode_kernel(xp: Namespace, audio: Array, rate: Array) -> Array:
+def encoded(audio: Array, rate: int) -> bytes:
     channels = audio.shape[1]
-    if not 0 < int(rate) * channels < 2**31:
+    if not 0 < rate * channels < 2**31:
         raise ArgumentError(
             f"encode_wav: `sample_rate` is {rate}, but must be positive, and below 2**31 for all "
             "channels."
         )
     scaled = np.nan_to_num(audio.clip(-1, 1)).astype(np.float64) * 2**15
     body = np.trunc(scaled + np.copysign(0.5, scaled)).clip(None, 2**15 - 1).astype("<i2").tobytes()
-    header = _FORMAT.pack(
-        _INTEGERS, channels, int(rate), 2 * channels * int(rate), 2 * channels, 16
-    )
+    header = _FORMAT.pack(_INTEGERS, channels, rate, 2 * channels * rate, 2 * channels, 16)
     layout = b"RIFF", 36 + len(body), b"WAVEfmt ", len(header), header, b"data", len(body)
-    return np.array(struct.pack("<4sI8sI16s4sI", *layout) + body, object)
+    return struct.pack("<4sI8sI16s4sI", *layout) + body
 
 
 _ENCODE = Op(
     "encode_wav",
     {"audio": DTypeSet(float32), "sample_rate": INDEX},
     _encode_rule,
-    _encode_kernel,
+    lambda xp, audio, rate: np.array(encoded(audio, int(rate)), object),
     runs_on="host",
 )
 

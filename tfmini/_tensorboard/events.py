@@ -34,25 +34,6 @@ from tfmini._ops.array.shapes import ensure_shape
 _serials = itertools.count()
 
 
-class _Recording(threading.local):
-    writer: SummaryWriter | None = None
-    step: Any = None
-    condition: Any = True
-
-
-_recording = _Recording()
-
-
-@contextmanager
-def _recording_with(**fields: object) -> Iterator[None]:
-    before = {name: getattr(_recording, name) for name in fields}
-    try:
-        vars(_recording).update(fields)
-        yield
-    finally:
-        vars(_recording).update(before)
-
-
 class SummaryWriter:
     """Where summaries go. Made by create_file_writer, or by create_noop_writer to drop them.
 
@@ -86,13 +67,13 @@ class SummaryWriter:
     def set_as_default(self, step: object = None) -> None:
         """Send this thread's summaries here from now on."""
         self._check()
-        _recording.writer, _recording.step = self, _recording.step if step is None else step
+        context.writer, context.step = self, context.step if step is None else step
 
     @contextmanager
     def as_default(self, step: object = None) -> Iterator[Self]:
         """Send this thread's summaries here for a block."""
         self._check()
-        with _recording_with(writer=self, **({} if step is None else {"step": step})):
+        with setting(writer=self, **({} if step is None else {"step": step})):
             yield self
         if not self._closed:
             self.flush()
@@ -160,7 +141,7 @@ def flush(writer: SummaryWriter | None = None, name: str | None = None) -> None:
 
     >>> tf.summary.flush(tf.summary.create_noop_writer())
     """
-    writer = _recording.writer if writer is None else writer
+    writer = context.writer if writer is None else writer
     if not isinstance(writer, SummaryWriter | None):
         raise ArgumentError(f"flush: `writer` is {brief(writer)}, but must be a SummaryWriter.")
     if writer is not None:
@@ -174,7 +155,7 @@ def record_if(condition: object) -> Any:
     ...     bool(tf.summary.scalar("loss", 0.5))
     False
     """
-    return _recording_with(condition=condition)
+    return setting(records=condition)
 
 
 def should_record_summaries() -> Tensor:
@@ -187,7 +168,7 @@ def should_record_summaries() -> Tensor:
 
 
 def _records() -> bool | Tensor:
-    writer, condition = _recording.writer, _recording.condition
+    writer, condition = context.writer, context.records
     if writer is None or writer._records is None:
         return False
     condition = condition() if callable(condition) else condition
@@ -203,7 +184,7 @@ def set_step(step: object) -> None:
 
     >>> tf.summary.experimental.set_step(None)
     """
-    _recording.step = step
+    context.step = step
 
 
 def get_step() -> Any:
@@ -211,7 +192,7 @@ def get_step() -> Any:
 
     >>> tf.summary.experimental.get_step()
     """
-    return _recording.step
+    return context.step
 
 
 @contextmanager
@@ -286,11 +267,11 @@ def record(
     metadata: Callable[[], bytes],
 ) -> Tensor:
     """Write `encode(*operands())`, if this step is recorded, and say whether it is."""
-    writer, condition = _recording.writer, _records()
+    writer, condition = context.writer, _records()
     if writer is None or condition is False:
         return as_tensor(False)
     writer._check()
-    step = _recording.step if step is None else step
+    step = context.step if step is None else step
     if step is None:
         raise ArgumentError(
             f"summary: {tag!r} has no step. Pass `step`, or call tf.summary.experimental.set_step."

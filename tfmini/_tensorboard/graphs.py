@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfmini._checkpoint.writer import writing
+from tfmini._core.context import context
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._graph import concrete
 from tfmini._io.files import accessing
@@ -44,7 +45,7 @@ def graph(graph_data: object) -> bool:
     ...     tf.summary.graph(tf.function(tf.sin).get_concrete_function(1.0).graph)
     True
     """
-    proto, writer = _proto(graph_data, "summary.graph"), events._recording.writer
+    proto, writer = _proto(graph_data, "summary.graph"), context.writer
     if writer is not None:
         writer._check()
         writer._append(graph_def=proto.SerializeToString())
@@ -79,9 +80,5 @@ def trace_export(name: str, step: object = None, profiler_outdir: str | None = N
         listed = [{"pre_optimization_graph": _proto(each, "trace_export")} for each in graphs]
         data = message("config.RunMetadata")(function_graphs=listed).SerializeToString()
         plugin = {"plugin_name": "graph_run_metadata_graph", "content": b"1"}
-        events.write(
-            name,
-            np.array(data, object),
-            step,
-            message("summary.SummaryMetadata")(plugin_data=plugin),
-        )
+        metadata = message("summary.SummaryMetadata")(plugin_data=plugin)
+        events.write(name, np.array(data, object), step, metadata)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import io
-import wave
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import DType, float32, float64, int64, string, uint8
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
 from tfmini._core.tensor import Operand, Tensor
+from tfmini._io import wav
 from tfmini._io.messages import message
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.shapes import ensure_shape
@@ -106,13 +107,16 @@ def histogram(
     return _summary("histogram", name, operands, _buckets, step, description)
 
 
+def _check_images(shape: Any) -> None:
+    if 0 in shape[1:3] or shape[3] not in (None, 1, 2, 3, 4):
+        raise ShapeError(f"summary.image: `data` of shape {shape} needs 1 to 4 channels.")
+
+
 def _pngs(images: np.ndarray) -> np.ndarray:
     from PIL import Image
 
-    _, height, width, channels = images.shape
-    if not (height and width and 1 <= channels <= 4):
-        raise ShapeError(f"summary.image: `data` of shape {images.shape} needs 1 to 4 channels.")
-    files = [io.BytesIO() for _ in images]
+    _check_images(images.shape)
+    (_, height, width, channels), files = images.shape, [io.BytesIO() for _ in images]
     for pixels, file in zip(images, files):
         Image.fromarray(pixels[..., 0] if channels == 1 else pixels).save(file, "PNG")
     return np.array([b"%d" % width, b"%d" % height, *(file.getvalue() for file in files)], object)
@@ -133,10 +137,7 @@ def image(
 
     def operands() -> list[Tensor]:
         images = _first("image", _operand("image", data, None, 4, "data"), max_outputs)
-        if images.shape[3] not in (None, 1, 2, 3, 4):
-            raise ShapeError(
-                f"summary.image: `data` of shape {images.shape} needs 1 to 4 channels."
-            )
+        _check_images(images.shape)
         return [convert_image_dtype(images, uint8, saturate=True)]
 
     return _summary("image", name, operands, _pngs, step, description)
@@ -162,13 +163,7 @@ def _wavs(clips: np.ndarray, rate: np.ndarray) -> np.ndarray:
             f"summary.audio: `sample_rate` is {rate} and `data` has {clips.shape[2]} channels, "
             "which no WAV file holds."
         )
-    rows = np.full((len(clips), 2), b"", object)
-    for row, clip in zip(rows, np.nan_to_num(clips) * 32768):
-        with wave.open(file := io.BytesIO(), "wb") as sound:
-            sound.setparams((clips.shape[2], 2, int(rate), 0, "NONE", ""))
-            sound.writeframes(np.clip(np.rint(clip), -32768, 32767).astype("<i2").tobytes())
-        row[0] = file.getvalue()
-    return rows
+    return np.array([(wav.encoded(clip, int(rate)), b"") for clip in clips], object).reshape(-1, 2)
 
 
 def audio(

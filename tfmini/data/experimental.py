@@ -7,11 +7,19 @@ from tfmini._data.experimental import (
     assert_cardinality,
     cardinality,
     dense_to_ragged_batch,
+    enable_debug_mode,
+    from_list,
+    get_structure,
     ignore_errors,
+    make_batched_features_dataset,
+    map_and_batch,
+    pad_to_cardinality,
+    parse_example_dataset,
     prefetch_to_device,
     sample_from_datasets,
 )
-from tfmini._data.optional import Optional
+from tfmini._data.experimental import applied as _applied
+from tfmini._data.handles import Optional
 from tfmini._data.options import (
     AutoShardPolicy,
     AutotuneAlgorithm,
@@ -21,16 +29,6 @@ from tfmini._data.options import (
     OptimizationOptions,
     ServiceOptions,
     ThreadingOptions,
-)
-from tfmini._data.recipes import applied as _applied
-from tfmini._data.recipes import (
-    enable_debug_mode,
-    from_list,
-    get_structure,
-    make_batched_features_dataset,
-    map_and_batch,
-    pad_to_cardinality,
-    parse_example_dataset,
 )
 from tfmini._data.stages import AUTOTUNE, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
 

@@ -92,6 +92,14 @@ def test_bad_summaries_are_named(call, words, tmp_path):
     assert not events(tmp_path)
 
 
+def test_the_first_replica_of_an_eager_step_writes(tmp_path):
+    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    with tf.summary.create_file_writer(tmp_path).as_default(step=3):
+        written = strategy.run(lambda: tf.summary.scalar("x", 1.0))
+    assert [bool(each) for each in written.values] == [True, False]
+    assert [step for _, step, _, _ in events(tmp_path)] == [3]
+
+
 @pytest.mark.parametrize("replicas", [1, 2])
 def test_summaries_keep_their_order_across_engines(replicas, tmp_path):
     writer = tf.summary.create_file_writer(tmp_path)

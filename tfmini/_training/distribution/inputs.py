@@ -16,7 +16,8 @@ from tfmini._core.spec import TensorSpec
 from tfmini._data import elements, iterators
 from tfmini._data.caching import Cache, Origin
 from tfmini._data.dataset import Dataset, build
-from tfmini._data.elements import Arrays, Handle, NoneTensorSpec
+from tfmini._data.elements import Arrays, NoneTensorSpec
+from tfmini._data.handles import Handle
 from tfmini._data.options import AutoShardPolicy
 from tfmini._data.orders import Passes
 from tfmini._data.stages import UNKNOWN, IteratorContext, Share, Stage

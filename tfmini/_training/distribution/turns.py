@@ -24,6 +24,7 @@ from tfmini._ops.math.elementwise import add_n
 from tfmini._training.distribution.group import FIRST, GATHER, MEAN, SUM, ReplicaGroup
 
 _END = "the end of the step"
+_INHERITED = ("strategy", "replica", "tapes", "scope", "writer", "step", "records")  # by a turn
 
 
 class _Stop(NamedTuple):
@@ -47,8 +48,8 @@ class Turn:
         self, group: ReplicaGroup, position: int, body: Callable[[], Any], start: Any
     ) -> None:
         self.thread, self.body, self.start = group.threads[position], body, start
-        self.context = {name: getattr(context, name) for name in ("strategy", "replica", "tapes")}
-        self.context |= {"scope": context.scope, "device": group.devices[position]}
+        self.context = {name: getattr(context, name) for name in _INHERITED}
+        self.context["device"] = group.devices[position]
         self.copies: dict[Cell, Concrete] = {}
         self.replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.stops: queue.SimpleQueue[Any] = queue.SimpleQueue()
