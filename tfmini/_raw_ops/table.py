@@ -123,9 +123,9 @@ def resolved(name: str) -> tuple[Callable[..., Any], list[int], dict[str, str]]:
 def _decoded(kind: str, value: Any) -> Any:
     if kind == "type" and value not in (RESOURCE, None):
         return as_dtype(value)
-    if kind == "list(type)":
-        return [_decoded("type", each) for each in value]
-    return value
+    if kind in ("list(type)", "list(shape)"):
+        return [_decoded(kind[5:-1], each) for each in value]
+    return tf.TensorShape(value) if kind == "shape" else value
 
 
 def ignored(name: str, attrs: Mapping[str, object]) -> list[str]:
