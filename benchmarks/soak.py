@@ -68,6 +68,10 @@ def _train(scale: float) -> str:
 
 
 def large_functions_compiled_and_dropped(scale: float) -> str:
+    return _in_a_new_process("_compile", scale)  # in an old one, the heap hides or feigns growth
+
+
+def _compile(scale: float) -> str:
     def step(number: int) -> None:
         @tf.function(autograph=False, jit_compile=True)
         def large(x: tf.Tensor) -> tf.Tensor:

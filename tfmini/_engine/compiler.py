@@ -25,6 +25,8 @@ from pathlib import Path
 from typing import Any, TypeAlias, cast
 
 import jax
+import jax.extend.core
+from jax.interpreters import mlir
 
 from tfmini._core import devices
 from tfmini._core.errors import UnimplementedError
@@ -73,16 +75,28 @@ def _without_collections() -> Iterator[None]:
             gc.enable()
 
 
+# It gives its first operand, and has JAX take the others for used. `keep_unused` would do that too,
+# but JAX 0.12 then holds on to the executable.
+_USING = jax.extend.core.Primitive("using")
+_USING.def_abstract_eval(lambda first, *_: first)
+mlir.register_lowering(_USING, lambda _, first, *others: [first])
+
+
 def lower(
     function: Callable[..., Any],
     types: Sequence[Any],
     platforms: tuple[str, ...] | None = None,
     **jit_options: Any,
 ) -> jax.stages.Lowered:
-    """`function` must be made for this call, or JAX's caches would outlive its eviction."""
+    """Every argument stays, so that the text tells all and one that is only donated is there."""
+
+    def main(*arrays: jax.Array) -> object:  # a new function, or JAX's caches would outlive it
+        results, tree = jax.tree.flatten(function(*arrays))
+        return tree.unflatten([*(_USING.bind(x, *arrays) for x in results[:1]), *results[1:]])
+
     devices.refuse_after_fork("Compiling")
     with kernel_rules(), jax.no_tracing(False), jax.core.eval_context(), _without_collections():
-        return jax.jit(function, **jit_options).trace(*types).lower(lowering_platforms=platforms)
+        return jax.jit(main, **jit_options).trace(*types).lower(lowering_platforms=platforms)
 
 
 class Loaded:

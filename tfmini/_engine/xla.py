@@ -191,7 +191,6 @@ class Executable:
                 _types(slots, self.device),
                 platforms,
                 donate_argnums=donate,
-                keep_unused=True,
                 out_shardings=self.device.sharding,
             )
 

@@ -6,6 +6,7 @@ import sys
 import weakref
 from pathlib import Path
 
+import jax
 import pytest
 
 import tfmini as tf
@@ -13,7 +14,11 @@ from benchmarks import soak
 from tfmini._core.context import context
 from tfmini._engine import xla
 
-IN_NEW_PROCESSES = [soak.keras_models, soak.a_cache_that_three_processes_share]
+IN_NEW_PROCESSES = [
+    soak.large_functions_compiled_and_dropped,
+    soak.keras_models,
+    soak.a_cache_that_three_processes_share,
+]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -65,6 +70,17 @@ def test_a_dropped_model_frees_its_variables_and_executables():
     gc.collect()
     gc.collect()
     assert [reference() for reference in alive] == [None] * 3
+
+
+def test_jax_keeps_no_executable_of_a_dropped_function():
+    def live_after(*numbers):
+        for n in numbers:
+            tf.function(lambda x, n=n: x + n, autograph=False, jit_compile=True)(tf.constant(0.5))
+        gc.collect()
+        return len(jax.devices()[0].client.live_executables())
+
+    before = live_after(7001)
+    assert live_after(7002, 7003, 7004) <= before
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, ZeroDivisionError])

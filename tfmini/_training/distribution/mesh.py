@@ -295,9 +295,7 @@ class _Program:
         )
         precision = settings.matmul_precision(device := group.devices[0])
         with setting(device=device), jax.default_matmul_precision(precision):
-            lowered = compiler.lower(
-                mapped, types, keep_unused=True, out_shardings=shardings, donate_argnums=donated
-            )
+            lowered = compiler.lower(mapped, types, out_shardings=shardings, donate_argnums=donated)
         return compiler.compile_lowered(
             lowered, list(step.whole.mesh.devices.flat), settings.compiler_options(device)
         )
