@@ -18,8 +18,9 @@ from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec, stacked
 from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Value
-from tfmini._data import blocks, elements
+from tfmini._data import elements
 from tfmini._data.elements import Arrays, Structure
+from tfmini._data.rewriting import blocks
 from tfmini._data.stages import AUTOTUNE, IteratorContext, Stage, at_least
 from tfmini._data.threads import autotuned, in_order, thread_count
 from tfmini._ops.array.create import get_static_value, zeros

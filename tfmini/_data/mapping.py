@@ -14,8 +14,8 @@ from typing import Any
 from tfmini._core.context import context
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError
 from tfmini._core.tensor import Tensor
-from tfmini._data.blocks import Block, Chain, Map, blocks
 from tfmini._data.elements import Arrays, Structure, as_row, require_common_spec
+from tfmini._data.rewriting.blocks import Block, Chain, Map, blocks
 from tfmini._data.stages import (
     AUTOTUNE,
     INFINITE,

@@ -28,8 +28,8 @@ from tfmini._data.replay import Replay
 from tfmini._ops.random.state import Seeds
 
 if TYPE_CHECKING:
-    from tfmini._data.blocks import Chain
     from tfmini._data.caching import Cache, Origin
+    from tfmini._data.rewriting.blocks import Chain
 
 T = TypeVar("T")
 AUTOTUNE = -1

@@ -23,7 +23,7 @@ from tfmini._data import elements, orders
 from tfmini._data.elements import Arrays, Structure
 from tfmini._data.orders import Passes
 from tfmini._data.replay import Effects
-from tfmini._data.rewriting import Column, Fused, stride
+from tfmini._data.rewriting.fused import Column, Fused, stride
 from tfmini._data.running import acts_on_host, on_rows
 from tfmini._data.stages import LATER, Exposure, IteratorContext, Stage
 from tfmini._graph import autograph

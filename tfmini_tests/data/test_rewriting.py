@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import tfmini as tf
-from tfmini._data import blocks, rewriting
+from tfmini._data.rewriting import blocks
+from tfmini._data.rewriting.fused import Fused
 from tfmini._engine import costs, xla
 from tfmini._engine.settings import settings
 
@@ -129,7 +130,7 @@ def on_xla(monkeypatch):
         compiled.extend([self] * (not self.acts and bool(self.tail)))
         return self in compiled
 
-    monkeypatch.setattr(rewriting.Fused, "pays", pays)
+    monkeypatch.setattr(Fused, "pays", pays)
     yield compiled
     assert not any(each.is_broken for each in compiled)
 
@@ -139,7 +140,7 @@ def assert_invisible(number, monkeypatch):
     monkeypatch.setattr(blocks, "_MOST", 6)
     rewritten = story(number)
     monkeypatch.setattr(blocks, "FEWEST", 10**9)
-    monkeypatch.setattr(rewriting.Fused, "pays", lambda *_: False)
+    monkeypatch.setattr(Fused, "pays", lambda *_: False)
     assert rewritten == story(number)
 
 

@@ -19,7 +19,7 @@ from tfmini._core.sizes import all_known
 from tfmini._core.state import READ
 from tfmini._core.values import Value
 from tfmini._data.elements import Arrays, Item
-from tfmini._data.rewriting import Column, Fused, stack, unstack
+from tfmini._data.rewriting.fused import Column, Fused, stack, unstack
 from tfmini._data.stages import Exposure, IteratorContext, Stage, flattened
 from tfmini._data.threads import Ahead
 from tfmini._data.traced import Calls, CapturedFunction

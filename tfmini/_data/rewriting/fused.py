@@ -27,8 +27,8 @@ from tfmini._core.spec import stacked
 from tfmini._core.state import ASSIGN, READ, Cell
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import SMALL, Concrete, Value, raise_deferred
-from tfmini._data import resizing
 from tfmini._data.elements import Arrays
+from tfmini._data.rewriting import resizing
 from tfmini._data.running import acts_on_host, on_rows
 from tfmini._data.stages import INFINITE
 from tfmini._engine import costs

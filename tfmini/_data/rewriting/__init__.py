@@ -1,0 +1,1 @@
+"""The rewrite of a pipeline's maps into few and long calls."""
