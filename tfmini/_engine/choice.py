@@ -82,6 +82,8 @@ class Choices:
 
 
 class Observer(Protocol):
+    reshaped: int  # how often the function has been traced again for another shape
+
     def compiled_at_once(self, price: float) -> None:
         """A shape has been compiled for its first call."""
 
@@ -112,6 +114,7 @@ class Programs(Choices):
         super().__init__()
         self.always_compile, self.holds_lock, self.observer = always_compile, holds_lock, observer
         self.name, self.trains = name, trains
+        self.reshaped = observer and observer.reshaped
         self.most_uncompiled = max(16, min(_REMEMBERED, 32_768 // length))
         self.executables: dict[Hashable, xla.Executable] = {}
 
@@ -234,7 +237,8 @@ class Trial:
     """The calls of a program on NumPy, until compiling it has paid.
 
     A call that follows one of the same key foretells more, so what XLA would save of it counts
-    several times.
+    several times. That ends once the function has a newer trace for other shapes, whose calls come
+    between.
     """
 
     __slots__ = ("programs", "key", "build", "on_numpy", "price", "cost")
@@ -246,8 +250,9 @@ class Trial:
         self.price, self.cost = math.inf if devices.forked else costs.price(steps), 0.0
 
     def launch(self, values: Sequence[Concrete]) -> list[Any]:
-        chosen = self.programs.thread.chosen
-        repeats = chosen.last is self.key or (chosen.last is None and self.programs.trains)
+        programs, chosen = self.programs, self.programs.thread.chosen
+        repeats = chosen.last is self.key or (chosen.last is None and programs.trains)
+        repeats &= programs.reshaped == (programs.observer and programs.observer.reshaped)
         weight, chosen.last = FORETOLD if repeats else 1, self.key
         tally = Tally(costs.LEAST + (self.price - self.cost - costs.LEAST) / weight)
         try:

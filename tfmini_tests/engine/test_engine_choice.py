@@ -49,6 +49,15 @@ def test_steady_work_changes_over_at_a_count_that_only_its_cost_decides(traced):
     assert 1000 < small < 3000 and abs(small - again) < 30 and 5 < larger < 50 and large == 2
 
 
+def test_calls_of_a_relaxed_trace_come_between_those_of_the_first():
+    work = tf.function(tf.cos, reduce_retracing=True)
+    choice.first_sights.left, first = 0, vector(2**15 + 1)
+    with compiles(0):
+        work(first), work(vector(3))
+        for _ in range(60):  # in a row, fewer than 50 would compile
+            work(first), work(vector(3))
+
+
 def test_every_thread_counts_and_uses_what_is_compiled():
     work, x = tf.function(tf.cos), vector(2**15 + 2)
     assert calls_until_compiled(lambda: in_a_thread(lambda: work(x))) < 50

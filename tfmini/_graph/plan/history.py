@@ -43,7 +43,7 @@ class History:
         self.retraces: collections.deque[Change] = collections.deque(maxlen=_KEPT)
         self._latest: collections.deque[Any] = collections.deque(maxlen=_KEPT)  # new shapes
         self._used_once, self._wasted = 0, 0.0  # programs, and the price of compiling them
-        self._traces, self._warned = 0, False
+        self.reshaped, self._traces, self._warned = 0, 0, False
         self._last_trace: dict[str, Any] | None = None
         self._pieces: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
@@ -57,7 +57,8 @@ class History:
         before, self._last_trace = self._last_trace, now
         self._traces += calling
         if before is not None:
-            self.retraces.extend(list(_argument_changes(before, now)) or [_CLOSURE])
+            self.retraces.extend(changes := list(_argument_changes(before, now)) or [_CLOSURE])
+            self.reshaped += any(change.cure is _RELAX for change in changes)
             if self._traces >= _MANY:
                 self._warn(f"has been traced {self._traces} times", self.retraces)
 
