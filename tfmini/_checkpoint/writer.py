@@ -39,14 +39,9 @@ class Writer:
         if replaces:
             # Two files cannot be replaced at once. But the index's count of shards is part of the
             # data's name, so the new data can wait under another while the old is replaced.
-            count = next(
-                n for n in itertools.count(2) if not os.path.lexists(shard_path(prefix, 0, n))
-            )
-            try:
-                os.link(data, self._staged)
-            except OSError:
-                shutil.copyfile(data, self._staged)
-            self._publish(self._staged, shard_path(prefix, 0, count))
+            free = (n for n in itertools.count(2) if not os.path.lexists(shard_path(prefix, 0, n)))
+            link_or_copy(data, self._staged)
+            self._publish(self._staged, shard_path(prefix, 0, count := next(free)))
             self._put_bytes(bundle.index(rows, count), index)
         self._publish(data, shard_path(prefix, 0, 1))
         self._publish(self._staged + INDEX, index)
@@ -70,17 +65,24 @@ class Writer:
         self._publish(self._staged, path)
 
     def _publish(self, staged: str, path: str) -> None:
-        _flush(staged, os.O_RDWR)
+        flush(staged, os.O_RDWR)
         os.replace(staged, path)
         with suppress(OSError):  # not every system can flush a directory
-            _flush(self.directory, os.O_RDONLY)
+            flush(self.directory, os.O_RDONLY)
 
 
 def _of_version_1(prefix: str) -> list[str]:
     return list(filter(version_1.is_checkpoint, [prefix + version_1.SUFFIX]))
 
 
-def _flush(path: str, mode: int) -> None:
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy(source, target)
+
+
+def flush(path: str | Path, mode: int) -> None:
     descriptor = os.open(path, mode)
     try:
         os.fsync(descriptor)

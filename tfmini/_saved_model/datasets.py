@@ -9,6 +9,7 @@ import atexit
 import contextlib
 import functools
 import itertools
+import math
 import operator
 import secrets
 import shutil
@@ -16,18 +17,20 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import cramjam
 import numpy as np
 from google.protobuf.message import DecodeError
 
 import tfmini as tf
+from tfmini._checkpoint.table import varints
 from tfmini._core.errors import ArgumentError, DataLossError, UnimplementedError, brief
 from tfmini._core.spec import TypeSpec
 from tfmini._data import elements
 from tfmini._data.dataset import Dataset
 from tfmini._data.elements import Structure
+from tfmini._io.arrays import cut
 from tfmini._io.files import accessing
 from tfmini._io.messages import make_ndarray, message, tensor_fields
 from tfmini._io.protos import Snapshot
@@ -37,6 +40,8 @@ from tfmini._saved_model import structures
 _METADATA, _SPEC, _VARIANT = "snapshot.metadata", "dataset_spec.pb", 21
 _BLOCK = 2**17  # Snappy's blocks must fit TensorFlow's buffers
 _OPEN_SHARDS = 256
+Shard: TypeAlias = Callable[..., object] | None
+Reader: TypeAlias = Callable[[Dataset], Dataset] | None
 
 
 class _Snappy(TFRecordOptions):
@@ -89,26 +94,13 @@ def _encoded(spec: TypeSpec, value: object) -> bytes:
     return message("tensor.TensorProto")(**fields).SerializeToString()
 
 
-def _items(content: bytes, count: int) -> list[bytes]:
-    """Strings, which follow all their lengths as varints."""
-    data, ends = iter(content), [0]
-    for _ in range(min(count, len(content))):
-        size = 0
-        for shift, byte in zip(range(0, 64, 7), data):
-            size |= (byte & 127) << shift
-            if byte < 128:
-                break
-        ends.append(ends[-1] + size)
-    rest = bytes(data)
-    return [rest[start:end] for start, end in itertools.pairwise(ends)]
-
-
 def _arrays(proto: Any) -> list[np.ndarray]:
     shape = [dim.size for dim in proto.tensor_shape.dim]
+    # Strings and variants may follow all their lengths.
     packed = proto.dtype in (_VARIANT, tf.string.as_datatype_enum) and proto.tensor_content
-    items = _items(packed, int(np.prod(shape))) if packed else []
+    items: Any = cut(packed, *varints(packed, 0, math.prod(shape))) if packed else []
     if proto.dtype != _VARIANT:
-        return [np.array(items, object).reshape(shape) if packed else make_ndarray(proto)]
+        return [items.reshape(shape) if packed else make_ndarray(proto)]
     boxes = [*map(message("tensor.VariantTensorDataProto").FromString, items)] or proto.variant_val
     found = [array for box in boxes for part in box.tensors for array in _arrays(part)]
     return found if shape else found[-1:] + found[:-1]  # a ragged tensor has its values last
@@ -118,12 +110,7 @@ def _stored(spec: Structure) -> list[TypeSpec]:
     return [x for x in elements.leaves(spec) if not isinstance(x, elements.NoneTensorSpec)]
 
 
-def save(
-    dataset: Dataset,
-    path: object,
-    compression: str | None,
-    shard_func: Callable[..., object] | None,
-) -> None:
+def save(dataset: Dataset, path: object, compression: str | None, shard_func: Shard) -> None:
     op, spec = "Dataset.save", dataset.element_spec
     if not tf.executing_eagerly():
         raise UnimplementedError(f"{op} runs only eagerly. Call it outside tf.function.")
@@ -158,12 +145,7 @@ def save(
             (run / name).replace(Path(folder, name))
 
 
-def load(
-    path: object,
-    spec: Structure,
-    compression: str | None,
-    reader_func: Callable[[Dataset], Dataset] | None,
-) -> Dataset:
+def load(path: object, spec: Structure, compression: str | None, reader_func: Reader) -> Dataset:
     op, kind = "Dataset.load", _compression("Dataset.load", compression)
 
     @contextlib.contextmanager
@@ -171,7 +153,7 @@ def load(
         try:
             with accessing(path, op) as folder:
                 yield Path(folder).absolute()
-        except (DecodeError, ValueError, cramjam.DecompressionError) as error:
+        except (DecodeError, ValueError, IndexError, cramjam.DecompressionError) as error:
             raise DataLossError(
                 f"{op}: {brief(path)} is damaged, or has another `compression` or `element_spec`: "
                 f"{error}"
@@ -206,11 +188,7 @@ def load(
 
 
 def snapshot(
-    dataset: Dataset,
-    path: object,
-    compression: str | None,
-    reader_func: Callable[[Dataset], Dataset] | None,
-    shard_func: Callable[..., object] | None,
+    dataset: Dataset, path: object, compression: str | None, reader_func: Reader, shard_func: Shard
 ) -> Dataset:
     kind = _compression("Dataset.snapshot", compression)
     with accessing(path, "Dataset.snapshot") as folder:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,14 @@ from tfmini._core.tensor import converts_to_tensor
 from tfmini._graph.concrete import ConcreteFunction
 from tfmini._graph.function import Function
 from tfmini._saved_model.library import Library, parsing
-from tfmini._saved_model.structures import decode, flat_specs, flat_tensors, packed, signature_of
+from tfmini._saved_model.structures import (
+    at_least,
+    decode,
+    flat_specs,
+    flat_tensors,
+    packed,
+    signature_of,
+)
 
 
 class _Misfit(Exception):
@@ -37,9 +44,7 @@ def _fitted(item: Any, spec: Any, convert: bool) -> Any:
         except OpError:
             raise _Misfit from None
         if spec.is_compatible_with(item):
-            return (
-                item if item.shape.is_subtype_of(spec.shape) else tf.ensure_shape(item, spec.shape)
-            )
+            return at_least(item, spec.shape)
     elif isinstance(spec, TypeSpec):
         if hasattr(item, "_components") and spec.is_compatible_with(item):
             return item
@@ -98,21 +103,15 @@ class Restored(Function):
 
     @property
     def concrete_functions(self) -> list[ConcreteFunction]:
-        if self.input_signature is not None:
-            return [self.get_concrete_function()]
-        return [
-            self.get_concrete_function(*args, **kwargs) for args, kwargs in self._saved.values()
-        ]
+        calls = self._saved.values() if self.input_signature is None else [((), {})]
+        return [self.get_concrete_function(*args, **kwargs) for args, kwargs in calls]
 
 
 def _ranked(specs: object) -> Any:
     """An input_signature, unless a rank is unknown: some ops need it, so each gets a trace."""
-    leaves = nest.flatten(specs)
-    return (
-        specs
-        if all(isinstance(s, TypeSpec) and cast(Any, s).shape.rank is not None for s in leaves)
-        else None
-    )
+    leaves: list[Any] = nest.flatten(specs)
+    ranks = [leaf.shape.rank if hasattr(leaf, "_template") else None for leaf in leaves]
+    return None if None in ranks else specs
 
 
 def _call(library: Library, name: str, label: str, inputs: Sequence[object]) -> Any:

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from types import SimpleNamespace
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
 
-from tfmini._checkpoint.bundle import MALFORMED
 from tfmini._core import nest
 from tfmini._core.context import context, init_scope, setting
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import as_dtype, float32
 from tfmini._core.errors import ArgumentError, OpError, UnimplementedError, brief
+from tfmini._core.shapes import TensorShape
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._graph.concrete import _RESULTS
@@ -27,7 +26,16 @@ from tfmini._ops.variables import Variable
 from tfmini._raw_ops import table
 from tfmini._raw_ops.control import GROWS
 from tfmini._raw_ops.signatures import signature
-from tfmini._saved_model.library import _MOST_NODES, Library, _attrs, _Frame, _lacks
+from tfmini._saved_model.library import (
+    _MOST_NODES,
+    RESIZES,
+    Library,
+    _attrs,
+    _Frame,
+    _lacks,
+    malformed_as,
+    node_of,
+)
 
 VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
 _FILLS = ("InitializeTableV2", "InitializeTableFromTextFileV2", "LookupTableImportV2")
@@ -43,7 +51,7 @@ def needed(nodes: Mapping[str, Any], names: Sequence[str]) -> list[Any]:
     """The nodes that some need, in their order."""
     found, pending = set(), list(names)
     while pending:
-        if (name := pending.pop().lstrip("^").partition(":")[0]) not in found:
+        if (name := node_of(pending.pop())) not in found:
             found.add(name)
             pending += nodes[name].input
     return [node for name, node in nodes.items() if name in found]
@@ -52,9 +60,7 @@ def needed(nodes: Mapping[str, Any], names: Sequence[str]) -> list[Any]:
 def _modern(node: Any) -> Any:
     """An op on a variable or a table of the oldest kind, as the one on a resource."""
     ops = _OF_REFERENCES.get(node.op), f"Resource{node.op}", f"{node.op}V2" * ("Table" in node.op)
-    if node.op in table.entries() or not (
-        op := next((x for x in ops if x in table.entries()), None)
-    ):
+    if (op := next((x for x in (node.op, *ops) if x in table.entries()), node.op)) == node.op:
         return node
     attrs = {"dtype": node.attr.get("T"), **node.attr}
     attrs = {key: attrs[key] for key in signature(op).kinds if attrs.get(key) is not None}
@@ -70,11 +76,9 @@ class Imported:
         self.name, self.originals = "", {node.name: node.op for node in meta.graph_def.node}
         if len(self.nodes) != len(meta.graph_def.node):
             raise ValueError("two nodes have one name")
-        functions = [node for each in library.definitions.values() for node in each.node_def]
-        self.growing = any(
-            node.op in GROWS or "resize_if_index_out_of_bounds" in node.attr
-            for node in (*functions, *self.nodes.values())
-        )
+        inner = [node for each in library.definitions.values() for node in each.node_def]
+        every = *inner, *self.nodes.values()
+        self.growing = any(node.op in GROWS or RESIZES in node.attr for node in every)
         self.assets: dict[str, Tensor] = {}
         self.done: dict[str, list[Any]] = {}  # the results of the nodes that run only once
         shared: dict[bytes | str, Any] = {}
@@ -99,7 +103,7 @@ class Imported:
         """At first, a shape with no sizes was one of unknown rank."""
         shape = shape_of(node.attr["shape"].shape) if "shape" in node.attr else None
         is_old = self.meta.graph_def.versions.producer <= 21 and node.op == "Placeholder"
-        return shape_of(_UNKNOWN) if shape is None or (is_old and not shape.rank) else shape
+        return TensorShape(None) if shape is None or (is_old and not shape.rank) else shape
 
     def run(
         self, fetches: Sequence[str], feeds: Mapping[str, object], loops: bool = True
@@ -117,10 +121,8 @@ class Imported:
     def fill_tables(self) -> None:
         """A table that never changes is filled now, since look-ups are traced with its pairs."""
         for node in self.nodes.values():
-            if (
-                node.op in _FILLS
-                and self.nodes[name := node.input[0].split(":")[0]].op == "HashTableV2"
-            ):
+            name = node_of(node.input[0]) if node.op in _FILLS else ""
+            if name and self.nodes[name].op == "HashTableV2":
                 try:
                     self.load([node.name])
                     self.done[node.name] = []
@@ -131,11 +133,8 @@ class Imported:
         """The variables of a collection, each with its VariableDef."""
         listed = self.meta.collection_def[key].bytes_list.value
         described = [*map(message("variable.VariableDef").FromString, listed)]
-        found = [(self.done.get(each.variable_name.split(":")[0]), each) for each in described]
+        found = [(self.done.get(node_of(each.variable_name)), each) for each in described]
         return [(made[0], each) for made, each in found if made]
-
-
-_UNKNOWN = SimpleNamespace(unknown_rank=True, dim=())
 
 
 class _Top(_Frame):
@@ -150,11 +149,9 @@ class _Top(_Frame):
         return [result for group in self.outputs[name].values() for result in group]
 
     def first(self, name: str) -> Any:
-        return (
-            self.fed.get(f"{name}:0")
-            if name not in self.outputs
-            else next(iter(self._results(name)), None)
-        )
+        if name in self.outputs:
+            return next(iter(self._results(name)), None)
+        return self.fed.get(f"{name}:0")
 
     def value(self, reference: str) -> Any:
         name, _, index = (reference := canonical(reference)).partition(":")
@@ -186,7 +183,7 @@ class _Top(_Frame):
             raise UnimplementedError(f"{node.name} has a loop, and none is run while loading.")
         super()._step(node)
         old = self.imported.originals[node.name]
-        source = self.imported.originals.get(node.input[0].split(":")[0]) if node.input else ""
+        source = self.imported.originals.get(node_of(node.input[0])) if node.input else ""
         is_view = node.name.endswith("/read") and source in VARIABLES[1:]
         if is_view or (old != node.op and "Table" not in old):  # these give a reference
             self.outputs[node.name] = {"": [self.value(node.input[0])]}
@@ -214,17 +211,11 @@ class _Builder(_Top):
             return
         needs = self._needs(node)
         waits: list[Any] = [self.operations[each[1:]] for each in needs if each[0] == "^"]
-        waits += [
-            x for op in waits if op._node is None for x in op.outputs if isinstance(x, Tensor)
-        ]
-        if reason := next(
-            filter(None, (self.reasons.get(n.lstrip("^").split(":")[0]) for n in needs)), None
-        ):
+        sources = [x for op in waits if op._node is None for x in op.outputs]
+        waits += [x for x in sources if isinstance(x, Tensor)]
+        if reason := next(filter(None, map(self.reasons.get, map(node_of, needs))), None):
             self.reasons[node.name] = reason
-        with (
-            setting(scope=f"{name}/"),
-            graph.control_dependencies(waits) if waits else nullcontext(),
-        ):
+        with setting(scope=f"{name}/"), self._after(waits):
             first, seed = len(graph.nodes), graph.seed
             try:
                 if node.op == "Placeholder":
@@ -241,6 +232,9 @@ class _Builder(_Top):
             graph.seed = seed
             self._name(node, name, first)
 
+    def _after(self, waits: list[Any]) -> AbstractContextManager[None]:
+        return self.graph.control_dependencies(waits) if waits else nullcontext()
+
     def _stand_in(self, node: Any, error: OpError) -> None:
         """Placeholders for the results, so that what comes after can still be fed and run."""
         attrs = [node.attr[key] for key in _TYPES if key in node.attr]
@@ -248,15 +242,13 @@ class _Builder(_Top):
         with suppress(LookupError):
             declared = signature(node.op)
             types = [t for each in declared.outputs for t in declared.types(each, _attrs(node))]
-        listed = [
-            node.attr[k].list.shape for k in ("_output_shapes", "output_shapes") if k in node.attr
-        ]
-        shapes, results = dict(enumerate(listed[0] if listed else ())), []
+        listed = [node.attr[key] for key in ("_output_shapes", "output_shapes") if key in node.attr]
+        shapes, results = listed[0].list.shape if listed else (), []
         for at, number in enumerate(types[:1000] or [1]):
             dtype = float32
             with suppress(ArgumentError):
                 dtype = as_dtype(number)
-            shape = shape_of(shapes.get(at, _UNKNOWN))._symbolic()
+            shape = shape_of(shapes[at])._symbolic() if at < len(shapes) else None
             value = self.graph.argument(dtype, shape, f"{context.scope}not_imported")
             self.graph._lacking[value] = error
             results.append(Tensor(value) if dtype.as_datatype_enum == number != 21 else error)
@@ -271,22 +263,16 @@ class _Builder(_Top):
         effects = [graph._operation(each) for each in graph.nodes[first:] if each.has_effect]
         kinds = Tensor | Variable if is_reference or is_view else Tensor
         is_plain = results and all(isinstance(x, kinds) for x in results)
-        with graph.control_dependencies(effects) if effects else nullcontext():
+        with self._after(effects):
             if not is_plain:
                 v1.no_op()
             elif node.op == "PlaceholderWithDefault":
                 named = [v1.placeholder_with_default(results[0], self.imported.shape(node))]
             else:
                 named = [*map(as_tensor, results)]
-                if [[x._value for x in named]] != [
-                    each.results for each in graph.nodes[first:][-1:]
-                ]:
-                    lone = len(named) == 1
-                    named = (
-                        [IDENTITY(*named)]
-                        if lone
-                        else _RESULTS.with_saved_results(named, {}, named)
-                    )
+                last = graph.nodes[-1].results if len(graph.nodes) > first else None
+                if last != [x._value for x in named]:
+                    named = _copies(named)
         if is_plain and not (is_view and isinstance(results[0], Variable)):
             self.outputs[node.name] = {"": named}
         graph.rename(graph.nodes[-1], f"{graph._label(name)}/")
@@ -298,16 +284,14 @@ class _Builder(_Top):
         return self.operations[stem].outputs[int(index)] if index else self.operations[stem]
 
 
-@contextmanager
-def parsing(op: str) -> Iterator[None]:
-    try:
-        yield
-    except (*MALFORMED, AttributeError) as error:
-        if isinstance(error, OpError):
-            raise
-        raise ArgumentError(
-            f"{op}: the graph is malformed, or lacks a name that was asked for ({error!r})."
-        ) from error
+def _copies(xs: list[Tensor]) -> list[Tensor]:
+    """The same tensors, as the results of one new node."""
+    return _RESULTS.with_saved_results(xs, {}, xs) if xs[1:] else [IDENTITY(*xs)]
+
+
+def parsing(op: str) -> AbstractContextManager[None]:
+    fault = f"{op}: the graph is malformed, or lacks a name that was asked for"
+    return malformed_as(ArgumentError, fault)
 
 
 def opened(
@@ -322,16 +306,14 @@ def add_all(imported: Imported, input_map: Mapping[str, Any] | None) -> _Builder
     graph = imported.graph
     with graph.as_default():
         builder = _Builder(imported, {k: as_tensor(x) for k, x in (input_map or {}).items()})
-        if unknown := [name for name in builder.fed if name.split(":")[0] not in imported.nodes]:
+        if unknown := [name for name in builder.fed if node_of(name) not in imported.nodes]:
             raise KeyError(*unknown)
         builder.run(list(imported.nodes))
     for key, kept in imported.meta.collection_def.items():
         kind = kept.WhichOneof("kind")
         items = list(getattr(kept, kind).value) if kind and kind != "any_list" else []
         if kind == "node_list":
-            items = [
-                builder.element(name) for name in items if name.split(":")[0] in imported.nodes
-            ]
+            items = [builder.element(name) for name in items if node_of(name) in imported.nodes]
         elif kind == "bytes_list" and re.search("variables$|^global_step$", key):
             items = [variable for variable, _ in imported.variables(key)]
             for variable, described in imported.variables(key):

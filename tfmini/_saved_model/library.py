@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
 import tfmini as tf
@@ -28,9 +27,10 @@ from tfmini._io.messages import make_ndarray, shape_of
 from tfmini._raw_ops import table
 from tfmini._raw_ops.control import GROWS
 from tfmini._raw_ops.signatures import RESOURCE, signature
-from tfmini._saved_model.files import own_asset
+from tfmini._saved_model.files import GRAPH, own_asset
 from tfmini._saved_model.structures import decode
 
+RESIZES = "resize_if_index_out_of_bounds"  # the attribute by which a write makes a list grow
 _MOST_NODES = 2_000_000  # once calls are inlined, which a small file could make 2**100
 _FIELDS = {"int": "i", "float": "f", "bool": "b", "string": "s"}
 _READS = {"ReadFile": 0, "InitializeTableFromTextFileV2": 1}  # the input that names the file
@@ -45,17 +45,24 @@ _ALLOW = "If you trust the model, load it with tf.saved_model.LoadOptions(allow_
 
 
 @contextmanager
-def parsing(folder: str) -> Iterator[None]:
-    """In the block, what Python raises on a malformed model becomes a DataLossError."""
+def malformed_as(kind: type[OpError], before: str, after: str = "") -> Iterator[None]:
+    """In the block, what Python raises on a malformed graph becomes an error of this kind."""
     try:
         yield
+    except OpError:
+        raise
     except (*MALFORMED, AttributeError, StopIteration) as error:
-        if isinstance(error, OpError):
-            raise
-        raise DataLossError(
-            f"saved_model.load: {os.path.join(folder, 'saved_model.pb')} is damaged or cut short "
-            f"({type(error).__name__}: {error}). Copy or export the model again."
-        ) from error
+        raise kind(f"{before} ({type(error).__name__}: {error}).{after}") from error
+
+
+def parsing(folder: str) -> AbstractContextManager[None]:
+    fault = f"saved_model.load: {os.path.join(folder, GRAPH)} is damaged or cut short"
+    return malformed_as(DataLossError, fault, " Copy or export the model again.")
+
+
+def node_of(reference: str) -> str:
+    """The name of the node in a reference to one of its results, or to its effect."""
+    return reference.lstrip("^").partition(":")[0]
 
 
 def constant(proto: Any) -> Callable[[], Tensor]:
@@ -65,10 +72,8 @@ def constant(proto: Any) -> Callable[[], Tensor]:
         one = type(proto)()
         one.CopyFrom(proto)
         one.ClearField("tensor_shape")
-        if (
-            not one.tensor_content
-            and sum(len(v) for f, v in one.ListFields() if "_val" in f.name) < 2
-        ):
+        count = sum(len(values) for field, values in one.ListFields() if "_val" in field.name)
+        if count < 2 and not one.tensor_content:
             return functools.partial(tf.fill, shape, make_ndarray(one))
     tensor = as_tensor(make_ndarray(proto), as_dtype(proto.dtype))
     return lambda: tensor
@@ -89,10 +94,8 @@ def _attribute(kind: str, attr: Any) -> Any:
 
 def _attrs(node: Any) -> dict[str, Any]:
     declared = signature(node.op)
-    given = {
-        k: _attribute(kind, node.attr[k]) for k, kind in declared.kinds.items() if k in node.attr
-    }
-    return declared.defaults | given
+    kinds = [pair for pair in declared.kinds.items() if pair[0] in node.attr]
+    return declared.defaults | {key: _attribute(kind, node.attr[key]) for key, kind in kinds}
 
 
 def _called(node: Any) -> list[str]:
@@ -128,17 +131,13 @@ class Library:
     def __init__(
         self, meta: Any, folder: str, allow_file_ops: bool, held: Callable[[int], Any]
     ) -> None:
-        library = meta.graph_def.library
+        library, objects = meta.graph_def.library, meta.object_graph_def
         self.folder, self.allow_file_ops, self.held = folder, allow_file_ops, held
-        self.objects, self.described = (
-            meta.object_graph_def.nodes,
-            meta.object_graph_def.concrete_functions,
-        )
+        self.objects, self.described = objects.nodes, objects.concrete_functions
         self._way_out = _ALLOW if folder else "Do that part yourself, and feed its result."
         self.definitions = {each.signature.name: each for each in library.function}
-        self.gradients = {
-            g.registered_op_type: g.gradient_func for g in library.registered_gradients
-        }
+        registered = library.registered_gradients
+        self.gradients = {each.registered_op_type: each.gradient_func for each in registered}
         self.constants: dict[tuple[str, str], Callable[[], Tensor]] = {}
         self.own: dict[str, Callable[..., list[Tensor]]] = {}  # op types that the loader serves
         self._surveys: dict[str, Survey | None] = {}
@@ -161,16 +160,13 @@ class Library:
         nodes = [node for node in nodes if node.op not in self.definitions]
         ops = {node.op for node in nodes}.union(*[each.ops for each in inner])
         for node in nodes:
-            if "resize_if_index_out_of_bounds" in node.attr:
-                ops |= (
-                    {"TensorListResize"} if node.attr["resize_if_index_out_of_bounds"].b else set()
-                )
+            if RESIZES in node.attr and node.attr[RESIZES].b:
+                ops.add("TensorListResize")
             if node.op == "PrintV2" and b"://" in node.attr["output_stream"].s:
                 ops.add("WriteFile")
         missing = frozenset(filter(None, map(_lacks, nodes))).union(*[e.missing for e in inner])
-        return Survey(
-            len(nodes + direct) + sum(each.size for each in inner), frozenset(ops), missing
-        )
+        size = len(nodes + direct) + sum(each.size for each in inner)
+        return Survey(size, frozenset(ops), missing)
 
     def check(self, name: str, label: str) -> Survey:
         return self.allow(self.survey(name), label)
@@ -199,12 +195,10 @@ class Library:
 
     def permit(self, op: str, filename: Tensor) -> None:
         """A model may read its own assets."""
-        path = tf.get_static_value(filename)
+        if not (isinstance(path := tf.get_static_value(filename), bytes) and self.folder):
+            where = self.folder or "a graph"
+            raise PermissionDeniedError(f"{op} in {where} may read any file. {self._way_out}")
         try:
-            if not (isinstance(path, bytes) and self.folder):
-                raise PermissionDeniedError(
-                    f"{op} in {self.folder or 'a graph'} may read any file."
-                )
             own_asset(self.folder, os.fsdecode(path), op)
         except PermissionDeniedError as error:
             raise error._reworded(after=f" {self._way_out}") from None
@@ -230,7 +224,7 @@ class _Body:
 
     def _source(self, reference: str) -> str:
         for _ in self.nodes:  # a bound, since the file's nodes may form a circle
-            node = self.nodes.get(reference.partition(":")[0])
+            node = self.nodes.get(node_of(reference))
             if node is None or node.op != "Identity":
                 break
             reference = node.input[0]
@@ -244,8 +238,8 @@ class _Body:
     @property
     def without_limit(self) -> Callable[..., list[Any]] | None:
         """Of a loop's test `counter < maximum_iterations and rest`, the rest."""
-        both = self.nodes.get(self._source(self.results[0]).partition(":")[0])
-        first = both and both.op == "LogicalAnd" and self.nodes.get(both.input[0].partition(":")[0])
+        both = self.nodes.get(node_of(self._source(self.results[0])))
+        first = both and both.op == "LogicalAnd" and self.nodes.get(node_of(both.input[0]))
         if both and first and first.op == "Less" and first.input[:2] == self.arguments[:2]:
             return functools.partial(self._run, [both.input[1]])
         return None
@@ -268,20 +262,20 @@ class _Frame:
         """Run these and all that they need. A file lists its nodes in any order."""
         stack, entered = list(reversed(references)), set()
         while stack:
-            name = stack[-1].lstrip("^").partition(":")[0]
+            name = node_of(stack[-1])
             if name in self.outputs or name in self.arguments:
                 stack.pop()
             elif name not in entered:
                 entered.add(name)
-                needs = [
-                    each.lstrip("^").partition(":")[0]
-                    for each in self._needs(self.body.nodes[name])
-                ]
+                needs = [*map(node_of, self._needs(self.body.nodes[name]))]
                 if any(each in entered and each not in self.outputs for each in needs):
                     raise ValueError(f"{name} depends on itself")
                 stack += reversed(needs)
             else:
                 self._step(self.body.nodes[name])
+
+    def _function(self, name: str) -> _Body:
+        return _Body(self.library, name, self.body.growing, self)
 
     def _needs(self, node: Any) -> Sequence[str]:
         return node.input
@@ -289,22 +283,17 @@ class _Frame:
     def _step(self, node: Any) -> None:
         flat = [self.value(reference) for reference in node.input if reference[0] != "^"]
         if node.op in self.library.definitions:  # a call, as TensorFlow 1's Defun writes it
-            called = _Body(self.library, node.op, self.body.growing, self)
+            called = self._function(node.op)
             named = zip(called.definition.signature.output_arg, called(*flat))
             self.outputs[node.name] = {output.name: [result] for output, result in named}
             return
         declared, attrs, body = signature(node.op), _attrs(node), self.body
-        if any(
-            attrs[each.length] > _MOST_NODES
-            for each in (*declared.inputs, *declared.outputs)
-            if each.length
-        ):
+        counts = [attrs[x.length] for x in (*declared.inputs, *declared.outputs) if x.length]
+        if max(counts, default=0) > _MOST_NODES:
             raise ValueError(f"{node.name} claims too many tensors")
         for key, kind in declared.kinds.items():
             if "func" in kind:
-                attrs[key] = nest.map_structure(
-                    lambda name: _Body(self.library, name, body.growing, self), attrs[key]
-                )
+                attrs[key] = nest.map_structure(self._function, attrs[key])
         if node.op == "Const":
             if (body.name, node.name) not in self.library.constants:
                 self.library.constants[body.name, node.name] = constant(attrs["value"])
@@ -316,10 +305,9 @@ class _Frame:
             apply = self.library.own.get(node.op) or functools.partial(table.apply, node.op)
             results = apply(inputs, attrs | {"growing": body.growing})
         except OpError as error:
-            place = f" It is the saved node {node.name!r}, a {node.op}."
-            raise (
-                error if "the saved node" in str(error) else error._reworded(after=place)
-            ) from None
+            if "the saved node" not in str(error):
+                error._reworded(after=f" It is the saved node {node.name!r}, a {node.op}.")
+            raise error from None
         if "_gradient_op_type" in node.attr and node.op == "IdentityN":
             results = self._with_gradient(results, node.attr["_gradient_op_type"].s.decode())
         if "_output_shapes" in node.attr:  # which alone tell of a set_shape
@@ -365,13 +353,12 @@ class _Frame:
 
 
 def _gradients(specs: object, results: list[Tensor]) -> list[Any]:
-    left, gradients = collections.deque(results), list[Any]()
-    for spec in nest.flatten(specs):
+    def gradient(spec: object) -> Any:
         if getattr(spec, "name", None) == "IndexedSlicesSpec":
-            gradients.append(tf.IndexedSlices(*[left.popleft() for _ in range(3)]))
-        else:
-            gradients.append(None if spec is None else left.popleft())
-    return gradients
+            return tf.IndexedSlices(*[results.pop(0) for _ in range(3)])
+        return None if spec is None else results.pop(0)
+
+    return [*map(gradient, nest.flatten(specs))]
 
 
 def _ranked(x: Any, shape: Any) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 import os
 import types
@@ -34,6 +33,7 @@ from tfmini._saved_model.library import Library, constant, parsing
 _OP = "saved_model.load"
 _MOST_GAPS = 2**20  # in all lists together, where an item was no trackable
 _LISTS = ("trackable_list_wrapper", "trackable_tuple_wrapper")
+_DICTS = ("trackable_dict_wrapper", "signature_map")
 
 
 class _NoModelError(NotFoundError, OSError):
@@ -107,19 +107,20 @@ class _Loader:
         self.nodes = self.meta.object_graph_def.nodes
         self.things: dict[int, Any] = {}
         self.failures: dict[int, OpError] = {}  # of what only some functions need
-        self.labels = {
-            c.node_id: c.local_name for node in reversed(self.nodes) for c in node.children
-        }
+        self.labels = {c.node_id: c.local_name for n in reversed(self.nodes) for c in n.children}
         self.gaps = 0
         # Objects that the caller has made, each with the function that gives it a child.
         self.given: dict[int, tuple[Any, Callable[[Any, str, Any], object]]] = {}
+
+    def children(self, number: int) -> dict[str, int]:
+        return {child.local_name: child.node_id for child in self.nodes[number].children}
 
     def number_at(self, path: str) -> int:
         number, name = 0, ""
         for part in path.split(".")[1:]:
             name += part
-            found = [c.node_id for c in self.nodes[number].children if c.local_name == name]
-            number, name = (found[0], "") if found else (number, f"{name}.")
+            found = self.children(number).get(name)
+            number, name = (number, f"{name}.") if found is None else (found, "")
         if name:
             raise NotFoundError(f"{_OP}: {self.folder} has no object at {path}.")
         return number
@@ -147,18 +148,15 @@ class _Loader:
 
     def _keys(self) -> dict[int, dict[str, str]]:
         """The keys of each object's tensors. The checkpoint numbers its objects in its own way."""
-        saved, found, queue = self.reader.nodes(), {0: 0}, collections.deque([0])
-        while queue:
-            number = queue.popleft()
+        saved, found, queue = self.reader.nodes(), {0: 0}, [0]
+        for number in queue:  # which grows meanwhile
             theirs = saved[found[number]].children
-            for child in self.nodes[number].children:
-                if child.node_id not in found and child.local_name in theirs:
-                    found[child.node_id] = theirs[child.local_name]
-                    queue.append(child.node_id)
+            for name, child in self.children(number).items():
+                if child not in found and name in theirs:
+                    found[child] = theirs[name]
+                    queue.append(child)
         slots = {slot.slot_variable_node_id for node in self.nodes for slot in node.slot_variables}
-        found |= {number: number for number in slots} | (
-            {0: saved[0].children[""]} if "" in saved[0].children else {}
-        )
+        found |= {number: number for number in slots} | {0: saved[0].children.get("", 0)}
         return {number: saved[at].keys for number, at in found.items()}
 
     def _made(self, number: int, node: Any) -> Any:
@@ -170,10 +168,8 @@ class _Loader:
             return self.given[number][0]
         if kind == "variable":
             value = self.reader.tensor(self.keys[number][VARIABLE_VALUE])
-            shape = shape_of(saved.shape)
-            if value.dtype.as_datatype_enum != saved.dtype or not shape.is_compatible_with(
-                value.shape
-            ):
+            shape, dtype = shape_of(saved.shape), value.dtype.as_datatype_enum
+            if dtype != saved.dtype or not shape.is_compatible_with(value.shape):
                 raise ValueError(f"the variable {saved.name} is not as its checkpoint has it")
             modes = {"synchronization": saved.synchronization, "aggregation": saved.aggregation}
             return Variable(value, saved.trainable, name=saved.name, shape=shape, **modes)
@@ -188,11 +184,7 @@ class _Loader:
             return Asset(own_asset(self.folder, os.path.join(self.folder, ASSETS, name), _OP))
         if kind == "resource":
             return _Resource()
-        if kind == "user_object" and saved.identifier in (
-            *_LISTS,
-            "trackable_dict_wrapper",
-            "signature_map",
-        ):
+        if kind == "user_object" and saved.identifier in _LISTS + _DICTS:
             return [] if saved.identifier in _LISTS else {}
         calls = any(child.local_name == "__call__" for child in node.children)
         return _LoadedCallable() if calls else Loaded()
@@ -214,8 +206,7 @@ class _Loader:
 
     def _open(self, number: int, resource: _Resource) -> None:
         def run(name: str) -> list[Any]:
-            (child,) = [c.node_id for c in self.nodes[number].children if c.local_name == name]
-            trace = self.nodes[child].function.concrete_functions[0]
+            trace = self.nodes[self.children(number)[name]].function.concrete_functions[0]
             if not self.library.survey(trace).ops.isdisjoint(("While", "StatelessWhile")):
                 raise UnimplementedError(f"{_OP}: no loop is run to fill a table of {self.folder}.")
             return self.library.call(trace, "A table", [])
@@ -227,24 +218,17 @@ class _Loader:
             self.failures[number] = error
             return
         for key in self.keys.get(number, {}).values():
-            if resource._serialize_to_tensors():
+            if names := resource._serialize_to_tensors():
                 stem = key.removesuffix("-keys").removesuffix("-values")
-                resource._restore_from_tensors(
-                    {n: self.reader.tensor(stem + n) for n in ("-keys", "-values")}
-                )
+                resource._restore_from_tensors({n: self.reader.tensor(stem + n) for n in names})
 
     def held(self, number: int) -> Any:
         """What a function gets for an object that it captured."""
         if number in self.failures:
             raise self.failures[number]
-        thing = self.things[number]
-        return (
-            thing.handle
-            if isinstance(thing, _Resource)
-            else thing.asset_path
-            if isinstance(thing, Asset)
-            else thing
-        )
+        if isinstance(thing := self.things[number], _Resource):
+            return thing.handle
+        return thing.asset_path if isinstance(thing, Asset) else thing
 
 
 def load(export_dir: object, tags: object = None, options: LoadOptions | None = None) -> Any:
@@ -281,9 +265,9 @@ def missing_ops(export_dir: object) -> dict[str, list[str]]:
         loader = _Loader(folder, None, LoadOptions())
         if not loader.nodes:
             return version_1.missing_ops(loader.meta, folder)
-        paths, queue, found = {0: ""}, collections.deque([0]), {}
-        while queue:
-            node = loader.nodes[number := queue.popleft()]
+        paths, queue, found = {0: ""}, [0], {}
+        for number in queue:  # which grows meanwhile
+            node = loader.nodes[number]
             bare = node.bare_concrete_function.concrete_function_name
             if traces := [*node.function.concrete_functions, *filter(None, [bare])]:
                 surveys = map(loader.library.survey, traces)

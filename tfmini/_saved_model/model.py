@@ -6,7 +6,7 @@ It holds everything twice: as objects, which Python loads, and as one graph, whi
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,12 +29,19 @@ from tfmini._saved_model import resources
 from tfmini._saved_model.export.tables import Rows
 from tfmini._saved_model.export.writer import Functions, Ref, Writer
 from tfmini._saved_model.files import Asset, SaveOptions, asset_names
-from tfmini._saved_model.structures import encode, flat_specs, flat_tensors, packed, spec_of
+from tfmini._saved_model.structures import (
+    bare_function,
+    encode,
+    flat_specs,
+    flat_tensors,
+    packed,
+    spec_of,
+)
 
 _PRODUCER, _VERSION = 2474, "2.22.0"  # of the TensorFlow whose op types these are
 _LARGEST = 2**31 - 1  # a protocol buffer
 _INIT, _STRING = "__saved_model_init_op", string.as_datatype_enum
-_PARTS = ("-keys", "-values")
+_PARTS, _PREDICT = ("-keys", "-values"), "tensorflow/serving/predict"
 _CONTAINERS = {Mapping: "trackable_dict_wrapper", Sequence: "trackable_list_wrapper"}
 
 
@@ -45,21 +52,15 @@ def _user_object(identifier: str) -> dict[str, Any]:
 
 
 def _info(ref: Ref, shape: object) -> dict[str, Any]:
-    return {"name": ref.name, "dtype": ref.dtype, "tensor_shape": shape_fields(shape)}
+    return {"name": ref.name, "dtype": ref.dtype, "tensor_shape": shape}
 
 
 class Model:
     def __init__(self, options: SaveOptions, things: Sequence[Any], folder: str) -> None:
         paths = [thing.asset_path.numpy() for thing in things if isinstance(thing, Asset)]
         self._asset_names = asset_names(folder, map(os.fsdecode, paths))
-        found = [
-            getattr(thing, "_mutable_table", thing)
-            for thing in things
-            if isinstance(thing, Trackable)
-        ]
-        self._tables = {
-            table._cell: table for table in found if isinstance(table, MutableHashTable)
-        }
+        found = [getattr(x, "_mutable_table", x) for x in things if isinstance(x, Trackable)]
+        self._tables = {x._cell: x for x in found if isinstance(x, MutableHashTable)}
         self._pairs: dict[int, tuple[str, MutableHashTable]] = {}  # as `_state`, for those
         self.functions = Functions(options.experimental_custom_gradients, paths)
         self.meta = message("meta_graph.MetaGraphDef")()
@@ -69,12 +70,11 @@ class Model:
         self.assets: dict[str, str] = {}  # the source of each copy
         self.starts: list[str] = []  # the functions that fill tables when a server starts
         self._writers: dict[str, Writer] = {}
-        self._held: dict[
-            Hashable, tuple[int, Ref]
-        ] = {}  # its object, and its node in the top graph
+        self._held: dict[Hashable, tuple[int, Ref]] = {}  # its object, and its node in `top`
         self._state: dict[int, tuple[str, Cell]] = {}  # by object, its key in the checkpoint
         self._slots: dict[int, Sequence[tuple[int, str, int]]] = {}
-        self._extra: dict[str, int] = {}  # what functions use, and no attribute holds
+        self._extra: list[int] = []  # what functions use, and no attribute holds
+        self._described = self.meta.object_graph_def.concrete_functions
 
     def function(self, name: str, specs: object, body: Callable[..., Any]) -> str:
         """Write `body(*args, **kwargs)`, for the specs of `(args, kwargs)`."""
@@ -94,17 +94,10 @@ class Model:
         return writer.name
 
     def describe(self, writer: Writer, inputs: object, outputs: object) -> Any:
-        made = message("saved_object_graph.SavedConcreteFunction")
-        described = made(
-            canonicalized_input_signature=encode(inputs), output_signature=encode(outputs)
-        )
-        self.meta.object_graph_def.concrete_functions[writer.name].CopyFrom(described)
-        self._writers[writer.name] = writer
-        return self.meta.object_graph_def.concrete_functions[writer.name]
-
-    @staticmethod
-    def structured(fields: Mapping[str, object]) -> Any:
-        return message("struct.StructuredValue")(**fields)
+        self._writers[writer.name], described = writer, self._described[writer.name]
+        described.MergeFrom(type(described)(canonicalized_input_signature=encode(inputs)))
+        described.MergeFrom(type(described)(output_signature=encode(outputs)))
+        return described
 
     def node(self, children: Mapping[str, int], **fields: object) -> int:
         edges = [{"local_name": name, "node_id": number} for name, number in children.items()]
@@ -129,13 +122,8 @@ class Model:
             saved["synchronization"] = variable.synchronization.value
         number = self.node(children, variable=saved)
         unique = self.top._unique(name)
-        (handle,) = self.top.emit(
-            "VarHandleOp",
-            name=f"{unique}/handle",
-            dtype=saved["dtype"],
-            shape=shape,
-            shared_name=unique,
-        )
+        attrs: dict[str, Any] = {"dtype": saved["dtype"], "shape": shape, "shared_name": unique}
+        (handle,) = self.top.emit("VarHandleOp", name=f"{unique}/handle", **attrs)
         self._held.setdefault(cell, (number, handle))
         self._state[number] = path + objects.VALUE, cell
 
@@ -171,14 +159,13 @@ class Model:
                 self._held[key] = self.node({}, constant={"operation": ref.name[:-2]}), ref
             elif isinstance(key, bytes):
                 self._asset(key)
-            self._extra[str(len(self._extra))] = self._held[key][0]
+            self._extra.append(self._held[key][0])
         return self._held[key]
 
     def add_slots(self, optimizer: int, slots: Sequence[tuple[int, str, int]]) -> None:
         """Only the checkpoint calls them slots, or TensorFlow would need Keras 2 to load it."""
         self._slots[optimizer] = slots
-        for _, _, slot in slots:
-            self._extra[str(len(self._extra))] = slot
+        self._extra += [slot for _, _, slot in slots]
 
     def attach_table(self, parent: int, name: str, table: StaticHashTable) -> None:
         """Keras 2 makes a layer again from its config, and needs its vocabulary as a resource."""
@@ -197,37 +184,17 @@ class Model:
         children = {}
         for key, (specs, serve) in signatures.items():
             name, keywords = self.function(f"signature_{key}", ((), specs), serve), sorted(specs)
-            bare = {"concrete_function_name": name, "argument_keywords": keywords}
-            children[key] = self.node(
-                {},
-                bare_concrete_function=bare
-                | {"allowed_positional_arguments": int(len(specs) == 1)},
-            )
-            fed = {
-                k: self.top.emit(
-                    "Placeholder",
-                    name=f"{key}_{k}",
-                    dtype=specs[k].dtype.as_datatype_enum,
-                    shape=specs[k].shape,
-                )[0]
-                for k in keywords
-            }
-            outputs = self.meta.object_graph_def.concrete_functions[
-                name
-            ].output_signature.dict_value.fields
-            served = message("meta_graph.SignatureDef")(
-                inputs={k: _info(ref, specs[k].shape) for k, ref in fed.items()},
-                outputs={
-                    k: {
-                        "name": ref.name,
-                        "dtype": ref.dtype,
-                        "tensor_shape": outputs[k].tensor_spec_value.shape,
-                    }
-                    for k, ref in zip(sorted(outputs), self.call(name, list(fed.values()))[1])
-                },
-                method_name="tensorflow/serving/predict",
-            )
-            self.meta.signature_def[key].CopyFrom(served)
+            children[key] = self.node({}, **bare_function(name, keywords, int(len(specs) == 1)))
+            inputs, outputs, fed = {}, {}, []
+            for k in keywords:
+                attrs = {"dtype": specs[k].dtype.as_datatype_enum, "shape": specs[k].shape}
+                fed += self.top.emit("Placeholder", name=f"{key}_{k}", **attrs)
+                inputs[k] = _info(fed[-1], shape_fields(specs[k].shape))
+            results = self._described[name].output_signature.dict_value.fields
+            for k, ref in zip(sorted(results), self.call(name, fed)[1]):
+                outputs[k] = _info(ref, results[k].tensor_spec_value.shape)
+            served = self.meta.signature_def[key]
+            served.CopyFrom(type(served)(inputs=inputs, outputs=outputs, method_name=_PREDICT))
         if self.nodes[0].HasField("user_object"):
             self._attach("signatures", self.node(children, **_user_object("signature_map")))
 
@@ -238,88 +205,66 @@ class Model:
 
     def _bind(self) -> None:
         """Tell each function which objects it takes beside its arguments."""
-        described = self.meta.object_graph_def.concrete_functions
         for writer, upstreams, gradients, captured in self.functions.gradients:
-            self.describe(writer, (tuple(spec_of(upstreams)), {}), spec_of(gradients))
+            described = self.describe(writer, (tuple(spec_of(upstreams)), {}), spec_of(gradients))
             for function, tensor in captured:
-                number = self.node(
-                    {}, captured_tensor={"name": tensor, "concrete_function": function}
-                )
-                described[writer.name].bound_inputs.append(number)
+                place = {"name": tensor, "concrete_function": function}
+                described.bound_inputs.append(self.node({}, captured_tensor=place))
         bound: set[str] = set()
         for cell in self._tables:
             self.held(cell)
         while waiting := [name for name in self._writers if name not in bound]:
             for name in waiting:  # a table adds functions of its own
-                described[name].bound_inputs.extend(
-                    [self.held(key)[0] for key in self._writers[name].hidden]
-                )
+                numbers = [self.held(key)[0] for key in self._writers[name].hidden]
+                self._described[name].bound_inputs.extend(numbers)
             bound.update(waiting)
-        if self._extra:
-            self._attach("_captured", self.node(self._extra, **_user_object(_CONTAINERS[Sequence])))
+        if items := {str(at): number for at, number in enumerate(self._extra)}:
+            self._attach("_captured", self.node(items, **_user_object(_CONTAINERS[Sequence])))
 
-    def _group(self, name: str, nodes: Sequence[str]) -> str:
-        self.top.emit("NoOp", name=name)
-        group = next(reversed(self.top.nodes.values()))
-        group.input.extend(f"^{each}" for each in nodes)
-        return group.name
+    def _add(self, op: str, *inputs: object, name: str = "", after: Sequence[str] = ()) -> str:
+        """The name of a new node of the top graph, which waits for those `after`."""
+        self.top.emit(op, *inputs, name=name)
+        node = next(reversed(self.top.nodes.values()))
+        node.input.extend(f"^{each}" for each in after)
+        return node.name
 
     def _saver(self) -> None:
-        top, state, assigned = self.top, dict(self._state.values()), []
+        top, saving, assigned = self.top, [], []
         (prefix,) = top.emit("Placeholder", name="saver_filename", dtype=_STRING, shape=())
-        keys, whole = (
-            top.constant([*map(str.encode, state)], object),
-            top.constant([b""] * len(state), object),
-        )
-        dtypes = [cell.dtype.as_datatype_enum for cell in state.values()]
-        handles = [self._held[cell][1] for cell in state.values()]
-        saving = []
-        if state:
-            values = [
-                top.emit("ReadVariableOp", h, dtype=dtype)[0] for h, dtype in zip(handles, dtypes)
-            ]
-            top.emit("SaveV2", prefix, keys, whole, values)
-            saving.append(next(reversed(top.nodes)))
-            for handle, value in zip(
-                handles, top.emit("RestoreV2", prefix, keys, whole, dtypes=dtypes)
-            ):
-                top.emit("AssignVariableOp", handle, value)
-                assigned.append(next(reversed(top.nodes)))
-        (saved,) = top.emit("Identity", prefix, name="save")
-        top.nodes[saved.name[:-2]].input.extend(f"^{name}" for name in saving)
+
+        def places(keys: Collection[str]) -> list[Ref]:
+            whole = top.constant([b""] * len(keys), object)
+            return [prefix, top.constant([*map(str.encode, keys)], object), whole]
+
+        if state := dict(self._state.values()):
+            dtypes = [cell.dtype.as_datatype_enum for cell in state.values()]
+            handles = [self._held[cell][1] for cell in state.values()]
+            values = [top.emit("ReadVariableOp", h, dtype=t)[0] for h, t in zip(handles, dtypes)]
+            saving.append(self._add("SaveV2", *places(state), values))
+            restored = top.emit("RestoreV2", *places(state), dtypes=dtypes)
+            assigned += [self._add("AssignVariableOp", *pair) for pair in zip(handles, restored)]
         for key, table in self._pairs.values():
-            names = [
-                top.constant(each, object)
-                for each in ([f"{key}{n}".encode() for n in _PARTS], [b""] * 2)
-            ]
             dtypes = [table.key_dtype.as_datatype_enum, table.value_dtype.as_datatype_enum]
-            pairs = top.emit("RestoreV2", prefix, *names, dtypes=dtypes)
-            top.emit("LookupTableImportV2", self._held[table._cell][1], *pairs)
-            assigned.append(next(reversed(top.nodes)))
+            pairs = top.emit("RestoreV2", *places([key + n for n in _PARTS]), dtypes=dtypes)
+            assigned.append(self._add("LookupTableImportV2", self._held[table._cell][1], *pairs))
         saver, starts = self.meta.saver_def, [self.call(name, [])[0] for name in self.starts]
-        saver.filename_tensor_name, saver.save_tensor_name = prefix.name, saved.name
-        saver.restore_op_name, saver.version = self._group("restore_all", assigned), saver.V2
-        self.meta.signature_def[_INIT].outputs[_INIT].name = self._group("init_all", starts)
+        saver.filename_tensor_name, saver.version = prefix.name, saver.V2
+        saver.save_tensor_name = self._add("Identity", prefix, name="save", after=saving) + ":0"
+        saver.restore_op_name = self._add("NoOp", name="restore_all", after=assigned)
+        start = self._add("NoOp", name="init_all", after=starts)
+        self.meta.signature_def[_INIT].outputs[_INIT].name = start
 
     def _checkpoint(self) -> dict[str, np.ndarray]:
-        graph = message("trackable_object_graph.TrackableObjectGraph")()
+        graph, tensors = message("trackable_object_graph.TrackableObjectGraph")(), {}
         for number, node in enumerate(self.nodes):
-            saved = graph.nodes.add(
-                children=node.children,
-            )
+            add = graph.nodes.add(children=node.children).slot_variables.add
             for variable, name, slot in self._slots.get(number, ()):
-                saved.slot_variables.add(
-                    original_variable_node_id=variable, slot_name=name, slot_variable_node_id=slot
-                )
-            if number in self._state:
-                key, cell = self._state[number]
-                saved.attributes.add(
-                    name=VARIABLE_VALUE, full_name=cell.name[:-2], checkpoint_key=key
-                )
-            if number in self._pairs:
-                saved.attributes.add(name="table", checkpoint_key=self._pairs[number][0])
-        tensors = {key: cell.read() for key, cell in self._state.values()}
-        for key, table in self._pairs.values():
+                add(original_variable_node_id=variable, slot_name=name, slot_variable_node_id=slot)
+        for number, (key, cell) in self._state.items():
+            tensors[key], saved = cell.read(), graph.nodes[number].attributes
+            saved.add(name=VARIABLE_VALUE, full_name=cell.name[:-2], checkpoint_key=key)
+        for number, (key, table) in self._pairs.items():
+            graph.nodes[number].attributes.add(name="table", checkpoint_key=key)
             tensors |= {key + part: x for part, x in zip(_PARTS, table.export())}
         return objects.snapshot(tensors) | {GRAPH_KEY: np.array(graph.SerializeToString(), object)}
 
@@ -339,7 +284,6 @@ class Model:
             raise ResourceExhaustedError(
                 "its constants pass 2 GiB. Keep large tensors in variables."
             )
-        saved = message("SavedModel")(
-            schema_version=1, meta_graphs=[meta.SerializeToString(deterministic=True)]
-        )
+        text = meta.SerializeToString(deterministic=True)
+        saved = message("SavedModel")(schema_version=1, meta_graphs=[text])
         return saved.SerializeToString(), self._checkpoint(), self.assets

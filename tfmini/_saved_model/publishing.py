@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from tfmini._checkpoint import bundle
-from tfmini._checkpoint.writer import locked
+from tfmini._checkpoint.writer import flush, link_or_copy, locked
 from tfmini._io.files import is_same_file
 from tfmini._saved_model.files import ASSETS, GRAPH, STANDBY, VARIABLES
 
@@ -40,8 +40,7 @@ def _write(
     bundle.write(str(root / VARIABLES), arrays.items())
     (root / GRAPH).write_bytes(graph)
     for written in _files(root):
-        with open(root / written, "rb+") as file:
-            os.fsync(file.fileno())
+        flush(root / written, os.O_RDWR)
 
 
 def _duplicate(source: Path, target: Path) -> Path:
@@ -49,10 +48,7 @@ def _duplicate(source: Path, target: Path) -> Path:
     if source.is_symlink():
         target.symlink_to(os.path.realpath(source))
     else:
-        try:
-            os.link(source, target)
-        except OSError:
-            shutil.copy(source, target)
+        link_or_copy(source, target)
     return target
 
 

@@ -11,7 +11,7 @@ import tfmini as tf
 from tfmini._raw_ops.signatures import RESOURCE
 from tfmini._saved_model.export.tables import Rows
 from tfmini._saved_model.export.writer import Held, Ref, Writer
-from tfmini._saved_model.structures import encode, python_signature
+from tfmini._saved_model.structures import bare_function, function_spec
 
 if TYPE_CHECKING:
     from tfmini._saved_model.model import Model
@@ -20,10 +20,12 @@ if TYPE_CHECKING:
 def _function(model: Model, name: str, body: Callable[[Writer], Sequence[Ref]]) -> tuple[int, str]:
     writer = Writer(model.functions, name)
     results = writer.returned(body(writer) or [writer.constant(0, np.int32)])
-    spec = {"tensor_spec_value": {"dtype": results[0].dtype, "shape": {}}}
-    model.describe(writer, ((), {}), None).output_signature.CopyFrom(model.structured(spec))
-    described = {"fullargspec": encode(python_signature([])), "input_signature": encode(())}
-    function = {"concrete_functions": [writer.finish(results)], "function_spec": described}
+    described = model.describe(writer, ((), {}), tf.TensorSpec([]))
+    described.output_signature.tensor_spec_value.dtype = results[0].dtype  # may be a resource
+    function = {
+        "concrete_functions": [writer.finish(results)],
+        "function_spec": function_spec([], ()),
+    }
     return model.node({}, function=function), writer.name
 
 
@@ -65,22 +67,16 @@ def mutable_table(model: Model, table: Any) -> tuple[int, Ref]:
         return tf.constant(1)
 
     def bare(body: Callable[..., object], *specs: Any) -> int:
-        fields = {"concrete_function_name": model.function(body.__name__, (specs, {}), body)}
-        keywords = {"argument_keywords": [spec.name for spec in specs]}
-        return model.node(
-            {},
-            bare_concrete_function=fields | keywords | {"allowed_positional_arguments": len(specs)},
-        )
+        name = model.function(body.__name__, (specs, {}), body)
+        return model.node({}, **bare_function(name, [spec.name for spec in specs], len(specs)))
 
     dtypes, shape = (table.key_dtype, table.value_dtype), table._value_shape
     attrs = dict(zip(("key_dtype", "value_dtype"), [dtype.as_datatype_enum for dtype in dtypes]))
     op = "MutableHashTableOfTensorsV2" if shape else "MutableHashTableV2"
-    number, handle = _resource(
-        model, op, lambda _: [], **attrs, **{"value_shape": shape} if shape else {}
-    )
+    attrs |= {"value_shape": shape} if shape else {}
+    number, handle = _resource(model, op, lambda _: [], **attrs)
     functions = model.nodes[number].saveable_objects["table"]
     functions.save_function = bare(save, tf.TensorSpec([], tf.string, "key"))
-    functions.restore_function = bare(
-        restore, *map(tf.TensorSpec, [None] * 2, dtypes, ("keys", "values"))
-    )
+    specs = map(tf.TensorSpec, [None] * 2, dtypes, ("keys", "values"))
+    functions.restore_function = bare(restore, *specs)
     return number, handle

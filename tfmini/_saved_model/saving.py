@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import logging
 import types
 from collections.abc import Callable, Mapping
@@ -23,10 +24,17 @@ from tfmini._saved_model.files import SaveOptions
 from tfmini._saved_model.functions import Restored, RestoredTrace
 from tfmini._saved_model.model import Model
 from tfmini._saved_model.publishing import publish
-from tfmini._saved_model.structures import encode, flat_specs, packed, python_signature, spec_of
+from tfmini._saved_model.structures import (
+    bare_function,
+    encode,
+    flat_specs,
+    function_spec,
+    packed,
+    spec_of,
+)
 
 _OP, _DEFAULT = "saved_model.save", "serving_default"
-_FUNCTIONS = (Function, BoundFunction, ConcreteFunction)
+_FUNCTIONS, _LOGGER = (Function, BoundFunction, ConcreteFunction), logging.getLogger("tfmini")
 
 
 def _children(cache: dict[str, object], thing: object) -> dict[Any, Any]:
@@ -36,11 +44,8 @@ def _children(cache: dict[str, object], thing: object) -> dict[Any, Any]:
     """
     found = {} if isinstance(thing, _FUNCTIONS) else children_of(thing, "savedmodel", cache=cache)
     found = {k: v._value if wraps_variable(type(v)) else v for k, v in found.items()}
-    return {
-        k: v._function if isinstance(v, BoundFunction) else v
-        for k, v in found.items()
-        if v is not None
-    }
+    found = {k: v._function if isinstance(v, BoundFunction) else v for k, v in found.items()}
+    return {k: v for k, v in found.items() if v is not None}
 
 
 def _input_specs(trace: ConcreteFunction) -> Any:
@@ -53,9 +58,7 @@ def _input_specs(trace: ConcreteFunction) -> Any:
         if not hasattr(leaf, "_components") and not hasattr(leaf, "_template"):
             return leaf
         template = leaf._template() if hasattr(leaf, "_template") else leaf
-        return spec_of(
-            nest.map_structure(lambda _: next(tensors), template, expand_composites=True)
-        )
+        return spec_of(nest.fill(template, tensors))
 
     return nest.map_structure(described, trace.structured_input_signature)
 
@@ -74,9 +77,7 @@ def _describable(trace: ConcreteFunction) -> bool:
     try:
         encode(_input_specs(trace))
     except UnimplementedError as error:
-        logging.getLogger("tfmini").warning(
-            "%s leaves out a trace of %s: %s", _OP, trace.name, error
-        )
+        _LOGGER.warning("%s leaves out a trace of %s: %s", _OP, trace.name, error)
         return False
     return True
 
@@ -86,30 +87,22 @@ def _keywords(specs: object) -> list[str]:
     names: list[str] = []
     for spec in flat_specs(specs):
         base = spec.name or "args"
-        names.append(
-            next(
-                n for n in (base, *(f"{base}_{i + 1}" for i in range(len(names)))) if n not in names
-            )
-        )
+        numbered = (f"{base}_{n}" for n in itertools.count(1))
+        names.append(next(n for n in itertools.chain([base], numbered) if n not in names))
     return names
 
 
-def _function_spec(function: Any) -> dict[str, Any]:
-    spec = python_signature(function._parameters.signature.parameters.values())
-    return {"fullargspec": encode(spec), "input_signature": encode(function.input_signature)}
-
-
-def _described(model: Model, function: object) -> dict[str, Any] | None:
+def _described(model: Model, function: Any) -> dict[str, Any] | None:
     """The fields of a function's node."""
     traces = [trace for trace in _traces(function) if _describable(trace)]
     names = [model.function(trace.name, specs := _input_specs(trace), trace) for trace in traces]
     if not traces and _traces(function):
         return None
     if isinstance(function, ConcreteFunction | RestoredTrace):
-        keywords = _keywords(specs)
-        bare = {"argument_keywords": keywords, "allowed_positional_arguments": len(keywords)}
-        return {"bare_concrete_function": {"concrete_function_name": names[0], **bare}}
-    return {"function": {"concrete_functions": names, "function_spec": _function_spec(function)}}
+        return bare_function(names[0], keywords := _keywords(specs), len(keywords))
+    parameters = function._parameters.signature.parameters.values()
+    spec = function_spec(parameters, function.input_signature)
+    return {"function": {"concrete_functions": names, "function_spec": spec}}
 
 
 def _as_signature(key: str, function: object) -> tuple[Any, Callable[..., Any]]:
@@ -118,25 +111,21 @@ def _as_signature(key: str, function: object) -> tuple[Any, Callable[..., Any]]:
         function = function._function
     if isinstance(function, Restored) and len(function.concrete_functions) == 1:
         (function,) = function.concrete_functions
-    if not isinstance(function, _FUNCTIONS) or not (
-        isinstance(function, ConcreteFunction | RestoredTrace)
-        or function.input_signature is not None
-    ):
+    is_typed = isinstance(function, Function) and function.input_signature is not None
+    if not (is_typed or isinstance(function, ConcreteFunction | RestoredTrace)):
         raise ArgumentError(
             f"{_OP}: the signature {key!r} is {brief(function)}, but must be a tf.function with an "
             "input_signature, or what get_concrete_function gives."
         )
     (trace,) = _traces(function)
     specs = _input_specs(trace)
-    named = {
-        k: TensorSpec(s.shape, s.dtype, k) for k, s in zip(_keywords(specs), flat_specs(specs))
-    }
+    pairs = zip(_keywords(specs), flat_specs(specs))
+    named = {keyword: TensorSpec(spec.shape, spec.dtype, keyword) for keyword, spec in pairs}
     outputs = trace.structured_outputs
     if not isinstance(outputs, Mapping):
         items = [] if outputs is None else nest.listed(outputs)
-        outputs = dict(
-            zip(getattr(outputs, "_fields", [f"output_{i}" for i in range(len(items))]), items)
-        )
+        names = getattr(outputs, "_fields", [f"output_{i}" for i in range(len(items))])
+        outputs = dict(zip(names, items))
     for name, item in outputs.items():
         if not (isinstance(name, str) and isinstance(item, Tensor)):
             raise ArgumentError(
@@ -146,12 +135,8 @@ def _as_signature(key: str, function: object) -> tuple[Any, Callable[..., Any]]:
 
     def serve(**tensors: Tensor) -> dict[str, Tensor]:
         args, kwargs = packed(specs, map(tensors.__getitem__, named))
-        results = trace(*args, **kwargs)
-        return (
-            dict(results)
-            if isinstance(results, Mapping)
-            else dict(zip(outputs, nest.flatten(results)))
-        )
+        found = trace(*args, **kwargs)
+        return dict(found if isinstance(found, Mapping) else zip(outputs, nest.flatten(found)))
 
     return named, serve
 
@@ -166,7 +151,7 @@ def _signatures(
             given = root._default_save_signature
             return {} if given is None else _signatures(root, given, children)
         except (TypeError, ValueError, AttributeError) as error:
-            logging.getLogger("tfmini").warning("%s writes no default signature: %s", _OP, error)
+            _LOGGER.warning("%s writes no default signature: %s", _OP, error)
             given = None
     given = children.get("_default_save_signature") if given is None else given  # of Keras 2
     if given is not None:
@@ -190,12 +175,8 @@ def _model(
     for thing in objects.Walk(root, children).things:  # tracing may make variables
         if isinstance(thing, _FUNCTIONS):
             _traces(thing)
-    walk = objects.Walk(
-        root,
-        lambda thing: {
-            k: v for k, v in children(thing).items() if thing is not root or k != "signatures"
-        },
-    )
+    own = {k: v for k, v in children(root).items() if k != "signatures"}
+    walk = objects.Walk(root, lambda thing: own if thing is root else children(thing))
     model = Model(options, walk.things, folder)
     fields = {
         at: _described(model, thing) if isinstance(thing, _FUNCTIONS) else {}
@@ -213,9 +194,7 @@ def _model(
                 model.attach_table(numbers[at], name, walk.things[child])
     model.add_signatures(signatures)
     for alias, function in (options.function_aliases or {}).items():
-        model.aliases |= dict.fromkeys(
-            [model.names[t] for t in _traces(function) if t in model.names], alias
-        )
+        model.aliases |= {model.names[t]: alias for t in _traces(function) if t in model.names}
     return model, walk, list(numbers)
 
 
@@ -245,10 +224,8 @@ def saved_nodes(
             f"{_OP}: `obj` is {brief(obj)}, but must be a tf.Module, a Checkpoint or a Keras "
             "model. Make a function an attribute of a tf.Module."
         )
-    with (
-        accessing(export_dir, _OP) as folder,
-        setting(tapes=(), scope="", replica=None, strategy=None),
-    ):
+    plainly = setting(tapes=(), scope="", replica=None, strategy=None)
+    with accessing(export_dir, _OP) as folder, plainly:
         try:
             model, walk, saved = _model(obj, signatures, SaveOptions._of(options, _OP), folder)
             files = model.files()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from inspect import Parameter, Signature
 from typing import Any, NamedTuple
 
@@ -19,15 +20,15 @@ from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Tensor
 from tfmini._io.messages import make_ndarray, shape_fields, shape_of
 
-_SPARSE, _RAGGED = 1, 3  # TensorFlow's numbers for these classes of spec
+_SPECS: dict[int, Any] = {1: tf.SparseTensorSpec, 3: tf.RaggedTensorSpec}  # by TensorFlow's numbers
 _SCALARS = {bool: "bool_value", int: "int64_value", float: "float64_value", str: "string_value"}
 
 
+@dataclass(eq=False)
 class Foreign:
     """A type that tfmini lacks. The rest of a model loads all the same."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    name: str
 
     def __repr__(self) -> str:
         return self.name
@@ -45,13 +46,19 @@ class FullArgSpec(NamedTuple):
     annotations: dict[str, Any]
 
 
-def python_signature(parameters: Collection[Parameter]) -> FullArgSpec:
+def bare_function(name: str, keywords: list[str], positional: int) -> dict[str, Any]:
+    """The fields of a node for one trace, which takes its first tensors by position too."""
+    fields = {"argument_keywords": keywords, "allowed_positional_arguments": positional}
+    return {"bare_concrete_function": {"concrete_function_name": name, **fields}}
+
+
+def function_spec(parameters: Collection[Parameter], input_signature: object) -> dict[str, Any]:
     def named(*kinds: object) -> list[str]:
         return [p.name for p in parameters if p.kind in kinds]
 
     defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
     positional = named(Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
-    return FullArgSpec(
+    spec = FullArgSpec(
         positional,
         next(iter(named(Parameter.VAR_POSITIONAL)), None),
         next(iter(named(Parameter.VAR_KEYWORD)), None),
@@ -60,10 +67,11 @@ def python_signature(parameters: Collection[Parameter]) -> FullArgSpec:
         {name: item for name, item in defaults.items() if name not in positional} or None,
         {},
     )
+    return {"fullargspec": encode(spec), "input_signature": encode(input_signature)}
 
 
 def signature_of(spec: Sequence[Any]) -> Signature:
-    """The inverse of `python_signature`."""
+    """The signature that a FullArgSpec describes."""
     names, rest, keywords, defaults, only, only_defaults = spec[:6]
     given = dict(zip(names[::-1], (defaults or ())[::-1])) | (only_defaults or {})
     kinds = [
@@ -97,11 +105,8 @@ def decode(value: Any) -> Any:
         case "named_tuple_value", record:
             made: Any = collections.namedtuple(record.name, [pair.key for pair in record.values])  # type: ignore[misc]
             return made(*[decode(pair.value) for pair in record.values])
-        case "type_spec_value", spec if spec.type_spec_class in (_SPARSE, _RAGGED):
-            sparse = spec.type_spec_class == _SPARSE
-            return (tf.SparseTensorSpec if sparse else tf.RaggedTensorSpec)(
-                *decode(spec.type_state)
-            )
+        case "type_spec_value", spec if spec.type_spec_class in _SPECS:
+            return _SPECS[spec.type_spec_class](*decode(spec.type_state))
         case "type_spec_value", spec:
             return Foreign(spec.type_spec_class_name or "a TypeSpec")
         case "tensor_value" | "numpy_value", tensor:
@@ -124,27 +129,17 @@ def encode(item: object) -> dict[str, Any]:
     if isinstance(item, TensorSpec):
         spec = {"shape": shape_fields(item.shape), "dtype": item.dtype.as_datatype_enum}
         return {"tensor_spec_value": {"name": item.name or "", **spec}}
-    if isinstance(item, tf.SparseTensorSpec | tf.RaggedTensorSpec):
-        sparse = isinstance(item, tf.SparseTensorSpec)
-        rest = (
-            (item.ragged_rank, item.row_splits_dtype)
-            if isinstance(item, tf.RaggedTensorSpec)
-            else ()
-        )
-        return {
-            "type_spec_value": {
-                "type_spec_class": _SPARSE if sparse else _RAGGED,
-                "type_spec_class_name": type(item).__name__,
-                "type_state": encode((item.shape, item.dtype, *rest)),
-                "num_flat_components": len(flat_specs(item)),
-            }
-        }
+    for number, kind in _SPECS.items():
+        if isinstance(item, kind):
+            spec = {"type_spec_class": number, "type_spec_class_name": type(item).__name__}
+            spec |= {"type_state": encode(item._serialize())}
+            return {"type_spec_value": spec | {"num_flat_components": len(flat_specs(item))}}
     if isinstance(item, tuple) and hasattr(item, "_fields"):
         pairs = [{"key": key, "value": encode(each)} for key, each in zip(item._fields, item)]
         return {"named_tuple_value": {"name": type(item).__name__, "values": pairs}}
     if isinstance(item, list | tuple):
-        kind = "list_value" if isinstance(item, list) else "tuple_value"
-        return {kind: {"values": [*map(encode, item)]}}
+        field = "list_value" if isinstance(item, list) else "tuple_value"
+        return {field: {"values": [*map(encode, item)]}}
     if isinstance(item, Mapping) and all(isinstance(key, str) for key in item):
         return {"dict_value": {"fields": {key: encode(each) for key, each in item.items()}}}
     raise UnimplementedError(
@@ -199,7 +194,7 @@ def packed(structure: object, tensors: Iterator[Tensor]) -> Any:
     """A structure of specs, with values made of `tensors`."""
 
     def value(leaf: object) -> Any:
-        parts = [_at_least(next(tensors), spec.shape) for spec in flat_specs(leaf)]
+        parts = [at_least(next(tensors), spec.shape) for spec in flat_specs(leaf)]
         if isinstance(leaf, tf.SparseTensorSpec):
             made = tf.SparseTensor(*parts)
             made.set_shape(leaf.shape)
@@ -211,5 +206,5 @@ def packed(structure: object, tensors: Iterator[Tensor]) -> Any:
     return nest.map_structure(value, structure)
 
 
-def _at_least(x: Tensor, shape: TensorShape) -> Tensor:
+def at_least(x: Tensor, shape: TensorShape) -> Tensor:
     return x if x.shape.is_subtype_of(shape) else tf.ensure_shape(x, shape)

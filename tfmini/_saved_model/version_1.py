@@ -103,24 +103,19 @@ class _Pruned:
 
 
 def _signature(imported: Imported, described: Any) -> Callable[..., Any]:
-    inputs = {
-        k: v
-        for key in sorted(described.inputs)
-        for k, v in _parts(key, described.inputs[key]).items()
-    }
-    outputs = {
-        k: name for key, x in described.outputs.items() for k, (name, _) in _parts(key, x).items()
-    }
-    return _Pruned(imported, inputs, outputs)
+    inputs, outputs = (
+        {k: part for key in sorted(infos) for k, part in _parts(key, infos[key]).items()}
+        for infos in (described.inputs, described.outputs)
+    )
+    return _Pruned(imported, inputs, {key: name for key, (name, _) in outputs.items()})
 
 
 def missing_ops(meta: Any, folder: str) -> dict[str, list[str]]:
     """For each signature, the op types that tfmini lacks."""
     imported, found = graph_defs.opened(meta, Graph(), "", folder), {}
     for key, described in meta.signature_def.items():
-        nodes = graph_defs.needed(
-            imported.nodes, [x.name for x in described.outputs.values() if x.name]
-        )
+        names = [info.name for info in described.outputs.values() if info.name]
+        nodes = graph_defs.needed(imported.nodes, names)
         nodes = [node for node in nodes if node.op not in ("Placeholder", *graph_defs.VARIABLES)]
         found[f"signatures.{key}"] = sorted(imported.library._survey(nodes).missing)
     return found
