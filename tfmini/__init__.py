@@ -46,7 +46,7 @@ from tfmini._graph.control.mapping import foldl, foldr, map_fn, scan
 from tfmini._graph.control.tensor_array import TensorArray, TensorArraySpec
 from tfmini._graph.custom_gradient import custom_gradient, recompute_grad
 from tfmini._graph.function import function
-from tfmini._graph.gradients import gradients
+from tfmini._graph.gradients import gradients, hessians
 from tfmini._graph.printing import print_ as print
 from tfmini._graph.v1.graph import Graph, control_dependencies, group, inside_function, no_op
 from tfmini._graph.v1.operations import Operation
@@ -222,7 +222,7 @@ if _typing.TYPE_CHECKING:
     from tfmini._explain.explain import explain
     from tfmini._explain.to_jax import to_jax
     from tfmini._graph.control.vectorized import vectorized_map
-    from tfmini._graph.extras import grad_pass_through, hessians, timestamp
+    from tfmini._graph.extras import grad_pass_through, timestamp
     from tfmini._io.messages import make_ndarray, make_tensor_proto
     from tfmini._ops.array.blocks import (
         batch_to_space,

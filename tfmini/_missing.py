@@ -53,9 +53,7 @@ def namespace(
     _absent.mark_classes()
 
     def names() -> list[str]:
-        own = [
-            name for name in vars(sys.modules[module]) if name[0] != "_" or name == "__version__"
-        ]
+        own = [n for n in vars(sys.modules[module]) if n[0] != "_" or n == "__version__"]
         return sorted({*own, *_homes(module), *_submodules(module)})
 
     def find(name: str) -> Any:

@@ -22,24 +22,14 @@ from tfmini._core.errors import InvalidArgumentError, OpError, brief
 from tfmini._core.op import Array
 from tfmini._core.tensor import converts_to_tensor
 from tfmini._graph.v1.graph import Graph, reset_default_graph
-from tfmini._graph.v1.session import Session
+from tfmini._graph.v1.session import Session, SparseTensorValue
 from tfmini._ops.array.scatter import IndexedSlices
 from tfmini._ops.ragged import RaggedTensor
 from tfmini._ops.random.state import set_seed
 from tfmini._ops.sparse.tensor import SparseTensor
 
 _SEED = 87654321  # TensorFlow's
-Expected: TypeAlias = (
-    str | Callable[[Any], object]
-)  # a pattern of the message, or a test of the error
-
-
-class SparseTensorValue(NamedTuple):
-    """What `evaluate` makes of a SparseTensor."""
-
-    indices: Array
-    values: Array
-    dense_shape: Array
+Expected: TypeAlias = str | Callable[[Any], object]  # a pattern of the message, or a test of it
 
 
 class IndexedSlicesValue(NamedTuple):
@@ -61,15 +51,11 @@ def _value(x: object) -> Any:
 
 def _comparable(x: object) -> Array:
     """An array in which strings are bytes, and 16-bit floats are such as NumPy can compare."""
-    array = np.asarray(
-        as_tensor(x).numpy() if converts_to_tensor(x) else x,
-        object if isinstance(x, bytes) else None,
-    )
+    x = as_tensor(x).numpy() if converts_to_tensor(x) else x
+    array = np.asarray(x, object if isinstance(x, bytes) else None)
     if array.dtype.kind in "OSU":
         items = np.array(x, object) if isinstance(x, list | tuple) else array
-        encoded = [
-            item.encode() if isinstance(item, str) else item for item in items.ravel().tolist()
-        ]
+        encoded = [s.encode() if isinstance(s, str) else s for s in items.ravel().tolist()]
         return np.fromiter(encoded, object, array.size).reshape(array.shape)
     return array.astype(np.float32) if array.dtype == bfloat16.numpy else array
 
@@ -112,9 +98,15 @@ def _is_uneven(x: object) -> bool:
         array = np.asarray(x)
     except (TypeError, ValueError):
         return True
-    return array.dtype.hasobject and any(
-        isinstance(item, Mapping | Composite) for item in array.flat
-    )
+    return array.dtype.hasobject and any(isinstance(i, Mapping | Composite) for i in array.flat)
+
+
+def _ordering(holds: np.ufunc, sign: str) -> Callable[[Any, object, object], None]:
+    def assertion(self: TestCase, a: object, comparison_target: object) -> None:
+        bound = _comparable(self._fetched(comparison_target))
+        self._assert_each(a, lambda x: holds(x, bound), f"{sign} {bound}")
+
+    return assertion
 
 
 class TestCase(absltest.TestCase):
@@ -179,11 +171,7 @@ class TestCase(absltest.TestCase):
         self, session: Session, graph: Graph | None, use_gpu: bool, force_gpu: bool
     ) -> Iterator[Session]:
         place = device("GPU:0" if force_gpu else "" if use_gpu else "CPU:0")
-        with (
-            place,
-            session.as_default(),
-            contextlib.nullcontext() if graph is None else graph.as_default(),
-        ):
+        with place, session.as_default(), graph.as_default() if graph else contextlib.nullcontext():
             yield session
 
     def _fetched(self, x: object) -> Any:
@@ -203,9 +191,8 @@ class TestCase(absltest.TestCase):
     ) -> None:
         """In two structures, shapes are equal and |a - b| <= atol + rtol * |b|."""
         for path, x, y in _pairs(self._fetched(a), self._fetched(b)):
-            np.testing.assert_allclose(
-                x, y, rtol, atol, err_msg=f"a{path} is not close to b{path}. {msg or ''}"
-            )
+            words = f"a{path} is not close to b{path}. {msg or ''}"
+            np.testing.assert_allclose(x, y, rtol, atol, err_msg=words)
 
     def assertAllCloseAccordingToType(
         self,
@@ -232,29 +219,15 @@ class TestCase(absltest.TestCase):
         rtols, atols = zip((rtol, atol), *[loose.get(x.dtype.name, (0, 0)) for x in (a, b)])
         self.assertAllClose(a, b, max(rtols), max(atols), msg)
 
-    def _assert_fails(self, assertion: Callable[..., None], *args: object, words: str) -> None:
-        try:
-            assertion(*args)
-        except AssertionError:
-            return
-        self.fail(words)
-
     def assertNotAllEqual(self, a: object, b: object, msg: str | None = None) -> None:
-        self._assert_fails(
-            self.assertAllEqual, a, b, words=f"The two are equal everywhere. {msg or ''}"
-        )
+        with self.assertRaises(AssertionError, msg=f"The two are equal everywhere. {msg or ''}"):
+            self.assertAllEqual(a, b)
 
     def assertNotAllClose(
         self, a: object, b: object, rtol: float = 1e-6, atol: float = 1e-6, msg: str | None = None
     ) -> None:
-        self._assert_fails(
-            self.assertAllClose,
-            a,
-            b,
-            rtol,
-            atol,
-            words=f"The two are close everywhere. {msg or ''}",
-        )
+        with self.assertRaises(AssertionError, msg=f"The two are close everywhere. {msg or ''}"):
+            self.assertAllClose(a, b, rtol, atol)
 
     def _assert_each(self, target: object, holds: Callable[[Array], Array], claim: str) -> None:
         x = _comparable(self._fetched(target))
@@ -264,23 +237,10 @@ class TestCase(absltest.TestCase):
                 f"{bad[0].tolist()}, is {x[tuple(bad[0])]}."
             )
 
-    def _assert_order(
-        self, a: object, holds: Callable[[Array, Array], Array], sign: str, b: object
-    ) -> None:
-        bound = _comparable(self._fetched(b))
-        self._assert_each(a, lambda x: holds(x, bound), f"{sign} {bound}")
-
-    def assertAllGreater(self, a: object, comparison_target: object) -> None:
-        self._assert_order(a, np.greater, ">", comparison_target)
-
-    def assertAllGreaterEqual(self, a: object, comparison_target: object) -> None:
-        self._assert_order(a, np.greater_equal, ">=", comparison_target)
-
-    def assertAllLess(self, a: object, comparison_target: object) -> None:
-        self._assert_order(a, np.less, "<", comparison_target)
-
-    def assertAllLessEqual(self, a: object, comparison_target: object) -> None:
-        self._assert_order(a, np.less_equal, "<=", comparison_target)
+    assertAllGreater = _ordering(np.greater, ">")
+    assertAllGreaterEqual = _ordering(np.greater_equal, ">=")
+    assertAllLess = _ordering(np.less, "<")
+    assertAllLessEqual = _ordering(np.less_equal, "<=")
 
     def assertAllInRange(
         self,
@@ -290,9 +250,8 @@ class TestCase(absltest.TestCase):
         open_lower_bound: bool = False,
         open_upper_bound: bool = False,
     ) -> None:
-        (self.assertAllGreater if open_lower_bound else self.assertAllGreaterEqual)(
-            target, lower_bound
-        )
+        above = self.assertAllGreater if open_lower_bound else self.assertAllGreaterEqual
+        above(target, lower_bound)
         (self.assertAllLess if open_upper_bound else self.assertAllLessEqual)(target, upper_bound)
 
     def assertAllInSet(self, target: object, expected_set: Iterable[object]) -> None:
@@ -324,9 +283,8 @@ class TestCase(absltest.TestCase):
 
     def assertDictEqual(self, a: Any, b: Any, msg: str | None = None) -> None:
         """The values may be arrays or tensors."""
-        if any(
-            converts_to_tensor(x) or isinstance(x, np.ndarray) for x in (*a.values(), *b.values())
-        ):
+        values = [*a.values(), *b.values()]
+        if any(converts_to_tensor(x) or isinstance(x, np.ndarray) for x in values):
             return self.assertAllEqual(a, b, msg)
         return super().assertDictEqual(a, b, msg)
 
@@ -361,9 +319,8 @@ class TestCase(absltest.TestCase):
     def assertRaisesIncompatibleShapesError(
         self, exception_type: type[BaseException] = InvalidArgumentError
     ) -> AbstractContextManager[None]:
-        return self.assertRaisesWithPredicateMatch(
-            exception_type, "do not broadcast|must have the same shape"
-        )
+        pattern = "do not broadcast|must have the same shape"
+        return self.assertRaisesWithPredicateMatch(exception_type, pattern)
 
 
 def disable_with_predicate(pred: Callable[[], object], skip_message: str) -> Callable[..., Any]:

@@ -11,7 +11,7 @@ from tfmini import _imports
 from tfmini._core import hooks
 from tfmini._engine import forks
 from tfmini._engine.eager import runner
-from tfmini._graph.jacobian import jacobians
+from tfmini._graph.gradients import jacobians
 from tfmini._graph.lifting import lift
 from tfmini._graph.v1.graph import comparison, last_operation
 from tfmini._graph.v1.session import evaluate

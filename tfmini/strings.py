@@ -1,7 +1,7 @@
 """Ops on strings."""
 
 from tfmini import _missing
-from tfmini._graph.formatting import format
+from tfmini._graph.printing import format
 from tfmini._ops.strings.hashing import to_hash_bucket_fast, to_hash_bucket_strong
 from tfmini._ops.strings.patterns import regex_full_match, regex_replace
 from tfmini._ops.strings.pieces import bytes_split, ngrams, split, substr, unsorted_segment_join

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Final, NamedTuple
 
-from tfmini._core.dtypes import FLOAT8, INEXACT, VARIANT
+from tfmini._core.dtypes import EACH, FLOAT8, INEXACT, VARIANT
 from tfmini._core.op import Attrs, Op
 from tfmini._core.sizes import all_known
 from tfmini._core.state import Cell
@@ -16,7 +16,7 @@ from tfmini._core.values import Value
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import zeros_like
 from tfmini._ops.array.dynamic_slices import Patch
-from tfmini._ops.array.join import concat
+from tfmini._ops.array.join import concat, or_zeros
 from tfmini._ops.array.scatter import IndexedSlices
 
 DIFFERENTIABLE = (INEXACT | FLOAT8 | VARIANT).members
@@ -84,14 +84,15 @@ class Recording:
             if value in useful and seed is not None:
                 terms.setdefault(value, []).append(seed)
         kept, unused = set(sources), set[Value]()
-        for op, operands, attrs, results in reversed(entries):
+        for entry in reversed(entries):
+            op, operands, _, results = entry
             found = [terms.get(r) if r in kept else terms.pop(r, None) for r in results]
             if not any(found):
                 if not unused.isdisjoint(results):
                     unused.update(useful.intersection(differentiated(op, operands)))
                 continue
             wanted = [operand in useful for operand in operands]
-            gradients = _pull_back(op, found, results, operands, wanted, attrs)
+            gradients = _pull_back(entry, found, wanted)
             for operand, is_wanted, gradient in zip(operands, wanted, gradients):
                 if is_wanted and gradient is UNUSED:
                     unused.add(operand)
@@ -112,14 +113,8 @@ def differentiated(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
     return operands if op.differentiable else []
 
 
-def _pull_back(
-    op: Op,
-    terms: list[Any],
-    results: Sequence[Value],
-    operands: Sequence[Value],
-    wanted: list[bool],
-    attrs: Attrs,
-) -> Sequence[Any]:
+def _pull_back(entry: Entry, terms: list[Any], wanted: list[bool]) -> Sequence[Any]:
+    op, operands, attrs, results = entry
     if op.passes_gradient:  # sparse terms stay sparse
         resizes = isinstance(operands[0], Cell) and not all_known(operands[0].shape)
         if resizes and any(isinstance(term, Patch) for term in terms[0]):
@@ -147,10 +142,10 @@ def dense(terms: Sequence[Any], like: Any) -> Tensor:
     return result
 
 
-def summed(terms: Sequence[Any], like: object) -> Tensor | IndexedSlices | None:
-    """A gradient as users get it: None with no terms, and IndexedSlices if all of them are."""
+def summed(terms: Sequence[Any], like: Any, zeros: bool = False) -> Tensor | IndexedSlices | None:
+    """A gradient as users get it: None or `zeros` with no terms, IndexedSlices if all are."""
     if not terms:
-        return None
+        return zeros_like(like) if zeros else None
     if not all(isinstance(term, IndexedSlices) for term in terms):
         return dense(terms, like)
     if len(terms) == 1:
@@ -160,3 +155,21 @@ def summed(terms: Sequence[Any], like: object) -> Tensor | IndexedSlices | None:
         indices = [cast(index, "int64") for index in indices]
     values = concat([term.values for term in terms], 0)
     return IndexedSlices(values, concat(indices, 0), terms[0].dense_shape)
+
+
+# From the gradients of the results and the operands after the arguments, to the gradients of the
+# arguments and of the variables.
+Backward = Callable[[Sequence[Tensor], Sequence[Tensor]], tuple[list[Any], list[Any]]]
+
+
+def _custom_pullback(
+    upstreams: Any, results: Any, operands: Any, wanted: object, *, count: int, **attrs: Any
+) -> list[Any]:
+    of_arguments, of_variables = attrs["backward"](or_zeros(upstreams, results), operands[count:])
+    return [*of_arguments, *[None] * (len(operands) - count), *of_variables]
+
+
+# It stands on a tape for a function with a gradient of its own.
+CUSTOM_GRADIENT = Op(
+    "custom_gradient", {"*operands": EACH}, lambda *_, **__: [], pullback=_custom_pullback
+)

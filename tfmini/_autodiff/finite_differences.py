@@ -60,13 +60,11 @@ def compute_gradient(
     def moved(argument: int, column: int, by: float) -> Array:
         parts = _parts(xs[argument])
         parts[column] += by
-        return _parts(f(*xs[:argument], _like(parts, xs[argument]), *xs[argument + 1 :])).astype(
-            float
-        )
+        arguments = [_like(parts, x) if at == argument else x for at, x in enumerate(xs)]
+        return _parts(f(*arguments)).astype(float)
 
     for argument, jacobian in enumerate(numerical):
         for column in range(jacobian.shape[1]):
-            jacobian[:, column] = (
-                moved(argument, column, step) - moved(argument, column, -step)
-            ) / (2 * step)
+            rise = moved(argument, column, step) - moved(argument, column, -step)
+            jacobian[:, column] = rise / (2 * step)
     return tuple(theoretical), tuple(numerical)

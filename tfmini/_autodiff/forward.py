@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any, Self
 
 from tfmini._autodiff.backward import Recording, dense
-from tfmini._autodiff.tape import UnconnectedGradients, value_of
+from tfmini._autodiff.tape import UnconnectedGradients, value_of, wants_zeros
 from tfmini._core import nest, rules
 from tfmini._core.context import context, setting
 from tfmini._core.convert import as_tensor
-from tfmini._core.errors import ArgumentError, OpError
+from tfmini._core.errors import ArgumentError
 from tfmini._core.tensor import Tensor
 from tfmini._ops.array.broadcast import broadcast_like
 from tfmini._ops.array.create import zeros_like
@@ -42,12 +42,8 @@ class ForwardAccumulator:
             for tangent, source in zip(nest.flatten(tangents, True), self._sources)
         ]
         for source, tangent in zip(self._sources, self._tangents):
-            try:
-                rules.merge(
-                    source.shape, tangent._value.shape or source.shape, "a primal and its tangent"
-                )
-            except OpError as error:
-                raise error._reworded(f"{op}: ") from None
+            shape = tangent._value.shape or source.shape
+            rules.merge(source.shape, shape, f"{op}: a primal and its tangent")
             self._recording.watch(source)
         self._outer: tuple[Recording, ...] = ()
 
@@ -65,7 +61,7 @@ class ForwardAccumulator:
         self, primals: object, unconnected_gradients: object = UnconnectedGradients.NONE
     ) -> Any:
         """The derivative of each of `primals` along the tangents, nested as they are."""
-        zeros = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
+        zeros = wants_zeros(unconnected_gradients)
         # What recorded around the block sees these ops, as if they had run inside it.
         tapes = dict.fromkeys([*self._outer, *context.tapes])
         tapes.pop(self._recording, None)

@@ -12,7 +12,7 @@ from tfmini._core import hooks, nest, rules
 from tfmini._core.composite import Composite
 from tfmini._core.context import context, setting
 from tfmini._core.convert import as_tensor
-from tfmini._core.errors import ArgumentError, OpError, brief
+from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.spec import acts_as_variable
 from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Value
@@ -25,6 +25,10 @@ class UnconnectedGradients(enum.Enum):
     """What the gradient is of a source that the target does not depend on."""
 
     NONE, ZERO = "none", "zero"
+
+
+def wants_zeros(unconnected_gradients: object) -> bool:
+    return UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
 
 
 def value_of(source: Any, method: str, tracked: Collection[Value] = ()) -> Value:
@@ -75,10 +79,8 @@ def seed_for(target: Tensor, given: object) -> Tensor:
         return ones_like(target)
     seed = as_tensor(given, target.dtype, op="gradient", argument="output_gradients")
     if seed.shape.rank != 0:
-        try:
-            rules.merge(seed._value.shape, target._value.shape, "`output_gradients` and `target`")
-        except OpError as error:
-            raise error._reworded("gradient: ") from None
+        what = "gradient: `output_gradients` and `target`"
+        rules.merge(seed._value.shape, target._value.shape, what)
     return broadcast_like(seed, target)
 
 
@@ -144,8 +146,10 @@ class GradientTape:
         self._recording = None
         self.__enter__()
 
-    def _finish(self) -> None:
+    def _spend(self) -> None:
+        """Unless it is persistent, a tape stops recording and serves no further question."""
         if not self._persistent:
+            self.__exit__()
             self.watched_variables()
             self._recording = None
 
@@ -157,8 +161,7 @@ class GradientTape:
         unconnected_gradients: object = UnconnectedGradients.NONE,
     ) -> Any:
         """The gradient of the sum of `target` for each of `sources`, nested as they are."""
-        recording = self._open("gradient")
-        zeros = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
+        recording, zeros = self._open("gradient"), wants_zeros(unconnected_gradients)
         leaves = _parts(sources)
         values = [value_of(leaf, "GradientTape.gradient", recording.tracked) for leaf in leaves]
         if target is None:
@@ -173,19 +176,13 @@ class GradientTape:
                 f"GradientTape.gradient: there are {len(targets)} targets, but {len(given)} "
                 "`output_gradients`. Give one for each, or None."
             )
-        if not self._persistent:
-            self.__exit__()
+        self._spend()
         for each in targets:  # a target depends on itself, watched or not
             if each._value in values:
                 recording.watch(each._value)
         pairs = [(t, g) for t, g in zip(targets, given) if t._value in recording.tracked]
         terms = recording.backward([(t._value, seed_for(t, g)) for t, g in pairs], values)
-        self._finish()
-        gradients = [
-            dense(each, leaf) if zeros and not each else summed(each, leaf)
-            for each, leaf in zip(terms, leaves)
-        ]
-        found = iter(gradients)
+        found = iter([summed(each, leaf, zeros) for each, leaf in zip(terms, leaves)])
         return nest.map_structure(lambda source: _gradient_like(source, found), sources)
 
     def jacobian(
@@ -218,15 +215,9 @@ class GradientTape:
     def _jacobians(
         self, method: str, target: object, leaves: list[Any], unconnected: object
     ) -> list[Any]:
-        recording = self._open(method)
-        zeros = UnconnectedGradients(unconnected) is UnconnectedGradients.ZERO
+        recording, zeros = self._open(method), wants_zeros(unconnected)
         values = [value_of(leaf, f"GradientTape.{method}", recording.tracked) for leaf in leaves]
         with setting(tapes=(recording,)):
             target = as_tensor(target, op=method, argument="target")
-        if not self._persistent:
-            self.__exit__()
-        found = hooks.jacobians(
-            recording, target, leaves, values, zeros, batched=method != "jacobian"
-        )
-        self._finish()
-        return found
+        self._spend()
+        return hooks.jacobians(recording, target, leaves, values, zeros, method != "jacobian")

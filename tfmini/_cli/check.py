@@ -169,9 +169,8 @@ def _parse_cell(text: str) -> ast.Module:
     lines = textwrap.dedent(text.replace("\r\n", "\n")).split("\n")
     first = next((at for at, line in enumerate(lines) if line.strip()), 0)
     if lines[first].startswith("%%"):
-        lines = [""] * (first + 1) + (
-            lines[first + 1 :] if _PYTHON_CELL.match(lines[first]) else []
-        )
+        body = lines[first + 1 :] if _PYTHON_CELL.match(lines[first]) else []
+        lines = [""] * (first + 1) + body
     while True:
         try:
             return _parse("\n".join(lines))
@@ -196,9 +195,8 @@ def _sources(path: Path) -> list[tuple[str, Any]]:
     if path.suffix != ".ipynb":
         return [(f"{path}:", path.read_bytes())]
     cells = enumerate(json.loads(path.read_bytes())["cells"], 1)
-    return [
-        (f"{path}:cell {n}:", "".join(c["source"])) for n, c in cells if c["cell_type"] == "code"
-    ]
+    code = {number: cell["source"] for number, cell in cells if cell["cell_type"] == "code"}
+    return [(f"{path}:cell {number}:", "".join(source)) for number, source in code.items()]
 
 
 def _check_file(path: Path, used: set[Dotted]) -> Iterator[Finding]:
@@ -242,17 +240,10 @@ def files_in(paths: Sequence[str]) -> Iterator[Path]:
         if not os.path.isdir(path):
             yield Path(path)
         for folder, folders, files in os.walk(path):
-            folders[:] = sorted(
-                name
-                for name in folders
-                if name[0] != "." and not Path(folder, name, "pyvenv.cfg").exists()
-            )
-            found = [
-                Path(folder, name)
-                for name in sorted(files)
-                if name.endswith((".py", ".ipynb")) or name == _MODEL
-            ]
-            yield from filter(Path.is_file, found)
+            kept = [name for name in folders if not Path(folder, name, "pyvenv.cfg").exists()]
+            folders[:] = sorted(name for name in kept if name[0] != ".")
+            found = [name for name in files if name.endswith((".py", ".ipynb")) or name == _MODEL]
+            yield from filter(Path.is_file, (Path(folder, name) for name in sorted(found)))
 
 
 def check(paths: Sequence[str]) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -55,13 +56,17 @@ def as_tensor(
         raise error._reworded(f"{op}: `{argument}` ") from None
 
 
+def as_operand(value: Any, dtype: DType | None, op: str, argument: str) -> Tensor:
+    """A tensor as it is, whatever its dtype, and anything else as one of `dtype`."""
+    return as_tensor(value, None if converts_to_tensor(value) else dtype, op=op, argument=argument)
+
+
 def as_tensors(op: str, **operands: Any) -> list[Tensor]:
     """Convert operands that share a dtype: that of a tensor among them, else of the first."""
     dtype = shared_dtype(list(operands.values()))
     tensors = []
     for argument, operand in operands.items():
-        wanted = None if converts_to_tensor(operand) else dtype
-        tensors.append(as_tensor(operand, wanted, op=op, argument=argument))
+        tensors.append(as_operand(operand, dtype, op, argument))
         dtype = dtype or tensors[0].dtype
     return tensors
 
@@ -93,9 +98,7 @@ def operand_value(value: Any, dtype: DType | None, op: str, argument: str) -> Va
     """An op's operand. Python scalars are remembered, so that each reaches the device once."""
     kind = value.__class__
     if kind is not float and kind is not int:
-        return as_tensor(
-            value, None if converts_to_tensor(value) else dtype, op=op, argument=argument
-        )._value
+        return as_operand(value, dtype, op, argument)._value
     key = (dtype, kind, value or str(value))  # 0.0 and -0.0 are equal as keys
     found = _scalars.get(key)
     if found is None:
@@ -159,9 +162,8 @@ def _convert(value: Any, dtype: DType | None, truncate: bool) -> Tensor:
                 f"is the static shape {value}, which is only partly known. Write tf.shape(x) for "
                 "x.shape: that is a tensor, and holds the true sizes."
             )
-        return _from_scalars(
-            value.as_list(), (len(value),), dtype or (None if len(value) else dtypes.int32)
-        )
+        dtype = dtype or (None if len(value) else dtypes.int32)
+        return _from_scalars(value.as_list(), (len(value),), dtype)
     if isinstance(value, Composite):
         cure = "Call its to_dense()." if callable(value._to_dense) else value._to_dense
         raise ArgumentError(f"is a {type(value).__name__}, which this op does not take. {cure}")
@@ -186,14 +188,9 @@ def _unconvertible(value: Any) -> ArgumentError:
     )
 
 
-def _literal(array: np.ndarray, dtype: DType) -> Tensor:
-    return Tensor(Literal.of(array, dtype))
-
-
 def _kind(dtype: DType) -> str:
-    return (
-        "f" if dtype.is_floating else {"u": "i", "O": "s"}.get(dtype.numpy.kind, dtype.numpy.kind)
-    )
+    kind = "f" if dtype.is_floating else dtype.numpy.kind
+    return {"u": "i", "O": "s"}.get(kind, kind)
 
 
 def _scalar_kind(cls: type) -> str | None:
@@ -201,11 +198,7 @@ def _scalar_kind(cls: type) -> str | None:
 
 
 def _from_numpy(array: np.ndarray, dtype: DType | None, truncate: bool) -> Tensor:
-    if (
-        array.dtype.hasobject
-        and array.size
-        and isinstance(array.flat[0], (*_SEQUENCES, np.ndarray))
-    ):
+    if array.dtype.hasobject and isinstance(next(array.flat, None), (*_SEQUENCES, np.ndarray)):
         return _from_sequence(array.tolist(), dtype)  # as a DataFrame's column of lists is
     if array.dtype.kind in "OSUT":
         strings = dtypes.string if array.size == 0 else None
@@ -219,7 +212,7 @@ def _from_numpy(array: np.ndarray, dtype: DType | None, truncate: bool) -> Tenso
     dtype = dtype or own
     limits.check_memory(Value(dtype, array.shape))
     if dtype is own:
-        return _literal(np.array(array, dtype.numpy, order="C"), dtype)
+        return Tensor(Literal.of(np.array(array, dtype.numpy, order="C"), dtype))
     if dtype.numpy.hasobject or (own.is_complex and not dtype.is_complex):
         raise ArgumentError(f"is an array of {own.name}, which cannot become {dtype.name}.")
     with np.errstate(all="ignore"):
@@ -228,7 +221,7 @@ def _from_numpy(array: np.ndarray, dtype: DType | None, truncate: bool) -> Tenso
         raise ArgumentError(
             f"holds {array[changed].flat[0]}, which {dtype.name} cannot. Cast one side first."
         )
-    return _literal(cast, dtype)
+    return Tensor(Literal.of(cast, dtype))
 
 
 def _from_sequence(value: Any, dtype: DType | None, casts: bool = True) -> Tensor:
@@ -315,17 +308,13 @@ def _from_scalars(items: list[Any], shape: tuple[int, ...], dtype: DType | None)
         items = [int(item) for item in items]  # NumPy checks the range of Python ints alone
     try:
         with np.errstate(over="raise" if inferred else "ignore"):
-            return _literal(np.array(items, dtype.numpy).reshape(shape), dtype)
+            return Tensor(Literal.of(np.array(items, dtype.numpy).reshape(shape), dtype))
     except (OverflowError, FloatingPointError):
-        low, high = min(items, key=_real), max(items, key=_real)
-        misfit = low if _real(low) < float(dtype.real_dtype.min) else high
+        low, high = (end(items, key=operator.attrgetter("real")) for end in (min, max))
+        misfit = low if low.real < float(dtype.real_dtype.min) else high
         raise ArgumentError(
             f"holds {brief(misfit)}, which is out of range for {dtype.name}. Use a wider dtype."
         ) from None
-
-
-def _real(number: Any) -> Any:
-    return number.real
 
 
 def _default_dtype(items: list[Any], kinds: set[str | None]) -> DType:

@@ -17,6 +17,10 @@ class OpError(Exception):
 
     error_code = 2
 
+    def __init_subclass__(cls, code: int | None = None) -> None:
+        if code is not None:
+            cls.error_code = code
+
     def __init__(self, *args: Any) -> None:
         self.node_def, self.op = args[:2] if len(args) >= 3 else (None, None)
         super().__init__(*(args[2:3] if len(args) >= 3 else args))
@@ -30,98 +34,68 @@ class OpError(Exception):
         return self
 
 
-class CancelledError(OpError):
+class CancelledError(OpError, code=1):
     """The operation was cancelled."""
-
-    error_code = 1
 
 
 class UnknownError(OpError):
     """The operation failed for a reason that has no class of its own."""
 
 
-class InvalidArgumentError(OpError):
+class InvalidArgumentError(OpError, code=3):
     """An op was given a value that it cannot take."""
 
-    error_code = 3
 
-
-class DeadlineExceededError(OpError):
+class DeadlineExceededError(OpError, code=4):
     """The operation did not finish in time."""
 
-    error_code = 4
 
-
-class NotFoundError(OpError):
+class NotFoundError(OpError, code=5):
     """A file or another named thing does not exist."""
 
-    error_code = 5
 
-
-class AlreadyExistsError(OpError):
+class AlreadyExistsError(OpError, code=6):
     """The thing to be created exists already."""
 
-    error_code = 6
 
-
-class PermissionDeniedError(OpError):
+class PermissionDeniedError(OpError, code=7):
     """The process may not do this."""
 
-    error_code = 7
 
-
-class ResourceExhaustedError(OpError):
+class ResourceExhaustedError(OpError, code=8):
     """There is not enough memory, or of some other resource."""
 
-    error_code = 8
 
-
-class FailedPreconditionError(OpError):
+class FailedPreconditionError(OpError, code=9):
     """Something had to happen first."""
 
-    error_code = 9
 
-
-class AbortedError(OpError):
+class AbortedError(OpError, code=10):
     """The operation was given up."""
 
-    error_code = 10
 
-
-class OutOfRangeError(OpError):
+class OutOfRangeError(OpError, code=11):
     """An iterator has no more elements."""
 
-    error_code = 11
 
-
-class UnimplementedError(OpError):
+class UnimplementedError(OpError, code=12):
     """tfmini lacks this feature."""
 
-    error_code = 12
 
-
-class InternalError(OpError):
+class InternalError(OpError, code=13):
     """tfmini itself is at fault."""
 
-    error_code = 13
 
-
-class UnavailableError(OpError):
+class UnavailableError(OpError, code=14):
     """A peer or a service cannot be reached."""
 
-    error_code = 14
 
-
-class DataLossError(OpError):
+class DataLossError(OpError, code=15):
     """A file is cut short or damaged."""
 
-    error_code = 15
 
-
-class UnauthenticatedError(OpError):
+class UnauthenticatedError(OpError, code=16):
     """The caller has no valid credentials."""
-
-    error_code = 16
 
 
 class OperatorNotAllowedInGraphError(TypeError):

@@ -48,7 +48,7 @@ boolean_mask: Binary
 
 runner: Callable[[Op], Run]  # the eager engine
 compiled_runner: Callable[[Op], Run]  # the same, always on XLA
-lift: Callable[[Any, Tensor], Tensor]  # computes a tensor of the graph being traced, now
+lift: Callable[[Tensor], Tensor]  # computes a tensor of the graph being traced, now
 jacobians: Callable[..., list[Tensor | None]]
 evaluate: Callable[[object, Any, Any], Any]  # a fetch, with a feed_dict, in a session
 last_operation: Callable[[], object]  # what an op without results returns, for a session to run

@@ -108,12 +108,9 @@ def _item(item: Any, position: int | None, items: Any, op: str, argument: str) -
         raise ShapeError(
             f"{where} has shape {item.shape}, but must be a scalar. tf.concat joins vectors."
         )
-    found = (
-        f"a tensor of {item.dtype.name}"
-        if converts_to_tensor(item)
-        else f"the {type(item).__name__} {brief(item)}"
-    )
-    raise _not_an_integer(f"{where} is {found}")
+    if converts_to_tensor(item):
+        raise _not_an_integer(f"{where} is a tensor of {item.dtype.name}")
+    raise _not_an_integer(f"{where} is the {type(item).__name__} {brief(item)}")
 
 
 def _not_an_integer(subject: str) -> ArgumentError:

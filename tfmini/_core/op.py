@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 Array: TypeAlias = Any  # of NumPy or JAX, according to `xp`
 Namespace: TypeAlias = Any  # `xp`: numpy or jax.numpy
 Attrs: TypeAlias = dict[str, Any]
+Tensors: TypeAlias = list[Tensor]
+Upstreams: TypeAlias = list[Any]  # a Tensor for each result, or None where no gradient reaches it
 Run: TypeAlias = Callable[[list[Any], Attrs], Any]  # values in; a value or a list of them out
 
 BY_ID: dict[str, Op] = {}

@@ -121,9 +121,8 @@ class TensorShape:
     @staticmethod
     def _of(shape: Sequence[Size | None] | None) -> TensorShape:
         made = object.__new__(TensorShape)
-        made._sizes = (
-            None if shape is None else tuple([None if isinstance(n, Poly) else n for n in shape])
-        )
+        sizes = shape and [None if isinstance(n, Poly) else n for n in shape]
+        made._sizes = None if sizes is None else tuple(sizes)
         return made
 
     def _symbolic(self) -> Shape:
@@ -143,9 +142,7 @@ class TensorShape:
     def rank(self) -> int | None:
         return None if self._sizes is None else len(self._sizes)
 
-    @property
-    def ndims(self) -> int | None:
-        return self.rank
+    ndims = rank
 
     @property
     def dims(self) -> list[Dimension] | None:
@@ -229,8 +226,7 @@ class TensorShape:
     def __bool__(self) -> bool:
         return self._sizes is not None
 
-    def __add__(self, other: object) -> TensorShape:
-        return self.concatenate(other)
+    __add__ = concatenate
 
     def __radd__(self, other: object) -> TensorShape:
         return TensorShape(other).concatenate(self)

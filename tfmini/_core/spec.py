@@ -70,9 +70,7 @@ class TypeSpec(abc.ABC):  # noqa: B024
         return value._components() if isinstance(value, Composite) else value
 
     def _with_tensor_ranks_only(self) -> Self:
-        return _joined(
-            self, self, lambda a, _: a if a.rank is None else TensorShape([None] * a.rank)
-        )
+        return _joined(self, self, lambda a, _: TensorShape(a.dims and [None] * len(a)))
 
     def _without_tensor_names(self) -> Self:
         return _joined(self, self, lambda a, _: a)

@@ -285,11 +285,10 @@ class Tensor(TensorLike):
             raise TypeError("Tensor is unhashable, since == is elementwise. Use tensor.ref().")
         return id(self)
 
-    def __copy__(self) -> Self:
+    def __deepcopy__(self, memo: object = None) -> Self:
         return self
 
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
+    __copy__ = __deepcopy__
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self._concrete("be pickled").numpy(), self.dtype.name)

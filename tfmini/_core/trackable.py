@@ -54,9 +54,7 @@ class Trackable:
         if wraps_variable(cls):  # Keras may give it its variable later, which a restore must hear
             cls.__setattr__ = _set_and_announce  # type: ignore[method-assign, assignment]
 
-    def _trackable_children(
-        self, save_type: str = "checkpoint", **kwargs: object
-    ) -> dict[str, Any]:
+    def _trackable_children(self, save_type: str = "checkpoint", **_: object) -> dict[str, Any]:
         """Other trackables, and lists, tuples and dicts of them, by name."""
         return dict(self._self_unconditional_dependency_names)
 
@@ -69,8 +67,7 @@ class Trackable:
         raise ValueError(f"{name!r} is another child already. Rename it, or pass overwrite=True.")
 
     def _handle_deferred_dependencies(self, name: str, trackable: object) -> None:
-        if _awaited:
-            announce(self, name)
+        announce(self, name)
 
     def _delete_tracking(self, name: str) -> None:
         vars(self).get(NAMED, {}).pop(name, None)
@@ -149,9 +146,7 @@ class AutoTrackable(Trackable):
     def _lookup_dependency(self, name: str, cached_dependencies: object = None) -> object:
         return AutoTrackable._trackable_children(self).get(name)
 
-    def _trackable_children(
-        self, save_type: str = "checkpoint", **kwargs: object
-    ) -> dict[str, Any]:
+    def _trackable_children(self, save_type: str = "checkpoint", **_: object) -> dict[str, Any]:
         found = dict(vars(self))
         if save_type != "checkpoint":  # methods that are tf.functions
             shared = {k: v for kind in type(self).__mro__[::-1] for k, v in vars(kind).items()}

@@ -122,6 +122,11 @@ class Concrete(Value):
         """Stands in, at no cost in memory, for a value of which only the shape matters."""
         return cls.of(np.broadcast_to(np.zeros((), like.dtype.numpy), like.known_shape), like.dtype)
 
+    @classmethod
+    def without_data(cls, dtype: DType, shape: KnownShape) -> Concrete:
+        """What a program can be built for, and never run on."""
+        return cls(ValueKey(dtype, shape, shape, Origin.DATA), Buffer(None, None))
+
     def alias(self) -> Concrete:
         """The same data under a new identity."""
         return Concrete(self.key, self.buffer)

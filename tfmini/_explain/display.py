@@ -174,9 +174,8 @@ def _paths(root: Any) -> Iterator[tuple[str, Any]]:
     while pending:
         path, item = pending.pop()
         item = unwatched(item)
-        if id(item) not in seen or not (
-            nest.is_nested(item) or isinstance(item, Module | Variable)
-        ):
+        may_recur = nest.is_nested(item) or isinstance(item, Module | Variable)
+        if id(item) not in seen or not may_recur:
             seen[id(item)] = item
             yield path, item
             pending += [(path + step, part) for step, part in reversed(_entries(item))]
@@ -193,10 +192,8 @@ def _module(module: Module) -> str:
         if isinstance(item, Variable):
             count = math.prod(item._cell.value.shape)
             total += count
-            frozen = "" if item.trainable else dim("frozen")
-            rows.append(
-                [path[1:], item.dtype.name, _sizes(item.shape._sizes), f"{count:,}", frozen]
-            )
+            sizes, frozen = _sizes(item.shape._sizes), "" if item.trainable else dim("frozen")
+            rows.append([path[1:], item.dtype.name, sizes, f"{count:,}", frozen])
         elif isinstance(item, Module) and path:
             rows.append([path[1:], dim(type(item).__name__), "", "", ""])
     head = _head(type(module).__name__, getattr(module, "_name", ""), dim(f"{total:,} parameters"))

@@ -11,13 +11,14 @@ from tfmini._core.context import HOST, setting
 from tfmini._core.errors import ArgumentError, OpError, Source, brief
 from tfmini._core.sizes import all_known
 from tfmini._core.spec import TensorSpec, TypeSpec
-from tfmini._core.values import Buffer, Concrete, Origin, ValueKey
+from tfmini._core.tensor import Tensor
+from tfmini._core.values import Concrete
 from tfmini._engine.program import Program
 from tfmini._explain.report import Part, Report
 from tfmini._explain.rows import Lister, Row
 from tfmini._explain.runtime import Seen, Unavailable, Walk, is_loop, is_step
 from tfmini._graph.concrete import ConcreteFunction
-from tfmini._graph.function import BoundFunction, Function
+from tfmini._graph.function import Function
 from tfmini._graph.function import function as traced
 from tfmini._graph.graph import Graph, KnownFrom, Node
 from tfmini._graph.plan.needs import Need
@@ -59,8 +60,8 @@ def traceable(function: object, op: str) -> Function | ConcreteFunction:
     if not callable(function):
         raise ArgumentError(f"{op}: `function` is {brief(function)}, which cannot be called.")
     for each in (function, function.__call__):
-        if isinstance(each, Function | ConcreteFunction | BoundFunction):
-            return each._function if isinstance(each, BoundFunction) else each
+        if isinstance(each, Function | ConcreteFunction):
+            return each
     return traced(function)
 
 
@@ -79,13 +80,7 @@ def trace_of(
 def _survey(trace: ConcreteFunction, leaves: list[Any]) -> tuple[list[Row], list[Part], Any]:
     graph, plan, walk = trace.graph, trace._plan, None
     if not leaves or not all(isinstance(leaf, TensorSpec) for leaf in leaves):
-        inputs = [
-            Seen(leaf.dtype, leaf._symbolic({}))
-            if isinstance(leaf, TensorSpec)
-            else Seen.of(leaf._value)
-            for leaf in leaves
-        ]
-        walk = Walk(graph, [*inputs, *map(Seen.of, graph.captures)], {})
+        walk = Walk(graph, [*map(_seen, leaves), *map(Seen.of, graph.captures)], {})
     steps = [*_steps(plan.schedule.steps, "", walk)]
     piece = {task.node: at for at, (step, _) in enumerate(steps) for task in step.tasks}
     notes = {node: "unused" for node in graph.nodes if node not in piece and not _is_folded(node)}
@@ -102,6 +97,10 @@ def _survey(trace: ConcreteFunction, leaves: list[Any]) -> tuple[list[Row], list
         elif error is None and node in piece:
             error = _failure(node, walk)
     return rows, [part for _, part in steps], error
+
+
+def _seen(x: Tensor | TensorSpec) -> Seen:
+    return Seen(x.dtype, x._symbolic({})) if isinstance(x, TensorSpec) else Seen.of(x._value)
 
 
 def _is_folded(node: Node) -> bool:
@@ -136,10 +135,7 @@ def _specialised(piece: Piece, walk: Walk) -> Any:
     seen = [*(walk[value] for value in piece.inputs), *map(walk.read, piece.cells)]
     if not all(all_known(each.shape) for each in seen):
         return None
-    values = [
-        Concrete(ValueKey(s.dtype, s.known_shape, s.known_shape, Origin.DATA), Buffer(None, None))
-        for s in seen
-    ]
+    values = [Concrete.without_data(each.dtype, each.known_shape) for each in seen]
     try:
         with setting(graph=None, tapes=(), device=HOST):
             for position in piece.keyed:
@@ -154,11 +150,8 @@ def _engine(step: Piece | Driven, program: Program | None) -> str:
         return "run on each replica" if is_step(step.tasks[0].node) else "driven by the host"
     if any(task.on_host for task in step.tasks):
         return "run on the host"
-    works = any(
-        t.control or (t.node.op.kernel and t.need not in (Need.SHAPE, Need.KNOWN))
-        for t in step.tasks
-    )
-    if not works:
+    folded = Need.SHAPE, Need.KNOWN
+    if not any(t.control or (t.node.op.kernel and t.need not in folded) for t in step.tasks):
         return "nothing to compute"
     # Of the keys that this thread has met, the latest with these shapes.
     shapes = program and [slot.shape for slot in program.arguments]

@@ -57,10 +57,8 @@ class Report:
         engine, why = self.pieces[piece]
         title = f"piece {piece + 1}, {engine}"
         # One that only takes up again after a step on the host has that step's reason.
-        resumes = (
-            piece and why == self.pieces[piece - 1].why and ("XLA" in engine or "compute" in engine)
-        )
-        if resumes or not why:
+        resumes = piece and why == self.pieces[piece - 1].why
+        if not why or (resumes and ("XLA" in engine or "compute" in engine)):
             return title
         return f"{title}. Cut because {why}." if piece else f"{title}: {why}."
 
@@ -78,9 +76,8 @@ class Report:
                 source = row.source
                 where = f"  ({os.path.basename(source.file)})" * several_files
                 if source.text or where:
-                    yield _Banner(
-                        "source", f"{source.line:>4}  {'  ' * row.depth}{source.text}{where}"
-                    )
+                    code = "  " * row.depth + source.text
+                    yield _Banner("source", f"{source.line:>4}  {code}{where}")
                 else:
                     line = f"{source.line:>4}"
             op = "  " * (row.depth + bool(row.source)) + row.op

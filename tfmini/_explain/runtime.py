@@ -24,6 +24,7 @@ from tfmini._core.state import ASSIGN, READ, Cell
 from tfmini._core.values import Concrete, Origin, Value
 from tfmini._graph.control.branches import CASE
 from tfmini._graph.control.loop_op import LOOP
+from tfmini._graph.control.subgraphs import branch_taken
 from tfmini._graph.graph import Graph, Node, Symbolic
 from tfmini._graph.plan.direct import index_values
 
@@ -178,8 +179,7 @@ class Walk(dict[Symbolic, Seen]):
         return _parts(run, found)
 
     def _branch(self, node: Node, operands: list[Seen]) -> list[Seen]:
-        index = int(operands[0].data.get().numpy())
-        graph = node.graphs[index if 0 <= index < len(node.graphs) else -1]
+        graph = node.graphs[branch_taken(operands[0].data.get().numpy(), len(node.graphs))]
         walk = self.inner[graph] = Walk(graph, operands[1:], self.state)
         return [walk[value] for value in graph.outputs]
 

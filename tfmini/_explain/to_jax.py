@@ -76,10 +76,8 @@ def _given(array: Array, dtype: DType, name: str) -> Array:
     """With x64 off, JAX has made a 64-bit NumPy argument narrower."""
     if isinstance(array, int | float | complex):
         array = np.asarray(array, dtype.numpy)
-    if getattr(array, "dtype", None) not in (
-        dtype.numpy,
-        jax.dtypes.canonicalize_dtype(dtype.numpy),
-    ):
+    narrow = jax.dtypes.canonicalize_dtype(dtype.numpy)
+    if not hasattr(array, "dtype") or array.dtype not in (dtype.numpy, narrow):
         found = getattr(array, "dtype", brief(array))
         raise ArgumentError(f"to_jax: {name} is {found}, but must be an array of {dtype.name}.")
     with jax.enable_x64(True):
@@ -105,9 +103,8 @@ class Apply:
         cells = list(plan.reads | plan.writes)
         for each in (*plan.inputs, *plan.outputs, *cells):
             if each.dtype.is_on_host:
-                pure.refuse(
-                    trace.name, f"it takes, holds or gives a {each.dtype.name} tensor", None
-                )
+                why = f"it takes, holds or gives a {each.dtype.name} tensor"
+                pure.refuse(trace.name, why, None)
         self._cells = dict(_paths(cells, owner))
 
     @property
@@ -165,6 +162,5 @@ class Apply:
                     as_given = jax.lax.bitcast_convert_type if is_stream(cell) else jax.numpy.astype
                     new[path] = as_given(cells[cell], state[path].dtype)
         tensors = [Tensor(interop.from_jax(array)) for array in outputs]
-        return nest.map_structure(
-            _arrays, restructure(self._trace.structured_outputs, tensors)
-        ), new
+        result = restructure(self._trace.structured_outputs, tensors)
+        return nest.map_structure(_arrays, result), new

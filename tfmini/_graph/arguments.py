@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,12 +13,12 @@ import numpy as np
 
 from tfmini._core import nest
 from tfmini._core.composite import Composite
-from tfmini._core.convert import as_tensor
+from tfmini._core.convert import as_operand, as_tensor
 from tfmini._core.dtypes import DType
 from tfmini._core.errors import ArgumentError, OpError, brief
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import Outline, TensorSpec, TypeSpec, acts_as_variable
-from tfmini._core.tensor import Tensor, TensorLike, converts_to_tensor
+from tfmini._core.tensor import Tensor, TensorLike
 
 _BY_VALUE = (bool, int, str, bytes, type(None), DType, TensorShape, range)
 TENSOR = "tensor"
@@ -27,15 +28,7 @@ class Identity:
     """Any other object in a structure key: equal to itself or its equals, and not kept alive."""
 
     def __init__(self, thing: Any) -> None:
-        self.by_identity = isinstance(thing, TensorLike) or acts_as_variable(
-            thing
-        )  # whose == is elementwise
-        try:
-            self.get: Callable[[], Any] = (
-                weakref.WeakMethod if inspect.ismethod(thing) else weakref.ref
-            )(thing)
-        except TypeError:
-            self.get = lambda: thing
+        self.by_identity = isinstance(thing, TensorLike) or acts_as_variable(thing)  # == is an op
         try:
             self.hash = id(thing) if self.by_identity else hash(thing)
         except TypeError:
@@ -44,12 +37,13 @@ class Identity:
                 "trace could tell when it changes. Pass its parts, or make it a NamedTuple or "
                 "frozen."
             ) from None
-        if (
-            not self.by_identity
-            and type(thing).__eq__ is not object.__eq__
-            and not inspect.ismethod(thing)
-        ):
-            self.get = lambda: thing  # an equal object may come after this one has gone
+        # One with equals is kept, as they may come after it has gone.
+        self.get: Callable[[], Any] = lambda: thing
+        with contextlib.suppress(TypeError):
+            if inspect.ismethod(thing):
+                self.get = weakref.WeakMethod(thing)
+            elif self.by_identity or type(thing).__eq__ is object.__eq__:
+                self.get = weakref.ref(thing)
 
     def __hash__(self) -> int:
         return self.hash
@@ -115,12 +109,9 @@ def structure_key(
         own = declares and declares(item, None)
         return own if isinstance(own, TraceType) else Identity(item)
     nest.check_depth(depth)
-    label = nest.metadata(item)
-    return (
-        item.spec.value_type if isinstance(item, Outline) else type(item),
-        label,
-        tuple([structure_key(child, leaves, declared, depth + 1) for child in children]),
-    )
+    kind = item.spec.value_type if isinstance(item, Outline) else type(item)
+    keys = tuple([structure_key(child, leaves, declared, depth + 1) for child in children])
+    return kind, nest.metadata(item), keys
 
 
 def covers(wide: Any, narrow: Any) -> bool:
@@ -146,10 +137,9 @@ def with_leaves(item: Any, leaves: Iterator[Any]) -> Any:
     item = _template(item)
     if _is_tensor_argument(item):
         return next(leaves)
-    children = nest.children(item, expand_composites=True)
-    return (
-        item if children is None else nest.rebuild(item, [with_leaves(c, leaves) for c in children])
-    )
+    if (children := nest.children(item, expand_composites=True)) is None:
+        return item
+    return nest.rebuild(item, [with_leaves(child, leaves) for child in children])
 
 
 def conform(item: Any, spec: Any, name: str) -> Any:
@@ -162,18 +152,14 @@ def conform(item: Any, spec: Any, name: str) -> Any:
         if isinstance(item, TensorSpec):
             return item
         try:
-            return as_tensor(
-                item, None if converts_to_tensor(item) else spec.dtype, op="function", argument=name
-            )
+            return as_operand(item, spec.dtype, "function", name)
         except OpError as error:
             raise error._reworded(after=f" The signature asks for {spec}.") from None
     wanted, found = nest.children(spec, True), nest.children(_template(item), True)
     if wanted is None:
         return item
-    same_keys = not isinstance(spec, Mapping) or (
-        isinstance(item, Mapping) and set(item) == set(spec)
-    )
-    if found is None or len(found) != len(wanted) or not same_keys:
+    keys = [set(each) if isinstance(each, Mapping) else None for each in (item, spec)]
+    if found is None or len(found) != len(wanted) or keys[1] not in (None, keys[0]):
         raise ArgumentError(
             f"function: `{name}` is {brief(item)}, but must be nested as {brief(spec)}."
         )
@@ -215,10 +201,9 @@ class Parameters:
         self, args: Sequence[Any], kwargs: Mapping[str, Any], partial: bool = False
     ) -> dict[str, Any]:
         """The arguments by name, defaults included. Those of *args are named args_0 and so on."""
+        bind = self.signature.bind_partial if partial else self.signature.bind
         try:
-            bound = (self.signature.bind_partial if partial else self.signature.bind)(
-                *args, **kwargs
-            )
+            bound = bind(*args, **kwargs)
         except TypeError as error:
             raise TypeError(f"{self.name}: {error}.") from None
         bound.apply_defaults()
@@ -227,10 +212,10 @@ class Parameters:
             kind = self.signature.parameters[name].kind
             if kind is inspect.Parameter.VAR_POSITIONAL:
                 named.update({f"*{name}_{position}": each for position, each in enumerate(item)})
+            elif kind is inspect.Parameter.VAR_KEYWORD:
+                named.update(sorted(item.items()))
             else:
-                named.update(
-                    sorted(item.items()) if kind is inspect.Parameter.VAR_KEYWORD else {name: item}
-                )
+                named[name] = item
         return named
 
     def unbind(self, named: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:

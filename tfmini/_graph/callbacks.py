@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ from tfmini._core.context import HOST, context, setting
 from tfmini._core.convert import as_tensor, wrap, wrap_object
 from tfmini._core.dtypes import EACH, INEXACT, DType, as_dtype
 from tfmini._core.errors import ArgumentError, OpError, brief
-from tfmini._core.op import Array, Attrs, Namespace, Op
+from tfmini._core.op import Array, Attrs, Namespace, Op, Tensors, Upstreams
 from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Concrete, Value
@@ -41,10 +41,9 @@ def _eagerly(*tapes: Recording) -> AbstractContextManager[None]:
     return setting(graph=None, tapes=tapes, device=device)
 
 
-@contextmanager
-def _as_op_errors(op: str) -> Iterator[None]:
+def _called(op: str, func: Callable[..., object], arguments: Sequence[object]) -> object:
     try:
-        yield
+        return func(*arguments)
     except OpError:
         raise
     except Exception as error:
@@ -68,13 +67,10 @@ def _rule(*_: Value, func: object, types: tuple[DType, ...]) -> list[Value]:
 
 
 def _numpy_kernel(xp: Namespace, *arrays: Array, func: Any, types: tuple[DType, ...]) -> list[Any]:
+    op, results = "numpy_function", []
     with _eagerly():
-        with _as_op_errors("numpy_function"):
-            returned = func(*[array.copy()[()] for array in arrays])
-        results = []
-        for position, (item, dtype) in enumerate(
-            zip(_counted(returned, len(types), "numpy_function"), types)
-        ):
+        returned = _counted(_called(op, func, [x.copy()[()] for x in arrays]), len(types), op)
+        for position, (item, dtype) in enumerate(zip(returned, types)):
             # A Python number has no dtype of its own to be wrong.
             wanted = None if hasattr(item, "dtype") and np.size(item) else dtype
             result = as_tensor(item, wanted, op="numpy_function", argument=f"result {position}")
@@ -116,13 +112,10 @@ def _tensor_run(values: Sequence[Any], attrs: Attrs) -> list[Concrete]:
     for tensor in inputs:
         recording.watch(tensor._value)
     with _eagerly(recording):
-        with _as_op_errors("py_function"):
-            returned = func(*inputs)
+        returned = _counted(_called("py_function", func, inputs), len(types), "py_function")
         outputs = [
             as_tensor(item, dtype, op="py_function", argument=f"result {position}", truncate=True)
-            for position, (item, dtype) in enumerate(
-                zip(_counted(returned, len(types), "py_function"), types)
-            )
+            for position, (item, dtype) in enumerate(zip(returned, types))
         ]
     kept = wrap_object(_Run(recording, inputs, outputs))
     return [tensor._eager.alias() for tensor in (*outputs, kept)]
@@ -133,11 +126,12 @@ def _tensor_kernel(xp: Namespace, *arrays: Array, given: tuple[DType, ...], **at
     return [result.numpy() for result in _tensor_run(values, attrs)]
 
 
+@dataclass(eq=False)
 class _Backward:
     """The gradients of the `wanted` inputs of a run, from those of its `seeded` outputs."""
 
-    def __init__(self, seeded: list[int], wanted: list[int]) -> None:
-        self.seeded, self.wanted = seeded, wanted
+    seeded: list[int]
+    wanted: list[int]
 
     def __call__(self, kept: Tensor, *tensors: Tensor) -> list[Tensor]:
         run = kept._eager.numpy().item()
@@ -149,19 +143,12 @@ class _Backward:
 
 
 def _tensor_pullback(
-    upstreams: list[Any],
-    results: list[Tensor],
-    operands: list[Tensor],
-    wanted: list[bool],
-    **_: object,
+    upstreams: Upstreams, results: Tensors, operands: Tensors, wanted: list[bool], **_: object
 ) -> list[Any]:
     seeded = [i for i, upstream in enumerate(upstreams[:-1]) if upstream is not None]
     places = [i for i, x in enumerate(operands) if wanted[i] and x.dtype in INEXACT]
-    found = _call_on_tensors(
-        _Backward(seeded, places),
-        [results[-1], *operands, *(upstreams[i] for i in seeded)],
-        [operands[i].dtype for i in places],
-    )
+    inputs = [results[-1], *operands, *(upstreams[i] for i in seeded)]
+    found = _call(_Backward(seeded, places), inputs, [operands[i].dtype for i in places])
     gradients = {i: reshape(g, shape(operands[i])) for i, g in zip(places, found)}
     return [gradients.get(i) for i in range(len(operands))]
 
@@ -178,16 +165,12 @@ _PY_FUNCTION = Op(
 )
 
 
-def _call_on_tensors(
-    func: object, inputs: Sequence[Tensor], types: Sequence[DType]
-) -> list[Tensor]:
+def _call(func: object, inputs: Tensors, types: Sequence[DType]) -> Tensors:
     given = tuple(tensor.dtype for tensor in inputs)
     return _PY_FUNCTION(*inputs, func=func, given=given, types=(*types, dtypes.variant))[:-1]
 
 
-def _decorating(
-    call: Callable[..., object], op: str, func: object, inp: object, out: object
-) -> Any:
+def _decorating(call: Callable[..., Any], op: str, func: object, inp: object, out: object) -> Any:
     """`call(func, inp)`, or without `inp` a decorator."""
     if out is None:
         raise ArgumentError(f"{op}: `Tout` is missing. Give the dtype of each result, or [].")
@@ -277,11 +260,8 @@ def py_function(
             return [leaf for part in parts for leaf in part]
 
         specs = nest.flatten(templates, True)
-        results = _call_on_tensors(flat, nest.flatten(inp, True), [spec.dtype for spec in specs])
-        checked = [
-            x if spec.shape.rank is None else ensure_shape(x, spec.shape)
-            for x, spec in zip(results, specs)
-        ]
+        results = _call(flat, nest.flatten(inp, True), [spec.dtype for spec in specs])
+        checked = [ensure_shape(x, s.shape) if s.shape else x for x, s in zip(results, specs)]
         return _as_declared(nest.fill(templates, iter(checked)), Tout)
 
     return _decorating(call, "py_function", func, inp, Tout)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from tfmini._core.devices import current_device, find_device
 from tfmini._core.errors import ShapeError, brief
-from tfmini._core.values import Buffer, Concrete, Origin, ValueKey
+from tfmini._core.values import Concrete
 from tfmini._engine import compiler, xla
 from tfmini._engine.program import Builder, CannotCompile
 from tfmini._engine.settings import settings
@@ -18,28 +17,19 @@ _STAGES = ("stablehlo", "hlo", "optimized_hlo")
 
 
 def compiler_ir(
-    trace: ConcreteFunction,
-    leaves: Sequence[object],
-    stage: str = "hlo",
-    device_name: str | None = None,
+    trace: ConcreteFunction, leaves: list[Any], stage: str = "hlo", device_name: str | None = None
 ) -> str:
     if stage not in _STAGES:
         raise ValueError(f"compiler IR: `stage` is {brief(stage)}, but must be one of {_STAGES}.")
     plan = trace._plan
     cells = list(plan.reads | plan.writes)
-    values: list[Any] = [
-        *map(_example, leaves),
-        *trace.graph.captures,
-        *(cell.value for cell in cells),
-    ]
+    values: Any = [*map(_example, leaves), *trace.graph.captures, *(cell.value for cell in cells)]
     builder = Builder(values)
     builder.state = dict(zip(cells, builder.arguments[len(plan.inputs) :]))
     for slot, value, need in zip(builder.arguments, values, plan.needs):
+        if need == Need.KNOWN and value.buffer.array is None:
+            raise ShapeError("compiler IR: an argument decides a size. Pass a tensor, not a spec.")
         if need == Need.KNOWN:
-            if value.buffer.array is None:
-                raise ShapeError(
-                    "compiler IR: an argument decides a size. Pass a tensor, not a spec."
-                )
             slot.register, slot.known = None, value.numpy()
     try:
         if not plan.compiles_whole:
@@ -65,5 +55,4 @@ def _example(leaf: Any) -> Any:
         return leaf._value
     if not leaf.shape.is_fully_defined():
         raise ShapeError(f"compiler IR: XLA needs every size, but got {leaf}. Pass a tensor.")
-    sizes = tuple(leaf.shape)
-    return Concrete(ValueKey(leaf.dtype, sizes, sizes, Origin.DATA), Buffer(None, None))
+    return Concrete.without_data(leaf.dtype, tuple(leaf.shape))

@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-from tfmini._autodiff.backward import DIFFERENTIABLE, summed
-from tfmini._autodiff.custom import CUSTOM_GRADIENT
+from tfmini._autodiff.backward import CUSTOM_GRADIENT, DIFFERENTIABLE, summed
 from tfmini._core import hooks, interop, nest, rules
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import EACH, INEXACT, SHAPE_OF
 from tfmini._core.errors import ArgumentError, OpError, brief
-from tfmini._core.op import Op
+from tfmini._core.op import Op, Tensors, Upstreams
+from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, is_known, unknown
 from tfmini._core.spec import TensorSpec
+from tfmini._core.state import Cell
 from tfmini._core.tensor import Tensor
 from tfmini._core.trackable import Trackable
 from tfmini._core.values import Concrete, Value
 from tfmini._graph import arguments
+from tfmini._graph.arguments import Identity
 from tfmini._graph.graph import Graph, Symbolic
 from tfmini._graph.plan.needs import Need
 from tfmini._graph.plan.plan import Plan
-from tfmini._graph.replay import or_unused, pull_back, replay, saved_values
+from tfmini._graph.replay import inline, or_unused, pull_back, saved_values
 from tfmini._graph.under_jax import for_values
 from tfmini._ops.array.shapes import ensure_shape
 
@@ -46,22 +49,14 @@ def finish(graph: Graph, returned: Any) -> Any:
     return nest.map_structure(own, nest.without_variables(returned), expand_composites=True)
 
 
-def restructure(template: Any, tensors: Sequence[Tensor]) -> Any:
+def restructure(template: Any, tensors: Iterable[object]) -> Any:
     """What `finish` gave, with other tensors."""
-    if template.__class__ is Tensor:
-        return tensors[0]
-    return _refill(template, iter(tensors))
-
-
-def _refill(template: Any, tensors: Any) -> Any:
+    tensors = iter(tensors)
     if template.__class__ is Tensor:
         return next(tensors)
-    children = nest.children(template, True)
-    return (
-        None
-        if children is None
-        else nest.rebuild(template, [_refill(c, tensors) for c in children])
-    )
+    if (children := nest.children(template, True)) is None:
+        return None
+    return nest.rebuild(template, [restructure(child, tensors) for child in children])
 
 
 def call(graph: Graph, tensors: Sequence[Tensor], always_compile: bool) -> list[Tensor]:
@@ -69,23 +64,28 @@ def call(graph: Graph, tensors: Sequence[Tensor], always_compile: bool) -> list[
     inputs = [*tensors, *map(Tensor, graph.captures)]
     if context.graph is not None:
         first = len(context.graph.nodes)
-        environment = replay(graph, inputs)
+        results = inline(graph, inputs)
         context.graph.inlined(context.graph.nodes[first:])
-        return [environment[value] for value in graph.outputs]
+        return results
     values = [tensor._value for tensor in inputs]
     if context.tapes:
-        if "cells" not in graph.memo:
-            graph.memo["saved"] = saved_values(graph)
-            graph.memo["cells"] = graph.differentiable_cells()
-        attrs = {"graph": graph, "always_compile": always_compile, "variables": graph.memo["cells"]}
-        if any([tape.wants(values, attrs["variables"]) for tape in context.tapes]):
-            return _CALL(*inputs, **attrs)[: len(graph.outputs)]
+        taped = graph.memo.get(_Taped) or graph.memo.setdefault(_Taped, _Taped(graph))
+        if any([tape.wants(values, taped.cells) for tape in context.tapes]):
+            results = _CALL(*inputs, taped=taped, compiled=always_compile, variables=taped.cells)
+            return results[: len(graph.outputs)]
     plan = Plan.of(for_values(graph, values), graph.outputs, always_compile)
     return [Tensor(value) for value in _run(plan, values)]
 
 
+def narrowed(tensor: Tensor, shape: TensorShape) -> Tensor:
+    """`tensor`, which is checked if less is known of its shape."""
+    return tensor if tensor.shape.is_subtype_of(shape) else ensure_shape(tensor, shape)
+
+
 def staged(name: str, function: Callable[[], Any]) -> Any:
-    """Trace a function and run it at once: control flow on JAX's tracers needs a graph."""
+    """Call a function that needs a graph. Eagerly it is traced, and run at once."""
+    if context.graph is not None:
+        return function()
     graph = Graph(name)
     with graph.tracing():
         template = finish(graph, function())
@@ -99,75 +99,72 @@ def _run(plan: Plan, values: list[Any]) -> list[Any]:
     return [v if isinstance(v, Concrete) else Concrete.shape_only(v) for v in plan.run(values)]
 
 
-def _call_run(values: list[Concrete], attrs: dict[str, Any]) -> list[Any]:
-    graph, key = attrs["graph"], ("forward", attrs["always_compile"])
-    planned = for_values(graph, values)
-    if key not in planned.memo:
-        outputs = [*graph.outputs, *graph.memo["saved"]]
-        planned.memo[key] = Plan.of(planned, outputs, key[1], _unread_histories(graph))
-    return _run(planned.memo[key], values)
+class _Taped:
+    """A graph whose call is one entry on a tape, with the plans and graphs of its two passes."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.saved = graph, saved_values(graph)
+        self.cells = graph.differentiable_cells()
+        self.sources: list[Value] = [*graph.inputs, *self.cells]
+        self._backward: dict[Hashable, tuple[Graph, Any]] = {}
+
+    def run(self, values: list[Concrete], compiled: bool) -> list[Any]:
+        graph, outputs = for_values(self.graph, values), [*self.graph.outputs, *self.saved]
+        return _run(Plan.of(graph, outputs, compiled, self._unread_histories), values)
+
+    @functools.cached_property
+    def _unread_histories(self) -> frozenset[Symbolic]:
+        """Those of which no backward pass needs more than the shape. A TensorArray's are huge."""
+        graph, saved = self.graph, self.saved
+        histories = {v for v in saved if v.shape is None and v.node and v.node.graphs}
+        # Through a custom gradient, a second derivative may read what the first does not.
+        if not histories or any(node.op is CUSTOM_GRADIENT for node in graph.all_nodes()):
+            return frozenset()
+        try:
+            backward, _ = self._trace([v.dtype in DIFFERENTIABLE for v in graph.outputs], None)
+        except RecursionError:
+            raise
+        except Exception:  # some gradient is undefined, and perhaps never asked for
+            return frozenset()
+        needs = Plan.of(backward, backward.outputs, False).needs[len(graph.inputs) :]
+        read = {value for value, need in zip(saved, needs) if need > Need.SHAPE}
+        return frozenset(histories - read - set(graph.outputs))
+
+    def _trace(self, seeded: Sequence[bool], wanted: list[bool] | None) -> tuple[Graph, Any]:
+        graph, backward = self.graph, Graph(f"the gradient of {self.graph.name}")
+        targets = [*itertools.compress(graph.outputs, seeded)]
+        sources = [*itertools.compress(self.sources, wanted or itertools.repeat(True))]
+        with backward.tracing():
+            inputs, saved, seeds = (
+                [Tensor(backward.argument(v.dtype, v.shape, v.label)) for v in group]
+                for group in (graph.inputs, self.saved, targets)
+            )
+            terms = pull_back(graph, inputs, saved, zip(targets, seeds), sources)
+            mine: dict[Value, Tensor] = dict(zip(graph.inputs, inputs))
+            likes = [s.read() if isinstance(s, Cell) else mine[s] for s in sources]
+            return backward, finish(backward, [*map(summed, terms, likes)])
+
+    def pull_back(
+        self, upstreams: Upstreams, results: Tensors, operands: Tensors, wanted: Any, compiled: bool
+    ) -> list[Any]:
+        count = len(self.graph.outputs)
+        seeded = [upstream is not None for upstream in upstreams[:count]]
+        if (key := (*seeded, *wanted)) not in self._backward:
+            self._backward[key] = self._trace(seeded, wanted)
+        backward, template = self._backward[key]
+        given = [*operands, *results[count:], *itertools.compress(upstreams, seeded)]
+        gradients = iter(restructure(template, call(backward, given, compiled)))
+        found = [next(gradients) if is_wanted else None for is_wanted in wanted]
+        return or_unused(found, self.graph, self.sources)
 
 
-def _unread_histories(graph: Graph) -> frozenset[Symbolic]:
-    """Those of which no backward pass needs more than the shape. A TensorArray's would be huge."""
-    saved = graph.memo["saved"]
-    histories = {value for value in saved if value.shape is None and value.node.graphs}
-    # Through a custom gradient, a second derivative may read what the first does not.
-    if not histories or any(node.op is CUSTOM_GRADIENT for node in graph.all_nodes()):
-        return frozenset()
-    seeded = [value.dtype in DIFFERENTIABLE for value in graph.outputs]
-    try:
-        backward, _ = _trace_backward(graph, seeded, [*graph.inputs, *graph.memo["cells"]])
-    except RecursionError:
-        raise
-    except Exception:  # some gradient is undefined, and perhaps never asked for
-        return frozenset()
-    needs = Plan.of(backward, backward.outputs, False).needs[len(graph.inputs) :]
-    return frozenset(
-        histories - {v for v, need in zip(saved, needs) if need > Need.SHAPE} - set(graph.outputs)
-    )
-
-
-def _call_pullback(
-    upstreams: list[Any],
-    results: list[Tensor],
-    operands: list[Tensor],
-    wanted: list[bool],
-    *,
-    graph: Graph,
-    always_compile: bool,
-    variables: tuple[Any, ...],
-) -> list[Any]:
-    count = len(graph.outputs)
-    seeded = tuple(upstream is not None for upstream in upstreams[:count])
-    key = ("backward", seeded, tuple(wanted))
-    if key not in graph.memo:
-        sources = [v for v, is_wanted in zip([*graph.inputs, *variables], wanted) if is_wanted]
-        graph.memo[key] = _trace_backward(graph, seeded, sources)
-    backward, template = graph.memo[key]
-    given = [*operands, *results[count:], *(u for u in upstreams[:count] if u is not None)]
-    gradients = iter(restructure(template, call(backward, given, always_compile)))
-    found = [next(gradients) if is_wanted else None for is_wanted in wanted]
-    return or_unused(found, graph, [*graph.inputs, *variables])
-
-
-def _trace_backward(
-    graph: Graph, seeded: Sequence[bool], sources: list[Value]
-) -> tuple[Graph, Any]:
-    backward = Graph(f"the gradient of {graph.name}")
-    targets = [value for value, is_seeded in zip(graph.outputs, seeded) if is_seeded]
-    with backward.tracing():
-        inputs, saved, seeds = (
-            [Tensor(backward.argument(value.dtype, value.shape, value.label)) for value in group]
-            for group in (graph.inputs, graph.memo["saved"], targets)
-        )
-        terms = pull_back(graph, inputs, saved, zip(targets, seeds), sources)
-        mine: dict[Value, Tensor] = dict(zip(graph.inputs, inputs))
-        likes = [mine[s] if s in mine else s.read() for s in sources]  # type: ignore[attr-defined]
-        return backward, finish(backward, [summed(each, like) for each, like in zip(terms, likes)])
-
-
-_CALL = Op("call", {"*inputs": EACH}, lambda *_, **__: [], pullback=_call_pullback, run=_call_run)
+_CALL = Op(
+    "call",
+    {"*inputs": EACH},
+    lambda *_, **__: [],
+    pullback=lambda *args, taped, compiled, variables: taped.pull_back(*args, compiled),
+    run=lambda values, attrs: attrs["taped"].run(values, attrs["compiled"]),
+)
 
 
 _RESULTS = Op("results", {"*results": EACH}, lambda *_: [], passes_gradient=True)
@@ -230,17 +227,13 @@ class ConcreteFunction(Trackable):
         self._specs = [TensorSpec.from_spec(s, s.name or n) for s, n in zip(specs, self._names)]
         remaining = iter(self._specs)
         self._signature = {
-            name: self._structure_keys[name]
-            if isinstance(self._structure_keys[name], arguments.Identity)
-            else arguments.with_leaves(item, remaining)
-            for name, item in named.items()
+            name: key if isinstance(key, Identity) else arguments.with_leaves(item, remaining)
+            for (name, item), key in zip(named.items(), self._structure_keys.values())
         }
         self.graph = Graph(parameters.name, context.graph)
         self.structured_outputs: Any = None
 
-    def _trace(
-        self, body: Callable[..., Any], named: Mapping[str, Any], given: Sequence[Any]
-    ) -> None:
+    def _trace(self, body: Callable[..., Any], named: Mapping[str, Any], given: list[Any]) -> None:
         graph, sizes = self.graph, {}  # type: ignore[var-annotated]
         inputs = [graph.argument(s.dtype, s._symbolic(sizes), str(s.name)) for s in self._specs]
         graph.given = {i: t._value for i, t in zip(inputs, given) if isinstance(t, Tensor)}
@@ -279,12 +272,7 @@ class ConcreteFunction(Trackable):
 
     def _call(self, tensors: Sequence[Tensor]) -> Any:
         if context.graph is not None:  # the caller may know less of a shape than the signature
-            tensors = [
-                tensor
-                if tensor.shape.is_subtype_of(spec.shape)
-                else ensure_shape(tensor, spec.shape)
-                for tensor, spec in zip(tensors, self._specs)
-            ]
+            tensors = [narrowed(tensor, spec.shape) for tensor, spec in zip(tensors, self._specs)]
             if any(spec._names for spec in self._specs):
                 names = tuple(tuple(spec._names.items()) for spec in self._specs)
                 _NAMED_SIZES(*tensors, names=names)
@@ -298,29 +286,21 @@ class ConcreteFunction(Trackable):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._call([as_tensor(tensor) for tensor in self._bind(args, kwargs)])
 
-    def _is_flat(self, args: Sequence[Any]) -> bool:
-        """Whether these are the trace's tensors alone, in the order of `inputs`."""
-        return len(args) == len(self._specs) and all(isinstance(arg, Tensor) for arg in args)
-
     def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         """The tensors of a call, which must fit the trace."""
-        if not kwargs and self._is_flat(args):
+        is_flat = len(args) == len(self._specs) and all(isinstance(arg, Tensor) for arg in args)
+        if is_flat and not kwargs:  # the trace's tensors alone, in the order of `inputs`
             arguments.check_fit(self.name, self._names, self._specs, args)
             return list(args)
         alias = {spec.name: name for spec, name in zip(self._specs, self._names)}
-        kwargs = {
-            key if key in self._signature else alias.get(key, key): v for key, v in kwargs.items()
-        }
+        kwargs = {k if k in self._signature else alias.get(k, k): v for k, v in kwargs.items()}
         named, tensors = self._parameters.bind(args, kwargs, partial=True), []  # type: ignore[var-annotated]
-        explicit = self._parameters.signature.bind_partial(*args, **kwargs).arguments
+        signature = self._parameters.signature
+        left_out = signature.parameters.keys() - signature.bind_partial(*args, **kwargs).arguments
         for name in {**self._signature, **named}:
             spec = self._signature.get(name)
             has_tensors = name.lstrip("*") in self._names
-            if (
-                not has_tensors
-                and name in self._parameters.signature.parameters
-                and name not in explicit
-            ):
+            if name in left_out and not has_tensors:
                 continue
             if name not in named or name not in self._signature:
                 raise TypeError(f"{self.name}: `{name}` is missing or unexpected. It takes {self}.")
@@ -339,10 +319,7 @@ class ConcreteFunction(Trackable):
 
     @property
     def structured_input_signature(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        named = {
-            k: v.get() if isinstance(v, arguments.Identity) else v
-            for k, v in self._signature.items()
-        }
+        named = {k: v.get() if isinstance(v, Identity) else v for k, v in self._signature.items()}
         args, kwargs = self._parameters.unbind(named)
         return tuple(args), kwargs
 
@@ -384,8 +361,7 @@ class ConcreteFunction(Trackable):
 
     def pretty_printed_signature(self, verbose: bool = True) -> str:
         given = ", ".join(f"{name.lstrip('*')}={spec!r}" for name, spec in self._signature.items())
-        specs = [TensorSpec.from_tensor(tensor) for tensor in self.outputs]
-        result = _refill(self.structured_outputs, iter(specs))
+        result = restructure(self.structured_outputs, map(TensorSpec.from_tensor, self.outputs))
         return f"{self.name}({given})" + (f" -> {result!r}" if verbose else "")
 
     def __repr__(self) -> str:

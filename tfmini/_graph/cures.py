@@ -226,9 +226,7 @@ def _origin(value: Symbolic, axis: int) -> str:
 
 def _cure(read: _Read) -> str:
     shape = getattr(read.tensor, "shape", read.tensor)
-    sizes: Sequence[object] = (
-        list(shape) if shape and isinstance(shape, tuple | TensorShape) else []
-    )
+    sizes: list[object] = list(shape) if shape and isinstance(shape, tuple | TensorShape) else []
     axes = [axis for axis, size in enumerate(sizes) if size is None]
     axis = read.axis if isinstance(read.axis, int) else axes[0] if axes else 0
     whose = f"`{read.text}`" if read.text else "the layer's input"

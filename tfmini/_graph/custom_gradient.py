@@ -8,18 +8,18 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tfmini._autodiff.backward import Recording
-from tfmini._autodiff.custom import CUSTOM_GRADIENT, Backward
+from tfmini._autodiff.backward import CUSTOM_GRADIENT, Backward, Recording
 from tfmini._autodiff.tape import GradientTape
 from tfmini._core import interop, nest
 from tfmini._core.context import context, setting
-from tfmini._core.convert import as_tensor
+from tfmini._core.convert import as_operand, as_tensor
 from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.op import Tensors
 from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._graph import autograph
 from tfmini._graph.concrete import finish, restructure
 from tfmini._graph.graph import Graph
-from tfmini._graph.replay import replay
+from tfmini._graph.replay import inline
 from tfmini._graph.under_jax import with_gradient
 from tfmini._ops.array.scatter import IndexedSlices
 from tfmini._ops.array.shapes import IDENTITY
@@ -32,17 +32,10 @@ def _checked(found: object, likes: Sequence[object], what: str) -> list[Any]:
             f"custom_gradient: the gradient function gave {len(gradients)} gradients for "
             f"{len(likes)} {what}. Return one for each, or None."
         )
-    return [
-        g
-        if g is None or isinstance(g, IndexedSlices) or not converts_to_tensor(like)
-        else as_tensor(
-            g,
-            None if converts_to_tensor(g) else like.dtype,
-            op="custom_gradient",
-            argument="a gradient",
-        )
-        for g, like in zip(gradients, likes)
-    ]
+    for position, (g, like) in enumerate(zip(gradients, likes)):
+        if not (g is None or isinstance(g, IndexedSlices)) and converts_to_tensor(like):
+            gradients[position] = as_operand(g, like.dtype, "custom_gradient", "a gradient")
+    return gradients
 
 
 def _as_backward(
@@ -57,18 +50,16 @@ def _as_backward(
         )
 
     def backward(upstreams: Sequence[Tensor], _: Sequence[Tensor]) -> tuple[list[Any], list[Any]]:
-        found, more = (
-            gradient(*upstreams, variables=variables) if variables else (gradient(*upstreams), [])
-        )
+        returned = gradient(*upstreams, **{"variables": variables} if variables else {})
+        found, more = returned if variables else (returned, [])
         # The gradient function may answer for the keyword arguments too, or for their tensors.
         tensors = [leaf for leaf in by_keyword if converts_to_tensor(leaf)]
         extra = len(nest.flatten(found)) - len(leaves)
         answered = leaves + (tensors if extra == len(tensors) else by_keyword if extra else [])
         pairs = zip(_checked(found, answered, "arguments"), answered)
         gradients = [g for g, leaf in pairs if converts_to_tensor(leaf)]
-        return gradients + [None] * len(tensors) * (not extra), _checked(
-            more, variables, "variables"
-        )
+        gradients += [] if extra else [None] * len(tensors)
+        return gradients, _checked(more, variables, "variables")
 
     return backward
 
@@ -80,31 +71,27 @@ class _Tracing(threading.local):
 _tracing = _Tracing()
 
 
-def _trace(
-    backward: Backward, code: object, parent: Graph | None, results: Sequence[Tensor]
-) -> tuple[Backward, list[Tensor]]:
-    """The gradient function as a replay of its graph, and the tensors that it closes over."""
+Traced = tuple[Backward, list[Tensor]]  # and the tensors that it closes over
+
+
+def _trace(backward: Backward, code: object, parent: Graph | None, results: Tensors) -> Traced:
+    """The gradient function as a replay of its graph."""
     graph, outer = Graph("a custom gradient", parent, conditional=True), _tracing.functions
     try:
         _tracing.functions = (*outer, code)
         with graph.tracing():
-            upstreams = [
-                Tensor(graph.argument(r.dtype, r._value.shape, "upstream")) for r in results
-            ]
+            upstreams = graph.arguments_like([r._value for r in results], "upstream", False)
             template = finish(graph, backward(upstreams, ()))
     finally:
         _tracing.functions = outer
 
     def replayed(upstreams: Sequence[Tensor], captures: Sequence[Tensor]) -> Any:
-        environment = replay(graph, [*upstreams, *captures])
-        return restructure(template, [environment[value] for value in graph.outputs])
+        return restructure(template, inline(graph, [*upstreams, *captures]))
 
     return replayed, [Tensor(value) for value in graph.captures]
 
 
-def _traced_when_asked(
-    backward: Backward, code: object, results: Sequence[Tensor]
-) -> tuple[Backward, list[Tensor]]:
+def _traced_when_asked(backward: Backward, code: object, results: Tensors) -> Traced:
     """For a function that its own gradient calls, so that each order brings the next one only.
 
     What it closes over is not known yet, so it takes all that the enclosing gradient has so far.
@@ -121,9 +108,7 @@ def _traced_when_asked(
     return replayed, [*map(Tensor, held)]
 
 
-def _traced(
-    backward: Backward, code: object, results: Sequence[Tensor]
-) -> tuple[Backward, list[Tensor]]:
+def _traced(backward: Backward, code: object, results: Tensors) -> Traced:
     """A closure over traced tensors would not survive a replay, so it is traced now."""
     if context.graph is not None and code in _tracing.functions:
         return _traced_when_asked(backward, code, results)
@@ -139,9 +124,7 @@ def _traced(
         return fail, []
 
 
-def _for_jax(
-    backward: Backward, code: object, operands: list[Tensor], results: list[Tensor]
-) -> list[Tensor]:
+def _for_jax(backward: Backward, code: object, operands: Tensors, results: Tensors) -> Tensors:
     """`results` under jax.custom_vjp, whose backward function may close over no tracer."""
     replayed, captures = _traced(backward, code, results)
     arrays = ([interop.to_jax(t._eager) for t in group] for group in (results, operands, captures))
@@ -172,10 +155,9 @@ def custom_gradient(f: Callable[..., object] | None = None) -> Any:
         )
         recording = Recording(watch_variables=True)
         with setting(tapes=(*context.tapes, recording)):
-            returned = (f if context.graph is None else autograph.converted(f))(*args, **kwargs)
-        if not (
-            isinstance(returned, tuple | list) and len(returned) == 2 and callable(returned[1])
-        ):
+            returned = autograph.for_now(f)(*args, **kwargs)
+        is_pair = isinstance(returned, tuple | list) and len(returned) == 2
+        if not (is_pair and callable(returned[1])):
             raise ArgumentError(
                 f"custom_gradient: the function returned {brief(returned)}, but must return its "
                 "result and a gradient function."
@@ -186,21 +168,14 @@ def custom_gradient(f: Callable[..., object] | None = None) -> Any:
         operands = [as_tensor(leaf) for leaf in leaves + by_keyword if converts_to_tensor(leaf)]
         results = [as_tensor(leaf, op="custom_gradient") for leaf in nest.flatten(returned[0])]
         backward = _as_backward(returned[1], leaves, by_keyword, list(recording.variables.values()))
-        if context.graph is None and any([interop.is_tracer(t._value) for t in operands]):
+        attrs = {"count": len(operands), "variables": tuple(recording.variables)}
+        if context.graph is not None:
+            backward, captures = _traced(backward, code, results)
+            operands += captures
+        elif any([interop.is_tracer(t._value) for t in operands]):
             results = _for_jax(backward, code, operands, results)
-        backward, captures = (
-            (backward, []) if context.graph is None else _traced(backward, code, results)
-        )
-        attrs = {
-            "backward": backward,
-            "count": len(operands),
-            "variables": tuple(recording.variables),
-        }
-        return nest.fill(
-            returned[0],
-            iter(CUSTOM_GRADIENT.with_saved_results([*operands, *captures], attrs, results)),
-            False,
-        )
+        made = CUSTOM_GRADIENT.with_saved_results(operands, attrs | {"backward": backward}, results)
+        return nest.fill(returned[0], iter(made), False)
 
     return decorated
 
@@ -227,7 +202,7 @@ def recompute_grad(f: Callable[..., object]) -> Callable[..., Any]:
             given = dict(zip(places, tensors))
             filled = [given.get(i, leaf) for i, leaf in enumerate(leaves)]
             positional, named = nest.pack_sequence_as((args, kwargs), filled)
-            return (f if context.graph is None else autograph.converted(f))(*positional, **named)
+            return autograph.for_now(f)(*positional, **named)
 
         @custom_gradient
         def forgetting(*tensors: Tensor) -> Any:

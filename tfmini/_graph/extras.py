@@ -1,4 +1,4 @@
-"""Functions that are a few lines over loops, gradients or the clock."""
+"""Functions that are a few lines over loops, custom gradients or the clock."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import math
 import time
 from collections.abc import Callable, Sequence
 
-from tfmini._core import nest
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import float32, float64, int32
 from tfmini._core.errors import ShapeError
@@ -16,8 +15,6 @@ from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._graph.control.mapping import map_fn
 from tfmini._graph.custom_gradient import custom_gradient
-from tfmini._graph.gradients import as_source, gradients, recorded
-from tfmini._graph.jacobian import jacobians
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.checked import one_index
 from tfmini._ops.array.join import concat
@@ -46,21 +43,6 @@ def grad_pass_through(f: Callable[..., Tensor]) -> Callable[..., Tensor]:
         return upstream if variables is None else (upstream, [None] * len(variables))
 
     return functools.wraps(f)(custom_gradient(lambda *args, **kw: (f(*args, **kw), backward)))
-
-
-def hessians(
-    ys: Operand,
-    xs: Operand,
-    gate_gradients: bool = False,
-    aggregation_method: object = None,
-    name: str = "hessians",
-) -> list[Tensor]:
-    """In a graph, the second derivatives of the sum of `ys` for each of `xs`."""
-    found = []
-    for x, slope in zip(nest.listed(xs), gradients(ys, xs, unconnected_gradients="zero")):
-        recording = recorded([source := as_source(x, "xs")], set())
-        found += jacobians(recording, as_tensor(slope), [x], [source], True, batched=False)
-    return found
 
 
 def non_max_suppression_padded(
@@ -92,9 +74,7 @@ def non_max_suppression_padded(
             f"{op}: `boxes` is a batch {boxes.shape}, so pass pad_to_max_output_size=True."
         )
     batch, count = shape(scores)[:-1], shape(scores)[-1]
-    rows = (
-        reshape(boxes, [reduce_prod(batch), count, 4]),
-        reshape(scores, [reduce_prod(batch), count]),
-    )
+    images = reduce_prod(batch)
+    rows = reshape(boxes, [images, count, 4]), reshape(scores, [images, count])
     chosen, valid = map_fn(one, rows, fn_output_signature=(int32, int32))
     return reshape(chosen, concat([batch, [cast(most, int32)]], 0)), reshape(valid, batch)

@@ -49,7 +49,7 @@ class Function(Trackable):
         reduce_retracing: bool,
     ) -> None:
         functools.update_wrapper(self, python_function, updated=())
-        self.python_function = python_function
+        self._python_function = python_function
         self.input_signature = None if input_signature is None else tuple(input_signature)
         self._autograph, self._jit_compile = autograph, jit_compile
         self._reduce_retracing = reduce_retracing
@@ -67,18 +67,18 @@ class Function(Trackable):
         self._history = History(self._name)
         self._locks: dict[int, threading.RLock] = {}  # by process, as a fork may find one held
 
-    def _body(self, convert: bool = False) -> Callable[..., Any]:
-        body = self.python_function
-        body = body if self._instance is None else body.__get__(self._instance())
-        return autograph.converted(body, requested=True) if convert and self._autograph else body
+    @property
+    def python_function(self) -> Callable[..., Any]:
+        body = self._python_function
+        return body if self._instance is None else body.__get__(self._instance())
 
     @functools.cached_property
     def _parameters(self) -> arguments.Parameters:
-        return arguments.Parameters(self._body(), self._name)
+        return arguments.Parameters(self.python_function, self._name)
 
     def __call__(self, *args: object, **kwargs: object) -> Any:
         if settings.functions_run_eagerly:
-            return self._body()(*args, **kwargs)
+            return self.python_function(*args, **kwargs)
         try:
             key = None
             in_scope = context.tapes or context.strategy or context.graph or context.device
@@ -95,7 +95,7 @@ class Function(Trackable):
                         results = run(values + captures)
                         if template.__class__ is Tensor:
                             return Tensor(results[0])
-                        return restructure(template, [*map(Tensor, results)])
+                        return restructure(template, map(Tensor, results))
             trace, tensors, lasting = self._select(args, kwargs, calling=True)
             result = trace._call(tensors)
         except Exception as error:
@@ -109,15 +109,10 @@ class Function(Trackable):
         return result
 
     def _shortcut(self, key: Hashable, trace: ConcreteFunction, graph: Graph) -> Shortcut:
-        chosen, rest = (
-            self._shortcuts.thread.chosen,
-            (list(graph.captures), trace.structured_outputs),
-        )
-        plan = (
-            trace._plan
-            if graph is trace.graph
-            else Plan.of(graph, graph.outputs, self._jit_compile)
-        )
+        chosen = self._shortcuts.thread.chosen
+        rest = list(graph.captures), trace.structured_outputs
+        is_own = graph is trace.graph
+        plan = trace._plan if is_own else Plan.of(graph, graph.outputs, self._jit_compile)
         run = plan.shortest_run(lambda shorter: keep(chosen, key, (shorter, *rest)))
         return keep(chosen, key, (run, *rest))
 
@@ -156,31 +151,24 @@ class Function(Trackable):
         named, signature = self._bind(args, kwargs)
         leaves: list[Any] = []
         declared: dict[int, TensorSpec] = {}
-        structure_key = tuple(
-            [
-                (name, arguments.structure_key(item, leaves, declared))
-                for name, item in named.items()
-            ]
-        )
+        keys = [arguments.structure_key(item, leaves, declared) for item in named.values()]
         if calling and any(leaf.__class__ is TensorSpec for leaf in leaves):
             raise ArgumentError(
                 f"{self._name}: a TensorSpec has no value. Use get_concrete_function."
             )
         # A strategy and a replica change what assignments, draws and optimizers trace to.
         scope = context.replica or context.strategy
-        family = structure_key if scope is None else (structure_key, arguments.Identity(scope))
+        family = tuple(zip(named, keys)), scope and arguments.Identity(scope)
         typed = [declared.get(i, leaf) for i, leaf in enumerate(leaves)] if declared else leaves
-        key = (
-            family,
-            *[x if x.__class__ is TensorSpec else (x.dtype, x.shape._sizes) for x in typed],
-        )
+        types = [x if x.__class__ is TensorSpec else (x.dtype, x.shape._sizes) for x in typed]
+        key = (family, *types)
         trace = self._served.get(key)
         if trace is not None and calling and trace._is_usable():
             return trace, leaves, True
         specs = [x if isinstance(x, TensorSpec) else TensorSpec.from_tensor(x) for x in typed]
         with self._locks.setdefault(os.getpid(), threading.RLock()):
             if signature is not None:
-                specs = self._signature_specs(signature, structure_key, named, leaves)
+                specs = self._signature_specs(signature, keys, named, leaves)
             exact = not calling or signature is not None
             trace = first = self._traces.find(family, specs, exact)
             if trace is None:
@@ -199,15 +187,11 @@ class Function(Trackable):
         return (first or trace) if calling else trace, leaves, first is trace
 
     def _signature_specs(
-        self,
-        signature: dict[str, Any],
-        structure_key: Hashable,
-        named: dict[str, Any],
-        leaves: list[Any],
+        self, signature: dict[str, Any], keys: list[Any], named: dict[str, Any], leaves: list[Any]
     ) -> list[TensorSpec]:
         specs: list[Any] = []
         names: list[str] = []
-        for (name, item), (_, found) in zip(signature.items(), structure_key):  # type: ignore[call-overload]
+        for (name, item), found in zip(signature.items(), keys):
             if arguments.structure_key(item, specs) != found:
                 raise ArgumentError(
                     f"{self._name}: `{name}` is {brief(named[name])}, but input_signature fixes it "
@@ -226,7 +210,8 @@ class Function(Trackable):
         def attempt() -> ConcreteFunction:
             trace = ConcreteFunction(self._parameters, named, specs, self._jit_compile)
             trace.graph.history = self._history
-            trace._trace(self._body(convert=True), named, leaves)
+            body, converts = self.python_function, self._autograph
+            trace._trace(autograph.converted(body, True) if converts else body, named, leaves)
             return trace
 
         first = later = attempt()
@@ -237,11 +222,8 @@ class Function(Trackable):
                     f"{self._name} makes a new tf.Variable each time it runs, but a tf.function "
                     "may make variables on its first call only. Make them outside, or keep them."
                 )
-            lifted = first.graph.lifted
-            effects = [
-                sum(n.has_effect and n not in lifted for n in t.graph.nodes) for t in (first, later)
-            ]
-            first = later if effects[0] == effects[1] else first
+            once = [n for n in first.graph.nodes if n.has_effect and n not in first.graph.lifted]
+            first = later if len(once) == sum(n.has_effect for n in later.graph.nodes) else first
         self._trace_count += 1
         return first, later
 
@@ -280,7 +262,7 @@ class Function(Trackable):
         return functools.partial(compiler_ir, trace, leaves)
 
     def __get__(self, instance: object, owner: object = None) -> Any:
-        if instance is None or not inspect.isfunction(self.python_function):
+        if instance is None or self._instance or not inspect.isfunction(self._python_function):
             return self
         method = self._methods.get(id(instance))
         if method is None:
@@ -311,35 +293,20 @@ class Function(Trackable):
         return self.input_signature, self._autograph, self._jit_compile, self._reduce_retracing
 
 
-class BoundFunction(Trackable):
-    """A tf.function as the method of one object, with traces of its own."""
+class BoundFunction(Function):
+    """A tf.function as the method of one object, which it keeps alive.
+
+    It shares its state with the Function that has that object's traces, and holds it weakly.
+    """
+
+    __slots__ = ("_function", "__self__")
+    __wrapped__ = Function.python_function
 
     def __init__(self, function: Function, instance: Any) -> None:
-        self._function, self.__self__, self.__doc__ = function, instance, function.__doc__
-
-    def __call__(self, *args: object, **kwargs: object) -> Any:
-        return self._function(*args, **kwargs)
-
-    def get_concrete_function(self, *args: object, **kwargs: object) -> ConcreteFunction:
-        return self._function.get_concrete_function(*args, **kwargs)
-
-    def experimental_get_compiler_ir(self, *args: object, **kwargs: object) -> Callable[..., str]:
-        return self._function.experimental_get_compiler_ir(*args, **kwargs)
-
-    def _trackable_children(self, save_type: str = "checkpoint", **_: object) -> dict[str, object]:
-        return self._function._trackable_children(save_type)
-
-    @property
-    def python_function(self) -> Callable[..., Any]:
-        return self._function._body()
-
-    __wrapped__ = python_function
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_function"), name)
+        self._function, self.__self__, self.__dict__ = function, instance, vars(function)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return getattr, (self.__self__, self._function._name)
+        return getattr, (self.__self__, self._name)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, BoundFunction) and self._function is other._function
@@ -404,8 +371,7 @@ def function(
         compiled = bool(jit_compile or experimental_compile)
         relaxed = bool(reduce_retracing or experimental_relax_shapes)
         is_twin = (experimental_attributes or {}).get("api_preferred_device") == "GPU"
-        return (_Alternative if is_twin else Function)(
-            body, input_signature, autograph, compiled, relaxed
-        )
+        kind = _Alternative if is_twin else Function
+        return kind(body, input_signature, autograph, compiled, relaxed)
 
     return decorate if func is None else decorate(func)

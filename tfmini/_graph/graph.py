@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import enum
 import itertools
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
@@ -18,12 +18,12 @@ from tfmini._core.dtypes import SHAPE_OF, DType
 from tfmini._core.errors import OpError, ShapeError, Source, user_source
 from tfmini._core.indices import sizes_in
 from tfmini._core.op import Attrs, Op, as_list
-from tfmini._core.sizes import Shape, all_known, is_known, unknown, with_fresh_symbols
+from tfmini._core.sizes import Shape, Size, all_known, is_known, unknown, with_fresh_symbols
 from tfmini._core.state import ASSIGN, READ, Cell
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete, Literal, Origin, Value, is_small
 from tfmini._engine.program import Builder, Slot, is_size_like
-from tfmini._graph.v1.operations import Inspectable, Operation, operation_of
+from tfmini._graph.v1.operations import Inspectable, Operation
 from tfmini._ops.array.shapes import IDENTITY
 
 if TYPE_CHECKING:
@@ -55,6 +55,11 @@ class Symbolic(Value):
         self._elements: np.ndarray | None = None
 
     @property
+    def original(self) -> Symbolic:
+        """As it was before any set_shape."""
+        return self if self.previous is None else self.previous.original
+
+    @property
     def name(self) -> str:
         if self.previous is not None:
             return self.previous.name
@@ -62,7 +67,8 @@ class Symbolic(Value):
 
     @property
     def op(self) -> Operation:
-        return operation_of(self)
+        value = self.original
+        return value.graph._operation(value.node or value)
 
     @property
     def is_literal(self) -> bool:
@@ -117,10 +123,14 @@ class Node:
         return [*self.operands, *self.indices.values(), *(self.saved_results or ())]
 
     @property
+    def read(self) -> list[Symbolic]:
+        """The operands of which it needs more than the shape."""
+        return [v for at, v in enumerate(self.operands) if self.op.operand(at)[1] is not SHAPE_OF]
+
+    @property
     def graphs(self) -> tuple[Graph, ...]:
-        return (
-            self.attrs.get("graphs", ()) if self.op.control and self.saved_results is None else ()
-        )
+        runs = self.op.control and self.saved_results is None
+        return self.attrs.get("graphs", ()) if runs else ()
 
     @property
     def is_sized_by_data(self) -> bool:
@@ -129,9 +139,8 @@ class Node:
 
     @property
     def has_effect(self) -> bool:
-        return self.saved_results is None and (
-            self.op.effect or any(g.has_effect for g in self.graphs)
-        )
+        is_own = self.op.effect and self.saved_results is None
+        return is_own or any(graph.has_effect for graph in self.graphs)
 
 
 class Graph(Inspectable):
@@ -140,9 +149,7 @@ class Graph(Inspectable):
     def __init__(self, name: str, parent: Graph | None = None, conditional: bool = False) -> None:
         super().__init__()
         self.name, self.parent = name, parent
-        self.scope: object = (
-            parent.scope if parent else context.device
-        )  # tf.device around the trace
+        self.scope: object = parent.scope if parent else context.device  # tf.device around it
         # Whether it may never run, as a branch or a loop body.
         self.conditional: bool = conditional or bool(parent and parent.conditional)
         self.is_unreached: bool = bool(parent and parent.is_unreached)  # its test is known to fail
@@ -220,11 +227,13 @@ class Graph(Inspectable):
     def argument(self, dtype: DType, shape: Shape, name: str, varies: bool = False) -> Symbolic:
         """A new input. One that `varies` from step to step is never compiled in."""
         value = Symbolic(dtype, shape, self, self._label(name))
-        value.static = (
-            KnownFrom.ARGUMENTS if is_size_like(value) and not varies else KnownFrom.RUNNING
-        )
+        if is_size_like(value) and not varies:
+            value.static = KnownFrom.ARGUMENTS
         self.arguments.append(value)
         return value
+
+    def arguments_like(self, likes: Iterable[Value], name: str, varies: bool) -> list[Tensor]:
+        return [Tensor(self.argument(like.dtype, like.shape, name, varies)) for like in likes]
 
     def own(self, value: Value) -> Symbolic:
         """`value` as this graph sees it."""
@@ -241,9 +250,9 @@ class Graph(Inspectable):
         inner = Symbolic(value.dtype, value.shape, self, "Const")
         if isinstance(value, Symbolic):
             inner.label, inner.refined, inner._elements = value.label, value.refined, value.elements
-            inner.static = value.static or (
-                KnownFrom.ARGUMENTS if is_size_like(value) else KnownFrom.RUNNING
-            )
+            inner.static = value.static
+            if is_size_like(value) and not value.static:
+                inner.static = KnownFrom.ARGUMENTS
         elif _is_inlined(value):
             inner.constant, inner.static = value, KnownFrom.SHAPES  # type: ignore[assignment]
             return inner
@@ -284,32 +293,22 @@ class Graph(Inspectable):
             if not self.conditional:
                 raise
             # A misfit that only sharper knowledge finds waits until this code runs.
-            try:
-                values = [Value(v.dtype, self._as_tensorflow_knows(v)) for v in node.operands]
-                sizes = {
-                    k: v
-                    and (
-                        rules.unknown_sizes(len(v))
-                        if node.indices[k].refined or self.is_unreached
-                        else with_fresh_symbols(v)
-                    )
-                    for k, v in sizes.items()
-                }
+            values = [Value(v.dtype, self._blurred(v.shape, v)) for v in node.operands]
+            sizes = {name: self._blurred(v, node.indices[name]) for name, v in sizes.items()}
+            with suppress(ShapeError):
                 return node.op.infer(values, node.attrs | sizes)
-            except ShapeError:
-                pass
             raise
 
-    def _as_tensorflow_knows(self, value: Symbolic) -> Shape:
-        if (value.refined or self.is_unreached) and value.shape:
-            return rules.unknown_sizes(len(value.shape))
-        return with_fresh_symbols(value.shape)
+    def _blurred(self, sizes: Shape, value: Symbolic) -> Shape:
+        """A value's shape or elements, as far as TensorFlow knows them."""
+        if (value.refined or self.is_unreached) and sizes:
+            return rules.unknown_sizes(len(sizes))
+        return with_fresh_symbols(sizes)
 
     def name_last(self, first: int, result: object, name: str) -> None:
         """Give an op's `name` to the node that made its result, if that is not before `first`."""
-        value = getattr(
-            result[0] if isinstance(result, list | tuple) and result else result, "_value", None
-        )
+        result = result[0] if isinstance(result, list | tuple) and result else result
+        value = getattr(result, "_value", None)
         if isinstance(value, Symbolic) and value.node and value.node in self.nodes[first:]:
             self.rename(value.node, name)
 
@@ -343,7 +342,7 @@ class Graph(Inspectable):
 
     def lift(self, tensor: Tensor) -> Tensor:
         """The initial value of a variable that is made while tracing, computed now."""
-        return hooks.lift(self, tensor)
+        return hooks.lift(tensor)
 
 
 def _is_inlined(value: Value) -> bool:
@@ -357,32 +356,25 @@ def _is_inlined(value: Value) -> bool:
 def _learn(node: Node) -> None:
     """Work out what tracing can know of a node's results beyond their shapes."""
     op, results = node.op, node.results
-    refined = bool(op.refined_by and node.attrs.get(op.refined_by)) or any(
-        v.refined for v in (*node.operands, *node.indices.values())
-    )
-    refined = refined or any(value.refined for graph in node.graphs for value in graph.outputs)
+    inner = [value for graph in node.graphs for value in graph.outputs]
+    refined = any(value.refined for value in (*node.operands, *node.indices.values(), *inner))
+    refined = refined or bool(op.refined_by and node.attrs.get(op.refined_by))
     for result in results:
         result.node, result.refined = node, refined
     if node.saved_results is not None or op.effect or op.control or op is READ or op is ASSIGN:
         return
-    read = [v for i, v in enumerate(node.operands) if op.operand(i)[1] is not SHAPE_OF]
-    static = min(
-        (value.static for value in (*read, *node.indices.values())), default=KnownFrom.SHAPES
-    )
+    read = node.read
+    static = min([KnownFrom.SHAPES, *(value.static for value in (*read, *node.indices.values()))])
     if op.runs_on == "host" and (static != KnownFrom.SHAPES or node.is_sized_by_data):
         static = KnownFrom.RUNNING
     moves_sizes = op.kernel is None or (op.elements is not None and not op.reduces)
     if static == KnownFrom.ARGUMENTS and not moves_sizes:
-        static = (
-            KnownFrom.RUNNING
-        )  # or a program sized by max(lengths) would be specific to all the lengths
+        static = KnownFrom.RUNNING  # or a program sized by max(lengths) would hold all the lengths
     for result in results:
         result.static = static
     if node.indices or not all(is_small(result.shape) for result in results):
         return
-    if all(value.constant is not None for value in read) and all(
-        all_known(v.shape) for v in node.operands
-    ):
+    if all(v.constant for v in read) and all(all_known(v.shape) for v in node.operands):
         if op.kernel is None or all(map(is_size_like, results)):
             _fold(node)
     elif all(map(is_size_like, results)):
@@ -427,10 +419,8 @@ def translated(shape: Shape, graph: Graph, operands: Sequence[Value]) -> Shape:
     """A shape inside `graph`, in terms of the values that its inputs stand for."""
     if all_known(shape) or shape is None:
         return shape
-    pairs = [(i.shape, o.shape) for i, o in zip(graph.inputs, operands) if i.shape and o.shape]
-    outer = {
-        m: n for inner, given in pairs if len(inner) == len(given) for m, n in zip(inner, given)
-    }
-    return tuple(
-        size if is_known(size) else outer[size] if size in outer else unknown() for size in shape
-    )
+    outer: dict[Size, Size] = {}
+    for inner, given in zip(graph.inputs, operands):
+        if inner.shape and given.shape and len(inner.shape) == len(given.shape):
+            outer.update(zip(inner.shape, given.shape))
+    return tuple(size if is_known(size) else outer.get(size, unknown()) for size in shape)

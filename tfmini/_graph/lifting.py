@@ -10,7 +10,7 @@ from tfmini._core.errors import ArgumentError
 from tfmini._core.state import ASSIGN, READ
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
-from tfmini._graph.graph import Graph, Node, Symbolic
+from tfmini._graph.graph import Node, Symbolic
 from tfmini._graph.replay import Environment
 
 
@@ -32,7 +32,7 @@ def advanced_read(node: Node) -> Node | None:
     return None
 
 
-def lift(graph: Graph, tensor: Tensor) -> Tensor:
+def lift(tensor: Tensor) -> Tensor:
     with init_scope():
         return _computed(tensor._value)
 
@@ -57,7 +57,9 @@ def _computed(value: Value) -> Tensor:
         for each in graph.nodes:
             # A draw that is lifted takes with it the assignment that advances its state.
             if each not in graph.lifted and (each in needed or advanced_read(each) in needed):
-                _run(each, graph)
+                environment = Environment({given: _computed(given) for given in each.inputs})
+                environment.run(each)
+                graph.lifted[each] = [environment[result] for result in each.results]
     return graph.lifted[node][node.results.index(value)]
 
 
@@ -70,9 +72,3 @@ def _ancestors(node: Node, done: Container[Node]) -> set[Node]:
                 found.add(parent)
                 pending.append(parent)
     return found
-
-
-def _run(node: Node, graph: Graph) -> None:
-    environment = Environment({value: _computed(value) for value in node.inputs})
-    environment.run(node)
-    graph.lifted[node] = [environment[result] for result in node.results]

@@ -1,11 +1,11 @@
-"""tf.print."""
+"""The text of tensors: tf.print writes it, and tf.strings.format makes it a tensor."""
 
 from __future__ import annotations
 
 import logging
 import pprint
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,12 @@ from tfmini._core import nest
 from tfmini._core.composite import Composite
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import EACH
+from tfmini._core.dispatch import dispatchable
+from tfmini._core.dtypes import EACH, string
 from tfmini._core.errors import ArgumentError, brief
-from tfmini._core.op import Array, Op
+from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Tensor, converts_to_tensor
+from tfmini._core.values import Value
 from tfmini._graph.v1.graph import Operation, last_operation
 
 _HOLE = "\0"  # which repr escapes, so that no other text holds it
@@ -51,15 +53,18 @@ def _element(item: object) -> str:
     return text if kind(text) == kind(item) else f"{float(item):.{exact}g}"
 
 
+def _entries(show: Callable[[int], str], places: range, edge: int) -> list[str]:
+    if edge < 0 or len(places) <= 2 * edge:
+        return [*map(show, places)]
+    return [*map(show, places[:edge]), "...", *map(show, places[len(places) - edge :])]
+
+
 def summary(array: Array, edge: int, depth: int = 1) -> str:
     """The first and last `edge` entries along each axis."""
     if not isinstance(array, np.ndarray):
         return _element(array)
-    count = len(array)
-    shown = range(count) if edge < 0 or count <= 2 * edge else [*range(edge), None]
-    shown = [*shown, *range(count - edge, count)] if None in shown else shown
     between = "\n" * (array.ndim - 1) + " " * depth if array.ndim > 1 else " "
-    entries = ["..." if i is None else summary(array[i], edge, depth + 1) for i in shown]
+    entries = _entries(lambda i: summary(array[i], edge, depth + 1), range(len(array)), edge)
     return f"[{between.join(entries)}]"
 
 
@@ -83,16 +88,16 @@ def _writer(stream: object) -> Callable[[str], Any]:
     )
 
 
-def _show(
-    *arrays: Array, parts: tuple[str, ...], edge: int, bare: tuple[int, ...], write: Any
-) -> list[Any]:
+def _filled(parts: Sequence[str], texts: Sequence[str]) -> str:
+    return "".join(part + text for part, text in zip(parts, [*texts, ""]))
+
+
+def _show(xp: Namespace, *arrays: Array, edge: int, bare: tuple[int, ...], **attrs: Any) -> Any:
     texts = [
-        _text(a[()])
-        if at in bare and not a.ndim and isinstance(a[()], bytes)
-        else summary(a[()], edge)
-        for at, a in enumerate(arrays)
+        _text(item) if at in bare and isinstance(item, bytes) else summary(item, edge)
+        for at, item in enumerate(array[()] for array in arrays)
     ]
-    write("".join(part + text for part, text in zip(parts, [*texts, ""])))
+    attrs["write"](_filled(attrs["parts"], texts))
     return []
 
 
@@ -100,10 +105,10 @@ _PRINT = Op(
     "print",
     {"*inputs": EACH},
     lambda *_, **__: [],
-    lambda xp, *arrays, **attrs: _show(*arrays, **attrs),
+    _show,
     runs_on="host",
     effect=True,
-    run=lambda values, attrs: _show(*[v.key and v.numpy() for v in values], **attrs),
+    run=lambda values, attrs: _show(np, *[v.key and v.numpy() for v in values], **attrs),
 )
 
 
@@ -124,13 +129,11 @@ def print_(
     x: [0 1 2 ... 7 8 9]
     """
     tensors: list[Tensor] = []
-    layouts, unquoted = [], set()
+    layouts, unquoted, edge = [], set(), 3 if summarize is None else int(summarize)
 
     def hole(leaf: object) -> Any:
         if hasattr(leaf, "ragged_rank"):
-            from tfmini._graph import formatting
-
-            leaf = formatting.format("{}", leaf, summarize=3 if summarize is None else summarize)
+            leaf = format("{}", leaf, summarize=edge)
             unquoted.add(len(tensors))
         if isinstance(leaf, Composite):
             return _composite(leaf, hole)
@@ -147,13 +150,9 @@ def print_(
         parts[-1] += sep * bool(position) + first
         parts += rest
     parts[-1] += end
-    _PRINT(
-        *tensors,
-        parts=tuple(parts),
-        edge=3 if summarize is None else int(summarize),
-        bare=(0,) if len(inputs) == 1 and converts_to_tensor(inputs[0]) else tuple(unquoted),
-        write=_writer(sys.stderr if output_stream is None else output_stream),
-    )
+    bare = (0,) if len(inputs) == 1 and converts_to_tensor(inputs[0]) else tuple(unquoted)
+    write = _writer(sys.stderr if output_stream is None else output_stream)
+    _PRINT(*tensors, parts=tuple(parts), edge=edge, bare=bare, write=write)
     return context.graph and last_operation(name)
 
 
@@ -163,3 +162,60 @@ def _composite(item: Composite, hole: Callable[[Any], Any]) -> Any:
         raise ArgumentError(f"print: cannot show a {type(item).__name__}. Print its tensors.")
     text = ", ".join(f"{name}={hole(value)!r}" for name, value in fields.items())
     return type("Layout", (), {"__repr__": lambda _: f"'{type(item).__name__}({text})'"})()
+
+
+def _ragged(flat: Array, levels: list[Array], start: int, stop: int, edge: int) -> str:
+    def item(i: int) -> str:
+        if levels:
+            return _ragged(flat, levels[1:], levels[0][i], levels[0][i + 1], edge)
+        if isinstance(flat[i], np.ndarray):
+            return _ragged(flat[i], [], 0, len(flat[i]), edge)
+        return summary(flat[i], edge).replace('"', "'")
+
+    return f"[{', '.join(_entries(item, range(start, stop), edge))}]"
+
+
+def _kernel(
+    xp: Namespace, *arrays: Array, parts: tuple[str, ...], depths: tuple[int, ...], edge: int
+) -> bytes:
+    given, texts = iter(arrays), []
+    for depth in depths:
+        flat, levels = next(given), [next(given) for _ in range(depth)]
+        if levels:
+            texts.append(_ragged(flat, levels, 0, len(levels[0]) - 1, edge))
+        else:
+            texts.append(summary(flat[()], edge))
+    return _filled(parts, texts).encode()
+
+
+_FORMAT = Op(
+    "format",
+    {"*inputs": EACH},
+    lambda *_, **__: Value(string, ()),
+    _kernel,
+    runs_on="host",
+    id="string_format",
+)
+
+
+@dispatchable
+def format(
+    template: str,
+    inputs: object,
+    placeholder: str = "{}",
+    summarize: int = 3,
+    name: str | None = None,
+) -> Tensor:
+    """`template` with a tensor in each placeholder, showing `summarize` entries at each end.
+
+    >>> tf.strings.format("x is {}", tf.range(10)).numpy()
+    b'x is [0 1 2 ... 7 8 9]'
+    """
+    items, parts = nest.listed(inputs), tuple(template.split(placeholder))
+    if len(parts) != len(items) + 1:
+        raise ArgumentError(
+            f"format: `template` has {len(parts) - 1} of {placeholder!r} for {len(items)} `inputs`."
+        )
+    depths = tuple(getattr(item, "ragged_rank", 0) for item in items)
+    tensors = [x for item, k in zip(items, depths) for x in (item._components() if k else [item])]
+    return _FORMAT(*tensors, parts=parts, depths=depths, edge=int(summarize))

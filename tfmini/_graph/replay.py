@@ -45,11 +45,14 @@ def replay(
     return environment
 
 
+def inline(graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """The graph's outputs for other inputs."""
+    return [*map(replay(graph, inputs).__getitem__, graph.outputs)]
+
+
 def _is_saved(node: Node) -> bool:
-    op = node.op
-    if node.saved_results is not None or (
-        all(r.static == KnownFrom.SHAPES for r in node.results) and not op.effect
-    ):
+    op, is_folded = node.op, all(result.static == KnownFrom.SHAPES for result in node.results)
+    if node.saved_results is not None or (is_folded and not op.effect):
         return False
     return bool(op.effect or op.costly or node.graphs or op is READ or op.runs_on == "host")
 
@@ -101,6 +104,12 @@ def influencing(graph: Graph, targets: Iterable[Value]) -> set[Value]:
         if not found.isdisjoint(node.results):
             found.update(value for value in _edges(node) if value.dtype in DIFFERENTIABLE)
     return found
+
+
+def reaching(graph: Graph, outputs: Iterable[int], sources: Sequence[Value]) -> list[int]:
+    """The places of the `sources` on which the outputs at some places depend differentiably."""
+    found = influencing(graph, [graph.outputs[place] for place in outputs])
+    return [place for place, source in enumerate(sources) if source in found]
 
 
 def or_unused(gradients: Sequence[object], graph: Graph, sources: Sequence[Value]) -> list[object]:

@@ -79,8 +79,5 @@ class Traces:
         """Specs that also cover every earlier trace of the same dtypes."""
         for trace in (self._peers.get(structure) or _Peers()).all.values():
             if trace._is_usable() and all(a.dtype is b.dtype for a, b in zip(specs, trace._specs)):
-                specs = [
-                    TensorSpec(a.shape.most_specific_compatible_shape(b.shape), a.dtype)
-                    for a, b in zip(specs, trace._specs)
-                ]
+                specs = [a.most_specific_compatible_type(b) for a, b in zip(specs, trace._specs)]
         return specs

@@ -15,8 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tfmini._autodiff.backward import dense
-from tfmini._autodiff.custom import CUSTOM_GRADIENT
+from tfmini._autodiff.backward import CUSTOM_GRADIENT, dense
 from tfmini._core import interop, rules
 from tfmini._core.context import setting
 from tfmini._core.dtypes import ANY, EACH, as_dtype

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
+import operator
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -19,6 +21,8 @@ from tfmini._core.spec import is_tensor
 from tfmini._core.tensor import Tensor
 from tfmini._data.dataset import Dataset
 from tfmini._graph.cures import add_cure
+from tfmini._ops.array.gather import gather
+from tfmini._ops.array.scatter import IndexedSlices
 from tfmini._training.distribution.inputs import DistributedDataset
 
 
@@ -42,7 +46,7 @@ def adapt(serving: bool) -> None:
     from keras.src.metrics import Metric
     from keras.src.optimizers import LossScaleOptimizer
 
-    from tfmini._compat.keras import sparse, steps, version_1  # noqa: F401
+    from tfmini._compat.keras import steps, version_1  # noqa: F401
 
     folder = os.path.dirname(sys.modules["keras.src"].__file__ or "")
     skip_in_sources(*(os.path.join(folder, name) for name in ("backend", "ops", "tree", "utils")))
@@ -53,14 +57,12 @@ def adapt(serving: bool) -> None:
     wrap(Metric, "__reduce__", _with_state)
     replace(TensorBoard, "_start_trace", _start_profile)
     replace(TensorBoard, "_stop_trace", _stop_profile)
-    wrap(optimizer.TFOptimizer, "_distributed_tf_update_step", sparse.marked)
-    wrap(numpy, "divide", sparse.by_rows)
+    wrap(optimizer.TFOptimizer, "_distributed_tf_update_step", _marked)
+    wrap(numpy, "divide", _by_rows)
     wrap(LossScaleOptimizer, "_common_apply", lambda apply: _on_sums(apply, lambda _: True))
-    wrap(
-        optimizer.TFOptimizer,
-        "_backend_apply_gradients",
-        lambda apply: _on_sums(steps.traced(apply), lambda o: o.gradient_accumulation_steps),
-    )
+    wrap(optimizer.TFOptimizer, "_backend_apply_gradients", steps.traced)
+    accumulates = operator.attrgetter("gradient_accumulation_steps")
+    wrap(optimizer.TFOptimizer, "_backend_apply_gradients", lambda f: _on_sums(f, accumulates))
 
 
 def _with_cures(build: Callable[..., None]) -> Callable[..., None]:
@@ -137,3 +139,34 @@ def _on_sums(apply: Callable[..., None], branches: Callable[[Any], object]) -> C
         return context.replica._with_sums(step, [g for g in grads if g is not None])
 
     return summed
+
+
+_in_step = contextvars.ContextVar("in_step", default=False)
+
+
+def _marked(step: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(step)
+    def run(*args: object, **kwargs: object) -> None:
+        token = _in_step.set(True)
+        try:
+            step(*args, **kwargs)
+        finally:
+            _in_step.reset(token)
+
+    return run
+
+
+def _by_rows(divide: Callable[[object, object], Tensor]) -> Callable[[object, object], object]:
+    """An optimizer's step on a few rows of a table reads only those.
+
+    Keras would search the whole divisor for zeros, to write NaN in rows that had no gradient.
+    """
+
+    @functools.wraps(divide)
+    def quotient(x1: object, x2: object) -> object:
+        if _in_step.get() and isinstance(x1, IndexedSlices) and isinstance(x2, Tensor) and x2.ndim:
+            values = divide(x1.values, gather(x2, x1.indices))
+            return IndexedSlices(values, x1.indices, x1.dense_shape)
+        return divide(x1, x2)
+
+    return quotient

@@ -87,12 +87,9 @@ class WrappedFunction:
 
     def _replay(self, *args: Tensor) -> Any:
         fed = {x._value: arg for x, arg in zip(self.inputs, args)}
-        known = Environment(
-            {inner: Tensor(outer) for outer, inner in self.graph.captures.items()} | fed
-        )
-        used = {value for node in self._nodes for value in node.inputs} | {
-            x._value for x in self.outputs
-        }
+        captured = {inner: Tensor(outer) for outer, inner in self.graph.captures.items()}
+        known, used = Environment(captured | fed), {x._value for x in self.outputs}
+        used.update(value for node in self._nodes for value in node.inputs)
         for value in self.graph.arguments:
             if value in used and value not in fed:
                 raise self.graph._unfed(value)
@@ -100,10 +97,8 @@ class WrappedFunction:
             known.run(node)
             known.update(fed)
         leaves = nest.flatten(self.structured_outputs, True)
-        return nest.fill(
-            self.structured_outputs,
-            (known[x._value] if isinstance(x, Tensor) else x for x in leaves),
-        )
+        found = (known[x._value] if isinstance(x, Tensor) else x for x in leaves)
+        return nest.fill(self.structured_outputs, found)
 
     def __call__(self, *args: object, **kwargs: object) -> Any:
         named = [kwargs.pop(x.op.name) for x in self.inputs[len(args) :] if x.op.name in kwargs]

@@ -9,6 +9,7 @@ from tfmini._core import nest
 from tfmini._core.errors import ArgumentError
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
+from tfmini._data.dataset import Dataset
 from tfmini._data.traced import HANDLE, on_host
 from tfmini._graph.v1.graph import SessionCell, _open_graph, as_operation
 from tfmini._graph.v1.operations import Operation
@@ -75,13 +76,9 @@ class Iterator:
     def string_handle(self, name: str | None = None) -> Tensor:
         return tf.constant(self._cell.name, name=name)
 
-    def make_initializer(
-        self, dataset: tf.data.Dataset, name: str | None = None
-    ) -> Operation | None:
-        pairs = zip(
-            nest.flatten(self.element_spec), nest.flatten(dataset.element_spec), strict=True
-        )
-        if not all(mine.is_compatible_with(theirs) for mine, theirs in pairs):
+    def make_initializer(self, dataset: Dataset, name: str | None = None) -> Operation | None:
+        mine, theirs = nest.flatten(self.element_spec), nest.flatten(dataset.element_spec)
+        if not all(a.is_compatible_with(b) for a, b in zip(mine, theirs, strict=True)):
             raise ArgumentError(
                 f"The iterator is for {self.element_spec}, not {dataset.element_spec}."
             )
@@ -93,20 +90,18 @@ class Iterator:
         return found
 
 
-def _opened(dataset: tf.data.Dataset) -> Tensor:
+def _opened(dataset: Dataset) -> Tensor:
     return iter(dataset)._handle
 
 
-def make_one_shot_iterator(dataset: tf.data.Dataset) -> Any:
+def make_one_shot_iterator(dataset: Dataset) -> Any:
     """An iterator that starts by itself, once in each session."""
-    return (
-        iter(dataset)
-        if tf.executing_eagerly()
-        else Iterator(dataset.element_spec, _opened(dataset))
-    )
+    if tf.executing_eagerly():
+        return iter(dataset)
+    return Iterator(dataset.element_spec, _opened(dataset))
 
 
-def make_initializable_iterator(dataset: tf.data.Dataset, shared_name: None = None) -> Iterator:
+def make_initializable_iterator(dataset: Dataset, shared_name: None = None) -> Iterator:
     """An iterator that starts again whenever its `initializer` runs, which may be fed."""
     made = Iterator(dataset.element_spec)
     made.initializer = made.make_initializer(dataset)
@@ -115,6 +110,6 @@ def make_initializable_iterator(dataset: tf.data.Dataset, shared_name: None = No
 
 # There is one class of datasets, which has its old methods once tf.compat.v1.data is in use.
 for _method in (make_one_shot_iterator, make_initializable_iterator):
-    setattr(tf.data.Dataset, _method.__name__, _method)
+    setattr(Dataset, _method.__name__, _method)
 for _name in ("output_types", "output_shapes"):
-    setattr(tf.data.Dataset, _name, vars(Iterator)[_name])
+    setattr(Dataset, _name, vars(Iterator)[_name])

@@ -26,14 +26,11 @@ class Initializer:
         bound.apply_defaults()
         vars(self).update(bound.arguments, __signature__=None)
 
-    def __call__(
-        self, shape: object, dtype: DTypeLike = None, partition_info: None = None
-    ) -> Tensor:
+    def __call__(self, shape: Any, dtype: DTypeLike = None, partition_info: None = None) -> Tensor:
         given = self.get_config()
         given["dtype"] = tf.as_dtype(dtype or given["dtype"])
-        return type(self)._draw(
-            shape if tf.is_tensor(shape) else tf.TensorShape(shape).as_list(), **given
-        )
+        sizes = shape if tf.is_tensor(shape) else tf.TensorShape(shape).as_list()
+        return type(self)._draw(sizes, **given)
 
     def get_config(self) -> dict[str, Any]:
         given = {name: getattr(self, name) for name in type(self).__signature__.parameters}

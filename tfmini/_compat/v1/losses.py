@@ -85,13 +85,10 @@ def _loss(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
                 outputs = outputs if own[1].name == "logits" else tf.cast(outputs, tf.float32)
                 outputs.shape.assert_is_compatible_with(labels.shape)
                 labels = tf.cast(labels, outputs.dtype)
-            each = formula(
-                labels, outputs, **{p.name: given.pop(p.name, p.default) for p in own[2:]}
-            )
-            given["weights"] = squeezed(
-                tf.convert_to_tensor(given.get("weights", 1.0)), each.shape.rank
-            )
-            return compute_weighted_loss(each, scope=scope, **given)
+            options = {p.name: given.pop(p.name, p.default) for p in own[2:]}
+            each = formula(labels, outputs, **options)
+            weights = squeezed(tf.convert_to_tensor(given.pop("weights", 1.0)), each.shape.rank)
+            return compute_weighted_loss(each, weights, scope, **given)
 
     vars(loss)["__signature__"] = signature
     return loss
@@ -176,6 +173,5 @@ def get_total_loss(
     add_regularization_losses: bool = True, name: str = "total_loss", scope: str | None = None
 ) -> Tensor:
     """The sum of the collected losses."""
-    return tf.add_n(
-        get_losses(scope) + get_regularization_losses(scope) * add_regularization_losses, name
-    )
+    penalties = get_regularization_losses(scope) if add_regularization_losses else []
+    return tf.add_n(get_losses(scope) + penalties, name)

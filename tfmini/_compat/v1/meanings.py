@@ -1,4 +1,7 @@
-"""What tf.compat.v1 makes of the names whose arguments or meaning changed in TensorFlow 2."""
+"""What tf.compat.v1 makes of the names whose arguments or meaning changed in TensorFlow 2.
+
+Each takes the new function and the arguments that differ. `names.ORDERS` gives the old order.
+"""
 
 from __future__ import annotations
 
@@ -14,27 +17,13 @@ from tfmini._graph.v1.operations import Operation
 from tfmini._ops.nn.ctc import sparse_ctc_loss
 
 
-def _dropout(
-    new: Any,
-    x: Operand,
-    keep_prob: Any = None,
-    noise_shape: Any = None,
-    seed: Any = None,
-    name: str | None = None,
-    rate: Any = None,
-) -> Any:
+def _dropout(new: Any, x: Operand, keep_prob: Any = None, rate: Any = None, **rest: Any) -> Any:
     if (keep_prob is None) == (rate is None):
         raise ArgumentError("dropout: pass either `keep_prob` or `rate`, which is 1 - keep_prob.")
-    return new(x, 1 - keep_prob if rate is None else rate, noise_shape, seed, name)
+    return new(x, 1 - keep_prob if rate is None else rate, **rest)
 
 
-def _where(
-    new: Any,
-    condition: Operand,
-    x: Operand | None = None,
-    y: Operand | None = None,
-    name: str | None = None,
-) -> Any:
+def _where(new: Any, condition: Operand, x: Any = None, y: Any = None, name: Any = None) -> Any:
     """A vector chooses rows, where TensorFlow 2 broadcasts it along the last axis."""
     if x is None or y is None:
         return new(condition, x, y, name)
@@ -50,16 +39,7 @@ def _cross_entropy(
     return new(tf.stop_gradient(labels), logits, dim if axis is None else axis, name)
 
 
-def _cond(
-    new: Any,
-    pred: Operand,
-    true_fn: Callable[[], Any] | None = None,
-    false_fn: Callable[[], Any] | None = None,
-    strict: bool = False,
-    name: str | None = None,
-    fn1: Callable[[], Any] | None = None,
-    fn2: Callable[[], Any] | None = None,
-) -> Any:
+def _cond(new: Any, pred: Operand, true_fn: Any = None, false_fn: Any = None, **rest: Any) -> Any:
     """An operation in a result gives a flag, by which a session can ask for its branch."""
 
     def branch(function: object, flag: bool) -> Any:
@@ -69,77 +49,38 @@ def _cond(
 
         return (lambda: nest.map_structure(flagged, function())) if callable(function) else function
 
-    result = new(pred, branch(true_fn or fn1, True), branch(false_fn or fn2, False), name)
-    return (
-        result[0] if not strict and type(result) in (list, tuple) and len(result) == 1 else result
-    )
+    strict = rest.pop("strict", False)
+    result = new(pred, branch(true_fn, True), branch(false_fn, False), **rest)
+    is_lone = type(result) in (list, tuple) and len(result) == 1
+    return result[0] if is_lone and not strict else result
 
 
-def _while_loop(new: Any, *args: Any, return_same_structure: bool = False, **kwargs: Any) -> Any:
-    result = new(*args[:7], **dict(zip(("name", "maximum_iterations"), args[7:])), **kwargs)
+def _while_loop(new: Any, return_same_structure: bool = False, **rest: Any) -> Any:
+    result = new(**rest)
     return result[0] if not return_same_structure and len(nest.flatten(result)) == 1 else result
 
 
-def _constant(
-    new: Any,
-    value: Operand,
-    dtype: Any = None,
-    shape: Any = None,
-    name: str | None = None,
-    verify_shape: bool = False,
-) -> Any:
+def _constant(new: Any, value: Operand, dtype: Any = None, shape: Any = None, **rest: Any) -> Any:
     """If `shape` has room for more values, the last one repeats."""
+    verifies = rest.pop("verify_shape", False)
     if shape is None or not isinstance(value, list | tuple):
-        return new(value, dtype, shape, name)
-    return new(tf.make_ndarray(tf.make_tensor_proto(value, dtype, shape, verify_shape)), name=name)
+        return new(value, dtype, shape, **rest)
+    return new(tf.make_ndarray(tf.make_tensor_proto(value, dtype, shape, verifies)), **rest)
 
 
-def _gradients(new: Any, *args: Any, name: str = "gradients", **kwargs: Any) -> Any:
-    kwargs.pop("colocate_gradients_with_ops", None)
+def _gradients(new: Any, name: str = "gradients", **rest: Any) -> Any:
     with tf.compat.v1.name_scope(name):
-        return new(*args, **kwargs)
+        return new(**rest)
 
 
-def _split(
-    new: Any,
-    input: Operand = None,  # type: ignore[assignment]
-    sep: str | None = None,
-    maxsplit: int = -1,
-    result_type: str = "SparseTensor",
-    source: Operand | None = None,
-    name: str | None = None,
-) -> Any:
-    text = as_tensor(input if source is None else source)
-    found = new(text[None] if text.shape.rank == 0 else text, sep, maxsplit)
+def _split(new: Any, input: Operand, result_type: str = "SparseTensor", **rest: Any) -> Any:
+    text = as_tensor(input)
+    found = new(text[None] if text.shape.rank == 0 else text, **rest)
     return found.to_sparse() if result_type == "SparseTensor" else found
 
 
-def _ctc_loss(
-    new: object,
-    labels: Any,
-    inputs: Any = None,
-    sequence_length: Any = None,
-    preprocess_collapse_repeated: bool = False,
-    ctc_merge_repeated: bool = True,
-    ignore_longer_outputs_than_inputs: bool = False,
-    time_major: bool = True,
-    logits: Any = None,
-) -> Any:
-    flags = preprocess_collapse_repeated, ctc_merge_repeated, ignore_longer_outputs_than_inputs
-    return sparse_ctc_loss(
-        labels, logits if inputs is None else inputs, sequence_length, *flags, time_major
-    )
-
-
-def _beam_search(
-    new: Any,
-    inputs: Operand,
-    sequence_length: Operand,
-    beam_width: int = 100,
-    top_paths: int = 1,
-    merge_repeated: bool = True,
-) -> Any:
-    paths, scores = new(inputs, sequence_length, beam_width, top_paths)
+def _beam_search(new: Any, merge_repeated: bool = True, **rest: Any) -> Any:
+    paths, scores = new(**rest)
     return [_without_repeats(path) if merge_repeated else path for path in paths], scores
 
 
@@ -159,7 +100,7 @@ MEANINGS: dict[str, Callable[..., Any]] = {
     "where": _where,
     "while_loop": _while_loop,
     "nn.ctc_beam_search_decoder": _beam_search,
-    "nn.ctc_loss": _ctc_loss,
+    "nn.ctc_loss": lambda new, labels, inputs, **rest: sparse_ctc_loss(labels, inputs, **rest),
     "nn.dropout": _dropout,
     "nn.softmax_cross_entropy_with_logits": _cross_entropy,
     "strings.split": _split,

@@ -3,26 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import tfmini as tf
 from tfmini._compat.v1.losses import spread, squeezed
 from tfmini._compat.v1.scopes import variable_scope
 from tfmini._compat.v1.variables import Variable, add_to_collections
+from tfmini._core.hooks import Unary
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._graph.v1.graph import _open_graph
 
 Keys: TypeAlias = Sequence[str] | None
 Pair: TypeAlias = tuple[Tensor, Tensor]
+Parts: TypeAlias = Callable[[Tensor, Tensor], tuple[Tensor, Operand]]  # values, and which count
 
 
 def _ratio(
-    name: str,
-    x: Tensor,
-    counted: Operand,
-    weights: Operand | None,
-    keys: Sequence[Keys],
-    last: Callable[[Tensor], Tensor] = tf.identity,
+    name: str, x: Tensor, counted: Operand, weights: Any, *keys: Keys, last: Unary = tf.identity
 ) -> Pair:
     """The weighted mean of the elements of `x` that are counted."""
     _open_graph(f"metrics.{name}")
@@ -49,15 +46,10 @@ def mean(
 ) -> Pair:
     """The mean of all the values."""
     keys = metrics_collections, updates_collections
-    return _ratio(name or "mean", tf.convert_to_tensor(values), 1, weights, keys)
+    return _ratio(name or "mean", tf.convert_to_tensor(values), 1, weights, *keys)
 
 
-def _metric(
-    default: str,
-    doc: str,
-    parts: Callable[[Tensor, Tensor], tuple[Tensor, Operand]],
-    last: Callable[[Tensor], Tensor] = tf.identity,
-) -> Callable[..., Pair]:
+def _metric(default: str, doc: str, parts: Parts, last: Unary = tf.identity) -> Callable[..., Pair]:
     def metric(
         labels: Operand,
         predictions: Operand,
@@ -69,17 +61,15 @@ def _metric(
         y, p = map(tf.convert_to_tensor, (labels, predictions))
         y, p = squeezed(y, p.shape.rank), squeezed(p, y.shape.rank)
         p.shape.assert_is_compatible_with(y.shape)
-        return _ratio(
-            name or default, *parts(y, p), weights, [metrics_collections, updates_collections], last
-        )
+        keys = metrics_collections, updates_collections
+        return _ratio(name or default, *parts(y, p), weights, *keys, last=last)
 
     metric.__doc__ = doc
     return metric
 
 
-def _flags(*tensors: Tensor) -> Pair:
-    first, second = (tf.cast(x, tf.bool) for x in tensors)
-    return first, second
+def _flags(a: Tensor, b: Tensor) -> Pair:
+    return tf.cast(a, tf.bool), tf.cast(b, tf.bool)
 
 
 accuracy = _metric(

@@ -65,10 +65,8 @@ _MOVED = {
     ("gfile", "io.gfile"): """Copy=copy DeleteRecursively=rmtree Exists=exists FastGFile=GFile GFile
         Glob=glob IsDirectory=isdir ListDirectory=listdir MakeDirs=makedirs MkDir=mkdir Open=GFile
         Remove=remove Rename=rename Stat=stat Walk=walk""",
-    (
-        "image",
-        "image",
-    ): "resize_image_with_crop_or_pad=resize_with_crop_or_pad transpose_image=transpose",
+    ("image", "image"): """resize_image_with_crop_or_pad=resize_with_crop_or_pad
+        transpose_image=transpose""",
     ("initializers", "compat.v1"): """constant=constant_initializer ones=ones_initializer
         global_variables=global_variables_initializer glorot_normal=glorot_normal_initializer
         glorot_uniform=glorot_uniform_initializer local_variables=local_variables_initializer
@@ -104,7 +102,12 @@ _ORDERS = {
     "assert_near": "4 data summarize message name",
     "assert_scalar": "1 name message",
     "boolean_mask": "2 name axis",
+    "cond": "3 strict name fn1 fn2",
     "confusion_matrix": "3 dtype name weights",
+    "constant": "3 name verify_shape",
+    "ctc_beam_search_decoder": "0 inputs sequence_length beam_width top_paths merge_repeated",
+    "ctc_loss": """2 sequence_length preprocess_collapse_repeated ctc_merge_repeated
+    ignore_longer_outputs_than_inputs time_major logits""",
     "conv1d": "4 use_cudnn_on_gpu data_format name",
     "conv2d": "4 use_cudnn_on_gpu data_format dilations name",
     "conv2d_transpose conv3d_transpose": "6 name",
@@ -113,6 +116,7 @@ _ORDERS = {
     "crelu": "1 name axis",
     "decode_csv": "4 name na_value select_cols",
     "decode_raw": "3 name",
+    "dropout": "2 noise_shape seed name rate",
     "ones_like zeros_like": "2 name optimize",
     "depth_to_space space_to_depth": "2 name data_format",
     "depthwise_conv2d": "4 dilations name data_format",
@@ -142,26 +146,26 @@ _ORDERS = {
     "sparse.reduce_max sparse.reduce_sum": "3",
     "sparse.segment_mean sparse.segment_sqrt_n sparse.segment_sum": "3 name num_segments",
     "sparse.split": "0",
+    "strings.split": "1 sep maxsplit result_type source name",
     "substr": "3 name unit",
     "sets.size to_code to_graph": "2",
     "transpose": "2 name conjugate",
     "tuple": "1 name control_inputs",
+    "while_loop": """0 cond body loop_vars shape_invariants parallel_iterations back_prop
+    swap_memory name maximum_iterations return_same_structure""",
 }
 ORDERS = {name: order.split() for names, order in _ORDERS.items() for name in names.split()}
 RENAMED = {
     **dict.fromkeys(["dim", "dimension", "reduction_indices", "squeeze_dims"], "axis"),
     **dict.fromkeys(["concat_dim", "reduction_axes", "split_dim"], "axis"),
-    **dict.fromkeys(["input_tensor", "string_tensor", "tensor", "value"], "input"),
+    **dict.fromkeys(["input_tensor", "source", "string_tensor", "tensor", "value"], "input"),
     **dict.fromkeys(["dilation_rate", "rate"], "dilations"),
     **{"box_ind": "box_indices", "filter": "filters", "keep_dims": "keepdims", "msg": "message"},
     **{"batch_dim": "batch_axis", "seq_dim": "seq_axis", "targets": "labels", "t": "x"},
     **{"output_dtype": "dtype", "preferred_dtype": "dtype_hint", "in_order": "topdown"},
     **{"oldpath": "src", "oldname": "src", "newpath": "dst", "newname": "dst", "dirname": "path"},
-    **{
-        "Targmax": "output_dtype",
-        "filename": "path",
-        "expand_nonconcat_dim": "expand_nonconcat_dims",
-    },
+    **{"Targmax": "output_dtype", "expand_nonconcat_dim": "expand_nonconcat_dims"},
+    **{"filename": "path", "fn1": "true_fn", "fn2": "false_fn", "logits": "inputs"},
 }
 # Arguments that are gone, and changed no result.
 _HINTS = """colocate_gradients_with_ops data optimize partition_strategy summarize use_cudnn_on_gpu
@@ -226,9 +230,8 @@ def namespace(
     own, prefix = own_names(), f"{space[1:]}." if space else ""
     inherited = dir(getattr(tf, space[1:]) if space else tf) if inherits else []
     targets = {name: prefix + name for name in inherited if prefix + name not in _DIFFERENT}
-    targets |= {
-        k.removeprefix(prefix): v for k, v in ALIASES.items() if k.rpartition(".")[0] == space[1:]
-    }
+    moved = {old: new for old, new in ALIASES.items() if old.rpartition(".")[0] == space[1:]}
+    targets |= {old.removeprefix(prefix): new for old, new in moved.items()}
     vars(sys.modules[module])["_own"] = own
 
     def attribute(name: str) -> Any:
@@ -237,8 +240,7 @@ def namespace(
         if name in own or name not in targets:
             return find(name)
         new = functools.reduce(getattr, targets[name].split("."), tf)
-        return vars(sys.modules[module]).setdefault(
-            name, _adapted(prefix + name, targets[name], new)
-        )
+        old = _adapted(prefix + name, targets[name], new)
+        return vars(sys.modules[module]).setdefault(name, old)
 
     return attribute, lambda: sorted({*own, *targets})

@@ -49,9 +49,8 @@ def Print(
 
     def show(*arrays: np.ndarray) -> list[Tensor]:
         if first_n in (None, -1) or next(calls) < (first_n or 0):
-            parts = (
-                " ".join(map(str, np.ravel(x)[:most])) + "..." * (np.size(x) > most) for x in arrays
-            )
+            flat = map(np.ravel, arrays)
+            parts = (" ".join(map(str, x[:most])) + "..." * (x.size > most) for x in flat)
             print((message or "") + "".join(f"[{part}]" for part in parts), file=sys.stderr)
         return []
 
@@ -86,9 +85,8 @@ def sparse_to_dense(
     values, sizes = tf.convert_to_tensor(sparse_values), tf.convert_to_tensor(output_shape)
     at = tf.reshape(sparse_indices, [-1, tf.size(sizes)])
     blank = tf.fill(sizes, tf.convert_to_tensor(default_value, values.dtype))
-    return tf.tensor_scatter_nd_update(
-        blank, at, tf.broadcast_to(values, tf.shape(at)[:1]), name=name
-    )
+    updates = tf.broadcast_to(values, tf.shape(at)[:1])
+    return tf.tensor_scatter_nd_update(blank, at, updates, name=name)
 
 
 def string_split(
@@ -101,9 +99,8 @@ def string_split(
 ) -> Any:
     """Split a vector of strings at each of the characters of `sep`, which by default is a space."""
     sep = next(each for each in (sep, delimiter, " ") if each is not None)
-    found = tf.SparseTensor(
-        *public("StringSplit")(input=source, delimiter=sep, skip_empty=skip_empty)
-    )
+    parts = public("StringSplit")(input=source, delimiter=sep, skip_empty=skip_empty)
+    found = tf.SparseTensor(*parts)
     return found if result_type == "SparseTensor" else tf.RaggedTensor.from_sparse(found)
 
 
@@ -131,15 +128,8 @@ def fused_batch_norm(
         )
     given = {"mean": [] if mean is None else mean, "variance": [] if variance is None else variance}
     attrs = {"epsilon": max(epsilon, 1.001e-5), "exponential_avg_factor": exponential_avg_factor}
-    y, *moments = public("FusedBatchNormV3")(
-        x=x,
-        scale=scale,
-        offset=offset,
-        data_format=data_format,
-        is_training=is_training,
-        **given,
-        **attrs,
-    )
+    given |= {"x": x, "scale": scale, "offset": offset, "data_format": data_format}
+    y, *moments = public("FusedBatchNormV3")(is_training=is_training, **given, **attrs)
     return tf.identity(y, name), *moments[:2]
 
 
@@ -164,9 +154,8 @@ def _resizing(op: str) -> Callable[..., Tensor]:
     return resize
 
 
-resize_bilinear, resize_nearest_neighbor = map(
-    _resizing, ("ResizeBilinear", "ResizeNearestNeighbor")
-)
+resize_bilinear = _resizing("ResizeBilinear")
+resize_nearest_neighbor = _resizing("ResizeNearestNeighbor")
 
 
 def resize_images(
@@ -187,9 +176,8 @@ def resize_images(
         )
     if preserve_aspect_ratio:
         size = tf.shape(tf.image.resize(x, size, "nearest", True))[-3:-1]
-    if (known := tf.get_static_value(tf.convert_to_tensor(size))) is not None and x.shape[
-        -3:-1
-    ] == known.tolist():
+    known = tf.get_static_value(tf.convert_to_tensor(size))
+    if known is not None and x.shape[-3:-1] == known.tolist():
         return x
     resize = public(f"Resize{names[method]}")
     y = resize(images=x if x.shape.rank == 4 else x[None], size=size, align_corners=align_corners)

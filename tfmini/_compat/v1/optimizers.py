@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -87,9 +88,8 @@ class Optimizer(Trackable):
     ) -> Operation | None:
         """Update the variables, and add one to `global_step`."""
         given = list(grads_and_vars)
-        pairs = [
-            (g, v if isinstance(v, tf.Variable) else v.value) for g, v in given if g is not None
-        ]
+        found = [(g, v) for g, v in given if g is not None]
+        pairs = [(g, v if isinstance(v, tf.Variable) else v.value) for g, v in found]
         if not pairs:
             names = [variable.name for _, variable in given]
             raise ArgumentError(f"No gradients provided for any variable: {brief(names)}.")
@@ -150,9 +150,8 @@ class Optimizer(Trackable):
         return slots[var.ref()]
 
     def _zeros_slot(self, var: tf.Variable, slot_name: str, op_name: str) -> tf.Variable:
-        return self._get_or_make_slot(
-            var, lambda: tf.zeros(var.shape, var.dtype), slot_name, op_name
-        )
+        zeros = functools.partial(tf.zeros, var.shape, var.dtype)
+        return self._get_or_make_slot(var, zeros, slot_name, op_name)
 
     def get_slot(self, var: tf.Variable, name: str) -> Any:
         return self._slots.get(name, {}).get(var.ref())
@@ -161,13 +160,10 @@ class Optimizer(Trackable):
         return sorted(name for name in self._slots if not name.endswith("_power"))
 
     def variables(self) -> list[tf.Variable]:
-        return sorted(
-            (v for slots in self._slots.values() for v in slots.values()), key=lambda v: v.name
-        )
+        found = [variable for slots in self._slots.values() for variable in slots.values()]
+        return sorted(found, key=lambda variable: variable.name)
 
-    def _trackable_children(
-        self, save_type: str = "checkpoint", **kwargs: object
-    ) -> dict[str, Any]:
+    def _trackable_children(self, save_type: str = "checkpoint", **_: object) -> dict[str, Any]:
         raise UnimplementedError(
             "Save a TensorFlow 1 optimizer's variables() with tf.compat.v1.train.Saver."
         )
@@ -201,15 +197,12 @@ class _Rule(Optimizer):
         is_sparse = isinstance(grad, tf.IndexedSlices)
         declared = signature(f"Resource{'Sparse' * is_sparse}Apply{self._op}")
         names = [argument.name for argument in declared.inputs]
-        given: dict[str, Any] = dict(
-            zip(names, [var, *(self.get_slot(var, slot) for slot in self._order)])
-        )
+        given = dict(zip(names, [var, *(self.get_slot(var, slot) for slot in self._order)]))
         given |= {k: _as(x, var.dtype) if k in names else x for k, x in self._now.items()}
         if isinstance(grad, tf.IndexedSlices):
             given |= {"grad": grad.values, "indices": grad.indices}
-        return getattr(tf.raw_ops, declared.name)(
-            **{"grad" if "grad" in names else "delta": grad} | given
-        )
+        given.setdefault("grad" if "grad" in names else "delta", grad)
+        return getattr(tf.raw_ops, declared.name)(**given)
 
     _apply_sparse = _apply_dense
 
@@ -251,9 +244,8 @@ class AdagradOptimizer(_Rule):
         use_locking: bool = False,
         name: str = "Adagrad",
     ) -> None:
-        super().__init__(
-            name, "Adagrad", {"accumulator": initial_accumulator_value}, lr=learning_rate
-        )
+        slots = {"accumulator": initial_accumulator_value}
+        super().__init__(name, "Adagrad", slots, lr=learning_rate)
 
 
 class AdadeltaOptimizer(_Rule):

@@ -66,12 +66,9 @@ class Saver:
                 "Saver: leave out `saver_def`, `builder`, `defer_build` and `write_version`."
             )
         self._graph = get_default_graph()
-        given = self._graph.get_collection("variables") if var_list is None else var_list
-        pairs = (
-            given.items()
-            if isinstance(given, Mapping)
-            else [(v.name.removesuffix(":0"), v) for v in given]
-        )
+        given: Any = self._graph.get_collection("variables") if var_list is None else var_list
+        is_named = isinstance(given, Mapping)
+        pairs = given.items() if is_named else [(v.name.removesuffix(":0"), v) for v in given]
         self._variables = dict(pairs)
         if any(self._variables[key] is not v or not hasattr(v, "assign") for key, v in pairs):
             raise ArgumentError(
@@ -118,10 +115,9 @@ class Saver:
         with accessing(folder or os.curdir, op), writing(folder) as writer:
             writer.put(name, arrays)
             if write_meta_graph and sess:
-                if self._meta[0] != (
-                    state := (len(sess.graph.nodes), [*map(len, sess.graph._collections.values())])
-                ):
-                    self._meta = state, meta_graph(sess.graph, self._variables).SerializeToString()
+                size = len(sess.graph.nodes), [*map(len, sess.graph._collections.values())]
+                if self._meta[0] != size:
+                    self._meta = size, meta_graph(sess.graph, self._variables).SerializeToString()
                 writer._put_bytes(self._meta[1], f"{prefix}.{meta_graph_suffix}")
             if write_state:
                 expired = self._note(prefix)
@@ -179,10 +175,8 @@ def import_meta_graph(
 ) -> Saver | None:
     """Add a saved graph and its collections to the default graph, and give its Saver."""
     op, meta = "import_meta_graph", message("meta_graph.MetaGraphDef")()
-    graph, input_map = (
-        kwargs.pop("graph", None) or get_default_graph(),
-        kwargs.pop("input_map", None),
-    )
+    graph = kwargs.pop("graph", None) or get_default_graph()
+    input_map = kwargs.pop("input_map", None)
     if kwargs or graph.building_function:
         raise ArgumentError(f"{op} needs a tf.Graph, and takes none of {list(kwargs)}.")
     if hasattr(meta_graph_or_file, "graph_def"):
@@ -249,32 +243,17 @@ def convert_variables_to_constants(
     frozen, constants = extract_sub_graph(input_graph_def, output_node_names), set()
     for node in frozen.node:
         is_chosen = variable_names_whitelist is None or node.name in variable_names_whitelist
-        if (
-            node.op in graph_defs.VARIABLES
-            and is_chosen
-            and node.name not in (variable_names_blacklist or ())
-        ):
-            value = {
-                "tensor": tensor_fields(
-                    np.asarray(
-                        sess.run(f"{node.name}:0"),
-                        tf.as_dtype(node.attr["dtype"].type).as_numpy_dtype,
-                    )
-                )
-            }
-            node.CopyFrom(
-                type(node)(
-                    name=node.name, op="Const", attr={"dtype": node.attr["dtype"], "value": value}
-                )
-            )
+        is_chosen = is_chosen and node.name not in (variable_names_blacklist or ())
+        if node.op in graph_defs.VARIABLES and is_chosen:
+            dtype = node.attr["dtype"]
+            array = np.asarray(sess.run(f"{node.name}:0"), tf.as_dtype(dtype.type).as_numpy_dtype)
+            attr = {"dtype": dtype, "value": {"tensor": tensor_fields(array)}}
+            node.CopyFrom(type(node)(name=node.name, op="Const", attr=attr))
             constants.add(node.name)
     for node in frozen.node:
         if node.op == "ReadVariableOp" and node.input[0].split(":")[0] in constants:
-            node.CopyFrom(
-                type(node)(
-                    name=node.name, op="Identity", input=node.input, attr={"T": node.attr["dtype"]}
-                )
-            )
+            attr = {"T": node.attr["dtype"]}
+            node.CopyFrom(type(node)(name=node.name, op="Identity", input=node.input, attr=attr))
         elif any(each.split(":")[0] in constants for each in node.input) and node.op != "Identity":
             raise ArgumentError(
                 f"convert_variables_to_constants: {node.name}, a {node.op}, needs a variable and "
@@ -299,10 +278,8 @@ def load(
     if unknown := saver_kwargs.keys() - {"clear_devices"}:
         raise ArgumentError(f"{op}: tfmini takes none of {sorted(unknown)}.")
     with _in(sess, op), accessing(loading._folder(export_dir), op) as folder, parsing(folder):
-        meta = loading._meta_graph(folder, tags)
-        imported = graph_defs.opened(
-            meta, sess.graph, import_scope or "", folder, options.allow_file_ops
-        )
+        meta, scope = loading._meta_graph(folder, tags), import_scope or ""
+        imported = graph_defs.opened(meta, sess.graph, scope, folder, options.allow_file_ops)
         version_1.start(imported, folder)
         graph_defs.add_all(imported, input_map)
     return meta

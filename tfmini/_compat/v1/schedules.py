@@ -61,9 +61,8 @@ def polynomial_decay(
     name: Name = None,
 ) -> Tensor:
     """Falls to `end_learning_rate` in `decay_steps`."""
-    rate, step, steps, end, power = _floats(
-        learning_rate, global_step, decay_steps, end_learning_rate, power
-    )
+    given = learning_rate, global_step, decay_steps, end_learning_rate, power
+    rate, step, steps, end, power = _floats(*given)
     steps *= tf.maximum(tf.math.ceil(step / steps), 1) if cycle else 1
     return (rate - end) * (1 - tf.minimum(step, steps) / steps) ** power + end
 

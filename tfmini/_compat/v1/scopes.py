@@ -13,7 +13,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import tfmini as tf
-from tfmini._compat.v1.initializers import glorot_uniform_initializer
+from tfmini._compat.v1.initializers import glorot_uniform_initializer, zeros_initializer
 from tfmini._compat.v1.variables import GraphKeys, Variable, add_to_collection
 from tfmini._core.context import context
 from tfmini._core.errors import ArgumentError, UnimplementedError
@@ -25,6 +25,7 @@ class _Reuse(enum.Enum):
 
 
 AUTO_REUSE = _Reuse.AUTO_REUSE
+Getter = Callable[..., Any]  # takes the next getter, and the arguments of get_variable
 
 
 @contextmanager
@@ -49,7 +50,7 @@ class VariableScope:
     regularizer: Callable[..., Any] | None = None
     caching_device: object = None
     partitioner: None = None
-    custom_getter: Callable[..., Any] | None = None
+    custom_getter: Getter | None = None
     name_scope: str = ""
     dtype: tf.DType = tf.float32
     use_resource: bool | None = None
@@ -130,7 +131,7 @@ def variable_scope(
     regularizer: Callable[..., Any] | None = None,
     caching_device: object = None,
     partitioner: None = None,
-    custom_getter: Callable[..., Any] | None = None,
+    custom_getter: Getter | None = None,
     reuse: bool | _Reuse | None = None,
     dtype: tf.DType | None = None,
     use_resource: bool | None = None,
@@ -171,13 +172,7 @@ def variable_scope(
             store.scope, store.opened = outer, kept if isinstance(name, str) else opened
 
 
-def _chained(
-    inner: Callable[..., Any],
-    outer: Callable[..., Any],
-    getter: object,
-    *args: object,
-    **kwargs: object,
-) -> Any:
+def _chained(inner: Getter, outer: Getter, getter: object, *args: object, **kwargs: object) -> Any:
     return inner(functools.partial(outer, getter), *args, **kwargs)
 
 
@@ -193,7 +188,7 @@ def get_variable(
     partitioner: None = None,
     validate_shape: bool = True,
     use_resource: bool | None = None,
-    custom_getter: Callable[..., Any] | None = None,
+    custom_getter: Getter | None = None,
     constraint: Callable[..., Any] | None = None,
     synchronization: tf.VariableSynchronization = tf.VariableSynchronization.AUTO,
     aggregation: tf.VariableAggregation = tf.VariableAggregation.NONE,
@@ -234,10 +229,8 @@ def _get(
                 f"get_variable: Variable {name} already exists. To share it, open its "
                 "variable_scope with reuse=True or reuse=tf.AUTO_REUSE."
             )
-        if (
-            not shape.is_compatible_with(found.shape)
-            or tf.as_dtype(dtype or found.dtype) != found.dtype
-        ):
+        has_dtype = tf.as_dtype(dtype or found.dtype) == found.dtype
+        if not (has_dtype and shape.is_compatible_with(found.shape)):
             raise ArgumentError(f"get_variable: {found!r} is not of shape {shape} and {dtype!r}.")
         return found
     if keeps and reuse is True:
@@ -247,9 +240,7 @@ def _get(
         )
     if initializer is None:
         is_float = tf.as_dtype(dtype).is_floating
-        initializer = (
-            glorot_uniform_initializer if is_float else lambda shape, dtype: tf.zeros(shape, dtype)
-        )
+        initializer = glorot_uniform_initializer if is_float else zeros_initializer
     initializer = initializer() if isinstance(initializer, type) else initializer
     takes = inspect.signature(initializer).parameters if callable(initializer) else {}
     if takes and not shape.is_fully_defined():
@@ -257,15 +248,12 @@ def _get(
             f"get_variable: the shape of the new {name} is {shape}. Give all sizes."
         )
     with outside_functions():
-        with tf.name_scope(f"{name}/Initializer/"):
+        if takes:
             more = {key: None for key in ["partition_info"] if key in takes}
-            value = (
-                initializer(shape.as_list(), dtype=tf.as_dtype(dtype), **more)
-                if takes
-                else initializer
-            )
+            with tf.name_scope(f"{name}/Initializer/"):
+                initializer = initializer(shape.as_list(), dtype=tf.as_dtype(dtype), **more)
         with tf.name_scope(""):
-            made = Variable(value, name=name, dtype=dtype, **rest)
+            made = Variable(initializer, name=name, dtype=dtype, **rest)
         made.shape.assert_is_compatible_with(shape)
         if regularizer and (loss := regularizer(made)) is not None:
             add_to_collection(GraphKeys.REGULARIZATION_LOSSES, loss)

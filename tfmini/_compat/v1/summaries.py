@@ -49,21 +49,14 @@ def image(
     family: str | None = None,
 ) -> Tensor:
     """A Summary of the first of some images. Floats are scaled to fill the range."""
-    return _summary(
-        "Image",
-        name,
-        collections,
-        family,
-        _operand("image", tensor, None, 4, "tensor"),
-        max_outputs,
-    )
+    images = _operand("image", tensor, None, 4, "tensor")
+    return _summary("Image", name, collections, family, images, max_outputs)
 
 
 def text(name: str, tensor: Operand, collections: Keys = None) -> Tensor:
     """A Summary of strings."""
-    return _summary(
-        "Text", name, collections, None, _operand("text", tensor, tf.string, None, "tensor")
-    )
+    strings = _operand("text", tensor, tf.string, None, "tensor")
+    return _summary("Text", name, collections, None, strings)
 
 
 def merge(inputs: Sequence[Operand], collections: Keys = None, name: str | None = None) -> Tensor:
@@ -79,12 +72,6 @@ def merge_all(
 ) -> Tensor | None:
     """`merge` of the summaries that were collected, or None if there are none."""
     return merge(found, name=name) if (found := get_collection(key, scope)) else None
-
-
-def _own(kind: str, given: Any) -> Any:
-    return message(kind).FromString(
-        given if isinstance(given, bytes) else given.SerializeToString()
-    )
 
 
 class FileWriter:
@@ -110,8 +97,9 @@ class FileWriter:
             self.reopen()
         self._writer._append(step=int(step or 0), **fields)
 
-    def add_summary(self, summary: object, global_step: int | None = None) -> None:
-        self._add(global_step, summary=_own("summary.Summary", summary))
+    def add_summary(self, summary: Any, global_step: int | None = None) -> None:
+        data = summary if isinstance(summary, bytes) else summary.SerializeToString()
+        self._add(global_step, summary=message("summary.Summary").FromString(data))
 
     def add_graph(self, graph: Any, global_step: int | None = None, graph_def: Any = None) -> None:
         graph = graph or graph_def

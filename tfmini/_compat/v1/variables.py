@@ -67,14 +67,12 @@ class _AnyVariable(type(tf.Variable)):  # type: ignore[misc]
         order = "initial_value trainable collections validate_shape caching_device name"
         given = dict(zip(order.split()[: len(args)], args, strict=True), **kwargs)
         keys = given.pop("collections", None)
-        made = tf.Variable(
-            **{k: x for k, x in given.items() if k not in ("use_resource", "expected_shape")}
-        )
+        hints = "use_resource", "expected_shape"
+        made = tf.Variable(**{key: item for key, item in given.items() if key not in hints})
         if keys is not None and (graph := enclosing_graph()):
             graph.get_collection_ref("variables").pop()
-            graph.add_to_collections(
-                [k for k in keys if not made.trainable or k != "trainable_variables"], made
-            )
+            others = [key for key in keys if not made.trainable or key != "trainable_variables"]
+            graph.add_to_collections(others, made)
         return made
 
 
@@ -146,9 +144,8 @@ def _scattering(method: str, locks: bool = False) -> Callable[..., Any]:
         name: str | None = None,
     ) -> Any:
         parts = tf.convert_to_tensor(updates, dtype_hint=getattr(ref, "dtype", None)), indices
-        return _updated(
-            ref, method, name, *parts[::-1] if "nd" in method else [tf.IndexedSlices(*parts)]
-        )
+        operands = parts[::-1] if "nd" in method else [tf.IndexedSlices(*parts)]
+        return _updated(ref, method, name, *operands)
 
     function.__doc__ = f"`ref.{method}`, with the indices and the updates apart."
     return function

@@ -5,6 +5,4 @@
 conditions as Python. Only a tensor condition asks `liveness` which variables must come out.
 """
 
-from tfmini._graph.autograph.conversion import converted
-
-__all__ = ["converted"]
+from tfmini._graph.autograph.conversion import converted, for_now

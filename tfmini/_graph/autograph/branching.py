@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tfmini._core import nest
@@ -13,7 +13,7 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._graph.autograph.jumps import RESULT, RETURNED
-from tfmini._graph.autograph.variables import UNBOUND, Place, places, put, stand_in
+from tfmini._graph.autograph.variables import UNBOUND, Place, places, put, restored, stand_in
 from tfmini._graph.concrete import call, finish, restructure
 from tfmini._graph.control.branches import cond
 from tfmini._graph.control.subgraphs import as_predicate, new_branches
@@ -28,49 +28,40 @@ def is_traced(value: object) -> bool:
     return context.graph is not None and converts_to_tensor(value)
 
 
-def _merge(
-    test: Any, graphs: Sequence[Graph], pairs: list[list[Any]], labels: list[str]
-) -> list[Any]:
-    """One value from each pair, which the two branches gave. UNBOUND in a pair is never read."""
-    outputs: tuple[list[Any], list[Any]] = ([], [])
-    merged, holes = [], []
-    for pair, label in zip(pairs, labels):
-        given = [side for side in (0, 1) if pair[side] is not UNBOUND] or [0]
-        if len(given) == 2 and (found := nest.mismatch(*pair, False, False)):  # type: ignore[call-arg]
+def _merge(test: Tensor, graphs: Sequence[Graph], triples: list[tuple[Any, ...]]) -> list[Any]:
+    """For each label, one value from those that the two branches gave. UNBOUND is never read."""
+    leaves = [[*_leaves(*triple, graphs)] for triple in triples]
+    pairs = [pair for each in leaves for pair in each if len(pair) == 2]
+
+    def again(side: int) -> Later:
+        with graphs[side].tracing():
+            template = finish(graphs[side], [pair[side] for pair in pairs])
+        return lambda: restructure(template, call(graphs[side], [], False))
+
+    chosen, merged = iter(cond(test, again(0), again(1))), []
+    for (_, a, b), each in zip(triples, leaves):
+        found = (next(chosen) if len(pair) == 2 else pair[0] for pair in each)
+        merged.append(a if a is b else nest.fill(b if a is UNBOUND else a, found, False))
+    return merged
+
+
+def _leaves(label: str, first: object, second: object, graphs: Sequence[Graph]) -> Iterator[Any]:
+    """For each leaf, a pair of tensors, or else that alone if it stays what it is."""
+    if first is UNBOUND or second is UNBOUND:
+        given, other = graphs[::-1] if first is UNBOUND else graphs
+        for leaf in nest.flatten(second if first is UNBOUND else first):
+            with given.tracing():
+                both = [as_tensor(leaf) if converts_to_tensor(leaf) else leaf]
+            with other.tracing():
+                if isinstance(both[0], Tensor | Composite):
+                    both.append(stand_in(both[0], list(given.captures)))
+            yield both[::-1] if first is UNBOUND else both
+    elif first is not second:
+        if found := nest.mismatch(first, second, False, False):
             raise _differs(label, found)
-        leaves = []
-        for a, b in zip(nest.flatten(pair[given[0]]), nest.flatten(pair[given[-1]])):
-            if len(given) == 1 and (converts_to_tensor(a) or isinstance(a, Composite)):
-                with graphs[given[0]].tracing():
-                    a = as_tensor(a) if converts_to_tensor(a) else a
-                with graphs[1 - given[0]].tracing():
-                    both = [a, stand_in(a, list(graphs[given[0]].captures))]
-                both = both[::-1] if given[0] else both
-            elif a is b or (type(a) is type(b) and type(a) in (int, float, str) and a == b):
-                leaves.append(a)  # it stays what it is, even if that is no tensor
-                continue
-            else:
-                both = _as_tensors(a, b, label, graphs)
-            holes.append((leaves, len(leaves)))
-            leaves.append(None)
-            for output, leaf in zip(outputs, both):
-                output.append(leaf)
-        merged.append((pair[given[0]], leaves))
-
-    def again(graph: Graph, output: list[Any]) -> Later:
-        with graph.tracing():
-            template = finish(graph, output)
-        return lambda: restructure(template, call(graph, [], False))
-
-    true_fn, false_fn = map(again, graphs, outputs)
-    for (leaves, position), result in zip(holes, cond(test, true_fn, false_fn)):
-        leaves[position] = result
-    return [
-        structure
-        if all(a is b for a, b in zip(nest.flatten(structure), leaves)) and pair[0] is pair[1]
-        else nest.fill(structure, iter(leaves), False)
-        for (structure, leaves), pair in zip(merged, pairs)
-    ]
+        for a, b in zip(nest.flatten(first), nest.flatten(second)):
+            stays = a is b or (type(a) is type(b) and type(a) in (int, float, str) and a == b)
+            yield [a] if stays else _as_tensors(a, b, label, graphs)
 
 
 def _differs(label: str, found: str) -> ArgumentError:
@@ -106,18 +97,13 @@ def _graphs(test: Tensor) -> list[Graph]:
 def branch(test: Any, bodies: Sequence[Later], kept: list[Place], rest: list[Place]) -> None:
     """Trace both bodies, and leave in `kept` what the one that runs will assign."""
     test = as_predicate(test, "if", "the condition")
-    graphs, sides = _graphs(test), []
-    everything = kept + rest
-    before = [place.get() for place in everything]
-    returned = []
+    graphs, sides, returned = _graphs(test), [], []
     for graph, body in zip(graphs, bodies):
-        try:
+        with restored(kept + rest):
             with graph.tracing():
                 body()
             sides.append([place.get() for place in kept])
-            returned.append(any(p.name == RETURNED and p.get() is True for p in everything))
-        finally:
-            put(everything, before)
+            returned.append(any(p.name == RETURNED and p.get() is True for p in kept + rest))
     for place, *pair in zip(kept, *sides):
         for side, name in enumerate(("if", "else")):
             unread = place.name == RESULT or (returned[side] and place.is_local)
@@ -126,8 +112,7 @@ def branch(test: Any, bodies: Sequence[Later], kept: list[Place], rest: list[Pla
                     f"if: the condition is a tensor, so {place.label} must also be given a value "
                     f"in the `{name}` branch. Assign it there, or before the `if`."
                 )
-    pairs = [list(pair) for pair in zip(*sides)]
-    put(kept, _merge(test, graphs, pairs, [place.label for place in kept]))
+    put(kept, _merge(test, graphs, [*zip([place.label for place in kept], *sides)]))
     put(rest, [UNBOUND] * len(rest))
 
 
@@ -148,29 +133,19 @@ def if_else(test: Any, body: Later, orelse: Later) -> Any:
     for graph, side in zip(graphs, (body, orelse)):
         with graph.tracing():
             pair.append(side())
-    return _merge(test, graphs, [pair], ["the expression's value"])[0]
+    return _merge(test, graphs, [("the expression's value", *pair)])[0]
 
 
-def and_(first: object, *rest: Later) -> Any:
-    for position, operand in enumerate(rest):
-        if is_traced(first):
-            more = rest[position + 1 :]
-            return if_else(first, lambda: and_(operand(), *more), lambda: first)  # noqa: B023
-        if not first:
-            break
-        first = operand()
-    return first
+def _short_circuit(goes_on_if: bool, first: object, *rest: Later) -> Any:
+    while rest and not is_traced(first):
+        if bool(first) is not goes_on_if:
+            return first
+        first, rest = rest[0](), rest[1:]
+    sides = [lambda: first, lambda: _short_circuit(goes_on_if, rest[0](), *rest[1:])]
+    return if_else(first, sides[goes_on_if], sides[not goes_on_if]) if rest else first
 
 
-def or_(first: object, *rest: Later) -> Any:
-    for position, operand in enumerate(rest):
-        if is_traced(first):
-            more = rest[position + 1 :]
-            return if_else(first, lambda: first, lambda: or_(operand(), *more))  # noqa: B023
-        if first:
-            break
-        first = operand()
-    return first
+and_, or_ = functools.partial(_short_circuit, True), functools.partial(_short_circuit, False)
 
 
 def not_(value: Any) -> Tensor | bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tfmini._core import dtypes
 from tfmini._core.context import context
-from tfmini._core.convert import as_tensor, as_tensors
+from tfmini._core.convert import as_tensors
 from tfmini._core.errors import ArgumentError
 from tfmini._core.tensor import Tensor
 from tfmini._graph.autograph.branching import if_else, is_traced
@@ -52,11 +52,8 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
     if (rows := rows_of(iterable)) is None:
         return enumerate(iterable, start)
     dtype = start.dtype if is_traced(start) else dtypes.int32
-    return Rows(
-        rows.count,
-        lambda step: (cast(step, dtype) + start, rows.at(step)),
-        lambda: enumerate(rows, start),
-    )
+    python = functools.partial(enumerate, rows, start)
+    return Rows(rows.count, lambda step: (cast(step, dtype) + start, rows.at(step)), python)
 
 
 def _zip(*iterables: Any, strict: bool = False) -> Any:
@@ -72,9 +69,8 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
             Assert(other == counts[0], ["zip: the lengths differ:", counts[0], other])
         return functools.reduce(minimum, counts)
 
-    return Rows(
-        count, lambda step: tuple(p.at(step) for p in parts), lambda: zip(*parts, strict=strict)
-    )
+    python = functools.partial(zip, *parts, strict=strict)
+    return Rows(count, lambda step: tuple(part.at(step) for part in parts), python)
 
 
 def _number(python: type, dtype: dtypes.DType) -> Callable[..., Any]:
@@ -101,19 +97,16 @@ def _extreme(python: Any, pairwise: Any, reduce: Any) -> Callable[..., Any]:
     return convert
 
 
+def _truths(x: Tensor, shape: list[None]) -> Tensor:
+    return cast(ensure_shape(x, shape), dtypes.bool)
+
+
 def _quantifier(python: Any, reduce: Any) -> Callable[[Any], Any]:
     def convert(x: Any, /) -> Any:
         if _is_dataset(x):
             undecided = python(())
-            return fold(
-                x,
-                lambda _, element: cast(ensure_shape(element, []), dtypes.bool),
-                undecided,
-                lambda answer: answer == undecided,
-            )
-        if not is_traced(x):
-            return python(x)
-        return reduce(cast(ensure_shape(as_tensor(x), [None]), dtypes.bool))
+            return fold(x, lambda _, item: _truths(item, []), undecided, lambda a: a == undecided)
+        return reduce(_truths(x, [None])) if is_traced(x) else python(x)
 
     return convert
 

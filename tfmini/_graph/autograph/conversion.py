@@ -13,6 +13,7 @@ from collections.abc import Callable
 from types import CellType, CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
+from tfmini._core.context import context
 from tfmini._core.errors import ArgumentError, OperatorNotAllowedInGraphError, brief
 from tfmini._graph.autograph import branching, looping, source
 from tfmini._graph.autograph.builtins import OVERLOADS
@@ -38,6 +39,13 @@ class Unconverted:
 
     def __init__(self, name: str, reason: str) -> None:
         self.name, self.reason = name, reason
+
+    def around(self, function: Callable[..., object]) -> Callable[..., Any]:
+        def unconverted(*args: object, **kwargs: object) -> Any:
+            with self:
+                return function(*args, **kwargs)
+
+        return unconverted
 
     def __enter__(self) -> None:
         pass
@@ -79,11 +87,8 @@ def _rewritten(function: FunctionType) -> tuple[Any, list[Any]] | str:
 def _convert(function: FunctionType) -> tuple[CodeType, Any] | str | None:
     """New code and its sites, or why there is none, or None if the function needs none."""
     code = function.__code__
-    if (
-        OPERATORS in code.co_freevars
-        or code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR)
-        or _CONVERTIBLE.isdisjoint(code.co_code[::2])
-    ):
+    is_async = code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR)
+    if OPERATORS in code.co_freevars or is_async or _CONVERTIBLE.isdisjoint(code.co_code[::2]):
         return None
     if isinstance(found := _rewritten(function), str):
         return found
@@ -101,12 +106,7 @@ def _converted_function(function: FunctionType, requested: bool) -> Callable[...
     if found is None:
         return function
     if isinstance(found, str):
-
-        def explaining(*args: object, **kwargs: object) -> Any:
-            with Unconverted(original.co_name, found):
-                return function(*args, **kwargs)
-
-        return explaining
+        return Unconverted(original.co_name, found).around(function)
     code, sites = found
     cells = dict(zip(original.co_freevars, function.__closure__ or ()))
     cells |= {OPERATORS: _OPERATORS, SITES: CellType(sites)}
@@ -132,6 +132,11 @@ def converted(function: Any, requested: bool = False) -> Callable[..., Any]:
     if type(method) is FunctionType and not isinstance(function, type):
         return converted(MethodType(method, function))
     return function
+
+
+def for_now(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, which is converted if a graph is being traced."""
+    return function if context.graph is None else converted(function)
 
 
 _OPERATORS = CellType(
@@ -197,13 +202,8 @@ def do_not_convert(func: Callable[..., object] | None = None) -> Any:
     """
     if func is None:
         return do_not_convert
-
-    @functools.wraps(func)
-    def unconverted(*args: object, **kwargs: object) -> Any:
-        with Unconverted(getattr(func, "__name__", ""), "it is marked do_not_convert"):
-            return func(*args, **kwargs)
-
-    return unconverted
+    left = Unconverted(getattr(func, "__name__", ""), "it is marked do_not_convert")
+    return functools.wraps(func)(left.around(func))
 
 
 def set_loop_options(

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from typing import Any, NamedTuple
 
+from tfmini._graph.autograph import syntax
 from tfmini._graph.autograph.syntax import FLOW, LOOPS, SCOPES, holds, load, placed, store, within
 
 RETURNED, RESULT = "returned__", "result__"
-_JUMPS = (ast.Break, ast.Continue, ast.Return)
 
 
 class _Loop(NamedTuple):
@@ -23,11 +23,7 @@ def _leaves(block: list[Any]) -> bool:
         return _leaves(last.body) and _leaves(last.orelse)
     if isinstance(last, ast.While) and isinstance(last.test, ast.Constant) and last.test.value:
         return not holds(last.body, ast.Break, SCOPES + LOOPS)
-    return isinstance(last, (*_JUMPS, ast.Raise))
-
-
-def _jumps_out(block: list[Any]) -> bool:
-    return holds(block, ast.Return) or holds(block, _JUMPS, SCOPES + LOOPS)
+    return isinstance(last, (*syntax.JUMPS, ast.Raise))
 
 
 def _unless(flag: str, block: list[Any]) -> list[Any]:
@@ -44,7 +40,8 @@ class _Lowering:
         return list(dict.fromkeys([*more, *(flag for loop in loops for flag in loop if flag)]))
 
     def jumps(self, block: list[Any]) -> bool:
-        return (self.returns or bool(self.loops)) and _jumps_out(block)
+        leaves = holds(block, ast.Return) or holds(block, syntax.JUMPS, SCOPES + LOOPS)
+        return leaves and (self.returns or bool(self.loops))
 
     @property
     def skip(self) -> str:

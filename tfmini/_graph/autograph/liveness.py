@@ -9,7 +9,6 @@ from typing import Any
 
 from tfmini._graph.autograph import syntax
 from tfmini._graph.autograph.syntax import SCOPES, copy_of, load
-from tfmini._graph.graph import Node
 
 
 def _free(scope: Any) -> set[str]:
@@ -44,7 +43,7 @@ class _Simplified(ast.NodeTransformer):
             for name, free in self.defined(node).items():
                 self.closures.setdefault(name, set()).update(free)
 
-    def defined(self, node: Node) -> dict[str, set[str]]:
+    def defined(self, node: ast.AST) -> dict[str, set[str]]:
         """The closures that a statement binds, and what they read."""
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             return {node.name: _free(node)}
@@ -67,9 +66,8 @@ class _Simplified(ast.NodeTransformer):
     def visit(self, node: Any) -> Any:
         defined, before = self.defined(node), self.latest
         simple = self.simplified(node)
-        self.latest = {
-            k: free for k, free in before.items() if self.latest.get(k) is free
-        } | defined
+        unchanged = {name: free for name, free in before.items() if self.latest.get(name) is free}
+        self.latest = unchanged | defined
         return simple
 
     def simplified(self, node: Any) -> Any:
@@ -107,7 +105,7 @@ class Liveness:
         self._body = body
 
     @functools.cached_property
-    def sites(self) -> dict[int, tuple[set[str], set[str]]]:
+    def sites(self) -> dict[int, list[set[str]]]:
         """The variables that are live before, and after, each statement."""
         from malt.pyct import anno, cfg, naming, qual_names, transformer
         from malt.pyct.static_analysis import activity, liveness, reaching_fndefs
@@ -121,15 +119,6 @@ class Liveness:
         graphs = cfg.build(tree)
         tree = activity.resolve(qual_names.resolve(tree), analysis, None)
         tree = liveness.resolve(reaching_fndefs.resolve(tree, analysis, graphs), analysis, graphs)
-
-        def names(node: object, key: object) -> set[str]:
-            return set(map(str, anno.getanno(node, key)))
-
-        return {
-            node.site: (  # type: ignore[attr-defined]
-                names(node, anno.Static.LIVE_VARS_IN),
-                names(node, anno.Static.LIVE_VARS_OUT),
-            )
-            for node in ast.walk(tree)
-            if getattr(node, "site", None) is not None
-        }
+        keys = anno.Static.LIVE_VARS_IN, anno.Static.LIVE_VARS_OUT
+        nodes: list[Any] = [n for n in ast.walk(tree) if getattr(n, "site", None) is not None]
+        return {n.site: [set(map(str, anno.getanno(n, key))) for key in keys] for n in nodes}

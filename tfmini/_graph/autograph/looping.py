@@ -12,14 +12,24 @@ from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, OperatorNotAllowedInGraphError, brief
 from tfmini._core.shapes import TensorShape
 from tfmini._core.tensor import Tensor, converts_to_tensor
+from tfmini._core.values import Value
 from tfmini._graph.autograph.branching import Later, and_, branch, if_else, is_traced, not_
 from tfmini._graph.autograph.jumps import RESULT
-from tfmini._graph.autograph.variables import UNBOUND, Place, places, put, stand_in, variable
-from tfmini._graph.control.loops import row, traced_loop
+from tfmini._graph.autograph.variables import (
+    UNBOUND,
+    Place,
+    places,
+    put,
+    restored,
+    stand_in,
+    variable,
+)
+from tfmini._graph.control.loops import as_carried, traced_loop
 from tfmini._graph.control.subgraphs import as_predicate
-from tfmini._graph.graph import Graph, KnownFrom, Symbolic
+from tfmini._graph.graph import Graph, KnownFrom
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import RANGE, STEPS
+from tfmini._ops.array.dynamic_slices import ROW
 from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.shapes import shape
 from tfmini._ops.debugging.assertions import Assert
@@ -58,26 +68,18 @@ def rows_of(iterable: object) -> Rows | None:
         raise TypeError("A scalar tensor cannot be iterated over. For a count, write tf.range(n).")
     node = getattr(x._value, "node", None)
     if node is None or node.op is not RANGE:
-        return Rows(lambda: shape(x, dtypes.int64)[0], functools.partial(row, x), x.__iter__)
+        return Rows(lambda: shape(x, dtypes.int64)[0], lambda at: ROW(x, at, axis=0), x.__iter__)
     start, delta = map(Tensor, node.operands)
 
     def count() -> Tensor:
-        found = Tensor(node.indices["count"]) if node.indices else node.attrs["count"][0]
-        counted = node.indices and node.indices["count"].node
-        if (
-            counted
-            and counted.op is STEPS
-            and x.dtype.is_integer
-            and _varies(node.indices["count"])
-        ):
-            return _steps(*(cast(Tensor(bound), dtypes.int64) for bound in counted.operands))
-        return reshape(as_tensor(found, dtypes.int64), [])
+        if (found := node.indices.get("count")) is None:
+            return as_tensor(node.attrs["count"][0], dtypes.int64)
+        varies = found.graph.conditional and found.static == KnownFrom.RUNNING
+        if varies and x.dtype.is_integer and found.node and found.node.op is STEPS:
+            return _steps(*(cast(Tensor(bound), dtypes.int64) for bound in found.node.operands))
+        return reshape(as_tensor(Tensor(found), dtypes.int64), [])
 
     return Rows(count, lambda step: start + cast(step, x.dtype) * delta, x.__iter__)
-
-
-def _varies(count: Symbolic) -> bool:
-    return count.graph.conditional and count.static == KnownFrom.RUNNING
 
 
 def _steps(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
@@ -85,12 +87,6 @@ def _steps(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     leads = ((delta > 0) & (start <= limit)) | ((delta < 0) & (start >= limit))
     Assert(leads, ["range: steps of `delta`", delta, "never lead from", start, "to", limit])
     return -((start - limit) // delta)
-
-
-def _lesser(a: Any, b: Any) -> Any:
-    if a is None or b is None:
-        return b if a is None else a
-    return minimum(cast(a, dtypes.int64), cast(b, dtypes.int64))
 
 
 def _invariants(options: LoopOptions, values: list[Any]) -> list[Any]:
@@ -110,37 +106,32 @@ def _invariants(options: LoopOptions, values: list[Any]) -> list[Any]:
     return [of(value) for value in values]
 
 
+def _is_unset(value: object) -> bool:
+    return value is None or value is UNBOUND
+
+
 def _first_values(
     step: Callable[[Tensor], None], kept: list[Place], rest: list[Place], grows: bool
 ) -> dict[int, tuple[Any, Any]]:
     """Zeros and their invariants for variables that get their first value in the loop."""
-    before, outside = [place.get() for place in kept + rest], []
+    outside: list[Value] = []
     graph = Graph("a loop's body", context.graph, conditional=True)
 
     def varying(leaf: object) -> Any:
-        if leaf is None or leaf is UNBOUND:
+        if _is_unset(leaf):
             return leaf
         outside.append(value := as_tensor(leaf, op="while_loop", argument="a loop variable")._value)
         return Tensor(graph.argument(value.dtype, value.shape, "carry", varies=True))
 
-    try:
-        put(
-            kept,
-            [nest.map_structure(varying, x, expand_composites=True) for x in before[: len(kept)]],
-        )
+    with restored(kept + rest) as before:
+        put(kept, nest.map_structure(varying, before[: len(kept)], expand_composites=True))
         with graph.tracing():
             step(Tensor(graph.argument(dtypes.int64, (), "step", varies=True)))
             found = {
-                position: nest.map_structure(
-                    lambda x: x if x is None else as_tensor(x), after, expand_composites=True
-                )
+                position: as_carried(after, "a loop variable")
                 for position, (place, old) in enumerate(zip(kept, before))
-                if (old is None or old is UNBOUND)
-                and (after := place.get()) is not None
-                and after is not UNBOUND
+                if _is_unset(old) and not _is_unset(after := place.get())
             }
-    finally:
-        put(kept + rest, before)
 
     def invariant(leaf: object) -> Any:
         if not isinstance(leaf, Tensor):
@@ -167,12 +158,14 @@ def _trace(
     """Trace a loop whose state is in `kept`."""
     values = [place.get() for place in kept]
     invariants, late = _invariants(options, values), []
-    if any(value is None or value is UNBOUND for value in values):
+    if any(map(_is_unset, values)):
         firsts = _first_values(step, kept, rest, bool(options.shape_invariants))
         for position, (values[position], invariants[position]) in firsts.items():
             late += [kept[position].label] * (kept[position].name != RESULT)
+    ran = _holder("ran", False)
     state = [(p, v, i) for p, v, i in zip(kept, values, invariants) if v is not UNBOUND]
-    kept = [place for place, _, _ in state]
+    state += [(ran, False, None)] * bool(late)
+    kept, values, invariants = ([row[column] for row in state] for column in range(3))
 
     def enter(current: Sequence[object]) -> None:
         put(kept, current)
@@ -181,31 +174,20 @@ def _trace(
     def body(number: Tensor, *current: object) -> list[Any]:
         enter(current)
         step(number)
-        return [place.get() for place in kept] + [True] * bool(late)
+        ran.set(True)
+        return [place.get() for place in kept]
 
     def goes_on(*current: object) -> Any:
         enter(current)
         return test()  # type: ignore[misc]
 
-    before = [place.get() for place in kept]
-    try:
-        results = traced_loop(
-            test and goes_on,
-            body,
-            [value for _, value, _ in state] + [False] * bool(late),
-            limit=limit,
-            invariants=[invariant for _, _, invariant in state] + [None] * bool(late),
-            names=[place.label.strip("`") for place in kept] + ["ran"] * bool(late),
-            relaxes=relaxes,
-        )
-    finally:
-        put(kept, before)
+    names = [place.label.strip("`") for place in kept]
+    with restored(kept):
+        results = traced_loop(test and goes_on, body, values, limit, invariants, names, relaxes)
     enter(results)
     if late:
-        text = (
-            f"The loop took no step, so {', '.join(late)} has no value. Assign it before the loop."
-        )
-        Assert(results[-1], [text])
+        text = f"The loop took no step, so {', '.join(late)} has no value."
+        Assert(ran.get(), [f"{text} Assign it before the loop."])
 
 
 def _holder(name: str, value: object) -> Place:
@@ -265,7 +247,7 @@ def for_(
     chosen = options()
     most, goes_on = chosen.maximum_iterations, (lambda: not_(stop.get())) if stop else None
     if rows is not None:
-        limit = _lesser(rows.count(), most)
+        limit = rows.count() if most is None else minimum(rows.count(), cast(most, dtypes.int64))
         _trace(goes_on, lambda step: body(rows.at(step)), kept, rest, limit, chosen)
         return
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from tfmini._graph.autograph import jumps, syntax
 from tfmini._graph.autograph.liveness import Liveness
-from tfmini._graph.autograph.syntax import FLOW, LOOPS, copy_of, holds, load, placed, within
+from tfmini._graph.autograph.syntax import FLOW, JUMPS, LOOPS, copy_of, holds, load, placed, within
 from tfmini._graph.autograph.variables import ATTRIBUTE, CONTENTS, ITEM, Site
 
 OPERATORS, SITES = "ag__", "sites__"  # the two free variables of converted code
@@ -32,9 +32,7 @@ def _obstacle(body: list[Any]) -> str | None:
             return "a walrus (:=) in a loop test"
         if isinstance(node, FLOW) and holds([*node.body, *node.orelse], ast.AnnAssign):
             return "an annotated assignment in a branch or loop"
-        if isinstance(node, ast.Try) and holds(
-            node.finalbody, ast.Return | ast.Break | ast.Continue
-        ):
+        if isinstance(node, ast.Try) and holds(node.finalbody, JUMPS):
             return "return, break or continue in `finally`"
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
             name = node.func.id
@@ -44,9 +42,8 @@ def _obstacle(body: list[Any]) -> str | None:
 
 
 def _operator(name: str, origin: Any, *arguments: Any) -> ast.Call:
-    return placed(
-        ast.Call(ast.Attribute(load(OPERATORS), name, ast.Load()), [*arguments], []), origin
-    )
+    function = ast.Attribute(load(OPERATORS), name, ast.Load())
+    return placed(ast.Call(function, [*arguments], []), origin)
 
 
 def _later(expression: Any, *names: str) -> ast.Lambda:
@@ -117,8 +114,12 @@ class Rewriter(ast.NodeTransformer):
         groups = ((ast.Global, names & self.globals), (ast.Nonlocal, names - self.globals))
         return [kind(sorted(group)) for kind, group in groups if group]
 
+    def visit(self, node: ast.AST) -> Any:
+        stays = self.obstacle and isinstance(node, (*FLOW, ast.Global, ast.Nonlocal))
+        return self.generic_visit(node) if stays else super().visit(node)
+
     def visit_Global(self, node: object) -> Any:
-        return node if self.obstacle else placed(ast.Pass(), node)
+        return placed(ast.Pass(), node)
 
     visit_Nonlocal = visit_Global
 
@@ -202,9 +203,7 @@ class Rewriter(ast.NodeTransformer):
         site = ast.Subscript(load(SITES), ast.Constant(len(self.sites) - 1), ast.Load())
         return names, ast.Tuple([site, *finders], ast.Load())
 
-    def _closure(
-        self, name: str, names: set[str], body: list[Any], origin: Any, *given: str
-    ) -> Any:
+    def _closure(self, name: str, names: set[str], body: Any, origin: Any, *given: str) -> Any:
         statements = self.declarations(names) + self.block(body)
         return placed(syntax.function(name, statements or [ast.Pass()], *given), origin)
 
@@ -218,8 +217,6 @@ class Rewriter(ast.NodeTransformer):
         return [_later(self.generic_visit(call))]
 
     def visit_If(self, node: Any) -> Any:
-        if self.obstacle:
-            return self.generic_visit(node)
         names, site = self._site(node, node.body + node.orelse)
         test = node.test
         call = _operator("if_", test, self.visit(test), load("if__"), load("else__"), site)
@@ -230,16 +227,12 @@ class Rewriter(ast.NodeTransformer):
         ]
 
     def visit_While(self, node: Any) -> Any:
-        if self.obstacle:
-            return self.generic_visit(node)
         options, test = self._options(node), node.test
         names, site = self._site(node, node.body)
         call = _operator("while_", test, _later(self.visit(test)), load("while__"), site, *options)
         return [self._closure("while__", names, node.body, test), placed(ast.Expr(call), test)]
 
     def visit_For(self, node: Any) -> Any:
-        if self.obstacle:
-            return self.generic_visit(node)
         options, over = self._options(node), node.iter
         body = [placed(ast.Assign([node.target], load("item__")), node.target), *node.body]
         names, site = self._site(node, body)

@@ -65,9 +65,8 @@ def _in_place(code: CodeType, lines: list[str]) -> Iterator[ast.AST]:
 def _candidates(code: CodeType, lines: list[str]) -> Iterator[ast.AST]:
     with contextlib.suppress(SyntaxError, tokenize.TokenError):
         yield from _in_place(code, lines)
-    with contextlib.suppress(
-        SyntaxError
-    ):  # an edit moves functions, and %autoreload renumbers them
+    # An edit moves functions, and %autoreload renumbers them.
+    with contextlib.suppress(SyntaxError):
         yield from _definitions("".join(lines))
 
 

@@ -9,6 +9,8 @@ from typing import Any
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 LOOPS = (ast.For, ast.While)
 FLOW = (ast.If, *LOOPS)
+JUMPS = (ast.Break, ast.Continue, ast.Return)
+placed: Any = ast.copy_location  # so that a traceback through a new node shows the user's line
 
 
 def within(nodes: Iterable[Any], closed: tuple[type, ...] = SCOPES) -> Iterator[Any]:
@@ -83,8 +85,3 @@ def parameters(*names: str) -> ast.arguments:
 
 def function(name: str, body: list[Any], *names: str) -> ast.FunctionDef:
     return ast.FunctionDef(name=name, args=parameters(*names), body=body, decorator_list=[])
-
-
-def placed(node: Any, origin: Any) -> Any:
-    """Have tracebacks through a new node show the line of `origin`."""
-    return ast.copy_location(node, origin)

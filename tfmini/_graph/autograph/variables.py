@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -53,9 +54,7 @@ class Place(NamedTuple):
             return
         if value is UNBOUND:
             with contextlib.suppress(*_MISSING):
-                self.holder.__delitem__(self.key) if self.is_item else delattr(
-                    self.holder, self.key
-                )
+                (operator.delitem if self.is_item else delattr)(self.holder, self.key)
         elif self.is_item:
             self.holder[self.key] = value
         else:
@@ -111,6 +110,16 @@ def places(
 def put(where: Iterable[Place], values: Iterable[object]) -> None:
     for place, value in zip(where, values):
         place.set(value)
+
+
+@contextlib.contextmanager
+def restored(where: list[Place]) -> Iterator[list[Any]]:
+    """What some places hold, which they hold again after the block."""
+    before = [place.get() for place in where]
+    try:
+        yield before
+    finally:
+        put(where, before)
 
 
 def stand_in(like: object, outside: Sequence[Value]) -> Any:

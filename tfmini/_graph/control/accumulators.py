@@ -12,7 +12,7 @@ from typing import Any
 
 from tfmini._core import interop, limits
 from tfmini._core.context import HOST, context, setting
-from tfmini._core.dtypes import SHAPE_OF, variant
+from tfmini._core.dtypes import variant
 from tfmini._core.state import Cell
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete
@@ -31,9 +31,8 @@ def _writes(before: Symbolic, after: Symbolic) -> list[Node]:
         if node and node.saved_results is not None:
             after = node.saved_results[node.results.index(after)]
             continue
-        if node is None or node.indices or node.op.check:
-            return []
-        if not (node.op.in_place or node.op.conforms or node.op is IDENTITY):
+        writes = node and (node.op.in_place or node.op.conforms or node.op is IDENTITY)
+        if node is None or not writes or node.indices or node.op.check:
             return []
         nodes.append(node)
         after = node.operands[0]
@@ -52,16 +51,11 @@ class Accumulators:
             and (nodes := _writes(body.arguments[1 + j], body.outputs[j]))
         }
         rest = [v for position, v in enumerate(plan.outputs) if position not in self.writes]
-        data, shapes = set(rest) - plan.shape_only, []
-        for _, nodes in self.writes.values():
-            for node in nodes:
-                for position, value in enumerate(node.operands[1:], 1):
-                    rest.append(value)
-                    if node.op.operand(position)[1] is SHAPE_OF:
-                        shapes.append(value)
-                    else:
-                        data.add(value)
-        shape_only = plan.shape_only.union(shapes) - data
+        data = set(rest) - plan.shape_only
+        for node in (node for _, nodes in self.writes.values() for node in nodes):
+            rest += node.operands[1:]
+            data.update(node.read[1:])
+        shape_only = frozenset(rest) - data
         self.plan = Plan.of(body, list(dict.fromkeys(rest)), plan.always_compile, shape_only)
         self.cells: dict[int, list[Cell]] = {position: [] for position in self.writes}  # idle ones
 

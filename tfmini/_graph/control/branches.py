@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
 from typing import Any
 
 from tfmini._autodiff.backward import dense
@@ -12,16 +12,22 @@ from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import ANY, SHAPE_OF
 from tfmini._core.errors import ArgumentError, brief
-from tfmini._core.op import Op
+from tfmini._core.op import Op, Tensors, Upstreams
 from tfmini._core.sizes import Shape, with_fresh_symbols
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._graph.concrete import finish, restructure, staged
 from tfmini._graph.control.drivers import Case
 from tfmini._graph.control.lists import is_unallocated
-from tfmini._graph.control.subgraphs import as_predicate, control_op, hoist_reads, new_branches
+from tfmini._graph.control.subgraphs import (
+    as_predicate,
+    branch_taken,
+    control_op,
+    hoist_reads,
+    new_branches,
+)
 from tfmini._graph.graph import Graph, Symbolic, translated
-from tfmini._graph.replay import influencing, or_unused, pull_back, saved_values
+from tfmini._graph.replay import or_unused, pull_back, reaching, saved_values
 from tfmini._ops.array.broadcast import sum_like
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.join import stack
@@ -32,16 +38,13 @@ from tfmini._ops.math.reduce import reduce_sum
 from tfmini._ops.math.sorting import argmax
 
 
-def _case_rule(
-    index: Value, *captures: Value, graphs: tuple[Graph, ...], **_: object
-) -> list[Value]:
+def _case_rule(index: Value, *captures: Value, graphs: Sequence[Graph], **_: object) -> list[Value]:
     results = []
     for column in zip(*[graph.outputs for graph in graphs]):
         shapes = [translated(value.shape, graph, captures) for value, graph in zip(column, graphs)]
-        results.append(Value(column[0].dtype, functools.reduce(rules.join, shapes)))
-    return results + [
-        Value(v.dtype, with_fresh_symbols(v.shape)) for g in graphs for v in saved_values(g)
-    ]
+        results.append(Value(column[0].dtype, reduce(rules.join, shapes)))
+    saved = [value for graph in graphs for value in saved_values(graph)]
+    return results + [Value(value.dtype, with_fresh_symbols(value.shape)) for value in saved]
 
 
 def _fit_rule(upstream: Value, result: Value) -> Shape:
@@ -72,45 +75,25 @@ def _fitted(upstream: Tensor, result: Tensor) -> Tensor:
 
 
 def _case_pullback(
-    upstreams: list[Any],
-    results: list[Tensor],
-    operands: list[Tensor],
-    wanted: list[bool],
-    *,
-    graphs: tuple[Graph, ...],
-    variables: tuple[Any, ...],
+    upstreams: Upstreams, results: Tensors, operands: Tensors, wanted: list[bool], **attrs: Any
 ) -> list[Any]:
-    index, captures, count = operands[0], operands[1:], len(graphs[0].outputs)
-    seeds = [
-        [(v, g) for v, g in zip(graph.outputs, upstreams) if g is not None] for graph in graphs
-    ]
-    reached = [influencing(graph, [v for v, _ in each]) for graph, each in zip(graphs, seeds)]
-    sources = [[*graph.inputs, *variables] for graph in graphs]
-    places = [
-        place
-        for place, is_wanted in enumerate(wanted[1:])
-        if is_wanted and any(mine[place] in found for mine, found in zip(sources, reached))
-    ]
-    cells: Sequence[Any] = sources[0]  # past the captures
-    likes = [captures[p] if p < len(captures) else cells[p].read() for p in places]
-    saved = iter(results[count:])
+    graphs, (index, *captures) = attrs["graphs"], operands
+    seeded = [i for i in range(len(graphs[0].outputs)) if upstreams[i] is not None]
+    sources = {graph: [*graph.inputs, *attrs["variables"]] for graph in graphs}
+    places = sorted({p for g in graphs for p in reaching(g, seeded, sources[g]) if wanted[1 + p]})
+    likes = [captures[p] if p < len(captures) else sources[graphs[0]][p].read() for p in places]
+    saved = iter(results[len(graphs[0].outputs) :])
 
-    def backward(
-        graph: Graph, seeded: list[Any], mine: list[Any], known: list[Tensor]
-    ) -> list[Tensor]:
-        terms = pull_back(
-            graph, captures, known, seeded, [mine[place] for place in places], _fitted
-        )
-        return [dense(each, like) for each, like in zip(terms, likes)]
+    def backward(graph: Graph, known: Tensors) -> Tensors:
+        seeds = [(graph.outputs[i], upstreams[i]) for i in seeded]
+        mine = [sources[graph][place] for place in places]
+        return [*map(dense, pull_back(graph, captures, known, seeds, mine, _fitted), likes)]
 
-    functions = [
-        functools.partial(backward, graph, seeded, mine, [next(saved) for _ in saved_values(graph)])
-        for graph, seeded, mine in zip(graphs, seeds, sources)
-    ]
+    functions = [partial(backward, g, [next(saved) for _ in saved_values(g)]) for g in graphs]
     found = dict(zip(places, _traced_case("cond", index, functions) if places else ()))
     gradients: list[object] = [*map(found.get, range(len(wanted) - 1))]
-    for graph, mine in zip(graphs, sources):
-        gradients = or_unused(gradients, graph, mine)
+    for graph in graphs:
+        gradients = or_unused(gradients, graph, sources[graph])
     return [None, *gradients]
 
 
@@ -131,14 +114,19 @@ def _traced_case(op: str, index: Tensor, functions: Sequence[Callable[[], object
             leaves[: len(columns)] = map(_like_its_peers, leaves, columns)
             templates.append(finish(graphs[position], nest.pack_sequence_as(result, leaves)))
         hoist_reads(graphs[position])
-    template = functools.reduce(functools.partial(_agreed, op), templates)
+    template = reduce(partial(_agreed, op), templates)
     outer = list({value: None for graph in graphs for value in graph.captures})
     for graph in graphs:
         graph.captures = {value: graph.own(value) for value in outer}
     cells = tuple({cell: None for graph in graphs for cell in graph.differentiable_cells()})
-    return restructure(
-        template, CASE(index, *map(Tensor, outer), graphs=tuple(graphs), variables=cells)
-    )
+    results = CASE(index, *map(Tensor, outer), graphs=tuple(graphs), variables=cells)
+    return restructure(template, results)
+
+
+def _switch(op: str, index: Tensor, functions: Sequence[Callable[[], object]]) -> Any:
+    if context.graph is None and not interop.is_tracer(index._value):
+        return functions[branch_taken(index._scalar("choose a branch"), len(functions))]()
+    return staged(op, lambda: _traced_case(op, index, functions))
 
 
 def _as_of_now(leaf: object) -> object:
@@ -196,12 +184,7 @@ def cond(
     TensorShape([1])
     """
     functions = _callable("cond", "false_fn", false_fn), _callable("cond", "true_fn", true_fn)
-    predicate = as_predicate(pred, "cond", "pred")
-    if context.graph is not None:
-        return _traced_case("cond", predicate, functions)
-    if interop.is_tracer(predicate._value):
-        return staged("cond", lambda: _traced_case("cond", predicate, functions))
-    return functions[bool(predicate)]()
+    return _switch("cond", as_predicate(pred, "cond", "pred"), functions)
 
 
 def switch_case(
@@ -229,12 +212,7 @@ def switch_case(
         raise ArgumentError(
             f"switch_case: `branch_index` is {index.dtype.name}, not int32 or int64."
         )
-    index = ensure_shape(index, [])
-    if context.graph is not None:
-        return _traced_case("switch_case", index, functions)
-    if interop.is_tracer(index._value):
-        return staged("switch_case", lambda: _traced_case("switch_case", index, functions))
-    return functions[int(index) if 0 <= int(index) < len(functions) else -1]()
+    return _switch("switch_case", ensure_shape(index, []), functions)
 
 
 def case(
@@ -259,16 +237,13 @@ def case(
     functions = [_callable("case", "pred_fn_pairs", function) for _, function in pairs]
     tests = [*(as_predicate(test, "case", "pred_fn_pairs") for test, _ in pairs), as_tensor(True)]
     truths = cast(stack(tests), dtypes.int32)
+    true = reduce_sum(truths) - 1
     if exclusive:
-        Assert(
-            reduce_sum(truths) <= 2, ["case: several predicates are true, but `exclusive` is set."]
-        )
+        Assert(true <= 1, ["case: several predicates are true, but `exclusive` is set."])
     if default is None:
-        Assert(reduce_sum(truths) >= 2, ["case: no predicate is true. Give a `default`."])
-    result = switch_case(
-        argmax(truths),
-        functions or [_callable("case", "default", default)],
-        default if functions else None,
-    )
+        Assert(true >= 1, ["case: no predicate is true. Give a `default`."])
+    else:
+        functions.append(_callable("case", "default", default))
+    result = switch_case(argmax(truths), functions)
     lone = isinstance(result, list | tuple) and len(result) == 1 and not hasattr(result, "_fields")
     return result[0] if lone and not strict and context.graph is not None else result

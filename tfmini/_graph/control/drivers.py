@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -19,6 +19,7 @@ from tfmini._engine import checks, costs
 from tfmini._engine.program import Block, Builder, CannotCompile, Frame, Slot
 from tfmini._graph.control.accumulators import Accumulators
 from tfmini._graph.control.lists import boxed, is_unallocated
+from tfmini._graph.control.subgraphs import branch_taken
 from tfmini._graph.graph import Graph, KnownFrom
 from tfmini._graph.plan.needs import Need
 from tfmini._graph.plan.plan import Plan
@@ -52,6 +53,11 @@ def _fetch(frame: Frame, slot: Slot | None, like: Slot) -> Array:
     return frame.get(slot)
 
 
+def store(frame: Frame, slots: Sequence[Slot], arrays: Sequence[Array]) -> None:
+    for slot, array in zip(slots, arrays):
+        frame.set(slot, array)
+
+
 def _settled_shape(slots: Sequence[Slot], what: str) -> Slot:
     """The slot whose shape all the others have, or would once allocated."""
     allocated = [slot for slot in slots if not is_unallocated(slot.shape)] or slots
@@ -73,9 +79,8 @@ class Case:
     ) -> None:
         graphs: tuple[Graph, ...] = attrs["graphs"]
         count = len(graphs[0].outputs)
-        self.dtypes = [
-            v.dtype for v in (*graphs[0].outputs, *(v for g in graphs for v in saved_values(g)))
-        ]
+        saved = [value for graph in graphs for value in saved_values(graph)]
+        self.dtypes = [value.dtype for value in (*graphs[0].outputs, *saved)]
         self.wanted = [position for position, need in enumerate(wanted) if need]
         self.plans, self.places, start = [], [], count
         for graph in graphs:
@@ -83,19 +88,13 @@ class Case:
             start += len(values) - count
             self.places.append([position for position in values if wanted[position]])
             self.plans.append(Plan.of(graph, [values[p] for p in self.places[-1]], always_compile))
-        self.needs = [
-            _hoped_for(operands[0]),
-            *map(max, zip(*[p.needs for p in self.plans], [Need.NOTHING] * len(operands))),
-        ]
+        self.needs = [_hoped_for(operands[0]), *map(max, zip(*[p.needs for p in self.plans]))]
         self.on_host = not all(plan.compiles_whole for plan in self.plans)
         self.reads = {cell: None for plan in self.plans for cell in plan.reads}
         self.writes = {cell: None for plan in self.plans for cell in plan.writes}
 
-    def _chosen(self, index: Array) -> int:
-        return int(index) if 0 <= int(index) < len(self.plans) else len(self.plans) - 1
-
     def drive(self, values: list[Any]) -> list[Any]:
-        chosen = self._chosen(values[0].numpy())
+        chosen = branch_taken(values[0].numpy(), len(self.plans))
         found = dict(zip(self.places[chosen], self.plans[chosen].run(values[1:])))
         absent = boxed([])  # which no backward pass can compile with, so it is driven too
         return [found.get(position, absent) for position in range(len(self.dtypes))]
@@ -103,7 +102,7 @@ class Case:
     def emit(self, builder: Builder, operands: list[Any]) -> list[Any]:
         index, captures = operands[0], operands[1:]
         if index.register is None:
-            chosen = self._chosen(index.known)
+            chosen = branch_taken(index.known, len(self.plans))
             found = dict(zip(self.places[chosen], self.plans[chosen].emit(builder, captures)))
             unused = [Slot(dtype, (), known=np.zeros((), dtype.numpy)) for dtype in self.dtypes]
             return [found.get(position, slot) for position, slot in enumerate(unused)]
@@ -129,14 +128,13 @@ class Case:
                 return [_fetch(frame, *pair) for pair in zip(outputs, results)], frame.status
 
             if frame.xp is np:
-                arrays, _ = run(self._chosen(frame.get(index)), None)
+                arrays, _ = run(branch_taken(frame.get(index), len(branches)), None)
             else:
                 at, last = frame.get(index), len(branches) - 1
                 at = frame.xp.where((at < 0) | (at > last), last, at).astype(np.int32)
                 functions = [lambda status, i=i: run(i, status) for i in range(len(branches))]
                 arrays, frame.status = jax.lax.switch(at, functions, frame.status)
-            for slot, array in zip(results, arrays):
-                frame.set(slot, array)
+            store(frame, results, arrays)
 
         builder.block.add(step, [index], results, [block for block, _ in branches])
         builder.length += _CONTROL_STEPS
@@ -160,9 +158,7 @@ class Loop:
         self.count = count = len(body.outputs)
         self.body, self.total = body, len(wanted)
         recorded = [*body.arguments[1:], *saved_values(body)]
-        self.histories = {
-            p: min(need, Need.DATA) for p, need in enumerate(wanted) if need and p > count
-        }
+        self.histories = {p: min(n, Need.DATA) for p, n in enumerate(wanted) if n and p > count}
         kept = self.kept = [recorded[position - count - 1] for position in self.histories]
         data = {value for value, need in zip(kept, self.histories.values()) if need == Need.DATA}
         live = {j for j in range(count) if wanted[j] or (self.tested and j == 0)}
@@ -175,20 +171,14 @@ class Loop:
             if len(live) == len(self.live):
                 break
         limit = Need.KNOWN if self.histories and not self.tested else _hoped_for(operands[0])
-        self.needs = [
-            limit,
-            *[Need.DATA * (j in live) for j in range(count)],
-            *self.plan.needs[1 + count :],
-        ]
+        of_carries = [Need.DATA * (j in live) for j in range(count)]
+        self.needs = [limit, *of_carries, *self.plan.needs[1 + count :]]
         self.reads, self.writes = self.plan.reads, self.plan.writes
         sized_by_carry = Need.KNOWN in self.plan.needs[: 1 + count]
-        self.on_host = (
-            sized_by_carry or not self.plan.compiles_whole or bool(self.tested and self.histories)
-        )
+        unbounded = bool(self.tested and self.histories)
+        self.on_host = sized_by_carry or unbounded or not self.plan.compiles_whole
 
-    def _results(
-        self, carries: Sequence[object], steps: object, histories: Sequence[object]
-    ) -> list[Any]:
+    def _results(self, carries: list[Any], steps: object, histories: Iterable[object]) -> list[Any]:
         found = dict(zip([*self.live, self.count, *self.histories], [*carries, steps, *histories]))
         return [found.get(position) for position in range(self.total)]
 
@@ -215,9 +205,7 @@ class Loop:
             if step >= limit or (self.tested and not inputs[1].numpy()):
                 break
             self._advance(inputs, histories)
-        return self._results(
-            [inputs[1 + j] for j in self.live], inputs[0], [*map(boxed, histories)]
-        )
+        return self._results([inputs[1 + j] for j in self.live], inputs[0], map(boxed, histories))
 
     def emit(self, builder: Builder, operands: list[Any]) -> list[Any]:
         limit, captures = operands[0], operands[1 + self.count :]
@@ -230,15 +218,12 @@ class Loop:
             given = dict(zip(self.live, carries))
             with nested(builder) as block:
                 builder.state.update(zip(self.writes, carries[len(self.live) :]))
-                outputs = self.plan.emit(
-                    builder, [counter, *map(given.get, range(self.count)), *captures]
-                )
+                inputs = [counter, *map(given.get, range(self.count)), *captures]
+                outputs = self.plan.emit(builder, inputs)
                 nexts = [*outputs[: len(self.live)], *(builder.state[cell] for cell in self.writes)]
             _on_device(outputs)
-            likes = [
-                _settled_shape(pair, "a loop variable changes shape")
-                for pair in zip(carries, nexts)
-            ]
+            pairs = zip(carries, nexts)
+            likes = [_settled_shape(pair, "a loop variable changes shape") for pair in pairs]
             if all(like.shape == carry.shape for like, carry in zip(likes, carries)):
                 break
 
@@ -246,25 +231,23 @@ class Loop:
         if self.histories and length is None:
             raise CannotCompile("padding would decide the length of a loop")
         step_cost, builder.cost = builder.cost, cost
-        histories, recorded = [], []
+        histories, recorded, stacked = [], [], []
         for slot, need in zip(outputs[len(self.live) :], self.histories.values()):
             value = Slot(slot.dtype, (length or 0, *slot.shape))
             histories.append(builder.fresh(value) if need == Need.DATA else value)
             if need == Need.DATA:
                 limits.check_memory(value, "while_loop")
-                recorded.append((slot, histories[-1]))
+                recorded.append(slot)
+                stacked.append(histories[-1])
         results, taken = [builder.fresh(carry) for carry in carries], builder.fresh(limit)
 
         def step(frame: Frame) -> None:
             def advance(state: Any, _: None = None) -> Any:
                 at, arrays, frame.status = state
-                for slot, array in zip([counter, *carries], [at, *arrays]):
-                    frame.set(slot, array)
+                store(frame, [counter, *carries], [at, *arrays])
                 block.run(frame)
                 arrays = [_fetch(frame, *pair) for pair in zip(nexts, carries)]
-                return (xp.asarray(at + 1), arrays, frame.status), [
-                    frame.get(s) for s, _ in recorded
-                ]
+                return (xp.asarray(at + 1), arrays, frame.status), [*map(frame.get, recorded)]
 
             def noted(pair: Any) -> Any:
                 (state, row), put = advance(pair[0]), jax.lax.dynamic_update_index_in_dim
@@ -275,11 +258,8 @@ class Loop:
                 return going if state[2] is None else going & checks.passed(state[2])
 
             xp, most = frame.xp, frame.get(limit)
-            state = (
-                xp.zeros((), np.int64),
-                [_fetch(frame, *p) for p in zip(first, carries)],
-                frame.status,
-            )
+            arrays = [_fetch(frame, *pair) for pair in zip(first, carries)]
+            state = xp.zeros((), np.int64), arrays, frame.status
             rows: list[Any] = []
             if xp is np:
                 if frame.tally and not self.tested:  # so that a long loop is given up at once
@@ -291,21 +271,17 @@ class Loop:
                     rows += [row] if row else []
                 stacks = [
                     np.array([row[i] for row in rows], h.dtype.numpy).reshape(h.shape)
-                    for i, (_, h) in enumerate(recorded)
+                    for i, h in enumerate(stacked)
                 ]
             elif limit.register is None and not self.tested and (recorded or frame.status is None):
                 steps = None if isinstance(length, int) else xp.arange(length)  # a symbol of JAX
-                state, stacks = jax.lax.scan(
-                    advance, state, steps, length if steps is None else None
-                )
+                count = length if steps is None else None
+                state, stacks = jax.lax.scan(advance, state, steps, count)
             else:  # the stacks of a padded length have room for more steps than it takes
-                stacks = [xp.zeros(h.shape, h.dtype.numpy) for _, h in recorded]
+                stacks = [xp.zeros(h.shape, h.dtype.numpy) for h in stacked]
                 state, stacks = jax.lax.while_loop(lambda s: goes_on(s[0]), noted, (state, stacks))
             frame.status = state[2]
-            for slot, array in zip(
-                [taken, *results, *(h for _, h in recorded)], [state[0], *state[1], *stacks]
-            ):
-                frame.set(slot, array)
+            store(frame, [taken, *results, *stacked], [state[0], *state[1], *stacks])
 
         made = [counter, taken, *carries, *results, *histories]
         builder.block.add(step, [limit, *first], made, [block.close([*outputs, *nexts])])

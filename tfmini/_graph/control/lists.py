@@ -15,7 +15,7 @@ import numpy as np
 from tfmini._core import dtypes, limits
 from tfmini._core.context import init_scope
 from tfmini._core.dtypes import EACH, DType
-from tfmini._core.errors import InvalidArgumentError
+from tfmini._core.errors import InvalidArgumentError, OutOfRangeError
 from tfmini._core.op import Attrs, Op
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, unknown
@@ -73,9 +73,7 @@ def _sequence_op(
             return on_host(*values, **attrs)
 
     class Planned:
-        def __init__(
-            self, operands: Sequence[Value], attrs: Attrs, wanted: list[int], _: bool
-        ) -> None:
+        def __init__(self, operands: list[Value], attrs: Attrs, wanted: list[int], _: bool) -> None:
             self.attrs, self.reads, self.writes = attrs, {}, {}  # type: ignore[var-annotated]
             self.on_host = on_stack is None or operands[0].dtype is dtypes.variant
             self.needs: list[int] = [Need.DATA] * len(operands)
@@ -96,30 +94,36 @@ def _sequence_op(
     return Op(name, {"*operands": EACH}, rule, gradients=gradients, control=Planned, run=run)
 
 
-def _position(sequence: Concrete, index: Concrete, grow: bool = False) -> int:
-    position, size = int(index.numpy()), sequence.shape[0]
+def outside(position: object, size: int) -> str:
+    return (
+        f"index {position} is out of range for size {size}. To let it grow, make it with "
+        "dynamic_size=True."
+    )
+
+
+class _OutsideError(InvalidArgumentError, OutOfRangeError):
+    """TensorFlow raises the first of these in a function, and the second eagerly."""
+
+
+def checked_position(position: int, size: int, grow: bool, eagerly: bool = False) -> int:
     if position < 0 or (position >= size and not grow):
-        raise InvalidArgumentError(
-            f"TensorArray: index {position} is out of range for size {size}. To let it grow, make "
-            "it with dynamic_size=True."
-        )
+        kind = _OutsideError if eagerly else InvalidArgumentError
+        raise kind(f"TensorArray: {outside(position, size)}")
     return position
 
 
 def _element(sequence: Concrete, index: Concrete, *, dtype: DType, shape: TensorShape) -> Any:
     if sequence.dtype is not dtypes.variant:
         return ROW(Tensor(sequence), Tensor(index), axis=0)._value
-    box = sequence.numpy()[_position(sequence, index)]
+    box = sequence.numpy()[checked_position(int(index.numpy()), sequence.shape[0], False)]
     if not box and shape.rank is not None and not shape.is_fully_defined():
         raise InvalidArgumentError(
             f"TensorArray: element {index.numpy()} was never written, and its shape {shape} is too "
             "vague to make zeros of. Write it first, or give `element_shape`."
         )
-    if not box and dtype is dtypes.variant:
-        return _vector(0)
-    if not box:
-        return zeros(shape if shape else (), dtype)._value
-    return box.value.alias()
+    if box:
+        return box.value.alias()
+    return _vector(0) if dtype is dtypes.variant else zeros(shape or (), dtype)._value
 
 
 def _element_of_stack(builder: Builder, sequence: Slot, index: Slot, **_: object) -> Slot:
@@ -147,7 +151,7 @@ def _put(sequence: Concrete, index: Concrete, value: Concrete, *, how: str) -> C
     """`how` is "add", "set", or "grow", which also sets."""
     if sequence.dtype is not dtypes.variant:
         return PASTE(Tensor(sequence), Tensor(value)[None], Tensor(index), axis=0, add=True)._value
-    position = _position(sequence, index, how == "grow")
+    position = checked_position(int(index.numpy()), sequence.shape[0], how == "grow")
     if position == sequence.shape[0]:
         return Concrete.of(_appended(sequence.numpy(), Box(value)), dtypes.variant)
     boxes = _resized(sequence.numpy(), max(sequence.shape[0], position + 1))

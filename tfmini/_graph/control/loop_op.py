@@ -8,6 +8,7 @@ from typing import Any
 from tfmini._autodiff.backward import dense
 from tfmini._core import dtypes
 from tfmini._core.context import context
+from tfmini._core.op import Tensors, Upstreams
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, is_known, unknown, with_fresh_symbols
 from tfmini._core.tensor import Tensor
@@ -22,12 +23,7 @@ from tfmini._ops.array.create import zeros_like
 
 def _final_shape(first: Shape, before: Shape, after: Shape) -> Shape:
     """An unknown size that the body hands on unchanged keeps its identity."""
-    if (
-        before is None
-        or first is None
-        or after is None
-        or not len(first) == len(before) == len(after)
-    ):
+    if not (first and before and after and len(first) == len(before) == len(after)):
         return with_fresh_symbols(before)
     return tuple(
         b if is_known(b) else f if a == b and not is_known(f) else unknown()
@@ -52,16 +48,9 @@ def _grown(seeds: set[int], grow: Callable[[set[int]], set[int]]) -> list[int]:
 
 
 def _loop_pullback(
-    upstreams: list[Any],
-    results: list[Tensor],
-    operands: list[Tensor],
-    wanted: list[bool],
-    *,
-    graphs: tuple[Graph],
-    tested: bool,
-    variables: tuple[Any, ...],
+    upstreams: Upstreams, results: Tensors, operands: Tensors, wanted: list[bool], **attrs: Any
 ) -> list[Any]:
-    (body,) = graphs
+    (body,), tested, variables = attrs["graphs"], attrs["tested"], attrs["variables"]
     count, befores, afters = len(body.outputs), body.arguments[1:], body.outputs
     steps, histories = results[count] if tested else operands[0], results[count + 1 :]
     of_finals, of_histories = upstreams[:count], upstreams[count + 1 :]
@@ -83,6 +72,8 @@ def _loop_pullback(
         return []
     reached = influencing(body, [afters[j] for j in carried])
     sums = {place: value for place, value in invariants.items() if value in reached}
+    sources = [*(befores[j] for j in carried), *sums.values()]
+    unchanged = {j for j in range(count) if afters[j] is befores[j]}
 
     def step_back(step: Tensor, *state: Tensor) -> list[Tensor]:
         at = steps - 1 - step
@@ -90,16 +81,10 @@ def _loop_pullback(
             ELEMENT(history, at, dtype=value.dtype, shape=TensorShape._of(value.shape))
             for history, value in zip(histories, [*befores, *saved_values(body)])
         ]
-        carries = [
-            operands[1 + j] if afters[j] is befores[j] else recorded[j] for j in range(count)
-        ]
-        terms = pull_back(
-            body,
-            [at, *carries, *operands[1 + count :]],
-            recorded[count:],
-            zip([afters[j] for j in carried], state),
-            [*(befores[j] for j in carried), *sums.values()],
-        )
+        carries = [operands[1 + j] if j in unchanged else recorded[j] for j in range(count)]
+        inputs = [at, *carries, *operands[1 + count :]]
+        seeds = zip([afters[j] for j in carried], state)
+        terms = pull_back(body, inputs, recorded[count:], seeds, sources)
         new = []
         for j, each in zip(carried, terms):
             more = [] if of_histories[j] is None else [gradient_at(of_histories[j], at, carries[j])]
@@ -108,10 +93,8 @@ def _loop_pullback(
         return new + [dense([total, *each], total) for total, each in totals]
 
     first = [zeros_like(results[j]) if of_finals[j] is None else of_finals[j] for j in carried]
-    cells: dict[int, Any] = sums  # past the operands
-    first += [zeros_like(operands[p] if p < len(operands) else cells[p].read()) for p in sums]
-    shapes = [*(befores[j].shape for j in carried), *(value.shape for value in sums.values())]
-    backward, (step, *state) = new_body(first, shapes)
+    first += [zeros_like(operands[p] if p < len(operands) else sums[p].read()) for p in sums]
+    backward, (step, *state) = new_body(first, [source.shape for source in sources])
     with backward.tracing():
         backward.outputs = [backward.own(tensor._value) for tensor in step_back(step, *state)]
     found = dict(zip([*(1 + j for j in carried), *sums], add_loop(backward, steps, first, False)))
@@ -136,6 +119,5 @@ def add_loop(body: Graph, limit: Tensor, first: Sequence[Tensor], tested: bool) 
     """The final carries of a loop over a finished body."""
     hoist_reads(body)
     captures, cells = map(Tensor, body.captures), body.differentiable_cells()
-    return LOOP(limit, *first, *captures, graphs=(body,), tested=tested, variables=cells)[
-        : len(first)
-    ]
+    results = LOOP(limit, *first, *captures, graphs=(body,), tested=tested, variables=cells)
+    return results[: len(first)]

@@ -10,33 +10,27 @@ from typing import Any, NamedTuple
 from tfmini._core import dtypes, interop, nest, rules
 from tfmini._core.composite import Composite
 from tfmini._core.context import context
-from tfmini._core.convert import as_tensor
+from tfmini._core.convert import as_operand, as_tensor
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape
 from tfmini._core.spec import TypeSpec
 from tfmini._core.state import READ
-from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._graph.arguments import type_of
-from tfmini._graph.concrete import call, restructure, staged
+from tfmini._graph.concrete import call, narrowed, restructure, staged
 from tfmini._graph.control.branches import cond
 from tfmini._graph.control.loop_op import add_loop, new_body
 from tfmini._graph.control.subgraphs import as_predicate
 from tfmini._graph.graph import Graph, Symbolic
 from tfmini._graph.replay import replay
 from tfmini._ops.array.cast import cast
-from tfmini._ops.array.dynamic_slices import ROW
 from tfmini._ops.array.shapes import IDENTITY, ensure_shape, stop_gradient
 from tfmini._ops.math.arithmetic import ADD
 from tfmini._ops.math.elementwise import minimum
 from tfmini._ops.math.logic import GREATER, GREATER_EQUAL, LESS, LESS_EQUAL
 
 _ENDLESS = 2**63 - 1
-
-
-def row(x: Tensor, step: Tensor) -> Tensor:
-    """x[step], for a loop that stays in range."""
-    return ROW(x, step, axis=0)
 
 
 class _Carry(NamedTuple):
@@ -46,7 +40,7 @@ class _Carry(NamedTuple):
     declared: bool
 
 
-def _as_tensors(structure: Any, name: str) -> Any:
+def as_carried(structure: Any, name: str) -> Any:
     def convert(leaf: Any) -> Any:
         return leaf if leaf is None else as_tensor(leaf, op="while_loop", argument=name)
 
@@ -66,8 +60,7 @@ def _carries(item: Any, invariant: Any, name: str) -> list[_Carry]:
                 f"while_loop: {name} has shape {item.shape}, which does not fit its entry {shape} "
                 "in `shape_invariants`."
             )
-        first = item if item.shape.is_subtype_of(shape) else ensure_shape(item, shape)
-        return [_Carry(name, first, shape._symbolic(), True)]
+        return [_Carry(name, narrowed(item, shape), shape._symbolic(), True)]
     children = nest.children(item, True) or ()
     if (own := type_of(item)) and not isinstance(invariant, TypeSpec):  # None, or a shape for it
         kind: Callable[..., TypeSpec] = type(own)
@@ -101,9 +94,7 @@ def _next_values(state: list[Any], returned: Any, carries: list[_Carry]) -> list
                 "reverse. Start it as a tensor of its final dtype and shape."
             )
         name = next(remaining).name
-        tensor = as_tensor(
-            new, None if converts_to_tensor(new) else old.dtype, op="while_loop", argument=name
-        )
+        tensor = as_operand(new, old.dtype, "while_loop", name)
         if tensor.dtype is not old.dtype:
             raise ArgumentError(
                 f"while_loop: {name} enters the loop as {old.dtype.name}, but is "
@@ -133,45 +124,36 @@ def _source(value: Symbolic) -> Symbolic:
     return value
 
 
-def _counter(test: Graph, body: Graph) -> tuple[int, Symbolic, int] | None:
-    """For a test `i < n` where i goes up by 1 and n stays: i's position, n, and 1 for `<=`."""
+def _counter(test: Graph, body: Graph) -> tuple[int, Symbolic, bool] | None:
+    """For a test `i < n` where i goes up by 1 and n stays: i's position, n, and if it is `<=`."""
     node = _source(test.outputs[0]).node
     if node is None or node.op not in (LESS, LESS_EQUAL, GREATER, GREATER_EQUAL):
         return None
     low, high = map(_source, node.operands[:: 1 if node.op in (LESS, LESS_EQUAL) else -1])
-    if (
-        low not in test.arguments
-        or low.dtype not in (dtypes.int32, dtypes.int64)
-        or low.shape != ()
-    ):
+    if low not in test.arguments or low.shape != () or low.dtype.name not in ("int32", "int64"):
         return None
     position, befores = test.arguments.index(low), body.arguments[1:]
     step = _source(body.outputs[position]).node
     if step is None or step.op is not ADD or step.saved_results is not None or high.shape != ():
         return None
     terms = [_source(operand) for operand in step.operands]
-    if befores[position] not in terms or not any(
-        t.constant and t.constant.numpy() == 1 for t in terms
-    ):
+    adds_one = any(term.constant and term.constant.numpy() == 1 for term in terms)
+    if befores[position] not in terms or not adds_one:
         return None
-    changing = {
-        a for a, old, new in zip(test.arguments, befores, body.outputs) if old is not _source(new)
-    }
+    triples = zip(test.arguments, befores, body.outputs)
+    changing = {argument for argument, old, new in triples if old is not _source(new)}
     for each in test.nodes:
         if each.has_effect or each.op is READ or each.graphs:
             return None
         if not changing.isdisjoint([*each.operands, *each.indices.values()]):
             changing.update(each.results)
-    return (
-        None if high in changing else (position, high, int(node.op in (LESS_EQUAL, GREATER_EQUAL)))
-    )
+    return None if high in changing else (position, high, node.op in (LESS_EQUAL, GREATER_EQUAL))
 
 
 def traced_loop(
     test: Callable[..., Operand] | None,
     body: Callable[..., Sequence[Any]],
     state: Sequence[Any],
-    *,
     limit: Operand | None = None,
     invariants: Sequence[Any] | None = None,
     names: Sequence[str] | None = None,
@@ -182,7 +164,7 @@ def traced_loop(
     With `relaxes`, a variable may change shape unannounced, and the body is traced again for it.
     """
     names = [f"`{name}`" for name in names or [f"loop_vars[{i}]" for i in range(len(state))]]
-    state = [_as_tensors(item, name.strip("`")) for item, name in zip(state, names)]
+    state = [as_carried(item, name.strip("`")) for item, name in zip(state, names)]
     triples = zip(state, invariants or itertools.repeat(None), names)
     carries = [carry for triple in triples for carry in _carries(*triple)]
     first = [carry.first for carry in carries]
@@ -206,16 +188,14 @@ def traced_loop(
         return restructure(state, add_loop(graph, most, first, False))
     check = Graph("a loop's test", context.graph)
     with check.tracing():
-        given = [
-            Tensor(check.argument(v.dtype, v.shape, "carry", varies=True))
-            for v in graph.arguments[1:]
-        ]
+        given = check.arguments_like(graph.arguments[1:], "carry", varies=True)
         passes = as_predicate(test(*restructure(state, given)), "while_loop", "cond")
         check.outputs = [check.own(passes._value)]
     outside = replay(check, [*first, *map(Tensor, check.captures)])
     if counter := _counter(check, graph):
-        position, bound, extra = counter
-        steps = cast(outside[bound], dtypes.int64) - cast(first[position], dtypes.int64) + extra
+        position, bound, inclusive = counter
+        steps = cast(outside[bound], dtypes.int64) - cast(first[position], dtypes.int64)
+        steps += int(inclusive)
         steps = steps if limit is None else minimum(steps, most)
         return restructure(state, add_loop(graph, steps, first, False))
     # The test runs once before the loop, and again at the end of each step.
@@ -224,6 +204,23 @@ def traced_loop(
         graph.argument(dtypes.bool, (), "going", varies=True)
         graph.arguments.insert(1, graph.arguments.pop())
     return restructure(state, add_loop(graph, most, [outside[check.outputs[0]], *first], True)[1:])
+
+
+def repeated(count: Any, body: Callable[..., list[Any]], state: list[Any], *names: str) -> Any:
+    """`state = body(step, *state)`, `count` times: eagerly in Python, and else as one loop."""
+    if context.graph is not None:
+        return traced_loop(None, body, state, limit=count, names=names)
+    for step in range(int(count)):
+        state = body(step, *state)
+    return state
+
+
+def backward_if(back_prop: bool, results: Any) -> Any:
+    """A loop's results, which without `back_prop` have no gradient."""
+    if not back_prop:
+        leaves = nest.flatten(results, True)
+        return nest.fill(results, (x if x is None else stop_gradient(x) for x in leaves))
+    return results
 
 
 def fold(
@@ -309,8 +306,4 @@ def while_loop(
         state = nest.map_structure(
             lambda x: x if x is None or isinstance(x, Composite) else as_tensor(x), state
         )
-    if not back_prop:
-        state = nest.map_structure(
-            lambda x: x if x is None else stop_gradient(x), state, expand_composites=True
-        )
-    return nest.rebuild(loop_vars, state)
+    return nest.rebuild(loop_vars, backward_if(back_prop, state))

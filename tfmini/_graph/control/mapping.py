@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from tfmini._core import nest, rows, rules
 from tfmini._core.composite import Composite
-from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import SHAPE_OF, DTypeLike, as_dtype, int64
@@ -18,11 +17,17 @@ from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._graph import autograph
-from tfmini._graph.control.loops import row, traced_loop
+from tfmini._graph.control.loops import backward_if, repeated
 from tfmini._graph.control.tensor_array import TensorArray
+from tfmini._ops.array.dynamic_slices import ROW
 from tfmini._ops.array.join import concat
 from tfmini._ops.array.reorder import reverse as flip
-from tfmini._ops.array.shapes import stop_gradient
+
+Step: TypeAlias = Callable[[Any, Any], Any]
+_CURES = {
+    "map_fn": "Unless it returns what it is given, describe its result in `fn_output_signature`.",
+    "scan": "It must return what `initializer` holds.",
+}
 
 
 def _length_rule(*elems: Value) -> Value:
@@ -49,21 +54,10 @@ def _prepared(op: str, fn: object, elems: object) -> tuple[Callable[..., Any], A
     tensors = nest.map_structure(lambda x: as_tensor(x, op=op, argument="elems"), elems)
     if not nest.flatten(tensors):
         raise ArgumentError(f"{op}: `elems` is empty. Pass a tensor, or a structure of them.")
-    return (
-        fn if context.graph is None else autograph.converted(fn),
-        tensors,
-        _LENGTH(*nest.flatten(tensors)),
-    )
+    return autograph.for_now(fn), tensors, _LENGTH(*nest.flatten(tensors))
 
 
-def _stacked(
-    op: str,
-    advance: Callable[[Any, Any], tuple[Any, Any]],
-    carry: object,
-    specs: object,
-    length: Tensor,
-    cure: str,
-) -> Any:
+def _stacked(op: str, advance: Step, carry: object, specs: object, length: Tensor) -> Any:
     """Run `carry, result = advance(step, carry)` for each step, and stack the results."""
     arrays = [TensorArray(s.dtype, length, element_shape=s.shape) for s in nest.flatten(specs)]
 
@@ -74,25 +68,17 @@ def _stacked(
             if not found and converts_to_tensor(leaf) and leaf.dtype is not array.dtype:
                 found = f"{array.dtype.name} against {leaf.dtype.name}"
             if found:
+                cure = _CURES[op]
                 raise ArgumentError(f"{op}: `fn` does not return what is expected: {found}. {cure}")
-            value = array._checked(leaf, "write")
-            written.append(
-                array.write(step, value) if array._is_eager else array._write(step, value, False)
-            )
+            written.append(array._write(step, array._checked(leaf, "write"), check=False))
         return [carry, written]
 
-    if context.graph is None:
-        for step in range(int(length)):
-            carry, arrays = body(step, carry, arrays)
-    else:
-        arrays = traced_loop(
-            None, body, [carry, arrays], limit=length, names=["the accumulator", "results"]
-        )[1]
+    _, arrays = repeated(length, body, [carry, arrays], "the accumulator", "results")
     return nest.fill(specs, (array.stack() for array in arrays), False)
 
 
 def _rows(elems: Any, step: Any) -> Any:
-    return nest.map_structure(lambda x: row(x, step), elems)
+    return nest.map_structure(lambda x: ROW(x, step, axis=0), elems)
 
 
 @dispatchable
@@ -117,22 +103,27 @@ def map_fn(
     if any(isinstance(x, Composite | TypeSpec) and not isinstance(x, TensorSpec) for x in leaves):
         from tfmini._graph.control.ragged_mapping import map_rows
 
-        result = map_rows(fn, elems, signature)
-        return (
-            result
-            if back_prop
-            else nest.map_structure(stop_gradient, result, expand_composites=True)
-        )
+        return backward_if(back_prop, map_rows(fn, elems, signature))
     fn, elems, length = _prepared("map_fn", fn, elems)
     signature = nest.map_structure(lambda x: x.dtype, elems) if signature is None else signature
     specs = nest.map_structure(
         lambda s: s if isinstance(s, TensorSpec) else TensorSpec(None, as_dtype(s)), signature
     )
-    cure = "Unless it returns what it is given, describe its result in `fn_output_signature`."
-    result = _stacked(
-        "map_fn", lambda step, _: (None, fn(_rows(elems, step))), None, specs, length, cure
-    )
-    return result if back_prop else nest.map_structure(stop_gradient, result)
+    result = _stacked("map_fn", lambda step, _: (None, fn(_rows(elems, step))), None, specs, length)
+    return backward_if(back_prop, result)
+
+
+def _accumulating(
+    op: str, fn: object, elems: object, initializer: object, reverse: bool
+) -> tuple[Step, Any, Tensor]:
+    """The next accumulator as a function of the step and the last; the first; and the steps."""
+    fn, elems, length = _prepared(op, fn, elems)
+    elems = nest.map_structure(lambda x: flip(x, [0]), elems) if reverse else elems
+    if initializer is None:
+        initializer = nest.map_structure(lambda x: x[0], elems)
+        elems, length = nest.map_structure(lambda x: x[1:], elems), length - 1
+    first = nest.map_structure(lambda x: as_tensor(x, op=op, argument="initializer"), initializer)
+    return lambda step, last: fn(last, _rows(elems, step)), first, length
 
 
 def scan(
@@ -151,79 +142,37 @@ def scan(
     >>> tf.scan(lambda total, x: total + x, tf.constant([1, 2, 3])).numpy().tolist()
     [1, 3, 6]
     """
-    fn, elems, length = _prepared("scan", fn, elems)
-    elems = nest.map_structure(lambda x: flip(x, [0]), elems) if reverse else elems
-    if initializer is None:
-        first = nest.map_structure(lambda x: x[0], elems)
-        elems, length = nest.map_structure(lambda x: x[1:], elems), length - 1
-    else:
-        first = nest.map_structure(
-            lambda x: as_tensor(x, op="scan", argument="initializer"), initializer
-        )
-
-    def advance(step: object, accumulator: object) -> tuple[Any, Any]:
-        new = fn(accumulator, _rows(elems, step))
-        return new, new
-
+    advance, first, length = _accumulating("scan", fn, elems, initializer, reverse)
     specs = nest.map_structure(TensorSpec.from_tensor, first)
-    result = _stacked(
-        "scan", advance, first, specs, length, "It must return what `initializer` holds."
-    )
+    result = _stacked("scan", lambda *state: (advance(*state),) * 2, first, specs, length)
     if initializer is None:
         result = nest.map_structure(lambda x, rest: concat([x[None], rest], 0), first, result)
     result = nest.map_structure(lambda x: flip(x, [0]), result) if reverse else result
-    return result if back_prop else nest.map_structure(stop_gradient, result)
+    return backward_if(back_prop, result)
 
 
-def _fold(op: str, fn: object, elems: object, initializer: object, back_prop: bool) -> Any:
-    fn, elems, length = _prepared(op, fn, elems)
-    elems = nest.map_structure(lambda x: flip(x, [0]), elems) if op == "foldr" else elems
-    total = initializer
-    if initializer is None:
-        total = nest.map_structure(lambda x: x[0], elems)
-        elems, length = nest.map_structure(lambda x: x[1:], elems), length - 1
-    total = nest.map_structure(lambda x: as_tensor(x, op=op, argument="initializer"), total)
+def _folding(op: str, reverse: bool, doc: str) -> Callable[..., Any]:
+    def fold(
+        fn: Step,
+        elems: object,
+        initializer: object = None,
+        parallel_iterations: int = 10,
+        back_prop: bool = True,
+        swap_memory: bool = False,
+        name: str | None = None,
+    ) -> Any:
+        advance, first, length = _accumulating(op, fn, elems, initializer, reverse)
+        (total,) = repeated(length, lambda *state: [advance(*state)], [first], "the accumulator")
+        return backward_if(back_prop, total)
 
-    def body(step: object, total: object) -> list[Any]:
-        return [fn(total, _rows(elems, step))]
-
-    if context.graph is None:
-        for step in range(int(length)):
-            (total,) = body(step, total)
-    else:
-        (total,) = traced_loop(None, body, [total], limit=length, names=["the accumulator"])
-    return total if back_prop else nest.map_structure(stop_gradient, total)
+    fold.__name__, fold.__qualname__, fold.__doc__ = op, op, doc
+    return fold
 
 
-def foldl(
-    fn: Callable[[Any, Any], Any],
-    elems: object,
-    initializer: object = None,
-    parallel_iterations: int = 10,
-    back_prop: bool = True,
-    swap_memory: bool = False,
-    name: str | None = None,
-) -> Any:
-    """Fold `fn(accumulator, row)` over the rows of `elems`, from the first.
+_FOLDS = """Fold `fn(accumulator, row)` over the rows of `elems`, from the {}.
 
-    >>> int(tf.foldl(lambda total, x: total * 10 + x, tf.constant([1, 2, 3])))
-    123
+    >>> int(tf.{}(lambda total, x: total * 10 + x, tf.constant([1, 2, 3])))
+    {}
     """
-    return _fold("foldl", fn, elems, initializer, back_prop)
-
-
-def foldr(
-    fn: Callable[[Any, Any], Any],
-    elems: object,
-    initializer: object = None,
-    parallel_iterations: int = 10,
-    back_prop: bool = True,
-    swap_memory: bool = False,
-    name: str | None = None,
-) -> Any:
-    """Fold `fn(accumulator, row)` over the rows of `elems`, from the last.
-
-    >>> int(tf.foldr(lambda total, x: total * 10 + x, tf.constant([1, 2, 3])))
-    321
-    """
-    return _fold("foldr", fn, elems, initializer, back_prop)
+foldl = _folding("foldl", False, _FOLDS.format("first", "foldl", 123))
+foldr = _folding("foldr", True, _FOLDS.format("last", "foldr", 321))

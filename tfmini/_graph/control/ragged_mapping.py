@@ -6,15 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 from tfmini._core import nest
-from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import as_dtype, int64
+from tfmini._core.dtypes import int64
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Tensor
 from tfmini._graph import autograph
-from tfmini._graph.control.loops import traced_loop
+from tfmini._graph.control.loops import repeated
 from tfmini._graph.control.tensor_array import TensorArray
 from tfmini._ops import runs
 from tfmini._ops.array.cast import cast
@@ -22,12 +21,7 @@ from tfmini._ops.array.join import concat
 from tfmini._ops.array.pad import pad
 from tfmini._ops.math.elementwise import maximum
 from tfmini._ops.math.reductions import reduce_max
-from tfmini._ops.ragged.tensor import (
-    RaggedTensor,
-    assembled,
-    row_count,
-    with_ragged_rank,
-)
+from tfmini._ops.ragged.tensor import RaggedTensor, assembled, row_count, with_ragged_rank
 from tfmini._ops.sparse.arranging import retain
 from tfmini._ops.sparse.tensor import SparseTensor, SparseTensorSpec, sizes_of
 
@@ -45,12 +39,6 @@ def _row(x: Any, step: Tensor) -> Any:
 
 def _row_spec(x: Any) -> TypeSpec:
     return TensorSpec(None, x.dtype) if isinstance(x, Tensor) else x._type_spec._unbatch()
-
-
-def _dtypes(spec: Any) -> list[Any]:
-    if isinstance(spec, SparseTensorSpec):
-        return [int64, spec.dtype, int64]
-    return [spec.dtype] + [int64] * (getattr(spec, "ragged_rank", -1) + 1)
 
 
 def _pieces(spec: Any, x: Any, step: Tensor) -> list[Tensor]:
@@ -81,20 +69,21 @@ def _joined(spec: Any, pieces: list[Tensor], count: runs.Count) -> Any:
         pieces[0].set_shape([count if isinstance(count, int) else None] + pieces[0].shape[1:])
         return pieces[0]
     if isinstance(spec, SparseTensorSpec):
-        return SparseTensor(
-            pieces[0], pieces[1], concat([[count], maximum(reduce_max(pieces[2], 0), 0)], 0)
-        )
+        sizes = concat([[count], maximum(reduce_max(pieces[2], 0), 0)], 0)
+        return SparseTensor(pieces[0], pieces[1], sizes)
     flat, *lengths = pieces
     lengths[0].set_shape([count if isinstance(count, int) else None])
     splits = [cast(runs.splits_of(each), spec.row_splits_dtype) for each in lengths]
     return assembled(flat, splits, [None] * len(splits))
 
 
-def _element_shapes(spec: Any) -> list[TensorShape]:
-    if isinstance(spec, SparseTensorSpec):
-        return [*map(TensorShape, ([None, None], [None], [None, spec.shape.rank]))]
+def _arrays(spec: Any, count: runs.Count) -> list[TensorArray]:
+    """One for each of the `_pieces`."""
     depth = getattr(spec, "ragged_rank", -1) + 1
-    return [TensorShape([None]) + spec.shape[depth:]] + [TensorShape([None])] * depth
+    kinds = [(spec.dtype, [None] + spec.shape[depth:])] + [(int64, [None])] * depth
+    if isinstance(spec, SparseTensorSpec):
+        kinds = [(int64, [None, None]), (spec.dtype, [None]), (int64, [None, spec.shape.rank])]
+    return [TensorArray(dtype, count, infer_shape=False, element_shape=s) for dtype, s in kinds]
 
 
 def map_rows(fn: Callable[[Any], Any], elems: object, signature: object) -> Any:
@@ -106,15 +95,12 @@ def map_rows(fn: Callable[[Any], Any], elems: object, signature: object) -> Any:
 
     elems = nest.map_structure(converted, elems)
     signature = nest.map_structure(_row_spec, elems) if signature is None else signature
-    specs = [
-        each if isinstance(each, TypeSpec) else TensorSpec(None, as_dtype(each))
-        for each in nest.flatten(signature)
-    ]
+    kinds = nest.flatten(signature)
+    specs = [kind if isinstance(kind, TypeSpec) else TensorSpec(None, kind) for kind in kinds]
     count, *others = map(_count, nest.flatten(elems))
     for other in others:
         runs.require(count == other, "map_fn: `elems` have {} and {} rows.", count, other)
-    fn = fn if context.graph is None else autograph.converted(fn)
-
+    fn = autograph.for_now(fn)
     seen: list[TensorShape] = []  # of an item of each piece
 
     def body(step: object, arrays: list[list[TensorArray]]) -> list[Any]:
@@ -126,18 +112,7 @@ def map_rows(fn: Callable[[Any], Any], elems: object, signature: object) -> Any:
         seen[:] = [piece.shape[1:] for piece in nest.flatten(pieces)]
         return [nest.map_structure(lambda array, x: array.write(step, x), arrays, pieces)]
 
-    arrays = [
-        [
-            TensorArray(dtype, count, infer_shape=False, element_shape=shape)
-            for dtype, shape in zip(_dtypes(spec), _element_shapes(spec))
-        ]
-        for spec in specs
-    ]
-    if context.graph is None:
-        for step in range(int(count)):
-            (arrays,) = body(step, arrays)
-    else:
-        (arrays,) = traced_loop(None, body, [arrays], limit=as_tensor(count), names=["results"])
+    (arrays,) = repeated(count, body, [[_arrays(spec, count) for spec in specs]], "results")
     pieces = nest.map_structure(TensorArray.concat, arrays)
     for piece, shape in zip(nest.flatten(pieces), seen):
         piece.set_shape(TensorShape([None]) + shape)

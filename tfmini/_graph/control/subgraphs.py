@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, SupportsInt
 
 from tfmini._core import dtypes
 from tfmini._core.context import context
@@ -20,16 +19,13 @@ from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.shapes import IDENTITY
 
 
-def control_op(
-    name: str, rule: Callable[..., Any], planned: Any, pullback: Callable[..., Any], **options: Any
-) -> Op:
+def control_op(name: str, rule: Any, planned: Any, pullback: Any, **options: Any) -> Op:
     def run(values: list[Any], attrs: Attrs) -> list[Any]:
         wanted = [Need.DATA] * len(rule(*values, **attrs))
         return planned(values, attrs, wanted, False).drive(values)
 
-    return Op(
-        name, {"*operands": EACH}, rule, pullback=pullback, control=planned, run=run, **options
-    )
+    options |= {"pullback": pullback, "control": planned, "run": run}
+    return Op(name, {"*operands": EACH}, rule, **options)
 
 
 def hoist_reads(graph: Graph) -> None:
@@ -38,24 +34,27 @@ def hoist_reads(graph: Graph) -> None:
         return  # a callback may assign to anything
     written, outer = graph.cells(ASSIGN), {}
     for node in graph.nodes:
-        if node.op is READ and node.saved_results is None:
-            (cell,) = node.attrs["variables"]
-            if cell not in written:
-                if cell not in outer:
-                    outer[cell] = graph.own(cell.read()._value)
-                node.op, node.operands, node.attrs = IDENTITY, [outer[cell]], {}
+        is_read = node.op is READ and node.saved_results is None
+        if is_read and (cell := node.attrs["variables"][0]) not in written:
+            if cell not in outer:
+                outer[cell] = graph.own(cell.read()._value)
+            node.op, node.operands, node.attrs = IDENTITY, [outer[cell]], {}
+
+
+def branch_taken(index: SupportsInt, count: int) -> int:
+    """The last also takes every index that is out of range."""
+    return position if 0 <= (position := int(index)) < count else count - 1
 
 
 def new_branches(name: str, index: Tensor, count: int) -> list[Graph]:
-    """An empty graph for each value of `index`. The last also takes all that are out of range."""
+    """An empty graph for each value of `index`."""
     graphs = [Graph(f"a branch of {name}", context.graph, conditional=True) for _ in range(count)]
     # Only a result that was folded: TensorFlow need not know it, nor the sizes that it rests on.
     # In a tf.Graph, whose values have another class, a feed may yet change it.
     value = index._value
     if type(value) is Symbolic and value.node and (known := value.constant):
-        chosen = int(known.numpy())
         for position, graph in enumerate(graphs):
-            graph.is_unreached |= position != (chosen if 0 <= chosen < count else count - 1)
+            graph.is_unreached |= position != branch_taken(known.numpy(), count)
     return graphs
 
 

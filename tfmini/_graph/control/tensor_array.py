@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self
 
@@ -11,17 +12,18 @@ import numpy as np
 from tfmini._core import dtypes, limits, rows, rules
 from tfmini._core.composite import Composite
 from tfmini._core.context import context
-from tfmini._core.convert import as_tensor
+from tfmini._core.convert import as_operand, as_tensor
 from tfmini._core.dtypes import ANY, INDEX, SHAPE_OF, DType, as_dtype
-from tfmini._core.errors import ArgumentError, InvalidArgumentError, OutOfRangeError, ShapeError
+from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError
 from tfmini._core.indices import as_index, static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.rows import Rows
 from tfmini._core.shapes import ShapeLike, TensorShape
 from tfmini._core.sizes import Shape, is_known, show, unknown
 from tfmini._core.spec import TensorSpec, TypeSpec
-from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
+from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._graph.concrete import narrowed
 from tfmini._graph.control.lists import (
     ELEMENT,
     JOIN,
@@ -29,9 +31,11 @@ from tfmini._graph.control.lists import (
     PUT,
     UNALLOCATED,
     boxed,
+    checked_position,
     is_unallocated,
+    outside,
 )
-from tfmini._graph.control.loops import traced_loop
+from tfmini._graph.control.loops import repeated
 from tfmini._ops.array import create
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import zeros
@@ -90,14 +94,8 @@ _IF_ALLOCATED: Op = Op(
 
 
 def _find_outside(xp: Namespace, index: Array, buffer: Value) -> Fault:
-    return Fault(
-        out_of_range(index, buffer.known_shape[0]),
-        lambda _, found: (
-            f"index {found} is out of range for size {buffer.known_shape[0]}. To let it "
-            "grow, make it with dynamic_size=True."
-        ),
-        (index,),
-    )
+    size = buffer.known_shape[0]
+    return Fault(out_of_range(index, size), lambda _, found: outside(found, size), (index,))
 
 
 _INSIDE = Op(
@@ -109,15 +107,7 @@ _INSIDE = Op(
     rows=lambda index, buffer: Rows(ordered=buffer.shape[:1]),
 )
 # Saving what was read spares a backward pass the whole buffer at every step.
-_READ = Op(
-    "TensorArray.read",
-    ROW.operands,
-    ROW.rule,
-    ROW.kernel,
-    gradients=ROW.gradients,
-    costly=True,
-    rows=ROW.rows,
-)
+_READ = dataclasses.replace(ROW, name="TensorArray.read", id="", costly=True, run=None)  # type: ignore[arg-type]
 
 
 class TensorArray(Composite):
@@ -152,10 +142,9 @@ class TensorArray(Composite):
         self._dynamic, self._uniform = bool(dynamic_size), bool(infer_shape)
         self._clears = clear_after_read is None or bool(clear_after_read)
         index = as_index(size, "TensorArray", "size")
-        known = (
-            rules.only(rules.as_sizes(index, "size"), "size") if isinstance(index, tuple) else None
-        )
-        self._size = known if isinstance(known, int) else None
+        self._size: Any = None
+        if isinstance(index, tuple):
+            self._size = rules.only(rules.as_sizes(index, "size"), "size")
         # Eagerly it is a Python list that writes change, as TensorFlow's is. Else it is `_data`.
         self._items: list[Tensor | None] | None = None
         self._cleared: set[int] = set()
@@ -163,7 +152,7 @@ class TensorArray(Composite):
         length = index if self._size is None else self._size
         if context.graph is None:
             limits.check_memory(Value(dtypes.int64, (self._size or 0,)))
-            self._items = [None] * self._size  # type: ignore[operator]
+            self._items = [None] * self._size
         elif self._dynamic or not self._uniform:
             self._data = _EMPTY_LIST(size=length, dtype=self._dtype)
         else:
@@ -227,16 +216,11 @@ class TensorArray(Composite):
         return self._data.dtype is dtypes.variant
 
     @property
-    def _is_eager(self) -> bool:
-        return self._items is not None and context.graph is None
-
-    @property
     def _static_size(self) -> int | None:
         return None if self._dynamic else self._size
 
     def _checked(self, value: Operand, method: str) -> Tensor:
-        dtype = None if converts_to_tensor(value) else self._dtype
-        tensor = as_tensor(value, dtype, op=f"TensorArray.{method}", argument="value")
+        tensor = as_operand(value, self._dtype, f"TensorArray.{method}", "value")
         if tensor.dtype is not self._dtype:
             raise ArgumentError(
                 f"TensorArray.{method}: `value` is {tensor.dtype.name}, but the array holds "
@@ -253,45 +237,29 @@ class TensorArray(Composite):
         return self._element.merge_with(element) if self._uniform else self._element
 
     def _position(self, index: Operand, grow: bool = False) -> int:
-        position, size = (
-            static_int(index, "TensorArray", "index"),
-            len(self._items or ()),
-        )
-        if position < 0 or (position >= size and not grow):
-            raise _OutsideError(
-                f"TensorArray: index {position} is out of range for size {size}. To let it grow, "
-                "make it with dynamic_size=True."
-            )
-        return position
+        position = static_int(index, "TensorArray", "index")
+        return checked_position(position, len(self._items or ()), grow, eagerly=True)
 
     def write(self, index: Operand, value: Operand, name: str | None = None) -> TensorArray:
         """The array with `value` at `index`."""
-        value = self._checked(value, "write")
-        if self._items is None or not self._is_eager:
-            return self._as_data()._write(
-                as_tensor(index, op="write", argument="index"), value, True
-            )
-        position, self._element = self._position(index, self._dynamic), self._learned(value.shape)
-        limits.check_memory(Value(dtypes.int64, (position,)))
-        self._items += [None] * (position + 1 - len(self._items))
-        self._items[position] = value
-        self._cleared.discard(position)
-        return self
+        return self._write(index, self._checked(value, "write"), check=True)
 
-    def _write(self, index: Tensor, value: Tensor, check: bool) -> TensorArray:
-        element = self._learned(value.shape)
-        value = value if value.shape.is_subtype_of(element) else ensure_shape(value, element)
-        if self._is_list:
-            data = PUT(self._data, _scalar(index), value, how="grow" if self._dynamic else "set")
+    def _write(self, index: Operand, value: Tensor, check: bool) -> TensorArray:
+        if self._items is not None and context.graph is None:
+            position = self._position(index, self._dynamic)
+            self._element = self._learned(value.shape)
+            limits.check_memory(Value(dtypes.int64, (position,)))
+            self._items += [None] * (position + 1 - len(self._items))
+            self._items[position] = value
+            self._cleared.discard(position)
+            return self
+        data, index = self._as_data()._data, as_tensor(index, op="write", argument="index")
+        value = narrowed(value, element := self._learned(value.shape))
+        if data.dtype is dtypes.variant:
+            data = PUT(data, _scalar(index), value, how="grow" if self._dynamic else "set")
         else:
-            data = _ALLOCATE(self._data, value, element=element)
-            data = PASTE(
-                data,
-                expand_dims(value, 0),
-                _INSIDE(index, data) if check else index,
-                axis=0,
-                add=False,
-            )
+            data, row = _ALLOCATE(data, value, element=element), expand_dims(value, 0)
+            data = PASTE(data, row, _INSIDE(index, data) if check else index, axis=0, add=False)
         made = self._with_components([data])
         made._element = element
         return made
@@ -306,7 +274,7 @@ class TensorArray(Composite):
 
     def read(self, index: Operand, name: str | None = None) -> Tensor:
         """One element. One that was never written is zeros."""
-        if self._items is not None and self._is_eager:
+        if self._items is not None and context.graph is None:
             position = self._position(index)
             if position in self._cleared:
                 raise InvalidArgumentError(
@@ -324,7 +292,7 @@ class TensorArray(Composite):
     def _joined(self, new_axis: bool) -> Tensor:
         rest = self._element if new_axis else self._element[1:]
         empty = zeros([0, *[size or 0 for size in rest._sizes or ()]], self._dtype)
-        if self._items is not None and self._is_eager:
+        if self._items is not None and context.graph is None:
             parts = [self._zeros() if item is None else item for item in self._items]
             return empty if not parts else stack(parts) if new_axis else concat(parts, 0)
         array = self._as_data()
@@ -333,10 +301,8 @@ class TensorArray(Composite):
             return JOIN(array._data, empty, new_axis=new_axis, dtype=self._dtype, shape=static)
         data = _ALLOCATE(array._data, element=self._element)
         if not new_axis:
-            data = reshape(
-                data,
-                concat([[size_along(data, 0) * size_along(data, 1)], shape(data, "int64")[2:]], 0),
-            )
+            length = size_along(data, 0) * size_along(data, 1)
+            data = reshape(data, concat([[length], shape(data, "int64")[2:]], 0))
         return ensure_shape(data, static)
 
     def stack(self, name: str | None = None) -> Tensor:
@@ -347,14 +313,9 @@ class TensorArray(Composite):
         """All elements, joined along their first axis."""
         return self._joined(new_axis=False)
 
-    def _for_each(
-        self, count: Any, step: Callable[[Any, TensorArray], TensorArray], array: TensorArray
-    ) -> TensorArray:
-        if context.graph is not None:
-            return traced_loop(None, lambda i, each: [step(i, each)], [array], limit=count)[0]
-        for position in range(int(count)):
-            array = step(position, array)
-        return array
+    def _written(self, count: Any, entry: Callable[[Any], tuple[Any, Tensor]]) -> TensorArray:
+        """The array once `entry(step)` has given an index and a value for each step."""
+        return repeated(count, lambda step, array: [array.write(*entry(step))], [self])[0]
 
     def gather(self, indices: Operand, name: str | None = None) -> Tensor:
         """Some elements, stacked."""
@@ -362,27 +323,22 @@ class TensorArray(Composite):
         source = copy.copy(self)
         source._clears, source._cleared = False, set()
         found = TensorArray(self._dtype, size_along(at, 0), element_shape=self._element)
-        return self._for_each(
-            size_along(at, 0), lambda i, a: a.write(i, source.read(at[i])), found
-        ).stack()
+        return found._written(size_along(at, 0), lambda i: (i, source.read(at[i]))).stack()
 
     def scatter(self, indices: Operand, value: Operand, name: str | None = None) -> TensorArray:
         """The array with the rows of `value` at `indices`."""
         at = as_tensor(indices, hint=dtypes.int32, op="TensorArray.scatter", argument="indices")
         rows = self._checked(value, "scatter")
-        rules.merge_size(
-            at._value.shape[0] if at._value.shape else unknown(),
-            (rows._value.shape or (unknown(),))[0],
-            "TensorArray.scatter: the numbers of indices and of rows",
-        )
-        return self._for_each(size_along(at, 0), lambda i, a: a.write(at[i], rows[i]), self)
+        mine, theirs = ((x._value.shape or [unknown()])[0] for x in (at, rows))
+        rules.merge_size(mine, theirs, "TensorArray.scatter: the numbers of indices and of rows")
+        return self._written(size_along(at, 0), lambda i: (at[i], rows[i]))
 
     def unstack(self, value: Operand, name: str | None = None) -> TensorArray:
         """The array with the rows of `value` as its elements."""
         rows = self._checked(value, "unstack")
         rules.at_least(rows._value.shape, 1, "value")
         element = self._learned(rows.shape[1:])
-        if self._items is not None and self._is_eager:
+        if self._items is not None and context.graph is None:
             self._position(max(len(rows) - 1, 0), self._dynamic or not len(rows))
             self._items[: len(rows)], self._element, self._cleared = list(rows), element, set()
             return self
@@ -390,9 +346,8 @@ class TensorArray(Composite):
         mine, theirs = array._data._value.shape, rows._value.shape
         if not (mine and theirs and (mine[0] == theirs[0] or (self._dynamic and mine[0] == 0))):
             return array.scatter(create.range(size_along(rows, 0)), rows)
-        made = array._with_components(
-            [PARTS(rows, rows, new_axis=True) if array._is_list else rows]
-        )
+        data = PARTS(rows, rows, new_axis=True) if array._is_list else rows
+        made = array._with_components([data])
         made._element, made._size = element, rows.shape[0]
         return made
 
@@ -400,21 +355,13 @@ class TensorArray(Composite):
         """The array with `value` cut into elements of these lengths."""
         rows = self._checked(value, "split")
         sizes = cast(as_tensor(lengths, op="TensorArray.split", argument="lengths"), dtypes.int64)
-        ends = cumsum(sizes)
-        assert_equal(
-            reduce_sum(sizes),
-            size_along(rows, 0),
-            "TensorArray.split: `lengths` must add up to the rows",
-        )
-        array = (
-            self
-            if self._is_eager
-            else TensorArray(self._dtype, size_along(sizes, 0), self._dynamic, infer_shape=False)
-        )
+        ends, count, array = cumsum(sizes), size_along(sizes, 0), self
+        message = "TensorArray.split: `lengths` must add up to the rows"
+        assert_equal(reduce_sum(sizes), size_along(rows, 0), message)
+        if self._items is None or context.graph is not None:
+            array = TensorArray(self._dtype, count, self._dynamic, infer_shape=False)
         array._uniform = False
-        return self._for_each(
-            size_along(sizes, 0), lambda i, a: a.write(i, rows[ends[i] - sizes[i] : ends[i]]), array
-        )
+        return array._written(count, lambda i: (i, rows[ends[i] - sizes[i] : ends[i]]))
 
     def size(self, name: str | None = None) -> Tensor:
         """The number of elements, as an int32 tensor."""
@@ -432,10 +379,6 @@ class TensorArray(Composite):
         return f"<tf.TensorArray dtype={self._dtype.name} element_shape={self._element}>"
 
 
-class _OutsideError(InvalidArgumentError, OutOfRangeError):
-    """TensorFlow raises the first of these in a function, and the second eagerly."""
-
-
 def _scalar(index: Tensor) -> Tensor:
     if not index.dtype.is_integer:
         raise ArgumentError(f"TensorArray: `index` is {index.dtype.name}, but must be an integer.")
@@ -445,10 +388,8 @@ def _scalar(index: Tensor) -> Tensor:
 _EMPTY_LIST = Op(
     "TensorArray",
     {},
-    lambda *, size, dtype: Value(
-        dtypes.variant, rules.as_sizes((rules.only(size, "size"),), "size")
-    ),
-    lambda xp, *, size, dtype: np.zeros(size, object),
+    lambda *, size, **_: Value(dtypes.variant, rules.as_sizes((rules.only(size, "size"),), "size")),
+    lambda xp, *, size, **_: np.zeros(size, object),
     indices=("size",),
     id="empty_list",
 )

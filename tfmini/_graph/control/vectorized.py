@@ -14,7 +14,7 @@ from tfmini._core import nest, rules
 from tfmini._core.context import context, init_scope
 from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, brief
-from tfmini._core.op import Array, Attrs
+from tfmini._core.op import Array, Attrs, Tensors, Upstreams
 from tfmini._core.sizes import Padded, Size, unknown
 from tfmini._core.spec import TensorSpec
 from tfmini._core.state import ASSIGN, READ
@@ -24,13 +24,13 @@ from tfmini._engine import costs
 from tfmini._engine.program import Builder, CannotCompile, Frame, Slot
 from tfmini._graph import autograph
 from tfmini._graph.concrete import finish, restructure, staged
-from tfmini._graph.control.drivers import nested
+from tfmini._graph.control.drivers import nested, store
 from tfmini._graph.control.mapping import map_fn
 from tfmini._graph.control.subgraphs import control_op, hoist_reads
 from tfmini._graph.graph import Graph, translated
 from tfmini._graph.plan.needs import Need
 from tfmini._graph.plan.plan import Plan
-from tfmini._graph.replay import influencing, pull_back, replay
+from tfmini._graph.replay import inline, pull_back, reaching
 from tfmini._ops.array.create import zeros
 from tfmini._ops.array.join import concat, stack
 from tfmini._ops.array.shapes import shape
@@ -91,8 +91,7 @@ class Vectorized:
         def step(frame: Frame) -> None:
             def one(status: Array, *arrays: Array) -> tuple[list[Array], Array]:
                 frame.status = status
-                for slot, array in zip(rows, arrays):
-                    frame.set(slot, array)
+                store(frame, rows, arrays)
                 block.run(frame)
                 return [*map(frame.get, outputs)], frame.status
 
@@ -106,34 +105,27 @@ class Vectorized:
                 stacks, statuses = jax.vmap(functools.partial(one, frame.status))(*arrays)
                 if statuses is not None:  # of the first row that failed, if any did
                     frame.status = statuses[xp.argmax(statuses[:, 0] != 0)]
-            for slot, array in zip(results, stacks):
-                frame.set(slot, array)
+            store(frame, results, stacks)
 
         builder.block.add(step, elems, [*rows, *results], [block.close(outputs)])
         return results
 
 
 def _pullback(
-    upstreams: list[Tensor | None],
-    results: list[Tensor],
-    operands: list[Tensor],
-    wanted: list[bool],
-    *,
-    graphs: tuple[Graph],
+    upstreams: Upstreams, results: Tensors, operands: Tensors, wanted: list[bool], **attrs: Any
 ) -> list[Tensor | None]:
-    (body,), count = graphs, len(graphs[0].arguments)
-    pairs = [(value, g) for value, g in zip(body.outputs, upstreams) if g is not None]
-    reached = influencing(body, [value for value, _ in pairs])
-    places = [
-        place for place, value in enumerate(body.inputs) if wanted[place] and value in reached
-    ]
+    (body,) = attrs["graphs"]
+    count, seeded = len(body.arguments), [i for i, g in enumerate(upstreams) if g is not None]
+    places = [place for place in reaching(body, seeded, body.inputs) if wanted[place]]
 
-    def backward(rows: list[Tensor]) -> list[Tensor]:
-        inputs, given = [*rows[:count], *operands[count:]], zip([v for v, _ in pairs], rows[count:])
-        terms = pull_back(body, inputs, None, given, [body.inputs[place] for place in places])
+    def backward(rows: Tensors) -> Tensors:
+        inputs = [*rows[:count], *operands[count:]]
+        seeds = zip([body.outputs[i] for i in seeded], rows[count:])
+        terms = pull_back(body, inputs, None, seeds, [body.inputs[place] for place in places])
         return [dense(each, inputs[place]) for each, place in zip(terms, places)]
 
-    found = _mapped(backward, [*operands[:count], *(g for _, g in pairs)], True) if places else []
+    elems = [*operands[:count], *(upstreams[i] for i in seeded)]
+    found = _mapped(backward, elems, True) if places else []
     gradients = {p: g if p < count else reduce_sum(g, 0) for p, g in zip(places, found)}
     return [gradients.get(place) for place in range(len(operands))]
 
@@ -157,18 +149,14 @@ def _obstacle(body: Graph) -> str:
 def as_loop(body: Graph, elems: Sequence[Tensor], captures: Sequence[Tensor]) -> list[Tensor]:
     """The same results, a row at a time."""
 
-    def one(rows: list[Tensor]) -> list[Tensor]:
-        environment = replay(body, [*rows, *captures])
-        return [environment[value] for value in body.outputs]
-
     specs = [TensorSpec(None, value.dtype) for value in body.outputs]
-    return map_fn(one, list(elems), fn_output_signature=specs)
+    return map_fn(lambda rows: inline(body, [*rows, *captures]), list(elems), specs)
 
 
 def _mapped(fn: Callable[[list[Tensor]], object], elems: list[Tensor], may_loop: bool) -> Any:
     body = Graph("the body of vectorized_map", context.graph, conditional=True)
     likes = [Value(x.dtype, x._value.shape and x._value.shape[1:]) for x in elems]
-    rows = [Tensor(body.argument(x.dtype, x.shape, "row", varies=True)) for x in likes]
+    rows = body.arguments_like(likes, "row", varies=True)
     with body.tracing():
         template = finish(body, fn(rows))
     hoist_reads(body)
@@ -205,9 +193,7 @@ def vectorized_map(
         if len({x._value.shape[0] if x._value.shape else object() for x in tensors}) > 1:
             length = functools.reduce(broadcast_dynamic_shape, [shape(x)[:1] for x in tensors])
             tensors = [broadcast_to(x, concat([length, shape(x)[1:]], 0)) for x in tensors]
-        body = autograph.converted(fn)
-        return _mapped(
-            lambda rows: body(nest.pack_sequence_as(elems, rows)), tensors, fallback_to_while_loop
-        )
+        body, may_loop = autograph.converted(fn), fallback_to_while_loop
+        return _mapped(lambda rows: body(nest.pack_sequence_as(elems, rows)), tensors, may_loop)
 
-    return staged(op, trace) if context.graph is None else trace()
+    return staged(op, trace)

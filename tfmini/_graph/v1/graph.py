@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 from tfmini._core import hooks, nest
 from tfmini._core.context import context, init_scope
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import EACH, SHAPE_OF, as_dtype
+from tfmini._core.dtypes import EACH, as_dtype
 from tfmini._core.errors import ArgumentError, FailedPreconditionError, OpError, brief
-from tfmini._core.op import Attrs, Op
+from tfmini._core.op import Op
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import all_known, show
 from tfmini._core.state import Cell
@@ -145,18 +145,12 @@ class Graph(tracing.Graph):
         name = "Const" if is_constant(node) else node.op.name.removeprefix("reduce_")
         return _NAMES.get(name) or re.sub(r"[\W_]", "", name.title())
 
-    def add(
-        self,
-        op: Op,
-        values: Sequence[Value],
-        attrs: Attrs,
-        saved_results: Sequence[Value] | None = None,
-    ) -> Any:
+    def add(self, op: Op, *args: Any, **kwargs: Any) -> Any:
         if self.finalized:
             raise RuntimeError(f"{op.name}: the graph is finalized, and takes no further ops.")
         self._busy = True
         try:
-            results = super().add(op, values, attrs, saved_results)
+            results = super().add(op, *args, **kwargs)
         finally:
             self._busy = False
         node = self.nodes[-1]
@@ -254,10 +248,7 @@ class Graph(tracing.Graph):
             return False
         derived: set[Symbolic] = {value}
         for node in self.nodes:
-            read = (
-                x for at, x in enumerate(node.operands) if node.op.operand(at)[1] is not SHAPE_OF
-            )
-            if not derived.isdisjoint(read):
+            if not derived.isdisjoint(node.read):
                 derived.update(x for x in node.results if x.static or is_size_like(x))
         return not derived.isdisjoint(self._baked)
 
@@ -341,8 +332,7 @@ def _wait_for(inputs: Sequence[object], op: str) -> None:
         graph._after[graph.nodes[-1]] = (*graph._controls, *nodes)
 
 
-@contextmanager
-def control_dependencies(control_inputs: Iterable[object] | None) -> Iterator[None]:
+def control_dependencies(control_inputs: Iterable[object] | None) -> AbstractContextManager[None]:
     """Have some tensors and operations run before the ops of a block.
 
     Only a tf.Graph needs this: elsewhere, effects run in program order.
@@ -352,12 +342,10 @@ def control_dependencies(control_inputs: Iterable[object] | None) -> Iterator[No
     0.0
     """
     if isinstance(context.graph, Graph):
-        with context.graph.control_dependencies(control_inputs):
-            yield
-        return
+        return context.graph.control_dependencies(control_inputs)
     if context.graph is not None and control_inputs is not None:
         _wait_for(list(control_inputs), "control_dependencies")
-    yield
+    return nullcontext()
 
 
 def group(*inputs: object, name: str | None = None) -> Operation | None:

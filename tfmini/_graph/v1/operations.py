@@ -114,12 +114,6 @@ class Operation:
         return f"<tf.Operation {self.name!r} type={self.type}>"
 
 
-def operation_of(value: Symbolic) -> Operation:
-    while value.previous is not None:  # as it was before set_shape
-        value = value.previous
-    return value.graph._operation(value.node or value)
-
-
 class Inspectable:
     """The methods of tf.Graph that the graph of a function has too."""
 

@@ -198,9 +198,8 @@ class Session:
                 )
             if not converts_to_tensor(given) and not target.dtype.is_on_host:
                 given = np.asarray(given)  # a feed is cast, as a Python float to int32 is not
-            value = as_tensor(
-                given, target.dtype, op="Session.run", argument=target.name, truncate=True
-            )._value
+            dtype, name = target.dtype, target.name
+            value = as_tensor(given, dtype, op="Session.run", argument=name, truncate=True)._value
             if isinstance(value, Symbolic):
                 raise ArgumentError(f"Session.run: feed {target.name!r} a value, not {given!r}.")
             if not rules.compatible(target.shape, value.shape):
@@ -208,9 +207,7 @@ class Session:
                     f"Session.run: {target.name!r} has shape {show(target.shape)}, but is fed "
                     f"{show(value.shape)}. Reshape the value, or give the placeholder a None."
                 )
-            while target.previous is not None:  # or what was made before set_shape would go unfed
-                target = target.previous
-            yield target, value
+            yield target.original, value  # or what was made before set_shape would go unfed
 
 
 class InteractiveSession(Session):

@@ -49,7 +49,7 @@ def contextmanager(target: Target) -> Target:
 
 def _outermost(obj: Target) -> TFDecorator | None:
     function = getattr(obj, "__func__", obj) if inspect.ismethod(obj) else obj
-    if isinstance(function, Function | BoundFunction):
+    if isinstance(function, Function):
         found: object = TFDecorator("function", function.python_function)
     elif getattr(function, "__globals__", {}).get("__name__") == "tfmini._core.dispatch":
         found = TFDecorator("dispatch", inspect.unwrap(function))
