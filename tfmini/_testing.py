@@ -101,6 +101,28 @@ def _is_uneven(x: object) -> bool:
     return array.dtype.hasobject and any(isinstance(i, Mapping | Composite) for i in array.flat)
 
 
+def _opening(cached: bool, doc: str) -> Callable[..., AbstractContextManager[Session]]:
+    def opened(
+        self: TestCase,
+        graph: Graph | None = None,
+        config: object = None,
+        use_gpu: bool = True,
+        force_gpu: bool = False,
+    ) -> Iterator[Session]:
+        session = Session(graph=graph, config=config)
+        if cached and self._session and self._session.graph is session.graph:
+            session = self._session
+        self._session = session if cached else self._session
+        place = device("GPU:0" if force_gpu else "" if use_gpu else "CPU:0")
+        with place, session.as_default(), graph.as_default() if graph else contextlib.nullcontext():
+            yield session
+        if not cached:
+            session.close()
+
+    opened.__doc__ = doc
+    return contextmanager(opened)
+
+
 def _ordering(holds: np.ufunc, sign: str) -> Callable[[Any, object, object], None]:
     def assertion(self: TestCase, a: object, comparison_target: object) -> None:
         bound = _comparable(self._fetched(comparison_target))
@@ -138,41 +160,9 @@ class TestCase(absltest.TestCase):
                 return session.run(tensors)
         return nest.map_structure(_value, tensors)
 
-    @contextmanager
-    def session(
-        self,
-        graph: Graph | None = None,
-        config: object = None,
-        use_gpu: bool = True,
-        force_gpu: bool = False,
-    ) -> Iterator[Session]:
-        """A new session, as the default of a block. Without `graph`, eager ops stay eager."""
-        with self._using(Session(graph=graph, config=config), graph, use_gpu, force_gpu) as session:
-            yield session
-        session.close()
-
-    def cached_session(
-        self,
-        graph: Graph | None = None,
-        config: object = None,
-        use_gpu: bool = True,
-        force_gpu: bool = False,
-    ) -> AbstractContextManager[Session]:
-        """As `session`, but the same one for as long as the graph is."""
-        fresh = Session(graph=graph, config=config)
-        if self._session is None or self._session.graph is not fresh.graph:
-            self._session = fresh
-        return self._using(self._session, graph, use_gpu, force_gpu)
-
+    session = _opening(False, "A new session, as a block's default. Eager ops stay eager.")
+    cached_session = _opening(True, "As `session`, but the same one for as long as the graph is.")
     test_session = cached_session
-
-    @contextmanager
-    def _using(
-        self, session: Session, graph: Graph | None, use_gpu: bool, force_gpu: bool
-    ) -> Iterator[Session]:
-        place = device("GPU:0" if force_gpu else "" if use_gpu else "CPU:0")
-        with place, session.as_default(), graph.as_default() if graph else contextlib.nullcontext():
-            yield session
 
     def _fetched(self, x: object) -> Any:
         return self.evaluate(x) if converts_to_tensor(x) and isinstance(context.graph, Graph) else x

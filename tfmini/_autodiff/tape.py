@@ -1,4 +1,4 @@
-"""GradientTape."""
+"""GradientTape, and ForwardAccumulator, which has its derivatives from the backward ones too."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ from tfmini._core.spec import acts_as_variable
 from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import broadcast_like
-from tfmini._ops.array.create import ones_like
+from tfmini._ops.array.create import ones_like, zeros_like
+from tfmini._ops.array.shapes import IDENTITY
 from tfmini._ops.variables import Variable
 
 
@@ -84,7 +85,24 @@ def seed_for(target: Tensor, given: object) -> Tensor:
     return broadcast_like(seed, target)
 
 
-class GradientTape:
+class _Recorder:
+    """Records the ops of a `with` block."""
+
+    _recording: Any
+    _outer: tuple[Recording, ...] = ()  # what records around the block
+
+    def __enter__(self) -> Self:
+        if self._recording in context.tapes:
+            raise ValueError(f"This {type(self).__name__} is recording already. Nest a second one.")
+        self._outer = context.tapes
+        context.tapes += (self._recording,)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        context.tapes = tuple(tape for tape in context.tapes if tape is not self._recording)
+
+
+class GradientTape(_Recorder):
     """Records the ops of a `with` block on trainable variables and watched tensors.
 
     >>> x = tf.Variable(3.0)
@@ -100,14 +118,8 @@ class GradientTape:
         self._variables: tuple[Variable, ...] = ()
 
     def __enter__(self) -> Self:
-        if self._recording in context.tapes:
-            raise ValueError("This tape is recording already. Nest a second tape instead.")
         self._recording = self._recording or Recording(self._watch_variables)
-        context.tapes += (self._recording,)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        context.tapes = tuple(tape for tape in context.tapes if tape is not self._recording)
+        return super().__enter__()
 
     def _open(self, method: str) -> Recording:
         if self._recording is None:
@@ -221,3 +233,57 @@ class GradientTape:
             target = as_tensor(target, op=method, argument="target")
         self._spend()
         return hooks.jacobians(recording, target, leaves, values, zeros, method != "jacobian")
+
+
+class ForwardAccumulator(_Recorder):
+    """Gives Jacobian-vector products for what a `with` block computes from `primals`.
+
+    A gradient is linear in its upstream, and its derivative by that is the product. So this keeps
+    the block's values, as a tape does, where TensorFlow's keeps none.
+
+    >>> x = tf.constant([1.0, 2.0])
+    >>> with tf.autodiff.ForwardAccumulator(x, tf.constant([1.0, 0.0])) as accumulator:
+    ...     y = x * x
+    >>> accumulator.jvp(y).numpy().tolist()
+    [2.0, 0.0]
+    """
+
+    def __init__(self, primals: Any, tangents: Any) -> None:
+        op, self._recording = "ForwardAccumulator", Recording()
+        if found := nest.mismatch(primals, tangents, False, True):
+            raise ArgumentError(f"{op}: `primals` and `tangents` must be nested alike: {found}.")
+        self._primals = nest.flatten(primals, True)
+        self._sources = [value_of(primal, op) for primal in self._primals]
+        if len(set(self._sources)) < len(self._sources):
+            raise ArgumentError(f"{op}: `primals` holds one tensor twice. Add up its tangents.")
+        self._tangents = [
+            as_tensor(tangent, source.dtype, op=op, argument="tangents")
+            for tangent, source in zip(nest.flatten(tangents, True), self._sources)
+        ]
+        for source, tangent in zip(self._sources, self._tangents):
+            shape = tangent._value.shape or source.shape
+            rules.merge(source.shape, shape, f"{op}: a primal and its tangent")
+            self._recording.watch(source)
+
+    def jvp(
+        self, primals: object, unconnected_gradients: object = UnconnectedGradients.NONE
+    ) -> Any:
+        """The derivative of each of `primals` along the tangents, nested as they are."""
+        zeros = wants_zeros(unconnected_gradients)
+        # What recorded around the block sees these ops, as if they had run inside it.
+        tapes = dict.fromkeys([*self._outer, *context.tapes])
+        tapes.pop(self._recording, None)
+        with setting(tapes=tuple(tapes)):
+            return nest.map_structure(lambda y: self._product(y, zeros), primals)
+
+    def _product(self, y: Any, zeros: bool) -> Tensor | None:
+        linear, upstream = Recording(), IDENTITY(zeros_like(y))
+        linear.watch(upstream._value)
+        with setting(tapes=(*context.tapes, linear)):
+            target = value_of(y, "ForwardAccumulator.jvp")
+            terms = self._recording.backward([(target, upstream)], self._sources)
+            found = zip(terms, self._primals, self._tangents)
+            pairs = [(dense(each, x), tangent) for each, x, tangent in found if each]
+        seeds = [(gradient._value, broadcast_like(t, gradient)) for gradient, t in pairs]
+        (product,) = linear.backward(seeds, [upstream._value])
+        return dense(product, upstream) if product or zeros else None

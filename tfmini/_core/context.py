@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tfmini._core.errors import Source
     from tfmini._core.state import Journal
     from tfmini._graph.graph import Graph
+    from tfmini._graph.v1.session import Session
 
 
 class _Context(threading.local):
@@ -35,6 +36,8 @@ class _Context(threading.local):
     writer: Any = None  # the default one of summaries
     step: Any = None  # of summaries that name none
     records: Any = True  # the condition of tf.summary.record_if
+    gradients: tuple[object, ...] = ()  # the code of the custom gradients that are being traced
+    session: Session | None = None  # the default one
 
 
 context = _Context()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import os
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
@@ -15,6 +16,7 @@ from tfmini._core.context import HOST, context, setting
 from tfmini._core.errors import FailedPreconditionError, InvalidArgumentError, brief, warn
 
 TYPES = ("CPU", "GPU", "TPU")
+_DEVICE = re.compile(r"(?:device:([^:]+)|(?:physical_device:)?((?i:[CGT]PU)))(?::(\d+)|:\*)?")
 
 # The settings of JAX that choose another program for the same call.
 JAX_DEVICE, PRECISION = jax.default_device, jax.default_matmul_precision
@@ -49,23 +51,13 @@ class DeviceSpec:
     def from_string(cls, spec: str) -> DeviceSpec:
         fields: dict[str, Any] = {}
         for part in filter(None, (spec or "").split("/")):
-            words = part.split(":")
-            words = words[1:] if words[0] in ("device", "physical_device") else words
-            try:
-                if words[0] in ("job", "replica", "task"):
-                    field, value = words
-                    fields[field] = value if field == "job" else int(value)
-                    continue
-                kind, index = words if len(words) > 1 else (*words, "*")
-                is_type = kind.upper() in ("CPU", "GPU", "TPU") or part.startswith("device:")
-                if "device_type" in fields or not is_type or not (index.isdigit() or index == "*"):
-                    raise ValueError
-            except (ValueError, IndexError):
-                raise ValueError(
-                    f'device: {brief(spec)} names no device. Write "CPU:0" or "/GPU:0".'
-                ) from None
-            fields["device_type"] = kind.upper()
-            fields["device_index"] = None if index == "*" else int(index)
+            if found := re.fullmatch(r"(job):([^:]*)|(replica|task):(\d+)", part):
+                fields[found[1] or found[3]] = found[2] if found[1] else int(found[4])
+            elif (found := _DEVICE.fullmatch(part)) and "device_type" not in fields:
+                fields["device_type"] = (found[1] or found[2]).upper()
+                fields["device_index"] = found[3] and int(found[3])
+            else:
+                raise _no_device(spec)
         return cls(**fields)
 
     def parse_from_string(self, spec: str) -> DeviceSpec:
@@ -211,10 +203,14 @@ def device_of(sharding: Any) -> Device | None:
     return next(found, None)
 
 
+def _no_device(name: object) -> ValueError:
+    return ValueError(f'device: {brief(name)} names no device. Write "CPU:0" or "/GPU:0".')
+
+
 def _spec(name: object) -> DeviceSpec:
     text = getattr(name, "name", name)
     if not isinstance(text, str | DeviceSpec):
-        raise ValueError(f'device: {brief(name)} names no device. Write "CPU:0" or "/GPU:0".')
+        raise _no_device(name)
     return DeviceSpec.from_string(text) if isinstance(text, str) else text
 
 

@@ -121,7 +121,7 @@ class TensorShape:
     @staticmethod
     def _of(shape: Sequence[Size | None] | None) -> TensorShape:
         made = object.__new__(TensorShape)
-        sizes = shape and [None if isinstance(n, Poly) else n for n in shape]
+        sizes: Any = shape and [None if isinstance(n, Poly) else n for n in shape]
         made._sizes = None if sizes is None else tuple(sizes)
         return made
 

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
 
-from tfmini._core.context import context
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError
 from tfmini._core.tensor import Tensor
 from tfmini._data.elements import Arrays, Structure, as_row, require_common_spec
@@ -204,7 +203,7 @@ def single(source: Stage) -> Arrays:
 def reduced_by_a_loop(dataset: object, state: Structure, function: object) -> Any:
     """For a state with a TensorArray, which is no element of a dataset."""
     trace = functools.partial(fold, dataset, autograph.converted(function), state)
-    return staged("reduce", trace) if context.graph is None else trace()
+    return staged("reduce", trace)
 
 
 def with_state(

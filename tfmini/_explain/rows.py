@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from tfmini._core import nest
 from tfmini._core.composite import Composite
 from tfmini._core.errors import Source
-from tfmini._core.sizes import Shape, Size, Symbol, is_known, show, unknown
+from tfmini._core.sizes import Shape, Size, Symbol, evaluated, is_known, show, unknown
 from tfmini._core.state import ASSIGN, READ
-from tfmini._explain.runtime import Walk, is_loop, is_step, lone_symbol, shown_results, substituted
+from tfmini._explain.runtime import Walk, is_loop, is_step, lone_symbol, shown_results
 from tfmini._graph.cures import why_unknown
 from tfmini._graph.graph import Graph, Node, Symbolic
 
@@ -56,11 +56,12 @@ class Lister:
         self.meanings: dict[Symbol, Size] = {}
         self._fresh = (f"n{count}" for count in itertools.count(1))
 
-    def _meaning(self, symbol: Symbol) -> Size:
-        return self.meanings.get(symbol) or unknown(symbol.name or "?")
+    def _named(self, size: Size) -> Size:
+        symbols = () if is_known(size) else size.symbols
+        return evaluated(size, {s: self.meanings.get(s) or unknown(s.name or "?") for s in symbols})
 
     def _show(self, shape: Shape) -> str:
-        return show(shape and [substituted(size, self._meaning) for size in shape])
+        return show(shape and [*map(self._named, shape)])
 
     def _introduce(self, shape: Shape, argument: str = "") -> list[str]:
         """Name the symbols that are new in `shape`."""
@@ -77,14 +78,14 @@ class Lister:
         """Give the sizes of a nested graph the names that they have outside."""
         for mine, theirs, final in zip(inner or (), outer or (), only or outer or ()):
             if (symbol := lone_symbol(mine)) and theirs == final:
-                self.meanings[symbol] = substituted(theirs, self._meaning)
+                self.meanings[symbol] = self._named(theirs)
 
     def _elements(self, value: Symbolic) -> str:
         """A tensor of sizes, in the names of those sizes."""
         elements = value._elements if value.constant is None else value.constant.elements
         if elements is None or elements.ndim > 1 or not 0 < elements.size <= _MOST_ELEMENTS:
             return ""
-        sizes = [substituted(size, self._meaning) for size in elements.flat]
+        sizes = [*map(self._named, elements.flat)]
         text = str(sizes if elements.ndim else sizes[0])
         return "" if "?" in text else f"= {text}"
 

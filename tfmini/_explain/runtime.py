@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -19,7 +18,7 @@ from tfmini._core.context import HOST, setting
 from tfmini._core.dtypes import SHAPE_OF, DType
 from tfmini._core.errors import OpError
 from tfmini._core.op import as_list
-from tfmini._core.sizes import Shape, Size, Symbol, all_known, is_known
+from tfmini._core.sizes import Shape, Size, Symbol, all_known, evaluated, is_known
 from tfmini._core.state import ASSIGN, READ, Cell
 from tfmini._core.values import Concrete, Origin, Value
 from tfmini._graph.control.branches import CASE
@@ -84,12 +83,6 @@ def lone_symbol(size: Size) -> Symbol | None:
     return size.symbols[0]
 
 
-def substituted(size: Size, meaning: Callable[[Symbol], Size]) -> Size:
-    if is_known(size):
-        return size
-    return sum(factor * math.prod(map(meaning, term)) for term, factor in size.terms.items())
-
-
 def shown_results(node: Node) -> list[Symbolic]:
     """A node's results, less those that a branch or a loop keeps for a backward pass."""
     return node.results[: len(node.graphs[0].outputs)] if node.graphs else node.results
@@ -138,12 +131,12 @@ class Walk(dict[Symbolic, Seen]):
 
     def _promised(self, value: Symbolic) -> Shape:
         """The static shape, with the sizes that have been met so far."""
-        return value.shape and tuple(
-            substituted(size, self.sizes.__getitem__)
-            if not is_known(size) and all(symbol in self.sizes for symbol in size.symbols)
-            else size
-            for size in value.shape
-        )
+
+        def as_met(size: Size) -> Size:
+            is_met = is_known(size) or self.sizes.keys() >= set(size.symbols)
+            return evaluated(size, self.sizes) if is_met else size
+
+        return value.shape and tuple(map(as_met, value.shape))
 
     def read(self, cell: Cell) -> Seen:
         return self.state[cell] if cell in self.state else Seen.of(cell.value)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -64,26 +63,15 @@ def _as_backward(
     return backward
 
 
-class _Tracing(threading.local):
-    functions: tuple[object, ...] = ()  # the code of those whose gradients are being traced
-
-
-_tracing = _Tracing()
-
-
 Traced = tuple[Backward, list[Tensor]]  # and the tensors that it closes over
 
 
 def _trace(backward: Backward, code: object, parent: Graph | None, results: Tensors) -> Traced:
     """The gradient function as a replay of its graph."""
-    graph, outer = Graph("a custom gradient", parent, conditional=True), _tracing.functions
-    try:
-        _tracing.functions = (*outer, code)
-        with graph.tracing():
-            upstreams = graph.arguments_like([r._value for r in results], "upstream", False)
-            template = finish(graph, backward(upstreams, ()))
-    finally:
-        _tracing.functions = outer
+    graph = Graph("a custom gradient", parent, conditional=True)
+    with setting(gradients=(*context.gradients, code)), graph.tracing():
+        upstreams = graph.arguments_like([r._value for r in results], "upstream", False)
+        template = finish(graph, backward(upstreams, ()))
 
     def replayed(upstreams: Sequence[Tensor], captures: Sequence[Tensor]) -> Any:
         return restructure(template, inline(graph, [*upstreams, *captures]))
@@ -110,7 +98,7 @@ def _traced_when_asked(backward: Backward, code: object, results: Tensors) -> Tr
 
 def _traced(backward: Backward, code: object, results: Tensors) -> Traced:
     """A closure over traced tensors would not survive a replay, so it is traced now."""
-    if context.graph is not None and code in _tracing.functions:
+    if context.graph is not None and code in context.gradients:
         return _traced_when_asked(backward, code, results)
     try:
         return _trace(backward, code, context.graph, results)

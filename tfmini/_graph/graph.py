@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import enum
 import itertools
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
@@ -343,6 +344,16 @@ class Graph(Inspectable):
     def lift(self, tensor: Tensor) -> Tensor:
         """The initial value of a variable that is made while tracing, computed now."""
         return hooks.lift(tensor)
+
+
+def upstream(roots: Iterable[Any], parents: Callable[[Node], Iterable[Any]]) -> Iterator[Node]:
+    """Some nodes, and all that `parents` leads to from them, the nearest first. None is skipped."""
+    pending, seen = collections.deque(roots), {None}
+    while pending:
+        if (node := pending.popleft()) not in seen:
+            seen.add(node)
+            yield node
+            pending += parents(node)
 
 
 def _is_inlined(value: Value) -> bool:

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import collections
-from collections.abc import Container
-
 from tfmini._core.context import init_scope
 from tfmini._core.errors import ArgumentError
 from tfmini._core.state import ASSIGN, READ
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
-from tfmini._graph.graph import Node, Symbolic
+from tfmini._graph.graph import Node, Symbolic, upstream
 from tfmini._graph.replay import Environment
 
 
@@ -21,15 +18,8 @@ def advanced_read(node: Node) -> Node | None:
     (cell,) = node.attrs["variables"]
     if cell.owner is not None and not getattr(cell.owner(), "_is_random_state", False):
         return None
-    pending, seen = collections.deque([node]), {node}
-    while pending:
-        each = pending.popleft()
-        if each.op is READ and each.attrs["variables"][0] is cell:
-            return each
-        parents = {value.node for value in each.operands if value.node} - seen
-        pending += parents
-        seen |= parents
-    return None
+    ancestors = upstream([node], lambda each: (value.node for value in each.operands))
+    return next((n for n in ancestors if n.op is READ and n.attrs["variables"][0] is cell), None)
 
 
 def lift(tensor: Tensor) -> Tensor:
@@ -53,7 +43,11 @@ def _computed(value: Value) -> Tensor:
             )
         return _computed(outer[value])
     if node not in graph.lifted:
-        needed = _ancestors(node, graph.lifted)
+
+        def parents(each: Node) -> list[Node | None]:
+            return [v.node for v in each.inputs if not v.constant and v.node not in graph.lifted]
+
+        needed = set(upstream([node], parents))
         for each in graph.nodes:
             # A draw that is lifted takes with it the assignment that advances its state.
             if each not in graph.lifted and (each in needed or advanced_read(each) in needed):
@@ -61,14 +55,3 @@ def _computed(value: Value) -> Tensor:
                 environment.run(each)
                 graph.lifted[each] = [environment[result] for result in each.results]
     return graph.lifted[node][node.results.index(value)]
-
-
-def _ancestors(node: Node, done: Container[Node]) -> set[Node]:
-    found, pending = {node}, [node]
-    while pending:
-        for value in pending.pop().inputs:
-            parent = value.node if value.constant is None else None
-            if parent and parent not in found and parent not in done:
-                found.add(parent)
-                pending.append(parent)
-    return found

@@ -8,13 +8,8 @@ from tfmini._core.spec import TensorSpec
 from tfmini._graph import arguments
 from tfmini._graph.concrete import ConcreteFunction
 
-
-class _Peers:
-    """The traces of one structure, by their specs. Only `open` ones serve other specs too."""
-
-    def __init__(self) -> None:
-        self.all: dict[Hashable, ConcreteFunction] = {}
-        self.open: dict[Hashable, ConcreteFunction] = {}
+# By the structure key of the arguments, and then by their specs.
+_Table = dict[Hashable, dict[Hashable, ConcreteFunction]]
 
 
 def _key(specs: Sequence[TensorSpec]) -> Hashable:
@@ -41,43 +36,44 @@ class Traces:
     """Adding one and finding one take no longer when there are thousands."""
 
     def __init__(self) -> None:
-        self._peers: dict[Hashable, _Peers] = {}  # by the structure key of the arguments
+        self._all: _Table = {}
+        self._open: _Table = {}  # those with a None, which alone serve other specs too
         self._count = self._swept = 0
 
     def __len__(self) -> int:
         return self._count
 
     def __iter__(self) -> Iterator[ConcreteFunction]:
-        return iter([trace for peers in list(self._peers.values()) for trace in peers.all.values()])
+        return iter([trace for peers in list(self._all.values()) for trace in peers.values()])
 
     def find(
         self, structure: Hashable, specs: list[TensorSpec], exact: bool
     ) -> ConcreteFunction | None:
-        peers = self._peers.get(structure) or _Peers()
-        trace = peers.all.get(_key(specs))
+        trace = self._all.get(structure, {}).get(_key(specs))
         if trace is not None and trace._is_usable():
             return trace
         if exact:
             return None
-        trace = _best(peers.open.values(), specs)
+        trace = _best(self._open.get(structure, {}).values(), specs)
         if trace is None and arguments.has_specs(structure):
-            wider = (p for key, p in self._peers.items() if arguments.covers(key, structure))
-            trace = _best([each for p in wider for each in p.all.values()], specs)
+            wider = (p for key, p in self._all.items() if arguments.covers(key, structure))
+            trace = _best([each for p in wider for each in p.values()], specs)
         return trace
 
     def add(self, structure: Hashable, trace: ConcreteFunction) -> None:
         if self._count >= self._swept + self._swept // 8:
-            self._peers = {k: p for k, p in self._peers.items() if not arguments.is_dead(k)}
-            self._count = self._swept = sum(len(peers.all) for peers in self._peers.values())
-        peers, key = self._peers.setdefault(structure, _Peers()), _key(trace._specs)
-        self._count += key not in peers.all
-        peers.all[key] = trace
+            self._all = {key: p for key, p in self._all.items() if not arguments.is_dead(key)}
+            self._open = {key: p for key, p in self._open.items() if key in self._all}
+            self._count = self._swept = sum(map(len, self._all.values()))
+        peers, key = self._all.setdefault(structure, {}), _key(trace._specs)
+        self._count += key not in peers
+        peers[key] = trace
         if not all(spec.shape.is_fully_defined() for spec in trace._specs):
-            peers.open[key] = trace
+            self._open.setdefault(structure, {})[key] = trace
 
     def relaxed(self, structure: Hashable, specs: list[TensorSpec]) -> list[TensorSpec]:
         """Specs that also cover every earlier trace of the same dtypes."""
-        for trace in (self._peers.get(structure) or _Peers()).all.values():
+        for trace in self._all.get(structure, {}).values():
             if trace._is_usable() and all(a.dtype is b.dtype for a, b in zip(specs, trace._specs)):
                 specs = [a.most_specific_compatible_type(b) for a, b in zip(specs, trace._specs)]
         return specs

@@ -1,6 +1,7 @@
 """tf.function: arguments and results, when it traces again, and concrete functions."""
 
 import collections
+import copy
 import functools
 import gc
 import pickle
@@ -350,3 +351,19 @@ def test_a_function_is_pickled_without_its_traces():
     copies = pickle.loads(pickle.dumps(functions))
     assert [values(function(1.0)) for function in copies] == before == [2, 3, 4]
     assert copies[1].input_signature == (tf.TensorSpec([]),)
+
+
+def test_a_deep_copy_of_a_method_belongs_to_a_copy_of_its_object():
+    class Scaler:
+        def __init__(self):
+            self.scale = tf.Variable(2.0)
+            self.run = self.scaled
+
+        @tf.function
+        def scaled(self, x):
+            return x * self.scale
+
+    original = Scaler()
+    twin = copy.deepcopy(original)
+    twin.scale.assign(3.0)
+    assert (float(original.run(1.0)), float(twin.run(1.0))) == (2.0, 3.0)

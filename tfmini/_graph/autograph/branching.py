@@ -30,7 +30,7 @@ def is_traced(value: object) -> bool:
 
 def _merge(test: Tensor, graphs: Sequence[Graph], triples: list[tuple[Any, ...]]) -> list[Any]:
     """For each label, one value from those that the two branches gave. UNBOUND is never read."""
-    leaves = [[*_leaves(*triple, graphs)] for triple in triples]
+    leaves = [[*_leaves(label, a, b, graphs)] for label, a, b in triples]
     pairs = [pair for each in leaves for pair in each if len(pair) == 2]
 
     def again(side: int) -> Later:

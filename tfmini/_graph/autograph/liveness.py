@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import functools
 import importlib.util  # noqa: F401  # malt uses it without importing it
 from typing import Any
 
@@ -98,27 +97,20 @@ class _Simplified(ast.NodeTransformer):
         return node
 
 
-class Liveness:
-    """Of one function, whose branches and loops are numbered in `site`."""
+def liveness_at_sites(body: list[Any]) -> dict[int, list[set[str]]]:
+    """The variables that are live before, and after, each statement that has a `site` number."""
+    from malt.pyct import anno, cfg, naming, qual_names, transformer
+    from malt.pyct.static_analysis import activity, liveness, reaching_fndefs
 
-    def __init__(self, body: list[Any]) -> None:
-        self._body = body
-
-    @functools.cached_property
-    def sites(self) -> dict[int, list[set[str]]]:
-        """The variables that are live before, and after, each statement."""
-        from malt.pyct import anno, cfg, naming, qual_names, transformer
-        from malt.pyct.static_analysis import activity, liveness, reaching_fndefs
-
-        # A statement at each end keeps every block off the edge of malt's graph.
-        tree: Any = syntax.function("f", [ast.Pass(), *self._body, ast.Pass()])
-        tree = _Simplified(self._body).generic_visit(tree)
-        tree.returns = None
-        info = transformer.EntityInfo("f", "", "", (), {})
-        analysis = transformer.Context(info, naming.Namer({}), None)
-        graphs = cfg.build(tree)
-        tree = activity.resolve(qual_names.resolve(tree), analysis, None)
-        tree = liveness.resolve(reaching_fndefs.resolve(tree, analysis, graphs), analysis, graphs)
-        keys = anno.Static.LIVE_VARS_IN, anno.Static.LIVE_VARS_OUT
-        nodes: list[Any] = [n for n in ast.walk(tree) if getattr(n, "site", None) is not None]
-        return {n.site: [set(map(str, anno.getanno(n, key))) for key in keys] for n in nodes}
+    # A statement at each end keeps every block off the edge of malt's graph.
+    tree: Any = syntax.function("f", [ast.Pass(), *body, ast.Pass()])
+    tree = _Simplified(body).generic_visit(tree)
+    tree.returns = None
+    info = transformer.EntityInfo("f", "", "", (), {})
+    analysis = transformer.Context(info, naming.Namer({}), None)
+    graphs = cfg.build(tree)
+    tree = activity.resolve(qual_names.resolve(tree), analysis, None)
+    tree = liveness.resolve(reaching_fndefs.resolve(tree, analysis, graphs), analysis, graphs)
+    keys = anno.Static.LIVE_VARS_IN, anno.Static.LIVE_VARS_OUT
+    nodes: list[Any] = [n for n in ast.walk(tree) if getattr(n, "site", None) is not None]
+    return {n.site: [set(map(str, anno.getanno(n, key))) for key in keys] for n in nodes}

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
+import functools
 from typing import Any
 
 from tfmini._graph.autograph import jumps, syntax
-from tfmini._graph.autograph.liveness import Liveness
+from tfmini._graph.autograph.liveness import liveness_at_sites
 from tfmini._graph.autograph.syntax import FLOW, JUMPS, LOOPS, copy_of, holds, load, placed, within
 from tfmini._graph.autograph.variables import ATTRIBUTE, CONTENTS, ITEM, Site
 
@@ -100,7 +101,7 @@ class Rewriter(ast.NodeTransformer):
             statements: list[Any] = [each for each in within(body) if isinstance(each, FLOW)]
             for number, statement in enumerate(statements):
                 statement.site = number
-            self.liveness = Liveness(copy_of(body))
+            self.liveness = functools.cache(functools.partial(liveness_at_sites, copy_of(body)))
             # An annotation makes a name local, for the closures that are alone in assigning it.
             for name in sorted(syntax.assigned(statements) - self.globals - self.nonlocals):
                 head.append(ast.AnnAssign(ast.Name(name, ast.Store()), load("object"), None, 1))

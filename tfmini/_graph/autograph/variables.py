@@ -14,7 +14,6 @@ from tfmini._core.sizes import is_known
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._graph.autograph.jumps import RESULT
-from tfmini._graph.autograph.liveness import Liveness
 from tfmini._ops.array.create import zeros
 from tfmini._ops.array.shapes import shape
 
@@ -26,7 +25,7 @@ _MISSING = (AttributeError, LookupError, NameError, TypeError, ValueError)
 class Site(NamedTuple):
     """What the source says of one `if`, `while` or `for`."""
 
-    liveness: Liveness
+    liveness: Callable[[], dict[int, list[set[str]]]]  # of its function, found when first asked for
     number: int
     names: dict[str, str]  # of the variables that it assigns, as written and as mangled
     outer: set[str]  # the function's globals and nonlocals, which anyone may read
@@ -90,7 +89,7 @@ def places(
 ) -> tuple[list[Place], list[Place]]:
     """What a statement assigns: first what is read later, then the rest."""
     site, *finders = where
-    before, after = site.liveness.sites[site.number]
+    before, after = site.liveness()[site.number]
     live = after | site.outer | (before if is_loop else set())
     found = [variable(body, n, spelt, n not in site.outer) for n, spelt in site.names.items()]
     kept = [place for place in found if place.name in live]

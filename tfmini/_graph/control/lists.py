@@ -73,7 +73,7 @@ def _sequence_op(
             return on_host(*values, **attrs)
 
     class Planned:
-        def __init__(self, operands: list[Value], attrs: Attrs, wanted: list[int], _: bool) -> None:
+        def __init__(self, operands: Any, attrs: Attrs, wanted: list[int], _: bool) -> None:
             self.attrs, self.reads, self.writes = attrs, {}, {}  # type: ignore[var-annotated]
             self.on_host = on_stack is None or operands[0].dtype is dtypes.variant
             self.needs: list[int] = [Need.DATA] * len(operands)

@@ -149,7 +149,7 @@ def _obstacle(body: Graph) -> str:
 def as_loop(body: Graph, elems: Sequence[Tensor], captures: Sequence[Tensor]) -> list[Tensor]:
     """The same results, a row at a time."""
 
-    specs = [TensorSpec(None, value.dtype) for value in body.outputs]
+    specs: Any = [TensorSpec(None, value.dtype) for value in body.outputs]
     return map_fn(lambda rows: inline(body, [*rows, *captures]), list(elems), specs)
 
 

@@ -206,15 +206,11 @@ class Graph(tracing.Graph):
 
     def _reached(self, roots: Iterable[Node | None], fed: Collection[Value]) -> set[Node]:
         """The nodes that run when these are asked for."""
-        reached: set[Node] = set()
-        pending = list(roots)
-        while pending:
-            node = pending.pop()
-            if node is not None and node not in reached:
-                reached.add(node)
-                pending += [value.node for value in node.inputs if value not in fed]
-                pending += self._after.get(node, ())
-        return reached
+
+        def parents(node: Node) -> list[Node | None]:
+            return [*(v.node for v in node.inputs if v not in fed), *self._after.get(node, ())]
+
+        return set(tracing.upstream(roots, parents))
 
     def _plan(
         self, outputs: Sequence[Symbolic], operations: Iterable[Node], fed: Sequence[Symbolic]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -37,16 +36,9 @@ class SparseTensorValue(NamedTuple):
     dense_shape: np.ndarray
 
 
-class _Defaults(threading.local):
-    session: Session | None = None
-
-
-_defaults = _Defaults()
-
-
 def get_default_session() -> Session | None:
     """The session of the innermost `with` block, or the interactive one."""
-    return _defaults.session
+    return context.session
 
 
 class Session:
@@ -99,11 +91,8 @@ class Session:
     @contextmanager
     def as_default(self) -> Iterator[Self]:
         """Make this the session of `tensor.eval()` and `operation.run()` for a block."""
-        outer, _defaults.session = _defaults.session, self
-        try:
+        with setting(session=self):
             yield self
-        finally:
-            _defaults.session = outer
 
     def __enter__(self) -> Self:
         self._blocks.enter_context(self.graph.as_default())
@@ -244,7 +233,7 @@ def _filled(fetches: object, values: Iterator[Any]) -> Any:
 def evaluate(fetch: Any, feed_dict: Any, session: Session | None) -> Any:
     if isinstance(fetch, Tensor) and not isinstance(fetch._value, Symbolic):
         return fetch.numpy()
-    session = session or _defaults.session
+    session = session or context.session
     if session is None:
         raise ValueError(
             "There is no default session. Pass `session`, or use `with tf.compat.v1.Session():`."

@@ -14,6 +14,4 @@ def _new(_: type, python_function: Callable[..., object], name: str, **options: 
     return made
 
 
-Function = class_by_test(
-    "Function", lambda x: isinstance(x, functions.Function | functions.BoundFunction), __new__=_new
-)
+Function = class_by_test("Function", lambda x: isinstance(x, functions.Function), __new__=_new)
