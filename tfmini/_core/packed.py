@@ -92,6 +92,9 @@ class Packed:
         made.shape = shape
         return made
 
+    def part(self, chosen: slice | np.ndarray) -> Packed:
+        return Packed(self.codes, self.starts[chosen], self.sizes[chosen])
+
     def equals(self, text: bytes) -> np.ndarray:
         found = self.sizes == len(text)
         for at, code in enumerate(text if found.any() else b""):
@@ -108,8 +111,10 @@ class Packed:
         return codes[:-1].tobytes() if is_clear else None
 
     def apart(self) -> list[bytes]:
-        data, ends = self.codes.tobytes(), self.starts + self.sizes
-        return [data[start:end] for start, end in zip(self.starts.tolist(), ends.tolist())]
+        data, ends = self.codes.data, self.starts + self.sizes
+        return [
+            data[start:end].tobytes() for start, end in zip(self.starts.tolist(), ends.tolist())
+        ]
 
     @cached_property
     def objects(self) -> np.ndarray:

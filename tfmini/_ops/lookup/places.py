@@ -10,25 +10,28 @@ import numpy as np
 
 from tfmini._core.packed import Packed
 
-_HEAD = 16  # bytes
-_MASKS = (np.tri(_HEAD + 1, _HEAD, -1, np.uint8) * 255).view(np.uint64)  # for each size
-_FACTOR = np.uint64(0x9E3779B97F4A7C15)
+_WIDTHS = 8, 16, 32  # bytes of a head
+_MASKS = {n: (np.tri(n + 1, n, -1, np.uint8) * 255).view(np.uint64) for n in _WIDTHS}  # by size
+_FACTORS = np.full(4, 0x9E3779B97F4A7C15, np.uint64).cumprod()
+_IN_CACHE = 8192  # strings at a time
 
 
-def _heads(x: Packed) -> np.ndarray:
-    """The start of each string as two words, filled with zeros."""
-    data = b"".join([x.codes.data, bytes(_HEAD)])
-    heads = np.ndarray(len(x.codes), np.complex128, data, strides=(1,))[x.starts]
-    return heads.view(np.uint64).reshape(-1, 2) & _MASKS.take(x.sizes, 0, mode="clip")
+def _heads(x: Packed, width: int) -> np.ndarray:
+    """The start of each string as words, filled with zeros."""
+    first, last = x.starts[0], x.starts[-1]
+    data = x.codes[first : last + width].tobytes() + bytes(width)
+    heads = np.ndarray(last - first + 1, f"V{width}", data, strides=(1,))[x.starts - first]
+    return heads.view(np.uint64).reshape(x.size, -1) & _MASKS[width].take(x.sizes, 0, mode="clip")
 
 
 def _slots(heads: np.ndarray, bits: int) -> np.ndarray:
-    return ((heads[:, 1] * _FACTOR + heads[:, 0]) * _FACTOR >> 64 - bits).view(np.int64)
+    return (heads @ _FACTORS[: heads.shape[1]] >> 64 - bits).view(np.int64)
 
 
 class _Index(NamedTuple):
     """A hash table with no probing. The earlier key keeps a slot, as it is often the commoner."""
 
+    width: int
     bits: int
     places: np.ndarray  # by slot, as is the next
     is_unsure: np.ndarray  # whether a key is there that cannot be found so
@@ -43,27 +46,34 @@ class Places(dict[bytes, int]):
     def of(cls, keys: np.ndarray) -> Self:
         return cls(zip(keys.tolist(), itertools.count()))
 
-    def of_each(self, texts: list[bytes]) -> np.ndarray:
-        return np.fromiter(map(self.get, texts, itertools.repeat(-1)), np.intp, len(texts))
-
-    @cached_property
-    def _index(self) -> _Index:
-        keys, bits = Packed.of(np.fromiter(self, object, len(self))), (4 * len(self)).bit_length()
-        slots, order = _slots(heads := _heads(keys), bits), np.arange(len(self), dtype=np.int32)
-        places, is_unsure = np.full(2**bits, len(self) - 1, np.int32), np.zeros(2**bits, bool)
-        np.minimum.at(places, slots, order)
-        is_unsure[slots[(places[slots] != order) | (keys.sizes > _HEAD)]] = True
-        return _Index(bits, places, is_unsure, heads, np.where(keys.sizes > _HEAD, -1, keys.sizes))
+    def of_each(self, texts: np.ndarray) -> np.ndarray:
+        return np.fromiter(map(self.get, texts.flat, itertools.repeat(-1)), np.intp, texts.size)
 
     def of_packed(self, x: Packed) -> np.ndarray:
         """Words are found by their bytes. Only what that leaves in doubt becomes an object."""
-        if not self or x.mean_size > _HEAD:
-            return self.of_each(x.objects.ravel().tolist())
-        index, heads = self._index, _heads(x)
+        if not (self and x.size) or x.mean_size > _WIDTHS[-1]:
+            return self.of_each(x.objects)
+        cuts = [slice(at, at + _IN_CACHE) for at in range(0, x.size, _IN_CACHE)]
+        return np.concatenate([self._of_some(x.part(cut)) for cut in cuts])
+
+    def _of_some(self, x: Packed) -> np.ndarray:
+        index = self._index
+        heads = _heads(x, index.width)
         places = index.places.take(slots := _slots(heads, index.bits))
-        differing = index.heads.take(places, 0) ^ heads
-        misses = (differing[:, 0] | differing[:, 1] != 0) | (index.sizes.take(places) != x.sizes)
+        differs = (index.heads.take(places, 0) != heads).view(f"u{heads.shape[1]}")[:, 0]
+        misses = np.logical_or(differs, index.sizes.take(places) != x.sizes)
         places[misses] = -1
         if len(rest := np.flatnonzero(misses & index.is_unsure.take(slots))):
-            places[rest] = self.of_each(Packed(x.codes, x.starts[rest], x.sizes[rest]).apart())
+            places[rest] = [self.get(text, -1) for text in x.part(rest).apart()]
         return places
+
+    @cached_property
+    def _index(self) -> _Index:
+        keys, bits = Packed.of(np.fromiter(self, object, len(self))), (8 * len(self)).bit_length()
+        width = next((n for n in _WIDTHS if (keys.sizes <= n).mean() > 0.95), _WIDTHS[-1])
+        heads, order = _heads(keys, width), np.arange(len(self), dtype=np.int32)
+        places, is_unsure = np.full(2**bits, len(self) - 1, np.int32), np.zeros(2**bits, bool)
+        np.minimum.at(places, slots := _slots(heads, bits), order)
+        is_unsure[slots[(places[slots] != order) | (keys.sizes > width)]] = True
+        sizes = np.where(keys.sizes > width, -1, keys.sizes)
+        return _Index(width, bits, places, is_unsure, heads, sizes)

@@ -85,11 +85,11 @@ def _rule(keys: Value, table: Value, values: Value) -> Value:
 
 
 def _find_strings(xp: Namespace, keys: Array, table: Array, values: Array) -> Array:
-    return values[table.item().of_each(keys.ravel().tolist())].reshape(keys.shape)
+    return values[table.item().of_each(keys)].reshape(keys.shape)
 
 
-def _find_packed(keys: Packed, table: Array, values: Array) -> Array | None:
-    return values.take(table.item().of_packed(keys)) if keys.is_packed else None
+def _find_packed(keys: Packed, table: Array, values: Array) -> Array:
+    return values.take(table.item().of_packed(keys))
 
 
 def _find_integers(xp: Namespace, keys: Array, table: Array, values: Array) -> Array:

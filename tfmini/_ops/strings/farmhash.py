@@ -120,19 +120,24 @@ def _reader(words: Array, starts: Array) -> Read:
 
 def fingerprints(strings: Array | Packed) -> Array:
     """A uint64 for each string of an array."""
-    if not isinstance(strings, Packed) and strings.size < 3 * _FEW:
-        return np.array([*map(_one, strings.flat)], np.uint64).reshape(strings.shape)
+    if strings.size < 3 * _FEW:
+        return np.array([*map(_one, np.asarray(strings).flat)], np.uint64).reshape(strings.shape)
     x = strings if isinstance(strings, Packed) else Packed.of(strings)
-    data, sizes, starts = b"".join([x.codes.data, _PADDING]), x.sizes, x.starts
+    parts = [x.part(slice(at, at + _IN_CACHE)) for at in range(0, x.size, _IN_CACHE)]
+    return np.concatenate([*map(_of_some, parts)]).reshape(x.shape)
+
+
+def _of_some(x: Packed) -> Array:
+    sizes, starts = x.sizes, x.starts - x.starts[0]
+    data = x.codes[x.starts[0] : x.starts[-1] + sizes[-1]].tobytes() + _PADDING
     words = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))  # one starts at every byte
     kinds = _KINDS.take(sizes, mode="clip") + (np.maximum(sizes - 65, 0) >> 6)
     hashes = np.empty(len(sizes), np.uint64)
-    for kind in np.flatnonzero(np.bincount(kinds)).tolist():
-        alike, way = np.flatnonzero(kinds == kind), _HASHES[min(kind, len(_LIMITS))]
-        if len(alike) < _FEW:
-            hashes[alike] = [_one(data[starts[at] : starts[at] + sizes[at]]) for at in alike]
+    for kind in np.flatnonzero(counts := np.bincount(kinds)).tolist():
+        alike = np.flatnonzero(kinds == kind) if counts[kind] < len(kinds) else slice(None)
+        if counts[kind] < _FEW:
+            hashes[alike] = [*map(_one, x.part(alike).apart())]
             continue
-        for chosen in np.array_split(alike, -(-len(alike) // _IN_CACHE)):
-            read = _reader(words, starts[chosen].view(np.uint64))
-            hashes[chosen] = way(read, sizes[chosen].view(np.uint64))
-    return hashes.reshape(x.shape)
+        read = _reader(words, starts[alike].view(np.uint64))
+        hashes[alike] = _HASHES[min(kind, len(_LIMITS))](read, sizes[alike].view(np.uint64))
+    return hashes
