@@ -8,10 +8,6 @@ from tfmini._checkpoint.objects import Node
 
 TRAINED, _ALL = "_trainable_variables", "_variables"
 _RENAMED = ("kernel", "embeddings", "depthwise_kernel")  # Keras 3 keeps these as "_kernel"
-_CARRY = (
-    "To carry the weights over, load them in the Keras that wrote them, and pass its model's "
-    "get_weights() to this one's set_weights."
-)
 
 
 def mismatch(nodes: Sequence[Node], saved: Node, live: object) -> str | None:
@@ -20,16 +16,17 @@ def mismatch(nodes: Sequence[Node], saved: Node, live: object) -> str | None:
     Keras 2 and Keras 3 name weights apart, so a checkpoint of one would half match the other.
     """
     if hasattr(type(live), "_obj_type") and _is_of_keras_2(nodes, saved, live):
-        return (
-            f"was written by Keras 2, but this {type(live).__name__} is of Keras 3 and would keep "
-            f"its first values. To run Keras 2, set TF_USE_LEGACY_KERAS=1. {_CARRY}"
-        )
-    if hasattr(type(live), "get_config") and _is_of_keras_3(saved, live):
-        return (
-            f"was written by Keras 3, but this {type(live).__name__} is of Keras 2 and would keep "
-            f"its first values. To run Keras 3, unset TF_USE_LEGACY_KERAS. {_CARRY}"
-        )
-    return None
+        theirs, ours, way_out = 2, 3, "set TF_USE_LEGACY_KERAS=1"
+    elif hasattr(type(live), "get_config") and _is_of_keras_3(saved, live):
+        theirs, ours, way_out = 3, 2, "unset TF_USE_LEGACY_KERAS"
+    else:
+        return None
+    return (
+        f"was written by Keras {theirs}, but this {type(live).__name__} is of Keras {ours} and "
+        f"would keep its first values. To run Keras {theirs}, {way_out}. To carry the weights "
+        "over, load them in the Keras that wrote them, and pass its model's get_weights() to this "
+        "one's set_weights."
+    )
 
 
 def _is_of_keras_2(nodes: Sequence[Node], saved: Node, live: object) -> bool:

@@ -25,6 +25,10 @@ from tfmini._core.trackable import ANYTHING, VARIABLE_VALUE, AutoTrackable, Trac
 from tfmini._ops.variables import Variable
 
 COUNTER, _LOGGER = "save_counter", logging.getLogger("tfmini")
+_FOREIGN = (
+    "%s of %s is in a form of TensorFlow's own, so that object was not restored. An iterator goes "
+    "on from where it is."
+)
 
 
 class _Place(NamedTuple):
@@ -248,7 +252,7 @@ class _Match:
         return _Place(thing, node, holder, key)
 
     def _follow(self, places: Iterable[_Place]) -> None:
-        queue = collections.deque(places)
+        queue, restoration = collections.deque(places), self.restoration
         while queue:
             place = queue.popleft()
             thing, saved = place.thing, self.nodes[place.node]
@@ -259,12 +263,12 @@ class _Match:
                 self.pending.append(place)
                 continue
             if way_out := keras_objects.mismatch(self.nodes, saved, thing):
-                raise ArgumentError(f"{self.restoration.op}: {self.restoration.path} {way_out}")
+                raise ArgumentError(f"{restoration.op}: {restoration.path} {way_out}")
             if saved is not UNSAVED and (state := objects.state_of(thing)):
                 keys = {name: self._key(saved, name) for name in state}
-                if not all(key in self.restoration.unused for key in keys.values()):
+                if not all(key in restoration.unused for key in keys.values()):
                     if saved.keys and VARIABLE_VALUE not in saved.keys:
-                        self._passed_over(saved)
+                        _LOGGER.warning(_FOREIGN, _listed(saved.keys.values()), restoration.path)
                     continue
                 self.takers.append(_Taker(thing, state, keys))
             if isinstance(thing, Trackable):
@@ -288,14 +292,6 @@ class _Match:
         if part and len(saved.keys) == 1:  # older versions of TensorFlow use the table's name
             (attribute,) = saved.keys
         return saved.keys[attribute] + part if attribute in saved.keys else ""
-
-    def _passed_over(self, saved: Node) -> None:
-        _LOGGER.warning(
-            "%s of %s is in a form of TensorFlow's own, so that object was not restored. An "
-            "iterator goes on from where it is.",
-            _listed(saved.keys.values()),
-            self.restoration.path,
-        )
 
     def _slots(self, place: _Place) -> None:
         """Slots follow their variables, so they wait until the optimizer knows those."""
@@ -347,12 +343,8 @@ def _listed(keys: Iterable[str]) -> str:
 
 def _warn_of_unused(path: str, unused: Iterable[str]) -> None:
     if listed := _listed(unused):
-        _LOGGER.warning(
-            "No variable took these values of %s: %s. If that is meant, call expect_partial() on "
-            "what restore returns.",
-            path,
-            listed,
-        )
+        advice = "If that is meant, call expect_partial() on what restore returns."
+        _LOGGER.warning("No variable took these values of %s: %s. %s", path, listed, advice)
 
 
 class Status:
@@ -383,12 +375,8 @@ class Status:
     def assert_existing_objects_matched(self) -> Self:
         """Raise AssertionError unless every variable that exists now has been restored."""
         restoration, walk = self._made(), objects.Walk(self._root)
-        missed = (
-            path
-            for path, thing in zip(walk.paths, walk.things)
-            if not restoration.has_restored(thing) and objects.state_of(thing)
-            if not thing._state_is_optional
-        )
+        left = [(p, x) for p, x in zip(walk.paths, walk.things) if not restoration.has_restored(x)]
+        missed = [path for path, x in left if objects.state_of(x) and not x._state_is_optional]
         if listed := _listed(missed):
             raise AssertionError(
                 f"These variables were not restored from {restoration.path}: {listed}. Compare "

@@ -269,7 +269,5 @@ def cache(source: Stage, filename: bytes, spec: Structure) -> Stage:
         # In a file, errors wait for the first element.
         return flattened(map(made.items, [run])) if filename else made.items(run)
 
-    kept = made if made.choices else None
-    return Stage(
-        source.count, items, source.lookup, cache=kept, exposure=source.exposure.reopened()
-    )
+    kept, exposure = made if made.choices else None, source.exposure.reopened()
+    return Stage(source.count, items, source.lookup, cache=kept, exposure=exposure)

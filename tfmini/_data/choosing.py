@@ -19,24 +19,19 @@ from tfmini._data.stages import INFINITE, MOST, UNKNOWN, IteratorContext, Stage,
 from tfmini._data.traced import CapturedFunction
 from tfmini._ops.random.state import Seeds, paired
 
+# Gives the numbers of the datasets to read. It sees which of them have not ended.
+Chooser = Callable[[IteratorContext, set[int]], Iterator[int]]
 
-def _mixed(
-    guide: Stage,
-    chooser: Callable[[IteratorContext, set[int]], Iterator[int]],
-    stop_on_empty: bool,
-    sources: tuple[Stage, ...],
-) -> Stage:
-    """`chooser` reads `guide`, sees which `sources` have not ended, and gives their numbers."""
 
+def _mixed(guide: Stage, choose: Chooser, stop_on_empty: bool, *sources: Stage) -> Stage:
     def items(run: IteratorContext) -> Iterator[Arrays]:
-        choices = chooser(run, alive := set(range(len(sources))))
+        choices = choose(run, alive := set(range(len(sources))))
         inputs = [source.rows(run.branch(branch)) for branch, source in enumerate(sources, 1)]
 
         def step() -> Arrays | None:
             while alive:
-                if (
-                    row := next(inputs[choice := next(choices)], None)
-                ) is not None or stop_on_empty:
+                choice = next(choices)
+                if (row := next(inputs[choice], None)) is not None or stop_on_empty:
                     return row
                 alive.discard(choice)
                 run.check()
@@ -44,9 +39,8 @@ def _mixed(
 
         return iter(step, None)
 
-    return Stage(
-        INFINITE if all(s.count == INFINITE for s in (guide, *sources)) else UNKNOWN, items
-    )
+    is_endless = all(each.count == INFINITE for each in (guide, *sources))
+    return Stage(INFINITE if is_endless else UNKNOWN, items)
 
 
 def chosen(choices: Stage, stop_on_empty: bool, *sources: Stage) -> Stage:
@@ -58,9 +52,10 @@ def chosen(choices: Stage, stop_on_empty: bool, *sources: Stage) -> Stage:
             )
         return choice
 
-    return _mixed(
-        choices, lambda run, _: map(checked, choices.rows(run.fork(0))), stop_on_empty, sources
-    )
+    def chooser(run: IteratorContext, alive: set[int]) -> Iterator[int]:
+        return map(checked, choices.rows(run.fork(0)))
+
+    return _mixed(choices, chooser, stop_on_empty, *sources)
 
 
 def sampled(
@@ -91,7 +86,7 @@ def sampled(
 
         return iter(choose, None)
 
-    return replace(_mixed(weights, chooser, stop_on_empty, sources), passes=passes)
+    return replace(_mixed(weights, chooser, stop_on_empty, *sources), passes=passes)
 
 
 def _checked(weights: np.ndarray, count: int) -> np.ndarray:

@@ -29,7 +29,6 @@ from tfmini._data import (
     grouping,
     mapping,
     orders,
-    slicing,
     sources,
     stages,
     threads,
@@ -192,7 +191,7 @@ class Dataset(Handle, Trackable):
         """The slices of `tensors` along their first axis."""
         op = "from_tensor_slices"
         spec, row = elements.as_row(tensors, op, "tensors")
-        return build(op, slicing.sliced_spec(spec, op)[0], slicing.slicer(spec, op), row)
+        return build(op, grouping.sliced_spec(spec, op)[0], grouping.slicer(spec, op), row)
 
     @staticmethod
     def from_generator(
@@ -501,7 +500,7 @@ class Dataset(Handle, Trackable):
         op = "rebatch"
         sizes, drop = static_index(batch_size, op, "batch_size"), _flag(drop_remainder, op)
         stages.at_least(1, min(sizes, default=0), op, "batch_size")
-        sliced, length = slicing.sliced_spec(self._spec, op)
+        sliced, length = grouping.sliced_spec(self._spec, op)
         even = len(set(sizes)) == 1 and (drop is True or bool(length and length % sizes[0] == 0))
         spec = batching.batch_spec(sliced, sizes[0], even)
         return build(op, spec, grouping.rebatched, self, sizes, drop, self._spec)
@@ -556,8 +555,8 @@ class Dataset(Handle, Trackable):
 
     def unbatch(self, name: str | None = None) -> Dataset:
         """The slices of each element along its first axis."""
-        spec, length = slicing.sliced_spec(self._spec, "unbatch")
-        return build("unbatch", spec, slicing.unbatch, self, self._spec, length)
+        spec, length = grouping.sliced_spec(self._spec, "unbatch")
+        return build("unbatch", spec, grouping.unbatch, self, self._spec, length)
 
     def window(
         self,

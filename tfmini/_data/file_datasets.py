@@ -97,9 +97,7 @@ class FixedLengthRecordDataset(_FileDataset):
         num_parallel_reads: Operand | None = None,
         name: str | None = None,
     ) -> None:
-        op = "FixedLengthRecordDataset"
-        ends = [0 if each is None else each for each in (header_bytes, footer_bytes)]
-        self._sizes = integers(
-            op, record_bytes=record_bytes, header_bytes=ends[0], footer_bytes=ends[1]
-        )
+        ends = {"header_bytes": header_bytes, "footer_bytes": footer_bytes}
+        ends = {name: 0 if size is None else size for name, size in ends.items()}
+        self._sizes = integers("FixedLengthRecordDataset", record_bytes=record_bytes, **ends)
         super().__init__(filenames, compression_type, buffer_size, num_parallel_reads)

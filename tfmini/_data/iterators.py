@@ -242,12 +242,7 @@ class NumpyIterator(Trackable):
     """
 
     def __init__(self, dataset: Any) -> None:
-        self._iterator = iter(dataset)
-
-    def _trackable_children(
-        self, save_type: str = "checkpoint", **kwargs: object
-    ) -> dict[str, object]:
-        return {"_iterator": self._iterator}
+        self._iterator = self._track_trackable(iter(dataset), "_iterator")
 
     def __iter__(self) -> Self:
         return self

@@ -77,6 +77,9 @@ class _Field(NamedTuple):
     default: int | None  # its position among the defaults
 
 
+_Fields = tuple[_Field, ...]
+
+
 def _declare(key: object, feature: Any, defaults: list[Tensor], op: str) -> _Field:
     where = f"{op}: feature {brief(key)}"
     forms = (FixedLenFeature, FixedLenSequenceFeature, VarLenFeature)
@@ -113,7 +116,7 @@ def _declare(key: object, feature: Any, defaults: list[Tensor], op: str) -> _Fie
 
 
 def _rule(
-    serialized: Value, names: Value, *defaults: Value, fields: tuple[_Field, ...], single: bool
+    serialized: Value, names: Value, *defaults: Value, fields: _Fields, single: bool
 ) -> list[Value]:
     batch = serialized.shape
     if batch is not None and len(batch) > (not single):
@@ -159,7 +162,7 @@ def _features(record: bytes) -> Mapping[str, Any]:
         return {each.key.decode(errors="surrogateescape"): each.value for each in entries}
 
 
-def _read(record: bytes, fields: tuple[_Field, ...], defaults: tuple[Array, ...]) -> list[Array]:
+def _read(record: bytes, fields: _Fields, defaults: tuple[Array, ...]) -> list[Array]:
     """The values of each field in one Example, as flat arrays."""
     try:
         present = _features(record)
@@ -213,7 +216,7 @@ def _wrong_count(field: _Field, count: int) -> _Misfit:
     )
 
 
-def _parse_one(record: bytes, fields: tuple[_Field, ...], defaults: tuple[Array, ...]) -> Any:
+def _parse_one(record: bytes, fields: _Fields, defaults: tuple[Array, ...]) -> Any:
     results = []
     for field, flat in zip(fields, _read(record, fields, defaults)):
         if field.form is FixedLenFeature:
@@ -242,12 +245,7 @@ def _batched(field: _Field, rows: list[Array], defaults: tuple[Array, ...]) -> l
 
 
 def _kernel(
-    xp: Namespace,
-    serialized: Array,
-    names: Array,
-    *defaults: Array,
-    fields: tuple[_Field, ...],
-    single: bool,
+    xp: Namespace, serialized: Array, names: Array, *defaults: Array, fields: _Fields, single: bool
 ) -> list[Array]:
     rows: list[list[Array]] = []
     try:
@@ -260,22 +258,13 @@ def _kernel(
         where += f": `serialized`[{len(rows)}]" if serialized.ndim else ""
         where += f" ({brief(names.flat[len(rows)])})" if names.size else ""
         raise InvalidArgumentError(f"{where}: {misfit}") from None
-    columns = [
-        _batched(field, [row[i] for row in rows], defaults) for i, field in enumerate(fields)
-    ]
-    return [array for column in columns for array in column]
+    columns = ([row[i] for row in rows] for i in range(len(fields)))
+    return [x for field, column in zip(fields, columns) for x in _batched(field, column, defaults)]
 
 
-_PARSE_ONE, _PARSE_MANY = (
-    Op(
-        name,
-        {"serialized": STRING, "example_names": STRING, "*default_value": EACH},
-        _rule,
-        _kernel,
-        runs_on="host",
-    )
-    for name in ("parse_single_example", "parse_example")
-)
+_OPERANDS = {"serialized": STRING, "example_names": STRING, "*default_value": EACH}
+_PARSE_ONE = Op("parse_single_example", _OPERANDS, _rule, _kernel, runs_on="host")
+_PARSE_MANY = Op("parse_example", _OPERANDS, _rule, _kernel, runs_on="host")
 _NO_NAMES = as_tensor([], string)
 
 
@@ -300,14 +289,10 @@ def _parse(op: Op, serialized: object, features: object, example_names: object) 
     serialized = as_tensor(serialized, string, op=op.name, argument="serialized")
     names = _NO_NAMES if example_names is None else example_names
     results = iter(op(serialized, names, *defaults, fields=tuple(fields), single=op is _PARSE_ONE))
-    found: dict[_Field, Any] = {
-        field: (
-            SparseTensor._of(next(results), next(results), next(results))
-            if field.form is VarLenFeature
-            else next(results)
-        )
-        for field in fields
-    }
+    found: dict[_Field, Any] = {}
+    for field, first in zip(fields, results):
+        is_sparse = field.form is VarLenFeature
+        found[field] = SparseTensor._of(first, next(results), next(results)) if is_sparse else first
     single = op is _PARSE_ONE or serialized.ndim == 0
 
     def matrix(key: str, dtype: DTypeLike) -> SparseTensor:

@@ -6,8 +6,9 @@ import os
 import posixpath
 import shutil
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from stat import S_ISDIR
-from typing import IO, Any, NamedTuple, Self
+from typing import IO, Any, NamedTuple
 
 from tfmini._core.errors import (
     AlreadyExistsError,
@@ -23,7 +24,7 @@ from tfmini._io.files import accessing, as_path, file_error, is_same_file
 _MODES = ("r", "w", "a", "r+", "w+", "a+")
 
 
-class GFile:
+class GFile(AbstractContextManager["GFile"]):
     """A file that opens on first use. Text is UTF-8, and positions count bytes.
 
     >>> with tf.io.gfile.GFile("words.txt", "w") as file:
@@ -109,9 +110,6 @@ class GFile:
     def __del__(self) -> None:
         if self._file is not None:
             self.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -101,11 +101,9 @@ def _png(data: bytes, channels: int) -> Array:
         pixels = _without_colour(pixels, key, data[24])
     gamma = _SRGB_GAMMA if b"sRGB" in gammas else int.from_bytes(gammas.get(b"gAMA", b"")) / 1e5
     is_linear = not gamma or abs(gamma - 1) < 0.05
-    return (
-        pixels
-        if channels != 1 or pixels.shape[-1] < 3 or is_linear
-        else _grey_in_light(pixels, gamma)
-    )
+    if channels == 1 and pixels.shape[-1] >= 3 and not is_linear:
+        return _grey_in_light(pixels, gamma)
+    return pixels
 
 
 def _without_colour(pixels: Array, key: bytes, depth: int) -> Array:

@@ -9,6 +9,7 @@ import struct
 import weakref
 import zlib
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, BinaryIO, Self
 
@@ -153,7 +154,7 @@ def _finish(file: BinaryIO, deflater: Any) -> None:
             file.write(deflater.flush())
 
 
-class TFRecordWriter:
+class TFRecordWriter(AbstractContextManager["TFRecordWriter"]):
     """Writes records to a file. `options` is "GZIP", "ZLIB" or a TFRecordOptions.
 
     >>> with tf.io.TFRecordWriter("data.tfrecord") as writer:
@@ -203,9 +204,6 @@ class TFRecordWriter:
             raise FailedPreconditionError(
                 f"TFRecordWriter: {self._path} is closed. Write inside the `with` block."
             )
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

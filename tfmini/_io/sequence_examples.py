@@ -84,10 +84,8 @@ def _sequence(serialized: Tensor, key: str, feature: Any) -> tuple[Any, Tensor]:
     required = dense and not feature.allow_missing
     counts, steps, names = _STEPS(serialized, keys=tuple(keys), required=required)
     each = FixedLenFeature(feature.shape, feature.dtype) if dense else feature
-    found, rows = (
-        parse_example(steps, {key: each}, names)[key],
-        RowPartition(runs.splits_of(counts)),
-    )
+    found = parse_example(steps, {key: each}, names)[key]
+    rows = RowPartition(runs.splits_of(counts))
     if dense:
         return RaggedTensor(found, rows).to_tensor(feature.default_value), counts
     if isinstance(found, RaggedTensor):

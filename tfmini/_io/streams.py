@@ -41,14 +41,14 @@ def compression_of(start: bytes) -> str:
     return "ZLIB" if start[:2] in (b"x\x01", b"x\x5e", b"x\x9c", b"x\xda") else ""
 
 
-def _other_compression(start: bytes, given: str) -> str:
-    """The way out, if a file's first bytes belie the compression that it is read with."""
-    found = compression_of(start)
-    if found == given:
-        return ""
+def _way_out(stream: Stream, compression: str, item: str) -> str:
+    if stream.count:
+        return f"Write the file again, or keep the good {item}s: .take({stream.count})."
+    if (found := compression_of(stream.start)) == compression:
+        return "Write the file again."
     if found:
-        return f' The file looks {found}-compressed: pass compression_type="{found}".'
-    return f" The file has no {given} header: if it is plain, leave out compression_type."
+        return f'The file looks {found}-compressed: pass compression_type="{found}".'
+    return f"The file has no {compression} header: if it is plain, leave out compression_type."
 
 
 @dataclass(slots=True)
@@ -95,14 +95,10 @@ def reading(path: object, compression: str, op: str, item: str, first: int) -> I
         try:
             yield stream
         except Damaged as damage:
-            if stream.count:
-                way_out = f" Write the file again, or keep the good {item}s: .take({stream.count})."
-            else:
-                way_out = _other_compression(stream.start, compression)
             raise DataLossError(
                 f"{op}: {local}: {item} {first + stream.count}, at offset {stream.offset}"
-                f"{' of the inflated data' if compression else ''}, cannot be read: {damage}."
-                + (way_out or " Write the file again.")
+                f"{' of the inflated data' if compression else ''}, cannot be read: {damage}. "
+                + _way_out(stream, compression, item)
             ) from None
 
 

@@ -77,9 +77,8 @@ def _bucketize(x: Tensor, boundaries: Sequence[float]) -> Tensor:
         raise ArgumentError(f"Bucketize: `boundaries` is {brief(boundaries)}. Sort them.")
     wide = x.dtype if x.dtype.is_floating else tf.float32
     edges = tf.cast(tf.constant(boundaries, tf.float32), wide)
-    return tf.reshape(
-        tf.searchsorted(edges, tf.cast(tf.reshape(x, [-1]), wide), "right"), tf.shape(x)
-    )
+    buckets = tf.searchsorted(edges, tf.cast(tf.reshape(x, [-1]), wide), "right")
+    return tf.reshape(buckets, tf.shape(x))
 
 
 @raw_op("UniqueV2", "UniqueWithCountsV2")
@@ -90,9 +89,8 @@ def _unique_with_counts(x: Tensor, axis: Tensor) -> tuple[Tensor, Tensor, Tensor
     order = list(range(len(x.shape)))
     slices = tf.transpose(x, [order.pop(axes[0]), *order])
     # Equal elements get equal numbers, and so equal slices equal text.
-    numbers = tf.reshape(
-        tf.unique(tf.reshape(slices, [-1])).idx, [count, tf.size(x) // tf.maximum(count, 1)]
-    )
+    numbers = tf.unique(tf.reshape(slices, [-1])).idx
+    numbers = tf.reshape(numbers, [count, tf.size(x) // tf.maximum(count, 1)])
     found = tf.unique_with_counts(tf.strings.reduce_join(tf.as_string(numbers), 1, separator=" "))
     firsts = tf.math.unsorted_segment_min(tf.range(count), found.idx, tf.size(found.y))
     return tf.gather(x, firsts, axis=axes[0]), found.idx, found.count

@@ -73,9 +73,8 @@ def op_seed(seed: int, seed2: int) -> int | None:
 def whole(*parts: Any) -> Any:
     """Three parts as a sparse tensor, or as a list of them. Two as a ragged one."""
     if len(parts) == 2:
-        return tf.RaggedTensor.from_nested_row_splits(
-            parts[1], nest.listed(parts[0]), validate=False
-        )
+        splits = nest.listed(parts[0])
+        return tf.RaggedTensor.from_nested_row_splits(parts[1], splits, validate=False)
     if len(parts) == 3 and isinstance(parts[0], list):
         return [*map(whole, *parts)]
     if len(parts) == 3:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from inspect import Signature
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,11 +23,9 @@ def _function(model: Model, name: str, body: Callable[[Writer], Sequence[Ref]]) 
     results = writer.returned(body(writer) or [writer.constant(0, np.int32)])
     described = model.describe(writer, ((), {}), tf.TensorSpec([]))
     described.output_signature.tensor_spec_value.dtype = results[0].dtype  # may be a resource
-    function = {
-        "concrete_functions": [writer.finish(results)],
-        "function_spec": function_spec([], ()),
-    }
-    return model.node({}, function=function), writer.name
+    spec = function_spec(Signature(), ())
+    function = {"concrete_functions": [writer.name], "function_spec": spec}
+    return model.node({}, function=function), writer.finish(results)
 
 
 def _resource(model: Model, op: str, fill: Callable[[Writer], Sequence[Ref]], **attrs: Any) -> Any:

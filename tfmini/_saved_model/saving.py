@@ -100,8 +100,7 @@ def _described(model: Model, function: Any) -> dict[str, Any] | None:
         return None
     if isinstance(function, ConcreteFunction | RestoredTrace):
         return bare_function(names[0], keywords := _keywords(specs), len(keywords))
-    parameters = function._parameters.signature.parameters.values()
-    spec = function_spec(parameters, function.input_signature)
+    spec = function_spec(function._parameters.signature, function.input_signature)
     return {"function": {"concrete_functions": names, "function_spec": spec}}
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from inspect import Parameter, Signature
-from typing import Any, NamedTuple
+from inspect import Parameter, Signature, getfullargspec
+from typing import Any
 
 import numpy as np
 
@@ -34,39 +34,16 @@ class Foreign:
         return self.name
 
 
-class FullArgSpec(NamedTuple):
-    """A Python signature, as TensorFlow saves it."""
-
-    args: list[str]
-    varargs: str | None
-    varkw: str | None
-    defaults: tuple[Any, ...] | None
-    kwonlyargs: list[str]
-    kwonlydefaults: dict[str, Any] | None
-    annotations: dict[str, Any]
-
-
 def bare_function(name: str, keywords: list[str], positional: int) -> dict[str, Any]:
     """The fields of a node for one trace, which takes its first tensors by position too."""
     fields = {"argument_keywords": keywords, "allowed_positional_arguments": positional}
     return {"bare_concrete_function": {"concrete_function_name": name, **fields}}
 
 
-def function_spec(parameters: Collection[Parameter], input_signature: object) -> dict[str, Any]:
-    def named(*kinds: object) -> list[str]:
-        return [p.name for p in parameters if p.kind in kinds]
-
-    defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-    positional = named(Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
-    spec = FullArgSpec(
-        positional,
-        next(iter(named(Parameter.VAR_POSITIONAL)), None),
-        next(iter(named(Parameter.VAR_KEYWORD)), None),
-        tuple(defaults[name] for name in positional if name in defaults) or None,
-        named(Parameter.KEYWORD_ONLY),
-        {name: item for name, item in defaults.items() if name not in positional} or None,
-        {},
-    )
+def function_spec(signature: Signature, input_signature: object) -> dict[str, Any]:
+    """The fields of a FunctionSpec."""
+    vars(stand_in := lambda: None)["__signature__"] = signature
+    spec = getfullargspec(stand_in)._replace(annotations={})
     return {"fullargspec": encode(spec), "input_signature": encode(input_signature)}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from tfmini._core.context import setting
@@ -17,6 +18,7 @@ from tfmini._ops.math.elementwise import minimum
 from tfmini._ops.variables import Variable, VariableAggregation
 
 
+@dataclass(eq=False, repr=False)
 class ExponentialMovingAverage:
     """Keeps for each variable an average, which each `apply` moves towards it by `1 - decay`.
 
@@ -32,20 +34,13 @@ class ExponentialMovingAverage:
     1.0
     """
 
-    def __init__(
-        self,
-        decay: Operand,
-        num_updates: Operand | None = None,
-        zero_debias: bool = False,
-        name: str = "ExponentialMovingAverage",
-    ) -> None:
-        self._decay, self._num_updates, self._name = decay, num_updates, name
-        self._zero_debias = zero_debias
-        self._averages: dict[int, tuple[object, Variable]] = {}  # by id, with what keeps it taken
+    decay: Operand
+    num_updates: Operand | None = None
+    zero_debias: bool = False
+    name: str = "ExponentialMovingAverage"
 
-    @property
-    def name(self) -> str:
-        return self._name
+    def __post_init__(self) -> None:
+        self._averages: dict[int, tuple[object, Variable]] = {}  # by id, with what keeps it taken
 
     def apply(self, var_list: Iterable[Variable] | None = None) -> Any:
         """Update the averages of these variables, and make those that are new."""
@@ -55,9 +50,9 @@ class ExponentialMovingAverage:
             raise ArgumentError(
                 "ExponentialMovingAverage.apply: pass the variables, as `var_list`."
             )
-        decay = cast(self._decay, float32)
-        if self._num_updates is not None:
-            updates = cast(self._num_updates, float32)
+        decay = cast(self.decay, float32)
+        if self.num_updates is not None:
+            updates = cast(self.num_updates, float32)
             decay = minimum(decay, (1 + updates) / (10 + updates))
         moved = []
         for variable in var_list:
@@ -68,7 +63,7 @@ class ExponentialMovingAverage:
 
     def _new_average(self, variable: Variable) -> Variable:
         graph, is_variable = enclosing_graph(), hasattr(variable, "assign")
-        is_taken = is_variable or (graph and not self._zero_debias)
+        is_taken = is_variable or (graph and not self.zero_debias)
         if not is_taken or as_dtype(variable.dtype) not in FLOAT:
             raise ArgumentError(
                 f"ExponentialMovingAverage.apply: `var_list` holds {brief(variable)}, but must "

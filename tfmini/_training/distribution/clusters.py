@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 from tfmini._core.devices import devices_of
@@ -76,6 +77,7 @@ class ClusterSpec:
         return f"ClusterSpec({self.as_dict()})"
 
 
+@dataclass(eq=False, repr=False)
 class TFConfigClusterResolver:
     """The cluster that the environment variable TF_CONFIG describes, and this process's task.
 
@@ -83,16 +85,14 @@ class TFConfigClusterResolver:
     ClusterSpec({})
     """
 
-    def __init__(
-        self,
-        task_type: str | None = None,
-        task_id: int | None = None,
-        rpc_layer: str | None = None,
-        environment: str | None = None,
-    ) -> None:
-        self._cluster = workers.Cluster(task_type, task_id)
+    task_type: str | None = None
+    task_id: int | None = None
+    rpc_layer: str | None = None
+    environment: str | None = None
+
+    def __post_init__(self) -> None:
+        self._cluster = workers.Cluster(self.task_type, self.task_id)
         self.task_type, self.task_id = self._cluster.task
-        self.rpc_layer, self.environment = rpc_layer, environment
 
     def cluster_spec(self) -> ClusterSpec:
         """The jobs and their addresses."""

@@ -161,12 +161,7 @@ class MeshStep:
         return None if builder.host_only else _Program(self, builder, outputs, key)
 
     def _launch(self, program: _Program, rows: list[list[Any]]) -> list[list[Concrete]]:
-        arrays = [
-            self._spread([row[i] for row in rows], self.split)
-            if i < self.count
-            else self._shared(i, rows[0][i])
-            for i in self.fed
-        ]
+        arrays = [self._input(i, [row[i] for row in rows]) for i in self.fed]
         arrays += [self._state(cell, cell in program.donated) for cell in self.cells]
         program.compiled.used = True
         call, workers = program.compiled.call, self.group.workers
@@ -225,8 +220,10 @@ class MeshStep:
             return whole
         return self._spread([value] * len(self.group.devices), self.whole)
 
-    def _shared(self, position: int, value: Concrete) -> Any:
-        buffer, whole = self.placed.get(position, (None, None))
+    def _input(self, position: int, column: list[Concrete]) -> Any:
+        if position < self.count:
+            return self._spread(column, self.split)
+        value, (buffer, whole) = column[0], self.placed.get(position, (None, None))
         if buffer is not value.buffer or whole.shape != value.shape:
             self.placed[position] = (value.buffer, whole := self._mirrored(value))
         return whole
