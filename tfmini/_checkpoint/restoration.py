@@ -15,7 +15,7 @@ from tfmini._checkpoint.bundle import GRAPH_KEY
 from tfmini._checkpoint.keras_objects import TRAINED
 from tfmini._checkpoint.objects import UNSAVED, VALUE, Node
 from tfmini._checkpoint.reader import Reader
-from tfmini._core import rules, trackable
+from tfmini._core import nest, rules, trackable
 from tfmini._core.context import setting
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.sizes import show
@@ -215,6 +215,7 @@ class _Match:
         self.unbuilt: list[_Place] = []
         self.takers: list[_Taker] = []
         self.pending: list[_Place] = []
+        self._tuples: dict[int, list[object]] = {}  # the new items of those that hold proxies
         self._children: dict[int, tuple[Any, dict[str, tuple[Any, Any]]]] = {}
 
     def run(self, places: list[_Place]) -> None:
@@ -315,24 +316,32 @@ class _Match:
         children = {name: self.child(holder, name, node) for name, node in edges.items()}
         listeners: list[Any] = [p for p in objects.merged(holder) if isinstance(p, Trackable)]
         if isinstance(holder, list | dict) and None in children.values():
-            listeners = _watch(place)
+            listeners = self._watch(place)
         for name, child in children.items():
             if child is None or not isinstance(child.thing, Trackable):
                 for listener in listeners:
                     arrived = functools.partial(self.restoration.arrived, name, edges[name])
                     trackable.awaited(listener)[name] = arrived
 
+    def _watch(self, place: _Place) -> list[trackable.Watched]:
+        """Put a proxy where a list or a dict is held, if that place can be changed."""
+        if isinstance(place.thing, Trackable):  # a proxy of Keras 2's
+            return [place.thing]  # type: ignore[list-item]
+        return [proxy] if self._put(place, proxy := trackable.watched(place.thing)) else []
 
-def _watch(place: _Place) -> list[trackable.Watched]:
-    """Put a proxy where a list or a dict is held, if that place can be changed."""
-    if isinstance(place.thing, Trackable):  # a proxy of Keras 2's
-        return [place.thing]  # type: ignore[list-item]
-    for part in objects.merged(place.holder):
-        items = vars(part) if isinstance(part, AutoTrackable) else unwatched(part)
-        if isinstance(items, list) or (isinstance(items, dict) and place.key in items):
-            items[place.key] = proxy = trackable.watched(place.thing)
-            return [proxy]
-    return []
+    def _put(self, place: _Place, new: object) -> bool:
+        """A tuple cannot change, so another takes its own place."""
+        for outer in self.holders.values() if isinstance(place.holder, tuple) else ():
+            if outer.thing is place.holder:
+                parts = self._tuples.setdefault(id(outer.thing), list(outer.thing))
+                parts[nest.keys_of(outer.thing, len(parts)).index(place.key)] = new
+                return self._put(outer, nest.rebuild(outer.thing, parts))
+        for part in objects.merged(place.holder):
+            items = vars(part) if isinstance(part, AutoTrackable) else unwatched(part)
+            if isinstance(items, list) or (isinstance(items, dict) and place.key in items):
+                items[place.key] = new
+                return True
+        return False
 
 
 def _listed(keys: Iterable[str]) -> str:

@@ -13,7 +13,7 @@ from tfmini._core import interop, nest
 from tfmini._core.composite import Composite
 from tfmini._core.context import setting
 from tfmini._core.dtypes import DType
-from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Array
 from tfmini._core.spec import TensorSpec
 from tfmini._core.state import Cell
@@ -30,6 +30,7 @@ from tfmini._ops.random.state import is_stream
 from tfmini._ops.variables import Variable
 
 State = dict[str, jax.Array]
+_ONE_NAME = '\nIf two of these sizes are always equal, give them one name: tf.TensorSpec(["n"]).'
 
 
 def to_jax(
@@ -154,7 +155,14 @@ class Apply:
             yield cell, _given(array, cell.dtype, f"`state[{path!r}]`")
 
     def __call__(self, state: Mapping[str, Array], *arrays: object) -> tuple[object, State]:
-        outputs, cells = pure.run(self._plan, self._inputs(arrays), dict(self._state(state)))
+        inputs = self._inputs(arrays)
+        try:
+            outputs, cells = pure.run(self._plan, inputs, dict(self._state(state)))
+        except ShapeError as error:
+            symbols = {str(n) for x in inputs for n in x.shape if not isinstance(n, int)}
+            if sum(symbol in str(error) for symbol in symbols) > 1:
+                error._reworded(after=_ONE_NAME)
+            raise
         new = dict(state)
         for path, cell in self._cells.items():
             if cell in self._plan.writes:

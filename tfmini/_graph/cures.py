@@ -11,9 +11,14 @@ import contextlib
 import functools
 import itertools
 import linecache
-from collections.abc import Iterator, Sequence
+import os
+import traceback
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, Sequence
 from types import FrameType, TracebackType
 from typing import NamedTuple
+
+import numpy as np
 
 from tfmini._core.errors import PACKAGE, OpError
 from tfmini._core.shapes import TensorShape
@@ -23,6 +28,7 @@ from tfmini._graph.graph import Node, Symbolic
 
 _FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _UNSEEN = object()  # the value of an expression that it is not safe to evaluate
+_OPAQUE = (PACKAGE, os.path.dirname(np.__file__) + os.sep)  # an error in these is their caller's
 _MOST_STEPS = 12
 _MARK = "The None is "
 
@@ -45,15 +51,17 @@ class _Place(NamedTuple):
     """A frame of the traceback, with the syntax around what it was running, innermost first."""
 
     frame: FrameType
-    around: Sequence[ast.AST]
+    around: Sequence[ast.expr | ast.stmt]
     caller: _Place | None
 
     @property
-    def names(self) -> dict[str, object]:
+    def names(self) -> Mapping[str, object]:
         """With those of the functions around it, as AutoGraph makes one of each block."""
-        caller = self.caller
-        outer = caller.names if caller and caller.around[-1] is self.around[-1] else {}
-        return {**self.frame.f_globals, **outer, **self.frame.f_locals}
+        file, top = self.frame.f_code.co_filename, self.around[-1]
+        lines = range(top.lineno, (top.end_lineno or 0) + 1)
+        stack = traceback.walk_stack(self.frame)
+        frames = [f for f, line in stack if f.f_code.co_filename == file and line in lines]
+        return ChainMap(self.frame.f_locals, *(f.f_locals for f in frames), self.frame.f_globals)
 
     def peek(self, node: ast.AST) -> object:
         """The value of a name, an attribute, an item or a shape."""
@@ -61,6 +69,8 @@ class _Place(NamedTuple):
             match node:
                 case ast.Constant() | ast.UnaryOp():
                     return ast.literal_eval(node)
+                case ast.Slice(first, last, step):
+                    return slice(*(end and self.peek(end) for end in (first, last, step)))
                 case ast.Name(name):
                     return self.names[name]
                 case ast.Attribute(owner, name):
@@ -79,7 +89,17 @@ class _Read(NamedTuple):
 
     text: str
     tensor: object
-    axis: object
+    axis: object  # or a slice of them
+
+    def open_axis(self) -> int | None:
+        """The first axis that it read whose size is unknown, or may be."""
+        shape = getattr(self.tensor, "shape", self.tensor)
+        if not (shape and isinstance(shape, tuple | TensorShape)):
+            return self.axis if isinstance(self.axis, int) else 0
+        axes: Sequence[int] = range(len(shape))
+        with contextlib.suppress(TypeError):
+            axes = [self.axis] if isinstance(self.axis, int) else axes[self.axis]  # type: ignore[call-overload]
+        return next((n for n in axes if -len(shape) <= n < len(shape) and shape[n] is None), None)
 
 
 @functools.lru_cache(8)
@@ -96,7 +116,7 @@ def _innermost(link: TracebackType | None) -> _Place | None:
         frame, at, link = link.tb_frame, link.tb_lasti // 2, link.tb_next
         code = frame.f_code
         first, last, left, right = next(itertools.islice(code.co_positions(), at, None))
-        if code.co_filename.startswith(PACKAGE) or None in (first, last, left, right):
+        if code.co_filename.startswith(_OPAQUE) or None in (first, last, left, right):
             continue
         around = [
             node
@@ -112,8 +132,8 @@ def _innermost(link: TracebackType | None) -> _Place | None:
 def _may_hold_none(value: object) -> bool:
     if isinstance(value, TensorShape):
         return not value.is_fully_defined()
-    if isinstance(value, list | tuple):
-        return any(map(_may_hold_none, value))
+    if isinstance(value, list | tuple | dict):
+        return any(map(_may_hold_none, value.values() if isinstance(value, dict) else value))
     return value is None or value is _UNSEEN
 
 
@@ -150,14 +170,14 @@ def _reads(node: ast.AST, place: _Place, axis: object = None, steps: int = 0) ->
             yield from follow(owner, axis=place.peek(key))
         case ast.Call(function, [x, *_]) if _is_static_shape(function, place.peek(x)):
             yield _Read(ast.unparse(x), place.peek(x), axis)
-        case ast.Attribute(ast.Name("self")) | ast.Name():
+        case ast.Attribute(owner, "value" | "dims") if ast.unparse(owner) != "self":
+            yield from follow(owner)
+        case ast.Attribute(ast.Name()) | ast.Name():
             yield from _bound_reads(node, place, axis, steps + 1)
         case ast.Call(function, arguments, keywords):
             owners = [function.value] if isinstance(function, ast.Attribute) else []
             for each in (*owners, *arguments, *keywords):
                 yield from follow(each)
-        case ast.Attribute(owner, "value" | "dims"):
-            yield from follow(owner)
         case ast.Attribute():
             return
         case _:
@@ -174,7 +194,7 @@ def _is_static_shape(function: ast.expr, x: object) -> bool:
 
 
 def _bound_reads(name: ast.expr, place: _Place, axis: object, steps: int) -> Iterator[_Read]:
-    kinds = _FUNCTIONS if isinstance(name, ast.Name) else ast.ClassDef
+    kinds = ast.ClassDef if ast.unparse(name).startswith("self.") else _FUNCTIONS
     for scope in (node for node in place.around if isinstance(node, kinds)):
         earlier = [
             (value, at)
@@ -224,21 +244,24 @@ def _origin(value: Symbolic, axis: int) -> str:
     return "It is unknown because one trace serves inputs of every size there."
 
 
-def _cure(read: _Read) -> str:
-    shape = getattr(read.tensor, "shape", read.tensor)
-    sizes: list[object] = list(shape) if shape and isinstance(shape, tuple | TensorShape) else []
-    axes = [axis for axis, size in enumerate(sizes) if size is None]
-    axis = read.axis if isinstance(read.axis, int) else axes[0] if axes else 0
+def _cure(read: _Read, axis: int) -> str:
+    shape, value = getattr(read.tensor, "shape", read.tensor), getattr(read.tensor, "_value", None)
+    is_ranked = bool(isinstance(shape, tuple | TensorShape) and shape)
     whose = f"`{read.text}`" if read.text else "the layer's input"
-    value = getattr(read.tensor, "_value", None)
-    why = "It is unknown because the model takes inputs of every size there."
-    if isinstance(value, Symbolic) and -len(sizes) <= axis < len(sizes):
-        why = _origin(value, axis)
+    found = f"{_MARK}axis {axis} of {whose}{f', whose static shape is {shape}' * is_ranked}."
+    if 0 < axis <= getattr(read.tensor, "ragged_rank", 0):
+        return (
+            f"{found} That axis is ragged, so tf.shape has no size for it. Write "
+            f"{read.text}.row_lengths({axis}), or {read.text}.bounding_shape()[{axis}] at most."
+        )
+    why = "It is unknown because one trace serves inputs of every size there."
+    if isinstance(value, Symbolic):
+        why = _origin(value, axis) if is_ranked else "Even its rank is unknown while tracing."
     return (
-        f"{_MARK}axis {axis} of {whose}{f', whose static shape is {shape}' * bool(sizes)}. {why} "
-        f"Write tf.shape({read.text or 'inputs'})[{axis}]{'' if read.text else ' in `call`'}, a "
-        "tensor that holds the size at run time, and give it to tf ops: tf.range for range, "
-        "tf.ones for np.ones, tf.cast for int or float, tf.reduce_prod for np.prod."
+        f"{found} {why} Write tf.shape({read.text or 'inputs'})[{axis}]"
+        f"{'' if read.text else ' in `call`'}, a tensor that holds the size at run time, and give "
+        "it to tf ops: tf.range for range, tf.ones for np.ones, tf.cast for int or float, "
+        "tf.reduce_prod for np.prod."
     )
 
 
@@ -251,5 +274,7 @@ def add_cure(error: Exception) -> None:
     if not is_about_none or _MARK in text or "tf.shape" in text or len(error.args) != 1:
         return
     place = _innermost(error.__traceback__)
-    if read := place and next(_reads(place.around[0], place), None):
-        error.args = (f"{text}\n\n{_cure(read)}",)
+    for read in _reads(place.around[0], place) if place else ():
+        if (axis := read.open_axis()) is not None:
+            error.args = (f"{text}\n\n{_cure(read, axis)}",)
+            return

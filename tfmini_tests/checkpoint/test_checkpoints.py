@@ -316,3 +316,17 @@ def test_a_run_whose_files_have_gone_does_not_start_again():
     assert tf.train.latest_checkpoint("m") is None
     with pytest.raises(tf.errors.NotFoundError, match="m/ckpt-1"):
         Manager(Checkpoint(), "m", 1).restore_or_initialize()
+
+
+def test_a_value_waits_for_a_container_inside_a_tuple(tmp_path):
+    old, new = tf.Module(), tf.Module()
+    old.parts = ([tf.Variable(1.0)], Pair({"w": tf.Variable(2.0)}, [tf.Variable(3.0)]))
+    new.parts = ([], Pair({}, []))
+    path = tf.train.Checkpoint(model=old).save(tmp_path / "ckpt")
+    status = tf.train.Checkpoint(model=new).restore(path)
+    late = [tf.Variable(0.0) for _ in range(3)]
+    new.parts[0].append(late[0])
+    new.parts[1].x["w"] = late[1]
+    new.parts[1].y.append(late[2])
+    assert [*map(float, late)] == [1, 2, 3]
+    status.assert_consumed()

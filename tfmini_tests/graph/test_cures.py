@@ -1,6 +1,7 @@
 """A None of a static shape that breaks the user's own Python names its cure."""
 
 import math
+import types
 
 import numpy as np
 import pytest
@@ -56,7 +57,25 @@ def compared(x):
         return x
 
 
+def kept_in_a_dict(x):
+    sizes = {"steps": x.shape[1]}
+    return sizes["steps"] + 1
+
+
+def kept_in_an_object(x):
+    sizes = types.SimpleNamespace()
+    sizes.steps = x.shape[1]
+    return sizes.steps + 1
+
+
+def in_a_loop_body(x):
+    steps = x.shape[1]
+    return tf.map_fn(lambda row: row * (steps - 1), x)
+
+
 MISTAKES = [
+    *(kept_in_a_dict, kept_in_an_object, in_a_loop_body),
+    lambda x: np.tile([1], x.shape[1]),
     *(unpacked, listed, by_a_helper, in_a_branch, looped, accumulated, compared),
     lambda x: x.shape[1] * 2,
     lambda x: int(x.shape[1]),
@@ -104,6 +123,16 @@ def test_a_size_that_data_decides_names_its_op():
         return kept.shape[0] + 1
 
     assert "boolean_mask at line" in message(named, tf.TensorSpec([5]))
+
+
+def test_a_slice_of_a_shape_names_an_axis_in_the_slice():
+    text = message(lambda x: np.prod(x.shape[1:]), tf.TensorSpec([None, 4, None]))
+    assert "tf.shape(x)[2]" in text
+
+
+def test_a_ragged_axis_and_an_unknown_rank_have_reasons_of_their_own():
+    assert "x.row_lengths(1)" in message(lambda x: x.shape[1] * 2, tf.RaggedTensorSpec([2, None]))
+    assert "rank is unknown" in message(lambda x: x.shape[1] * 2, tf.TensorSpec(None))
 
 
 def test_in_a_pipeline():

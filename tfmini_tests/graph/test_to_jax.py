@@ -183,3 +183,9 @@ def test_a_gradient_through_a_loop_exports_beside_the_users_own_symbols():
     slope = jax.jit(jax.grad(lambda x: apply(state, x)[0].mean() / x.shape[0]))
     found = jax.export.export(slope)(*apply.specs).call(data(3, 5, 4))
     np.testing.assert_allclose(found, slope(data(3, 5, 4)), 1e-5, 1e-7)
+
+
+def test_two_symbols_that_must_be_equal_are_asked_for_one_name():
+    apply, state = tf.to_jax(tf.add, tf.TensorSpec([None]), tf.TensorSpec([None]))
+    with pytest.raises(ValueError, match="give them one name"):
+        jax.export.export(jax.jit(apply))(state, *apply.specs)

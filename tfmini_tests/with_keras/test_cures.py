@@ -53,3 +53,8 @@ def test_in_fit(role):
     model.compile("sgd", loss, metrics=metrics)
     with pytest.raises(TypeError, match=r"tf.shape\(want\)\[0\]"):
         model.fit(X, X, 4, verbose=0)
+
+
+def test_in_a_lambda():
+    with pytest.raises(NotImplementedError, match=r"tf.shape\(x\)\[1\]"):
+        tf.keras.layers.Lambda(lambda x: x / float(x.shape[1]))(tf.keras.Input([None, 2]))

@@ -42,7 +42,7 @@ def adapt(serving: bool) -> None:
     from keras.src.backend.tensorflow import optimizer, rnn
     from keras.src.backend.tensorflow.ops import nn, numpy
     from keras.src.callbacks import TensorBoard
-    from keras.src.layers import Layer
+    from keras.src.layers import Lambda, Layer
     from keras.src.metrics import Metric
     from keras.src.optimizers import LossScaleOptimizer
 
@@ -54,6 +54,7 @@ def adapt(serving: bool) -> None:
     # cuDNN's fused RNNs are TensorFlow's; XLA runs the loop.
     replace(rnn, "_is_gpu_available", lambda: False)
     wrap(Layer, "_maybe_build", _with_cures)
+    wrap(Lambda, "compute_output_shape", _with_cause)
     wrap(Metric, "__reduce__", _with_state)
     replace(TensorBoard, "_start_trace", _start_profile)
     replace(TensorBoard, "_stop_trace", _stop_profile)
@@ -77,6 +78,21 @@ def _with_cures(build: Callable[..., None]) -> Callable[..., None]:
             raise
 
     return cured
+
+
+def _with_cause(infer: Callable[..., object]) -> Callable[..., object]:
+    """Keras hides what a Lambda's function raised, and asks for an `output_shape` instead."""
+
+    @functools.wraps(infer)
+    def told(*args: object, **kwargs: object) -> object:
+        try:
+            return infer(*args, **kwargs)
+        except NotImplementedError as error:
+            if "tf.shape" in str(error.__context__):
+                error.args = (f"{error}\n\nIts function raised: {error.__context__}",)
+            raise
+
+    return told
 
 
 def _with_state(reduce: Callable[[Any], object]) -> Callable[[Any], object]:
