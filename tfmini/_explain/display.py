@@ -78,12 +78,13 @@ def _ragged(x: Any) -> str:
     if not rows:
         return page(_head(*facts), dim("no rows"))
     shades = iter(_shades(np.concatenate([shown for shown, _ in rows])))
-    lines = []
-    for label, (shown, length) in zip(labels, rows):
-        cells = [tag("td", _text(each), style=next(shades)) for each in shown]
-        lines.append(tag("tr", label, *_elided(cells, length, tag("td", "⋯"))))
+    lines = [tag("tr", label, *_cells(x, n, shades)) for label, (x, n) in zip(labels, rows)]
     grid = tag("table", *_elided(lines, count, tag("tr", tag("td", "⋮"))), kind="grid")
     return page(_head(*facts), grid)
+
+
+def _cells(shown: np.ndarray, length: int, shades: Iterator[str]) -> list[Markup]:
+    return _elided([tag("td", _text(x), style=next(shades)) for x in shown], length, tag("td", "⋯"))
 
 
 def _picks(size: int, most: int) -> list[int]:
@@ -109,12 +110,9 @@ def _slices(value: Concrete) -> Markup:
     slices = _picks(math.prod(leading), _SLICES)
     rows, columns = _picks(height, _ROWS), _picks(width, _COLUMNS * (2 if height == 1 else 1))
     data = _fetch(value, slices, rows, columns)
-    shades, grids = _shades(data), []
-    for at, each in enumerate(slices):
-        lines = []
-        for i in range(len(rows)):
-            cells = [tag("td", _text(x), style=s) for x, s in zip(data[at, i], shades[at, i])]
-            lines.append(tag("tr", *_elided(cells, width, tag("td", "⋯"))))
+    shades, grids = _shades(data).flat, []
+    for each, matrix in zip(slices, data):
+        lines = [tag("tr", *_cells(row, width, shades)) for row in matrix]
         gap = tag("tr", *[tag("td", "⋮")] * (len(columns) + (len(columns) < width)))
         index = "".join(f"{n}, " for n in np.unravel_index(each, leading))
         label = dim(f"[{index}:, :]") if leading else ""

@@ -334,6 +334,10 @@ class Graph(Inspectable):
         if self.parent is not None:
             self.parent.made(variable)
 
+    def kept(self, cell: Cell) -> Cell:
+        """A new table's cell. In a TensorFlow 1 graph, each session has its own value of it."""
+        return cell if self.parent is None else self.parent.kept(cell)
+
     def assigned(self, variable: Any) -> Any:
         """What an assignment returns: in a TensorFlow 1 graph, something that runs it."""
         return variable

@@ -34,7 +34,7 @@ from tfmini._saved_model.structures import (
 )
 
 _OP, _DEFAULT = "saved_model.save", "serving_default"
-_FUNCTIONS, _LOGGER = (Function, BoundFunction, ConcreteFunction), logging.getLogger("tfmini")
+_FUNCTIONS, _LOGGER = (Function, ConcreteFunction), logging.getLogger("tfmini")
 
 
 def _children(cache: dict[str, object], thing: object) -> dict[Any, Any]:

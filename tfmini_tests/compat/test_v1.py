@@ -239,3 +239,15 @@ def test_a_tensor_is_fed_though_a_shape_that_follows_from_it_was_built_in(sessio
     rate = tf.constant(0.5)
     y = tf.ones([2]) * rate
     assert session.run(y + tf.zeros(tf.shape(y)), {rate: 2}).tolist() == [2, 2]
+
+
+def test_each_session_has_its_own_mutable_table():
+    with tf.Graph().as_default():
+        table = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, -1)
+        insert, remove = table.insert(["a", "b"], [1, 2]), table.remove(["a"])
+        found = table.lookup(tf.constant(["a", "b"]))
+        first, second = tf.compat.v1.Session(), tf.compat.v1.Session()
+        first.run(insert)
+        assert first.run(found).tolist() == [1, 2] and second.run(found).tolist() == [-1, -1]
+        first.run(remove)
+        assert first.run(found).tolist() == [-1, 2] and second.run(table.size()) == 0

@@ -180,6 +180,9 @@ class Graph(tracing.Graph):
         keys = ["variables", "trainable_variables"]
         self.add_to_collections(keys[: 1 + variable.trainable], variable)
 
+    def kept(self, cell: Cell) -> Cell:
+        return SessionCell(self, cell, cell.name, Tensor(cell.value))
+
     def assigned(self, variable: Variable) -> Tensor:
         with self.control_dependencies([last_operation()]):
             return variable.read_value()

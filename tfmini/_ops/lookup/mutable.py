@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import hooks, rules
+from tfmini._core.context import context
 from tfmini._core.convert import as_tensor, wrap_object
 from tfmini._core.dtypes import EACH, VARIANT, DType, as_dtype, int64, variant
 from tfmini._core.errors import ShapeError
@@ -168,6 +169,7 @@ class MutableHashTable(Table):
         self._default_value, self._value_shape = as_tensor(default, self.value_dtype), default.shape
         self._checkpoint = checkpoint
         self._cell = Cell(Concrete.of(np.array(Version({}), object), variant), (), self.name)
+        self._cell = self._cell if context.graph is None else context.graph.kept(self._cell)
 
     def _keys(self, keys: Operand, op: str) -> Tensor:
         return as_tensor(keys, self.key_dtype, op=op, argument="keys")
@@ -182,16 +184,17 @@ class MutableHashTable(Table):
             keys, lambda x: _FIND(self._cell.read(), x, default, value_shape=self._value_shape)
         )
 
-    def insert(self, keys: Operand, values: Operand, name: str | None = None) -> None:
+    def insert(self, keys: Operand, values: Operand, name: str | None = None) -> object:
         """Give each key its value, in place of any that it has."""
         found = as_tensor(values, self.value_dtype, op="insert", argument="values")
-        update(
-            self._cell, _INSERT, self._keys(keys, "insert"), found, value_shape=self._value_shape
-        )
+        keys = self._keys(keys, "insert")
+        update(self._cell, _INSERT, keys, found, value_shape=self._value_shape)
+        return hooks.last_operation()
 
-    def remove(self, keys: Operand, name: str | None = None) -> None:
+    def remove(self, keys: Operand, name: str | None = None) -> object:
         """Drop those of `keys` that are present."""
         update(self._cell, _REMOVE, self._keys(keys, "remove"))
+        return hooks.last_operation()
 
     def size(self, name: str | None = None) -> Tensor:
         return _SIZE(self._cell.read())
