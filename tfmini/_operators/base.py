@@ -6,6 +6,7 @@ import abc
 import functools
 import inspect
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -65,6 +66,10 @@ class LinearOperator(tf.Module, Composite, metaclass=abc.ABCMeta):
     >>> scale.solvevec([1.0, 1.0]).numpy().tolist(), float((scale @ scale).determinant())
     ([0.5, 0.25], 64.0)
     """
+
+    # For each argument of the constructor that has the batch: how many of its axes follow that.
+    _experimental_parameter_ndims_to_matrix_ndims: Mapping[str, Any] = MappingProxyType({})
+    _is_normal = stored("is_self_adjoint")  # whether its eigenvalues give its singular values
 
     def __init__(
         self,
@@ -202,6 +207,30 @@ class LinearOperator(tf.Module, Composite, metaclass=abc.ABCMeta):
     def __matmul__(self, other: Argument) -> Argument:
         return self.matmul(other)
 
+    def __getitem__(self, key: object) -> LinearOperator:
+        """The operator at an index of its batch."""
+        key, batch = key if isinstance(key, tuple) else (key,), self.batch_shape_tensor()
+        key += () if any(each is ... for each in key) else (...,)
+
+        def indexed(x: Tensor, rank: int) -> Tensor:
+            is_shared = x.shape.rank == rank and self.tensor_rank not in (2, None)
+            return x if is_shared else with_batch(x, batch, rank)[*key, *[slice(None)] * rank]
+
+        return self._rebuilt(indexed)
+
+    def _rebuilt(self, how: Callable[[Tensor, int], Tensor]) -> LinearOperator:
+        """A copy with `how(x, axes after the batch)` in place of each tensor that has the batch."""
+        given, ranks = self.parameters, self._experimental_parameter_ndims_to_matrix_ndims
+        self._need(ranks, "__getitem__", "clear on which of its arguments have the batch")
+
+        def part(x: Argument, rank: Any) -> Argument:
+            if isinstance(x, list | tuple):
+                return [*map(part, x, rank if tf.nest.is_nested(rank) else [rank] * len(x))]
+            return x._rebuilt(how) if isinstance(x, LinearOperator) else how(x, rank)
+
+        parts = {k: part(x, ranks[k]) for k, x in given.items() if k in ranks and x is not None}
+        return type(self)(**given | parts)
+
     def inverse(self, name: Name = None) -> LinearOperator:
         self._need(self._may_invert(), "inverse", "invertible", ValueError)
         return self._linop_inverse()
@@ -281,7 +310,7 @@ class LinearOperator(tf.Module, Composite, metaclass=abc.ABCMeta):
         return tf.linalg.eigvalsh(self.to_dense())
 
     def _cond(self) -> Tensor:
-        normal = self.is_self_adjoint
+        normal = self._is_normal
         values = tf.abs(self._eigvals() if normal else tf.linalg.svd(self.to_dense(), False, False))
         return tf.reduce_max(values, -1) / tf.reduce_min(values, -1)
 

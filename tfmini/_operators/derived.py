@@ -79,12 +79,29 @@ class LinearOperatorInversion(_Wrapper):
     def _over(self, x: Tensor, adjoint: bool) -> Tensor:
         return self._operator.matmul(x, adjoint=adjoint)
 
+    def _diag_part(self) -> Tensor:
+        if not isinstance(self._operator, LinearOperatorBlockLowerTriangular):
+            return super()._diag_part()
+        return self._operator._joined([x.inverse().diag_part() for x in self._operator._factors])
+
+
+def _asserted(method: str) -> Any:
+    """An assertion that holds if it does for its factors, and they are square."""
+
+    def asserted(self: _Several) -> object:
+        if not self._factored():
+            return getattr(LinearOperator, method)(self)
+        return tf.group([getattr(each, method)() for each in self._factors])
+
+    return asserted
+
 
 class _Several(Structured):
     """Its determinant is made of those of its `_factors`, if they are square."""
 
     operators = _factors = stored("operators")
     _total: Any = staticmethod(sum)  # its size, from theirs
+    _assert_non_singular = _asserted("_assert_non_singular")
 
     def __init__(self, operators: Sequence[Argument], *hints: Option, **named: Option) -> None:
         self._operators = list(operators)
@@ -118,11 +135,6 @@ class _Several(Structured):
     def _log_abs_determinant(self) -> Tensor:
         return self._folded("_log_abs_determinant", tf.add, tf.multiply)
 
-    def _assert_non_singular(self) -> object:
-        if not self._factored():
-            return super()._assert_non_singular()
-        return tf.group([each.assert_non_singular() for each in self._factors])
-
 
 def _spliced(method: str) -> Any:
     """A vector that `_joined` makes of those of its factors, if they are square."""
@@ -144,6 +156,7 @@ class _Partwise(_Several):
     _linop_adjoint, _linop_inverse = _partwise("adjoint"), _partwise("inverse")
     _linop_cholesky = _partwise("cholesky", HINTS[2:])
     _diag_part, _eigvals = _spliced("_diag_part"), _spliced("_eigvals")
+    _assert_self_adjoint = _asserted("_assert_self_adjoint")
 
 
 class LinearOperatorComposition(_Several):
@@ -172,6 +185,14 @@ class LinearOperatorComposition(_Several):
         for each in reversed(self._operators) if adjoint else self._operators:
             x = each.solve(x, adjoint=adjoint)
         return x
+
+    def _linop_cholesky(self) -> LinearOperator:
+        factor, last = self._operators[0], self._operators[-1]
+        is_gram = len(self._operators) == 2 and isinstance(last, _Wrapper) and last.H is factor
+        if not (is_gram and isinstance(factor, tf.linalg.LinearOperatorLowerTriangular)):
+            return super()._linop_cholesky()
+        signs = tf.sign(factor.diag_part())[..., None, :]
+        return tf.linalg.LinearOperatorLowerTriangular(factor.tril / signs, True, False)
 
 
 class LinearOperatorKronecker(_Partwise):
@@ -269,6 +290,11 @@ class LinearOperatorLowRankUpdate(Structured):
         small = tf.linalg.slogdet(self._capacitance()[0])[1]
         return self._base_operator.log_abs_determinant() + small
 
+    def _assert_self_adjoint(self) -> object:
+        if self._v is not None or self.dtype.is_complex:
+            return super()._assert_self_adjoint()
+        return self._base_operator.assert_self_adjoint()
+
     def _diag_part(self) -> Tensor:
         size = tf.shape(base := self._base_operator.diag_part())[-1]
         products = self.u[..., :size, :] * tf.math.conj(self.v[..., :size, :])
@@ -337,14 +363,23 @@ class _Blocks(_Several):
 class LinearOperatorBlockDiag(_Blocks, _Partwise):
     """Operators along a diagonal, with zeros elsewhere."""
 
+    _assert_positive_definite = _asserted("_assert_positive_definite")
+
     def _implied(self) -> Mapping[str, bool | None]:
         return shared(self._operators)
+
+    def _linop_matmul(self, left: Argument, right: Argument) -> LinearOperator:
+        widths = [x.shape[-1] for x in self._operators]
+        theirs = right.operators if isinstance(right, LinearOperatorBlockDiag) else []
+        if None in widths or widths != [x.shape[-2] for x in theirs]:
+            return super()._linop_matmul(left, right)
+        return LinearOperatorBlockDiag([a @ b for a, b in zip(self._operators, theirs)])
 
 
 class LinearOperatorBlockLowerTriangular(_Blocks):
     """Rows of operators, each of which ends with a square one on the diagonal."""
 
-    _diag_part = _spliced("_diag_part")
+    _diag_part, _eigvals = _spliced("_diag_part"), _spliced("_eigvals")
     _factors: Any = property(lambda self: [row[-1] for row in self.operators])
 
     def _implied(self) -> Mapping[str, bool | None]:

@@ -48,6 +48,11 @@ class Structured(LinearOperator):
 
     _matrix: Argument
     _assert_proper_shapes = False
+    _experimental_parameter_ndims_to_matrix_ndims = (
+        dict.fromkeys(["base_operator", "multiplier", "operator", "operators"], 0)
+        | dict.fromkeys(["diag", "diag_update"], 1)
+        | dict.fromkeys(["matrix", "tril", "u", "v"], 2)
+    )
 
     def _layout(self, of: ShapeOf) -> Layout:
         shape = of(self._matrix)
@@ -132,6 +137,8 @@ class LinearOperatorLowerTriangular(_Triangular):
 
 class Diagonal(_Triangular):
     """Its `_diag_part` says everything, and `_mapped` applies a function to that."""
+
+    _is_normal = True
 
     def _mapped(self, how: Callable[[Tensor], Tensor]) -> LinearOperator:
         return LinearOperatorDiag(how(self._diag_part()), **shared([self]))
@@ -225,10 +232,21 @@ class LinearOperatorScaledIdentity(_Filled):
         self._imply(is_square=True, is_self_adjoint=not self.dtype.is_complex or None)
 
 
-class LinearOperatorIdentity(_Filled):
+class _Constant(_Filled):
+    """It holds only the shape of its batch."""
+
+    _number: int
+    _batch_shape: Operand
+    _multiplier: Any = property(lambda x: tf.fill(x._batch_shape, tf.cast(x._number, x.dtype)))
+
+    def _rebuilt(self, how: Callable[[Tensor, int], Tensor]) -> LinearOperator:
+        return type(self)(**self.parameters | {"batch_shape": tf.shape(how(self._multiplier, 0))})
+
+
+class LinearOperatorIdentity(_Constant):
     """A batch of identities."""
 
-    _multiplier: Any = property(lambda self: tf.ones(self._batch_shape, self.dtype))
+    _number = 1
 
     def __init__(
         self, num_rows: Size, batch_shape: Size = None, dtype: Any = None, *hints: Any, **named: Any
@@ -244,12 +262,11 @@ class LinearOperatorIdentity(_Filled):
         return right if self.tensor_rank == 2 else super()._linop_matmul(left, right)
 
 
-class LinearOperatorZeros(_Filled):
+class LinearOperatorZeros(_Constant):
     """A batch of matrices of zeros."""
 
-    _multiplier: Any = property(lambda self: tf.zeros(self._batch_shape, self.dtype))
-    _linop_adjoint, _linop_matmul = Structured._linop_adjoint, Structured._linop_matmul
-    _to_dense = Structured._to_dense
+    _number = 0
+    _linop_adjoint, _to_dense = Structured._linop_adjoint, Structured._to_dense
 
     def __init__(
         self,
@@ -270,6 +287,10 @@ class LinearOperatorZeros(_Filled):
         rows = self._num_columns if adjoint else self._num_rows
         batch = tf.broadcast_dynamic_shape(tf.shape(x)[:-2], self.batch_shape_tensor())
         return tf.zeros(tf.concat([batch, [rows, tf.shape(x)[-1]]], 0), self.dtype)
+
+    def _linop_matmul(self, left: LinearOperator, right: LinearOperator) -> LinearOperator:
+        shape = super(Diagonal, self)._linop_matmul(left, right).shape_tensor()
+        return LinearOperatorZeros(shape[-2], shape[-1], shape[:-2], self.dtype)
 
 
 def _matmul(a: Argument, b: Argument, adjoint_a: bool, adjoint_b: bool, **rest: object) -> Argument:

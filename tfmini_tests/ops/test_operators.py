@@ -104,6 +104,18 @@ def test_it_crosses_a_function_and_a_loop(name):
     assert same.experimental_get_tracing_count() == 1
 
 
+@pytest.mark.parametrize("name", CASES)
+def test_an_index_is_of_the_batch(name):
+    make, arrays, dense = CASES[name]
+    operator = make(*arrays)
+    for key in (1, np.s_[::-1], np.s_[None, :1], np.s_[..., None]):
+        assert type(operator[key]) is type(operator)
+        close(operator[key].to_dense(), dense[np.arange(2)[key]])
+    specs = [tf.TensorSpec([None] * x.ndim, x.dtype) for x in arrays]
+    last = tf.function(lambda *xs: make(*xs)[tf.constant(-1)].to_dense(), specs)
+    close(last(*arrays), dense[-1])
+
+
 def test_products_of_operators():
     made = [(make(*arrays), dense) for make, arrays, dense in CASES.values()]
     for left, a in made:
@@ -153,6 +165,20 @@ def test_structure_spares_the_dense_matrix():
     big = L.LinearOperatorBlockDiag([big, big.H])
     np.testing.assert_allclose(big.solvevec(tf.tile(ones, [2])), 0.2)
     np.testing.assert_allclose(big.log_abs_determinant(), 2 * (359_999 * np.log(4) + np.log(5)))
+
+
+def test_structure_outlasts_products_inverses_and_assertions():
+    twos = diag(tf.fill([200_000], 2.0), True, True, True)
+    blocks, zeros = L.LinearOperatorBlockDiag([twos, twos]), L.LinearOperatorZeros(400_000)
+    triangle = L.LinearOperatorBlockLowerTriangular([[twos], [twos, twos]])
+    traces = [x.trace() for x in (blocks @ blocks, zeros @ blocks, triangle.inverse())]
+    assert [*map(float, traces)] == [1_600_000, 0, 200_000]
+    assert float(diag(tf.fill([200_000], 2j)).cond()) == 1
+    blocks.assert_positive_definite()
+    L.LinearOperatorKronecker([twos, twos]).assert_self_adjoint()
+    L.LinearOperatorLowRankUpdate(blocks, tf.ones([400_000, 1])).assert_self_adjoint()
+    with raises(tf.errors.InvalidArgumentError, "not self-adjoint"):
+        L.LinearOperatorBlockDiag([full(B), full(B)]).assert_self_adjoint()
 
 
 def test_variables_are_read_at_each_use():
