@@ -169,7 +169,8 @@ class TestCase(absltest.TestCase):
 
     def _GetNdArray(self, a: object) -> Array:
         """The test cases of TensorFlow's libraries build their assertions on this."""
-        return np.asarray(self.evaluate(a) if converts_to_tensor(a) else a)
+        a = self.evaluate(a) if converts_to_tensor(a) else a
+        return np.array(a, object if _is_uneven(a) else None)
 
     def assertAllEqual(self, a: object, b: object, msg: str | None = None) -> None:
         """Shapes and elements are equal. NaN equals NaN, and a str its bytes."""

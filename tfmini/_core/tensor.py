@@ -144,6 +144,8 @@ class TensorLike(Operators):
         return self.to_jax().__dlpack_device__()  # type: ignore[attr-defined]
 
     def __bool__(self) -> bool:
+        if not hasattr(self, "_concrete"):
+            raise TypeError(f"A {type(self).__name__} is no Python bool. Use tf.convert_to_tensor.")
         array = self._concrete("be used as a Python bool").numpy()
         if array.size > 1:
             raise ValueError(

@@ -22,6 +22,14 @@ def _select(condition: Tensor, t: Tensor, e: Tensor) -> Tensor:
     return tf.where(condition, t, e)
 
 
+@raw_op("PreventGradient")
+def _prevent_gradient(x: Tensor, message: str) -> Tensor:
+    def refuse(upstream: Tensor) -> Tensor:
+        raise LookupError(f"This gradient has been disabled: {tf.compat.as_str(message)}")
+
+    return tf.custom_gradient(lambda x: (tf.identity(x), refuse))(x)
+
+
 @raw_op("BroadcastGradientArgs")
 def _broadcast_axes(s0: Tensor, s1: Tensor) -> list[Tensor]:
     rank = tf.maximum(tf.size(s0), tf.size(s1))
@@ -107,7 +115,6 @@ raw_ops(
         "Identity Snapshot DeepCopy GuaranteeConst IdentityN": lambda x: x,
         "PlaceholderWithDefault": lambda x, shape: x,
         "StopGradient": lambda x: tf.stop_gradient(x) if isinstance(x, Tensor) else x,
-        "PreventGradient": lambda x, message: tf.stop_gradient(x),
         "NoOp": lambda: None,
         "Const": lambda value: value,
         "Empty": lambda shape, dtype, init: tf.zeros(shape, dtype),

@@ -4,7 +4,8 @@ import tempfile
 
 import numpy as np
 
-from tfmini_tests.libraries.keras_2 import WORDS, _filled
+from tfmini_tests.libraries.keras_2 import WORDS, X, Y, _filled
+from tfmini_tests.parity.answers import within
 
 
 def keras_hub_classifier_fits(tf):
@@ -49,3 +50,32 @@ def tensorflow_datasets_writes_and_reads(tf):
     offline = tfds.download.DownloadConfig(try_download_gcs=False)
     builder.download_and_prepare(download_config=offline)
     return list(tfds.as_numpy(builder.as_dataset("train[50%:]", batch_size=6).take(1)))
+
+
+def _regression(tf, rate=0.1):
+    layers = [tf.keras.Input([4]), tf.keras.layers.Dense(3, "tanh"), tf.keras.layers.Dense(1)]
+    model = _filled(tf.keras.Sequential(layers))
+    model.compile(tf.keras.optimizers.SGD(rate), "mse")
+    return model
+
+
+def keras_tuner_searches(tf):
+    import keras_tuner
+
+    build = lambda choices: _regression(tf, choices.Choice("rate", [0.001, 0.1]))
+    tuner = keras_tuner.GridSearch(build, "loss", directory=tempfile.mkdtemp())
+    tuner.search(X, Y, epochs=2, shuffle=False, verbose=0)
+    return tuner.get_best_hyperparameters()[0].values, tuner.get_best_models()[0](X[:2])
+
+
+def scikeras_fits(tf):
+    from scikeras.wrappers import KerasRegressor
+
+    return KerasRegressor(_regression(tf), shuffle=False, verbose=0).fit(X, Y).predict(X[:2])
+
+
+@within(1e-5)
+def shap_explains(tf):
+    import shap
+
+    return shap.GradientExplainer(_regression(tf), X).shap_values(X[:2], 8, rseed=1)

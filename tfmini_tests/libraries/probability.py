@@ -1,8 +1,11 @@
-"""Programs on TensorFlow Probability and GPflow."""
+"""Programs on TensorFlow Probability, GPflow and DeepXDE."""
+
+import os
 
 import numpy as np
 import tensorflow_probability as tfp
 
+from tfmini_tests.libraries.keras_2 import _filled
 from tfmini_tests.parity.answers import within
 
 tfd, tfb = tfp.distributions, tfp.bijectors
@@ -52,6 +55,29 @@ def variables_inside_cross_a_function(tf):
     return before, after, tape.gradient(after, law.trainable_variables), returned.stddev()
 
 
+def a_map_over_the_batch_of_a_distribution(tf):
+    return tf.vectorized_map(lambda law: law.log_prob(X[0]), tfd.Normal(X, X**2))
+
+
+def an_index_of_a_normal_and_of_its_scale(tf):
+    law = tfd.MultivariateNormalLinearOperator(X[0], tf.linalg.LinearOperatorDiag(X))
+    return law.scale[1:].to_dense(), law[::2].log_prob(X[1])
+
+
+@within(1e-5)
+def bayesian_layers(tf):
+    import tf_keras
+
+    mean = lambda law: law.mean()
+    layers = [
+        tfp.layers.Convolution1DReparameterization(2, 2, kernel_posterior_tensor_fn=mean),
+        tfp.layers.DistributionLambda(lambda x: tfd.Normal(x, 2.0)),
+    ]
+    model = _filled(tf_keras.Sequential([tf_keras.Input([3, 2]), *layers]))
+    model.compile("sgd", lambda y, law: -law.log_prob(y))
+    return model.fit(X[None], X[None, :2], epochs=2, verbose=0).history["loss"]
+
+
 def gamma_draws_have_gradients(tf):
     @tf.function(jit_compile=True)
     def slope(alpha):
@@ -96,3 +122,21 @@ def a_sparse_gaussian_process(tf):
     loss = model.training_loss_closure((x, np.float64(x > 1.4)))
     gpflow.optimizers.Scipy().minimize(loss, model.trainable_variables, options={"maxiter": 3})
     return loss(), model.predict_y(x[:2])
+
+
+@within(1e-3)
+def a_differential_equation(tf):
+    os.environ["DDE_BACKEND"] = "tensorflow"
+    import deepxde as dde
+
+    line = dde.geometry.Interval(0, 1)
+    ends = dde.icbc.DirichletBC(line, lambda x: 0, lambda _, is_end: is_end)
+    data = dde.data.PDE(line, lambda x, y: dde.grad.hessian(y, x) + 2, ends, 8, 2)
+    (net := dde.nn.FNN([1, 4, 1], "tanh", "zeros"))(X[:, :1])
+    model = dde.Model(data, _filled(net))
+    model.compile("adam", 0.05)
+    losses = list(model.train(iterations=5, verbose=0)[0].loss_train)
+    dde.optimizers.set_LBFGS_options(maxiter=3)
+    model.compile("L-BFGS")
+    model.train(verbose=0)
+    return losses, model.predict(X[:, :1])

@@ -62,6 +62,21 @@ def test_one_keras_refuses_the_checkpoints_of_the_other(tmp_path):
     assert said.count("written by Keras 3") == 4
 
 
+REPLICAS = """
+import tensorflow as tf
+two = [tf.config.LogicalDeviceConfiguration()] * 2
+tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], two)
+with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
+    model = tf.keras.Sequential([tf.keras.layers.Dense(1, None, False, "ones", input_shape=[1])])
+    model.compile("sgd", "mse", ["mae"], run_eagerly=True)
+print(model.train_on_batch(tf.constant([[1.0], [3.0]]), tf.zeros([2, 1])))
+"""
+
+
+def test_an_eager_step_on_two_replicas_logs_one_value():
+    assert python("-c", REPLICAS, TF_USE_LEGACY_KERAS="1") == "[5.0, 2.0]\n"
+
+
 def test_the_variable_works_with_no_alias():
     code = "import tfmini as tf; print(tf.keras.layers.Dense.__module__)"
     assert python("-c", code, TF_USE_LEGACY_KERAS="true").startswith("tf_keras.")

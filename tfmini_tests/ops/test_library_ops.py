@@ -16,6 +16,20 @@ def test_bucketize():
         tf.raw_ops.Bucketize(input=x, boundaries=[1.0, 0.0])
 
 
+def test_a_prevented_gradient_raises():
+    x = tf.Variable(2.0)
+    with tf.GradientTape() as tape:
+        y = tf.python.ops.array_ops.prevent_gradient(x * x, message="It is not exact.")
+    assert float(y) == 4
+    with raises(LookupError, "disabled: It is not exact."):
+        tape.gradient(y, x)
+
+
+def test_a_map_takes_the_rows_of_an_operator():
+    batch = tf.linalg.LinearOperatorDiag([[1.0, 2.0], [3.0, 4.0]])
+    assert values(tf.vectorized_map(tf.linalg.det, batch)) == [2, 12]
+
+
 def test_unique_slices():
     found = tf.raw_ops.UniqueWithCountsV2(x=[[1, 11, 1], [12, 2, 12]], axis=[1])
     assert values(list(found)) == [[[1, 11], [12, 2]], [0, 1, 0], [2, 1]]

@@ -58,7 +58,7 @@ PASSED_ON = {
     "python.framework.tensor_util": "tf.python.ops.for_probability",
     "python.framework.type_spec": "tf tf.python.ops.for_probability",
     "python.lib.io.tf_record": "tf.io tf.python.internal",
-    "python.ops.array_ops": "tf.compat.v1 tf.python.ops.for_probability",
+    "python.ops.array_ops": "tf.compat.v1 tf.python.ops.gen_array_ops",
     "python.ops.check_ops": "tf.compat.v1",
     "python.ops.clip_ops": "tf.compat.v1",
     "python.ops.control_flow_case": "tf.python.ops.for_probability",
@@ -71,7 +71,7 @@ PASSED_ON = {
     "python.ops.lookup_ops": "tf.python.internal tf.lookup",
     "python.ops.math_ops": "tf.compat.v1 tf.math",
     "python.ops.nn": "tf.compat.v1.nn",
-    "python.ops.nn_ops": "tf.compat.v1.nn",
+    "python.ops.nn_ops": "tf.compat.v1.nn tf.python.ops.for_probability",
     "python.ops.parallel_for.control_flow_ops": "tf.python.ops.for_probability",
     "python.ops.ragged.ragged_map_ops": "tf.python.ops.for_keras",
     "python.ops.ragged.ragged_tensor": "tf",
@@ -164,10 +164,9 @@ ABSENT = {
         python.ops.init_ops.Orthogonal python.ops.init_ops.VarianceScaling""",
     "Use tf.get_logger(), or absl.logging.": """
         compat.v1.logging.TaskLevelStatusMessage compat.v1.logging.flush
-        compat.v1.logging.log_every_n compat.v1.logging.log_first_n compat.v1.logging.log_if
-        compat.v1.logging.vlog""",
+        compat.v1.logging.log_every_n compat.v1.logging.log_first_n compat.v1.logging.log_if""",
     "Use the public names.": """
-        compat.v1.colocate_with compat.v1.control_flow_v2_enabled compat.v1.enable_control_flow_v2
-        debugging.assert_proper_iterable python.ops.random_ops.parameterized_truncated_normal
+        compat.v1.colocate_with debugging.assert_proper_iterable
+        python.ops.random_ops.parameterized_truncated_normal
         python.distribute.distribute_utils.cache_variable_reads python.eager.context.get_config""",
 }

@@ -66,6 +66,15 @@ def enable_v2_behavior() -> None:
     v1.Graph.seeds_branches = False
 
 
+def control_flow_v2_enabled() -> bool:
+    """Branches and loops are always graphs of their own."""
+    return True
+
+
+def enable_control_flow_v2() -> None:
+    """It is always on."""
+
+
 def executing_eagerly_outside_functions() -> bool:
     """Whether there is no tf.Graph around the functions that are being traced."""
     return v1.enclosing_graph() is None

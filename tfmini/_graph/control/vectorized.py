@@ -11,6 +11,7 @@ import numpy as np
 
 from tfmini._autodiff.backward import dense
 from tfmini._core import nest, rules
+from tfmini._core.composite import Composite
 from tfmini._core.context import context, init_scope
 from tfmini._core.convert import as_tensor
 from tfmini._core.errors import ArgumentError, brief
@@ -187,13 +188,15 @@ def vectorized_map(
         raise ArgumentError(f"{op}: pass a function and tensors, not {brief((fn, elems))}.")
 
     def trace() -> Any:
-        tensors = [as_tensor(x, op=op, argument="elems") for x in nest.flatten(elems)]
+        # The parts of a distribution or an operator have its rows. A ragged tensor's do not.
+        opens = not any(isinstance(x, Composite) and x._is_tensor for x in nest.flatten(elems))
+        tensors = [as_tensor(x, op=op, argument="elems") for x in nest.flatten(elems, opens)]
         if any(x.shape.rank == 0 for x in tensors):
             raise ArgumentError(f"{op}: `elems` holds a scalar, which has no rows.")
         if len({x._value.shape[0] if x._value.shape else object() for x in tensors}) > 1:
             length = functools.reduce(broadcast_dynamic_shape, [shape(x)[:1] for x in tensors])
             tensors = [broadcast_to(x, concat([length, shape(x)[1:]], 0)) for x in tensors]
         body, may_loop = autograph.converted(fn), fallback_to_while_loop
-        return _mapped(lambda rows: body(nest.pack_sequence_as(elems, rows)), tensors, may_loop)
+        return _mapped(lambda x: body(nest.pack_sequence_as(elems, x, opens)), tensors, may_loop)
 
     return staged(op, trace)

@@ -152,7 +152,8 @@ def _across(
 
 def variable_sync_on_read_context() -> AbstractContextManager[None]:
     """In this block of a step, an ON_READ variable gives the value of all replicas together."""
-    return setting(syncs_reads=True)
+    watching = (context.turn.synced,) if context.turn and context.graph is None else ()
+    return setting(syncs_reads=True, tapes=context.tapes + watching)
 
 
 class ReplicaContext:

@@ -13,12 +13,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfmini._autodiff.backward import Recording
+from tfmini._core import nest
 from tfmini._core.context import HOST, context, setting
 from tfmini._core.errors import FailedPreconditionError, ShapeError
+from tfmini._core.op import Attrs, Op
 from tfmini._core.sizes import all_known, show
 from tfmini._core.state import LOCK, Cell, transaction
 from tfmini._core.tensor import Tensor
-from tfmini._core.values import Concrete
+from tfmini._core.values import Concrete, Value
 from tfmini._ops.array.join import concat
 from tfmini._ops.math.elementwise import add_n
 from tfmini._training.distribution.group import FIRST, GATHER, MEAN, SUM, ReplicaGroup
@@ -41,6 +44,17 @@ class _Abandoned(BaseException):
     """Another replica has failed. No `except Exception` in the step may catch this."""
 
 
+class _Synced(Recording):
+    """It tracks what an eager step makes of synchronised reads, which is one value for all."""
+
+    def record(self, op: Op, operands: Sequence[Value], attrs: Attrs, results: Any) -> None:
+        if attrs.get("target") is not None or self.wants(operands):
+            self.tracked.update(results if isinstance(results, list) else [results])
+
+    def shared(self, first: object, own: object) -> object:
+        return first if isinstance(first, Tensor) and first._value in self.tracked else own
+
+
 class Turn:
     """One replica's way through one step."""
 
@@ -50,6 +64,7 @@ class Turn:
         self.thread, self.body, self.start = group.threads[position], body, start
         self.context = {name: getattr(context, name) for name in _INHERITED}
         self.context["device"] = group.devices[position]
+        self.synced = _Synced()
         self.copies: dict[Cell, Concrete] = {}
         self.replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.stops: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -133,6 +148,8 @@ def run_in_turns(group: ReplicaGroup, bodies: Sequence[Callable[[], object]]) ->
         for turn in turns:
             turn.abandon()
     _merge(group, turns)
+    if (synced := turns[0].synced).tracked:
+        return [nest.map_structure(synced.shared, stops[0].values, stop.values) for stop in stops]
     return [stop.values for stop in stops]
 
 

@@ -4,8 +4,10 @@ import typing as _typing
 
 from tfmini._compat.v1 import names as _names
 from tfmini._compat.v1.behavior import (
+    control_flow_v2_enabled,
     disable_v2_behavior,
     disable_v2_tensorshape,
+    enable_control_flow_v2,
     enable_eager_execution,
     enable_v2_behavior,
     enable_v2_tensorshape,

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from tfmini._core.composite import Composite
 from tfmini._core.context import context
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete
 from tfmini._graph import graph as tracing
 from tfmini._graph.v1 import graph as v1
-from tfmini.compat.v1 import name_scope
+from tfmini.compat.v1 import convert_to_tensor, name_scope
 
 NullContextmanager, name_scope_v1 = nullcontext, name_scope
 uid = itertools.count().__next__
@@ -30,6 +31,11 @@ class FuncGraph(v1.Graph):
 
     def as_default(self) -> AbstractContextManager[Any]:  # type: ignore[override]
         return self.tracing()
+
+
+def convert_to_tensor_or_composite(value: Any, dtype: Any = None, name: str | None = None) -> Any:
+    keeps = isinstance(value, Composite) and dtype in (None, getattr(value, "dtype", None))
+    return value if keeps else convert_to_tensor(value, dtype)
 
 
 def class_by_test(name: str, test: Callable[[object], bool], **members: object) -> type:

@@ -13,7 +13,7 @@ from tfmini._compat.python.util.deprecation import deprecated, do_not_generate_d
 TensorFlowTestCase = tf.test.TestCase
 # tfmini has none of what these switch on or off.
 disable_cudnn_autotune = with_control_flow_v2 = with_eager_op_as_function = do_not_generate_docs
-enable_output_all_intermediates = do_not_generate_docs
+enable_control_flow_v2 = enable_output_all_intermediates = do_not_generate_docs
 disable_xla = disable_mlir_bridge = deprecated
 is_xla_enabled = is_mlir_bridge_enabled = IsBuiltWithNvcc = bool
 # These count TensorFlow's own objects. The test itself still runs.

@@ -39,11 +39,15 @@ def convert_variables_to_tensors(values: T) -> T:
     return nest.map_structure(read, nest.without_variables(values), expand_composites=True)
 
 
-def prevent_gradient(input: Operand, message: str = "", name: str | None = None) -> Tensor:
-    def refuse(upstream: Tensor) -> Tensor:
-        raise LookupError(f"This gradient has been disabled: {message}")
+class Convolution:
+    """tf.nn.convolution, with its options chosen."""
 
-    return tf.custom_gradient(lambda x: (tf.identity(x), refuse))(input)
+    def __init__(self, input_shape: object, filter_shape: object, **options: Any) -> None:
+        options["dilations"] = options.pop("dilation_rate", None)
+        self._options = options
+
+    def __call__(self, inp: Operand, filter: Operand) -> Tensor:
+        return tf.nn.convolution(inp, filter, **self._options)
 
 
 def pfor(loop_fn: Callable[[Tensor], T], iters: Operand, *args: bool, **kwargs: bool) -> T:

@@ -81,6 +81,13 @@ def flatten_with_tuple_paths(structure: Nest, expand_composites: bool = False) -
     return list(nest.with_paths(structure, expand_composites))
 
 
+def flatten_with_joined_string_paths(
+    structure: Nest, separator: str = "/", expand_composites: bool = False
+) -> list[tuple[str, Nest]]:
+    found = nest.with_paths(structure, expand_composites)
+    return [(separator.join(map(str, path)), x) for path, x in found]
+
+
 def yield_flat_paths(structure: Nest, expand_composites: bool = False) -> Iterator[Path]:
     return (path for path, _ in nest.with_paths(structure, expand_composites))
 
