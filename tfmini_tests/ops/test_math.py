@@ -252,3 +252,18 @@ def test_compiled_checks_name_the_value_and_can_be_turned_off(function, bad, wor
     tf.config.set_runtime_checks(False)
     with on_numpy():
         assert compiled(tf.constant(bad)).shape == function(tf.constant(bad)).shape
+
+
+@pytest.mark.engine("xla")
+@pytest.mark.parametrize("size, dtype", [(1, "f"), (3, "d"), (8, "f"), (16, "f")])
+def test_many_small_systems_are_solved_with_pivots(size, dtype):
+    rng = np.random.default_rng(size)
+    matrices = np.linalg.qr(rng.normal(size=(2, 40, size, size)))[0].astype(dtype)
+    matrices[0, 0] = np.eye(size)[::-1]
+    x = rng.normal(size=(2, 40, size, 2)).astype(dtype)
+    np.testing.assert_allclose(tf.linalg.solve(matrices, matrices @ x), x, atol=1e-5)
+    np.testing.assert_allclose(tf.linalg.solve(matrices, matrices.mT @ x, True), x, atol=1e-5)
+    np.testing.assert_allclose(tf.linalg.inv(matrices), matrices.mT, atol=1e-5)
+    matrices[1, 7, 0] = 0
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"\[1, 7\]"):
+        tf.linalg.solve(matrices, x)

@@ -18,6 +18,7 @@ from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import sum_like
 from tfmini._ops.array.join import or_zeros
 from tfmini._ops.linalg.diagonals import band_part
+from tfmini._ops.linalg.elimination import are_many_and_small, eliminated
 from tfmini._ops.linalg.lapack import in_small_batches, near_singular
 from tfmini._ops.linalg.matmul import matmul
 from tfmini._ops.math.arithmetic import conj
@@ -65,8 +66,14 @@ def _solve_rule(matrix: Value, rhs: Value, *, adjoint: bool) -> list[Value]:
     return _with_flags(matrix, shape)
 
 
-@in_small_batches
 def _solve_kernel(xp: Namespace, matrix: Array, rhs: Array, *, adjoint: bool) -> list[Array]:
+    if xp is np or not are_many_and_small(rhs):
+        return list(_by_lapack(xp, matrix, rhs, adjoint=adjoint))
+    return eliminated(widened(matrix.mT if adjoint else matrix), widened(rhs))
+
+
+@in_small_batches
+def _by_lapack(xp: Namespace, matrix: Array, rhs: Array, *, adjoint: bool) -> list[Array]:
     if not rhs.size:
         return [rhs, xp.zeros(matrix.shape[:-2], bool)]
     matrix, rhs = widened(matrix.conj().mT if adjoint else matrix), widened(rhs)

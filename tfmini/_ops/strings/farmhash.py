@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import bisect
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -18,21 +18,21 @@ from tfmini._core.op import Array
 from tfmini._core.packed import Packed
 
 Word: TypeAlias = "int | Array"
-Read = Callable[[Word], Word]  # the eight bytes at an offset, little-endian
+Read = Callable[[Word, int], Sequence[Word]]  # so many little-endian words, from a byte's offset
 
 _K0, _K1, _K2 = 0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F
-_MASK, _PADDING, _WORD = 2**64 - 1, bytes(8), struct.Struct("<Q")
+_MASK, _PADDING = 2**64 - 1, bytes(8)
 _FEW = 24  # strings, which Python hashes sooner than NumPy does
 _IN_CACHE = 8192  # strings at a time
 
 
 def _rotate(x: Word, bits: int) -> Word:
-    x = x & _MASK
+    x = x & _MASK if isinstance(x, int) else x
     return x >> bits | x << 64 - bits
 
 
 def _mix(x: Word) -> Word:
-    x = x & _MASK
+    x = x & _MASK if isinstance(x, int) else x
     return x ^ x >> 47
 
 
@@ -41,16 +41,17 @@ def _join(u: Word, v: Word, factor: Word) -> Word:
 
 
 def _up_to_3(read: Read, size: Word) -> Word:
-    first, middle, last = read(0) & 255, read(size >> 1) & 255, read(size - 1) & 255
+    first, middle, last = (read(at, 1)[0] & 255 for at in (0, size >> 1, size - 1))
     return _mix((first + (middle << 8)) * _K2 ^ (size + (last << 2)) * _K0) * _K2
 
 
 def _up_to_7(read: Read, size: Word) -> Word:
-    return _join(size + ((read(0) & 2**32 - 1) << 3), read(size - 4) & 2**32 - 1, _K2 + 2 * size)
+    first, last = (read(at, 1)[0] & 2**32 - 1 for at in (0, size - 4))
+    return _join(size + (first << 3), last, _K2 + 2 * size)
 
 
 def _up_to_16(read: Read, size: Word) -> Word:
-    factor, a, b = _K2 + 2 * size, read(0) + _K2, read(size - 8)
+    factor, a, b = _K2 + 2 * size, read(0, 1)[0] + _K2, read(size - 8, 1)[0]
     return _join(_rotate(b, 37) * factor + a, (_rotate(a, 25) + b) * factor, factor)
 
 
@@ -60,19 +61,17 @@ def _fold(a: Word, b: Word, c: Word, d: Word, salt: Word, factor: Word) -> tuple
 
 
 def _up_to_32(read: Read, size: Word) -> Word:
-    factor = _K2 + 2 * size
-    ends = read(8), read(size - 8) * factor, read(size - 16) * _K2
-    return _fold(read(0) * _K1, *ends, _K2, factor)[1]
+    factor, (a, b), (c, d) = _K2 + 2 * size, read(0, 2), read(size - 16, 2)
+    return _fold(a * _K1, b, d * factor, c * _K2, _K2, factor)[1]
 
 
 def _up_to_64(read: Read, size: Word) -> Word:
-    factor, first = _K2 + 2 * size, read(0) * _K2
-    y, z = _fold(first, read(8), read(size - 8) * factor, read(size - 16) * _K2, _K2, factor)
-    ends = (y + read(size - 32)) * factor, (z + read(size - 24)) * factor
-    return _fold(read(16) * factor, read(24), *ends, first, factor)[1]
+    factor, (a, b, c, d), (e, f, g, h) = _K2 + 2 * size, read(0, 4), read(size - 32, 4)
+    y, z = _fold(first := a * _K2, b, h * factor, g * _K2, _K2, factor)
+    return _fold(c * factor, d, (y + e) * factor, (z + f) * factor, first, factor)[1]
 
 
-def _absorb(words: list[Word], a: Word, b: Word) -> tuple[Word, Word]:
+def _absorb(words: Sequence[Word], a: Word, b: Word) -> tuple[Word, Word]:
     first = a + words[0]
     total = first + words[1] + words[2]
     return total + words[3], _rotate(b + first + words[3], 21) + _rotate(total, 44) + first & _MASK
@@ -80,7 +79,7 @@ def _absorb(words: list[Word], a: Word, b: Word) -> tuple[Word, Word]:
 
 def _block(state: list[Word], read: Read, at: Word, factor: Word, weight: int) -> list[Word]:
     x, y, z, v0, v1, w0, w1 = state
-    words = [read(at + offset) for offset in range(0, 64, 8)]
+    words = read(at, 8)
     x = _rotate(x + y + v0 + words[1], 37) * factor ^ w1 * weight
     y = _rotate(y + v1 + words[6], 42) * factor + v0 * weight + words[5]
     z = _rotate(z + w0, 33) * factor
@@ -93,7 +92,7 @@ def _longer(read: Read, size: Word) -> Word:
     seed, zero = 81 * _K1 + 113, size * 0
     start = 81 * _K2, seed, _mix(seed * _K2 + 113) * _K2, 0, 0, 0, 0
     state = [zero + (word & _MASK) for word in start]
-    state[0] += read(0)
+    state[0] += read(0, 1)[0]
     for at in range(0, int(np.max(size)) - 64, 64):
         state = _block(state, read, at, _K1, 1)
     x, y, z, v0, v1, w0, w1 = state
@@ -111,11 +110,15 @@ _HASHES = (lambda read, size: _K2, _up_to_3, _up_to_7, _up_to_16, _up_to_32, _up
 
 def _one(text: bytes) -> int:
     padded, way = text + _PADDING, _HASHES[bisect.bisect_left(_LIMITS, len(text))]
-    return way(lambda at: _WORD.unpack_from(padded, at)[0], len(text)) & _MASK
+    return way(lambda at, count: struct.unpack_from(f"<{count}Q", padded, at), len(text)) & _MASK
 
 
-def _reader(words: Array, starts: Array) -> Read:
-    return lambda at: words[(starts + at).view(np.int64)]
+def _reader(data: bytes, starts: Array) -> Read:
+    def read(at: Word, count: int) -> Array:
+        spans = np.ndarray(len(data) - 8 * count + 1, f"V{8 * count}", data, strides=(1,))
+        return spans[(starts + at).view(np.int64)].view("<u8").reshape(-1, count).T
+
+    return read
 
 
 def fingerprints(strings: Array | Packed) -> Array:
@@ -128,16 +131,16 @@ def fingerprints(strings: Array | Packed) -> Array:
 
 
 def _of_some(x: Packed) -> Array:
-    sizes, starts = x.sizes, x.starts - x.starts[0]
-    data = x.codes[x.starts[0] : x.starts[-1] + sizes[-1]].tobytes() + _PADDING
-    words = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))  # one starts at every byte
-    kinds = _KINDS.take(sizes, mode="clip") + (np.maximum(sizes - 65, 0) >> 6)
-    hashes = np.empty(len(sizes), np.uint64)
-    for kind in np.flatnonzero(counts := np.bincount(kinds)).tolist():
-        alike = np.flatnonzero(kinds == kind) if counts[kind] < len(kinds) else slice(None)
-        if counts[kind] < _FEW:
+    sizes, starts = x.sizes.view(np.uint64), (x.starts - x.starts[0]).view(np.uint64)
+    data = x.codes[x.starts[0] : x.starts[-1] + x.sizes[-1]].tobytes() + _PADDING
+    kinds, hashes = _KINDS.take(x.sizes, mode="clip"), np.empty(len(sizes), np.uint64)
+    if sizes.max() > 128:
+        kinds += np.maximum(x.sizes - 65, 0) >> 6
+    is_mixed = kinds.min() < kinds.max()
+    for kind in np.flatnonzero(np.bincount(kinds if is_mixed else kinds[:1])).tolist():
+        alike = np.flatnonzero(kinds == kind) if is_mixed else slice(None)
+        if len(chosen := sizes[alike]) < _FEW:
             hashes[alike] = [*map(_one, x.part(alike).apart())]
-            continue
-        read = _reader(words, starts[alike].view(np.uint64))
-        hashes[alike] = _HASHES[min(kind, len(_LIMITS))](read, sizes[alike].view(np.uint64))
+        else:
+            hashes[alike] = _HASHES[min(kind, len(_LIMITS))](_reader(data, starts[alike]), chosen)
     return hashes

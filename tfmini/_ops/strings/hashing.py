@@ -24,7 +24,10 @@ from tfmini._ops.strings.strings import on_values
 
 
 def _fast(xp: Namespace, x: Array | Packed, *, num_buckets: int) -> Array:
-    return (hashes := fingerprints(x)) - hashes // num_buckets * num_buckets  # `%` is slower
+    whole = (hashes := fingerprints(x)) // num_buckets  # `%` is slower
+    whole *= num_buckets
+    hashes -= whole
+    return hashes.view(np.int64)
 
 
 def _strong(xp: Namespace, x: Array, *, num_buckets: int, key: tuple[int, int]) -> Array:
