@@ -92,7 +92,8 @@ def lower(
 
     def main(*arrays: jax.Array) -> object:  # a new function, or JAX's caches would outlive it
         results, tree = jax.tree.flatten(function(*arrays))
-        return tree.unflatten([*(_USING.bind(x, *arrays) for x in results[:1]), *results[1:]])
+        results[:1] = [_USING.bind(first, *arrays) for first in results[:1]]
+        return jax.tree.unflatten(tree, results)
 
     devices.refuse_after_fork("Compiling")
     with kernel_rules(), jax.no_tracing(False), jax.core.eval_context(), _without_collections():

@@ -192,7 +192,7 @@ def _step(
     node = task.node
     op, count, indexed = node.op, len(node.operands), bool(node.indices)
     kernel = kernel_of(op, (*node.operands, *node.results))
-    as_result = np.asarray
+    as_result: Callable[[Any, np.dtype], Any] = np.asarray
     if op.packed and node.operands[0].dtype is string:
         kernel = _or_packed(op.packed, kernel, packs)
         as_result = unless_packed if packs else as_result

@@ -1,4 +1,4 @@
-"""Many small systems at once on the CPU, where a call of LAPACK for each costs more than its work."""
+"""Many small systems at once on the CPU, where calling LAPACK for each costs more than its work."""
 
 from __future__ import annotations
 
