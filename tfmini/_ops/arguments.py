@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
+from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import DType, DTypeLike, DTypeSet, as_dtype
-from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Fault
+from tfmini._core.sizes import Shape, Size, is_known
 from tfmini._core.tensor import Tensor
 
 
@@ -39,3 +42,20 @@ def typed(op: str, argument: str, value: object, family: DTypeSet) -> Tensor:
 def fault_in(bad: Array, argument: str, values: Array, why: str) -> Fault:
     """For a check: the first of an operand's `values` that is `bad`."""
     return Fault(bad, lambda at, found: f"`{argument}`{at or ''} is {found}, but {why}", (values,))
+
+
+def count_in(index: Shape, argument: str, least: int = 0) -> Size:
+    """For a rule: the one element of an index operand, which must be `least` or more."""
+    count = rules.only(index if least else rules.as_sizes(index, argument), argument)
+    if is_known(count) and count < least:
+        raise ShapeError(f"`{argument}` is {count}, but must be {least} or more.")
+    return count
+
+
+@contextmanager
+def errors_of(op: str) -> Iterator[None]:
+    """Name `op` in the errors of rules that run outside any Op."""
+    try:
+        yield
+    except ShapeError as error:
+        raise error._reworded(f"{op}: ") from None

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from tfmini._core.dtypes import FLOAT, DType
-from tfmini._core.op import Array, Check, Fault, Namespace, Op
+from tfmini._core.op import Array, Check, Fault, Namespace
 from tfmini._core.rules import same_shape
 from tfmini._core.tensor import Tensor
 from tfmini._ops.array.cast import cast
+from tfmini._ops.array.checked import checker
 
 
 def _find_fraction(xp: Namespace, x: Array) -> Fault:
@@ -15,13 +16,7 @@ def _find_fraction(xp: Namespace, x: Array) -> Fault:
 
 
 # TensorFlow would cut the fraction off.
-_WHOLE = Op(
-    "a list of integers",
-    {"x": FLOAT},
-    same_shape,
-    id="whole_number",
-    check=Check((0,), _find_fraction),
-)
+_WHOLE = checker("a list of integers", same_shape, check=Check((0,), _find_fraction), x=FLOAT)
 
 
 def cast_item(item: Tensor, dtype: DType) -> Tensor:

@@ -67,12 +67,9 @@ def _delta_rule(x: Value, delta: Value) -> Shape:
     return rules.merge(x.shape, delta.shape, "the variable and `delta`")
 
 
-ASSIGN_ADD = Op(
-    "assign_add", {"variable": NUMBER, "delta": NUMBER}, _delta_rule, lambda xp, x, d: x + d
-)
-ASSIGN_SUB = Op(
-    "assign_sub", {"variable": NUMBER, "delta": NUMBER}, _delta_rule, lambda xp, x, d: x - d
-)
+_DELTA = {"variable": NUMBER, "delta": NUMBER}
+ASSIGN_ADD = Op("assign_add", _DELTA, _delta_rule, lambda xp, x, delta: x + delta)
+ASSIGN_SUB = Op("assign_sub", _DELTA, _delta_rule, lambda xp, x, delta: x - delta)
 
 
 def _scatter(how: str, summary: str) -> Callable[..., Any]:

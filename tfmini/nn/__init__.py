@@ -12,6 +12,8 @@ from tfmini._ops.math.trigonometry import tanh
 from tfmini._ops.nn.activations import crelu, elu, gelu, leaky_relu, relu, relu6, selu, silu
 from tfmini._ops.nn.activations import silu as swish
 from tfmini._ops.nn.convolution import (
+    atrous_conv2d,
+    atrous_conv2d_transpose,
     conv1d,
     conv1d_transpose,
     conv2d,
@@ -21,10 +23,6 @@ from tfmini._ops.nn.convolution import (
     conv_transpose,
     convolution,
     depthwise_conv2d,
-)
-from tfmini._ops.nn.convolution_variants import (
-    atrous_conv2d,
-    atrous_conv2d_transpose,
     separable_conv2d,
 )
 from tfmini._ops.nn.ctc import ctc_beam_search_decoder, ctc_greedy_decoder, ctc_loss

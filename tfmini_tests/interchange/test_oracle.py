@@ -61,9 +61,7 @@ def test_every_row_makes_the_trip(family, direction, tensorflow):
 def test_long_and_extreme_calls_are_exported_exactly_or_refused(family, tensorflow):
     # These are made of the other families' ops, and take long to write.
     dtypes = ("float64", "string") if family in ("ragged", "sparse") else ANY
-    # Boxes with NaN corners overlap otherwise in the kernel that this one is exported to.
-    chosen = [row for row in rows_of(family) if row.name != "image.non_max_suppression_padded"]
-    found = [x for row in chosen for x in extremes.verdicts(tensorflow, row, 0, dtypes)]
+    found = [x for row in rows_of(family) for x in extremes.verdicts(tensorflow, row, 0, dtypes)]
     assert any(verdict == "exact" for verdict, _ in found)
     expect_none(text for verdict, text in found if verdict == "wrong")
 

@@ -132,3 +132,11 @@ def test_objects_of_one_trace_type_share_a_trace():
     for fruit in fruits:
         function(fruit)
     assert function.experimental_get_tracing_count() == 2
+
+
+def test_a_nan_corner_overlaps_as_in_tensorflow():
+    """A first corner of NaN lowers a score to 0. A second one makes an empty box."""
+    boxes = [[0, 0, 1, 1], [np.nan, 0, 1, 1], [0, 0, np.nan, 1]]
+    chosen, scores = tf.image.non_max_suppression_with_scores(boxes, [0.75, 0.5, 0.25], 3)
+    assert (chosen.numpy().tolist(), scores.numpy().tolist()) == ([0, 2, 1], [0.75, 0.25, 0])
+    assert tf.image.non_max_suppression(boxes, [0.75, 0.5, 0.25], 3, 0.5, 0.0).shape == [2]

@@ -237,9 +237,9 @@ def test_ops_work_under_jit_vmap_and_grad_with_x64_off():
     ("function", "bad", "words"),
     [
         (lambda y: 2**y, [1, -7], r"pow: `y`\[1\] is -7"),
-        (lambda i: tf.math.unsorted_segment_sum([1, 2], i, 3), [0, 977], r"\[1\] = 977"),
-        (lambda i: tf.math.segment_sum([1, 2], i), [5, 4], r"segment_sum: .*\[1\] = 4"),
-        (lambda x: tf.math.bincount(x, minlength=2, maxlength=2), [0, -9], r"`arr`\[1\] = -9"),
+        (lambda i: tf.math.unsorted_segment_sum([1, 2], i, 3), [0, 977], r"\[1\] is 977"),
+        (lambda i: tf.math.segment_sum([1, 2], i), [5, 4], r"segment_sum: .*\[1\] is 4"),
+        (lambda x: tf.math.bincount(x, minlength=2, maxlength=2), [0, -9], r"`arr`\[1\] is -9"),
         (lambda p: tf.math.confusion_matrix([0, 1], p, 2), [0, 977], r"`predictions`\[1\] = 977"),
         (tf.math.invert_permutation, [1, 1], "1 occurs twice"),
         (tf.math.invert_permutation, [0, 2], "2 is out of range"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def _pairs(op: str, argument: str, pairs: Operand, count: int) -> Tensor:
             f"{op}: `{argument}` is {matrix.dtype.name} of shape {matrix.shape}, but must hold two "
             f"integers for each of the {count} axes of `block_shape`."
         )
-    return ensure_shape(matrix, [count, 2])
+    return reshape(ensure_shape(matrix, [count, 2]), [-1])
 
 
 def _blocked(x: Value, block: tuple[int, ...], edges: Shape, argument: str) -> Sizes | None:
@@ -69,9 +70,8 @@ def _to_space_rule(x: Value, *, block: tuple[int, ...], edges: Shape) -> Shape:
     if x.shape is None or cut is None:
         return None
     sizes = [size * n - less for size, n, less in zip(x.shape[1:], block, cut)]
-    if (is_known(batch := x.shape[0]) and batch % math.prod(block)) or any(
-        is_known(n) and n < 0 for n in sizes
-    ):
+    batch, passed = x.shape[0], any(is_known(n) and n < 0 for n in sizes)
+    if passed or (is_known(batch) and batch % math.prod(block)):
         raise ShapeError(
             f"`input` has shape {show(x.shape)}, but its batch must be a multiple of the product "
             f"of `block_shape` {list(block)}, and `crops` may not pass the sizes."
@@ -98,30 +98,24 @@ def _to_batch_kernel(
 def _to_space_kernel(
     xp: Namespace, x: Array, *, block: tuple[int, ...], edges: tuple[int, ...]
 ) -> Array:
-    sizes, rest = (
-        np.multiply(x.shape[1 : len(block) + 1], block).tolist(),
-        x.shape[len(block) + 1 :],
-    )
+    sizes = np.multiply(x.shape[1 : len(block) + 1], block).tolist()
+    rest = x.shape[len(block) + 1 :]
     x = x.reshape(*block, -1, *x.shape[1:])
     x = x.transpose(np.argsort(_block_first(len(block), x.ndim))).reshape(-1, *sizes, *rest)
     return x[:, *[slice(a, size - b) for size, a, b in zip(sizes, edges[::2], edges[1::2])]]
 
 
-_TO_BATCH: Op = Op(
-    "space_to_batch",
-    {"input": NUMBER | BOOL},
-    _to_batch_rule,
-    _to_batch_kernel,
-    indices=("edges",),
-    gradients=[lambda g, *_, **attrs: _TO_SPACE(g, **attrs)],
+def _moving(
+    name: str, rule: Callable[..., Shape], kernel: Callable[..., Array], back: Callable[..., Tensor]
+) -> Op:
+    return Op(name, {"input": NUMBER | BOOL}, rule, kernel, indices=("edges",), gradients=[back])
+
+
+_TO_BATCH: Op = _moving(
+    "space_to_batch", _to_batch_rule, _to_batch_kernel, lambda g, *_, **attrs: _TO_SPACE(g, **attrs)
 )
-_TO_SPACE: Op = Op(
-    "batch_to_space",
-    {"input": NUMBER | BOOL},
-    _to_space_rule,
-    _to_space_kernel,
-    indices=("edges",),
-    gradients=[lambda g, *_, **attrs: _TO_BATCH(g, **attrs)],
+_TO_SPACE: Op = _moving(
+    "batch_to_space", _to_space_rule, _to_space_kernel, lambda g, *_, **attrs: _TO_BATCH(g, **attrs)
 )
 
 
@@ -135,7 +129,7 @@ def space_to_batch(
     [[1, 3], [2, 0]]
     """
     block = _block("space_to_batch", block_shape)
-    edges = reshape(_pairs("space_to_batch", "paddings", paddings, len(block)), [-1])
+    edges = _pairs("space_to_batch", "paddings", paddings, len(block))
     return _TO_BATCH(input, block=block, edges=edges)
 
 
@@ -148,11 +142,9 @@ def batch_to_space(
     >>> tf.batch_to_space([[1, 3], [2, 0]], [2], [[0, 1]]).numpy().tolist()
     [[1, 2, 3]]
     """
-    block = _block(
-        "batch_to_space", [block_shape] * 2 if isinstance(block_shape, int) else block_shape
-    )
-    edges = reshape(_pairs("batch_to_space", "crops", crops, len(block)), [-1])
-    return _TO_SPACE(input, block=block, edges=edges)
+    block_shape = [block_shape] * 2 if isinstance(block_shape, int) else block_shape
+    block = _block("batch_to_space", block_shape)
+    return _TO_SPACE(input, block=block, edges=_pairs("batch_to_space", "crops", crops, len(block)))
 
 
 @dispatchable
@@ -172,11 +164,8 @@ def required_space_to_batch_paddings(
     sizes = as_tensor(input_shape, int32, op=op, argument="input_shape")
     sizes = ensure_shape(_ALIKE(sizes, block), [None])
     zero = zeros_like(sizes)
-    base = (
-        stack([zero, zero], 1)
-        if base_paddings is None
-        else as_tensor(base_paddings, int32, op=op, argument="base_paddings")
-    )
+    base = stack([zero, zero], 1) if base_paddings is None else base_paddings
+    base = as_tensor(base, int32, op=op, argument="base_paddings")
     crops = stack([zero, -(sizes + base[:, 0] + base[:, 1]) % block], 1)
     return _ALIKE(base, crops) + crops, crops
 

@@ -12,6 +12,7 @@ from tfmini._core import rows, rules
 from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, VARIANT, DType, DTypeSet
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.rows import Rows
+from tfmini._core.sizes import Shape
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.shapes import surely_same_shape
@@ -79,6 +80,7 @@ def elementwise(
     kernel: Callable[..., Any],
     *gradients: Callable[..., Tensor] | None,
     dtype: DType | None = None,
+    rule: Callable[..., Shape | Value] = rules.elementwise,
     **options: Any,
 ) -> Op:
     """Declare an op whose operands broadcast. Its gradients need not undo that themselves."""
@@ -87,15 +89,10 @@ def elementwise(
         return Value(dtype, rules.elementwise(*values))  # type: ignore[arg-type]
 
     def summed(position: int, gradient: Callable[..., Tensor]) -> Callable[..., Tensor]:
-        def unbroadcast(
-            upstream: Tensor, result: Tensor, *tensors: Tensor, **attrs: object
-        ) -> Tensor:
-            return sum_like(gradient(upstream, result, *tensors, **attrs), tensors[position])
-
-        return unbroadcast
+        return lambda g, y, *xs, **attrs: sum_like(gradient(g, y, *xs, **attrs), xs[position])
 
     each: Sequence[Any] = gradients
     if len(operands) > 1:
         each = [gradient and summed(i, gradient) for i, gradient in enumerate(gradients)]
-    rule = rules.elementwise if dtype is None else typed_rule
+    rule = rule if dtype is None else typed_rule
     return Op(name, operands, rule, kernel, gradients=each, rows=rows.apart, **options)

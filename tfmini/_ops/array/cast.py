@@ -10,7 +10,7 @@ import numpy as np
 from tfmini._core import rows
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import elementwise_dispatchable
-from tfmini._core.dtypes import ANY, DType, as_dtype, float64, int64
+from tfmini._core.dtypes import ANY, DType, as_dtype, float32, float64, int64
 from tfmini._core.errors import ArgumentError, UnimplementedError
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor
@@ -90,3 +90,8 @@ def cast(x: Operand, dtype: object, name: str | None = None) -> Tensor:
     dtype = as_dtype(dtype)
     x = x if isinstance(x, Tensor) else _with_all_digits(x, dtype)
     return x if x.dtype is dtype else _CAST(x, dtype=dtype)
+
+
+def in_32_bits(x: Tensor) -> Tensor:
+    """A 16-bit float tensor as float32, and any other as it is."""
+    return cast(x, float32) if x.dtype.is_floating and x.dtype.size == 2 else x

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from tfmini._core import rules
 from tfmini._core.dtypes import DTypeSet, int64
 from tfmini._core.errors import ShapeError, brief
 from tfmini._core.indices import as_index
@@ -27,6 +28,11 @@ def checker(
     return Op(
         name, operands, rule, indices=indices, gradients=gradients, check=check, id=f"{name}_input"
     )
+
+
+def of_rank(name: str, rank: int, **operand: DTypeSet) -> Op:
+    """A checker of one operand, which must have this rank."""
+    return checker(name, lambda x: rules.with_rank(x.shape, rank, *operand), (), None, **operand)
 
 
 def one_index(value: Operand, op: str, argument: str, least: int | None = None) -> int | Tensor:

@@ -33,9 +33,8 @@ def convert_to_tensor(
     tf.float32
     """
     hint = None if dtype_hint is None else as_dtype(dtype_hint)
-    return _own(
-        as_tensor(value, None if dtype is None else as_dtype(dtype), hint=hint, truncate=True)
-    )
+    dtype = None if dtype is None else as_dtype(dtype)
+    return _own(as_tensor(value, dtype, hint=hint, truncate=True))
 
 
 def _own(tensor: Tensor) -> Tensor:
@@ -227,14 +226,7 @@ def ones_like(
     return _filled_like("ones_like", 1, input, dtype, layout)
 
 
-_WIDENING = [
-    dtypes.int32,
-    dtypes.int64,
-    dtypes.float16,
-    dtypes.bfloat16,
-    dtypes.float32,
-    dtypes.float64,
-]
+_WIDENING = [*map(as_dtype, ("int32", "int64", "float16", "bfloat16", "float32", "float64"))]
 _STEPPED = DTypeSet(*_WIDENING)
 
 
@@ -294,10 +286,8 @@ def _range_bounds(start: object, limit: object, delta: object, dtype: DTypeLike)
     given = {"start": 0, "limit": start} if limit is None else {"start": start, "limit": limit}
     dtype = None if dtype is None else as_dtype(dtype)
     tensors = [
-        as_tensor(
-            value, None if converts_to_tensor(value) else dtype, op="range", argument=argument
-        )
-        for argument, value in {**given, "delta": delta}.items()
+        as_tensor(x, None if converts_to_tensor(x) else dtype, op="range", argument=argument)
+        for argument, x in {**given, "delta": delta}.items()
     ]
     tensors = [reshape(x, []) if x._value.shape == (1,) else x for x in tensors]
     own = [dtypes.int32 if x.dtype.is_integer and x.dtype.size < 4 else x.dtype for x in tensors]

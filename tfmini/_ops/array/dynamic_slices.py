@@ -220,6 +220,10 @@ def _spread_kernel(xp: Namespace, x: Array, part: Array, *, axis: int, step: tup
     return x
 
 
+def _stride_rows(*values: Value, axis: int, step: Sizes) -> Rows:
+    return Rows(mirrored=[axis]) if step == (-1,) else Rows(whole=[[axis]] * len(values))
+
+
 STRIDE: Op = Op(
     "stride",
     {"tensor": ANY},
@@ -228,7 +232,7 @@ STRIDE: Op = Op(
     indices=("step",),
     gradients=[lambda g, _, x, **attrs: PASTE_STRIDED(zeros_like(x), g, **attrs)],
     elements=_stride_kernel,
-    rows=lambda x, *, axis, step: Rows(mirrored=[axis]) if step == (-1,) else Rows(whole=[[axis]]),
+    rows=_stride_rows,
 )
 PASTE_STRIDED: Op = Op(
     "paste_strided",
@@ -240,7 +244,5 @@ PASTE_STRIDED: Op = Op(
         lambda g, _, x, part, **attrs: PASTE_STRIDED(g, zeros_like(part), **attrs),
         lambda g, _, x, part, **attrs: STRIDE(g, **attrs),
     ],
-    rows=lambda *_, axis, step: (
-        Rows(mirrored=[axis]) if step == (-1,) else Rows(whole=[[axis]] * 2)
-    ),
+    rows=_stride_rows,
 )

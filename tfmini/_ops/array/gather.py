@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -151,26 +152,15 @@ def _add_at_rows(x: Value, indices: Value, updates: Value, **attrs: Any) -> Rows
     return _gather_rows(x, **attrs)._replace(combined=[(), (), *rows.every_axis(updates)])
 
 
-GATHER: Op = Op(
-    "gather",
-    {"params": ANY, "indices": INDEX},
-    _gather_rule,
-    _gather_kernel,
-    indices=("axis",),
-    gradients=[_gather_gradient],
-    check=Check((1,), _find_bad_index),
-    elements=_gather_elements,
-    rows=_gather_rows,
+def _gathering(name: str, gradient: Callable[..., object], **options: Any) -> Op:
+    options |= {"indices": ("axis",), "gradients": [gradient], "rows": _gather_rows}
+    return Op(name, {"params": ANY, "indices": INDEX}, _gather_rule, _gather_kernel, **options)
+
+
+GATHER = _gathering(
+    "gather", _gather_gradient, check=Check((1,), _find_bad_index), elements=_gather_elements
 )
-_TAKE = Op(
-    "take",
-    GATHER.operands,
-    _gather_rule,
-    _gather_kernel,
-    indices=("axis",),
-    gradients=[_take_gradient],
-    rows=_gather_rows,
-)
+_TAKE: Op = _gathering("take", _take_gradient)
 _ADD_AT = Op(
     "add_at",
     {"x": NUMBER, "indices": INDEX, "updates": NUMBER},
@@ -237,13 +227,10 @@ def _with_batch_kernel(xp: Namespace, x: Value, indices: Array, *, batch_dims: i
     return xp.concatenate([*parts, indices.astype(np.int64)], -1)
 
 
+_PAIRED = {"params": SHAPE_OF, "indices": INDEX}
 # Coordinates with those of the batch axes put in front.
 _WITH_BATCH = Op(
-    "gather_nd",
-    {"params": SHAPE_OF, "indices": INDEX},
-    _with_batch_rule,
-    _with_batch_kernel,
-    id="indices_with_batch",
+    "gather_nd", _PAIRED, _with_batch_rule, _with_batch_kernel, id="indices_with_batch"
 )
 
 

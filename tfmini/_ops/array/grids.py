@@ -14,9 +14,10 @@ from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.rows import Rows
-from tfmini._core.sizes import KnownShape, Shape, Size, is_known, show
+from tfmini._core.sizes import KnownShape, Shape, is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import count_in, one_of
 from tfmini._ops.array import create
 from tfmini._ops.array.broadcast import sum_like
 from tfmini._ops.array.cast import cast
@@ -32,12 +33,8 @@ from tfmini._ops.math.reduce import reduce_sum
 from tfmini._ops.math.reductions import reduce_max
 
 
-def _count(index: Shape, argument: str) -> Size:
-    return rules.as_sizes((rules.only(index, argument),), argument)[0]
-
-
 def _one_hot_rule(indices: Value, on: Value, off: Value, *, depth: Shape, axis: int) -> Value:
-    size = _count(depth, "depth")
+    size = count_in(depth, "depth")
     rules.with_rank(on.shape, 0, "on_value")
     rules.with_rank(off.shape, 0, "off_value")
     if axis < -1 or (indices.shape is not None and axis > len(indices.shape)):
@@ -135,21 +132,14 @@ def sequence_mask(
 def _eye_rule(*, num_rows: Shape, num_columns: Shape, batch_shape: Shape, dtype: DType) -> Value:
     if dtype.is_on_host:
         raise ArgumentError(f"`dtype` is {dtype.name}, which has no 1.")
-    matrix = _count(num_rows, "num_rows"), _count(num_columns, "num_columns")
+    matrix = count_in(num_rows, "num_rows"), count_in(num_columns, "num_columns")
     batch = rules.as_sizes(batch_shape, "batch_shape")
     return Value(dtype, None if batch is None else (*batch, *matrix))
 
 
-def _eye_kernel(
-    xp: Namespace,
-    *,
-    num_rows: KnownShape,
-    num_columns: KnownShape,
-    batch_shape: KnownShape,
-    dtype: DType,
-) -> Array:
-    matrix = xp.eye(*num_rows, *num_columns, dtype=dtype.numpy)
-    return xp.broadcast_to(matrix, (*batch_shape, *matrix.shape))
+def _eye_kernel(xp: Namespace, *, dtype: DType, **sizes: KnownShape) -> Array:
+    matrix = xp.eye(*sizes["num_rows"], *sizes["num_columns"], dtype=dtype.numpy)
+    return xp.broadcast_to(matrix, (*sizes["batch_shape"], *matrix.shape))
 
 
 _EYE = Op("eye", {}, _eye_rule, _eye_kernel, indices=("num_rows", "num_columns", "batch_shape"))
@@ -168,16 +158,13 @@ def eye(
     >>> tf.eye(2, 3, dtype=tf.int32).numpy().tolist()
     [[1, 0, 0], [0, 1, 0]]
     """
-    return _EYE(
-        num_rows=num_rows,
-        num_columns=num_rows if num_columns is None else num_columns,
-        batch_shape=() if batch_shape is None else batch_shape,
-        dtype=as_dtype(dtype),
-    )
+    columns = num_rows if num_columns is None else num_columns
+    batch = () if batch_shape is None else batch_shape
+    return _EYE(num_rows=num_rows, num_columns=columns, batch_shape=batch, dtype=as_dtype(dtype))
 
 
 def _linspace_rule(start: Value, stop: Value, *, num: Shape, axis: Shape) -> Shape:
-    count, position = _count(num, "num"), rules.only(axis, "axis")
+    count, position = count_in(num, "num"), rules.only(axis, "axis")
     sizes = rules.elementwise(start, stop)
     if sizes is None or not is_known(position):
         return None if sizes is None else rules.unknown_sizes(len(sizes) + 1)
@@ -236,8 +223,7 @@ def meshgrid(*args: Operand, indexing: str = "xy", name: str | None = "meshgrid"
     >>> [grid.numpy().tolist() for grid in tf.meshgrid([1, 2], [7])]
     [[[1, 2]], [[7, 7]]]
     """
-    if indexing not in ("xy", "ij"):
-        raise ArgumentError(f"meshgrid: `indexing` is {brief(indexing)}, but must be xy or ij.")
+    one_of("meshgrid", "indexing", indexing, ("xy", "ij"))
     vectors = [reshape(as_tensor(x, op="meshgrid", argument="args"), [-1]) for x in args]
     axes = list(range(len(vectors)))
     if indexing == "xy":

@@ -150,9 +150,8 @@ def stack(values: Any, axis: object = 0, name: str | None = "stack") -> Tensor:
     [[1, 3], [2, 4]]
     """
     axis = static_int(axis, "stack", "axis")
-    if axis == 0 and not (
-        isinstance(values, list | tuple) and any(map(converts_to_tensor, values))
-    ):
+    has_tensors = isinstance(values, list | tuple) and any(map(converts_to_tensor, values))
+    if axis == 0 and not has_tensors:
         return convert_to_tensor(values)
     if not hasattr(values, "__len__") or not len(values):
         raise ArgumentError(f"stack: `values` is {brief(values)}, but must be a list of tensors.")

@@ -12,22 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import (
-    ANY,
-    BOOL,
-    NUMBER,
-    REAL,
-    SHAPE_OF,
-    STRING,
-    DType,
-    DTypeLike,
-    as_dtype,
-    int32,
-    int64,
-)
+from tfmini._core.dtypes import ANY, BOOL, NUMBER, REAL, SHAPE_OF, STRING, DType, DTypeLike
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
@@ -36,7 +24,7 @@ from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.gather import take
 from tfmini._ops.array.select import select
-from tfmini._ops.array.shapes import view_gradient
+from tfmini._ops.array.shapes import view
 
 _TRUTH = BOOL | NUMBER
 
@@ -52,7 +40,9 @@ def _where_kernel(xp: Namespace, x: Array) -> Array:
 
 
 def _where_rule(condition: Value) -> Value:
-    return Value(int64, (unknown(), unknown() if condition.shape is None else len(condition.shape)))
+    return Value(
+        dtypes.int64, (unknown(), unknown() if condition.shape is None else len(condition.shape))
+    )
 
 
 _WHERE = Op("where", {"condition": _TRUTH}, _where_rule, _where_kernel, runs_on="host")
@@ -92,17 +82,11 @@ def _masked_rule(x: Value, mask: Value, *, axis: int) -> Shape:
 
 
 # The tensor with the axes that the mask covers merged into one.
-_MASKED = Op(
-    "boolean_mask",
-    {"tensor": ANY, "mask": SHAPE_OF},
-    _masked_rule,
-    gradients=[view_gradient],
-    id="masked_rows",
-)
+_MASKED = view("boolean_mask", _masked_rule, "masked_rows", tensor=ANY, mask=SHAPE_OF)
 _POSITIONS = Op(
     "boolean_mask",
     {"mask": _TRUTH},
-    lambda mask: Value(int64, (unknown(),)),
+    lambda mask: Value(dtypes.int64, (unknown(),)),
     lambda xp, mask: mask.ravel().nonzero()[0],
     runs_on="host",
     id="mask_positions",
@@ -139,7 +123,7 @@ class UniqueWithCounts(NamedTuple):
 
 
 def _unique_rule(x: Value, *, out_idx: DType) -> list[Value]:
-    if out_idx is not int32 and out_idx is not int64:
+    if out_idx is not dtypes.int32 and out_idx is not dtypes.int64:
         raise ArgumentError(f"`out_idx` is {out_idx.name}, but must be int32 or int64.")
     distinct = (unknown(),)
     length = rules.with_rank(x.shape, 1, "x")
@@ -173,22 +157,22 @@ _UNIQUE = Op("unique", {"x": REAL | BOOL | STRING}, _unique_rule, _unique_kernel
 
 
 @dispatchable
-def unique(x: Operand, out_idx: DTypeLike = int32, name: str | None = None) -> Unique:
+def unique(x: Operand, out_idx: DTypeLike = dtypes.int32, name: str | None = None) -> Unique:
     """A vector's distinct elements in order of appearance, and where in those each element is.
 
     >>> [part.numpy().tolist() for part in tf.unique([5, 3, 5])]
     [[5, 3], [0, 1, 0]]
     """
-    return Unique(*_UNIQUE(x, out_idx=as_dtype(out_idx))[:2])
+    return Unique(*_UNIQUE(x, out_idx=dtypes.as_dtype(out_idx))[:2])
 
 
 @dispatchable
 def unique_with_counts(
-    x: Operand, out_idx: DTypeLike = int32, name: str | None = None
+    x: Operand, out_idx: DTypeLike = dtypes.int32, name: str | None = None
 ) -> UniqueWithCounts:
     """As tf.unique, and also how often each distinct element occurs.
 
     >>> tf.unique_with_counts([5, 3, 5]).count.numpy().tolist()
     [2, 1]
     """
-    return UniqueWithCounts(*_UNIQUE(x, out_idx=as_dtype(out_idx)))
+    return UniqueWithCounts(*_UNIQUE(x, out_idx=dtypes.as_dtype(out_idx)))

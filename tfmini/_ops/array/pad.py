@@ -12,13 +12,14 @@ from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, int32
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ShapeError
 from tfmini._core.indices import Index, as_index
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.rows import Rows
 from tfmini._core.sizes import KnownShape, Shape, Size, Sizes, is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import one_of
 from tfmini._ops.array.create import zero_of
 from tfmini._ops.array.dynamic_slices import along
 from tfmini._ops.array.reshape import reshape
@@ -62,12 +63,8 @@ def _pad_rule(x: Value, value: Value, *, paddings: Shape, mode: str) -> Shape:
 
 def _pad_rows(x: Value, _: Value, *, paddings: Sizes, mode: str) -> Rows:
     pairs = [*enumerate(_pairs(paddings))]
-    return Rows(
-        whole=[
-            [axis for axis, (before, after) in pairs if after or (before and mode != "CONSTANT")]
-        ],
-        ordered=[rows.sizes_of(x)[axis] for axis, (before, _) in pairs if before],
-    )
+    whole = [axis for axis, (before, after) in pairs if after or (before and mode != "CONSTANT")]
+    return Rows([whole], ordered=[rows.sizes_of(x)[axis] for axis, (before, _) in pairs if before])
 
 
 def _inside(sizes: KnownShape, paddings: tuple[int, ...]) -> tuple[Any, ...]:
@@ -157,11 +154,8 @@ def pad(
     >>> tf.pad([1, 2, 3], [[2, 1]], "REFLECT").numpy().tolist()
     [3, 2, 1, 2, 3, 2]
     """
-    if not isinstance(mode, str) or mode.upper() not in _SKIPPED:
-        raise ArgumentError(
-            f"pad: `mode` is {brief(mode)}, but must be CONSTANT, REFLECT or SYMMETRIC."
-        )
-    tensor, mode = as_tensor(tensor, op="pad", argument="tensor"), mode.upper()
+    tensor, mode = as_tensor(tensor, op="pad", argument="tensor"), str(mode).upper()
+    one_of("pad", "mode", mode, _SKIPPED)
     if mode != "CONSTANT" or (np.isscalar(constant_values) and constant_values == 0):
         constant_values = zero_of(tensor.dtype)
     return _PAD(tensor, constant_values, paddings=_flat_paddings(paddings), mode=mode)
@@ -187,10 +181,8 @@ def _fitted_kernel(
             continue
         before = min(max(start, 0), size)
         kept[axis] = slice(max(-start, 0), max(size - start, 0))
-        paddings[2 * axis : 2 * axis + 2] = (
-            before,
-            size - before - len(range(x.shape[axis])[kept[axis]]),
-        )
+        after = size - before - len(range(x.shape[axis])[kept[axis]])
+        paddings[2 * axis : 2 * axis + 2] = before, after
     return _pad_kernel(xp, x[tuple(kept)], value, paddings=tuple(paddings), mode="CONSTANT")
 
 

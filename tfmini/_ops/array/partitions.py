@@ -7,37 +7,27 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensors
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import (
-    ANY,
-    INDEX,
-    INTEGER,
-    REAL,
-    SHAPE_OF,
-    DType,
-    DTypeLike,
-    float64,
-    int32,
-    int64,
-)
+from tfmini._core.dtypes import ANY, INDEX, INTEGER, REAL, SHAPE_OF, DType, DTypeLike, int32, int64
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
-from tfmini._core.sizes import Shape, is_known, show
+from tfmini._core.sizes import Shape, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
-from tfmini._ops.arguments import checked_dtype
+from tfmini._ops.arguments import checked_dtype, count_in, fault_in
 from tfmini._ops.array import create
 from tfmini._ops.array.cast import cast
+from tfmini._ops.array.checked import checker
 from tfmini._ops.array.create import get_static_value, ones_like, zeros
 from tfmini._ops.array.gather import as_indices, take
 from tfmini._ops.array.join import concat, unstack
 from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.scatter import out_of_range
 from tfmini._ops.array.select import select
-from tfmini._ops.array.shapes import ensure_shape, shape, size_along, view_gradient
+from tfmini._ops.array.shapes import ensure_shape, shape, size_along, view, view_gradient
 from tfmini._ops.array.split import split
 from tfmini._ops.debugging.assertions import assert_non_negative
 from tfmini._ops.linalg.matmul import MOVE_AXES
@@ -62,14 +52,8 @@ def _partition_rule(data: Value, ids: Value, **_: int) -> Shape:
     return (math.prod(ids.shape), *data.shape[len(ids.shape) :])
 
 
-def _find_bad_partition(xp: Namespace, data: Value, partitions: Array, *, count: int) -> Fault:
-    return Fault(
-        out_of_range(partitions, count),
-        lambda at, found: (
-            f"`partitions`{at or ''} = {found} is out of range. It must be in [0, {count})."
-        ),
-        (partitions,),
-    )
+def _find_bad_partition(xp: Namespace, data: Value, ids: Array, *, count: int) -> Fault:
+    return fault_in(out_of_range(ids, count), "partitions", ids, f"must be in [0, {count}).")
 
 
 # Each gives the data with one axis in place of those that the integers cover.
@@ -81,13 +65,7 @@ _DEALT = Op(
     check=Check((1,), _find_bad_partition),
     id="dynamic_partition_rows",
 )
-_WOVEN = Op(
-    "dynamic_stitch",
-    {"data": ANY, "indices": SHAPE_OF},
-    _partition_rule,
-    gradients=[view_gradient],
-    id="dynamic_stitch_rows",
-)
+_WOVEN = view("dynamic_stitch", _partition_rule, "dynamic_stitch_rows", data=ANY, indices=SHAPE_OF)
 
 
 @dispatchable
@@ -133,15 +111,9 @@ def dynamic_stitch(
     else:
         count = maximum(reduce_max(places), -1) + 1
     assert_non_negative(places, f"{op}: `indices` cannot be negative")
-    # Row 0 stands for none.
-    winners = unsorted_segment_max(
-        create.range(1, size_along(places, 0) + 1, dtype=int64), places, count
-    )
-    return take(
-        concat([zeros(concat([[1], shape(rows)[1:]], 0), rows.dtype), rows], 0),
-        maximum(winners, 0),
-        0,
-    )
+    numbers = create.range(1, size_along(places, 0) + 1, dtype=int64)  # row 0 stands for none
+    rows = concat([zeros(concat([[1], shape(rows)[1:]], 0), rows.dtype), rows], 0)
+    return take(rows, maximum(unsorted_segment_max(numbers, places, count), 0), 0)
 
 
 def _unravel_rule(indices: Value, dims: Value) -> Shape:
@@ -189,8 +161,7 @@ def unravel_index(indices: Operand, dims: Operand, name: str | None = None) -> T
 
 def _range_rule(values: Value, limits: Value, *, nbins: Shape) -> Shape:
     rules.merge(limits.shape, (2,), "`value_range` and (least, greatest)")
-    if is_known(count := rules.only(nbins, "nbins")) and count < 1:
-        raise ShapeError(f"`nbins` is {count}, but must be positive.")
+    count_in(nbins, "nbins", 1)
     return values.shape
 
 
@@ -202,28 +173,19 @@ def _find_empty_range(xp: Namespace, values: Value, limits: Array, *, nbins: Sha
     )
 
 
-_BINNED = Op(
-    "histogram_fixed_width",
-    {"values": REAL, "value_range": REAL},
-    _range_rule,
-    indices=("nbins",),
-    check=Check((1,), _find_empty_range),
-    id="histogram_fixed_width_input",
+_RANGED = {"values": REAL, "value_range": REAL}
+_BINNED = checker(
+    "histogram_fixed_width", _range_rule, ("nbins",), Check((1,), _find_empty_range), **_RANGED
 )
 
 
 def _bins(values: Operand, value_range: Operand, nbins: Operand, wide: DType | None) -> Tensor:
     x, limits = as_tensors(_BINNED.name, values=values, value_range=value_range)
     x, wide = _BINNED(x, limits, nbins=nbins), wide or for_true_division(x).dtype
-    (low, high), count = (
-        unstack(cast(ensure_shape(limits, [2]), wide)),
-        cast(reshape(nbins, []), wide),
-    )
-    above = cast(x, wide) - low
+    low, high = unstack(cast(ensure_shape(limits, [2]), wide))
+    count, above = cast(reshape(nbins, []), wide), cast(x, wide) - low
     # Both as TensorFlow rounds them.
-    places = (
-        above / ((high - low) / count) if wide is not x.dtype else count * (above / (high - low))
-    )
+    places = count * (above / (high - low)) if wide is x.dtype else above / ((high - low) / count)
     return cast(select(places > 0, minimum(floor(places), count - 1), 0), int32)
 
 
@@ -256,7 +218,6 @@ def histogram_fixed_width(
     >>> tf.histogram_fixed_width([-1.0, 0.5, 9.0], [0.0, 3.0], 3).numpy().tolist()
     [2, 0, 1]
     """
-    bins = reshape(_bins(values, value_range, nbins, float64), [-1])
-    return unsorted_segment_sum(
-        ones_like(bins, checked_dtype(_BINNED.name, dtype, WHOLE)), bins, nbins
-    )
+    bins = reshape(_bins(values, value_range, nbins, dtypes.float64), [-1])
+    ones = ones_like(bins, checked_dtype(_BINNED.name, dtype, WHOLE))
+    return unsorted_segment_sum(ones, bins, nbins)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
@@ -28,17 +26,13 @@ def _reverse_kernel(xp: Namespace, x: Array, *, axis: tuple[int, ...]) -> Array:
     return xp.flip(x, axis) if axis else x
 
 
-def _reverse_gradient(upstream: Tensor, result: Tensor, x: Tensor, *, axis: Any) -> Tensor:
-    return reverse(upstream, axis)
-
-
 _REVERSE = Op(
     "reverse",
     {"tensor": ANY},
     _reverse_rule,
     _reverse_kernel,
     indices=("axis",),
-    gradients=[_reverse_gradient],
+    gradients=[lambda upstream, result, x, *, axis: reverse(upstream, axis)],
     elements=_reverse_kernel,
     rows=lambda x, *, axis: Rows(mirrored=axis),
 )

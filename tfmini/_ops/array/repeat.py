@@ -14,19 +14,17 @@ from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import errors_of, fault_in
 from tfmini._ops.array.cast import cast
+from tfmini._ops.array.checked import checker
 from tfmini._ops.array.gather import as_indices, take
 from tfmini._ops.array.reshape import reshape
-from tfmini._ops.array.shapes import expand_dims, size_along, view_gradient
+from tfmini._ops.array.shapes import expand_dims, size_along, view
 from tfmini._ops.array.tile import broadcast_to
 from tfmini._ops.math.reduce import reduce_sum
 
-_AT_LEAST_VECTOR = Op(
-    "repeat",
-    {"input": ANY},
-    lambda x: (1,) if x.shape == () else x.shape,
-    gradients=[view_gradient],
-    id="repeat_input",
+_AT_LEAST_VECTOR = view(
+    "repeat", lambda x: (1,) if x.shape == () else x.shape, "repeat_vector", input=ANY
 )
 
 
@@ -37,31 +35,14 @@ def _counts_rule(repeats: Value, *, size: Shape) -> Shape:
             f"`repeats` has shape {show(given)}, but must be one count, or one for each of the "
             f"{length} elements along `axis`."
         )
-    return (length,)
-
-
-def _counts_kernel(xp: Namespace, repeats: Array, *, size: tuple[int]) -> Array:
-    return xp.broadcast_to(repeats, size)
+    return repeats.shape
 
 
 def _find_negative(xp: Namespace, repeats: Array, *, size: tuple[int]) -> Fault:
-    return Fault(
-        repeats < 0,
-        lambda at, found: f"`repeats`{at or ''} is {found}, but a count cannot be negative.",
-        (repeats,),
-    )
+    return fault_in(repeats < 0, "repeats", repeats, "a count cannot be negative.")
 
 
-_COUNTS = Op(
-    "repeat",
-    {"repeats": INDEX},
-    _counts_rule,
-    _counts_kernel,
-    indices=("size",),
-    check=Check((0,), _find_negative),
-    elements=_counts_kernel,
-    id="repeat_counts",
-)
+_COUNTS = checker("repeat", _counts_rule, ("size",), Check((0,), _find_negative), repeats=INDEX)
 
 
 def _sources_rule(counts: Value, *, total: Shape) -> Value:
@@ -103,12 +84,11 @@ def repeat(
         raise ArgumentError(f"repeat: `repeats` is {counts.dtype.name}, but must hold integers.")
     x = reshape(x, [-1]) if axis is None else x if x.ndim else _AT_LEAST_VECTOR(x)
     axis = 0 if axis is None else static_int(axis, "repeat", "axis")
-    try:
+    with errors_of("repeat"):
         axis = axis if x._value.shape is None else rules.axis_in(axis, x._value.shape)
-    except ShapeError as error:
-        raise error._reworded("repeat: ") from None
     if counts._value.shape not in ((), (1,)) or x.ndim is None:
-        counts = _COUNTS(cast(counts, int64), size=size_along(x, axis))
+        length = size_along(x, axis)
+        counts = broadcast_to(_COUNTS(cast(counts, int64), size=length), [length])
         return take(x, SOURCES(counts, total=reduce_sum(counts)), axis)
     # One count for all is a broadcast, whose gradient is a sum and no scatter.
     count = repeats if repeats.__class__ is int else cast(reshape(counts, []), int64)

@@ -16,6 +16,7 @@ from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import fault_in
 from tfmini._ops.array.gather import as_indices
 from tfmini._ops.array.scatter import as_positions, clamped
 
@@ -96,18 +97,10 @@ def _reverse_sequence_kernel(
     return xp.moveaxis(x, (0, 1), (batch_axis, seq_axis))
 
 
-def _find_bad_length(
-    xp: Namespace, x: Value, lengths: Array, *, seq_axis: int, **_: object
-) -> Fault:
-    wide, size = lengths.astype(np.int64), x.known_shape[seq_axis]
-    return Fault(
-        (wide < 0) | (wide > size),
-        lambda at, found: (
-            f"`seq_lengths`{at} is {found}, but must be from 0 to {size}, the size of axis "
-            f"{seq_axis} of shape {show(x.shape)}."
-        ),
-        (lengths,),
-    )
+def _find_bad_length(xp: Namespace, x: Value, lengths: Array, *, seq_axis: int, **_: int) -> Fault:
+    size = x.known_shape[seq_axis]
+    why = f"must be from 0 to {size}, the size of axis {seq_axis} of shape {show(x.shape)}."
+    return fault_in((lengths < 0) | (lengths.astype(np.int64) > size), "seq_lengths", lengths, why)
 
 
 _REVERSE_SEQUENCE: Op = Op(
@@ -135,10 +128,7 @@ def reverse_sequence(
     """
     if seq_axis is None:
         raise ArgumentError("reverse_sequence: `seq_axis` is None. Name the axis to reverse.")
-    batch_axis = 0 if batch_axis is None else batch_axis
-    return _REVERSE_SEQUENCE(
-        input,
-        as_indices(seq_lengths, "reverse_sequence", "seq_lengths"),
-        seq_axis=static_int(seq_axis, "reverse_sequence", "seq_axis"),
-        batch_axis=static_int(batch_axis, "reverse_sequence", "batch_axis"),
-    )
+    op, batch_axis = _REVERSE_SEQUENCE.name, 0 if batch_axis is None else batch_axis
+    seq, batch = static_int(seq_axis, op, "seq_axis"), static_int(batch_axis, op, "batch_axis")
+    lengths = as_indices(seq_lengths, op, "seq_lengths")
+    return _REVERSE_SEQUENCE(input, lengths, seq_axis=seq, batch_axis=batch)

@@ -28,7 +28,7 @@ from tfmini._core.dtypes import (
     float32,
     int64,
 )
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.rows import Rows
 from tfmini._core.shapes import ShapeLike, TensorShape
@@ -36,19 +36,17 @@ from tfmini._core.sizes import Shape, is_above, is_known, show, unknown
 from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import one_of
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import get_static_value, zeros, zeros_like
 from tfmini._ops.array.dynamic_slices import Patch
 from tfmini._ops.array.reshape import reshape
-from tfmini._ops.array.shapes import expand_dims, shape, view_gradient
+from tfmini._ops.array.shapes import expand_dims, shape, view
 
 
 def policy_attrs(op: str, policy: str) -> dict[str, bool]:
     """The attributes of GATHER_ND and SCATTER for a `bad_indices_policy`."""
-    if policy not in ("", "DEFAULT", "ERROR", "IGNORE"):
-        raise ArgumentError(
-            f"{op}: `bad_indices_policy` is {brief(policy)}, but must be DEFAULT, ERROR or IGNORE."
-        )
+    one_of(op, "bad_indices_policy", policy, ("", "DEFAULT", "ERROR", "IGNORE"))
     return {"ignore": True} if policy == "IGNORE" else {}
 
 
@@ -169,15 +167,9 @@ _COMBINE: dict[str, tuple[np.ufunc, DTypeSet]] = {
 
 
 def _scatter_in_place(
-    xp: Namespace,
-    ok: object,
-    x: Array,
-    indices: Array,
-    updates: Array,
-    *,
-    how: str,
-    ignore: bool = False,
+    xp: Namespace, ok: object, *arrays: Array, how: str, ignore: bool = False
 ) -> Array:
+    x, indices, updates = arrays
     if indices.shape[-1] == 0:  # each update addresses the whole tensor
         first = xp.zeros((*indices.shape[:-1], 1), np.int64)
         return _scatter_in_place(xp, ok, x[None], first, updates, how=how)[0, ...]
@@ -348,13 +340,7 @@ def _rows_rule(values: Value, indices: Value, x: Value) -> Shape:
     return None if x.shape is None else (count, *x.shape[1:])
 
 
-_ROWS = Op(
-    "rows",
-    {"values": ANY, "indices": SHAPE_OF, "x": SHAPE_OF},
-    _rows_rule,
-    gradients=[view_gradient],
-    id="slice_rows",
-)
+_ROWS = view("rows", _rows_rule, "slice_rows", values=ANY, indices=SHAPE_OF, x=SHAPE_OF)
 
 
 def row_slices(values: Tensor, indices: Tensor, x: Tensor) -> IndexedSlices:

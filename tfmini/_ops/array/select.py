@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from tfmini._core import rows, rules
+from tfmini._core import rules
 from tfmini._core.dtypes import ANY, BOOL
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Size, is_known, is_nonnegative, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
-from tfmini._ops.array.broadcast import sum_like
+from tfmini._ops.array.broadcast import elementwise
 
 
 def _select_size(condition: Size, a: Size, b: Size) -> Size:
@@ -25,19 +25,16 @@ def _kernel(xp: Namespace, condition: Array, x: Array, y: Array) -> Array:
     return xp.where(condition, x, y)
 
 
-_SELECT: Op = Op(
+_SELECT: Op = elementwise(
     "where",
     {"condition": BOOL, "x": ANY, "y": ANY},
-    lambda condition, x, y: Value(x.dtype, rules.elementwise(condition, x, y)),
     _kernel,
-    gradients=[
-        None,
-        lambda g, _, condition, x, y: sum_like(_SELECT(condition, g, 0), x),
-        lambda g, _, condition, x, y: sum_like(_SELECT(condition, 0, g), y),
-    ],
+    None,
+    lambda g, _, condition, x, y: _SELECT(condition, g, 0),
+    lambda g, _, condition, x, y: _SELECT(condition, 0, g),
+    rule=lambda condition, x, y: Value(x.dtype, rules.elementwise(condition, x, y)),
     elements=lambda xp, *arrays: np.frompyfunc(_select_size, 3, 1)(*arrays),
     id="select",
-    rows=rows.apart,
 )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from tfmini._core import interop, rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import ANY, SHAPE_OF, DType, DTypeLike, as_dtype, int32, int64
+from tfmini._core.dtypes import ANY, SHAPE_OF, DType, DTypeLike, DTypeSet, as_dtype, int32, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_index
 from tfmini._core.op import Array, Namespace, Op
@@ -112,12 +112,12 @@ def view_gradient(upstream: Tensor, result: Tensor, x: Tensor, *_: Tensor, **__:
     return reshape_like(upstream, x)
 
 
-_RESHAPE_LIKE = Op(
-    "reshape_like",
-    {"x": ANY, "like": SHAPE_OF},
-    lambda x, like: like.shape,
-    gradients=[view_gradient],
-)
+def view(name: str, rule: Callable[..., Shape], id: str = "", **operands: DTypeSet) -> Op:
+    """Declare an op that gives its first operand another shape, and moves no data."""
+    return Op(name, operands, rule, gradients=[view_gradient], id=id)
+
+
+_RESHAPE_LIKE = view("reshape_like", lambda x, like: like.shape, x=ANY, like=SHAPE_OF)
 
 
 def surely_same_shape(a: Tensor, b: Tensor) -> bool:
@@ -196,7 +196,7 @@ def _squeeze_rule(x: Value, *, axis: tuple[int, ...]) -> Shape:
     return tuple(size for each, size in enumerate(x.shape) if each not in axes)
 
 
-_SQUEEZE = Op("squeeze", {"input": ANY}, _squeeze_rule, gradients=[view_gradient])
+_SQUEEZE = view("squeeze", _squeeze_rule, input=ANY)
 
 
 @dispatchable

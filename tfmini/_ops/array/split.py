@@ -109,9 +109,8 @@ def split(
     if isinstance(sizes, numbers.Integral | Dimension):
         num, sizes = static_int(sizes, "split", "num_or_size_splits"), ()
     else:
-        if (converts_to_tensor(sizes) or isinstance(sizes, np.ndarray)) and as_tensor(
-            sizes
-        ).ndim == 0:
+        is_array = converts_to_tensor(sizes) or isinstance(sizes, np.ndarray)
+        if is_array and as_tensor(sizes).ndim == 0:
             raise ArgumentError(
                 f"split: `num_or_size_splits` is the scalar {brief(sizes)}. Pass a Python integer "
                 "for a number of parts, or a vector of their sizes."

@@ -13,7 +13,7 @@ from jax.export import is_symbolic_dim
 from tfmini._core import dtypes, hooks, rules
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
-from tfmini._core.dtypes import INDEX, int64
+from tfmini._core.dtypes import ANY, INDEX, SHAPE_OF, int64
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, is_known, show, unknown
@@ -154,10 +154,10 @@ def _walk(x: Tensor, key: object) -> tuple[list[_Step], list[Tensor]]:
         for item in side:
             if isinstance(item, slice):
                 found = list(_slice_steps(tensors[-1], axis, item, key))
+            elif item is None:
+                found = [_Step(None, axis)]
             else:
-                found = [
-                    _Step(None, axis) if item is None else _Step(PICK, axis, _position(item, key))
-                ]
+                found = [_Step(PICK, axis, _position(item, key))]
             for step in found:
                 _check_static_index(tensors[-1], step)
                 steps.append(step)
@@ -235,9 +235,5 @@ def _stretch_kernel(xp: Namespace, value: Array, part: Value) -> Array:
 
 
 _STRETCH = Op(
-    "assign",
-    {"value": dtypes.ANY, "slice": dtypes.SHAPE_OF},
-    _stretch_rule,
-    _stretch_kernel,
-    id="stretch",
+    "assign", {"value": ANY, "slice": SHAPE_OF}, _stretch_rule, _stretch_kernel, id="stretch"
 )

@@ -14,6 +14,7 @@ from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, Sizes, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import errors_of
 from tfmini._ops.array.broadcast import sum_like, total
 from tfmini._ops.array.gather import as_indices
 
@@ -38,9 +39,8 @@ def _tile_kernel(xp: Namespace, x: Array, *, multiples: tuple[int, ...]) -> Arra
 def _untile_kernel(xp: Namespace, g: Array, x: Value, *, multiples: tuple[int, ...]) -> Array:
     for axis, count in enumerate(multiples):
         if count != 1:
-            g = total(
-                xp, g.reshape(rules.replaced(g.shape, axis, count, x.known_shape[axis])), (axis,)
-            )
+            apart = g.reshape(rules.replaced(g.shape, axis, count, x.known_shape[axis]))
+            g = total(xp, apart, (axis,))
     return g
 
 
@@ -126,14 +126,10 @@ def _common_shape_rule(x: Value, y: Value) -> Shape:
 
 
 def _common_shape_kernel(xp: Namespace, x: Array, y: Array) -> Array:
-    try:
-        sizes = rules.broadcast(
-            rules.as_sizes(tuple(x.tolist()), "shape_x"),
-            rules.as_sizes(tuple(y.tolist()), "shape_y"),
-        )
-    except ShapeError as error:
-        raise error._reworded("broadcast_dynamic_shape: ") from None
-    return np.array(sizes, x.dtype)
+    with errors_of("broadcast_dynamic_shape"):
+        first = rules.as_sizes(tuple(x.tolist()), "shape_x")
+        second = rules.as_sizes(tuple(y.tolist()), "shape_y")
+        return np.array(rules.broadcast(first, second), x.dtype)
 
 
 _SIZES = DTypeSet(int32, int64)
@@ -164,8 +160,6 @@ def broadcast_static_shape(shape_x: object, shape_y: object) -> TensorShape:
     >>> tf.broadcast_static_shape(tf.TensorShape([None, 1]), tf.TensorShape([3]))
     TensorShape([None, 3])
     """
-    try:
+    with errors_of("broadcast_static_shape"):
         sizes = rules.broadcast(TensorShape(shape_x)._symbolic(), TensorShape(shape_y)._symbolic())
-    except ShapeError as error:
-        raise error._reworded("broadcast_static_shape: ") from None
     return TensorShape._of(sizes)

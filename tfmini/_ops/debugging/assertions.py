@@ -272,15 +272,8 @@ def _summary(first: Any, size: int, ndim: int) -> str:
 
 @functools.cache
 def _assert_op(tensors: int) -> Op:
-    check = Check(tuple(range(1 + tensors)), _find_false)
-    return Op(
-        "Assert",
-        {"condition": BOOL, "*data": EACH},
-        _assert_rule,
-        check=check,
-        effect=True,
-        id=f"Assert_of_{tensors}",
-    )
+    operands, check = {"condition": BOOL, "*data": EACH}, Check((*range(1 + tensors),), _find_false)
+    return Op("Assert", operands, _assert_rule, check=check, effect=True, id=f"Assert_of_{tensors}")
 
 
 def _word(item: object) -> str | None:

@@ -11,11 +11,9 @@ _UNCHECKED = Op.__call__
 
 def _find(xp: Namespace, result: Array, first: Array, last: Array, *, op: str) -> Fault:
     """An infinity that was passed in, as by a mask, is no fault of this op."""
-    return Fault(
-        xp.isnan(result) | (xp.isinf(result) & xp.isfinite(first).all() & xp.isfinite(last).all()),
-        lambda at, found: f"Detected Infinity or NaN: the result of {op}{at or ''} is {found!s}.",
-        (result,),
-    )
+    bad = xp.isnan(result) | (xp.isinf(result) & xp.isfinite(first).all() & xp.isfinite(last).all())
+    words = "Detected Infinity or NaN: the result of {}{} is {!s}."
+    return Fault(bad, lambda at, found: words.format(op, at or "", found), (result,))
 
 
 _CHECK = Op(

@@ -84,10 +84,8 @@ def _shapes_rule(
             wanted, why = entry, ""
             if isinstance(entry, str):
                 if entry not in named or (is_known(size) and not is_known(named[entry][0])):
-                    named[entry] = (
-                        size,
-                        f", since {entry} is that at axis {axis} of tensor {position}",
-                    )
+                    since = f", since {entry} is that at axis {axis} of tensor {position}"
+                    named[entry] = size, since
                 wanted, why = named[entry]
             elif isinstance(entry, tuple):
                 wanted = sizes and sizes[entry[0]]

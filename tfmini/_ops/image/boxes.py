@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import FLOAT, INDEX, INTEGER, DType, DTypeSet, float32
+from tfmini._core.dtypes import FLOAT, INDEX, INTEGER, DTypeSet, float32, int32
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
@@ -24,22 +24,13 @@ from tfmini._ops.random.state import reserve
 
 EACH_FLOAT = DTypeSet(*FLOAT.members, shared=False)
 # Yellow, blue, red, lime, purple, olive, maroon, navy, aqua and fuchsia.
-_COLOURS = (
-    np.array(
-        [
-            [2, 2, 0],
-            [0, 0, 2],
-            [2, 0, 0],
-            [0, 2, 0],
-            [1, 0, 1],
-            [1, 1, 0],
-            [1, 0, 0],
-            [0, 0, 1],
-            [0, 2, 2],
-            [2, 0, 2],
-        ]
-    )
-    / 2
+_COLOURS = np.column_stack(
+    [
+        [1, 0, 1, 0, 0.5, 0.5, 0.5, 0, 0, 1],  # red
+        [1, 0, 0, 1, 0, 0.5, 0, 0, 1, 0],  # green
+        [0, 1, 0, 0, 0.5, 0, 0, 0.5, 1, 1],  # blue
+        np.ones(10),
+    ]
 )
 
 
@@ -56,9 +47,8 @@ def _draw_rule(images: Value, boxes: Value, colors: Value) -> Shape:
     sizes = rules.with_rank(images.shape, 4, "images")
     rules.merge_size(sizes[0], boxes_shape(boxes, 3)[0], "the batches of `images` and `boxes`")
     count, parts = rules.with_rank(colors.shape, 2, "colors")
-    if is_known(depth := sizes[-1]) and (
-        depth not in (1, 3, 4) or (count and is_known(parts) and parts < depth)
-    ):
+    depth, given = sizes[-1], parts if count and is_known(parts) else 4
+    if is_known(depth) and (depth not in (1, 3, 4) or given < depth):
         raise ShapeError(
             f"`images` have {depth} channels and `colors` {parts}, but they need 1, 3 or 4, and at "
             "least as many."
@@ -68,12 +58,9 @@ def _draw_rule(images: Value, boxes: Value, colors: Value) -> Shape:
 
 def _draw_kernel(xp: Namespace, images: Array, boxes: Array, colors: Array) -> Array:
     canvas, (_, height, width, depth) = images.copy(), images.shape
-    colors = colors if len(colors) else np.column_stack([_COLOURS, np.ones(len(_COLOURS))])
-    corners = (
-        np.nan_to_num(boxes * np.array([height - 1, width - 1] * 2, np.float32), nan=-1)
-        .clip(-1, 2**31)
-        .astype(int)
-    )
+    colors = colors if len(colors) else _COLOURS
+    corners = boxes * np.array([height - 1, width - 1] * 2, np.float32)
+    corners = np.nan_to_num(corners, nan=-1).clip(-1, 2**31).astype(int)
     for image, number in np.ndindex(boxes.shape[:2]):
         top, left, bottom, right = corners[image, number]
         if top <= bottom and left <= right:
@@ -123,16 +110,12 @@ def _sample_rule(key: Value, size: Value, boxes: Value, covered: Value, **_: obj
 
 
 def _random_box(
-    words: Iterator[int],
-    sides: tuple[int, int],
-    aspects: tuple[float, ...],
-    shares: tuple[float, ...],
+    words: Iterator[int], sides: tuple[int, int], aspects: Sequence[float], shares: Sequence[float]
 ) -> tuple[int, ...] | None:
     """One attempt, with TensorFlow's draws and roundings."""
     (rows, columns), real = sides, np.float32
-    aspect = real(next(words) % 2**23 / 2**23) * (real(aspects[1]) - real(aspects[0])) + real(
-        aspects[0]
-    )
+    narrowest, widest = map(real, aspects)
+    aspect = real(next(words) % 2**23 / 2**23) * (widest - narrowest) + narrowest
     least, most = (real(share) * columns * rows for share in shares)
     height, tallest = (round(np.sqrt(area / aspect)) for area in (least, most))
     if round(tallest * aspect) > columns:
@@ -150,16 +133,9 @@ def _random_box(
 
 
 def _sample_kernel(
-    xp: Namespace,
-    key: Array,
-    size: Array,
-    boxes: Array,
-    covered: Array,
-    *,
-    attempts: int,
-    use_image: bool,
-    **ranges: tuple[float, ...],
+    xp: Namespace, *arrays: Array, attempts: int, use_image: bool, **ranges: Sequence[float]
 ) -> list[Array]:
+    key, size, boxes, covered = arrays
     sides, boxes = (int(size[0]), int(size[1])), boxes.reshape(-1, 4)
     if min(sides) < 1 or not (len(boxes) or use_image) or not ((boxes >= 0) & (boxes <= 1)).all():
         raise ArgumentError(
@@ -172,11 +148,8 @@ def _sample_kernel(
     areas, words = (objects[:, 2:] - objects[:, :2]).prod(1), philox.each_word(key)
     for _ in range(attempts):
         if box := _random_box(words, sides, **ranges):
-            inside = (
-                (np.minimum(objects[:, 2:], box[2:]) - np.maximum(objects[:, :2], box[:2]))
-                .clip(0)
-                .prod(1)
-            )
+            shared = np.minimum(objects[:, 2:], box[2:]) - np.maximum(objects[:, :2], box[:2])
+            inside = shared.clip(0).prod(1)
             if ((areas >= 1) & (np.float32(inside / areas) >= covered)).any():
                 break
     else:
@@ -214,16 +187,9 @@ def sample_distorted_bounding_box(
     >>> tf.image.sample_distorted_bounding_box([32, 32, 3], [[[0, 0, 1, 1]]]).size.shape
     TensorShape([3])
     """
-    return _sampled(
-        functools.partial(reserve, _SAMPLE.name, seed or None),
-        image_size,
-        bounding_boxes,
-        min_object_covered,
-        aspect_ratio_range,
-        area_range,
-        max_attempts,
-        use_image_if_no_bounding_boxes,
-    )
+    key_for = functools.partial(reserve, _SAMPLE.name, seed or None)
+    options = aspect_ratio_range, area_range, max_attempts, use_image_if_no_bounding_boxes
+    return _sampled(key_for, image_size, [bounding_boxes, min_object_covered], *options)
 
 
 @dispatchable
@@ -240,49 +206,32 @@ def stateless_sample_distorted_bounding_box(
 ) -> SampleDistortedBoundingBoxV2:
     """sample_distorted_bounding_box for a crop that two integers decide."""
     _, source = stateless(_SAMPLE.name, seed)
-    return _sampled(
-        lambda dtype, _: source(dtype, lambda key: key),
-        image_size,
-        bounding_boxes,
-        min_object_covered,
-        aspect_ratio_range,
-        area_range,
-        max_attempts,
-        use_image_if_no_bounding_boxes,
-    )
+    key = source(int32, lambda key: key)
+    options = aspect_ratio_range, area_range, max_attempts, use_image_if_no_bounding_boxes
+    return _sampled(lambda *_: key, image_size, [bounding_boxes, min_object_covered], *options)
 
 
 def _sampled(
-    key_for: Callable[[DType, int], Tensor],
-    image_size: Operand,
-    bounding_boxes: Operand,
-    min_object_covered: Operand,
-    aspect_ratio_range: Sequence[float] | None,
-    area_range: Sequence[float] | None,
-    max_attempts: int | None,
-    use_image_if_no_bounding_boxes: bool | None,
+    key_for: Callable[..., Tensor], image_size: Operand, floats: list[Operand], *options: Any
 ) -> SampleDistortedBoundingBoxV2:
-    op = _SAMPLE.name
+    op, (aspect_ratio_range, area_range, max_attempts, use_image) = _SAMPLE.name, options
     aspects = tuple(map(float, (0.75, 1.33) if aspect_ratio_range is None else aspect_ratio_range))
     shares = tuple(map(float, (0.05, 1) if area_range is None else area_range))
     attempts = 100 if max_attempts is None else static_int(max_attempts, op, "max_attempts")
-    if not (
-        len(aspects) == len(shares) == 2
-        and min(*aspects, *shares, attempts) > 0
-        and max(shares) <= 1
-    ):
+    are_pairs = len(aspects) == len(shares) == 2
+    if not (are_pairs and min(*aspects, *shares, attempts) > 0 and max(shares) <= 1):
         raise ArgumentError(
             f"{op}: `aspect_ratio_range` is {list(aspects)}, `area_range` {list(shares)} and "
             f"`max_attempts` {attempts}, but all must be positive, the ranges pairs, and areas at "
             "most 1."
         )
     size = as_tensor(image_size, op=op, argument="image_size")
-    operands = [as_tensor(x, float32, op=op) for x in (bounding_boxes, min_object_covered)]
+    operands = [as_tensor(x, float32, op=op) for x in floats]
     attrs = {
         "aspects": aspects,
         "shares": shares,
         "attempts": attempts,
-        "use_image": bool(use_image_if_no_bounding_boxes),
+        "use_image": bool(use_image),
     }
     key = key_for(size.dtype, attempts)
     return SampleDistortedBoundingBoxV2(*_SAMPLE(key, size, *operands, **attrs))

@@ -99,9 +99,8 @@ def rgb_to_hsv(images: Operand, name: str | None = None) -> Tensor:
     channels = unstack(_RGB_TO_HSV(images), 3, -1)
     value, spread = _extremes(channels)
     hue = _sixths(channels, value, spread) / 6
-    return stack(
-        [select(hue < 0, hue + 1, hue), divide_no_nan(spread, maximum(value, 0)), value], -1
-    )
+    saturation = divide_no_nan(spread, maximum(value, 0))
+    return stack([select(hue < 0, hue + 1, hue), saturation, value], -1)
 
 
 @dispatchable
@@ -160,9 +159,8 @@ def rgb_to_grayscale(images: Operand, name: str | None = None) -> Tensor:
     [[[149]]]
     """
     x = _RGB(images)
-    return convert_image_dtype(
-        _mixed(convert_image_dtype(x, float32), [[0.2989], [0.587], [0.114]]), x.dtype
-    )
+    grey = _mixed(convert_image_dtype(x, float32), [[0.2989], [0.587], [0.114]])
+    return convert_image_dtype(grey, x.dtype)
 
 
 @dispatchable

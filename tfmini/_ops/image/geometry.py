@@ -7,30 +7,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import (
-    ANY,
-    BOOL,
-    INDEX,
-    NUMBER,
-    REAL,
-    SHAPE_OF,
-    float32,
-    float64,
-    int32,
-    int64,
-)
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.dtypes import ANY, BOOL, INDEX, NUMBER, REAL, SHAPE_OF, float32, float64, int64
+from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import as_index
 from tfmini._core.op import Array, Check, Fault, Namespace
 from tfmini._core.sizes import Shape, is_known
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import fault_in, one_of
 from tfmini._ops.array import create
 from tfmini._ops.array.cast import cast
-from tfmini._ops.array.checked import checker, greater_of, one_index
+from tfmini._ops.array.checked import checker, greater_of, of_rank, one_index
 from tfmini._ops.array.create import get_static_value
 from tfmini._ops.array.gather import as_indices, gather, take
 from tfmini._ops.array.join import stack, unstack
@@ -39,7 +29,6 @@ from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.scatter import out_of_range
 from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import ensure_shape, shape, size_along
-from tfmini._ops.debugging.assertions import Assert
 from tfmini._ops.image.images import image_check, image_shape
 from tfmini._ops.image.resize import ResizeMethod, resize
 from tfmini._ops.linalg.matmul import MOVE_AXES
@@ -49,6 +38,7 @@ from tfmini._ops.math.reductions import reduce_max, reduce_mean, reduce_min, red
 from tfmini._ops.math.rounding import ceil, floor
 from tfmini._ops.nn import sliding
 from tfmini._ops.random.distributions import normal, uniform
+from tfmini._ops.runs import require
 
 _TRANSPOSED, _CENTRAL, _FRAMED, _LETTERBOXED = map(
     image_check, ("transpose_image", "central_crop", "resize_with_crop_or_pad", "resize_with_pad")
@@ -102,10 +92,8 @@ def pad_to_bounding_box(
     [[[0], [7], [0]]]
     """
     op = _TO_PAD.name
-    offsets = [
-        one_index(offset_height, op, "offset_height"),
-        one_index(offset_width, op, "offset_width"),
-    ]
+    top = one_index(offset_height, op, "offset_height")
+    offsets = [top, one_index(offset_width, op, "offset_width")]
     target = _target(op, target_height, target_width)
     return fitted(_TO_PAD(image, offsets=offsets, target=target), target, offsets, last=-2)
 
@@ -137,10 +125,8 @@ def central_crop(image: Operand, central_fraction: Operand) -> Tensor:
     x, known = _CENTRAL(image), get_static_value(central_fraction)
     share = cast(central_fraction, float64)
     if known is None:
-        Assert(
-            (share > 0) & (share <= 1),
-            ["central_crop: `central_fraction` is not in (0, 1]:", share],
-        )
+        words = "central_crop: `central_fraction` is {}, but must be in (0, 1]."
+        require((share > 0) & (share <= 1), words, share)
     elif not 0 < known <= 1:
         raise ArgumentError(f"central_crop: `central_fraction` is {known}, but must be in (0, 1].")
     margins = [
@@ -149,9 +135,8 @@ def central_crop(image: Operand, central_fraction: Operand) -> Tensor:
         else cast((cast(n, float64) - cast(n, float64) * share) / 2, int64)
         for n in _sides(x)
     ]
-    return fitted(
-        x, [n - 2 * m for n, m in zip(_sides(x), margins)], [-m for m in margins], last=-2
-    )
+    kept = [n - 2 * margin for n, margin in zip(_sides(x), margins)]
+    return fitted(x, kept, [-margin for margin in margins], last=-2)
 
 
 @dispatchable
@@ -173,13 +158,11 @@ def resize_with_pad(
     # In an export, TensorFlow would multiply by a constant's reciprocal, and so lose a row.
     exact = old / reduce_max(divide_no_nan(old, new))
     starts = cast(maximum(floor((new - exact) / 2), 0), int64)
-    resized = resize(x, cast(floor(exact), int32), method, antialias=antialias)
+    resized = resize(x, cast(floor(exact), dtypes.int32), method, antialias=antialias)
     return fitted(resized, target, unstack(starts, 2), last=-2)
 
 
-_PATCHED = checker(
-    "extract_patches", lambda x: rules.with_rank(x.shape, 4, "images"), images=NUMBER | BOOL
-)
+_PATCHED = of_rank("extract_patches", 4, images=NUMBER | BOOL)
 
 
 @dispatchable
@@ -197,12 +180,10 @@ def extract_patches(
     TensorShape([1, 2, 2, 48])
     """
     x, op = _PATCHED(images), _PATCHED.name
-    window, steps, gaps = (
-        sliding.only_spatial(op, argument, sliding.per_axis(op, argument, value, 2, False))
-        for argument, value in (("sizes", sizes), ("strides", strides), ("rates", rates))
-    )
-    if padding not in ("SAME", "VALID"):
-        raise ArgumentError(f"{op}: `padding` is {brief(padding)}, but must be 'SAME' or 'VALID'.")
+    window = sliding.per_spatial_axis(op, "sizes", sizes)
+    steps = sliding.per_spatial_axis(op, "strides", strides)
+    gaps = sliding.per_spatial_axis(op, "rates", rates)
+    one_of(op, "padding", padding, ("SAME", "VALID"))
     counts = []
     for axis, taps, step, gap in zip((-3, -2), window, steps, gaps):
         side, span = size_along(x, axis), (taps - 1) * gap + 1
@@ -219,33 +200,21 @@ def extract_patches(
 def _crops_rule(x: Value, boxes: Value, owners: Value, *, size: Shape) -> Shape:
     count, corners = rules.with_rank(boxes.shape, 2, "boxes")
     rules.merge_size(corners, 4, "the corners in `boxes` and (y1, x1, y2, x2)")
-    rules.merge_size(
-        count,
-        rules.with_rank(owners.shape, 1, "box_indices")[0],
-        "the lengths of `boxes` and `box_indices`",
-    )
+    (owned,) = rules.with_rank(owners.shape, 1, "box_indices")
+    rules.merge_size(count, owned, "the lengths of `boxes` and `box_indices`")
     if size is not None and (len(size) != 2 or any(is_known(n) and n < 1 for n in size)):
         raise ShapeError(f"`crop_size` is {list(size)}, but must be a positive height and width.")
     return image_shape(rules.with_rank(x.shape, 4, "image"))
 
 
 def _find_bad_owner(xp: Namespace, x: Value, boxes: Value, owners: Array, **_: Shape) -> Fault:
-    batch = x.known_shape[0]
-    return Fault(
-        out_of_range(owners, batch),
-        lambda at, found: f"`box_indices`{at} = {found}, but the batch has {batch} images.",
-        (owners,),
-    )
+    why = f"the batch has {x.known_shape[0]} images."
+    return fault_in(out_of_range(owners, x.known_shape[0]), "box_indices", owners, why)
 
 
+_CROPPED = {"image": REAL, "boxes": SHAPE_OF, "box_indices": INDEX}
 _TO_CROP = checker(
-    "crop_and_resize",
-    _crops_rule,
-    ("size",),
-    Check((2,), _find_bad_owner),
-    image=REAL,
-    boxes=SHAPE_OF,
-    box_indices=INDEX,
+    "crop_and_resize", _crops_rule, ("size",), Check((2,), _find_bad_owner), **_CROPPED
 )
 
 
@@ -273,26 +242,18 @@ def crop_and_resize(
     [[[[0.0], [2.0], [4.0]]]]
     """
     op = _TO_CROP.name
-    if method not in ("bilinear", "nearest"):
-        raise ArgumentError(
-            f"{op}: `method` is {brief(method)}, but must be 'bilinear' or 'nearest'."
-        )
-    boxes, owners = (
-        as_tensor(boxes, float32, op=op, argument="boxes"),
-        as_indices(box_indices, op, "box_indices"),
-    )
+    one_of(op, "method", method, ("bilinear", "nearest"))
+    boxes = as_tensor(boxes, float32, op=op, argument="boxes")
+    owners = as_indices(box_indices, op, "box_indices")
     sizes = as_index(crop_size, op, "crop_size")
     x = _TO_CROP(image, boxes, owners, size=sizes)
-    sizes, (height, width) = (
-        sizes if isinstance(sizes, tuple) else ensure_shape(sizes, [2]),
-        _sides(x),
-    )
+    sizes = sizes if isinstance(sizes, tuple) else ensure_shape(sizes, [2])
+    height, width = _sides(x)
     top, left, bottom, right = unstack(ensure_shape(boxes, [None, 4])[..., None], 4, 1)
     rows = _sampled_at(top, bottom, height, sizes[0])[:, :, None]
     columns = _sampled_at(left, right, width, sizes[1])[:, None]
-    in_rows, in_columns = (
-        (at >= 0) & (at <= cast(n - 1, float32)) for at, n in ((rows, height), (columns, width))
-    )
+    in_rows = (rows >= 0) & (rows <= cast(height - 1, float32))
+    in_columns = (columns >= 0) & (columns <= cast(width - 1, float32))
     rows, columns = select(in_rows, rows, 0), select(in_columns, columns, 0)
     firsts = cast(ensure_shape(owners, [None]), int64) * height
     pixels = reshape(x, [-1, size_along(x, -1)])
@@ -325,10 +286,7 @@ def extract_glimpse(
     name: str | None = None,
 ) -> Tensor:
     """A window of each image, at its offset. What lies outside is noise like the image, or zero."""
-    if noise not in ("uniform", "gaussian", "zero"):
-        raise ArgumentError(
-            f"extract_glimpse: `noise` is {brief(noise)}. Pass 'uniform', 'gaussian' or 'zero'."
-        )
+    one_of("extract_glimpse", "noise", noise, ("uniform", "gaussian", "zero"))
     x = found = ensure_shape(as_tensor(input, float32, op="extract_glimpse"), [None] * 4)
     places, inside = ensure_shape(as_tensor(offsets, float32, op="extract_glimpse"), [None, 2]), []
     for axis, at, length in zip((1, 2), unstack(places, 2, 1), unstack(cast(size, int64), 2)):

@@ -17,6 +17,7 @@ from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, Sizes, is_above, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import count_in
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.checked import checker
 from tfmini._ops.array.dynamic_slices import WINDOW
@@ -127,9 +128,7 @@ def _outside(start: object, length: int, sizes: Sizes, axis: int) -> str:
 
 
 def _start_rule(start: Value, x: Value, *, axis: int, length: Shape, least: int) -> Shape:
-    count = rules.only(length, "size")
-    if is_known(count) and count < least:
-        raise ShapeError(f"a window's size is {count}, but must be at least {least}.")
+    count = count_in(length, "size", least)
     if x.shape is not None and is_known(count) and is_above(count - x.shape[axis], 0):
         raise ShapeError(_outside(None, count, x.shape, axis))
     return rules.with_rank(start.shape, 0, "offset")
@@ -146,18 +145,14 @@ def _find_outside(
     )
 
 
-# Each gives `start`, if the window from there lies inside `x`.
-_BOX_START, _RANDOM_START = (
-    Op(
-        name,
-        {"offset": INDEX, "x": SHAPE_OF},
-        _start_rule,
-        indices=("length",),
-        check=check,
-        id=f"{name}_start",
-    )
-    for name, check in [("crop_to_bounding_box", Check((0,), _find_outside)), ("random_crop", None)]
-)
+def _start(name: str, check: Check | None) -> Op:
+    """Declare an op that gives `start`, if the window from there lies inside `x`."""
+    operands = {"offset": INDEX, "x": SHAPE_OF}
+    return Op(name, operands, _start_rule, indices=("length",), check=check, id=f"{name}_start")
+
+
+_BOX_START = _start("crop_to_bounding_box", Check((0,), _find_outside))
+_RANDOM_START = _start("random_crop", None)
 
 
 @dispatchable
@@ -222,12 +217,8 @@ def _crop_at_random(value: Operand, size: Operand, draw: Callable[..., Tensor]) 
             continue
         start = _RANDOM_START(draws[axis], x, axis=axis, length=length, least=0)
         room = whole - (length if isinstance(length, int) else cast(length, int64)) + 1
-        x = WINDOW(
-            x,
-            start % (room if isinstance(room, int) else cast(room, int32)),
-            axis=axis,
-            length=length,
-        )
+        start %= room if isinstance(room, int) else cast(room, int32)
+        x = WINDOW(x, start, axis=axis, length=length)
     return x
 
 

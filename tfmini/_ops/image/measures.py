@@ -19,7 +19,7 @@ from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array import create
 from tfmini._ops.array.cast import cast
-from tfmini._ops.array.checked import checker
+from tfmini._ops.array.checked import checker, of_rank
 from tfmini._ops.array.create import ones
 from tfmini._ops.array.gather import take
 from tfmini._ops.array.join import concat, stack
@@ -70,10 +70,8 @@ _MULTISCALE = _pair("ssim_multiscale")
 _STANDARDIZED = checker(
     "per_image_standardization", lambda x: rules.at_least(x.shape, 3, "image"), image=REAL
 )
-_DIFFERENCED, _EDGED = (
-    checker(name, lambda x: rules.with_rank(x.shape, 4, "image"), image=family)
-    for name, family in (("image_gradients", NUMBER), ("sobel_edges", FLOAT))
-)
+_DIFFERENCED = of_rank("image_gradients", 4, image=NUMBER)
+_EDGED = of_rank("sobel_edges", 4, image=FLOAT)
 _IMAGE_AXES = (-3, -2, -1)
 
 
@@ -102,9 +100,8 @@ def image_gradients(image: Operand) -> tuple[Tensor, Tensor]:
     [[[[3], [0]]]]
     """
     x = _DIFFERENCED(image)
-    down, across = (
-        fitted(step, [size_along(x, 1), size_along(x, 2)], last=-2) for step in _steps(x)
-    )
+    sides = [size_along(x, 1), size_along(x, 2)]
+    down, across = (fitted(step, sides, last=-2) for step in _steps(x))
     return down, across
 
 
@@ -148,9 +145,8 @@ def psnr(a: Operand, b: Operand, max_val: Operand, name: str | None = None) -> T
     20.0
     """
     x, y, peak = _compared(_PSNR, a, b, max_val)
-    return (2 * log(peak) - log(reduce_mean(squared_difference(x, y), _IMAGE_AXES))) * (
-        10 / math.log(10)
-    )
+    error = reduce_mean(squared_difference(x, y), _IMAGE_AXES)
+    return (2 * log(peak) - log(error)) * (10 / math.log(10))
 
 
 def _blurred(x: Tensor, weights: Tensor) -> Tensor:
@@ -193,10 +189,8 @@ def _likeness(
     mean_x, mean_y = _blurred(x, weights), _blurred(y, weights)
     product, squares = 2 * mean_x * mean_y, square(mean_x) + square(mean_y)
     c1, c2 = square(k1 * peak), square(k2 * peak)
-    covariance, variances = (
-        2 * _blurred(x * y, weights) - product,
-        _blurred(x * x + y * y, weights) - squares,
-    )
+    covariance = 2 * _blurred(x * y, weights) - product
+    variances = _blurred(x * x + y * y, weights) - squares
     return (product + c1) / (squares + c1), (covariance + c2) / (variances + c2)
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import float32, float64, int32, int64
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ShapeError
 from tfmini._core.tensor import Operand, Tensor
+from tfmini._ops.arguments import one_of
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import range as range_
 from tfmini._ops.array.gather import take
@@ -57,11 +58,8 @@ def projective_transform(
 
     The gradient is exact, where TensorFlow's is the inverse transform of the upstream gradient.
     """
-    if interpolation not in ("NEAREST", "BILINEAR") or fill_mode not in (*_INTO_RANGE, "CONSTANT"):
-        raise ArgumentError(
-            f"{_OP}: `interpolation` is {brief(interpolation)} and `fill_mode` {brief(fill_mode)}. "
-            "Pass NEAREST or BILINEAR, and CONSTANT, REFLECT, WRAP or NEAREST."
-        )
+    one_of(_OP, "interpolation", interpolation, ("NEAREST", "BILINEAR"))
+    one_of(_OP, "fill_mode", fill_mode, ("CONSTANT", *_INTO_RANGE))
     x = as_tensor(images, op=_OP, argument="images")
     rows = as_tensor(transforms, float32, op=_OP, argument="transforms")
     if not (x.shape.is_compatible_with([None] * 4) and rows.shape.is_compatible_with([None, 8])):
@@ -82,10 +80,8 @@ def projective_transform(
             at = clip_by_value(_INTO_RANGE[fill_mode](at, size), 0.0, size - 1)
         if fill_mode in _INTO_RANGE and interpolation == "BILINEAR":  # what lies beyond weighs 0
             (low, of_low), (high, of_high) = _neighbours(at, interpolation)
-            return [
-                (cast(low, int32), None, of_low),
-                (cast(minimum(high, size - 1), int32), None, of_high),
-            ]
+            high = minimum(high, size - 1)
+            return [(cast(low, int32), None, of_low), (cast(high, int32), None, of_high)]
         found = [(i, (i >= 0) & (i < size), w) for i, w in _neighbours(at, interpolation)]
         return [(cast(where(inside, i, 0.0), int32), inside, w) for i, inside, w in found]
 

@@ -17,19 +17,25 @@ from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, is_known, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import count_in, fault_in
 from tfmini._ops.image.boxes import EACH_FLOAT, boxes_shape
 from tfmini._ops.math.elementwise import lesser_size
 from tfmini._ops.math.precision import widened
 
 
 def _survivors(
-    boxes: Array, scores: Array, most: int, overlap: float, floor: float, sigma: float = 0
+    boxes: Array, scores: Array, most: int, overlap: float, floor: float, sigma: float | None = None
 ) -> tuple[Array, Array]:
-    """The best box, then the best of those that it leaves, and so on; and their scores."""
+    """The best box, then the best of those that it leaves, and so on; and their scores.
+
+    As in TensorFlow, with a `sigma` of 0 an overlap of NaN lowers a score to 0.
+    """
     alive = np.flatnonzero(scores > floor)
     boxes, scores = widened(boxes)[alive].T, widened(scores)[alive]
-    low, high = np.minimum(boxes[:2], boxes[2:]), np.maximum(boxes[:2], boxes[2:])
+    start, end = boxes[:2], boxes[2:]
+    low, high = np.where(end < start, end, start), np.where(start < end, end, start)
     table = np.concatenate([low, high, (high - low).prod(0)[None]])
+    is_finite = np.isfinite(table[4] * 2).all()
     chosen: list[int] = []
     finals = []
     while len(alive) and len(chosen) < most:
@@ -37,13 +43,18 @@ def _survivors(
         chosen.append(alive[best])
         finals.append(scores[best])
         box = table[:, best, None]
-        shared = np.maximum(
-            np.minimum(table[2:4], box[2:4]) - np.maximum(table[:2], box[:2]), 0
-        ).prod(0)
+        sides = np.minimum(table[2:4], box[2:4]) - np.maximum(table[:2], box[:2])
+        shared = np.maximum(sides, 0).prod(0)
         share = np.where(shared > 0, shared / (table[4] + box[4] - shared), 0)
-        if sigma > 0:
+        if not is_finite:
+            share = shared / (table[4] + box[4] - shared)
+            share[(table[4] <= 0) | (box[4] <= 0)] = 0
+            if sigma == 0:
+                scores = np.where(np.isnan(share), np.minimum(scores, 0), scores)
+                share[np.isnan(share) & (floor >= 0)] = np.inf
+        if sigma:
             scores = scores * np.exp(-0.5 / sigma * share**2)
-        kept = scores > floor if sigma > 0 else share <= overlap
+        kept = scores > floor if sigma else ~(share > overlap)
         kept[best] = False
         alive, scores, table = alive[kept], scores[kept], table[:, kept]
     return np.array(chosen, np.int64), np.array(finals, scores.dtype)
@@ -52,54 +63,31 @@ def _survivors(
 def _find_bad_threshold(
     xp: Namespace, boxes: Value, scores: Value, overlap: Array, *_: Value, **__: object
 ) -> Fault:
-    return Fault(
-        ~((overlap >= 0) & (overlap <= 1)),
-        lambda _, found: f"`iou_threshold` is {found}, but must be from 0 to 1.",
-        (overlap,),
-    )
+    bad = ~((overlap >= 0) & (overlap <= 1))
+    return fault_in(bad, "iou_threshold", overlap, "must be from 0 to 1.")
 
 
 def _suppression(name: str, rule: Callable[..., list[Value]], kernel: Callable[..., object]) -> Op:
-    def checked_rule(
-        boxes: Value, scores: Value, *thresholds: Value, **attrs: object
-    ) -> list[Value]:
+    def full_rule(boxes: Value, scores: Value, *thresholds: Value, **attrs: object) -> list[Value]:
         for each in thresholds:
             rules.with_rank(each.shape, 0, "threshold")
         return rule(boxes, scores, **attrs)
 
     operands = {"boxes": FLOAT, "scores": FLOAT, "*thresholds": EACH_FLOAT}
-    return Op(
-        name,
-        operands,
-        checked_rule,
-        kernel,
-        indices=("most",),
-        check=Check((2,), _find_bad_threshold),
-        runs_on="host",
-    )
+    check = Check((2,), _find_bad_threshold)
+    return Op(name, operands, full_rule, kernel, indices=("most",), check=check, runs_on="host")
 
 
 def _suppress_rule(boxes: Value, scores: Value, *, most: Shape) -> list[Value]:
-    rules.only(rules.as_sizes(most, "max_output_size"), "max_output_size")
-    rules.merge(
-        boxes_shape(boxes, 2),
-        rules.with_rank(scores.shape, 1, "scores"),
-        "the rows of `boxes` and `scores`",
-    )
+    count_in(most, "max_output_size")
+    scored = rules.with_rank(scores.shape, 1, "scores")
+    rules.merge(boxes_shape(boxes, 2), scored, "the rows of `boxes` and `scores`")
     count = (unknown(),)
     return [Value(int32, count), Value(scores.dtype, count)]
 
 
-def _suppress_kernel(
-    xp: Namespace,
-    boxes: Array,
-    scores: Array,
-    overlap: Array,
-    floor: Array,
-    sigma: Array,
-    *,
-    most: tuple[int],
-) -> list[Array]:
+def _suppress_kernel(xp: Namespace, *arrays: Array, most: tuple[int]) -> list[Array]:
+    boxes, scores, overlap, floor, sigma = arrays
     if sigma < 0:
         raise ArgumentError(
             f"non_max_suppression: `soft_nms_sigma` is {sigma}, but cannot be negative."
@@ -110,10 +98,10 @@ def _suppress_kernel(
 _SUPPRESS = _suppression("non_max_suppression", _suppress_rule, _suppress_kernel)
 
 
-def _floats(*thresholds: Operand) -> list[Tensor]:
+def _floats(*operands: Operand) -> list[Tensor]:
+    names = "boxes", "scores", "iou_threshold", "score_threshold", "soft_nms_sigma"
     return [
-        as_tensor(each, hint=float32, op="non_max_suppression", argument="threshold")
-        for each in thresholds
+        as_tensor(x, hint=float32, op=_SUPPRESS.name, argument=k) for k, x in zip(names, operands)
     ]
 
 
@@ -133,13 +121,8 @@ def non_max_suppression_with_scores(
     >>> tf.image.non_max_suppression_with_scores(boxes, [0.5, 0.25], 2)[1].numpy().tolist()
     [0.5]
     """
-    boxes, scores = (as_tensor(x, hint=float32, op=_SUPPRESS.name) for x in (boxes, scores))
-    chosen, finals = _SUPPRESS(
-        boxes,
-        scores,
-        *_floats(iou_threshold, score_threshold, soft_nms_sigma),
-        most=max_output_size,
-    )
+    operands = _floats(boxes, scores, iou_threshold, score_threshold, soft_nms_sigma)
+    chosen, finals = _SUPPRESS(*operands, most=max_output_size)
     return chosen, finals
 
 
@@ -158,9 +141,8 @@ def non_max_suppression(
     >>> tf.image.non_max_suppression(boxes, [0.5, 0.9, 0.1], 3).numpy().tolist()
     [1, 2]
     """
-    return non_max_suppression_with_scores(
-        boxes, scores, max_output_size, iou_threshold, score_threshold
-    )[0]
+    operands = _floats(boxes, scores, iou_threshold, score_threshold, 0.0)
+    return _SUPPRESS(*operands, most=max_output_size)[0]
 
 
 class CombinedNonMaxSuppression(NamedTuple):
@@ -175,13 +157,9 @@ class CombinedNonMaxSuppression(NamedTuple):
 def _combined_rule(
     boxes: Value, scores: Value, *, most: Shape, pad_per_class: bool, **_: object
 ) -> list[Value]:
-    (*rows, variants), (*scored, classes) = (
-        boxes_shape(boxes, 4),
-        rules.with_rank(scores.shape, 3, "scores"),
-    )
-    batch, __ = rules.merge(
-        tuple(rows), tuple(scored), "the first two axes of `boxes` and `scores`"
-    )
+    boxed, scored = boxes_shape(boxes, 4), rules.with_rank(scores.shape, 3, "scores")
+    batch, __ = rules.merge(boxed[:2], scored[:2], "the first two axes of `boxes` and `scores`")
+    variants, classes = boxed[2], scored[2]
     if variants != 1 and is_known(variants) and rules.differ(variants, classes):
         raise ShapeError(
             f"`boxes` has {variants} boxes in each row, but needs one, or one for each of "
@@ -194,30 +172,17 @@ def _combined_rule(
             "positive."
         )
     found = batch, lesser_size(total, each * classes) if pad_per_class else total
-    return [
-        Value(float32, (*found, 4)),
-        Value(float32, found),
-        Value(float32, found),
-        Value(int32, (batch,)),
-    ]
+    floats = [Value(float32, sizes) for sizes in ((*found, 4), found, found)]
+    return [*floats, Value(int32, (batch,))]
 
 
 def _combined_kernel(
-    xp: Namespace,
-    boxes: Array,
-    scores: Array,
-    overlap: Array,
-    floor: Array,
-    *,
-    most: tuple[int, int],
-    pad_per_class: bool,
-    clip: bool,
+    xp: Namespace, *arrays: Array, most: tuple[int, int], pad_per_class: bool, clip: bool
 ) -> list[Array]:
+    boxes, scores, overlap, floor = arrays
     batch, _, classes = scores.shape
-    room, boxes = (
-        min(most[1], most[0] * classes) if pad_per_class else most[1],
-        np.broadcast_to(boxes, (*scores.shape, 4)),
-    )
+    room = min(most[1], most[0] * classes) if pad_per_class else most[1]
+    boxes = np.broadcast_to(boxes, (*scores.shape, 4))
     table, counts = np.zeros((batch, room, 6), np.float32), np.zeros(batch, np.int32)
     for image in range(batch):
         rows = [np.zeros((0, 6))]
@@ -228,12 +193,8 @@ def _combined_kernel(
         found = np.concatenate(rows)
         counts[image] = min(len(found), room)
         table[image, : len(found)] = found[np.argsort(-found[:, 4], kind="stable")[:room]]
-    return [
-        table[..., :4].clip(0, 1) if clip else table[..., :4],
-        table[..., 4],
-        table[..., 5],
-        counts,
-    ]
+    corners = table[..., :4].clip(0, 1) if clip else table[..., :4]
+    return [corners, table[..., 4], table[..., 5], counts]
 
 
 _COMBINED = _suppression("combined_non_max_suppression", _combined_rule, _combined_kernel)

@@ -10,12 +10,13 @@ from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, INDEX, NUMBER, SHAPE_OF
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, all_known, is_known, is_nonnegative, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import one_of
 from tfmini._ops.array.checked import checker
 from tfmini._ops.array.create import ones_like
 from tfmini._ops.array.join import concat
@@ -77,10 +78,8 @@ def _diag_rule(
 
 
 def _diag_kernel(xp: Namespace, diagonal: Array, padding: Array, **attrs: Any) -> Array:
-    shape, longest = (
-        tuple(filter(is_known, _diag_rule(diagonal, padding, **attrs) or ())),
-        diagonal.shape[-1],
-    )
+    shape = tuple(filter(is_known, _diag_rule(diagonal, padding, **attrs) or ()))
+    longest = diagonal.shape[-1]
     if not longest:
         return xp.broadcast_to(padding, shape)
     (rows, columns), low, high = shape[-2:], attrs["k"][0], attrs["k"][-1]
@@ -151,10 +150,7 @@ _DIAG_PART: Op = Op(
 
 
 def _packed(op: Op, x: Operand, padding: Operand, **attrs: object) -> Tensor:
-    if attrs["align"] not in _ALIGNMENTS:
-        raise ArgumentError(
-            f"{op.name}: `align` is {brief(attrs['align'])}, but must be one of {_ALIGNMENTS}."
-        )
+    one_of(op.name, "align", attrs["align"], _ALIGNMENTS)
     x = as_tensor(x, op=op.name, argument=op.operand(0)[0])
     if padding.__class__ is int and not x.dtype.is_numeric:
         padding = bool(padding) if x.dtype.is_bool else padding or b""
@@ -268,11 +264,8 @@ def _set_diag_rule(x: Value, diagonal: Value, *, k: Shape) -> Shape:
         )
     if x.shape is None or diagonal.shape is None:
         return x.shape
-    batch = len(x.shape) - 2
-    return (
-        *rules.merge(x.shape[:batch], diagonal.shape[:batch], "the batch axes"),
-        *x.shape[batch:],
-    )
+    batch = rules.merge(x.shape[:-2], diagonal.shape[: len(x.shape) - 2], "the batch axes")
+    return (*batch, *x.shape[-2:])
 
 
 _TO_SET = checker("set_diag", _set_diag_rule, ("k",), input=ANY, diagonal=SHAPE_OF)

@@ -23,6 +23,7 @@ from tfmini._core.rows import Rows
 from tfmini._core.sizes import KnownShape, Shape, Size, Sizes, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import errors_of
 from tfmini._ops.array.broadcast import total
 from tfmini._ops.linalg.matmul import product
 from tfmini._ops.math.arithmetic import conj
@@ -169,21 +170,15 @@ def _plan(terms: Terms, *ones: tuple[bool, ...]) -> _Plan:
     turned = bool(inner and named[0][-1] in rows), bool(inner and named[1][-1] in inner)
     first = inner + rows if turned[0] else rows + inner
     second = columns + inner if turned[1] else inner + columns
+    firsts = [(c, result.index(c), i) for i, c in enumerate(result)]
     return _Plan(
         list(map(_operand, named, (batch + first, batch + second))),
         len(batch),
         len(inner),
         turned,
         [(batch + rows + columns).index(label) for label in wanted],
-        [
-            wanted.index(c) if c in wanted and result.index(c) == i else None
-            for i, c in enumerate(result)
-        ],
-        [
-            (result.index(c), i)
-            for i, c in enumerate(result)
-            if c is not None and result.index(c) < i
-        ],
+        [wanted.index(c) if c in wanted and at == i else None for c, at, i in firsts],
+        [(at, i) for c, at, i in firsts if c is not None and at < i],
     )
 
 
@@ -202,7 +197,7 @@ def _ones(shape: Sizes) -> tuple[bool, ...]:
     return tuple([size == 1 for size in shape])
 
 
-def contract(xp: Namespace, arrays: Sequence[Array], terms: Terms, shape: Shape = None) -> Array:
+def _contract(xp: Namespace, arrays: Sequence[Array], terms: Terms, shape: Shape = None) -> Array:
     """Solve for the last term. Given its `shape`, it may repeat letters or have some of its own."""
     ones = [_ones(x.shape) for x in arrays]
     plan = _plan(terms, *ones) if shape is None else _plan(terms, *ones, _ones(shape))
@@ -248,11 +243,11 @@ def _gradient_rows(like: Value, *values: Value, terms: Terms) -> Rows:
     return Rows(combined=[(), *_summed(values, terms, kept)])
 
 
-_EINSUM = Op(
+EINSUM = Op(
     "einsum",
     {"*inputs": NUMBER},
     _einsum_rule,
-    lambda xp, *arrays, terms: contract(xp, arrays, terms),
+    lambda xp, *arrays, terms: _contract(xp, arrays, terms),
     pullback=lambda gs, _, inputs, wanted, *, terms: _pull(gs[0], inputs, wanted, terms),
     costly=True,
     multiplies=True,
@@ -262,7 +257,7 @@ _EINSUM_LIKE = Op(
     "einsum_gradient",
     {"like": SHAPE_OF, "*inputs": NUMBER},
     rules.same_shape,
-    lambda xp, like, *arrays, terms: contract(xp, arrays, terms, like.shape),
+    lambda xp, like, *arrays, terms: _contract(xp, arrays, terms, like.shape),
     pullback=lambda gs, _, inputs, wanted, *, terms: [
         None,
         *_pull(gs[0], inputs[1:], wanted[1:], terms),
@@ -275,10 +270,8 @@ _EINSUM_LIKE = Op(
 
 def _in_pairs(inputs: list[Tensor], terms: Terms) -> Tensor:
     """Multiply two at a time, always the pair whose product saves the most memory."""
-    try:
+    with errors_of("einsum"):
         sizes, _ = _measure(terms, [x._value.shape for x in inputs])
-    except ShapeError as error:
-        raise error._reworded("einsum: ") from None
     known = {letter: size for letter, size in sizes.items() if is_known(size)}
     pending, uses = list(zip(terms, inputs)), collections.Counter("".join(terms))
 
@@ -298,9 +291,9 @@ def _in_pairs(inputs: list[Tensor], terms: Terms) -> Tensor:
         term, (right, b), (left, a) = joined(pair), pending.pop(pair[1]), pending[pair[0]]
         uses.subtract(left + right)
         uses.update(term)
-        pending[pair[0]] = term, _EINSUM(a, b, terms=(left, right, term))
+        pending[pair[0]] = term, EINSUM(a, b, terms=(left, right, term))
     (left, a), (right, b) = pending
-    return _EINSUM(a, b, terms=(left, right, terms[-1]))
+    return EINSUM(a, b, terms=(left, right, terms[-1]))
 
 
 def einsum(equation: str, *inputs: Operand, **kwargs: object) -> Tensor:
@@ -322,7 +315,6 @@ def einsum(equation: str, *inputs: Operand, **kwargs: object) -> Tensor:
             "passed."
         )
     if len(inputs) <= 2:
-        return _EINSUM(*inputs, terms=terms)
-    return _in_pairs(
-        as_tensors("einsum", **{f"inputs[{i}]": x for i, x in enumerate(inputs)}), terms
-    )
+        return EINSUM(*inputs, terms=terms)
+    tensors = as_tensors("einsum", **{f"inputs[{i}]": x for i, x in enumerate(inputs)})
+    return _in_pairs(tensors, terms)

@@ -21,14 +21,9 @@ from tfmini._ops.array.cast import cast
 from tfmini._ops.array.join import concat, or_zeros
 from tfmini._ops.array.shapes import size_along
 from tfmini._ops.linalg.diagonals import band_part, diag, diag_part
-from tfmini._ops.linalg.lapack import (
-    in_small_batches,
-    near_singular,
-    near_singular_below,
-    repeats_a_value,
-)
+from tfmini._ops.linalg.lapack import in_small_batches, near_singular_below, repeats_a_value
 from tfmini._ops.linalg.matmul import adjoint, matmul
-from tfmini._ops.linalg.solve import square_shape, triangular_solve
+from tfmini._ops.linalg.solve import decomposing, square_shape, triangular_solve
 from tfmini._ops.math.elementwise import divide_no_nan, lesser_size
 from tfmini._ops.math.precision import rounded_once, widened
 
@@ -144,15 +139,7 @@ def _qr_pullback(upstreams: Any, results: Any, operands: Any, _: Any, *, full: b
     return [concat([adjoint(left), q @ of_rest], -1)]
 
 
-_QR = Op(
-    "qr",
-    {"input": INEXACT},
-    _qr_rule,
-    _qr_kernel,
-    pullback=_qr_pullback,
-    in_doubt=near_singular,
-    costly=True,
-)
+_QR = decomposing("qr", _qr_rule, _qr_kernel, _qr_pullback)
 
 
 @dispatchable
@@ -223,15 +210,7 @@ def _svd_pullback(
     return [matmul(left, v, adjoint_b=True) + matmul(u, right, adjoint_b=True)]
 
 
-_SVD = Op(
-    "svd",
-    {"tensor": INEXACT},
-    _svd_rule,
-    _svd_kernel,
-    pullback=_svd_pullback,
-    in_doubt=repeats_a_value,
-    costly=True,
-)
+_SVD = decomposing("svd", _svd_rule, _svd_kernel, _svd_pullback, "tensor", in_doubt=repeats_a_value)
 
 
 @dispatchable
@@ -270,14 +249,8 @@ def _eigh_pullback(upstreams: Any, results: Any, *_: Any) -> list[Tensor]:
     return [_lower_half(whole + adjoint(whole))]
 
 
-_EIGH = Op(
-    "eigh",
-    {"tensor": INEXACT},
-    _eigh_rule,
-    _eigh_kernel,
-    pullback=_eigh_pullback,
-    in_doubt=repeats_a_value,
-    costly=True,
+_EIGH = decomposing(
+    "eigh", _eigh_rule, _eigh_kernel, _eigh_pullback, "tensor", in_doubt=repeats_a_value
 )
 
 

@@ -8,20 +8,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from tfmini._core import dtypes
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import (
-    COMPLEX,
-    INEXACT,
-    DType,
-    DTypeSet,
-    as_dtype,
-    complex64,
-    complex128,
-    float64,
-    int32,
-    int64,
-)
+from tfmini._core.dtypes import COMPLEX, INEXACT, DType, DTypeSet, as_dtype, float64, int32, int64
 from tfmini._core.errors import ArgumentError
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor
@@ -35,9 +25,15 @@ from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import size_along, stop_gradient
 from tfmini._ops.linalg.diagonals import band_part, diag, diag_part, set_diag
 from tfmini._ops.linalg.factorise import if_finite, over_gaps
-from tfmini._ops.linalg.lapack import in_small_batches, near_singular
+from tfmini._ops.linalg.lapack import in_small_batches
 from tfmini._ops.linalg.matmul import adjoint, matmul
-from tfmini._ops.linalg.solve import refusing_singular, solve, square_shape, triangular_solve
+from tfmini._ops.linalg.solve import (
+    decomposing,
+    refusing_singular,
+    solve,
+    square_shape,
+    triangular_solve,
+)
 from tfmini._ops.math.arithmetic import conj
 from tfmini._ops.math.complex_numbers import real
 from tfmini._ops.math.elementwise import abs as magnitude
@@ -86,15 +82,7 @@ def _lu_pullback(gs: Any, results: Any, *_: object, dtype: DType) -> list[Tensor
     return [_permuted(whole, results[1], undo=True)]
 
 
-_LU = Op(
-    "lu",
-    {"input": INEXACT},
-    _lu_rule,
-    _lu_kernel,
-    pullback=_lu_pullback,
-    in_doubt=near_singular,
-    costly=True,
-)
+_LU = decomposing("lu", _lu_rule, _lu_kernel, _lu_pullback)
 _FACTORISED = refusing_singular("lu", "input")
 
 
@@ -148,7 +136,7 @@ def lu_reconstruct(
 
 def _eig_rule(x: Value) -> list[Value]:
     sizes = square_shape(x.shape, "tensor")
-    dtype = complex128 if x.dtype.real_dtype is float64 else complex64
+    dtype = dtypes.complex128 if x.dtype.real_dtype is float64 else dtypes.complex64
     return [Value(dtype, sizes and sizes[:-1]), Value(dtype, sizes)]
 
 
@@ -157,10 +145,8 @@ def _eig_kernel(xp: Namespace, x: Array) -> list[Array]:
     if x.dtype.kind != "c":
         return [values, vectors]
     order = np.argsort(abs(values))  # as TensorFlow does for complex matrices alone
-    return [
-        np.take_along_axis(values, order, -1),
-        np.take_along_axis(vectors, order[..., None, :], -1),
-    ]
+    vectors = np.take_along_axis(vectors, order[..., None, :], -1)
+    return [np.take_along_axis(values, order, -1), vectors]
 
 
 def _eig_pullback(gs: Any, results: Any, operands: Any, _: Any) -> list[Tensor]:
@@ -171,20 +157,13 @@ def _eig_pullback(gs: Any, results: Any, operands: Any, _: Any) -> list[Tensor]:
         stretch = cast(real(diag_part(turn)), turn.dtype)[..., None, :]  # the vectors keep length 1
         turn -= matmul(vectors, vectors * stretch, adjoint_a=True)
         core += over_gaps(turn, conj(values))
-    return [
-        cast(solve(vectors, matmul(core, vectors, adjoint_b=True), adjoint=True), operands[0].dtype)
-    ]
+    whole = solve(vectors, matmul(core, vectors, adjoint_b=True), adjoint=True)
+    return [cast(whole, operands[0].dtype)]
 
 
 # Accelerators have no such factorisation.
-_EIG = Op(
-    "eig",
-    {"tensor": INEXACT},
-    _eig_rule,
-    _eig_kernel,
-    pullback=_eig_pullback,
-    runs_on="host",
-    costly=True,
+_EIG = decomposing(
+    "eig", _eig_rule, _eig_kernel, _eig_pullback, "tensor", in_doubt=None, runs_on="host"
 )
 
 

@@ -13,6 +13,7 @@ from tfmini._core.errors import ArgumentError
 from tfmini._core.sizes import Shape
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import typed
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.checked import checker
 from tfmini._ops.array.create import get_static_value
@@ -32,19 +33,13 @@ from tfmini._ops.math.reductions import reduce_max
 
 def _floats(op: str, a: Operand) -> Tensor:
     x = as_tensor(a, hint=None if isinstance(a, np.ndarray) else float32, op=op, argument="a")
-    if x.dtype not in INEXACT:
-        raise ArgumentError(
-            f"{op}: `a` is {x.dtype.name}, but must be one of {INEXACT}. Use tf.cast."
-        )
-    return x
+    return typed(op, "a", x, INEXACT)
 
 
 def _rounding(x: Tensor) -> Tensor:
     """The share of the greatest singular value that rounding may leave of a zero one."""
-    real_dtype = x.dtype.real_dtype
-    return cast(reduce_max(shape(x)[-2:]), real_dtype) * float(
-        ml_dtypes.finfo(real_dtype.numpy).eps
-    )
+    real = x.dtype.real_dtype
+    return cast(reduce_max(shape(x)[-2:]), real) * float(ml_dtypes.finfo(real.numpy).eps)
 
 
 @dispatchable
@@ -83,10 +78,8 @@ def _system_rule(matrix: Value, rhs: Value) -> Shape:
     left, right = rules.at_least(matrix.shape, 2, "matrix"), rules.at_least(rhs.shape, 2, "rhs")
     if left is None or right is None:
         return left
-    return (
-        *rules.merge(left[:-1], right[:-1], "the batches and rows of `matrix` and `rhs`"),
-        left[-1],
-    )
+    outer = rules.merge(left[:-1], right[:-1], "the batches and rows of `matrix` and `rhs`")
+    return (*outer, left[-1])
 
 
 _SYSTEM = checker("lstsq", _system_rule, matrix=INEXACT, rhs=SHAPE_OF)
@@ -131,6 +124,5 @@ def lstsq(
         used = cast(equal(greater_equal(rows, columns), tall), int64)
         system = a[..., : rows * used, : columns * used], b[..., : rows * used, :]
         parts.append(_by_normal_equations(*system, ridge, tall))
-    return reshape(
-        concat(parts, -2), concat([shape(a, int64)[:-2], [columns, size_along(b, -1)]], 0)
-    )
+    sizes = concat([shape(a, int64)[:-2], [columns, size_along(b, -1)]], 0)
+    return reshape(concat(parts, -2), sizes)

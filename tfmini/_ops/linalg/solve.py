@@ -16,6 +16,7 @@ from tfmini._core.sizes import Shape, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import sum_like
+from tfmini._ops.array.checked import checker
 from tfmini._ops.array.join import or_zeros
 from tfmini._ops.linalg.diagonals import band_part
 from tfmini._ops.linalg.elimination import are_many_and_small, eliminated
@@ -36,6 +37,14 @@ def square_shape(shape: Shape, argument: str) -> Shape:
         )
     size = rules.merge_size(shape[-2], shape[-1], "")
     return (*shape[:-2], size, size)
+
+
+def decomposing(
+    name: str, rule: Any, kernel: Any, pullback: Any, *operands: str, **options: Any
+) -> Op:
+    """Declare an op that factorises matrices, whose one operand is by default `input`."""
+    options = {"pullback": pullback, "in_doubt": near_singular, "costly": True} | options
+    return Op(name, dict.fromkeys(operands or ["input"], INEXACT), rule, kernel, **options)
 
 
 def _system_rule(matrix: Value, rhs: Value, **_: object) -> Shape:
@@ -59,11 +68,13 @@ def _with_flags(x: Value, shape: Shape) -> list[Value]:
 def _solve_rule(matrix: Value, rhs: Value, *, adjoint: bool) -> list[Value]:
     shape = _system_rule(matrix, rhs)
     if shape and matrix.shape and rhs.shape:
-        batch = rules.merge(
-            matrix.shape[:-2], rhs.shape[:-2], "the batch axes of `matrix` and `rhs`"
-        )
-        shape = (*batch, *shape[-2:])
+        what = "the batch axes of `matrix` and `rhs`"
+        shape = (*rules.merge(matrix.shape[:-2], rhs.shape[:-2], what), *shape[-2:])
     return _with_flags(matrix, shape)
+
+
+def _inverse_rule(x: Value, *, adjoint: bool) -> list[Value]:
+    return _with_flags(x, square_shape(x.shape, "input"))
 
 
 def _solve_kernel(xp: Namespace, matrix: Array, rhs: Array, *, adjoint: bool) -> list[Array]:
@@ -111,43 +122,18 @@ def _inverse_pullback(gs: Any, results: Any, *_: object, adjoint: bool) -> list[
     return [_for_matrix(results[0], matmul(results[0], gs[0], adjoint_a=True), adjoint)]
 
 
-_SOLVE = Op(
-    "solve",
-    {"matrix": INEXACT, "rhs": INEXACT},
-    _solve_rule,
-    _solve_kernel,
-    pullback=_solve_pullback,
-    in_doubt=near_singular,
-    costly=True,
-)
-_INVERSE = Op(
-    "inv",
-    {"input": INEXACT},
-    lambda x, *, adjoint: _with_flags(x, square_shape(x.shape, "input")),
-    _inverse_kernel,
-    pullback=_inverse_pullback,
-    in_doubt=near_singular,
-    costly=True,
-)
+_SOLVE = decomposing("solve", _solve_rule, _solve_kernel, _solve_pullback, "matrix", "rhs")
+_INVERSE = decomposing("inv", _inverse_rule, _inverse_kernel, _inverse_pullback)
 
 
 def refusing_singular(name: str, argument: str) -> Op:
     """An op that passes a result on. Only the factorisation shows a matrix to be singular."""
+    way_out = "Add a small multiple of tf.eye to it, or work with tf.linalg.svd."
 
-    def describe(at: list[int]) -> str:
-        return (
-            f"`{argument}`{at or ''} is not invertible. Add a small multiple of tf.eye to it, or "
-            "work with tf.linalg.svd."
-        )
+    def find(xp: Namespace, result: Value, singular: Array) -> Fault:
+        return Fault(singular, lambda at: f"`{argument}`{at or ''} is not invertible. {way_out}")
 
-    return Op(
-        name,
-        {"result": INEXACT, "singular": BOOL},
-        rules.same_shape,
-        gradients=[lambda g, *_: g],
-        check=Check((1,), lambda xp, result, singular: Fault(singular, describe)),
-        id=f"{name}_check",
-    )
+    return checker(name, rules.same_shape, check=Check((1,), find), result=INEXACT, singular=BOOL)
 
 
 _SOLVED, _INVERTED = refusing_singular("solve", "matrix"), refusing_singular("inv", "input")
@@ -178,10 +164,8 @@ def _triangular_kernel(
     xp: Namespace, matrix: Array, rhs: Array, *, lower: bool, adjoint: bool
 ) -> Array:
     matrix, lower = (matrix.conj().mT, not lower) if adjoint else (matrix, lower)
-    shape, size = (
-        (*xp.broadcast_shapes(matrix.shape[:-2], rhs.shape[:-2]), *rhs.shape[-2:]),
-        matrix.shape[-1],
-    )
+    shape = (*xp.broadcast_shapes(matrix.shape[:-2], rhs.shape[:-2]), *rhs.shape[-2:])
+    size = matrix.shape[-1]
     x = xp.broadcast_to(rhs, shape)
     if xp is not np:
         matrix = xp.broadcast_to(matrix, (*shape[:-1], size))
@@ -285,15 +269,7 @@ def _slogdet_pullback(gs: Any, results: Any, operands: Any, _: Any) -> list[Tens
     return [of_log[..., None, None] * inv(x, adjoint=True)]
 
 
-_SLOGDET = Op(
-    "slogdet",
-    {"input": INEXACT},
-    _slogdet_rule,
-    _slogdet_kernel,
-    pullback=_slogdet_pullback,
-    in_doubt=near_singular,
-    costly=True,
-)
+_SLOGDET = decomposing("slogdet", _slogdet_rule, _slogdet_kernel, _slogdet_pullback)
 
 
 @dispatchable

@@ -15,6 +15,7 @@ from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.array.checked import checker
 from tfmini._ops.array.join import stack, unstack
 from tfmini._ops.array.pad import fitted
 from tfmini._ops.array.shapes import size_along
@@ -77,7 +78,7 @@ _OPERANDS = {"rhs": INEXACT, "diagonals": INEXACT}
 _SOLVE: Op = Op(
     "tridiagonal_solve", _OPERANDS, _rule, _kernel, pullback=_pullback, runs_on="xla", costly=True
 )
-_FITTING = Op("tridiagonal_matmul", _OPERANDS, _rule, gradients=[lambda g, *_: g], id="bands_input")
+_FITTING = checker("tridiagonal_matmul", _rule, rhs=INEXACT, diagonals=INEXACT)
 
 
 @dispatchable

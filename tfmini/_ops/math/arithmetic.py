@@ -18,10 +18,10 @@ from tfmini._core.dtypes import (
     SIGNED,
     STRING,
     VARIANT,
+    DTypeSet,
     float32,
     float64,
 )
-from tfmini._core.errors import ArgumentError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import (
     Size,
@@ -32,6 +32,7 @@ from tfmini._core.sizes import (
     unknown,
 )
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
+from tfmini._ops.arguments import typed
 from tfmini._ops.array.broadcast import elementwise
 from tfmini._ops.array.cast import cast
 from tfmini._ops.families import binary, unary
@@ -39,17 +40,9 @@ from tfmini._ops.math.precision import opaque
 
 
 def _plus(xp: Namespace, x: Array, y: Array) -> Array:
-    return (
-        xp.add(x, y, out=np.empty(np.broadcast(x, y).shape, object)) if x.dtype.hasobject else x + y
-    )
-
-
-def _minus(xp: Namespace, x: Array, y: Array) -> Array:
-    return x - y
-
-
-def _times(xp: Namespace, x: Array, y: Array) -> Array:
-    return x * y
+    if x.dtype.hasobject:
+        return xp.add(x, y, out=np.empty(np.broadcast(x, y).shape, object))
+    return x + y
 
 
 def quotient(xp: Namespace, x: Array, y: Array) -> Array:
@@ -87,35 +80,32 @@ def _size_remainder(a: Size, b: Size) -> Size:
 
 
 def _find_zero_divisor(xp: Namespace, x: Any, y: Array) -> Fault:
-    return Fault(
-        (y == 0) & (0 not in x.shape),
-        lambda at: (
-            f"integer division by zero: `y`{at or ''} is 0. Guard it with tf.where or tf.maximum."
-        ),
-    )
+    words = "integer division by zero: `y`{} is 0. Guard it with tf.where or tf.maximum."
+    return Fault((y == 0) & (0 not in x.shape), lambda at: words.format(at or ""))
+
+
+def _exact(name: str, operands: dict[str, DTypeSet], kernel: Any, *gradients: Any) -> Op:
+    """Declare an op whose kernel also serves for unknown sizes, which are polynomials."""
+    return elementwise(name, operands, kernel, *gradients, elements=kernel)
 
 
 NO_ZERO_DIVISOR = Check((1,), _find_zero_divisor, INTEGER)
 _ADDABLE = NUMBER | STRING | VARIANT
 
-ADD = elementwise(
-    "add", {"x": _ADDABLE, "y": _ADDABLE}, _plus, lambda g, *_: g, lambda g, *_: g, elements=_plus
-)
-SUBTRACT = elementwise(
+ADD = _exact("add", {"x": _ADDABLE, "y": _ADDABLE}, _plus, lambda g, *_: g, lambda g, *_: g)
+SUBTRACT = _exact(
     "subtract",
     {"x": NUMBER, "y": NUMBER},
-    _minus,
+    lambda xp, x, y: x - y,
     lambda g, *_: g,
     lambda g, *_: -g,
-    elements=_minus,
 )
-_MULTIPLY = elementwise(
+_MULTIPLY = _exact(
     "multiply",
     {"x": NUMBER, "y": NUMBER},
-    _times,
+    lambda xp, x, y: x * y,
     lambda g, _, x, y: g * conj(y),
     lambda g, _, x, y: g * conj(x),
-    elements=_times,
 )
 _DIVIDE = elementwise(
     "divide",
@@ -140,13 +130,7 @@ _FLOORMOD = elementwise(
     check=NO_ZERO_DIVISOR,
     elements=lambda xp, x, y: np.frompyfunc(_size_remainder, 2, 1)(x, y),
 )
-_NEGATIVE = elementwise(
-    "negative",
-    {"x": SIGNED | INEXACT},
-    lambda xp, x: -x,
-    lambda g, *_: -g,
-    elements=lambda xp, x: -x,
-)
+_NEGATIVE = _exact("negative", {"x": SIGNED | INEXACT}, lambda xp, x: -x, lambda g, *_: -g)
 _CONJ = elementwise("conj", {"x": COMPLEX}, lambda xp, x: xp.conj(x), lambda g, *_: conj(g))
 
 
@@ -197,12 +181,8 @@ def conj(x: Operand, name: str | None = None) -> Tensor:
     >>> complex(tf.math.conj(1 + 2j))
     (1-2j)
     """
-    x = as_tensor(x, op="conj", argument="x")
-    if x.dtype.is_complex:
-        return _CONJ(x)
-    if not x.dtype.is_numeric:
-        raise ArgumentError(f"conj: `x` is {x.dtype.name}, but must hold numbers. Use tf.cast.")
-    return x
+    x = typed("conj", "x", x, NUMBER)
+    return _CONJ(x) if x.dtype.is_complex else x
 
 
 @elementwise_dispatchable

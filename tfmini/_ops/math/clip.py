@@ -10,13 +10,14 @@ import numpy as np
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
-from tfmini._core.dtypes import ANY, SHAPE_OF, DType, DTypeLike, as_dtype, float32
+from tfmini._core.dtypes import ANY, FLOAT, SHAPE_OF, DType, DTypeLike, as_dtype, float32
 from tfmini._core.errors import ArgumentError, ShapeError
-from tfmini._core.op import Op
 from tfmini._core.sizes import Shape, show
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import typed
 from tfmini._ops.array.cast import cast
+from tfmini._ops.array.checked import checker
 from tfmini._ops.array.create import constant
 from tfmini._ops.array.scatter import IndexedSlices
 from tfmini._ops.array.select import select
@@ -44,8 +45,7 @@ def _fits_rule(limit: Value, t: Value, *, argument: str) -> Shape:
 
 
 _FITS = {
-    name: Op(name, {"limit": ANY, "t": SHAPE_OF}, _fits_rule, gradients=[lambda g, *_, **__: g])
-    for name in ("clip_by_value", "clip_by_norm")
+    op: checker(op, _fits_rule, limit=ANY, t=SHAPE_OF) for op in ("clip_by_value", "clip_by_norm")
 }
 
 
@@ -75,15 +75,6 @@ def clip_by_value(
     return _with_values(t, values)
 
 
-def _floats(op: str, argument: str, t: object) -> Tensor:
-    values = as_tensor(_values(t), op=op, argument=argument)
-    if not values.dtype.is_floating:
-        raise ArgumentError(
-            f"{op}: `{argument}` holds {values.dtype.name}, but must hold floats. Use tf.cast."
-        )
-    return values
-
-
 def _cast_limit(op: str, clip_norm: Operand, dtype: DType) -> Tensor:
     return cast(as_tensor(clip_norm, hint=dtype, op=op, argument="clip_norm"), dtype)
 
@@ -97,7 +88,7 @@ def clip_by_norm(
     >>> tf.clip_by_norm([6.0, 8.0], 5.0).numpy().tolist()
     [3.0, 4.0]
     """
-    values = _floats("clip_by_norm", "t", t)
+    values = typed("clip_by_norm", "t", _values(t), FLOAT)
     limit = maximum(_cast_limit("clip_by_norm", clip_norm, values.dtype), 0)
     limit = _fitting("clip_by_norm", values, "clip_norm", limit)
     squares = reduce_sum(square(values), axes, keepdims=True)
@@ -107,11 +98,8 @@ def clip_by_norm(
 
 
 def _listed(op: str, t_list: object) -> list[Any]:
-    if (
-        converts_to_tensor(t_list)
-        or isinstance(t_list, str | dict)
-        or not isinstance(t_list, Iterable)
-    ):
+    is_one = converts_to_tensor(t_list) or isinstance(t_list, str | dict)
+    if is_one or not isinstance(t_list, Iterable):
         raise ArgumentError(
             f"{op}: `t_list` is a {type(t_list).__name__}, but must be a list of tensors. Put a "
             "single one in a list, or use tf.nest.flatten."
@@ -126,8 +114,8 @@ def global_norm(t_list: object, name: str | None = None) -> Tensor:
     >>> float(tf.linalg.global_norm([[3.0], None, [[4.0]]]))
     5.0
     """
-    present = [t for t in _listed("global_norm", t_list) if t is not None]
-    sums = [reduce_sum(square(_floats("global_norm", "t_list", t))) for t in present]
+    present = [_values(t) for t in _listed("global_norm", t_list) if t is not None]
+    sums = [reduce_sum(square(typed("global_norm", "t_list", t, FLOAT))) for t in present]
     return sqrt(add_n(sums)) if sums else constant(0.0)
 
 
@@ -206,9 +194,8 @@ def saturate_cast(value: Operand, dtype: DTypeLike, name: str | None = None) -> 
             f"saturate_cast: {x.dtype.name} to {dtype.name} has no range to keep to. Use tf.cast."
         )
     if x.dtype.is_complex and dtype.is_complex:
-        return complex(
-            saturate_cast(real(x), dtype.real_dtype), saturate_cast(imag(x), dtype.real_dtype)
-        )
+        narrow = dtype.real_dtype
+        return complex(saturate_cast(real(x), narrow), saturate_cast(imag(x), narrow))
     x = real(x)
     (least, greatest), (low, high) = _exact_range(x.dtype), _exact_range(dtype.real_dtype)
     if least < low or greatest > high or x.dtype.is_floating:

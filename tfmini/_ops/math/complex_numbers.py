@@ -5,15 +5,14 @@ from __future__ import annotations
 import jax
 import numpy as np
 
-from tfmini._core import rows, rules
-from tfmini._core.convert import as_tensor
+from tfmini._core import rules
 from tfmini._core.dispatch import elementwise_dispatchable
-from tfmini._core.dtypes import COMPLEX, DTypeSet, complex64, complex128, float32, float64
-from tfmini._core.errors import ArgumentError
+from tfmini._core.dtypes import COMPLEX, NUMBER, DTypeSet, complex64, complex128, float32, float64
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
-from tfmini._ops.array.broadcast import sum_like
+from tfmini._ops.arguments import typed
+from tfmini._ops.array.broadcast import elementwise
 from tfmini._ops.array.create import zeros_like
 
 
@@ -36,32 +35,19 @@ def _complex_kernel(xp: Namespace, real: Array, imag: Array) -> Array:
 
 
 _PART = DTypeSet(float32, float64)
-_COMPLEX: Op = Op(
+_COMPLEX: Op = elementwise(
     "complex",
     {"real": _PART, "imag": _PART},
-    _complex_rule,
     _complex_kernel,
-    gradients=[
-        lambda g, _, real, imag: sum_like(_REAL(g), real),
-        lambda g, _, real, imag: sum_like(_IMAG(g), imag),
-    ],
-    rows=rows.apart,
+    lambda g, *_: _REAL(g),
+    lambda g, *_: _IMAG(g),
+    rule=_complex_rule,
 )
-_REAL: Op = Op(
-    "real",
-    {"input": COMPLEX},
-    real_valued,
-    lambda xp, x: x.real,
-    gradients=[lambda g, *_: _COMPLEX(g, 0)],
-    rows=rows.apart,
+_REAL: Op = elementwise(
+    "real", {"input": COMPLEX}, lambda xp, x: x.real, lambda g, *_: _COMPLEX(g, 0), rule=real_valued
 )
-_IMAG: Op = Op(
-    "imag",
-    {"input": COMPLEX},
-    real_valued,
-    lambda xp, x: x.imag,
-    gradients=[lambda g, *_: _COMPLEX(0, g)],
-    rows=rows.apart,
+_IMAG: Op = elementwise(
+    "imag", {"input": COMPLEX}, lambda xp, x: x.imag, lambda g, *_: _COMPLEX(0, g), rule=real_valued
 )
 
 
@@ -75,13 +61,6 @@ def complex(real: Operand, imag: Operand, name: str | None = None) -> Tensor:
     return _COMPLEX(real, imag)
 
 
-def _numbers(op: str, input: Operand) -> Tensor:
-    x = as_tensor(input, op=op, argument="input")
-    if not x.dtype.is_numeric:
-        raise ArgumentError(f"{op}: `input` is {x.dtype.name}, but must hold numbers. Use tf.cast.")
-    return x
-
-
 @elementwise_dispatchable
 def real(input: Operand, name: str | None = None) -> Tensor:
     """The real part. Real numbers stay as they are.
@@ -89,7 +68,7 @@ def real(input: Operand, name: str | None = None) -> Tensor:
     >>> float(tf.math.real(1 + 2j))
     1.0
     """
-    x = _numbers("real", input)
+    x = typed("real", "input", input, NUMBER)
     return _REAL(x) if x.dtype.is_complex else x
 
 
@@ -100,5 +79,5 @@ def imag(input: Operand, name: str | None = None) -> Tensor:
     >>> float(tf.math.imag(1 + 2j))
     2.0
     """
-    x = _numbers("imag", input)
+    x = typed("imag", "input", input, NUMBER)
     return _IMAG(x) if x.dtype.is_complex else zeros_like(x)

@@ -11,13 +11,14 @@ from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import INDEX, SHAPE_OF, DTypeLike, DTypeSet, as_dtype, int32, int64
-from tfmini._core.errors import ArgumentError, ShapeError, brief
-from tfmini._core.indices import as_index
+from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, Size, is_known, is_nonnegative, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import count_in, fault_in, one_of
 from tfmini._ops.array.cast import cast
+from tfmini._ops.array.checked import one_index
 from tfmini._ops.array.create import ones_like
 from tfmini._ops.array.join import concat
 from tfmini._ops.array.reshape import reshape
@@ -29,10 +30,6 @@ from tfmini._ops.math.segments import unsorted_segment_sum
 _WIDE = DTypeSet(int64)
 
 
-def _integers(x: Operand, op: str, argument: str) -> Tensor:
-    return cast(as_tensor(x, op=op, argument=argument), int64)
-
-
 # On the host, so that programs are keyed by this count, and not by all the data.
 _BINS_NEEDED = Op(
     "bins_needed",
@@ -41,16 +38,6 @@ _BINS_NEEDED = Op(
     lambda xp, x: min(int(x.max(initial=-1)) + 1, int64.max),
     runs_on="host",
 )
-
-
-def _length(value: object, op: str, argument: str) -> Any:
-    """A count, as an int or an int64 scalar."""
-    index = as_index(value, op, argument)
-    if isinstance(index, Tensor):
-        return cast(reshape(index, []), int64)
-    if len(index) != 1 or (index[0] < 0 and argument != "minlength"):
-        raise ShapeError(f"{op}: `{argument}` is {brief(value)}, but must be one size.")
-    return index[0]
 
 
 def _bins_rule(arr: Value, weights: Value, *, length: Shape, per_row: bool) -> Shape:
@@ -73,11 +60,7 @@ def _bins_kernel(
 
 
 def _find_negative(xp: Namespace, arr: Array, *weights: Value, **_: object) -> Fault:
-    return Fault(
-        arr < 0,
-        lambda at, found: f"`arr`{at or ''} = {found}, but there is no bin below 0. Add an offset.",
-        (arr,),
-    )
+    return fault_in(arr < 0, "arr", arr, "there is no bin below 0. Add an offset.")
 
 
 # Each element's place in the flattened histogram, or -1.
@@ -92,7 +75,7 @@ _BINS = Op(
 
 
 def _counts_rule(arr: Value, *, length: Shape) -> Value:
-    count = rules.only(rules.as_sizes(length, "maxlength"), "maxlength")
+    count = count_in(length, "maxlength")
     return Value(int64, (count if is_nonnegative(count) else unknown(),))
 
 
@@ -135,8 +118,7 @@ def bincount(
     >>> tf.math.bincount([1, 1, 3]).numpy().tolist()
     [0, 2, 0, 1]
     """
-    if axis not in (None, 0, -1):
-        raise ArgumentError(f"bincount: `axis` is {brief(axis)}, but must be None, 0 or -1.")
+    one_of("bincount", "axis", axis, (None, 0, -1))
     if binary_output and weights is not None:
         raise ArgumentError("bincount: give either `weights` or `binary_output`, and not both.")
     arr = as_tensor(arr, op="bincount", argument="arr")
@@ -156,15 +138,14 @@ def bincount(
     if axis == -1:
         sizes = concat([shape(arr, int64)[:-1], sizes], 0)
     count = reduce_prod(sizes) if axis == -1 else length
-    totals = reshape(
-        unsorted_segment_sum(reshape(weights, [-1]), reshape(bins, [-1]), count), sizes
-    )
+    flat = unsorted_segment_sum(reshape(weights, [-1]), reshape(bins, [-1]), count)
+    totals = reshape(flat, sizes)
     return cast(totals != 0, totals.dtype) if binary_output else totals
 
 
-def _bin_count(arr: Tensor, minlength: object, maxlength: object) -> Any:
-    least = 0 if minlength is None else _length(minlength, "bincount", "minlength")
-    most = None if maxlength is None else _length(maxlength, "bincount", "maxlength")
+def _bin_count(arr: Tensor, minlength: Operand | None, maxlength: Operand | None) -> Any:
+    least = 0 if minlength is None else one_index(minlength, "bincount", "minlength")
+    most = None if maxlength is None else one_index(maxlength, "bincount", "maxlength", 0)
     if isinstance(least, int) and isinstance(most, int) and least >= most:
         if least > most:
             raise ShapeError(
@@ -235,11 +216,13 @@ def confusion_matrix(
     [[0, 1], [0, 2]]
     """
     op = "confusion_matrix"
-    labels, predictions = _integers(labels, op, "labels"), _integers(predictions, op, "predictions")
+    labels = cast(as_tensor(labels, op=op, argument="labels"), int64)
+    predictions = cast(as_tensor(predictions, op=op, argument="predictions"), int64)
+    classes: Any
     if num_classes is None:
         classes = maximum(_BINS_NEEDED(labels), _BINS_NEEDED(predictions))
     else:
-        classes = _length(num_classes, op, "num_classes")
+        classes = one_index(num_classes, op, "num_classes", 0)
     if weights is None:
         weights = ones_like(labels, dtype)
     weights = cast(as_tensor(weights, op=op, argument="weights"), dtype)

@@ -26,7 +26,8 @@ from tfmini._ops.math.elementwise import divide_no_nan, exp, log
 from tfmini._ops.math.precision import rounded_once
 
 
-def _running_rule(x: Value, *, axis: Shape, exclusive: bool, reverse: bool) -> Shape:
+def along_one_axis(x: Value, *_: Value, axis: Shape, **__: object) -> Shape:
+    """The rule of an op that mixes elements along an axis, and keeps the shape."""
     position = rules.only(axis, "axis")
     if x.shape is not None and is_known(position):
         rules.axis_in(position, x.shape)
@@ -55,7 +56,7 @@ def _running(
     return Op(
         name,
         {"x": family},
-        _running_rule,
+        along_one_axis,
         rounded_once(kernel),
         indices=("axis",),
         gradients=[gradient],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -16,6 +17,7 @@ from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, Size, is_known, is_nonnegative, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import fault_in
 from tfmini._ops.array.broadcast import elementwise
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import zeros_like
@@ -80,14 +82,8 @@ def _pow_kernel(xp: Namespace, x: Array, y: Array) -> Array:
 
 
 def _find_negative_power(xp: Namespace, x: Value, y: Array) -> Fault:
-    return Fault(
-        (y < 0) & (0 not in x.known_shape),
-        lambda at, found: (
-            f"`y`{at or ''} is {found}, but an integer has no negative power. Use tf.cast to make "
-            "both floats."
-        ),
-        (y,),
-    )
+    why = "an integer has no negative power. Use tf.cast to make both floats."
+    return fault_in((y < 0) & (0 not in x.known_shape), "y", y, why)
 
 
 def _exponent_gradient(g: Tensor, z: Tensor, x: Tensor, y: Tensor) -> Tensor:
@@ -114,6 +110,17 @@ def _add_n_rule(*inputs: Value) -> Shape:
     for value in inputs:
         shape = rules.merge(shape, value.shape, "`inputs`")
     return shape
+
+
+def _extreme(name: str, x_wins: Callable[[Tensor, Tensor], Tensor], of_sizes: np.ufunc) -> Op:
+    return elementwise(
+        name,
+        {"x": REAL, "y": REAL},
+        lambda xp, x, y: getattr(xp, name)(x, y),
+        lambda g, _, x, y: select(x_wins(x, y), g, 0),
+        lambda g, _, x, y: select(x_wins(x, y), 0, g),
+        elements=lambda xp, x, y: of_sizes(x, y),
+    )
 
 
 _ABS = elementwise(
@@ -163,22 +170,8 @@ _POW = elementwise(
     check=Check((1,), _find_negative_power, SIGNED),
     costly=True,
 )
-_MAXIMUM = elementwise(
-    "maximum",
-    {"x": REAL, "y": REAL},
-    lambda xp, x, y: xp.maximum(x, y),
-    lambda g, _, x, y: select(x >= y, g, 0),
-    lambda g, _, x, y: select(x >= y, 0, g),
-    elements=lambda xp, x, y: GREATER_SIZE(x, y),
-)
-_MINIMUM = elementwise(
-    "minimum",
-    {"x": REAL, "y": REAL},
-    lambda xp, x, y: xp.minimum(x, y),
-    lambda g, _, x, y: select(x <= y, g, 0),
-    lambda g, _, x, y: select(x <= y, 0, g),
-    elements=lambda xp, x, y: LESSER_SIZE(x, y),
-)
+_MAXIMUM = _extreme("maximum", operator.ge, GREATER_SIZE)
+_MINIMUM = _extreme("minimum", operator.le, LESSER_SIZE)
 _SQUARED_DIFFERENCE = elementwise(
     "squared_difference",
     {"x": _RAISABLE, "y": _RAISABLE},

@@ -6,29 +6,17 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tfmini._core import rules
+from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
-from tfmini._core.dtypes import (
-    FLOAT,
-    INDEX,
-    NUMBER,
-    REAL,
-    DTypeLike,
-    DTypeSet,
-    as_dtype,
-    float32,
-    float64,
-    int32,
-    int64,
-)
+from tfmini._core.dtypes import FLOAT, INDEX, NUMBER, REAL, DTypeLike, DTypeSet, as_dtype, float32
 from tfmini._core.errors import ArgumentError
 from tfmini._core.sizes import Shape
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.broadcast import elementwise
-from tfmini._ops.array.cast import cast
-from tfmini._ops.array.checked import checker
+from tfmini._ops.array.cast import cast, in_32_bits
+from tfmini._ops.array.checked import checker, of_rank
 from tfmini._ops.array.create import zeros_like
 from tfmini._ops.array.gather import as_indices
 from tfmini._ops.array.grids import one_hot
@@ -57,7 +45,7 @@ _TRUNCATEMOD = elementwise(
     lambda g, _, x, y: -g * truncatediv(x, y),
     check=NO_ZERO_DIVISOR,
 )
-_WIDE = DTypeSet(float32, float64)
+_WIDE = DTypeSet(float32, dtypes.float64)
 _NEXTAFTER = elementwise(
     "nextafter",
     {"x1": _WIDE, "x2": _WIDE},
@@ -158,7 +146,7 @@ def xlog1py(x: Operand, y: Operand, name: str | None = None) -> Tensor:
     return x * log1p(select((x == 0) & ~is_finite(magnitude(log1p(y))), 0, y))
 
 
-_SCALAR = checker("scalar_mul", lambda x: rules.with_rank(x.shape, 0, "scalar"), scalar=NUMBER)
+_SCALAR = of_rank("scalar_mul", 0, scalar=NUMBER)
 
 
 @dispatchable
@@ -228,11 +216,7 @@ def reduce_euclidean_norm(
     5.0
     """
     x = as_tensor(input_tensor, op="reduce_euclidean_norm", argument="input_tensor")
-    wide = (
-        cast(x, float64 if x.dtype.is_integer else float32)
-        if x.dtype.is_integer or x.dtype.size == 2
-        else x
-    )
+    wide = cast(x, dtypes.float64) if x.dtype.is_integer else in_32_bits(x)
     return cast(sqrt(reduce_sum(wide * conj(wide), axis, keepdims)), x.dtype)
 
 
@@ -244,7 +228,7 @@ def zero_fraction(value: Operand, name: str | None = None) -> Tensor:
     0.25
     """
     x = as_tensor(value, op="zero_fraction")
-    count = size(x, int64)
+    count = size(x, dtypes.int64)
     return cast(count - count_nonzero(x), float32) / cast(count, float32)
 
 
@@ -296,7 +280,7 @@ def in_top_k(targets: Operand, predictions: Operand, k: Operand, name: str | Non
     scores = stop_gradient(_PREDICTIONS(predictions, targets, k))
     is_target = one_hot(ensure_shape(targets, [None]), size_along(scores, 1), True, False)
     above = scores > reduce_max(select(is_target, scores, -math.inf), 1, keepdims=True)
-    few = reduce_sum(cast(above, int32), 1) < ensure_shape(cast(k, int32), [])
+    few = reduce_sum(cast(above, dtypes.int32), 1) < ensure_shape(cast(k, dtypes.int32), [])
     return few & reduce_any(is_target, 1) & reduce_all(is_finite(scores), 1)
 
 

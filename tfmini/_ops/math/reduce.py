@@ -46,17 +46,8 @@ def reduction(
     def rule(x: Value, *, axis: Shape, keepdims: bool) -> Value:
         return Value(dtype or x.dtype, reduced_shape(x.shape, axis, keepdims))
 
-    gradients = [gradient] if gradient else []
-    return Op(
-        name,
-        {"input_tensor": family},
-        rule,
-        kernel,
-        indices=("axis",),
-        gradients=gradients,
-        reduces=True,
-        **options,
-    )
+    options |= {"indices": ("axis",), "gradients": [gradient] if gradient else [], "reduces": True}
+    return Op(name, {"input_tensor": family}, rule, kernel, **options)
 
 
 def all_axes(x: Tensor) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -79,7 +78,7 @@ _SHARE: Op = Op(
 _LOSES_NAN_FROM, _KEEPS_NAN = 4096, jax.__version_info__ >= (0, 12, 1)
 
 
-def _extreme_kernel(greatest: bool) -> Callable[..., Array]:
+def _extreme(name: str, greatest: bool) -> Op:
     def keeping_nan(a: Array, b: Array) -> Array:
         return jax.lax.select((a > b if greatest else a < b) | (a != a), a, b)
 
@@ -93,7 +92,15 @@ def _extreme_kernel(greatest: bool) -> Callable[..., Array]:
         result = jax.lax.reduce(x, start, keeping_nan, [each % x.ndim for each in axis])
         return xp.expand_dims(result, axis) if keepdims else result
 
-    return kernel
+    def elements(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
+        if not x.size:
+            return None
+        for each in axis:
+            x = (GREATER_SIZE if greatest else LESSER_SIZE).reduce(x, each, keepdims=True)
+        return x if keepdims else x.squeeze(axis)
+
+    padding = rows.along_axis(-math.inf if greatest else math.inf)
+    return reduction(name, REAL, kernel, _extreme_gradient, elements=elements, rows=padding)
 
 
 def _extreme_gradient(
@@ -107,33 +114,7 @@ def _extreme_gradient(
     return chosen * (kept(g, x, axis, keepdims) / reduce_sum(chosen, axis, keepdims=True))
 
 
-def _extreme_elements(choose: np.ufunc) -> Callable[..., Array]:
-    def elements(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
-        if not x.size:
-            return None
-        for each in axis:
-            x = choose.reduce(x, each, keepdims=True)
-        return x if keepdims else x.squeeze(axis)
-
-    return elements
-
-
-_MAX = reduction(
-    "reduce_max",
-    REAL,
-    _extreme_kernel(True),
-    _extreme_gradient,
-    elements=_extreme_elements(GREATER_SIZE),
-    rows=rows.along_axis(-math.inf),
-)
-_MIN = reduction(
-    "reduce_min",
-    REAL,
-    _extreme_kernel(False),
-    _extreme_gradient,
-    elements=_extreme_elements(LESSER_SIZE),
-    rows=rows.along_axis(math.inf),
-)
+_MAX, _MIN = _extreme("reduce_max", True), _extreme("reduce_min", False)
 
 
 def _axes_last(ndim: int, axis: Axes) -> list[int]:
@@ -154,13 +135,12 @@ def _rows_kernel(xp: Namespace, x: Array, *, axis: Axes) -> Array:
 
 def _from_rows_kernel(xp: Namespace, rows: Array, like: Value, *, axis: Axes) -> Array:
     order = _axes_last(len(like.known_shape), axis)
-    return rows.reshape([like.known_shape[each] for each in order]).transpose(
-        np.argsort(order).tolist()
-    )
+    rows = rows.reshape([like.known_shape[each] for each in order])
+    return rows.transpose(np.argsort(order).tolist())
 
 
 # A matrix with one row for each result of a reduction, and the way back.
-_ROWS: Op = Op(
+ROWS: Op = Op(
     "rows",
     {"x": NUMBER},
     _rows_rule,
@@ -174,7 +154,7 @@ _FROM_ROWS: Op = Op(
     lambda rows, like, *, axis: like.shape,
     _from_rows_kernel,
     indices=("axis",),
-    gradients=[lambda g, *_, axis: _ROWS(g, axis=axis)],
+    gradients=[lambda g, *_, axis: ROWS(g, axis=axis)],
 )
 
 
@@ -186,7 +166,7 @@ def _prod_gradient(
     g: Tensor, _: Tensor, x: Tensor, *, axis: Operand | None, keepdims: bool
 ) -> Tensor:
     """The product of all other elements, found with no division, since some may be zero."""
-    rows = _ROWS(x, axis=axis)
+    rows = ROWS(x, axis=axis)
     others = cumprod(rows, 1, exclusive=True) * cumprod(rows, 1, exclusive=True, reverse=True)
     return kept(g, x, axis, keepdims) * conj(_FROM_ROWS(others, x, axis=axis))
 

@@ -18,6 +18,7 @@ from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, is_nonnegative, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import count_in, fault_in
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import ones_like
 from tfmini._ops.array.gather import as_indices
@@ -34,7 +35,7 @@ _UFUNCS = {"add": np.add, "max": np.maximum, "min": np.minimum, "multiply": np.m
 
 
 def _segment_rule(data: Value, ids: Value, *, num_segments: Shape) -> Shape:
-    count = rules.only(rules.as_sizes(num_segments, "num_segments"), "num_segments")
+    count = count_in(num_segments, "num_segments")
     if data.shape is None or ids.shape is None:
         return None
     if not rules.compatible(ids.shape, data.shape[: len(ids.shape)]):
@@ -46,14 +47,8 @@ def _segment_rule(data: Value, ids: Value, *, num_segments: Shape) -> Shape:
 
 
 def _find_bad_id(xp: Namespace, data: Value, ids: Array, *, num_segments: tuple[int]) -> Fault:
-    return Fault(
-        ids >= np.int64(num_segments[0]),
-        lambda at, found: (
-            f"`segment_ids`{at or ''} = {found} is out of range. It must be below `num_segments`, "
-            f"which is {num_segments[0]}; a negative id drops its row."
-        ),
-        (ids,),
-    )
+    why = f"must be below `num_segments`, which is {num_segments[0]}; a negative id drops its row."
+    return fault_in(ids >= np.int64(num_segments[0]), "segment_ids", ids, why)
 
 
 def _combined(xp: Namespace, how: str, start: object, data: Array, ids: Array, count: int) -> Array:
@@ -179,14 +174,8 @@ _PROD = _product_op("unsorted_segment_prod")
 
 def _find_disorder(xp: Namespace, ids: Array) -> Fault:
     before = xp.concatenate([xp.zeros(1, ids.dtype), ids])[:-1]
-    return Fault(
-        ids < before,
-        lambda at, found: (
-            f"`segment_ids`{at} = {found}, but the ids must not be negative or fall. The "
-            "tf.math.unsorted_segment ops take them in any order."
-        ),
-        (ids,),
-    )
+    why = "ids must not be negative or fall. The tf.math.unsorted_segment ops take any order."
+    return fault_in(ids < before, "segment_ids", ids, why)
 
 
 def _count_rule(ids: Value) -> Value:

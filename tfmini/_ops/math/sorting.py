@@ -12,37 +12,24 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from tfmini._core import rows, rules
+from tfmini._core import dtypes, rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.devices import on_cpu
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import (
-    BOOL,
-    FLOAT,
-    INDEX,
-    REAL,
-    SHAPE_OF,
-    DType,
-    DTypeLike,
-    DTypeSet,
-    as_dtype,
-    int16,
-    int32,
-    int64,
-    uint16,
-)
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.dtypes import BOOL, FLOAT, INDEX, REAL, SHAPE_OF, DType, DTypeLike, DTypeSet
+from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, Size, is_above, is_known, is_nonnegative, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import count_in, one_of
 from tfmini._ops.families import named
 from tfmini._ops.math.precision import widened
 from tfmini._ops.math.reduce import reduced_shape
 
-_POSITIONS = DTypeSet(int16, uint16, int32, int64)
+_POSITIONS = DTypeSet(dtypes.int16, dtypes.uint16, dtypes.int32, dtypes.int64)
 _NARROWEST_BLOCK = 32
 _VECTORISED = ("float32", "float64", "int32", "int64")
 
@@ -86,12 +73,8 @@ def _shortlist(xp: Namespace, x: Array, k: int, best: Callable[[Array], Array]) 
 
 
 def _is_long(x: Array, k: int) -> bool:
-    return (
-        is_above(x.shape[-1] + 1, 8 * _NARROWEST_BLOCK * k)
-        and x.shape[-1] < 2**31
-        and x.dtype != bool
-        and on_cpu()
-    )
+    fits = is_above(x.shape[-1] + 1, 8 * _NARROWEST_BLOCK * k) and x.shape[-1] < 2**31
+    return fits and x.dtype != bool and on_cpu()
 
 
 def _along(xp: Namespace, x: Array, positions: Array) -> Array:
@@ -116,10 +99,8 @@ def _position_of(name: str, worst: float, *doc: Any) -> Callable[..., Tensor]:
         if xp is np:
             return getattr(x, name)(position)
         # An int64 result fails under a user's jax.jit with x64 off.
-        find, whole = (
-            getattr(jax.lax, name),
-            int if is_above(x.shape[position], 2**31 - 1) else np.int32,
-        )
+        find = getattr(jax.lax, name)
+        whole = int if is_above(x.shape[position], 2**31 - 1) else np.int32
         if position < x.ndim - 1 or not _is_long(x, 1):
             return find(x, position, whole)
 
@@ -147,10 +128,10 @@ def _position_of(name: str, worst: float, *doc: Any) -> Callable[..., Tensor]:
     def function(
         input: Operand,
         axis: Operand | None = None,
-        output_type: DTypeLike = int64,
+        output_type: DTypeLike = dtypes.int64,
         name: str | None = None,
     ) -> Tensor:
-        return op(input, axis=0 if axis is None else axis, output_type=as_dtype(output_type))
+        return op(input, axis=0 if axis is None else axis, output_type=dtypes.as_dtype(output_type))
 
     return function
 
@@ -192,21 +173,20 @@ _PUT: Op = Op(
 
 
 def _packs(xp: Namespace, x: Array) -> bool:
-    return (
-        x.dtype.itemsize <= 4
-        and is_above(2**31 - x.size, 0)
-        and (x.size > 512 if xp is np else on_cpu())
-    )
+    fits = x.dtype.itemsize <= 4 and is_above(2**31 - x.size, 0)
+    return fits and (x.size > 512 if xp is np else on_cpu())
 
 
 def _packed_argsort(xp: Namespace, x: Array, axis: int, descending: bool) -> Array:
     """Each position rides below its key: the CPU sorts one array of integers five times sooner."""
     if x.dtype.kind not in "iu":  # as integers in the same order, with both zeros and all NaN equal
         bits = xp.where(x == 0, 0, widened(x).view(np.int32))  # denormals too
-        x = xp.where(x != x, int32.max, ((bits & int32.max) ^ (bits >> 31)) - (bits >> 31))
+        x = xp.where(
+            x != x, dtypes.int32.max, ((bits & dtypes.int32.max) ^ (bits >> 31)) - (bits >> 31)
+        )
     keys = x.astype(np.int64) * (-(2**31) if descending else 2**31)
     positions = xp.arange(x.shape[axis], dtype=np.int64).reshape(-1, *[1] * (~axis % x.ndim))
-    return (xp.sort(keys | positions, axis, stable=False) & int32.max).astype(np.int32)
+    return (xp.sort(keys | positions, axis, stable=False) & dtypes.int32.max).astype(np.int32)
 
 
 def _sort_rule(x: Value, *, axis: int, descending: bool) -> Shape:
@@ -225,8 +205,8 @@ def _sort_kernel(xp: Namespace, x: Array, *, axis: int, descending: bool) -> Arr
 
 def _argsort_rule(x: Value, *, axis: int, descending: bool) -> Value:
     if x.shape is not None:
-        _must_hold(int32, "result", x.shape[rules.axis_in(axis, x.shape)] - 1)
-    return Value(int32, x.shape)
+        _must_hold(dtypes.int32, "result", x.shape[rules.axis_in(axis, x.shape)] - 1)
+    return Value(dtypes.int32, x.shape)
 
 
 def _argsort_kernel(xp: Namespace, x: Array, *, axis: int, descending: bool) -> Array:
@@ -240,33 +220,17 @@ def _argsort_kernel(xp: Namespace, x: Array, *, axis: int, descending: bool) -> 
     return x.shape[axis] - 1 - np.flip(backwards, axis)
 
 
-_ARGSORT = Op(
-    "argsort",
-    {"values": REAL},
-    _argsort_rule,
-    _argsort_kernel,
-    quick_on_numpy=_has_long_rows,
-    costly=True,
-    rows=rows.along_axis(),
-)
-_SORT = Op(
-    "sort",
-    {"values": REAL},
-    _sort_rule,
-    _sort_kernel,
-    gradients=[lambda g, _, x, **attrs: _PUT(g, _ARGSORT(x, **attrs), x, axis=attrs["axis"])],
-    quick_on_numpy=_has_long_rows,
-    costly=True,
-    rows=rows.along_axis(),
-)
+def _unsort(g: Tensor, _: Tensor, x: Tensor, *, axis: int, descending: bool) -> Tensor:
+    return _PUT(g, _ARGSORT(x, axis=axis, descending=descending), x, axis=axis)
+
+
+_SORTING: Any = {"quick_on_numpy": _has_long_rows, "costly": True, "rows": rows.along_axis()}
+_ARGSORT = Op("argsort", {"values": REAL}, _argsort_rule, _argsort_kernel, **_SORTING)
+_SORT = Op("sort", {"values": REAL}, _sort_rule, _sort_kernel, gradients=[_unsort], **_SORTING)
 
 
 def _ordered(op: Op, values: Operand, axis: Operand | None, direction: str) -> Tensor:
-    if direction not in ("ASCENDING", "DESCENDING"):
-        raise ArgumentError(
-            f'{op.name}: `direction` is {brief(direction)}, but must be "ASCENDING" or '
-            '"DESCENDING".'
-        )
+    one_of(op.name, "direction", direction, ("ASCENDING", "DESCENDING"))
     return op(values, axis=static_int(axis, op.name, "axis"), descending=direction == "DESCENDING")
 
 
@@ -309,7 +273,7 @@ class TopKV2(NamedTuple):
 
 
 def _top_k_rule(x: Value, *, k: Shape, index_type: DType) -> list[Value]:
-    count = rules.only(rules.as_sizes(k, "k"), "k")
+    count = count_in(k, "k")
     shape = rules.at_least(x.shape, 1, "input")
     size = unknown() if shape is None else shape[-1]
     _must_hold(index_type, "index_type", size - 1)
@@ -346,12 +310,9 @@ def _top_k_kernel(xp: Namespace, x: Array, *, k: tuple[int], index_type: DType) 
 
     def greatest(blocks: Array) -> Array:
         """XLA's maximum may pass over a NaN, which a sum of magnitudes does not."""
-        found = blocks.max(-1)
-        return (
-            found
-            if x.dtype.kind in "iu"
-            else xp.where(xp.isnan(abs(blocks).sum(-1)), np.nan, found)
-        )
+        if x.dtype.kind in "iu":
+            return blocks.max(-1)
+        return xp.where(xp.isnan(abs(blocks).sum(-1)), np.nan, blocks.max(-1))
 
     if xp is np:
         positions = _top_positions(keys, k[0])
@@ -380,7 +341,7 @@ def top_k(
     input: Operand,
     k: object = 1,
     sorted: bool = True,
-    index_type: object = int32,
+    index_type: object = dtypes.int32,
     name: str | None = None,
 ) -> TopKV2:
     """The `k` greatest elements along the last axis, always in falling order, and their positions.
@@ -389,7 +350,7 @@ def top_k(
     >>> values.numpy().tolist(), indices.numpy().tolist()
     ([7, 7, 3], [1, 3, 2])
     """
-    return TopKV2(*_TOP_K(input, k=k, index_type=as_dtype(index_type)))
+    return TopKV2(*_TOP_K(input, k=k, index_type=dtypes.as_dtype(index_type)))
 
 
 def _searchsorted_rule(sequence: Value, values: Value, *, side: str, out_type: DType) -> Value:
@@ -432,7 +393,7 @@ def searchsorted(
     sorted_sequence: Operand,
     values: Operand,
     side: str = "left",
-    out_type: DTypeLike = int32,
+    out_type: DTypeLike = dtypes.int32,
     name: str | None = None,
 ) -> Tensor:
     """Where in each sorted row the values would go: before their equals, or "right" of them.
@@ -440,11 +401,8 @@ def searchsorted(
     >>> tf.searchsorted([10, 20, 30], [20, 35]).numpy().tolist()
     [1, 3]
     """
-    if side not in ("left", "right"):
-        raise ArgumentError(
-            f'searchsorted: `side` is {brief(side)}, but must be "left" or "right".'
-        )
-    return _SEARCHSORTED(sorted_sequence, values, side=side, out_type=as_dtype(out_type))
+    one_of("searchsorted", "side", side, ("left", "right"))
+    return _SEARCHSORTED(sorted_sequence, values, side=side, out_type=dtypes.as_dtype(out_type))
 
 
 def _inverse(xp: Namespace, x: Array) -> Array:
@@ -472,7 +430,7 @@ def _find_misfit(xp: Namespace, x: Array) -> Fault:
 
 _INVERT_PERMUTATION = Op(
     "invert_permutation",
-    {"x": DTypeSet(int32, int64)},
+    {"x": DTypeSet(dtypes.int32, dtypes.int64)},
     lambda x: rules.with_rank(x.shape, 1, "x"),
     _inverse,
     check=Check((0,), _find_misfit),
@@ -486,4 +444,6 @@ def invert_permutation(x: Operand, name: str | None = None) -> Tensor:
     >>> tf.math.invert_permutation([1, 2, 0]).numpy().tolist()
     [2, 0, 1]
     """
-    return _INVERT_PERMUTATION(as_tensor(x, hint=int32, op="invert_permutation", argument="x"))
+    return _INVERT_PERMUTATION(
+        as_tensor(x, hint=dtypes.int32, op="invert_permutation", argument="x")
+    )

@@ -25,8 +25,9 @@ def special(xp: Namespace) -> Any:
     return importlib.import_module("scipy.special" if xp is np else "jax.scipy.special")
 
 
-def from_scipy(name: str) -> Callable[..., Array]:
-    return lambda xp, x: getattr(special(xp), name)(x)
+def from_scipy(name: str, gradient: Callable[..., Tensor], spelling: str = "") -> Op:
+    """Declare a function of one real float that SciPy and JAX both have."""
+    return smooth(name, gradient, lambda xp, x: getattr(special(xp), spelling or name)(x), FLOAT)
 
 
 def _sigmoid_kernel(xp: Namespace, x: Array) -> Array:
@@ -66,8 +67,8 @@ _LOG_SIGMOID = smooth(
     "log_sigmoid", lambda g, _, x: g * sigmoid(-x), lambda xp, x: -_softplus_kernel(xp, -x), FLOAT
 )
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
-_ERF = smooth("erf", lambda g, _, x: g * _ERF_SLOPE * exp(-square(x)), from_scipy("erf"), FLOAT)
-_ERFC = smooth("erfc", lambda g, _, x: g * -_ERF_SLOPE * exp(-square(x)), from_scipy("erfc"), FLOAT)
+_ERF = from_scipy("erf", lambda g, _, x: g * _ERF_SLOPE * exp(-square(x)))
+_ERFC = from_scipy("erfc", lambda g, _, x: g * -_ERF_SLOPE * exp(-square(x)))
 _LGAMMA = smooth("lgamma", lambda g, _, x: g * _POLYGAMMA(x, order=0), _lgamma_kernel, FLOAT)
 _POLYGAMMA: Op = elementwise(
     "polygamma",

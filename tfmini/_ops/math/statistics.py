@@ -15,24 +15,14 @@ from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.broadcast import elementwise
 from tfmini._ops.array.select import select
 from tfmini._ops.families import unary
-from tfmini._ops.math.elementwise import exp, sign, smooth, square, xlogy
+from tfmini._ops.math.elementwise import exp, sign, square, xlogy
 from tfmini._ops.math.formulas import xlog1py
 from tfmini._ops.math.precision import rounded_once
 from tfmini._ops.math.reduce import reduce_sum
 from tfmini._ops.math.special import from_scipy, lgamma, special
 
-_ERFINV = smooth(
-    "erfinv",
-    lambda g, y, x: g * (math.sqrt(math.pi) / 2) * exp(square(y)),
-    from_scipy("erfinv"),
-    FLOAT,
-)
-_NDTRI = smooth(
-    "ndtri",
-    lambda g, y, x: g * math.sqrt(2 * math.pi) * exp(square(y) / 2),
-    from_scipy("ndtri"),
-    FLOAT,
-)
+_ERFINV = from_scipy("erfinv", lambda g, y, x: g * (math.sqrt(math.pi) / 2) * exp(square(y)))
+_NDTRI = from_scipy("ndtri", lambda g, y, x: g * math.sqrt(2 * math.pi) * exp(square(y) / 2))
 
 
 def over_x(y: Tensor, x: Tensor) -> Tensor:
@@ -40,18 +30,11 @@ def over_x(y: Tensor, x: Tensor) -> Tensor:
     return select(x == 0, 0.5, y / select(x == 0, 1, x))
 
 
-_BESSEL_I0: Op = smooth("bessel_i0", lambda g, _, x: g * _BESSEL_I1(x), from_scipy("i0"), FLOAT)
-_BESSEL_I1: Op = smooth(
-    "bessel_i1", lambda g, y, x: g * (_BESSEL_I0(x) - over_x(y, x)), from_scipy("i1"), FLOAT
-)
-_BESSEL_I0E: Op = smooth(
-    "bessel_i0e", lambda g, y, x: g * (_BESSEL_I1E(x) - sign(x) * y), from_scipy("i0e"), FLOAT
-)
-_BESSEL_I1E: Op = smooth(
-    "bessel_i1e",
-    lambda g, y, x: g * (_BESSEL_I0E(x) - sign(x) * y - over_x(y, x)),
-    from_scipy("i1e"),
-    FLOAT,
+_I0: Op = from_scipy("bessel_i0", lambda g, _, x: g * _I1(x), "i0")
+_I1: Op = from_scipy("bessel_i1", lambda g, y, x: g * (_I0(x) - over_x(y, x)), "i1")
+_I0E: Op = from_scipy("bessel_i0e", lambda g, y, x: g * (_I1E(x) - sign(x) * y), "i0e")
+_I1E: Op = from_scipy(
+    "bessel_i1e", lambda g, y, x: g * (_I0E(x) - sign(x) * y - over_x(y, x)), "i1e"
 )
 
 
@@ -111,10 +94,10 @@ _BETAINC = elementwise(
 
 erfinv = unary(_ERFINV, "The inverse of erf.", "0.5", 0.4769)
 ndtri = unary(_NDTRI, "The quantile of the standard normal distribution.", "0.975", 1.96)
-bessel_i0 = unary(_BESSEL_I0, "The modified Bessel function of order 0.", "1.0", 1.2661)
-bessel_i1 = unary(_BESSEL_I1, "The modified Bessel function of order 1.", "1.0", 0.5652)
-bessel_i0e = unary(_BESSEL_I0E, "bessel_i0(x) * exp(-abs(x)), with no overflow.", "1.0", 0.4658)
-bessel_i1e = unary(_BESSEL_I1E, "bessel_i1(x) * exp(-abs(x)), with no overflow.", "1.0", 0.2079)
+bessel_i0 = unary(_I0, "The modified Bessel function of order 0.", "1.0", 1.2661)
+bessel_i1 = unary(_I1, "The modified Bessel function of order 1.", "1.0", 0.5652)
+bessel_i0e = unary(_I0E, "bessel_i0(x) * exp(-abs(x)), with no overflow.", "1.0", 0.4658)
+bessel_i1e = unary(_I1E, "bessel_i1(x) * exp(-abs(x)), with no overflow.", "1.0", 0.2079)
 
 
 @elementwise_dispatchable

@@ -22,7 +22,7 @@ from tfmini._ops.array.join import concat
 from tfmini._ops.families import named
 from tfmini._ops.math.elementwise import exp
 from tfmini._ops.math.precision import widened
-from tfmini._ops.math.special import sigmoid
+from tfmini._ops.math.special import sigmoid, special
 from tfmini._ops.math.trigonometry import tanh
 
 
@@ -151,11 +151,7 @@ selu = _function(
 
 
 def _normal_cdf(xp: Namespace, x: Array) -> Array:
-    if xp is np:
-        from scipy.special import ndtr
-
-        return ndtr(x)
-    return 0.5 * jax.lax.erfc(x * -math.sqrt(0.5))
+    return special(np).ndtr(x) if xp is np else 0.5 * jax.lax.erfc(x * -math.sqrt(0.5))
 
 
 def _normal_density(xp: Namespace, x: Array) -> Array:

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 from tfmini._core import rows, rules
-from tfmini._core.convert import as_tensors
+from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import FLOAT, DTypeSet, int32, int64
+from tfmini._core.dtypes import FLOAT, REAL, DTypeSet, int32, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.indices import as_index
 from tfmini._core.op import Op
@@ -21,6 +21,7 @@ from tfmini._core.sizes import Shape, all_known, is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array import shapes
+from tfmini._ops.array.checked import checker
 from tfmini._ops.families import named
 from tfmini._ops.math.precision import not_finite
 from tfmini._ops.nn import convolution_kernels as kernels
@@ -99,28 +100,31 @@ def _for_filters(x: Tensor, g: Tensor, like: Tensor, geometry: Geometry) -> Tens
     return _FOR_FILTERS(x, g, shape=_runtime_shape(like), geometry=geometry)
 
 
+def _bilinear(name: str, operands: tuple[str, str], rule: Any, kernel: Any, **options: Any) -> Op:
+    # XLA multiplies the padding too, and so gives other results for what is not finite.
+    shared: dict[str, Any] = {"in_doubt": not_finite, "costly": True, "multiplies": True}
+    options.setdefault("rows", _rows)
+    return Op(name, dict.fromkeys(operands, _CONVOLVED), rule, kernel, **shared, **options)
+
+
 def _convolution(name: str) -> Op:
-    return Op(
+    return _bilinear(
         name,
-        {"input": _CONVOLVED, "filters": _CONVOLVED},
+        ("input", "filters"),
         lambda x, filters, *, geometry: _result_shape(x.shape, filters.shape, geometry),
         kernels.forward,
         gradients=[
             lambda g, _, x, filters, *, geometry: _for_input(g, filters, x, geometry),
             lambda g, _, x, filters, *, geometry: _for_filters(x, g, filters, geometry),
         ],
-        in_doubt=not_finite,  # XLA multiplies the padding too
-        rows=_rows,
-        costly=True,
-        multiplies=True,
     )
 
 
 _CONV1D, _CONV2D, _DEPTHWISE = map(_convolution, ("conv1d", "conv2d", "depthwise_conv2d"))
 _CONV3D = _convolution("conv3d")
-_TRANSPOSED = Op(
+_TRANSPOSED = _bilinear(
     "conv_transpose",
-    {"input": _CONVOLVED, "filters": _CONVOLVED},
+    ("input", "filters"),
     _transposed_rule,
     kernels.for_input,
     indices=("shape",),
@@ -129,14 +133,10 @@ _TRANSPOSED = Op(
         lambda h, _, g, filters, *, shape, geometry: _for_filters(h, g, filters, geometry),
     ],
     id="conv2d_transpose",
-    in_doubt=not_finite,
-    costly=True,
-    multiplies=True,
-    rows=_rows,
 )
-_FOR_FILTERS = Op(
+_FOR_FILTERS = _bilinear(
     "convolution_filters_gradient",
-    {"input": _CONVOLVED, "gradients": _CONVOLVED},
+    ("input", "gradients"),
     lambda x, g, *, shape, geometry: shape,
     kernels.for_filters,
     indices=("shape",),
@@ -144,26 +144,15 @@ _FOR_FILTERS = Op(
         lambda h, _, x, g, *, shape, geometry: _for_input(g, h, x, geometry),
         lambda h, _, x, g, *, shape, geometry: _CONV2D(x, h, geometry=geometry),
     ],
-    in_doubt=not_finite,
-    costly=True,
-    multiplies=True,
     rows=_filters_rows,
 )
 
 
-def _geometry(
-    op: Op,
-    spatial: int,
-    strides: Operand | None,
-    padding: sliding.PaddingLike,
-    data_format: str | None,
-    dilations: Operand | None,
-) -> Geometry:
+def _geometry(op: Op, spatial: int, *arguments: Any) -> Geometry:
+    strides, padding, data_format, dilations = arguments
     first = sliding.is_channels_first(op.name, data_format, spatial)
-    strides, dilations = (
-        sliding.only_spatial(op.name, name, sliding.per_axis(op.name, name, value, spatial, first))
-        for name, value in (("strides", strides), ("dilations", dilations))
-    )
+    strides = sliding.per_spatial_axis(op.name, "strides", strides, spatial, first)
+    dilations = sliding.per_spatial_axis(op.name, "dilations", dilations, spatial, first)
     pads = sliding.paddings(op.name, padding, spatial, first)
     return Geometry(strides, dilations, pads, first, op is _DEPTHWISE, 1)
 
@@ -226,6 +215,24 @@ def conv2d(
 
 
 @dispatchable
+def conv3d(
+    input: Operand,
+    filters: Operand,
+    strides: Operand,
+    padding: sliding.PaddingLike,
+    data_format: str | None = "NDHWC",
+    dilations: Operand | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Slide filters of shape [depth, height, width, input channels, output channels] over volumes.
+
+    >>> tf.nn.conv3d(tf.ones([1, 4, 4, 4, 1]), tf.ones([3, 3, 3, 1, 8]), [1] * 5, "VALID").shape
+    TensorShape([1, 2, 2, 2, 8])
+    """
+    return _convolve(_CONV3D, 3, input, filters, strides, padding, data_format, dilations)
+
+
+@dispatchable
 def depthwise_conv2d(
     input: Operand,
     filter: Operand,
@@ -242,24 +249,6 @@ def depthwise_conv2d(
     TensorShape([8, 3, 3, 6])
     """
     return _convolve(_DEPTHWISE, 2, input, filter, strides, padding, data_format, dilations)
-
-
-@dispatchable
-def conv3d(
-    input: Operand,
-    filters: Operand,
-    strides: Operand,
-    padding: sliding.PaddingLike,
-    data_format: str | None = "NDHWC",
-    dilations: Operand | None = None,
-    name: str | None = None,
-) -> Tensor:
-    """Slide filters of shape [depth, height, width, input channels, output channels] over volumes.
-
-    >>> tf.nn.conv3d(tf.ones([1, 4, 4, 4, 1]), tf.ones([3, 3, 3, 1, 8]), [1] * 5, "VALID").shape
-    TensorShape([1, 2, 2, 2, 8])
-    """
-    return _convolve(_CONV3D, 3, input, filters, strides, padding, data_format, dilations)
 
 
 @dispatchable
@@ -320,3 +309,66 @@ conv3d_transpose = _transpose("NDHWC", "The transpose of conv3d.")
 conv_transpose = _transpose(
     None, "The transpose of convolution, over as many axes as `output_shape` has."
 )
+
+
+@dispatchable
+def atrous_conv2d(
+    value: Operand, filters: Operand, rate: int, padding: str, name: str | None = None
+) -> Tensor:
+    """conv2d with the filters' taps `rate` pixels apart.
+
+    >>> tf.nn.atrous_conv2d(tf.ones([1, 8, 8, 1]), tf.ones([3, 3, 1, 4]), 2, "VALID").shape
+    TensorShape([1, 4, 4, 4])
+    """
+    return conv2d(value, filters, 1, padding, dilations=rate)
+
+
+@dispatchable
+def atrous_conv2d_transpose(
+    value: Operand,
+    filters: Operand,
+    output_shape: Operand,
+    rate: int,
+    padding: str,
+    name: str | None = None,
+) -> Tensor:
+    """The transpose of atrous_conv2d.
+
+    >>> x, filters = tf.ones([1, 4, 4, 4]), tf.ones([3, 3, 1, 4])
+    >>> tf.nn.atrous_conv2d_transpose(x, filters, [1, 8, 8, 1], 2, "VALID").shape
+    TensorShape([1, 8, 8, 1])
+    """
+    return conv2d_transpose(value, filters, output_shape, 1, padding, dilations=rate)
+
+
+@dispatchable
+def separable_conv2d(
+    input: Operand,
+    depthwise_filter: Operand,
+    pointwise_filter: Operand,
+    strides: Operand,
+    padding: sliding.PaddingLike,
+    data_format: str | None = None,
+    dilations: Operand | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """depthwise_conv2d, and then a mix of its channels by a filter of shape [1, 1, in, out].
+
+    >>> x, apart, mix = tf.ones([8, 5, 5, 3]), tf.ones([3, 3, 3, 2]), tf.ones([1, 1, 6, 4])
+    >>> tf.nn.separable_conv2d(x, apart, mix, [1, 1, 1, 1], "VALID").shape
+    TensorShape([8, 3, 3, 4])
+    """
+    apart = depthwise_conv2d(input, depthwise_filter, strides, padding, data_format, dilations)
+    mix = as_tensor(
+        pointwise_filter, hint=apart.dtype, op="separable_conv2d", argument="pointwise_filter"
+    )
+    return conv2d(apart, _POINTWISE(mix), 1, "VALID", data_format)
+
+
+def _pointwise_rule(mix: Value) -> Shape:
+    if not rules.compatible(rules.with_rank(mix.shape, 4, "pointwise_filter")[:2], (1, 1)):
+        raise ShapeError(f"`pointwise_filter` has shape {show(mix.shape)}, but must be 1 x 1.")
+    return mix.shape
+
+
+_POINTWISE = checker("separable_conv2d", _pointwise_rule, pointwise_filter=REAL)

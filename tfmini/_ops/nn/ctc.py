@@ -15,7 +15,7 @@ import numpy as np
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import FLOAT, INDEX, float32, int32, int64
+from tfmini._core.dtypes import FLOAT, INDEX, int32, int64
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, UnimplementedError
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
@@ -23,7 +23,8 @@ from tfmini._core.sizes import Sizes, is_known
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops import runs
-from tfmini._ops.array.cast import cast
+from tfmini._ops.arguments import fault_in
+from tfmini._ops.array.cast import cast, in_32_bits
 from tfmini._ops.array.create import ones_like
 from tfmini._ops.array.gather import as_indices, gather
 from tfmini._ops.array.join import stack
@@ -48,21 +49,14 @@ def _frames_shape(logits: Value, lengths: Value, argument: str, blank: int = 0) 
     (count,) = rules.with_rank(lengths.shape, 1, argument)
     if is_known(classes) and not -classes <= blank < classes:
         raise ShapeError(f"`blank_index` is {blank}, but there are {classes} classes.")
-    return (
-        frames,
-        rules.merge_size(batch, count, f"the batches of the logits and `{argument}`"),
-        classes,
-    )
+    batch = rules.merge_size(batch, count, f"the batches of the logits and `{argument}`")
+    return frames, batch, classes
 
 
-def _find_bad_length(argument: str, lengths: Array, most: int) -> Fault:
-    return Fault(
-        (lengths < 0) | (lengths > most),
-        lambda at, found: (
-            f"`{argument}`{at} = {found}, but must be from 0 to {most}. Check which axis is time."
-        ),
-        (lengths,),
-    )
+def _find_bad_length(xp: Namespace, logits: Value, lengths: Array, **_: object) -> Fault:
+    frames = logits.known_shape[0]
+    why = f"must be from 0 to {frames}. Check which axis is time."
+    return fault_in((lengths < 0) | (lengths > frames), "sequence_length", lengths, why)
 
 
 def _loss_rule(
@@ -70,21 +64,13 @@ def _loss_rule(
 ) -> list[Value]:
     frames, batch, classes = _frames_shape(logs, logit_length, "logit_length", blank)
     for argument, x, rank in (("labels", labels, 2), ("label_length", label_length, 1)):
-        batch = rules.merge_size(
-            batch,
-            rules.with_rank(x.shape, rank, argument)[0],
-            f"the batches of the logits and `{argument}`",
-        )
+        count = rules.with_rank(x.shape, rank, argument)[0]
+        batch = rules.merge_size(batch, count, f"the batches of the logits and `{argument}`")
     return [Value(logs.dtype, (batch,)), Value(logs.dtype, (frames, batch, classes))]
 
 
 def _find_bad_input(
-    xp: Namespace,
-    logs: Array,
-    labels: Array,
-    label_length: Array,
-    logit_length: Array,
-    **_: object,
+    xp: Namespace, logs: Array, labels: Array, label_length: Array, logit_length: Array, **_: Any
 ) -> Fault:
     (frames, _, classes), longest = logs.shape, labels.shape[1]
     no_class = ((labels < 0) | (labels >= classes)) & (xp.arange(longest) < label_length[:, None])
@@ -112,26 +98,16 @@ def _scan(
 
 
 def _loss_kernel(
-    xp: Namespace,
-    logs: Array,
-    labels: Array,
-    label_length: Array,
-    logit_length: Array,
-    *,
-    blank: int,
-    merge: bool,
-    floor: float,
+    xp: Namespace, *arrays: Array, blank: int, merge: bool, floor: float
 ) -> list[Array]:
     """The loss, and each class's share of the paths at each frame. States are the labels with a
     blank around each; a path stays, moves on, or skips a blank between two different labels.
     Unless repeats `merge`, it stays only on a blank, and may skip any. A path that cannot get to
     the end has the log probability `floor` added.
     """
-    (frames, batch, classes), count, never = (
-        logs.shape,
-        2 * labels.shape[1] + 1,
-        logs.dtype.type(-np.inf),
-    )
+    logs, labels, label_length, logit_length = arrays
+    frames, batch, classes = logs.shape
+    count, never = 2 * labels.shape[1] + 1, logs.dtype.type(-np.inf)
     labels, states = xp.pad(xp.clip(labels, 0, classes - 1), [(0, 0), (0, 1)]), np.arange(count)
     spelt = xp.where(states % 2, labels[:, states // 2], blank % classes).astype(np.int32)
     skips = (states % 2 == 1) & ((spelt != xp.roll(spelt, 2, 1)) | (not merge))
@@ -143,18 +119,14 @@ def _loss_kernel(
         return xp.where((states >= by) & (states < count + by), xp.roll(x, by, 1), never)
 
     def forwards(alpha: Array, frame: Any) -> tuple[Array, Array]:
-        reached = xp.logaddexp(
-            xp.logaddexp(xp.where(stays, alpha, never), moved(alpha, 1)),
-            xp.where(skips, moved(alpha, 2), never),
-        )
+        near = xp.logaddexp(xp.where(stays, alpha, never), moved(alpha, 1))
+        reached = xp.logaddexp(near, xp.where(skips, moved(alpha, 2), never))
         return (xp.where(frame[1], reached + frame[0], alpha),) * 2
 
     def backwards(beta: Array, frame: Any) -> tuple[Array, Array]:
         rest = beta + frame[0]
-        left = xp.logaddexp(
-            xp.logaddexp(xp.where(stays, rest, never), moved(rest, -1)),
-            moved(xp.where(skips, rest, never), -2),
-        )
+        near = xp.logaddexp(xp.where(stays, rest, never), moved(rest, -1))
+        left = xp.logaddexp(near, moved(xp.where(skips, rest, never), -2))
         return xp.where(frame[1], left, beta), beta
 
     start = xp.broadcast_to(xp.where(states == 0, 0, never), (batch, count)).astype(logs.dtype)
@@ -167,15 +139,10 @@ def _loss_kernel(
     paths = alphas + _scan(xp, backwards, final, (emitted, active), reverse=True)[1]
     counted = active & (likelihood != never)[:, None]
     shares = xp.where(counted, special(xp).softmax(paths, axis=2), 0) if frames else paths
+    totals, places = xp.zeros_like(logs), (xp.arange(batch)[:, None], spelt)
     if xp is not np:
-        return [
-            -likelihood,
-            xp.zeros_like(logs).at[:, xp.arange(batch)[:, None], spelt].add(shares),
-        ]
-    totals = np.zeros_like(logs)
-    np.add.at(
-        totals.transpose(1, 2, 0), (np.arange(batch)[:, None], spelt), shares.transpose(1, 2, 0)
-    )
+        return [-likelihood, totals.at[:, *places].add(shares)]
+    np.add.at(totals.transpose(1, 2, 0), places, shares.transpose(1, 2, 0))
     return [-likelihood, totals]
 
 
@@ -197,7 +164,7 @@ _LOSS = Op(
 
 
 def _time_major(logits: Tensor, already: bool) -> Tensor:
-    wide = cast(logits, float32) if logits.dtype.is_floating and logits.dtype.size == 2 else logits
+    wide = in_32_bits(logits)
     return wide if already else MOVE_AXES(wide, source=(0,), destination=(1,))
 
 
@@ -227,10 +194,8 @@ def sparse_ctc_loss(
     values = cast(as_indices(labels.values, op, "labels"), int64)
     count = runs.tally(labels.indices[:, 0], batch)
     runs.require(count > 0, f"{op}: sparse label {{}} is empty. Only a dense one may be.", rows)
-    spelt, kept = _packed(
-        scatter_nd(labels.indices, values, sizes),
-        scatter_nd(labels.indices, ones_like(values), sizes) > 0,
-    )
+    present = scatter_nd(labels.indices, ones_like(values), sizes) > 0
+    spelt, kept = _packed(scatter_nd(labels.indices, values, sizes), present)
     if blank is None:
         padding = kept & (spelt >= classes - 1)
         kept &= ~padding
@@ -284,13 +249,9 @@ def ctc_loss(
             labels, logits, logit_length, time_major=logits_time_major, blank=blank
         )
     x = as_tensor(logits, op="ctc_loss", argument="logits")
-    logs, spelt = (
-        log_softmax(_time_major(x, logits_time_major)),
-        as_indices(labels, "ctc_loss", "labels"),
-    )
-    loss, _ = _LOSS(
-        logs, spelt, label_length, logit_length, blank=blank, merge=True, floor=_LOG_ZERO
-    )
+    logs = log_softmax(_time_major(x, logits_time_major))
+    operands = logs, as_indices(labels, "ctc_loss", "labels"), label_length, logit_length
+    loss, _ = _LOSS(*operands, blank=blank, merge=True, floor=_LOG_ZERO)
     return cast(loss, x.dtype)
 
 
@@ -317,12 +278,8 @@ def _decoder(name: str, decode: Callable[..., list[tuple[Sequence[int], float]]]
             parts += [np.reshape(places, (-1, 2)), np.concatenate([[], *labels]), np.array(sizes)]
         return [*parts, np.reshape([score for each in found for _, score in each], (-1, paths))]
 
-    check = Check(
-        (1,), lambda xp, x, lengths, **_: _find_bad_length("sequence_length", lengths, x.shape[0])
-    )
-    return Op(
-        name, {"inputs": FLOAT, "sequence_length": INDEX}, rule, kernel, check=check, runs_on="host"
-    )
+    operands = {"inputs": FLOAT, "sequence_length": INDEX}
+    return Op(name, operands, rule, kernel, check=Check((1,), _find_bad_length), runs_on="host")
 
 
 def _greedy(
@@ -347,20 +304,16 @@ def _beam_search(frames: Array, paths: int, *, width: int) -> list[tuple[Sequenc
     beam, by_blank, by_label = [(-1, -1)], np.zeros(1), np.full(1, -np.inf)
     for frame in frames - np.logaddexp.reduce(frames, 1, keepdims=True):
         totals, lasts = np.logaddexp(by_blank, by_label), np.array([label for _, label in beam])
-        longer = (
-            np.where(lasts[:, None] == np.arange(classes), by_blank[:, None], totals[:, None])
-            + frame[:-1]
-        )
+        repeats = lasts[:, None] == np.arange(classes)
+        longer = np.where(repeats, by_blank[:, None], totals[:, None]) + frame[:-1]
         by_blank, by_label = totals + frame[-1], by_label + frame[lasts]
         places = {nodes[prefix]: place for place, prefix in enumerate(beam)}
         for place, (parent, label) in enumerate(beam):
             if parent in places:
                 by_label[place] = np.logaddexp(by_label[place], longer[places[parent], label])
                 longer[places[parent], label] = -np.inf
-        by_blank, by_label = (
-            np.append(by_blank, np.full(longer.size, -np.inf)),
-            np.append(by_label, longer),
-        )
+        by_blank = np.append(by_blank, np.full(longer.size, -np.inf))
+        by_label = np.append(by_label, longer)
         totals = np.logaddexp(by_blank, by_label)
         best = np.argsort(-totals, kind="stable")[: min(width, np.count_nonzero(totals > -np.inf))]
         grown = [divmod(at - len(beam), classes or 1) for at in best.tolist()]
@@ -385,22 +338,17 @@ def _beam_search(frames: Array, paths: int, *, width: int) -> list[tuple[Sequenc
             parent, label = tree[parent]
         return labels[::-1]
 
-    return [
-        (spelt(*prefix), score)
-        for prefix, score in zip(beam[:paths], np.logaddexp(by_blank, by_label))
-    ]
+    scores = np.logaddexp(by_blank, by_label)
+    return [(spelt(*prefix), score) for prefix, score in zip(beam[:paths], scores)]
 
 
-_GREEDY, _BEAM = (
-    _decoder("ctc_greedy_decoder", _greedy),
-    _decoder("ctc_beam_search_decoder", _beam_search),
-)
+_GREEDY = _decoder("ctc_greedy_decoder", _greedy)
+_BEAM = _decoder("ctc_beam_search_decoder", _beam_search)
 
 
 def _decoded(results: list[Tensor]) -> tuple[list[SparseTensor], Tensor]:
-    return [SparseTensor(*results[at : at + 3]) for at in range(0, len(results) - 1, 3)], results[
-        -1
-    ]
+    *parts, scores = results
+    return [SparseTensor(*parts[at : at + 3]) for at in range(0, len(parts), 3)], scores
 
 
 @dispatchable
@@ -417,9 +365,8 @@ def ctc_greedy_decoder(
     [1, 1]
     """
     blank = -1 if blank_index is None else static_int(blank_index, _GREEDY.name, "blank_index")
-    return _decoded(
-        _GREEDY(inputs, sequence_length, paths=1, blank=blank, merge=bool(merge_repeated))
-    )
+    found = _GREEDY(inputs, sequence_length, paths=1, blank=blank, merge=bool(merge_repeated))
+    return _decoded(found)
 
 
 @dispatchable
@@ -432,10 +379,8 @@ def ctc_beam_search_decoder(
     >>> labels.values.numpy().tolist()
     [1, 0]
     """
-    width, paths = (
-        static_int(beam_width, _BEAM.name, "beam_width"),
-        static_int(top_paths, _BEAM.name, "top_paths"),
-    )
+    width = static_int(beam_width, _BEAM.name, "beam_width")
+    paths = static_int(top_paths, _BEAM.name, "top_paths")
     if not 1 <= paths <= width:
         raise ArgumentError(
             f"{_BEAM.name}: `top_paths` is {paths}, but must be from 1 to `beam_width`, {width}."

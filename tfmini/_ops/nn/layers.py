@@ -11,7 +11,7 @@ from typing import Any
 from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import ANY, FLOAT, NUMBER, float32, int64
+from tfmini._core.dtypes import ANY, FLOAT, NUMBER, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import as_index, static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
@@ -19,21 +19,23 @@ from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, all_known, is_known, show
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import fault_in, typed
 from tfmini._ops.array import create, shapes
 from tfmini._ops.array.broadcast import sum_like
-from tfmini._ops.array.cast import cast
-from tfmini._ops.array.checked import checker
+from tfmini._ops.array.cast import cast, in_32_bits
+from tfmini._ops.array.checked import of_rank, one_index
 from tfmini._ops.array.create import zeros_like
 from tfmini._ops.array.gather import as_indices, gather
 from tfmini._ops.array.join import concat
 from tfmini._ops.array.pad import fitted
-from tfmini._ops.array.shapes import size_along
+from tfmini._ops.array.shapes import size_along, view
 from tfmini._ops.math.clip import clip_by_norm
 from tfmini._ops.math.elementwise import (
     SQUARED_DEVIATION,
     add_n,
     divide_no_nan,
     rsqrt,
+    square,
     squared_difference,
 )
 from tfmini._ops.math.precision import rounded_once
@@ -59,9 +61,7 @@ def _aligned_rule(bias: Value, value: Value, *, channels_first: bool) -> Shape:
 
 
 # The bias in a shape that broadcasts along the channels.
-_ALIGNED = Op(
-    "bias_add", {"bias": NUMBER, "value": NUMBER}, _aligned_rule, gradients=[shapes.view_gradient]
-)
+_ALIGNED = view("bias_add", _aligned_rule, bias=NUMBER, value=NUMBER)
 
 
 @dispatchable
@@ -94,8 +94,12 @@ def _drop_rule(x: Value, rate: Value, noise: Value) -> Shape:
     return rules.merge(x.shape, both, "")
 
 
-def _bad_rate(rate: object) -> str:
-    return f"`rate` is {rate}, but the share to drop must be at least 0 and less than 1."
+_RATES = "the share to drop must be at least 0 and less than 1."
+
+
+def _find_bad_rate(xp: Namespace, x: Value, rate: Array, noise: Value) -> Fault:
+    """1 passes, since 16 bits round a rate just below it up."""
+    return fault_in(~((rate >= 0) & (rate <= 1)), "rate", rate, _RATES)
 
 
 _DROP: Op = Op(
@@ -107,21 +111,15 @@ _DROP: Op = Op(
         lambda g, _, x, rate, noise: _DROP(g, rate, noise),
         lambda g, y, x, rate, noise: sum_like(g * y, rate) / (1 - rate),
     ],
-    check=Check(  # 1 passes, since 16 bits round a rate just below it up
-        (1,),
-        lambda xp, x, rate, noise: Fault(
-            ~((rate >= 0) & (rate <= 1)), lambda _, found: _bad_rate(found), (rate,)
-        ),
-    ),
+    check=Check((1,), _find_bad_rate),
     rows=rows.apart,
 )
 
 
-def _completed(sizes: object, x: Tensor) -> Any:
+def _completed(sizes: Any, x: Tensor) -> Any:
     """`sizes`, with those of `x` for each None."""
-    if not isinstance(sizes, list | tuple | TensorShape) or (
-        x.ndim is not None and x.ndim < len(sizes)
-    ):
+    is_listed = isinstance(sizes, list | tuple | TensorShape)
+    if not is_listed or (x.ndim is not None and x.ndim < len(sizes)):
         return sizes
     return [shapes.size_along(x, i) if n is None else n for i, n in enumerate(sizes, -len(sizes))]
 
@@ -184,12 +182,10 @@ def general_dropout(
 def _dropped(
     x: Operand, rate: Operand, noise_shape: Operand | None, draw: Callable[..., Tensor]
 ) -> Tensor:
-    x = as_tensor(x, op="dropout", argument="x")
-    if x.dtype not in FLOAT:
-        raise ArgumentError(f"dropout: `x` is {x.dtype.name}, but must be one of {FLOAT}.")
+    x = typed("dropout", "x", x, FLOAT)
     if not converts_to_tensor(rate) and isinstance(rate, numbers.Real):
         if not 0 <= float(rate) < 1:
-            raise ArgumentError(f"dropout: {_bad_rate(rate)}")
+            raise ArgumentError(f"dropout: `rate` is {rate}, but {_RATES}")
         if rate == 0:
             return x
     if noise_shape is None:
@@ -216,15 +212,10 @@ def moments(
     [3.0, 4.0]
     """
     x = as_tensor(x, op="moments", argument="x")
-    wide = cast(x, float32) if x.dtype.is_floating and x.dtype.size == 2 else x
-    axes = all_axes(x) if axes is None else axes
+    wide, axes = in_32_bits(x), all_axes(x) if axes is None else axes
     mean = reduce_mean(wide, axes, keepdims)
     centre = kept(mean, wide, axes, keepdims)
-    squares = (
-        (wide - centre) * (wide - centre)
-        if x.dtype.is_unsigned
-        else SQUARED_DEVIATION(wide, centre)
-    )
+    squares = square(wide - centre) if x.dtype.is_unsigned else SQUARED_DEVIATION(wide, centre)
     variance = reduce_mean(squares, axes, keepdims)
     return cast(mean, x.dtype), cast(variance, x.dtype)
 
@@ -312,15 +303,9 @@ def _blocks_gradient(g: Tensor, *_: Tensor, to_depth: bool, **attrs: object) -> 
     return _BLOCKS[not to_depth](g, to_depth=not to_depth, **attrs)
 
 
+_MOVED: Any = {"gradients": [_blocks_gradient], "rows": rows.first_apart}
 _BLOCKS = [
-    Op(
-        name,
-        {"input": ANY},
-        _blocks_rule,
-        _blocks_kernel,
-        gradients=[_blocks_gradient],
-        rows=rows.first_apart,
-    )
+    Op(name, {"input": ANY}, _blocks_rule, _blocks_kernel, **_MOVED)
     for name in ("depth_to_space", "space_to_depth")
 ]
 
@@ -372,22 +357,19 @@ def weighted_moments(
     [1.0, 3.0]
     """
     x = as_tensor(x, op="weighted_moments", argument="x")
-    wide = cast(x, float32) if x.dtype.is_floating and x.dtype.size == 2 else x
+    wide = in_32_bits(x)
     weights = cast(frequency_weights, wide.dtype) + zeros_like(wide)
 
     def mean_of(values: Tensor) -> Tensor:
-        return divide_no_nan(
-            reduce_sum(weights * values, axes, keepdims), reduce_sum(weights, axes, keepdims)
-        )
+        total = reduce_sum(weights * values, axes, keepdims)
+        return divide_no_nan(total, reduce_sum(weights, axes, keepdims))
 
     mean = mean_of(wide)
     variance = mean_of(squared_difference(wide, kept(mean, weights, axes, keepdims)))
     return cast(mean, x.dtype), cast(variance, x.dtype)
 
 
-_NORMALIZED = checker(
-    "local_response_normalization", lambda x: rules.with_rank(x.shape, 4, "input"), input=FLOAT
-)
+_NORMALIZED = of_rank("local_response_normalization", 4, input=FLOAT)
 
 
 @dispatchable
@@ -405,11 +387,8 @@ def local_response_normalization(
     0.6
     """
     x, radius = _NORMALIZED(input), static_int(depth_radius, _NORMALIZED.name, "depth_radius")
-    if radius < 0:
-        raise ArgumentError(
-            f"{_NORMALIZED.name}: `depth_radius` is {radius}, but cannot be negative."
-        )
-    wide, depth = cast(x, float32) if x.dtype.size == 2 else x, shapes.size_along(x, -1)
+    one_index(radius, _NORMALIZED.name, "depth_radius", 0)
+    wide, depth = in_32_bits(x), shapes.size_along(x, -1)
     radius = min(radius, depth) if isinstance(depth, int) else radius
     squares = fitted(wide * wide, [depth + 2 * radius], [radius])
     sums = add_n([fitted(squares, [depth], [-start]) for start in range(2 * radius + 1)])

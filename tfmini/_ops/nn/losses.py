@@ -19,6 +19,7 @@ from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import fault_in
 from tfmini._ops.array.broadcast import sum_like
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.checked import checker
@@ -81,14 +82,9 @@ def _sparse_kernel(xp: Namespace, logits: Array, labels: Array) -> list[Array]:
 
 def _find_bad_label(xp: Namespace, logits: Value, labels: Array) -> Fault:
     classes = logits.known_shape[-1]
-    return Fault(
-        out_of_range(labels, classes),
-        lambda at, label: (
-            f"`labels`{at or ''} is {label}, but `logits` has {classes} classes. Use 0 to "
-            f"{classes - 1}; to ignore a row, give it any of these and mask its loss."
-        ),
-        (labels,),
-    )
+    why = f"`logits` has {classes} classes. Use 0 to {classes - 1}; "
+    why += "to ignore a row, give it any of these and mask its loss."
+    return fault_in(out_of_range(labels, classes), "labels", labels, why)
 
 
 def _sparse_backward_kernel(xp: Namespace, probabilities: Array, g: Array, labels: Array) -> Array:
@@ -159,10 +155,8 @@ def _dense_rule(logits: Value, labels: Value, *, axis: Shape) -> list[Value]:
                 f"{show(shape)}. For class numbers use "
                 "tf.nn.sparse_softmax_cross_entropy_with_logits."
             )
-    return [
-        Value(logits.dtype, reduced_shape(shape, (position,), False)),
-        Value(logits.dtype, shape),
-    ]
+    loss = reduced_shape(shape, (position,), False)
+    return [Value(logits.dtype, loss), Value(logits.dtype, shape)]
 
 
 def _dense_kernel(xp: Namespace, logits: Array, labels: Array, *, axis: tuple[int]) -> list[Array]:
@@ -211,10 +205,8 @@ def softmax_cross_entropy_with_logits(
     """
     _given(_DENSE.name, labels, logits)
     logits = as_tensor(logits, op=_DENSE.name, argument="logits")
-    labels = cast(
-        as_tensor(labels, hint=logits.dtype, op=_DENSE.name, argument="labels"), logits.dtype
-    )
-    return _DENSE(logits, labels, axis=-1 if axis is None else axis)[0]
+    labels = as_tensor(labels, hint=logits.dtype, op=_DENSE.name, argument="labels")
+    return _DENSE(logits, cast(labels, logits.dtype), axis=-1 if axis is None else axis)[0]
 
 
 def _sigmoid_kernel(xp: Namespace, x: Array, labels: Array) -> Array:

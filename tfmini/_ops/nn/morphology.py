@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
 
-from tfmini._core import rules
 from tfmini._core.convert import as_tensors
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import REAL, DType, int64
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.tensor import Operand, Tensor
-from tfmini._ops.array import create
+from tfmini._ops.arguments import one_of
 from tfmini._ops.array.cast import cast
-from tfmini._ops.array.checked import checker, greater_of
+from tfmini._ops.array.checked import greater_of, of_rank
 from tfmini._ops.array.gather import take
 from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.select import select
@@ -23,12 +21,10 @@ from tfmini._ops.array.shapes import ensure_shape, size_along
 from tfmini._ops.math.elementwise import maximum
 from tfmini._ops.math.reduce import reduce_sum
 from tfmini._ops.math.sorting import argmax
-from tfmini._ops.nn import sliding
+from tfmini._ops.nn.sliding import per_spatial_axis
+from tfmini._ops.runs import counting
 
-_POOLED = checker(
-    "max_pool_with_argmax", lambda x: rules.with_rank(x.shape, 4, "input"), input=REAL
-)
-_counting = functools.partial(create.range, dtype=int64)
+_POOLED = of_rank("max_pool_with_argmax", 4, input=REAL)
 
 
 def _greatest(
@@ -42,19 +38,17 @@ def _greatest(
     added: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The first greatest element of each window, and its place among the image's pixels."""
-    if layout != "NHWC" or padding not in ("SAME", "VALID"):
-        raise ArgumentError(
-            f"{op}: `data_format` is {brief(layout)} and `padding` {brief(padding)}, but it takes "
-            "'NHWC', and 'SAME' or 'VALID'."
-        )
+    one_of(op, "padding", padding, ("SAME", "VALID"))
+    if layout != "NHWC":
+        raise ArgumentError(f"{op}: `data_format` is {brief(layout)}, but must be 'NHWC'.")
     batch, rows, columns, depth = (size_along(x, axis) for axis in range(4))
-    steps, gaps = _pair(op, "strides", strides), _pair(op, "dilations", rates)
+    steps, gaps = per_spatial_axis(op, "strides", strides), per_spatial_axis(op, "dilations", rates)
     lines = []
     for side, taps, step, gap in zip((rows, columns), window, steps, gaps):
         span = (taps - 1) * gap + 1
         count = greater_of((side - (1 if padding == "SAME" else span)) // step + 1, 0)
         before = greater_of((count - 1) * step + span - side, 0) // 2
-        line = _counting(count)[:, None] * step + _counting(taps) * gap - before
+        line = counting(count)[:, None] * step + counting(taps) * gap - before
         lines.append(select((line >= 0) & (line < side), line, -(rows * columns)))
     counts, taps = [size_along(line, 0) for line in lines], window[0] * window[1]
     places = lines[0][:, None, :, None] * columns + lines[1][:, None, :]  # negative if outside
@@ -62,12 +56,8 @@ def _greatest(
     seen = take(reshape(x, [batch, rows * columns, depth]), maximum(places, 0), 1)
     seen = seen if added is None else seen + reshape(added, [taps, depth])
     seen = select(places[..., None] < 0, -np.inf if x.dtype.is_floating else x.dtype.min, seen)
-    best = argmax(seen, 3)[..., None, :] == _counting(taps)[:, None]
+    best = argmax(seen, 3)[..., None, :] == counting(taps)[:, None]
     return reduce_sum(select(best, seen, 0), 3), reduce_sum(select(best, places[..., None], 0), 3)
-
-
-def _pair(op: str, argument: str, value: Operand) -> tuple[int, ...]:
-    return sliding.only_spatial(op, argument, sliding.per_axis(op, argument, value, 2, False))
 
 
 @dispatchable
@@ -83,11 +73,12 @@ def max_pool_with_argmax(
 ) -> tuple[Tensor, Tensor]:
     """max_pool2d, and where each maximum is in its flattened image, or in the flattened batch."""
     op, x = _POOLED.name, _POOLED(input)
-    found, pixel = _greatest(op, x, _pair(op, "ksize", ksize), strides, 1, padding, data_format)
+    window = per_spatial_axis(op, "ksize", ksize)
+    found, pixel = _greatest(op, x, window, strides, 1, padding, data_format)
     batch, rows, columns, depth = (size_along(x, axis) for axis in range(4))
     if include_batch_in_index:
-        pixel += _counting(batch)[:, None, None, None] * (rows * columns)
-    return found, cast(pixel * depth + _counting(depth), output_dtype)
+        pixel += counting(batch)[:, None, None, None] * (rows * columns)
+    return found, cast(pixel * depth + counting(depth), output_dtype)
 
 
 @dispatchable

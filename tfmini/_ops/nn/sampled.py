@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from tfmini._core import rules
 from tfmini._core.dispatch import dispatchable
@@ -31,32 +32,21 @@ from tfmini._ops.random.candidates import log_uniform_candidate_sampler
 
 
 def _inputs_rule(inputs: Value, labels: Value, *, num_true: int) -> Shape:
-    (rows, width), (count, columns) = (
-        rules.with_rank(inputs.shape, 2, "inputs"),
-        rules.with_rank(labels.shape, 2, "labels"),
-    )
+    rows, width = rules.with_rank(inputs.shape, 2, "inputs")
+    count, columns = rules.with_rank(labels.shape, 2, "labels")
     rules.merge_size(columns, num_true, "the columns of `labels` and `num_true`")
     return rules.merge_size(rows, count, "the rows of `inputs` and `labels`"), width
 
 
-_NCE, _SOFTMAX = (
-    checker(name, _inputs_rule, inputs=FLOAT, labels=SHAPE_OF)
-    for name in ("nce_loss", "sampled_softmax_loss")
-)
+_NCE = checker("nce_loss", _inputs_rule, inputs=FLOAT, labels=SHAPE_OF)
+_SOFTMAX = checker("sampled_softmax_loss", _inputs_rule, inputs=FLOAT, labels=SHAPE_OF)
 
 
 def _sampled_logits(
-    op: Op,
-    weights: object,
-    biases: object,
-    labels: Operand,
-    inputs: Operand,
-    counts: tuple[int, int, int],
-    sampled_values: Sequence[Operand] | None,
-    remove_hits: bool,
-    seed: int | None,
-) -> dict[str, Tensor]:
-    """The logits of the true classes and then the sampled, less their log expected counts."""
+    op: Op, operands: Sequence[Any], counts: Sequence[int], remove_hits: bool, seed: int | None
+) -> tuple[Tensor, Tensor]:
+    """Targets and logits: of the true classes and then the sampled, less log expected counts."""
+    weights, biases, labels, inputs, sampled_values = operands
     (num_sampled, num_classes, num_true), true = counts, cast(labels, int64)
     x = op(inputs, true, num_true=num_true)
     true = ensure_shape(true, [None, num_true])
@@ -77,12 +67,10 @@ def _sampled_logits(
     of_drawn = matmul(x, rows[count:], transpose_b=True) + shifts[count:]
     if remove_hits:
         of_drawn = select(reduce_any(true[..., None] == drawn, 1), x.dtype.min / 2, of_drawn)
-    of_true, of_drawn = (
-        logits - cast(log(expected), x.dtype)
-        for logits, expected in ((of_true, true_counts), (of_drawn, drawn_counts))
-    )
+    of_true -= cast(log(true_counts), x.dtype)
+    of_drawn -= cast(log(drawn_counts), x.dtype)
     targets = concat([ones_like(of_true) / num_true, zeros_like(of_drawn)], 1)
-    return {"labels": targets, "logits": concat([of_true, of_drawn], 1)}
+    return targets, concat([of_true, of_drawn], 1)
 
 
 @dispatchable
@@ -104,10 +92,9 @@ def nce_loss(
     TensorShape([2])
     """
     counts = num_sampled, num_classes, num_true
-    both = _sampled_logits(
-        _NCE, weights, biases, labels, inputs, counts, sampled_values, remove_accidental_hits, None
-    )
-    return reduce_sum(sigmoid_cross_entropy_with_logits(both["labels"], both["logits"]), 1)
+    operands = weights, biases, labels, inputs, sampled_values
+    both = _sampled_logits(_NCE, operands, counts, remove_accidental_hits, None)
+    return reduce_sum(sigmoid_cross_entropy_with_logits(*both), 1)
 
 
 @dispatchable
@@ -131,15 +118,6 @@ def sampled_softmax_loss(
     TensorShape([2])
     """
     counts = num_sampled, num_classes, num_true
-    both = _sampled_logits(
-        _SOFTMAX,
-        weights,
-        biases,
-        labels,
-        inputs,
-        counts,
-        sampled_values,
-        remove_accidental_hits,
-        seed,
-    )
-    return softmax_cross_entropy_with_logits(both["labels"], both["logits"])
+    operands = weights, biases, labels, inputs, sampled_values
+    both = _sampled_logits(_SOFTMAX, operands, counts, remove_accidental_hits, seed)
+    return softmax_cross_entropy_with_logits(*both)

@@ -15,6 +15,7 @@ from tfmini._core.indices import static_index
 from tfmini._core.op import Array
 from tfmini._core.sizes import Size, is_above, is_known
 from tfmini._core.tensor import Operand, Tensor
+from tfmini._ops.arguments import one_of
 
 # Along one axis: "SAME", or the amounts before and after.
 Padding: TypeAlias = "str | tuple[int, int]"
@@ -31,11 +32,8 @@ class OnlySpatialError(UnimplementedError, ShapeError):
 
 def is_channels_first(op: str, data_format: str | None, spatial: int) -> bool:
     allowed = _FORMATS[spatial] + (_FORMATS[2] if spatial == 1 else ())
-    if data_format is not None and data_format not in allowed:
-        raise ArgumentError(
-            f"{op}: `data_format` is {brief(data_format)}, but must be {allowed[0]!r} or "
-            f"{allowed[1]!r}."
-        )
+    if data_format is not None:
+        one_of(op, "data_format", data_format, allowed)
     return data_format is not None and data_format.startswith("NC")
 
 
@@ -68,6 +66,12 @@ def only_spatial(
             f"channels, but must give {neutral} for both. Check `data_format`."
         )
     return tuple(values[1:-1])
+
+
+def per_spatial_axis(
+    op: str, argument: str, value: Operand | None, spatial: int = 2, first: bool = False
+) -> tuple[int, ...]:
+    return only_spatial(op, argument, per_axis(op, argument, value, spatial, first))
 
 
 def paddings(

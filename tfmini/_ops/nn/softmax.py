@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,20 +11,18 @@ from tfmini._core import rows, rules
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import FLOAT
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.sizes import Shape, is_known
+from tfmini._core.sizes import Shape
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.math.cumulative import along_one_axis
 from tfmini._ops.math.elementwise import exp
 from tfmini._ops.math.precision import widened
 from tfmini._ops.math.reduce import reduce_sum
 
 
 def _rule(logits: Value, *_: Value, axis: Shape) -> Shape:
-    position = rules.only(axis, "axis")
     rules.at_least(logits.shape, 1, "logits")
-    if logits.shape is not None and is_known(position):
-        rules.axis_in(position, logits.shape)
-    return logits.shape
+    return along_one_axis(logits, axis=axis)
 
 
 _SAFE = 30  # exp of a smaller magnitude, and sums of such, stay far inside float32
@@ -60,10 +59,10 @@ def _softmax_kernel(xp: Namespace, logits: Array, *, axis: tuple[int]) -> Array:
 
 def _backward_kernel(xp: Namespace, y: Array, g: Array, *, axis: tuple[int]) -> Array:
     y, g = widened(y), widened(g)
-    inner = (
-        xp.vecdot(y, g, axis=axis[0], keepdims=True) if xp is np else sum_along(xp, y * g, *axis)
-    )
-    result = g - inner
+    if xp is np:
+        result = g - xp.vecdot(y, g, axis=axis[0], keepdims=True)
+    else:
+        result = g - sum_along(xp, y * g, *axis)
     result *= y
     return result
 
@@ -84,15 +83,32 @@ SOFTMAX_BACKWARD: Op = Op(
     gradients=[_backward_gradient, lambda gg, _, y, g, *, axis: SOFTMAX_BACKWARD(y, gg, axis=axis)],
     rows=rows.along_axis(0),
 )
-_SOFTMAX = Op(
-    "softmax",
-    {"logits": FLOAT},
-    _rule,
-    _softmax_kernel,
-    indices=("axis",),
-    gradients=[lambda g, y, _, *, axis: SOFTMAX_BACKWARD(y, g, axis=axis)],
-    rows=rows.along_axis(-np.inf),
-    costly=True,
+
+
+def _log_softmax_kernel(xp: Namespace, logits: Array, *, axis: tuple[int]) -> Array:
+    y = shifted(logits, axis[0])
+    y -= xp.log(sum_along(xp, xp.exp(y), axis[0]))
+    return y
+
+
+def _normalising(name: str, kernel: Callable[..., Array], gradient: Callable[..., Tensor]) -> Op:
+    return Op(
+        name,
+        {"logits": FLOAT},
+        _rule,
+        kernel,
+        indices=("axis",),
+        gradients=[lambda g, y, _, *, axis: gradient(g, y, axis)],
+        rows=rows.along_axis(-np.inf),
+        costly=True,
+    )
+
+
+_SOFTMAX = _normalising(
+    "softmax", _softmax_kernel, lambda g, y, axis: SOFTMAX_BACKWARD(y, g, axis=axis)
+)
+_LOG_SOFTMAX = _normalising(
+    "log_softmax", _log_softmax_kernel, lambda g, y, axis: g - exp(y) * reduce_sum(g, axis, True)
 )
 
 
@@ -104,24 +120,6 @@ def softmax(logits: Operand, axis: Operand | None = None, name: str | None = Non
     [[0.5, 0.5], [1.0, 0.0]]
     """
     return _SOFTMAX(logits, axis=-1 if axis is None else axis)
-
-
-def _log_softmax_kernel(xp: Namespace, logits: Array, *, axis: tuple[int]) -> Array:
-    y = shifted(logits, axis[0])
-    y -= xp.log(sum_along(xp, xp.exp(y), axis[0]))
-    return y
-
-
-_LOG_SOFTMAX = Op(
-    "log_softmax",
-    {"logits": FLOAT},
-    _rule,
-    _log_softmax_kernel,
-    indices=("axis",),
-    gradients=[lambda g, y, _, *, axis: g - exp(y) * reduce_sum(g, axis, True)],
-    rows=rows.along_axis(-np.inf),
-    costly=True,
-)
 
 
 @dispatchable

@@ -79,9 +79,8 @@ def _joined(values: Sequence[Ragged], axis: int, op: str) -> Ragged:
             first._rows._require_same(other._rows, op, "the `values`")
         return RaggedTensor(_joined(inner, axis - 1, op), first._rows)
     lengths = [x._rows.row_lengths() for x in parts]
-    whole = RaggedTensor(
-        _joined(inner, 0, op), RowPartition(runs.splits_of(join.concat(lengths, 0)))
-    )
+    rows = RowPartition(runs.splits_of(join.concat(lengths, 0)))
+    whole = RaggedTensor(_joined(inner, 0, op), rows)
     if axis == 0:
         return whole
     count = first._rows._count()
@@ -138,9 +137,8 @@ def _squeeze(input: RaggedTensor, axis: Operand) -> Ragged:
     if axis is None:
         raise ShapeError("squeeze: a RaggedTensor needs `axis`.")
     x: Ragged = input
-    for each in sorted({axis_of(x, a, "squeeze") for a in static_index(axis, "squeeze", "axis")})[
-        ::-1
-    ]:
+    axes = {axis_of(x, each, "squeeze") for each in static_index(axis, "squeeze", "axis")}
+    for each in sorted(axes, reverse=True):
         x = _without_axis(x, each)
     return x
 

@@ -196,16 +196,9 @@ def on_flat_values(function: Callable[..., Any], named: dict[str, Any], op: str 
 
 dispatch_for_elementwise(RaggedTensor)(on_flat_values)
 
-for _function in (
-    bitcast,
-    stop_gradient,
-    assertions.assert_equal,
-    assertions.assert_greater,
-    assertions.assert_greater_equal,
-    assertions.assert_less,
-    assertions.assert_less_equal,
-    assertions.assert_near,
-):
+_COMPARING = ("equal", "greater", "greater_equal", "less", "less_equal", "near")
+_ASSERTIONS: list[Any] = [getattr(assertions, f"assert_{name}") for name in _COMPARING]
+for _function in _ASSERTIONS + [bitcast, stop_gradient]:
     dispatch_for(_function, RaggedTensor)(
         lambda function=_function, **named: on_flat_values(function, named)
     )
@@ -253,9 +246,8 @@ def _dropout(x: Any, rate: Operand, noise_shape: Operand | None, seed: int | Non
 
 @dispatch_for(one_hot, RaggedTensor)
 def _one_hot(indices: RaggedTensor, axis: int | None, **rest: Any) -> RaggedTensor:
-    inner = (
-        axis_of(indices, -1 if axis is None else axis, "one_hot", new=True) - indices.ragged_rank
-    )
+    at = axis_of(indices, -1 if axis is None else axis, "one_hot", new=True)
+    inner = at - indices.ragged_rank
     if inner < 1:
         raise ShapeError(f"one_hot: `axis` is {axis}, but must come after the ragged axes.")
     return indices.with_flat_values(one_hot(indices.flat_values, axis=inner, **rest))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import ANY, INDEX, DType, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
@@ -14,7 +13,9 @@ from tfmini._core.sizes import Shape
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops import runs
+from tfmini._ops.arguments import count_in, errors_of
 from tfmini._ops.array.cast import cast
+from tfmini._ops.array.checked import greater_of
 from tfmini._ops.array.create import zeros
 from tfmini._ops.array.gather import take
 from tfmini._ops.array.join import concat, unstack
@@ -24,7 +25,7 @@ from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import shape as shape_of
 from tfmini._ops.array.tile import broadcast_to
 from tfmini._ops.math.clip import clip_by_value
-from tfmini._ops.math.elementwise import maximum, minimum
+from tfmini._ops.math.elementwise import minimum
 from tfmini._ops.math.logic import not_equal
 from tfmini._ops.math.reductions import reduce_any, reduce_max
 from tfmini._ops.math.segments import unsorted_segment_sum
@@ -49,10 +50,8 @@ def from_tensor(
             "nested `lengths` if there are any."
         )
     levels = list(lengths) if nested else [None] * (depth - 1) + [lengths]
-    try:
+    with errors_of(op):
         whole = with_ragged_rank(x, len(levels), dtype)
-    except ShapeError as error:
-        raise error._reworded(f"{op}: ") from None
     return _cut(whole, levels, padding)
 
 
@@ -63,7 +62,7 @@ def _cut(x: RaggedTensor, levels: list[Any], padding: Operand | None) -> RaggedT
         rank = rank_of(x, "from_tensor")
         if (fill.ndim or 0) > rank - 2:
             raise ShapeError(f"from_tensor: `padding` has shape {fill.shape}, as no item has.")
-        dense = _as_dense(x)
+        dense = reshape(x.flat_values, x.bounding_shape(out_type=int64))
         kept = reduce_any(not_equal(dense, fill), list(range(2, rank)))
         lengths = reduce_max(cast(kept, dtype) * (runs.counting(x._bounds()[1], dtype) + 1), 1)
     if lengths is not None:
@@ -76,14 +75,6 @@ def _cut(x: RaggedTensor, levels: list[Any], padding: Operand | None) -> RaggedT
     if isinstance(x.values, RaggedTensor):
         return x.with_values(_cut(x.values, levels[1:], padding))
     return x
-
-
-def _as_dense(x: RaggedTensor) -> Tensor:
-    flat = x.flat_values
-    return reshape(
-        flat,
-        concat([cast(as_tensor(x._bounds(), hint=int64), int64), shape_of(flat, int64)[1:]], 0),
-    )
 
 
 def _wanted_sizes(shape: Any, x: RaggedTensor) -> list[Count | None]:
@@ -112,7 +103,7 @@ def padded_places(splits: Tensor, rows: Tensor, width: Count) -> Tensor:
 def _padded_rule(items: Value, splits: Value, rows: Value, *, width: Shape) -> Shape:
     if items.shape is None or rows.shape is None:
         return None
-    return (*rows.shape, rules.only(rules.as_sizes(width, "shape"), "shape"), *items.shape[1:])
+    return (*rows.shape, count_in(width, "shape"), *items.shape[1:])
 
 
 def _padded_kernel(
@@ -167,14 +158,10 @@ def to_tensor(x: RaggedTensor, default_value: Operand | None, shape: object) -> 
         own = runs.length(items, axis=axis)
         if (size := _chosen(asked, own)) is not own:
             room: list[Any] = [[0, 0]] * len(wanted[depth:])
-            room[axis] = [0, max(size - own, 0) if _static(size, own) else maximum(size - own, 0)]
+            room[axis] = [0, greater_of(size - own, 0)]
             items = pad(items, room, constant_values=reshape(fill, [-1])[0])
             items = items[(slice(None),) * axis + (slice(size),)]
     return _PADDED(items, last.row_splits(), at, width=sizes[-1])
-
-
-def _static(*counts: Count) -> bool:
-    return all(isinstance(count, int) for count in counts)
 
 
 def coordinates(x: RaggedTensor) -> tuple[Tensor, Tensor]:

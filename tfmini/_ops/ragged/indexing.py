@@ -228,9 +228,8 @@ def _gathered(x: Ragged, indices: Ragged, axis: int, batch: int) -> Ragged:
 @dispatch_for(gather, RaggedTensor)
 def _gather(params: Any, indices: Any, validate_indices: Any, axis: Any, batch_dims: Any) -> Ragged:
     x, ids = as_ragged_or_tensor(params, "gather", "params"), _indices(indices, "gather")
-    batch = axis_of(
-        ids, batch_dims, "gather", "batch_dims", new=static_int(batch_dims, "", "") >= 0
-    )
+    may_be_all = static_int(batch_dims, "gather", "batch_dims") >= 0
+    batch = axis_of(ids, batch_dims, "gather", "batch_dims", new=may_be_all)
     axis = axis_of(x, batch if axis is None else axis, "gather")
     if axis < batch:
         raise ShapeError(f"gather: `axis` is {axis}, but cannot be below `batch_dims`, {batch}.")
@@ -292,9 +291,8 @@ def boolean_mask(data: RaggedOperand, mask: RaggedOperand, name: str | None = No
     splits = x.row_splits
     if keep.values.shape.rank == 1:
         splits = take(runs.splits_of(cast(keep.flat_values, dtype)), splits, 0)
-    return RaggedTensor._checked(
-        op, boolean_mask(x.values, keep.values), RowPartition(splits), False
-    )
+    values = boolean_mask(x.values, keep.values)
+    return RaggedTensor._checked(op, values, RowPartition(splits), False)
 
 
 @dispatch_for(masks.boolean_mask, RaggedTensor)

@@ -11,12 +11,12 @@ from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops import runs
 from tfmini._ops.array.cast import cast
+from tfmini._ops.array.checked import greater_of
 from tfmini._ops.array.create import get_static_value
 from tfmini._ops.array.gather import take
 from tfmini._ops.array.join import concat
 from tfmini._ops.array.pad import pad
 from tfmini._ops.array.shapes import ensure_shape
-from tfmini._ops.math.elementwise import maximum
 from tfmini._ops.runs import Count, require
 
 
@@ -28,9 +28,8 @@ def splits_dtype(dtype: DTypeLike, op: str) -> DType:
 
 def _vector(value: Operand, dtype: DTypeLike, hint: DTypeLike, op: str, argument: str) -> Tensor:
     own = int32 if getattr(value, "dtype", None) == "int32" else None
-    tensor = as_tensor(
-        value, hint=as_dtype(dtype or own or hint or int64), op=op, argument=argument
-    )
+    wanted = as_dtype(dtype or own or hint or int64)
+    tensor = as_tensor(value, hint=wanted, op=op, argument=argument)
     splits_dtype(tensor.dtype, f"{op}: `{argument}`")
     if tensor.shape.rank not in (1, None):
         raise ShapeError(f"{op}: `{argument}` must be a vector, but has shape {tensor.shape}.")
@@ -38,11 +37,14 @@ def _vector(value: Operand, dtype: DTypeLike, hint: DTypeLike, op: str, argument
     return tensor if dtype is None else cast(tensor, dtype)
 
 
-def _check_splits(splits: Tensor, op: str, argument: str) -> None:
-    first, before, after = splits[0], splits[:-1], splits[1:]
-    require(first == 0, f"{op}: `{argument}` must start at 0, but starts at {{}}.", first)
-    fall = f"{op}: `{argument}` must rise from 0 to the number of values, but has {{}} before {{}}."
-    require(before <= after, fall, before, after)
+def _from_splits(splits: Tensor, op: str, validate: bool) -> RowPartition:
+    if validate:
+        argument = op.removeprefix("from_")
+        first, before, after = splits[0], splits[:-1], splits[1:]
+        require(first == 0, f"{op}: `{argument}` must start at 0, but starts at {{}}.", first)
+        fall = "must rise from 0 to the number of values, but has {} before {}."
+        require(before <= after, f"{op}: `{argument}` {fall}", before, after)
+    return RowPartition(splits)
 
 
 class RowPartition:
@@ -65,9 +67,7 @@ class RowPartition:
         splits = _vector(row_splits, dtype, dtype_hint, op, "row_splits")
         if splits.shape[0] == 0:
             raise ShapeError(f"{op}: `row_splits` is empty. For no rows, pass [0].")
-        if validate:
-            _check_splits(splits, op, "row_splits")
-        return cls(splits)
+        return _from_splits(splits, op, validate)
 
     @classmethod
     def from_row_lengths(
@@ -85,9 +85,7 @@ class RowPartition:
     ) -> RowPartition:
         op = "from_row_limits"
         splits = pad(_vector(row_limits, dtype, dtype_hint, op, "row_limits"), [[1, 0]])
-        if validate:
-            _check_splits(splits, op, "row_limits")
-        return cls(splits)
+        return _from_splits(splits, op, validate)
 
     @classmethod
     def from_row_starts(
@@ -101,9 +99,7 @@ class RowPartition:
         op = "from_row_starts"
         starts = _vector(row_starts, dtype, dtype_hint, op, "row_starts")
         splits = concat([starts, [runs.as_count(nvals, starts.dtype, op, "nvals")]], 0)
-        if validate:
-            _check_splits(splits, op, "row_starts")
-        return cls(splits)
+        return _from_splits(splits, op, validate)
 
     @classmethod
     def from_value_rowids(
@@ -146,7 +142,7 @@ class RowPartition:
             count = runs.as_count(nrows, kind, op, "nrows")
             require(count >= 0, f"{op}: `nrows` is {{}}, which is negative.", count)
         elif total is not None:
-            count = total // (max(width, 1) if isinstance(width, int) else maximum(width, 1))
+            count = total // greater_of(width, 1)
         else:
             raise ArgumentError(f"{op}: pass `nvals` or `nrows`.")
         if validate and total is not None:

@@ -115,9 +115,7 @@ def _variance(input_tensor: Any, axis: Operand, keepdims: bool) -> Any:
         raise ArgumentError(
             "reduce_variance: a RaggedTensor must be real. Split it into its parts."
         )
-    x: Any = cast(
-        input_tensor, dtypes.float64
-    )  # in which the difference loses no digit that counts
+    x: Any = cast(input_tensor, dtypes.float64)  # where the difference loses no digit that counts
     mean = _mean(x, axis, keepdims)
     variance = maximum(_mean(x * x, axis, keepdims) - mean * mean, 0)
     return cast(variance, dtype) if dtype.is_floating else variance

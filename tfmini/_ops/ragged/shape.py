@@ -191,9 +191,8 @@ def _ensure_shape(x: Any, shape: ShapeLike) -> RaggedTensor:
         misfit = "ensure_shape: `x` has a row of {} values, where `shape` has {}."
         require(lengths == wanted[1], misfit, lengths, wanted[1])
     inner = shapes.ensure_shape(x.values, TensorShape([None]) + wanted[2:])
-    return RaggedTensor(
-        inner, RowPartition(splits, rows._width if wanted[1] is None else wanted[1])
-    )
+    width = rows._width if wanted[1] is None else wanted[1]
+    return RaggedTensor(inner, RowPartition(splits, width))
 
 
 for _function in (create.zeros, create.ones):

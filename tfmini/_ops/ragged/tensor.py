@@ -19,6 +19,7 @@ from tfmini._core.shapes import TensorShape
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Concrete
 from tfmini._ops import ragged, runs
+from tfmini._ops.arguments import errors_of
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.gather import gather
 from tfmini._ops.array.join import concat
@@ -144,9 +145,8 @@ class RaggedTensor(Operators, Composite):
         validate: bool = True,
     ) -> Ragged:
         op, ids = "from_nested_value_rowids", _levels(nested_value_rowids, "nested_value_rowids")
-        counts = (
-            [None] * len(ids) if nested_nrows is None else _levels(nested_nrows, "nested_nrows")
-        )
+        nrows = [None] * len(ids) if nested_nrows is None else nested_nrows
+        counts = _levels(nrows, "nested_nrows")
         if len(counts) != len(ids):
             raise ArgumentError(f"{op}: `nested_nrows` has {len(counts)} items, not {len(ids)}.")
         for each, count in zip(ids[::-1], counts[::-1]):
@@ -172,9 +172,8 @@ class RaggedTensor(Operators, Composite):
         cls, st_input: SparseTensor, name: str | None = None, row_splits_dtype: DTypeLike = int64
     ) -> RaggedTensor:
         """The rows of a sparse matrix in which each row's elements are its first ones."""
-        return ragged.conversion.from_sparse(
-            st_input, splits_dtype(row_splits_dtype, "from_sparse")
-        )
+        dtype = splits_dtype(row_splits_dtype, "from_sparse")
+        return ragged.conversion.from_sparse(st_input, dtype)
 
     def to_tensor(
         self, default_value: Operand | None = None, name: str | None = None, shape: object = None
@@ -392,7 +391,7 @@ def _values(values: RaggedOperand, op: str) -> tuple[Ragged, DType | None]:
     return found, None
 
 
-def _levels(given: Sequence[Operand], argument: str) -> Sequence[Operand]:
+def _levels(given: object, argument: str) -> Sequence[Any]:
     if not isinstance(given, list | tuple):
         raise ArgumentError(f"`{argument}` is {brief(given)}, but must be a list, by ragged axis.")
     return given
@@ -416,10 +415,8 @@ def axis_of(x: Ragged, axis: Operand, op: str, argument: str = "axis", new: bool
     if axis >= 0 and x.shape.rank is None:
         return axis
     rank_of(x, op)
-    try:
+    with errors_of(op):
         return rules.axis_in(axis, x.shape._symbolic() or (), argument, new=new)
-    except ShapeError as error:
-        raise error._reworded(f"{op}: ") from None
 
 
 def with_ragged_rank(x: Ragged, depth: int, dtype: DType) -> RaggedTensor:

@@ -13,20 +13,12 @@ import numpy as np
 
 from tfmini._core import rows, rules
 from tfmini._core.devices import on_cpu
-from tfmini._core.dtypes import (
-    FLOAT,
-    INDEX,
-    SHAPE_OF,
-    DType,
-    DTypeSet,
-    as_dtype,
-    int32,
-    int64,
-)
+from tfmini._core.dtypes import FLOAT, INDEX, SHAPE_OF, DType, DTypeSet, as_dtype, int32, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import KnownShape, Shape, show
 from tfmini._core.values import Value
+from tfmini._ops.arguments import count_in
 from tfmini._ops.random import philox
 
 WHOLE = DTypeSet(int32, int64)
@@ -248,8 +240,7 @@ def _categorical_rule(key: Value, logits: Value, *, num_samples: Shape, dtype: D
     rows, classes = rules.with_rank(logits.shape, 2, "logits")
     if classes == 0:
         raise ShapeError(f"`logits` has shape {show(logits.shape)}, so there is no class to draw.")
-    count = rules.only(rules.as_sizes(num_samples, "num_samples"), "num_samples")
-    return Value(dtype, (rows, count))
+    return Value(dtype, (rows, count_in(num_samples, "num_samples")))
 
 
 def _categorical_kernel(
@@ -301,6 +292,10 @@ def _skip_rule(key: Value, delta: Value) -> Shape:
     return key.shape
 
 
+def _skip_kernel(xp: Namespace, key: Array, delta: Array) -> Array:
+    return _moved(xp, key, delta.astype(np.int64).astype(np.uint64) * np.uint64(RESERVED))
+
+
 def _advance_kernel(xp: Namespace, key: Array, drawn: Array, *, blocks: int | None) -> Array:
     count = math.prod(drawn.shape)
     return _moved(xp, key, xp.uint64((count + 2) // 4 if blocks is None else count * blocks))
@@ -308,14 +303,7 @@ def _advance_kernel(xp: Namespace, key: Array, drawn: Array, *, blocks: int | No
 
 # The key after `delta` numbers; and after a draw that takes so many `blocks` for each number, or
 # with None only what a shuffle uses.
-SKIP = Op(
-    "Generator.skip",
-    {"state": INDEX, "delta": INDEX},
-    _skip_rule,
-    lambda xp, key, delta: _moved(
-        xp, key, delta.astype(np.int64).astype(np.uint64) * np.uint64(RESERVED)
-    ),
-)
+SKIP = Op("Generator.skip", {"state": INDEX, "delta": INDEX}, _skip_rule, _skip_kernel)
 ADVANCE = Op(
     "random.advance",
     {"state": INDEX, "drawn": SHAPE_OF},

@@ -16,6 +16,7 @@ from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import fault_in
 from tfmini._ops.families import named
 from tfmini._ops.random import philox
 from tfmini._ops.random.state import reserve
@@ -45,16 +46,9 @@ def _rule(
 
 
 def _kernel(
-    xp: Namespace,
-    key: Array,
-    classes: Array,
-    *,
-    num_true: int,
-    count: int,
-    unique: bool,
-    limit: int,
-    zipf: bool,
+    xp: Namespace, *arrays: Array, count: int, unique: bool, limit: int, zipf: bool, **_: int
 ) -> list[Array]:
+    key, classes = arrays
     words, span, tries = philox.each_word(key), math.log1p(limit), 0
     drawn: dict[int, int] = {}
     while len(drawn) < count:
@@ -74,11 +68,8 @@ def _kernel(
 
 
 def _find_bad_class(xp: Namespace, key: Value, classes: Array, *, limit: int, **_: object) -> Fault:
-    return Fault(
-        (classes < 0) | (classes >= limit),
-        lambda at, found: f"`true_classes`{at} = {found} is no class. It must be in [0, {limit}).",
-        (classes,),
-    )
+    why = f"a class must be in [0, {limit})."
+    return fault_in((classes < 0) | (classes >= limit), "true_classes", classes, why)
 
 
 _SAMPLE = Op(

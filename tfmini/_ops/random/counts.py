@@ -76,38 +76,27 @@ def _gamma_gradient(g: Tensor, drawn: Tensor, key: Tensor, alpha: Tensor, **_: A
 
 _GAMMA = _sampler("random.gamma", ["alpha"], rejection.gamma, gradients=[None, _gamma_gradient])
 _POISSON = _sampler("random.poisson", ["lam"], rejection.poisson)
-_BINOMIAL = _sampler("random.binomial", ["counts", "probs"], rejection.binomial)
+BINOMIAL = _sampler("random.binomial", ["counts", "probs"], rejection.binomial)
+
+
+def sample(
+    sampler: Op, op: str, source: Source, shape: Operand, dtype: Any, *given: Operand
+) -> Tensor:
+    """The stateful functions append the parameters' shape to `shape`, and the others do not."""
+    sizes, dtype = as_index(shape, op, "shape"), checked_dtype(op, dtype, _COUNTED)
+    attrs = {"shape": sizes, "dtype": dtype, "appended": op == sampler.name}
+    return source(dtype, lambda key: sampler(key, *given, **attrs))
 
 
 def _sample_gamma(
-    op: str, source: Source, shape: Operand, alpha: Any, beta: Any, dtype: Any, appended: bool
+    op: str, source: Source, shape: Operand, alpha: Any, beta: Any, dtype: Any
 ) -> Tensor:
-    sizes, dtype = as_index(shape, op, "shape"), checked_dtype(op, dtype, FLOAT)
+    dtype = checked_dtype(op, dtype, FLOAT)
     alpha = as_tensor(alpha, dtype, op=op, argument="alpha")
     rate = as_tensor(1 if beta is None else beta, dtype, op=op, argument="beta")
     alpha = alpha if beta is None else alpha + zeros_like(rate)
-    drawn = source(
-        dtype, lambda key: _GAMMA(key, alpha, shape=sizes, dtype=dtype, appended=appended)
-    )
+    drawn = sample(_GAMMA, op, source, shape, dtype, alpha)
     return maximum(reshape_like(drawn / rate, drawn), float(ml_dtypes.finfo(dtype.numpy).tiny))
-
-
-def _sample_poisson(
-    op: str, source: Source, shape: Operand, lam: Operand, dtype: Any, appended: bool
-) -> Tensor:
-    sizes, dtype = as_index(shape, op, "shape"), checked_dtype(op, dtype, _COUNTED)
-    return source(
-        dtype, lambda key: _POISSON(key, lam, shape=sizes, dtype=dtype, appended=appended)
-    )
-
-
-def sample_binomial(
-    op: str, source: Source, shape: Operand, counts: Operand, probs: Operand, dtype: Any
-) -> Tensor:
-    sizes, dtype = as_index(shape, op, "shape"), checked_dtype(op, dtype, _COUNTED)
-    return source(
-        dtype, lambda key: _BINOMIAL(key, counts, probs, shape=sizes, dtype=dtype, appended=False)
-    )
 
 
 @dispatchable
@@ -124,7 +113,7 @@ def gamma(
     >>> tf.random.gamma([10], [0.5, 1.5]).shape
     TensorShape([10, 2])
     """
-    return _sample_gamma(*stateful("random.gamma", seed), shape, alpha, beta, dtype, True)
+    return _sample_gamma(*stateful("random.gamma", seed), shape, alpha, beta, dtype)
 
 
 @dispatchable
@@ -140,7 +129,7 @@ def poisson(
     >>> tf.random.poisson([10], [0.5, 1.5]).shape
     TensorShape([10, 2])
     """
-    return _sample_poisson(*stateful("random.poisson", seed), shape, lam, dtype, True)
+    return sample(_POISSON, *stateful("random.poisson", seed), shape, dtype, lam)
 
 
 @dispatchable
@@ -157,9 +146,7 @@ def stateless_gamma(
     >>> tf.random.stateless_gamma([10, 2], [1, 2], [0.5, 1.5]).shape
     TensorShape([10, 2])
     """
-    return _sample_gamma(
-        *stateless("random.stateless_gamma", seed), shape, alpha, beta, dtype, False
-    )
+    return _sample_gamma(*stateless("random.stateless_gamma", seed), shape, alpha, beta, dtype)
 
 
 @dispatchable
@@ -171,7 +158,7 @@ def stateless_poisson(
     >>> tf.random.stateless_poisson([2], [1, 2], 0.0).numpy().tolist()
     [0, 0]
     """
-    return _sample_poisson(*stateless("random.stateless_poisson", seed), shape, lam, dtype, False)
+    return sample(_POISSON, *stateless("random.stateless_poisson", seed), shape, dtype, lam)
 
 
 @dispatchable
@@ -188,6 +175,5 @@ def stateless_binomial(
     >>> tf.random.stateless_binomial([2], [1, 2], 5, [0.0, 1.0]).numpy().tolist()
     [0, 5]
     """
-    return sample_binomial(
-        *stateless("random.stateless_binomial", seed), shape, counts, probs, output_dtype
-    )
+    op, source = stateless("random.stateless_binomial", seed)
+    return sample(BINOMIAL, op, source, shape, output_dtype, counts, probs)

@@ -40,11 +40,9 @@ class Algorithm(enum.Enum):
 
 def check_algorithm(op: str, alg: object) -> None:
     """Accept the ways to spell TensorFlow's default."""
-    spelling = (
-        alg.strip().lower().replace("-", "_")
-        if isinstance(alg, str)
-        else getattr(alg, "value", alg)
-    )
+    spelling = getattr(alg, "value", alg)
+    if isinstance(alg, str):
+        spelling = alg.strip().lower().replace("-", "_")
     if spelling in ("threefry", 2):
         raise UnimplementedError(f"{op}: tfmini has no Threefry generator. Leave `alg` out.")
     if spelling not in (None, "philox", 1, "auto_select", "autoselect", 3):
@@ -294,9 +292,8 @@ def stateless_categorical(
     >>> tf.random.stateless_categorical([[-np.inf, 0.0]], 2, [1, 2]).numpy().tolist()
     [[1, 1]]
     """
-    return _sample_classes(
-        *stateless("random.stateless_categorical", seed), logits, num_samples, dtype
-    )
+    op, source = stateless("random.stateless_categorical", seed)
+    return _sample_classes(op, source, logits, num_samples, dtype)
 
 
 @dispatchable
@@ -331,6 +328,5 @@ def fold_in(seed: Operand, data: Operand, alg: object = "auto_select") -> Tensor
     """
     data = as_tensor(data, op="random.fold_in", argument="data")
     checked_dtype("random.fold_in", data.dtype, FULL_RANGE)
-    return stack(
-        [stateless_uniform([], seed, None, None, data.dtype, alg=alg), ensure_shape(data, [])]
-    )
+    first = stateless_uniform([], seed, None, None, data.dtype, alg=alg)
+    return stack([first, ensure_shape(data, [])])

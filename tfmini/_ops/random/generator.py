@@ -21,7 +21,7 @@ from tfmini._ops.array.join import concat, stack
 from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.shapes import ensure_shape
 from tfmini._ops.random.bits import SKIP
-from tfmini._ops.random.counts import sample_binomial
+from tfmini._ops.random.counts import BINOMIAL, sample
 from tfmini._ops.random.distributions import (
     Algorithm,
     check_algorithm,
@@ -204,7 +204,7 @@ class Generator(Trackable):
         name: str | None = None,
     ) -> Tensor:
         """As tf.random.stateless_binomial."""
-        return sample_binomial("Generator.binomial", self._draw, shape, counts, probs, dtype)
+        return sample(BINOMIAL, "Generator.binomial", self._draw, shape, dtype, counts, probs)
 
     def make_seeds(self, count: Operand = 1) -> Tensor:
         """Seeds for the stateless functions, as the columns of a [2, count] matrix."""

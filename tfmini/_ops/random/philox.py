@@ -100,9 +100,8 @@ def _block_at(key: Words, offset: Array) -> Words:
 
 def _blocks_on_host(key: Words, offsets: Array) -> Array:
     if len(offsets) <= _FEW:
-        return np.array([_block_at(key, each) for each in offsets.tolist()], np.uint32).reshape(
-            -1, 4
-        )
+        few = [_block_at(key, each) for each in offsets.tolist()]
+        return np.array(few, np.uint32).reshape(-1, 4)
     found = np.empty((len(offsets), 4), np.uint32)
     for start in range(0, len(offsets), _CACHED):
         part = slice(start, start + _CACHED)
@@ -121,9 +120,8 @@ def words(xp: Namespace, key: Array, count: int, width: int, repeats: int = 1) -
         wide, each = key.astype(np.uint64).T[..., None], count // len(key)
         halves = tuple([word >> shift & _MASK for word in wide for shift in (0, 32)])
         made = np.stack(_block_at(halves, numbered(np, -(-each * width // 4))), -1)
-        return tuple(
-            made.astype(np.uint32).reshape(len(key), -1, width)[:, :each].reshape(-1, width).T
-        )
+        items = made.astype(np.uint32).reshape(len(key), -1, width)[:, :each]
+        return tuple(items.reshape(-1, width).T)
     if xp is np:
         found = _blocks_on_host(unpacked(np, key), numbered(np, -(-count * width // 4)))
         return tuple(found.reshape(-1, width)[:count].T)

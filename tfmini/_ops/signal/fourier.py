@@ -9,19 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import (
-    COMPLEX,
-    DTypeSet,
-    complex64,
-    complex128,
-    float32,
-    float64,
-    int32,
-    int64,
-)
+from tfmini._core.dtypes import COMPLEX, DTypeSet, complex64, float32, float64, int32, int64
 from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import as_index, static_index
 from tfmini._core.op import Array, Namespace, Op
@@ -72,7 +63,7 @@ def _fft_gradient(g: Tensor, *_: Tensor, rank: int, inverse: bool) -> Tensor:
 def _rfft_rule(x: Value, *, rank: int) -> Value:
     sizes = rules.at_least(x.shape, rank, "input_tensor")
     bins = sizes and (*sizes[:-1], 0 if sizes[-1] == 0 else sizes[-1] // 2 + 1)
-    return Value(complex64 if x.dtype is float32 else complex128, bins)
+    return Value(complex64 if x.dtype is float32 else dtypes.complex128, bins)
 
 
 def _rfft_gradient(g: Tensor, _: Tensor, x: Tensor, *, rank: int) -> Tensor:
@@ -92,9 +83,8 @@ def _irfft_gradient(g: Tensor, _: Tensor, x: Tensor, *, rank: int, **__: object)
     """A bin counts twice if it stands for its mirror image too."""
     bins = create.range(size_along(x, -1), dtype=int64)
     weights = 1 + cast((bins > 0) & (2 * bins < size_along(g, -1)), g.dtype)
-    return fitted(_RFFT(g, rank=rank), [size_along(x, -1)]) * cast(
-        weights / _count(g, rank), x.dtype
-    )
+    spectrum = fitted(_RFFT(g, rank=rank), [size_along(x, -1)])
+    return spectrum * cast(weights / _count(g, rank), x.dtype)
 
 
 _FFT: Op = Op(

@@ -10,13 +10,12 @@ from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, FLOAT, NUMBER, DTypeLike, float32, float64, int64
-from tfmini._core.errors import ShapeError
 from tfmini._core.indices import Index, static_int
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.sizes import Shape, Size, is_known
+from tfmini._core.sizes import Shape
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
-from tfmini._ops.arguments import checked_dtype
+from tfmini._ops.arguments import checked_dtype, count_in
 from tfmini._ops.array import create
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.checked import greater_of, one_index
@@ -34,15 +33,8 @@ from tfmini._ops.math.trigonometry import cos
 _MOST_OVERLAPS = 16  # up to which XLA joins shifted slices sooner than it gathers
 
 
-def _positive(index: Shape, argument: str, least: int = 1) -> Size:
-    size = rules.only(index, argument)
-    if is_known(size) and size < least:
-        raise ShapeError(f"`{argument}` is {size}, but must be {least} or more.")
-    return size
-
-
 def _frame_rule(x: Value, *, length: Shape, step: Shape) -> Shape:
-    size, stride = _positive(length, "frame_length", 0), _positive(step, "frame_step")
+    size, stride = count_in(length, "frame_length"), count_in(step, "frame_step", 1)
     sizes = rules.at_least(x.shape, 1, "signal")
     return sizes and (*sizes[:-1], greater_size((sizes[-1] - size + stride) // stride, 0), size)
 
@@ -65,7 +57,7 @@ def _frame_kernel(xp: Namespace, x: Array, *, length: tuple[int], step: tuple[in
 
 
 def _overlap_rule(x: Value, *, step: Shape) -> Shape:
-    stride, sizes = _positive(step, "frame_step"), rules.at_least(x.shape, 2, "signal")
+    stride, sizes = count_in(step, "frame_step", 1), rules.at_least(x.shape, 2, "signal")
     return sizes and (*sizes[:-2], greater_size((sizes[-2] - 1) * stride + sizes[-1], 0))
 
 
@@ -120,10 +112,8 @@ def frame(
     >>> tf.signal.frame([1, 2, 3, 4], 3, 2, pad_end=True).numpy().tolist()
     [[1, 2, 3], [3, 4, 0]]
     """
-    x, position = (
-        as_tensor(signal, op="frame", argument="signal"),
-        static_int(axis, "frame", "axis"),
-    )
+    x = as_tensor(signal, op="frame", argument="signal")
+    position = static_int(axis, "frame", "axis")
     length = one_index(frame_length, "frame", "frame_length", 0)
     step = one_index(frame_step, "frame", "frame_step", 1)
     x = x if position == -1 else MOVE_AXES(x, source=(position,), destination=(-1,))
@@ -160,9 +150,8 @@ def _raised_cosine(
 ) -> Tensor:
     places, count = _places(op, window_length, dtype)
     # As in TensorFlow, a window of odd length is symmetric even if `periodic`.
-    span = cast(count - 1, places.dtype) + cast(periodic, places.dtype) * cast(
-        1 - count % 2, places.dtype
-    )
+    extra = cast(periodic, places.dtype) * cast(1 - count % 2, places.dtype)
+    span = cast(count - 1, places.dtype) + extra * cast(1 - count % 2, places.dtype)
     weights = mean - (1 - mean) * cos(divide_no_nan(2 * math.pi * places, span))
     return cast(select(span == 0, 1, weights), dtype)
 

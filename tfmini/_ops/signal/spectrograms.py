@@ -124,10 +124,8 @@ def linear_to_mel_weight_matrix(
     """
     op = "linear_to_mel_weight_matrix"
     dtype = checked_dtype(op, dtype, FLOAT)
-    wide, given = (
-        float64 if dtype is float64 else float32,
-        (lower_edge_hertz, upper_edge_hertz, sample_rate),
-    )
+    wide = float64 if dtype is float64 else float32
+    given = lower_edge_hertz, upper_edge_hertz, sample_rate
     low, high, rate = (get_static_value(each) for each in given)
     if None not in (low, high) and not 0 <= low < high <= (high if rate is None else rate / 2):
         raise ArgumentError(

@@ -15,8 +15,10 @@ from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_index, static_int
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops import runs
+from tfmini._ops.arguments import errors_of
 from tfmini._ops.array import join
 from tfmini._ops.array.cast import cast
+from tfmini._ops.array.checked import greater_of, lesser_of
 from tfmini._ops.array.create import fill, ones, ones_like
 from tfmini._ops.array.gather import take
 from tfmini._ops.array.masks import boolean_mask, where
@@ -24,7 +26,7 @@ from tfmini._ops.array.pad import pad
 from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import ensure_shape
 from tfmini._ops.math.cumulative import cumprod
-from tfmini._ops.math.elementwise import maximum, minimum
+from tfmini._ops.math.elementwise import maximum
 from tfmini._ops.math.reduce import reduce_sum
 from tfmini._ops.math.reductions import reduce_all, reduce_max
 from tfmini._ops.runs import Count, require
@@ -33,10 +35,8 @@ from tfmini._ops.sparse.tensor import SparseTensor, reorder, sizes_of, sparse_in
 
 def axis_in(x: SparseTensor, axis: Operand | None, op: str, new: bool = False) -> int:
     axis, rank = static_int(axis, op, "axis"), len(sizes_of(x, op))
-    try:
+    with errors_of(op):
         return rules.axis_in(axis, x.shape.with_rank(rank)._symbolic() or (), new=new)
-    except ShapeError as error:
-        raise error._reworded(f"{op}: ") from None
 
 
 def _counts(given: Operand, op: str, argument: str, length: int | None = None) -> list[Count]:
@@ -48,13 +48,6 @@ def _counts(given: Operand, op: str, argument: str, length: int | None = None) -
         )
     items = join.unstack(vector, length or vector.shape[0])
     return [runs.as_count(each, int64, op, argument) for each in items]
-
-
-def _either(python: Callable[[int, int], int], op: Any) -> Callable[[Count, Count], Count]:
-    return lambda a, b: python(a, b) if isinstance(a, int) and isinstance(b, int) else op(a, b)
-
-
-_larger, _smaller = _either(max, maximum), _either(min, minimum)
 
 
 @dispatchable
@@ -69,11 +62,10 @@ def eye(
     >>> tf.sparse.eye(2, 3).indices.numpy().tolist()
     [[0, 0], [1, 1]]
     """
-    rows = runs.as_count(num_rows, int64, "eye", "num_rows")
-    columns = (
-        rows if num_columns is None else runs.as_count(num_columns, int64, "eye", "num_columns")
-    )
-    count = _smaller(rows, columns)
+    rows = columns = runs.as_count(num_rows, int64, "eye", "num_rows")
+    if num_columns is not None:
+        columns = runs.as_count(num_columns, int64, "eye", "num_columns")
+    count = lesser_of(rows, columns)
     require(count >= 0, "eye: a size is {}, which is negative.", count)
     diagonal = runs.counting(count)
     return SparseTensor(join.stack([diagonal, diagonal], 1), ones([count], dtype), [rows, columns])
@@ -123,8 +115,8 @@ def reshape(sp_input: SparseTensor, shape: Operand, name: str | None = None) -> 
     """
     x = sparse_input(sp_input, op := "reshape")
     old, new = sizes_of(x, op), _counts(shape, op, "shape")
-    total, given = runs.product(old), runs.product([_larger(n, -n) for n in new])
-    free = total // _larger(given, 1)
+    total, given = runs.product(old), runs.product([greater_of(n, -n) for n in new])
+    free = total // greater_of(given, 1)
     wanted = as_tensor(new, int64)
     valid = reduce_all(wanted >= -1) & (reduce_sum(cast(wanted < 0, int64)) < 2)
     require(valid, f"{op}: in `shape`, one size may be -1, and no other negative.")
@@ -183,7 +175,7 @@ def slice_(
     corner, wanted = _counts(start, op, "start", len(old)), _counts(size, op, "size", len(old))
     for each in corner + wanted:
         require(each >= 0, f"{op}: `start` or `size` has {{}}, which is negative.", each)
-    sizes = [_larger(_smaller(n, whole - at), 0) for n, whole, at in zip(wanted, old, corner)]
+    sizes = [greater_of(lesser_of(n, whole - at), 0) for n, whole, at in zip(wanted, old, corner)]
     moved = SparseTensor(x.indices - as_tensor(corner, int64), x.values, sizes)
     return retain(moved, reduce_all((moved.indices >= 0) & (moved.indices < moved.dense_shape), 1))
 
@@ -204,13 +196,10 @@ def split(
     count, at, sizes = static_int(num_split, op, "num_split"), axis_in(x, axis, op), sizes_of(x, op)
     misfit = f"{op}: `num_split` is {{}}, but must be from 1 to the size of the axis, {{}}."
     require(count > 0 and sizes[at] >= count, misfit, count, sizes[at])
-    edges = [sizes[at] // count * i + _smaller(sizes[at] % count, i) for i in range(count + 1)]
+    edges = [sizes[at] // count * i + lesser_of(sizes[at] % count, i) for i in range(count + 1)]
+    before, after = [0] * at, [0] * (len(sizes) - at - 1)
     return [
-        slice_(
-            x,
-            [a if i == at else 0 for i in range(len(sizes))],
-            [*sizes[:at], b - a, *sizes[at + 1 :]],
-        )
+        slice_(x, [*before, a, *after], [*sizes[:at], b - a, *sizes[at + 1 :]])
         for a, b in itertools.pairwise(edges)
     ]
 
@@ -236,7 +225,7 @@ def concat(
         for other in others:
             differ = f"{op}: `sp_inputs` have the sizes {{}} and {{}}. Pass expand_nonconcat_dims."
             require(first == other, differ, first, other)
-    sizes = [functools.reduce(_larger, each) for each in columns]
+    sizes = [functools.reduce(greater_of, each) for each in columns]
     *offsets, sizes[at] = 0, *itertools.accumulate(columns[at])
     unit = as_tensor([int(i == at) for i in range(len(sizes))], int64)
     indices = join.concat([x.indices + unit * offset for x, offset in zip(parts, offsets)], 0)
@@ -259,9 +248,8 @@ def fill_empty_rows(
     rows = where(empty)
     indices = join.concat([x.indices, pad(rows, [[0, 0], [0, len(inner)]])], 0)
     values = join.concat([x.values, fill([runs.length(rows)], default)], 0)
-    order = reorder(
-        SparseTensor(indices[:, :1], runs.counting(runs.length(values)), [count])
-    ).values
+    places = runs.counting(runs.length(values))
+    order = reorder(SparseTensor(indices[:, :1], places, [count])).values
     parts = take(indices, order, 0), take(values, order, 0), x.dense_shape
     return x._with_components(parts), empty
 

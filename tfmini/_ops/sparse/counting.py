@@ -77,9 +77,8 @@ def bincount(
         indices, shares = (boolean_mask(each, bins < size) for each in (indices, shares))
     indices, places = DISTINCT(indices)
     totals = unsorted_segment_sum(shares, places, runs.length(indices))
-    return SparseTensor(
-        indices, minimum(totals, 1) if binary_output else totals, [*sizes[:outer], size]
-    )
+    totals = minimum(totals, 1) if binary_output else totals
+    return SparseTensor(indices, totals, [*sizes[:outer], size])
 
 
 @dispatch_for(counting.bincount, SparseTensor)

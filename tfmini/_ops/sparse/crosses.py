@@ -54,9 +54,8 @@ def _crossed(op: str, inputs: object, convert: Any, combine: Any) -> SparseTenso
         base = gather(own, rows)
         chosen.append(gather(convert(x.values), gather(runs.splits_of(own), rows) + rest % base))
         rest //= base
-    return SparseTensor(
-        stack([rows, places], 1), combine(chosen[::-1]), [count, runs.greatest(ways)]
-    )
+    sizes = [count, runs.greatest(ways)]
+    return SparseTensor(stack([rows, places], 1), combine(chosen[::-1]), sizes)
 
 
 @dispatchable

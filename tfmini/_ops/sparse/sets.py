@@ -17,6 +17,7 @@ from tfmini._core.sizes import Size, is_known, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.array.create import ones_like
+from tfmini._ops.families import named
 from tfmini._ops.sparse.arithmetic import reduce_sum
 from tfmini._ops.sparse.counting import all_present
 from tfmini._ops.sparse.tensor import SparseTensor, sparse_input
@@ -59,11 +60,7 @@ def _set_rule(*parts: Value, **_: object) -> list[Value]:
     return [Value(int64, (count, rank)), Value(parts[1].dtype, (count,)), Value(int64, (rank,))]
 
 
-_SET_FUNCTIONS: dict[str, Callable[..., Array]] = {
-    "a-b": np.setdiff1d,
-    "intersection": np.intersect1d,
-    "union": np.union1d,
-}
+_SET_FUNCTIONS: Any = {"a-b": np.setdiff1d, "intersection": np.intersect1d, "union": np.union1d}
 
 
 def _set_kernel(xp: Namespace, *parts: Array, operation: str, validate: bool) -> list[Array]:
@@ -95,28 +92,20 @@ def _combined(op: str, operation: str, a: Any, b: Any, validate: bool) -> Sparse
     return SparseTensor._of(made[0], made[1], made[2], x.shape[:-1] + [None])
 
 
-@dispatchable
-def union(
-    a: SparseTensor | Operand, b: SparseTensor | Operand, validate_indices: bool = True
-) -> SparseTensor:
-    """Along the last axis, the values that are in either, sorted.
+def _of_two(op: str, where: str, result: list[int]) -> Callable[..., SparseTensor]:
+    summary = f"Along the last axis, the values that are in {where}, sorted."
 
-    >>> tf.sets.union([[3, 1]], [[1, 2]]).values.numpy().tolist()
-    [1, 2, 3]
-    """
-    return _combined("union", "union", a, b, validate_indices)
+    @dispatchable
+    @named(op, summary, f"tf.sets.{op}([[3, 1]], [[1, 2]]).values", result)
+    def function(
+        a: SparseTensor | Operand, b: SparseTensor | Operand, validate_indices: bool = True
+    ) -> SparseTensor:
+        return _combined(op, op, a, b, validate_indices)
+
+    return function
 
 
-@dispatchable
-def intersection(
-    a: SparseTensor | Operand, b: SparseTensor | Operand, validate_indices: bool = True
-) -> SparseTensor:
-    """Along the last axis, the values that are in both, sorted.
-
-    >>> tf.sets.intersection([[3, 1]], [[1, 2]]).values.numpy().tolist()
-    [1]
-    """
-    return _combined("intersection", "intersection", a, b, validate_indices)
+union, intersection = _of_two("union", "either", [1, 2, 3]), _of_two("intersection", "both", [1])
 
 
 @dispatchable

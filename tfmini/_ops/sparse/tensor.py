@@ -12,7 +12,7 @@ from tfmini._core import dtypes, rules
 from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatch_for, dispatch_for_elementwise, dispatchable
-from tfmini._core.dtypes import ANY, DATA, DType, DTypeLike, DTypeSet, int64
+from tfmini._core.dtypes import ANY, DType, DTypeLike, DTypeSet, int64
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import ShapeLike, TensorShape
@@ -21,9 +21,11 @@ from tfmini._core.spec import BatchableSpec, Parts, TensorSpec
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Concrete, Value
 from tfmini._ops import runs
+from tfmini._ops.arguments import errors_of
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import get_static_value, ones, zeros
 from tfmini._ops.array.gather import take
+from tfmini._ops.array.masks import where
 from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.scatter import GATHER_ND
 from tfmini._ops.array.shapes import ensure_shape, identity, rank, shape, size
@@ -54,11 +56,9 @@ class SparseTensor(Composite):
             dense_shape = [cast(n, int64) if isinstance(n, Tensor) else n for n in dense_shape]
         self.dense_shape = as_tensor(dense_shape, int64, op=op, argument="dense_shape")
         self._declared: TensorShape | None = None  # a static shape, if a spec has given one
-        try:
+        with errors_of(op):
             (rank,) = rules.with_rank(self.dense_shape._value.shape, 1, "dense_shape")
             _check_parts(self.indices._value, self.values._value, rank)
-        except ShapeError as error:
-            raise error._reworded(f"{op}: ") from None
         self.indices, self.values, self.dense_shape = (
             ensure_shape(part, [None] * rank) if part._value.shape is None else part
             for part, rank in zip(self._components(), (2, 1, 1))
@@ -238,11 +238,8 @@ class SparseTensorSpec(BatchableSpec):
             raise ShapeError(f"is sparse, and has the ranks {ranks} in one batch.")
         owners = np.repeat(np.arange(len(data)), list(map(len, data)))
         dense_shape = np.array([len(data), *np.max(shapes, axis=0)], np.int64)
-        return [
-            np.column_stack([owners, np.concatenate(indices)]),
-            np.concatenate(data),
-            dense_shape,
-        ]
+        all_indices = np.column_stack([owners, np.concatenate(indices)])
+        return [all_indices, np.concatenate(data), dense_shape]
 
     def _length(self, value: Parts) -> int | None:
         return int(value[2][0]) if len(value[2]) else None
@@ -278,14 +275,9 @@ def _to_dense_rule(
 
 
 def _to_dense_kernel(
-    xp: Namespace,
-    values: Array,
-    default: Array,
-    indices: Array,
-    *,
-    dense_shape: tuple[int, ...],
-    validate: bool,
+    xp: Namespace, *arrays: Array, dense_shape: tuple[int, ...], validate: bool
 ) -> Array:
+    values, default, indices = arrays
     try:
         places = np.ravel_multi_index(tuple(indices.T), dense_shape or (1,))
     except ValueError:
@@ -315,10 +307,8 @@ _TO_DENSE = Op(
     _to_dense_kernel,
     indices=("dense_shape",),
     gradients=[
-        lambda g, _, values, default, indices, **__: GATHER_ND(g, indices),
-        lambda g, _, values, default, indices, **__: (
-            reduce_sum(g) - reduce_sum(GATHER_ND(g, indices))
-        ),
+        lambda g, *tensors, **_: GATHER_ND(g, tensors[-1]),
+        lambda g, *tensors, **_: reduce_sum(g) - reduce_sum(GATHER_ND(g, tensors[-1])),
     ],
     runs_on="host",
 )
@@ -351,28 +341,11 @@ def to_dense(
     [b'-', b'b', b'-']
     """
     sparse_input(sp_input, "to_dense")
-    dense = _TO_DENSE(
-        sp_input.values,
-        zeros([], sp_input.dtype) if default_value is None else default_value,
-        sp_input.indices,
-        dense_shape=sp_input.dense_shape,
-        validate=bool(validate_indices),
-    )
+    default = zeros([], sp_input.dtype) if default_value is None else default_value
+    indices, values, sizes = sp_input._components()
+    dense = _TO_DENSE(values, default, indices, dense_shape=sizes, validate=bool(validate_indices))
     static_shape = sp_input.shape
     return dense if dense.shape.is_subtype_of(static_shape) else ensure_shape(dense, static_shape)
-
-
-def _present_rule(x: Value) -> Value:
-    return Value(int64, (unknown(), unknown() if x.shape is None else len(x.shape)))
-
-
-_PRESENT = Op(
-    "from_dense",
-    {"tensor": DATA},
-    _present_rule,
-    lambda xp, x: np.argwhere(x != (b"" if x.dtype.hasobject else 0)),
-    runs_on="host",
-)
 
 
 @dispatchable
@@ -383,7 +356,7 @@ def from_dense(tensor: Operand, name: str | None = None) -> SparseTensor:
     [[1]]
     """
     tensor = as_tensor(tensor, op="from_dense", argument="tensor")
-    indices = _PRESENT(tensor)
+    indices = where(tensor != zeros([], tensor.dtype))
     return SparseTensor(indices, GATHER_ND(tensor, indices), shape(tensor, int64))
 
 
@@ -393,7 +366,7 @@ def within(x: Tensor, sizes: Sequence[int], op: str) -> SparseTensor:
     own = runs.sizes_of(x)
     room = as_tensor([own[axis] if n < 0 else n for axis, n in enumerate(sizes)], int64)
     runs.require(own <= room, f"{op}: a size of {{}} does not fit into one of {{}}.", own, room)
-    return SparseTensor(_PRESENT(ones(own, dtypes.bool)), reshape(x, [-1]), room)
+    return SparseTensor(where(ones(own, dtypes.bool)), reshape(x, [-1]), room)
 
 
 def _keys(indices: Array) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 import tfmini as tf
 from tfmini._core.dtypes import DType
 from tfmini._core.tensor import Tensor
+from tfmini._ops.array.cast import in_32_bits
 from tfmini._ops.array.subscript import _FAR
 from tfmini._saved_model.export.table import (
     Index,
@@ -18,6 +19,7 @@ from tfmini._saved_model.export.table import (
     export,
     exports,
     first,
+    from_front,
     joined,
     moved,
     one,
@@ -25,7 +27,6 @@ from tfmini._saved_model.export.table import (
     raw,
     sizes,
     vector,
-    widened,
 )
 
 
@@ -36,12 +37,7 @@ def _shape(x: Tensor, out_type: DType = tf.int64) -> Tensor:
 
 
 def _sliced(
-    x: Tensor,
-    axis: int,
-    start: object = None,
-    stop: object = None,
-    step: object = 1,
-    **masks: object,
+    x: Tensor, axis: int, start: Any = None, stop: Any = None, step: Any = 1, shrink: bool = False
 ) -> Tensor:
     """`x[start:stop:step]` along one axis."""
     at, count = (axis, axis + 1) if axis >= 0 else (1, 1 - axis)
@@ -52,19 +48,15 @@ def _sliced(
         joined([fill if i != at or bound is None else bound for i in range(count)])
         for bound, fill in ((start, 0), (stop, 0), (step, 1))
     ]
-    return raw.StridedSlice(
-        x,
-        *bounds,
-        begin_mask=others | bit * (start is None),
-        end_mask=others | bit * (stop is None),
-        ellipsis_mask=int(axis < 0),
-        **dict.fromkeys(masks, bit),
-    )
+    masks = {"ellipsis_mask": int(axis < 0), "shrink_axis_mask": bit * shrink}
+    masks["begin_mask"] = others | bit * (start is None)
+    masks["end_mask"] = others | bit * (stop is None)
+    return raw.StridedSlice(x, *bounds, **masks)
 
 
 @exports("pick", "row", "TensorArray.read")
 def _pick(x: Tensor, index: Tensor, axis: int) -> Tensor:
-    return _sliced(x, axis, one(index), one(index) + 1, shrink_axis_mask=True)
+    return _sliced(x, axis, one(index), one(index) + 1, shrink=True)
 
 
 def _bound(x: Tensor) -> Any:
@@ -74,7 +66,7 @@ def _bound(x: Tensor) -> Any:
 @exports("window")
 def _window(x: Tensor, start: Tensor, axis: int, length: Index) -> Tensor:
     if x.dtype is tf.variant:  # a loaded list loses its last element
-        return raw.TensorListResize(x, tf.cast(one(length), tf.int32))
+        return raw.TensorListResize(x, one(length))
     bounds = getattr(start._value, "node", None)
     if bounds and bounds.op.id == "subscript_bounds":  # so that x[a:b] is one node again
         _, begin, end, step = map(Tensor, bounds.operands)
@@ -122,18 +114,22 @@ def _gathered(combine: Callable[..., Tensor], updates: Tensor, places: Tensor, x
     return tf.reshape(flat, sizes(x))
 
 
+@exports("add_at")
+def _add_at(x: Tensor, indices: Tensor, updates: Tensor, axis: Index, batch_dims: int) -> Tensor:
+    places = tf.gather(_numbered(x), indices, None, axis, batch_dims)
+    return x + _gathered(raw.UnsortedSegmentSum, updates, places, x)
+
+
+_SCATTERS = {"set": "TensorScatterUpdate", "min": "TensorScatterMin", "max": "TensorScatterMax"}
+_SCATTERS |= {"add": "TensorScatterAdd", "subtract": "TensorScatterSub"}
+
+
 @exports("scatter")
 def _scatter(x: Tensor, indices: Tensor, updates: Tensor, how: str, ignore: bool = False) -> Tensor:
     if how in ("multiply", "divide"):
         places = tf.gather_nd(_numbered(x), indices)
         return getattr(tf, how)(x, _gathered(raw.UnsortedSegmentProd, updates, places, x))
-    kinds = {
-        "set": "TensorScatterUpdate",
-        "add": "TensorScatterAdd",
-        "subtract": "TensorScatterSub",
-    }
-    kind = (kinds | {"min": "TensorScatterMin", "max": "TensorScatterMax"})[how]
-    return getattr(raw, kind)(x, indices, updates, bad_indices_policy="IGNORE" * ignore)
+    return getattr(raw, _SCATTERS[how])(x, indices, updates, bad_indices_policy="IGNORE" * ignore)
 
 
 @exports("indices_with_batch")
@@ -205,20 +201,16 @@ def _eye(num_rows: Index, num_columns: Index, batch_shape: Index, dtype: DType) 
 @exports("diag")
 def _diag(x: Tensor, padding: Tensor, k: Index, rows: Index, columns: Index, align: str) -> Tensor:
     # Unless it is plain, TensorFlow infers a wrong shape from None sizes, or refuses them.
-    if any(isinstance(each, Tensor) for each in (k, rows, columns)) or (k, rows, columns) != (
-        (0,),
-        (-1,),
-        (-1,),
-    ):
+    given = k, rows, columns
+    if any(isinstance(each, Tensor) for each in given) or given != ((0,), (-1,), (-1,)):
         x = raw.PlaceholderWithDefault(x, shape=None)
-    numbers = [tf.cast(each, tf.int32) for each in (vector(k), one(rows), one(columns))]
-    return raw.MatrixDiagV3(x, *numbers, padding, align=align)
+    return raw.MatrixDiagV3(x, vector(k), one(rows), one(columns), padding, align=align)
 
 
 @exports("roll")
 def _roll(x: Tensor, shift: Index, axis: Index, back: bool) -> Tensor:
     """TensorFlow would cut a shift to 32 bits."""
-    lengths = tf.maximum(tf.gather(sizes(x), vector(axis) % tf.cast(rank(x), tf.int64)), 1)
+    lengths = tf.maximum(tf.gather(sizes(x), from_front(x, axis)), 1)
     return raw.Roll(x, vector(shift) % lengths * (-1) ** back, vector(axis))
 
 
@@ -238,7 +230,7 @@ def _unless_list(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 export(
     {
         **alike("InvertPermutation"),
-        "identity whole_number": first,
+        "identity": first,
         "results": lambda *results: [*results],
         "stop_gradient": "StopGradient",
         "ensure_shape": _unless_list(
@@ -277,9 +269,9 @@ export(
         ),
         "concat": lambda *values, axis: raw.ConcatV2(values, tf.cast(one(axis), tf.int32)),
         "split": lambda x, num, sizes, axis: (
-            raw.Split(tf.cast(one(axis), tf.int32), x, num_split=num)
+            raw.Split(one(axis), x, num_split=num)
             if isinstance(sizes, tuple) and not sizes
-            else raw.SplitV(x, vector(sizes), tf.cast(one(axis), tf.int32), num_split=num)
+            else raw.SplitV(x, vector(sizes), one(axis), num_split=num)
         ),
         "split_like": lambda x, *parts, axis: tf.split(
             x, [sizes(p)[one(axis)] for p in parts], axis
@@ -289,20 +281,16 @@ export(
         "pack_index": lambda *items: raw.Pack([*map(one, items)]),
         "reverse": lambda x, axis: raw.ReverseV2(x, vector(axis)),
         "transpose": lambda x, perm, inverse: raw.Transpose(
-            x,
-            (raw.InvertPermutation if inverse else first)(
-                vector(perm) % tf.maximum(tf.cast(rank(x), tf.int64), 1)
-            ),
+            x, (raw.InvertPermutation if inverse else first)(from_front(x, perm))
         ),
         "matrix_transpose": moved,
         "reverse_sequence": lambda x, lengths, seq_axis, batch_axis: raw.ReverseSequence(
             x, lengths, seq_dim=seq_axis, batch_dim=batch_axis
         ),
         "tile": lambda x, multiples: raw.Tile(x, vector(multiples)),
-        "repeat_input": lambda x: tf.reshape(
+        "repeat_vector": lambda x: tf.reshape(
             x, joined(tf.ones([tf.maximum(1 - rank(x), 0)], tf.int64), sizes(x))
         ),
-        "repeat_counts": lambda counts, size: tf.broadcast_to(counts, size),
         "repeat_sources": lambda counts, total: tf.searchsorted(
             tf.cumsum(counts), counting(one(total)), "right", tf.int64
         ),
@@ -318,31 +306,20 @@ export(
         ),
         "space_to_batch": _in_blocks("SpaceToBatchND"),
         "batch_to_space": _in_blocks("BatchToSpaceND"),
-        "one_hot": lambda at, on, off, depth, axis: raw.OneHot(
-            at, tf.cast(one(depth), tf.int32), on, off, axis=axis
-        ),
+        "one_hot": lambda at, on, off, depth, axis: raw.OneHot(at, one(depth), on, off, axis=axis),
         "select": "SelectV2",
         "where": "Where",
         "mask_positions": lambda mask: tf.reshape(raw.Where(tf.reshape(mask, [-1])), [-1]),
-        "unique": lambda x, out_idx: raw.UniqueWithCounts(widened(x), out_idx=out_idx),
+        "unique": lambda x, out_idx: raw.UniqueWithCounts(in_32_bits(x), out_idx=out_idx),
         "gather take": lambda x, at, axis, batch_dims: raw.GatherV2(
             x, at, one(axis), batch_dims=batch_dims
         ),
         "gather_nd": lambda x, at, ignore=False: raw.GatherNd(
             x, at, bad_indices_policy="IGNORE" * ignore
         ),
-        "add_at": lambda x, at, updates, axis, batch_dims: (
-            x
-            + _gathered(
-                raw.UnsortedSegmentSum,
-                updates,
-                tf.gather(_numbered(x), at, None, axis, batch_dims),
-                x,
-            )
-        ),
         "slice_rows": lambda values, at, x: tf.reshape(values, joined([tf.size(at)], sizes(x)[1:])),
         "diag_part": lambda x, padding, k, align, strict=False: raw.MatrixDiagPartV3(
-            x, tf.cast(vector(k), tf.int32), padding, align=align
+            x, vector(k), padding, align=align
         ),
         "band_part": "MatrixBandPart",
     }

@@ -31,7 +31,7 @@ from tfmini._saved_model.export.table import (
 )
 from tfmini._saved_model.export.writer import Held, Ref, Unwritable, Writer, set_attribute
 
-_INT32, _INT64, _BOOL = 3, 9, 10
+_INT64, _BOOL = 9, 10
 
 
 def _shape(value: Value) -> TensorShape:
@@ -72,27 +72,21 @@ def _cond(writer: Writer, node: Node) -> list[Ref]:
         found.append(dict(zip(mine, branch.lower(graph, given, list(mine.values())))))
     likes = [next(each[at] for each in found if at in each) for at in places]
     hidden = {key: None for branch in branches for key in branch.hidden}
-    names = [
-        branch.finish(
-            branch.returned(
-                [each.get(at) or _blank(branch, like) for at, like in zip(places, likes)]
-            ),
-            hidden,
-        )
-        for branch, each in zip(branches, found)
-    ]
+    names = []
+    for branch, each in zip(branches, found):
+        outputs = [each.get(at) or _blank(branch, like) for at, like in zip(places, likes)]
+        names.append(branch.finish(branch.returned(outputs), hidden))
     inputs = [*captures, *map(writer.held, hidden)]
     shapes = [
         _shape(node.results[at]) if at < count and like.dtype != VARIANT else None
         for at, like in zip(places, likes)
     ]
-    attrs = {"Tout": [like.dtype for like in likes], "output_shapes": shapes}
+    attrs: dict[str, Any] = {"Tout": [like.dtype for like in likes], "output_shapes": shapes}
     if index.dtype == _BOOL:
-        results = writer.call(
-            "If", branches, index, inputs, else_branch=names[0], then_branch=names[1], **attrs
-        )
+        op, attrs["else_branch"], attrs["then_branch"] = "If", *names
     else:
-        results = writer.call("Case", branches, index, inputs, branches=names, **attrs)
+        op, attrs["branches"] = "Case", names
+    results = writer.call(op, branches, index, inputs, **attrs)
     refs = {at: like._replace(name=ref.name) for at, like, ref in zip(places, likes, results)}
     return [refs.get(at, Ref("", 0)) for at in range(len(node.results))]
 
@@ -103,11 +97,8 @@ def _loop(writer: Writer, node: Node) -> list[Ref]:
     (graph,), count = node.graphs, len(node.graphs[0].outputs)
     kept = zip(node.results[count + 1 :], [*graph.arguments[1:], *saved_values(graph)])
     recorded = {history: value for history, value in kept if history in writer.needed}
-    firsts = [
-        writer.constant(0, np.int32),
-        writer.constant(-1, np.int32),
-        *map(writer.ref, node.operands),
-    ]
+    counters = [writer.constant(start, np.int32) for start in (0, -1)]
+    firsts = [*counters, *map(writer.ref, node.operands)]
     shapes: list[Any] = [(), (), (), *map(_shape, graph.inputs[1:])]
     for at in range(3, 3 + count):  # or TensorFlow's optimiser takes the first shape for all
         if shapes[at].rank is None and firsts[at].dtype != VARIANT:
@@ -164,9 +155,7 @@ def _read(writer: Writer, node: Node) -> list[Ref]:
     if cell.dtype is tf.variant:  # a table
         return [writer.held(cell, Held(RESOURCE))]
     if cell.owner is not None:
-        return writer.emit(
-            "ReadVariableOp", writer.variable(cell), dtype=cell.dtype.as_datatype_enum
-        )
+        return [writer.read(cell)]
     bounds = [writer.constant(bound, np.int64) for bound in (tf.int64.min, tf.int64.max)]
     return writer.emit("RandomUniformInt", writer.constant([3], np.int32), *bounds)  # a new key
 
@@ -187,16 +176,11 @@ def _custom_gradient(writer: Writer, node: Node) -> list[Ref]:
     if not functions.custom_gradients:
         return [*map(writer.ref, results)]
     cells = node.attrs["variables"]
-    reads = [
-        writer.emit("ReadVariableOp", writer.variable(c), dtype=c.dtype.as_datatype_enum)[0]
-        for c in cells
-    ]
+    reads = [*map(writer.read, cells)]
     values, kind = [*results, *node.operands[:count], *cells], f"CustomGradient-{functions.count}"
     inputs = [*map(writer.ref, values[: len(values) - len(cells)]), *reads]
     through = writer.emit("IdentityN", inputs)
-    set_attribute(
-        writer.nodes[through[0].name.partition(":")[0]], "_gradient_op_type", "string", kind
-    )
+    set_attribute(writer.nodes[through[0].node], "_gradient_op_type", "string", kind)
 
     graph = Graph("a custom gradient", node.results[0].graph, conditional=True)
     with graph.tracing():
@@ -220,7 +204,7 @@ def _custom_gradient(writer: Writer, node: Node) -> list[Ref]:
     functions.library.registered_gradients.append(
         message("function.RegisteredGradient")(gradient_func=backward.name, registered_op_type=kind)
     )
-    captured = [(writer.name, f"{ref.name.partition(':')[0]}:0") for ref in captures]
+    captured = [(writer.name, f"{ref.node}:0") for ref in captures]
     functions.gradients.append((backward, upstreams, [None] * len(results) + gradients, captured))
     return through[: len(results)]
 
@@ -233,9 +217,8 @@ def _element_shape(shape: TensorShape) -> Any:
 def _element(writer: Writer, node: Node) -> list[Ref]:
     items, index = map(writer.ref, node.operands)
     like = items.element or Ref("", node.attrs["dtype"].as_datatype_enum)
-    shape = writer.constant(
-        _element_shape(TensorShape(None) if like.dtype == VARIANT else node.attrs["shape"])
-    )
+    static = TensorShape(None) if like.dtype == VARIANT else node.attrs["shape"]
+    shape = writer.constant(_element_shape(static))
     (found,) = writer.emit("TensorListGetItem", items, index, shape, element_dtype=like.dtype)
     return [like._replace(name=found.name)]
 
@@ -243,12 +226,8 @@ def _element(writer: Writer, node: Node) -> list[Ref]:
 @exports("put")
 def _put(items: Tensor, index: Tensor, x: Tensor, how: str) -> Tensor:
     if how == "add":
-        x += raw.TensorListGetItem(
-            items, tf.cast(index, tf.int32), tf.shape(x), element_dtype=x.dtype
-        )
-    return raw.TensorListSetItem(
-        items, tf.cast(index, tf.int32), x, resize_if_index_out_of_bounds=how == "grow"
-    )
+        x += raw.TensorListGetItem(items, index, tf.shape(x), element_dtype=x.dtype)
+    return raw.TensorListSetItem(items, index, x, resize_if_index_out_of_bounds=how == "grow")
 
 
 @exports("join")
@@ -263,6 +242,14 @@ def _join(items: Tensor, like: Tensor, new_axis: bool, dtype: DType, shape: Tens
         lambda: raw.TensorListStack(items, element, element_dtype=dtype),
         lambda: like,
     )
+
+
+@exports("parts")
+def _parts(x: Tensor, like: Tensor, new_axis: bool) -> Tensor:
+    if new_axis:
+        return raw.TensorListFromTensor(x, -1)
+    _, lengths = raw.TensorListConcatV2(like, -1, np.zeros(0, np.int64), element_dtype=x.dtype)
+    return raw.TensorListSplit(x, -1, lengths)
 
 
 @exports("allocate_array")
@@ -281,20 +268,11 @@ def _allocate(buffer: Tensor, *like: Tensor, element: TensorShape) -> Tensor:
 
 @exports("empty_list")
 def _empty_list(size: Any, dtype: DType) -> Tensor:
-    return raw.TensorListReserve(-1, tf.cast(one(size), tf.int32), element_dtype=dtype)
+    return raw.TensorListReserve(-1, one(size), element_dtype=dtype)
 
 
 export(
     {
-        "parts": lambda x, like, new_axis: (
-            raw.TensorListFromTensor(x, -1)
-            if new_axis
-            else raw.TensorListSplit(
-                x,
-                -1,
-                raw.TensorListConcatV2(like, -1, np.zeros(0, np.int64), element_dtype=x.dtype)[1],
-            )
-        ),
         "if_allocated": lambda x, like: tf.cond(
             tf.size(like) > 0, lambda: x, lambda: tf.zeros_like(like, x.dtype)
         ),

@@ -39,6 +39,8 @@ _TYPES = {"read": "ReadVariableOp", "assign": "AssignVariableOp", "cond": "If", 
 _TYPES |= {"while_loop": "While", "numpy_function": "PyFunc", "py_function": "EagerPyFunc"}
 _STRING, _INT64 = 7, 9
 
+_LISTS = {str: "bytes", bytes: "bytes", int: "int64", float: "float"}  # of a collection
+
 
 @exports(PROTO.id)
 def _summary(*data: Tensor, kind: str) -> Tensor:
@@ -72,10 +74,6 @@ def op_type(graph: Graph, node: Node) -> str:
                 return op_type(scratch, last[0])
             return "Identity" if node.results else "NoOp"
     return _TYPES.get(node.op.name) or re.sub(r"[\W_]", "", node.op.name.title())
-
-
-def _stem(ref: Ref) -> str:
-    return ref.name.partition(":")[0]
 
 
 class _GraphWriter(Writer):
@@ -146,7 +144,7 @@ class _GraphWriter(Writer):
             (handle,) = self.emit("HashTableV2", **attrs)
             keys, rows = np.array([*key.rows], object), np.array([*key.rows.values()], np.int64)
             pairs = self.constant(keys), self.constant(rows)
-            self.put(f"{_stem(handle)}/Fill", "LookupTableImportV2", handle, *pairs)
+            self.put(f"{handle.node}/Fill", "LookupTableImportV2", handle, *pairs)
             self.fills.append(self.roots[-1])
         else:
             raise Unwritable("it uses an iterator or a mutable table.")
@@ -181,12 +179,12 @@ class _GraphWriter(Writer):
             given, refs = [], []
         last = new[0].name if new and new[0].name not in self.roots[-1:] else ""
         waits = [] if not has_effect or last in self.last_effect else list(self.last_effect)
-        is_shared = last in map(_stem, self._constants.values()) if "Const" in last else False
+        is_shared = "Const" in last and any(ref.node == last for ref in self._constants.values())
         fits = [ref.name for ref in given] == [f"{last}:{at}" for at in range(len(given))]
         if not (last and fits) or is_shared or waits:
             if not given:
                 waits += [each.name for each in new]
-                waits += [_stem(self.refs[v]) for v in node.operands if v in self.refs]
+                waits += [self.refs[v].node for v in node.operands if v in self.refs]
             waits += self.last_effect if has_effect else []
             if len(given) > 1:
                 self.emit("IdentityN", given)
@@ -230,7 +228,7 @@ class _GraphWriter(Writer):
         whole = self.constant([b""] * len(variables), object)
         handles = [self.variable(each._cell) for each in variables.values()]
         dtypes = [each.dtype.as_datatype_enum for each in variables.values()]
-        values = [Ref(f"{_stem(h)}/Read/ReadVariableOp:0", t) for h, t in zip(handles, dtypes)]
+        values = [Ref(f"{h.node}/Read/ReadVariableOp:0", t) for h, t in zip(handles, dtypes)]
         self.put("save/SaveV2", "SaveV2", path, keys, whole, values)
         (saved,) = self.put("save/control_dependency", "Identity", path)
         self.nodes[self.roots[-1]].input.append(f"^{self.roots[-2]}")
@@ -242,7 +240,7 @@ class _GraphWriter(Writer):
         return names | {"restore_op_name": self.roots[-1], "version": 2}
 
     def described(self, variable: Variable) -> bytes:
-        name = _stem(self.variable(variable._cell))
+        name = self.variable(variable._cell).node
         start = getattr(variable.initializer, "_node", None)
         return message("variable.VariableDef")(
             variable_name=f"{name}:0",
@@ -277,15 +275,12 @@ def meta_graph(graph: Graph, variables: Mapping[str, Variable]) -> Any:
         meta.saver_def.CopyFrom(type(meta.saver_def)(**writer.saver(variables)))
     for key in graph.get_all_collection_keys():
         items, kept = graph.get_collection(key), meta.collection_def[key]
-        if all(isinstance(item, Variable) for item in items) and key.endswith(
-            ("variables", "step")
-        ):
+        holds_variables = key.endswith(("variables", "step"))
+        if holds_variables and all(isinstance(item, Variable) for item in items):
             kept.bytes_list.value.extend(map(writer.described, items))
         elif all(isinstance(item, Tensor | Variable | Operation) for item in items):
             kept.node_list.value.extend(item.name for item in items)
-        elif field := {str: "bytes", bytes: "bytes", int: "int64", float: "float"}.get(
-            type(items[0])
-        ):
+        elif field := _LISTS.get(type(items[0])):
             values = [item.encode() if isinstance(item, str) else item for item in items]
             getattr(kept, f"{field}_list").value.extend(values)
         else:

@@ -57,10 +57,8 @@ def _ranked(x: Tensor, count: int) -> Tensor:
 
 
 def _groups(x: Tensor, filters: Tensor, geometry: Geometry) -> int:
-    channels, each = (
-        x.shape[geometry.batch_rank if geometry.channels_first else -1],
-        filters.shape[-2],
-    )
+    channels = x.shape[geometry.batch_rank if geometry.channels_first else -1]
+    each = filters.shape[-2]
     return channels // each if channels and each and not geometry.depthwise else 1
 
 
@@ -72,9 +70,8 @@ def _plain(which: int, x: Tensor, filters: Tensor, geometry: Geometry) -> Any:
     if _groups(x, filters, geometry) > 1 or (depthwise and len(set(strides)) > 1):
         return None
     op_type = _CONVOLUTIONS["depthwise" if depthwise else len(strides)][which]
-    return functools.partial(
-        getattr(raw, op_type), strides=(1, *strides, 1), padding=_word(padding)
-    )
+    attrs = {"strides": (1, *strides, 1), "padding": _word(padding)}
+    return functools.partial(getattr(raw, op_type), **attrs)
 
 
 def _rewritten(x: Tensor, filters: Tensor, geometry: Geometry) -> Tensor:
@@ -93,16 +90,14 @@ def _rewritten(x: Tensor, filters: Tensor, geometry: Geometry) -> Tensor:
     if spatial == 1:
         doubled = {"strides": strides * 2, "dilations": (1, *dilations)}
         before = padding[0] if padding[0] == "SAME" else (0, 0)
-        return tf.squeeze(
-            convolve(x[:, None], filters[None], **doubled, padding=(before, *padding)), 1
-        )
+        y = convolve(x[:, None], filters[None], **doubled, padding=(before, *padding))
+        return tf.squeeze(y, 1)
     if groups > 1 and filters.shape[-2] == 1 and spatial == 2 and x.dtype.is_floating:
         by_channel = tf.reshape(filters, joined(sizes(filters)[:2], [groups, -1]))
         return convolve(x, by_channel, depthwise=True)
     if groups > 1:
-        return tf.concat(
-            [*map(convolve, tf.split(x, groups, -1), tf.split(filters, groups, -1))], -1
-        )
+        parts = map(convolve, tf.split(x, groups, -1), tf.split(filters, groups, -1))
+        return tf.concat([*parts], -1)
     have, steps = sizes(x)[1:-1], vector(strides)
     if padding[0] == "SAME":
         spans = (sizes(filters)[:spatial] - 1) * vector(dilations) + 1
@@ -167,16 +162,12 @@ def _pooled(kind: str, window: Window, x: Tensor) -> Tensor:
         last = Window._make((each[0], *each[2:], each[1]) for each in window)
         return moved(pool(moved(x, 1, -1), window=last), -1, 1)
     if len(spans) == 3:
-        taller = Window(
-            (1, *spans),
-            (1, *strides),
-            (padding[0], padding[1] if padding[1] == "SAME" else (0, 0), *padding[1:]),
-        )
+        before = padding[1] if padding[1] == "SAME" else (0, 0)
+        taller = Window((1, *spans), (1, *strides), (padding[0], before, *padding[1:]))
         return tf.squeeze(pool(x[:, None], window=taller), 1)
     if len(spans) == 5:  # TensorFlow's op narrows to float32. Pool each plane, then across planes.
-        planes = with_rows(
-            pool(as_rows(x, 3), window=Window._make((w[0], *w[2:]) for w in window)), x, 3
-        )
+        flat = Window._make((w[0], *w[2:]) for w in window)
+        planes = with_rows(pool(as_rows(x, 3), window=flat), x, 3)
         lines = tf.reshape(planes, joined(sizes(planes)[:2], [tf.reduce_prod(sizes(planes)[2:])]))
         y = pool(_ranked(lines, 3), window=Window._make((*w[:2], w[-1]) for w in window))
         return tf.reshape(y, joined(sizes(y)[:2], sizes(planes)[2:]))
@@ -207,11 +198,9 @@ def _at_maxima(op_type: str) -> Callable[..., Tensor]:
 
 def _on_last(function: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
     def exporter(x: Tensor, axis: Index) -> Tensor:
-        return (
-            function(x)
-            if isinstance(axis, tuple) and axis in ((-1,), ((x.shape.rank or 0) - 1,))
-            else moved(function(moved(x, axis, -1)), -1, axis)
-        )
+        if isinstance(axis, tuple) and axis in ((-1,), ((x.shape.rank or 0) - 1,)):
+            return function(x)
+        return moved(function(moved(x, axis, -1)), -1, axis)
 
     return exporter
 

@@ -9,11 +9,13 @@ from typing import Any
 import tfmini as tf
 from tfmini._core.dtypes import DType
 from tfmini._core.tensor import Tensor
+from tfmini._ops.array.cast import in_32_bits
 from tfmini._raw_ops.table import pulled_back
 from tfmini._saved_model.export.random import seeds
 from tfmini._saved_model.export.table import (
     Index,
     as_rows,
+    complex_like,
     counting,
     export,
     exports,
@@ -24,7 +26,6 @@ from tfmini._saved_model.export.table import (
     raw,
     sizes,
     vector,
-    widened,
     with_rows,
 )
 
@@ -43,10 +44,8 @@ def _int32(x: Any) -> Tensor:
 
 def _scaling(new: Tensor, x: Tensor, method: str, antialias: bool) -> tuple[list[Tensor], Any]:
     scale = tf.cast(new, tf.float32) / tf.cast(sizes(x)[1:3], tf.float32)
-    return [scale, tf.zeros([2])], {
-        "kernel_type": _KERNELS.get(method, method),
-        "antialias": antialias,
-    }
+    attrs = {"kernel_type": _KERNELS.get(method, method), "antialias": antialias}
+    return [scale, tf.zeros([2])], attrs
 
 
 @exports("resize")
@@ -95,11 +94,8 @@ def _rot90(x: Tensor, k: Index, way: int) -> Tensor:
         lambda: tf.reverse(x, [-3, -2]),
         lambda: tf.reverse(moved(x, -2, -3), [-2]),
     ]
-    return (
-        tf.switch_case(_int32(way * one(k) % 4), turns)
-        if isinstance(k, Tensor)
-        else turns[way * one(k) % 4]()
-    )
+    count = way * one(k) % 4
+    return tf.switch_case(_int32(count), turns) if isinstance(k, Tensor) else turns[count]()
 
 
 @exports("fitted")
@@ -137,13 +133,7 @@ def _overlap_and_add(x: Tensor, step: Index) -> Tensor:
 
 @exports("ctc_loss")
 def _ctc_loss(
-    logs: Tensor,
-    labels: Tensor,
-    label_length: Tensor,
-    logit_length: Tensor,
-    blank: int,
-    merge: bool,
-    floor: float,
+    logs: Tensor, labels: Tensor, *lengths: Tensor, blank: int, merge: bool, floor: float
 ) -> Any:
     """States are the labels with a blank around each. A path stays, moves on, or skips one."""
     classes, states = sizes(logs)[2], counting(2 * sizes(labels)[1] + 1)
@@ -151,7 +141,8 @@ def _ctc_loss(
     spelt = tf.where(states % 2 == 1, tf.gather(letters, states // 2, axis=1), blank % classes)
     skips = (states % 2 == 1) & (states > 1) & ((spelt != tf.roll(spelt, 2, 1)) | (not merge))
     moves = (states % 2 == 0) | merge, states > 0, skips
-    left = 2 * tf.cast(label_length, tf.int64)[:, None] - states
+    label_length, logit_length = (tf.cast(each, tf.int64)[:, None] for each in lengths)
+    left = 2 * label_length - states
     never = logs.dtype.min / 4  # the logarithm of 0, but with a gradient
 
     def loss(logs: Tensor) -> Tensor:
@@ -159,13 +150,12 @@ def _ctc_loss(
             ways = [tf.where(ok, tf.roll(alpha, by, 1), never) for by, ok in enumerate(moves)]
             reached = tf.reduce_logsumexp(ways, 0) + tf.gather(logs[t], spelt, batch_dims=1)
             reached = tf.where(reached < never, never, reached)
-            return [t + 1, tf.where(t < tf.cast(logit_length, tf.int64)[:, None], reached, alpha)]
+            return [t + 1, tf.where(t < logit_length, reached, alpha)]
 
         start = tf.where(states == 0, tf.zeros_like(spelt, logs.dtype), never)
         frames, shapes = sizes(logs)[0], [tf.TensorShape([]), tf.TensorShape(None)]
-        alpha = tf.while_loop(
-            lambda t, _: t < frames, step, [tf.constant(0, tf.int64), start], shapes
-        )[1]
+        first = [tf.constant(0, tf.int64), start]
+        _, alpha = tf.while_loop(lambda t, _: t < frames, step, first, shapes)
         ends = (left == 0) | (left == 1)
         fits = tf.reduce_any(ends & (alpha > never / 2), 1, True)
         unfinished = tf.where(fits | (left < 0), never, alpha + max(floor, never))
@@ -178,7 +168,7 @@ def _ctc_loss(
 @exports("ctc_beam_search_decoder")
 def _beam_search(logits: Tensor, lengths: Tensor, paths: int, width: int) -> Any:
     attrs = {"beam_width": width, "top_paths": paths, "merge_repeated": False}
-    *parts, scores = raw.CTCBeamSearchDecoder(logits, _int32(lengths), **attrs)
+    *parts, scores = raw.CTCBeamSearchDecoder(logits, lengths, **attrs)
     return [*zip(*parts), scores]
 
 
@@ -199,7 +189,7 @@ def _decoder(op_type: str) -> Callable[..., Tensor]:
 @exports("encode_jpeg")
 def _encode_jpeg(image: Tensor, quality: Tensor, **options: Any) -> Tensor:
     if (known := tf.get_static_value(quality)) is None:
-        return raw.EncodeJpegVariableQuality(image, _int32(quality))
+        return raw.EncodeJpegVariableQuality(image, quality)
     return raw.EncodeJpeg(
         image,
         quality=int(known),
@@ -216,18 +206,36 @@ def _encode_jpeg(image: Tensor, quality: Tensor, **options: Any) -> Tensor:
 
 @exports("sample_distorted_bounding_box")
 def _sampled_box(key: Tensor, *inputs: Tensor, **options: object) -> Any:
-    stateless = seeds(key) is None
-    return (
-        raw.StatelessSampleDistortedBoundingBox if stateless else raw.SampleDistortedBoundingBoxV2
-    )(
-        *inputs,
-        *[key[-2:]] * stateless,
-        aspect_ratio_range=options["aspects"],
-        area_range=options["shares"],
-        max_attempts=options["attempts"],
-        use_image_if_no_bounding_boxes=options["use_image"],
-        **seeds(key) or {},
-    )
+    attrs = {"aspect_ratio_range": options["aspects"], "area_range": options["shares"]}
+    attrs["max_attempts"] = options["attempts"]
+    attrs["use_image_if_no_bounding_boxes"] = options["use_image"]
+    if given := seeds(key):
+        return raw.SampleDistortedBoundingBoxV2(*inputs, **attrs, **given)
+    return raw.StatelessSampleDistortedBoundingBox(*inputs, key[-2:], **attrs)
+
+
+@exports("non_max_suppression")
+def _suppress(boxes: Tensor, scores: Tensor, *limits: Tensor, most: Index) -> Any:
+    boxes, scores = in_32_bits(boxes), in_32_bits(scores)
+    thresholds = [tf.cast(each, boxes.dtype) for each in limits]
+    return raw.NonMaxSuppressionV5(boxes, scores, one(most), *thresholds)
+
+
+@exports("combined_non_max_suppression")
+def _combined(
+    boxes: Tensor, scores: Tensor, *limits: Tensor, most: Index, clip: bool, **pad: bool
+) -> Any:
+    counts = tf.unstack(vector(most), 2)
+    return raw.CombinedNonMaxSuppression(boxes, scores, *counts, *limits, clip_boxes=clip, **pad)
+
+
+@exports("candidate_sampler")
+def _candidates(
+    key: Tensor, classes: Tensor, count: int, limit: int, zipf: bool, **attrs: int
+) -> Any:
+    sampler = raw.LogUniformCandidateSampler if zipf else raw.UniformCandidateSampler
+    attrs |= {"num_sampled": count, "range_max": limit, **(seeds(key) or {})}
+    return sampler(tf.cast(classes, tf.int64), **attrs)
 
 
 def _flat_rows(x: Tensor, ids: Tensor, **_: object) -> Tensor:
@@ -238,50 +246,22 @@ export(
     {
         "fft": lambda x, rank, inverse: _fourier("IFFT" if inverse else "FFT", rank)(x),
         "rfft": lambda x, rank: _fourier("RFFT", rank)(
-            x,
-            tf.shape(x)[-rank:],
-            Tcomplex=tf.complex128 if x.dtype is tf.float64 else tf.complex64,
+            x, tf.shape(x)[-rank:], Tcomplex=complex_like(x)
         ),
         "irfft": lambda x, length, rank: _fourier("IRFFT", rank)(
-            x, _int32(joined(sizes(x)[-rank:-1], vector(length))), Treal=x.dtype.real_dtype
+            x, joined(sizes(x)[-rank:-1], vector(length)), Treal=x.dtype.real_dtype
         ),
         "crop_to_bounding_box_start random_crop_start": lambda offset, *_, **__: offset,
         "dynamic_partition_rows dynamic_stitch_rows": _flat_rows,
-        "non_max_suppression": lambda boxes, scores, *limits, most: raw.NonMaxSuppressionV5(
-            widened(boxes),
-            widened(scores),
-            _int32(one(most)),
-            *[tf.cast(each, widened(boxes).dtype) for each in limits],
-        ),
-        "combined_non_max_suppression": lambda boxes, scores, *limits, most, pad_per_class, clip: (
-            raw.CombinedNonMaxSuppression(
-                boxes,
-                scores,
-                *tf.unstack(_int32(vector(most)), 2),
-                *limits,
-                pad_per_class=pad_per_class,
-                clip_boxes=clip,
-            )
-        ),
         "decode_webp": lambda x, channels, **_: raw.DecodeWebP(x, channels=channels),
         "decode_compressed": "DecodeCompressed",
         "serialize_many_sparse": "SerializeManySparse",
         "deserialize_many_sparse": "DeserializeManySparse",
         "fingerprint_rows": lambda x: raw.Fingerprint(x, "farmhash64"),
         "timestamp": "Timestamp",
-        "draw_bounding_boxes": lambda *xs: raw.DrawBoundingBoxesV2(*map(widened, xs)),
-        "candidate_sampler": lambda key, classes, num_true, count, unique, limit, zipf: (
-            raw.LogUniformCandidateSampler if zipf else raw.UniformCandidateSampler
-        )(
-            tf.cast(classes, tf.int64),
-            num_true=num_true,
-            num_sampled=count,
-            unique=unique,
-            range_max=limit,
-            **seeds(key) or {},
-        ),
+        "draw_bounding_boxes": lambda *xs: raw.DrawBoundingBoxesV2(*map(in_32_bits, xs)),
         "ctc_greedy_decoder": lambda logits, lengths, paths, blank, merge: raw.CTCGreedyDecoder(
-            logits, _int32(lengths), merge_repeated=merge, blank_index=blank
+            logits, lengths, merge_repeated=merge, blank_index=blank
         ),
         "decode_image": _decoder("DecodeImage"),
         "decode_png": _decoder("DecodePng"),
@@ -294,6 +274,6 @@ export(
         "decode_wav": lambda contents, samples, channels: raw.DecodeWav(
             contents, desired_channels=channels, desired_samples=samples
         ),
-        "encode_wav": lambda audio, rate: raw.EncodeWav(audio, _int32(rate)),
+        "encode_wav": lambda audio, rate: raw.EncodeWav(audio, rate),
     }
 )

@@ -8,15 +8,16 @@ from typing import Any
 import tfmini as tf
 from tfmini._core.dtypes import DType
 from tfmini._core.tensor import Tensor
+from tfmini._ops.array.cast import in_32_bits
 from tfmini._ops.debugging.assertions import CLAIMS
 from tfmini._saved_model.export.table import (
     Index,
     alike,
     as_rows,
+    complex_like,
     counting,
     export,
     exports,
-    first,
     joined,
     moved,
     one,
@@ -25,9 +26,22 @@ from tfmini._saved_model.export.table import (
     sizes,
     split_axes,
     vector,
-    widened,
     with_rows,
 )
+
+
+@exports("add", "assign_add")
+def _add(x: Tensor, y: Tensor) -> Tensor:
+    if x.dtype is tf.variant:
+        return raw.AddN([x, y])
+    return (raw.Add if x.dtype is tf.string else raw.AddV2)(x, y)
+
+
+@exports("subtract", "assign_sub")
+def _subtract(x: Tensor, y: Tensor) -> Tensor:
+    """Widened, or TensorFlow's optimiser may fuse it into a SquaredDifference with no kernel."""
+    wide = tf.int64 if x.dtype.is_integer and x.dtype is not tf.int32 else x.dtype
+    return raw.Sub(tf.cast(x, wide), tf.cast(y, wide))
 
 
 def _reduction(op_type: str) -> Callable[..., Tensor]:
@@ -49,7 +63,7 @@ def _share_out(g: Tensor, x: Tensor, axis: Index, keepdims: bool) -> Tensor:
 
 
 @exports("rows")
-def rows(x: Tensor, axis: Index) -> Tensor:
+def _rows(x: Tensor, axis: Index) -> Tensor:
     """A matrix whose columns are some axes, and whose rows are the others."""
     groups = split_axes(x, axis)
     counts = [tf.reduce_prod(tf.gather(sizes(x), axes)) for axes in groups]
@@ -57,7 +71,7 @@ def rows(x: Tensor, axis: Index) -> Tensor:
 
 
 @exports("from_rows")
-def from_rows(matrix: Tensor, like: Tensor, axis: Index) -> Tensor:
+def _from_rows(matrix: Tensor, like: Tensor, axis: Index) -> Tensor:
     order = tf.concat(split_axes(like, axis), 0)
     return tf.transpose(
         tf.reshape(matrix, tf.gather(sizes(like), order)), tf.math.invert_permutation(order)
@@ -83,7 +97,7 @@ def _keys(x: Tensor) -> Tensor:
     if not x.dtype.is_floating:
         return x
     whole = tf.int64 if x.dtype is tf.float64 else tf.int32
-    magnitudes = tf.bitcast(abs(widened(x)), whole)
+    magnitudes = tf.bitcast(abs(in_32_bits(x)), whole)
     return tf.where(x != x, whole.max, tf.where(x < 0, -magnitudes, tf.where(x > 0, magnitudes, 0)))
 
 
@@ -97,12 +111,8 @@ def _argsort(x: Tensor, axis: int, descending: bool) -> Tensor:
 @exports("top_k")
 def _top_k(x: Tensor, k: Index, index_type: DType) -> list[Tensor]:
     positions = raw.TopKV2(_keys(x), tf.cast(one(k), tf.int32))[1]
-    return [
-        _take_along(
-            x, tf.ensure_shape(positions, [None] * x.shape.rank) if x.shape.rank else positions, -1
-        ),
-        positions,
-    ]
+    positions = tf.ensure_shape(positions, [None] * x.shape.rank) if x.shape.rank else positions
+    return [_take_along(x, positions, -1), positions]
 
 
 @exports("take_along")
@@ -124,11 +134,8 @@ def _searchsorted(sequence: Tensor, values: Tensor, side: str, out_type: DType) 
     bound = raw.LowerBound if side == "left" else raw.UpperBound
     found = bound(as_rows(_keys(sequence)), as_rows(_keys(values)), out_type=out_type)
     found = tf.reshape(found, sizes(values))
-    return (
-        tf.where(values != values, 0, found)
-        if side == "left" and values.dtype.is_floating
-        else found
-    )
+    may_be_nan = side == "left" and values.dtype.is_floating
+    return tf.where(values != values, 0, found) if may_be_nan else found
 
 
 def _counts(ids: Tensor, totals: Tensor) -> Tensor:
@@ -139,11 +146,8 @@ def _counts(ids: Tensor, totals: Tensor) -> Tensor:
 
 
 def _summable(x: Tensor) -> Tensor:
-    return (
-        tf.cast(x, tf.uint64 if x.dtype.is_unsigned else tf.int64)
-        if x.dtype.is_integer
-        else widened(x)
-    )
+    wide = tf.uint64 if x.dtype.is_unsigned else tf.int64
+    return tf.cast(x, wide) if x.dtype.is_integer else in_32_bits(x)
 
 
 @exports("unsorted_segment_mean")
@@ -161,14 +165,10 @@ def _spread(segments: Tensor, ids: Tensor, mean: bool) -> Tensor:
 
 @exports("bincount")
 def _bins(arr: Tensor, _: Tensor, length: Index, per_row: bool) -> Tensor:
-    row = (
-        tf.cast(rank(arr) == 2, tf.int64)
-        * counting(tf.size(arr))
-        // tf.reduce_prod(sizes(arr)[-1:])
-        if per_row
-        else 0
-    )
-    start = tf.reshape(row * one(length), sizes(arr)) if per_row else 0
+    start: Any = 0
+    if per_row:
+        rows = counting(tf.size(arr)) // tf.reduce_prod(sizes(arr)[-1:])
+        start = tf.reshape(tf.cast(rank(arr) == 2, tf.int64) * rows * one(length), sizes(arr))
     return tf.where((arr >= 0) & (arr < one(length)), start + arr, -1)
 
 
@@ -206,9 +206,8 @@ def _running(op_type: str) -> Callable[..., Tensor]:
 
 def _assertion(holds: Callable[..., Tensor], claim: str) -> Callable[..., Any]:
     def exporter(*operands: Tensor, message: str) -> Any:
-        return raw.Assert(
-            tf.reduce_all(holds(*operands)), [f"{message}{claim} does not hold:", *operands[:2]]
-        )
+        shown = [f"{message}{claim} does not hold:", *operands[:2]]
+        return raw.Assert(tf.reduce_all(holds(*operands)), shown)
 
     return exporter
 
@@ -223,9 +222,8 @@ def _assert(condition: Tensor, *data: Tensor, words: Any, summarize: int) -> Any
 @exports("assert_rank")
 def _assert_rank(x: Tensor, rank: Index, at_least: bool, message: str) -> Any:
     found = tf.cast(tf.rank(x), tf.int64)
-    return raw.Assert(
-        found >= one(rank) if at_least else found == one(rank), [f"{message}rank:", found]
-    )
+    holds = found >= one(rank) if at_least else found == one(rank)
+    return raw.Assert(holds, [f"{message}rank:", found])
 
 
 @exports("assert_shapes")
@@ -261,20 +259,8 @@ export(
         LeftShift RightShift Sin Cos Tan Asin Acos Atan Atan2 Sinh Cosh Tanh Asinh Acosh Atanh
         Sigmoid Softplus Erfc Erfinv Ndtri Lgamma Igamma Igammac BesselI0 BesselI0e BesselI1
         BesselI1e Conj"""),
-        "add assign_add": lambda x, y: (
-            raw.AddN([x, y])
-            if x.dtype is tf.variant
-            else (raw.Add if x.dtype is tf.string else raw.AddV2)(x, y)
-        ),
         "add_n": lambda *xs: raw.AddN(xs),
         "squared_deviation": "SquaredDifference",
-        # Or TensorFlow's optimiser may fuse it into a SquaredDifference that has no kernel.
-        "subtract assign_sub": lambda x, y: raw.Sub(
-            *(
-                tf.cast(z, tf.int64) if z.dtype.is_integer and z.dtype is not tf.int32 else z
-                for z in (x, y)
-            )
-        ),
         "multiply": "Mul",
         "divide": "RealDiv",
         "floordiv": "FloorDiv",
@@ -297,9 +283,7 @@ export(
         "polygamma": lambda x, order: raw.Polygamma(order, x) if order else raw.Digamma(x),
         "erf": lambda x: raw.Erf(tf.where(abs(x) > 9, 9 * tf.sign(x), x)),  # else NaN at infinity
         "log_sigmoid": lambda x: -tf.math.softplus(-x),
-        "complex": lambda x, y: raw.Complex(
-            x, y, Tout=tf.complex128 if x.dtype is tf.float64 else tf.complex64
-        ),
+        "complex": lambda x, y: raw.Complex(x, y, Tout=complex_like(x)),
         "real": lambda x: raw.Real(x, Tout=x.dtype.real_dtype),
         "imag": lambda x: raw.Imag(x, Tout=x.dtype.real_dtype),
         "complex_abs": lambda x: raw.ComplexAbs(x, Tout=x.dtype.real_dtype),
@@ -308,7 +292,6 @@ export(
         "or": _either("LogicalOr", "BitwiseOr"),
         "xor": _either("NotEqual", "BitwiseXor"),
         "invert_operator": _either("LogicalNot", "Invert"),
-        "clip_by_value clip_by_norm": first,
         "reduce_sum": _reduction("Sum"),
         "reduce_mean": _reduction("Mean"),
         "reduce_prod": _reduction("Prod"),

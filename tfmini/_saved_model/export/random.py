@@ -47,9 +47,8 @@ def _draw(stateful: str, stateless: str) -> Callable[..., Tensor]:
     def exporter(key: Tensor, *bounds: Tensor, shape: Index, **dtype: DType) -> Tensor:
         if (given := seeds(key)) and stateful:
             return getattr(raw, stateful)(vector(shape), *bounds, **given, **dtype)
-        return getattr(raw, stateless)(
-            vector(shape), *_key_and_counter(key), _PHILOX, *bounds, **dtype
-        )
+        stream = _key_and_counter(key)
+        return getattr(raw, stateless)(vector(shape), *stream, _PHILOX, *bounds, **dtype)
 
     return exporter
 
@@ -73,26 +72,19 @@ def _permutation(key: Tensor, shape: Index) -> Tensor:
 @exports("random.categorical")
 def _categorical(key: Tensor, logits: Tensor, num_samples: Index, dtype: DType) -> Tensor:
     if given := seeds(key):
-        return raw.Multinomial(logits, tf.cast(one(num_samples), tf.int32), **given)
+        return raw.Multinomial(logits, one(num_samples), **given)
     logits = tf.cast(logits, tf.float64)
     bounds = tf.cumsum(tf.exp(logits - tf.reduce_max(logits, 1, True)), 1)
     draws = _uniform(key, joined(sizes(logits)[:1], [one(num_samples)]), tf.float64)
     return tf.searchsorted(bounds, draws * bounds[:, -1:], "right")
 
 
-def _seed(key: Tensor) -> Tensor:
-    return tf.reshape(_whole_range(key, shape=(2,), dtype=tf.int64), [2])
-
-
-def _full_shape(shape: Index, parameter: Tensor, appended: bool) -> Tensor:
-    return joined(vector(shape), sizes(parameter)) if appended else vector(shape)
-
-
 def _sampler(op_type: str) -> Callable[..., Tensor]:
     def exporter(key: Tensor, *given: Tensor, shape: Index, dtype: DType, appended: bool) -> Tensor:
-        full = _full_shape(shape, given[0], appended)
+        full = joined(vector(shape), sizes(given[0])) if appended else vector(shape)
+        seed = tf.reshape(_whole_range(key, shape=(2,), dtype=tf.int64), [2])
         wide = [tf.broadcast_to(tf.cast(each, tf.float64), full) for each in given]
-        return getattr(raw, op_type)(full, _seed(key), *wide, dtype=tf.float64)
+        return getattr(raw, op_type)(full, seed, *wide, dtype=tf.float64)
 
     return exporter
 

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 import tfmini as tf
-from tfmini._core.dtypes import EACH, as_dtype
+from tfmini._core.dtypes import EACH, DType, as_dtype
 from tfmini._core.op import Op
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
@@ -91,14 +91,13 @@ class _Raw:
     """`raw.Reshape(x, shape)`: inputs by position, attributes by keyword. Shapes are unknown."""
 
     def __getattr__(self, op_type: str) -> Callable[..., Any]:
-        def call(*inputs: object, **given: object) -> Any:
+        def call(*inputs: Any, **given: object) -> Any:
             declared = signature(op_type)
-            named = {
-                argument.name: vector(x)
-                if type(x) is tuple and not declared.is_list(argument)
-                else x
-                for argument, x in zip(declared.inputs, inputs, strict=True)
-            }
+            named = {}
+            for argument, x in zip(declared.inputs, inputs, strict=True):
+                x = vector(x) if type(x) is tuple and not declared.is_list(argument) else x
+                is_narrow = argument.type == tf.int32.as_datatype_enum  # sizes are int64 here
+                named[argument.name] = tf.cast(x, tf.int32) if is_narrow else x
             tensors = converted(declared, named)
             given = {key: encoded(declared.kinds[key], item) for key, item in given.items()}
             attrs = declared.defaults | declared.implied(numbers(tensors)) | given
@@ -134,13 +133,12 @@ def rank(x: Tensor) -> Any:
     return tf.cast(tf.rank(x), tf.int64) if x.shape.rank is None else x.shape.rank
 
 
-def widened(x: Tensor) -> Tensor:
-    """A 16-bit float as float32, and anything else as it is."""
-    return tf.cast(x, tf.float32) if x.dtype.is_floating and x.dtype.size == 2 else x
-
-
 def counting(count: Any) -> Tensor:
     return tf.range(count, dtype=tf.int64)
+
+
+def complex_like(x: Tensor) -> DType:
+    return tf.complex128 if x.dtype.real_dtype is tf.float64 else tf.complex64
 
 
 def joined(*parts: object) -> Tensor:
@@ -154,10 +152,14 @@ def joined(*parts: object) -> Tensor:
     return tf.concat([*map(whole, parts)], 0)
 
 
+def from_front(x: Tensor, axes: Index) -> Tensor:
+    return vector(axes) % tf.maximum(tf.cast(rank(x), tf.int64), 1)
+
+
 def split_axes(x: Tensor, axes: Index) -> tuple[Any, Any]:
     """The axes of `x` that are not among `axes`, and those that are, none of them negative."""
     if x.shape.rank is None or isinstance(axes, Tensor):
-        chosen = vector(axes) % tf.maximum(tf.cast(rank(x), tf.int64), 1)
+        chosen = from_front(x, axes)
         return tf.ensure_shape(raw.ListDiff(counting(rank(x)), chosen)[0], [None]), chosen
     known = [axis % x.shape.rank for axis in np.ravel(axes).tolist()]
     return vector([axis for axis in range(x.shape.rank) if axis not in known]), vector(known)

@@ -37,17 +37,15 @@ def _lookup_strings(writer: Writer, node: Node) -> list[Ref]:
 def _lookup_integers(keys: Tensor, table: Tensor, values: Tensor) -> Tensor:
     flat, count = tf.reshape(keys, [-1]), tf.size(values) - 1
     rows = tf.minimum(tf.searchsorted(table, flat), tf.size(table) - 1)
-    return tf.reshape(
-        tf.gather(values, tf.where(tf.gather(table, rows) == flat, rows, count)), sizes(keys)
-    )
+    rows = tf.where(tf.gather(table, rows) == flat, rows, count)
+    return tf.reshape(tf.gather(values, rows), sizes(keys))
 
 
 @writes("table_insert", "table_remove")
 def _change(writer: Writer, node: Node) -> list[Ref]:
     inputs = [*map(writer.ref, node.operands)]
-    writer.emit(
-        "LookupTableInsertV2" if len(inputs) == 3 else "LookupTableRemoveV2", *inputs, effect=True
-    )
+    op = "LookupTableInsertV2" if len(inputs) == 3 else "LookupTableRemoveV2"
+    writer.emit(op, *inputs, effect=True)
     return inputs[:1]
 
 

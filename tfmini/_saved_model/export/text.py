@@ -90,8 +90,7 @@ def _decode_raw(x: Tensor, out_type: DType, fixed_length: Index, little_endian: 
     read = {tf.uint32: tf.int32, tf.uint64: tf.int64}.get(out_type, out_type)  # the same bytes
     if isinstance(fixed_length, tuple) and not fixed_length:
         return raw.DecodeRaw(x, out_type=read, little_endian=little_endian)
-    length = tf.cast(one(fixed_length), tf.int32)
-    return raw.DecodePaddedRaw(x, length, out_type=read, little_endian=little_endian)
+    return raw.DecodePaddedRaw(x, one(fixed_length), out_type=read, little_endian=little_endian)
 
 
 @exports("reorder")
@@ -141,7 +140,7 @@ export(
         "length": lambda x, way: raw.StringLength(x, unit=way),
         "string_join": lambda *xs, separator: raw.StringJoin(xs, separator=separator),
         "reduce_join": lambda x, axis, keepdims, separator: raw.ReduceJoin(
-            x, tf.cast(vector(axis), tf.int32), keep_dims=keepdims, separator=separator
+            x, vector(axis), keep_dims=keepdims, separator=separator
         ),
         "to_number": "StringToNumber",
         "string_split": lambda x, sep, maxsplit: _rows(
@@ -167,7 +166,6 @@ export(
         "to_dense": lambda values, default, at, dense_shape, validate: raw.SparseToDense(
             at, vector(dense_shape), values, default, validate_indices=validate
         ),
-        "from_dense": lambda x: raw.Where(x != tf.zeros([], x.dtype)),
         "sets": lambda *parts, operation, validate: raw.SparseToSparseSetOperation(
             *parts, set_operation=operation, validate_indices=validate
         ),

@@ -14,7 +14,7 @@ from tfmini._core.context import setting
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import as_dtype, string
 from tfmini._core.errors import OpError, UnimplementedError
-from tfmini._core.op import Op
+from tfmini._core.op import Op, as_list
 from tfmini._core.shapes import TensorShape
 from tfmini._core.state import ASSIGN, Cell
 from tfmini._core.tensor import Tensor
@@ -50,6 +50,10 @@ class Ref(NamedTuple):
     name: str
     dtype: int
     element: Ref | None = None  # for the history of a loop, what one step leaves in it
+
+    @property
+    def node(self) -> str:
+        return self.name.partition(":")[0]
 
 
 class Held(NamedTuple):
@@ -100,9 +104,9 @@ def _is_kept(node: Node) -> bool:
         return not node.results or node.attrs["op_type"] == "CheckNumerics"
     if node.op is ASSIGN:  # TensorFlow keeps the state of its random ops inside them
         return not isinstance(node.attrs["variables"][0], _Stream)
-    return any(_is_kept(each) for graph in node.graphs for each in graph.nodes) or (
-        node.has_effect and not node.graphs
-    )
+    if node.graphs:
+        return any(_is_kept(each) for graph in node.graphs for each in graph.nodes)
+    return node.has_effect
 
 
 class Writer:
@@ -144,13 +148,14 @@ class Writer:
     def variable(self, cell: Cell) -> Ref:
         return self.held(cell, Held(RESOURCE, (), cell))
 
+    def read(self, cell: Cell) -> Ref:
+        dtype = cell.dtype.as_datatype_enum
+        return self.emit("ReadVariableOp", self.variable(cell), dtype=dtype)[0]
+
     def constant(self, value: Any, dtype: Any = None) -> Ref:
         array = np.asarray(value, dtype)
-        key = (
-            array.dtype,
-            array.shape,
-            tuple(array.flat) if array.dtype.hasobject else array.tobytes(),
-        )
+        contents = tuple(array.flat) if array.dtype.hasobject else array.tobytes()
+        key = array.dtype, array.shape, contents
         if key not in self._constants:
             number = as_dtype(array.dtype).as_datatype_enum
             self._constants[key] = self.emit("Const", value=array, dtype=number)[0]
@@ -162,12 +167,9 @@ class Writer:
         known: Any = value.constant if isinstance(value, Symbolic) else value
         if not isinstance(known, Concrete) or known.dtype.as_datatype_enum == VARIANT:
             raise Unwritable("it uses a dataset, an iterator or a tensor of another trace.")
-        if (
-            known.dtype is string
-            and not known.shape
-            and known.numpy().item() in self.functions.assets
-        ):
-            return self.held(known.numpy().item(), Held(string.as_datatype_enum))
+        text = known.numpy().item() if known.dtype is string and not known.shape else None
+        if text in self.functions.assets:
+            return self.held(text, Held(string.as_datatype_enum))
         if is_small(known.shape):
             return self.constant(known.numpy())
         self.functions.held.setdefault(known, Held(known.dtype.as_datatype_enum, known.shape))
@@ -190,21 +192,14 @@ class Writer:
         attrs = wanted | {
             k: _with_kernel(op, wanted[k], have) for k, have in declared.dtypes.items()
         }
-        flat = [
-            self.cast(ref, dtype)
-            for argument, each in zip(declared.inputs, inputs)
-            for ref, dtype in zip(
-                each if isinstance(each, list) else [each], declared.types(argument, attrs)
-            )
-        ]
+        taken = [dtype for each in declared.inputs for dtype in declared.types(each, attrs)]
+        given_refs = [ref for each in inputs for ref in as_list(each)]
+        flat = [*map(self.cast, given_refs, taken)]
         node = message("node_def.NodeDef")(name=self._unique(name or op), op=op)
         node.input.extend(ref.name for ref in flat)
         for key, kind in declared.kinds.items():
-            if (
-                key not in declared.defaults
-                or "type" in kind
-                or attrs[key] != declared.defaults[key]
-            ):
+            is_default = key in declared.defaults and attrs[key] == declared.defaults[key]
+            if "type" in kind or not is_default:
                 set_attribute(node, key, kind, attrs[key])
         self.nodes[node.name] = node
         if effect or op in _READS:
@@ -231,9 +226,8 @@ class Writer:
         before = set(self.nodes)
         results = self.emit(op, *inputs, effect=effect, **attrs)
         if not effect and any(writer._reads for writer in inner):
-            self._order(
-                next(n for k, n in self.nodes.items() if k not in before and n.op == op), False
-            )
+            added = next(n for k, n in self.nodes.items() if k not in before and n.op == op)
+            self._order(added, False)
         return results
 
     def lower(self, graph: Graph, inputs: Sequence[Ref], wanted: Sequence[Value]) -> list[Ref]:
@@ -302,12 +296,8 @@ class Writer:
         last = next(reversed(self.nodes.values()))
         outputs = signature(last.op).outputs
         lone = len(outputs) == 1 and not signature(last.op).is_list(outputs[0])
-        if (
-            lone
-            and ref.name.startswith(f"{last.name}:")
-            and ref.dtype != VARIANT
-            and value.shape is not None
-        ):
+        is_its = lone and ref.name.startswith(f"{last.name}:")
+        if is_its and ref.dtype != VARIANT and value.shape is not None:
             set_attribute(last, "_output_shapes", "list(shape)", [TensorShape._of(value.shape)])
 
     def finish(self, results: Sequence[Ref], hidden: Iterable[Hashable] | None = None) -> str:
