@@ -114,7 +114,6 @@ class LinearOperator(tf.Module, Composite, metaclass=abc.ABCMeta):
     def parameters(self) -> dict[str, Any]:
         """Each argument of its constructor, as `self._x` or `self.x` holds it, or as it came."""
         _, *keys = _signature(type(self).__init__).parameters
-        keys += HINTS if "hints" in keys else ()
         names = [(key, name) for key in keys for name in (key, f"_{key}") if hasattr(self, name)]
         return self._parameters() | {key: getattr(self, name) for key, name in names}
 

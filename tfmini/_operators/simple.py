@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import tfmini as tf
 from tfmini._core.dispatch import dispatch_for
@@ -24,6 +25,7 @@ Size: TypeAlias = Any  # an integer, None or a tensor
 ShapeOf: TypeAlias = Callable[[Argument], Any]  # gives static shapes, or else tensors
 Layout: TypeAlias = tuple[Sequence[Any], Size, Size]  # batch shapes to broadcast, rows, columns
 Option: TypeAlias = Any  # the hints and the name, in the order that LinearOperator takes them
+_BY_POSITION = ("is_non_singular", "is_self_adjoint", "is_positive_definite", "is_square")
 
 
 def held(x: Operand, argument: str, rank: int, dtype: tf.DType | None = None) -> Tensor:
@@ -53,6 +55,14 @@ class Structured(LinearOperator):
         | dict.fromkeys(["diag", "diag_update"], 1)
         | dict.fromkeys(["matrix", "tril", "u", "v"], 2)
     )
+    _options: ClassVar[dict[str, object]] = dict.fromkeys([*_BY_POSITION, "name"])
+
+    def __init_subclass__(cls) -> None:
+        """Spell out `*hints` and `**named`: libraries copy an operator by its signature."""
+        own = [*inspect.signature(cls.__init__).parameters.values()]
+        if own[-1].name == "named":
+            rest = [inspect.Parameter(k, own[0].kind, default=x) for k, x in cls._options.items()]
+            cls.__init__.__signature__ = inspect.Signature(own[:-2] + rest)  # type: ignore[attr-defined]
 
     def _layout(self, of: ShapeOf) -> Layout:
         shape = of(self._matrix)
@@ -207,6 +217,7 @@ class _Filled(Diagonal):
     """One number fills the diagonal of each matrix."""
 
     _multiplier: Tensor
+    _options = dict.fromkeys(_BY_POSITION) | {"assert_proper_shapes": False, "name": None}
 
     def __init__(self, rows: Size, columns: Size, dtype: object, hints: Any, named: Any) -> None:
         self._num_rows, self._num_columns = _size(rows, "num_rows"), _size(columns, "num_columns")

@@ -78,6 +78,12 @@ def bayesian_layers(tf):
     return model.fit(X[None], X[None, :2], epochs=2, verbose=0).history["loss"]
 
 
+def an_operator_is_copied_by_its_signature(tf):
+    scale = tfp.experimental.auto_composite_tensor(tf.linalg.LinearOperatorDiag)(X[1], True)
+    again = tf.function(lambda x: x)(scale)
+    return again.to_dense(), again.is_non_singular
+
+
 def gamma_draws_have_gradients(tf):
     @tf.function(jit_compile=True)
     def slope(alpha):

@@ -10,7 +10,7 @@ debugging = tf.debugging
 FAILURES = [
     (
         lambda x: debugging.assert_equal(x, 1.0, message="Look"),
-        "assert_equal: Look: Condition x == y did not hold at [1]: x is -2.5 and y is 1.0.",
+        "Look: Condition x == y did not hold element-wise at [1]: x is -2.5 and y is 1.0.",
     ),
     (lambda x: debugging.assert_positive(x[1]), "Condition x > 0 did not hold: x is -2.5."),
     (lambda x: debugging.assert_near(x, 1.0, atol=3.0), "at [1]: x is -2.5 and y is 1.0."),

@@ -53,7 +53,8 @@ def _assertion(
     def find(xp: Namespace, *arrays: Array, message: str) -> Fault:
         def describe(at: list[int], *found: object) -> str:
             values = " and ".join(f"{name} is {value!s}" for name, value in zip(operands, found))
-            return f"{message}Condition {claim} did not hold{f' at {at}' if at else ''}: {values}."
+            where = f" element-wise at {at}" if at else ""
+            return f"{message}Condition {claim} did not hold{where}: {values}."
 
         return Fault(xp.logical_not(holds(*arrays)), describe, arrays[:2])
 
