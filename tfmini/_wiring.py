@@ -23,7 +23,6 @@ from tfmini._ops.array.subscript import subscript
 from tfmini._ops.linalg.matmul import matmul
 from tfmini._ops.list_items import cast_item
 from tfmini._ops.math import arithmetic, elementwise, logic, rounding
-from tfmini._ops.placement import gather_beside_variables
 
 
 def _on_first_use(module: str, name: str) -> Callable[..., Any]:
@@ -33,7 +32,6 @@ def _on_first_use(module: str, name: str) -> Callable[..., Any]:
 def connect() -> None:
     forks.watch()
     _imports.watch()
-    gather_beside_variables()
 
     hooks.add, hooks.sub, hooks.mul = arithmetic.add, arithmetic.subtract, arithmetic.multiply
     hooks.truediv, hooks.floordiv = arithmetic.truediv, arithmetic.floordiv

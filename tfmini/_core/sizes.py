@@ -181,6 +181,12 @@ def floor_quotient(a: Size, b: Size) -> Size:
     return unknown(signed=not (is_nonnegative(a) and is_nonnegative(b))) if exact is None else exact
 
 
+def remainder(a: Size, b: Size) -> Size:
+    if is_known(a) and is_known(b) and b != 0:
+        return a % b
+    return 0 if exact_quotient(a, b) is not None else unknown(signed=not is_nonnegative(b))
+
+
 def with_fresh_symbols(shape: Shape) -> Shape:
     """`shape` with its constants kept and the identity of its other sizes forgotten."""
     return shape and tuple(size if is_known(size) else unknown() for size in shape)

@@ -13,8 +13,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from tfmini._core import hooks, rules
-from tfmini._core.context import context, init_scope
+from tfmini._core.context import context, init_scope, setting
 from tfmini._core.convert import as_tensor
+from tfmini._core.dispatch import dispatch_for
 from tfmini._core.dtypes import NUMBER, DType, as_dtype
 from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
 from tfmini._core.op import Op
@@ -26,6 +27,7 @@ from tfmini._core.trackable import VARIABLE_VALUE, Trackable
 from tfmini._core.values import Concrete, Value
 from tfmini._engine.eager import update
 from tfmini._ops.array.broadcast import broadcast_like
+from tfmini._ops.array.gather import gather, gather_nd
 from tfmini._ops.array.scatter import GATHER_ND, SCATTER, IndexedSlices
 from tfmini._ops.array.shapes import IDENTITY, expand_dims
 from tfmini._ops.array.subscript import assignment, subscript
@@ -435,3 +437,18 @@ class _Slice(Tensor):
         """Replace this part of the variable."""
         op, operands, attrs = assignment(self._variable.read_value(), self._key, value)
         return self._variable._update(op, *operands, **attrs)
+
+
+def _beside_the_variable(function: Callable[..., Tensor]) -> None:
+    """Read rows of a variable on the variable's device, so that only the rows move."""
+
+    @dispatch_for(function, Variable)
+    def handler(params: object, **others: object) -> Tensor:
+        if not isinstance(params, Variable) or params._cell.device in (None, context.device):
+            return NotImplemented
+        with setting(device=params._cell.device):
+            return function(params, **others)
+
+
+_beside_the_variable(gather)
+_beside_the_variable(gather_nd)

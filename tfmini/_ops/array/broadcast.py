@@ -11,7 +11,7 @@ import numpy as np
 from tfmini._core import rows, rules
 from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, VARIANT, DType, DTypeSet
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.rows import Rows
+from tfmini._core.rows import Rows, Rule
 from tfmini._core.sizes import Shape
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
@@ -96,3 +96,16 @@ def elementwise(
         each = [gradient and summed(i, gradient) for i, gradient in enumerate(gradients)]
     rule = rule if dtype is None else typed_rule
     return Op(name, operands, rule, kernel, gradients=each, rows=rows.apart, **options)
+
+
+def transpose_of(
+    name: str,
+    kernel: Callable[..., Array],
+    linear: Callable[..., Tensor],
+    index: str,
+    rows: Rule | None = None,
+) -> Op:
+    """Declare the gradient of a linear op, from the upstream and the shape of that op's operand."""
+    options: Any = {"indices": (index,), "gradients": [lambda g, *_, **attrs: linear(g, **attrs)]}
+    operands = {"upstream": NUMBER, "x": SHAPE_OF}
+    return Op(name, operands, lambda g, x, **_: x.shape, kernel, rows=rows, **options)

@@ -11,7 +11,7 @@ import numpy as np
 from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, int32
+from tfmini._core.dtypes import ANY, int32
 from tfmini._core.errors import ShapeError
 from tfmini._core.indices import Index, as_index
 from tfmini._core.op import Array, Namespace, Op
@@ -20,6 +20,7 @@ from tfmini._core.sizes import KnownShape, Shape, Size, Sizes, is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.arguments import one_of
+from tfmini._ops.array.broadcast import transpose_of
 from tfmini._ops.array.create import zero_of
 from tfmini._ops.array.dynamic_slices import along
 from tfmini._ops.array.reshape import reshape
@@ -116,14 +117,8 @@ _PAD: Op = Op(
     elements=_pad_kernel,
     rows=_pad_rows,
 )
-_UNPAD: Op = Op(
-    "unpad",
-    {"padded": NUMBER, "tensor": SHAPE_OF},
-    lambda g, x, **_: x.shape,
-    _unpad_kernel,
-    indices=("paddings",),
-    gradients=[lambda g, *_, **attrs: _PAD(g, 0, **attrs)],
-    rows=_pad_rows,
+_UNPAD: Op = transpose_of(
+    "unpad", _unpad_kernel, lambda g, **attrs: _PAD(g, 0, **attrs), "paddings", _pad_rows
 )
 
 

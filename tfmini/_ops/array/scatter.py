@@ -8,26 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from tfmini._core import rows, rules
+from tfmini._core import dtypes, rows, rules
 from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatch_for
-from tfmini._core.dtypes import (
-    ANY,
-    BOOL,
-    INDEX,
-    INEXACT,
-    NUMBER,
-    REAL,
-    SHAPE_OF,
-    STRING,
-    DType,
-    DTypeLike,
-    DTypeSet,
-    as_dtype,
-    float32,
-    int64,
-)
+from tfmini._core.dtypes import ANY, INDEX, NUMBER, REAL, SHAPE_OF, DType, DTypeLike, as_dtype
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.rows import Rows
@@ -156,13 +141,13 @@ def _scatter_rule(x: Value, indices: Value, updates: Value, *, how: str, **_: ob
     return x.shape
 
 
-_COMBINE: dict[str, tuple[np.ufunc, DTypeSet]] = {
-    "add": (np.add, NUMBER | STRING),
+_COMBINE: dict[str, tuple[np.ufunc, dtypes.DTypeSet]] = {
+    "add": (np.add, NUMBER | dtypes.STRING),
     "subtract": (np.subtract, NUMBER),
     "multiply": (np.multiply, NUMBER),
-    "divide": (np.divide, INEXACT),
-    "min": (np.minimum, REAL | BOOL),
-    "max": (np.maximum, REAL | BOOL),
+    "divide": (np.divide, dtypes.INEXACT),
+    "min": (np.minimum, REAL | dtypes.BOOL),
+    "max": (np.maximum, REAL | dtypes.BOOL),
 }
 
 
@@ -313,8 +298,8 @@ class IndexedSlicesSpec(TypeSpec):
     def __init__(
         self,
         shape: ShapeLike = None,
-        dtype: DType = float32,
-        indices_dtype: DType = int64,
+        dtype: DType = dtypes.float32,
+        indices_dtype: DType = dtypes.int64,
         dense_shape_dtype: DType | None = None,
         indices_shape: ShapeLike = None,
     ) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tfmini._core import rows, rules
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import ANY, NUMBER, SHAPE_OF, DTypeSet, int32, int64
+from tfmini._core.dtypes import ANY, DTypeSet, int32, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.rows import Rows
@@ -15,7 +15,7 @@ from tfmini._core.sizes import Shape, Sizes, is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.arguments import errors_of
-from tfmini._ops.array.broadcast import sum_like, total
+from tfmini._ops.array.broadcast import sum_like, total, transpose_of
 from tfmini._ops.array.gather import as_indices
 
 
@@ -60,14 +60,7 @@ _TILE: Op = Op(
     elements=_tile_kernel,
     rows=_tile_rows,
 )
-_UNTILE: Op = Op(
-    "untile",
-    {"tiled": NUMBER, "input": SHAPE_OF},
-    lambda g, x, **_: x.shape,
-    _untile_kernel,
-    indices=("multiples",),
-    gradients=[lambda g, *_, **attrs: _TILE(g, **attrs)],
-)
+_UNTILE: Op = transpose_of("untile", _untile_kernel, _TILE, "multiples")
 
 
 @dispatchable

@@ -18,15 +18,15 @@ from tfmini._core.values import Value
 from tfmini._ops.debugging.assertions import preface
 
 
-def _rank_rule(x: Value, *, rank: Shape, at_least: bool, message: str) -> list[Value]:
-    wanted = rules.only(rank, "rank")
-    if x.shape is None or not is_known(wanted):
+def _rank_rule(x: Value, *, rank: Shape, wanted: str, message: str) -> list[Value]:
+    """`wanted` tells how the rank must relate to `rank`: "is", "at least" or "in"."""
+    ranks = rank if wanted == "in" else (rules.only(rank, "rank"),)
+    if x.shape is None or not all_known(ranks):
         return []
-    if len(x.shape) < wanted or (len(x.shape) > wanted and not at_least):
-        raise ShapeError(
-            f"{message}`x` must have rank {wanted}{' or more' * at_least}, but has shape "
-            f"{show(x.shape)}."
-        )
+    if len(x.shape) < ranks[0] if wanted == "at least" else len(x.shape) not in ranks:
+        more = " or more" * (wanted == "at least")
+        words = f"a rank in {list(ranks)}" if wanted == "in" else f"rank {ranks[0]}{more}"
+        raise ShapeError(f"{message}`x` must have {words}, but has shape {show(x.shape)}.")
     return []
 
 
@@ -39,7 +39,7 @@ def assert_rank(x: Operand, rank: Operand, message: object = None, name: str | N
 
     >>> tf.debugging.assert_rank([[1, 2]], 2)
     """
-    _RANK(x, rank=rank, at_least=False, message=preface(message))
+    _RANK(x, rank=rank, wanted="is", message=preface(message))
     return hooks.last_operation()
 
 
@@ -51,7 +51,7 @@ def assert_rank_at_least(
 
     >>> tf.debugging.assert_rank_at_least([[1, 2]], 1)
     """
-    _RANK(x, rank=rank, at_least=True, message=preface(message))
+    _RANK(x, rank=rank, wanted="at least", message=preface(message))
     return hooks.last_operation()
 
 
@@ -151,17 +151,6 @@ def assert_shapes(
     return hooks.last_operation()
 
 
-def _ranks_rule(x: Value, *, ranks: Shape, message: str) -> list[Value]:
-    if x.shape is not None and all_known(ranks) and len(x.shape) not in ranks:
-        raise ShapeError(
-            f"{message}`x` must have a rank in {list(ranks)}, but has shape {show(x.shape)}."
-        )
-    return []
-
-
-_RANKS = Op("assert_rank_in", {"x": SHAPE_OF}, _ranks_rule, indices=("ranks",), effect=True)
-
-
 @dispatchable
 def assert_rank_in(
     x: Operand, ranks: Operand, message: object = None, name: str | None = None
@@ -170,7 +159,7 @@ def assert_rank_in(
 
     >>> tf.debugging.assert_rank_in([1, 2], [0, 1])
     """
-    _RANKS(x, ranks=ranks, message=preface(message))
+    _RANK(x, rank=ranks, wanted="in", message=preface(message))
     return hooks.last_operation()
 
 
@@ -180,7 +169,7 @@ def assert_scalar(tensor: Operand, message: object = None, name: str | None = No
 
     >>> tf.debugging.assert_scalar(7)
     """
-    _RANK(tensor, rank=0, at_least=False, message=preface(message))
+    _RANK(tensor, rank=0, wanted="is", message=preface(message))
 
 
 def _dtype_of(x: object, op: str) -> DType:

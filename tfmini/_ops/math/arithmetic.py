@@ -6,31 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from tfmini._core import dtypes
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.devices import on_cpu
 from tfmini._core.dispatch import elementwise_dispatchable
-from tfmini._core.dtypes import (
-    COMPLEX,
-    INEXACT,
-    INTEGER,
-    NUMBER,
-    REAL,
-    SIGNED,
-    STRING,
-    VARIANT,
-    DTypeSet,
-    float32,
-    float64,
-)
+from tfmini._core.dtypes import COMPLEX, INEXACT, INTEGER, NUMBER, REAL, SIGNED, DTypeSet
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
-from tfmini._core.sizes import (
-    Size,
-    exact_quotient,
-    floor_quotient,
-    is_known,
-    is_nonnegative,
-    unknown,
-)
+from tfmini._core.sizes import floor_quotient, remainder
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._ops.arguments import typed
 from tfmini._ops.array.broadcast import elementwise
@@ -59,7 +41,8 @@ def truncated_quotient(xp: Namespace, x: Array, y: Array) -> Array:
 
 def for_true_division(x: Tensor) -> Tensor:
     """Integers as the floats that they divide in; anything else as it is."""
-    return cast(x, float32 if x.dtype.size <= 2 else float64) if x.dtype.is_integer else x
+    wide = dtypes.float32 if x.dtype.size <= 2 else dtypes.float64
+    return cast(x, wide) if x.dtype.is_integer else x
 
 
 def true_division(op: Op, x: Operand, y: Operand) -> Tensor:
@@ -73,12 +56,6 @@ def _floordiv(xp: Namespace, x: Array, y: Array) -> Array:
     return x // y if x.dtype.kind in "iu" else xp.floor(quotient(xp, x, y))
 
 
-def _size_remainder(a: Size, b: Size) -> Size:
-    if is_known(a) and is_known(b) and b != 0:
-        return a % b
-    return 0 if exact_quotient(a, b) is not None else unknown(signed=not is_nonnegative(b))
-
-
 def _find_zero_divisor(xp: Namespace, x: Any, y: Array) -> Fault:
     words = "integer division by zero: `y`{} is 0. Guard it with tf.where or tf.maximum."
     return Fault((y == 0) & (0 not in x.shape), lambda at: words.format(at or ""))
@@ -90,7 +67,7 @@ def _exact(name: str, operands: dict[str, DTypeSet], kernel: Any, *gradients: An
 
 
 NO_ZERO_DIVISOR = Check((1,), _find_zero_divisor, INTEGER)
-_ADDABLE = NUMBER | STRING | VARIANT
+_ADDABLE = NUMBER | dtypes.STRING | dtypes.VARIANT
 
 ADD = _exact("add", {"x": _ADDABLE, "y": _ADDABLE}, _plus, lambda g, *_: g, lambda g, *_: g)
 SUBTRACT = _exact(
@@ -128,7 +105,7 @@ _FLOORMOD = elementwise(
     lambda g, *_: g,
     lambda g, _, x, y: -g * (x // y),
     check=NO_ZERO_DIVISOR,
-    elements=lambda xp, x, y: np.frompyfunc(_size_remainder, 2, 1)(x, y),
+    elements=lambda xp, x, y: np.frompyfunc(remainder, 2, 1)(x, y),
 )
 _NEGATIVE = _exact("negative", {"x": SIGNED | INEXACT}, lambda xp, x: -x, lambda g, *_: -g)
 _CONJ = elementwise("conj", {"x": COMPLEX}, lambda xp, x: xp.conj(x), lambda g, *_: conj(g))

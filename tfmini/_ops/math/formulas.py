@@ -31,7 +31,7 @@ from tfmini._ops.math.elementwise import abs as magnitude
 from tfmini._ops.math.elementwise import add_n, divide_no_nan, log1p, sqrt
 from tfmini._ops.math.logic import less, less_equal
 from tfmini._ops.math.precision import rounded_once
-from tfmini._ops.math.reduce import reduce_sum
+from tfmini._ops.math.reduce import reduce_sum, reducer
 from tfmini._ops.math.reductions import count_nonzero, reduce_all, reduce_any, reduce_max
 from tfmini._ops.math.rounding import ceil, floor, is_finite
 from tfmini._ops.math.sorting import top_k
@@ -203,21 +203,18 @@ def accumulate_n(
     return result if shape is None else ensure_shape(result, shape)
 
 
-@dispatchable
-def reduce_euclidean_norm(
-    input_tensor: Operand,
-    axis: Operand | None = None,
-    keepdims: bool = False,
-    name: str | None = None,
-) -> Tensor:
-    """The root of the sum of squared magnitudes over some axes, in the input's dtype.
-
-    >>> float(tf.math.reduce_euclidean_norm([3.0, 4.0]))
-    5.0
-    """
-    x = as_tensor(input_tensor, op="reduce_euclidean_norm", argument="input_tensor")
+def _reduce_euclidean_norm(x: Operand, axis: Operand | None, keepdims: bool) -> Tensor:
+    x = as_tensor(x, op="reduce_euclidean_norm", argument="input_tensor")
     wide = cast(x, dtypes.float64) if x.dtype.is_integer else in_32_bits(x)
     return cast(sqrt(reduce_sum(wide * conj(wide), axis, keepdims)), x.dtype)
+
+
+reduce_euclidean_norm = reducer(
+    _reduce_euclidean_norm,
+    "The root of the sum of squared magnitudes over some axes, in the input's dtype.",
+    "[3.0, 4.0]",
+    5.0,
+)
 
 
 @dispatchable

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -74,18 +75,20 @@ class Reducer(Protocol):
     ) -> Tensor: ...
 
 
-def reducer(op: Op, summary: str, given: str, result: object) -> Reducer:
-    """The public function of a reduction."""
+def reducer(op: Op | Callable[..., Tensor], summary: str, given: str, result: object) -> Reducer:
+    """The public function of a reduction, or of a private function that is composed of some."""
+    label = op.name if isinstance(op, Op) else op.__name__.lstrip("_")
+    compute = functools.partial(reduce, op) if isinstance(op, Op) else op
 
     @dispatchable
-    @named(op.name, summary, f"tf.{op.name}({given})", result)
+    @named(label, summary, f"tf.math.{label}({given})", result)
     def function(
         input_tensor: Operand,
         axis: Operand | None = None,
         keepdims: bool = False,
         name: str | None = None,
     ) -> Tensor:
-        return reduce(op, input_tensor, axis, keepdims)
+        return compute(input_tensor, axis, keepdims)
 
     return function
 

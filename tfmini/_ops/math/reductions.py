@@ -12,14 +12,14 @@ from jax.core import max_dim
 from tfmini._core import dtypes, rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import BOOL, FLOAT, INEXACT, NUMBER, REAL, SHAPE_OF, DTypeLike, as_dtype
+from tfmini._core.dtypes import BOOL, FLOAT, INEXACT, NUMBER, REAL, DTypeLike, as_dtype
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.rows import Rows
 from tfmini._core.sizes import Shape, all_known, is_above, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.arguments import typed
-from tfmini._ops.array.broadcast import spread
+from tfmini._ops.array.broadcast import spread, transpose_of
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import zeros
 from tfmini._ops.array.select import select
@@ -64,14 +64,8 @@ _MEAN: Op = reduction(
     rows=lambda x, *, axis, keepdims: Rows(combined=[axis], averaged=axis),
 )
 # A primitive, since the count may not fit the dtype of a 16-bit gradient.
-_SHARE: Op = Op(
-    "share_out",
-    {"mean": INEXACT, "x": SHAPE_OF},
-    lambda mean, x, **_: x.shape,
-    _share_kernel,
-    indices=("axis",),
-    gradients=[lambda g, *_, **attrs: _MEAN(g, **attrs)],
-    rows=lambda *_, axis, keepdims: Rows(averaged=axis),
+_SHARE: Op = transpose_of(
+    "share_out", _share_kernel, _MEAN, "axis", lambda *_, axis, keepdims: Rows(averaged=axis)
 )
 
 # From this many elements on, older JAX hands max and min to a library that loses NaN.
@@ -148,14 +142,7 @@ ROWS: Op = Op(
     indices=("axis",),
     gradients=[lambda g, _, x, *, axis: _FROM_ROWS(g, x, axis=axis)],
 )
-_FROM_ROWS: Op = Op(
-    "from_rows",
-    {"rows": NUMBER, "like": SHAPE_OF},
-    lambda rows, like, *, axis: like.shape,
-    _from_rows_kernel,
-    indices=("axis",),
-    gradients=[lambda g, *_, axis: ROWS(g, axis=axis)],
-)
+_FROM_ROWS: Op = transpose_of("from_rows", _from_rows_kernel, ROWS, "axis")
 
 
 def _prod_kernel(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
@@ -247,40 +234,23 @@ reduce_logsumexp = reducer(
 )
 
 
-def _variance(op: str, x: Operand, axis: Operand | None, keepdims: bool) -> Tensor:
+def _reduce_variance(x: Operand, axis: Any, keepdims: bool, op: str = "reduce_variance") -> Tensor:
     x = typed(op, "input_tensor", x, INEXACT)
     gap = x - reduce_mean(x, axis, keepdims=True)
     return reduce_mean(real(gap * conj(gap)) if x.dtype.is_complex else square(gap), axis, keepdims)
 
 
-@dispatchable
-def reduce_variance(
-    input_tensor: Operand,
-    axis: Operand | None = None,
-    keepdims: bool = False,
-    name: str | None = None,
-) -> Tensor:
-    """The mean squared distance from the mean, over some axes or all of them.
-
-    >>> float(tf.math.reduce_variance([1.0, 5.0]))
-    4.0
-    """
-    return _variance("reduce_variance", input_tensor, axis, keepdims)
+def _reduce_std(x: Operand, axis: Operand | None, keepdims: bool) -> Tensor:
+    return sqrt(_reduce_variance(x, axis, keepdims, "reduce_std"))
 
 
-@dispatchable
-def reduce_std(
-    input_tensor: Operand,
-    axis: Operand | None = None,
-    keepdims: bool = False,
-    name: str | None = None,
-) -> Tensor:
-    """The square root of reduce_variance.
-
-    >>> float(tf.math.reduce_std([1.0, 5.0]))
-    2.0
-    """
-    return sqrt(_variance("reduce_std", input_tensor, axis, keepdims))
+reduce_variance = reducer(
+    _reduce_variance,
+    "The mean squared distance from the mean, over some axes or all of them.",
+    "[1.0, 5.0]",
+    4.0,
+)
+reduce_std = reducer(_reduce_std, "The square root of reduce_variance.", "[1.0, 5.0]", 2.0)
 
 
 @dispatchable

@@ -220,10 +220,10 @@ def _assert(condition: Tensor, *data: Tensor, words: Any, summarize: int) -> Any
 
 
 @exports("assert_rank")
-def _assert_rank(x: Tensor, rank: Index, at_least: bool, message: str) -> Any:
+def _assert_rank(x: Tensor, rank: Index, wanted: str, message: str) -> Any:
     found = tf.cast(tf.rank(x), tf.int64)
-    holds = found >= one(rank) if at_least else found == one(rank)
-    return raw.Assert(holds, [f"{message}rank:", found])
+    holds = found >= vector(rank) if wanted == "at least" else found == vector(rank)
+    return raw.Assert(tf.reduce_any(holds), [f"{message}rank:", found])
 
 
 @exports("assert_shapes")
@@ -313,9 +313,6 @@ export(
             tf.reshape(labels, [-1]) * one(classes) + tf.reshape(found, [-1])
         ),
         **{name: _assertion(holds, claim) for name, (claim, holds) in CLAIMS.items()},
-        "assert_rank_in": lambda x, ranks, message: raw.Assert(
-            tf.reduce_any(vector(ranks) == rank(x)), [f"{message}rank:", tf.rank(x)]
-        ),
         "assert_near": _assertion(
             lambda x, y, rtol, atol: abs(x - y) < atol + rtol * abs(y), "x ~ y"
         ),
