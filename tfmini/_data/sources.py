@@ -22,7 +22,7 @@ from tfmini._data.elements import Arrays, NoneTensorSpec, Structure
 from tfmini._data.stages import UNKNOWN, IteratorContext, Stage
 from tfmini._data.threads import thread_count
 from tfmini._data.traced import array_of
-from tfmini._io.files import glob
+from tfmini._io.files import matches, path_operand
 from tfmini._io.streams import as_compression
 from tfmini._ops.random.state import Seeds
 
@@ -112,12 +112,9 @@ def _yielded_tensor(value: object, dtype: DType, path: str) -> Tensor:
 
 
 def as_paths(paths: object, op: str, argument: str) -> Tensor:
-    def encoded(path: object) -> Structure:
-        return os.fsencode(path) if isinstance(path, str | os.PathLike) else path
-
     if isinstance(paths, np.ndarray | Iterator):
         paths = paths.tolist() if isinstance(paths, np.ndarray) else list(paths)
-    return as_tensor(nest.map_structure(encoded, paths), string, op=op, argument=argument)
+    return as_tensor(nest.map_structure(path_operand, paths), string, op=op, argument=argument)
 
 
 def named(names: Arrays) -> Stage:
@@ -125,7 +122,7 @@ def named(names: Arrays) -> Stage:
 
 
 def matching(patterns: Arrays, shuffle: bool | None, seed: int | None, implied: Seeds) -> Stage:
-    found = np.array(sorted(map(os.fsencode, glob(patterns[0].ravel()))), object)
+    found = matches(np, patterns[0])
     if not found.size:
         raise InvalidArgumentError(
             f"list_files: no files matched the pattern {brief(patterns[0].tolist())}. A relative "

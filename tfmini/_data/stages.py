@@ -284,8 +284,17 @@ def take(source: Stage, count: int) -> Stage:
 
 def _strided(source: Stage, start: int, stride: int) -> Stage:
     def items(run: IteratorContext) -> Iterator[Item]:
-        chosen = (n >= start and (n - start) % stride == 0 for n in itertools.count())
-        return itertools.compress(source.items(run), chosen)
+        given, gap = source.items(run), start
+
+        def step() -> Item | None:
+            nonlocal gap
+            while gap:
+                next(given)
+                gap -= 1
+            item, gap = next(given), stride - 1
+            return item
+
+        return iter(step, None)
 
     count = source.count if source.count < 0 else max(0, -((start - source.count) // stride))
     is_all = (start, stride) == (0, 1)

@@ -99,7 +99,7 @@ def _as_python_pattern(match: re.Match[str]) -> str:
     return match[0] if os.sep == "\\" else patterns.escape(match[1])
 
 
-def _path_operand(filename: Any) -> Operand:
+def path_operand(filename: Any) -> Operand:
     return os.fsencode(filename) if isinstance(filename, str | os.PathLike) else filename
 
 
@@ -132,14 +132,14 @@ def _write_kernel(xp: Namespace, filename: Array, contents: Array) -> list[Array
     return []
 
 
-def _matching_kernel(xp: Namespace, pattern: Array) -> Array:
+def matches(xp: Namespace, pattern: Array) -> Array:
     return np.array(sorted(map(os.fsencode, glob(pattern.ravel()))), object)
 
 
 _effect = functools.partial(Op, runs_on="host", effect=True)
 _READ = _effect("read_file", {"filename": STRING}, _read_rule, _read_kernel, observes=True)
 _WRITE = _effect("write_file", {"filename": STRING, "contents": STRING}, _write_rule, _write_kernel)
-_MATCHING = _effect("matching_files", {"pattern": STRING}, lambda _: (unknown(),), _matching_kernel)
+_MATCHING = _effect("matching_files", {"pattern": STRING}, lambda _: (unknown(),), matches)
 
 
 @dispatchable
@@ -150,7 +150,7 @@ def read_file(filename: Operand, name: str | None = None) -> Tensor:
     >>> tf.io.read_file("note.txt").numpy()
     b'hello'
     """
-    return _READ(_path_operand(filename))
+    return _READ(path_operand(filename))
 
 
 @dispatchable
@@ -161,7 +161,7 @@ def write_file(filename: Operand, contents: Operand, name: str | None = None) ->
     >>> tf.io.gfile.exists("notes/first.txt")
     True
     """
-    _WRITE(_path_operand(filename), contents)
+    _WRITE(path_operand(filename), contents)
 
 
 @dispatchable
@@ -172,4 +172,4 @@ def matching_files(pattern: Operand, name: str | None = None) -> Tensor:
     >>> tf.io.matching_files("found/*.txt").numpy().tolist()
     [b'found/a.txt']
     """
-    return _MATCHING(_path_operand(pattern))
+    return _MATCHING(path_operand(pattern))

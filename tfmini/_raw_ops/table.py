@@ -35,7 +35,7 @@ _entries: dict[str, Entry] = {}
 # Attributes that change no result.
 _HINTS = """use_cudnn_on_gpu use_locking grad_a grad_b grad_x grad_y parallel_iterations container
 shared_name validate_indices validate_shape sorted output_shapes config config_proto executor_type
-use_node_name_sharing fancy_upscaling dct_method sparse_gradient a_is_sparse b_is_sparse
+use_node_name_sharing fancy_upscaling dct_method a_is_sparse b_is_sparse
 debug_name allowed_devices metadata parallel_copy use_inter_op_parallelism preserve_cardinality
 force_synchronous deterministic use_unbounded_threadpool legacy_autotune replicate_on_split is_files
 use_default_device cardinality_options""".split()  # noqa: SIM905
