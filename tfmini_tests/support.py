@@ -14,7 +14,7 @@ import pytest
 
 import tfmini as tf
 from tfmini._core.context import HOST, setting
-from tfmini._engine import xla
+from tfmini._engine import costs, xla
 from tfmini._graph.plan import buckets
 
 ROOT = Path(__file__).parent.parent
@@ -105,6 +105,7 @@ def padded_at_once():
     runs = []
     replaced = {
         "FORETOLD": 1e30,
+        "_SMALL": costs.LEAST,
         "_rows": rows,
         "_rounded_up": lambda sizes: tuple(int(n) + 2 for n in sizes),
     }

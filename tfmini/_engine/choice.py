@@ -27,6 +27,7 @@ from tfmini._engine.settings import settings
 COMPILED_AT_FIRST_SIGHT = 4  # of a process's programs, if they have at most _SHORT steps
 _SHORT = 16
 FORETOLD = 16  # a call that repeats the one before stands for so many
+_SLIGHT = 100.0  # of a call's cost, which XLA may not save: it must be handed NumPy's arrays
 PIPELINE_THREAD = "tfmini.data"
 WIDE = 64  # operands and results of a lone op, above which XLA takes quadratic time to compile
 _LARGE = "one call costs more than compiling"
@@ -254,12 +255,13 @@ class Trial:
         repeats = chosen.last is self.key or (chosen.last is None and programs.trains)
         repeats &= programs.reshaped == (programs.observer and programs.observer.reshaped)
         weight, chosen.last = FORETOLD if repeats else 1, self.key
-        tally = Tally(costs.LEAST + (self.price - self.cost - costs.LEAST) / weight)
+        left = self.price - self.cost
+        tally = Tally(left if left < _SLIGHT else _SLIGHT + (left - _SLIGHT) / weight)
         try:
             results = _revocably(self.on_numpy, values, tally)
         except TooCostly:  # a program changes nothing until it has ended, so it can start again
             return self._change_over(values, at_once=not self.cost)(values)
-        self.cost += tally.cost + (weight - 1) * max(tally.cost - costs.LEAST, 0)
+        self.cost += tally.cost + (weight - 1) * max(tally.cost - _SLIGHT, 0)
         scope = context.device
         return [interop.moved(r, scope) for r in results] if scope.__class__ is Device else results
 

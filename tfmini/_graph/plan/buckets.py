@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 _MOST_ROOM, _MOST_TURNS = 8, 32  # a program serves calls so many times smaller, and larger
 _TURN, _FEWEST_ROWS = 120_000.0, 4  # a turn has at least so much work, as NumPy's cost, and rows
 _ON_XLA = 0.1  # of NumPy's cost
+# A padded call saves what Python's share costs beyond the first, or all its work beyond the second.
+_PADDING, _SMALL = 300.0, 5000.0
 _USEFUL = 0.9  # of a padded program's work, the rest being masks and copies
 
 
@@ -238,13 +240,15 @@ class Buckets:
                 return on_numpy(values, tally)
             if best is None:
                 weight = 1 if buckets else FORETOLD
-                own = Tally(costs.LEAST + (self.price - chosen.spent) / weight)
+                own = Tally(_SMALL + (self.price - chosen.spent) / weight)
                 try:
                     return on_numpy(values, own)
                 except TooCostly:
-                    chosen.spent = self.price
+                    own.cost = math.inf
                 finally:
-                    chosen.spent += own.cost * weight
+                    saved = max(costs.STEP * self.piece.length - _PADDING, own.cost - _SMALL)
+                    chosen.spent = max(chosen.spent + saved * weight, 0)
+                    tally.cost += own.cost - costs.CALL if saved <= 0 else 0
                 return run(values, tally)
             excess, count = best.excess(sizes), len(best.turns(sizes))
             waste = _ON_XLA * best.program.cost * count * (1 - _USEFUL / excess)
