@@ -88,6 +88,8 @@ class Chain(NamedTuple):
         fused = self.fused
         if not batch and fused.loads and not all(map(_is_sized, fused.outputs)):
             return 0  # a file, or what it decodes to, may have any size
+        if not batch and not any(all_known(v.shape) for v in self.maps[0].function.graph.arguments):
+            return 0  # these are batches already, and would not stack
         made = [value for node in fused.nodes if node.op is not READ for value in node.results]
         each = sum(map(_bytes, (*fused.arguments, *fused.outputs))) + max([1, *map(_bytes, made)])
         if (most := min(most, (_IN_BATCH if batch else _AHEAD) // each)) < FEWEST:
