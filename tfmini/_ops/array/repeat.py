@@ -16,7 +16,6 @@ from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.arguments import errors_of, fault_in
 from tfmini._ops.array.cast import cast
-from tfmini._ops.array.checked import checker
 from tfmini._ops.array.gather import as_indices, take
 from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.shapes import expand_dims, size_along, view
@@ -24,7 +23,7 @@ from tfmini._ops.array.tile import broadcast_to
 from tfmini._ops.math.reduce import reduce_sum
 
 _AT_LEAST_VECTOR = view(
-    "repeat", lambda x: (1,) if x.shape == () else x.shape, "repeat_vector", input=ANY
+    "repeat", lambda x: (1,) if x.shape == () else x.shape, "repeat_input", input=ANY
 )
 
 
@@ -35,14 +34,27 @@ def _counts_rule(repeats: Value, *, size: Shape) -> Shape:
             f"`repeats` has shape {show(given)}, but must be one count, or one for each of the "
             f"{length} elements along `axis`."
         )
-    return repeats.shape
+    return (length,)
+
+
+def _counts_kernel(xp: Namespace, repeats: Array, *, size: tuple[int]) -> Array:
+    return xp.broadcast_to(repeats, size)
 
 
 def _find_negative(xp: Namespace, repeats: Array, *, size: tuple[int]) -> Fault:
     return fault_in(repeats < 0, "repeats", repeats, "a count cannot be negative.")
 
 
-_COUNTS = checker("repeat", _counts_rule, ("size",), Check((0,), _find_negative), repeats=INDEX)
+_COUNTS = Op(
+    "repeat",
+    {"repeats": INDEX},
+    _counts_rule,
+    _counts_kernel,
+    indices=("size",),
+    check=Check((0,), _find_negative),
+    elements=_counts_kernel,
+    id="repeat_counts",
+)
 
 
 def _sources_rule(counts: Value, *, total: Shape) -> Value:
@@ -87,8 +99,7 @@ def repeat(
     with errors_of("repeat"):
         axis = axis if x._value.shape is None else rules.axis_in(axis, x._value.shape)
     if counts._value.shape not in ((), (1,)) or x.ndim is None:
-        length = size_along(x, axis)
-        counts = broadcast_to(_COUNTS(cast(counts, int64), size=length), [length])
+        counts = _COUNTS(cast(counts, int64), size=size_along(x, axis))
         return take(x, SOURCES(counts, total=reduce_sum(counts)), axis)
     # One count for all is a broadcast, whose gradient is a sum and no scatter.
     count = repeats if repeats.__class__ is int else cast(reshape(counts, []), int64)

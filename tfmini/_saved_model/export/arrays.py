@@ -288,9 +288,10 @@ export(
             x, lengths, seq_dim=seq_axis, batch_dim=batch_axis
         ),
         "tile": lambda x, multiples: raw.Tile(x, vector(multiples)),
-        "repeat_vector": lambda x: tf.reshape(
+        "repeat_input": lambda x: tf.reshape(
             x, joined(tf.ones([tf.maximum(1 - rank(x), 0)], tf.int64), sizes(x))
         ),
+        "repeat_counts": lambda counts, size: tf.broadcast_to(counts, size),
         "repeat_sources": lambda counts, total: tf.searchsorted(
             tf.cumsum(counts), counting(one(total)), "right", tf.int64
         ),
