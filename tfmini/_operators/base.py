@@ -314,21 +314,21 @@ class LinearOperator(tf.Module, Composite, metaclass=abc.ABCMeta):
         return tf.reduce_max(values, -1) / tf.reduce_min(values, -1)
 
     def _assert(self, holds: Tensor, otherwise: str) -> Any:
-        return tf.debugging.Assert(tf.reduce_all(holds), [f"{self.name} is {otherwise}."])
+        return tf.debugging.Assert(tf.reduce_all(holds), [f"{otherwise} operator: {self.name}."])
 
     def _assert_non_singular(self) -> Any:
         cond = self.cond()
         size = tf.cast(tf.maximum(100, tf.reduce_max(self.shape_tensor()[-2:])), cond.dtype)
-        return self._assert(cond * size * np.finfo(cond.dtype.numpy).eps < 1, "singular")
+        return self._assert(cond * size * np.finfo(cond.dtype.numpy).eps < 1, "Singular")
 
     def _assert_self_adjoint(self) -> Any:
         dense = self.to_dense()
-        return self._assert(tf.equal(dense, tf.linalg.adjoint(dense)), "not self-adjoint")
+        return self._assert(tf.equal(dense, tf.linalg.adjoint(dense)), "Not a self-adjoint")
 
     def _assert_positive_definite(self) -> Any:
         dense = self.to_dense()
         values = tf.linalg.eigvalsh(dense + tf.linalg.adjoint(dense))
-        return self._assert(tf.math.real(values) > 0, "not positive definite")
+        return self._assert(tf.math.real(values) > 0, "Not a positive definite")
 
 
 class OperatorSpec(tf.TypeSpec):

@@ -120,7 +120,7 @@ class _Triangular(Structured):
         return tf.cast(tf.reduce_sum(tf.math.log(tf.abs(self._diag_part())), -1), self.dtype)
 
     def _assert_non_singular(self) -> object:
-        return self._assert(tf.not_equal(self._diag_part(), 0), "singular")
+        return self._assert(tf.not_equal(self._diag_part(), 0), "Singular")
 
 
 class LinearOperatorLowerTriangular(_Triangular):
@@ -163,10 +163,10 @@ class Diagonal(_Triangular):
         return tf.linalg.diag(self._diag_part())
 
     def _assert_positive_definite(self) -> object:
-        return self._assert(tf.math.real(self._diag_part()) > 0, "not positive definite")
+        return self._assert(tf.math.real(self._diag_part()) > 0, "Not a positive definite")
 
     def _assert_self_adjoint(self) -> object:
-        return self._assert(tf.equal(tf.math.imag(self._diag_part()), 0), "not self-adjoint")
+        return self._assert(tf.equal(tf.math.imag(self._diag_part()), 0), "Not a self-adjoint")
 
     def _linop_adjoint(self) -> LinearOperator:
         return self._mapped(tf.math.conj)

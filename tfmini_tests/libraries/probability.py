@@ -78,6 +78,14 @@ def bayesian_layers(tf):
     return model.fit(X[None], X[None, :2], epochs=2, verbose=0).history["loss"]
 
 
+@within(1e-5)
+def a_layer_whose_traced_method_branches(tf):
+    import tf_keras
+
+    dense = tf_keras.layers.Dense(2, kernel_initializer="ones")
+    return tfp.layers.weight_norm.WeightNorm(dense)(X)
+
+
 def an_operator_is_copied_by_its_signature(tf):
     scale = tfp.experimental.auto_composite_tensor(tf.linalg.LinearOperatorDiag)(X[1], True)
     again = tf.function(lambda x: x)(scale)

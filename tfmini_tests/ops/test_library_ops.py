@@ -30,6 +30,12 @@ def test_a_map_takes_the_rows_of_an_operator():
     assert values(tf.vectorized_map(tf.linalg.det, batch)) == [2, 12]
 
 
+def test_a_tall_system_keeps_a_column_of_small_scale():
+    a = np.float32(np.random.default_rng(0).normal(size=(10_000, 2)) * [1, 1e4])
+    found = tf.linalg.lstsq(a, a @ np.float32([[2], [1e-4]]), fast=False)
+    np.testing.assert_allclose(found, [[2], [1e-4]], rtol=1e-2)
+
+
 def test_unique_slices():
     found = tf.raw_ops.UniqueWithCountsV2(x=[[1, 11, 1], [12, 2, 12]], axis=[1])
     assert values(list(found)) == [[[1, 11], [12, 2]], [0, 1, 0], [2, 1]]

@@ -148,7 +148,7 @@ def test_cholesky_eigenvalues_and_assertions():
         operator.assert_positive_definite()
     close(full(A).cond(), np.linalg.cond(A))
     for operator in (diag([1.0, 0.0]), full([[1.0, 1.0], [1.0, 1.0]])):
-        with raises(tf.errors.InvalidArgumentError, "singular"):
+        with raises(tf.errors.InvalidArgumentError, "Singular operator"):
             operator.assert_non_singular()
 
 
@@ -177,7 +177,7 @@ def test_structure_outlasts_products_inverses_and_assertions():
     blocks.assert_positive_definite()
     L.LinearOperatorKronecker([twos, twos]).assert_self_adjoint()
     L.LinearOperatorLowRankUpdate(blocks, tf.ones([400_000, 1])).assert_self_adjoint()
-    with raises(tf.errors.InvalidArgumentError, "not self-adjoint"):
+    with raises(tf.errors.InvalidArgumentError, "Not a self-adjoint"):
         L.LinearOperatorBlockDiag([full(B), full(B)]).assert_self_adjoint()
 
 

@@ -122,7 +122,7 @@ def converted(function: Any, requested: bool = False) -> Callable[..., Any]:
     if kind is FunctionType:
         return _converted_function(function, requested)
     if kind is MethodType:
-        inner = converted(function.__func__)
+        inner = converted(function.__func__, requested)
         return function if inner is function.__func__ else MethodType(inner, function.__self__)
     if kind is functools.partial:
         return functools.partial(converted(function.func), *function.args, **function.keywords)

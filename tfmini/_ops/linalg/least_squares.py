@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import ml_dtypes
 import numpy as np
 
@@ -28,7 +30,7 @@ from tfmini._ops.linalg.solve import cholesky_solve
 from tfmini._ops.math.formulas import reciprocal_no_nan
 from tfmini._ops.math.logic import equal, greater_equal
 from tfmini._ops.math.reduce import reduce_sum
-from tfmini._ops.math.reductions import reduce_max
+from tfmini._ops.math.reductions import reduce_max, reduce_min
 
 
 def _floats(op: str, a: Operand) -> Tensor:
@@ -36,10 +38,10 @@ def _floats(op: str, a: Operand) -> Tensor:
     return typed(op, "a", x, INEXACT)
 
 
-def _rounding(x: Tensor) -> Tensor:
+def _rounding(x: Tensor, side: Callable[[Tensor], Tensor] = reduce_max) -> Tensor:
     """The share of the greatest singular value that rounding may leave of a zero one."""
     real = x.dtype.real_dtype
-    return cast(reduce_max(shape(x)[-2:]), real) * float(ml_dtypes.finfo(real.numpy).eps)
+    return cast(side(shape(x)[-2:]), real) * float(ml_dtypes.finfo(real.numpy).eps)
 
 
 @dispatchable
@@ -113,7 +115,7 @@ def lstsq(
     if not fast:
         if get_static_value(l2_regularizer) != 0:
             raise ArgumentError("lstsq: `l2_regularizer` needs fast=True.")
-        return pinv(a, _rounding(a)) @ b
+        return pinv(a, _rounding(a, reduce_min)) @ b  # or a tall system would lose real columns
     ridge = cast(l2_regularizer, a.dtype)
     rows, columns = size_along(a, -2), size_along(a, -1)
     if isinstance(rows, int) and isinstance(columns, int):
