@@ -107,7 +107,7 @@ class Block:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.made: set[int] = set()
-        self.kernels: list[tuple[Step, set[int], set[int]]] = []  # with what each reads and makes
+        self.kernels: list[tuple[Step, Sequence[Slot], list[Slot]]] = []  # with operands, results
         self.last_use: dict[int, int] = {}  # the position of the step, for each register
         self.dead: list[list[int]] = []  # the registers that nothing reads after each step
 
@@ -115,14 +115,17 @@ class Block:
         self,
         step: Step,
         reads: Iterable[Slot | None],
-        writes: Iterable[Slot] = (),
+        writes: Sequence[Slot] = (),
         inner: Iterable[Block] = (),
     ) -> None:
         """A step that runs `inner` blocks reads what they read, and outlives what they leave."""
-        made = _registers(writes).union(*[block.made for block in inner])
-        used = made.union(_registers(reads), *[block.last_use for block in inner])
-        self.last_use.update(dict.fromkeys(used, len(self.steps)))
-        self.made |= made
+        for block in inner:
+            self.made |= block.made
+            self.last_use.update(dict.fromkeys(block.last_use, len(self.steps)))
+        self.made.update([slot.register for slot in writes if slot.register is not None])
+        for slot in (*reads, *writes):
+            if slot and slot.register is not None:
+                self.last_use[slot.register] = len(self.steps)
         self.steps.append(step)
 
     def close(self, outputs: Iterable[Slot | None]) -> Block:
@@ -231,7 +234,7 @@ class Builder:
         self.host_only = self.host_only or needs_host(op, operands, results)
         self.block.add(step, operands, slots)
         if not op.effect:
-            self.block.kernels.append((step, _registers(operands), _registers(slots)))
+            self.block.kernels.append((step, operands, slots))
         return slots
 
     def _emit_check(

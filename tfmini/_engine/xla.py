@@ -333,19 +333,19 @@ def _gate(frame: Frame, program: Program, pairs: Sequence[tuple[Slot, Slot]]) ->
         chosen = jnp.where(ok, frame.get(new), frame.get(old)).reshape(new.stored)
         frame.set(new, jax.lax.optimization_barrier(chosen))
 
-    stale: set[int] = set()
+    stale: set[int | None] = set()
     for step, read, made in program.block.kernels:
-        register = min(made, default=None)
+        register = made[0].register if made else None
         if slot := writes.get(register):
             op, operands, attrs = cast(Update, slot.update)
             frame.set(slot, op.in_place(jnp, ok, *map(frame.get, operands), **attrs))  # type: ignore[misc]
-        elif not stale.isdisjoint(read):
+        elif not stale.isdisjoint(slot.register for slot in read):
             step(frame)
         elif register not in replaced:
             continue
         if register in replaced:
             choose(*replaced.pop(register))
-        stale |= made
+        stale.update(slot.register for slot in made)
     for pair in replaced.values():
         choose(*pair)
 

@@ -9,9 +9,12 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
+import inspect
 import itertools
 import linecache
 import os
+import sys
+import textwrap
 import traceback
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,6 +32,7 @@ from tfmini._graph.graph import Node, Symbolic
 _FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _UNSEEN = object()  # the value of an expression that it is not safe to evaluate
 _OPAQUE = (PACKAGE, os.path.dirname(np.__file__) + os.sep)  # an error in these is their caller's
+_PROCEDURES = {"print", "append", "extend", "insert", "sort", "reverse", "update", "set_shape"}
 _MOST_STEPS = 12
 _MARK = "The None is "
 
@@ -125,6 +129,11 @@ def _innermost(link: TracebackType | None) -> _Place | None:
             and (node.lineno, node.col_offset) <= (first, left)
             and (node.end_lineno, node.end_col_offset) >= (last, right)
         ]
+        # Before Python 3.12, every part of an f-string has the place of the whole.
+        whole = next(
+            (at for at, node in enumerate(around) if isinstance(node, ast.JoinedStr)), None
+        )
+        around = around if whole is None or sys.version_info >= (3, 12) else around[: whole + 1]
         place = _Place(frame, around[::-1], place) if around else place
     return place
 
@@ -174,6 +183,8 @@ def _reads(node: ast.AST, place: _Place, axis: object = None, steps: int = 0) ->
             yield from follow(owner)
         case ast.Attribute(ast.Name()) | ast.Name():
             yield from _bound_reads(node, place, axis, steps + 1)
+        case ast.Call(function) if node is not place.around[0] and _gives_nothing(function, place):
+            return
         case ast.Call(function, arguments, keywords):
             owners = [function.value] if isinstance(function, ast.Attribute) else []
             for each in (*owners, *arguments, *keywords):
@@ -183,6 +194,17 @@ def _reads(node: ast.AST, place: _Place, axis: object = None, steps: int = 0) ->
         case _:
             for each in ast.iter_child_nodes(node):
                 yield from () if isinstance(each, ast.stmt) else follow(each)
+
+
+def _gives_nothing(function: ast.expr, place: _Place) -> bool:
+    """Whether a call has a None of its own, as for want of a `return`."""
+    if not inspect.isroutine(callee := place.peek(function)) or inspect.isbuiltin(callee):
+        return getattr(function, "attr", ast.unparse(function)) in _PROCEDURES
+    with contextlib.suppress(OSError, TypeError):
+        nodes = _parsed(textwrap.dedent(inspect.getsource(callee)))
+        gives = (isinstance(n, ast.Lambda | ast.Return | ast.Yield) for n in nodes)
+        return bool(nodes) and not any(gives)
+    return False
 
 
 def _is_static_shape(function: ast.expr, x: object) -> bool:

@@ -89,6 +89,7 @@ MISTAKES = [
     lambda x: static_shape(x)[1] + 1,
     lambda x: x.shape.num_elements() // 2,
     lambda x: max(x.shape[1], 2),
+    lambda x: f"{x.shape[1]:d} steps",
 ]
 
 
@@ -146,6 +147,10 @@ def unrelated(x, scale=None):
     return x.shape[2] * scale
 
 
+def without_a_return(steps):
+    steps = steps or 1
+
+
 def rebound(x):
     steps = x.shape[1]
     steps = {}.get("steps")
@@ -157,6 +162,8 @@ def rebound(x):
     [
         unrelated,
         rebound,
+        lambda x: without_a_return(x.shape[1]) + 1,
+        lambda x: [].append(x.shape[1]) + 1,
         lambda x: x.shape[2] + {}.get(1),
         lambda x: "a" + x.shape[2],
         lambda x: len(None),

@@ -6,7 +6,6 @@ and takes that a few rows at a time.
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -212,24 +211,28 @@ class Buckets:
         # To follow a mask on NumPy would bring whole tensors from an accelerator.
         at_once = self.piece.sized_by_data and current_device().type != "CPU"
         self._note(values, at_once)
-        fits = functools.cache(Bucket.fits)
+        fitting: dict[Bucket, bool] = {}
         call, changing, has_failed = None, 0, False
 
         def run(values: Any, tally: Tally) -> list[Any]:
             nonlocal call, changing, has_failed
+            chosen = self.piece.programs.thread.chosen
+            if self.changing and not (chosen.padded or at_once or chosen.spent >= self.price):
+                return self._unpadded(on_numpy, values, tally, FORETOLD, run)
             if changing != len(self.changing):
                 changing, call = len(self.changing), self._call(values, key)
             if call is None:
                 if at_once and any(values[p].shape[axis] == 0 for p, axis in self.changing):
                     raise TooCostly  # there is no row to repeat, so it gets a program of its own
                 return on_numpy(values, tally)
-            chosen = self.piece.programs.thread.chosen
             buckets = chosen.padded.setdefault(call.family, {})
             if has_failed or None in buckets.values():
                 has_failed = False
                 return on_numpy(values, tally)
             sizes = call.sizes
-            serving = [b for b in buckets.values() if b.excess(sizes) < math.inf and fits(b, sizes)]
+            for new in buckets.values() - fitting.keys():
+                fitting[new] = new.excess(sizes) < math.inf and new.fits(sizes)
+            serving = filter(fitting.get, buckets.values())
             best = min(serving, key=lambda bucket: bucket.excess(sizes), default=None)
             tight = _rounded_up(sizes)
             if tight not in buckets and (chosen.spent >= self.price or (at_once and not best)):
@@ -239,17 +242,7 @@ class Buckets:
             if best is None and tight in buckets:
                 return on_numpy(values, tally)
             if best is None:
-                weight = 1 if buckets else FORETOLD
-                own = Tally(_SMALL + (self.price - chosen.spent) / weight)
-                try:
-                    return on_numpy(values, own)
-                except TooCostly:
-                    own.cost = math.inf
-                finally:
-                    saved = max(costs.STEP * self.piece.length - _PADDING, own.cost - _SMALL)
-                    chosen.spent = max(chosen.spent + saved * weight, 0)
-                    tally.cost += own.cost - costs.CALL if saved <= 0 else 0
-                return run(values, tally)
+                return self._unpadded(on_numpy, values, tally, 1 if buckets else FORETOLD, run)
             excess, count = best.excess(sizes), len(best.turns(sizes))
             waste = _ON_XLA * best.program.cost * count * (1 - _USEFUL / excess)
             tally.add(waste + costs.LEAST * count)
@@ -264,6 +257,22 @@ class Buckets:
             return results
 
         return run
+
+    def _unpadded(
+        self, on_numpy: OnNumPy, values: Any, tally: Tally, weight: float, again: OnNumPy
+    ) -> list[Any]:
+        """A call on NumPy, which pays towards a padded program what that would have saved."""
+        chosen = self.piece.programs.thread.chosen
+        own = Tally(_SMALL + (self.price - chosen.spent) / weight)
+        try:
+            results = on_numpy(values, own)
+        except TooCostly:
+            chosen.spent = self.price
+            return again(values, tally)
+        saved = max(costs.STEP * self.piece.length - _PADDING, own.cost - _SMALL)
+        chosen.spent = max(chosen.spent + saved * weight, 0)
+        tally.cost = tally.cost if saved > 0 else own.cost
+        return results
 
     def _add(
         self, buckets: dict[KnownShape, Bucket | None], values: Any, call: _Call, tight: KnownShape
