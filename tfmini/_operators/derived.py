@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partialmethod, reduce
 from typing import Any
 
 import tfmini as tf
@@ -32,6 +32,10 @@ def _forwarded(method: str, then: Callable[[Tensor], Tensor] = lambda x: x) -> A
     return lambda self: then(getattr(self.operator, method)())
 
 
+def _applying(method: str, turned: bool = False) -> Any:
+    return lambda self, x, adjoint: getattr(self.operator, method)(x, bool(adjoint) != turned)
+
+
 class _Wrapper(Structured):
     operator = stored("operator")
     _cond, _assert_non_singular = _forwarded("cond"), _forwarded("assert_non_singular")
@@ -47,23 +51,15 @@ class _Wrapper(Structured):
         shape = of(self._operator)
         return [shape[:-2]], shape[-1], shape[-2]
 
-    def _unwrapped(self) -> LinearOperator:
-        return self._operator
-
 
 class LinearOperatorAdjoint(_Wrapper):
     """The conjugate transpose of an operator."""
 
     _to_dense = _forwarded("to_dense", tf.linalg.adjoint)
-    _diag_part, _linop_adjoint = _forwarded("diag_part", tf.math.conj), _Wrapper._unwrapped
+    _diag_part, _linop_adjoint = _forwarded("diag_part", tf.math.conj), _Wrapper.operator.fget
     _determinant = _forwarded("determinant", tf.math.conj)
     _log_abs_determinant, _eigvals = _forwarded("log_abs_determinant"), _forwarded("_eigvals")
-
-    def _times(self, x: Tensor, adjoint: bool) -> Tensor:
-        return self._operator.matmul(x, adjoint=not adjoint)
-
-    def _over(self, x: Tensor, adjoint: bool) -> Tensor:
-        return self._operator.solve(x, adjoint=not adjoint)
+    _times, _over = _applying("matmul", turned=True), _applying("solve", turned=True)
 
 
 class LinearOperatorInversion(_Wrapper):
@@ -71,13 +67,8 @@ class LinearOperatorInversion(_Wrapper):
 
     _determinant = _forwarded("determinant", tf.math.reciprocal)
     _log_abs_determinant = _forwarded("log_abs_determinant", tf.negative)
-    _eigvals, _linop_inverse = _forwarded("_eigvals", tf.math.reciprocal), _Wrapper._unwrapped
-
-    def _times(self, x: Tensor, adjoint: bool) -> Tensor:
-        return self._operator.solve(x, adjoint=adjoint)
-
-    def _over(self, x: Tensor, adjoint: bool) -> Tensor:
-        return self._operator.matmul(x, adjoint=adjoint)
+    _eigvals, _linop_inverse = _forwarded("_eigvals", tf.math.reciprocal), _Wrapper.operator.fget
+    _times, _over = _applying("solve"), _applying("matmul")
 
     def _diag_part(self) -> Tensor:
         if not isinstance(self._operator, LinearOperatorBlockLowerTriangular):
@@ -85,15 +76,17 @@ class LinearOperatorInversion(_Wrapper):
         return self._operator._joined([x.inverse().diag_part() for x in self._operator._factors])
 
 
-def _asserted(method: str) -> Any:
-    """An assertion that holds if it does for its factors, and they are square."""
+def _factorwise(method: str) -> Any:
+    """An assertion, or a vector that `_joined` makes, from those of its square factors."""
 
-    def asserted(self: _Several) -> object:
-        if not self._factored():
+    def factorwise(self: Argument) -> object:
+        asserts = method.startswith("_assert")
+        if not (self._factored() if asserts else all(x.is_square for x in self._factors)):
             return getattr(LinearOperator, method)(self)
-        return tf.group([getattr(each, method)() for each in self._factors])
+        found = [getattr(each, method)() for each in self._factors]
+        return tf.group(found) if asserts else self._joined(found)
 
-    return asserted
+    return factorwise
 
 
 class _Several(Structured):
@@ -101,7 +94,7 @@ class _Several(Structured):
 
     operators = _factors = stored("operators")
     _total: Any = staticmethod(sum)  # its size, from theirs
-    _assert_non_singular = _asserted("_assert_non_singular")
+    _assert_non_singular = _factorwise("_assert_non_singular")
 
     def __init__(self, operators: Sequence[Argument], *hints: Option, **named: Option) -> None:
         self._operators = list(operators)
@@ -126,25 +119,11 @@ class _Several(Structured):
         if not self._factored():
             return getattr(super(), method)()
         parts = [(getattr(x, method)(), self._repeats(x)) for x in self._factors]
-        found = functools.reduce(join, [repeat(x, tf.cast(n, x.dtype)) for x, n in parts])
+        found = reduce(join, [repeat(x, tf.cast(n, x.dtype)) for x, n in parts])
         return with_batch(found, self.batch_shape_tensor(), 0)
 
-    def _determinant(self) -> Tensor:
-        return self._folded("_determinant", tf.multiply, tf.pow)
-
-    def _log_abs_determinant(self) -> Tensor:
-        return self._folded("_log_abs_determinant", tf.add, tf.multiply)
-
-
-def _spliced(method: str) -> Any:
-    """A vector that `_joined` makes of those of its factors, if they are square."""
-
-    def spliced(self: Argument) -> Tensor:
-        if not all(each.is_square for each in self._factors):
-            return getattr(LinearOperator, method)(self)
-        return self._joined([getattr(each, method)() for each in self._factors])
-
-    return spliced
+    _determinant: Any = partialmethod(_folded, "_determinant", tf.multiply, tf.pow)
+    _log_abs_determinant: Any = partialmethod(_folded, "_log_abs_determinant", tf.add, tf.multiply)
 
 
 def _partwise(method: str, hints: Sequence[str] = HINTS) -> Any:
@@ -155,8 +134,8 @@ def _partwise(method: str, hints: Sequence[str] = HINTS) -> Any:
 class _Partwise(_Several):
     _linop_adjoint, _linop_inverse = _partwise("adjoint"), _partwise("inverse")
     _linop_cholesky = _partwise("cholesky", HINTS[2:])
-    _diag_part, _eigvals = _spliced("_diag_part"), _spliced("_eigvals")
-    _assert_self_adjoint = _asserted("_assert_self_adjoint")
+    _diag_part, _eigvals = _factorwise("_diag_part"), _factorwise("_eigvals")
+    _assert_self_adjoint = _factorwise("_assert_self_adjoint")
 
 
 class LinearOperatorComposition(_Several):
@@ -211,13 +190,13 @@ class LinearOperatorKronecker(_Partwise):
             x = tf.linalg.matrix_transpose(getattr(each, method)(x, adjoint=adjoint))
         return tf.linalg.matrix_transpose(_refolded(x, [columns, -1]))
 
-    _over: Any = functools.partialmethod(_times, method="solve")
+    _over: Any = partialmethod(_times, method="solve")
 
     def _repeats(self, factor: LinearOperator) -> Operand:
         return self.domain_dimension_tensor() // factor.domain_dimension_tensor()
 
     def _joined(self, found: list[Tensor]) -> Tensor:
-        return functools.reduce(lambda a, b: _refolded(a[..., None] * b[..., None, :], [-1]), found)
+        return reduce(lambda a, b: _refolded(a[..., None] * b[..., None, :], [-1]), found)
 
 
 def _refolded(x: Tensor, sizes: list[Operand]) -> Tensor:
@@ -344,7 +323,7 @@ class _Blocks(_Several):
             known = found if solve else parts
             rest = [each.matmul(known[j], adjoint) for j, each in self._beside(at, adjoint)]
             if solve:
-                found[at] = block.solve(functools.reduce(tf.subtract, rest, parts[at]), adjoint)
+                found[at] = block.solve(reduce(tf.subtract, rest, parts[at]), adjoint)
             else:
                 found[at] = sum(rest, block.matmul(parts[at], adjoint))
         return found
@@ -354,7 +333,7 @@ class _Blocks(_Several):
         found = self._blockwise(tf.split(x, tf.stack(sizes), -2, len(sizes)), adjoint, solve)
         return tf.concat([with_batch(x, self.batch_shape_tensor()) for x in found], -2)
 
-    _over: Any = functools.partialmethod(_times, solve=True)
+    _over: Any = partialmethod(_times, solve=True)
 
     def _joined(self, found: list[Tensor]) -> Tensor:
         return tf.concat([with_batch(x, self.batch_shape_tensor(), 1) for x in found], -1)
@@ -363,7 +342,7 @@ class _Blocks(_Several):
 class LinearOperatorBlockDiag(_Blocks, _Partwise):
     """Operators along a diagonal, with zeros elsewhere."""
 
-    _assert_positive_definite = _asserted("_assert_positive_definite")
+    _assert_positive_definite = _factorwise("_assert_positive_definite")
 
     def _implied(self) -> Mapping[str, bool | None]:
         return shared(self._operators)
@@ -379,7 +358,7 @@ class LinearOperatorBlockDiag(_Blocks, _Partwise):
 class LinearOperatorBlockLowerTriangular(_Blocks):
     """Rows of operators, each of which ends with a square one on the diagonal."""
 
-    _diag_part, _eigvals = _spliced("_diag_part"), _spliced("_eigvals")
+    _diag_part, _eigvals = _factorwise("_diag_part"), _factorwise("_eigvals")
     _factors: Any = property(lambda self: [row[-1] for row in self.operators])
 
     def _implied(self) -> Mapping[str, bool | None]:

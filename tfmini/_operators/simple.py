@@ -145,10 +145,16 @@ class LinearOperatorLowerTriangular(_Triangular):
         return tf.linalg.triangular_solve(self._tril, x, adjoint=adjoint)
 
 
+def _by_entries(how: Callable[[Tensor], Tensor]) -> Any:
+    return lambda self: self._mapped(how)
+
+
 class Diagonal(_Triangular):
     """Its `_diag_part` says everything, and `_mapped` applies a function to that."""
 
     _is_normal = True
+    _linop_adjoint, _linop_inverse = _by_entries(tf.math.conj), _by_entries(tf.math.reciprocal)
+    _linop_cholesky = _by_entries(tf.sqrt)
 
     def _mapped(self, how: Callable[[Tensor], Tensor]) -> LinearOperator:
         return LinearOperatorDiag(how(self._diag_part()), **shared([self]))
@@ -167,15 +173,6 @@ class Diagonal(_Triangular):
 
     def _assert_self_adjoint(self) -> object:
         return self._assert(tf.equal(tf.math.imag(self._diag_part()), 0), "Not a self-adjoint")
-
-    def _linop_adjoint(self) -> LinearOperator:
-        return self._mapped(tf.math.conj)
-
-    def _linop_inverse(self) -> LinearOperator:
-        return self._mapped(tf.math.reciprocal)
-
-    def _linop_cholesky(self) -> LinearOperator:
-        return self._mapped(tf.sqrt)
 
     def _linop_matmul(self, left: LinearOperator, right: LinearOperator) -> LinearOperator:
         both = [left, right]

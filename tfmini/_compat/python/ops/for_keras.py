@@ -11,20 +11,9 @@ from tfmini._core.dtypes import DType, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.spec import acts_as_variable
 from tfmini._core.tensor import Operand, Tensor
-from tfmini._ops.array.cast import cast
-from tfmini._ops.array.create import range as range_
 from tfmini._ops.array.dynamic_slices import PASTE, WINDOW
-from tfmini._ops.array.gather import gather
-from tfmini._ops.array.join import concat
-from tfmini._ops.array.masks import unique
-from tfmini._ops.array.repeat import repeat
-from tfmini._ops.array.shapes import shape, size, size_along
+from tfmini._ops.array.shapes import size_along
 from tfmini._ops.debugging.assertions import assert_equal, assert_less_equal
-from tfmini._ops.math.clip import clip_by_value
-from tfmini._ops.math.cumulative import cumprod, cumsum
-from tfmini._ops.math.reduce import reduce_sum
-from tfmini._ops.math.segments import unsorted_segment_sum
-from tfmini._ops.math.sorting import argsort, searchsorted
 
 BaseResourceVariable = ResourceVariable = tf.Variable
 
@@ -42,7 +31,7 @@ def broadcast_weights(weights: Operand, values: Operand) -> Tensor:
             f"weights can not be broadcast to values: their shapes are {weights.shape} and "
             f"{values.shape}. Pass a scalar, or weights of the same rank."
         )
-    return tf.broadcast_to(weights, shape(values))
+    return tf.broadcast_to(weights, tf.shape(values))
 
 
 def assert_splits_match(nested_splits_lists: Sequence[Sequence[Tensor]]) -> list[object]:
@@ -59,8 +48,8 @@ def map_fn(fn: Callable[..., object], elems: object, dtype: object = None) -> ob
 
 def dynamic_slice(input: Operand, start_indices: Operand, size_indices: Operand) -> Tensor:
     """A block of `input`, whose corner moves as far as it must to fit."""
-    sizes = cast(size_indices, int64)
-    start = clip_by_value(cast(start_indices, int64), 0, shape(input, int64) - sizes)
+    sizes = tf.cast(size_indices, int64)
+    start = tf.clip_by_value(tf.cast(start_indices, int64), 0, tf.shape(input, int64) - sizes)
     return tf.slice(input, start, sizes)
 
 
@@ -68,16 +57,16 @@ def dynamic_update_slice(operand: Operand, update: Operand, start_indices: Opera
     """`operand` with `update` written in at a corner, which moves as far as it must to fit."""
     op = "slice_update"
     x, part = as_tensors(op, operand=operand, update=update)
-    start = cast(as_tensor(start_indices, op=op, argument="start_indices"), int64)
+    start = tf.cast(as_tensor(start_indices, op=op, argument="start_indices"), int64)
     rank = x.shape.rank
     if rank is None or part.shape.rank != rank or not start.shape.is_compatible_with([rank]):
         raise ShapeError(
             f"{op}: the operand, the update and the start have shapes {x.shape}, {part.shape} and "
             f"{start.shape}. Pass two tensors of one known rank, and a start for each axis."
         )
-    room = shape(x, int64) - shape(part, int64)
-    assert_less_equal(-room, cast(0, int64), f"{op}: the update is larger than the operand.")
-    start = clip_by_value(start, 0, room)
+    room = tf.shape(x, int64) - tf.shape(part, int64)
+    assert_less_equal(-room, tf.cast(0, int64), f"{op}: the update is larger than the operand.")
+    start = tf.clip_by_value(start, 0, room)
 
     def pasted(x: Tensor, axis: int) -> Tensor:
         if axis == rank:
@@ -102,7 +91,7 @@ sparse_tensor_to_csr_sparse_matrix = Entries
 
 
 def _strides(sizes: Tensor) -> Tensor:
-    return cumprod(sizes, exclusive=True, reverse=True)
+    return tf.math.cumprod(sizes, exclusive=True, reverse=True)
 
 
 def csr_sparse_matrix_to_sparse_tensor(entries: Entries, dtype: DType) -> Entries:
@@ -113,23 +102,23 @@ def sparse_matrix_sparse_mat_mul(a: Entries, b: Entries, type: DType) -> Entries
     """The matrix product: each entry of `a` meets the entries in the matching row of `b`."""
     rows = b.dense_shape[:-1]
     assert_equal(
-        concat([a.dense_shape[:-2], a.dense_shape[-1:]], 0),
+        tf.concat([a.dense_shape[:-2], a.dense_shape[-1:]], 0),
         rows,
         "matmul: the sparse matrices' batch sizes and inner sizes must be equal.",
     )
-    wanted = reduce_sum(concat([a.indices[:, :-2], a.indices[:, -1:]], 1) * _strides(rows), 1)
-    row_of = reduce_sum(b.indices[:, :-1] * _strides(rows), 1)
-    order = argsort(row_of, stable=True)
-    first, last = (searchsorted(gather(row_of, order), wanted, side) for side in ("left", "right"))
-    left = repeat(range_(size(wanted)), last - first)
-    offsets = first - cumsum(last - first, exclusive=True)
-    right = gather(order, range_(size(left)) + gather(offsets, left))
+    wanted = tf.reduce_sum(tf.concat([a.indices[:, :-2], a.indices[:, -1:]], 1) * _strides(rows), 1)
+    row_of = tf.reduce_sum(b.indices[:, :-1] * _strides(rows), 1)
+    order, ordered = tf.argsort(row_of, stable=True), tf.sort(row_of)
+    first, last = (tf.searchsorted(ordered, wanted, side) for side in ("left", "right"))
+    left = tf.repeat(tf.range(tf.size(wanted)), last - first)
+    offsets = first - tf.cumsum(last - first, exclusive=True)
+    right = tf.gather(order, tf.range(tf.size(left)) + tf.gather(offsets, left))
 
-    sizes = concat([a.dense_shape[:-1], b.dense_shape[-1:]], 0)
-    places = concat([gather(a.indices[:, :-1], left), gather(b.indices[:, -1:], right)], 1)
-    flat = reduce_sum(places * _strides(sizes), 1)
-    order = argsort(flat, stable=True)
-    found, segments = unique(gather(flat, order))
-    terms = gather(gather(a.values, left) * gather(b.values, right), order)
-    values = unsorted_segment_sum(terms, segments, size(found))
+    sizes = tf.concat([a.dense_shape[:-1], b.dense_shape[-1:]], 0)
+    places = tf.concat([tf.gather(a.indices[:, :-1], left), tf.gather(b.indices[:, -1:], right)], 1)
+    flat = tf.reduce_sum(places * _strides(sizes), 1)
+    order = tf.argsort(flat, stable=True)
+    found, segments = tf.unique(tf.gather(flat, order))
+    terms = tf.gather(tf.gather(a.values, left) * tf.gather(b.values, right), order)
+    values = tf.math.unsorted_segment_sum(terms, segments, tf.size(found))
     return Entries(found[:, None] // _strides(sizes) % sizes, values, sizes)

@@ -41,12 +41,15 @@ def add_dispatch_support(target: Target | None = None, iterable_parameters: obje
     return make_decorator(target, supported)
 
 
-class OpDispatcher:
+class _Dispatcher:
     NOT_SUPPORTED = NotImplemented
 
-    def handle(self, args: Sequence[object], kwargs: Keywords) -> object:
+    def handle(self, *call: Any) -> object:
+        """It gets the arguments and the keywords, and before them the op if it serves all."""
         return self.NOT_SUPPORTED
 
+
+class OpDispatcher(_Dispatcher):
     def register(self, op: Any) -> None:
         if inspect.ismethod(op):  # a class method, which learns of dispatch only now
             supported = add_dispatch_support(op.__func__)
@@ -55,12 +58,7 @@ class OpDispatcher:
         _of_op.setdefault(op, []).append(self.handle)
 
 
-class GlobalOpDispatcher:
-    NOT_SUPPORTED = NotImplemented
-
-    def handle(self, op: Target, args: Sequence[object], kwargs: Keywords) -> object:
-        return self.NOT_SUPPORTED
-
+class GlobalOpDispatcher(_Dispatcher):
     def register(self) -> None:
         _of_all.append(self.handle)
         core.dispatch_for_foreign(dispatch)

@@ -69,10 +69,6 @@ def _alike(shallow: Nest, tree: Nest, check_types: bool) -> bool:
     return not check_types or nest._label(shallow) == nest._label(tree)
 
 
-def assert_shallow_structure(shallow_tree: Nest, input_tree: Nest, *args: bool, **kw: bool) -> None:
-    flatten_with_tuple_paths_up_to(shallow_tree, input_tree, *args, **kw)
-
-
 def flatten_up_to(shallow_tree: Nest, input_tree: Nest, *args: bool, **kw: bool) -> list[Nest]:
     return [x for _, x in flatten_with_tuple_paths_up_to(shallow_tree, input_tree, *args, **kw)]
 
@@ -126,4 +122,5 @@ def get_traverse_shallow_structure(
     return nest.rebuild(structure, parts)
 
 
+assert_shallow_structure = flatten_up_to
 _is_namedtuple, _sequence_like = is_namedtuple, sequence_like
