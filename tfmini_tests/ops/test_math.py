@@ -267,3 +267,8 @@ def test_many_small_systems_are_solved_with_pivots(size, dtype):
     matrices[1, 7, 0] = 0
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"\[1, 7\]"):
         tf.linalg.solve(matrices, x)
+
+
+def test_compiled_zeta_vanishes_at_infinity():
+    tf.config.set_engine("xla")
+    assert tf.math.zeta([2.0, 3.0], np.inf).numpy().tolist() == [0, 0]

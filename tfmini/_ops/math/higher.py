@@ -33,6 +33,7 @@ def _zeta_kernel(xp: Namespace, x: Array, q: Array) -> Array:
         start = xp.where(q < 0, q - xp.floor(q), q)
         below = (-1) ** x * (jax.lax.zeta(x, xp.ceil(q) - q) - jax.lax.zeta(x, 1 - q))
         found = jax.lax.zeta(x, start) + xp.where((q < 0) & (x > 1), below, 0)
+    found = xp.where((q == np.inf) & (x > 1), 0, found)
     at_pole = (q <= 0) & (q == xp.floor(q)) & (x != 1)
     return xp.where(at_pole, xp.where((x % 2 == 0) & (x > 1), np.inf, np.nan), found)
 
