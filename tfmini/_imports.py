@@ -1,4 +1,4 @@
-"""What tfmini adds to Python's imports: the name `tensorflow`, and a hand in Keras's import."""
+"""What tfmini adds to imports: lazy namespaces, the name `tensorflow`, and a hand in Keras's."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ import sys
 from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from tfmini import _missing
 
 if TYPE_CHECKING:
     from importlib.metadata import Distribution, DistributionFinder
@@ -47,16 +49,33 @@ class _Alias:
         vars(found).setdefault("__path__", [])  # or Python would seek nothing below it
 
 
+class _Public:
+    """Loads an export list, and gives it the `__getattr__` and `__dir__` of a namespace."""
+
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(super().__getattribute__("_loader"), name)
+
+    def exec_module(self, module: Any) -> None:
+        self._loader.exec_module(module)
+        if "__getattr__" not in vars(module):
+            module.__getattr__, module.__dir__ = _missing.namespace(module.__name__)
+
+
 class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         if name.startswith("keras."):
             importlib.import_module("tfmini._compat.keras.loading").importing(name)
-        if name.startswith("tfmini."):
+        if name.startswith("tfmini.") and "._" not in name:
+            if spec := _file(name, path):
+                spec.loader = spec.loader and _Public(spec.loader)  # type: ignore[assignment]
+                return spec
             # A `from` import drops the advice in our AttributeError, and then seeks a submodule.
-            ours = (name.startswith(_FORWARDING) or is_aliased()) and "._" not in name
-            ours = ours and not _is_file(name, path)
+            ours = name.startswith(_FORWARDING) or is_aliased()
         else:
             ours = name.startswith("tensorflow.") and is_aliased()
         if not ours:
@@ -70,10 +89,10 @@ class _Finder:
             yield from importlib.import_module("tfmini._compat.alias").distributions()
 
 
-def _is_file(name: str, path: Sequence[str] | None) -> bool:
+def _file(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
     """Below tf.keras.layers, Python would find Keras's files and run them a second time."""
-    parent = sys.modules[name.rpartition(".")[0]]
-    return parent.__name__ == name.rpartition(".")[0] and bool(PathFinder.find_spec(name, path))
+    parent = name.rpartition(".")[0]
+    return PathFinder.find_spec(name, path) if sys.modules[parent].__name__ == parent else None
 
 
 _FINDER = _Finder()

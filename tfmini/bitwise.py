@@ -1,6 +1,5 @@
 """Operations on the bits of integers."""
 
-from tfmini import _missing
 from tfmini._ops.math.bits import (
     bitwise_and,
     bitwise_or,
@@ -9,5 +8,3 @@ from tfmini._ops.math.bits import (
     left_shift,
     right_shift,
 )
-
-__getattr__, __dir__ = _missing.namespace(__name__)

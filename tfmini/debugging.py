@@ -1,6 +1,5 @@
 """Assertions about values and shapes."""
 
-from tfmini import _missing
 from tfmini._core.tracebacks import (
     disable_traceback_filtering,
     enable_traceback_filtering,
@@ -35,5 +34,3 @@ from tfmini._ops.debugging.shape_assertions import (
     assert_shapes,
     assert_type,
 )
-
-__getattr__, __dir__ = _missing.namespace(__name__)

@@ -1,6 +1,5 @@
 """The errors that ops raise."""
 
-from tfmini import _missing
 from tfmini._core.errors import (
     AbortedError,
     AlreadyExistsError,
@@ -25,5 +24,3 @@ from tfmini._core.errors import (
 OK, CANCELLED, UNKNOWN, INVALID_ARGUMENT, DEADLINE_EXCEEDED, NOT_FOUND, ALREADY_EXISTS = range(7)
 PERMISSION_DENIED, RESOURCE_EXHAUSTED, FAILED_PRECONDITION, ABORTED, OUT_OF_RANGE = range(7, 12)
 UNIMPLEMENTED, INTERNAL, UNAVAILABLE, DATA_LOSS, UNAUTHENTICATED = range(12, 17)
-
-__getattr__, __dir__ = _missing.namespace(__name__)

@@ -1,6 +1,5 @@
 """Decoding, resizing, cropping and flipping images."""
 
-from tfmini import _missing
 from tfmini._graph.extras import non_max_suppression_padded
 from tfmini._io.image_files import (
     decode_bmp,
@@ -86,5 +85,3 @@ from tfmini._ops.image.suppression import (
     non_max_suppression,
     non_max_suppression_with_scores,
 )
-
-__getattr__, __dir__ = _missing.namespace(__name__)

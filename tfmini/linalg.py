@@ -2,7 +2,6 @@
 
 import typing as _typing
 
-from tfmini import _missing
 from tfmini._ops.array.grids import eye
 from tfmini._ops.linalg.diagonals import (
     band_part,
@@ -61,5 +60,3 @@ if _typing.TYPE_CHECKING:
         LinearOperatorScaledIdentity,
         LinearOperatorZeros,
     )
-
-__getattr__, __dir__ = _missing.namespace(__name__)

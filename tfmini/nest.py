@@ -1,6 +1,5 @@
 """Nested structures."""
 
-from tfmini import _missing
 from tfmini._core.nest import (
     assert_same_structure,
     flatten,
@@ -8,5 +7,3 @@ from tfmini._core.nest import (
     map_structure,
     pack_sequence_as,
 )
-
-__getattr__, __dir__ = _missing.namespace(__name__)

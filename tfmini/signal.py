@@ -1,6 +1,5 @@
 """Fourier transforms, frames, windows and spectrograms."""
 
-from tfmini import _missing
 from tfmini._ops.signal.fourier import (
     dct,
     fft,
@@ -35,5 +34,3 @@ from tfmini._ops.signal.spectrograms import (
     mfccs_from_log_mel_spectrograms,
     stft,
 )
-
-__getattr__, __dir__ = _missing.namespace(__name__)

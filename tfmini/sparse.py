@@ -1,6 +1,5 @@
 """Sparse tensors."""
 
-from tfmini import _missing
 from tfmini._ops.sparse.arithmetic import (
     add,
     maximum,
@@ -30,5 +29,3 @@ from tfmini._ops.sparse.arranging import slice_ as slice
 from tfmini._ops.sparse.counting import bincount
 from tfmini._ops.sparse.crosses import cross, cross_hashed
 from tfmini._ops.sparse.tensor import SparseTensor, from_dense, reorder, to_dense
-
-__getattr__, __dir__ = _missing.namespace(__name__)

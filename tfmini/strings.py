@@ -1,6 +1,5 @@
 """Ops on strings."""
 
-from tfmini import _missing
 from tfmini._graph.printing import format
 from tfmini._ops.strings.hashing import to_hash_bucket_fast, to_hash_bucket_strong
 from tfmini._ops.strings.patterns import regex_full_match, regex_replace
@@ -23,5 +22,3 @@ from tfmini._ops.strings.unicode import (
     unicode_split_with_offsets,
     unicode_transcode,
 )
-
-__getattr__, __dir__ = _missing.namespace(__name__)

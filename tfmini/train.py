@@ -2,7 +2,6 @@
 
 import typing as _typing
 
-from tfmini import _missing
 from tfmini._checkpoint.checkpoint import Checkpoint, CheckpointManager, CheckpointOptions
 from tfmini._checkpoint.directory import (
     checkpoints_iterator,
@@ -28,5 +27,3 @@ if _typing.TYPE_CHECKING:
     )
     from tfmini._training.distribution.clusters import ClusterSpec
     from tfmini._training.moving_average import ExponentialMovingAverage
-
-__getattr__, __dir__ = _missing.namespace(__name__)

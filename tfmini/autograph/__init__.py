@@ -2,11 +2,8 @@
 
 import typing as _typing
 
-from tfmini import _missing
 from tfmini._engine.options import set_verbosity
 from tfmini._graph.autograph.conversion import to_code, to_graph
 
 if _typing.TYPE_CHECKING:
     from tfmini.autograph import experimental
-
-__getattr__, __dir__ = _missing.namespace(__name__)

@@ -2,11 +2,8 @@
 
 import typing as _typing
 
-from tfmini import _missing
 from tfmini._core.shapes import dimension_value
 from tfmini._io.text import as_bytes, as_str, as_str_any, as_text, path_to_str
 
 if _typing.TYPE_CHECKING:
     from tfmini.compat import v1, v2
-
-__getattr__, __dir__ = _missing.namespace(__name__)

@@ -2,7 +2,6 @@
 
 import typing as _typing
 
-from tfmini import _missing
 from tfmini._core.devices import get_soft_device_placement, set_soft_device_placement
 from tfmini._engine.device_config import (
     LogicalDevice,
@@ -27,5 +26,3 @@ from tfmini._engine.settings import run_functions_eagerly as experimental_run_fu
 if _typing.TYPE_CHECKING:
     from tfmini._training.distribution.clusters import experimental_connect_to_cluster
     from tfmini.config import experimental, optimizer, threading
-
-__getattr__, __dir__ = _missing.namespace(__name__)

@@ -1,6 +1,5 @@
 """Devices, their memory and their precision."""
 
-from tfmini import _missing
 from tfmini._engine.device_config import (
     LogicalDeviceConfiguration as VirtualDeviceConfiguration,
 )
@@ -27,5 +26,3 @@ from tfmini._engine.settings import (
     enable_tensor_float_32_execution,
     tensor_float_32_execution_enabled,
 )
-
-__getattr__, __dir__ = _missing.namespace(__name__)

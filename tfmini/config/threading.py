@@ -1,11 +1,8 @@
 """The threads of the CPU."""
 
-from tfmini import _missing
 from tfmini._engine.options import (
     get_inter_op_parallelism_threads,
     get_intra_op_parallelism_threads,
     set_inter_op_parallelism_threads,
     set_intra_op_parallelism_threads,
 )
-
-__getattr__, __dir__ = _missing.namespace(__name__)

@@ -2,7 +2,6 @@
 
 import typing as _typing
 
-from tfmini import _missing
 from tfmini._data.dataset import Dataset
 from tfmini._data.elements import DatasetSpec
 from tfmini._data.file_datasets import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
@@ -12,5 +11,3 @@ from tfmini._data.stages import AUTOTUNE, INFINITE_CARDINALITY, UNKNOWN_CARDINAL
 
 if _typing.TYPE_CHECKING:
     from tfmini.data import experimental
-
-__getattr__, __dir__ = _missing.namespace(__name__)

@@ -1,6 +1,5 @@
 """Less used parts of tf.data, and older spellings."""
 
-from tfmini import _missing
 from tfmini._data.csv_datasets import CsvDataset, make_csv_dataset
 from tfmini._data.experimental import (
     Counter,
@@ -36,5 +35,3 @@ bucket_by_sequence_length = _applied("bucket_by_sequence_length")
 enumerate_dataset, group_by_window = _applied("enumerate"), _applied("group_by_window")
 scan, snapshot, take_while = _applied("scan"), _applied("snapshot"), _applied("take_while")
 unbatch, unique = _applied("unbatch"), _applied("unique")
-
-__getattr__, __dir__ = _missing.namespace(__name__)

@@ -2,7 +2,6 @@
 
 import typing as _typing
 
-from tfmini import _missing
 from tfmini._training.distribution.clusters import (
     CrossDeviceOps,
     HierarchicalCopyAllReduce,
@@ -31,5 +30,3 @@ from tfmini._training.distribution.values import DistributedValues
 
 if _typing.TYPE_CHECKING:
     from tfmini.distribute import cluster_resolver, experimental
-
-__getattr__, __dir__ = _missing.namespace(__name__)

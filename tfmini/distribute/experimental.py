@@ -1,6 +1,5 @@
 """Older spellings of the strategies."""
 
-from tfmini import _missing
 from tfmini._training.distribution import strategy as _strategy
 from tfmini._training.distribution.strategy import ValueContext
 
@@ -19,6 +18,3 @@ class TPUStrategy(_strategy.TPUStrategy):
         self, tpu_cluster_resolver: object = None, device_assignment: object = None
     ) -> None:
         super().__init__(tpu_cluster_resolver, device_assignment)
-
-
-__getattr__, __dir__ = _missing.namespace(__name__)

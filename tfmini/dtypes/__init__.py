@@ -2,7 +2,6 @@
 
 import typing as _typing
 
-from tfmini import _missing
 from tfmini._core.dtypes import (
     DType,
     as_dtype,
@@ -37,5 +36,3 @@ from tfmini._ops.math.complex_numbers import complex
 
 if _typing.TYPE_CHECKING:
     from tfmini.dtypes import experimental
-
-__getattr__, __dir__ = _missing.namespace(__name__)

@@ -2,7 +2,6 @@
 
 import typing as _typing
 
-from tfmini import _missing
 from tfmini._io.base64 import decode_base64, encode_base64
 from tfmini._io.columns import decode_csv
 from tfmini._io.examples import (
@@ -37,5 +36,3 @@ if _typing.TYPE_CHECKING:
     )
     from tfmini._tensorboard.graphs import write_graph
     from tfmini.io import gfile
-
-__getattr__, __dir__ = _missing.namespace(__name__)

@@ -1,6 +1,5 @@
 """Files and folders on the local file system."""
 
-from tfmini import _missing
 from tfmini._io.files import glob
 from tfmini._io.gfile import (
     GFile,
@@ -18,5 +17,3 @@ from tfmini._io.gfile import (
     stat,
     walk,
 )
-
-__getattr__, __dir__ = _missing.namespace(__name__)

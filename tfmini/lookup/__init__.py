@@ -2,7 +2,6 @@
 
 import typing as _typing
 
-from tfmini import _missing
 from tfmini._io.vocabulary import TextFileIndex, TextFileInitializer
 from tfmini._ops.lookup.tables import (
     KeyValueTensorInitializer,
@@ -12,5 +11,3 @@ from tfmini._ops.lookup.tables import (
 
 if _typing.TYPE_CHECKING:
     from tfmini.lookup import experimental
-
-__getattr__, __dir__ = _missing.namespace(__name__)

@@ -2,7 +2,6 @@
 
 import typing as _typing
 
-from tfmini import _missing
 from tfmini._ops.math.arithmetic import (
     add,
     conj,
@@ -129,5 +128,3 @@ from tfmini._ops.nn.softmax import log_softmax, softmax
 if _typing.TYPE_CHECKING:
     from tfmini._ops.math.higher import erfcinv, polygamma, zeta
     from tfmini.math import special
-
-__getattr__, __dir__ = _missing.namespace(__name__)

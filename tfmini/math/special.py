@@ -1,6 +1,5 @@
 """Bessel's functions, and integrals that have no closed form."""
 
-from tfmini import _missing
 from tfmini._ops.math.higher import (
     bessel_j0,
     bessel_j1,
@@ -17,5 +16,3 @@ from tfmini._ops.math.higher import (
     spence,
 )
 from tfmini._ops.math.statistics import bessel_i0, bessel_i0e, bessel_i1, bessel_i1e
-
-__getattr__, __dir__ = _missing.namespace(__name__)

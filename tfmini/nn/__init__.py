@@ -2,7 +2,6 @@
 
 import typing as _typing
 
-from tfmini import _missing
 from tfmini._ops.array.blocks import space_to_batch
 from tfmini._ops.math.clip import l2_normalize
 from tfmini._ops.math.formulas import approx_max_k, in_top_k, softsign, zero_fraction
@@ -68,5 +67,3 @@ if _typing.TYPE_CHECKING:
     from tfmini._ops.sparse.embeddings import embedding_lookup_sparse, safe_embedding_lookup_sparse
     from tfmini._training.distribute_loss import compute_average_loss
     from tfmini.nn import experimental
-
-__getattr__, __dir__ = _missing.namespace(__name__)

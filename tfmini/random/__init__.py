@@ -2,7 +2,6 @@
 
 import typing as _typing
 
-from tfmini import _missing
 from tfmini._ops.random.candidates import log_uniform_candidate_sampler, uniform_candidate_sampler
 from tfmini._ops.random.counts import (
     gamma,
@@ -36,5 +35,3 @@ from tfmini._ops.random.state import set_seed
 if _typing.TYPE_CHECKING:
     from tfmini._ops.random.bounded import stateless_parameterized_truncated_normal
     from tfmini.random import experimental
-
-__getattr__, __dir__ = _missing.namespace(__name__)

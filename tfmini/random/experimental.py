@@ -2,7 +2,6 @@
 
 import typing as _typing
 
-from tfmini import _missing
 from tfmini._ops.random.distributions import Algorithm, stateless_shuffle
 from tfmini._ops.random.distributions import fold_in as stateless_fold_in
 from tfmini._ops.random.distributions import split as stateless_split
@@ -15,5 +14,3 @@ from tfmini._ops.random.generator import (
 
 if _typing.TYPE_CHECKING:
     from tfmini._ops.random.bounded import index_shuffle
-
-__getattr__, __dir__ = _missing.namespace(__name__)

@@ -2,7 +2,6 @@
 
 import typing as _typing
 
-from tfmini import _missing
 from tfmini._tensorboard.events import (
     SummaryWriter,
     create_file_writer,
@@ -17,5 +16,3 @@ from tfmini._tensorboard.summaries import audio, histogram, image, scalar, text
 
 if _typing.TYPE_CHECKING:
     from tfmini.summary import experimental
-
-__getattr__, __dir__ = _missing.namespace(__name__)

@@ -1,10 +1,7 @@
 """What tf.function and get_concrete_function give."""
 
-from tfmini import _missing
 from tfmini._graph.arguments import TraceType
 from tfmini._graph.concrete import ConcreteFunction
 from tfmini._graph.function import Function as GenericFunction
 
 PolymorphicFunction = GenericFunction
-
-__getattr__, __dir__ = _missing.namespace(__name__)
