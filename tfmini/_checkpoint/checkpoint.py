@@ -99,7 +99,6 @@ _WRITE = Op(
     {"file_prefix": STRING, "*variables": EACH},
     lambda prefix, *_, keys: rules.with_rank(prefix.shape, 0, "file_prefix"),
     _write_kernel,
-    runs_on="host",
     effect=True,
 )
 _ADVICE = "Call it outside, or use Checkpoint.write."

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 from tfmini._core import hooks, limits
 from tfmini._core.context import context
 from tfmini._core.convert import operand_value, shared_dtype
-from tfmini._core.dtypes import INDEX, SHAPE_OF, DType, DTypeSet
+from tfmini._core.dtypes import INDEX, SHAPE_OF, STRING, DType, DTypeSet
 from tfmini._core.errors import ArgumentError, OpError
 from tfmini._core.indices import as_index
 from tfmini._core.rows import Rows
@@ -74,6 +74,7 @@ class Op:
     check: Run before the kernel, which must not raise on the same values when checks are off.
     elements: A kernel that works on object arrays of sizes, so that they keep their identity.
     runs_on: "host" for NumPy alone, as any op whose shape depends on data; "xla" for XLA alone.
+        By default an op is for the host if an operand must be a string.
     quick_on_numpy: `quick_on_numpy(*values, **attrs)` tells if NumPy wins, eagerly on the CPU.
     rows: `rows(*values, **attrs)` tells how it treats rows. Without it, no operand may be padded,
         unless it is a view with no check.
@@ -106,7 +107,7 @@ class Op:
     passes_gradient: bool = False
     check: Check | None = None
     elements: Callable[..., Any] | None = None
-    runs_on: Literal["any", "host", "xla"] = "any"
+    runs_on: Literal["any", "host", "xla", ""] = ""
     quick_on_numpy: Callable[..., bool] | None = None
     rows: Callable[..., Rows] | None = None
     packed: Callable[..., object] | None = None
@@ -133,6 +134,7 @@ class Op:
         self.declared = list(self.operands.items())
         self.differentiable = bool(self.gradients or self.pullback or self.passes_gradient)
         kinds = list(self.operands.values())
+        self.runs_on = self.runs_on or ("host" if STRING in kinds else "any")
         # An op that takes indices, such as gather, reads no more than it writes.
         first_unread = kinds.index(SHAPE_OF) if SHAPE_OF in kinds else None
         self.read_whole = slice(0 if INDEX in kinds else first_unread)

@@ -171,9 +171,11 @@ class BatchableSpec(TypeSpec):
     A pipeline handles their Parts. By default each part has that axis, and is stacked by itself.
     """
 
+    _shape = TensorShape(None)
+
     @property
     def shape(self) -> TensorShape:
-        return TensorShape(None)
+        return self._shape
 
     @abc.abstractmethod
     def _batch(self, size: int | None) -> BatchableSpec:
@@ -229,10 +231,6 @@ class TensorSpec(BatchableSpec):
                     'a word such as "batch".'
                 )
         self._shape, self._dtype, self._name = TensorShape(shape), dtypes.as_dtype(dtype), name
-
-    @property
-    def shape(self) -> TensorShape:
-        return self._shape
 
     @property
     def dtype(self) -> dtypes.DType:

@@ -36,7 +36,7 @@ class NoneTensorSpec(TypeSpec):
 class HandleSpec(TypeSpec):
     """The type of a dataset, an iterator or an Optional, which crosses graphs as one tensor."""
 
-    dtype = variant
+    dtype, _shape = variant, TensorShape(())
 
     def __init__(self, element_spec: Structure) -> None:
         check_spec(element_spec, type(self).__name__, "element_spec")
@@ -48,7 +48,7 @@ class HandleSpec(TypeSpec):
 
     @property
     def shape(self) -> TensorShape:
-        return TensorShape(())
+        return self._shape
 
 
 class DatasetSpec(HandleSpec, BatchableSpec):
@@ -61,10 +61,6 @@ class DatasetSpec(HandleSpec, BatchableSpec):
     def __init__(self, element_spec: Structure, dataset_shape: Operand = ()) -> None:
         super().__init__(element_spec)
         self._shape = TensorShape(dataset_shape)
-
-    @property
-    def shape(self) -> TensorShape:
-        return self._shape
 
     def _template(self) -> Any:
         return hooks.dataset(TensorSpec(self.shape, variant), self.element_spec)

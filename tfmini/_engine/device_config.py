@@ -279,14 +279,3 @@ def is_gpu_available(
     least = min_cuda_compute_capability or ((0, 0) if cuda_only else ())
     details = map(get_device_details, get_visible_devices("GPU"))
     return any(each.get("compute_capability", ()) >= tuple(least) for each in details)  # type: ignore[operator]
-
-
-def is_built_with_cuda() -> bool:
-    """Whether JAX's CUDA plugin is installed.
-
-    >>> tf.test.is_built_with_cuda() in (True, False)
-    True
-    """
-    from importlib import metadata
-
-    return any("cuda" in plugin.name for plugin in metadata.entry_points(group="jax_plugins"))

@@ -76,14 +76,23 @@ def set_verbosity(level: int, alsologtostdout: bool = False) -> None:
     """It has no effect, as AutoGraph logs nothing. tf.autograph.to_code shows a conversion."""
 
 
+def is_built_with_cuda() -> bool:
+    """Whether JAX's CUDA plugin is installed.
+
+    >>> tf.test.is_built_with_cuda() in (True, False)
+    True
+    """
+    return bool(get_build_info()["is_cuda_build"])
+
+
 def is_built_with_rocm() -> bool:
     """Whether JAX's ROCm plugin is installed."""
-    return any("rocm" in plugin.name for plugin in metadata.entry_points(group="jax_plugins"))
+    return bool(get_build_info()["is_rocm_build"])
 
 
 def is_built_with_gpu_support() -> bool:
     """Whether JAX's CUDA or ROCm plugin is installed."""
-    return device_config.is_built_with_cuda() or is_built_with_rocm()
+    return is_built_with_cuda() or is_built_with_rocm()
 
 
 def is_built_with_xla() -> bool:

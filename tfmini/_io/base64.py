@@ -31,12 +31,8 @@ def _decoded(text: bytes) -> bytes:
         ) from None
 
 
-def _decode(xp: Namespace, x: Array) -> Array:
-    return each(_decoded, x)
-
-
-_ENCODE = Op("encode_base64", {"input": STRING}, rules.same_shape, _encode, runs_on="host")
-_DECODE = Op("decode_base64", {"input": STRING}, rules.same_shape, _decode, runs_on="host")
+_ENCODE = Op("encode_base64", {"input": STRING}, rules.same_shape, _encode)
+_DECODE = Op("decode_base64", {"input": STRING}, rules.same_shape, lambda xp, x: each(_decoded, x))
 
 
 @elementwise_dispatchable

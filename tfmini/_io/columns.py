@@ -211,12 +211,7 @@ def as_defaults(record_defaults: object, op: str) -> list[Tensor]:
 
 
 _DECODE_CSV = Op(
-    "decode_csv",
-    {"records": STRING, "*record_defaults": _COLUMN},
-    _rule,
-    _kernel,
-    runs_on="host",
-    rows=first_only,
+    "decode_csv", {"records": STRING, "*record_defaults": _COLUMN}, _rule, _kernel, rows=first_only
 )
 
 

@@ -136,7 +136,7 @@ def matches(xp: Namespace, pattern: Array) -> Array:
     return np.array(sorted(map(os.fsencode, glob(pattern.ravel()))), object)
 
 
-_effect = functools.partial(Op, runs_on="host", effect=True)
+_effect = functools.partial(Op, effect=True)
 _READ = _effect("read_file", {"filename": STRING}, _read_rule, _read_kernel, observes=True)
 _WRITE = _effect("write_file", {"filename": STRING, "contents": STRING}, _write_rule, _write_kernel)
 _MATCHING = _effect("matching_files", {"pattern": STRING}, lambda _: (unknown(),), matches)

@@ -27,7 +27,6 @@ from tfmini._core.errors import (
     InvalidArgumentError,
     ShapeError,
     UnimplementedError,
-    brief,
 )
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
@@ -35,6 +34,7 @@ from tfmini._core.sizes import is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._io.pixels import decode
+from tfmini._ops.arguments import one_of
 from tfmini._ops.image.images import convert_image_dtype
 
 
@@ -66,7 +66,7 @@ def _decoder(name: str) -> Op:
         with reporting_damage(name):
             return decode(contents.item(), **attrs)
 
-    return Op(name, {"contents": STRING}, _decode_rule, kernel, runs_on="host", costly=True)
+    return Op(name, {"contents": STRING}, _decode_rule, kernel, costly=True)
 
 
 _IMAGE, _PNG, _JPEG, _BMP, _GIF, _WEBP = (
@@ -141,19 +141,11 @@ def decode_jpeg(
     TensorShape([4, 8, 3])
     """
     op = "decode_jpeg"
-    if ratio not in (1, 2, 4, 8):
-        raise ArgumentError(f"{op}: `ratio` is {brief(ratio)}, but must be 1, 2, 4 or 8.")
-    if dct_method not in ("", "INTEGER_ACCURATE", "INTEGER_FAST"):
-        raise ArgumentError(
-            f'{op}: `dct_method` is {brief(dct_method)}. Pass "INTEGER_FAST" or "INTEGER_ACCURATE".'
-        )
-    lacking = {
-        "try_recover_truncated=True": try_recover_truncated,
-        f"acceptable_fraction={acceptable_fraction}": acceptable_fraction != 1,
-    }
-    for option, asked in lacking.items():
-        if asked:
-            raise UnimplementedError(f"{op}: tfmini lacks {option}. Leave that argument out.")
+    one_of(op, "ratio", ratio, (1, 2, 4, 8))
+    one_of(op, "dct_method", dct_method, ("", "INTEGER_ACCURATE", "INTEGER_FAST"))
+    if try_recover_truncated or acceptable_fraction != 1:
+        lack = "try_recover_truncated=True" if try_recover_truncated else f"{acceptable_fraction=}"
+        raise UnimplementedError(f"{op}: tfmini lacks {lack}. Leave that argument out.")
     return _JPEG(
         contents,
         channels=_channels(channels, op),
@@ -207,15 +199,18 @@ def _encode_rule(image: Value, *, compression: int) -> Value:
     return Value(string, sizes[:-3])
 
 
-def _encode_kernel(xp: Namespace, images: Array, *, compression: int) -> Array:
+def png(pixels: Array, compression: int = -1) -> bytes:
     from PIL import Image
 
-    encoded = np.empty(images.shape[:-3], object)
-    for at in np.ndindex(encoded.shape):
-        file, pixels = io.BytesIO(), images[at][..., 0] if images.shape[-1] == 1 else images[at]
-        Image.fromarray(pixels).save(file, "PNG", compress_level=compression)
-        encoded[at] = file.getvalue()
-    return encoded
+    file, is_grey = io.BytesIO(), pixels.shape[-1] == 1
+    image = Image.fromarray(pixels[..., 0] if is_grey else pixels)
+    image.save(file, "PNG", compress_level=compression)
+    return file.getvalue()
+
+
+def _encode_kernel(xp: Namespace, images: Array, *, compression: int) -> Array:
+    files = [png(pixels, compression) for pixels in images.reshape(-1, *images.shape[-3:])]
+    return np.array(files, object).reshape(images.shape[:-3])
 
 
 _ENCODE = Op(

@@ -10,7 +10,7 @@ from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import INDEX, STRING, DType, DTypeLike, DTypeSet, int32, string, uint8
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import static_index
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import is_known, show
@@ -18,18 +18,13 @@ from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._io.image_files import decode_jpeg, reporting_damage
 from tfmini._io.jpeg_stream import parse
+from tfmini._ops.arguments import checked_dtype, fault_in, one_of
 from tfmini._ops.array.gather import as_indices
 from tfmini._ops.array.join import unstack
 from tfmini._ops.array.shapes import ensure_shape, reshape_like
 from tfmini._ops.image.images import convert_image_dtype, crop_to_bounding_box
 from tfmini._ops.random.bits import WHOLE
-from tfmini._ops.random.distributions import (
-    Source,
-    checked_dtype,
-    sample_uniform,
-    stateful,
-    stateless,
-)
+from tfmini._ops.random.distributions import Source, sample_uniform, stateful, stateless
 
 _CHANNELS = {"": (1, 3), "grayscale": (1,), "rgb": (3,)}
 _UNITS = {"in": 1, "cm": 2}
@@ -51,11 +46,7 @@ def _encode_rule(image: Value, quality: Value, *, format: str, **_: object) -> V
 
 
 def _find_bad_quality(xp: Namespace, image: Value, quality: Array, **_: object) -> Fault:
-    return Fault(
-        (quality < 0) | (quality > 100),
-        lambda _, found: f"`quality` is {found}, but must be from 0 to 100.",
-        (quality,),
-    )
+    return fault_in((quality < 0) | (quality > 100), "quality", quality, "must be from 0 to 100.")
 
 
 def _encode_kernel(
@@ -99,18 +90,11 @@ def encode_jpeg(
     >>> bool(tf.io.is_jpeg(tf.io.encode_jpeg(tf.zeros([4, 6, 3], tf.uint8))))
     True
     """
-    if format not in _CHANNELS or density_unit not in _UNITS:
-        raise ArgumentError(
-            f"encode_jpeg: `format` is {brief(format)} and `density_unit` {brief(density_unit)}, "
-            "but they must be '', 'grayscale' or 'rgb', and 'in' or 'cm'."
-        )
+    one_of("encode_jpeg", "format", format, _CHANNELS)
+    one_of("encode_jpeg", "density_unit", density_unit, _UNITS)
+    hint = None if isinstance(image, np.ndarray) else uint8
     return _ENCODE(
-        as_tensor(
-            image,
-            hint=None if isinstance(image, np.ndarray) else uint8,
-            op="encode_jpeg",
-            argument="image",
-        ),
+        as_tensor(image, hint=hint, op="encode_jpeg", argument="image"),
         quality,
         format=format,
         unit=_UNITS[density_unit],
@@ -133,13 +117,12 @@ def _shape_kernel(xp: Namespace, contents: Array, *, dtype: DType) -> Array:
     return np.array([jpeg.height, jpeg.width, jpeg.channels])
 
 
-_SHAPE = Op("extract_jpeg_shape", {"contents": STRING}, _shape_rule, _shape_kernel, runs_on="host")
+_SHAPE = Op("extract_jpeg_shape", {"contents": STRING}, _shape_rule, _shape_kernel)
 _IS_JPEG = Op(
     "is_jpeg",
     {"contents": STRING},
     lambda x: Value(dtypes.bool, x.shape),
     lambda xp, x: np.reshape([data[:3] == b"\xff\xd8\xff" for data in x.flat], x.shape),
-    runs_on="host",
 )
 
 

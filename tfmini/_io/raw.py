@@ -61,7 +61,6 @@ _DECODE_RAW = Op(
     _decode_raw_rule,
     _decode_raw_kernel,
     indices=("fixed_length",),
-    runs_on="host",
 )
 
 
@@ -146,7 +145,7 @@ def _parse_kernel(xp: Namespace, serialized: Array, *, out_type: DType) -> Array
         raise error._reworded("parse_tensor: ") from None
 
 
-_PARSE = Op("parse_tensor", {"serialized": STRING}, _parse_rule, _parse_kernel, runs_on="host")
+_PARSE = Op("parse_tensor", {"serialized": STRING}, _parse_rule, _parse_kernel)
 
 
 @dispatchable

@@ -68,9 +68,7 @@ def _steps_kernel(
     return [np.array(counts, np.int64), np.array(steps, object), np.array(names, object)]
 
 
-_STEPS = Op(
-    "parse_sequence_example", {"serialized": STRING}, _steps_rule, _steps_kernel, runs_on="host"
-)
+_STEPS = Op("parse_sequence_example", {"serialized": STRING}, _steps_rule, _steps_kernel)
 
 
 def _sequence(serialized: Tensor, key: str, feature: Any) -> tuple[Any, Tensor]:

@@ -79,10 +79,8 @@ _SPLIT = Op(
     _split,
     runs_on="host",
 )
-_JOIN = Op(
-    "deserialize_many_sparse", {"serialized_sparse": STRING}, _joined_rule, _joined, runs_on="host"
-)
-_INFLATE = Op("decode_compressed", {"bytes": STRING}, rules.same_shape, _inflated, runs_on="host")
+_JOIN = Op("deserialize_many_sparse", {"serialized_sparse": STRING}, _joined_rule, _joined)
+_INFLATE = Op("decode_compressed", {"bytes": STRING}, rules.same_shape, _inflated)
 
 
 def serialize_sparse(

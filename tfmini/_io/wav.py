@@ -105,9 +105,7 @@ def _decode_kernel(xp: Namespace, contents: Array, *, samples: int, channels: in
     return [audio, np.int32(rate)]
 
 
-_DECODE = Op(
-    "decode_wav", {"contents": STRING}, _decode_rule, _decode_kernel, runs_on="host", costly=True
-)
+_DECODE = Op("decode_wav", {"contents": STRING}, _decode_rule, _decode_kernel, costly=True)
 
 
 class DecodeWav(NamedTuple):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +9,12 @@ import numpy as np
 
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import DType, float32, float64, int64, string, uint8
-from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._io import wav
+from tfmini._io.image_files import png
 from tfmini._io.messages import message
+from tfmini._ops.arguments import one_of
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.shapes import ensure_shape
 from tfmini._ops.image.images import convert_image_dtype
@@ -113,13 +114,8 @@ def _check_images(shape: Any) -> None:
 
 
 def _pngs(images: np.ndarray) -> np.ndarray:
-    from PIL import Image
-
     _check_images(images.shape)
-    (_, height, width, channels), files = images.shape, [io.BytesIO() for _ in images]
-    for pixels, file in zip(images, files):
-        Image.fromarray(pixels[..., 0] if channels == 1 else pixels).save(file, "PNG")
-    return np.array([b"%d" % width, b"%d" % height, *(file.getvalue() for file in files)], object)
+    return np.array([b"%d" % images.shape[2], b"%d" % images.shape[1], *map(png, images)], object)
 
 
 def image(
@@ -180,8 +176,7 @@ def audio(
     >>> with tf.summary.create_file_writer("logs").as_default():
     ...     _ = tf.summary.audio("speech", tf.zeros([1, 800, 1]), 8000, step=1)
     """
-    if encoding not in (None, "wav"):
-        raise ArgumentError(f"summary.audio: `encoding` is {brief(encoding)}, but must be 'wav'.")
+    one_of("summary.audio", "encoding", encoding, (None, "wav"))
 
     def operands() -> list[Tensor]:
         clips = _first("audio", _operand("audio", data, float32, 3, "data"), max_outputs)

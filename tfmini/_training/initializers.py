@@ -6,9 +6,10 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from tfmini._core import dtypes
-from tfmini._core.dtypes import DType, DTypeLike, DTypeSet, as_dtype, float32
+from tfmini._core.dtypes import DType, DTypeLike, DTypeSet, float32
 from tfmini._core.errors import ArgumentError
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
+from tfmini._ops.arguments import checked_dtype
 from tfmini._ops.array.create import constant, ones, zeros
 from tfmini._ops.random import distributions as random
 
@@ -17,12 +18,7 @@ from tfmini._ops.random import distributions as random
 class _Initializer:
     def _dtype(self, dtype: DTypeLike, family: DTypeSet, kwargs: dict[str, Any]) -> DType:
         self._refuse(kwargs)
-        if as_dtype(dtype) not in family:
-            raise ArgumentError(
-                f"{type(self).__name__}: `dtype` is {as_dtype(dtype).name}, but must be one of "
-                f"{family}."
-            )
-        return as_dtype(dtype)
+        return checked_dtype(type(self).__name__, dtype, family)
 
     def _refuse(self, kwargs: dict[str, Any]) -> None:
         if kwargs:

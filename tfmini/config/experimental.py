@@ -1,8 +1,6 @@
 """Devices, their memory and their precision."""
 
-from tfmini._engine.device_config import (
-    LogicalDeviceConfiguration as VirtualDeviceConfiguration,
-)
+from tfmini._engine import device_config as _devices
 from tfmini._engine.device_config import (
     get_device_details,
     get_memory_growth,
@@ -15,14 +13,12 @@ from tfmini._engine.device_config import (
     set_memory_growth,
     set_visible_devices,
 )
-from tfmini._engine.device_config import (
-    get_logical_device_configuration as get_virtual_device_configuration,
-)
-from tfmini._engine.device_config import (
-    set_logical_device_configuration as set_virtual_device_configuration,
-)
 from tfmini._engine.settings import (
     enable_op_determinism,
     enable_tensor_float_32_execution,
     tensor_float_32_execution_enabled,
 )
+
+VirtualDeviceConfiguration = _devices.LogicalDeviceConfiguration
+get_virtual_device_configuration = _devices.get_logical_device_configuration
+set_virtual_device_configuration = _devices.set_logical_device_configuration

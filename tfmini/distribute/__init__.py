@@ -1,7 +1,5 @@
 """Data-parallel training, on several devices and several hosts."""
 
-import typing as _typing
-
 from tfmini._training.distribution.clusters import (
     CrossDeviceOps,
     HierarchicalCopyAllReduce,
@@ -27,6 +25,4 @@ from tfmini._training.distribution.strategy import (
     in_cross_replica_context,
 )
 from tfmini._training.distribution.values import DistributedValues
-
-if _typing.TYPE_CHECKING:
-    from tfmini.distribute import cluster_resolver, experimental
+from tfmini.distribute import cluster_resolver, experimental

@@ -1,7 +1,5 @@
 """Element types."""
 
-import typing as _typing
-
 from tfmini._core.dtypes import (
     DType,
     as_dtype,
@@ -33,6 +31,4 @@ from tfmini._core.dtypes import (
 from tfmini._ops.array.cast import cast
 from tfmini._ops.math.clip import saturate_cast
 from tfmini._ops.math.complex_numbers import complex
-
-if _typing.TYPE_CHECKING:
-    from tfmini.dtypes import experimental
+from tfmini.dtypes import experimental

@@ -1,6 +1,3 @@
 """Profiles for TensorBoard."""
 
-import typing as _typing
-
-if _typing.TYPE_CHECKING:
-    from tfmini.profiler import experimental
+from tfmini.profiler import experimental

@@ -1,7 +1,5 @@
 """Summaries for TensorBoard."""
 
-import typing as _typing
-
 from tfmini._tensorboard.events import (
     SummaryWriter,
     create_file_writer,
@@ -13,6 +11,4 @@ from tfmini._tensorboard.events import (
 )
 from tfmini._tensorboard.graphs import graph, trace_export, trace_off, trace_on
 from tfmini._tensorboard.summaries import audio, histogram, image, scalar, text
-
-if _typing.TYPE_CHECKING:
-    from tfmini.summary import experimental
+from tfmini.summary import experimental

@@ -1,6 +1,3 @@
 """Classes for isinstance and annotations."""
 
-import typing as _typing
-
-if _typing.TYPE_CHECKING:
-    from tfmini.types import experimental
+from tfmini.types import experimental

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfmini._core import rows
-from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import BOOL, REAL, SHAPE_OF, float32
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, Sizes, all_known, is_above, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import one_of
 from tfmini._ops.array.cast import cast
 from tfmini._ops.image.images import image_shape
 
@@ -277,14 +277,6 @@ def resize(
     >>> tf.image.resize([[[0], [4]]], [1, 4]).numpy().ravel().tolist()
     [0.0, 1.0, 3.0, 4.0]
     """
-    if not isinstance(method, str) or method not in _METHODS:
-        raise ArgumentError(
-            f"resize: `method` is {brief(method)}, but must be one of {', '.join(_METHODS)}."
-        )
-    return _RESIZE(
-        as_tensor(images, op="resize", argument="images"),
-        size=size,
-        keep_aspect=bool(preserve_aspect_ratio),
-        method=method,
-        antialias=bool(antialias),
-    )
+    one_of("resize", "method", method, _METHODS)
+    keep_aspect, antialias = bool(preserve_aspect_ratio), bool(antialias)
+    return _RESIZE(images, size=size, keep_aspect=keep_aspect, method=method, antialias=antialias)

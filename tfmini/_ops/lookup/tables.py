@@ -105,6 +105,7 @@ _FIND_STRINGS = Op(
     _rule,
     _find_strings,
     id="lookup_strings",
+    runs_on="any",
     packed=_find_packed,
     rows=rows.first_only,
 )

@@ -26,6 +26,7 @@ _MOST_ADDED_UP, _MOST_STACKED = 25, 32
 _MOST_ALONE = 128  # added up, where each channel has a single filter
 _LONGEST_STEP, _MOST_PHASES = 16, 4
 _CACHED, _ROWS_AT_ONCE = 2**21, 16  # more elements are transposed sooner a few rows at a time
+Pads = Sequence[tuple[int, int]]
 S = TypeVar("S", bound=Size)
 
 
@@ -87,17 +88,18 @@ def _working(*arrays: Array) -> list[Array]:
     return [widened(x) if isinstance(x, np.ndarray) or on_cpu() else x for x in arrays]
 
 
+def _spaced(x: Array, pads: Pads, steps: Sequence[int]) -> Array:
+    """`x` padded along its spatial axes, with zeros between elements that lie `steps` apart."""
+    edges = [(*pad, step - 1) for pad, step in zip(pads, steps)]
+    return jax.lax.pad(x, x.dtype.type(0), [(0, 0, 0), *edges, (0, 0, 0)])
+
+
 def _multiplied_out(
-    x: Array,
-    filters: Array,
-    strides: Sequence[int],
-    pads: Sequence[tuple[int, int]],
-    **options: Any,
+    x: Array, filters: Array, strides: Sequence[int], pads: Pads, **options: Any
 ) -> Array:
     """A convolution as a product for each tap, since accelerators convolve no integers."""
     gaps = options.get("lhs_dilation", [1] * len(pads))
-    edges = [(*pad, gap - 1) for pad, gap in zip(pads, gaps)]
-    x = jax.lax.pad(x, x.dtype.type(0), [(0, 0, 0), *edges, (0, 0, 0)])
+    x = _spaced(x, pads, gaps)
     *window, each, count = filters.shape
     groups = x.shape[-1] // each
     seen = sliding.taps(x, *[(1, *axes, 1) for axes in (window, strides, options["rhs_dilation"])])
@@ -108,13 +110,7 @@ def _multiplied_out(
     return y.reshape(*y.shape[:-2], count)
 
 
-def _slid(
-    x: Array,
-    filters: Array,
-    strides: Sequence[int],
-    pads: Sequence[tuple[int, int]],
-    **options: Any,
-) -> Array:
+def _slid(x: Array, filters: Array, strides: Sequence[int], pads: Pads, **options: Any) -> Array:
     """XLA's convolution, always in this one order of axes.
 
     Inside a loop or a branch the CPU runs any other order tens of times slower. JAX's own
@@ -140,7 +136,7 @@ def _adds_up(filters: KnownShape, channels: int, geometry: Geometry) -> bool:
     return filters[-2] == 1 and math.prod(filters[:-2]) <= most and _may_unroll(geometry)
 
 
-def _is_product(filters: KnownShape, channels: int, pads: Sequence[tuple[int, int]]) -> bool:
+def _is_product(filters: KnownShape, channels: int, pads: Pads) -> bool:
     """Whether the filters see one place and every channel. XLA's CPU code does not notice."""
     return math.prod(filters[:-1]) == filters[-2] == channels and not np.any(pads) and on_cpu()
 
@@ -265,14 +261,10 @@ def for_input(
         return _laid_out(x, batch, geometry)
     if _is_product(filters.shape, channels, geometry.pads(shape, filters.shape)):
         x = product(jnp, _matrix(g), _matrix(filters), (False, True)).reshape(*g.shape[:-1], -1)
-        gaps = [(*pad, stride - 1) for pad, stride in zip(pads, geometry.strides)]
-        return _laid_out(
-            jax.lax.pad(x, x.dtype.type(0), [(0, 0, 0), *gaps, (0, 0, 0)]), batch, geometry
-        )
+        return _laid_out(_spaced(x, pads, geometry.strides), batch, geometry)
     turned = jnp.flip(filters, range(len(window))).reshape(*window, each, channels // each, -1)
     if _adds_up(filters.shape, channels, geometry):
-        gaps = [(*pad, stride - 1) for pad, stride in zip(pads, geometry.strides)]
-        g = jax.lax.pad(g, g.dtype.type(0), [(0, 0, 0), *gaps, (0, 0, 0)])
+        g = _spaced(g, pads, geometry.strides)
         g = g.reshape(*g.shape[:-1], *turned.shape[-2:])
         x = _added_up(g, turned[..., 0, :, :], [1] * len(window), geometry.dilations)
         return _laid_out(x.sum(-1, g.dtype), batch, geometry)
@@ -310,9 +302,7 @@ def _tap_by_tap(x: Array, g: Array, shape: KnownShape, geometry: Geometry) -> Ar
     return jax.lax.map(of_tap, starts.astype(np.int32)).reshape(shape)
 
 
-def _stacked(
-    x: Array, pads: Sequence[tuple[int, int]], window: KnownShape, geometry: Geometry
-) -> Array:
+def _stacked(x: Array, pads: Pads, window: KnownShape, geometry: Geometry) -> Array:
     """What the taps see of a few channels: a row for each tap and channel."""
     planes = sliding.padded(jnp.moveaxis(x, -1, 0), [(0, 0), (0, 0), *pads])
     axes = window, geometry.strides, geometry.dilations

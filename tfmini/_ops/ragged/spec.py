@@ -47,10 +47,6 @@ class RaggedTensorSpec(BatchableSpec):
         self._ragged_rank, self._splits_dtype = found, splits_dtype(row_splits_dtype, op)
 
     @property
-    def shape(self) -> TensorShape:
-        return self._shape
-
-    @property
     def dtype(self) -> DType:
         return self._dtype
 

@@ -6,9 +6,10 @@ import math
 
 from tfmini._core.composite import Composite
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ShapeError
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops import runs
+from tfmini._ops.arguments import one_of
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.join import concat
 from tfmini._ops.array.masks import boolean_mask
@@ -27,8 +28,7 @@ from tfmini._ops.sparse.tensor import SparseTensor, sizes_of, sparse_input
 def _operands(
     op: str, ids: Composite, weights: object, combiner: str
 ) -> tuple[SparseTensor, Tensor | None]:
-    if combiner not in ("sum", "mean", "sqrtn"):
-        raise ArgumentError(f"{op}: `combiner` is {brief(combiner)}, not 'sum', 'mean' or 'sqrtn'.")
+    one_of(op, "combiner", combiner, ("sum", "mean", "sqrtn"))
     found = sparse_input(as_sparse(ids), op, "the ids")
     if weights is None:
         return found, None

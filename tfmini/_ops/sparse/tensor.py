@@ -214,10 +214,6 @@ class SparseTensorSpec(BatchableSpec):
         self._shape, self._dtype = TensorShape(shape), dtypes.as_dtype(dtype)
 
     @property
-    def shape(self) -> TensorShape:
-        return self._shape
-
-    @property
     def dtype(self) -> DType:
         return self._dtype
 

@@ -36,27 +36,18 @@ def _strong(xp: Namespace, x: Array, *, num_buckets: int, key: tuple[int, int]) 
     return np.frombuffer(digests, "<u8").reshape(x.shape) % np.uint64(num_buckets)
 
 
-_FAST, _STRONG = (
-    Op(
-        name,
-        {"input": STRING},
-        lambda x, **_: Value(int64, x.shape),
-        kernel,
-        runs_on="host",
-        packed=packed,
-        rows=rows.apart,
-    )
-    for name, kernel, packed in (
-        ("to_hash_bucket_fast", _fast, functools.partial(_fast, np)),
-        ("to_hash_bucket_strong", _strong, None),
-    )
-)
+def _rule(x: Value, **_: object) -> Value:
+    return Value(int64, x.shape)
+
+
+_bucketing = functools.partial(Op, operands={"input": STRING}, rule=_rule, rows=rows.apart)
+_FAST = _bucketing("to_hash_bucket_fast", kernel=_fast, packed=functools.partial(_fast, np))
+_STRONG = _bucketing("to_hash_bucket_strong", kernel=_strong)
 FINGERPRINT = Op(
     "fingerprint",
     {"input": STRING},
     lambda x: Value(uint64, x.shape),
     lambda xp, x: fingerprints(x),
-    runs_on="host",
 )
 
 

@@ -115,10 +115,9 @@ _REPLACE = Op(
     _rule,
     _replace,
     packed=lambda x, old, new, *, everywhere: _replacer(old.item(), new.item(), everywhere)[1](x),
-    runs_on="host",
     rows=rows.first_only,
 )
-_MATCH = Op("regex_full_match", _SEARCHED, _rule, _match, runs_on="host", rows=rows.first_only)
+_MATCH = Op("regex_full_match", _SEARCHED, _rule, _match, rows=rows.first_only)
 
 
 def _check(op: str, pattern: Operand) -> None:

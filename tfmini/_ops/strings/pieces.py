@@ -22,6 +22,7 @@ from tfmini._core.sizes import Shape, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops import runs
+from tfmini._ops.arguments import one_of
 from tfmini._ops.array.create import fill
 from tfmini._ops.array.gather import as_indices, take
 from tfmini._ops.array.join import concat
@@ -86,7 +87,6 @@ _SPLIT = Op(
     {"input": STRING, "sep": STRING},
     _split_rule,
     _split_kernel,
-    runs_on="host",
     packed=on_packed.split,
     id="string_split",
 )
@@ -114,7 +114,6 @@ _BYTES_SPLIT = Op(
     {"input": STRING},
     lambda x: cut_rule(x, string),
     lambda xp, x: [splits_of(x), _BYTES[np.frombuffer(b"".join(x), np.uint8)]],
-    runs_on="host",
 )
 
 
@@ -157,7 +156,6 @@ _SUBSTR = Op(
     {"input": STRING, "pos": INDEX, "len": INDEX},
     _substr_rule,
     _substr_kernel,
-    runs_on="host",
     packed=on_packed.substr,
 )
 
@@ -171,8 +169,7 @@ def substr(
     >>> tf.strings.substr(["hello", "world"], -3, 2).numpy().tolist()
     [b'll', b'rl']
     """
-    if unit not in ("BYTE", "UTF8_CHAR"):
-        raise ArgumentError(f"substr: `unit` is {brief(unit)}, but must be 'BYTE' or 'UTF8_CHAR'.")
+    one_of("substr", "unit", unit, ("BYTE", "UTF8_CHAR"))
     return _SUBSTR(input, pos, len, unit=unit)
 
 
@@ -210,7 +207,6 @@ _SEGMENT_JOIN = Op(
     _segments_rule,
     _segments_kernel,
     indices=("num_segments",),
-    runs_on="host",
 )
 
 

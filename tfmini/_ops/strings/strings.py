@@ -11,7 +11,7 @@ import numpy as np
 from tfmini._core import dtypes, rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
-from tfmini._core.dtypes import BOOL, NUMBER, STRING, DType, DTypeSet, as_dtype, int32, string
+from tfmini._core.dtypes import BOOL, NUMBER, STRING, DType, DTypeSet, int32, string
 from tfmini._core.errors import (
     ArgumentError,
     InvalidArgumentError,
@@ -23,6 +23,8 @@ from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, is_known
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
+from tfmini._ops.arguments import checked_dtype, one_of
+from tfmini._ops.families import named
 from tfmini._ops.math.reduce import all_axes, reduced_shape
 from tfmini._ops.strings import on_packed
 
@@ -49,70 +51,42 @@ def on_values(function: Callable[[Any], Tensor], x: Any) -> Any:
 
 
 def _elementwise(
-    name: str,
-    dtype: DType,
-    ways: dict[str, Callable[[bytes], object]],
-    packed: Callable[..., object] | None = None,
-) -> Callable[..., Tensor]:
+    name: str, dtype: DType, ways: dict[str, Callable[[bytes], object]], packed: Any = None
+) -> Op:
     """An op that applies to each string the function in `ways` that its one option names."""
-    op = Op(
+    return Op(
         name,
         {"input": STRING},
         lambda x, *, way: Value(dtype, x.shape),
         lambda xp, x, *, way: each(ways[way], x, dtype.numpy),
-        runs_on="host",
         packed=packed,
         rows=rows.apart,
     )
 
-    def apply(x: Operand, argument: str = "", way: Any = "") -> Tensor:
-        if not isinstance(way, str) or way not in ways:
-            raise ArgumentError(
-                f"{name}: `{argument}` is {brief(way)}, but must be {' or '.join(map(repr, ways))}."
-            )
-        return op(x, way=way)
 
-    return apply
+def _case(name: str, result: bytes) -> Callable[..., Tensor]:
+    change, packed = getattr(str, name), getattr(on_packed, name)
+    ways = {
+        "": getattr(bytes, name),
+        "utf-8": lambda s: change(s.decode(errors="replace")).encode(),
+    }
+    op = _elementwise(name, string, ways, packed)
+    summary = f'{name.title()}-case the ASCII letters, or with encoding="utf-8" all letters.'
+
+    @elementwise_dispatchable
+    @named(name, summary, f'tf.strings.{name}(["The Cat"])', [result])
+    def function(input: Operand, encoding: str = "", name: str | None = None) -> Tensor:
+        one_of(op.name, "encoding", encoding, tuple(ways))
+        return op(input, way=encoding)
+
+    return function
 
 
-def _in_utf8(change: Callable[[str], str]) -> Callable[[bytes], bytes]:
-    return lambda text: change(text.decode(errors="replace")).encode()
-
-
+lower, upper = _case("lower", b"the cat"), _case("upper", b"THE CAT")
 _CONTINUATIONS = bytes(range(0x80, 0xC0))
-_lower = _elementwise(
-    "lower", string, {"": bytes.lower, "utf-8": _in_utf8(str.lower)}, on_packed.lower
-)
-_upper = _elementwise(
-    "upper", string, {"": bytes.upper, "utf-8": _in_utf8(str.upper)}, on_packed.upper
-)
-_strip = _elementwise("strip", string, {"": bytes.strip})
-_length = _elementwise(
-    "length",
-    int32,
-    {"BYTE": len, "UTF8_CHAR": lambda s: len(s.translate(None, _CONTINUATIONS))},
-    on_packed.length,
-)
-
-
-@elementwise_dispatchable
-def lower(input: Operand, encoding: str = "", name: str | None = None) -> Tensor:
-    """Lower-case the ASCII letters, or with encoding="utf-8" all letters.
-
-    >>> tf.strings.lower("The Cat").numpy()
-    b'the cat'
-    """
-    return _lower(input, "encoding", encoding)
-
-
-@elementwise_dispatchable
-def upper(input: Operand, encoding: str = "", name: str | None = None) -> Tensor:
-    """Upper-case the ASCII letters, or with encoding="utf-8" all letters.
-
-    >>> tf.strings.upper("The Cat").numpy()
-    b'THE CAT'
-    """
-    return _upper(input, "encoding", encoding)
+_UNITS = {"BYTE": len, "UTF8_CHAR": lambda s: len(s.translate(None, _CONTINUATIONS))}
+_STRIP = _elementwise("strip", string, {"": bytes.strip})
+_LENGTH = _elementwise("length", int32, _UNITS, on_packed.length)
 
 
 @elementwise_dispatchable
@@ -122,7 +96,7 @@ def strip(input: Operand, name: str | None = None) -> Tensor:
     >>> tf.strings.strip("  a cat ").numpy()
     b'a cat'
     """
-    return _strip(input)
+    return _STRIP(input, way="")
 
 
 @elementwise_dispatchable
@@ -132,7 +106,8 @@ def length(input: Operand, unit: str = "BYTE", name: str | None = None) -> Tenso
     >>> int(tf.strings.length("né")), int(tf.strings.length("né", "UTF8_CHAR"))
     (3, 2)
     """
-    return _length(input, "unit", unit)
+    one_of("length", "unit", unit, tuple(_UNITS))
+    return _LENGTH(input, way=unit)
 
 
 def _join_rule(*inputs: Value, separator: bytes) -> Shape:
@@ -150,15 +125,7 @@ def _join_kernel(xp: Namespace, *inputs: Array, separator: bytes) -> Array:
     return np.fromiter(map(separator.join, zip(*columns)), object, count).reshape(shape)
 
 
-_JOIN = Op(
-    "join",
-    {"*inputs": STRING},
-    _join_rule,
-    _join_kernel,
-    runs_on="host",
-    id="string_join",
-    rows=rows.apart,
-)
+_JOIN = Op("join", {"*inputs": STRING}, _join_rule, _join_kernel, id="string_join", rows=rows.apart)
 
 
 @dispatchable
@@ -192,7 +159,6 @@ _REDUCE_JOIN = Op(
     lambda x, *, axis, keepdims, separator: reduced_shape(x.shape, axis, keepdims),
     _reduce_join_kernel,
     indices=("axis",),
-    runs_on="host",
 )
 
 
@@ -255,12 +221,6 @@ def parse_numbers(items: list[bytes], dtype: DType, blame: Callable[[int], str])
     return np.array(numbers, dtype.numpy)
 
 
-def _to_number_rule(x: Value, *, out_type: DType) -> Value:
-    if out_type not in _PARSED:
-        raise ArgumentError(f"`out_type` is {out_type.name}, but must be one of {_PARSED}.")
-    return Value(out_type, x.shape)
-
-
 def _to_number_kernel(xp: Namespace, x: Array, *, out_type: DType) -> Array:
     def blame(position: int) -> str:
         return f"to_number: `input`{list(map(int, np.unravel_index(position, x.shape))) or ''}"
@@ -271,9 +231,8 @@ def _to_number_kernel(xp: Namespace, x: Array, *, out_type: DType) -> Array:
 _TO_NUMBER = Op(
     "to_number",
     {"input": STRING},
-    _to_number_rule,
+    lambda x, *, out_type: Value(out_type, x.shape),
     _to_number_kernel,
-    runs_on="host",
     rows=rows.apart,
 )
 
@@ -285,7 +244,7 @@ def to_number(input: Operand, out_type: Any = dtypes.float32, name: str | None =
     >>> tf.strings.to_number(["1.5", " -2e3"]).numpy().tolist()
     [1.5, -2000.0]
     """
-    return _TO_NUMBER(input, out_type=as_dtype(out_type))
+    return _TO_NUMBER(input, out_type=checked_dtype("to_number", out_type, _PARSED, "out_type"))
 
 
 def _as_string_kernel(xp: Namespace, x: Array, *, pattern: bytes) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,9 @@ from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops import runs
+from tfmini._ops.arguments import one_of
 from tfmini._ops.array.reshape import reshape
+from tfmini._ops.families import named
 from tfmini._ops.ragged.tensor import (
     Ragged,
     RaggedOperand,
@@ -96,7 +99,6 @@ _DECODE = Op(
     {"input": STRING},
     lambda x, *, offsets, **_: cut_rule(x, int32, *[int64] * offsets),
     _decode_kernel,
-    runs_on="host",
 )
 _ENCODE = Op(
     "unicode_encode",
@@ -108,8 +110,7 @@ _ENCODE = Op(
 
 
 def _policy(op: str, errors: Any, char: Any) -> dict[str, Any]:
-    if errors not in ("strict", "replace", "ignore"):
-        raise ArgumentError(f"{op}: `errors` is {brief(errors)}, not strict, replace or ignore.")
+    one_of(op, "errors", errors, ("strict", "replace", "ignore"))
     if not isinstance(char, int) or not 0 <= char <= 0x10FFFF or _is_surrogate(char):
         raise ArgumentError(f"{op}: `replacement_char` is {brief(char)}, which is no code point.")
     return {"errors": errors, "char": char}
@@ -133,85 +134,61 @@ def _encoder(op: str, encoding: Any, errors: Any, char: Any) -> Any:
     return lambda codes, splits: _ENCODE(codes, splits, encoding=encoding, **how)
 
 
-@dispatchable
-def unicode_decode(
-    input: RaggedOperand,
-    input_encoding: str,
-    errors: str = "replace",
-    replacement_char: int = 0xFFFD,
-    replace_control_characters: bool = False,
-    name: str | None = None,
-) -> Ragged:
-    """The code points of each string.
+def _decoding(op: str, summary: str, example: str, result: object) -> Callable[..., Any]:
+    offsets = op.endswith("offsets")
 
-    >>> tf.strings.unicode_decode(["né", "e"], "UTF-8")
-    <tf.RaggedTensor [[110, 233], [101]]>
-    """
-    op, how = "unicode_decode", (errors, replacement_char, replace_control_characters)
-    return cut(op, input, _decoder(op, input_encoding, *how, False))[0]
+    @dispatchable
+    @named(op, summary, f"tf.strings.{op}{example}", result)
+    def function(
+        input: RaggedOperand,
+        input_encoding: str,
+        errors: str = "replace",
+        replacement_char: int = 0xFFFD,
+        replace_control_characters: bool = False,
+        name: str | None = None,
+    ) -> Ragged | tuple[Ragged, ...]:
+        how = input_encoding, errors, replacement_char, replace_control_characters
+        found = cut(op, input, _decoder(op, *how, offsets))
+        return tuple(found) if offsets else found[0]
 
-
-@dispatchable
-def unicode_decode_with_offsets(
-    input: RaggedOperand,
-    input_encoding: str,
-    errors: str = "replace",
-    replacement_char: int = 0xFFFD,
-    replace_control_characters: bool = False,
-    name: str | None = None,
-) -> tuple[Ragged, ...]:
-    """The code points of each string, and the byte at which each starts.
-
-    >>> tf.strings.unicode_decode_with_offsets("été", "UTF-8")[1].numpy().tolist()
-    [0, 2, 3]
-    """
-    op, how = "unicode_decode_with_offsets", (errors, replacement_char, replace_control_characters)
-    return tuple(cut(op, input, _decoder(op, input_encoding, *how, True)))
+    return function
 
 
-def _characters(
-    op: str, input: RaggedOperand, how: tuple[str, str, int], offsets: bool
-) -> list[Ragged]:
-    decode, encode = _decoder(op, *how, False, offsets), _encoder(op, *how)
+def _splitting(op: str, summary: str, example: str, result: object) -> Callable[..., Any]:
+    offsets = op.endswith("offsets")
 
-    def into(x: Tensor) -> list[Tensor]:
-        splits, codes, *starts = decode(x)
-        return [splits, encode(codes, runs.counting(runs.length(codes) + 1)), *starts]
+    @dispatchable
+    @named(op, summary, f"tf.strings.{op}{example}", result)
+    def function(
+        input: RaggedOperand,
+        input_encoding: str,
+        errors: str = "replace",
+        replacement_char: int = 0xFFFD,
+        name: str | None = None,
+    ) -> Ragged | tuple[Ragged, ...]:
+        how = input_encoding, errors, replacement_char
+        decode, encode = _decoder(op, *how, False, offsets), _encoder(op, *how)
 
-    return cut(op, input, into)
+        def into(x: Tensor) -> list[Tensor]:
+            splits, codes, *starts = decode(x)
+            return [splits, encode(codes, runs.counting(runs.length(codes) + 1)), *starts]
 
+        found = cut(op, input, into)
+        return tuple(found) if offsets else found[0]
 
-@dispatchable
-def unicode_split(
-    input: RaggedOperand,
-    input_encoding: str,
-    errors: str = "replace",
-    replacement_char: int = 0xFFFD,
-    name: str | None = None,
-) -> Ragged:
-    """The characters of each string, as strings.
-
-    >>> [each.decode() for each in tf.strings.unicode_split("né", "UTF-8").numpy()]
-    ['n', 'é']
-    """
-    return _characters("unicode_split", input, (input_encoding, errors, replacement_char), False)[0]
+    return function
 
 
-@dispatchable
-def unicode_split_with_offsets(
-    input: RaggedOperand,
-    input_encoding: str,
-    errors: str = "replace",
-    replacement_char: int = 0xFFFD,
-    name: str | None = None,
-) -> tuple[Ragged, ...]:
-    """The characters of each string, and the byte at which each starts.
-
-    >>> tf.strings.unicode_split_with_offsets("été", "UTF-8")[1].numpy().tolist()
-    [0, 2, 3]
-    """
-    how = input_encoding, errors, replacement_char
-    return tuple(_characters("unicode_split_with_offsets", input, how, True))
+_CODES, _CHARACTERS = "The code points of each string", "The characters of each string"
+_OFFSETS, _EXAMPLE = ", and the byte at which each starts.", ('("été", "UTF-8")[1]', [0, 2, 3])
+unicode_decode = _decoding("unicode_decode", f"{_CODES}.", '("né", "UTF-8")', [110, 233])
+unicode_decode_with_offsets = _decoding("unicode_decode_with_offsets", _CODES + _OFFSETS, *_EXAMPLE)
+unicode_split = _splitting(
+    "unicode_split", f"{_CHARACTERS}, as strings.", '("hi", "UTF-8")', [b"h", b"i"]
+)
+unicode_split_with_offsets = _splitting(
+    "unicode_split_with_offsets", _CHARACTERS + _OFFSETS, *_EXAMPLE
+)
 
 
 @dispatchable

@@ -5,7 +5,6 @@ import typing as _typing
 
 from absl import app as _app
 
-from tfmini._compat.v1 import names as _names
 from tfmini.compat.v1 import flags as _flags
 
 
@@ -16,4 +15,3 @@ def run(main: _typing.Any = None, argv: list[str] | None = None) -> None:
 
 
 flags = _flags
-__getattr__, __dir__ = _names.namespace(__name__, inherits=False)

@@ -2,7 +2,6 @@
 
 import logging as _logging
 
-from tfmini._compat.v1 import names as _names
 from tfmini._core.errors import get_logger as _logger
 
 DEBUG, INFO, WARN, ERROR, FATAL = range(10, 60, 10)
@@ -13,5 +12,3 @@ log = vlog = _logger().log
 if not _logger().hasHandlers():  # or Python would show only warnings
     _logger().addHandler(_handler := _logging.StreamHandler())
     _handler.setFormatter(_logging.Formatter(_logging.BASIC_FORMAT))
-
-__getattr__, __dir__ = _names.namespace(__name__, inherits=False)

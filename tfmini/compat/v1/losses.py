@@ -1,6 +1,5 @@
 """TensorFlow 1's losses."""
 
-from tfmini._compat.v1 import names as _names
 from tfmini._compat.v1.losses import (
     Reduction,
     absolute_difference,
@@ -18,5 +17,3 @@ from tfmini._compat.v1.losses import (
     softmax_cross_entropy,
     sparse_softmax_cross_entropy,
 )
-
-__getattr__, __dir__ = _names.namespace(__name__, inherits=False)

@@ -1,6 +1,5 @@
 """TensorFlow 1's metrics."""
 
-from tfmini._compat.v1 import names as _names
 from tfmini._compat.v1.metrics import (
     accuracy,
     mean,
@@ -10,5 +9,3 @@ from tfmini._compat.v1.metrics import (
     recall,
     root_mean_squared_error,
 )
-
-__getattr__, __dir__ = _names.namespace(__name__, inherits=False)

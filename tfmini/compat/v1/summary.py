@@ -2,10 +2,7 @@
 
 import typing as _typing
 
-from tfmini._compat.v1 import names as _names
 from tfmini._compat.v1.summaries import FileWriter, histogram, image, merge, merge_all, scalar, text
 
 if _typing.TYPE_CHECKING:
     from tensorboard.compat.proto.summary_pb2 import Summary
-
-__getattr__, __dir__ = _names.namespace(__name__, inherits=False)
