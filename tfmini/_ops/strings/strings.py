@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -51,7 +51,7 @@ def on_values(function: Callable[[Any], Tensor], x: Any) -> Any:
 
 
 def _elementwise(
-    name: str, dtype: DType, ways: dict[str, Callable[[bytes], object]], packed: Any = None
+    name: str, dtype: DType, ways: Mapping[str, Callable[[bytes], object]], packed: Any = None
 ) -> Op:
     """An op that applies to each string the function in `ways` that its one option names."""
     return Op(
