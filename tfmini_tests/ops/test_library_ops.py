@@ -36,6 +36,14 @@ def test_a_tall_system_keeps_a_column_of_small_scale():
     np.testing.assert_allclose(found, [[2], [1e-4]], rtol=1e-2)
 
 
+def test_eager_control_inputs_run_if_they_are_lazy():
+    count = tf.Variable(0)
+    with tf.control_dependencies([lambda: count.assign_add(1), count]):
+        assert int(count) == 1
+    with raises(tf.errors.InvalidArgumentError, "x > 0"):
+        tf.control_dependencies(tf.debugging.assert_positive(x) for x in (1, -1))
+
+
 def test_unique_slices():
     found = tf.raw_ops.UniqueWithCountsV2(x=[[1, 11, 1], [12, 2, 12]], axis=[1])
     assert values(list(found)) == [[[1, 11], [12, 2]], [0, 1, 0], [2, 1]]

@@ -342,8 +342,12 @@ def control_dependencies(control_inputs: Iterable[object] | None) -> AbstractCon
     """
     if isinstance(context.graph, Graph):
         return context.graph.control_dependencies(control_inputs)
-    if context.graph is not None and control_inputs is not None:
-        _wait_for(list(control_inputs), "control_dependencies")
+    inputs = [] if control_inputs is None else list(control_inputs)  # a generator makes them now
+    if context.graph is not None:
+        _wait_for(inputs, "control_dependencies")
+    else:
+        for effect in filter(callable, inputs):
+            effect()
     return nullcontext()
 
 
