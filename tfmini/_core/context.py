@@ -45,10 +45,10 @@ HOST: Final = "host"  # as the device: run on NumPy and never compile, as input 
 
 
 @contextmanager
-def setting(**fields: object) -> Iterator[None]:
-    """Change fields of the context for a block."""
-    before = {name: getattr(context, name) for name in fields}
-    own = vars(context)  # so that restoring is one call, which Ctrl-C cannot come before
+def setting(owner: object = context, /, **fields: object) -> Iterator[None]:
+    """Change fields of the context, or of another `owner`, for a block."""
+    before = {name: getattr(owner, name) for name in fields}
+    own = vars(owner)  # so that restoring is one call, which Ctrl-C cannot come before
     try:
         own.update(fields)
         yield

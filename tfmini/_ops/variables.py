@@ -398,12 +398,8 @@ def variable_creator_scope(variable_creator: Callable[..., object]) -> Iterator[
             f"variable_creator_scope: `variable_creator` is {brief(variable_creator)}. Pass a "
             "function of (next_creator, **kwargs)."
         )
-    outer = _creators.stack
-    try:
-        _creators.stack = (*outer, variable_creator)
+    with setting(_creators, stack=(*_creators.stack, variable_creator)):
         yield
-    finally:
-        _creators.stack = outer
 
 
 def _initial(initial_value: object, dtype: DType | None) -> Concrete:

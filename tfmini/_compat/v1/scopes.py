@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import contextvars
 import dataclasses
 import enum
 import functools
 import inspect
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import tfmini as tf
 from tfmini._compat.v1.initializers import glorot_uniform_initializer, zeros_initializer
 from tfmini._compat.v1.variables import GraphKeys, Variable, add_to_collection
-from tfmini._core.context import context
+from tfmini._core.context import context, setting
 from tfmini._core.errors import ArgumentError, UnimplementedError
 from tfmini._graph.v1.graph import enclosing_graph, get_default_graph, outside_functions
 
@@ -84,7 +83,8 @@ class _Store(threading.local):
 
     def __init__(self, variables: dict[str, tf.Variable]) -> None:
         self.variables, self.scope, self.opened = variables, VariableScope(False), set[str]()
-        self.templates = 0  # outside a graph, only these keep their variables
+        self.in_template = False  # outside a graph, only templates keep their variables
+        self.lent_getter: Getter | None = None  # set on the eager store, and for graphs too
 
 
 _eager_store = _Store({})
@@ -95,22 +95,14 @@ def _store() -> _Store:
     return _eager_store if graph is None else graph.memo.setdefault(_Store, _Store({}))
 
 
-_lent_getter = contextvars.ContextVar[Any]("lent_getter", default=None)
-
-
-@contextmanager
-def with_variable_store(store: Any) -> Iterator[None]:
+def with_variable_store(store: Any) -> AbstractContextManager[None]:
     """In this block `store` makes and keeps what get_variable gives, as a layer of Keras 2 does."""
 
     def get(**arguments: object) -> tf.Variable:
         with tf.name_scope(""):  # the name is whole already
             return store.get_variable(**arguments)
 
-    token = _lent_getter.set(get)
-    try:
-        yield
-    finally:
-        _lent_getter.reset(token)
+    return setting(_eager_store, lent_getter=get)
 
 
 def get_variable_scope() -> VariableScope:
@@ -201,7 +193,7 @@ def get_variable(
     if initializer is None and (dtype is None or tf.as_dtype(dtype) == scope.dtype):
         initializer = scope.initializer
     getter = custom_getter or scope.custom_getter
-    get = _lent_getter.get() or _get
+    get = _eager_store.lent_getter or _get
     return (functools.partial(getter, get) if getter else get)(
         name=_below(scope, name),
         shape=shape,
@@ -222,7 +214,7 @@ def _get(
     name: str, shape: Any = None, dtype: Any = None, initializer: Any = None, **rest: Any
 ) -> tf.Variable:
     store, reuse, regularizer = _store(), rest.pop("reuse", None), rest.pop("regularizer", None)
-    shape, keeps = tf.TensorShape(shape), store is not _eager_store or store.templates
+    shape, keeps = tf.TensorShape(shape), store is not _eager_store or store.in_template
     if keeps and (found := store.variables.get(name)) is not None:
         if not reuse:
             raise ArgumentError(
@@ -270,11 +262,9 @@ class Template:
     def __call__(self, *args: object, **kwargs: object) -> Any:
         scope, store = self.variable_scope, _store()
         with variable_scope(scope, reuse=self._reuse) if scope else self._open_scope() as opened:
-            self.variable_scope, store.templates = scope or opened, store.templates + 1
-            try:
+            self.variable_scope = scope or opened
+            with setting(store, in_template=True):
                 result = self.func(*args, **kwargs)
-            finally:
-                store.templates -= 1
         self._reuse = True
         return result
 

@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from tfmini._core import dtypes, limits
+from tfmini._core.context import setting
 from tfmini._core.op import Array, Attrs
 from tfmini._core.sizes import true_sizes
 from tfmini._core.values import Concrete, Origin, Value
@@ -31,14 +32,8 @@ _CONTROL_STEPS = 8  # a branch or a loop takes about as long to compile as so ma
 @contextmanager
 def nested(builder: Builder) -> Iterator[Block]:
     """Collect steps and assignments apart from those around them."""
-    outer = builder.block, builder.state
-    builder.block, builder.state = Block(), dict(builder.state)
-    builder.depth += 1
-    try:
+    with setting(builder, block=Block(), state=dict(builder.state), depth=builder.depth + 1):
         yield builder.block
-    finally:
-        builder.block, builder.state = outer
-        builder.depth -= 1
 
 
 def _on_device(slots: Sequence[Any]) -> None:

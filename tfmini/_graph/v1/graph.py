@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from typing import Any
 
 from tfmini._core import hooks, nest
-from tfmini._core.context import context, init_scope
+from tfmini._core.context import context, init_scope, setting
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import EACH, as_dtype
 from tfmini._core.errors import ArgumentError, FailedPreconditionError, OpError, brief
@@ -122,7 +122,6 @@ class Graph(tracing.Graph):
     def __init__(self) -> None:
         super().__init__("a tf.Graph")
         self.finalized = False
-        self._busy = False  # what is read of values now is read again when they run
         self._baked: set[Symbolic] = set()
         self._controls: tuple[Node, ...] = ()
         self._start: Tensor | None = None  # of the variable that is being made
@@ -148,11 +147,8 @@ class Graph(tracing.Graph):
     def add(self, op: Op, *args: Any, **kwargs: Any) -> Any:
         if self.finalized:
             raise RuntimeError(f"{op.name}: the graph is finalized, and takes no further ops.")
-        self._busy = True
-        try:
+        with setting(self, _busy=True):
             results = super().add(op, *args, **kwargs)
-        finally:
-            self._busy = False
         node = self.nodes[-1]
         for result in node.results:
             result.__class__ = _Feedable
@@ -195,17 +191,11 @@ class Graph(tracing.Graph):
     @contextmanager
     def control_dependencies(self, control_inputs: Iterable[object] | None) -> Iterator[None]:
         """Whenever an op of the block runs, run these too. None clears the enclosing ones."""
-        outer = self._controls
-        try:
-            if control_inputs is None:
-                self._controls = ()
-            else:
-                with self.as_default():
-                    _wait_for(list(control_inputs), "control_dependencies")
-                self._controls = (self.nodes[-1],)
+        if control_inputs is not None:
+            with self.as_default():
+                _wait_for(list(control_inputs), "control_dependencies")
+        with setting(self, _controls=() if control_inputs is None else (self.nodes[-1],)):
             yield
-        finally:
-            self._controls = outer
 
     def _reached(self, roots: Iterable[Node | None], fed: Collection[Value]) -> set[Node]:
         """The nodes that run when these are asked for."""

@@ -120,6 +120,7 @@ class Inspectable:
     building_function = True
     seed: int | None = None
     seeds_branches = False  # draws in branches and loops are numbered along with the others
+    _busy = False  # what is read of values now is read again when they run
 
     def __init__(self) -> None:
         self._after: dict[Node | None, tuple[Node, ...]] = {}  # what must run whenever a node does

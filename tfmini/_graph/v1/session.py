@@ -79,14 +79,10 @@ class Session:
         """In the block ops run at once, and on this session's variables."""
         if self._closed:
             raise RuntimeError("Session.run: this session is closed. Make a new one.")
-        running = self.graph._running
-        outer = running.state
-        running.state = self.graph._latest = self._state
-        try:
-            with setting(graph=None, tapes=(), left=context.graph, **self._placed):
-                yield
-        finally:
-            running.state = outer
+        self.graph._latest = self._state
+        eagerly = setting(graph=None, tapes=(), left=context.graph, **self._placed)
+        with setting(self.graph._running, state=self._state), eagerly:
+            yield
 
     @contextmanager
     def as_default(self) -> Iterator[Self]:

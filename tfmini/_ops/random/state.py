@@ -11,14 +11,14 @@ import itertools
 import random
 import secrets
 import threading
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tfmini._core import interop
-from tfmini._core.context import context
+from tfmini._core.context import context, setting
 from tfmini._core.dtypes import DType, int64
 from tfmini._core.indices import static_int
 from tfmini._core.state import LOCK, Cell
@@ -322,11 +322,6 @@ def private_label() -> str | None:
     return None if _thread.private is None else _thread.private[0].label
 
 
-@contextmanager
-def private_streams(call: Private) -> Iterator[None]:
+def private_streams(call: Private) -> AbstractContextManager[None]:
     """Keep this thread's draws, eager or in graphs, apart from the program's."""
-    outer, _thread.private = _thread.private, (call, {})
-    try:
-        yield
-    finally:
-        _thread.private = outer
+    return setting(_thread, private=(call, {}))

@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import numpy as np
 
 from tfmini._core import nest
+from tfmini._core.context import setting
 from tfmini._core.dtypes import float32
 from tfmini._core.errors import OpError
 from tfmini._core.shapes import TensorShape
@@ -49,15 +50,9 @@ def _summary(*data: Tensor, kind: str) -> Tensor:
     return getattr(raw, f"{kind}Summary")(*[list(data)] if kind == "Merge" else data)
 
 
-@contextmanager
-def _looking(graph: Graph) -> Iterator[None]:
+def _looking(graph: Graph) -> AbstractContextManager[None]:
     """To read a constant for an export does not build it into the graph."""
-    before = getattr(graph, "_busy", False)
-    try:
-        vars(graph)["_busy"] = True
-        yield
-    finally:
-        vars(graph)["_busy"] = before
+    return setting(graph, _busy=True)
 
 
 def op_type(graph: Graph, node: Node) -> str:
