@@ -140,9 +140,9 @@ def test_deferred_checks_do_not_wait_and_fail_at_the_next_read(counts):
 def test_precision_and_determinism_reach_the_compiler_for_a_gpu_alone(monkeypatch):
     seen, real = [], compiler.compile_lowered
 
-    def spy(lowered, on, options, in_background):
+    def spy(lowered, on, options):
         seen.append(("HIGHEST" in lowered.as_text(), "xla_gpu_deterministic_ops" in options))
-        return real(lowered, on, options, in_background)
+        return real(lowered, on, options)
 
     monkeypatch.setattr(compiler, "compile_lowered", spy)
     monkeypatch.setattr(tf._engine.settings.settings, "deterministic", False)

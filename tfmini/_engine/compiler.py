@@ -6,8 +6,6 @@ daemons, since a process that exits around a thread inside XLA aborts.
 
 from __future__ import annotations
 
-import collections
-import concurrent.futures
 import contextlib
 import copyreg
 import functools
@@ -111,84 +109,23 @@ class Loaded:
         self.mappings = 3 + 2 * (executable.as_text() or "").count(" fusion(")
 
 
-class Compilation(Future[Loaded]):
-    """Waiting for one that is still in the queue starts it at once."""
-
-    def __init__(self, job: Callable[[], Loaded]) -> None:
-        super().__init__()
-        self._jobs = [job]
-
-    def run(self) -> None:
-        """Do the work, unless another thread has taken it."""
-        try:
-            job = self._jobs.pop()
-        except IndexError:
-            return
-        try:
-            self.set_result(job())
-        except BaseException as error:
-            self.set_exception(error)
-
-    def wait(self, seconds: float) -> bool:
-        """Whether it has ended within that time."""
-        self._start()
-        return bool(concurrent.futures.wait([self], max(seconds, 0)).done)
-
-    def result(self, timeout: float | None = None) -> Loaded:
-        self._start()
-        return super().result(timeout)
-
-    def _start(self) -> None:
-        if self._jobs and not _started(self.run):
-            self.run()
-
-
-def _started(work: Callable[[], None]) -> bool:
-    """Start a thread, unless the process is on its way out."""
-    if not threading.main_thread().is_alive():
-        return False
-    threading.Thread(target=work, name="tfmini compiler", daemon=False).start()
-    return True
-
-
-class _Background:
-    """One compilation at a time, on a thread that ends with the queue or with the program."""
-
-    def __init__(self) -> None:
-        self.queue: collections.deque[weakref.ref[Compilation]] = collections.deque()
-        self.lock, self.busy = threading.Lock(), False
-
-    def add(self, compilation: Compilation) -> None:
-        with self.lock:
-            self.queue.append(weakref.ref(compilation))
-            self.busy = self.busy or _started(self._work)
-
-    def _work(self) -> None:
-        while True:
-            with self.lock:
-                if not (self.queue and threading.main_thread().is_alive()):
-                    self.busy = False
-                    return
-                compilation = self.queue.popleft()()
-            if compilation is not None:
-                compilation.run()
-
-
-_background = _Background()
-
-
 def compile_lowered(
-    lowered: jax.stages.Lowered,
-    on: Sequence[jax.Device],
-    options: Options | None = None,
-    in_background: bool = False,
-) -> Compilation:
-    """An executable for these devices. Unless `in_background`, it is made when it is waited for."""
-    settings = [jax.config.values.get(name) for name in _SETTINGS]
-    compilation = Compilation(functools.partial(_load, lowered, on, options or {}, settings))
-    if in_background:
-        _background.add(compilation)
-    return compilation
+    lowered: jax.stages.Lowered, on: Sequence[jax.Device], options: Options
+) -> Future[Loaded]:
+    """Begin an executable for these devices."""
+    settings, found = [jax.config.values.get(name) for name in _SETTINGS], Future[Loaded]()
+
+    def work() -> None:
+        try:
+            found.set_result(_load(lowered, on, options, settings))
+        except BaseException as error:
+            found.set_exception(error)
+
+    if threading.main_thread().is_alive():
+        threading.Thread(target=work, name="tfmini compiler", daemon=False).start()
+    else:  # the process is on its way out
+        work()
+    return found
 
 
 def _load(

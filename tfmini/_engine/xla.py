@@ -9,6 +9,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import Any, cast
 
@@ -81,17 +82,17 @@ class Compiled:
     def __init__(self) -> None:
         self.call: Callable[..., Any] | None = None
         self.loaded: compiler.Loaded | None = None
-        self.pending: compiler.Compilation | None = None
+        self.pending: Future[compiler.Loaded] | None = None
         self.reports: list[checks.Report] = []
         self.used = True
 
-    def load(self, start: Callable[[], compiler.Compilation], name: str) -> Callable[..., Any]:
+    def load(self, start: Callable[[], Future[compiler.Loaded]], name: str) -> Callable[..., Any]:
         """Wait for the compilation under way, or else for a new one, and enter it in the cache."""
         begun, is_mine = time.monotonic(), self.pending is None
         pending = self.pending = self.pending or start()
         try:
             with out_of_memory_as_error():
-                if not pending.wait(begun + _PATIENCE - time.monotonic()) and is_mine:
+                if is_mine and wait([pending], begun + _PATIENCE - time.monotonic()).not_done:
                     warn(f"XLA is compiling {name}.")
                 loaded = pending.result()
         except Exception:
@@ -194,9 +195,9 @@ class Executable:
                 out_shardings=self.device.sharding,
             )
 
-    def _start(self, compiled: Compiled, in_background: bool = False) -> compiler.Compilation:
+    def _start(self, compiled: Compiled) -> Future[compiler.Loaded]:
         lowered = self.lower(compiled)
-        return compiler.compile_lowered(lowered, [self.device.jax], self.options, in_background)
+        return compiler.compile_lowered(lowered, [self.device.jax], self.options)
 
     def _unlocked(self, work: Callable[[], object]) -> Any:
         if self.holds_lock:
@@ -208,7 +209,7 @@ class Executable:
         reusing = self.reusing
 
         def start() -> None:
-            reusing.pending = self._start(reusing, in_background=True)
+            reusing.pending = self._start(reusing)
 
         if not (reusing.call or reusing.pending):
             self._unlocked(start)

@@ -217,6 +217,7 @@ _SLOW_COMPILER = """
 
     def slow(*arguments):
         print("compiling", flush=True)
+        time.sleep(0.3)  # until the caller waits
         started.set()
         time.sleep(1)
         return load(*arguments)

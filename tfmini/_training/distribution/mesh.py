@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import zlib
 from collections.abc import Sequence
+from concurrent.futures import Future
 from contextlib import nullcontext
 from typing import Any
 
@@ -258,7 +259,7 @@ class _Program:
         alike = key, builder.collectives, merged, builder.has_checks
         self.mark = zlib.crc32(repr(alike).encode())
 
-    def compile(self, types: list[jax.ShapeDtypeStruct]) -> compiler.Compilation:
+    def compile(self, types: list[jax.ShapeDtypeStruct]) -> Future[compiler.Loaded]:
         step, program, compiled = self.step, self.program, self.compiled
         group, first_cell = step.group, len(step.fed)
         donated = [first_cell + step.cells.index(cell) for cell in self.donated]
