@@ -350,7 +350,7 @@ class Graph(Inspectable):
         return hooks.lift(tensor)
 
 
-def upstream(roots: Iterable[Any], parents: Callable[[Node], Iterable[Any]]) -> Iterator[Node]:
+def upstream(roots: Iterable[Any], parents: Callable[[Any], Iterable[Any]]) -> Iterator[Any]:
     """Some nodes, and all that `parents` leads to from them, the nearest first. None is skipped."""
     pending, seen = collections.deque(roots), {None}
     while pending:

@@ -24,7 +24,7 @@ from tfmini._io.files import accessing, as_path, file_error, is_same_file
 _MODES = ("r", "w", "a", "r+", "w+", "a+")
 
 
-class GFile(AbstractContextManager["GFile"]):
+class GFile(AbstractContextManager["GFile"], Iterator[Any]):
     """A file that opens on first use. Text is UTF-8, and positions count bytes.
 
     >>> with tf.io.gfile.GFile("words.txt", "w") as file:
@@ -113,9 +113,6 @@ class GFile(AbstractContextManager["GFile"]):
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def __iter__(self) -> Iterator[Any]:
-        return self
 
     def __next__(self) -> Any:
         if line := self.readline():

@@ -199,17 +199,17 @@ def _encode_rule(image: Value, *, compression: int) -> Value:
     return Value(string, sizes[:-3])
 
 
-def png(pixels: Array, compression: int = -1) -> bytes:
+def encoded(pixels: Array, format: str, **options: object) -> bytes:
     from PIL import Image
 
     file, is_grey = io.BytesIO(), pixels.shape[-1] == 1
-    image = Image.fromarray(pixels[..., 0] if is_grey else pixels)
-    image.save(file, "PNG", compress_level=compression)
+    Image.fromarray(pixels[..., 0] if is_grey else pixels).save(file, format, **options)
     return file.getvalue()
 
 
 def _encode_kernel(xp: Namespace, images: Array, *, compression: int) -> Array:
-    files = [png(pixels, compression) for pixels in images.reshape(-1, *images.shape[-3:])]
+    each = images.reshape(-1, *images.shape[-3:])
+    files = [encoded(pixels, "PNG", compress_level=compression) for pixels in each]
     return np.array(files, object).reshape(images.shape[:-3])
 
 

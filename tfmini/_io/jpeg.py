@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import io
-
 import numpy as np
 
-from tfmini._core import dtypes, rules
+from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import INDEX, STRING, DType, DTypeLike, DTypeSet, int32, string, uint8
@@ -16,7 +14,7 @@ from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import is_known, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
-from tfmini._io.image_files import decode_jpeg, reporting_damage
+from tfmini._io.image_files import decode_jpeg, encoded, reporting_damage
 from tfmini._io.jpeg_stream import parse
 from tfmini._ops.arguments import checked_dtype, fault_in, one_of
 from tfmini._ops.array.gather import as_indices
@@ -25,7 +23,9 @@ from tfmini._ops.array.shapes import ensure_shape, reshape_like
 from tfmini._ops.image.images import convert_image_dtype, crop_to_bounding_box
 from tfmini._ops.random.bits import WHOLE
 from tfmini._ops.random.distributions import Source, sample_uniform, stateful, stateless
+from tfmini._ops.strings.pieces import substr
 
+_START = b"\xff\xd8\xff"
 _CHANNELS = {"": (1, 3), "grayscale": (1,), "rgb": (3,)}
 _UNITS = {"in": 1, "cm": 2}
 _UNIT_AT, _LONGEST_SIDE = 13, 65500  # in the JFIF header; and libjpeg's limit
@@ -52,13 +52,9 @@ def _find_bad_quality(xp: Namespace, image: Value, quality: Array, **_: object) 
 def _encode_kernel(
     xp: Namespace, image: Array, quality: Array, *, format: str, unit: int, **options: object
 ) -> Array:
-    from PIL import Image
-
-    file, is_grey = io.BytesIO(), image.shape[-1] == 1
-    options |= {"quality": int(quality)} | ({"subsampling": -1} if is_grey else {})
-    Image.fromarray(image[..., 0] if is_grey else image).save(file, "JPEG", **options)
-    file.getbuffer()[_UNIT_AT] = unit
-    return np.array(file.getvalue(), object)
+    options |= {"quality": int(quality)} | ({"subsampling": -1} if image.shape[-1] == 1 else {})
+    data = encoded(image, "JPEG", **options)
+    return np.array(data[:_UNIT_AT] + bytes([unit]) + data[_UNIT_AT + 1 :], object)
 
 
 _ENCODE = Op(
@@ -118,12 +114,6 @@ def _shape_kernel(xp: Namespace, contents: Array, *, dtype: DType) -> Array:
 
 
 _SHAPE = Op("extract_jpeg_shape", {"contents": STRING}, _shape_rule, _shape_kernel)
-_IS_JPEG = Op(
-    "is_jpeg",
-    {"contents": STRING},
-    lambda x: Value(dtypes.bool, x.shape),
-    lambda xp, x: np.reshape([data[:3] == b"\xff\xd8\xff" for data in x.flat], x.shape),
-)
 
 
 @dispatchable
@@ -145,7 +135,7 @@ def is_jpeg(contents: Operand, name: str | None = None) -> Tensor:
     >>> bool(tf.io.is_jpeg(b"GIF89a"))
     False
     """
-    return _IS_JPEG(contents)
+    return substr(as_tensor(contents, string, op="is_jpeg", argument="contents"), 0, 3) == _START
 
 
 @dispatchable

@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO
 
 from google_crc32c import value as crc32c
 
@@ -75,7 +75,7 @@ def _read_long(stream: Stream, length: int) -> bytes:
     return file.read(length) if is_there else streams.read_up_to(stream, length)
 
 
-class tf_record_iterator:
+class tf_record_iterator(Iterator[bytes]):
     """The records of a file. After its end, or a cut record, it goes on if the file has grown.
 
     >>> with tf.io.TFRecordWriter("log.tfrecord") as writer:
@@ -88,9 +88,6 @@ class tf_record_iterator:
         self._file = path, TFRecordOptions.get_compression_type_string(options)
         self._records: Iterator[bytes] | None = None
         self._offset = 0
-
-    def __iter__(self) -> Self:
-        return self
 
     def __next__(self) -> bytes:
         records, self._records = self._records or read_records(*self._file, self._offset), None

@@ -12,12 +12,13 @@ from tfmini._core import limits, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import INDEX, STRING, DTypeSet, float32, int32, string
-from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, brief
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import is_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._io.image_files import reporting_damage
 
 _INTEGERS, _FLOATS, _EXTENSIBLE = 1, 3, 0xFFFE
 _FORMAT = struct.Struct("<HHIIHH")  # encoding, channels, rate, bytes a second, bytes a frame, bits
@@ -93,10 +94,8 @@ def _decode_rule(contents: Value, *, samples: int, channels: int) -> list[Value]
 
 
 def _decode_kernel(xp: Namespace, contents: Array, *, samples: int, channels: int) -> list[Array]:
-    try:
+    with reporting_damage("decode_wav"):
         audio, rate = _read(contents.item())
-    except ValueError as error:
-        raise InvalidArgumentError(f"decode_wav: `contents` cannot be decoded: {error}.") from None
     if samples >= 0:
         audio = np.pad(audio[:samples], [(0, max(samples - len(audio), 0)), (0, 0)])
     if channels >= 0:

@@ -43,14 +43,21 @@ _TEXT = {"pattern", "rewrite", "separator", "left_pad", "right_pad"}  # which ma
 _PARTS = re.compile(r"\w*indices \w*values \w*shapes?\b|\w*splits \w*values\b|\w+")
 
 
-def raw_op(*names: str) -> Callable[[F], F]:
-    """Decorate the function that serves some op types."""
+def entering(table: dict[str, Any], *names: str) -> Callable[[F], F]:
+    """A decorator that enters its function in a table, under some names."""
 
     def register(function: F) -> F:
-        _entries.update(dict.fromkeys(names, function))
+        table.update(dict.fromkeys(names, function))
         return function
 
     return register
+
+
+raw_op = functools.partial(entering, _entries)
+
+
+def snake_case(name: str) -> str:
+    return re.sub("(?<=.)(?=[A-Z])", "_", name).lower()
 
 
 def raw_ops(entries: Mapping[str, Entry]) -> None:
@@ -61,8 +68,7 @@ def raw_ops(entries: Mapping[str, Entry]) -> None:
 def by_name(namespace: str, names: str, form: str = "{}") -> None:
     """Enter op types such as IsNan, whose functions are spelt alike: math.is_nan."""
     for name in names.split():
-        spelt = "".join("_" * letter.isupper() + letter.lower() for letter in name)[1:]
-        raw_ops({form.replace("{}", name): f"{namespace}.{spelt}".lstrip(".")})
+        raw_ops({form.replace("{}", name): f"{namespace}.{snake_case(name)}".lstrip(".")})
 
 
 def op_seed(seed: int, seed2: int) -> int | None:

@@ -18,6 +18,7 @@ from tfmini._core.shapes import TensorShape
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._graph.concrete import _RESULTS
+from tfmini._graph.graph import upstream
 from tfmini._graph.v1 import graph as v1
 from tfmini._graph.v1.operations import Element, Operation
 from tfmini._io.messages import message, shape_of
@@ -49,11 +50,7 @@ def canonical(reference: str) -> str:
 
 def needed(nodes: Mapping[str, Any], names: Sequence[str]) -> list[Any]:
     """The nodes that some need, in their order."""
-    found, pending = set(), list(names)
-    while pending:
-        if (name := node_of(pending.pop())) not in found:
-            found.add(name)
-            pending += nodes[name].input
+    found = set(upstream(map(node_of, names), lambda name: map(node_of, nodes[name].input)))
     return [node for name, node in nodes.items() if name in found]
 
 
@@ -88,13 +85,15 @@ class Imported:
                 with suppress(UnimplementedError, ArgumentError):  # as for a dtype that we lack
                     shared[key] = shared.get(key) or self._resource(node)
                     self.done[node.name] = shared[key]
+        for variable, _ in self.variables("trainable_variables"):
+            variable._trainable = True
 
     def _resource(self, node: Any) -> list[Any]:
         if node.op not in VARIABLES:
             return self.load([node.name])
         dtype, shape = as_dtype(node.attr["dtype"].type), self.shape(node)._symbolic()
         with init_scope():
-            made = Variable(as_tensor(b"" if dtype.name == "string" else np.zeros((), dtype.numpy)))
+            made = Variable(b"" if dtype.name == "string" else np.zeros((), dtype.numpy), False)
         name = f"{self.graph._label(self.prefix + node.name)}:0"
         made._cell = v1.SessionCell(self.graph, Value(dtype, shape), name, None, made._cell.owner)
         return [made]
@@ -319,15 +318,7 @@ def add_all(imported: Imported, input_map: Mapping[str, Any] | None) -> _Builder
             for variable, described in imported.variables(key):
                 variable._initializer = builder.operations.get(described.initializer_name)
         graph.get_collection_ref(key).extend(items)
-    mark_trainable(imported)
     return builder
-
-
-def mark_trainable(imported: Imported) -> None:
-    trainable = {id(variable) for variable, _ in imported.variables("trainable_variables")}
-    for results in imported.done.values():
-        if results and isinstance(results[0], Variable):
-            results[0]._trainable = id(results[0]) in trainable
 
 
 def import_graph_def(

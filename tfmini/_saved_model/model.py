@@ -6,7 +6,7 @@ It holds everything twice: as objects, which Python loads, and as one graph, whi
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ from tfmini._ops.lookup.tables import StaticHashTable
 from tfmini._ops.variables import Variable
 from tfmini._saved_model import resources
 from tfmini._saved_model.export.tables import Rows
-from tfmini._saved_model.export.writer import Functions, Ref, Writer
+from tfmini._saved_model.export.writer import PARTS, Functions, Ref, Writer
 from tfmini._saved_model.files import Asset, SaveOptions, asset_names
 from tfmini._saved_model.structures import (
     bare_function,
@@ -41,7 +41,7 @@ from tfmini._saved_model.structures import (
 _PRODUCER, _VERSION = 2474, "2.22.0"  # of the TensorFlow whose op types these are
 _LARGEST = 2**31 - 1  # a protocol buffer
 _INIT, _STRING = "__saved_model_init_op", string.as_datatype_enum
-_PARTS, _PREDICT = ("-keys", "-values"), "tensorflow/serving/predict"
+_PREDICT = "tensorflow/serving/predict"
 _CONTAINERS = {Mapping: "trackable_dict_wrapper", Sequence: "trackable_list_wrapper"}
 
 
@@ -84,13 +84,8 @@ class Model:
             args, kwargs = packed(specs, iter(inputs))
             results = body(*args, **kwargs)
             graph.outputs = [graph.own(tensor._value) for tensor in flat_tensors(results)]
-        given = [
-            writer.argument(Ref("", s.dtype.as_datatype_enum), s.shape, s.name or "input")
-            for s in flat
-        ]
-        writer.finish(writer.returned(writer.lower(graph, given, graph.outputs)))
+        self.names[body] = writer.define(graph, [s.name or "input" for s in flat])
         self.describe(writer, specs, spec_of(results))
-        self.names[body] = writer.name
         return writer.name
 
     def describe(self, writer: Writer, inputs: object, outputs: object) -> Any:
@@ -174,10 +169,11 @@ class Model:
 
     def call(self, name: str, inputs: Sequence[Ref]) -> tuple[str, list[Ref]]:
         """A node of the top graph that calls a function, and its results."""
-        hidden = [self.held(key)[1] for key in self._writers[name].hidden]
+        writer = self._writers[name]
+        inputs = [*inputs, *(self.held(key)[1] for key in writer.hidden)]
         (definition,) = [f for f in self.functions.library.function if f.signature.name == name]
         dtypes = [output.type for output in definition.signature.output_arg]
-        results = self.top.emit("StatefulPartitionedCall", [*inputs, *hidden], Tout=dtypes, f=name)
+        results = self.top.emit("StatefulPartitionedCall", inputs, Tout=dtypes, f=writer)
         return next(reversed(self.top.nodes)), results
 
     def add_signatures(self, signatures: Mapping[str, tuple[Any, Callable[..., Any]]]) -> None:
@@ -221,37 +217,13 @@ class Model:
         if items := {str(at): number for at, number in enumerate(self._extra)}:
             self._attach("_captured", self.node(items, **_user_object(_CONTAINERS[Sequence])))
 
-    def _add(self, op: str, *inputs: object, name: str = "", after: Sequence[str] = ()) -> str:
-        """The name of a new node of the top graph, which waits for those `after`."""
-        self.top.emit(op, *inputs, name=name)
-        node = next(reversed(self.top.nodes.values()))
-        node.input.extend(f"^{each}" for each in after)
-        return node.name
-
     def _saver(self) -> None:
-        top, saving, assigned = self.top, [], []
-        (prefix,) = top.emit("Placeholder", name="saver_filename", dtype=_STRING, shape=())
-
-        def places(keys: Collection[str]) -> list[Ref]:
-            whole = top.constant([b""] * len(keys), object)
-            return [prefix, top.constant([*map(str.encode, keys)], object), whole]
-
-        if state := dict(self._state.values()):
-            dtypes = [cell.dtype.as_datatype_enum for cell in state.values()]
-            handles = [self._held[cell][1] for cell in state.values()]
-            values = [top.emit("ReadVariableOp", h, dtype=t)[0] for h, t in zip(handles, dtypes)]
-            saving.append(self._add("SaveV2", *places(state), values))
-            restored = top.emit("RestoreV2", *places(state), dtypes=dtypes)
-            assigned += [self._add("AssignVariableOp", *pair) for pair in zip(handles, restored)]
-        for key, table in self._pairs.values():
-            dtypes = [table.key_dtype.as_datatype_enum, table.value_dtype.as_datatype_enum]
-            pairs = top.emit("RestoreV2", *places([key + n for n in _PARTS]), dtypes=dtypes)
-            assigned.append(self._add("LookupTableImportV2", self._held[table._cell][1], *pairs))
-        saver, starts = self.meta.saver_def, [self.call(name, [])[0] for name in self.starts]
-        saver.filename_tensor_name, saver.version = prefix.name, saver.V2
-        saver.save_tensor_name = self._add("Identity", prefix, name="save", after=saving) + ":0"
-        saver.restore_op_name = self._add("NoOp", name="restore_all", after=assigned)
-        start = self._add("NoOp", name="init_all", after=starts)
+        (path,) = self.top.emit("Placeholder", name="saver_filename", dtype=_STRING, shape=())
+        state = dict([*self._state.values(), *self._pairs.values()])
+        saver = self.top.saver(path, state, lambda cell: self._held[cell][1])
+        self.meta.saver_def.CopyFrom(type(self.meta.saver_def)(**saver))
+        starts = [self.call(name, [])[0] for name in self.starts]
+        start = self.top.step("NoOp", name="init_all", after=starts)
         self.meta.signature_def[_INIT].outputs[_INIT].name = start
 
     def _checkpoint(self) -> dict[str, np.ndarray]:
@@ -265,7 +237,7 @@ class Model:
             saved.add(name=VARIABLE_VALUE, full_name=cell.name[:-2], checkpoint_key=key)
         for number, (key, table) in self._pairs.items():
             graph.nodes[number].attributes.add(name="table", checkpoint_key=key)
-            tensors |= {key + part: x for part, x in zip(_PARTS, table.export())}
+            tensors |= {key + part: x for part, x in zip(PARTS, table.export())}
         return objects.snapshot(tensors) | {GRAPH_KEY: np.array(graph.SerializeToString(), object)}
 
     def files(self) -> tuple[bytes, dict[str, np.ndarray], dict[str, str]]:

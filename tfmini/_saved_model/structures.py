@@ -140,16 +140,8 @@ def flat_specs(structure: object) -> list[TensorSpec]:
     """The tensors that TensorFlow passes for a structure of specs, in its order."""
     specs = []
     for leaf in nest.flatten(structure):
-        if isinstance(leaf, TensorSpec):
-            specs.append(leaf)
-        elif isinstance(leaf, tf.SparseTensorSpec):
-            rank = leaf.shape.rank
-            specs += [TensorSpec([None, rank], tf.int64), TensorSpec([None], leaf.dtype)]
-            specs.append(TensorSpec([rank], tf.int64))
-        elif isinstance(leaf, tf.RaggedTensorSpec):
-            inner = TensorShape([None]).concatenate(leaf.shape[leaf.ragged_rank + 1 :])
-            specs.append(TensorSpec(inner, leaf.dtype))
-            specs += [TensorSpec([None], leaf.row_splits_dtype)] * leaf.ragged_rank
+        if isinstance(leaf, (TensorSpec, *_SPECS.values())):
+            specs += nest.flatten(leaf._template(), True)
         elif isinstance(leaf, TypeSpec | Foreign):
             raise UnimplementedError(f"a saved function of tfmini cannot take or return {leaf!r}.")
     return specs
@@ -160,25 +152,17 @@ def flat_tensors(structure: object) -> list[Tensor]:
     for leaf in nest.flatten(structure):
         if isinstance(leaf, Tensor | tf.IndexedSlices):
             tensors.append(leaf.__tf_tensor__())
-        elif isinstance(leaf, tf.SparseTensor):
-            tensors += [leaf.indices, leaf.values, leaf.dense_shape]
-        elif isinstance(leaf, tf.RaggedTensor):
-            tensors += [leaf.flat_values, *leaf.nested_row_splits]
+        elif isinstance(leaf, tf.SparseTensor | tf.RaggedTensor):
+            tensors += leaf._components()
     return tensors
 
 
 def packed(structure: object, tensors: Iterator[Tensor]) -> Any:
     """A structure of specs, with values made of `tensors`."""
 
-    def value(leaf: object) -> Any:
+    def value(leaf: Any) -> Any:
         parts = [at_least(next(tensors), spec.shape) for spec in flat_specs(leaf)]
-        if isinstance(leaf, tf.SparseTensorSpec):
-            made = tf.SparseTensor(*parts)
-            made.set_shape(leaf.shape)
-            return made
-        if isinstance(leaf, tf.RaggedTensorSpec):
-            return tf.RaggedTensor.from_nested_row_splits(parts[0], parts[1:], validate=False)
-        return parts[0] if parts else leaf
+        return nest.fill(leaf._template(), iter(parts)) if parts else leaf
 
     return nest.map_structure(value, structure)
 

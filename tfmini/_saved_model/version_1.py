@@ -127,7 +127,6 @@ class Loaded(AutoTrackable):
     def __init__(self, meta: Any, folder: str, allow_file_ops: bool) -> None:
         imported = graph_defs.opened(meta, Graph(), "", folder, allow_file_ops)
         start(imported, folder)
-        graph_defs.mark_trainable(imported)
         self.variables = [variable for variable, _ in imported.variables("variables")]
         self.asset_paths = [Asset(path.numpy()) for path in imported.assets.values()]
         self.tensorflow_version = meta.meta_info_def.tensorflow_version

@@ -12,7 +12,7 @@ from tfmini._core.dtypes import DType, float32, float64, int64, string, uint8
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._io import wav
-from tfmini._io.image_files import png
+from tfmini._io.image_files import encoded
 from tfmini._io.messages import message
 from tfmini._ops.arguments import one_of
 from tfmini._ops.array.cast import cast
@@ -115,7 +115,8 @@ def _check_images(shape: Any) -> None:
 
 def _pngs(images: np.ndarray) -> np.ndarray:
     _check_images(images.shape)
-    return np.array([b"%d" % images.shape[2], b"%d" % images.shape[1], *map(png, images)], object)
+    files = [encoded(pixels, "PNG") for pixels in images]
+    return np.array([b"%d" % images.shape[2], b"%d" % images.shape[1], *files], object)
 
 
 def image(

@@ -7,7 +7,8 @@ import functools
 import operator
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from keras.src.trainers import data_adapters
@@ -53,12 +54,12 @@ def adapt(serving: bool) -> None:
     wrap(nn, "_get_logits", _seeing_ops)
     # cuDNN's fused RNNs are TensorFlow's; XLA runs the loop.
     replace(rnn, "_is_gpu_available", lambda: False)
-    wrap(Layer, "_maybe_build", _with_cures)
-    wrap(Lambda, "compute_output_shape", _with_cause)
+    wrap(Layer, "_maybe_build", _with_cures())
+    wrap(Lambda, "compute_output_shape", _with_cause())
     wrap(Metric, "__reduce__", _with_state)
     replace(TensorBoard, "_start_trace", _start_profile)
     replace(TensorBoard, "_stop_trace", _stop_profile)
-    wrap(optimizer.TFOptimizer, "_distributed_tf_update_step", _marked)
+    wrap(optimizer.TFOptimizer, "_distributed_tf_update_step", _marked())
     wrap(numpy, "divide", _by_rows)
     wrap(LossScaleOptimizer, "_common_apply", lambda apply: _on_sums(apply, lambda _: True))
     wrap(optimizer.TFOptimizer, "_backend_apply_gradients", steps.traced)
@@ -66,33 +67,25 @@ def adapt(serving: bool) -> None:
     wrap(optimizer.TFOptimizer, "_backend_apply_gradients", lambda f: _on_sums(f, accumulates))
 
 
-def _with_cures(build: Callable[..., None]) -> Callable[..., None]:
+@contextmanager
+def _with_cures() -> Iterator[None]:
     """A layer is built from a static shape, and often outside any graph."""
-
-    @functools.wraps(build)
-    def cured(*args: object) -> None:
-        try:
-            build(*args)
-        except Exception as error:
-            add_cure(error)
-            raise
-
-    return cured
+    try:
+        yield
+    except Exception as error:
+        add_cure(error)
+        raise
 
 
-def _with_cause(infer: Callable[..., object]) -> Callable[..., object]:
+@contextmanager
+def _with_cause() -> Iterator[None]:
     """Keras hides what a Lambda's function raised, and asks for an `output_shape` instead."""
-
-    @functools.wraps(infer)
-    def told(*args: object, **kwargs: object) -> object:
-        try:
-            return infer(*args, **kwargs)
-        except NotImplementedError as error:
-            if "tf.shape" in str(error.__context__):
-                error.args = (f"{error}\n\nIts function raised: {error.__context__}",)
-            raise
-
-    return told
+    try:
+        yield
+    except NotImplementedError as error:
+        if "tf.shape" in str(error.__context__):
+            error.args = (f"{error}\n\nIts function raised: {error.__context__}",)
+        raise
 
 
 def _with_state(reduce: Callable[[Any], object]) -> Callable[[Any], object]:
@@ -160,16 +153,13 @@ def _on_sums(apply: Callable[..., None], branches: Callable[[Any], object]) -> C
 _in_step = contextvars.ContextVar("in_step", default=False)
 
 
-def _marked(step: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(step)
-    def run(*args: object, **kwargs: object) -> None:
-        token = _in_step.set(True)
-        try:
-            step(*args, **kwargs)
-        finally:
-            _in_step.reset(token)
-
-    return run
+@contextmanager
+def _marked() -> Iterator[None]:
+    token = _in_step.set(True)
+    try:
+        yield
+    finally:
+        _in_step.reset(token)
 
 
 def _by_rows(divide: Callable[[object, object], Tensor]) -> Callable[[object, object], object]:

@@ -82,11 +82,9 @@ def sparse_to_dense(
     name: Name = None,
 ) -> Tensor:
     """`default_value`, but for the values at some indices."""
-    values, sizes = tf.convert_to_tensor(sparse_values), tf.convert_to_tensor(output_shape)
-    at = tf.reshape(sparse_indices, [-1, tf.size(sizes)])
-    blank = tf.fill(sizes, tf.convert_to_tensor(default_value, values.dtype))
-    updates = tf.broadcast_to(values, tf.shape(at)[:1])
-    return tf.tensor_scatter_nd_update(blank, at, updates, name=name)
+    given = {"sparse_indices": sparse_indices, "output_shape": output_shape}
+    given |= {"sparse_values": sparse_values, "default_value": default_value}
+    return tf.identity(public("SparseToDense")(**given, validate_indices=validate_indices), name)
 
 
 def string_split(

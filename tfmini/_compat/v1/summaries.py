@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, Self, TypeAlias
+from contextlib import AbstractContextManager
+from typing import Any, TypeAlias
 
 import tfmini as tf
 from tfmini._compat.v1.scopes import name_scope
@@ -12,6 +13,7 @@ from tfmini._compat.v1.variables import add_to_collections, get_collection
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._io.messages import message
 from tfmini._io.records import tf_record_iterator
+from tfmini._tensorboard.graphs import _proto
 from tfmini._tensorboard.protos import PROTO
 from tfmini._tensorboard.summaries import _operand
 
@@ -74,7 +76,7 @@ def merge_all(
     return merge(found, name=name) if (found := get_collection(key, scope)) else None
 
 
-class FileWriter:
+class FileWriter(AbstractContextManager["FileWriter"]):
     """Writes summaries and graphs to a new event file, each at once."""
 
     def __init__(
@@ -102,8 +104,7 @@ class FileWriter:
         self._add(global_step, summary=message("summary.Summary").FromString(data))
 
     def add_graph(self, graph: Any, global_step: int | None = None, graph_def: Any = None) -> None:
-        graph = graph or graph_def
-        proto = graph.as_graph_def(add_shapes=True) if hasattr(graph, "as_graph_def") else graph
+        proto = _proto(graph or graph_def, "add_graph")
         self._add(global_step, graph_def=proto.SerializeToString())
 
     def add_run_metadata(self, run_metadata: Any, tag: str, global_step: int | None = None) -> None:
@@ -122,9 +123,6 @@ class FileWriter:
     def reopen(self) -> None:
         self.close()
         self._writer = tf.summary.create_file_writer(self._logdir, filename_suffix=self._suffix)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -72,10 +72,9 @@ def _cond(writer: Writer, node: Node) -> list[Ref]:
         found.append(dict(zip(mine, branch.lower(graph, given, list(mine.values())))))
     likes = [next(each[at] for each in found if at in each) for at in places]
     hidden = {key: None for branch in branches for key in branch.hidden}
-    names = []
     for branch, each in zip(branches, found):
         outputs = [each.get(at) or _blank(branch, like) for at, like in zip(places, likes)]
-        names.append(branch.finish(branch.returned(outputs), hidden))
+        branch.finish(branch.returned(outputs), hidden)
     inputs = [*captures, *map(writer.held, hidden)]
     shapes = [
         _shape(node.results[at]) if at < count and like.dtype != VARIANT else None
@@ -83,10 +82,10 @@ def _cond(writer: Writer, node: Node) -> list[Ref]:
     ]
     attrs: dict[str, Any] = {"Tout": [like.dtype for like in likes], "output_shapes": shapes}
     if index.dtype == _BOOL:
-        op, attrs["else_branch"], attrs["then_branch"] = "If", *names
+        op, attrs["else_branch"], attrs["then_branch"] = "If", *branches
     else:
-        op, attrs["branches"] = "Case", names
-    results = writer.call(op, branches, index, inputs, **attrs)
+        op, attrs["branches"] = "Case", branches
+    results = writer.emit(op, index, inputs, **attrs)
     refs = {at: like._replace(name=ref.name) for at, like, ref in zip(places, likes, results)}
     return [refs.get(at, Ref("", 0)) for at in range(len(node.results))]
 
@@ -129,9 +128,7 @@ def _loop(writer: Writer, node: Node) -> list[Ref]:
     inputs = [*firsts, *lists, *map(writer.held, hidden)]
     shapes = [None if ref.dtype == VARIANT else shape for ref, shape in zip(inputs, shapes)]
     shapes += [writer.functions.held[key].shape for key in hidden]
-    results = writer.call(
-        "While", [body], inputs, cond=test.name, body=body.name, output_shapes=shapes
-    )
+    results = writer.emit("While", inputs, cond=test, body=body, output_shapes=shapes)
     results = [like._replace(name=ref.name) for like, ref in zip(inputs, results)]
     histories = dict(zip(recorded, results[len(firsts) :]))
     rest = [histories.get(each, Ref("", 0)) for each in node.results[count + 1 :]]

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._core import nest
 from tfmini._core.context import setting
 from tfmini._core.dtypes import float32
 from tfmini._core.errors import OpError
@@ -31,6 +30,7 @@ from tfmini._saved_model.export.writer import (
     Ref,
     Unwritable,
     Writer,
+    expanded,
     set_attribute,
 )
 from tfmini._saved_model.model import _PRODUCER, _VERSION
@@ -59,13 +59,11 @@ def op_type(graph: Graph, node: Node) -> str:
     """The type of the op that gives a node's first result, once it is exported."""
     if node.op is RAW or node.saved_results is not None:
         return node.attrs.get("op_type", "IdentityN")
-    if found := exporter(node.op):
-        scratch = Graph("an exporter", graph, conditional=True)
-        with suppress(OpError), _looking(graph), scratch.tracing():
-            indices = {name: Tensor(value) for name, value in node.indices.items()}
-            results = nest.flatten(found(*map(Tensor, node.operands), **node.attrs, **indices))
-            made = [getattr(x._value, "node", None) for x in results[:1] if isinstance(x, Tensor)]
-            if last := [each for each in made or scratch.nodes[-1:] if each in scratch.nodes]:
+    if exporter(node.op):
+        with suppress(OpError), _looking(graph):
+            scratch, outputs = expanded(graph, node)
+            made = [value.node for value in outputs[:1]] or scratch.nodes[-1:]
+            if last := [each for each in made if each in scratch.nodes]:
                 return op_type(scratch, last[0])
             return "Identity" if node.results else "NoOp"
     return _TYPES.get(node.op.name) or re.sub(r"[\W_]", "", node.op.name.title())
@@ -214,26 +212,6 @@ class _GraphWriter(Writer):
         made.versions.producer, made.versions.min_consumer = _PRODUCER, 12
         return made
 
-    def saver(self, variables: Mapping[str, Variable]) -> dict[str, object]:
-        """Add the nodes that TensorFlow's Saver runs, and give the fields of a SaverDef."""
-        self.prefix, self.last_effect, self._reads = "save/", [], []
-        default = self.constant(b"model", object)
-        (path,) = self.put("save/Const", "PlaceholderWithDefault", default, shape=())
-        keys = self.constant([key.encode() for key in variables], object)
-        whole = self.constant([b""] * len(variables), object)
-        handles = [self.variable(each._cell) for each in variables.values()]
-        dtypes = [each.dtype.as_datatype_enum for each in variables.values()]
-        values = [Ref(f"{h.node}/Read/ReadVariableOp:0", t) for h, t in zip(handles, dtypes)]
-        self.put("save/SaveV2", "SaveV2", path, keys, whole, values)
-        (saved,) = self.put("save/control_dependency", "Identity", path)
-        self.nodes[self.roots[-1]].input.append(f"^{self.roots[-2]}")
-        for pair in zip(handles, self.emit("RestoreV2", path, keys, whole, dtypes=dtypes)):
-            self.put("save/AssignVariableOp", "AssignVariableOp", *pair)
-        self.put("save/restore_all", "NoOp")
-        self.nodes[self.roots[-1]].input.extend(f"^{n}" for n in self.roots[-len(handles) - 1 : -1])
-        names = {"filename_tensor_name": path.name, "save_tensor_name": saved.name}
-        return names | {"restore_op_name": self.roots[-1], "version": 2}
-
     def described(self, variable: Variable) -> bytes:
         name = self.variable(variable._cell).node
         start = getattr(variable.initializer, "_node", None)
@@ -253,11 +231,7 @@ def graph_def(graph: Graph, add_shapes: bool = False) -> Any:
 
 def function_def(graph: Graph) -> Any:
     writer = Writer(Functions(False, ()), graph.name)
-    given = [
-        writer.argument(Ref("", v.dtype.as_datatype_enum), TensorShape._of(v.shape), v.label)
-        for v in graph.arguments
-    ]
-    writer.finish(writer.returned(writer.lower(graph, given, graph.outputs)))
+    writer.define(graph, [value.label for value in graph.arguments])
     return writer.functions.library.function[-1]
 
 
@@ -267,7 +241,12 @@ def meta_graph(graph: Graph, variables: Mapping[str, Variable]) -> Any:
     with _looking(graph):
         writer = _GraphWriter(graph, False)
     if variables:
-        meta.saver_def.CopyFrom(type(meta.saver_def)(**writer.saver(variables)))
+        writer.prefix, writer.last_effect = "save/", []
+        default = writer.constant(b"model", object)
+        (path,) = writer.put("save/Const", "PlaceholderWithDefault", default, shape=())
+        saver = writer.saver(path, {key: v._cell for key, v in variables.items()}, writer.variable)
+        meta.saver_def.CopyFrom(type(meta.saver_def)(**saver))
+        writer.roots += [saver["save_tensor_name"], saver["restore_op_name"]]
     for key in graph.get_all_collection_keys():
         items, kept = graph.get_collection(key), meta.collection_def[key]
         holds_variables = key.endswith(("variables", "step"))

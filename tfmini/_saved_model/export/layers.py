@@ -213,12 +213,8 @@ def _leaky_relu(x: Tensor, signs: Tensor, alpha: Tensor) -> Tensor:
     return tf.where(signs > 0, x, x * alpha)
 
 
-def _cdf(x: Tensor) -> Tensor:
-    return 0.5 * tf.math.erfc(x * -math.sqrt(0.5))
-
-
-def _density(x: Tensor) -> Tensor:
-    return tf.exp(-0.5 * x * x) * (2 * math.pi) ** -0.5
+def _gelu(x: Tensor) -> Tensor:
+    return x * (0.5 * tf.math.erfc(x * -math.sqrt(0.5)))
 
 
 def _approximate_gelu(x: Tensor) -> Tensor:
@@ -245,8 +241,8 @@ export(
         "relu6_gradient": lambda y, g: raw.Relu6Grad(g, y),
         "elu_gradient": lambda y, g: raw.EluGrad(g, y),
         "selu_gradient": lambda y, g: raw.SeluGrad(g, y),
-        "gelu": lambda x: x * _cdf(x),
-        "gelu_gradient": lambda x, g: g * (_cdf(x) + x * _density(x)),
+        "gelu": _gelu,
+        "gelu_gradient": lambda x, g: pulled_back(_gelu, x, g),
         "approximate_gelu": _approximate_gelu,
         "approximate_gelu_gradient": lambda x, g: pulled_back(_approximate_gelu, x, g),
         "softmax": _on_last(raw.Softmax),

@@ -270,7 +270,6 @@ export(
         "decode_gif": lambda contents, **_: raw.DecodeGif(contents),
         "encode_png": "EncodePng",
         "extract_jpeg_shape": lambda contents, dtype: raw.ExtractJpegShape(contents),
-        "is_jpeg": lambda contents: tf.strings.substr(contents, 0, 3) == b"\xff\xd8\xff",
         "decode_wav": lambda contents, samples, channels: raw.DecodeWav(
             contents, desired_channels=channels, desired_samples=samples
         ),

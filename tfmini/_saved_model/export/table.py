@@ -10,7 +10,7 @@ import functools
 import importlib
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,30 +20,14 @@ from tfmini._core.op import Op
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
 from tfmini._raw_ops.signatures import signature
-from tfmini._raw_ops.table import converted, encoded, numbers
+from tfmini._raw_ops.table import converted, encoded, entering, numbers, snake_case
 
-F = TypeVar("F", bound=Callable[..., Any])
 Index: TypeAlias = "int | Sequence[int] | Tensor"
 
 _exporters: dict[str, Callable[..., Any]] = {}
 WRITERS: dict[str, Callable[..., Any]] = {}  # for ops that hold graphs or state: (writer, node)
 REASONS: dict[str, str] = {}  # why an op has no exporter
-
-
-def exports(*ids: str) -> Callable[[F], F]:
-    def register(function: F) -> F:
-        _exporters.update(dict.fromkeys(ids, function))
-        return function
-
-    return register
-
-
-def writes(*ids: str) -> Callable[[F], F]:
-    def register(function: F) -> F:
-        WRITERS.update(dict.fromkeys(ids, function))
-        return function
-
-    return register
+exports, writes = functools.partial(entering, _exporters), functools.partial(entering, WRITERS)
 
 
 def export(entries: Mapping[str, str | Callable[..., object]]) -> None:
@@ -58,8 +42,7 @@ def refuse(reasons: Mapping[str, str]) -> None:
 
 def alike(names: str) -> dict[str, str]:
     """Entries for op types such as IsNan, whose ids are spelt alike: is_nan."""
-    spelt = (["_" * c.isupper() + c.lower() for c in name] for name in names.split())
-    return {"".join(letters)[1:]: name for name, letters in zip(names.split(), spelt)}
+    return {snake_case(name): name for name in names.split()}
 
 
 def first(x: Tensor, *_: object, **__: object) -> Tensor:

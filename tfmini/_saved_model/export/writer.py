@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import collections
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -19,13 +19,15 @@ from tfmini._core.shapes import TensorShape
 from tfmini._core.state import ASSIGN, Cell
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Concrete, Value, is_small
-from tfmini._graph.graph import Graph, Node, Symbolic
+from tfmini._graph.graph import Graph, Node, Symbolic, upstream
 from tfmini._io.messages import message, shape_fields, tensor_fields
 from tfmini._ops.random.state import _Stream
 from tfmini._raw_ops.signatures import RESOURCE, VARIANT, signature
 from tfmini._saved_model.export.table import RAW, REASONS, WRITERS, exporter
+from tfmini._saved_model.library import _FIELDS, node_of
 
-_FIELDS = {"int": "i", "float": "f", "bool": "b", "string": "s"}
+PARTS = ("-keys", "-values")  # of a mutable table, in a checkpoint
+_BODIES = ("then_branch", "else_branch", "branches", "body")  # their reads and effects are ordered
 _READS = ("ReadVariableOp", "LookupTableFindV2", "LookupTableSizeV2", "LookupTableExportV2")
 # Where TensorFlow has no kernel for a dtype, the first of these that has one computes. Each holds
 # every value of that dtype. No float stands for an integer, as its sums round and do not wrap.
@@ -88,7 +90,7 @@ def _attribute(kind: str, value: Any) -> dict[str, Any]:
             text if isinstance(text, bytes) else text.encode(errors="surrogateescape")
         ),
         "shape": shape_fields,
-        "func": lambda name: {"name": name},
+        "func": lambda writer: {"name": writer.name},
         "tensor": tensor_fields,
     }
     convert, field = fields.get(kind, lambda item: item), _FIELDS.get(kind, kind)
@@ -107,6 +109,15 @@ def _is_kept(node: Node) -> bool:
     if node.graphs:
         return any(_is_kept(each) for graph in node.graphs for each in graph.nodes)
     return node.has_effect
+
+
+def expanded(graph: Graph, node: Node) -> tuple[Graph, list[Symbolic]]:
+    """The ops that a node's exporter calls, and their values for the node's results."""
+    scratch, function = Graph("an exporter", graph, conditional=True), cast(Any, exporter(node.op))
+    with scratch.tracing(), setting(replaying=node.source):
+        indices = {name: Tensor(value) for name, value in node.indices.items()}
+        results = nest.flatten(function(*map(Tensor, node.operands), **node.attrs, **indices))
+        return scratch, [scratch.own(as_tensor(x)._value) for x in results[: len(node.results)]]
 
 
 class Writer:
@@ -202,7 +213,9 @@ class Writer:
             if "type" in kind or not is_default:
                 set_attribute(node, key, kind, attrs[key])
         self.nodes[node.name] = node
-        if effect or op in _READS:
+        called = nest.flatten([given[key] for key in _BODIES if key in given])
+        effect = effect or any(writer.last_effect for writer in called)
+        if effect or op in _READS or any(writer._reads for writer in called):
             self._order(node, effect)
         results: list[Ref] = []
         for output in declared.outputs:
@@ -220,15 +233,41 @@ class Writer:
         else:
             self._reads.append(node.name)
 
-    def call(self, op: str, inner: Sequence[Writer], *inputs: Any, **attrs: Any) -> list[Ref]:
-        """Add a node that runs other functions, in its place among the reads and the effects."""
-        effect = any(writer.last_effect for writer in inner)
-        before = set(self.nodes)
-        results = self.emit(op, *inputs, effect=effect, **attrs)
-        if not effect and any(writer._reads for writer in inner):
-            added = next(n for k, n in self.nodes.items() if k not in before and n.op == op)
-            self._order(added, False)
-        return results
+    def step(self, op: str, *inputs: object, name: str = "", after: Iterable[str] = ()) -> str:
+        """The name of a new node, which waits for those `after`."""
+        self.emit(op, *inputs, name=name)
+        node = next(reversed(self.nodes.values()))
+        node.input.extend(f"^{each}" for each in after)
+        return node.name
+
+    def saver(
+        self, path: Ref, state: Mapping[str, Any], handle: Callable[[Any], Ref]
+    ) -> dict[str, Any]:
+        """Add the nodes that TensorFlow's Saver runs, and give the fields of a SaverDef.
+
+        `state` has a variable's cell, or a mutable table, for each key of the checkpoint.
+        """
+
+        def places(keys: Collection[str]) -> list[Ref]:
+            whole = self.constant([b""] * len(keys), object)
+            return [path, self.constant([*map(str.encode, keys)], object), whole]
+
+        saving, assigned = [], []
+        if cells := {key: each for key, each in state.items() if isinstance(each, Cell)}:
+            dtypes = [cell.dtype.as_datatype_enum for cell in cells.values()]
+            handles = [*map(handle, cells.values())]
+            values = [self.emit("ReadVariableOp", h, dtype=t)[0] for h, t in zip(handles, dtypes)]
+            saving.append(self.step("SaveV2", *places(cells), values))
+            restored = self.emit("RestoreV2", *places(cells), dtypes=dtypes)
+            assigned += [self.step("AssignVariableOp", *pair) for pair in zip(handles, restored)]
+        for key, table in [pair for pair in state.items() if pair[0] not in cells]:
+            dtypes = [table.key_dtype.as_datatype_enum, table.value_dtype.as_datatype_enum]
+            pairs = self.emit("RestoreV2", *places([key + n for n in PARTS]), dtypes=dtypes)
+            assigned.append(self.step("LookupTableImportV2", handle(table._cell), *pairs))
+        saved = self.step("Identity", path, name="control_dependency", after=saving)
+        restore = self.step("NoOp", name="restore_all", after=assigned)
+        names = {"filename_tensor_name": path.name, "save_tensor_name": f"{saved}:0"}
+        return names | {"restore_op_name": restore, "version": 2}
 
     def lower(self, graph: Graph, inputs: Sequence[Ref], wanted: Sequence[Value]) -> list[Ref]:
         """Add the nodes that `wanted` and the effects need. `inputs` may leave out captures."""
@@ -257,7 +296,6 @@ class Writer:
 
     def _node(self, graph: Graph, node: Node) -> Sequence[Ref]:
         op: Op = node.op
-        found = exporter(op)
         if node.saved_results is not None and op.id != "custom_gradient":
             return [
                 self.ref(v) if r in self.needed else Ref("", 0)
@@ -271,19 +309,9 @@ class Writer:
             return self.emit(declared.name, *inputs, effect=_is_kept(node), **node.attrs["given"])
         if op.id in WRITERS:
             return WRITERS[op.id](self, node)
-        if found is None:
+        if exporter(op) is None:
             raise Unwritable(f"{REASONS.get(op.id, 'tfmini has no exporter for it')}.")
-        indices = {name: Tensor(value) for name, value in node.indices.items()}
-        return self.traced(
-            graph, node, lambda: found(*map(Tensor, node.operands), **node.attrs, **indices)
-        )
-
-    def traced(self, graph: Graph, node: Node, function: Callable[[], object]) -> list[Ref]:
-        """The results of `node`, as some function of ordinary ops computes them."""
-        scratch, known = Graph("an exporter", graph, conditional=True), len(self.nodes)
-        with scratch.tracing(), setting(replaying=node.source):
-            results = nest.flatten(function())[: len(node.results)]
-            outputs = [scratch.own(as_tensor(result)._value) for result in results]
+        (scratch, outputs), known = expanded(graph, node), len(self.nodes)
         asked = [(r, o) for r, o in zip(node.results, outputs, strict=True) if r in self.needed]
         found = dict(zip([r for r, _ in asked], self.lower(scratch, [], [o for _, o in asked])))
         found = {r: self.cast(ref, r.dtype.as_datatype_enum) for r, ref in found.items()}
@@ -324,13 +352,19 @@ class Writer:
         made.signature.is_stateful = any(signature(node.op).stateful for node in made.node_def)
         return self.name
 
+    def define(self, graph: Graph, names: Iterable[str]) -> str:
+        """Enter a whole graph as the function, with these names for its arguments."""
+        given = [
+            self.argument(Ref("", v.dtype.as_datatype_enum), TensorShape._of(v.shape), name)
+            for v, name in zip(graph.arguments, names)
+        ]
+        return self.finish(self.returned(self.lower(graph, given, graph.outputs)))
+
     def reached(self, references: Iterable[str]) -> list[Any]:
-        stack, found = list(references), set()
-        while stack:
-            name = stack.pop().lstrip("^").partition(":")[0]
-            if name in self.nodes and name not in found:
-                found.add(name)
-                stack += self.nodes[name].input
+        def inputs(name: str) -> Iterable[str]:
+            return map(node_of, self.nodes[name].input) if name in self.nodes else ()
+
+        found = set(upstream(map(node_of, references), inputs))
         return [node for name, node in self.nodes.items() if name in found]
 
     def returned(self, refs: Iterable[Ref]) -> list[Ref]:
