@@ -140,7 +140,7 @@ def flat_specs(structure: object) -> list[TensorSpec]:
     """The tensors that TensorFlow passes for a structure of specs, in its order."""
     specs = []
     for leaf in nest.flatten(structure):
-        if isinstance(leaf, (TensorSpec, *_SPECS.values())):
+        if isinstance(leaf, TensorSpec | tf.SparseTensorSpec | tf.RaggedTensorSpec):
             specs += nest.flatten(leaf._template(), True)
         elif isinstance(leaf, TypeSpec | Foreign):
             raise UnimplementedError(f"a saved function of tfmini cannot take or return {leaf!r}.")

@@ -108,3 +108,10 @@ def test_every_moved_argument_is_listed():
         if any(b not in (a, RENAMED.get(a)) for a, b in pairs) and "kwargs" not in old + new:
             moved.append(f"{path}: {old} against {new}")
     expect_none(moved)
+
+
+def test_sparse_to_dense_takes_indices_out_of_order_only_unvalidated():
+    assert v1.sparse_to_dense(1, [3], 2.5).numpy().tolist() == [0, 2.5, 0]
+    assert v1.sparse_to_dense([2, 0], [3], [1, 2], 0, False).numpy().tolist() == [2, 0, 1]
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        v1.sparse_to_dense([2, 0], [3], [1, 2])

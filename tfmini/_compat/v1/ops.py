@@ -83,7 +83,7 @@ def sparse_to_dense(
 ) -> Tensor:
     """`default_value`, but for the values at some indices."""
     given = {"sparse_indices": sparse_indices, "output_shape": output_shape}
-    given |= {"sparse_values": sparse_values, "default_value": default_value}
+    given |= {"sparse_values": tf.convert_to_tensor(sparse_values), "default_value": default_value}
     return tf.identity(public("SparseToDense")(**given, validate_indices=validate_indices), name)
 
 
