@@ -4,119 +4,55 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
-
-import numpy as np
+import operator
+from collections.abc import Sequence
 
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import BOOL, INDEX, NUMBER, SHAPE_OF, int32
+from tfmini._core.dtypes import BOOL, INDEX, NUMBER, SHAPE_OF, int32, int64
 from tfmini._core.errors import ShapeError
 from tfmini._core.indices import static_index
-from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.sizes import Shape, Sizes, is_known, show
 from tfmini._core.tensor import Operand, Tensor
-from tfmini._core.values import Value
+from tfmini._ops.array.cast import cast
 from tfmini._ops.array.checked import checker
 from tfmini._ops.array.create import zeros_like
+from tfmini._ops.array.dynamic_slices import WINDOW
 from tfmini._ops.array.gather import as_indices
-from tfmini._ops.array.join import stack
+from tfmini._ops.array.join import concat, stack
+from tfmini._ops.array.pad import pad
 from tfmini._ops.array.reshape import reshape
-from tfmini._ops.array.shapes import ensure_shape
+from tfmini._ops.array.shapes import ensure_shape, rank, shape, size_along
+from tfmini._ops.linalg.matmul import MOVE_AXES
+from tfmini._ops.runs import Count, require
+
+_RANKED = {
+    op: checker(
+        op, lambda x, *, least: rules.at_least(x.shape, least, "input"), input=NUMBER | BOOL
+    )
+    for op in ("space_to_batch", "batch_to_space")
+}
 
 
-def _block(op: str, block_shape: Operand) -> tuple[int, ...]:
+def _operands(
+    op: str, input: Operand, block_shape: Operand, argument: str, edges: Operand
+) -> tuple[Tensor, tuple[int, ...], Tensor]:
     block = static_index(block_shape, op, "block_shape")
     if min(block, default=1) < 1:
         raise ShapeError(f"{op}: `block_shape` is {list(block)}, but its sizes must be positive.")
-    return block
-
-
-def _pairs(op: str, argument: str, pairs: Operand, count: int) -> Tensor:
-    matrix = as_indices(pairs, op, argument)
-    if not matrix.dtype.is_integer or not matrix.shape.is_compatible_with([count, 2]):
+    x, pairs = _RANKED[op](input, least=len(block) + 1), as_indices(edges, op, argument)
+    if not pairs.dtype.is_integer or not pairs.shape.is_compatible_with([len(block), 2]):
         raise ShapeError(
-            f"{op}: `{argument}` is {matrix.dtype.name} of shape {matrix.shape}, but must hold two "
-            f"integers for each of the {count} axes of `block_shape`."
+            f"{op}: `{argument}` is {pairs.dtype.name} of shape {pairs.shape}, but must hold two "
+            f"integers for each of the {len(block)} axes of `block_shape`."
         )
-    return reshape(ensure_shape(matrix, [count, 2]), [-1])
+    require(pairs >= 0, f"{op}: `{argument}` has {{}}, which is negative.", pairs)
+    return x, block, cast(ensure_shape(pairs, [len(block), 2]), int64)
 
 
-def _blocked(x: Value, block: tuple[int, ...], edges: Shape, argument: str) -> Sizes | None:
-    """The spatial sizes with `edges` added, or for crops the amounts to take off."""
-    if rules.at_least(x.shape, len(block) + 1, "input") is None:
-        return None
-    edges = rules.as_sizes(edges, argument) or rules.unknown_sizes(2 * len(block))
-    return tuple(before + after for before, after in zip(edges[::2], edges[1::2]))
-
-
-def _to_batch_rule(x: Value, *, block: tuple[int, ...], edges: Shape) -> Shape:
-    added = _blocked(x, block, edges, "paddings")
-    if x.shape is None or added is None:
-        return None
-    sizes = [size + more for size, more in zip(x.shape[1:], added)]
-    if any(is_known(size) and size % n for size, n in zip(sizes, block)):
-        raise ShapeError(
-            f"the padded sizes {sizes} must be multiples of `block_shape` {list(block)}. "
-            "tf.required_space_to_batch_paddings finds such paddings."
-        )
-    inner = [size // n for size, n in zip(sizes, block)]
-    return (x.shape[0] * math.prod(block), *inner, *x.shape[len(block) + 1 :])
-
-
-def _to_space_rule(x: Value, *, block: tuple[int, ...], edges: Shape) -> Shape:
-    cut = _blocked(x, block, edges, "crops")
-    if x.shape is None or cut is None:
-        return None
-    sizes = [size * n - less for size, n, less in zip(x.shape[1:], block, cut)]
-    batch, passed = x.shape[0], any(is_known(n) and n < 0 for n in sizes)
-    if passed or (is_known(batch) and batch % math.prod(block)):
-        raise ShapeError(
-            f"`input` has shape {show(x.shape)}, but its batch must be a multiple of the product "
-            f"of `block_shape` {list(block)}, and `crops` may not pass the sizes."
-        )
-    return (batch // math.prod(block), *sizes, *x.shape[len(block) + 1 :])
-
-
-def _block_first(count: int, ndim: int) -> list[int]:
-    """From (batch, size, block, size, block, ...) to (blocks, batch, sizes, ...)."""
-    end = 2 * count + 1
-    return [*range(2, end, 2), 0, *range(1, end, 2), *range(end, ndim)]
-
-
-def _to_batch_kernel(
-    xp: Namespace, x: Array, *, block: tuple[int, ...], edges: tuple[int, ...]
-) -> Array:
-    rest = x.shape[len(block) + 1 :]
-    x = xp.pad(x, [(0, 0), *zip(edges[::2], edges[1::2]), *[(0, 0)] * len(rest)])
-    inner = [size // n for size, n in zip(x.shape[1:], block)]
-    x = x.reshape(x.shape[0], *itertools.chain(*zip(inner, block)), *rest)
-    return x.transpose(_block_first(len(block), x.ndim)).reshape(-1, *inner, *rest)
-
-
-def _to_space_kernel(
-    xp: Namespace, x: Array, *, block: tuple[int, ...], edges: tuple[int, ...]
-) -> Array:
-    sizes = np.multiply(x.shape[1 : len(block) + 1], block).tolist()
-    rest = x.shape[len(block) + 1 :]
-    x = x.reshape(*block, -1, *x.shape[1:])
-    x = x.transpose(np.argsort(_block_first(len(block), x.ndim))).reshape(-1, *sizes, *rest)
-    return x[:, *[slice(a, size - b) for size, a, b in zip(sizes, edges[::2], edges[1::2])]]
-
-
-def _moving(
-    name: str, rule: Callable[..., Shape], kernel: Callable[..., Array], back: Callable[..., Tensor]
-) -> Op:
-    return Op(name, {"input": NUMBER | BOOL}, rule, kernel, indices=("edges",), gradients=[back])
-
-
-_TO_BATCH: Op = _moving(
-    "space_to_batch", _to_batch_rule, _to_batch_kernel, lambda g, *_, **attrs: _TO_SPACE(g, **attrs)
-)
-_TO_SPACE: Op = _moving(
-    "batch_to_space", _to_space_rule, _to_space_kernel, lambda g, *_, **attrs: _TO_BATCH(g, **attrs)
-)
+def _regrouped(x: Tensor, count: int, sizes: Sequence[Count]) -> Tensor:
+    """`x` with these sizes in place of its first `count`."""
+    return reshape(x, concat([sizes, shape(x, int64)[count:]], 0))
 
 
 @dispatchable
@@ -128,9 +64,18 @@ def space_to_batch(
     >>> tf.space_to_batch([[1, 2, 3]], [2], [[0, 1]]).numpy().tolist()
     [[1, 3], [2, 0]]
     """
-    block = _block("space_to_batch", block_shape)
-    edges = _pairs("space_to_batch", "paddings", paddings, len(block))
-    return _TO_BATCH(input, block=block, edges=edges)
+    op = "space_to_batch"
+    x, block, pairs = _operands(op, input, block_shape, "paddings", paddings)
+    count = len(block)
+    x = pad(x, pad(pairs, [[1, rank(x) - count - 1], [0, 0]]))
+    batch, *sizes = (size_along(x, axis) for axis in range(count + 1))
+    misfit = f"{op}: a padded size is {{}}, but must be a multiple of its block's, {{}}. "
+    for size, n in zip(sizes, block):
+        require(size % n == 0, misfit + "Use tf.required_space_to_batch_paddings.", size, n)
+    inner = [size // n for size, n in zip(sizes, block)]
+    x = _regrouped(x, count + 1, [batch, *itertools.chain(*zip(inner, block))])
+    x = MOVE_AXES(x, source=tuple(range(2, 2 * count + 1, 2)), destination=tuple(range(count)))
+    return _regrouped(x, count + 1, [batch * math.prod(block)])
 
 
 @dispatchable
@@ -142,9 +87,23 @@ def batch_to_space(
     >>> tf.batch_to_space([[1, 3], [2, 0]], [2], [[0, 1]]).numpy().tolist()
     [[1, 2, 3]]
     """
+    op = "batch_to_space"
     block_shape = [block_shape] * 2 if isinstance(block_shape, int) else block_shape
-    block = _block("batch_to_space", block_shape)
-    return _TO_SPACE(input, block=block, edges=_pairs("batch_to_space", "crops", crops, len(block)))
+    x, block, pairs = _operands(op, input, block_shape, "crops", crops)
+    count, places = len(block), math.prod(block)
+    batch, *inner = (size_along(x, axis) for axis in range(count + 1))
+    misfit = (
+        f"{op}: the batch is {{}}, but must be a multiple of the product of `block_shape`, {{}}."
+    )
+    require(batch % places == 0, misfit, batch, places)
+    x, sizes = _regrouped(x, 1, [*block, batch // places]), [*map(operator.mul, inner, block)]
+    x = MOVE_AXES(x, source=tuple(range(count)), destination=tuple(range(2, 2 * count + 1, 2)))
+    x = _regrouped(x, 2 * count + 1, [batch // places, *sizes])
+    for axis, size in enumerate(sizes):
+        cut = pairs[axis, 0] + pairs[axis, 1]
+        require(cut <= size, f"{op}: `crops` takes {{}} from a size of {{}}.", cut, size)
+        x = WINDOW(x, pairs[axis, 0], axis=axis + 1, length=size - cut)
+    return x
 
 
 @dispatchable

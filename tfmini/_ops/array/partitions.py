@@ -13,11 +13,11 @@ from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, INDEX, INTEGER, REAL, SHAPE_OF, DType, DTypeLike, int32, int64
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import static_int
-from tfmini._core.op import Array, Check, Fault, Namespace, Op
+from tfmini._core.op import Op
 from tfmini._core.sizes import Shape, show
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
-from tfmini._ops.arguments import checked_dtype, count_in, fault_in
+from tfmini._ops.arguments import checked_dtype, count_in, typed
 from tfmini._ops.array import create
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.checked import checker
@@ -25,23 +25,23 @@ from tfmini._ops.array.create import get_static_value, ones_like, zeros
 from tfmini._ops.array.gather import as_indices, take
 from tfmini._ops.array.join import concat, unstack
 from tfmini._ops.array.reshape import reshape
-from tfmini._ops.array.scatter import out_of_range
 from tfmini._ops.array.select import select
-from tfmini._ops.array.shapes import ensure_shape, shape, size_along, view, view_gradient
+from tfmini._ops.array.shapes import ensure_shape, shape, size_along, view
 from tfmini._ops.array.split import split
 from tfmini._ops.debugging.assertions import assert_non_negative
 from tfmini._ops.linalg.matmul import MOVE_AXES
 from tfmini._ops.math.arithmetic import for_true_division
 from tfmini._ops.math.cumulative import cumprod
 from tfmini._ops.math.elementwise import maximum, minimum
-from tfmini._ops.math.reductions import reduce_max
+from tfmini._ops.math.reductions import reduce_max, reduce_prod
 from tfmini._ops.math.rounding import floor
 from tfmini._ops.math.segments import unsorted_segment_max, unsorted_segment_sum
 from tfmini._ops.math.sorting import argsort
 from tfmini._ops.random.bits import WHOLE
+from tfmini._ops.runs import require, tally
 
 
-def _partition_rule(data: Value, ids: Value, **_: int) -> Shape:
+def _partition_rule(data: Value, ids: Value) -> Shape:
     if data.shape is None or ids.shape is None:
         return None
     if not rules.compatible(ids.shape, data.shape[: len(ids.shape)]):
@@ -52,18 +52,9 @@ def _partition_rule(data: Value, ids: Value, **_: int) -> Shape:
     return (math.prod(ids.shape), *data.shape[len(ids.shape) :])
 
 
-def _find_bad_partition(xp: Namespace, data: Value, ids: Array, *, count: int) -> Fault:
-    return fault_in(out_of_range(ids, count), "partitions", ids, f"must be in [0, {count}).")
-
-
 # Each gives the data with one axis in place of those that the integers cover.
-_DEALT = Op(
-    "dynamic_partition",
-    {"data": ANY, "partitions": INDEX},
-    _partition_rule,
-    gradients=[view_gradient],
-    check=Check((1,), _find_bad_partition),
-    id="dynamic_partition_rows",
+_DEALT = view(
+    "dynamic_partition", _partition_rule, "dynamic_partition_rows", data=ANY, ids=SHAPE_OF
 )
 _WOVEN = view("dynamic_stitch", _partition_rule, "dynamic_stitch_rows", data=ANY, indices=SHAPE_OF)
 
@@ -81,9 +72,11 @@ def dynamic_partition(
     count = static_int(num_partitions, op, "num_partitions")
     if count < 1:
         raise ArgumentError(f"{op}: `num_partitions` is {count}, but must be positive.")
-    rows, ids = _DEALT(data, ids, count=count), reshape(ids, [-1])
+    rows, ids = _DEALT(data, ids), cast(reshape(typed(op, "partitions", ids, INDEX), [-1]), int64)
+    outside = f"{op}: `partitions` has {{}}, but must be in [0, {{}})."
+    require((ids >= 0) & (ids < count), outside, ids, count)
     ordered = take(rows, argsort(ids), 0)
-    return split(ordered, unsorted_segment_sum(ones_like(ids, int64), ids, count), num=count)
+    return split(ordered, tally(ids, count), num=count)
 
 
 @dispatchable
@@ -125,23 +118,8 @@ def _unravel_rule(indices: Value, dims: Value) -> Shape:
     return indices.shape
 
 
-def _find_bad_position(xp: Namespace, indices: Array, dims: Array) -> Fault:
-    count = xp.maximum(dims, 0).astype(np.int64).prod()
-    return Fault(
-        (indices < 0) | (indices >= count),
-        lambda at, found, count: (
-            f"`indices`{at or ''} = {found}, but `dims` holds {count} elements."
-        ),
-        (indices, count),
-    )
-
-
 _FLAT = Op(
-    "unravel_index",
-    {"indices": INTEGER, "dims": INTEGER},
-    _unravel_rule,
-    check=Check((0, 1), _find_bad_position),
-    id="unravel_index_input",
+    "unravel_index", {"indices": INTEGER, "dims": INTEGER}, _unravel_rule, id="unravel_input"
 )
 
 
@@ -152,11 +130,13 @@ def unravel_index(indices: Operand, dims: Operand, name: str | None = None) -> T
     >>> tf.unravel_index([1, 5], [2, 3]).numpy().tolist()
     [[0, 1], [1, 2]]
     """
-    flat, sizes = as_tensors("unravel_index", indices=indices, dims=dims)
-    flat, sizes = _FLAT(flat, sizes), maximum(ensure_shape(sizes, [None]), 1)
-    steps = cumprod(cast(sizes, int64), exclusive=True, reverse=True)
-    found = cast(flat, int64)[..., None] // steps % cast(sizes, int64)
-    return cast(MOVE_AXES(found, source=(-1,), destination=(0,)), flat.dtype)
+    given, sizes = as_tensors("unravel_index", indices=indices, dims=dims)
+    flat, sizes = cast(_FLAT(given, sizes), int64), cast(ensure_shape(sizes, [None]), int64)
+    count, sizes = reduce_prod(maximum(sizes, 0)), maximum(sizes, 1)
+    outside = "unravel_index: `indices` has {}, but `dims` holds {} elements."
+    require((flat >= 0) & (flat < count), outside, flat, count)
+    found = flat[..., None] // cumprod(sizes, exclusive=True, reverse=True) % sizes
+    return cast(MOVE_AXES(found, source=(-1,), destination=(0,)), given.dtype)
 
 
 def _range_rule(values: Value, limits: Value, *, nbins: Shape) -> Shape:
@@ -165,24 +145,14 @@ def _range_rule(values: Value, limits: Value, *, nbins: Shape) -> Shape:
     return values.shape
 
 
-def _find_empty_range(xp: Namespace, values: Value, limits: Array, *, nbins: Shape) -> Fault:
-    return Fault(
-        ~(limits[0] < limits[1]),
-        lambda _, low, high: f"`value_range` is [{low}, {high}], but must rise.",
-        (limits[0], limits[1]),
-    )
-
-
-_RANGED = {"values": REAL, "value_range": REAL}
-_BINNED = checker(
-    "histogram_fixed_width", _range_rule, ("nbins",), Check((1,), _find_empty_range), **_RANGED
-)
+_BINNED = checker("histogram_fixed_width", _range_rule, ("nbins",), values=REAL, value_range=REAL)
 
 
 def _bins(values: Operand, value_range: Operand, nbins: Operand, wide: DType | None) -> Tensor:
     x, limits = as_tensors(_BINNED.name, values=values, value_range=value_range)
     x, wide = _BINNED(x, limits, nbins=nbins), wide or for_true_division(x).dtype
     low, high = unstack(cast(ensure_shape(limits, [2]), wide))
+    require(low < high, f"{_BINNED.name}: `value_range` is [{{}}, {{}}], but must rise.", low, high)
     count, above = cast(reshape(nbins, []), wide), cast(x, wide) - low
     # Both as TensorFlow rounds them.
     places = count * (above / (high - low)) if wide is x.dtype else above / ((high - low) / count)

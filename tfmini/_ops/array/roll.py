@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import jax
 import numpy as np
 
 from tfmini._core import rules
@@ -39,12 +38,7 @@ def _roll_kernel(
     xp: Namespace, x: Array, shift: Array, *, axis: tuple[int, ...], back: bool
 ) -> Array:
     for each, amount in zip(axis, as_positions(shift).ravel()):
-        size = x.shape[each]
-        start = amount % size if back else size - amount % size
-        if xp is np:
-            x = np.concatenate(np.split(x, [start], each)[::-1], each)
-        else:
-            x = jax.lax.dynamic_slice_in_dim(xp.concatenate([x, x], each), start, size, each)
+        x = xp.roll(x, amount % x.shape[each] * (-1 if back else 1), each)
     return x
 
 

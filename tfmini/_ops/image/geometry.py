@@ -13,11 +13,10 @@ from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, BOOL, INDEX, NUMBER, REAL, SHAPE_OF, float32, float64, int64
 from tfmini._core.errors import ArgumentError, ShapeError
 from tfmini._core.indices import as_index
-from tfmini._core.op import Array, Check, Fault, Namespace
 from tfmini._core.sizes import Shape, is_known
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
-from tfmini._ops.arguments import fault_in, one_of
+from tfmini._ops.arguments import one_of
 from tfmini._ops.array import create
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.checked import checker, greater_of, of_rank, one_index
@@ -26,7 +25,6 @@ from tfmini._ops.array.gather import as_indices, gather, take
 from tfmini._ops.array.join import stack, unstack
 from tfmini._ops.array.pad import fitted
 from tfmini._ops.array.reshape import reshape
-from tfmini._ops.array.scatter import out_of_range
 from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import ensure_shape, shape, size_along
 from tfmini._ops.image.images import image_check, image_shape
@@ -207,14 +205,8 @@ def _crops_rule(x: Value, boxes: Value, owners: Value, *, size: Shape) -> Shape:
     return image_shape(rules.with_rank(x.shape, 4, "image"))
 
 
-def _find_bad_owner(xp: Namespace, x: Value, boxes: Value, owners: Array, **_: Shape) -> Fault:
-    why = f"the batch has {x.known_shape[0]} images."
-    return fault_in(out_of_range(owners, x.known_shape[0]), "box_indices", owners, why)
-
-
-_CROPPED = {"image": REAL, "boxes": SHAPE_OF, "box_indices": INDEX}
 _TO_CROP = checker(
-    "crop_and_resize", _crops_rule, ("size",), Check((2,), _find_bad_owner), **_CROPPED
+    "crop_and_resize", _crops_rule, ("size",), image=REAL, boxes=SHAPE_OF, box_indices=INDEX
 )
 
 
@@ -255,11 +247,13 @@ def crop_and_resize(
     in_rows = (rows >= 0) & (rows <= cast(height - 1, float32))
     in_columns = (columns >= 0) & (columns <= cast(width - 1, float32))
     rows, columns = select(in_rows, rows, 0), select(in_columns, columns, 0)
-    firsts = cast(ensure_shape(owners, [None]), int64) * height
+    owners, count = cast(ensure_shape(owners, [None]), int64), size_along(x, 0)
+    outside = f"{op}: `box_indices` has {{}}, but the batch has {{}} images."
+    require((owners >= 0) & (owners < count), outside, owners, count)
     pixels = reshape(x, [-1, size_along(x, -1)])
 
     def at(row: Tensor, column: Tensor) -> Tensor:
-        lines = firsts[:, None, None] + cast(row, int64)
+        lines = owners[:, None, None] * height + cast(row, int64)
         return cast(take(pixels, lines * width + cast(column, int64), 0), float32)
 
     def across(row: Tensor) -> Tensor:

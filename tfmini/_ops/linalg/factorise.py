@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -110,18 +110,8 @@ def _qr_rule(x: Value, *, full: bool) -> list[Value]:
     return [Value(x.dtype, (*batch, rows, inner)), Value(x.dtype, (*batch, inner, columns))]
 
 
-def _identities(xp: Namespace, results: Sequence[Value]) -> list[Array]:
-    """The factors of an empty matrix."""
-    return [
-        xp.broadcast_to(xp.eye(*shape[-2:]), shape) if all(shape) else xp.zeros(shape)
-        for shape in (each.known_shape for each in results)
-    ]
-
-
 @in_small_batches
 def _qr_kernel(xp: Namespace, x: Array, *, full: bool) -> list[Array]:
-    if not x.size:
-        return _identities(xp, _qr_rule(x, full=full))
     return list(xp.linalg.qr(widened(x), "complete" if full else "reduced"))
 
 
@@ -179,8 +169,6 @@ def _svd_rule(x: Value, *, full: bool, vectors: bool) -> list[Value]:
 
 @in_small_batches
 def _svd_kernel(xp: Namespace, x: Array, *, full: bool, vectors: bool) -> list[Array]:
-    if not x.size:
-        return _identities(xp, _svd_rule(x, full=full, vectors=vectors))
     if not vectors:
         return if_finite(xp, lambda x: [xp.linalg.svd(x, compute_uv=False)], x)
     u, s, adjoint_v = if_finite(xp, lambda x: xp.linalg.svd(x, full_matrices=full), x)

@@ -55,16 +55,6 @@ def _lu_rule(x: Value, *, dtype: DType) -> list[Value]:
     return [Value(x.dtype, sizes), Value(dtype, sizes and sizes[:-1])]
 
 
-@in_small_batches
-def _lu_kernel(xp: Namespace, x: Array, *, dtype: DType) -> list[Array]:
-    if xp is not np:
-        return list(jax.lax.linalg.lu(widened(x))[::2])
-    import scipy.linalg
-
-    rows, lower, upper = scipy.linalg.lu(widened(x), check_finite=False, p_indices=True)
-    return [np.tril(lower, -1) + upper, np.argsort(np.broadcast_to(rows, x.shape[:-1]))]
-
-
 def _triangles(both: Tensor) -> tuple[Tensor, Tensor]:
     return set_diag(band_part(both, -1, 0), ones_like(diag_part(both))), band_part(both, 0, -1)
 
@@ -82,7 +72,8 @@ def _lu_pullback(gs: Any, results: Any, *_: object, dtype: DType) -> list[Tensor
     return [_permuted(whole, results[1], undo=True)]
 
 
-_LU = decomposing("lu", _lu_rule, _lu_kernel, _lu_pullback)
+_lu_kernel = in_small_batches(lambda xp, x, dtype: list(jax.lax.linalg.lu(widened(x))[::2]))
+_LU = decomposing("lu", _lu_rule, _lu_kernel, _lu_pullback, in_doubt=None, runs_on="xla")
 _FACTORISED = refusing_singular("lu", "input")
 
 

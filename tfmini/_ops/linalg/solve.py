@@ -218,7 +218,7 @@ def triangular_solve(
 
 @in_small_batches
 def _det_kernel(xp: Namespace, x: Array) -> Array:
-    return xp.linalg.det(x) if x.size else xp.ones(x.shape[:-2], x.dtype)
+    return xp.linalg.det(x)
 
 
 _DET = Op(
@@ -256,8 +256,6 @@ def _slogdet_rule(x: Value) -> list[Value]:
 
 @in_small_batches
 def _slogdet_kernel(xp: Namespace, x: Array) -> list[Array]:
-    if not x.size:
-        return [xp.ones(x.shape[:-2], x.dtype), xp.zeros(x.shape[:-2], x.dtype)]
     return list(xp.linalg.slogdet(widened(x)))
 
 

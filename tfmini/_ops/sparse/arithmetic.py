@@ -185,11 +185,22 @@ def along_first(vector: Tensor, like: Tensor) -> Tensor:
     return reshape(vector, concat([runs.sizes_of(vector), ones_like(runs.sizes_of(like)[1:])], 0))
 
 
-def _by_segment(
-    op: str, divisor: Callable[[Tensor], Tensor] | None, summary: str, result: list[float]
-) -> Callable[..., Tensor]:
-    """The sum of the chosen rows in each segment, over `divisor` of their number."""
+def combined(
+    found: Tensor, weights: Tensor | None, rows: Tensor, count: runs.Count, how: str
+) -> Tensor:
+    """The weighted "sum", "mean" or "sqrtn" of the items of `found` that each row has."""
+    shares = None if weights is None else along_first(cast(weights, found.dtype), found)
+    sums = unsorted_segment_sum(found if shares is None else found * shares, rows, count)
+    if how == "sum":
+        return sums
+    if shares is None:
+        norms = along_first(cast(runs.tally(rows, count), found.dtype), found)
+    else:
+        norms = unsorted_segment_sum(shares if how == "mean" else shares * shares, rows, count)
+    return elementwise.divide_no_nan(sums, norms if how == "mean" else elementwise.sqrt(norms))
 
+
+def _by_segment(op: str, how: str, summary: str, result: list[float]) -> Callable[..., Tensor]:
     @dispatchable
     @named(op, summary, f"tf.sparse.{op}([1.0, 3.0], [0, 0, 0, 0, 1], [0, 0, 0, 0, 1])", result)
     def function(
@@ -200,7 +211,7 @@ def _by_segment(
         name: str | None = None,
         sparse_gradient: bool = False,
     ) -> Tensor:
-        x = typed(op, "data", data, FLOAT if divisor else NUMBER)
+        x = typed(op, "data", data, NUMBER if how == "sum" else FLOAT)
         rows = ensure_shape(as_indices(indices, op), [None])
         chosen = gather(x, rows) if sparse_gradient else runs.rows_at(x, rows, op)
         ids = ensure_shape(as_indices(segment_ids, op, "segment_ids"), [None])
@@ -208,20 +219,16 @@ def _by_segment(
         unsorted = f"{op}: `segment_ids` must be sorted and not negative, but has {{}} after {{}}."
         require(ids >= before, unsorted, ids, before)
         count: Any = runs.greatest(ids, -1) + 1 if num_segments is None else num_segments
-        sums = unsorted_segment_sum(chosen, ids, count)
-        if divisor is None:
-            return sums
-        numbers = cast(elementwise.maximum(runs.tally(ids, count), 1), chosen.dtype)
-        return sums / divisor(along_first(numbers, chosen))
+        return combined(chosen, None, ids, count, how)
 
     return function
 
 
 _DIVIDED = "As tf.sparse.segment_sum, divided by {} of rows in each segment."
 segment_sum = _by_segment(
-    "segment_sum", None, "tf.math.segment_sum of the rows of `data` at `indices`.", [4.0, 3.0]
+    "segment_sum", "sum", "tf.math.segment_sum of the rows of `data` at `indices`.", [4.0, 3.0]
 )
-segment_mean = _by_segment("segment_mean", lambda n: n, _DIVIDED.format("the number"), [1.0, 3.0])
+segment_mean = _by_segment("segment_mean", "mean", _DIVIDED.format("the number"), [1.0, 3.0])
 segment_sqrt_n = _by_segment(
-    "segment_sqrt_n", elementwise.sqrt, _DIVIDED.format("the root of the number"), [2.0, 3.0]
+    "segment_sqrt_n", "sqrtn", _DIVIDED.format("the root of the number"), [2.0, 3.0]
 )

@@ -10,17 +10,13 @@ from tfmini._core.errors import ShapeError
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops import runs
 from tfmini._ops.arguments import one_of
-from tfmini._ops.array.cast import cast
 from tfmini._ops.array.join import concat
 from tfmini._ops.array.masks import boolean_mask
 from tfmini._ops.array.reshape import reshape
 from tfmini._ops.array.select import select
-from tfmini._ops.math.elementwise import divide_no_nan, sqrt
-from tfmini._ops.math.segments import unsorted_segment_sum
 from tfmini._ops.nn.layers import embedding_lookup
-from tfmini._ops.runs import Count
 from tfmini._ops.sparse import arranging
-from tfmini._ops.sparse.arithmetic import along_first
+from tfmini._ops.sparse.arithmetic import along_first, combined
 from tfmini._ops.sparse.counting import as_sparse
 from tfmini._ops.sparse.tensor import SparseTensor, sizes_of, sparse_input
 
@@ -36,20 +32,6 @@ def _operands(
     if not values.shape.is_compatible_with(found.values.shape):
         raise ShapeError(f"{op}: there are {values.shape} weights for {found.values.shape} ids.")
     return found, values
-
-
-def _combined(
-    found: Tensor, weights: Tensor | None, rows: Tensor, count: Count, how: str
-) -> Tensor:
-    shares = None if weights is None else along_first(cast(weights, found.dtype), found)
-    sums = unsorted_segment_sum(found if shares is None else found * shares, rows, count)
-    if how == "sum":
-        return sums
-    if shares is None:
-        norms = along_first(cast(runs.tally(rows, count), found.dtype), found)
-    else:
-        norms = unsorted_segment_sum(shares if how == "mean" else shares * shares, rows, count)
-    return divide_no_nan(sums, norms if how == "mean" else sqrt(norms))
 
 
 @dispatchable
@@ -69,7 +51,7 @@ def embedding_lookup_sparse(
     """
     ids, weights = _operands("embedding_lookup_sparse", sp_ids, sp_weights, combiner or "mean")
     found, rows = embedding_lookup(params, ids.values, max_norm), ids.indices[:, 0]
-    return _combined(found, weights, rows, runs.greatest(rows, -1) + 1, combiner or "mean")
+    return combined(found, weights, rows, runs.greatest(rows, -1) + 1, combiner or "mean")
 
 
 @dispatchable
@@ -102,7 +84,7 @@ def safe_embedding_lookup_sparse(
         weights = boolean_mask(weights, valid)
     rows = boolean_mask(rows, valid)
     found = embedding_lookup(embedding_weights, boolean_mask(ids.values, valid), max_norm)
-    result = _combined(found, weights, rows, count, combiner)
+    result = combined(found, weights, rows, count, combiner)
     if default_id is not None:
         default = embedding_lookup(embedding_weights, [default_id], max_norm)
         result = select(along_first(runs.tally(rows, count) == 0, result), default, result)

@@ -214,15 +214,6 @@ def _roll(x: Tensor, shift: Index, axis: Index, back: bool) -> Tensor:
     return raw.Roll(x, vector(shift) % lengths * (-1) ** back, vector(axis))
 
 
-def _in_blocks(op_type: str) -> Callable[..., Tensor]:
-    def exporter(x: Tensor, block: tuple[int, ...], edges: Index) -> Tensor:
-        y = getattr(raw, op_type)(x, tf.constant(block), tf.cast(_pairs(edges), tf.int32))
-        # With unknown edges, TensorFlow's optimiser takes the result's sizes for equal. Hide them.
-        return raw.PlaceholderWithDefault(y, shape=None) if isinstance(edges, Tensor) else y
-
-    return exporter
-
-
 def _unless_list(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda x, *rest, **attrs: x if x.dtype is tf.variant else function(x, *rest, **attrs)
 
@@ -305,8 +296,6 @@ export(
             if mode == "CONSTANT"
             else raw.MirrorPadGrad(g, _pairs(paddings), mode=mode)
         ),
-        "space_to_batch": _in_blocks("SpaceToBatchND"),
-        "batch_to_space": _in_blocks("BatchToSpaceND"),
         "one_hot": lambda at, on, off, depth, axis: raw.OneHot(at, one(depth), on, off, axis=axis),
         "select": "SelectV2",
         "where": "Where",
