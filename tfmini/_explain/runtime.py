@@ -161,7 +161,7 @@ class Walk(dict[Symbolic, Seen]):
 
         attrs = index_values(node, [self[v].data.get().numpy() for v in node.indices.values()])
         found = as_list(op.infer(operands, attrs))
-        runs = not (op.effect or getattr(op.control, "is_collective", False))
+        runs = not (op.effect or op.across_replicas)
         if not (runs and _all_shaped(operands)):
             return [Seen(each.dtype, each.shape) for each in found] if _all_shaped(found) else []
         parents = [
