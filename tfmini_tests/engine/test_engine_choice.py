@@ -58,6 +58,16 @@ def test_calls_of_a_relaxed_trace_come_between_those_of_the_first():
             work(first), work(vector(3))
 
 
+def test_a_small_function_is_padded_only_after_two_sizes_have_compiled():
+    work, sizes = tf.function(lambda x: tf.cos(x) * 2, VECTOR), range(2**15 + 1, 2**15 + 21)
+    choice.first_sights.left = 0
+    inputs = [*map(vector, sizes)]
+    with compiles(0):
+        [work(x) for x in inputs * 3]
+    with compiles(3):
+        [work(x) for x in inputs for _ in range(100)]
+
+
 def test_every_thread_counts_and_uses_what_is_compiled():
     work, x = tf.function(tf.cos), vector(2**15 + 2)
     assert calls_until_compiled(lambda: in_a_thread(lambda: work(x))) < 50

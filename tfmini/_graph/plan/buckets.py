@@ -270,6 +270,7 @@ class Buckets:
             chosen.spent = self.price
             return again(values, tally)
         saved = max(costs.STEP * self.piece.length - _PADDING, own.cost - _SMALL)
+        saved = own.cost if len(chosen.reasons) > 1 else saved  # two sizes have their own programs
         chosen.spent = max(chosen.spent + saved * weight, 0)
         tally.cost = tally.cost if saved > 0 else own.cost
         return results
