@@ -263,6 +263,7 @@ class Buckets:
     ) -> list[Any]:
         """A call on NumPy, which pays towards a padded program what that would have saved."""
         chosen = self.piece.programs.thread.chosen
+        tally.expect(costs.LEAST)  # or its own size has paid by now
         own = Tally(_SMALL + (self.price - chosen.spent) / weight)
         try:
             results = on_numpy(values, own)

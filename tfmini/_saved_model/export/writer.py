@@ -307,9 +307,10 @@ class Writer:
                 declared.inputs, [*map(self.ref, node.operands)], node.attrs["attrs"]
             )
             return self.emit(declared.name, *inputs, effect=_is_kept(node), **node.attrs["given"])
+        is_exported = exporter(op) is not None  # which loads the writers too
         if op.id in WRITERS:
             return WRITERS[op.id](self, node)
-        if exporter(op) is None:
+        if not is_exported:
             raise Unwritable(f"{REASONS.get(op.id, 'tfmini has no exporter for it')}.")
         (scratch, outputs), known = expanded(graph, node), len(self.nodes)
         asked = [(r, o) for r, o in zip(node.results, outputs, strict=True) if r in self.needed]
