@@ -19,6 +19,7 @@ from tfmini._raw_ops.signatures import signature
 from tfmini._saved_model.export import table as exporters
 from tfmini._saved_model.loading import missing_ops
 from tfmini_tests.interchange import models, trips
+from tfmini_tests.support import run_python
 
 WITH_OPS = "_ops", "_io", "_graph", "_data", "_training", "_checkpoint", "_tensorboard"
 FILES = Path(models.__file__).with_name("files")
@@ -181,6 +182,21 @@ def test_bad_arguments(call, error, words):
     with pytest.raises(error, match=words):
         call()
     assert not os.listdir()
+
+
+def test_the_first_save_of_a_process_finds_the_exporters(tmp_path):
+    done = run_python(
+        """
+        import sys
+        module = tf.Module()
+        module.weight = tf.Variable(3.0)
+        module.read = tf.function(lambda: module.weight.read_value(), [])
+        tf.saved_model.save(module, sys.argv[1])
+        print(float(tf.saved_model.load(sys.argv[1]).read()))
+    """,
+        str(tmp_path),
+    )
+    assert done.stdout == "3.0\n"
 
 
 def test_each_op_has_an_exporter_or_a_reason():
