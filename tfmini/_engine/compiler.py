@@ -86,7 +86,7 @@ def lower(
     platforms: tuple[str, ...] | None = None,
     **jit_options: Any,
 ) -> jax.stages.Lowered:
-    """Every argument stays, so that the text tells all and one that is only donated is there."""
+    """Every argument stays, if there is a result: one that is only donated must be there."""
 
     def main(*arrays: jax.Array) -> object:  # a new function, or JAX's caches would outlive it
         results, tree = jax.tree.flatten(function(*arrays))
@@ -135,7 +135,7 @@ def _load(
     if re.search(r"python_\w*callback", text):  # it calls this process's own Python objects
         with kernel_rules():
             return Loaded(_compile(lowered, options), on)
-    shape = lowered.in_tree, lowered.out_tree, [(d.id, d.device_kind) for d in on]
+    shape = lowered.args_info, lowered.out_tree, [(d.id, d.device_kind) for d in on]
     flags = options, settings, os.environ.get("XLA_FLAGS"), on[0].client.platform_version
     key = hashlib.sha256(repr((_FORMAT, _machine(), flags, shape, text)).encode()).hexdigest()
     loaded = _loaded.get(key)

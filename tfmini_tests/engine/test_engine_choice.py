@@ -68,6 +68,15 @@ def test_a_small_function_is_padded_only_after_two_sizes_have_compiled():
         [work(x) for x in inputs for _ in range(100)]
 
 
+@pytest.mark.engine("xla")
+def test_programs_with_no_result_share_no_executable_across_types():
+    lowered = [
+        compiler.lower(lambda x: (), [jax.ShapeDtypeStruct([2], dtype)]) for dtype in ("f", "i")
+    ]
+    first, second = (compiler.compile_lowered(x, jax.devices()[:1], {}).result() for x in lowered)
+    assert first is not second
+
+
 def test_every_thread_counts_and_uses_what_is_compiled():
     work, x = tf.function(tf.cos), vector(2**15 + 2)
     assert calls_until_compiled(lambda: in_a_thread(lambda: work(x))) < 50

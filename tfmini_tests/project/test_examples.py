@@ -22,6 +22,8 @@ MODULES = [
         ">>>|_ops.families", Path(info.module_finder.find_spec(info.name).origin).read_text()
     )
 ]
+# That walk imported packages of tf.python past `find`, which gives them their other members.
+importlib.import_module("tfmini._compat.python").find.__wrapped__("python")
 PAGES = [p for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if ">>>" in p.read_text()]
 _KERAS = r"^(>>>|\.\.\.) .*(import keras|tf\.optimizers)"
 KERAS_PAGES = [page for page in PAGES if re.search(_KERAS, page.read_text(), re.MULTILINE)]
