@@ -74,12 +74,6 @@ def _plain(which: int, x: Tensor, filters: Tensor, geometry: Geometry) -> Any:
     return functools.partial(getattr(raw, op_type), **attrs)
 
 
-def _in_blocks(move: Any, x: Tensor, block: tuple[int, ...], edges: Tensor) -> Tensor:
-    y, known = move(x, tf.constant(block), edges), tf.get_static_value(edges)
-    # With unknown edges, TensorFlow's optimiser takes the result's sizes for equal. Hide them.
-    return raw.PlaceholderWithDefault(y, shape=None) if known is None else y
-
-
 def _rewritten(x: Tensor, filters: Tensor, geometry: Geometry) -> Tensor:
     """A convolution, as one that is a step nearer to plain."""
     strides, dilations, padding, first, depthwise, batch_rank = geometry
@@ -115,12 +109,12 @@ def _rewritten(x: Tensor, filters: Tensor, geometry: Geometry) -> Tensor:
         tf.cast(have, tf.int32), dilations, tf.cast(pads, tf.int32)
     )
     ones, bare = (1,) * spatial, ((0, 0),) * spatial
-    spread = _in_blocks(raw.SpaceToBatchND, x, dilations, pads)
+    spread = tf.space_to_batch(x, dilations, pads)
     spread = tf.ensure_shape(spread, [None] * (spatial + 1) + [x.shape[-1]])
     if max(dilations) == 1 and not (depthwise and len(set(strides)) > 1):
         return convolve(spread, filters, padding=bare)
     y = convolve(spread, filters, padding=bare, dilations=ones, strides=ones)
-    y = _in_blocks(raw.BatchToSpaceND, y, dilations, crops)
+    y = tf.batch_to_space(y, dilations, crops)
     return y[:, *[slice(None, None, n) for n in strides]]
 
 
