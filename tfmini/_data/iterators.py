@@ -17,6 +17,7 @@ from tfmini._core.errors import (
     DataLossError,
     FailedPreconditionError,
     OperatorNotAllowedInGraphError,
+    OpError,
     OutOfRangeError,
     ShapeError,
 )
@@ -28,7 +29,7 @@ from tfmini._data.caching import Cache, Origin
 from tfmini._data.elements import Arrays, HandleSpec, Structure
 from tfmini._data.handles import Handle, Optional
 from tfmini._data.orders import Passes, is_old
-from tfmini._data.replay import Replay
+from tfmini._data.replay import Replay, parsed
 from tfmini._data.stages import IteratorContext, Stage, flattened
 from tfmini._data.threads import Placed, in_pipeline
 from tfmini._data.traced import HANDLE, array_of, on_host
@@ -67,14 +68,15 @@ class Cursor:
             starts = {place: (str(seed), int(n)) for place, (seed, n) in starts.items()}
             calls = {place: int(count) for place, count in more["calls"].items()}
             run, taken = IteratorContext(int(key), starts=starts), int(taken)
-            run.replay = Replay(calls, dict(more["initial"]), is_behind=taken > 0)
+            initial = {place: [*map(parsed, texts)] for place, texts in more["initial"].items()}
+            run.replay = Replay(calls, initial, is_behind=taken > 0)
             planned = [(str(seed), int(n)) for seed, n in more.get("planned", ())]
             run.planned = dict(zip(passes, planned))
             run.knows_origins = more["found"] is not None
             for at, cache in enumerate(self._stage.choices(Cache)):
                 if (found := (more["found"] or {}).get(str(at), False)) is not False:
                     run.found[cache] = found and Origin.of(found)
-        except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
+        except (AttributeError, LookupError, OpError, OverflowError, TypeError, ValueError):
             raise DataLossError(
                 "The saved position of an iterator is damaged. Restore without the iterator."
             ) from None

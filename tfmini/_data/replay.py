@@ -6,6 +6,7 @@ tables, which start from what the first calls found.
 
 from __future__ import annotations
 
+import base64
 import collections
 import contextlib
 import threading
@@ -20,10 +21,9 @@ from tfmini._core.dtypes import variant
 from tfmini._core.state import LOCK, Cell, Journal
 from tfmini._core.values import Concrete
 from tfmini._data.elements import Arrays
-from tfmini._io.arrays import decode, encode
+from tfmini._io.raw import read_tensor, serialized
 from tfmini._ops.lookup.mutable import Version
 
-_SAVED_SIZE = 1024  # the most numbers of a variable that a position holds
 _PATIENCE = 10  # seconds
 
 
@@ -41,7 +41,7 @@ class Replay:
     """The calls under one iterator. Functions and cells go by the place where it first met them."""
 
     saved: dict[str, int] = field(default_factory=dict)  # how many calls came before the restore
-    initial: dict[str, str] = field(default_factory=dict)  # each cell before the first call
+    initial: dict[str, Arrays] = field(default_factory=dict)  # each cell before the first call
     is_behind: bool = False  # which decides for a function that `saved` lacks
 
     def __post_init__(self) -> None:
@@ -52,9 +52,12 @@ class Replay:
         self._running, self._changed = 0, threading.Condition()
         self._turn = threading.RLock()
 
-    def tell(self) -> tuple[dict[str, int], dict[str, str]]:
+    def tell(self) -> tuple[dict[str, int], dict[str, list[str]]]:
         with self._changed:
-            return dict(self._calls | collections.Counter(self.saved)), self.initial.copy()
+            return dict(self._calls | collections.Counter(self.saved)), {
+                place: [base64.b64encode(serialized(each)).decode() for each in arrays]
+                for place, arrays in self.initial.items()
+            }
 
     def meet(self, effects: Effects, key: int) -> None:
         parts: list[Effects | Cell] = [effects, *effects.cells]
@@ -65,8 +68,8 @@ class Replay:
                     self._places[each] = place = f"{key} {self._met[key]}"
                     if isinstance(each, Cell) and place in self.initial:
                         self._copies[each] = _value(each, self.initial[place])
-                    elif isinstance(each, Cell) and (text := _text(each)) is not None:
-                        self.initial[place] = text
+                    elif isinstance(each, Cell) and (arrays := _arrays(each)):
+                        self.initial[place] = arrays
 
     @contextlib.contextmanager
     def call(self, effects: Effects) -> Iterator[bool]:
@@ -104,20 +107,20 @@ class Replay:
                 journal.roll_back()
 
 
-def _text(cell: Cell) -> str | None:
-    """Its value, if that is an empty table or a small tensor whose shape cannot change."""
+def _arrays(cell: Cell) -> Arrays:
+    """Its value, or a table's keys and values."""
     with LOCK:
-        value = cell.value
-        if value.shape != cell.shape or np.prod(value.shape) > _SAVED_SIZE:
-            return None
-        if cell.dtype is not variant:
-            return encode(value.numpy()).tobytes().hex()
-        table = value.numpy().item()
-        return "" if isinstance(table, Version) and table.is_empty() else None
+        value = cell.value.numpy()
+    if cell.dtype is not variant:
+        return [value]
+    return table.arrays() if isinstance(table := value.item(), Version) else []
 
 
-def _value(cell: Cell, text: str) -> Concrete:
-    if cell.dtype is variant:
-        return Concrete.of(np.array(Version({}), object), variant)
-    stored = np.frombuffer(bytes.fromhex(text), np.uint8)
-    return Concrete.of(decode(stored, cell.dtype, [*cell.value.shape]), cell.dtype)
+def _value(cell: Cell, arrays: Arrays) -> Concrete:
+    if cell.dtype is not variant:
+        return Concrete.of(arrays[0].astype(cell.dtype.numpy, copy=False), cell.dtype)
+    return Concrete.of(Version({}).changed(arrays[0], arrays[1].tolist()), variant)
+
+
+def parsed(text: str) -> np.ndarray:
+    return read_tensor(base64.b64decode(text), None)

@@ -114,7 +114,7 @@ def serialize_tensor(tensor: Operand, name: str | None = None) -> Tensor:
     return _SERIALIZE(tensor)
 
 
-def read_tensor(serialized: bytes, out_type: DType) -> Array:
+def read_tensor(serialized: bytes, out_type: DType | None) -> Array:
     try:
         proto = TensorProto.FromString(serialized)
         dtype = as_dtype(proto.dtype)
@@ -123,7 +123,7 @@ def read_tensor(serialized: bytes, out_type: DType) -> Array:
             f"{brief(serialized)} is not a serialised tensor. Pass what tf.io.serialize_tensor "
             "gave; for an array's own bytes, use tf.io.decode_raw."
         ) from None
-    if dtype is not out_type:
+    if out_type is not None and dtype is not out_type:
         raise InvalidArgumentError(
             f"`serialized` holds {dtype.name}, but `out_type` is {out_type.name}. Pass {dtype!r}, "
             "then use tf.cast."

@@ -123,24 +123,31 @@ def counted():
     return count, Dataset.range(40).map(lambda _: count.assign_add(1) + 0)
 
 
+def counted_widely():
+    counts = tf.Variable(tf.ones([5000], tf.int32), shape=[None])
+    shorter = Dataset.range(40).map(lambda _: counts.assign(counts[1:] + 1))
+    return counts, shorter.map(tf.reduce_sum)
+
+
 def drawn():
     generator = tf.random.Generator.from_non_deterministic_state()
     return generator, Dataset.range(40).map(lambda _: generator.uniform([], 0, 999, tf.int32))
 
 
 def deduplicated():
-    seen = tf.lookup.experimental.MutableHashTable(tf.int64, tf.bool, False)
+    seen = tf.lookup.experimental.MutableHashTable(tf.string, tf.bool, False)
+    seen.insert(["3", "30"], [True, True])
 
     def is_new(n):
-        before = seen.lookup(n // 2)
-        seen.insert(n // 2, True)
+        before = seen.lookup(tf.as_string(n // 2))
+        seen.insert(tf.as_string(n // 2), True)
         return ~before
 
     return seen, Dataset.range(80).filter(is_new)
 
 
 @pytest.mark.parametrize("then", [lambda d: d, lambda d: d.shuffle(5).batch(2).unbatch()])
-@pytest.mark.parametrize("make", [counted, drawn, deduplicated])
+@pytest.mark.parametrize("make", [counted, counted_widely, drawn, deduplicated])
 def test_state_that_a_pipeline_writes_resumes_with_it(make, then, tmp_path):
     old, new = ({"state": s, "iterator": iter(then(d))} for s, d in (make(), make()))
     take(old["iterator"], 11)

@@ -49,9 +49,11 @@ class Version:
             holder._hand_over(heir, heir.entries)
         return self.entries
 
-    def is_empty(self) -> bool:
+    def arrays(self) -> list[Array]:
+        """Its keys and its values, in the widest dtypes of their kinds."""
         with _LOCK:
-            return not self.contents()
+            parts = [*self.contents()], [*self.contents().values()]
+        return [np.array(x, object if np.array(x[:1]).dtype.kind == "S" else None) for x in parts]
 
     def _hand_over(self, heir: Version, changes: dict[Any, Any]) -> None:
         entries = self.entries
