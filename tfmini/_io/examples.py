@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -163,7 +164,7 @@ def _features(record: bytes) -> Mapping[str, Any]:
 
 
 def _read(record: bytes, fields: _Fields, defaults: tuple[Array, ...]) -> list[Array]:
-    """The values of each field in one Example, as flat arrays."""
+    """The values of each field in one Example: a list, or a flat array of many numbers."""
     try:
         present = _features(record)
     except (DecodeError, UnicodeDecodeError):
@@ -175,7 +176,7 @@ def _read(record: bytes, fields: _Fields, defaults: tuple[Array, ...]) -> list[A
     for field in fields:
         key, form, dtype, kind, _, size, default = field
         feature = present.get(key)
-        values = () if feature is None else getattr(feature, kind).value
+        values = [] if feature is None else getattr(feature, kind).value
         count = len(values)
         if not count:
             found = None if feature is None else feature.WhichOneof("kind")
@@ -188,14 +189,12 @@ def _read(record: bytes, fields: _Fields, defaults: tuple[Array, ...]) -> list[A
                         f"{brief(sorted(k for k in present if k != key))}. Correct the key, or "
                         "give the feature a default_value."
                     )
-                arrays.append(defaults[default].ravel())
+                arrays.append(defaults[default].ravel().tolist())
                 continue
         if count != size and (form is FixedLenFeature or count % size):
             raise _wrong_count(field, count)
-        if count < _LONG or dtype is string:
-            arrays.append(np.fromiter(values, dtype.numpy, count))
-        else:
-            arrays.append(np.asarray(values, dtype.numpy))
+        is_short = count < _LONG or dtype is string
+        arrays.append(values[:] if is_short else np.asarray(values, dtype.numpy))
     return arrays
 
 
@@ -217,8 +216,9 @@ def _wrong_count(field: _Field, count: int) -> _Misfit:
 
 
 def _parse_one(record: bytes, fields: _Fields, defaults: tuple[Array, ...]) -> Any:
-    results = []
-    for field, flat in zip(fields, _read(record, fields, defaults)):
+    results: list[Array] = []
+    for field, values in zip(fields, _read(record, fields, defaults)):
+        flat = np.asarray(values, field.dtype.numpy)
         if field.form is FixedLenFeature:
             results.append(flat.reshape(field.shape))
         elif field.form is VarLenFeature:
@@ -229,7 +229,10 @@ def _parse_one(record: bytes, fields: _Fields, defaults: tuple[Array, ...]) -> A
 
 
 def _batched(field: _Field, rows: list[Array], defaults: tuple[Array, ...]) -> list[Array]:
-    flat = np.concatenate(rows) if rows else np.empty(0, field.dtype.numpy)
+    if np.ndarray in map(type, rows):
+        flat = np.concatenate([np.asarray(row, field.dtype.numpy) for row in rows])
+    else:
+        flat = np.fromiter(itertools.chain.from_iterable(rows), field.dtype.numpy)
     if field.form is FixedLenFeature:
         return [flat.reshape(len(rows), *field.shape)]
     lengths = np.fromiter(map(len, rows), np.int64, len(rows))

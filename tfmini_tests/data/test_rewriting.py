@@ -34,6 +34,17 @@ def functions(seed, count, table):
         text = tf.strings.join([tf.as_string(n % 5), tf.as_string(n % 3)], " ")
         return n + tf.reduce_sum(table.lookup(tf.strings.split(text))), x
 
+    def raw(n, x):  # the lengths differ, which costs some elements
+        digits = tf.io.decode_raw(tf.as_string(n % 12), tf.uint8)
+        return n, x + tf.reshape(real(digits) - 48, [1])
+
+    def summed(n, x):
+        return n, x + tf.reduce_sum(real(tf.io.decode_raw(tf.as_string(n), tf.uint8)))
+
+    def parsed(n, x):
+        feature = {"x": tf.io.FixedLenFeature([3], tf.float32, [1, 2, 3])}
+        return n, x + tf.io.parse_single_example(tf.where(n % 19 == 6, "?", ""), feature)["x"]
+
     return [
         lambda n, x: (n + 1, x + real(n)),
         lambda n, x: (n, tf.reverse(x, [0]) * [1.0, 2.0, -1.0]),
@@ -55,6 +66,9 @@ def functions(seed, count, table):
         checked,
         hashed,
         words,
+        raw,
+        summed,
+        parsed,
     ]
 
 
@@ -163,7 +177,7 @@ def rewritten(dataset):
     """The ops of the maps before its batch that run on stacks, and those that XLA can run."""
     list(dataset)
     fused = dataset._handle._value.numpy().item().sources[0].chain.fused
-    return {node.op.id for node in fused.on_numpy.in_head}, {t.node.op.id for t in fused.tail}
+    return {node.op.id for node in fused.head.replaced}, {t.node.op.id for t in fused.tail}
 
 
 def test_text_and_draws_run_once_a_batch_and_what_has_steady_shapes_on_xla(on_xla):
@@ -171,9 +185,35 @@ def test_text_and_draws_run_once_a_batch_and_what_has_steady_shapes_on_xla(on_xl
         return tf.roll(tf.one_hot(length, 200), 1, 0) + tf.random.uniform([])
 
     texts = Dataset.from_tensor_slices(["One two", "three"] * 8).map(tf.strings.lower)
-    head, tail = rewritten(texts.map(tf.strings.split).map(tf.size).map(noisy).batch(8))
+    head, tail = rewritten(texts.map(lambda x: tf.size(tf.strings.split(x))).map(noisy).batch(8))
     assert {"lower", "random.uniform"} <= head and {"one_hot", "add"} <= tail and on_xla
     assert "string_split" not in head | tail
+
+
+def test_records_are_parsed_once_a_batch_if_a_reshape_fixes_their_length():
+    def record(pixels):
+        example = tf.train.Example()
+        example.features.feature["x"].bytes_list.value.append(pixels)
+        return example.SerializeToString()
+
+    def pixels(record):
+        row = tf.io.parse_single_example(record, {"x": tf.io.FixedLenFeature([], tf.string)})
+        return tf.cast(tf.io.decode_raw(row["x"], tf.uint8), tf.float32)
+
+    def batches(items, function):
+        return Dataset.from_tensor_slices([*map(record, items)]).map(pixels).map(function).batch(8)
+
+    fixed = batches([b"abcd"] * 8, lambda x: tf.reshape(x, [2, 2]))
+    assert {"parse_single_example", "decode_raw", "cast"} <= rewritten(fixed)[0]
+    assert fixed.get_single_element().numpy().tolist() == [[[97, 98], [99, 100]]] * 8
+    assert rewritten(batches([b"a", b"bc"] * 4, tf.reduce_sum))[0] == {"parse_single_example"}
+    with pytest.raises(tf.errors.InvalidArgumentError, match="8 elements against 4"):
+        list(batches([b"abcdefgh"] * 8, lambda x: tf.reshape(x, [2, 2])))
+
+
+def test_what_a_later_map_drops_still_fails():
+    pairs = Dataset.from_tensor_slices(["1", "x"] * 8).map(lambda x: (tf.strings.to_number(x), x))
+    assert [*pairs.map(lambda _, x: x).ignore_errors().as_numpy_iterator()] == [b"1"] * 8
 
 
 def test_a_function_of_large_batches_moves_to_xla_and_reads_its_variables_anew():

@@ -55,7 +55,8 @@ class Chain(NamedTuple):
     def of(cls, source: Stage, by_parts: bool, last: Map) -> Chain | None:
         if not last.function.prepared.takes_blocks:
             return None
-        before = source.chain
+        # What it does not read would be left out, and so would the errors of making that.
+        before = source.chain if last.function.prepared.fused.reads_all else None
         if before and len(before.maps) < _LONGEST_CHAIN:
             is_new = all(each.function.graph is not last.function.graph for each in before.maps)
             # The threads of earlier maps would run it too, and it would read its variables early.
@@ -140,7 +141,7 @@ class _Reader:
             wanted = min(wanted, self.batch - (self.gathered - self.edge) % self.batch)
         try:
             items.append(next(self.given))
-            if not (self.batch or self.chain.source.lookup):  # the first tells how large they are
+            if not self.batch:  # the first tells how large they are
                 wanted = min(wanted, _AHEAD // (_held(self._row(items[0])) + 1) + 1)
             items.extend(itertools.islice(self.given, wanted - 1))
         except StopIteration:

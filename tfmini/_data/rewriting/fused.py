@@ -8,7 +8,6 @@ The middle is the rest, and runs for each element.
 from __future__ import annotations
 
 import contextlib
-import copy
 import functools
 import math
 import threading
@@ -18,10 +17,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from tfmini._core import devices, rows
+from tfmini._core import devices
 from tfmini._core.context import setting
 from tfmini._core.errors import OpError
-from tfmini._core.op import as_list
 from tfmini._core.sizes import KnownShape, Symbol, all_known, evaluated, is_known
 from tfmini._core.spec import stacked
 from tfmini._core.state import ASSIGN, READ, Cell
@@ -29,6 +27,7 @@ from tfmini._core.tensor import Tensor
 from tfmini._core.values import SMALL, Concrete, Value, raise_deferred
 from tfmini._data.elements import Arrays
 from tfmini._data.rewriting import resizing
+from tfmini._data.rewriting.stacking import Head
 from tfmini._data.running import acts_on_host, on_rows
 from tfmini._data.stages import INFINITE
 from tfmini._engine import costs
@@ -46,7 +45,6 @@ Column: TypeAlias = np.ndarray | Arrays  # an array for each element: stacked, o
 _LAUNCH, _CACHED = 300.0, 200.0  # the costs of a call to XLA, and of a kernel on 1 MB
 _FIRST_CALL = 150_000.0  # of XLA, beyond the compile
 _HEAVY = 4  # times Python's share
-_MANY = 8191  # stands for the number of elements: no other size will be taken for it
 
 
 def stack(column: Column) -> np.ndarray:
@@ -138,9 +136,11 @@ class Fused:
         nodes = [part for parts in cuts.values() for part in parts]
         self.arguments = [*graphs[0].arguments, *(draw.key for draw in self.draws)]
         self.inputs = [*self.arguments, *self.captures]
-        tasks = Plan(nodes, self.inputs, self.outputs).tasks
-        self.tasks = [task._replace(node=_with_inputs(task.node, task.inputs)) for task in tasks]
+        plan = Plan(nodes, self.inputs, self.outputs)
+        self.reads_all = all(need >= Need.DATA for need in plan.needs[: len(self.arguments)])
+        self.tasks = [t._replace(node=_with_inputs(t.node, t.inputs)) for t in plan.tasks]
         self.nodes = [task.node for task in self.tasks]
+        self.head = Head(self.tasks * in_blocks, self.arguments, self.captures, self.outputs)
         self.acts = any(acts_on_host(node) for graph in graphs for node in graph.all_nodes())
         self.shared = set(self.captures)  # `tail` adds the values that read no element
         self.is_broken = False  # XLA could not take the tail
@@ -185,7 +185,7 @@ class Fused:
                     shared.update(node.results)
                 # Ops on a few numbers, as draws are, cost little on NumPy and much to compile.
                 elif large.isdisjoint(data) and all(map(_is_few, (*data, *node.results))):
-                    if node in self.on_numpy.in_head or not self.in_blocks:
+                    if node in self.head.replaced or not self.in_blocks:
                         continue
                 else:
                     large.update(node.results)
@@ -230,8 +230,7 @@ class Fused:
         return [each for task in tasks if task.need > Need.SHAPE for each in of_node(task.node, 1)]
 
     def _calls_to_pay(self, row: Arrays, size: int) -> float:
-        batched = self.on_numpy.in_head if self.in_blocks else ()
-        each = self.cost([task for task in self.tail if task.node not in batched], row)
+        each = self.cost([task for task in self.tail if task.node not in self.head.replaced], row)
         # XLA saves Python's share, and of the rest most where NumPy's arrays outgrow the cache.
         gain = sum(n * (costs.STEP + cost * (0.75 if cost > _CACHED else 0.1)) for n, cost in each)
         if self.in_blocks:  # elements are stacked for it, and taken apart again
@@ -271,40 +270,6 @@ class Fused:
         return self.on_xla if compiled and not (self.is_broken or devices.forked) else self.on_numpy
 
 
-def _reshaped(value: Symbolic, result: Symbolic, shape: Sequence[int]) -> Node:
-    return Node(_RESHAPE, [value], {"shape": (-1, *shape)}, {}, [result], None)
-
-
-def _on_stacks(task: Task, stacks: Collection[Symbolic]) -> list[Node]:
-    """Nodes that do a task's work for all elements at once, if there are any."""
-    node, op = task.node, task.node.op
-    shapes = [value.shape for value in (*node.operands, *node.results)]
-    is_fixed = all(all_known(shape) and 0 not in shape for shape in shapes) and not node.indices
-    if op.effect or task.control or node.saved_results or not (is_fixed and node.results):
-        return []
-    shape = node.results[0].known_shape
-    if not (op.kernel or op.check or node.results[1:]) and node.operands[0] in stacks:
-        return [_reshaped(node.operands[0], node.results[0], shape)]
-    is_draw = op.rows is rows.flat  # whose attributes tell only of the result
-    may_be_axes = any(type(each) in (int, tuple) for each in node.attrs.values())
-    if not (op.rows and op.kernel) or (may_be_axes and not (is_draw or task.on_host)):
-        return []
-    nodes, operands, values = [], list(node.operands), list[Value](node.operands)
-    for at, value in enumerate(node.operands):
-        if value in stacks:
-            ones = () if is_draw else (1,) * (len(shape) - len(value.known_shape))  # to broadcast
-            values[at] = Value(value.dtype, (_MANY, *ones, *value.known_shape))
-            operands[at] = copy.copy(value)
-            nodes.append(_reshaped(value, operands[at], values[at].known_shape[1:]))
-    with contextlib.suppress(OpError):
-        found, treats = as_list(op.infer(values, node.attrs)), op.rows(*values, **node.attrs)
-        mixes = any(0 in axes for v, axes in zip(node.operands, treats.whole) if v in stacks)
-        fits = all(a.shape == (_MANY, *b.known_shape) for a, b in zip(found, node.results))
-        if fits and not mixes and (is_draw or treats._replace(whole=()) == rows.Rows()):
-            return [*nodes, replace(node, operands=operands)]
-    return []
-
-
 class _Part:
     """What it takes on NumPy to have `wanted`, and the `effects`, from some of `given`."""
 
@@ -327,7 +292,7 @@ class Parts:
     """A fused function, cut before `tail`."""
 
     def __init__(self, fused: Fused, tail: Sequence[Task]) -> None:
-        self.fused, self.in_head, captures = fused, set[Node](), fused.captures
+        self.fused, captures = fused, fused.captures
         late = dict.fromkeys(task.node for task in tail)
         made = {result for node in late for result in node.results}
         read = dict.fromkeys(value for task in tail for value in _read(task))
@@ -340,17 +305,7 @@ class Parts:
         wanted = [*self.handed, *(v for v in fused.outputs if v not in self.last)]
         effects = {node for node in fused.nodes if node.has_effect and node not in late}
 
-        head, stacks, alike = list[Node](), dict.fromkeys(fused.arguments), set(captures)
-        for task in fused.tasks if fused.in_blocks else ():
-            node = task.node
-            others = [v for v in task.inputs if v not in alike and not v.is_literal]
-            if not (others or node.has_effect or task.control):
-                head.append(node)
-                alike.update(node.results)
-            elif all(v in stacks for v in others) and (nodes := _on_stacks(task, stacks)):
-                head += nodes
-                stacks.update(dict.fromkeys(node.results))
-                self.in_head.add(node)
+        head, stacks = fused.head.nodes, fused.head.stacks
         nodes = [fused.uncut.get(n.results[0], n) if n.results else n for n in fused.nodes]
         self.middle = _Part(nodes, stacks, captures, wanted, effects)
         wanted = [value for value in (*self.middle.inputs, *wanted) if value in stacks]
