@@ -15,9 +15,9 @@ from tfmini._core.dtypes import DType
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, OpError, brief
 from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Operand, Tensor
-from tfmini._data import mapping, sources
+from tfmini._data import sources
 from tfmini._data.dataset import Dataset, build
-from tfmini._data.elements import Arrays, Structure
+from tfmini._data.elements import Arrays, Item, Structure
 from tfmini._data.file_datasets import as_filenames
 from tfmini._data.stages import Stage, flattened
 from tfmini._data.traced import scalar
@@ -30,24 +30,24 @@ from tfmini._ops.strings.strings import parse_numbers
 _AT_ONCE = 256  # records
 
 
-def _rows(
+def _fields(
     path: bytes, records: Iterator[Numbered], defaults: Arrays, dialect: Dialect
-) -> Iterator[Arrays]:
-    def parsed(some: list[Numbered]) -> list[Arrays]:
+) -> Iterator[Item]:
+    def parsed(some: list[Numbered]) -> Iterator[Item]:
         def blame(row: int) -> str:
             line, text = some[row]
             return f"CsvDataset: {as_path(path, 'CsvDataset')}: line {line} {brief(text)}"
 
         found = columns.parse([text for _, text in some], defaults, dialect, blame)
-        return [[column[row, ...] for column in found] for row in range(len(some))]
+        return zip(*[column.tolist() for column in found])
 
-    def rows(some: list[Numbered]) -> Iterator[Arrays]:
+    def items(some: list[Numbered]) -> Iterator[Item]:
         try:
-            return iter(parsed(some))
+            return parsed(some)
         except InvalidArgumentError:  # which must cost only the records that have it
-            return map(lambda one: parsed([one])[0], some)  # noqa: C417
+            return map(lambda one: next(parsed([one])), some)  # noqa: C417
 
-    return flattened(map(rows, _chunks(records)))
+    return flattened(map(items, _chunks(records)))
 
 
 def _chunks(records: Iterator[Numbered]) -> Iterator[list[Numbered]]:
@@ -62,15 +62,55 @@ def _chunks(records: Iterator[Numbered]) -> Iterator[list[Numbered]]:
 
 
 def _tables(
-    files: Stage, compression: Any, defaults: Arrays, header: bool, dialect: Dialect, blank: bytes
+    files: Stage,
+    compression: bytes | None,
+    defaults: Arrays,
+    header: bool,
+    dialect: Dialect,
+    blank: bytes,
+    cycle: int | None,
 ) -> Stage:
-    kind = as_compression(compression, "CsvDataset")
+    kind, types = as_compression(compression, "CsvDataset"), [each.dtype for each in defaults]
 
-    def rows(path: bytes) -> Iterator[Arrays]:
+    def read(path: bytes) -> Iterator[Item]:
         records = columns.read_records(path, kind, dialect, blank)
-        return _rows(path, itertools.islice(records, header, None), defaults, dialect)
+        return _fields(path, itertools.islice(records, header, None), defaults, dialect)
 
-    return mapping.chained(sources.opened(files, rows))
+    def lookup(found: Any) -> Arrays:
+        if isinstance(found, list):
+            return [np.fromiter(x, dtype, len(found)) for x, dtype in zip(zip(*found), types)]
+        return [*map(np.array, found, types)]
+
+    return sources.of_files(files, read, lookup, cycle, None)
+
+
+def _records(
+    filenames: object,
+    record_defaults: Sequence[Operand | DType],
+    compression_type: Operand | None,
+    header: bool,
+    how: tuple[str, bool, str, object, object],
+    cycle: int | None = None,
+    skips_empty_rows: bool = False,
+) -> Dataset:
+    """`cycle` files take turns. An empty row, as a spreadsheet saves it, is bare delimiters."""
+    op = "CsvDataset"
+    if isinstance(record_defaults, list | tuple):
+        record_defaults = [as_tensor([], x) if isinstance(x, DType) else x for x in record_defaults]
+    defaults = columns.as_defaults(record_defaults, op)
+    dialect = Dialect.of(op, len(defaults), *how)
+    spec = tuple(TensorSpec([], each.dtype) for each in defaults)
+    compression = scalar(compression_type, op, "compression_type", dtypes.string)
+    blank = b" " + dialect.delimiter if skips_empty_rows else b" " * (dialect.width != 1)
+    given = (
+        compression,
+        defaults,
+        bool(header),
+        dialect,
+        blank,
+        scalar(cycle, op, "num_parallel_reads"),
+    )
+    return build(op, spec, _tables, as_filenames(filenames, op), *given)
 
 
 class CsvDataset(Dataset):
@@ -83,8 +123,6 @@ class CsvDataset(Dataset):
 
     A byte-order mark is dropped. So are blank lines, unless there is only one column.
     """
-
-    _skips_empty_rows = False
 
     def __init__(
         self,
@@ -99,25 +137,8 @@ class CsvDataset(Dataset):
         select_cols: Operand | None = None,
         exclude_cols: Operand | None = None,
     ) -> None:
-        op = "CsvDataset"
-        if isinstance(record_defaults, list | tuple):
-            record_defaults = [
-                as_tensor([], x) if isinstance(x, DType) else x for x in record_defaults
-            ]
-        defaults = columns.as_defaults(record_defaults, op)
         how = field_delim, use_quote_delim, na_value, select_cols, exclude_cols
-        dialect = Dialect.of(op, len(defaults), *how)
-        spec = tuple(TensorSpec([], each.dtype) for each in defaults)
-        compression = scalar(compression_type, op, "compression_type", dtypes.string)
-        blank = b" " + dialect.delimiter if self._skips_empty_rows else b" " * (dialect.width != 1)
-        given = as_filenames(filenames, op), compression, defaults, bool(header), dialect, blank
-        vars(self).update(vars(build(op, spec, _tables, *given)))
-
-
-class _WithInferredDefaults(CsvDataset):
-    """An empty row, which a spreadsheet saves as bare delimiters, would become a row of zeros."""
-
-    _skips_empty_rows = True
+        vars(self).update(vars(_records(filenames, record_defaults, compression_type, header, how)))
 
 
 def _head(
@@ -223,7 +244,7 @@ def make_csv_dataset(
             "header, with no title above it."
         )
     selected = _selected(names, select_columns)
-    reader = _WithInferredDefaults if column_defaults is None else CsvDataset
+    infers = column_defaults is None  # zeros, which an empty row must not become
     if column_defaults is None:
         rows = [row for head in heads for row in head[bool(header) :]][:num_rows_for_inference]
         rows = [row for row in rows if len(row) == len(names)]  # reading will refuse the others
@@ -237,11 +258,7 @@ def make_csv_dataset(
             f"{op}: the columns are {kept}. `column_defaults` needs an item for each, and has "
             f"{len(column_defaults)}; `label_name` must be among them, and is {label_name!r}."
         )
-    how = header, field_delim, use_quote_delim, na_value, selected if select_columns else None
-
-    def read(path: Tensor) -> Dataset:
-        records = reader(path, column_defaults, compression_type, None, *how)
-        return records.ignore_errors() if ignore_errors else records
+    how = field_delim, use_quote_delim, na_value, selected if select_columns else None, None
 
     def named(*batch: Tensor) -> Structure:
         features = collections.OrderedDict(zip(kept, batch))
@@ -249,7 +266,11 @@ def make_csv_dataset(
 
     files = Dataset.from_tensor_slices(sources.as_paths(paths, op, "file_pattern"))
     files = files.shuffle(len(paths), shuffle_seed) if shuffle else files
-    records = files.interleave(read, num_parallel_reads or 1)
+    files = files.map(lambda path: path)  # saved positions count on a stage here
+    records = _records(
+        files, column_defaults, compression_type, header, how, num_parallel_reads or 1, infers
+    )
+    records = records.ignore_errors() if ignore_errors else records
     records = records.shuffle(shuffle_buffer_size, shuffle_seed) if shuffle else records
     batches = records.repeat(num_epochs).batch(batch_size, drop_remainder=num_epochs is None)
     return batches.map(named).prefetch(prefetch_buffer_size)

@@ -23,7 +23,7 @@ from tfmini._ops.array.join import stack
 
 Arrays: TypeAlias = list[np.ndarray]  # the Parts of each leaf, one after another
 Structure: TypeAlias = object  # an element or its spec: leaves, nested in tuples and dicts
-Item: TypeAlias = Arrays | int  # of a stage: a row, or the number by which to look one up
+Item: TypeAlias = Arrays | int | bytes | tuple[object, ...]  # a row, or a key of its lookup
 
 
 class NoneTensorSpec(TypeSpec):

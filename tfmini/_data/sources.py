@@ -6,6 +6,7 @@ import functools
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from tfmini._core.errors import ArgumentError, InvalidArgumentError, OpError, Un
 from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Tensor
 from tfmini._data import elements, mapping, stages
-from tfmini._data.elements import Arrays, NoneTensorSpec, Structure
+from tfmini._data.elements import Arrays, Item, NoneTensorSpec, Structure
 from tfmini._data.stages import UNKNOWN, IteratorContext, Stage
 from tfmini._data.threads import thread_count
 from tfmini._data.traced import array_of
@@ -148,24 +149,30 @@ def contents(
     for least, size, argument in zip((1, 0, 0), sizes, ("record", "header", "footer")):
         stages.at_least(least, size, op, f"{argument}_bytes")
 
-    def rows(path: bytes) -> Iterator[Arrays]:
-        return ([np.array(data, object)] for data in read(path, kind, *sizes))
-
-    each = opened(files, rows)
-    return mapping.chained(each) if reads is None else mapping.interleaved(each, reads, 1, reads)
+    return of_files(
+        files, lambda path: read(path, kind, *sizes), lambda x: [np.array(x, object)], reads, reads
+    )
 
 
-def opened(files: Stage, rows: Callable[[bytes], Iterator[Arrays]]) -> Stage:
-    """For each file a dataset of its `rows`, which is empty if the file is another worker's."""
+def of_files(
+    files: Stage,
+    read: Callable[[bytes], Iterator[Item]],
+    lookup: Callable[[Any], Arrays],
+    cycle: int | None,
+    calls: int | None,
+) -> Stage:
+    """The items that `read` finds in each file, but for those of other workers."""
 
     def one_file(row: Arrays) -> Arrays:
         path = row[0].item()
 
-        def items(run: IteratorContext) -> Iterator[Arrays]:
+        def items(run: IteratorContext) -> Iterator[Item]:
             if run.share:
                 run.share.is_used = True
-            return rows(path) if not run.share or run.share.has(path) else iter(())
+            return read(path) if not run.share or run.share.has(path) else iter(())
 
         return [np.array(Stage(UNKNOWN, items), object)]
 
-    return Stage(UNKNOWN, lambda run: map(one_file, files.rows(run)))
+    each = Stage(UNKNOWN, lambda run: map(one_file, files.rows(run)))
+    joined = mapping.chained(each) if cycle is None else mapping.interleaved(each, cycle, 1, calls)
+    return replace(joined, lookup=lookup)

@@ -181,9 +181,9 @@ def interrupted() -> CancelledError:
 class Stage:
     """`count` elements, which `items(run)` yields afresh on each call.
 
-    The items are rows, unless there is a `lookup`. Then they are integers, which are cheap to
-    shuffle, and `lookup` gives the row for one of them, or, if the rows are stacked by parts,
-    the whole batch for a list.
+    The items are rows, unless there is a `lookup`. Then they are indices or a file's records, which
+    are cheap to shuffle, and `lookup` gives the row for one of them, or, if the rows are stacked by
+    parts, the whole batch for a list.
     """
 
     count: int

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import functools
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple, TypeAlias
@@ -142,25 +143,28 @@ def parse(
     def blame_field(column: int, row: int) -> str:
         return f"{blame(row)}: field {column}"
 
-    rows, needed, missing = [], dialect.width or dialect.selected[-1] + 1, dialect.missing
-    text = b"".join(lines)
-    is_plain = not any(mark in text for mark in (b'"', b"\r", b"\n", codecs.BOM_UTF8))
-    for row, line in enumerate(lines):
-        if is_plain and line:
-            found = line.split(dialect.delimiter)
-        else:
+    needed = dialect.width or dialect.selected[-1] + 1
+    missing, mark = dialect.missing, dialect.delimiter
+    text, counts = mark.join(lines), set(map(bytes.count, lines, itertools.repeat(mark)))
+    width = counts.pop() + 1 if len(counts) == 1 and all(lines) else 0
+    is_plain = not any(each in text for each in (b'"', b"\r", b"\n", codecs.BOM_UTF8))
+    if is_plain and (width == needed or (width > needed and not dialect.width)):
+        flat = text.split(mark)
+    else:
+        flat, width = [], needed
+        for row, line in enumerate(lines):
             found = fields(line, dialect, functools.partial(blame, row))
-        if len(found) != needed and (len(found) < needed or dialect.width):
-            raise InvalidArgumentError(
-                f"{blame(row)} {_wrong_count(line, len(found), needed, dialect.delimiter)}"
-            )
-        rows.append(found)
+            if len(found) != needed and (len(found) < needed or dialect.width):
+                raise InvalidArgumentError(
+                    f"{blame(row)} {_wrong_count(line, len(found), needed, mark)}"
+                )
+            flat += found[:needed]
 
     results = []
     for column, default in zip(dialect.selected, defaults):
-        items = [found[column] for found in rows]
+        items = flat[column::width]
         where, gaps = functools.partial(blame_field, column), []
-        if b"" in items or missing in items:
+        if not all(items) or (missing and missing in items):
             gaps = [row for row, item in enumerate(items) if item in (b"", missing)]
             if not default.size:
                 raise InvalidArgumentError(

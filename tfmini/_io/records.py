@@ -34,7 +34,7 @@ def _checksum(data: bytes) -> int:
 def read_records(path: object, compression: str = "", offset: int = 0) -> Iterator[bytes]:
     """The records of a file, up to the first bad one, for which it raises DataLossError."""
     with streams.reading(path, compression, "TFRecordDataset", "record", 0) as stream:
-        read, stream.offset = stream.contents.read, offset
+        read, stream.offset, checked = stream.contents.read, offset, b""
         if compression:
             streams.read_up_to(stream, offset)
         elif offset:
@@ -43,7 +43,7 @@ def read_records(path: object, compression: str = "", offset: int = 0) -> Iterat
             if len(header) < 12:
                 raise Damaged(f"the file ends after {len(header)} of its header's 12 bytes")
             length, expected = _HEADER.unpack(header)
-            if _checksum(header[:8]) != expected:
+            if header != checked and _checksum((checked := header)[:8]) != expected:
                 raise Damaged(
                     "its length does not match its checksum"
                     + ("" if stream.count else ", so this may be no TFRecord file")
