@@ -97,7 +97,9 @@ class Packed:
 
     def equals(self, text: bytes) -> np.ndarray:
         found = self.sizes == len(text)
-        for at, code in enumerate(text if found.any() else b""):
+        for at, code in enumerate(text):
+            if not found.any():
+                break
             found[found] = self.codes[self.starts[found] + at] == code
         return found
 

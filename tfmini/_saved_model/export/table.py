@@ -10,12 +10,13 @@ import functools
 import importlib
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
 import tfmini as tf
 from tfmini._core.dtypes import EACH, DType, as_dtype
+from tfmini._core.errors import UnimplementedError
 from tfmini._core.op import Op
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
@@ -67,7 +68,11 @@ def _raw_rule(*_: Value, op_type: str, attrs: Any, **__: object) -> list[Value]:
     return [Value(as_dtype(t), None) for o in declared.outputs for t in declared.types(o, attrs)]
 
 
-RAW = Op("raw", {"*inputs": EACH}, _raw_rule)
+def _no_gradient(*_: object, op_type: str, **__: object) -> NoReturn:
+    raise UnimplementedError(f"saved_model.save: tfmini cannot write the gradient of {op_type}.")
+
+
+RAW = Op("raw", {"*inputs": EACH}, _raw_rule, pullback=_no_gradient)
 
 
 class _Raw:
