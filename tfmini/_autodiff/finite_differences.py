@@ -9,7 +9,7 @@ import numpy as np
 from tfmini._autodiff.tape import GradientTape
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import INEXACT
-from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.errors import ArgumentError, must_be
 from tfmini._core.op import Array
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.shapes import identity
@@ -37,9 +37,7 @@ def compute_gradient(
     ([[2.0, 0.0], [0.0, 4.0]], [[2.0, 0.0], [0.0, 4.0]])
     """
     if not isinstance(x, list | tuple):
-        raise ArgumentError(
-            f"compute_gradient: `x` is {brief(x)}, but must list the arguments of `f`."
-        )
+        raise must_be("compute_gradient", "x", x, "a list of the arguments of `f`")
     xs, step = [identity(as_tensor(each)) for each in x], 2**-10 if delta is None else delta
     if any(each.dtype not in INEXACT for each in xs):
         raise ArgumentError(

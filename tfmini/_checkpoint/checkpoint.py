@@ -21,7 +21,7 @@ from tfmini._core import rules
 from tfmini._core.context import context, setting
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import EACH, STRING, int64
-from tfmini._core.errors import ArgumentError, UnimplementedError, brief
+from tfmini._core.errors import ArgumentError, UnimplementedError, brief, must_be
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.state import transaction
@@ -254,23 +254,14 @@ class CheckpointManager:
     def __post_init__(self) -> None:
         op, most, name = "CheckpointManager", self.max_to_keep, self.checkpoint_name
         if not isinstance(self.checkpoint, Checkpoint):
-            raise ArgumentError(
-                f"{op}: `checkpoint` is {brief(self.checkpoint)}. Wrap it in a tf.train.Checkpoint."
-            )
+            raise must_be(op, "checkpoint", self.checkpoint, "wrapped in a tf.train.Checkpoint")
         if most is not None and static_int(most, op, "max_to_keep") < 1:
-            raise ArgumentError(
-                f"{op}: `max_to_keep` is {most}. Pass 1 or more, or None to keep all."
-            )
+            raise must_be(op, "max_to_keep", most, "1 or more, or None to keep all")
         hours = self.keep_checkpoint_every_n_hours
         if hours is not None and not (isinstance(hours, numbers.Real) and not hours < 0):
-            raise ArgumentError(
-                f"{op}: `keep_checkpoint_every_n_hours` is {brief(hours)}. Pass a positive number."
-            )
+            raise must_be(op, "keep_checkpoint_every_n_hours", hours, "a positive number")
         if not isinstance(name, str) or os.path.basename(name) != name:
-            raise ArgumentError(
-                f"{op}: `checkpoint_name` is {brief(name)}, but must be a file's name. Put any "
-                "folder in `directory`."
-            )
+            raise must_be(op, "checkpoint_name", name, "a file's name. Put folders in `directory`")
         if self.checkpoint_interval is not None and self.step_counter is None:
             raise ArgumentError(f"{op}: `checkpoint_interval` needs a `step_counter` to count by.")
         with accessing(self.directory, op) as self.directory:

@@ -169,6 +169,11 @@ def brief(value: object) -> str:
     return _brief.repr(value)
 
 
+def must_be(op: str, argument: str, value: object, wanted: str) -> ArgumentError:
+    """The error for an argument that is not what is `wanted`."""
+    return ArgumentError(f"{op}: `{argument}` is {brief(value)}, but must be {wanted}.")
+
+
 def get_logger() -> logging.Logger:
     """The logger of tfmini's warnings. It has TensorFlow's name, so that settings carry over.
 

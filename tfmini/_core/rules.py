@@ -149,6 +149,18 @@ def as_sizes(index: S, argument: str) -> S:
     return index
 
 
+def under_ids(x: Shape, ids: Shape, arguments: tuple[str, str]) -> Shape:
+    """The shape of the slices of `x` that have an id each."""
+    if x is None or ids is None:
+        return None
+    if not compatible(ids, x[: len(ids)]):
+        raise ShapeError(
+            f"`{arguments[1]}` has shape {show(ids)}, but that must be how the shape of "
+            f"`{arguments[0]}`, {show(x)}, begins. Give one for each row."
+        )
+    return x[len(ids) :]
+
+
 def replaced(shape: Sizes, axis: int, *sizes: Size) -> Sizes:
     """`shape` with `sizes`, which may be none or several, in place of one axis."""
     return (*shape[:axis], *sizes, *shape[axis + 1 :])

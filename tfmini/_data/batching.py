@@ -12,7 +12,7 @@ import numpy as np
 from tfmini._core import limits
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import DType, int64
-from tfmini._core.errors import ArgumentError, DataLossError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, DataLossError, ShapeError, brief, must_be
 from tfmini._core.indices import static_index
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec, stacked
@@ -144,10 +144,7 @@ class Padding:
     def _like(self, spec: Structure, given: Structure, argument: str) -> list[Any]:
         found = elements.leaves_like(spec, given)
         if found is None:
-            raise ArgumentError(
-                f"{self.op}: `{argument}` is {brief(given)}, but must be nested in tuples and "
-                f"dicts as the elements are: {spec}."
-            )
+            raise must_be(self.op, argument, given, f"nested as the elements are: {spec}")
         return found
 
     def _shape(self, path: str, spec: TensorSpec, given: Any) -> tuple[TensorShape, Tensor]:

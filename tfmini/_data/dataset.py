@@ -15,7 +15,7 @@ from tfmini._core import dtypes, hooks
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import NUMBER, int64
-from tfmini._core.errors import ArgumentError, DataLossError, brief
+from tfmini._core.errors import ArgumentError, DataLossError, brief, must_be
 from tfmini._core.indices import static_index
 from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Operand, Tensor
@@ -107,7 +107,7 @@ def _require_dataset(value: object, op: str, what: str) -> Dataset:
 def _several(datasets: object, op: str) -> tuple[list[Dataset], Structure]:
     """A list of datasets whose elements are alike, and a spec that covers them."""
     if not isinstance(datasets, list | tuple) or not datasets:
-        raise ArgumentError(f"{op}: `datasets` is {brief(datasets)}, but must be a list of them.")
+        raise must_be(op, "datasets", datasets, "a list of them")
     spec, *others = (_require_dataset(each, op, "`datasets` has")._spec for each in datasets)
     for other in others:
         spec = elements.require_common_spec(spec, other, op, "the datasets")
@@ -211,12 +211,10 @@ class Dataset(Handle, Trackable):
         """
         op = "from_generator"
         if not callable(generator):
-            raise ArgumentError(
-                f"{op}: `generator` is {brief(generator)}, which cannot be called. Pass the "
-                "function, and not the generator that it returns."
-            )
+            wanted = "callable. Pass the function, and not the generator that it returns"
+            raise must_be(op, "generator", generator, wanted)
         if args is not None and not isinstance(args, Iterable):
-            raise ArgumentError(f"{op}: `args` is {brief(args)}, but must be a tuple.")
+            raise must_be(op, "args", args, "a tuple")
         spec = sources.generator_spec(output_types, output_shapes, output_signature)
         row = [as_tensor(each, op=op, argument="args") for each in (() if args is None else args)]
         return build(op, spec, sources.generated, row, generator, spec)

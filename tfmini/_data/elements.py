@@ -15,7 +15,7 @@ from tfmini._core import hooks, nest
 from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import variant
-from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.errors import ArgumentError, must_be
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import BatchableSpec, TensorSpec, TypeSpec
 from tfmini._core.tensor import Operand, Tensor
@@ -130,10 +130,8 @@ def paths(structure: Structure, prefix: str = "element") -> list[str]:
 
 def check_spec(spec: Structure, op: str, argument: str) -> None:
     if not all(isinstance(leaf, TypeSpec) for leaf in leaves(spec)):
-        raise ArgumentError(
-            f"{op}: `{argument}` is {brief(spec)}, but must be a tf.TensorSpec, or tuples and "
-            "dicts of them. A list is no structure in a dataset: write a tuple."
-        )
+        wanted = "a tf.TensorSpec, or tuples and dicts of them. A list is no structure in a dataset"
+        raise must_be(op, argument, spec, f"{wanted}: write a tuple")
 
 
 def as_element(value: object, op: str, argument: str) -> Structure:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from tfmini._core.devices import find_device
 from tfmini._core.dtypes import int64
-from tfmini._core.errors import ArgumentError, brief, warn
+from tfmini._core.errors import ArgumentError, brief, must_be, warn
 from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._data import choosing, threads
@@ -117,7 +117,7 @@ def from_list(elements: Sequence[Structure], name: str | None = None) -> Dataset
     """A dataset of these elements, whose shapes may differ."""
     op = "from_list"
     if not isinstance(elements, list) or not elements:
-        raise ArgumentError(f"{op}: `elements` is {brief(elements)}, but must be a list of some.")
+        raise must_be(op, "elements", elements, "a list of some")
     items = [parts.as_element(item, op, "elements") for item in elements]
     common = functools.partial(parts.require_common_spec, op=op, what="the elements")
     spec = functools.reduce(common, map(parts.spec_of, items))

@@ -6,7 +6,7 @@ import copy
 import enum
 from typing import Any, ClassVar, Self
 
-from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.errors import ArgumentError, brief, must_be
 
 
 class AutoShardPolicy(enum.IntEnum):
@@ -67,10 +67,7 @@ class _Settings:
         elif isinstance(value, kind):
             vars(self)[name] = value
         else:
-            raise ArgumentError(
-                f"{type(self).__name__}: `{name}` is {brief(value)}, but must be a "
-                f"{kind.__name__} or None."
-            )
+            raise must_be(type(self).__name__, name, value, f"a {kind.__name__} or None")
 
     def __eq__(self, other: object) -> bool:
         same = type(other) is type(self)

@@ -15,7 +15,14 @@ from tfmini._core import nest
 from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import DType, as_dtype, string
-from tfmini._core.errors import ArgumentError, InvalidArgumentError, OpError, UnknownError, brief
+from tfmini._core.errors import (
+    ArgumentError,
+    InvalidArgumentError,
+    OpError,
+    UnknownError,
+    brief,
+    must_be,
+)
 from tfmini._core.spec import TensorSpec
 from tfmini._core.tensor import Tensor
 from tfmini._data import elements, mapping, stages
@@ -54,10 +61,7 @@ def generator_spec(types: Structure, shapes: Structure, signature: Structure) ->
     dtypes = list(map(as_dtype, elements.leaves(types)))
     given = [None] * len(dtypes) if shapes is None else elements.leaves_like(types, shapes)
     if given is None:
-        raise ArgumentError(
-            f"{op}: `output_shapes` is {brief(shapes)}, but must be nested in tuples and dicts as "
-            f"`output_types` is: {types}."
-        )
+        raise must_be(op, "output_shapes", shapes, f"nested as `output_types` is: {types}")
     return elements.with_leaves(types, list(map(TensorSpec, given, dtypes)))
 
 

@@ -13,7 +13,7 @@ from tfmini._core.context import context
 from tfmini._core.convert import as_tensor, wrap
 from tfmini._core.dtypes import EACH, DType, int64, string, variant
 from tfmini._core.dtypes import bool as bool_
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, must_be
 from tfmini._core.op import Op
 from tfmini._core.spec import TensorSpec
 from tfmini._core.state import ASSIGN, READ, Cell, transaction
@@ -42,7 +42,7 @@ class Traced:
 
     def __init__(self, op: str, argument: str, function: object, spec: Structure) -> None:
         if not callable(function):
-            raise ArgumentError(f"{op}: `{argument}` is {brief(function)}, which cannot be called.")
+            raise must_be(op, argument, function, "callable")
         self.graph = graph = Graph(getattr(function, "__name__", argument), context.graph)
         graph.in_pipeline, self.seed = True, random_state.current_seed()
         sizes: dict[str, Any] = {}

@@ -8,7 +8,7 @@ from typing import Any
 
 from tfmini._core import nest
 from tfmini._core.context import HOST, setting
-from tfmini._core.errors import ArgumentError, OpError, Source, brief
+from tfmini._core.errors import OpError, Source, must_be
 from tfmini._core.sizes import all_known
 from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Tensor
@@ -58,7 +58,7 @@ def explain(function: Callable[..., object], /, *args: object, **kwargs: object)
 
 def traceable(function: object, op: str) -> Function | ConcreteFunction:
     if not callable(function):
-        raise ArgumentError(f"{op}: `function` is {brief(function)}, which cannot be called.")
+        raise must_be(op, "function", function, "callable")
     for each in (function, function.__call__):
         if isinstance(each, Function | ConcreteFunction):
             return each

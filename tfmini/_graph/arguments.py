@@ -15,7 +15,7 @@ from tfmini._core import nest
 from tfmini._core.composite import Composite
 from tfmini._core.convert import as_operand, as_tensor
 from tfmini._core.dtypes import DType
-from tfmini._core.errors import ArgumentError, OpError, brief
+from tfmini._core.errors import ArgumentError, OpError, brief, must_be
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import Outline, TensorSpec, TypeSpec, acts_as_variable
 from tfmini._core.tensor import Tensor, TensorLike
@@ -160,9 +160,7 @@ def conform(item: Any, spec: Any, name: str) -> Any:
         return item
     keys = [set(each) if isinstance(each, Mapping) else None for each in (item, spec)]
     if found is None or len(found) != len(wanted) or keys[1] not in (None, keys[0]):
-        raise ArgumentError(
-            f"function: `{name}` is {brief(item)}, but must be nested as {brief(spec)}."
-        )
+        raise must_be("function", name, item, f"nested as {brief(spec)}")
     return nest.rebuild(spec, [conform(each, part, name) for each, part in zip(found, wanted)])
 
 

@@ -16,7 +16,7 @@ from tfmini._core.composite import Composite
 from tfmini._core.context import HOST, context, setting
 from tfmini._core.convert import as_tensor, wrap, wrap_object
 from tfmini._core.dtypes import EACH, INEXACT, DType, as_dtype
-from tfmini._core.errors import ArgumentError, OpError, brief
+from tfmini._core.errors import ArgumentError, OpError, brief, must_be
 from tfmini._core.op import Array, Attrs, Namespace, Op, Tensors, Upstreams
 from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Tensor, converts_to_tensor
@@ -177,11 +177,11 @@ def _decorating(call: Callable[..., Any], op: str, func: object, inp: object, ou
     if func is None:
         return lambda func: _decorating(call, op, func, inp, out)
     if not callable(func):
-        raise ArgumentError(f"{op}: `func` is {brief(func)}, which cannot be called.")
+        raise must_be(op, "func", func, "callable")
     if inp is None:
         return functools.wraps(func)(lambda *args: call(func, args))
     if not isinstance(inp, list | tuple):
-        raise ArgumentError(f"{op}: `inp` is {brief(inp)}, but must be a list. Write [x].")
+        raise must_be(op, "inp", inp, "a list. Write [x]")
     return call(func, inp)
 
 

@@ -12,7 +12,7 @@ from tfmini._autodiff.tape import GradientTape
 from tfmini._core import interop, nest
 from tfmini._core.context import context, setting
 from tfmini._core.convert import as_operand, as_tensor
-from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.errors import ArgumentError, brief, must_be
 from tfmini._core.op import Tensors
 from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._graph import autograph
@@ -180,7 +180,7 @@ def recompute_grad(f: Callable[..., object]) -> Callable[..., Any]:
     6.0
     """
     if not callable(f):
-        raise ArgumentError(f"recompute_grad: `f` is {brief(f)}, which cannot be called.")
+        raise must_be("recompute_grad", "f", f, "callable")
 
     def decorated(*args: object, **kwargs: object) -> Any:
         leaves = nest.flatten((args, kwargs))

@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 from tfmini._core import nest, tracebacks
 from tfmini._core.context import context
 from tfmini._core.devices import JAX_DEVICE, PRECISION
-from tfmini._core.errors import ArgumentError, UnimplementedError, brief
+from tfmini._core.errors import ArgumentError, UnimplementedError, brief, must_be
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Tensor
@@ -360,14 +360,12 @@ def function(
         isinstance(input_signature, list | tuple)
         and all(isinstance(spec, TypeSpec) for spec in nest.flatten(input_signature))
     ):
-        raise ArgumentError(
-            f"function: `input_signature` is {brief(input_signature)}, but must be a list or tuple "
-            "of tf.TensorSpec, which may be nested."
-        )
+        wanted = "a list or tuple of tf.TensorSpec, which may be nested"
+        raise must_be("function", "input_signature", input_signature, wanted)
 
     def decorate(body: Callable[..., object]) -> Function:
         if not callable(body):
-            raise ArgumentError(f"function: `func` is {brief(body)}, which cannot be called.")
+            raise must_be("function", "func", body, "callable")
         compiled = bool(jit_compile or experimental_compile)
         relaxed = bool(reduce_retracing or experimental_relax_shapes)
         is_twin = (experimental_attributes or {}).get("api_preferred_device") == "GPU"

@@ -15,7 +15,7 @@ from tfmini._core import dtypes
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import STRING, DTypeSet, string
-from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief, must_be
 from tfmini._core.indices import static_index
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.rows import first_only
@@ -51,10 +51,7 @@ class Dialect(NamedTuple):
     ) -> Dialect:
         delimiter = as_bytes(field_delim, op, "field_delim")
         if len(delimiter) != 1 or delimiter in (b'\r\n"' if quotes else b"\r\n"):
-            raise ArgumentError(
-                f"{op}: `field_delim` is {field_delim!r}, but must be one byte, and neither a "
-                "quote nor a line break."
-            )
+            raise must_be(op, "field_delim", field_delim, "one byte, and no quote or line break")
         if select is not None and exclude is not None:
             raise ArgumentError(f"{op}: pass `select_cols` or `exclude_cols`, but not both.")
         excluded = () if exclude is None else static_index(exclude, op, "exclude_cols")

@@ -14,7 +14,7 @@ from tfmini._core import limits, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import EACH, STRING, DType, DTypeLike, as_dtype, float32, int64, string
-from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief, must_be
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Sizes, all_known, show, unknown
@@ -277,10 +277,8 @@ def _parse(op: Op, serialized: object, features: object, example_names: object) 
             f"{op.name}: `serialized` is a message, and not bytes. Pass its SerializeToString()."
         )
     if not isinstance(features, Mapping) or not features:
-        raise ArgumentError(
-            f"{op.name}: `features` is {brief(features)}, but must be a dict such as "
-            '{"label": tf.io.FixedLenFeature([], tf.int64)}.'
-        )
+        wanted = 'a dict such as {"label": tf.io.FixedLenFeature([], tf.int64)}'
+        raise must_be(op.name, "features", features, wanted)
     ragged = {key: each for key, each in features.items() if hasattr(each, "_assembled")}
     declared = [pair for pair in features.items() if pair[0] not in ragged]
     declared += [(k, VarLenFeature(t)) for key, each in ragged.items() for k, t in each._keys(key)]

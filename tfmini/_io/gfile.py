@@ -12,11 +12,10 @@ from typing import IO, Any, NamedTuple
 
 from tfmini._core.errors import (
     AlreadyExistsError,
-    ArgumentError,
     FailedPreconditionError,
     NotFoundError,
     PermissionDeniedError,
-    brief,
+    must_be,
 )
 from tfmini._core.tensor import converts_to_tensor
 from tfmini._io.files import accessing, as_path, file_error, is_same_file
@@ -38,10 +37,7 @@ class GFile(AbstractContextManager["GFile"], Iterator[Any]):
     def __init__(self, name: Any, mode: str = "r") -> None:
         self._file: IO[bytes] | None = None
         if not isinstance(mode, str) or mode.replace("b", "", 1) not in _MODES:
-            raise ArgumentError(
-                f"GFile: `mode` is {brief(mode)}, but must be one of {', '.join(_MODES)}, with a "
-                '"b" for bytes.'
-            )
+            raise must_be("GFile", "mode", mode, f'one of {", ".join(_MODES)}, with "b" for bytes')
         self._path, self.name, self.mode = as_path(name, "GFile"), name, mode
 
     def _call(self, method: str, *arguments: object) -> Any:

@@ -13,11 +13,10 @@ from tfmini._core import limits, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import DType, DTypeLike, as_dtype, string, variant
 from tfmini._core.errors import (
-    ArgumentError,
     InvalidArgumentError,
     ShapeError,
     UnimplementedError,
-    brief,
+    must_be,
 )
 from tfmini._core.op import Array
 from tfmini._core.shapes import TensorShape
@@ -149,8 +148,6 @@ def make_ndarray(tensor: Any) -> np.ndarray:
     (1, 1)
     """
     if not hasattr(tensor, "tensor_shape") or as_dtype(tensor.dtype) is variant:
-        raise ArgumentError(
-            f"make_ndarray: `tensor` is {brief(tensor)}, but must be a TensorProto of numbers or "
-            "strings. For a tf.Tensor, use .numpy()."
-        )
+        wanted = "a TensorProto of numbers or strings. For a tf.Tensor, use .numpy()"
+        raise must_be("make_ndarray", "tensor", tensor, wanted)
     return np.require(array_in(tensor, as_dtype(tensor.dtype), "make_ndarray: "), requirements="W")

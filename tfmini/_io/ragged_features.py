@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tfmini._core.dtypes import int32, int64
-from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.errors import must_be
 from tfmini._core.tensor import Tensor
 from tfmini._ops import runs
 from tfmini._ops.array.create import zeros
@@ -54,10 +54,8 @@ class RaggedFeature(_Fields):
     def _keys(self, name: str) -> list[tuple[str, Any]]:
         """The features that it is made of, with their dtypes."""
         if not all(isinstance(each, (*_KEYED, UniformRowLength)) for each in self.partitions):
-            raise ArgumentError(
-                f"RaggedFeature: `partitions` is {brief(self.partitions)}, but must list such as "
-                "tf.io.RaggedFeature.RowLengths(key)."
-            )
+            wanted = "a list of such as tf.io.RaggedFeature.RowLengths(key)"
+            raise must_be("RaggedFeature", "partitions", self.partitions, wanted)
         keyed = [(each.key, int64) for each in self.partitions if isinstance(each, _KEYED)]
         return [(self.value_key or name, self.dtype), *keyed]
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from tfmini._core.errors import ArgumentError, DataLossError, brief
+from tfmini._core.errors import DataLossError, must_be
 from tfmini._core.tensor import converts_to_tensor
 from tfmini._io.files import accessing
 
@@ -28,10 +28,7 @@ def as_compression(compression_type: object, op: str) -> str:
     name = name.decode(errors="replace") if isinstance(name, bytes) else name
     if name is None or (isinstance(name, str) and name in ("", *WINDOW_BITS)):
         return name or ""
-    raise ArgumentError(
-        f'{op}: `compression_type` is {brief(name)}, but must be "GZIP", "ZLIB", or "" or None '
-        "for a plain file."
-    )
+    raise must_be(op, "compression_type", name, '"GZIP", "ZLIB", or "" or None for a plain file')
 
 
 def compression_of(start: bytes) -> str:

@@ -12,7 +12,7 @@ from tfmini._core import limits, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import INDEX, STRING, DTypeSet, float32, int32, string
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, brief, must_be
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import is_known, show, unknown
@@ -150,10 +150,8 @@ def _encode_rule(audio: Value, rate: Value) -> Value:
 def encoded(audio: Array, rate: int) -> bytes:
     channels = audio.shape[1]
     if not 0 < rate * channels < 2**31:
-        raise ArgumentError(
-            f"encode_wav: `sample_rate` is {rate}, but must be positive, and below 2**31 for all "
-            "channels."
-        )
+        wanted = "positive, and below 2**31 for all channels"
+        raise must_be("encode_wav", "sample_rate", int(rate), wanted)
     scaled = np.nan_to_num(audio.clip(-1, 1)).astype(np.float64) * 2**15
     body = np.trunc(scaled + np.copysign(0.5, scaled)).clip(None, 2**15 - 1).astype("<i2").tobytes()
     header = _FORMAT.pack(_INTEGERS, channels, rate, 2 * channels * rate, 2 * channels, 16)

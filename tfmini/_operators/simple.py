@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import tfmini as tf
 from tfmini._core.dispatch import dispatch_for
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, brief, must_be
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._operators.base import (
     DEFINITE,
@@ -41,7 +41,7 @@ def _size(x: Operand, argument: str) -> Size:
     found = tf.convert_to_tensor(x, dtype_hint=tf.int32)
     known = tf.get_static_value(found)
     if not found.dtype.is_integer or found.shape.rank or (known is not None and known < 0):
-        raise ArgumentError(f"LinearOperator: `{argument}` is {brief(x)}, but must be a size.")
+        raise must_be("LinearOperator", argument, x, "a size")
     return tf.cast(found, tf.int32) if known is None else int(known)
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import DType, DTypeLike, DTypeSet, as_dtype
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, must_be
 from tfmini._core.op import Array, Fault
 from tfmini._core.sizes import Shape, Size, is_known
 from tfmini._core.tensor import Tensor
@@ -17,9 +17,7 @@ from tfmini._core.tensor import Tensor
 def one_of(op: str, argument: str, value: object, allowed: Collection[object]) -> None:
     if value not in allowed:
         *others, last = map(repr, allowed)
-        raise ArgumentError(
-            f"{op}: `{argument}` is {brief(value)}, but must be {', '.join(others)} or {last}."
-        )
+        raise must_be(op, argument, value, f"{', '.join(others)} or {last}")
 
 
 def checked_dtype(op: str, dtype: DTypeLike, family: DTypeSet, argument: str = "dtype") -> DType:

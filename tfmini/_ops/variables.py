@@ -17,7 +17,7 @@ from tfmini._core.context import context, init_scope, setting
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatch_for
 from tfmini._core.dtypes import NUMBER, DType, as_dtype
-from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief, must_be
 from tfmini._core.op import Op
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape, show
@@ -59,9 +59,8 @@ def _member(kind: type[enum.Enum], value: object, argument: str) -> Any:
     try:
         return kind(0 if value is None else value)
     except ValueError:
-        raise ArgumentError(
-            f"Variable: `{argument}` is {brief(value)}, but must be a tf.{kind.__name__}: "
-            f"{', '.join(kind.__members__)}."
+        raise must_be(
+            "Variable", argument, value, f"a tf.{kind.__name__}: {', '.join(kind.__members__)}"
         ) from None
 
 
@@ -82,9 +81,7 @@ def _scatter(how: str, summary: str) -> Callable[..., Any]:
         name: str | None = None,
     ) -> Variable:
         if not isinstance(sparse_delta, IndexedSlices):
-            raise ArgumentError(
-                f"scatter: `sparse_delta` is {brief(sparse_delta)}, but must be a tf.IndexedSlices."
-            )
+            raise must_be("scatter", "sparse_delta", sparse_delta, "a tf.IndexedSlices")
         indices, values = expand_dims(sparse_delta.indices, -1), sparse_delta.values
         if values.shape.rank == 0:
             values = broadcast_like(values, GATHER_ND(self, indices))
@@ -394,10 +391,8 @@ def variable_creator_scope(variable_creator: Callable[..., object]) -> Iterator[
     False
     """
     if not callable(variable_creator):
-        raise ArgumentError(
-            f"variable_creator_scope: `variable_creator` is {brief(variable_creator)}. Pass a "
-            "function of (next_creator, **kwargs)."
-        )
+        wanted = "a function of (next_creator, **kwargs)"
+        raise must_be("variable_creator_scope", "variable_creator", variable_creator, wanted)
     with setting(_creators, stack=(*_creators.stack, variable_creator)):
         yield
 

@@ -25,7 +25,7 @@ from google.protobuf.message import DecodeError
 
 import tfmini as tf
 from tfmini._checkpoint.table import varints
-from tfmini._core.errors import ArgumentError, DataLossError, UnimplementedError, brief
+from tfmini._core.errors import DataLossError, UnimplementedError, brief, must_be
 from tfmini._core.spec import TypeSpec
 from tfmini._data import elements
 from tfmini._data.dataset import Dataset
@@ -76,9 +76,7 @@ def _records(path: Path, compression: str) -> Iterator[bytes]:
 
 def _compression(op: str, given: str | None) -> str:
     if given not in (None, "", "NONE", "AUTO", "GZIP", "ZLIB", "SNAPPY"):
-        raise ArgumentError(
-            f'{op}: `compression` is {brief(given)}. Pass "GZIP", "SNAPPY" or None.'
-        )
+        raise must_be(op, "compression", given, '"GZIP", "SNAPPY" or None')
     return {"NONE": "", "AUTO": "SNAPPY"}.get(given or "", given or "")
 
 

@@ -13,7 +13,7 @@ from tfmini._core import nest
 from tfmini._core.context import context, init_scope, setting
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import as_dtype, float32
-from tfmini._core.errors import ArgumentError, OpError, UnimplementedError, brief
+from tfmini._core.errors import ArgumentError, OpError, UnimplementedError, must_be
 from tfmini._core.shapes import TensorShape
 from tfmini._core.tensor import Tensor
 from tfmini._core.values import Value
@@ -338,7 +338,7 @@ def import_graph_def(
     """
     op = "import_graph_def"
     if type(graph_def).__name__ != "GraphDef":
-        raise ArgumentError(f"{op}: `graph_def` is {brief(graph_def)}, but must be a GraphDef.")
+        raise must_be(op, "graph_def", graph_def, "a GraphDef")
     meta, graph = message("meta_graph.MetaGraphDef")(), v1.get_default_graph()
     meta.graph_def.ParseFromString(graph_def.SerializeToString())
     with parsing(op):

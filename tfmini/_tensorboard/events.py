@@ -21,7 +21,7 @@ from tfmini._core import dtypes
 from tfmini._core.context import context, setting
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import EACH
-from tfmini._core.errors import ArgumentError, FailedPreconditionError, OpError, brief
+from tfmini._core.errors import ArgumentError, FailedPreconditionError, OpError, must_be
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._graph.control.branches import cond
@@ -143,7 +143,7 @@ def flush(writer: SummaryWriter | None = None, name: str | None = None) -> None:
     """
     writer = context.writer if writer is None else writer
     if not isinstance(writer, SummaryWriter | None):
-        raise ArgumentError(f"flush: `writer` is {brief(writer)}, but must be a SummaryWriter.")
+        raise must_be("flush", "writer", writer, "a SummaryWriter")
     if writer is not None:
         writer.flush()
 
@@ -207,7 +207,7 @@ def summary_scope(
     """
     name = name or default_name
     if not isinstance(name, str):
-        raise ArgumentError(f"summary: `name` is {brief(name)}, but must be a Python string.")
+        raise must_be("summary", "name", name, "a Python string")
     plain = re.sub(r"[^-/\w.]", "", name) or default_name
     tag, scope = context.scope + name, f"{context.scope}{plain}/"
     with setting(scope=scope):
@@ -307,5 +307,5 @@ def write(
         return metadata.SerializeToString() if hasattr(metadata, "plugin_data") else metadata or b""
 
     if not isinstance(tag, str | bytes):
-        raise ArgumentError(f"write: `tag` is {brief(tag)}, but must be a Python string.")
+        raise must_be("write", "tag", tag, "a Python string")
     return record(os.fsdecode(tag), operands, np.asarray, step, described)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
-from tfmini._core.errors import ArgumentError, ShapeError
+from tfmini._core.errors import ShapeError, must_be
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.join import concat
@@ -42,10 +42,7 @@ def compute_average_loss(
     else:
         size = as_tensor(global_batch_size, op=_OP, argument="global_batch_size")
         if not size.dtype.is_integer or size.shape.rank not in (0, None):
-            raise ArgumentError(
-                f"{_OP}: `global_batch_size` is {size.dtype.name} of shape {size.shape}, but must "
-                "be one integer."
-            )
+            raise must_be(_OP, "global_batch_size", size, "one integer")
         size = ensure_shape(size, [])
         assert_non_negative(size, message=f"{_OP}: `global_batch_size` must not be negative.")
     if sample_weight is not None:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from tfmini._core import dtypes
 from tfmini._core.dtypes import DType, DTypeLike, DTypeSet, float32
-from tfmini._core.errors import ArgumentError
+from tfmini._core.errors import ArgumentError, must_be
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._ops.arguments import checked_dtype
 from tfmini._ops.array.create import constant, ones, zeros
@@ -70,10 +70,7 @@ class constant_initializer(_Initializer):
 
     def __init__(self, value: Operand = 0, support_partition: bool = False) -> None:
         if value is None or converts_to_tensor(value):
-            raise ArgumentError(
-                f"constant_initializer: `value` is a {type(value).__name__}. Pass a number, a list "
-                "or a NumPy array."
-            )
+            raise must_be("constant_initializer", "value", value, "a number, list or NumPy array")
         self.value, self.support_partition = value, support_partition
 
     def __call__(self, shape: object, dtype: DTypeLike = None, **kwargs: object) -> Tensor:

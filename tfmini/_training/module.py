@@ -11,7 +11,7 @@ from typing import Any
 
 from tfmini._core import hooks, nest
 from tfmini._core.context import context
-from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.errors import must_be
 from tfmini._core.trackable import NAMED, PLAIN, AutoTrackable, Trackable, unwatched, wraps_variable
 from tfmini._graph import autograph
 from tfmini._ops.variables import Variable
@@ -29,7 +29,7 @@ class name_scope:
 
     def __init__(self, name: str) -> None:
         if not isinstance(name, str):
-            raise ArgumentError(f"name_scope: `name` is {brief(name)}, but must be a string.")
+            raise must_be("name_scope", "name", name, "a string")
         self.name = name
         self._outer: list[str] = []
 
@@ -68,9 +68,7 @@ class Module(AutoTrackable):
         if name is None:
             name = snake_case(type(self).__name__)
         elif not (isinstance(name, str) and name.isidentifier()):
-            raise ArgumentError(
-                f"Module: `name` is {brief(name)}, but must be an identifier such as 'dense_1'."
-            )
+            raise must_be("Module", "name", name, "an identifier such as 'dense_1'")
         self._name, self._name_scope = name, f"{context.scope}{name}/"
 
     @property

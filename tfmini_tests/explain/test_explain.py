@@ -47,7 +47,7 @@ def test_every_kind_of_function_is_taken():
         assert shapes(tf.explain(function, spec), "tile") == ("(2*n,)", "")
     assert shapes(tf.explain(concrete, tf.ones([3])), "tile") == ("(2*n,)", "(6,)")
     assert shapes(tf.explain(model, spec, times=3), "tile")[0] == "(3*n,)"
-    with raises(TypeError, "function", "cannot be called"):
+    with raises(TypeError, "function", "must be callable"):
         tf.explain(3)
     with raises(TypeError, "does not fit"):
         tf.explain(heads, tf.ones([3]))

@@ -17,7 +17,7 @@ import tfmini as tf
 from tfmini._checkpoint import directory, objects
 from tfmini._checkpoint.bundle import plain
 from tfmini._checkpoint.writer import writing
-from tfmini._core.errors import ArgumentError, DataLossError, UnimplementedError, brief
+from tfmini._core.errors import ArgumentError, DataLossError, UnimplementedError, must_be
 from tfmini._core.state import ASSIGN
 from tfmini._graph.v1.graph import get_default_graph
 from tfmini._graph.v1.session import Session
@@ -30,7 +30,7 @@ from tfmini._saved_model.library import parsing
 
 def _in(sess: Session | None, op: str) -> AbstractContextManager[None]:
     if not (isinstance(sess, Session) or (sess is None and tf.executing_eagerly())):
-        raise ArgumentError(f"{op}: `sess` is {brief(sess)}, but must be a Session.")
+        raise must_be(op, "sess", sess, "a Session")
     return sess._eagerly() if sess else nullcontext()
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import tfmini as tf
 from tfmini._core.context import context
-from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.errors import must_be
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._graph.v1.graph import enclosing_graph, get_default_graph, named, outside_functions
 from tfmini._graph.v1.operations import Operation
@@ -105,7 +105,7 @@ def tables_initializer(name: str = "init_all_tables") -> Operation | None:
 
 def _updated(ref: object, method: str, name: str | None, *operands: object) -> Any:
     if not hasattr(ref, method):
-        raise ArgumentError(f"{method}: `ref` is {brief(ref)}, but must be a tf.Variable.")
+        raise must_be(method, "ref", ref, "a tf.Variable")
     result = getattr(ref, method)(*operands)
     return result if context.graph is None else named(result, name, len(context.graph.nodes) - 1)
 

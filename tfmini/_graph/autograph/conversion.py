@@ -14,7 +14,7 @@ from types import CellType, CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 from tfmini._core.context import context
-from tfmini._core.errors import ArgumentError, OperatorNotAllowedInGraphError, brief
+from tfmini._core.errors import ArgumentError, OperatorNotAllowedInGraphError, must_be
 from tfmini._graph.autograph import branching, looping, source
 from tfmini._graph.autograph.builtins import OVERLOADS
 from tfmini._graph.autograph.rewrite import OPERATORS, SITES, Rewriter
@@ -168,7 +168,7 @@ def to_code(
     function = getattr(entity, "python_function", entity)
     function = getattr(function, "__func__", function)
     if not isinstance(function, FunctionType):
-        raise ArgumentError(f"to_code: `entity` is {brief(entity)}, but must be a Python function.")
+        raise must_be("to_code", "entity", entity, "a Python function")
     if isinstance(found := _rewritten(function), str):
         raise ArgumentError(f"to_code: {function.__name__} cannot be converted: {found}.")
     return ast.unparse(found[0])

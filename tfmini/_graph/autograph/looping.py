@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tfmini._core import dtypes, nest
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
-from tfmini._core.errors import ArgumentError, OperatorNotAllowedInGraphError, brief
+from tfmini._core.errors import OperatorNotAllowedInGraphError, brief, must_be
 from tfmini._core.shapes import TensorShape
 from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Value
@@ -92,10 +92,7 @@ def _steps(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
 def _invariants(options: LoopOptions, values: list[Any]) -> list[Any]:
     pairs = list(options.shape_invariants or ())
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
-        raise ArgumentError(
-            f"set_loop_options: `shape_invariants` is {brief(pairs)}, but must be a list of "
-            "(variable, shape) pairs."
-        )
+        raise must_be("set_loop_options", "shape_invariants", pairs, "(variable, shape) pairs")
 
     def of(value: object) -> Any:
         for given, invariant in pairs:

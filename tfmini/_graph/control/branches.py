@@ -11,7 +11,7 @@ from tfmini._core import dtypes, interop, nest, rows, rules
 from tfmini._core.context import context
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import ANY, SHAPE_OF
-from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.errors import ArgumentError, must_be
 from tfmini._core.op import Op, Tensors, Upstreams
 from tfmini._core.sizes import Shape, with_fresh_symbols
 from tfmini._core.tensor import Operand, Tensor
@@ -164,10 +164,7 @@ def _agreed(op: str, first: object, second: object) -> Any:
 
 def _callable(op: str, argument: str, function: object) -> Callable[[], Any]:
     if not callable(function):
-        raise ArgumentError(
-            f"{op}: `{argument}` is {brief(function)}, but must be a function of no arguments. "
-            "Write `lambda: ...`."
-        )
+        raise must_be(op, argument, function, "a function of no arguments. Write `lambda: ...`")
     return function
 
 
@@ -230,10 +227,7 @@ def case(
     """
     pairs = list(pred_fn_pairs.items() if isinstance(pred_fn_pairs, Mapping) else pred_fn_pairs)
     if not (pairs or default) or not all(isinstance(p, tuple) and len(p) == 2 for p in pairs):
-        raise ArgumentError(
-            f"case: `pred_fn_pairs` is {brief(pred_fn_pairs)}, but must be a list of (predicate, "
-            "function) tuples."
-        )
+        raise must_be("case", "pred_fn_pairs", pred_fn_pairs, "(predicate, function) tuples")
     functions = [_callable("case", "pred_fn_pairs", function) for _, function in pairs]
     tests = [*(as_predicate(test, "case", "pred_fn_pairs") for test, _ in pairs), as_tensor(True)]
     truths = cast(stack(tests), dtypes.int32)

@@ -11,7 +11,7 @@ from tfmini._core import dtypes, interop, nest, rules
 from tfmini._core.composite import Composite
 from tfmini._core.context import context
 from tfmini._core.convert import as_operand, as_tensor
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, brief, must_be
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape
 from tfmini._core.spec import TypeSpec
@@ -241,9 +241,7 @@ def fold(
 def _as_limit(limit: Operand) -> Tensor:
     tensor = as_tensor(limit, op="while_loop", argument="maximum_iterations")
     if not tensor.dtype.is_integer or not tensor.shape.is_compatible_with([]):
-        raise ArgumentError(
-            f"while_loop: `maximum_iterations` is {brief(limit)}, but must be one integer."
-        )
+        raise must_be("while_loop", "maximum_iterations", limit, "one integer")
     return cast(tensor if tensor.shape.rank == 0 else ensure_shape(tensor, []), dtypes.int64)
 
 
@@ -271,9 +269,7 @@ def while_loop(
             "while_loop: `cond` and `body` must be functions of the loop variables."
         )
     if not isinstance(loop_vars, list | tuple) or not loop_vars:
-        raise ArgumentError(
-            f"while_loop: `loop_vars` is {brief(loop_vars)}, but must be a list or tuple."
-        )
+        raise must_be("while_loop", "loop_vars", loop_vars, "a list or tuple")
 
     def advance(_: Any, *state: Any) -> Sequence[Any]:
         return nest.listed(body(*state))
@@ -281,10 +277,8 @@ def while_loop(
     def trace(state: Any, limit: Operand | None) -> list[Any]:
         invariants = shape_invariants
         if invariants is not None and len(nest.children(invariants) or ()) != len(loop_vars):
-            raise ArgumentError(
-                f"while_loop: `shape_invariants` is {brief(invariants)}, but needs an entry for "
-                f"each of the {len(loop_vars)} loop variables."
-            )
+            wanted = f"an entry for each of the {len(loop_vars)} loop variables"
+            raise must_be("while_loop", "shape_invariants", invariants, wanted)
         return traced_loop(cond, advance, state, limit=limit, invariants=invariants)
 
     if context.graph is not None:

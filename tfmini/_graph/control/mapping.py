@@ -10,7 +10,7 @@ from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import SHAPE_OF, DTypeLike, as_dtype, int64
-from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.errors import ArgumentError, must_be
 from tfmini._core.op import Op
 from tfmini._core.sizes import Size, is_known, unknown
 from tfmini._core.spec import TensorSpec, TypeSpec
@@ -50,7 +50,7 @@ _LENGTH = Op(
 
 def _prepared(op: str, fn: object, elems: object) -> tuple[Callable[..., Any], Any, Tensor]:
     if not callable(fn):
-        raise ArgumentError(f"{op}: `fn` is {brief(fn)}, which cannot be called.")
+        raise must_be(op, "fn", fn, "callable")
     tensors = nest.map_structure(lambda x: as_tensor(x, op=op, argument="elems"), elems)
     if not nest.flatten(tensors):
         raise ArgumentError(f"{op}: `elems` is empty. Pass a tensor, or a structure of them.")

@@ -12,7 +12,7 @@ from tfmini._core import nest, rules
 from tfmini._core.context import context, setting
 from tfmini._core.convert import as_tensor
 from tfmini._core.devices import devices_of
-from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief, must_be
 from tfmini._core.sizes import all_known, show
 from tfmini._core.state import ASSIGN, Cell
 from tfmini._core.tensor import Reference, Tensor, converts_to_tensor
@@ -54,14 +54,13 @@ class Session:
         if target:
             raise UnimplementedError("Session: tfmini has no servers. Leave `target` out.")
         if config is not None and not hasattr(config, "device_count"):
-            raise ArgumentError(f"Session: `config` is {brief(config)}, but must be a ConfigProto.")
+            raise must_be("Session", "config", config, "a ConfigProto")
         on_cpu = config is not None and config.device_count.get("GPU") == 0
         self._placed = {"device": devices_of("CPU")[0]} if on_cpu else {}
         self.graph = get_default_graph() if graph is None else graph
         if not isinstance(self.graph, Graph):
-            raise ArgumentError(
-                f"Session: `graph` is {brief(self.graph)}, but must be a tf.Graph. Make the "
-                "session outside tf.function."
+            raise must_be(
+                "Session", "graph", self.graph, "a tf.Graph. Make the session outside tf.function"
             )
         self._plans: dict[Any, tuple[Plan, list[Value], list[Cell]]] = {}
         # The first takes over what was assigned with no session, as by a restore.

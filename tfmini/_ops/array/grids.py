@@ -10,7 +10,7 @@ from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, INDEX, INEXACT, DType, DTypeLike, as_dtype
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, must_be
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.rows import Rows
@@ -122,7 +122,7 @@ def sequence_mask(
         maxlen = maximum(reduce_max(lengths), 0) if known is None else np.max(known, initial=0)
     maxlen = as_tensor(maxlen, op="sequence_mask", argument="maxlen")
     if maxlen.ndim or not (maxlen.dtype.is_integer or maxlen.dtype.is_floating):
-        raise ArgumentError(f"sequence_mask: `maxlen` is {brief(maxlen)}, but must be one number.")
+        raise must_be("sequence_mask", "maxlen", maxlen, "one number")
     if maxlen.dtype.is_integer and (maxlen.dtype, lengths.dtype) != (dtypes.int32, dtypes.int32):
         maxlen = cast(maxlen, dtypes.int64)
     mask = create.range(maxlen, dtype=maxlen.dtype) < expand_dims(cast(lengths, maxlen.dtype), -1)

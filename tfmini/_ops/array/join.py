@@ -14,7 +14,7 @@ from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, INDEX, SHAPE_OF, int64
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, must_be
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape, is_known, show, unknown
@@ -154,7 +154,7 @@ def stack(values: Any, axis: object = 0, name: str | None = "stack") -> Tensor:
     if axis == 0 and not has_tensors:
         return convert_to_tensor(values)
     if not hasattr(values, "__len__") or not len(values):
-        raise ArgumentError(f"stack: `values` is {brief(values)}, but must be a list of tensors.")
+        raise must_be("stack", "values", values, "a list of tensors")
     return _STACK(*values, axis=axis)
 
 

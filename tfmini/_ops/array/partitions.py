@@ -41,22 +41,18 @@ from tfmini._ops.random.bits import WHOLE
 from tfmini._ops.runs import require, tally
 
 
-def _partition_rule(data: Value, ids: Value) -> Shape:
-    if data.shape is None or ids.shape is None:
-        return None
-    if not rules.compatible(ids.shape, data.shape[: len(ids.shape)]):
-        raise ShapeError(
-            f"the integers have shape {show(ids.shape)}, but that must be how the shape of `data`, "
-            f"{show(data.shape)}, begins."
-        )
-    return (math.prod(ids.shape), *data.shape[len(ids.shape) :])
+def _flattening(op: str, argument: str) -> Op:
+    """A view of the data with one axis in place of those that the integers cover."""
+
+    def rule(data: Value, ids: Value) -> Shape:
+        row = rules.under_ids(data.shape, ids.shape, ("data", argument))
+        return None if row is None else (math.prod(ids.shape or ()), *row)
+
+    return view(op, rule, f"{op}_rows", data=ANY, **{argument: SHAPE_OF})
 
 
-# Each gives the data with one axis in place of those that the integers cover.
-_DEALT = view(
-    "dynamic_partition", _partition_rule, "dynamic_partition_rows", data=ANY, ids=SHAPE_OF
-)
-_WOVEN = view("dynamic_stitch", _partition_rule, "dynamic_stitch_rows", data=ANY, indices=SHAPE_OF)
+_DEALT = _flattening("dynamic_partition", "partitions")
+_WOVEN = _flattening("dynamic_stitch", "indices")
 
 
 @dispatchable

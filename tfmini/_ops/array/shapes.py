@@ -12,7 +12,7 @@ from tfmini._core import interop, rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, SHAPE_OF, DType, DTypeLike, DTypeSet, as_dtype, int32, int64
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, must_be
 from tfmini._core.indices import static_index
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import TensorShape
@@ -75,7 +75,7 @@ def shape_n(input: object, out_type: DTypeLike = int32, name: str | None = None)
     [[2], [3, 4]]
     """
     if not isinstance(input, list | tuple) or not input:
-        raise ArgumentError(f"shape_n: `input` is {brief(input)}, but must be a list of tensors.")
+        raise must_be("shape_n", "input", input, "a list of tensors")
     return [shape(each, out_type) for each in input]
 
 
@@ -237,7 +237,5 @@ def identity_n(input: Sequence[Operand], name: str | None = None) -> list[Tensor
     [1, [2.0]]
     """
     if not isinstance(input, list | tuple):
-        raise ArgumentError(
-            f"identity_n: `input` is {brief(input)}, but must be a list of tensors."
-        )
+        raise must_be("identity_n", "input", input, "a list of tensors")
     return [IDENTITY(each) for each in input]

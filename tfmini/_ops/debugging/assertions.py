@@ -19,7 +19,7 @@ from tfmini._core.context import HOST, context, setting
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
 from tfmini._core.dtypes import BOOL, EACH, FLOAT, INEXACT, NUMBER, REAL, STRING, DTypeSet
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, must_be
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import show
@@ -300,7 +300,7 @@ def Assert(
     tfmini._core.errors.InvalidArgumentError: Assert: `condition` is false. too long: [0 1 2 ...]
     """
     if not isinstance(data, list | tuple | str):
-        raise ArgumentError(f"Assert: `data` is {brief(data)}, but must be a list. Write [data].")
+        raise must_be("Assert", "data", data, "a list. Write [data]")
     data = [data] if isinstance(data, str) else data
     words = tuple(map(_word, data))
     tensors = [item for item, word in zip(data, words) if word is None]

@@ -9,7 +9,7 @@ from tfmini._core import hooks, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import SHAPE_OF, DType, as_dtype
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, brief, must_be
 from tfmini._core.op import Op
 from tfmini._core.shapes import Dimension
 from tfmini._core.sizes import Shape, Size, all_known, is_known, show
@@ -139,9 +139,7 @@ def assert_shapes(
     listed = shapes.items() if isinstance(shapes, dict) else shapes
     pairs = list(listed) if isinstance(listed, Iterable) else [listed]
     if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
-        raise ArgumentError(
-            f"assert_shapes: `shapes` is {brief(shapes)}, but must list (tensor, shape) pairs."
-        )
+        raise must_be("assert_shapes", "shapes", shapes, "a list of (tensor, shape) pairs")
     pairs = [(x, shape) for x, shape in pairs if shape is not None]
     sizes: list[Any] = []
     patterns = tuple(_pattern(shape, sizes) for _, shape in pairs)

@@ -12,7 +12,7 @@ from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import FLOAT, float32, int32
-from tfmini._core.errors import ArgumentError, ShapeError
+from tfmini._core.errors import ShapeError, must_be
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Shape, is_known, unknown
 from tfmini._core.tensor import Operand, Tensor
@@ -89,9 +89,7 @@ def _suppress_rule(boxes: Value, scores: Value, *, most: Shape) -> list[Value]:
 def _suppress_kernel(xp: Namespace, *arrays: Array, most: tuple[int]) -> list[Array]:
     boxes, scores, overlap, floor, sigma = arrays
     if sigma < 0:
-        raise ArgumentError(
-            f"non_max_suppression: `soft_nms_sigma` is {sigma}, but cannot be negative."
-        )
+        raise must_be("non_max_suppression", "soft_nms_sigma", float(sigma), "0 or more")
     return list(_survivors(boxes, scores, most[0], overlap, floor, sigma))
 
 

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from tfmini._core import limits, rows, rules
 from tfmini._core.convert import as_tensors
 from tfmini._core.dtypes import NUMBER, SHAPE_OF
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, brief, must_be
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.rows import Rows
 from tfmini._core.sizes import KnownShape, Shape, Size, Sizes, is_known, show, unknown
@@ -307,7 +307,7 @@ def einsum(equation: str, *inputs: Operand, **kwargs: object) -> Tensor:
     if kwargs and (extra := kwargs.keys() - {"optimize", "name"}):
         raise ArgumentError(f"einsum: its keywords are `optimize` and `name`, not {sorted(extra)}.")
     if not isinstance(equation, str):
-        raise ArgumentError(f"einsum: `equation` is {brief(equation)}, but must be a string.")
+        raise must_be("einsum", "equation", equation, "a string")
     terms = _parse(equation)
     if len(terms) != len(inputs) + 1:
         raise ShapeError(

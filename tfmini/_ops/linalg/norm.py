@@ -8,7 +8,7 @@ from typing import Any
 
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.errors import ArgumentError, must_be
 from tfmini._core.indices import static_index
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.cast import cast
@@ -50,15 +50,10 @@ def norm(
         raise ArgumentError(f"norm: `axis` is {list(axes)}, but must be one axis or two distinct.")
     of_matrix, keepdims = axes is not None and len(axes) == 2, bool(keepdims)
     if of_matrix and ord not in ("euclidean", "fro", 1, 2, math.inf):
-        raise ArgumentError(
-            f"norm: `ord` is {brief(ord)}, but for matrices must be 'euclidean', 'fro', 1, 2 or "
-            "np.inf."
-        )
+        raise must_be("norm", "ord", ord, "'euclidean', 'fro', 1, 2 or np.inf for matrices")
     if not (of_matrix or ord == "euclidean" or (isinstance(ord, numbers.Real) and float(ord) > 0)):
-        raise ArgumentError(
-            f"norm: `ord` is {brief(ord)}, but for vectors must be 'euclidean' or above 0. For a "
-            "matrix norm give two axes."
-        )
+        wanted = "'euclidean' or above 0 for vectors. For a matrix norm give two axes"
+        raise must_be("norm", "ord", ord, wanted)
     x = as_tensor(tensor, op="norm", argument="tensor")
     if axes and of_matrix and ord == 2:
         return _spectral(x, axes, keepdims)

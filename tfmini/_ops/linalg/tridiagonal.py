@@ -10,7 +10,7 @@ from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import INEXACT
-from tfmini._core.errors import ArgumentError, UnimplementedError, brief
+from tfmini._core.errors import UnimplementedError, must_be
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.sizes import Shape
 from tfmini._core.tensor import Operand, Tensor
@@ -44,10 +44,8 @@ def _bands(op: str, diagonals: Operand, form: str) -> Tensor:
             above = fitted(above, [count]) if above.shape[-1] == count - 1 else above
             below = fitted(below, [count], [1]) if below.shape[-1] == count - 1 else below
     else:
-        raise ArgumentError(
-            f"{op}: `diagonals_format` is {brief(form)}, but must be 'compact', 'matrix', or "
-            "'sequence' with three `diagonals`."
-        )
+        wanted = "'compact', 'matrix', or 'sequence' with three `diagonals`"
+        raise must_be(op, "diagonals_format", form, wanted)
     return stack([_shifted(_shifted(above, 1), -1), main, _shifted(_shifted(below, -1), 1)], -2)
 
 

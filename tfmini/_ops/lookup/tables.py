@@ -10,7 +10,7 @@ import numpy as np
 from tfmini._core import rows
 from tfmini._core.convert import as_tensor, wrap, wrap_object
 from tfmini._core.dtypes import EACH, INTEGER, STRING, VARIANT, DType, as_dtype, int64, string
-from tfmini._core.errors import ArgumentError, FailedPreconditionError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, FailedPreconditionError, ShapeError, brief, must_be
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.packed import Packed
 from tfmini._core.tensor import Operand, Tensor
@@ -154,10 +154,8 @@ class StaticHashTable(Table):
     ) -> None:
         op = "StaticHashTable"
         if not isinstance(initializer, KeyValueTensorInitializer):
-            raise ArgumentError(
-                f"{op}: `initializer` is {brief(initializer)}, but must be a "
-                "tf.lookup.KeyValueTensorInitializer(keys, values)."
-            )
+            wanted = "a tf.lookup.KeyValueTensorInitializer(keys, values)"
+            raise must_be(op, "initializer", initializer, wanted)
         keys, values = as_dtype(initializer.key_dtype), as_dtype(initializer.value_dtype)
         super().__init__(keys, values, name or "hash_table")
         default = known(default_value, self.value_dtype, op, "default_value")

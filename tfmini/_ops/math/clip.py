@@ -11,7 +11,7 @@ from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
 from tfmini._core.dtypes import ANY, FLOAT, SHAPE_OF, DType, DTypeLike, as_dtype, float32
-from tfmini._core.errors import ArgumentError, ShapeError
+from tfmini._core.errors import ArgumentError, ShapeError, must_be
 from tfmini._core.sizes import Shape, show
 from tfmini._core.tensor import Operand, Tensor, converts_to_tensor
 from tfmini._core.values import Value
@@ -100,10 +100,8 @@ def clip_by_norm(
 def _listed(op: str, t_list: object) -> list[Any]:
     is_one = converts_to_tensor(t_list) or isinstance(t_list, str | dict)
     if is_one or not isinstance(t_list, Iterable):
-        raise ArgumentError(
-            f"{op}: `t_list` is a {type(t_list).__name__}, but must be a list of tensors. Put a "
-            "single one in a list, or use tf.nest.flatten."
-        )
+        wanted = "a list of tensors. Put a single one in a list, or use tf.nest.flatten"
+        raise must_be(op, "t_list", t_list, wanted)
     return list(t_list)
 
 

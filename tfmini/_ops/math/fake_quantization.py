@@ -5,7 +5,7 @@ from __future__ import annotations
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import float32
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, must_be
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.masks import where
 from tfmini._ops.array.shapes import stop_gradient
@@ -19,7 +19,7 @@ def _rounded(op: str, operands: list[Operand], rank: int, bits: int, narrow: boo
         for each, name in zip(operands, ("inputs", "min", "max"))
     )
     if bits not in range(2, 17):
-        raise ArgumentError(f"{op}: `num_bits` is {brief(bits)}, but must be from 2 to 16.")
+        raise must_be(op, "num_bits", bits, "from 2 to 16")
     needed = x.shape[-1:] if rank else []
     if not (low.shape.is_compatible_with(needed) and high.shape.is_compatible_with(needed)):
         raise ShapeError(

@@ -10,7 +10,7 @@ from tfmini._core import dtypes, rules
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
 from tfmini._core.dtypes import FLOAT, INDEX, NUMBER, REAL, DTypeLike, DTypeSet, as_dtype, float32
-from tfmini._core.errors import ArgumentError
+from tfmini._core.errors import ArgumentError, must_be
 from tfmini._core.sizes import Shape
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
@@ -170,9 +170,7 @@ def polyval(coeffs: list[Operand], x: Operand, name: str | None = None) -> Tenso
     [3.0, 8.0]
     """
     if not isinstance(coeffs, list):
-        raise ArgumentError(
-            f"polyval: `coeffs` is a {type(coeffs).__name__}, but must be a list. Use list(coeffs)."
-        )
+        raise must_be("polyval", "coeffs", coeffs, "a list. Use list(coeffs)")
     x = as_tensor(x, op="polyval", argument="x")
     if len(coeffs) < 2:
         return x * 0 + coeffs[0] if coeffs else zeros_like(x)

@@ -13,9 +13,8 @@ from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import INEXACT, NUMBER, REAL, SIGNED, DTypeSet, int64
-from tfmini._core.errors import ShapeError
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
-from tfmini._core.sizes import Shape, is_nonnegative, show, unknown
+from tfmini._core.sizes import Shape, is_nonnegative, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops.arguments import count_in, fault_in
@@ -36,14 +35,8 @@ _UFUNCS = {"add": np.add, "max": np.maximum, "min": np.minimum, "multiply": np.m
 
 def _segment_rule(data: Value, ids: Value, *, num_segments: Shape) -> Shape:
     count = count_in(num_segments, "num_segments")
-    if data.shape is None or ids.shape is None:
-        return None
-    if not rules.compatible(ids.shape, data.shape[: len(ids.shape)]):
-        raise ShapeError(
-            f"`segment_ids` has shape {show(ids.shape)}, but that must be how the shape of `data`, "
-            f"{show(data.shape)}, begins. Give one id for each row."
-        )
-    return (count if is_nonnegative(count) else unknown(), *data.shape[len(ids.shape) :])
+    row = rules.under_ids(data.shape, ids.shape, ("data", "segment_ids"))
+    return None if row is None else (count if is_nonnegative(count) else unknown(), *row)
 
 
 def _find_bad_id(xp: Namespace, data: Value, ids: Array, *, num_segments: tuple[int]) -> Fault:

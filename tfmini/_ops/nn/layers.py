@@ -12,7 +12,7 @@ from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor, as_tensors
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import ANY, FLOAT, NUMBER, int64
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, must_be
 from tfmini._core.indices import as_index, static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.shapes import TensorShape
@@ -75,9 +75,7 @@ def bias_add(
     """
     layout = "NC" if data_format is None else data_format
     if not (isinstance(layout, str) and layout[:1] == "N" and "C" in (layout[1:2], layout[-1])):
-        raise ArgumentError(
-            f"bias_add: `data_format` is {brief(layout)}, but must be 'N...C' or 'NC...'."
-        )
+        raise must_be("bias_add", "data_format", layout, "'N...C' or 'NC...'")
     if value.__class__ is not Tensor:
         value, bias = as_tensors("bias_add", value=value, bias=bias)
     return value + _ALIGNED(bias, value, channels_first=(data_format or "").startswith("NC"))

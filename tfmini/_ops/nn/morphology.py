@@ -9,7 +9,7 @@ import numpy as np
 from tfmini._core.convert import as_tensors
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import REAL, DType, int64
-from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.errors import must_be
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.arguments import one_of
 from tfmini._ops.array.cast import cast
@@ -40,7 +40,7 @@ def _greatest(
     """The first greatest element of each window, and its place among the image's pixels."""
     one_of(op, "padding", padding, ("SAME", "VALID"))
     if layout != "NHWC":
-        raise ArgumentError(f"{op}: `data_format` is {brief(layout)}, but must be 'NHWC'.")
+        raise must_be(op, "data_format", layout, "'NHWC'")
     batch, rows, columns, depth = (size_along(x, axis) for axis in range(4))
     steps, gaps = per_spatial_axis(op, "strides", strides), per_spatial_axis(op, "dilations", rates)
     lines = []

@@ -6,7 +6,7 @@ from typing import Any
 
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import ANY, INDEX, DType, int64
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, brief, must_be
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Shape
@@ -45,10 +45,8 @@ def from_tensor(
         raise ArgumentError(f"{op}: pass `lengths` or `padding`, but not both.")
     nested = isinstance(lengths, list | tuple) and any(as_tensor(n).ndim for n in lengths[:1])
     if not isinstance(depth, int) or depth < 1 or (nested and depth not in (1, len(lengths))):
-        raise ArgumentError(
-            f"{op}: `ragged_rank` is {brief(depth)}, but must be 1 or more, and the number of "
-            "nested `lengths` if there are any."
-        )
+        wanted = "1 or more, and the number of nested `lengths` if there are any"
+        raise must_be(op, "ragged_rank", depth, wanted)
     levels = list(lengths) if nested else [None] * (depth - 1) + [lengths]
     with errors_of(op):
         whole = with_ragged_rank(x, len(levels), dtype)

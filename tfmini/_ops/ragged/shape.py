@@ -10,7 +10,7 @@ from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatch_for
 from tfmini._core.dtypes import DType, DTypeLike, int32, int64
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, brief, must_be
 from tfmini._core.shapes import ShapeLike, TensorShape
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array import create, shapes
@@ -72,10 +72,7 @@ class DynamicRaggedShape(Composite):
         depth = least if num_row_partitions is None else num_row_partitions
         sizes = [n for each in lengths for n in (each if isinstance(each, tuple) else [each])]
         if 0 in ragged or not all(isinstance(n, int) and n >= 0 for n in sizes):
-            raise ArgumentError(
-                f"{op}: `lengths` is {brief(lengths)}, but must be a size, then sizes or tuples of "
-                "them."
-            )
+            raise must_be(op, "lengths", lengths, "a size, then sizes or tuples of them")
         if not least <= depth <= most:
             raise ArgumentError(f"{op}: `num_row_partitions` is {depth}, not {least} to {most}.")
         if not depth:

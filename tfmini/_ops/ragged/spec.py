@@ -9,7 +9,7 @@ import numpy as np
 
 from tfmini._core import dtypes
 from tfmini._core.dtypes import DType, DTypeLike, as_dtype, int64
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, must_be
 from tfmini._core.shapes import ShapeLike, TensorShape
 from tfmini._core.spec import BatchableSpec, Parts, TensorSpec
 from tfmini._core.tensor import Tensor
@@ -38,9 +38,8 @@ class RaggedTensorSpec(BatchableSpec):
             raise ArgumentError(f"{op}: pass `ragged_rank`, or a `shape` of known rank.")
         found = (rank or 0) - 1 if ragged_rank is None else ragged_rank
         if not isinstance(found, int) or found < 0 or (rank is not None and found >= rank):
-            raise ArgumentError(
-                f"{op}: `ragged_rank` is {brief(found)}, but must be an integer from 0 to below "
-                f"the rank of {self._shape}."
+            raise must_be(
+                op, "ragged_rank", found, f"an integer from 0 to below the rank of {self._shape}"
             )
         if flat_values_spec is not None:
             raise ArgumentError(f"{op}: the values are tensors, so leave out `flat_values_spec`.")

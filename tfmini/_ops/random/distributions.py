@@ -12,7 +12,7 @@ from tfmini._core.convert import as_tensor, operand_value
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import FLOAT, DType, DTypeLike, DTypeSet, float32, int64
 from tfmini._core.dtypes import bool as bool_
-from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, UnimplementedError, must_be
 from tfmini._core.indices import as_index
 from tfmini._core.op import Op
 from tfmini._core.sizes import Shape, show
@@ -46,7 +46,7 @@ def check_algorithm(op: str, alg: object) -> None:
     if spelling in ("threefry", 2):
         raise UnimplementedError(f"{op}: tfmini has no Threefry generator. Leave `alg` out.")
     if spelling not in (None, "philox", 1, "auto_select", "autoselect", 3):
-        raise ArgumentError(f"{op}: `alg` is {brief(alg)}, but must be 'philox' or 'auto_select'.")
+        raise must_be(op, "alg", alg, "'philox' or 'auto_select'")
 
 
 def _parameter(op: str, argument: str, value: Operand, dtype: DType) -> Tensor:

@@ -11,7 +11,7 @@ import numpy as np
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import int64, string, uint64
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ShapeError, must_be
 from tfmini._core.indices import static_int
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops import runs
@@ -31,7 +31,7 @@ _MULTIPLIER = np.uint64(0xC6A4A7935BD1E995)
 
 def _crossed(op: str, inputs: object, convert: Any, combine: Any) -> SparseTensor:
     if not isinstance(inputs, list | tuple) or not inputs:
-        raise ArgumentError(f"{op}: `inputs` is {brief(inputs)}, but must be a list of tensors.")
+        raise must_be(op, "inputs", inputs, "a list of tensors")
     # As in TensorFlow, whose hashes depend on it, the sparse inputs come first.
     ordered = sorted(inputs, key=lambda x: not isinstance(x, SparseTensor))
     parts = [reorder(all_present(x, op, "inputs")) for x in ordered]

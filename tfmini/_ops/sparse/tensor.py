@@ -13,7 +13,7 @@ from tfmini._core.composite import Composite
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatch_for, dispatch_for_elementwise, dispatchable
 from tfmini._core.dtypes import ANY, DType, DTypeLike, DTypeSet, int64
-from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
+from tfmini._core.errors import InvalidArgumentError, ShapeError, must_be
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.shapes import ShapeLike, TensorShape
 from tfmini._core.sizes import Shape, Size, show, unknown
@@ -312,7 +312,7 @@ _TO_DENSE = Op(
 
 def sparse_input(x: object, op: str, argument: str = "sp_input") -> SparseTensor:
     if not isinstance(x, SparseTensor):
-        raise ArgumentError(f"{op}: `{argument}` is {brief(x)}, but must be a SparseTensor.")
+        raise must_be(op, argument, x, "a SparseTensor")
     return x
 
 

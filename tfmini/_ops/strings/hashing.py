@@ -12,7 +12,7 @@ import siphash24
 from tfmini._core import rows, rules
 from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
 from tfmini._core.dtypes import DATA, STRING, int64, uint8, uint64
-from tfmini._core.errors import ArgumentError, brief
+from tfmini._core.errors import ArgumentError, must_be
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
 from tfmini._core.packed import Packed
@@ -79,7 +79,7 @@ def to_hash_bucket_strong(
     """
     op = "to_hash_bucket_strong"
     if not isinstance(key, list | tuple) or len(key) != 2:
-        raise ArgumentError(f"{op}: `key` is {brief(key)}, but must be a list of two integers.")
+        raise must_be(op, "key", key, "a list of two integers")
     words, count = tuple(static_int(word, op, "key") for word in key), _buckets(num_buckets, op)
     return on_values(lambda x: _STRONG(x, num_buckets=count, key=words), input)
 
@@ -105,5 +105,5 @@ _ROWS = Op(
 def fingerprint(data: Operand, method: str = "farmhash64", name: str | None = None) -> Tensor:
     """Eight bytes of FarmHash for each slice along the first axis."""
     if method not in ("farmhash64", b"farmhash64"):
-        raise ArgumentError(f"fingerprint: `method` is {brief(method)}, but must be 'farmhash64'.")
+        raise must_be("fingerprint", "method", method, "'farmhash64'")
     return _ROWS(data)

@@ -15,10 +15,10 @@ from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatch_for, dispatchable, elementwise_dispatchable
 from tfmini._core.dtypes import INDEX, STRING, int64, string
-from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, InvalidArgumentError, brief
 from tfmini._core.indices import static_index, static_int
 from tfmini._core.op import Array, Namespace, Op
-from tfmini._core.sizes import Shape, show, unknown
+from tfmini._core.sizes import Shape, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
 from tfmini._ops import runs
@@ -175,14 +175,8 @@ def substr(
 
 def _segments_rule(x: Value, ids: Value, *, num_segments: Shape, separator: bytes) -> Shape:
     count = rules.only(rules.as_sizes(num_segments, "num_segments"), "num_segments")
-    if x.shape is None or ids.shape is None:
-        return None
-    if not rules.compatible(ids.shape, x.shape[: len(ids.shape)]):
-        raise ShapeError(
-            f"`segment_ids` has shape {show(ids.shape)}, but that must be how the shape of "
-            f"`inputs`, {show(x.shape)}, begins."
-        )
-    return (count, *x.shape[len(ids.shape) :])
+    row = rules.under_ids(x.shape, ids.shape, ("inputs", "segment_ids"))
+    return None if row is None else (count, *row)
 
 
 def _segments_kernel(

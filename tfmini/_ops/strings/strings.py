@@ -17,6 +17,7 @@ from tfmini._core.errors import (
     InvalidArgumentError,
     ShapeError,
     brief,
+    must_be,
 )
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Namespace, Op
@@ -35,7 +36,7 @@ def as_bytes(text: Any, op: str, argument: str) -> bytes:
     """A string attribute, which must be known while tracing."""
     text = text.numpy() if converts_to_tensor(text) else text
     if not isinstance(text, str | bytes):
-        raise ArgumentError(f"{op}: `{argument}` is {brief(text)}, but must be a str or bytes.")
+        raise must_be(op, argument, text, "a str or bytes")
     return text.encode() if isinstance(text, str) else bytes(text)
 
 
@@ -296,7 +297,7 @@ def as_string(
     if scientific and shortest:
         raise ArgumentError(f"{op}: `scientific` and `shortest` are both set. Choose one.")
     if flag not in (b"", b" ", b"+", b"-", b"0", b"#"):
-        raise ArgumentError(f"{op}: `fill` is {fill!r}, but must be ' ', '+', '-', '0' or '#'.")
+        raise must_be(op, "fill", fill, "' ', '+', '-', '0' or '#'")
     if max(width, precision) > _WIDEST:
         raise ArgumentError(
             f"{op}: `width` is {width} and `precision` {precision}, but the limit is {_WIDEST}."

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from tfmini._core.devices import devices_of
-from tfmini._core.errors import ArgumentError, UnimplementedError, brief
+from tfmini._core.errors import ArgumentError, UnimplementedError, brief, must_be
 from tfmini._training.distribution import workers
 
 
@@ -25,10 +25,7 @@ class ClusterSpec:
         if not isinstance(jobs, Mapping) or not all(
             isinstance(tasks, list | tuple | Mapping) for tasks in jobs.values()
         ):
-            raise ArgumentError(
-                f"ClusterSpec: `cluster` is {brief(cluster)}. Pass a dict with a list of addresses "
-                "for each job."
-            )
+            raise must_be("ClusterSpec", "cluster", cluster, "a dict of each job's addresses")
         self._jobs: dict[str, dict[int, str]] = {
             job: dict(tasks.items() if isinstance(tasks, Mapping) else enumerate(tasks))
             for job, tasks in jobs.items()

@@ -13,7 +13,7 @@ from tfmini._core import nest
 from tfmini._core.context import context, setting
 from tfmini._core.devices import Device, default_device, devices_of, find_device
 from tfmini._core.dtypes import INEXACT
-from tfmini._core.errors import ArgumentError, UnimplementedError, brief
+from tfmini._core.errors import ArgumentError, UnimplementedError, brief, must_be
 from tfmini._core.indices import static_index, static_int
 from tfmini._graph import autograph
 from tfmini._graph.function import BoundFunction, Function
@@ -159,7 +159,7 @@ class Strategy:
         """Call `fn` on each replica, with that replica's part of every PerReplica argument."""
         self._check_outside_steps("strategy.run")
         if not callable(fn):
-            raise ArgumentError(f"strategy.run: `fn` is {brief(fn)}, which cannot be called.")
+            raise must_be("strategy.run", "fn", fn, "callable")
         if not isinstance(args, list | tuple) or not isinstance(kwargs, Mapping | None):
             raise ArgumentError(
                 f"strategy.run: `args` is {brief(args)} and `kwargs` is {brief(kwargs)}, but they "
@@ -284,10 +284,8 @@ class MirroredStrategy(Strategy):
         if isinstance(devices, list | tuple | None):  # a list of a machine's GPUs may be empty
             found = [*map(find_device, devices or ())] or [*devices_of(default_device().type)]
         if len(set(found)) != len(found) or len({device.type for device in found}) != 1:
-            raise ArgumentError(
-                f"MirroredStrategy: `devices` is {brief(devices)}, but must list different devices "
-                'of one type, such as ["GPU:0", "GPU:1"].'
-            )
+            wanted = 'a list of different devices of one type, such as ["GPU:0", "GPU:1"]'
+            raise must_be("MirroredStrategy", "devices", devices, wanted)
         super().__init__(ReplicaGroup(found, Workers()))
 
 
