@@ -29,12 +29,11 @@ MOST_MAPPINGS = 20_000  # of memory. Linux allows a process 65,530, and JAX cras
 DONATED_FROM = 2**20  # bytes: below this, a new buffer costs less than the bookkeeping
 _SMALL_PROGRAM = 500  # steps: up to so many compile in the background, which an exit waits for
 _PATIENCE = 3.0  # seconds of compiling, after which a line says so
-# These halve the compile. The code is as quick, but for some lone ops on large tensors.
-_QUICKLY: compiler.Options = {
-    "xla_backend_optimization_level": 2,
-    "xla_cpu_use_fusion_emitters": False,
-}
-_TINY, _MANY_STEPS = 64, 64  # elements at most, or steps at least, for those options
+# This shortens the compile. The code is as quick, but for some lone ops on large tensors.
+_QUICKLY: compiler.Options = {"xla_backend_optimization_level": 2}
+_TINY, _MANY_STEPS = 64, 64  # elements at most, or steps at least, for that option
+# JAX 0.10's older emitters save 2 ms a step more, but their code takes up to twice as long.
+_HEAVY = 400_000.0  # a call's cost on NumPy, from which a few dozen calls lose that again
 _new: Any = object.__new__
 
 
@@ -143,7 +142,7 @@ class Executable:
         self.precision = settings.matmul_precision(device)
         self.options = settings.compiler_options(device)
         if device.type == "CPU" and (program.largest <= _TINY or program.length >= _MANY_STEPS):
-            self.options |= _QUICKLY
+            self.options |= _QUICKLY | {"xla_cpu_use_fusion_emitters": program.cost > _HEAVY}
         self.inputs, self.early_checks = program.inputs, bool(program.early_checks)
         self.has_checks = program.has_checks
         # Large variables are updated in place: (argument, result) of each.
