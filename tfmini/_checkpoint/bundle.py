@@ -17,6 +17,7 @@ from tfmini._checkpoint.objects import Node
 from tfmini._core.dtypes import as_dtype
 from tfmini._core.errors import DataLossError, OpError
 from tfmini._io.messages import message, shape_fields
+from tfmini._io.records import checksum
 
 INDEX, GRAPH_KEY = ".index", "_CHECKPOINTABLE_OBJECT_GRAPH"
 MALFORMED = ValueError, LookupError, TypeError, OverflowError, RecursionError, OpError, DecodeError
@@ -110,7 +111,7 @@ def write(prefix: str, arrays: Iterable[tuple[str, np.ndarray]]) -> dict[bytes, 
             if array.dtype.hasobject:  # the lengths are written as varints, and summed as uint32
                 lengths = np.array([*map(len, array.flat)], "<u4").tobytes()
                 file.write(b"".join(table.varint(len(item)) for item in array.flat))
-                seal = table.checksum([lengths]).to_bytes(4, "little")
+                seal = checksum([lengths]).to_bytes(4, "little")
                 data = np.frombuffer(b"".join([seal, *array.flat]), np.uint8)
             else:
                 data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
@@ -120,7 +121,7 @@ def write(prefix: str, arrays: Iterable[tuple[str, np.ndarray]]) -> dict[bytes, 
                 shape=shape_fields(array.shape),
                 offset=offset,
                 size=file.tell() - offset,
-                crc32c=table.checksum([lengths, data]),
+                crc32c=checksum([lengths, data]),
             ).SerializeToString()
     Path(prefix + INDEX).write_bytes(index(rows))
     return rows

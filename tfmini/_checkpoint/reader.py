@@ -26,6 +26,7 @@ from tfmini._core.sizes import KnownShape
 from tfmini._core.tensor import Tensor
 from tfmini._io.arrays import cut
 from tfmini._io.messages import message
+from tfmini._io.records import checksum
 
 _CHUNK = 1 << 18  # bytes that are summed while they are still in the processor's cache
 # The bytes worth copying to let go of a file. Only on Windows is an open one in anybody's way.
@@ -52,7 +53,7 @@ class Entry(NamedTuple):
 class Reader(AbstractContextManager["Reader"]):
     """An open checkpoint, as tf.train.load_checkpoint gives it, or a SavedModel's variables."""
 
-    _checksum = staticmethod(table.checksum)
+    _checksum = staticmethod(checksum)
     _parse_graph = staticmethod(bundle.parse_graph)
 
     def __init__(self, path: str, op: str) -> None:

@@ -6,21 +6,14 @@ What is malformed raises ValueError or IndexError.
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
-import numpy as np
-from google_crc32c import extend
+from tfmini._io.records import checksum
 
 _MAGIC, _FOOTER = bytes.fromhex("57fb808b247547db"), 48
 _MOST_EXPANSION = 64  # of keys, which share their beginnings. TensorFlow's restart every 16.
 _PLAIN, _SNAPPY = b"\0", b"\1"
 _SNAPPY_EXPANSION = 22  # its densest code copies 64 bytes for 3
-
-
-def checksum(chunks: Iterable[bytes | np.ndarray]) -> int:
-    crc = functools.reduce(extend, chunks, 0)
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 def varint(number: int) -> bytes:

@@ -10,12 +10,12 @@ import json
 import os
 import re
 import textwrap
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfmini._core.errors import OpError
+from tfmini._graph.autograph.source import parse
 
 Dotted = tuple[str, ...]  # a name below `tf`
 _ROOTS: dict[str, Dotted] = {"tensorflow": (), "tfmini": (), "keras": ("keras",)}
@@ -159,11 +159,6 @@ class _Names(ast.NodeVisitor):
     visit_ClassDef = visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _enclose
 
 
-def _parse(source: str | bytes) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):
-        return ast.parse(source)
-
-
 def _parse_cell(text: str) -> ast.Module:
     """A line is a magic only where Python refuses it, since `% n` may continue an expression."""
     lines = textwrap.dedent(text.replace("\r\n", "\n")).split("\n")
@@ -173,7 +168,7 @@ def _parse_cell(text: str) -> ast.Module:
         lines = [""] * (first + 1) + body
     while True:
         try:
-            return _parse("\n".join(lines))
+            return parse("\n".join(lines))
         except SyntaxError as error:
             at = min(error.lineno or 1, len(lines)) - 1
             suspects = [i for i in range(at + 1) if _MAGIC.match(lines[i])]
@@ -212,7 +207,7 @@ def _check_file(path: Path, used: set[Dotted]) -> Iterator[Finding]:
     for start, source in sources:
         names.used = []
         try:
-            names.read((_parse(source) if isinstance(source, bytes) else _parse_cell(source)).body)
+            names.read((parse(source) if isinstance(source, bytes) else _parse_cell(source)).body)
         except SyntaxError as error:
             yield Finding(f"{start}{error.lineno or 1}", f"syntax error: {error.msg}")
         except (ValueError, RecursionError, MemoryError) as error:

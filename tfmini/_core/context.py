@@ -65,6 +65,12 @@ def executing_eagerly() -> bool:
     return context.graph is None
 
 
+def enclosing_graph() -> Any:
+    """The tf.Graph that ops are being added to, or that holds the function that they go into."""
+    graphs = context.graph.lineage() if context.graph else ()
+    return next((each for each in graphs if not each.building_function), None)
+
+
 def init_scope() -> AbstractContextManager[None]:
     """Run a block eagerly and off every tape, even while a function is traced.
 

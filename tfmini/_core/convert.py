@@ -15,7 +15,7 @@ from tfmini._core.composite import Composite
 from tfmini._core.dtypes import DType
 from tfmini._core.errors import ArgumentError, OpError, brief
 from tfmini._core.shapes import Dimension, TensorShape
-from tfmini._core.tensor import SupportsTensor, Tensor, converts_to_tensor
+from tfmini._core.tensor import Tensor, converts_to_tensor
 from tfmini._core.values import Concrete, Literal, Value
 
 _SEQUENCES = (list, tuple, range)
@@ -75,20 +75,20 @@ def shared_dtype(operands: Sequence[Any]) -> DType | None:
     """The dtype of the first tensor among `operands`, or failing that inside them."""
     for operand in operands:
         if converts_to_tensor(operand):
-            return _dtype_of(operand)
+            return dtype_of(operand)
     for operand in operands:
         if isinstance(operand, jax.Array):
             return dtypes.as_dtype(operand.dtype)
         if isinstance(operand, list | tuple) and len(operand) <= limits.HIGHEST_RANK:
             for item in operand:
                 if converts_to_tensor(item):
-                    return _dtype_of(item)
+                    return dtype_of(item)
     return None
 
 
-def _dtype_of(operand: SupportsTensor) -> DType:
+def dtype_of(x: object, op: str = "convert_to_tensor") -> DType:
     """A foreign object may have no `dtype`, or a name for one, as Keras's variables do."""
-    return dtypes.as_dtype(operand.dtype) if hasattr(operand, "dtype") else as_tensor(operand).dtype
+    return dtypes.as_dtype(x.dtype) if hasattr(x, "dtype") else as_tensor(x, op=op).dtype
 
 
 _scalars: dict[tuple[Any, ...], Value] = {}
@@ -266,7 +266,7 @@ def _from_sequence(value: Any, dtype: DType | None, casts: bool = True) -> Tenso
 def _row(row: Any, dtype: DType, casts: bool) -> Tensor:
     if isinstance(row, _SEQUENCES):
         return _from_sequence(row, dtype, casts)
-    if casts and converts_to_tensor(row) and dtype in dtypes.REAL and _dtype_of(row) in dtypes.REAL:
+    if casts and converts_to_tensor(row) and dtype in dtypes.REAL and dtype_of(row) in dtypes.REAL:
         return hooks.cast_item(as_tensor(row), dtype)
     return _convert(row, dtype, False)
 

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 import stat
 import struct
 import weakref
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from google_crc32c import value as crc32c
+import numpy as np
+from google_crc32c import extend
 
 from tfmini._core.errors import ArgumentError, FailedPreconditionError, InvalidArgumentError, brief
 from tfmini._core.tensor import converts_to_tensor
@@ -25,9 +27,9 @@ LONGEST_RECORD = 2**30
 _HEADER, _LENGTH, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<Q"), struct.Struct("<I")
 
 
-def _checksum(data: bytes) -> int:
+def checksum(chunks: Iterable[bytes | np.ndarray]) -> int:
     """CRC-32C, rotated and offset so that data which holds checksums is still guarded."""
-    crc = crc32c(data)
+    crc = functools.reduce(extend, chunks, 0)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
@@ -43,7 +45,7 @@ def read_records(path: object, compression: str = "", offset: int = 0) -> Iterat
             if len(header) < 12:
                 raise Damaged(f"the file ends after {len(header)} of its header's 12 bytes")
             length, expected = _HEADER.unpack(header)
-            if header != checked and _checksum((checked := header)[:8]) != expected:
+            if header != checked and checksum([(checked := header)[:8]]) != expected:
                 raise Damaged(
                     "its length does not match its checksum"
                     + ("" if stream.count else ", so this may be no TFRecord file")
@@ -55,7 +57,7 @@ def read_records(path: object, compression: str = "", offset: int = 0) -> Iterat
                     f"it needs {length + 4} bytes after its header, and the file ends after "
                     f"{len(record) + len(footer)}"
                 )
-            if _checksum(record) != _CHECKSUM.unpack(footer)[0]:
+            if checksum([record]) != _CHECKSUM.unpack(footer)[0]:
                 raise Damaged(f"its {length} bytes do not match their checksum")
             yield record
             stream.offset += length + 16
@@ -176,8 +178,8 @@ class TFRecordWriter(AbstractContextManager["TFRecordWriter"]):
                 f"TFRecordWriter: `record` has {len(record)} bytes, which is above the limit of "
                 "1 GiB. Split it."
             )
-        header = _HEADER.pack(len(record), _checksum(_LENGTH.pack(len(record))))
-        data = b"".join((header, record, _CHECKSUM.pack(_checksum(record))))
+        header = _HEADER.pack(len(record), checksum([_LENGTH.pack(len(record))]))
+        data = b"".join((header, record, _CHECKSUM.pack(checksum([record]))))
         self._check_open()
         try:
             self._file.write(self._deflater.compress(data) if self._deflater else data)

@@ -59,9 +59,8 @@ def _member(kind: type[enum.Enum], value: object, argument: str) -> Any:
     try:
         return kind(0 if value is None else value)
     except ValueError:
-        raise must_be(
-            "Variable", argument, value, f"a tf.{kind.__name__}: {', '.join(kind.__members__)}"
-        ) from None
+        wanted = f"a tf.{kind.__name__}: {', '.join(kind.__members__)}"
+        raise must_be("Variable", argument, value, wanted) from None
 
 
 def _delta_rule(x: Value, delta: Value) -> Shape:

@@ -14,11 +14,10 @@ from tfmini._checkpoint.reader import Reader
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import DTypeLike
 from tfmini._core.errors import (
-    ArgumentError,
     DataLossError,
     PermissionDeniedError,
     UnimplementedError,
-    brief,
+    must_be,
 )
 from tfmini._core.tensor import Tensor
 from tfmini._core.trackable import Trackable
@@ -109,7 +108,7 @@ class _Options:
     @classmethod
     def _of(cls, options: object, op: str) -> Any:
         if not isinstance(options, cls | None):
-            raise ArgumentError(f"{op}: `options` is {brief(options)}, not a {cls.__name__}.")
+            raise must_be(op, "options", options, f"a {cls.__name__}")
         return options or cls()
 
 

@@ -14,11 +14,10 @@ from tfmini._core import nest
 from tfmini._core.errors import ArgumentError, OpError, brief
 from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import converts_to_tensor
-from tfmini._graph.concrete import ConcreteFunction
+from tfmini._graph.concrete import ConcreteFunction, narrowed
 from tfmini._graph.function import Function
 from tfmini._saved_model.library import Library, parsing
 from tfmini._saved_model.structures import (
-    at_least,
     decode,
     flat_specs,
     flat_tensors,
@@ -44,7 +43,7 @@ def _fitted(item: Any, spec: Any, convert: bool) -> Any:
         except OpError:
             raise _Misfit from None
         if spec.is_compatible_with(item):
-            return at_least(item, spec.shape)
+            return narrowed(item, spec.shape)
     elif isinstance(spec, TypeSpec):
         if hasattr(item, "_components") and spec.is_compatible_with(item):
             return item

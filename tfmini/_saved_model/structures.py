@@ -18,6 +18,7 @@ from tfmini._core.errors import ArgumentError, UnimplementedError, brief
 from tfmini._core.shapes import TensorShape
 from tfmini._core.spec import TensorSpec, TypeSpec
 from tfmini._core.tensor import Tensor
+from tfmini._graph.concrete import narrowed
 from tfmini._io.messages import make_ndarray, shape_fields, shape_of
 
 _SPECS: dict[int, Any] = {1: tf.SparseTensorSpec, 3: tf.RaggedTensorSpec}  # by TensorFlow's numbers
@@ -161,11 +162,7 @@ def packed(structure: object, tensors: Iterator[Tensor]) -> Any:
     """A structure of specs, with values made of `tensors`."""
 
     def value(leaf: Any) -> Any:
-        parts = [at_least(next(tensors), spec.shape) for spec in flat_specs(leaf)]
+        parts = [narrowed(next(tensors), spec.shape) for spec in flat_specs(leaf)]
         return nest.fill(leaf._template(), iter(parts)) if parts else leaf
 
     return nest.map_structure(value, structure)
-
-
-def at_least(x: Tensor, shape: TensorShape) -> Tensor:
-    return x if x.shape.is_subtype_of(shape) else tf.ensure_shape(x, shape)

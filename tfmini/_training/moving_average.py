@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from tfmini._core.context import setting
+from tfmini._core.context import enclosing_graph, setting
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import FLOAT, as_dtype, float32
 from tfmini._core.errors import ArgumentError, brief
 from tfmini._core.tensor import Operand
-from tfmini._graph.v1.graph import enclosing_graph, group, outside_functions
+from tfmini._graph.v1.graph import group, outside_functions
 from tfmini._ops.array.cast import cast
 from tfmini._ops.array.create import zeros
 from tfmini._ops.math.elementwise import minimum

@@ -227,7 +227,7 @@ def test_write_runs_at_each_call_of_a_function_and_the_others_are_refused():
         (lambda: Checkpoint().restore("none"), tf.errors.NotFoundError, "none.index"),
         (lambda: tf.train.list_variables("."), tf.errors.NotFoundError, "no checkpoint"),
         (lambda: Manager(Checkpoint(), "m", 0), ValueError, "max_to_keep"),
-        (lambda: Manager(tf.Module(), "m", 1), ValueError, "Wrap it"),
+        (lambda: Manager(tf.Module(), "m", 1), ValueError, "wrapped in a tf.train.Checkpoint"),
         (lambda: Manager(Checkpoint(), "m", 1, checkpoint_interval=2), ValueError, "step_counter"),
         (lambda: Manager(Checkpoint(), "m", 1).save(1.5), TypeError, "checkpoint_number"),
     ],

@@ -48,7 +48,7 @@ def salvage(path, content, compression="", reader=read_records):
 
 def header(length):
     field = struct.pack("<Q", length)
-    return field + struct.pack("<I", records._checksum(field))
+    return field + struct.pack("<I", records.checksum([field]))
 
 
 def peak_memory(work):

@@ -9,7 +9,7 @@ from typing import Any
 
 import tfmini as tf
 from tfmini._core import nest
-from tfmini._core.context import context
+from tfmini._core.context import context, enclosing_graph
 from tfmini._core.shapes import Dimension
 from tfmini._core.tensor import Tensor
 from tfmini._graph.replay import Environment
@@ -77,7 +77,7 @@ def enable_control_flow_v2() -> None:
 
 def executing_eagerly_outside_functions() -> bool:
     """Whether there is no tf.Graph around the functions that are being traced."""
-    return v1.enclosing_graph() is None
+    return enclosing_graph() is None
 
 
 class WrappedFunction:

@@ -12,10 +12,11 @@ import tfmini as tf
 from tfmini._compat.v1.scopes import get_variable_scope, name_scope
 from tfmini._compat.v1.variables import add_to_collection, trainable_variables
 from tfmini._core import nest
+from tfmini._core.context import enclosing_graph
 from tfmini._core.errors import ArgumentError, UnimplementedError, brief
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.trackable import Trackable
-from tfmini._graph.v1.graph import as_operation, enclosing_graph, outside_functions
+from tfmini._graph.v1.graph import as_operation, outside_functions
 from tfmini._graph.v1.operations import Operation
 from tfmini._raw_ops.signatures import signature
 

@@ -14,9 +14,9 @@ from typing import Any
 import tfmini as tf
 from tfmini._compat.v1.initializers import glorot_uniform_initializer, zeros_initializer
 from tfmini._compat.v1.variables import GraphKeys, Variable, add_to_collection
-from tfmini._core.context import context, setting
+from tfmini._core.context import context, enclosing_graph, setting
 from tfmini._core.errors import ArgumentError, UnimplementedError
-from tfmini._graph.v1.graph import enclosing_graph, get_default_graph, outside_functions
+from tfmini._graph.v1.graph import get_default_graph, outside_functions
 
 
 class _Reuse(enum.Enum):

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import tfmini as tf
-from tfmini._core.context import context
+from tfmini._core.context import context, enclosing_graph
 from tfmini._core.errors import must_be
 from tfmini._core.tensor import Operand, Tensor
-from tfmini._graph.v1.graph import enclosing_graph, get_default_graph, named, outside_functions
+from tfmini._graph.v1.graph import get_default_graph, named, outside_functions
 from tfmini._graph.v1.operations import Operation
 
 _KEYS = """local_variables metric_variables model_variables trainable_variables summaries savers

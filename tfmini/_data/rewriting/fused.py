@@ -20,7 +20,7 @@ import numpy as np
 from tfmini._core import devices
 from tfmini._core.context import setting
 from tfmini._core.errors import OpError
-from tfmini._core.sizes import KnownShape, Symbol, all_known, evaluated, is_known
+from tfmini._core.sizes import KnownShape, all_known, evaluated, is_known
 from tfmini._core.spec import stacked
 from tfmini._core.state import ASSIGN, READ, Cell
 from tfmini._core.tensor import Tensor
@@ -36,7 +36,7 @@ from tfmini._engine.program import needs_host
 from tfmini._graph.control.vectorized import VECTORIZED
 from tfmini._graph.graph import Graph, Node, Symbolic
 from tfmini._graph.plan.needs import Need, Task
-from tfmini._graph.plan.plan import Plan
+from tfmini._graph.plan.plan import Plan, symbols_in
 from tfmini._ops.array.reshape import _RESHAPE
 from tfmini._ops.random.bits import ADVANCE
 from tfmini._ops.random.state import is_stream
@@ -91,10 +91,6 @@ def stride(graph: Graph, cell: Cell) -> int | None:
                 return None
             key = ADVANCE.kernel(np, key, step.operands[1], **step.attrs)
     return int(key[0])
-
-
-def _symbols(values: Iterable[Value]) -> set[Symbol]:
-    return {s for v in values for size in v.shape or () if not is_known(size) for s in size.symbols}
 
 
 def _is_few(value: Value) -> bool:
@@ -165,7 +161,7 @@ class Fused:
     def tail(self) -> list[Task]:
         """It may repeat nodes of the other parts, if they read no element."""
         written = {n.attrs["variables"][0] for n in self.nodes if n.op is ASSIGN}
-        steady = _symbols(self.captures if self.in_blocks else self.inputs)
+        steady = symbols_in(self.captures if self.in_blocks else self.inputs)
         fit, shared, made, large = set[Node](), self.shared, set[Symbolic](), set[Symbolic]()
         for task in self.tasks:
             node, read = task.node, _read(task)
@@ -175,7 +171,7 @@ class Fused:
                 and not (node.has_effect and (node.op.kernel or cells))
                 and written.isdisjoint([*cells, *node.attrs.get("variables", ())])
                 and all(
-                    v in made or (v.shape is not None and _symbols([v]) <= steady) for v in read
+                    v in made or (v.shape is not None and symbols_in([v]) <= steady) for v in read
                 )
                 and all(value in shared or value.is_literal for value in _read(task, Need.KNOWN))
             ):
@@ -215,7 +211,7 @@ class Fused:
         }
 
         def sized(value: Value) -> Value:
-            symbols = dict.fromkeys(_symbols([value]), 1) | known
+            symbols = dict.fromkeys(symbols_in([value]), 1) | known
             return Value(
                 value.dtype, tuple([abs(evaluated(n, symbols)) for n in value.shape or ()])
             )

@@ -31,7 +31,7 @@ def class_of(code: CodeType) -> str:
     return classes[-1].lstrip("_") if classes else ""
 
 
-def _parse(text: str) -> ast.Module:
+def parse(text: str | bytes) -> ast.Module:
     with warnings.catch_warnings(action="ignore"):  # Python gave them when it first read the file
         return ast.parse(text)
 
@@ -39,7 +39,7 @@ def _parse(text: str) -> ast.Module:
 @functools.lru_cache(maxsize=8)
 def _definitions(text: str) -> list[Definition]:
     """All that a file holds, innermost first."""
-    return [node for node in ast.walk(_parse(text)) if isinstance(node, Definition)][::-1]
+    return [node for node in ast.walk(parse(text)) if isinstance(node, Definition)][::-1]
 
 
 def _in_place(code: CodeType, lines: list[str]) -> Iterator[ast.AST]:
@@ -56,10 +56,10 @@ def _in_place(code: CodeType, lines: list[str]) -> Iterator[ast.AST]:
     elif first <= len(lines):
         text = "".join(inspect.getblock(lines[first - 1 :]))
         if text[:1].isspace():  # dedenting would change multi-line strings
-            block: Any = _parse("\n" * (first - 2) + "if 1:\n" + text).body[0]
+            block: Any = parse("\n" * (first - 2) + "if 1:\n" + text).body[0]
             yield block.body[0]
         else:
-            yield from _parse("\n" * (first - 1) + text).body[:1]
+            yield from parse("\n" * (first - 1) + text).body[:1]
 
 
 def _candidates(code: CodeType, lines: list[str]) -> Iterator[ast.AST]:
@@ -93,7 +93,7 @@ def _is_source(node: Definition, code: CodeType) -> bool:
         if _meaning(compiled(node, code, ())) == (meaning := _meaning(code)):
             return True
         # Line breaks change a few instructions, and %autoreload compiles without the user's.
-        plain: Any = _parse(ast.unparse(node)).body[0]
+        plain: Any = parse(ast.unparse(node)).body[0]
         return _meaning(compiled(getattr(plain, "value", plain), code, ())) == meaning
     return False
 

@@ -206,9 +206,7 @@ def switch_case(
     functions += [] if default is None else [_callable("switch_case", "default", default)]
     index = as_tensor(branch_index, op="switch_case", argument="branch_index")
     if index.dtype not in (dtypes.int32, dtypes.int64):
-        raise ArgumentError(
-            f"switch_case: `branch_index` is {index.dtype.name}, not int32 or int64."
-        )
+        raise must_be("switch_case", "branch_index", index.dtype, "int32 or int64")
     return _switch("switch_case", ensure_shape(index, []), functions)
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from tfmini._core.context import HOST, context, setting
 from tfmini._core.devices import Device, current_device, default_device
 from tfmini._core.sizes import Symbol, all_known, is_known
 from tfmini._core.state import ASSIGN, READ, transaction
-from tfmini._core.values import Concrete
+from tfmini._core.values import Concrete, Value
 from tfmini._engine.choice import Launch, is_final
 from tfmini._engine.program import Builder, CannotCompile, Slot, needs_host
 from tfmini._graph.graph import Graph, Node, Symbolic
@@ -124,7 +124,7 @@ def _cut_where_sizes_settle(stretches: list[Stretch]) -> list[Stretch]:
     for stretch in stretches:
         end = 0
         for position, task in enumerate(stretch.tasks, 1):
-            read, made = _symbols(task.inputs), _symbols(task.node.results)
+            read, made = symbols_in(task.inputs), symbols_in(task.node.results)
             fixed |= read - varying
             if read & varying or task.node.op.runs_on == "host":
                 varying |= made - fixed
@@ -141,9 +141,8 @@ def _cut_where_sizes_settle(stretches: list[Stretch]) -> list[Stretch]:
     return found
 
 
-def _symbols(values: Sequence[Symbolic]) -> set[Symbol]:
-    sizes = (size for value in values for size in value.shape or () if not is_known(size))
-    return {symbol for size in sizes for symbol in size.symbols}
+def symbols_in(values: Iterable[Value]) -> set[Symbol]:
+    return {s for v in values for size in v.shape or () if not is_known(size) for s in size.symbols}
 
 
 def _is_atomic(step: Piece | Driven) -> bool:

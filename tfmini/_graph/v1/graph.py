@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from typing import Any
 
 from tfmini._core import hooks, nest
-from tfmini._core.context import context, init_scope, setting
+from tfmini._core.context import context, enclosing_graph, init_scope, setting
 from tfmini._core.convert import as_tensor
 from tfmini._core.dtypes import EACH, as_dtype
 from tfmini._core.errors import ArgumentError, FailedPreconditionError, OpError, brief
@@ -240,12 +240,6 @@ class Graph(tracing.Graph):
             if not derived.isdisjoint(node.read):
                 derived.update(x for x in node.results if x.static or is_size_like(x))
         return not derived.isdisjoint(self._baked)
-
-
-def enclosing_graph() -> Graph | None:
-    """The tf.Graph that ops are being added to, or that holds the function that they go into."""
-    graphs = context.graph.lineage() if context.graph else ()
-    return next((each for each in graphs if not each.building_function), None)
 
 
 @contextmanager

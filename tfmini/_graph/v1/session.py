@@ -59,9 +59,7 @@ class Session:
         self._placed = {"device": devices_of("CPU")[0]} if on_cpu else {}
         self.graph = get_default_graph() if graph is None else graph
         if not isinstance(self.graph, Graph):
-            raise must_be(
-                "Session", "graph", self.graph, "a tf.Graph. Make the session outside tf.function"
-            )
+            raise must_be("Session", "graph", self.graph, "a tf.Graph, outside any tf.function")
         self._plans: dict[Any, tuple[Plan, list[Value], list[Cell]]] = {}
         # The first takes over what was assigned with no session, as by a restore.
         self._state = {} if self.graph._has_session else self.graph._latest

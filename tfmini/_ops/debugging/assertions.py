@@ -182,9 +182,7 @@ def assert_near(
     x, y = as_tensors("assert_near", x=x, y=y)
     real = x.dtype.real_dtype
     if not real.is_floating:
-        raise ArgumentError(
-            f"assert_near: `x` is {x.dtype.name}, but must be one of {INEXACT}. Use assert_equal."
-        )
+        raise must_be("assert_near", "x", x.dtype, f"one of {INEXACT}. Use assert_equal")
     default = 10 * float(ml_dtypes.finfo(real.numpy).eps)
     tolerances = [
         as_tensor(default if given is None else given, real, op="assert_near", argument=argument)

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from tfmini._core import hooks, rules
-from tfmini._core.convert import as_tensor
+from tfmini._core.convert import as_tensor, dtype_of
 from tfmini._core.dispatch import dispatchable
-from tfmini._core.dtypes import SHAPE_OF, DType, as_dtype
+from tfmini._core.dtypes import SHAPE_OF, as_dtype
 from tfmini._core.errors import ArgumentError, ShapeError, brief, must_be
 from tfmini._core.op import Op
 from tfmini._core.shapes import Dimension
@@ -170,10 +170,6 @@ def assert_scalar(tensor: Operand, message: object = None, name: str | None = No
     _RANK(tensor, rank=0, wanted="is", message=preface(message))
 
 
-def _dtype_of(x: object, op: str) -> DType:
-    return as_dtype(x.dtype) if hasattr(x, "dtype") else as_tensor(x, op=op).dtype
-
-
 @dispatchable
 def assert_type(
     tensor: Operand, tf_type: object, message: object = None, name: str | None = None
@@ -182,7 +178,7 @@ def assert_type(
 
     >>> tf.debugging.assert_type([1, 2], tf.int32)
     """
-    found, wanted = _dtype_of(tensor, "assert_type"), as_dtype(tf_type)
+    found, wanted = dtype_of(tensor, "assert_type"), as_dtype(tf_type)
     if found is not wanted:
         raise ArgumentError(
             f"assert_type: {preface(message)}`tensor` is {found.name}, but must be {wanted.name}."
@@ -195,7 +191,7 @@ def assert_integer(x: Operand, message: object = None, name: str | None = None) 
 
     >>> tf.debugging.assert_integer([1, 2])
     """
-    if not (found := _dtype_of(x, "assert_integer")).is_integer:
+    if not (found := dtype_of(x, "assert_integer")).is_integer:
         raise ArgumentError(
             f"assert_integer: {preface(message)}`x` is {found.name}, but must hold integers."
         )

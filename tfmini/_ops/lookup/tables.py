@@ -225,9 +225,7 @@ class StaticVocabularyTable(Table):
         self._table, self._buckets = StaticHashTable(initializer, -1), num_oov_buckets
         key_dtype = check_key_dtype(as_dtype(lookup_key_dtype or initializer.key_dtype), op)
         if key_dtype.is_integer != initializer.key_dtype.is_integer:
-            raise ArgumentError(
-                f"{op}: `lookup_key_dtype` is {key_dtype.name}, for {initializer.key_dtype.name}."
-            )
+            raise must_be(op, "lookup_key_dtype", key_dtype, f"like {initializer.key_dtype.name}")
         super().__init__(key_dtype, int64, name or "string_to_id")
 
     def lookup(self, keys: Any, name: str | None = None) -> Any:

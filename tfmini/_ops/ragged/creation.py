@@ -11,7 +11,7 @@ from tfmini._core import dtypes, limits
 from tfmini._core.convert import as_tensor, wrap
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import DTypeLike, as_dtype, int64
-from tfmini._core.errors import ArgumentError, ShapeError, brief
+from tfmini._core.errors import ArgumentError, ShapeError, must_be
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops import runs
 from tfmini._ops.array.cast import cast
@@ -75,9 +75,7 @@ def constant(
     if not len(items):  # nothing tells the rank, so the arguments do
         levels += [np.zeros(0, kind.numpy)] * (depth + 1 + len(inner or ()) - len(levels))
     if not isinstance(depth, int) or not 0 <= depth < max(len(levels), 1):
-        raise ArgumentError(
-            f"{op}: `ragged_rank` is {brief(depth)}, but `pylist` is nested {len(levels)} deep."
-        )
+        raise must_be(op, "ragged_rank", depth, f"below the depth of `pylist`, {len(levels)}")
     sizes = [set(each.tolist()) for each in levels[depth + 1 :]]
     inner = tuple(max(each, default=0) for each in sizes) if inner is None else inner
     if len(inner) != len(sizes) or any(each - {size} for each, size in zip(sizes, inner)):

@@ -38,9 +38,7 @@ class RaggedTensorSpec(BatchableSpec):
             raise ArgumentError(f"{op}: pass `ragged_rank`, or a `shape` of known rank.")
         found = (rank or 0) - 1 if ragged_rank is None else ragged_rank
         if not isinstance(found, int) or found < 0 or (rank is not None and found >= rank):
-            raise must_be(
-                op, "ragged_rank", found, f"an integer from 0 to below the rank of {self._shape}"
-            )
+            raise must_be(op, "ragged_rank", found, f"from 0 to below the rank of {self._shape}")
         if flat_values_spec is not None:
             raise ArgumentError(f"{op}: the values are tensors, so leave out `flat_values_spec`.")
         self._ragged_rank, self._splits_dtype = found, splits_dtype(row_splits_dtype, op)

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tfmini._core import interop
-from tfmini._core.context import context, setting
+from tfmini._core.context import context, enclosing_graph, setting
 from tfmini._core.dtypes import DType, int64
 from tfmini._core.indices import static_int
 from tfmini._core.state import LOCK, Cell
@@ -152,7 +152,7 @@ class _SessionStream(_Stream):
     __slots__ = ("graph", "seed")
 
     def __init__(self, op_seed: int, is_given: bool = False) -> None:
-        self.graph, self.seed = _session_graph(), current_seed()
+        self.graph, self.seed = enclosing_graph(), current_seed()
         super().__init__(op_seed, is_given)
         del self.graph._state[self]
 
@@ -189,14 +189,9 @@ def is_stream(cell: Cell) -> bool:
     return isinstance(cell, _Stream)
 
 
-def _session_graph() -> Any:
-    graphs = context.graph.lineage() if context.graph else ()
-    return next((each for each in graphs if not each.building_function), None)
-
-
 def current_seed() -> int | None:
     """The seed of the tf.Graph that is being built, if it has one, and else the global one."""
-    seed = getattr(_session_graph(), "seed", None)
+    seed = getattr(enclosing_graph(), "seed", None)
     return last_seeding.seed if seed is None else seed
 
 
@@ -212,7 +207,7 @@ def set_seed(seed: int | None) -> None:
     """
     global last_seeding
     seed = None if seed is None else static_int(seed, "random.set_seed", "seed")
-    if graph := _session_graph():
+    if graph := enclosing_graph():
         graph.seed = seed
         return
     with LOCK:
@@ -266,7 +261,7 @@ def draw_from_stream(
     """`sample(key)`, with the next key of the stream that the seeding rules choose."""
     graph = context.graph
     _require_seed(op, seed is not None)
-    in_session = graph and _session_graph() and not _in_pipeline(graph)
+    in_session = graph and enclosing_graph() and not _in_pipeline(graph)
     kind = _SessionStream if in_session else _Stream
     if seed is not None:
         seed = static_int(seed, op, "seed") % _SEEDS
