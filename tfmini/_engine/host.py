@@ -34,11 +34,11 @@ def _packed(buffer: Buffer) -> Packed:
 def run(program: Program, values: Sequence[Any], tally: Tally | None = None) -> list[Any]:
     if tally:
         tally.add(program.cost + costs.of_transfers(values))
-    arrays = [
-        _packed(values[i].buffer) if i in program.packed else _stored_array(values[i])
-        for i in program.inputs
-    ]
     try:
+        arrays = [
+            _packed(values[i].buffer) if i in program.packed else _stored_array(values[i])
+            for i in program.inputs
+        ]
         frame = program.run(np, arrays, None, tally)
     except MemoryError as error:
         raise ResourceExhaustedError(f"Out of memory. {error} Work in smaller batches.") from None

@@ -32,7 +32,7 @@ def test_a_cluster_spec():
     assert tf.train.ClusterSpec(spec.as_dict()) == spec and spec.num_tasks("chief") == 1
     with raises(ValueError, "no job 'ps'"):
         spec.num_tasks("ps")
-    with raises(ValueError, "each job's addresses"):
+    with raises(ValueError, "list of addresses"):
         tf.train.ClusterSpec({"worker": "a:1"})
     with raises(tf.errors.UnimplementedError, "MultiWorkerMirroredStrategy"):
         tf.config.experimental_connect_to_cluster(spec)

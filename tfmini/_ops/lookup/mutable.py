@@ -52,7 +52,8 @@ class Version:
     def arrays(self) -> list[Array]:
         """Its keys and its values, in the widest dtypes of their kinds."""
         with _LOCK:
-            parts = [*self.contents()], [*self.contents().values()]
+            entries = self.contents()
+            parts = [*entries], [*entries.values()]
         return [np.array(x, object if np.array(x[:1]).dtype.kind == "S" else None) for x in parts]
 
     def _hand_over(self, heir: Version, changes: dict[Any, Any]) -> None:

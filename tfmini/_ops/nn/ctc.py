@@ -16,13 +16,7 @@ from tfmini._core import rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable
 from tfmini._core.dtypes import FLOAT, INDEX, int32, int64
-from tfmini._core.errors import (
-    ArgumentError,
-    InvalidArgumentError,
-    ShapeError,
-    UnimplementedError,
-    must_be,
-)
+from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError, UnimplementedError
 from tfmini._core.indices import static_int
 from tfmini._core.op import Array, Check, Fault, Namespace, Op
 from tfmini._core.sizes import Sizes, is_known
@@ -388,5 +382,7 @@ def ctc_beam_search_decoder(
     width = static_int(beam_width, _BEAM.name, "beam_width")
     paths = static_int(top_paths, _BEAM.name, "top_paths")
     if not 1 <= paths <= width:
-        raise must_be(_BEAM.name, "top_paths", paths, f"from 1 to `beam_width`, {width}")
+        raise ArgumentError(
+            f"{_BEAM.name}: `top_paths` is {paths}, but must be from 1 to `beam_width`, {width}."
+        )
     return _decoded(_BEAM(inputs, sequence_length, paths=paths, width=width))

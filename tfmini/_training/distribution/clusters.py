@@ -25,7 +25,8 @@ class ClusterSpec:
         if not isinstance(jobs, Mapping) or not all(
             isinstance(tasks, list | tuple | Mapping) for tasks in jobs.values()
         ):
-            raise must_be("ClusterSpec", "cluster", cluster, "a dict of each job's addresses")
+            wanted = "a dict with a list of addresses for each job"
+            raise must_be("ClusterSpec", "cluster", cluster, wanted)
         self._jobs: dict[str, dict[int, str]] = {
             job: dict(tasks.items() if isinstance(tasks, Mapping) else enumerate(tasks))
             for job, tasks in jobs.items()
