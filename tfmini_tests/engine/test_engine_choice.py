@@ -330,3 +330,9 @@ def test_a_loop_frees_its_intermediates():
         assert tracemalloc.get_traced_memory()[1] < 10 * 2**20
     finally:
         tracemalloc.stop()
+
+
+def test_a_denormal_exponent_is_zero_on_numpy_too(monkeypatch):
+    monkeypatch.setattr(choice.first_sights, "left", 0)
+    bases = tf.constant([0.0, -2.0, float("inf"), float("nan")])
+    assert tf.pow(bases, [[1e-40], [-1e-40]]).numpy().tolist() == [[1.0] * 4] * 2

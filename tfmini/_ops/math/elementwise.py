@@ -70,7 +70,7 @@ def _pow_kernel(xp: Namespace, x: Array, y: Array) -> Array:
     if xp is np and x.dtype.kind == "f" and y.size == 1 and y == 0.5:  # NumPy would take the root
         return np.where(x == -np.inf, np.inf, np.power(x, y))
     if x.dtype.kind != "i":
-        y = y if xp is np else xp.where(y == 0, np.zeros((), y.dtype), y)  # a denormal too
+        y = xp.where(y == 0, np.zeros((), y.dtype), y)  # a denormal too
         return opaque(xp, xp.power(opaque(xp, x), y))
     y = xp.maximum(y, 0)
     if xp is np:
