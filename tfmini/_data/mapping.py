@@ -12,6 +12,7 @@ from contextlib import closing
 from typing import Any
 
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError
+from tfmini._core.limits import CORES
 from tfmini._core.tensor import Tensor
 from tfmini._data.elements import Arrays, Structure, as_row, require_common_spec
 from tfmini._data.rewriting.blocks import Block, Chain, Map, blocks
@@ -25,7 +26,6 @@ from tfmini._data.stages import (
     flattened,
 )
 from tfmini._data.threads import (
-    CORES,
     MOST_THREADS,
     Ahead,
     autotuned,

@@ -26,7 +26,7 @@ import jax
 import jax.extend.core
 from jax.interpreters import mlir
 
-from tfmini._core import devices
+from tfmini._core import devices, limits
 from tfmini._core.errors import UnimplementedError
 from tfmini._engine import denormals, disk
 from tfmini._engine.scratch import Scratch
@@ -194,6 +194,5 @@ def _machine() -> tuple[object, ...]:
     described = Path("/proc/cpuinfo")
     text = described.read_text() if described.exists() else platform.node()
     features = sorted(set(re.findall(r"^(?:model name|flags|Features|CPU part).*", text, re.M)))
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     versions = jax.__version__, jax.lib.__version__, platform.python_version()
-    return *versions, platform.machine(), features or text, cores
+    return *versions, platform.machine(), features or text, limits.CORES

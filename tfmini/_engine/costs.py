@@ -34,12 +34,11 @@ def count(value: Value) -> int:
 
 
 def of_step(op: Op, operands: Sequence[Value], results: Sequence[Value]) -> float:
-    """Of one kernel on NumPy."""
+    """Of one kernel on NumPy. To read the operands of a product takes XLA just as long."""
     if op.runs_on == "xla":
         return price(1)
-    size, counts = 0, []
-    for value in (*results, *operands[op.read_whole]):
-        counts.append(elements := count(value))
+    counts, size = [count(value) for value in (*results, *operands[op.read_whole])], 0
+    for elements, value in zip(counts, results if op.multiplies else (*results, *operands)):
         size += elements * value.dtype.numpy.itemsize
     extra = _of_costly(counts[0], counts[len(results) :]) if op.costly and results else 0
     return STEP + _BYTE * size + extra
@@ -48,7 +47,7 @@ def of_step(op: Op, operands: Sequence[Value], results: Sequence[Value]) -> floa
 def of_arrays(op: Op, operands: Sequence[np.ndarray], made: int, itemsize: int) -> float:
     """The same, sooner, for one result of `made` elements."""
     size, read = made * itemsize, operands[op.read_whole]
-    for array in read:
+    for array in () if op.multiplies else read:
         size += array.nbytes
     extra = _of_costly(made, [array.size for array in read]) if op.costly else 0
     return STEP + _BYTE * size + extra

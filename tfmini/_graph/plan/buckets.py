@@ -6,13 +6,15 @@ and takes that a few rows at a time.
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tfmini._core import dtypes
+from tfmini._core import dtypes, limits
 from tfmini._core.devices import current_device
 from tfmini._core.errors import InvalidArgumentError, OpError
 from tfmini._core.sizes import KnownShape, Padded, Symbol, evaluated, is_known, true_sizes, unknown
@@ -34,6 +36,7 @@ _ON_XLA = 0.1  # of NumPy's cost
 # A padded call saves what Python's share costs beyond the first, or all its work beyond the second.
 _PADDING, _SMALL = 300.0, 5000.0
 _USEFUL = 0.9  # of a padded program's work, the rest being masks and copies
+_THREADS = ThreadPoolExecutor(min(limits.CORES, 4), "tfmini turn")
 
 
 class _Call(NamedTuple):
@@ -90,7 +93,7 @@ class Bucket:
         executable = xla.Executable(
             self.program, current_device(), piece.programs.name, bool(piece.cells)
         )
-        self.launch = placed(executable.launch)
+        self.launch, self.compiled = placed(executable.launch), executable.plain
 
     def turns(self, sizes: KnownShape) -> list[KnownShape]:
         if not self.takes_turns:
@@ -113,10 +116,14 @@ class Bucket:
         return dict(zip(self.symbols, sizes))
 
     def run(self, values: list[Any], sizes: KnownShape) -> list[Any]:
-        turns = [
-            self._turn(values, number * self.room[0], each)
-            for number, each in enumerate(self.turns(sizes))
-        ]
+        parts = self.turns(sizes)
+        lists = [values] if len(parts) == 1 else [values.copy() for _ in parts]
+        work = self._turn, lists, range(0, sizes[0], self.room[0]), parts
+        results: Iterator[list[Any]] = map(*work)
+        if len(parts) > 1 and self.compiled.call:  # a few rows at a time would leave cores idle
+            with contextlib.suppress(RuntimeError):  # once the main thread has ended, no pool works
+                results = _THREADS.map(*work)
+        turns = list(results)
         outputs = list(turns[0])
         for position, shape in enumerate(self.results):
             if not is_padded(shape):
@@ -181,13 +188,16 @@ class Buckets:
         }
 
     def _note(self, values: Sequence[Any], at_once: bool) -> None:
-        """Find the axes whose sizes change."""
+        """Find the axes whose sizes change. In a training step that was traced again, a length has
+        changed already; a batch size may only be that of an epoch's last batch.
+        """
+        is_relaxed = self.piece.programs.trains and self.piece.programs.reshaped
         for (position, axis), (least, most) in self.seen.items():
             traced, shape = self.piece.inputs[position], values[position].shape
             if len(shape) == len(traced.shape or ()):
                 seen = self.seen[position, axis] = min(least, shape[axis]), max(most, shape[axis])
                 is_masked = at_once and traced.node and traced.node.is_sized_by_data
-                if seen[0] < seen[1] or is_masked:
+                if seen[0] < seen[1] or is_masked or (is_relaxed and axis):
                     self.changing.add((position, axis))
 
     def _call(self, values: Sequence[Any], key: tuple[object, ...]) -> _Call | None:
