@@ -135,7 +135,7 @@ class Programs(Choices):
             return 'the engine is set to "xla"'
         if devices.PRECISION.value is not None:
             return "jax.default_matmul_precision is set"
-        if first_sights.left and steps <= _SHORT and not _in_pipeline():
+        if first_sights.left and steps <= _SHORT and not (self.executables or _in_pipeline()):
             return "it is among the first programs"
         return ""
 
@@ -257,10 +257,18 @@ class Trial:
         weight, chosen.last = FORETOLD if repeats else 1, self.key
         left = self.price - self.cost
         tally = Tally(left if left < _SLIGHT else _SLIGHT + (left - _SLIGHT) / weight)
+        outer = context.postponed
+        effects: list[Callable[[], None]] = []
         try:
-            results = _revocably(self.on_numpy, values, tally)
+            context.postponed = effects  # they wait for the call's end, and one given up has none
+            results = self.on_numpy(values, tally)
         except TooCostly:  # a program changes nothing until it has ended, so it can start again
+            context.postponed, effects = outer, []
             return self._change_over(values, at_once=not self.cost)(values)
+        finally:
+            context.postponed = outer
+            for effect in effects:
+                effect()
         self.cost += tally.cost + (weight - 1) * max(tally.cost - _SLIGHT, 0)
         scope = context.device
         return [interop.moved(r, scope) for r in results] if scope.__class__ is Device else results
@@ -278,21 +286,6 @@ class Trial:
             keep(programs.thread.chosen.reasons, key, "its calls have paid for that")
         launch = launch or placed(programs.executable(key, program).launcher())
         return keep(programs.thread.chosen, key, launch)
-
-
-def _revocably(on_numpy: OnNumPy, values: Sequence[Concrete], tally: Tally) -> list[Any]:
-    """The effects of a call wait for its end, and one that is given up has none."""
-    outer, effects = context.postponed, list[Callable[[], None]]()
-    try:
-        context.postponed = effects
-        return on_numpy(values, tally)
-    except TooCostly:
-        effects.clear()
-        raise
-    finally:
-        context.postponed = outer
-        for effect in effects:
-            effect()
 
 
 def is_final(launch: Launch) -> bool:

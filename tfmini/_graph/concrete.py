@@ -56,7 +56,8 @@ def restructure(template: Any, tensors: Iterable[object]) -> Any:
         return next(tensors)
     if (children := nest.children(template, True)) is None:
         return None
-    return nest.rebuild(template, [restructure(child, tensors) for child in children])
+    made = [next(tensors) if c.__class__ is Tensor else restructure(c, tensors) for c in children]
+    return nest.rebuild(template, made)
 
 
 def call(graph: Graph, tensors: Sequence[Tensor], always_compile: bool) -> list[Tensor]:

@@ -18,7 +18,7 @@ from tfmini._core import dtypes, limits
 from tfmini._core.devices import current_device
 from tfmini._core.errors import InvalidArgumentError, OpError
 from tfmini._core.sizes import KnownShape, Padded, Symbol, evaluated, is_known, true_sizes, unknown
-from tfmini._core.values import Buffer, Concrete, Origin, Value, ValueKey
+from tfmini._core.values import Concrete, Origin, Value
 from tfmini._engine import costs, xla
 from tfmini._engine.choice import FORETOLD, OnNumPy, placed
 from tfmini._engine.costs import Tally, TooCostly
@@ -58,7 +58,8 @@ class Bucket:
         self.shapes, self.axes, self.room = [*map(tuple, shapes)], call.axes, room
         self.symbols = [size.true.symbols[0] for size in sizes]
         self.padded = sorted({position for position, _, _ in call.axes})
-        given = [_like(v, s) if is_padded(s) else v for v, s in zip(values, self.shapes)]
+        blank = Concrete.without_data
+        given = [blank(v.dtype, s) if is_padded(s) else v for v, s in zip(values, self.shapes)]
         builder = self.builder = PaddedBuilder(
             [*piece.arguments(given), _vector(room)], dict(zip(self.symbols, room))
         )
@@ -158,10 +159,6 @@ class Bucket:
 def _rows(array: np.ndarray, axis: int, start: int, count: int) -> np.ndarray:
     """The last one is repeated, so that the padding is as tame as the data."""
     return array.take(np.arange(start, start + count), axis, mode="clip")
-
-
-def _like(value: Value, shape: KnownShape) -> Concrete:
-    return Concrete(ValueKey(value.dtype, shape, shape, Origin.DATA), Buffer(None, None))
 
 
 def _vector(sizes: KnownShape) -> Concrete:

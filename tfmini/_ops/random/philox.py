@@ -7,6 +7,7 @@ holds two integers, and stands for the key that one block of a fixed stream make
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
@@ -135,7 +136,11 @@ def words(xp: Namespace, key: Array, count: int, width: int, repeats: int = 1) -
 
 def each_word(key: Array) -> Iterator[int]:
     """The stream without end, for a kernel on the host that cannot tell how much it will need."""
-    words, start, count = unpacked(np, key), 0, 2
-    while True:
-        yield from _blocks_on_host(words, start + numbered(np, count)).ravel().tolist()
-        start, count = start + count, min(4 * count, _CACHED)
+
+    def runs() -> Iterator[list[int]]:
+        words, start, count = unpacked(np, key), 0, 2
+        while True:
+            yield _blocks_on_host(words, start + numbered(np, count)).ravel().tolist()
+            start, count = start + count, min(4 * count, _CACHED)
+
+    return itertools.chain.from_iterable(runs())
