@@ -20,6 +20,7 @@ import numpy as np
 from tfmini._core import devices
 from tfmini._core.context import setting
 from tfmini._core.errors import OpError
+from tfmini._core.limits import byte_count
 from tfmini._core.sizes import KnownShape, all_known, evaluated, is_known
 from tfmini._core.spec import stacked
 from tfmini._core.state import ASSIGN, READ, Cell
@@ -44,6 +45,7 @@ from tfmini._ops.random.state import is_stream
 Column: TypeAlias = np.ndarray | Arrays  # an array for each element: stacked, or in a list
 _LAUNCH, _CACHED = 300.0, 200.0  # the costs of a call to XLA, and of a kernel on 1 MB
 _FIRST_CALL = 150_000.0  # of XLA, beyond the compile
+_ALIGNED = 64  # bytes: XLA takes an array that starts at a multiple of so many without a copy
 _HEAVY = 4  # times Python's share
 
 
@@ -57,9 +59,12 @@ def unstack(column: Column) -> Arrays:
 
 def _column(value: Value, count: int) -> Column:
     """Room for so many. Each that is written at once leaves its warm memory to the next."""
-    if all_known(value.shape) and not value.dtype.is_on_host:
-        return np.empty((count, *value.known_shape), value.dtype.numpy)
-    return [np.empty(0)] * count
+    if value.dtype.is_on_host or not all_known(value.shape):
+        return [np.empty(0)] * count
+    room = np.empty(count * byte_count(value) + _ALIGNED, np.uint8)
+    return np.ndarray(
+        (count, *value.known_shape), value.dtype.numpy, room, -room.ctypes.data % _ALIGNED
+    )
 
 
 class Draw(NamedTuple):

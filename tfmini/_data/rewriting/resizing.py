@@ -9,6 +9,7 @@ import copy
 from collections.abc import Mapping
 from dataclasses import replace
 
+import jax
 import numpy as np
 
 from tfmini._core.dtypes import DTypeSet, float32, uint8
@@ -42,7 +43,9 @@ def _pick(xp: Namespace, x: Array, *, size: KnownShape) -> list[Array]:
 def _blend(xp: Namespace, pairs: Array, down: Array, across: Array, *, channels: int) -> Array:
     left, right = (pairs[..., at : at + channels].astype(np.float32) for at in (0, channels))
     lines = (left + (right - left) * across[:, None, None, None]).transpose(1, 2, 0, 3)
-    return lines[0] + (lines[1] - lines[0]) * down[:, None, None]
+    blended = lines[0] + (lines[1] - lines[0]) * down[:, None, None]
+    # Fused with a crop or a flip that follows, it would take LLVM most of a second to vectorise.
+    return blended if xp is np else jax.lax.optimization_barrier(blended)
 
 
 _BYTES, _REAL = DTypeSet(uint8), DTypeSet(float32)
