@@ -13,7 +13,8 @@ from typing import Self
 import numpy as np
 
 MANY = 2048  # strings: fewer are served sooner by Python than by a dozen calls of NumPy
-SHORT = 256  # bytes on average. Longer strings gain too little to be held twice.
+_SHORT = 256  # bytes on average. Longer strings gain too little to be held twice.
+_MUCH_TEXT = 2**14  # bytes
 _SAMPLE = 32  # strings
 BETWEEN = b"\xff"  # stands between joined strings. It is in no UTF-8.
 
@@ -52,6 +53,14 @@ class Packed:
     @property
     def is_packed(self) -> bool:
         return "codes" in vars(self)
+
+    @property
+    def is_many_and_short(self) -> bool:
+        return self.size >= MANY and self.mean_size <= _SHORT
+
+    @property
+    def is_much(self) -> bool:
+        return self.mean_size * self.size >= _MUCH_TEXT
 
     @cached_property
     def mean_size(self) -> float:

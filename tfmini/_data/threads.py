@@ -37,7 +37,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 MOST_THREADS = 128  # of one stage
 _AUTOTUNED = min(max(CORES, 2), 8)  # more threads than this only queue for the interpreter
-_WORTH_A_THREAD, _STREAK = 0.001, 8  # seconds for one call, so many times in a row
+_WORTH_A_THREAD, _STREAK = 0.002, 8  # seconds for one call, so many times in a row
 _STAGES_PER_THREAD = 64  # each takes a few of the thousand frames that Python allows a thread
 DEEPEST = 20_000  # stages
 

@@ -19,7 +19,7 @@ from tfmini._core.context import HOST, context, setting
 from tfmini._core.dtypes import SHAPE_OF, DType, as_dtype, string
 from tfmini._core.errors import InternalError, OpError, Source
 from tfmini._core.op import Array, Attrs, Namespace, Op, as_list
-from tfmini._core.packed import MANY, SHORT, Packed, unless_packed
+from tfmini._core.packed import MANY, Packed, unless_packed
 from tfmini._core.sizes import KnownShape, Padded, Shape, all_known
 from tfmini._core.state import Cell
 from tfmini._core.values import Buffer, Concrete, Origin, Value, ValueKey, is_small
@@ -222,9 +222,11 @@ class Builder:
             return [Slot(slot.dtype, slot.shape, known=frame.get(slot)) for slot in slots]
 
         first = operands[0] if op.packed and operands[0].dtype is string else None
-        if op.packed and first and first.register is not None and costs.count(first) >= MANY:
-            self.packed.add(first.register)
-            step = _packed_step(op.packed, operands, attrs, slots, step)
+        if op.packed and first and first.register is not None:
+            cuts = not all([all_known(slot.shape) for slot in slots])  # few strings may give many
+            if cuts or costs.count(first) >= MANY:
+                self.packed.add(first.register)
+                step = _packed_step(op.packed, operands, attrs, slots, step, cuts)
         if op.multiplies:
             self.in_memory |= _registers(s for s in operands if costs.count(s) >= _KEPT_FROM)
         if op.in_place:
@@ -342,12 +344,13 @@ def _packed_step(
     attrs: Attrs,
     slots: list[Slot],
     plain: Step,
+    cuts: bool,
 ) -> Step:
     def step(frame: Frame) -> None:
         x = frame.registers[cast(int, operands[0].register)]
         frame.set(operands[0], x := x if x.__class__ is Packed else Packed.of(x))
-        is_short = x.mean_size <= SHORT
-        results = kernel(x, *map(frame.get, operands[1:]), **attrs) if is_short else None
+        pays = x.is_many_and_short or (cuts and x.is_much)
+        results = kernel(x, *map(frame.get, operands[1:]), **attrs) if pays else None
         if results is None:
             return plain(frame)
         for slot, result in zip(slots, as_list(results)):

@@ -1,5 +1,6 @@
 """Ops on many strings at once give what they give on a few, whatever came before them."""
 
+import collections
 import functools
 import os
 import pickle
@@ -103,6 +104,25 @@ def test_a_pipeline_makes_no_object_for_a_word_that_it_only_looks_up(monkeypatch
     words = tf.data.Dataset.from_tensors(lines).map(lambda x: table[S.split(S.lower(x))].values)
     monkeypatch.setattr(Packed, "joined", None)
     assert words.get_single_element().numpy().tolist() == expected
+
+
+@pytest.mark.parametrize("traced", [False, True])
+@pytest.mark.parametrize("alphabet", ALPHABETS)
+def test_the_words_of_a_few_long_texts_are_counted(alphabet, traced):
+    given = texts(alphabet) * 2
+    lines = [b" ".join(given[at::8]) for at in range(8)]
+    words = [word for line in lines for word in line.split()]
+    counts = collections.Counter(words)
+
+    def count(lines):
+        return tf.unique_with_counts(S.split(lines).values)
+
+    found = (tf.function(count) if traced else count)(tf.constant(lines))
+    assert is_packed(found.y) or traced
+    assert found.y.numpy().tolist() == [*counts] and found.idx.dtype == tf.int32
+    assert found.count.numpy().tolist() == [*counts.values()]
+    assert tf.gather(found.y, found.idx).numpy().tolist() == words
+    assert S.length(found.y).numpy().tolist() == [*map(len, counts)]
 
 
 def test_strings_stay_packed_and_keep_their_shape():

@@ -29,7 +29,6 @@ from tfmini._graph.graph import Node, Symbolic
 from tfmini._graph.plan.needs import Need, Task
 
 _shape = operator.attrgetter("shape")
-_MUCH_TEXT = 2**14  # bytes
 
 Kernel = Callable[..., Any]
 Step = Callable[[Sequence[Array], Tally | None], Sequence[Array]]
@@ -119,7 +118,7 @@ def _or_packed(packed: Kernel, plain: Kernel, packs: bool) -> Kernel:
     def kernel(xp: Namespace, x: Array | Packed, *arrays: Array, **attrs: object) -> object:
         if not isinstance(x, Packed):
             lazy = Packed.of(x)
-            if not packs or lazy.mean_size * x.size < _MUCH_TEXT:
+            if not (packs and lazy.is_much):
                 return plain(xp, x, *arrays, **attrs)
             x = lazy
         found = packed(x, *arrays, **attrs)

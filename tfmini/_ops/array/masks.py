@@ -25,6 +25,7 @@ from tfmini._core.values import Value
 from tfmini._ops.array.gather import take
 from tfmini._ops.array.select import select
 from tfmini._ops.array.shapes import view
+from tfmini._ops.lookup import places
 
 _TRUTH = BOOL | NUMBER
 
@@ -142,9 +143,9 @@ def _unique_by_table(x: Array, slots: Array) -> list[Array]:
 
 def _unique_kernel(xp: Namespace, x: Array, *, out_idx: DType) -> list[Array]:
     if x.dtype.hasobject:  # hashing strings beats sorting them
-        places = collections.defaultdict[bytes, int](itertools.count().__next__)
-        idx = np.fromiter(map(places.__getitem__, x.tolist()), np.int64, len(x))
-        return [np.array(list(places), object), idx, np.bincount(idx)]
+        seen = collections.defaultdict[bytes, int](itertools.count().__next__)
+        idx = np.fromiter(map(seen.__getitem__, x.tolist()), np.int64, len(x))
+        return [np.array(list(seen), object), idx, np.bincount(idx)]
     if x.dtype.kind == "i" and x.size and int(x.max()) - int(least := x.min()) < 4 * x.size:
         return _unique_by_table(x, np.subtract(x, least, dtype=np.intp))
     keys = x.astype(np.float32) if x.dtype.name == "bfloat16" else x  # which sorts NaN last
@@ -153,7 +154,14 @@ def _unique_kernel(xp: Namespace, x: Array, *, out_idx: DType) -> list[Array]:
     return [x[firsts[order]], order.argsort()[groups], counts[order]]
 
 
-_UNIQUE = Op("unique", {"x": REAL | BOOL | STRING}, _unique_rule, _unique_kernel, runs_on="host")
+_UNIQUE = Op(
+    "unique",
+    {"x": REAL | BOOL | STRING},
+    _unique_rule,
+    _unique_kernel,
+    runs_on="host",
+    packed=places.unique,
+)
 
 
 @dispatchable

@@ -12,8 +12,7 @@ from tfmini._core.op import Array
 from tfmini._core.sizes import is_above
 from tfmini._ops.math.arithmetic import quotient
 
-_FEWEST = 64  # systems
-_LARGEST = 16 if jax.__version_info__ >= (0, 12) else 8  # older XLA leaves these loops scalar
+_FEWEST, _LARGEST = 64, 16  # systems, and unknowns
 
 
 def are_many_and_small(rhs: Array) -> bool:

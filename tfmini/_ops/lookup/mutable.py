@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -34,10 +34,11 @@ class Version:
     So a change costs its own size, and not that of the table.
     """
 
-    __slots__ = ("entries", "successor")
+    __slots__ = ("entries", "changes", "successor")
 
     def __init__(self, entries: dict[Any, Any]) -> None:
-        self.entries = entries
+        self.entries = entries  # which all versions share
+        self.changes: tuple[list[Any], list[Any]] = [], []  # keys and values, from its successor's
         self.successor: Version | None = None
 
     def contents(self) -> dict[Any, Any]:
@@ -46,7 +47,7 @@ class Version:
         while path[-1].successor is not None:
             path.append(path[-1].successor)
         for holder, heir in itertools.pairwise(path[::-1]):
-            holder._hand_over(heir, heir.entries)
+            holder._hand_over(heir, *heir.changes)
         return self.entries
 
     def arrays(self) -> list[Array]:
@@ -56,18 +57,17 @@ class Version:
             parts = [*entries], [*entries.values()]
         return [np.array(x, object if np.array(x[:1]).dtype.kind == "S" else None) for x in parts]
 
-    def _hand_over(self, heir: Version, changes: dict[Any, Any]) -> None:
+    def _hand_over(self, heir: Version, keys: list[Any], values: list[Any]) -> None:
         entries = self.entries
-        undo = dict(zip(changes, map(entries.get, changes, _ABSENCES)))
-        entries.update(changes)
-        for key in itertools.compress(changes, map(operator.is_, changes.values(), _ABSENCES)):
-            del entries[key]
-        self.entries, self.successor, heir.entries, heir.successor = undo, heir, entries, None
+        undo = keys, [*map(entries.get, keys, _ABSENCES)]
+        entries.update(zip(keys, values))
+        for key in itertools.compress(keys, map(operator.is_, values, _ABSENCES)):
+            entries.pop(key, None)
+        self.changes, self.successor, heir.changes, heir.successor = undo, heir, ([], []), None
 
-    def changed(self, keys: Array, values: Iterable[object]) -> Array:
+    def changed(self, keys: Array, values: list[Any]) -> Array:
         with _LOCK:
-            self.contents()
-            self._hand_over(made := Version({}), dict(zip(keys.ravel().tolist(), values)))
+            self._hand_over(made := Version(self.contents()), keys.ravel().tolist(), values)
         return np.array(made, object)
 
 
@@ -140,7 +140,7 @@ _REMOVE = _declared(
     "remove",
     "keys",
     lambda table, keys: (),
-    lambda xp, table, keys: table.item().changed(keys, itertools.repeat(_ABSENT)),
+    lambda xp, table, keys: table.item().changed(keys, [_ABSENT] * keys.size),
 )
 _SIZE = _declared("size", "", lambda table: Value(int64, ()), _size)
 _EXPORT = _declared("export", "", _export_rule, _export)

@@ -1,4 +1,4 @@
-"""Where each string is among a table's keys."""
+"""Where each string is among a table's keys, or among its own tensor's strings."""
 
 from __future__ import annotations
 
@@ -38,6 +38,36 @@ class _Index(NamedTuple):
     heads: np.ndarray  # by place, as is the next
     sizes: np.ndarray
 
+    @classmethod
+    def of(cls, keys: Packed) -> Self:
+        bits = (8 * keys.size).bit_length()
+        width = next((n for n in _WIDTHS if (keys.sizes <= n).mean() > 0.95), _WIDTHS[-1])
+        heads, order = _heads(keys, width), np.arange(keys.size, dtype=np.int32)
+        places, is_unsure = np.full(2**bits, keys.size - 1, np.int32), np.zeros(2**bits, bool)
+        np.minimum.at(places, slots := _slots(heads, bits), order)
+        is_unsure[slots[(places[slots] != order) | (keys.sizes > width)]] = True
+        sizes = np.where(keys.sizes > width, -1, keys.sizes).astype(np.int8)
+        return cls(width, bits, places, is_unsure, heads, sizes)
+
+    def find(self, x: Packed, heads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The place of each string, or -1; and the positions of those that are left in doubt."""
+        places = self.places.take(slots := _slots(heads, self.bits)).astype(np.intp)
+        differs = (self.heads.take(places, 0) != heads).view(f"u{heads.shape[1]}")[:, 0]
+        misses = np.logical_or(differs, self.sizes.take(places) != x.sizes).nonzero()[0]
+        places[misses] = -1
+        return places, misses[self.is_unsure.take(slots.take(misses))]
+
+
+def unique(x: Packed, **_: object) -> list[np.ndarray | Packed] | None:
+    """The packed kernel of tf.unique."""
+    if not x.size or x.mean_size > _WIDTHS[-1]:
+        return None
+    firsts, rest = (index := _Index.of(x)).find(x, index.heads)
+    firsts[rest] = [*map(dict[bytes, int]().setdefault, x.part(rest).apart(), rest.tolist())]
+    is_first = firsts == np.arange(x.size)
+    idx = (is_first.cumsum() - 1).take(firsts)
+    return [x.part(is_first), idx, np.bincount(idx)]
+
 
 class Places(dict[bytes, int]):
     """It does not change once made. A string that is no key has the place -1."""
@@ -57,23 +87,11 @@ class Places(dict[bytes, int]):
         return np.concatenate([self._of_some(x.part(cut)) for cut in cuts])
 
     def _of_some(self, x: Packed) -> np.ndarray:
-        index = self._index
-        heads = _heads(x, index.width)
-        places = index.places.take(slots := _slots(heads, index.bits))
-        differs = (index.heads.take(places, 0) != heads).view(f"u{heads.shape[1]}")[:, 0]
-        misses = np.logical_or(differs, index.sizes.take(places) != x.sizes)
-        places[misses] = -1
-        if len(rest := np.flatnonzero(misses & index.is_unsure.take(slots))):
+        places, rest = self._index.find(x, _heads(x, self._index.width))
+        if len(rest):
             places[rest] = [self.get(text, -1) for text in x.part(rest).apart()]
         return places
 
     @cached_property
     def _index(self) -> _Index:
-        keys, bits = Packed.of(np.fromiter(self, object, len(self))), (8 * len(self)).bit_length()
-        width = next((n for n in _WIDTHS if (keys.sizes <= n).mean() > 0.95), _WIDTHS[-1])
-        heads, order = _heads(keys, width), np.arange(len(self), dtype=np.int32)
-        places, is_unsure = np.full(2**bits, len(self) - 1, np.int32), np.zeros(2**bits, bool)
-        np.minimum.at(places, slots := _slots(heads, bits), order)
-        is_unsure[slots[(places[slots] != order) | (keys.sizes > width)]] = True
-        sizes = np.where(keys.sizes > width, -1, keys.sizes)
-        return _Index(width, bits, places, is_unsure, heads, sizes)
+        return _Index.of(Packed.of(np.fromiter(self, object, len(self))))

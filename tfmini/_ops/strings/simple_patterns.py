@@ -51,16 +51,18 @@ class Simple(NamedTuple):
             return joined.translate(None, self.only)
         if everywhere and len(rewrite) == 1 and isinstance(rewrite[0], bytes):
             return re.sub(self.pattern, rewrite[0], joined)
-        pattern = b"(%s)(%s)" % (self.pattern, b"" if everywhere else rb"[^\xff]*")
+        whole, rest = 0 in rewrite, b"" if everywhere else rb"([^\xff]*)"
+        pattern = (b"(%s)%s" if whole else b"(?:%s)%s") % (self.pattern, rest)
         compiled = re.compile(pattern.decode(_AS_IS), re.ASCII)
         found, step = compiled.split(joined.decode(_AS_IS)), compiled.groups + 1
-        items = [-1, *(item for item in rewrite if item != b""), *[step - 2] * (not everywhere)]
+        items = [item + whole if isinstance(item, int) else item for item in rewrite if item != b""]
+        items = [0, *items, *[step - 1] * (not everywhere)]
         pieces, last = [""] * (len(found) // step * len(items)), found.pop()
         for at, item in enumerate(items):  # the text before the match comes first
             if isinstance(item, bytes):
                 pieces[at :: len(items)] = [item.decode(_AS_IS)] * (len(found) // step)
             else:
-                pieces[at :: len(items)] = found[item + 1 :: step]
+                pieces[at :: len(items)] = found[item::step]
         return ("".join(filter(None, pieces)) + last).encode(_AS_IS)
 
 
