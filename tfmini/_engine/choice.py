@@ -54,6 +54,7 @@ class Chosen(dict[Hashable, Any]):
 
     def __init__(self) -> None:
         self.reasons: dict[Hashable, str] = {}  # why each of those that are compiled is
+        self.paid = 0  # how many of those are, for what their calls cost
         self.last: Hashable | None = None  # the key of the last call that was not compiled
         self.spent = 0.0  # by such calls, for want of a padded program
         self.padded: dict[Hashable, Any] = {}
@@ -135,7 +136,7 @@ class Programs(Choices):
             return 'the engine is set to "xla"'
         if devices.PRECISION.value is not None:
             return "jax.default_matmul_precision is set"
-        if first_sights.left and steps <= _SHORT and not (self.executables or _in_pipeline()):
+        if first_sights.left and steps <= _SHORT and not _in_pipeline():
             return "it is among the first programs"
         return ""
 
@@ -280,6 +281,7 @@ class Trial:
         program = programs.built(key, self.build, values)
         assert isinstance(program, Program)
         launch = programs.without_xla(program)
+        programs.thread.chosen.paid += launch is None
         if launch is None and at_once:
             return programs.compile_at_once(key, program, _LARGE)
         if launch is None:

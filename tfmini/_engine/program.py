@@ -55,9 +55,7 @@ class Slot(Value):
         self, dtype: DType, shape: Shape, register: int | None = None, known: Array = None
     ) -> None:
         self.dtype, self.register, self.known = dtype, register, known
-        self.shape = self.stored = cast(
-            KnownShape, shape
-        )  # the second is that of the register's array
+        self.shape = self.stored = cast(KnownShape, shape)  # the second is its register's
         self.update: Update | None = None
 
     @property

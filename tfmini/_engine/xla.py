@@ -280,9 +280,7 @@ class Executable:
             buffer, value = _new(Buffer), _new(Concrete)
             try:
                 buffer.array = call(first.array) if count == 1 else call(first.array, last.array)
-            except (
-                Exception
-            ):  # out of memory, or a debugging setting of JAX: the long way knows both
+            except Exception:  # no memory, or a debugging setting of JAX: the long way knows both
                 return launch(values)
             buffer.device, buffer.host = device, None
             buffer.exposed = buffer.staged = False

@@ -49,6 +49,11 @@ def test_steady_work_changes_over_at_a_count_that_only_its_cost_decides(traced):
     assert 1000 < small < 3000 and abs(small - again) < 30 and 5 < larger < 50 and large == 2
 
 
+def test_to_read_large_weights_is_no_reason_to_compile():
+    weights, row = tf.constant(np.ones([4096, 4096], "f")), tf.constant(np.ones([1, 4096], "f"))
+    assert calls_until_compiled(lambda: row @ weights) > 3
+
+
 def test_calls_of_a_relaxed_trace_come_between_those_of_the_first():
     work = tf.function(tf.cos, reduce_retracing=True)
     choice.first_sights.left, first = 0, vector(2**15 + 1)

@@ -1,5 +1,6 @@
 """A None size costs a few programs, and their padding never shows."""
 
+import os
 import random
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import tfmini as tf
 from tfmini._engine import xla
 from tfmini._graph.plan import buckets
-from tfmini_tests.support import padded_at_once, raises, values
+from tfmini_tests.support import compiles, padded_at_once, raises, run_python, values
 
 pytestmark = pytest.mark.engine("auto")
 RNG = np.random.default_rng(0)
@@ -153,3 +154,59 @@ def test_one_program_serves_every_batch_size_and_a_steady_one_earns_its_own():
     for _ in range(20):
         serve(x[:1])
     assert xla.cache.compilations == before + 2
+
+
+def test_a_training_step_is_padded_from_its_second_length():
+    weights = tf.Variable(tf.eye(64) / 2)
+
+    @tf.function(reduce_retracing=True)
+    def train(x):
+        with tf.GradientTape() as tape:
+            last = tf.scan(lambda state, row: tf.tanh(state @ weights + row), x[0], x[0, 0] * 0)
+            loss = tf.reduce_sum(last[-1] ** 2)
+        weights.assign_sub(1e-6 * tape.gradient(loss, weights))
+
+    x = RNG.random([1, 128, 256, 64], "f")
+    with compiles(2):
+        for length in (70, 90, 128, 80, 100):
+            train(x[:, :length])
+
+
+_IN_TURNS = """
+    import os, threading
+    weights = tf.Variable(np.random.default_rng(0).normal(size=[3, 3, 32, 32]).astype("f") / 20)
+
+    specs = tf.TensorSpec([None, 48, 48, 32]), tf.TensorSpec([None], tf.int32)
+
+    @tf.function(input_signature=specs)
+    def serve(x, channels):
+        for _ in range(10):
+            x = tf.nn.relu(tf.nn.conv2d(x, weights, 1, "SAME"))
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(channels, tf.reduce_mean(x, [1, 2]))
+
+    x, channels = np.random.default_rng(1).random([14, 48, 48, 32], "f"), np.arange(14, dtype="i")
+    want = [serve(x[:size], channels[:size]) for size in (1, 2, 14)][-1].numpy()
+
+    def agrees(size):
+        print(np.allclose(serve(x[:size], channels[:size]), want[:size], 1e-4), flush=True)
+
+    agrees(13)
+    print(any(each.name.startswith("tfmini turn") for each in threading.enumerate()), flush=True)
+    try:
+        serve(x[:12], np.where(channels[:12] == 10, 32, 0).astype("i"))
+    except tf.errors.InvalidArgumentError as error:
+        print("`labels`[10] is 32" in str(error), flush=True)
+    if not (child := os.fork()):
+        try:
+            [*map(agrees, (9, 10, 11))]
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
+    threading.Thread(target=lambda: (threading.main_thread().join(), agrees(12))).start()
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+def test_turns_run_side_by_side_and_serve_a_fault_a_fork_and_a_thread_that_outlives_the_main():
+    done = run_python(_IN_TURNS)
+    assert done.stdout.split() == ["True"] * 7, done.stderr

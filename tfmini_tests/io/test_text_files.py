@@ -105,6 +105,23 @@ def test_fixed_length_records(written):
         list(tf.data.FixedLengthRecordDataset(written(b"abc"), 2))
 
 
+def test_a_failed_call_takes_back_keys_that_it_repeated():
+    table = Mutable(tf.string, tf.int64, 0)
+    table.insert(["a", "b"], [1, 2])
+
+    @tf.function
+    def change(most):
+        table.insert(["a", "c", "a", "c"], [5, 6, 7, 8])
+        table.remove(["b", "b", "z"])
+        tf.debugging.assert_less_equal(table.size(), most)
+
+    with raises(Invalid):
+        change(tf.constant(1, tf.int64))
+    assert values(table.lookup(["a", "b", "c"])) == [1, 2, 0] and values(table.size()) == 2
+    change(tf.constant(2, tf.int64))
+    assert values(table.export()) == ([b"a", b"c"], [7, 8])
+
+
 def test_a_mutable_table_works_traced_and_a_failed_call_leaves_it_alone():
     counts = Mutable(tf.string, tf.int64, 0)
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tfmini._core import dtypes, limits
+from tfmini._core import devices, dtypes, limits
 from tfmini._core.devices import current_device
 from tfmini._core.errors import InvalidArgumentError, OpError
 from tfmini._core.sizes import KnownShape, Padded, Symbol, evaluated, is_known, true_sizes, unknown
@@ -213,7 +213,7 @@ class Buckets:
 
     def meanwhile(self, values: Sequence[Any], key: tuple[Any, ...], on_numpy: OnNumPy) -> OnNumPy:
         """How to run the calls of a key until they have paid for a program of their own."""
-        if not self.seen:
+        if not self.seen or devices.forked:
             return on_numpy
         # To follow a mask on NumPy would bring whole tensors from an accelerator.
         at_once = self.piece.sized_by_data and current_device().type != "CPU"
@@ -278,7 +278,7 @@ class Buckets:
             chosen.spent = self.price
             return again(values, tally)
         saved = max(costs.STEP * self.piece.length - _PADDING, own.cost - _SMALL)
-        saved = own.cost if len(chosen.reasons) > 1 else saved  # two sizes have their own programs
+        saved = own.cost if chosen.paid > 1 else saved  # two sizes have their own programs
         chosen.spent = max(chosen.spent + saved * weight, 0)
         tally.cost = tally.cost if saved > 0 else own.cost
         return results

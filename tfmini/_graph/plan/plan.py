@@ -220,9 +220,8 @@ class Schedule:
             self.wiring.insert(0, (_placed(step), places, set(places) - alive))
             alive.update(places)
         direct = only and only.inputs == list(inputs) and only.outputs == list(outputs)
-        self.alone = (
-            only if isinstance(only, Piece) and direct and not only.device else None
-        )  # it needs no wiring
+        # It needs no wiring.
+        self.alone = only if isinstance(only, Piece) and direct and not only.device else None
         self.run: Callable[[list[Any]], list[Any]] = self.alone.run if self.alone else self.__call__
 
     def __call__(self, values: Sequence[object]) -> list[Any]:
