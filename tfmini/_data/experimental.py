@@ -69,28 +69,6 @@ def sample_from_datasets(
     return Dataset.sample_from_datasets(datasets, weights, seed, stop_on_empty_dataset)
 
 
-def dense_to_ragged_batch(
-    batch_size: Operand, drop_remainder: Operand = False, row_splits_dtype: object = int64
-) -> Transformation:
-    """For `apply`: `Dataset.ragged_batch`.
-
-    >>> rows = tf.data.Dataset.range(2).map(tf.range)
-    >>> list(rows.apply(tf.data.experimental.dense_to_ragged_batch(2)))
-    [<tf.RaggedTensor [[], [0]]>]
-    """
-    return lambda dataset: dataset.ragged_batch(batch_size, drop_remainder, row_splits_dtype)
-
-
-def ignore_errors(log_warning: bool = False) -> Transformation:
-    """For `apply`: `Dataset.ignore_errors`.
-
-    >>> numbers = tf.data.Dataset.from_tensor_slices(["1", "x"]).map(tf.strings.to_number)
-    >>> len(list(numbers.apply(tf.data.experimental.ignore_errors())))
-    1
-    """
-    return lambda dataset: dataset.ignore_errors(log_warning)
-
-
 def prefetch_to_device(device: str, buffer_size: Operand | None = None) -> Transformation:
     """For `apply`, as the last step: a thread copies the next elements to a device.
 

@@ -12,7 +12,7 @@ from contextlib import closing
 from typing import Any
 
 from tfmini._core.errors import ArgumentError, InvalidArgumentError, ShapeError
-from tfmini._core.limits import CORES
+from tfmini._core.limits import cores
 from tfmini._core.tensor import Tensor
 from tfmini._data.elements import Arrays, Structure, as_row, require_common_spec
 from tfmini._data.rewriting.blocks import Block, Chain, Map, blocks
@@ -25,14 +25,7 @@ from tfmini._data.stages import (
     at_least,
     flattened,
 )
-from tfmini._data.threads import (
-    MOST_THREADS,
-    Ahead,
-    autotuned,
-    in_order,
-    in_pipeline,
-    thread_count,
-)
+from tfmini._data.threads import MOST_THREADS, Ahead, autotuned, in_order, in_pipeline, thread_count
 from tfmini._data.traced import CapturedFunction, Traced
 from tfmini._graph import autograph
 from tfmini._graph.concrete import staged
@@ -115,7 +108,7 @@ def chained(datasets: Stage) -> Stage:
 def interleaved(datasets: Stage, cycle: int | None, block: int | None, calls: int | None) -> Stage:
     threads = thread_count(calls, "interleave")
     if cycle is None or cycle == AUTOTUNE:
-        cycle = CORES if calls is None or calls == AUTOTUNE else min(calls, CORES)
+        cycle = cores() if calls is None or calls == AUTOTUNE else min(calls, cores())
     block = 1 if block is None else block
     at_least(1, cycle, "interleave", "cycle_length", "tf.data.AUTOTUNE")
     at_least(1, block, "interleave", "block_length")

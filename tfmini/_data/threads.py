@@ -18,7 +18,7 @@ from tfmini._core import interop
 from tfmini._core.context import HOST, setting
 from tfmini._core.devices import Device
 from tfmini._core.errors import ResourceExhaustedError
-from tfmini._core.limits import CORES
+from tfmini._core.limits import cores
 from tfmini._core.values import Concrete
 from tfmini._data.elements import Arrays, Item, Structure, flat_specs
 from tfmini._data.orders import Passes
@@ -36,7 +36,7 @@ from tfmini._engine.choice import PIPELINE_THREAD
 T = TypeVar("T")
 R = TypeVar("R")
 MOST_THREADS = 128  # of one stage
-_AUTOTUNED = min(max(CORES, 2), 8)  # more threads than this only queue for the interpreter
+_AUTOTUNED = min(max(cores(), 2), 8)  # more threads than this only queue for the interpreter
 _WORTH_A_THREAD, _STREAK = 0.002, 8  # seconds for one call, so many times in a row
 _STAGES_PER_THREAD = 64  # each takes a few of the thousand frames that Python allows a thread
 DEEPEST = 20_000  # stages

@@ -195,4 +195,4 @@ def _machine() -> tuple[object, ...]:
     text = described.read_text() if described.exists() else platform.node()
     features = sorted(set(re.findall(r"^(?:model name|flags|Features|CPU part).*", text, re.M)))
     versions = jax.__version__, jax.lib.__version__, platform.python_version()
-    return *versions, platform.machine(), features or text, limits.CORES
+    return *versions, platform.machine(), features or text, limits.cores()

@@ -44,7 +44,7 @@ def get_inter_op_parallelism_threads() -> int:
 
 
 def set_inter_op_parallelism_threads(num_threads: int) -> None:
-    """Keep a count for the getter. It has no effect, as XLA has one pool for all work."""
+    """With 1, the parts of a padded batch take turns. Other counts leave them side by side."""
     _threads["inter"] = _count("set_inter_op_parallelism_threads", num_threads)
 
 

@@ -5,11 +5,9 @@ from tfmini._data.experimental import (
     Counter,
     assert_cardinality,
     cardinality,
-    dense_to_ragged_batch,
     enable_debug_mode,
     from_list,
     get_structure,
-    ignore_errors,
     make_batched_features_dataset,
     map_and_batch,
     pad_to_cardinality,
@@ -32,6 +30,7 @@ from tfmini._data.options import (
 from tfmini._data.stages import AUTOTUNE, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
 
 bucket_by_sequence_length = _applied("bucket_by_sequence_length")
+dense_to_ragged_batch, ignore_errors = _applied("ragged_batch"), _applied("ignore_errors")
 enumerate_dataset, group_by_window = _applied("enumerate"), _applied("group_by_window")
 scan, snapshot, take_while = _applied("scan"), _applied("snapshot"), _applied("take_while")
 unbatch, unique = _applied("unbatch"), _applied("unique")

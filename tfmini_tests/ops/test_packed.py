@@ -118,11 +118,26 @@ def test_the_words_of_a_few_long_texts_are_counted(alphabet, traced):
         return tf.unique_with_counts(S.split(lines).values)
 
     found = (tf.function(count) if traced else count)(tf.constant(lines))
-    assert is_packed(found.y) or traced
+    assert not is_packed(found.y)  # or it would keep all the text
     assert found.y.numpy().tolist() == [*counts] and found.idx.dtype == tf.int32
     assert found.count.numpy().tolist() == [*counts.values()]
     assert tf.gather(found.y, found.idx).numpy().tolist() == words
     assert S.length(found.y).numpy().tolist() == [*map(len, counts)]
+
+
+@pytest.mark.parametrize("count", [1, MANY])
+@pytest.mark.parametrize(
+    ("pattern", "rewrite", "everywhere", "want"),
+    [
+        ("/", r"\\", True, rb"a\b\c"),
+        ("/", r"\\", False, rb"a\b/c"),
+        ("(x)?/", r"[\0\1]", True, b"a[/]b[/]c"),
+        ("(.)/", r"\1\0", False, b"aa/b/c"),
+    ],
+)
+def test_a_rewrite_of_several_parts(count, pattern, rewrite, everywhere, want):
+    found = S.regex_replace(["a/b/c"] * count, pattern, rewrite, everywhere)
+    assert found.numpy().tolist() == [want] * count
 
 
 def test_strings_stay_packed_and_keep_their_shape():

@@ -17,6 +17,7 @@ from tfmini._compat.python.framework.ops import EagerTensor, FuncGraph, Symbolic
 from tfmini._compat.v1.scopes import with_variable_store
 from tfmini._core.composite import Composite as CompositeTensor
 from tfmini._core.context import context
+from tfmini._core.context import get_current_name_scope as get_name_scope
 from tfmini._core.errors import UnimplementedError
 from tfmini._core.tensor import Operand, Reference
 from tfmini._data.dataset import Dataset as DatasetV2
@@ -39,10 +40,6 @@ TYPES = SimpleNamespace(Tensor=type("Tensor", (), {}))  # a mark on Keras's vari
 def enabled() -> bool:
     """Whether this is TensorFlow 2."""
     return True
-
-
-def get_name_scope() -> str:
-    return context.scope.removesuffix("/")
 
 
 def control_status_ctx() -> None:

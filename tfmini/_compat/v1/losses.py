@@ -8,9 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 import tfmini as tf
+from tfmini._compat.python.ops.for_keras import broadcast_weights
 from tfmini._compat.v1.scopes import name_scope
 from tfmini._compat.v1.variables import add_to_collection, get_collection
-from tfmini._core.errors import ArgumentError, ShapeError
+from tfmini._core.errors import ArgumentError
 from tfmini._core.tensor import Operand, Tensor
 
 
@@ -26,16 +27,6 @@ def squeezed(x: Tensor, rank: int | None) -> Tensor:
     """Without a last axis of size 1 that takes it above `rank`."""
     has_more = rank is not None and x.shape.rank == rank + 1 and x.shape[-1] in (1, None)
     return tf.squeeze(x, -1) if has_more else x
-
-
-def spread(weights: Operand, x: Tensor) -> Tensor:
-    """The weight of each element."""
-    given = tf.cast(weights, x.dtype)
-    if given.shape.rank and x.shape.rank not in (None, given.shape.rank):
-        raise ShapeError(
-            f"`weights` has shape {given.shape}: pass a scalar, or the rank of {x.shape}."
-        )
-    return tf.broadcast_to(given, tf.shape(x))
 
 
 def add_loss(loss: Tensor, loss_collection: str | None = "losses") -> None:
@@ -54,7 +45,7 @@ def compute_weighted_loss(
     """The weighted sum of losses, by default over the count of weights that are not zero."""
     given = tf.convert_to_tensor(losses)
     with name_scope(scope, "weighted_loss"):
-        each = spread(weights, x := tf.cast(given, tf.float32))
+        each = broadcast_weights(tf.cast(weights, tf.float32), x := tf.cast(given, tf.float32))
         counted = {
             Reduction.MEAN: lambda: each,
             Reduction.SUM_OVER_BATCH_SIZE: lambda: tf.ones_like(each),

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import tfmini as tf
-from tfmini._compat.v1.losses import spread, squeezed
+from tfmini._compat.python.ops.for_keras import broadcast_weights
+from tfmini._compat.v1.losses import squeezed
 from tfmini._compat.v1.scopes import variable_scope
 from tfmini._compat.v1.variables import Variable, add_to_collections
 from tfmini._core.hooks import Unary
@@ -26,7 +27,7 @@ def _ratio(
     with variable_scope(None, name):
         x = tf.cast(x, tf.float32)
         given = squeezed(tf.convert_to_tensor(1.0 if weights is None else weights), x.shape.rank)
-        each = spread(given, x) * tf.cast(counted, tf.float32)
+        each = broadcast_weights(tf.cast(given, tf.float32), x) * tf.cast(counted, tf.float32)
         local = ["local_variables", "metric_variables"]
         total, count = (Variable(0.0, False, local, name=part) for part in ("total", "count"))
         value = last(tf.math.divide_no_nan(total, count))

@@ -19,7 +19,7 @@ from tfmini._core.devices import current_device
 from tfmini._core.errors import InvalidArgumentError, OpError
 from tfmini._core.sizes import KnownShape, Padded, Symbol, evaluated, is_known, true_sizes, unknown
 from tfmini._core.values import Concrete, Origin, Value
-from tfmini._engine import costs, xla
+from tfmini._engine import costs, options, xla
 from tfmini._engine.choice import FORETOLD, OnNumPy, placed
 from tfmini._engine.costs import Tally, TooCostly
 from tfmini._engine.program import CannotCompile, Program
@@ -36,7 +36,7 @@ _ON_XLA = 0.1  # of NumPy's cost
 # A padded call saves what Python's share costs beyond the first, or all its work beyond the second.
 _PADDING, _SMALL = 300.0, 5000.0
 _USEFUL = 0.9  # of a padded program's work, the rest being masks and copies
-_THREADS = ThreadPoolExecutor(min(limits.CORES, 4), "tfmini turn")
+_THREADS = ThreadPoolExecutor(min(limits.cores(), 4), "tfmini turn")
 
 
 class _Call(NamedTuple):
@@ -121,7 +121,8 @@ class Bucket:
         lists = [values] if len(parts) == 1 else [values.copy() for _ in parts]
         work = self._turn, lists, range(0, sizes[0], self.room[0]), parts
         results: Iterator[list[Any]] = map(*work)
-        if len(parts) > 1 and self.compiled.call:  # a few rows at a time would leave cores idle
+        # A few rows at a time would leave cores idle.
+        if parts[1:] and self.compiled.call and options.get_inter_op_parallelism_threads() != 1:
             with contextlib.suppress(RuntimeError):  # once the main thread has ended, no pool works
                 results = _THREADS.map(*work)
         turns = list(results)

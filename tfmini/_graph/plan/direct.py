@@ -116,14 +116,10 @@ def _or_packed(packed: Kernel, plain: Kernel, packs: bool) -> Kernel:
     """With `packs`, much text is packed here, since the ops that read the result can take it so."""
 
     def kernel(xp: Namespace, x: Array | Packed, *arrays: Array, **attrs: object) -> object:
-        if not isinstance(x, Packed):
-            lazy = Packed.of(x)
-            if not (packs and lazy.is_much):
-                return plain(xp, x, *arrays, **attrs)
-            x = lazy
-        found = packed(x, *arrays, **attrs)
+        text = x if isinstance(x, Packed) else Packed.of(x)
+        found = packed(text, *arrays, **attrs) if text is x or (packs and text.is_much) else None
         if found is None:
-            return plain(xp, x.objects, *arrays, **attrs)
+            return plain(xp, text.objects, *arrays, **attrs)
         return found if isinstance(found, list) else found.reshape(x.shape)
 
     return kernel

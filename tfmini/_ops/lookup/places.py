@@ -58,7 +58,7 @@ class _Index(NamedTuple):
         return places, misses[self.is_unsure.take(slots.take(misses))]
 
 
-def unique(x: Packed, **_: object) -> list[np.ndarray | Packed] | None:
+def unique(x: Packed, **_: object) -> list[np.ndarray] | None:
     """The packed kernel of tf.unique."""
     if not x.size or x.mean_size > _WIDTHS[-1]:
         return None
@@ -66,7 +66,7 @@ def unique(x: Packed, **_: object) -> list[np.ndarray | Packed] | None:
     firsts[rest] = [*map(dict[bytes, int]().setdefault, x.part(rest).apart(), rest.tolist())]
     is_first = firsts == np.arange(x.size)
     idx = (is_first.cumsum() - 1).take(firsts)
-    return [x.part(is_first), idx, np.bincount(idx)]
+    return [x.part(is_first).objects, idx, np.bincount(idx)]
 
 
 class Places(dict[bytes, int]):

@@ -102,7 +102,7 @@ def transpose(sp_input: SparseTensor, perm: Any = None, name: str | None = None)
     return reorder(SparseTensor(indices, x.values, [sizes[axis] for axis in axes]))
 
 
-def _strides(sizes: Sequence[Count]) -> Tensor:
+def strides(sizes: Sequence[Count] | Tensor) -> Tensor:
     return cumprod(maximum(as_tensor(sizes, int64), 1), exclusive=True, reverse=True)
 
 
@@ -123,8 +123,8 @@ def reshape(sp_input: SparseTensor, shape: Operand, name: str | None = None) -> 
     new = [(free if n == -1 else n) if isinstance(n, int) else select(n < 0, free, n) for n in new]
     misfit = f"{op}: `sp_input` has {{}} places, and `shape` would have {{}}."
     require(runs.product(new) == total, misfit, total, runs.product(new))
-    flat = reduce_sum(x.indices * _strides(old), 1, keepdims=True)
-    return SparseTensor(flat // _strides(new) % maximum(as_tensor(new, int64), 1), x.values, new)
+    flat = reduce_sum(x.indices * strides(old), 1, keepdims=True)
+    return SparseTensor(flat // strides(new) % maximum(as_tensor(new, int64), 1), x.values, new)
 
 
 @dispatchable

@@ -57,7 +57,7 @@ class Simple(NamedTuple):
         found, step = compiled.split(joined.decode(_AS_IS)), compiled.groups + 1
         items = [item + whole if isinstance(item, int) else item for item in rewrite if item != b""]
         items = [0, *items, *[step - 1] * (not everywhere)]
-        pieces, last = [""] * (len(found) // step * len(items)), found.pop()
+        last, pieces = found.pop(), [""] * (len(found) // step * len(items))
         for at, item in enumerate(items):  # the text before the match comes first
             if isinstance(item, bytes):
                 pieces[at :: len(items)] = [item.decode(_AS_IS)] * (len(found) // step)

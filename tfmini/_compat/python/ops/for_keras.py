@@ -14,6 +14,7 @@ from tfmini._core.tensor import Operand, Tensor
 from tfmini._ops.array.dynamic_slices import PASTE, WINDOW
 from tfmini._ops.array.shapes import size_along
 from tfmini._ops.debugging.assertions import assert_equal, assert_less_equal
+from tfmini._ops.sparse.arranging import strides
 
 BaseResourceVariable = ResourceVariable = tf.Variable
 
@@ -90,10 +91,6 @@ class Entries(NamedTuple):
 sparse_tensor_to_csr_sparse_matrix = Entries
 
 
-def _strides(sizes: Tensor) -> Tensor:
-    return tf.math.cumprod(sizes, exclusive=True, reverse=True)
-
-
 def csr_sparse_matrix_to_sparse_tensor(entries: Entries, dtype: DType) -> Entries:
     return entries
 
@@ -106,8 +103,8 @@ def sparse_matrix_sparse_mat_mul(a: Entries, b: Entries, type: DType) -> Entries
         rows,
         "matmul: the sparse matrices' batch sizes and inner sizes must be equal.",
     )
-    wanted = tf.reduce_sum(tf.concat([a.indices[:, :-2], a.indices[:, -1:]], 1) * _strides(rows), 1)
-    row_of = tf.reduce_sum(b.indices[:, :-1] * _strides(rows), 1)
+    wanted = tf.reduce_sum(tf.concat([a.indices[:, :-2], a.indices[:, -1:]], 1) * strides(rows), 1)
+    row_of = tf.reduce_sum(b.indices[:, :-1] * strides(rows), 1)
     order, ordered = tf.argsort(row_of, stable=True), tf.sort(row_of)
     first, last = (tf.searchsorted(ordered, wanted, side) for side in ("left", "right"))
     left = tf.repeat(tf.range(tf.size(wanted)), last - first)
@@ -116,9 +113,9 @@ def sparse_matrix_sparse_mat_mul(a: Entries, b: Entries, type: DType) -> Entries
 
     sizes = tf.concat([a.dense_shape[:-1], b.dense_shape[-1:]], 0)
     places = tf.concat([tf.gather(a.indices[:, :-1], left), tf.gather(b.indices[:, -1:], right)], 1)
-    flat = tf.reduce_sum(places * _strides(sizes), 1)
+    flat = tf.reduce_sum(places * strides(sizes), 1)
     order = tf.argsort(flat, stable=True)
     found, segments = tf.unique(tf.gather(flat, order))
     terms = tf.gather(tf.gather(a.values, left) * tf.gather(b.values, right), order)
     values = tf.math.unsorted_segment_sum(terms, segments, tf.size(found))
-    return Entries(found[:, None] // _strides(sizes) % sizes, values, sizes)
+    return Entries(found[:, None] // strides(sizes) % sizes, values, sizes)
