@@ -21,6 +21,7 @@ _EXTENSION = {"load_ipython_extension": "install", "unload_ipython_extension": "
 _PRIVATE = ("python", "core", "compiler", "tools", "dtensor", "__internal__", "__operators__")
 
 
+@functools.cache
 def _submodules(module: str) -> list[str]:
     found = pkgutil.iter_modules(getattr(sys.modules[module], "__path__", []))
     return [info.name for info in found if not info.name.startswith("_")]

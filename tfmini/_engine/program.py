@@ -163,7 +163,7 @@ class Builder:
         self.in_memory: set[int] = set()
         self.packed: set[int] = set()  # the registers that kernels take as Packed
         self.depth = 0  # of branches and loop bodies
-        self.has_checks = self.host_only = False
+        self.has_checks = self.host_only = self.has_vmap = False
         self.length = self.largest = 0  # the kernels, in branches and loops too; the most elements
         self.cost = 0.0  # on NumPy, less the steps of loops
 
@@ -392,6 +392,7 @@ class Program:
             if slot.register is not None and (self.host_only or not slot.dtype.is_on_host)
         ]
         self.in_memory, self.packed = builder.in_memory, builder.packed
+        self.has_vmap = builder.has_vmap
         self.largest, self.length, self.cost = builder.largest, builder.length, builder.cost
         self.traced = any(builder.keys[i].origin is Origin.JAX_TRACER for i in self.inputs)
         self.origin, self.updates = Origin.JAX_TRACER if self.traced else origin, updates

@@ -32,7 +32,9 @@ _PATIENCE = 3.0  # seconds of compiling, after which a line says so
 # This shortens the compile. The code is as quick, but for some lone ops on large tensors.
 _QUICKLY: compiler.Options = {"xla_backend_optimization_level": 2}
 _TINY = 64  # elements at most, for a lone op to get that option
-# JAX 0.10's older emitters save 2 ms a step more, but their code takes up to twice as long.
+# JAX 0.10's older emitters save 2 ms a step more, and most of a second on slices under vmap, but
+# their code takes up to twice as long.
+_MANY_STEPS = 64  # from which they are worth that
 _HEAVY = 400_000.0  # a call's cost on NumPy, from which a few dozen calls lose that again
 _new: Any = object.__new__
 
@@ -142,7 +144,9 @@ class Executable:
         self.precision = settings.matmul_precision(device)
         self.options = settings.compiler_options(device)
         if device.type == "CPU" and (program.largest <= _TINY or program.length > 1):
-            self.options |= _QUICKLY | {"xla_cpu_use_fusion_emitters": program.cost > _HEAVY}
+            is_older = program.largest <= _TINY or program.length >= _MANY_STEPS or program.has_vmap
+            is_older &= program.cost <= _HEAVY
+            self.options |= _QUICKLY | {"xla_cpu_use_fusion_emitters": not is_older}
         self.inputs, self.early_checks = program.inputs, bool(program.early_checks)
         self.has_checks = program.has_checks
         # Large variables are updated in place: (argument, result) of each.

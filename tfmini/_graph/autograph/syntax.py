@@ -19,7 +19,7 @@ def within(nodes: Iterable[Any], closed: tuple[type, ...] = SCOPES) -> Iterator[
     while pending:
         node = pending.pop()
         yield node
-        if not isinstance(node, closed):
+        if not isinstance(node, closed) and node.__class__ not in (ast.Name, ast.Constant):
             pending += ast.iter_child_nodes(node)
 
 
@@ -67,7 +67,8 @@ def assigned(nodes: Iterable[Any]) -> set[str]:
 
 def declared(nodes: Iterable[Any], kind: Any) -> set[str]:
     """The names in `global` or `nonlocal` statements."""
-    return {name for node in within(nodes) if isinstance(node, kind) for name in node.names}
+    statements = within(nodes, (*SCOPES, ast.expr))
+    return {name for node in statements if isinstance(node, kind) for name in node.names}
 
 
 def load(name: str) -> ast.Name:

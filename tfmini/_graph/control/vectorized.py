@@ -86,7 +86,7 @@ class Vectorized:
         with nested(builder) as block:
             outputs = self.plan.emit(builder, [*rows, *captures])
         builder.cost = cost + length * (builder.cost - cost + costs.STEP)
-        builder.largest *= length
+        builder.largest, builder.has_vmap = builder.largest * length, True
         results = [builder.fresh(Value(slot.dtype, (length, *slot.shape))) for slot in outputs]
 
         def step(frame: Frame) -> None:

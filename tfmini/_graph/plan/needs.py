@@ -95,14 +95,8 @@ def _repeats(nodes: Sequence[Node], given: Collection[Symbolic]) -> dict[Symboli
 def _task(node: Node, wanted: list[int], need: int, always_compile: bool) -> Task:
     op = node.op
     if node.saved_results is not None:
-        return Task(
-            node,
-            node.saved_results,
-            [min(each, Need.DATA) for each in wanted],
-            Need.DATA,
-            False,
-            None,
-        )
+        needs = [min(each, Need.DATA) for each in wanted]
+        return Task(node, node.saved_results, needs, Need.DATA, False, None)
     if op.control:
         control = op.control(node.operands, node.attrs, wanted, always_compile)
         return Task(node, node.operands, control.needs, Need.DATA, control.on_host, control)
