@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from tfmini import _missing
+from tfmini._engine.compiler import without_collections
 
 if TYPE_CHECKING:
     from importlib.metadata import Distribution, DistributionFinder
@@ -58,6 +59,7 @@ class _Public:
     def __getattr__(self, name: str) -> object:
         return getattr(super().__getattribute__("_loader"), name)
 
+    @without_collections()
     def exec_module(self, module: Any) -> None:
         self._loader.exec_module(module)
         if "__getattr__" not in vars(module):

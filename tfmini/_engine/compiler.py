@@ -62,8 +62,8 @@ def kernel_rules() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
-    """Lowering makes many objects and frees few, so seeking garbage meanwhile is wasted."""
+def without_collections() -> Iterator[None]:
+    """Lowering and importing make many objects and free few, so seeking garbage then is wasted."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -94,7 +94,7 @@ def lower(
         return jax.tree.unflatten(tree, results)
 
     devices.refuse_after_fork("Compiling")
-    with kernel_rules(), jax.no_tracing(False), jax.core.eval_context(), _without_collections():
+    with kernel_rules(), jax.no_tracing(False), jax.core.eval_context(), without_collections():
         return jax.jit(main, **jit_options).trace(*types).lower(lowering_platforms=platforms)
 
 

@@ -50,11 +50,8 @@ def runner(
             [v if is_read else Value(v.dtype, v.shape) for v, is_read in zip(values, read)]
         )
         slots = builder.emit(op, builder.arguments, attrs, results)
-        origin = (
-            Origin.SIZES
-            if _is_arithmetic_on_sizes(op, list(itertools.compress(values, read)), slots)
-            else Origin.DATA
-        )
+        on_sizes = _is_arithmetic_on_sizes(op, list(itertools.compress(values, read)), slots)
+        origin = Origin.SIZES if on_sizes else Origin.DATA
         program = Program(builder, slots, origin, [(0, cell, slots[0])] if cell else ())
         program.width = len(values) + len(slots)
         if op.quick_on_numpy and current_device().type == "CPU":
