@@ -257,10 +257,3 @@ def test_a_ragged_shape_from_lengths(lengths):
 def test_a_composite_is_found_anywhere_in_a_list():
     with pytest.raises(ValueError, match="must have one rank"):
         tf.stack([1, constant([[1], [2, 3]])])
-
-
-def test_the_older_spellings_of_ragged_batch_and_ignore_errors():
-    numbers = tf.data.Dataset.from_tensor_slices(["1", "x", "2"]).map(tf.strings.to_number)
-    rows = numbers.apply(tf.data.experimental.ignore_errors(log_warning=False)).map(tf.range)
-    (batch,) = rows.apply(tf.data.experimental.dense_to_ragged_batch(batch_size=2))
-    assert batch.to_list() == [[0], [0, 1]]

@@ -418,3 +418,10 @@ def test_reduce_collects_in_a_tensor_array(wrap):
 
     squares, count = wrap(collect)(tf.data.Dataset.range(4))
     assert (squares.numpy().tolist(), int(count)) == ([0, 1, 4, 9], 4)
+
+
+def test_the_older_spellings_of_ragged_batch_and_ignore_errors():
+    numbers = tf.data.Dataset.from_tensor_slices(["1", "x", "2"]).map(tf.strings.to_number)
+    rows = numbers.apply(tf.data.experimental.ignore_errors(log_warning=False)).map(tf.range)
+    (batch,) = rows.apply(tf.data.experimental.dense_to_ragged_batch(batch_size=2))
+    assert batch.to_list() == [[0], [0, 1]]
