@@ -26,6 +26,7 @@ class Rows(NamedTuple):
     flat: bool = False  # an element depends on its place in the flattened result alone
     sized: bool = False  # its index operands may be padded sizes, as they only size the result
     measured: bool = False  # it computes with the sizes of the operands that give only a shape
+    cuts: bool = False  # its first result is the splits that give each row a run of the others
 
 
 Rule: TypeAlias = Callable[..., Rows]
@@ -36,7 +37,7 @@ def always(rows: Rows) -> Rule:
 
 
 apart, sized, measured = map(always, [Rows(), Rows(sized=True), Rows(measured=True)])
-flat = always(Rows(flat=True, sized=True))
+flat, cutting = always(Rows(flat=True, sized=True)), always(Rows(cuts=True))
 
 
 def sizes_of(value: Value) -> Sizes:

@@ -44,6 +44,13 @@ def _set_limit(libc: ctypes.CDLL) -> None:
     libc.mallopt(_M_TRIM_THRESHOLD, most if most < 2**31 else -1)
 
 
+@functools.cache
+def keep_freed_arrays() -> None:
+    """Until it has seen a large one, glibc unmaps NumPy's temporaries and faults them in anew."""
+    if libc := _glibc():
+        _set_limit(libc)
+
+
 def _release(libc: ctypes.CDLL, size: int) -> None:
     _sizes.remove(size)
     _set_limit(libc)

@@ -34,6 +34,20 @@ def functions(seed, count, table):
         text = tf.strings.join([tf.as_string(n % 5), tf.as_string(n % 3)], " ")
         return n + tf.reduce_sum(table.lookup(tf.strings.split(text))), x
 
+    def pieces(n, x):  # some have none, and some have one that is no number
+        text = tf.strings.substr(tf.strings.join([tf.as_string(n % 4), "2 1 x"], " "), 0, n % 9 - 1)
+        parts = tf.strings.split(tf.where(n % 9 == 0, "", text))
+        found = table.lookup(parts) * 2 + tf.strings.to_number(parts, tf.int64)
+        return n + tf.reduce_sum(tf.cumsum(found) * found[::-1]), x + real(tf.size(parts))
+
+    def letters(n, x):
+        codes = tf.strings.unicode_decode(tf.as_string(n * 7), "UTF-8")
+        return n, x + tf.reduce_sum(tf.one_hot(codes % 3, 3) * tf.stack([real(codes)] * 3, 1), 0)
+
+    def along_axes(n, x):
+        square = tf.stack([x, tf.cumsum(x, reverse=True), tf.sort(x)], -1)
+        return n + tf.argmin(x), tf.concat([square[1, 1:], tf.reduce_min(square)[None]], 0)
+
     def raw(n, x):  # the lengths differ, which costs some elements
         digits = tf.io.decode_raw(tf.as_string(n % 12), tf.uint8)
         return n, x + tf.reshape(real(digits) - 48, [1])
@@ -66,6 +80,9 @@ def functions(seed, count, table):
         checked,
         hashed,
         words,
+        pieces,
+        letters,
+        along_axes,
         raw,
         summed,
         parsed,
@@ -187,7 +204,24 @@ def test_text_and_draws_run_once_a_batch_and_what_has_steady_shapes_on_xla(on_xl
     texts = Dataset.from_tensor_slices(["One two", "three"] * 8).map(tf.strings.lower)
     head, tail = rewritten(texts.map(lambda x: tf.size(tf.strings.split(x))).map(noisy).batch(8))
     assert {"lower", "random.uniform"} <= head and {"one_hot", "add"} <= tail and on_xla
-    assert "string_split" not in head | tail
+
+
+def test_the_pieces_of_all_lines_are_looked_up_at_once():
+    known = tf.lookup.KeyValueTensorInitializer(["a", "b"], np.int64([0, 1]))
+    table, lines = tf.lookup.StaticVocabularyTable(known, 1), ["a b", "", "c", "b b a"] * 2
+    ids = Dataset.from_tensor_slices(lines).map(tf.strings.split).map(table.lookup)
+    batches = ids.map(lambda x: x[:2] + 1).padded_batch(8)
+    assert {"string_split", "lookup_strings", "to_hash_bucket_fast"} <= rewritten(batches)[0]
+    assert batches.get_single_element().numpy().tolist() == [[1, 2], [0, 0], [3, 0], [2, 2]] * 2
+
+
+def test_lines_of_a_table_are_decoded_and_stacked_once_a_batch():
+    def row(line):
+        return tf.stack(tf.io.decode_csv(line, [7.0, tf.constant([], tf.float32)]))
+
+    batches = Dataset.from_tensor_slices(["1,2", ",3"] * 4).map(row).batch(8)
+    assert {"decode_csv", "stack"} <= rewritten(batches)[0]
+    assert batches.get_single_element().numpy().tolist() == [[1, 2], [7, 3]] * 4
 
 
 def test_records_are_parsed_once_a_batch_if_a_reshape_fixes_their_length():

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import math
 import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -306,11 +307,15 @@ class Parts:
         wanted = [*self.handed, *(v for v in fused.outputs if v not in self.last)]
         effects = {node for node in fused.nodes if node.has_effect and node not in late}
 
-        head, stacks = fused.head.nodes, fused.head.stacks
+        head = fused.head
+        given = head.stacks | head.splits
         nodes = [fused.uncut.get(n.results[0], n) if n.results else n for n in fused.nodes]
-        self.middle = _Part(nodes, stacks, captures, wanted, effects)
-        wanted = [value for value in (*self.middle.inputs, *wanted) if value in stacks]
-        self.head = _Part(head, fused.arguments, captures, wanted, ())
+        self.middle = _Part(nodes, given, captures, wanted, effects)
+        wanted = [value for value in (*self.middle.inputs, *wanted) if value in given]
+        self.splits = {value: head.splits[value] for value in wanted if value in head.splits}
+        self.head = _Part(
+            head.nodes, fused.arguments, captures, [*wanted, *self.splits.values()], ()
+        )
 
     def _compiled(self, nodes: list[Node]) -> Plan:
         captures = self.fused.captures
@@ -348,6 +353,9 @@ class Parts:
             found.update(
                 zip(head.outputs, head.run([stack(found[v]) for v in head.inputs] + fixed))
             )
+        for value, splits in self.splits.items():
+            runs, edges = stack(found[value]), stack(found[splits]).tolist()
+            found[value] = [runs[start:end].copy() for start, end in itertools.pairwise(edges)]
         if middle.is_needed:
             given = zip(range(count), *[unstack(found[value]) for value in middle.inputs])
             columns = [_column(value, count) for value in middle.outputs]

@@ -21,7 +21,7 @@ from tfmini._core.packed import Packed, unless_packed
 from tfmini._core.sizes import all_known
 from tfmini._core.state import ASSIGN, READ, Cell
 from tfmini._core.values import SMALL, Value
-from tfmini._engine import checks, costs, denormals
+from tfmini._engine import checks, costs, denormals, scratch
 from tfmini._engine.costs import Tally
 from tfmini._engine.program import kernel_of
 from tfmini._engine.settings import settings
@@ -48,6 +48,7 @@ def interpreter(
 
     Each task keeps what its rule gave for up to `remembered` sets of shapes.
     """
+    scratch.keep_freed_arrays()
     place: dict[Any, int] = {value: position for position, value in enumerate(inputs)}
     made = {result for task in tasks for result in task.node.results}
     used = [v for task in tasks for v, need in zip(task.inputs, task.needs) if need]

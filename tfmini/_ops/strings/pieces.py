@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatch_for, dispatchable, elementwise_dispatchable
 from tfmini._core.dtypes import INDEX, STRING, int64, string
@@ -89,6 +89,7 @@ _SPLIT = Op(
     _split_kernel,
     packed=on_packed.split,
     id="string_split",
+    rows=rows.cutting,
 )
 
 
@@ -114,6 +115,7 @@ _BYTES_SPLIT = Op(
     {"input": STRING},
     lambda x: cut_rule(x, string),
     lambda xp, x: [splits_of(x), _BYTES[np.frombuffer(b"".join(x), np.uint8)]],
+    rows=rows.cutting,
 )
 
 

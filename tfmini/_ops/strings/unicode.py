@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tfmini._core import rules
+from tfmini._core import rows, rules
 from tfmini._core.convert import as_tensor
 from tfmini._core.dispatch import dispatchable, elementwise_dispatchable
 from tfmini._core.dtypes import INDEX, STRING, DTypeSet, int32, int64, string
@@ -99,6 +99,7 @@ _DECODE = Op(
     {"input": STRING},
     lambda x, *, offsets, **_: cut_rule(x, int32, *[int64] * offsets),
     _decode_kernel,
+    rows=rows.cutting,
 )
 _ENCODE = Op(
     "unicode_encode",
