@@ -20,6 +20,7 @@ from tfmini._core.shapes import TensorShape
 from tfmini._core.sizes import Sizes, all_known, show, unknown
 from tfmini._core.tensor import Operand, Tensor
 from tfmini._core.values import Value
+from tfmini._io.example_columns import LONGEST, Unusual, columns
 from tfmini._io.protos import Example, RawExample
 from tfmini._ops.sparse.arranging import expand_dims
 from tfmini._ops.sparse.tensor import SparseTensor
@@ -64,6 +65,7 @@ class VarLenFeature(NamedTuple):
 
 _LISTS = {int64: "int64_list", float32: "float_list", string: "bytes_list"}
 _LONG = 64  # values, from which protobuf's own conversion to an array is the quicker
+_MANY, _SHORT = 64, 256  # records, and bytes for each feature, at which NumPy's parser is
 
 
 class _Field(NamedTuple):
@@ -228,23 +230,60 @@ def _parse_one(record: bytes, fields: _Fields, defaults: tuple[Array, ...]) -> A
     return results
 
 
-def _batched(field: _Field, rows: list[Array], defaults: tuple[Array, ...]) -> list[Array]:
+def _joined(field: _Field, rows: list[Array]) -> tuple[Array, Array]:
+    """All values of a field, and how many each Example has."""
     if np.ndarray in map(type, rows):
         flat = np.concatenate([np.asarray(row, field.dtype.numpy) for row in rows])
     else:
         flat = np.fromiter(itertools.chain.from_iterable(rows), field.dtype.numpy)
+    return flat, np.fromiter(map(len, rows), np.int64, len(rows))
+
+
+def _at_once(records: list[bytes], fields: _Fields, defaults: tuple[Array, ...]) -> list[Any]:
+    """As `_joined` for each field, or nothing where protobuf is the quicker or must say why not."""
+    wanted = {field.key: field.dtype for field in fields}
+    if (
+        len(records) < _MANY
+        or len(records) * len(fields) < 8 * _MANY
+        or len(wanted) < len(fields)
+        or max(map(len, records)) > LONGEST
+        or sum(map(len, records)) > _SHORT * len(fields) * len(records)
+    ):
+        return []
+    try:
+        found = columns(records, wanted)
+    except Unusual:
+        return []
+    results = []
+    for field in fields:
+        flat, counts, is_absent = found[field.key]
+        if field.form is not FixedLenFeature:
+            is_right = counts % field.size == 0
+        else:
+            is_right = (counts == field.size) | (is_absent & (field.default is not None))
+        if not is_right.all():
+            return []
+        if field.form is FixedLenFeature and field.default is not None and is_absent.any():
+            given, flat = flat, np.tile(defaults[field.default].ravel(), (len(records), 1))
+            flat[~is_absent] = given.reshape(-1, field.size)
+        results.append((flat, counts))
+    return results
+
+
+def _batched(
+    field: _Field, flat: Array, lengths: Array, defaults: tuple[Array, ...]
+) -> list[Array]:
     if field.form is FixedLenFeature:
-        return [flat.reshape(len(rows), *field.shape)]
-    lengths = np.fromiter(map(len, rows), np.int64, len(rows))
-    longest = int(lengths.max(initial=0))
+        return [flat.reshape(len(lengths), *field.shape)]
+    count, longest = len(lengths), int(lengths.max(initial=0))
     if field.default is None:
         places = np.arange(len(flat)) - np.repeat(lengths.cumsum() - lengths, lengths)
-        indices = np.stack([np.repeat(np.arange(len(rows)), lengths), places], axis=1)
-        return [indices, flat, (len(rows), longest)]
-    limits.check_memory(Value(field.dtype, (len(rows), longest)))
-    padded = np.full((len(rows), longest), defaults[field.default].reshape(()), flat.dtype)
+        indices = np.stack([np.repeat(np.arange(count), lengths), places], axis=1)
+        return [indices, flat, (count, longest)]
+    limits.check_memory(Value(field.dtype, (count, longest)))
+    padded = np.full((count, longest), defaults[field.default].reshape(()), flat.dtype)
     padded[np.arange(longest) < lengths[:, None]] = flat
-    return [padded.reshape(len(rows), longest // field.size, *field.shape)]
+    return [padded.reshape(count, longest // field.size, *field.shape)]
 
 
 def _kernel(
@@ -254,15 +293,18 @@ def _kernel(
     try:
         if not serialized.ndim:
             return _parse_one(serialized.item(), fields, defaults)
-        for record in serialized.tolist():
+        found = _at_once(records := serialized.tolist(), fields, defaults)
+        for record in () if found else records:
             rows.append(_read(record, fields, defaults))
     except _Misfit as misfit:
         where = "parse_single_example" if single else "parse_example"
         where += f": `serialized`[{len(rows)}]" if serialized.ndim else ""
         where += f" ({brief(names.flat[len(rows)])})" if names.size else ""
         raise InvalidArgumentError(f"{where}: {misfit}") from None
-    columns = ([row[i] for row in rows] for i in range(len(fields)))
-    return [x for field, column in zip(fields, columns) for x in _batched(field, column, defaults)]
+    found = found or [_joined(field, [row[i] for row in rows]) for i, field in enumerate(fields)]
+    return [
+        x for f, (flat, counts) in zip(fields, found) for x in _batched(f, flat, counts, defaults)
+    ]
 
 
 _OPERANDS = {"serialized": STRING, "example_names": STRING, "*default_value": EACH}
