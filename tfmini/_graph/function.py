@@ -161,7 +161,8 @@ class Function(Trackable):
         family = tuple(zip(named, keys)), scope and arguments.Identity(scope)
         typed = [declared.get(i, leaf) for i, leaf in enumerate(leaves)] if declared else leaves
         types = [x if x.__class__ is TensorSpec else (x.dtype, x.shape._sizes) for x in typed]
-        key = (family, *types)
+        is_eager = not (context.graph or context.tapes or scope)
+        key = (family, is_eager, *types)
         trace = self._served.get(key)
         if trace is not None and calling and trace._is_usable():
             return trace, leaves, True
@@ -182,6 +183,9 @@ class Function(Trackable):
                 self._served.clear()
                 self._shortcuts.reconsider()
                 self._only = None
+            elif calling and is_eager and self._reduce_retracing:
+                values = [getattr(leaf, "_value", None) for leaf in leaves]
+                trace = first = self._traces.stand_in(family, trace, values)
             if calling:
                 keep(self._served, key, trace)
         return (first or trace) if calling else trace, leaves, first is trace

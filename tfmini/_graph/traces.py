@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any
 
 from tfmini._core.spec import TensorSpec
 from tfmini._graph import arguments
 from tfmini._graph.concrete import ConcreteFunction
+from tfmini._graph.plan.transcripts import transcript
 
 # By the structure key of the arguments, and then by their specs.
 _Table = dict[Hashable, dict[Hashable, ConcreteFunction]]
@@ -30,6 +32,11 @@ def _best(traces: Iterable[ConcreteFunction], specs: list[TensorSpec]) -> Concre
         if fits and (best is None or _within(trace._specs, best._specs)):
             best = trace
     return best
+
+
+def _work(trace: ConcreteFunction, values: list[Any]) -> object:
+    steps = transcript(trace._plan, values, [*trace.graph.captures])
+    return steps, arguments.structure_key(trace.structured_outputs, [])
 
 
 class Traces:
@@ -59,6 +66,19 @@ class Traces:
             wider = (p for key, p in self._all.items() if arguments.covers(key, structure))
             trace = _best([each for p in wider for each in p.values()], specs)
         return trace
+
+    def stand_in(
+        self, structure: Hashable, trace: ConcreteFunction, values: list[Any]
+    ) -> ConcreteFunction:
+        """A trace with None sizes that does just what this one would, unless this has compiled.
+
+        Under reduce_retracing the first shape has a trace of its own, but needs no such program.
+        """
+        peers = self._open.get(structure, {}).values()
+        wider = None if trace in peers else _best(peers, trace._specs)
+        if wider is None or trace._always_compile or trace._plan.has_compiled:
+            return trace
+        return wider if _work(trace, values) == _work(wider, values) else trace
 
     def add(self, structure: Hashable, trace: ConcreteFunction) -> None:
         if self._count >= self._swept + self._swept // 8:

@@ -49,6 +49,49 @@ def test_steady_work_changes_over_at_a_count_that_only_its_cost_decides(traced):
     assert 1000 < small < 3000 and abs(small - again) < 30 and 5 < larger < 50 and large == 2
 
 
+def test_the_first_shape_of_a_relaxed_function_shares_the_padded_program():
+    weights = tf.Variable(np.eye(512, dtype="f"))
+
+    @tf.function(reduce_retracing=True)
+    def serve(batch):
+        x = tf.reshape(batch["x"], [tf.shape(batch["x"])[0], -1])
+        return {"y": x @ weights @ weights * 2}
+
+    rows = np.ones([256, 2, 256], "f")
+    serve({"x": tf.constant(rows[:3])})
+    for size in [*range(250, 200, -1), 4]:
+        serve({"x": tf.constant(rows[:size])})
+    narrow, wide = serve._traces
+    assert serve._select([{"x": tf.constant(rows[:3])}], {}, calling=True)[0] is wide
+    assert values(serve({"x": tf.constant(rows[:3])})["y"]) == [[2] * 512] * 3
+    inlined = tf.function(serve).get_concrete_function({"x": tf.TensorSpec([3, 2, 256])})
+    assert inlined.structured_outputs["y"].shape == narrow.structured_outputs["y"].shape == [3, 512]
+
+
+CAPTURED = tf.range(300.0), tf.range(300.0) + 1
+VARIABLES = tf.Variable(1.0), tf.Variable(2.0)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda x, y, known: x + (2 if known else 3),
+        lambda x, y, known: x - y if known else y - x,
+        lambda x, y, known: x if known else y,
+        lambda x, y, known: (x, y) if known else [x, y],
+        lambda x, y, known: tf.cumsum(x, reverse=known),
+        lambda x, y, known: x * VARIABLES[known],
+        lambda x, y, known: x + tf.reduce_sum(CAPTURED[known]),
+        lambda x, y, known: tf.unstack(tf.stack([x, y]))[int(known)],
+        lambda x, y, known: tf.cond(x[0] < 1, lambda: x if known else y, lambda: x),
+    ],
+)
+def test_a_relaxed_trace_that_differs_never_stands_in(body):
+    function = tf.function(lambda x, y: body(x, y, x.shape[0] is not None), reduce_retracing=True)
+    answers = [repr(function(vector(n), vector(n) + 5)) for n in (2, 3, 2, 2)]
+    assert answers[0] == answers[2] == answers[3]
+
+
 def test_to_read_large_weights_is_no_reason_to_compile():
     weights, row = tf.constant(np.ones([4096, 4096], "f")), tf.constant(np.ones([1, 4096], "f"))
     assert calls_until_compiled(lambda: row @ weights) > 3

@@ -303,6 +303,10 @@ class Plan:
         elsewhere = any(stretch.device for stretch in stretches)
         return len(stretches) <= 1 and not (elsewhere or any(task.on_host for task in self.tasks))
 
+    @property
+    def has_compiled(self) -> bool:
+        return any(isinstance(s, Piece) and s.programs.executables for s in self.schedule.steps)
+
     def run(self, values: list[Any]) -> list[Any]:
         return self.schedule.run(values)
 

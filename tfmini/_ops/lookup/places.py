@@ -40,7 +40,7 @@ class _Index(NamedTuple):
 
     @classmethod
     def of(cls, keys: Packed) -> Self:
-        bits = (8 * keys.size).bit_length()
+        bits = (8 * keys.size + 2048).bit_length()
         width = next((n for n in _WIDTHS if (keys.sizes <= n).mean() > 0.95), _WIDTHS[-1])
         heads, order = _heads(keys, width), np.arange(keys.size, dtype=np.int32)
         places, is_unsure = np.full(2**bits, keys.size - 1, np.int32), np.zeros(2**bits, bool)
