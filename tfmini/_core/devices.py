@@ -255,12 +255,15 @@ def device(device_name: Any) -> AbstractContextManager[None]:
     if _spec(device_name).device_type is None:
         return nullcontext()
     try:
-        return setting(device=find_device(device_name))
+        found = find_device(device_name)
     except MissingDeviceError as error:
         if not _soft_placement:
             raise
         _warn_of_fallback(str(error))
-        return setting(device=default_device())
+        found = default_device()
+    # With one device there is nowhere else to be, and calls are quickest outside any scope.
+    is_idle = context.graph is None and sum(len(devices_of(kind)) for kind in TYPES) == 1
+    return nullcontext() if is_idle else setting(device=found)
 
 
 def set_soft_device_placement(enabled: bool) -> None:

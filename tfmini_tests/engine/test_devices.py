@@ -8,7 +8,7 @@ import pytest
 
 import tfmini as tf
 from tfmini._engine import xla
-from tfmini_tests.support import raises, values
+from tfmini_tests.support import raises, run_python, values
 
 
 def number_of(tensor):
@@ -115,6 +115,22 @@ def test_other_bad_devices():
     for name in ("abacus", "CPU:x", "CPU:-1", 0):
         with raises(ValueError, repr(name), '"CPU:0"'):
             tf.device(name)
+
+
+def test_the_only_device_needs_no_scope():
+    code = """
+        from tfmini._core.context import context
+        double = tf.function(lambda x: x * 2)
+        with tf.device("CPU:0"):
+            v = tf.Variable([1, 2])
+            y = double(v + 1)
+            print(context.device, y.numpy(), y.device[-5:], v.device[-5:])
+        tf.config.set_soft_device_placement(False)
+        tf.device("CPU:1")
+    """
+    done = run_python(code, check=False, JAX_NUM_CPU_DEVICES="1")
+    assert done.stdout == "None [4 6] CPU:0 CPU:0\n"
+    assert "there is no CPU:1" in done.stderr
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int64", "bool", "complex64"])
