@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import os
 import re
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import jax
@@ -99,18 +97,6 @@ def discover(device_type: str) -> list[jax.Device]:
         return []
 
 
-@contextmanager
-def calls_on_own_thread() -> Iterator[None]:
-    """A CPU backend that starts now runs a call on the caller's thread, and so from its heap."""
-    name = "jax_cpu_enable_async_dispatch"
-    before = jax.config.values[name]
-    jax.config.update(name, before and name.upper() in os.environ)
-    try:
-        yield
-    finally:
-        jax.config.update(name, before)
-
-
 class _Physical:
     """The devices as they were first found, and what tf.config has made of them."""
 
@@ -123,8 +109,7 @@ class _Physical:
     def count(self, device_type: str) -> int:
         if not self.counts:
             self.started_elsewhere = jax_has_started()
-            with calls_on_own_thread():
-                self.counts = {kind: len(discover(kind)) for kind in TYPES}
+            self.counts = {kind: len(discover(kind)) for kind in TYPES}
         return self.counts[device_type]
 
     def logical(self, device_type: str) -> list[jax.Device]:

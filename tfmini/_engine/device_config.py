@@ -92,8 +92,7 @@ def restart(**jax_settings: object) -> None:
     jax.extend.backend.clear_backends()
     for name, value in jax_settings.items():
         jax.config.update(name, value)
-    with devices.calls_on_own_thread():
-        devices.discover("CPU")
+    devices.discover("CPU")
 
 
 def get_visible_devices(device_type: str | None = None) -> list[PhysicalDevice]:

@@ -2,7 +2,7 @@
 
 XLA's CPU runtime asks malloc for it at each call. glibc would map so large a block afresh, and the
 page faults take as long as a network's arithmetic. It does reuse a free block of the main thread's
-heap, so one is left there before each call.
+heap, so one is left there before each call, which `inline.py` runs on that thread.
 """
 
 from __future__ import annotations
@@ -12,12 +12,11 @@ import functools
 import mmap
 import os
 import platform
-import threading
 import weakref
 
 from tfmini._core import limits
 
-_KEPT_FROM, _KEPT_UP_TO = 2**22, limits.MEMORY // 4
+_KEPT_FROM, _KEPT_UP_TO = 2**24, limits.MEMORY // 4
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
 # Setting any of those stops glibc from raising the thresholds itself, as it would up to these.
 _MAPPED_FROM, _TRIMMED_FROM, _MOST_MAPPED = 2**25, 2**26, 2**16
@@ -68,13 +67,13 @@ class Scratch:
 
     @classmethod
     def of_size(cls, size: int) -> Scratch | None:
+        if size >= _HUGE_PAGE:
+            keep_freed_arrays()  # which is enough for a small block, in any thread's heap
         libc = _glibc() if _KEPT_FROM <= size <= _KEPT_UP_TO else None
         return None if libc is None else cls(libc, size + _HUGE_PAGE)
 
     def make_room(self) -> None:
         libc, end = self.libc, self.libc.sbrk(0)
-        if threading.current_thread() is not threading.main_thread():
-            return
         libc.mallopt(_M_MMAP_MAX, 0)
         block = libc.malloc(self.size)
         libc.mallopt(_M_MMAP_MAX, _MOST_MAPPED)

@@ -21,7 +21,7 @@ from tfmini._core.context import setting
 from tfmini._core.devices import Device
 from tfmini._core.errors import out_of_memory_as_error, warn
 from tfmini._core.values import Buffer, Concrete
-from tfmini._engine import buffers, checks, compiler, host
+from tfmini._engine import buffers, checks, compiler, host, inline
 from tfmini._engine.program import Builder, Frame, Program, Slot, Update
 from tfmini._engine.settings import settings
 
@@ -246,9 +246,10 @@ class Executable:
         call = compiled.call or self._unlocked(
             functools.partial(compiled.load, functools.partial(self._start, compiled), self.name)
         )
-        if scratch := compiled.loaded and compiled.loaded.scratch:
-            scratch.make_room()
-        if not self.donated:
+        scratch = compiled.loaded and compiled.loaded.scratch
+        if scratch and inline.on_main_thread():
+            call = functools.partial(inline.run, device, scratch.make_room, call)
+        elif not self.donated:
             return self._finish(values, compiled, invoke(call, arrays, staged))
         with uninterrupted():
             return self._finish(values, compiled, invoke(call, arrays, staged))
@@ -356,7 +357,7 @@ def _gate(frame: Frame, program: Program, pairs: Sequence[tuple[Slot, Slot]]) ->
 def uninterrupted() -> Iterator[None]:
     """Put off Ctrl-C: between donating a variable's buffer and storing the new one it has none."""
     handler = signal.getsignal(signal.SIGINT)
-    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+    if not callable(handler) or not inline.on_main_thread():
         yield
         return
     caught: list[Any] = []
