@@ -222,7 +222,7 @@ def _parse_one(record: bytes, fields: _Fields, defaults: tuple[Array, ...]) -> A
     for field, values in zip(fields, _read(record, fields, defaults)):
         flat = np.asarray(values, field.dtype.numpy)
         if field.form is FixedLenFeature:
-            results.append(flat.reshape(field.shape))
+            results.append(flat if flat.shape == field.shape else flat.reshape(field.shape))
         elif field.form is VarLenFeature:
             results += [np.arange(len(flat))[:, None], flat, flat.shape]
         else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import os
 import stat
@@ -29,7 +28,9 @@ _HEADER, _LENGTH, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<Q"), struct.
 
 def checksum(chunks: Iterable[bytes | np.ndarray]) -> int:
     """CRC-32C, rotated and offset so that data which holds checksums is still guarded."""
-    crc = functools.reduce(extend, chunks, 0)
+    crc = 0
+    for chunk in chunks:
+        crc = extend(crc, chunk)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 

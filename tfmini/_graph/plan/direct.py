@@ -60,6 +60,9 @@ def interpreter(
     tables: dict[Hashable, dict[Any, _Inferred]] = {}
     count, wiring = len(inputs) + len(fixed), []
     unpacked = _unpacked(tasks, outputs)
+    rounds = any(
+        value.dtype in INEXACT for task in tasks for value in (*task.inputs, *task.node.results)
+    )
     for task in tasks:
         node = task.node
         places = [place[value] if need else -1 for value, need in zip(task.inputs, task.needs)]
@@ -68,7 +71,7 @@ def interpreter(
         elif node.saved_results is None:
             read, places = places, list(range(count, count := count + len(node.results)))
             packs = any(v.dtype is string and v not in unpacked for v in node.results)
-            wiring.append((_step(task, tables, remembered, packs), read, places))
+            wiring.append((_step(task, tables, remembered, packs, rounds), read, places))
             if node.op is ASSIGN:
                 place[node.attrs["variables"][0]] = places[0]
         for result, position in zip(node.results, places):
@@ -93,9 +96,6 @@ def interpreter(
                 arrays[position] = None
         return [*results_in(arrays)]
 
-    rounds = any(
-        value.dtype in INEXACT for task in tasks for value in (*task.inputs, *task.node.results)
-    )
     return denormals.flushed(run) if rounds else run
 
 
@@ -182,12 +182,17 @@ def _infer(task: Task, arrays: Sequence[Array]) -> _Inferred:
 
 
 def _step(
-    task: Task, tables: dict[Hashable, dict[Any, _Inferred]], remembered: int, packs: bool
+    task: Task,
+    tables: dict[Hashable, dict[Any, _Inferred]],
+    remembered: int,
+    packs: bool,
+    rounds: bool,
 ) -> Step:
     """A function from a node's operands, and then its index operands, to its results."""
     node = task.node
     op, count, indexed = node.op, len(node.operands), bool(node.indices)
-    kernel = kernel_of(op, (*node.operands, *node.results))
+    is_plain = op.runs_on == "host" and not rounds  # with no flushing of denormals to undo
+    kernel: Any = op.kernel if is_plain else kernel_of(op, (*node.operands, *node.results))
     as_result: Callable[[Any, np.dtype], Any] = np.asarray
     if op.packed and node.operands[0].dtype is string:
         kernel = _or_packed(op.packed, kernel, packs)
